@@ -1,0 +1,47 @@
+"""What can go wrong, by exit status. A message gives the cause, the place and the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RanktrialError(Exception):
+    """Base of every error that ranktrial raises on purpose."""
+
+    exit_status = 3
+
+
+class InputError(RanktrialError, ValueError):
+    """A file, flag or config value is wrong."""
+
+    exit_status = 2
+
+
+class EngineError(RanktrialError):
+    """The engine, a model endpoint or a job failed."""
+
+
+class RanktrialWarning(UserWarning):
+    """Something that should change how a figure is read."""
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """A sentence naming the closest choice, or all of them when none is close."""
+    options = sorted(choices)
+    if close := get_close_matches(word, options, n=1):
+        return f"Did you mean '{close[0]}'?"
+    return f"Choose from: {', '.join(options)}." if options else "Remove it."
+
+
+def some_of(names: Iterable[object], most: int = 5) -> str:
+    """The first few names, quoted, for a one-line message."""
+    listed = list(names)
+    shown = ", ".join(repr(shorten(str(name))) for name in listed[:most])
+    return shown + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+
+
+def shorten(text: str, width: int = 80) -> str:
+    return text if len(text) <= width else text[: width - 1] + "…"
+
+
+def counted(number: int, singular: str, plural: str | None = None) -> str:
+    return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
