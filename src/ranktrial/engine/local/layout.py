@@ -1,0 +1,69 @@
+"""The names of the local engine's files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+OPENSEARCH_VERSION = "3.5.0"
+
+
+@dataclass(frozen=True)
+class Installation:
+    """OpenSearch and its JDK. A node only reads them."""
+
+    prefix: Path
+
+    @property
+    def java(self) -> Path:
+        return self.prefix / "bin" / "java"
+
+    @property
+    def opensearch(self) -> Path:
+        return self.prefix / "libexec" / "opensearch"
+
+    @property
+    def finished_marker(self) -> Path:
+        return self.prefix / "installed"
+
+    def is_complete(self) -> bool:
+        return self.finished_marker.exists() and self.java.exists() and self.opensearch.exists()
+
+
+@dataclass(frozen=True)
+class Layout:
+    home: Path
+
+    @property
+    def entrance(self) -> Path:
+        """The engine's folder, or a link to it when the node cannot enter the home."""
+        return self.home / "engine"
+
+    @property
+    def folder(self) -> Path:
+        return self.entrance.resolve()
+
+    @property
+    def installation(self) -> Installation:
+        return Installation(self.folder / f"opensearch-{OPENSEARCH_VERSION}")
+
+    @property
+    def log(self) -> Path:
+        return self.folder / "node.log"
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "node.json"
+
+    @property
+    def control_lock(self) -> Path:
+        """Held by whoever is installing, starting or stopping the node."""
+        return self.home / "engine-control.lock"
+
+    @property
+    def use_lock(self) -> Path:
+        """Shared by every process that is using the node, and touched when one lets go."""
+        return self.home / "engine-use.lock"
+
+    @property
+    def supervisor_lock(self) -> Path:
+        """Held by the supervisor for as long as it lives."""
+        return self.folder / "supervisor.lock"
