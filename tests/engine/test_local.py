@@ -147,7 +147,7 @@ def test_a_failed_install_is_explained(home, engine, monkeypatch, tmp_path):
 
 
 def test_two_commands_at_once_get_one_node_despite_a_half_done_install(home, engine):
-    leftover = Layout(home).installation.opensearch / "modules" / "half-written"
+    leftover = Layout(home).installation.modules / "half-written"
     if Layout(home).folder.exists() and not engine.status().installed:
         leftover.mkdir(parents=True)
     commands = [command(home), command(home)]

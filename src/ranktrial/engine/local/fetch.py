@@ -78,8 +78,10 @@ async def _install(installation: Installation, cache: Path, channel: str) -> Non
     shutil.rmtree(installation.prefix, ignore_errors=True)  # what an interrupted install left
     reporter = _DownloadReporter()  # type: ignore[abstract]  # the other callbacks do nothing by default
     await rattler.install(records, installation.prefix, package_cache=packages, reporter=reporter)
-    for module in _UNUSED_MODULES:
-        shutil.rmtree(installation.opensearch / "modules" / module, ignore_errors=True)
+    installation.unused_modules.mkdir()
+    for module in list(installation.modules.iterdir()):
+        if module.name in _UNUSED_MODULES:
+            module.rename(installation.unused_modules / module.name)
     (installation.opensearch / "plugins").mkdir(exist_ok=True)
     installation.finished_marker.touch()
 

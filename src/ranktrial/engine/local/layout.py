@@ -21,6 +21,15 @@ class Installation:
         return self.prefix / "libexec" / "opensearch"
 
     @property
+    def modules(self) -> Path:
+        return self.opensearch / "modules"
+
+    @property
+    def unused_modules(self) -> Path:
+        """Set aside rather than deleted, for a plugin that needs one."""
+        return self.opensearch / "unused-modules"
+
+    @property
     def finished_marker(self) -> Path:
         return self.prefix / "installed"
 
