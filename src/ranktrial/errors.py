@@ -45,3 +45,15 @@ def shorten(text: str, width: int = 80) -> str:
 
 def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
+
+
+def describe(error: Exception) -> str:
+    """The line that the user sees."""
+    if isinstance(error, RanktrialError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "Out of memory. Free some, or work on a smaller input."
+    if isinstance(error, OSError) and error.strerror:
+        place = f" ({error.filename})" if error.filename else ""
+        return f"{error.strerror}{place}. Mend that, then run the same command again."
+    return f"Unexpected {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}. --debug shows where."

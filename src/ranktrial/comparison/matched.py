@@ -1,0 +1,112 @@
+"""Compare runs with a baseline, on the queries that count in all of them."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from ranktrial.comparison.movement import Movement, movement
+from ranktrial.comparison.selection import Selection, select
+from ranktrial.comparison.statistics import PairedTest, holm, paired_test, test_named
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.model import Scores
+from ranktrial.scoring.measures import direction
+
+
+@dataclass(frozen=True)
+class Comparison:
+    baseline: str
+    primary: str
+    test: str
+    runs: dict[str, Scores]
+    """On the matched queries."""
+    tests: dict[str, dict[str, PairedTest]]
+    """By candidate, then by measure."""
+    movements: dict[str, Movement]
+    selection: Selection
+    warnings: tuple[str, ...]
+
+    @property
+    def qids(self) -> tuple[str, ...]:
+        return self.runs[self.baseline].qids
+
+    @property
+    def measures(self) -> list[str]:
+        return list(self.runs[self.baseline].values)
+
+    @property
+    def challenger(self) -> str:
+        """The candidate that the verdict is about: the selected one, else the closest to the baseline."""
+        if self.selection.best != self.baseline:
+            return self.selection.best
+        sign = direction(self.primary)
+        return max(self.tests, key=lambda name: sign * (self.tests[name][self.primary].delta or 0))
+
+
+def best_by_measure(runs: Mapping[str, Scores]) -> dict[str, tuple[str | None, float | None]]:
+    best: dict[str, tuple[str | None, float | None]] = {}
+    for measure in next(iter(runs.values())).values:
+        means = [(name, mean) for name, scores in runs.items() if (mean := scores.mean(measure)) is not None]
+        sign = direction(measure)
+        best[measure] = max(means, key=lambda pair: sign * pair[1]) if means else (None, None)
+    return best
+
+
+def compare_scores(
+    runs: Mapping[str, Scores],
+    baseline: str,
+    *,
+    test: str = "t",
+    k_rank: int = 10,
+    k_recall: int = 100,
+    held_out: Collection[str] | None = None,
+) -> Comparison:
+    if min(k_rank, k_recall) < 1:
+        raise InputError(f"k_rank is {k_rank} and k_recall {k_recall}. Both must be 1 or more.")
+    test = test_named(test)
+    qids = _in_all([scores.qids for scores in runs.values()])
+    if not qids:
+        samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
+        raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
+    matched = {name: scores.on(qids) for name, scores in runs.items()}
+    candidates = [name for name in matched if name != baseline]
+    tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
+    for measure, before in matched[baseline].values.items():
+        raw = [paired_test(matched[name].values[measure] - before, direction(measure), test) for name in candidates]
+        for name, result, adjusted in zip(candidates, raw, holm([r.p_value for r in raw]), strict=True):
+            tests[name][measure] = replace(result, p_adjusted=adjusted)
+    primary = next(iter(matched[baseline].values))
+    return Comparison(
+        baseline=baseline,
+        primary=primary,
+        test=test,
+        runs=matched,
+        tests=tests,
+        movements={name: movement(matched[baseline], matched[name], k_rank, k_recall) for name in candidates},
+        selection=select(matched, baseline, primary, {n: tests[n][primary] for n in candidates}, test, held_out),
+        warnings=_warnings(runs, qids),
+    )
+
+
+def _in_all(lists: list[tuple[str, ...]]) -> list[str]:
+    common = set(lists[0]).intersection(*lists[1:])
+    return [qid for qid in lists[0] if qid in common]
+
+
+def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]:
+    found = []
+    if dropped := sorted({qid for scores in runs.values() for qid in scores.qids} - set(matched)):
+        found.append(
+            f"The comparison leaves out {counted(len(dropped), 'query', 'queries')} that only some runs have "
+            f"({some_of(dropped, 3)}). A run that found nothing for them is flattered by this."
+        )
+    if len({tuple(scores.conventions.items()) for scores in runs.values()}) > 1:
+        found.append("The runs were scored under different conventions, so a difference may come from those.")
+    return (*found, *merged_warnings({name: scores.warnings for name, scores in runs.items()}))
+
+
+def merged_warnings(by_run: Mapping[str, Collection[str]]) -> list[str]:
+    """Each warning once, with the runs that it is about unless it is about all."""
+    about: dict[str, list[str]] = {}
+    for name, warnings in by_run.items():
+        for warning in warnings:
+            about.setdefault(warning, []).append(name)
+    return [text if len(names) == len(by_run) else f"{some_of(names, 3)}: {text}" for text, names in about.items()]

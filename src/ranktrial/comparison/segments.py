@@ -1,0 +1,106 @@
+"""Figures by a field of the queries, and weighted by traffic."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.model import Floats, Scores
+from ranktrial.records import Query
+
+WEIGHT_FIELDS = ("weight", "traffic")
+MOST_AUTOMATIC_SEGMENTS = 12
+NO_VALUE = "(none)"
+
+Means = dict[str, dict[str, float | None]]
+"""By run, then by measure."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    qids: list[str]
+    means: Means
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    segments: dict[str, dict[str, Segment]] = field(default_factory=dict)
+    """By field, then by its value."""
+    weight_field: str | None = None
+    weighted: Means = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Slicing:
+    """Left unset, it takes each field with a few repeated values, and a field named weight or traffic."""
+
+    fields: Sequence[str] | None = None
+    weight_field: str | None = None
+
+    def check(self, queries: Sequence[Query]) -> None:
+        known = {name for query in queries for name in query.fields}
+        for name in filter(None, [*(self.fields or ()), self.weight_field]):
+            if name not in known:
+                mend = did_you_mean(name, known) if known else "Give a query file that has this field."
+                raise InputError(f"No query has the field '{name}'. {mend}")
+        if weight_field := self._weight_field(queries):
+            _weights(queries, weight_field)
+
+    def apply(self, runs: Mapping[str, Scores], queries: Mapping[str, Query]) -> Breakdown:
+        """`runs` are on the same queries."""
+        self.check(list(queries.values()))
+        counting = [queries.get(qid) or Query(qid, "") for qid in next(iter(runs.values())).qids]
+        weight_field = self._weight_field(counting)
+        present = dict.fromkeys(name for query in counting for name in query.fields if name != weight_field)
+        segments = {}
+        for name in present if self.fields is None else self.fields:
+            groups = _groups(counting, name)
+            if self.fields or 2 <= len(groups) <= min(MOST_AUTOMATIC_SEGMENTS, len(counting) // 2):
+                segments[name] = {
+                    value: Segment(qids, {run: scores.on(qids).means() for run, scores in runs.items()})
+                    for value, qids in sorted(groups.items())
+                }
+        if weight_field is None:
+            return Breakdown(segments)
+        weights = _weights(counting, weight_field)
+        weighted = {run: {m: _weighted(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
+        return Breakdown(segments, weight_field, weighted)
+
+    def _weight_field(self, queries: Sequence[Query]) -> str | None:
+        named = (name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS)
+        return self.weight_field or next(named, None)
+
+
+def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
+    groups: dict[str, list[str]] = {}
+    for query in queries:
+        value = query.fields.get(name)
+        for one in dict.fromkeys(map(_label, value if isinstance(value, list) and value else [value])):
+            groups.setdefault(one, []).append(query.id)
+    return groups
+
+
+def _label(value: object) -> str:
+    return NO_VALUE if value in (None, "", []) else str(value)
+
+
+def _weights(queries: Sequence[Query], name: str) -> Floats:
+    """A query without a weight has no traffic."""
+    weights = []
+    for query in queries:
+        given = query.fields.get(name) or 0
+        try:
+            weight = float(given)
+        except (TypeError, ValueError):
+            weight = math.nan
+        if not 0 <= weight < math.inf:
+            raise InputError(f"Query '{query.id}' has the {name} '{given}'. Give a plain number of 0 or more.")
+        weights.append(weight)
+    return np.array(weights)
+
+
+def _weighted(values: Floats, weights: Floats) -> float | None:
+    known = ~np.isnan(values)
+    return float(np.average(values[known], weights=weights[known])) if weights[known].sum() else None

@@ -1,0 +1,70 @@
+"""Pick the best of many runs without believing the luck that made it best."""
+
+import hashlib
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranktrial.comparison.statistics import NOISE, SEED, PairedTest, paired_test
+from ranktrial.model import Scores
+from ranktrial.scoring.measures import direction
+
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Selection:
+    best: str
+    in_sample_delta: float | None
+    held_out: PairedTest
+    verdict: str
+    method: str
+    """`cross_validation`, `holdout`, or `direct` where one candidate leaves nothing to select."""
+
+
+def shuffled(qids: Iterable[str]) -> list[str]:
+    """A seeded order that depends on the ids alone."""
+    return sorted(qids, key=lambda qid: hashlib.sha256(f"{SEED}:{qid}".encode()).digest())
+
+
+def held_out_qids(qids: Collection[str], share: float) -> set[str]:
+    return set(shuffled(qids)[: min(len(qids) - 1, max(1, round(len(qids) * share)))])
+
+
+def select(
+    runs: Mapping[str, Scores],
+    baseline: str,
+    measure: str,
+    against_baseline: Mapping[str, PairedTest],
+    test: str = "t",
+    held_out: Collection[str] | None = None,
+) -> Selection:
+    """`runs` are on the same queries. `held_out` names the queries that a tuner never saw."""
+    names = [baseline, *(name for name in runs if name != baseline)]  # The baseline wins ties.
+    sign, qids = direction(measure), runs[baseline].qids
+    deltas = np.array([runs[name].values[measure] for name in names]) - runs[baseline].values[measure]
+
+    def best_on(training: np.typing.NDArray[np.bool_]) -> int:
+        totals = np.nansum(deltas[:, training], axis=1) * sign
+        return int(np.argmax(totals >= totals.max() - NOISE))
+
+    training = np.array([qid not in (held_out or ()) for qid in qids])
+    best = best_on(training)
+    if held_out is not None:
+        method, result = "holdout", paired_test(deltas[best, ~training], sign, test)
+    elif len(names) == 2:
+        method, result = "direct", against_baseline[names[1]]
+    else:
+        fold_of = {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
+        folds = np.array([fold_of[qid] for qid in qids])
+        unseen = [deltas[best_on(folds != fold), folds == fold] for fold in range(FOLDS)]
+        method, result = "cross_validation", paired_test(np.concatenate(unseen), sign, test)
+
+    if best != 0 and result.significant and (result.delta or 0) * sign > 0:
+        verdict = "better"
+    elif all(t.significant and (t.delta or 0) * sign < 0 for t in against_baseline.values()):
+        verdict = "worse"
+    else:
+        verdict = "no_detectable_difference"
+    return Selection(names[best], paired_test(deltas[best, training]).delta, result, verdict, method)

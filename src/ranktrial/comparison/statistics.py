@@ -1,0 +1,86 @@
+"""Paired tests on per-query differences."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.model import Floats
+
+ALPHA = 0.05
+POWER = 0.8
+SEED = 0
+PERMUTATIONS = 10_000
+NOISE = 1e-12
+"""Differences below this are rounding."""
+_TESTS = {"t": "t", "randomisation": "randomisation", "randomization": "randomisation"}
+
+
+def test_named(name: str) -> str:
+    if name not in _TESTS:
+        raise InputError(f"Unknown test '{name}'. {did_you_mean(name, ('t', 'randomisation'))}")
+    return _TESTS[name]
+
+
+@dataclass(frozen=True)
+class PairedTest:
+    """Figures that need two queries or more are None without them."""
+
+    delta: float | None
+    wins: int
+    ties: int
+    losses: int
+    p_value: float | None = None
+    p_adjusted: float | None = None
+    ci_low: float | None = None
+    ci_high: float | None = None
+    detectable: float | None = None
+    """The true difference that this many queries would show four times in five."""
+
+    @property
+    def significant(self) -> bool:
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+
+
+def paired_test(differences: Floats, direction: int = 1, test: str = "t") -> PairedTest:
+    """The interval is Student's, whichever test gives the p-value."""
+    from scipy.special import stdtr, stdtrit  # Slow to import, and scoring one run never needs it.
+
+    known = differences[~np.isnan(differences)]
+    known = np.where(np.abs(known) < NOISE, 0.0, known)
+    n = len(known)
+    wins, losses = int((known * direction > 0).sum()), int((known * direction < 0).sum())
+    mean = float(known.mean()) if n else None
+    if mean is None or n < 2:
+        return PairedTest(mean, wins, n - wins - losses, losses)
+    error = float(known.std(ddof=1) / np.sqrt(n))
+    if test == "randomisation":
+        p_value = _randomisation_p(known)
+    elif error < NOISE:
+        p_value = 0.0 if wins or losses else 1.0
+    else:
+        p_value = float(2 * stdtr(n - 1, -abs(mean) / error))
+    margin = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
+    detectable = margin + float(stdtrit(n - 1, POWER)) * error
+    return PairedTest(mean, wins, n - wins - losses, losses, p_value, p_value, mean - margin, mean + margin, detectable)
+
+
+def _randomisation_p(differences: Floats) -> float:
+    moved = np.sort(differences[differences != 0])  # Sorted, so the order of the queries cannot matter.
+    generator = np.random.default_rng(SEED)
+    as_extreme, batch = 0, 100
+    for _ in range(PERMUTATIONS // batch):
+        flipped = generator.integers(0, 2, (batch, len(moved)), dtype=np.int8)
+        as_extreme += int((np.abs(moved.sum() - 2 * (flipped @ moved)) >= abs(moved.sum()) - 1e-9).sum())
+    return (as_extreme + 1) / (PERMUTATIONS + 1)
+
+
+def holm(p_values: Sequence[float | None]) -> list[float | None]:
+    """Holm 1979: keeps the chance of any false winner among the candidates at ALPHA."""
+    known = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    adjusted: list[float | None] = [None] * len(p_values)
+    floor = 0.0
+    for done, (p, place) in enumerate(known):
+        adjusted[place] = floor = max(floor, min(1.0, p * (len(known) - done)))
+    return adjusted

@@ -1,0 +1,58 @@
+"""The sentence that opens a comparison."""
+
+from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.statistics import PairedTest
+from ranktrial.errors import counted
+
+
+def verdict_sentence(comparison: Comparison) -> str:
+    selection, measure, baseline = comparison.selection, comparison.primary, comparison.baseline
+    challenger = comparison.challenger
+    direct = comparison.tests[challenger][measure]
+    if direct.p_value is None:
+        return f"No verdict: {measure} is known on fewer than two matched queries."
+    if selection.method == "direct":
+        if selection.verdict != "no_detectable_difference":
+            return f"{challenger} is {selection.verdict} than {baseline}: {measure} {_evidence(direct)}."
+        opening = f"No detectable difference between {challenger} and {baseline}"
+        return f"{opening}: {measure} {_evidence(direct)}.{_reach(direct)}"
+    if selection.verdict == "worse":
+        return (
+            f"Every candidate is worse than {baseline}. The closest, {challenger}, has {measure} {_evidence(direct)}."
+        )
+    if selection.best == baseline:
+        return (
+            f"No detectable gain: {baseline}, the baseline, is itself the best of {len(comparison.runs)} runs. "
+            f"The closest, {challenger}, has {measure} {_evidence(direct)}.{_reach(direct)}"
+        )
+    held_out = f"{measure} {_evidence(selection.held_out, 'held-out ')}"
+    in_sample = f"{selection.in_sample_delta:+.4f} on the queries that chose it"
+    if selection.verdict == "better":
+        return f"{challenger} is better than {baseline}: {held_out}, and {in_sample}."
+    return (
+        f"No detectable difference from {baseline}. The best of {len(comparison.tests)} candidates, {challenger}, "
+        f"has {in_sample}, but choosing the best gives {held_out}.{_reach(selection.held_out)}"
+    )
+
+
+def format_p(p_value: float | None) -> str:
+    return "n/a" if p_value is None else "<0.0001" if p_value < 0.0001 else f"{p_value:.4f}"
+
+
+def _evidence(test: PairedTest, kind: str = "") -> str:
+    queries = counted(test.wins + test.ties + test.losses, f"{kind}query", f"{kind}queries")
+    if test.p_adjusted is None:
+        return f"{test.delta or 0:+.4f} on {queries}, too few to test"
+    p_value = format_p(test.p_adjusted)
+    return (
+        f"{test.delta:+.4f} on {queries} (95% interval {test.ci_low:+.4f} to {test.ci_high:+.4f}, "
+        f"p {'< ' + p_value[1:] if p_value[0] == '<' else '= ' + p_value})"
+    )
+
+
+def _reach(test: PairedTest) -> str:
+    if test.detectable is None:
+        return ""
+    if not test.wins and not test.losses:
+        return " Every query scores the same."
+    return f" This many queries could have shown a gain of about {test.detectable:.4f} or more."

@@ -1,0 +1,178 @@
+"""The two types that carry the data: whatever ranks gives a Run, whatever scores gives Scores."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Hit = tuple[str, float]
+
+
+def pair_hashes(qids: Sequence[str], lengths: Ints, docs: pl.Series) -> Hashes:
+    """One 64-bit hash for each (query, document), the documents being grouped by query."""
+    per_query = pl.Series(qids, dtype=pl.String).hash(seed=1).to_numpy()
+    hashes: Hashes = np.repeat(per_query, lengths)
+    hashes += docs.hash(seed=2).to_numpy()
+    return hashes
+
+
+class Run:
+    """Ranked documents for some queries, in columns.
+
+    Query i owns rows `offsets[i]` to `offsets[i + 1]`, whose scores never rise. Equal scores rank
+    by id descending, as in trec_eval; rows inside a tie may lie in any order, because most ties
+    never matter and comparing their ids is the dearest part of scoring.
+    """
+
+    def __init__(self, qids: list[str], offsets: Ints, docs: pl.Series, scores: Floats) -> None:
+        self.qids = qids
+        self.offsets = offsets
+        self.docs = docs
+        self.scores = scores
+        self.lengths: Ints = np.diff(offsets)
+        self.hashes = pair_hashes(qids, self.lengths, docs)
+
+    @classmethod
+    def from_hits(cls, hits: Mapping[str, Iterable[Hit]]) -> "Run":
+        """A query with no hits stays in the run: it was asked."""
+        docs: list[str] = []
+        scores: list[float] = []
+        offsets = [0]
+        for listed in hits.values():
+            ordered = sorted(listed, key=lambda hit: -hit[1])
+            docs += [doc for doc, _ in ordered]
+            scores += [score for _, score in ordered]
+            offsets.append(len(docs))
+        return cls(list(hits), np.array(offsets), pl.Series(docs, dtype=pl.String), np.array(scores, float))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Run"]) -> "Run":
+        """Runs over different queries as one."""
+        return cls(
+            [qid for part in parts for qid in part.qids],
+            np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(),
+            pl.concat([part.docs for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+        )
+
+    def in_blocks(self, queries: int = 200) -> Iterator["Run"]:
+        """A few queries at a time, for work that turns every hit into Python objects."""
+        for first in range(0, len(self.qids), queries):
+            offsets = self.offsets[first : first + queries + 1]
+            rows = slice(int(offsets[0]), int(offsets[-1]))
+            yield Run(self.qids[first : first + queries], offsets - offsets[0], self.docs[rows], self.scores[rows])
+
+    def query_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.offsets, rows, side="right") - 1
+
+    def ranks_of(self, rows: Ints) -> Ints:
+        """The 1-based rank of each row within its query."""
+        slots, occupants = self._ties_around(rows)
+        by_row = np.argsort(occupants)
+        return _translate(rows, occupants[by_row], slots[by_row]) - self.offsets[self.query_of(rows)] + 1
+
+    def hits(self, depth: int | None = None) -> dict[str, list[Hit]]:
+        """Each query's first `depth` hits, best first."""
+        lengths = self.lengths if depth is None else np.minimum(self.lengths, depth)
+        wanted = _ranges(self.offsets[:-1], lengths)
+        rows = _translate(wanted, *self._ties_around(wanted))
+        flat = list(zip(self.docs.gather(rows).to_list(), self.scores[rows].tolist(), strict=True))
+        bounds = pairwise([0, *lengths.cumsum().tolist()])
+        return {qid: flat[start:end] for qid, (start, end) in zip(self.qids, bounds, strict=True)}
+
+    def _ties_around(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The rows of every tie that holds one of `rows`, and the row that belongs in each."""
+        opens = np.ones(len(self.scores) + 1, bool)
+        np.not_equal(self.scores[1:], self.scores[:-1], out=opens[1:-1])
+        opens[self.offsets] = True
+        tied = rows[~(opens[rows] & opens[rows + 1])]
+        if not len(tied):
+            return tied, tied
+        starts = np.flatnonzero(opens)
+        groups = np.unique(np.searchsorted(starts, tied, side="right") - 1)
+        sizes = starts[groups + 1] - starts[groups]
+        slots = _ranges(starts[groups], sizes)
+        ties = pl.DataFrame({"tie": np.repeat(groups, sizes), "doc": self.docs.gather(slots), "row": slots})
+        return slots, ties.sort("tie", "doc", descending=[False, True])["row"].to_numpy()
+
+
+def _ranges(starts: Ints, lengths: Ints) -> Ints:
+    rows: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+    return rows
+
+
+def _translate(rows: Ints, sorted_keys: Ints, values: Ints) -> Ints:
+    if not len(sorted_keys):
+        return rows
+    found = np.minimum(np.searchsorted(sorted_keys, rows), len(sorted_keys) - 1)
+    return np.where(sorted_keys[found] == rows, values[found], rows)
+
+
+class JudgedList(NamedTuple):
+    """All that a measure needs to know of one query's ranking."""
+
+    returned: int
+    hits: list[tuple[int, float]]
+    """Rank and label of the judged hits, by rank."""
+    labels: list[float]
+    """Every label that the query has."""
+    top: list[str]
+    """The first few documents, for reports."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Which queries were where."""
+
+    run: tuple[str, ...]
+    positive: tuple[str, ...]
+    never_judged: tuple[str, ...]
+    nothing_relevant: tuple[str, ...]
+    qrels_only: tuple[str, ...]
+    no_hits: tuple[str, ...]
+    asked_is_known: bool
+    """False for a bare run file, where a missing query may have been asked and found nothing."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Per-query values of the queries that count. NaN marks a value that the labels cannot give."""
+
+    qids: tuple[str, ...]
+    values: dict[str, Floats]
+    lists: dict[str, JudgedList]
+    coverage: Coverage
+    conventions: dict[str, Any]
+    warnings: tuple[str, ...] = field(default=())
+
+    def mean(self, measure: str) -> float | None:
+        return mean_of(self.values[measure])
+
+    def means(self) -> dict[str, float | None]:
+        return {measure: self.mean(measure) for measure in self.values}
+
+    def on(self, qids: Sequence[str]) -> "Scores":
+        row_of = {qid: row for row, qid in enumerate(self.qids)}
+        rows = np.array([row_of[qid] for qid in qids], int)
+        return replace(self, qids=tuple(qids), values={m: v[rows] for m, v in self.values.items()})
+
+    def with_missing_as_zero(self) -> "Scores":
+        """The cautious reading of a bare run file. A job knows what it asked, and is left alone."""
+        present = set(self.qids)
+        missing = tuple(qid for qid in self.coverage.qrels_only if qid not in present)
+        if self.coverage.asked_is_known or not missing:
+            return self
+        values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
+        return replace(self, qids=self.qids + missing, values=values)
+
+
+def mean_of(values: Floats) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else None

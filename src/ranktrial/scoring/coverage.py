@@ -1,0 +1,63 @@
+"""Which queries count, and what the reader must be told of the others."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.model import Coverage, Scores
+from ranktrial.records import Judgments
+
+
+def coverage_of(returned: Mapping[str, int], judgments: Judgments, asked_is_known: bool) -> Coverage:
+    """`returned` holds the number of hits of each query in the run."""
+    judged, positive = judgments.judged_qids(), judgments.positive_qids()
+    is_judged, is_positive = set(judged), set(positive)
+    if is_judged.isdisjoint(returned):
+        raise InputError(
+            f"The run and the judgments share no query id: the run has {some_of(returned, 3)}, "
+            f"the judgments {some_of(judged, 3)}. Give the judgments that belong to this run."
+        )
+    return Coverage(
+        run=tuple(returned),
+        positive=tuple(positive),
+        never_judged=tuple(qid for qid in returned if qid not in is_judged),
+        nothing_relevant=tuple(qid for qid in returned if qid in is_judged and qid not in is_positive),
+        qrels_only=tuple(qid for qid in positive if qid not in returned),
+        no_hits=tuple(qid for qid, hits in returned.items() if not hits and qid in is_positive),
+        asked_is_known=asked_is_known,
+    )
+
+
+def queries_that_count(coverage: Coverage, judgments: Judgments, which: str) -> tuple[str, ...]:
+    if which == "all":
+        return tuple(judgments.judged_qids())
+    positive = set(coverage.positive)
+    if qids := tuple(qid for qid in coverage.run if qid in positive):
+        return qids
+    raise InputError(
+        f"No query of the run has a label above 0 (judged: {some_of(coverage.nothing_relevant, 3)}), "
+        "so there is nothing to score. Check the label column of the judgments."
+    )
+
+
+def with_coverage_warnings(scores: Scores) -> Scores:
+    coverage, found = scores.coverage, []
+    counts = set(scores.qids)
+    if left_out := [qid for qid in coverage.qrels_only if qid not in counts]:
+        primary = next(iter(scores.values))
+        cautious = scores.with_missing_as_zero().mean(primary)
+        effect = ""
+        if cautious is not None and not coverage.asked_is_known:
+            effect = f" With those at 0, {primary} is {cautious:.4f}; --queries all counts them."
+        found.append(f"Left out {_queries(left_out)} with a relevant document but not in the run.{effect}")
+    if coverage.never_judged:
+        found.append(f"Left out {_queries(coverage.never_judged)} of the run that nobody judged.")
+    if left_out := [qid for qid in coverage.nothing_relevant if qid not in counts]:
+        found.append(f"Left out {_queries(left_out)} with nothing relevant to find.")
+    if coverage.no_hits:
+        found.append(f"No hits for {_queries(coverage.no_hits)}, scored as 0.")
+    return replace(scores, warnings=(*found, *scores.warnings))
+
+
+def _queries(qids: list[str] | tuple[str, ...]) -> str:
+    return f"{counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)})"

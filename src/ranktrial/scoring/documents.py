@@ -1,0 +1,78 @@
+"""Score a run against labelled documents, a block of whole queries at a time."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from ranktrial.errors import some_of
+from ranktrial.model import JudgedList, Run, Scores, pair_hashes
+from ranktrial.records import Judgments
+from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
+from ranktrial.scoring.formulas import per_query_values
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, Conventions, Measure, require_kind
+
+
+class DocumentScorer:
+    """`judge` boils a block down to its judged hits, so a large run is never held whole."""
+
+    def __init__(
+        self, judgments: Judgments, measures: Sequence[Measure], conventions: Conventions, keep_top: int = 0
+    ) -> None:
+        require_kind(measures, DOCUMENT_MEASURES, "labelled documents")
+        self.judgments = judgments
+        self.measures = measures
+        self.conventions = conventions
+        self.keep_top = keep_top
+        qrels = judgments.qrels
+        docs = pl.Series([doc for labels in qrels.values() for doc in labels], dtype=pl.String)
+        hashes = pair_hashes(list(qrels), np.array([len(labels) for labels in qrels.values()], int), docs)
+        # A table on the hash's low bits lets through the judged pairs and under 1% of the others.
+        self._mask = np.int64((1 << min(26, (len(hashes) * 128).bit_length())) - 1)
+        self._maybe_judged = np.zeros(self._mask + 1, bool)
+        self._maybe_judged[hashes.view(np.int64) & self._mask] = True
+
+    def judge(self, run: Run) -> dict[str, JudgedList]:
+        labels = [self.judgments.qrels.get(qid, {}) for qid in run.qids]
+        rows = np.flatnonzero(self._maybe_judged.take(run.hashes.view(np.int64) & self._mask))
+        candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.gather(rows).to_list(), strict=True)
+        judged = [(row, query, labels[query][doc]) for row, query, doc in candidates if doc in labels[query]]
+        ranks = run.ranks_of(np.array([row for row, _, _ in judged], int))
+        hits: list[list[tuple[int, float]]] = [[] for _ in run.qids]
+        for (_, query, label), rank in zip(judged, ranks.tolist(), strict=True):
+            hits[query].append((rank, label))
+        # With nothing else kept, one id still shows the user what the run's ids look like.
+        top = run.hits(self.keep_top) if self.keep_top else _first_hit(run)
+        return {
+            qid: JudgedList(returned, sorted(found), list(known.values()), [doc for doc, _ in top.get(qid, ())])
+            for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, labels, strict=True)
+        }
+
+    def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
+        lists = {qid: judged for part in parts for qid, judged in part.items()}
+        returned = {qid: judged.returned for qid, judged in lists.items()}
+        coverage = coverage_of(returned, self.judgments, asked_is_known)
+        qids = queries_that_count(coverage, self.judgments, self.conventions.queries)
+        lists = {qid: lists.get(qid) or JudgedList(0, [], list(self.judgments.qrels[qid].values()), []) for qid in qids}
+        conventions = {name: getattr(self.conventions, name) for name in ("min_relevance", "gain", "order", "queries")}
+        values = per_query_values(list(lists.values()), self.measures, self.conventions)
+        scores = Scores(qids, values, lists, coverage, conventions)
+        return with_coverage_warnings(replace(scores, warnings=self._suspicions(lists)))
+
+    def _suspicions(self, lists: dict[str, JudgedList]) -> tuple[str, ...]:
+        found = []
+        if any(judged.returned for judged in lists.values()) and not any(j.hits for j in lists.values()):
+            retrieved = [doc for judged in lists.values() for doc in judged.top][:3]
+            known = [doc for qid in lists for doc in self.judgments.qrels[qid]][:3]
+            found.append(
+                f"No retrieved document is judged, so every figure is 0. The run has ids like "
+                f"{some_of(retrieved)}, the judgments {some_of(known)}."
+            )
+        if not any(self.conventions.is_relevant(max(j.labels, default=0)) for j in lists.values()):
+            found.append("No label reaches min_relevance, so every binary measure is 0.")
+        return tuple(found)
+
+
+def _first_hit(run: Run) -> dict[str, list[tuple[str, float]]]:
+    return {run.qids[0]: [(run.docs[0], 0.0)]} if run.qids and run.lengths[0] else {}

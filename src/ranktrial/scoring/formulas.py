@@ -1,0 +1,153 @@
+"""The document measures, for all queries at once. The reference is trec_eval 10."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranktrial.errors import InputError
+from ranktrial.model import Floats, Ints, JudgedList
+from ranktrial.scoring.measures import Conventions, Measure
+
+RBP_PERSISTENCE = 0.9
+ERR_TOP_GRADE = 4
+_LARGEST_EXPONENT = 1000
+
+
+class Columns:
+    """The judged hits and the labels of many queries, as flat arrays."""
+
+    def __init__(self, lists: Sequence[JudgedList], conventions: Conventions) -> None:
+        self.conventions = conventions
+        self.size = len(lists)
+        self.returned = np.array([judged.returned for judged in lists], float)
+        self.query = np.repeat(np.arange(self.size), [len(judged.hits) for judged in lists])
+        hits = np.array([hit for judged in lists for hit in judged.hits], float).reshape(-1, 2)
+        self.rank, self.label = hits[:, 0], hits[:, 1]
+        self.relevant = self.is_relevant(self.label)
+        self.ideal_query = np.repeat(np.arange(self.size), [len(judged.labels) for judged in lists])
+        self.ideal_label = np.array([x for judged in lists for x in sorted(judged.labels, reverse=True)], float)
+        self.n_relevant = self.count_labels(self.is_relevant(self.ideal_label))
+
+    def is_relevant(self, labels: Floats) -> NDArray[np.bool_]:
+        threshold = self.conventions.min_relevance
+        return labels > 0 if threshold is None else labels >= threshold
+
+    def gain(self, labels: Floats) -> Floats:
+        positive = np.maximum(labels, 0)
+        if self.conventions.gain == "binary":
+            return (positive > 0).astype(float)
+        if self.conventions.gain == "linear":
+            return positive
+        if positive.max(initial=0) > _LARGEST_EXPONENT:
+            raise InputError(f"The label {positive.max():g} is too large for exponential gain. Use linear gain.")
+        return np.exp2(positive) - 1
+
+    def total(self, per_hit: NDArray[Any], k: float) -> Floats:
+        """Each query's sum over its judged hits within k."""
+        return np.bincount(self.query, per_hit * (self.rank <= k), self.size).astype(float)
+
+    def count_labels(self, per_label: NDArray[Any]) -> Floats:
+        return np.bincount(self.ideal_query, per_label, self.size).astype(float)
+
+    def above(self, per_hit: NDArray[Any]) -> Floats:
+        """For each hit, the sum over the judged hits ranked above it."""
+        before = np.cumsum(per_hit, dtype=float) - per_hit
+        return np.asarray(before - before[_first_of_group(self.query)], float)
+
+
+def _first_of_group(groups: Ints) -> Ints:
+    return np.searchsorted(groups, groups)
+
+
+def _ratio(top: Floats, bottom: Floats, undefined: float = 0.0) -> Floats:
+    return np.asarray(np.divide(top, bottom, out=np.full(len(top), undefined), where=bottom > 0), float)
+
+
+def _precision(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(c.relevant, k), c.returned if k == np.inf else np.full(c.size, k))
+
+
+def _recall(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(c.relevant, k), c.n_relevant)
+
+
+def _f1(c: Columns, k: float) -> Floats:
+    precision, recall = _precision(c, k), _recall(c, k)
+    return _ratio(2 * precision * recall, precision + recall)
+
+
+def _map(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(c.relevant * (c.above(c.relevant) + 1) / c.rank, k), c.n_relevant)
+
+
+def _mrr(c: Columns, k: float) -> Floats:
+    return c.total((c.relevant & (c.above(c.relevant) == 0)) / c.rank, k)
+
+
+def _success(c: Columns, k: float) -> Floats:
+    return (c.total(c.relevant, k) > 0).astype(float)
+
+
+def _rprec(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(c.relevant & (c.rank <= c.n_relevant[c.query]), k), c.n_relevant)
+
+
+def _cg(c: Columns, k: float) -> Floats:
+    return c.total(c.gain(c.label), k)
+
+
+def _dcg(c: Columns, k: float) -> Floats:
+    return c.total(c.gain(c.label) / np.log2(c.rank + 1), k)
+
+
+def _ndcg(c: Columns, k: float) -> Floats:
+    """Järvelin and Kekäläinen 2002. The ideal list holds every judgment and is cut only at k."""
+    rank = np.arange(len(c.ideal_query)) - _first_of_group(c.ideal_query) + 1
+    return _ratio(_dcg(c, k), c.count_labels(c.gain(c.ideal_label) / np.log2(rank + 1) * (rank <= k)))
+
+
+def _bpref(c: Columns, k: float) -> Floats:
+    """Buckley and Voorhees 2004. trec_eval takes a negative label as unjudged here."""
+    n_wrong = c.count_labels((c.ideal_label >= 0) & ~c.is_relevant(c.ideal_label))
+    wrong_above = c.above((c.label >= 0) & ~c.relevant)
+    penalty = _ratio(np.minimum(wrong_above, c.n_relevant[c.query]), np.minimum(n_wrong, c.n_relevant)[c.query])
+    return _ratio(c.total(c.relevant * (1 - penalty), k), c.n_relevant)
+
+
+def _fpr(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(~c.relevant, k), c.count_labels(~c.is_relevant(c.ideal_label)), undefined=np.nan)
+
+
+def _judged(c: Columns, k: float) -> Floats:
+    return _ratio(c.total(np.ones(len(c.rank)), k), np.minimum(c.returned, k))
+
+
+def _err(c: Columns, k: float) -> Floats:
+    """Chapelle et al. 2009, on gdeval's scale of 0 to 4 unless a label is higher."""
+    top = max(ERR_TOP_GRADE, c.ideal_label.max(initial=0))
+    stop = np.exp2(np.maximum(c.label, 0) - top) - np.exp2(-top)
+    reached = np.exp(c.above(np.log(np.maximum(1 - stop, 1e-300))))
+    return c.total(stop * reached / c.rank, k)
+
+
+def _rbp(c: Columns, k: float) -> Floats:
+    """Moffat and Zobel 2008. As in trec_eval, each query's gains are scaled to at most 1."""
+    largest = np.ones(c.size)
+    np.maximum.at(largest, c.ideal_query, c.gain(c.ideal_label))
+    return (1 - RBP_PERSISTENCE) * c.total(c.gain(c.label) * RBP_PERSISTENCE ** (c.rank - 1), k) / largest
+
+
+_FORMULAS: dict[str, Callable[[Columns, float], Floats]] = {
+    "precision": _precision, "recall": _recall, "f1": _f1, "map": _map, "mrr": _mrr,
+    "success": _success, "rprec": _rprec, "cg": _cg, "dcg": _dcg, "ndcg": _ndcg,
+    "bpref": _bpref, "fpr": _fpr, "judged": _judged, "err": _err, "rbp": _rbp,
+}  # fmt: skip
+
+
+def per_query_values(
+    lists: Sequence[JudgedList], measures: Iterable[Measure], conventions: Conventions
+) -> dict[str, Floats]:
+    columns = Columns(lists, conventions)
+    return {str(measure): _FORMULAS[measure.name](columns, measure.k or np.inf) for measure in measures}
