@@ -1,0 +1,92 @@
+"""What one cell or JSON value means: a column's name, an id or a number."""
+
+import hashlib
+import math
+import numbers
+import re
+from collections.abc import Iterable, Mapping
+
+from ranktrial.errors import shorten
+
+Roles = Mapping[str, tuple[str, ...]]
+"""A role to the names that people give it, most telling first."""
+
+QUERY_ID = ("qid", "queryid", "questionid", "topicid", "topic", "qno")
+QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm")
+DOC_ID = ("docid", "documentid", "docno", "corpusid", "pid", "passageid", "productid", "doc", "document")
+LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain")
+
+_NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
+_NUMBER_WIDTH = 400
+# White space would split a TREC line, a leading # would hide it, and a leading quote would be stripped.
+_NEEDS_ESCAPE = re.compile(r'[\s\x00\ufeff]|^[#"]|\\(?=u[0-9a-f]{4})')
+_ESCAPED = re.compile(r"\\u(00(?:0[09a-d]|1[c-f]|2[023]|5c|85|a0)|1680|20(?:0[0-9a]|2[89f]|5f)|3000|feff)")
+_READABLE_ID = 64
+
+
+class BadValue(ValueError):
+    """The cause and the mend; whoever catches it adds the place."""
+
+
+def find_roles(names: Iterable[object], roles: Roles) -> dict[str, int]:
+    """Each role's place among the names, whatever their case, spaces and punctuation."""
+    plain = [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
+    found: dict[str, int] = {}
+    for role, aliases in roles.items():
+        places = (at for alias in aliases for at, name in enumerate(plain) if name == alias)
+        if (place := next((at for at in places if at not in found.values()), None)) is not None:
+            found[role] = place
+    return found
+
+
+def is_number(text: str) -> bool:
+    return len(text) < _NUMBER_WIDTH and _NUMBER.fullmatch(text) is not None
+
+
+def number(value: object, what: str) -> float:
+    try:
+        if isinstance(value, str):
+            text = value.strip().replace("\u2212", "-")
+            result = float(text.replace(",", ".")) if is_number(text) else math.nan
+        else:
+            result = float(value)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        result = math.nan
+    if not math.isfinite(result):
+        raise BadValue(f"the {what} '{shorten(str(value))}' is not a finite number. Mend it, or remove the entry.")
+    return result
+
+
+def identifier(value: object, what: str) -> str:
+    """Ids are text, and the JSON number 7 is "7"."""
+    if isinstance(value, str) and value.strip():
+        if value.isascii() or not re.search("[\ud800-\udfff]", value):
+            return str(value)
+    elif isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        return str(int(value))
+    elif isinstance(value, float) and math.isfinite(value):
+        return str(int(value)) if value.is_integer() else str(value)
+    if value is None or (isinstance(value, str) and not value.strip()):
+        raise BadValue(f"the {what} is missing. Fill it in, or remove the entry.")
+    raise BadValue(f"the {what} {shorten(ascii(value))} is neither text nor a number. Write it as text.")
+
+
+def id_from_text(text: str) -> str:
+    """A stable id for a query that came without one: its text, shortened by a hash when long."""
+    if len(text) <= _READABLE_ID:
+        return text
+    return f"{text[: _READABLE_ID - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def escape_id(text: str) -> str:
+    r"""For TREC files: a space becomes \u0020. Ordinary ids, URLs among them, are unchanged."""
+    return _NEEDS_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def unescape_id(text: str) -> str:
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text) if "\\u" in text else text
+
+
+def spreadsheet_safe(text: str) -> str:
+    """Quepid's own guard: a leading space stops a spreadsheet from running the cell."""
+    return " " + text if text.lstrip().startswith(("=", "+", "-", "@")) else text

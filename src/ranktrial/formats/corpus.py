@@ -1,0 +1,150 @@
+"""Corpus files and folders of text files, streamed."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.formats import limits
+from ranktrial.formats.cells import DOC_ID, BadValue, find_roles, identifier
+from ranktrial.formats.entries import read_entries, vector_of
+from ranktrial.formats.text import TextFile
+from ranktrial.records import Json, Record
+
+_ROLES = {
+    "id": ("id", *DOC_ID[:7], "sku"),
+    "title": ("title", "headline", "name"),
+    "text": ("text", "contents", "content", "body", "abstract", "description", "passage"),
+    "vector": ("vector",),
+    "passages": ("passages",),
+}
+_EXPECTED = "JSON Lines, a JSON array, Parquet, 'id<TAB>text' lines, or a header with an id column (dataset.id_field)"
+
+
+@dataclass
+class FieldMap:
+    """Turns a source's fields into id, title, text and the rest."""
+
+    id_field: str | None = None
+    fields: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """An indexed field to the source fields that are joined to make it."""
+    _renames: dict[tuple[str, ...], tuple[str, dict[str, str]]] = field(default_factory=dict)
+    _seen: set[str] = field(default_factory=set)
+
+    def record(self, entry: Json) -> Record:
+        names = tuple(entry)
+        id_name, renames = self._renames.get(names) or self._plan(names)
+        fields = {name: value for name, value in entry.items() if value is not None and value != ""}
+        doc_id = identifier(fields.pop(id_name, None), "document id")
+        for role, name in renames.items():
+            if name in fields:
+                fields[role] = fields[name]
+                if name.lower() == role:
+                    del fields[name]
+        for target, sources in self.fields.items():
+            parts = [entry[name] for name in _listed(sources) if entry.get(name) not in (None, "")]
+            if parts:
+                fields[target] = parts[0] if len(parts) == 1 else " ".join(map(str, parts))
+        if "vector" in fields:
+            fields["vector"] = vector_of(fields["vector"])
+        if "passages" in fields:
+            fields["passages"] = _passages(fields["passages"])
+        return Record(doc_id, fields)
+
+    def check_all_found(self) -> None:
+        """Once the whole corpus has been read: a mapped field that no document had is a typo."""
+        for name in (name for sources in self.fields.values() for name in _listed(sources)):
+            if self._seen and name not in self._seen:
+                raise InputError(
+                    f"dataset.fields: no document has the field '{name}'. {did_you_mean(name, self._seen)}"
+                )
+
+    def _plan(self, names: tuple[str, ...]) -> tuple[str, dict[str, str]]:
+        found = {role: names[place] for role, place in find_roles(names, _ROLES).items()}
+        id_name = self.id_field or found.get("id")
+        if id_name not in names:
+            wanted = f"'{self.id_field}'" if self.id_field else "an id"
+            raise BadValue(f"no field is {wanted} (found: {', '.join(names)}). Name one with dataset.id_field.")
+        plan = id_name, {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
+        self._seen.update(names)
+        if len(self._renames) < 1000:
+            self._renames[names] = plan
+        return plan
+
+
+def _listed(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _passages(value: Any) -> list[Json]:
+    try:
+        listed = json.loads(value) if isinstance(value, str) else value
+        passages: list[Json] = [{"text": passage} if isinstance(passage, str) else dict(passage) for passage in listed]
+    except (TypeError, ValueError, RecursionError):
+        raise BadValue('\'passages\' is not a list of objects. Write it like [{"text": "..."}].') from None
+    for passage in passages:
+        if vector := vector_of(passage.pop("vector", None)):
+            passage["vector"] = vector
+    return passages
+
+
+def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
+    roles = _ROLES
+    if field_map.id_field:
+        roles = _ROLES | {"id": ("".join(filter(str.isalnum, field_map.id_field)).lower(),)}
+    for line, entry in read_entries(file, roles, "id", _EXPECTED):
+        try:
+            yield line, field_map.record(entry)
+        except BadValue as fault:
+            raise file.error(line, str(fault)) from None
+    field_map.check_all_found()
+
+
+def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> list[str]:
+    """Paths from the root, with forward slashes, sorted."""
+    if not root.is_dir():
+        raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
+    found = []
+    for folder, subfolders, names in os.walk(root):
+        base = Path(folder).relative_to(root)
+        subfolders[:] = [name for name in subfolders if not _matches((base / name).as_posix(), exclude)]
+        paths = ((base / name).as_posix() for name in names)
+        found += [path for path in paths if _matches(path, include) and not _matches(path, exclude)]
+    return sorted(found)
+
+
+def _matches(path: str, globs: Sequence[str]) -> bool:
+    """A * crosses folders, **/ may match none, and a glob with no slash also matches a bare name."""
+    name = path.rpartition("/")[2]
+    return any(
+        fnmatchcase(path, glob.rstrip("/"))
+        or fnmatchcase(path, glob.replace("**/", ""))
+        or fnmatchcase(name, glob.rstrip("/"))
+        for glob in globs
+    )
+
+
+def read_exact_text(path: Path) -> str:
+    """Line ends stay as they are, since spans count characters. Raises BadValue with the reason."""
+    try:
+        if not path.is_file():
+            raise BadValue("not a regular file")
+        if path.stat().st_size > limits.RECORD_BYTES:
+            raise BadValue("too large")
+        str(path).encode()
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+    except UnicodeEncodeError:
+        raise BadValue("name is not UTF-8") from None
+    except UnicodeDecodeError:
+        raise BadValue("binary" if b"\0" in data else "not UTF-8") from None
+    except OSError:
+        raise BadValue("unreadable") from None
+    if "\0" in text:
+        raise BadValue("binary")
+    return text

@@ -1,0 +1,15 @@
+"""Sizes far above real use. Past them a file is refused before it can fill the memory."""
+
+MIB = 1 << 20
+TABLE_LINE_BYTES = 1 * MIB
+"""A line of a run or of qrels."""
+RECORD_BYTES = 64 * MIB
+"""One document or query."""
+QUERY_HITS_BYTES = 64 * MIB
+"""All the lines of one query in a run."""
+WHOLE_JSON_BYTES = 512 * MIB
+"""A JSON file that cannot be streamed."""
+NESTING = 100
+EXPANSION = 200
+"""Decompressed over compressed size, once the output has passed EXPANSION_GRACE_BYTES."""
+EXPANSION_GRACE_BYTES = 32 * MIB

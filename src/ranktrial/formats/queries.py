@@ -1,0 +1,58 @@
+"""Query files."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from ranktrial.formats.cells import QUERY_ID, QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
+from ranktrial.formats.entries import read_entries, vector_of
+from ranktrial.formats.in_memory import Origin
+from ranktrial.formats.text import TextFile
+from ranktrial.records import Query
+
+_ROLES = {"id": ("id", *QUERY_ID[:4]), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
+_EXPECTED = "'id<TAB>text' lines, a header with a column named text, query or question, or JSON Lines"
+
+
+def read_queries(file: TextFile) -> list[Query]:
+    return [query for query, _ in parse_queries(read_entries(file, _ROLES, "text", _EXPECTED), file)]
+
+
+def parse_queries(entries: Iterable[tuple[int, Any]], origin: Origin) -> list[tuple[Query, int]]:
+    """Each query with its line. An exact repeat of a query that has an id is dropped."""
+    found: dict[str, tuple[Query, int]] = {}
+    for line, entry in entries:
+        try:
+            query, has_id = _query(entry)
+        except BadValue as fault:
+            raise origin.error(line, str(fault)) from None
+        qid, copy = query.id, 1
+        while not has_id and qid in found:
+            copy += 1
+            qid = f"{query.id}#{copy}"
+        if qid not in found:
+            found[qid] = Query(qid, query.text, query.fields, query.vector), line
+        elif found[qid][0] != query:
+            raise origin.error(line, f"the query id '{qid}' was used on line {found[qid][1]} too. Give each its own.")
+    if not found:
+        raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
+    return list(found.values())
+
+
+def _query(entry: Any) -> tuple[Query, bool]:
+    fields = dict(entry) if isinstance(entry, Mapping) else {}
+    names = list(fields)
+    given = {role: fields.pop(names[place]) for role, place in find_roles(names, _ROLES).items()}
+    if "text" not in given:
+        raise BadValue(f"no field is named text, query or question (found: {', '.join(map(str, names))}). Rename one.")
+    text = identifier(given["text"], "query's text")
+    qid = identifier(given["id"], "query id") if "id" in given else id_from_text(text)
+    if isinstance(fields.get("metadata"), Mapping):  # BEIR keeps its extra fields there.
+        fields = {**fields["metadata"], **fields}
+    return Query(qid, text, fields, vector_of(given.get("vector"))), "id" in given
+
+
+def query_lines(queries: Iterable[Query]) -> Iterator[str]:
+    for query in queries:
+        extra = {name: value for name, value in query.fields.items() if name not in ("id", "text")}
+        yield (json.dumps({"id": query.id, "text": query.text, **extra}, ensure_ascii=False, default=str) + "\n")
