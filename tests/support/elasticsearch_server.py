@@ -52,9 +52,7 @@ class Elasticsearch:
         """(status, json), as the admin."""
         login = base64.b64encode(f"{self.username}:{self.password}".encode()).decode()
         tls = ssl.create_default_context(cafile=self.ca_certs)
-        return json_request(
-            self.url, method, path, body, headers={"Authorization": f"Basic {login}"}, tls=tls
-        )
+        return json_request(self.url, method, path, body, headers={"Authorization": f"Basic {login}"}, tls=tls)
 
 
 @contextmanager

@@ -123,9 +123,7 @@ class LocalEngine:
     def _supervise(self, heap: str, idle_minutes: float) -> NodeRecord:
         before = NodeRecord.read(self._layout)
         environment = {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
-        with run_module(
-            "supervisor", self._layout.home, heap, idle_minutes, environment=environment
-        ) as child:
+        with run_module("supervisor", self._layout.home, heap, idle_minutes, environment=environment) as child:
             output = child.communicate()[0].strip()
         node = NodeRecord.read(self._layout)
         if node and (node != before or node.is_running() or not output):

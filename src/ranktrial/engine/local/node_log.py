@@ -5,9 +5,7 @@ from pathlib import Path
 
 from ranktrial.errors import shorten
 
-_EXCEPTION = re.compile(
-    r"^(?:Caused by: |Likely root cause: )?([\w.$]+(?:Exception|Error)\b.*)", re.MULTILINE
-)
+_EXCEPTION = re.compile(r"^(?:Caused by: |Likely root cause: )?([\w.$]+(?:Exception|Error)\b.*)", re.MULTILINE)
 _NOISE = ("WARNING", "\t", "[")
 
 

@@ -1,0 +1,141 @@
+"""The commands that work on stored runs and need no engine."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from pathlib import Path
+
+from ranktrial.cli.showing import show_findings, show_sweep, status_of
+from ranktrial.cli.terminal import say, warn
+from ranktrial.errors import InputError, counted
+from ranktrial.formats.cells import BadValue, number
+from ranktrial.formats.output import output_folder, write_text
+from ranktrial.formats.qrels import unrated_csv
+from ranktrial.formats.runs import trec_lines
+from ranktrial.reports.files import check_not_a_job, write_report
+from ranktrial.reports.findings import Findings
+from ranktrial.scoring.fusion import Fusion
+from ranktrial.workflows import rag
+from ranktrial.workflows.assessing import compare_runs, evaluate_run
+from ranktrial.workflows.combining import fuse_runs, pool_runs
+from ranktrial.workflows.options import Options
+from ranktrial.workflows.sweeps import is_sweep, report_sweep
+
+
+def _options(flags: Namespace) -> Options:
+    return Options(**{field.name: getattr(flags, field.name) for field in fields(Options) if field.name in flags})
+
+
+def _save(findings: Findings, flags: Namespace, html: bool) -> Path:
+    folder = output_folder(flags.output_dir)
+    check_not_a_job(folder)
+    write_report(findings, folder, html)
+    return folder
+
+
+def _report(findings: Findings, flags: Namespace, html: bool) -> int:
+    show_findings(findings, _save(findings, flags, html), html)
+    return status_of(findings.gates)
+
+
+def evaluate(flags: Namespace) -> int:
+    return _report(evaluate_run(flags.run, flags.run_name, flags.qrels, _options(flags), flags.html), flags, flags.html)
+
+
+def compare(flags: Namespace) -> int:
+    runs = {flags.baseline_name: flags.baseline_run, flags.candidate_name: flags.candidate_run}
+    return _report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
+
+
+def matrix(flags: Namespace) -> int:
+    given = [flags.sweep, *flags.run] if flags.sweep else flags.run
+    if len(given) == 1 and is_sweep(given[0]):
+        report = report_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
+        folder = output_folder(flags.output_dir)
+        report.write(folder)
+        show_sweep(report, folder)
+        return status_of(report.gates, failed=not report.by_dataset)
+    if flags.sweep:
+        raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
+    runs: dict[str, str] = {}
+    for name, path in map(_named, given):
+        if name in runs:
+            raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
+        runs[name] = path
+    return _report(compare_runs("matrix", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
+
+
+def _named(run: str) -> tuple[str, str]:
+    """Names and paths may both hold '=', so the split is the one that leaves a real path."""
+    if "=" not in run or Path(run).exists():
+        return Path(Path(run).name.removesuffix(".gz")).stem or run, run
+    splits = [(run[:at], run[at + 1 :]) for at, char in enumerate(run) if char == "="]
+    name, path = next((split for split in splits if Path(split[1]).expanduser().exists()), splits[0])
+    if not name or not path:
+        raise InputError(f"Cannot read --run '{run}'. Write it as NAME=PATH.")
+    return name, path
+
+
+def fuse(flags: Namespace) -> int:
+    try:
+        weights = flags.weights and [number(part, "weight") for word in flags.weights for part in word.split(",")]
+    except BadValue as fault:
+        raise InputError(f"--weights: {fault}") from None
+    paths = [_named(run)[1] for run in flags.run]
+    fusion = Fusion(flags.method.replace("-", "").replace("_", "").lower(), weights, flags.rrf_k)
+    fused, warnings = fuse_runs(paths, fusion, _options(flags).order or "score", flags.depth)
+    warn(warnings)
+    _emit(trec_lines(fused, flags.run_name), flags.output, paths)
+    say(f"Fused {len(paths)} runs over {counted(len(fused.qids), 'query', 'queries')} by {fusion.method}.")
+    return 0
+
+
+def pool(flags: Namespace) -> int:
+    paths = [_named(run)[1] for run in flags.run]
+    pooled = pool_runs(paths, flags.qrels, _options(flags), flags.depth, flags.limit)
+    warn(pooled.warnings)
+    _emit([unrated_csv(pooled.pairs)], flags.output, [*paths, *(flags.qrels or ()), flags.query_file])
+    say(
+        f"Listed {len(pooled.pairs):,} of {counted(pooled.unjudged, 'unjudged pair')}, most worth judging first. "
+        "Fill in the ratings, then give the file as a further --qrels."
+    )
+    return 0
+
+
+def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]) -> None:
+    if output in (None, "-"):
+        sys.stdout.writelines(lines)
+        return
+    path = Path(str(output)).expanduser()
+    if path.resolve() in [Path(name).expanduser().resolve() for name in inputs if name]:
+        raise InputError(f"--output {output} is one of the inputs, and would be overwritten. Choose another name.")
+    write_text(path, lines)
+
+
+def evaluate_spans(flags: Namespace) -> int:
+    """The last line is True or False, whatever happens: graders' scripts read it."""
+    threshold = rag.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
+    try:
+        if not 0 <= threshold <= 1:
+            raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
+        options = replace(_options(flags), require=[f"recall@5>={threshold}"])
+        findings = rag.evaluate_span_results(flags.results, flags.dataset, flags.k, flags.max_context_length, options)
+    except InputError:
+        print(False)
+        raise
+    status = _report(findings, flags, flags.html)
+    print(status == 0)
+    return status
+
+
+def evaluate_answers(flags: Namespace) -> int:
+    if flags.dataset is not None:
+        return _report(rag.evaluate_answer_results(flags.answers, flags.dataset, _options(flags)), flags, html=False)
+    if flags.require:
+        raise InputError("--require needs scores. Give the DATASET too.")
+    print(
+        f"{flags.answers} is valid and holds {counted(rag.count_answers(flags.answers), 'answer')}. "
+        "To score them, give a DATASET too: JSON whose rag_questions each have a reference answer."
+    )
+    return 0

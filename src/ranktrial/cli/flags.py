@@ -1,0 +1,200 @@
+"""The commands and their flags. Imports nothing heavy, so that --help is instant."""
+
+import argparse
+import re
+from typing import Any, NoReturn
+
+from ranktrial.errors import InputError, did_you_mean
+
+ALIASES = {"evaluate_student_search_results": "evaluate-spans", "evaluate_student_answers": "evaluate-answers"}
+COMMANDS = {
+    "init": "write a small commented conf/ folder here",
+    "check": "validate config, data, template and connection; write nothing",
+    "evaluate": "score one run file or job folder",
+    "compare": "compare a candidate run with a baseline",
+    "matrix": "compare several runs, or a sweep's folder",
+    "fuse": "merge runs by RRF or a weighted sum",
+    "pool": "list the unjudged hits most worth judging",
+    "evaluate-spans": "score RAG results against labelled character spans",
+    "evaluate-answers": "score generated answers against reference ones",
+    "engine": "status, start, stop or clean the local engine",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    """Errors are one line, and flags may be spelt with underscores."""
+
+    def __init__(self, command: str, **settings: Any) -> None:
+        settings.setdefault("description", COMMANDS.get(command, "")[:1].upper() + COMMANDS.get(command, "")[1:] + ".")
+        super().__init__(f"ranktrial {command}".strip(), allow_abbrev=False, **settings)
+
+    def read(self, arguments: list[str]) -> argparse.Namespace:
+        spelt = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in arguments]
+        flags = list(self._option_string_actions)
+        for word in spelt:
+            if (flag := word.partition("=")[0]).startswith("--") and flag not in flags:
+                raise InputError(f"{self.prog} has no flag {flag}. {did_you_mean(flag, flags)}")
+        return self.parse_intermixed_args(spelt)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message[:1].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+
+def parser_for(command: str) -> Parser:
+    parser = Parser(command)
+    _FLAGS[command](parser)
+    return parser
+
+
+def _output(parser: Parser) -> None:
+    parser.add_argument("--output-dir", metavar="DIR", help="where the report goes (outputs/<date>/<time>)")
+
+
+def _require(add: Any) -> None:
+    add("--require", nargs="+", action="extend", default=[], metavar="GATE", help="a gate such as 'ndcg@10>=0.5'")
+
+
+def _order(add: Any) -> None:
+    add("--order", metavar="score|rank", help="which column of a run file orders it (score)")
+
+
+def _labels(add: Any, default: str) -> None:
+    add(
+        "--qrels",
+        action="append",
+        metavar="FILE|ID",
+        help=f"judgments: a file or an ir_datasets id; repeat to merge ({default})",
+    )
+    add("--query-file", metavar="FILE", help="the queries' text and other fields")
+    add("--query-param", metavar="NAME", help="which param of a _rank_eval or RRE file is the query's text")
+
+
+def _overlap(add: Any) -> None:
+    add("--min-overlap", type=float, metavar="X", help="spans match above this intersection over union (0.05)")
+
+
+def _scoring(parser: Parser) -> None:
+    _output(parser)
+    add = parser.add_argument_group("labels and texts").add_argument
+    _labels(add, "a job folder's own, else msmarco-passage/dev/small")
+    add("--corpus", metavar="FILE", help="documents, for titles in report.html")
+    add("--segment-by", nargs="+", metavar="FIELD", help="query fields to break results down by (any with few values)")
+    add("--weight-field", metavar="FIELD", help="the query field that holds traffic (weight or traffic)")
+    add = parser.add_argument_group("scoring").add_argument
+    add("--measures", nargs="+", action="extend", metavar="M", help="such as ndcg@10 map; the first is the primary one")
+    for name, default in (("mrr", "10"), ("ndcg", "10"), ("recall", "100 1000")):
+        add(f"--ks-{name}", nargs="+", type=int, metavar="K", help=f"cutoffs of {name}, without --measures ({default})")
+    add("--min-relevance", type=float, metavar="X", help="the lowest label that is relevant (any above 0)")
+    add("--gain", metavar="linear|binary|exponential", help="a label's gain in nDCG (linear)")
+    _order(add)
+    add(
+        "--queries",
+        metavar="run|all",
+        help="'all' counts judged queries that the run lacks as 0, like trec_eval -c (run)",
+    )
+    _overlap(add)
+    _require(add)
+
+
+def _comparing(parser: Parser) -> None:
+    _scoring(parser)
+    add = parser.add_argument_group("comparing").add_argument
+    add("--test", default="t", metavar="t|randomisation", help="the paired test (t)")
+    add("--max-drop", type=float, metavar="X", help="a gate: the primary measure may worsen by at most this")
+    add("--k-rank", type=int, default=10, metavar="K", help="depth of the movement buckets (10)")
+    add("--k-recall", type=int, default=100, metavar="K", help="depth of per-query recall (100)")
+
+
+def _evaluate(parser: Parser) -> None:
+    parser.add_argument("--run", required=True, help="a run file or a job folder")
+    parser.add_argument("--run-name", default="run", metavar="NAME", help="its name in the report (run)")
+    parser.add_argument("--html", action="store_true", help="write report.html too")
+    _scoring(parser)
+
+
+def _compare(parser: Parser) -> None:
+    for role in ("baseline", "candidate"):
+        parser.add_argument(f"--{role}-run", required=True, metavar="RUN", help="a run file or a job folder")
+        parser.add_argument(f"--{role}-name", default=role, metavar="NAME", help=f"its name in the report ({role})")
+    _comparing(parser)
+
+
+def _matrix(parser: Parser) -> None:
+    parser.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's folder, in place of --run")
+    parser.add_argument("--run", action="append", default=[], metavar="NAME=PATH", help="twice or more")
+    parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
+    _comparing(parser)
+
+
+def _fuse(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--run", action="append", required=True, help="a run file or a job folder; twice or more")
+    add(
+        "--method",
+        default="rrf",
+        metavar="rrf|minmax|zscore",
+        help="reciprocal ranks, or a sum of normalised scores (rrf)",
+    )
+    add("--weights", nargs="+", metavar="W", help="one for each run (equal)")
+    add("--rrf-k", type=float, default=60, metavar="K", help="RRF's constant (60)")
+    add("--depth", type=int, metavar="N", help="hits to keep for each query (all)")
+    add("--run-name", default="fused", metavar="NAME", help="the tag column (fused)")
+    add("--output", metavar="FILE", help="the TREC run to write (standard output)")
+    _order(add)
+
+
+def _pool(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--run", nargs="+", action="extend", required=True, help="run files or job folders")
+    _labels(add, "a job folder's own, else none")
+    add("--depth", type=int, default=10, metavar="N", help="how far down each ranking to look (10)")
+    add("--limit", type=int, metavar="N", help="the most pairs to list (all)")
+    add("--output", metavar="FILE", help="the CSV to write, which Quepid imports (standard output)")
+    _order(add)
+
+
+def _evaluate_spans(parser: Parser) -> None:
+    add = parser.add_argument
+    add("results", metavar="RESULTS", help="JSON with search_results")
+    add("dataset", metavar="DATASET", help="JSON with rag_questions")
+    add("--k", type=int, default=10, help="the most sources a question may have (10)")
+    add("--max-context-length", type=int, default=2000, metavar="N", help="the longest span allowed (2000)")
+    add("--threshold", type=float, metavar="X", help="the Recall@5 needed to pass; wins over --criteria (0.5)")
+    add("--criteria", choices=("code", "docs"), help="a threshold of 0.5 or 0.8")
+    add("--html", action="store_true", help="write report.html too")
+    _overlap(add)
+    _output(parser)
+
+
+def _evaluate_answers(parser: Parser) -> None:
+    add = parser.add_argument
+    add("answers", metavar="ANSWERS", help="JSON with search_results, each with an answer")
+    add("dataset", metavar="DATASET", nargs="?", help="JSON with rag_questions; without it the file is only validated")
+    _overlap(add)
+    _require(add)
+    _output(parser)
+
+
+def _engine(parser: Parser) -> None:
+    parser.add_argument(
+        "action", choices=("status", "start", "stop", "clean"), help="clean removes the indexes that ranktrial made"
+    )
+    parser.add_argument("--dry-run", action="store_true", help="with clean: only list")
+    parser.add_argument("--caches", action="store_true", help="with clean: remove cached results and embeddings too")
+
+
+def _init(parser: Parser) -> None:
+    parser.add_argument("--examples", action="store_true", help="also copy the bundled sample data to examples/")
+
+
+_FLAGS = {
+    "evaluate": _evaluate,
+    "compare": _compare,
+    "matrix": _matrix,
+    "fuse": _fuse,
+    "pool": _pool,
+    "evaluate-spans": _evaluate_spans,
+    "evaluate-answers": _evaluate_answers,
+    "engine": _engine,
+    "init": _init,
+}

@@ -1,0 +1,70 @@
+"""The entry point: pick the command, and turn errors and signals into exit statuses."""
+
+import io
+import os
+import signal
+import sys
+from types import FrameType
+from typing import NoReturn
+
+from ranktrial.cli.flags import ALIASES, COMMANDS, parser_for
+from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
+
+
+class Interrupted(KeyboardInterrupt):
+    def __init__(self, signal_number: int) -> None:
+        self.signal_number = signal_number
+
+
+def _interrupt(signal_number: int, frame: FrameType | None) -> None:
+    signal.signal(signal_number, signal.SIG_DFL)  # A second one ends the process at once.
+    raise Interrupted(signal_number)
+
+
+def main() -> NoReturn:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    try:
+        status = run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt as interruption:
+        print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr, flush=True)
+        # Threads may be waiting on the network, and an orderly exit would wait for them.
+        os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+    sys.exit(status)
+
+
+def run(arguments: list[str]) -> int:
+    try:
+        return _dispatch([word for word in arguments if word != "--debug"])
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        status = error.exit_status if isinstance(error, RanktrialError) else RanktrialError.exit_status
+        if "--debug" in arguments:
+            sys.excepthook(type(error), error, error.__traceback__)
+        else:
+            print(f"error: {describe(error)}", file=sys.stderr)
+        return status
+
+
+def _dispatch(arguments: list[str]) -> int:
+    first = arguments[0] if arguments else ""
+    command = ALIASES.get(first.replace("-", "_"), first.replace("_", "-"))
+    if command == "check" or command not in COMMANDS:
+        if command != "check" and first[:1].isalpha() and "=" not in first:
+            raise InputError(f"'{first}' is neither a command nor key=value. {did_you_mean(first, COMMANDS)}")
+        from ranktrial.cli import runner
+
+        return runner.check(arguments[1:]) if command == "check" else runner.run(arguments)
+    flags = parser_for(command).read(arguments[1:])
+    if command in ("engine", "init"):
+        from ranktrial.cli import housekeeping as commands
+    else:
+        from ranktrial.cli import file_commands as commands  # type: ignore[no-redef]
+    return int(getattr(commands, command.replace("-", "_"))(flags))
