@@ -1,0 +1,94 @@
+"""The look that all charts share, and their way from matplotlib into the page."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from ranktrial.errors import shorten
+
+INK, MUTED, RULE, ACCENT = "#171a2b", "#636a80", "#e6e8f0", "#4f46e5"
+TONES = {"good": "#0b8a5f", "bad": "#d1394b", "flat": "#8990a5"}
+SERIES = (ACCENT, "#e08a00", "#0e9bb5", "#c2439a", "#5b6478", "#7a9a01")
+WIDTH = 5.0
+"""Inches. Narrow, so that the text can still be read on a phone."""
+_RIGHT_MARGIN = 0.2
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "ranktrial",  # The same findings give the same page.
+    "text.parse_math": False,
+    "font.size": 8.5,
+    "text.color": INK,
+    "axes.labelcolor": MUTED,
+    "axes.edgecolor": RULE,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.spines.left": False,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": RULE,
+    "grid.linewidth": 0.6,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    "xtick.major.pad": 5,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    key: str
+    title: str
+    caption: str
+    svg: Markup
+
+
+@contextmanager
+def chart_style() -> Iterator[None]:
+    """The caller's own matplotlib settings neither reach the charts nor are changed by them."""
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        # The browser draws the text with its own fonts, so what matplotlib's lack does not matter.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        yield
+
+
+def new_axes(height: float = 2.7, left: float = 0.65, top: float = 0.12, bottom: float = 0.48) -> Axes:
+    """Margins are fixed, in inches: automatic layout would draw each chart twice."""
+    box = (left / WIDTH, bottom / height, 1 - (left + _RIGHT_MARGIN) / WIDTH, 1 - (bottom + top) / height)
+    axes = Figure(figsize=(WIDTH, height)).add_axes(box)
+    axes.locator_params(nbins=5)
+    return axes
+
+
+def margin_for(labels: list[str]) -> float:
+    return 0.2 + 0.066 * max(len(line) for label in labels for line in label.split("\n"))
+
+
+def plain(text: str, width: int = 32) -> str:
+    """One line that fits, with nothing that XML forbids."""
+    return shorten("".join(char if char.isprintable() else " " for char in text), width)
+
+
+def finished(axes: Axes, key: str, title: str, caption: str) -> Chart:
+    figure = axes.get_figure()
+    assert isinstance(figure, Figure)
+    text = io.StringIO()
+    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    inner = text.getvalue().partition("<svg")[2].partition(">")[2]
+    # Inline, the charts share one document: their ids must differ, and their style sheet would reach the page.
+    inner = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", inner)
+    inner = re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{key}-", tag[0]), inner)
+    width, height = figure.get_size_inches() * 72
+    opening = Markup('<svg viewBox="0 0 {:.1f} {:.1f}" role="img" aria-label="{}">').format(width, height, title)
+    return Chart(key, title, caption, opening + Markup(inner))  # matplotlib has escaped the text.

@@ -1,0 +1,99 @@
+"""The top of the page: the verdict or the headline figure, and the few numbers behind it."""
+
+from dataclasses import dataclass
+
+from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.errors import counted
+from ranktrial.reports.blocks import figure, signed
+from ranktrial.reports.findings import Findings
+from ranktrial.reports.html.names import short_names, tone_of
+from ranktrial.reports.outline import job_facts, size_text
+from ranktrial.scoring.answers import CAVEAT
+from ranktrial.scoring.measures import direction
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    note: str = ""
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    heading: str
+    sentence: str
+    tiles: list[Tile]
+    badge: str = ""
+    tone: str = "flat"
+
+
+def headline(findings: Findings) -> Headline:
+    return _verdict(findings, findings.comparison) if findings.comparison else _single_run(findings)
+
+
+def _verdict(findings: Findings, comparison: Comparison) -> Headline:
+    names = short_names(findings)
+    challenger, baseline = names[comparison.challenger], names[comparison.baseline]
+    pair = len(names) == 2
+    if comparison.tests[comparison.challenger][comparison.primary].p_value is None:
+        badge, tone, heading = "No verdict", "flat", "Too few queries to tell"
+    elif comparison.selection.verdict == "better":
+        badge, tone, heading = "Better", "good", f"{challenger} beats {baseline if pair else 'the baseline'}"
+    elif comparison.selection.verdict == "worse":
+        badge, tone = "Worse", "bad"
+        heading = f"{challenger} loses to {baseline}" if pair else "Every candidate loses to the baseline"
+    else:
+        badge, tone = "No detectable difference", "flat"
+        heading = f"Too close to call: {challenger} and {baseline}" if pair else "No run clearly beats the baseline"
+    return Headline(heading, verdict_sentence(comparison), _verdict_tiles(comparison, names), badge, tone)
+
+
+def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
+    measure, selection = comparison.primary, comparison.selection
+    direct = comparison.tests[comparison.challenger][measure]
+    # The change shown is the one that the verdict rests on, never the flattering in-sample one.
+    held_out = selection.method != "direct" and selection.best != comparison.baseline
+    test = selection.held_out if held_out else direct
+    roles = {
+        "Baseline": comparison.baseline,
+        "Candidate" if len(names) == 2 else "Best candidate": comparison.challenger,
+    }
+    return [
+        *(
+            Tile(f"{role} {measure}", figure(comparison.runs[name].mean(measure)), names[name])
+            for role, name in roles.items()
+        ),
+        Tile(
+            "Held-out change" if held_out else "Change",
+            signed(test.delta),
+            "" if test.ci_low is None else f"95% interval {signed(test.ci_low)} to {signed(test.ci_high)}",
+            tone_of(test.delta, measure) if test.significant else "",
+        ),
+        Tile("Queries better / worse", f"{direct.wins:,} / {direct.losses:,}", f"{direct.ties:,} unchanged"),
+    ]
+
+
+def _single_run(findings: Findings) -> Headline:
+    [(name, run)] = findings.runs.items()
+    means = run.scores.means()
+    if findings.judged_measure:
+        means.setdefault(findings.judged_measure, findings.judged(name))
+    tiles = [Tile(measure, figure(mean), _measure_note(findings, name, measure)) for measure, mean in means.items()]
+    if run.job:
+        latency, index = run.job["latency"], run.job["index"]
+        tiles.append(Tile("Latency, p50", f"{latency['p50_ms']:.1f} ms", f"p95 {latency['p95_ms']:.1f} ms"))
+        tiles.append(Tile("Index", size_text(index["size_bytes"]), counted(index["documents"], "document")))
+    facts = [f"{counted(len(run.scores.qids), 'query', 'queries')} scored.", *job_facts(run.job)]
+    if run.scores.conventions.get("labels") == "answers":
+        facts.append(CAVEAT)
+    return Headline(f"{findings.primary} {figure(means[findings.primary])}", " ".join(facts), tiles)
+
+
+def _measure_note(findings: Findings, name: str, measure: str) -> str:
+    notes = ["lower is better"] if direction(measure) < 0 else []
+    if (weighted := findings.breakdown.weighted.get(name, {}).get(measure)) is not None:
+        notes.append(f"{figure(weighted)} by traffic")
+    return "; ".join(notes)

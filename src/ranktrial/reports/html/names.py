@@ -1,0 +1,37 @@
+"""What the page calls runs, and the order of their merit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+from ranktrial.reports.findings import Findings
+from ranktrial.scoring.measures import direction
+
+_KEY_PREFIX = re.compile(r"(?<!\S)(?:\w+\.)+(?=\w+=)")
+
+
+def short_names(findings: Findings) -> dict[str, str]:
+    """`search.params.title_boost=2` as `title_boost=2`, unless two keys or two runs would then look alike."""
+    keys = short_keys(key for run in findings.runs.values() for key in run.parameters)
+    short = {name: _KEY_PREFIX.sub("", name) for name in findings.runs}
+    keys_stay_apart = keys and not any("." in key for key in keys.values())
+    return short if keys_stay_apart and len(set(short.values())) == len(short) else {name: name for name in short}
+
+
+def short_keys(keys: Iterable[str]) -> dict[str, str]:
+    last_parts = {key: key.rpartition(".")[2] for key in keys}
+    uses = Counter(last_parts.values())
+    return {key: last if uses[last] == 1 else key for key, last in last_parts.items()}
+
+
+def best_first(findings: Findings) -> list[str]:
+    sign = direction(findings.primary)
+    means = {name: scores.mean(findings.primary) for name, scores in findings.scores.items()}
+    return sorted(means, key=lambda name: (means[name] is None, -sign * (means[name] or 0)))
+
+
+def tone_of(delta: float | None, measure: str) -> str:
+    """The CSS class, and the chart colour, of a change."""
+    if not delta:
+        return "flat"
+    return "good" if delta * direction(measure) > 0 else "bad"

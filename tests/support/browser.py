@@ -1,0 +1,46 @@
+"""Headless Chromium, for the tests of report.html."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+_QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+def _unavailable(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"{reason}, and CI must run the browser tests")
+    pytest.skip(reason)
+
+
+@contextmanager
+def chromium():
+    try:
+        from playwright.sync_api import sync_playwright
+    except ImportError:
+        _unavailable("playwright is not installed")
+    executable = shutil.which("chromium") or shutil.which("chromium-browser")
+    if executable is None:
+        _unavailable("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
+        yield browser
+        browser.close()
+
+
+@contextmanager
+def watched_page(browser, path, width=1200):
+    """Opens a file offline. Fails at the end if it logged, threw, opened a dialog or asked for anything else."""
+    faults = []
+    context = browser.new_context(viewport={"width": width, "height": 900}, offline=True)
+    page = context.new_page()
+    page.on("console", lambda message: faults.append(f"console: {message.text}"))
+    page.on("pageerror", lambda error: faults.append(f"error: {error}"))
+    page.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+    page.on("request", lambda sent: sent.url == path.as_uri() or faults.append(f"request: {sent.url}"))
+    page.goto(path.as_uri())
+    yield page
+    context.close()
+    assert faults == []
