@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_CHOICES = 24
+
 
 class RanktrialError(Exception):
     """Base of every error that ranktrial raises on purpose."""
@@ -29,7 +31,8 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
     options = sorted(choices)
     if close := get_close_matches(word, options, n=1):
         return f"Did you mean '{close[0]}'?"
-    return f"Choose from: {', '.join(options)}." if options else "Remove it."
+    more = " and more" if len(options) > _MOST_CHOICES else ""
+    return f"Choose from: {', '.join(options[:_MOST_CHOICES])}{more}." if options else "Remove it."
 
 
 def some_of(names: Iterable[object], most: int = 5) -> str:

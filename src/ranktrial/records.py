@@ -1,7 +1,7 @@
 """The small records that datasets are made of."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -84,3 +84,17 @@ def title_of(fields: Mapping[str, Any], width: int = 140) -> str:
     candidates = (*(fields.get(name) for name in ("title", "name", "text")), *fields.values())
     text = next((value for value in candidates if isinstance(value, str) and value.strip()), "")
     return shorten(" ".join(text[: width * 4].split()), width)
+
+
+def text_of(fields: Mapping[str, Any], names: Iterable[str]) -> str:
+    """What a model reads of a document."""
+    values = [value for name in names if (value := field_value(fields, name)) not in (None, "")]
+    return " ".join(" ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values).strip()
+
+
+def field_value(fields: Mapping[str, Any], name: str) -> Any:
+    """A dotted name reaches into objects."""
+    if name in fields:
+        return fields[name]
+    head, _, rest = name.partition(".")
+    return field_value(fields[head], rest) if rest and isinstance(fields.get(head), Mapping) else None

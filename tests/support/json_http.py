@@ -8,10 +8,7 @@ from urllib.parse import urlsplit
 def json_request(url, method, path, body=None, *, headers=None, tls=None):
     """Returns (status, parsed reply). A body of text or bytes is sent as it is, as NDJSON."""
     address = urlsplit(url).netloc
-    if tls:
-        connection = HTTPSConnection(address, timeout=120, context=tls)
-    else:
-        connection = HTTPConnection(address, timeout=120)
+    connection = HTTPSConnection(address, timeout=120, context=tls) if tls else HTTPConnection(address, timeout=120)
     kind = "application/x-ndjson"
     if body is not None and not isinstance(body, str | bytes):
         kind, body = "application/json", json.dumps(body)

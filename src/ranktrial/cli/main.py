@@ -1,5 +1,6 @@
 """The entry point: pick the command, and turn errors and signals into exit statuses."""
 
+import importlib
 import io
 import os
 import signal
@@ -41,7 +42,7 @@ def main() -> NoReturn:
 
 def run(arguments: list[str]) -> int:
     try:
-        return _dispatch([word for word in arguments if word != "--debug"])
+        return _dispatch([word for word in arguments if word != "--debug"], "--debug" in arguments)
     except BrokenPipeError:
         raise
     except Exception as error:
@@ -53,18 +54,20 @@ def run(arguments: list[str]) -> int:
         return status
 
 
-def _dispatch(arguments: list[str]) -> int:
+def _dispatch(arguments: list[str], debug: bool) -> int:
     first = arguments[0] if arguments else ""
     command = ALIASES.get(first.replace("-", "_"), first.replace("_", "-"))
     if command == "check" or command not in COMMANDS:
         if command != "check" and first[:1].isalpha() and "=" not in first:
             raise InputError(f"'{first}' is neither a command nor key=value. {did_you_mean(first, COMMANDS)}")
+        if "--version" in arguments:
+            from importlib.metadata import version
+
+            print(f"ranktrial {version('ranktrial')}")
+            return 0
         from ranktrial.cli import runner
 
-        return runner.check(arguments[1:]) if command == "check" else runner.run(arguments)
+        return runner.check(arguments[1:]) if command == "check" else runner.run(arguments, debug)
     flags = parser_for(command).read(arguments[1:])
-    if command in ("engine", "init"):
-        from ranktrial.cli import housekeeping as commands
-    else:
-        from ranktrial.cli import file_commands as commands  # type: ignore[no-redef]
-    return int(getattr(commands, command.replace("-", "_"))(flags))
+    module = "housekeeping" if command in ("engine", "init") else "file_commands"
+    return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))

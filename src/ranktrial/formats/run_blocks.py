@@ -2,9 +2,7 @@
 
 import os
 import tempfile
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,13 +14,13 @@ from ranktrial.formats.run_order import RunBuilder
 from ranktrial.formats.tables import Table
 from ranktrial.formats.text import count_lines
 from ranktrial.model import Run
+from ranktrial.threads import in_threads
 
 BLOCK_BYTES = 4 * limits.MIB
 PARTITION_BYTES = 16 * limits.MIB
 _GZIP_EXPANSION = 5
 _WORKERS = min(4, os.cpu_count() or 1)
 T = TypeVar("T")
-U = TypeVar("U")
 
 
 def map_blocks(table: Table, builder: RunBuilder, consume: Callable[[Run], T]) -> list[T]:
@@ -37,24 +35,12 @@ def map_blocks(table: Table, builder: RunBuilder, consume: Callable[[Run], T]) -
 
     seen: set[str] = set()
     results: list[T] = []
-    for qids, result in _in_threads(work, _whole_queries(table)):
+    for qids, result in in_threads(work, _whole_queries(table), _WORKERS):
         if not seen.isdisjoint(qids):
             return [consume(builder.build(hits)) for hits in _partitions(table)]
         seen.update(qids)
         results += result
     return results
-
-
-def _in_threads(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """In order, and never far ahead of the caller, so memory stays flat."""
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        pending: deque[Future[U]] = deque()
-        for item in items:
-            pending.append(pool.submit(work, item))
-            if len(pending) > _WORKERS:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
 
 
 def _whole_queries(table: Table) -> Iterator[tuple[int, bytes]]:
@@ -105,7 +91,7 @@ def _partitions(table: Table) -> Iterator[pl.DataFrame]:
     blocks = table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES)
     with tempfile.TemporaryDirectory(prefix="ranktrial-") as folder:
         lengths: dict[int, list[int]] = {}
-        for hits in _in_threads(lambda block: parse_block(table, *block), blocks):
+        for hits in in_threads(lambda block: parse_block(table, *block), blocks, _WORKERS):
             dealt = hits.with_columns(part=pl.col("qid").hash() % count).partition_by("part", as_dict=True)
             for (part,), frame in dealt.items():
                 with (Path(folder) / str(part)).open("ab") as spill:

@@ -222,7 +222,7 @@ def _conventions(used: Json) -> str:
             f"A span matches a true one in the same file when intersection over union is above "
             f"{used['min_overlap']:g}. An unanswered question scores 0."
         )
-    relevant = "above 0" if used["min_relevance"] is None else f"{used['min_relevance']:g} or more"
+    relevant = "above 0" if used["min_relevance"] is None else f"of {used['min_relevance']:g} or more"
     order = "score, then id descending" if used["order"] == "score" else "the rank column"
     queries = "every judged query" if used["queries"] == "all" else "each query that was asked and has a label above 0"
-    return f"Relevant means a label {'of ' if relevant[0] != 'a' else ''}{relevant}; {used['gain']} gain; ordered by {order}; {queries} counts."
+    return f"Relevant means a label {relevant}; {used['gain']} gain; ordered by {order}; {queries} counts."

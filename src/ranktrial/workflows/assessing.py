@@ -56,6 +56,24 @@ def compare_runs(
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
     readers, labels, runs = _score_all(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
+    findings = comparison_findings(kind, runs, baseline, labels, options, held_out)
+    warnings = findings.warnings
+    if qrels is None and len({run.job["provenance"]["fingerprints"]["labels"] for run in runs.values() if run.job}) > 1:
+        warnings = [
+            f"The jobs had different labels. All are scored with {labels.sources[0].path}; --qrels chooses.",
+            *warnings,
+        ]
+    return replace(findings, titles=load_titles(readers, runs, labels.judgments, options.corpus), warnings=warnings)
+
+
+def comparison_findings(
+    kind: str,
+    runs: dict[str, ScoredRun],
+    baseline: str,
+    labels: LoadedLabels,
+    options: Options,
+    held_out: Collection[str] | None = None,
+) -> Findings:
     scores = {name: run.scores for name, run in runs.items()}
     comparison = compare_scores(
         scores, baseline, test=options.test, k_rank=options.k_rank, k_recall=options.k_recall, held_out=held_out
@@ -67,8 +85,6 @@ def compare_runs(
             gates.append(check_drop(name, scores[name], scores[baseline], comparison.primary, options.max_drop))
     breakdown = options.slicing.apply(comparison.runs, labels.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown)]
-    if qrels is None and len({run.job["provenance"]["fingerprints"]["labels"] for run in runs.values() if run.job}) > 1:
-        doubts.append(f"The jobs had different labels. All are scored with {labels.sources[0].path}; --qrels chooses.")
     return Findings(
         kind=kind,
         runs=runs,
@@ -76,7 +92,6 @@ def compare_runs(
         judgments=labels.judgments,
         labels=labels.sources,
         queries=labels.queries,
-        titles=load_titles(readers, runs, labels.judgments, options.corpus),
         comparison=comparison,
         breakdown=breakdown,
         gates=gates,

@@ -1,0 +1,4 @@
+# By each file's extension: Markdown at its headings, code at its definitions, other text at paragraphs.
+method: structure
+size: 1000 # characters, at most
+overlap: 0

@@ -1,0 +1,13 @@
+# @package _global_
+# Questions whose answers are labelled as character spans in a folder of files.
+defaults:
+  - override /chunking: fixed
+  - override /metrics: rag
+  - override /search: docs
+
+dataset:
+  kind: spans
+  root: null # with neither root nor questions, the bundled example is used
+  questions: null
+  include: ["*"]
+  exclude: [.git, .hg, .svn, .venv, node_modules, __pycache__]

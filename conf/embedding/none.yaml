@@ -1,0 +1,3 @@
+# No model. Vectors that come with the data are still used.
+model: null
+similarity: cosine

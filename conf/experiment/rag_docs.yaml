@@ -1,0 +1,12 @@
+# @package _global_
+# Questions about a project's documentation.
+defaults:
+  - override /dataset: spans
+  - override /index: code
+  - override /search: docs
+  - override /chunking: structure
+
+dataset:
+  include: ["*.md", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt"]
+chunking:
+  size: 2000

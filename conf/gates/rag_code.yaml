@@ -1,0 +1,1 @@
+require: ["recall@5>=0.5"]

@@ -1,0 +1,7 @@
+# English stemming and stop words.
+defaults:
+  - standard
+  - _self_
+
+params:
+  analyzer: english

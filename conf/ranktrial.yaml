@@ -1,0 +1,19 @@
+# The root config. Each line of `defaults` picks one file from the folder of that name.
+defaults:
+  - cluster: local
+  - index: english
+  - search: bm25
+  - embedding: none
+  - rerank: none
+  - chunking: none
+  - metrics: default
+  - gates: none
+  - dataset: sample # late, so that a dataset can choose its own chunking and metrics
+  - _self_
+  - experiment: null
+
+name: null # the run's name in reports; by default, its overrides
+output_dir: null # by default, outputs/<date>/<time>
+baseline: null # of a sweep: a job's number or overrides; by default, the first job
+holdout: 0.3 # the share of queries that a tuner never sees
+cache: true # false searches again, to measure latency afresh

@@ -1,0 +1,6 @@
+# nearest() writes whichever vector search this engine has.
+params:
+  k: null # by default, enough for the depth
+  num_candidates: null # by default, twice k; exact scoring has no use for it
+
+template: "{{ nearest(vector, k=params.k, num_candidates=params.num_candidates) }}"

@@ -1,0 +1,91 @@
+"""Command-line overrides, checked and quoted before Hydra's grammar sees them."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.errors import HydraException
+
+from ranktrial.config.schema import keys_under
+from ranktrial.config.secrets import refuse_secret
+from ranktrial.errors import InputError, did_you_mean
+
+_OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w./@-]+)(?:=(.*))?", re.DOTALL)
+_SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int|float|str|bool)\(")
+_ALWAYS_TEXT = re.compile(
+    r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|qrels|root|questions)"
+)
+_CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights)\.")
+
+
+def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> list[str]:
+    return [_prepared(word, is_group) for word in words]
+
+
+def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
+    match = _OVERRIDE.fullmatch(word)
+    if match is None or (match[3] is None and match[1] != "~"):
+        # The word itself is not repeated: it may be a stray secret.
+        raise InputError("An argument is not of the form key=value. See 'ranktrial --help'.")
+    prefix, key, value = match[1] or "", match[2], match[3]
+    if value is None:
+        return word
+    refuse_secret(key, value)
+    if key in ("cluster", "embedding") and value.startswith("{"):
+        raise InputError(f"Set the keys of {key} one by one, as in {key}.url=...")
+    if is_group(key.partition("@")[0]):
+        # Habit from other Hydra projects, where experiment is not in the defaults list.
+        return f"{'' if key == 'experiment' and prefix != '~' else prefix}{key}={_quoted_as_needed(key, value)}"
+    if not key.startswith(("hydra.", "hydra/")) and _is_checked_by_schema(key) and prefix != "~":
+        prefix = "++"  # The schema catches typos, so an option need not list a key for it to be set.
+    return f"{prefix}{key}={_quoted_as_needed(key, value)}"
+
+
+def _is_checked_by_schema(key: str) -> bool:
+    parts = key.split(".")
+    for depth, part in enumerate(parts):
+        if (allowed := keys_under(parts[:depth])) is not None and part not in allowed:
+            raise unknown_key(parts[:depth], part)
+    return keys_under(parts[:-1]) is not None or _CHECKED_LATER.search(key) is not None
+
+
+def unknown_key(path: list[str], name: str) -> InputError:
+    allowed = [*(keys_under(path) or ()), *(() if path else ("experiment",))]
+    elsewhere = [f"{group}.{name}" for group in keys_under([]) or () if name in (keys_under([group]) or ())]
+    hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else did_you_mean(name, allowed)
+    if path and not elsewhere:
+        hint = hint.replace("mean '", f"mean '{'.'.join(path)}.")
+    return InputError(f"Unknown config key '{'.'.join([*path, name])}'. {hint}")
+
+
+def parse(override: str) -> Override | None:
+    try:
+        return OverridesParser.create().parse_override(override)
+    except HydraException:
+        return None
+
+
+def _quote(text: str) -> str:
+    # Inside quotes, Hydra takes backslashes as they are, except before a quote.
+    return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text) + "'"
+
+
+def _quoted_as_needed(key: str, value: str) -> str:
+    parsed = parse(f"key={value}")
+    if parsed is not None:
+        if key == "baseline" and parsed.is_sweep_override():
+            return _quote(value)
+        number = not parsed.is_sweep_override() and type(parsed.value()) in (int, float)
+        return _quote(value) if number and (_ALWAYS_TEXT.fullmatch(key) or re.match(r"0\d", value)) else value
+    if _SWEEP_FUNCTIONS.match(value):
+        raise InputError(f"{key}: Hydra cannot read the sweep '{value}'. Check its arguments.")
+    if listed := re.fullmatch(r"\[([^\[\]{}'\"]*)\]", value):
+        items = (item.strip() for item in listed[1].split(","))
+        return f"[{','.join(item if parse(f'key=[{item}]') else _quote(item) for item in items)}]"
+    if "," in value and key != "baseline":
+        one, several = _quote(value), ",".join(map(_quote, value.split(",")))
+        raise InputError(
+            f'{key}: is that one value or several? Write "{key}={one}" for one, or "{key}={several}" with -m.'
+        )
+    return _quote(value)

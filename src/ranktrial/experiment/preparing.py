@@ -1,0 +1,196 @@
+"""Everything up to the first write: data read, templates rendered, the index planned."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, replace
+
+from ranktrial.config.schema import Config
+from ranktrial.datasets.dataset import Dataset
+from ranktrial.engine.cluster import Cluster
+from ranktrial.engine.vectors import EXACT, VectorField
+from ranktrial.errors import InputError, counted, did_you_mean, some_of
+from ranktrial.experiment import assembly
+from ranktrial.formats.cache import Cache
+from ranktrial.formats.runs import RunReader
+from ranktrial.indexing.plan import Embedding, IndexPlan, plan_index
+from ranktrial.indexing.survey import Reading, Survey
+from ranktrial.models.embedding import Embedder
+from ranktrial.models.reranking import Reranker
+from ranktrial.progress import Progress
+from ranktrial.records import Query, Span
+from ranktrial.reports.findings import ScoredRun
+from ranktrial.retrieval.diagnosis import unknown_fields, unreachable_spans
+from ranktrial.retrieval.searching import Search, vectors_of
+from ranktrial.retrieval.stages import with_query_vectors
+from ranktrial.retrieval.target import Target
+from ranktrial.scoring.spans import path_warnings
+from ranktrial.workflows.loading import score_run, scorer_for
+from ranktrial.workflows.options import Options
+
+
+@dataclass(frozen=True)
+class Prepared:
+    config: Config
+    options: Options
+    dataset: Dataset
+    labels_fingerprint: str
+    """Of all the labels, whatever max_queries chose."""
+    queries: list[Query]
+    """With their vectors, if a search needs them."""
+    embedding_milliseconds: dict[str, float]
+    searches: list[Search]
+    cluster: Cluster
+    plan: IndexPlan | None
+    """None for an existing index."""
+    target: Target
+    """For a planned index, as it will be."""
+    reranker: Reranker | None
+    baseline: ScoredRun | None
+    results: Cache
+    warnings: list[str]
+
+
+@contextmanager
+def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
+    """What can be checked without a cluster is checked before one is started."""
+    with ExitStack() as stack:
+
+        def cache(name: str, wanted: bool = True) -> Cache:
+            path = assembly.cache_folder() / f"{name}.sqlite" if wanted else None
+            return stack.enter_context(closing(Cache(path, progress)))
+
+        searches = assembly.searches_of(config)
+        whole = assembly.load_dataset(config.dataset, with_corpus=not config.index.existing)
+        dataset = whole.first(config.dataset.max_queries)
+        options = _options(config)
+        options.slicing.check(dataset.queries)
+        scorer_for(dataset.judgments, config.measures(), config.metrics.conventions(), keep_hits=False)
+        _render_all(searches, dataset.queries)
+        baseline = _baseline(config, whole)
+        reranker = None
+        if config.rerank.model:
+            source = assembly.model_source("rerank", config.rerank)
+            reranker = Reranker(source, cache("reranks"), progress, config.rerank.batch_size)
+        embedder = assembly.embedder_of(config, cache("embeddings"), progress)
+        plan, warnings = None, list(dataset.warnings)
+        if dataset.corpus is None:
+            cluster = stack.enter_context(assembly.connect(config.cluster, progress))
+            target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
+        else:
+            keep_first = config.dataset.repeated_ids == "keep_first"
+            reading = Reading(dataset.corpus, assembly.layout_of(config, searches), keep_first)
+            survey = reading.survey(cache("corpora", config.cache), progress)
+            warnings += _corpus_warnings(config, dataset, reading, survey, embedder)
+            cluster = stack.enter_context(assembly.connect(config.cluster, progress))
+            index = config.index
+            plan = plan_index(
+                cluster,
+                reading,
+                survey,
+                Embedding(embedder, config.embedding.fields, config.embedding.similarity),
+                settings=index.settings,
+                mappings=index.mappings,
+                pipeline=index.pipeline,
+                name=index.name,
+            )
+            has_passages = survey.units > survey.documents and not reading.layout.spans
+            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages)
+        queries = dataset.queries
+        took: dict[str, float] = {}
+        if dense := [search for search in searches if search.template.needs_vector]:
+            if plan or "nearest" in dense[0].template.variables:
+                vectors_of(target, dense[0].template)
+            queries, took = with_query_vectors(
+                queries, embedder, target.vectors.dimensions if target.vectors else None, progress
+            )
+            if (
+                target.vectors
+                and target.vectors.storage == EXACT
+                and any(s.params.get("num_candidates") for s in dense)
+            ):
+                warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
+        yield Prepared(
+            config, options, dataset, whole.labels_fingerprint(), queries, took, searches, cluster, plan, target,
+            reranker, baseline, cache("results", config.cache), warnings,
+        )  # fmt: skip
+
+
+def _options(config: Config) -> Options:
+    return Options(
+        require=config.gates.require,
+        max_drop=config.gates.max_drop,
+        test=config.metrics.test,
+        segment_by=config.dataset.segment_by or None,
+        weight_field=config.dataset.weight_field,
+    )
+
+
+def _render_all(searches: list[Search], queries: list[Query]) -> None:
+    """A field that only the last query lacks should not cost hours of indexing first."""
+    stand_in = Target("", vectors=VectorField(EXACT, 1))
+    for search in searches:
+        for query in queries if "query" in search.template.variables else queries[:1]:
+            if query.vector or "vector" not in search.template.variables or "nearest" in search.template.variables:
+                search.body(replace(query, vector=query.vector or [1.0]), stand_in)
+
+
+def _baseline(config: Config, dataset: Dataset) -> ScoredRun | None:
+    """Scored with this job's labels and measures, so that only the ranking differs."""
+    if config.gates.baseline is None:
+        return None
+    reader = RunReader(config.gates.baseline)
+    return score_run(reader, dataset.judgments, config.measures(), config.metrics.conventions(), keep_hits=True)
+
+
+def _corpus_warnings(
+    config: Config, dataset: Dataset, reading: Reading, survey: Survey, embedder: Embedder | None
+) -> list[str]:
+    warnings = list(reading.corpus.warnings)
+    for group, chosen in (("embedding", config.embedding), ("rerank", config.rerank)):
+        lacking = [name for name in chosen.fields if name.partition(".")[0] not in survey.fields]
+        unusual = [name for name in lacking if name not in ("title", "text")]
+        if chosen.model and not survey.has_passages and (unusual or lacking == chosen.fields):
+            name = (unusual or lacking)[0]
+            raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
+    if survey.repeated:
+        warnings.append(
+            f"Kept only the first document of {counted(len(survey.repeated), 'repeated id')}: "
+            f"{some_of(survey.repeated)}."
+        )
+    if embedder is None and 0 < survey.with_vector < survey.documents:
+        warnings.append(
+            f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
+        )
+    if truth := dataset.judgments.spans:
+        wanted = {span.path for spans in truth.values() for span in spans}
+        paths, texts = [], {}
+        for _, record in reading.corpus.read():
+            paths.append(Span(record.id, 0, 0))
+            if record.id in wanted:
+                texts[record.id] = record.fields["text"]
+        warnings += unreachable_spans(truth, texts, reading.layout, config.metrics.min_overlap)
+        warnings += path_warnings(truth, {"": paths})
+    return warnings
+
+
+def field_warnings(prepared: Prepared, target: Target, built: bool) -> list[str]:
+    """Fields that a template names and the index lacks. Before it is built, the plan tells what it will have."""
+    plan = prepared.plan
+    known = list(prepared.cluster.field_types(target.name) or ()) if built else []
+    if plan is not None:
+        if plan.pipeline and not built:
+            return []  # It may add any field.
+        # The built-in mappings declare title and text whether or not the corpus has them.
+        hollow = {"title", "text"} - set(plan.survey.fields)
+        if not built:
+            top = [*plan.survey.fields, *plan.mappings["properties"]]
+            known = [*top, *(f"{name}.*" for name in top)]
+        if len(hollow) == 2 and not plan.pipeline:
+            known = [name for name in known if name.partition(".")[0] not in hollow]
+    return [
+        warning
+        for search in (prepared.searches if known else ())
+        for warning in unknown_fields(
+            search.body(prepared.queries[0], target), known, search.template.place, "the index"
+        )
+    ]

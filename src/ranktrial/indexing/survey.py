@@ -1,0 +1,116 @@
+"""One pass over a corpus before anything is sent: its fingerprint, its size and its faults."""
+
+import hashlib
+from array import array
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+
+import msgspec
+import numpy as np
+
+from ranktrial.datasets.corpora import Corpus
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cache import Cache, fingerprint
+from ranktrial.indexing.units import Layout, Unit
+from ranktrial.progress import Progress
+from ranktrial.records import Record
+
+_SURVEY_VERSION = 1
+_WORTH_CACHING = 50_000
+_PROGRESS_STEP = 2000
+encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+@dataclass
+class Survey:
+    digest: str = ""
+    documents: int = 0
+    units: int = 0
+    fields: list[str] = field(default_factory=list)
+    dimensions: int | None = None
+    with_vector: int = 0
+    """Documents that have a vector of their own or on a passage."""
+    passage_vectors: bool = False
+    has_passages: bool = False
+    repeated: list[str] = field(default_factory=list)
+
+
+class Reading:
+    """A corpus as engine documents, in an order that never changes."""
+
+    def __init__(self, corpus: Corpus, layout: Layout, keep_first: bool = False) -> None:
+        self.corpus = corpus
+        self.layout = layout
+        self.keep_first = keep_first
+
+    def units(self, repeated: list[str]) -> Iterator[Unit]:
+        for record in self._records(repeated):
+            yield from self.layout.units(record)
+
+    def survey(self, cache: Cache, progress: Progress) -> Survey:
+        key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
+        if self.corpus.stamp is not None and (known := cache.get([key])):
+            return Survey(**known[key])
+        survey, hashes = self._measure([], progress)
+        hashes.sort()
+        if places := self._places_of(set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())):
+            if not self.keep_first:
+                first, lines = next(iter(places.items()))
+                raise InputError(
+                    f"{self.corpus.name}, line {lines[1]}: the id '{first}' was used on line {lines[0]} too"
+                    f"{f' ({len(places):,} ids repeat: {some_of(places)})' if len(places) > 1 else ''}. "
+                    "Mend the corpus, or set dataset.repeated_ids=keep_first."
+                )
+            survey, _ = self._measure(list(places), progress)
+        if not survey.units:
+            raise InputError(f"{self.corpus.name} holds no document. Check the path, and any include and exclude.")
+        if self.corpus.stamp is not None and survey.documents >= _WORTH_CACHING:
+            cache.put({key: asdict(survey)})
+        return survey
+
+    def _records(self, repeated: list[str]) -> Iterator[Record]:
+        seen_once = dict.fromkeys(repeated, False)
+        for _, record in self.corpus.read():
+            if record.id in seen_once:
+                if seen_once[record.id]:
+                    continue
+                seen_once[record.id] = True
+            yield record
+
+    def _measure(self, repeated: list[str], progress: Progress) -> tuple[Survey, np.typing.NDArray[np.int64]]:
+        survey, digest, hashes = Survey(repeated=repeated), hashlib.sha256(), array("q")
+        names: set[str] = set()
+        with progress.task("Reading the corpus") as advance:
+            for record in self._records(repeated):
+                hashes.append(hash(record.id))
+                if "vector" in record.fields or "passages" in record.fields:
+                    self._note_vectors(record, survey)
+                for unit in self.layout.units(record):
+                    digest.update(encode(unit.source))
+                    names.update(unit.source)
+                    survey.units += 1
+                if len(hashes) % _PROGRESS_STEP == 0:
+                    advance(_PROGRESS_STEP)
+        survey.digest, survey.documents, survey.fields = digest.hexdigest(), len(hashes), sorted(names)
+        return survey, np.array(hashes)
+
+    def _note_vectors(self, record: Record, survey: Survey) -> None:
+        passages = record.fields.get("passages", [])
+        sizes = [len(part["vector"]) for part in (record.fields, *passages) if part.get("vector")]
+        survey.with_vector += bool(sizes)
+        survey.has_passages |= bool(passages)
+        survey.passage_vectors |= any("vector" in passage for passage in passages)
+        for size in sizes:
+            survey.dimensions = survey.dimensions or size
+            if size != survey.dimensions:
+                raise InputError(
+                    f"{self.corpus.name}: document '{record.id}' has a vector of {counted(size, 'dimension')}, "
+                    f"those before it {survey.dimensions}. Embed all with one model."
+                )
+
+    def _places_of(self, hashes: set[int]) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for line, record in self.corpus.read() if hashes else ():
+            if hash(record.id) in hashes:
+                places.setdefault(record.id, []).append(line)
+        return {doc_id: lines for doc_id, lines in places.items() if len(lines) > 1}

@@ -1,0 +1,84 @@
+"""Explain a surprising zero."""
+
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ranktrial.errors import counted, did_you_mean, some_of
+from ranktrial.indexing.units import Layout
+from ranktrial.records import Json, Qrels, Span
+from ranktrial.scoring.spans import overlap
+
+_KEYED_BY_FIELD = {
+    "match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "terms", "terms_set",
+    "prefix", "wildcard", "regexp", "fuzzy", "range", "intervals", "span_term", "gauss", "exp", "linear",
+}  # fmt: skip
+_NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
+_LEFT_ALONE = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
+
+
+def fields_named(node: Any) -> Iterator[str]:
+    """The fields that a search body's queries and sort refer to."""
+    if isinstance(node, list):
+        for item in node:
+            yield from fields_named(item)
+    for key, value in node.items() if isinstance(node, dict) else ():
+        if key in _KEYED_BY_FIELD and isinstance(value, dict) and "retrievers" not in value:
+            yield from (name for name in value if name not in _NOT_FIELDS)
+        elif key in ("fields", "field", "default_field", "sort"):
+            for entry in value if isinstance(value, list) else [value]:
+                names = (
+                    [entry] if isinstance(entry, str) else entry if key == "sort" and isinstance(entry, dict) else ()
+                )
+                yield from (name.partition("^")[0] for name in names)
+        elif key not in _LEFT_ALONE:
+            yield from fields_named(value)
+
+
+def unknown_fields(body: Json, known: Collection[str], place: str, index: str) -> list[str]:
+    known = [*known, *body.get("runtime_mappings", ())]
+    visible = [name for name in known if not name.startswith("_") and "*" not in name]
+    warnings = []
+    for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
+        if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
+            hint = did_you_mean(name, visible)
+            warnings.append(f"{place} names the field '{name}', which {index} lacks, so it matches nothing. {hint}")
+    return warnings
+
+
+def relevant_ids(qrels: Qrels) -> list[str]:
+    return list(dict.fromkeys(doc for labels in qrels.values() for doc, label in labels.items() if label > 0))
+
+
+def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:
+    absent = [doc for doc in relevant if doc not in present]
+    if not absent:
+        return []
+    mend = "No search can find them."
+    if len(absent) == len(relevant):
+        found = f" The index has ids like {some_of(list(present)[:3])}." if present else ""
+        mend = f"Is {id_setting} the field that the judgments name?{found}"
+    return [
+        f"The index lacks {len(absent):,} of {counted(len(relevant), 'relevant document')}: {some_of(absent)}. {mend}"
+    ]
+
+
+def unreachable_spans(
+    truth: dict[str, list[Span]], texts: dict[str, str], layout: Layout, min_overlap: float
+) -> list[str]:
+    """`texts` holds the indexed files that the true spans name."""
+    spans = [span for listed in truth.values() for span in listed]
+    chunks = {path: [Span(path, *cut) for cut in layout.cuts(text, path)] for path, text in texts.items()}
+    warnings = []
+    if outside := [span.path for span in spans if span.path not in chunks]:
+        warnings.append(
+            f"No chunk can match {len(outside):,} of {counted(len(spans), 'true span')}, whose files are not indexed "
+            f"({some_of(dict.fromkeys(outside), 3)}). Paths start at dataset.root; check it, include and exclude."
+        )
+    missed = [s.id for s in spans if s.path in chunks and all(overlap(s, c) <= min_overlap for c in chunks[s.path])]
+    if missed:
+        warnings.append(
+            f"No chunk can match {len(missed):,} of {counted(len(spans), 'true span')} ({some_of(missed, 3)}): "
+            f"none overlaps by more than {min_overlap:g}. Try another chunking.size."
+        )
+    return warnings

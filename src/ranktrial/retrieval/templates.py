@@ -1,0 +1,169 @@
+"""Search templates. Values are put into the parsed body, never into JSON text, so no question can break it."""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
+from ranktrial.records import Json
+
+VARIABLES = ("question", "vector", "params", "query", "nearest")
+Context = Mapping[str, Any]
+_Renderer = Callable[[Context], Any]
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
+
+
+class _Environment(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        """`params.values` is the user's param, not the dict's method."""
+        return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
+
+
+def _defined(value: Any) -> Any:
+    """As plain JSON data. An undefined name raises here, however deep it lies."""
+    if isinstance(value, str | int | float) or value is None:
+        return value
+    if isinstance(value, jinja2.Undefined):
+        value._fail_with_undefined_error()
+    if isinstance(value, Mapping):
+        return {str(key): _defined(item) for key, item in value.items()}
+    if isinstance(value, Iterable):
+        return [item if type(item) is float else _defined(item) for item in value]
+    raise jinja2.UndefinedError(f"it gives a {type(value).__name__}, which is no JSON value; is a name misspelt")
+
+
+class Template:
+    """A tree whose strings may hold Jinja, or the text of a .json or .j2 file."""
+
+    def __init__(self, source: Json | str, place: str) -> None:
+        self.place = place
+        self.text = source if isinstance(source, str) else json.dumps(source)
+        self.variables: set[str] = set()
+        self.params: set[str] | None = set()
+        """The params that it reads, or None if it takes them all."""
+        self._environment = _Environment(
+            undefined=jinja2.StrictUndefined, finalize=_defined, keep_trailing_newline=True
+        )
+        try:
+            tree = json.loads(source) if isinstance(source, str) else source
+        except ValueError:
+            self._render = self._compile_text(self.text)
+        else:
+            self._render = self._compile(tree, place)
+        for name in sorted(self.variables - {*VARIABLES, *self._environment.globals}):
+            raise InputError(f"{place} uses '{name}', which is not defined. {did_you_mean(name, VARIABLES)}")
+
+    @property
+    def needs_vector(self) -> bool:
+        return bool(self.variables & {"vector", "nearest"})
+
+    def render(self, context: Context) -> Json:
+        try:
+            body = self._render(context)
+        except RanktrialError:
+            raise
+        except Exception as error:  # An expression can raise anything.
+            cause = str(error).replace("'dict object' has no attribute", "there is no")
+            names = [*context["params"], *context["query"]]
+            missing = re.fullmatch(r"there is no '(.*)'", cause)
+            mend = did_you_mean(missing[1], names) if missing else "Mend the template."
+            raise InputError(
+                f"{self.place} fails on query '{context['query']['id']}': {shorten(cause, 160)}. {mend}"
+            ) from None
+        if not isinstance(body, dict) or not body:
+            raise InputError(f"{self.place} must give a whole search body, such as {{query: ...}}.")
+        return body
+
+    def _parse(self, text: str, place: str) -> nodes.Template:
+        try:
+            tree = self._environment.parse(text)
+            self.variables |= meta.find_undeclared_variables(tree)
+        except jinja2.TemplateSyntaxError as error:
+            raise InputError(f"{place}, line {error.lineno}: {error.message}. Mend the Jinja there.") from None
+        uses = sum(node.name == "params" for node in tree.find_all(nodes.Name))
+        read = [name for node in tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call)) if (name := _param_in(node))]
+        self.params = None if self.params is None or len(read) < uses else self.params | set(read)
+        return tree
+
+    def _compile(self, node: Any, place: str) -> _Renderer:
+        if isinstance(node, dict):
+            pairs = [(self._compile(k, place), self._compile(v, f"{place}.{k}")) for k, v in node.items()]
+            return lambda context: {str(key(context)): value(context) for key, value in pairs}
+        if isinstance(node, list):
+            items = [self._compile(item, place) for item in node]
+            return lambda context: [item(context) for item in items]
+        if not isinstance(node, str) or not re.search(r"\{[{%]", node):
+            return lambda context: node
+        body = self._parse(node.strip(), place).body
+        lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
+        if not (lone and (inner := re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL))):
+            return self._environment.from_string(node).render
+        if (name := inner[1].strip()) in ("question", "vector"):
+            return lambda context: context[name]
+        expression = self._environment.compile_expression(inner[1], undefined_to_none=False)
+        return lambda context: _defined(expression(context))
+
+    def _compile_text(self, text: str) -> _Renderer:
+        """Each {{ }} leaves a token in the JSON text, which is swapped for its value after parsing."""
+        mark = f"<{secrets.token_hex(6)}:"
+        token = re.compile(re.escape(mark) + r"(\d+)>")
+
+        @jinja2.pass_context
+        def leave_token(context: Any, value: Any) -> str:
+            if isinstance(value, str) and mark in value:  # A macro's output is already JSON text.
+                return value
+            context["_values"].append(_defined(value))
+            return f"{mark}{len(context['_values']) - 1}>"
+
+        environment = self._environment.overlay(finalize=leave_token)
+        environment.filters = {**environment.filters, "tojson": lambda value, indent=None: value}
+        template = environment.from_string(self._parse(text, self.place))
+
+        def render(context: Context) -> Any:
+            values: list[Any] = []
+            rendered = template.render({**context, "_values": values})
+            quoted = re.sub(
+                f"{_JSON_STRING}|{token.pattern}", lambda m: m[0] if m[0][0] == '"' else f'"{m[0]}"', rendered
+            )
+            try:
+                return _swap_tokens(json.loads(quoted), token, values)
+            except json.JSONDecodeError as error:
+                raise InputError(
+                    f"{self.place}, line {error.lineno}: not JSON once rendered ({error.msg}). Mend it."
+                ) from None
+
+        return render
+
+
+def _swap_tokens(node: Any, token: re.Pattern[str], values: list[Any]) -> Any:
+    if isinstance(node, dict):
+        return {str(_swap_tokens(k, token, values)): _swap_tokens(v, token, values) for k, v in node.items()}
+    if isinstance(node, list):
+        return [_swap_tokens(item, token, values) for item in node]
+    if not isinstance(node, str):
+        return node
+    if whole := token.fullmatch(node):
+        return values[int(whole[1])]
+    return token.sub(lambda match: str(values[int(match[1])]), node)
+
+
+def _param_in(node: nodes.Node) -> str | None:
+    """The name in params.x, params['x'] or params.get('x')."""
+
+    def is_params(candidate: nodes.Node) -> bool:
+        return isinstance(candidate, nodes.Name) and candidate.name == "params"
+
+    if isinstance(node, nodes.Getattr) and is_params(node.node) and node.attr not in ("get", "items"):
+        return node.attr
+    if isinstance(node, nodes.Getitem) and is_params(node.node) and isinstance(node.arg, nodes.Const):
+        return str(node.arg.value)
+    if isinstance(node, nodes.Call) and isinstance(node.node, nodes.Getattr) and is_params(node.node.node):
+        first = node.args[0] if node.node.attr == "get" and node.args else None
+        return str(first.value) if isinstance(first, nodes.Const) else None
+    return None
