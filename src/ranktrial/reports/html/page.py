@@ -37,7 +37,7 @@ def render_page(findings: Findings) -> str:
         warnings=findings.warnings,
         buckets=buckets(findings),
         segments=tables.segments_table(findings),
-        coverage=tables.coverage_table(coverage),
+        coverage=tables.coverage_table(findings, coverage),
         missed=_missed_spans(written.get("Missed", [])),
         method=method_notes(findings),
         has_unjudged=findings.judged_measure is not None,

@@ -146,8 +146,10 @@ def from_grid(grid: Grid) -> Table:
     return Table(grid.header, rows, grid.text_columns)
 
 
-def coverage_table(grid: Grid) -> Table:
+def coverage_table(findings: Findings, grid: Grid) -> Table:
     """The jobs of a sweep nearly always cover the same queries, and one row then says it."""
     alike = {tuple(row[1:]) for row in grid.rows}
-    rows = [["every run", *grid.rows[0][1:]]] if len(alike) == 1 < len(grid.rows) else grid.rows
-    return from_grid(replace(grid, rows=rows))
+    if len(alike) == 1 < len(grid.rows):
+        return from_grid(replace(grid, rows=[["every run", *alike.pop()]]))
+    names = short_names(findings)
+    return from_grid(replace(grid, rows=[[names[name], *counts] for name, *counts in grid.rows]))
