@@ -12,3 +12,4 @@ dataset:
      "*.hpp", "*.cu", "*.cs", "*.rb", "*.php", "*.swift", "*.scala", "*.sh", "*.sql"]
 chunking:
   size: 2000
+  overlap: 0

@@ -1,7 +1,7 @@
-# For chunks of source code, with index=code. A module's path often names what is asked for.
+# For chunks of source code, with index=code. Paths there are long, so each of their words counts less.
 defaults:
   - docs
   - _self_
 
 params:
-  path_boost: 1
+  path_boost: 0.5

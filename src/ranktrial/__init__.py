@@ -1,1 +1,38 @@
-"""Did this change make search better?"""
+"""Did this change make search better?
+
+>>> import ranktrial
+>>> ranktrial.evaluate({"q": {"a": 2.0, "b": 1.0}}, {"q": {"b": 1}}, measures=["mrr"]).metrics
+{'mrr': 0.5}
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
+
+if TYPE_CHECKING:
+    from ranktrial.api import compare, evaluate, fuse, local_engine_url, matrix, run
+    from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
+    from ranktrial.evaluator.types import Document, Passage, QandA, Result
+    from ranktrial.results import Compared, Evaluated, Fused, JobResult
+
+__all__ = [
+    "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Fused", "InputError", "JobResult",
+    "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result",
+    "compare", "evaluate", "fuse", "local_engine_url", "matrix", "run",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    """Imports wait until they are needed, so that the command starts quickly."""
+    if name == "__version__":
+        return import_module("importlib.metadata").version("ranktrial")
+    if name in __all__:
+        for module in ("api", "evaluator.types", "evaluator.evaluator"):
+            if hasattr(found := import_module(f"ranktrial.{module}"), name):
+                return getattr(found, name)
+    raise AttributeError(f"module 'ranktrial' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__

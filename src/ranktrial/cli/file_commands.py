@@ -15,7 +15,7 @@ from ranktrial.formats.qrels import unrated_csv
 from ranktrial.formats.runs import trec_lines
 from ranktrial.reports.files import check_not_a_job, write_report
 from ranktrial.reports.findings import Findings
-from ranktrial.scoring.fusion import Fusion
+from ranktrial.scoring.fusion import Fusion, method_named
 from ranktrial.workflows import rag
 from ranktrial.workflows.assessing import compare_runs, evaluate_run
 from ranktrial.workflows.combining import fuse_runs, pool_runs
@@ -83,8 +83,8 @@ def fuse(flags: Namespace) -> int:
     except BadValue as fault:
         raise InputError(f"--weights: {fault}") from None
     paths = [_named(run)[1] for run in flags.run]
-    fusion = Fusion(flags.method.replace("-", "").replace("_", "").lower(), weights, flags.rrf_k)
-    fused, warnings = fuse_runs(paths, fusion, _options(flags).order or "score", flags.depth)
+    fusion = Fusion(method_named(flags.method), weights, flags.rrf_k)
+    fused, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth)
     warn(warnings)
     _emit(trec_lines(fused, flags.run_name), flags.output, paths)
     say(f"Fused {len(paths)} runs over {counted(len(fused.qids), 'query', 'queries')} by {fusion.method}.")

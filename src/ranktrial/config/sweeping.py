@@ -115,20 +115,23 @@ class Sweep:
         composed = composer.compose(overrides, RunMode.MULTIRUN)
         chosen = {
             group: option
-            for group, option in composed.hydra.runtime.choices.items()
+            for group, option in reversed(list(composed.hydra.runtime.choices.items()))
             if option and group != "experiment" and composer.options(group) and not group.startswith("hydra")
         }
         base = plain(composer.compose([f"{group}={option}" for group, option in chosen.items()]), resolve=False)
-        changes = _changes(base, plain(composed, resolve=False))
+        changes = _changes(base, plain(composed, resolve=False), set(by_key(overrides)))
         defaults = [{f"override /{group}": option} for group, option in chosen.items()]
         kept = {key: value for key, value in changes.items() if key not in _NOT_IN_RECIPES}
         return "# @package _global_\n" + as_yaml({"defaults": defaults, **kept})
 
 
-def _changes(before: Json, after: Json) -> Json:
+def _changes(before: Json, after: Json, named: set[str], prefix: str = "") -> Json:
+    """What differs, and what was `named` even if it equals a default, since that may change."""
     changes = {}
     for key, value in after.items():
-        if key not in before or before[key] != value:
-            both_trees = isinstance(value, dict) and isinstance(before.get(key), dict)
-            changes[key] = _changes(before[key], value) if both_trees else value
+        if isinstance(value, dict) and isinstance(before.get(key), dict):
+            if inner := _changes(before[key], value, named, f"{prefix}{key}."):
+                changes[key] = inner
+        elif key not in before or before[key] != value or prefix + key in named:
+            changes[key] = value
     return changes

@@ -12,7 +12,8 @@ from ranktrial.engine.client import Client, TooMuchAtOnce, is_blocked, reason_of
 from ranktrial.engine.cluster import path_of
 from ranktrial.errors import EngineError
 
-_ALREADY_THERE = 409
+_STORED = (201, 409)
+"""Created now, or by an earlier try."""
 
 
 class IndexGone(EngineError):
@@ -35,7 +36,6 @@ class Outcome:
     rejected: dict[str, str] = field(default_factory=dict)
     dropped: list[str] = field(default_factory=list)
     """By the ingest pipeline, on purpose."""
-    already_there: list[str] = field(default_factory=list)
 
 
 class _Item(msgspec.Struct, gc=False):
@@ -77,7 +77,7 @@ class BulkWriter:
                 self._send(documents[: len(documents) // 2], outcome)
                 documents = documents[len(documents) // 2 :]
                 continue
-            again = [(d, item) for d, item in zip(documents, items, strict=True) if item.status != 201]
+            again = [(d, item) for d, item in zip(documents, items, strict=True) if item.status not in _STORED]
             again = [(d, item) for d, item in again if not self._settled(d.name, item, outcome)]
             if len(again) < len(documents):
                 backoff = Backoff(self._client.patience)
@@ -105,8 +105,6 @@ class BulkWriter:
         reason = reason_of(item.error)
         if item.status == 200:
             outcome.dropped.append(name)
-        elif item.status == _ALREADY_THERE:
-            outcome.already_there.append(name)
         elif is_blocked(reason) or "No space left" in reason:
             raise EngineError(
                 f"The cluster blocks writes: {reason}. Free disk space or lift the block; the same command resumes."

@@ -52,7 +52,8 @@ class Response(msgspec.Struct):
             return "a remote cluster was skipped"
         if self.shards.get("failed") or self.shards.get("successful", 0) < self.shards.get("total", 0):
             causes = [reason_of(failure.get("reason")) for failure in self.shards.get("failures", [])]
-            return f"only {self.shards.get('successful')} of {self.shards.get('total')} shards answered {''.join(causes[:1])}"
+            answered = f"only {self.shards.get('successful')} of {self.shards.get('total')} shards answered"
+            return f"{answered} ({causes[0]})" if causes else answered
         return None
 
 

@@ -46,9 +46,9 @@ def checkpoint_path(home: Path, index: IndexState) -> Path:
 
 def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
     states = cluster.describe(name)
-    if states and (len(states) > 1 or states[0].name != name or states[0].stamp is None):
+    if states and (len(states) > 1 or states[0].name != name or "fingerprint" not in (states[0].stamp or {})):
         raise InputError(
-            f"'{name}' exists and ranktrial did not build it, so it stays untouched. "
+            f"'{name}' exists and no ranktrial job built it, so it stays untouched. "
             "To evaluate it use index=existing; to build one, choose another index.name."
         )
     return states[0] if states else None

@@ -56,13 +56,10 @@ def feed(
     *,
     concurrency: int,
     max_rejected: int = 0,
-) -> list[str]:
-    """Returns nothing until all is acknowledged; then the first few names that the index already held."""
-
+) -> None:
     def send(bulk: list[Prepared]) -> tuple[int, str, Outcome]:
         return len(bulk), bulk[-1].name, writer.send(bulk)
 
-    already_there: list[str] = []
     for sent, last_name, outcome in in_threads(send, bulks(units), concurrency):
         check_rejected(checkpoint.rejected | outcome.rejected, max_rejected)
         checkpoint.processed_count += sent
@@ -70,9 +67,7 @@ def feed(
         checkpoint.rejected |= outcome.rejected
         checkpoint.dropped += outcome.dropped
         checkpoint.write(log)
-        already_there = already_there or outcome.already_there
         advance(sent)
-    return already_there
 
 
 def check_rejected(rejected: dict[str, str], allowed: int, total: int | None = None) -> None:

@@ -13,6 +13,11 @@ from ranktrial.model import Floats, Run
 METHODS = ("rrf", "minmax", "zscore")
 
 
+def method_named(spelling: str) -> str:
+    """min-max and z_score are read too."""
+    return spelling.lower().replace("-", "").replace("_", "")
+
+
 @dataclass(frozen=True)
 class Fusion:
     """Reciprocal rank fusion (Cormack et al. 2009), or a weighted sum of normalised scores.

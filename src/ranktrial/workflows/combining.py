@@ -11,6 +11,7 @@ from ranktrial.model import Run
 from ranktrial.records import Judgments
 from ranktrial.scoring.coverage import coverage_of
 from ranktrial.scoring.fusion import Fusion
+from ranktrial.scoring.measures import Conventions
 from ranktrial.workflows.loading import load_labels
 from ranktrial.workflows.options import Options
 
@@ -18,6 +19,7 @@ from ranktrial.workflows.options import Options
 def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None) -> tuple[Run, list[str]]:
     """The fused run, and warnings."""
     fusion.check(len(sources))
+    Conventions(order=order)
     _check_positive("depth", depth)
     readers = [RunReader(source, order) for source in sources]
     runs = [reader.whole() for reader in readers]

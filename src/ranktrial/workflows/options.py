@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TypedDict
 
 from ranktrial.comparison.gates import Requirement, check_allowed_drop
 from ranktrial.comparison.segments import Slicing
@@ -16,6 +16,29 @@ DEFAULT_QRELS = "msmarco-passage/dev/small"
 DEFAULT_SPAN_MEASURES = (
     "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5",
 )  # fmt: skip
+
+
+class Keywords(TypedDict, total=False):
+    """Options as the Python API takes them."""
+
+    ks_mrr: Sequence[int]
+    ks_ndcg: Sequence[int]
+    ks_recall: Sequence[int]
+    min_relevance: float | None
+    gain: str
+    order: str
+    queries: str
+    min_overlap: float
+    require: Sequence[str] | str
+    query_file: PathLike
+    query_param: str
+    corpus: PathLike
+    segment_by: Sequence[str] | str
+    weight_field: str
+    test: str
+    k_rank: int
+    k_recall: int
+    max_drop: float
 
 
 @dataclass(frozen=True)
@@ -53,11 +76,11 @@ class Options:
         self.chosen_measures(None, spans=False)
 
     @classmethod
-    def from_keywords(cls, keywords: dict[str, Any]) -> "Options":
+    def from_keywords(cls, measures: Sequence[str] | str | None, keywords: Keywords) -> "Options":
         known = [field.name for field in fields(cls)]
         for name in keywords.keys() - known:
             raise InputError(f"Unknown option '{name}'. {did_you_mean(name, known)}")
-        return cls(**keywords)
+        return cls(measures, **keywords)
 
     @property
     def requirements(self) -> list[Requirement]:

@@ -1,0 +1,1 @@
+"""The interface of elasticsearch-ir-evaluator, on ranktrial's own stages."""

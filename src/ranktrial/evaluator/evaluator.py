@@ -1,0 +1,162 @@
+"""ElasticsearchIrEvaluator. The values follow trec_eval, not the package of that name."""
+
+import logging
+import secrets
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ranktrial.engine.client import Client
+from ranktrial.engine.cluster import Cluster
+from ranktrial.errors import InputError, RanktrialWarning
+from ranktrial.evaluator.adding import IndexShape, add_documents, batch_fingerprint, target_of, units_of, vectors_in
+from ranktrial.evaluator.knn import retrieve_with_knn
+from ranktrial.evaluator.types import Document, QandA, Result
+from ranktrial.formats.cache import Cache
+from ranktrial.formats.qrels import QrelsReader
+from ranktrial.formats.text import PathLike
+from ranktrial.indexing.checkpoint import Checkpoint
+from ranktrial.model import Run
+from ranktrial.progress import Progress
+from ranktrial.records import Json, Query
+from ranktrial.retrieval.searching import Retriever, Search
+from ranktrial.retrieval.stages import with_query_vectors
+from ranktrial.retrieval.templates import Template
+from ranktrial.scoring.documents import DocumentScorer
+from ranktrial.scoring.measures import Conventions, Measure
+
+if TYPE_CHECKING:
+    from elasticsearch import Elasticsearch
+
+_TIMEOUT_SECONDS = 60
+_DEFAULT_TEMPLATE = {"query": {"match": {"text": "{{question}}"}}}
+_MEASURES = {
+    "Precision": "precision", "Recall": "recall", "MRR": "mrr", "MAP": "map",
+    "CG": "cg", "nDCG": "ndcg", "FPR": "fpr", "BPref": "bpref",
+}  # fmt: skip
+
+
+class _Logged(Progress):
+    def __init__(self, logger: logging.Logger) -> None:
+        self._logger = logger
+
+    def note(self, message: str) -> None:
+        self._logger.info(message)
+
+
+class ElasticsearchIrEvaluator:
+    def __init__(self, es_client: "Elasticsearch") -> None:
+        self.es = es_client
+        self.top_n = 100
+        self.index_name: str | None = None
+        self.search_template: Json | None = None
+        self.log_file_path: PathLike = Path.cwd() / "elasticsearch-ir-evaluator-log.json"
+        self.logger = logging.getLogger("ranktrial")
+        self._shape = IndexShape()
+
+    def set_index_name(self, index_name: str) -> None:
+        self.index_name = index_name
+
+    def set_index_settings(self, index_settings: Json) -> None:
+        self._shape = replace(self._shape, settings=index_settings)
+
+    def set_text_field_config(self, text_field_config: Json) -> None:
+        self._shape = replace(self._shape, text_field=text_field_config)
+
+    def set_dense_vector_field_config(self, vector_field_config: Json) -> None:
+        self._shape = replace(self._shape, vector_field=vector_field_config)
+
+    set_dence_vector_field_config = set_dense_vector_field_config
+
+    def set_search_template(self, search_template: Json) -> None:
+        self.search_template = search_template
+
+    def set_log_file_path(self, path: PathLike) -> None:
+        self.log_file_path = path
+
+    def set_log_level(self, level: int | str) -> None:
+        self.logger.setLevel(level)
+
+    def index(self, documents: Iterable[Document], pipeline: str | None = None) -> None:
+        """May be called again to add more. Documents that the index already holds are not sent."""
+        if not (units := units_of(list(documents))):
+            return
+        log, batch = Path(self.log_file_path), batch_fingerprint(units, self._shape, pipeline)
+        earlier = Checkpoint.read(log)
+        if self.index_name is None:
+            # An unnamed index is resumed only by a program that begins with the same documents and settings.
+            # The other package's log has no fingerprint, and is trusted.
+            if earlier is not None and earlier.fingerprint in (batch, ""):
+                self.index_name = earlier.index_name
+            else:
+                self.index_name = f"corpus_{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
+        first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
+        checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
+        add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _Logged(self.logger))
+        self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
+
+    def calculate(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> Result:
+        depth = self.top_n if top_n is None else top_n
+        if depth < 1:
+            raise InputError(f"top_n is {depth}. Give 1 or more.")
+        judgments = QrelsReader([pair.model_dump() for pair in qa_pairs]).read()
+        # Precision is over the hits returned, and so has no cutoff.
+        measures = {label: Measure(name, None if name == "precision" else depth) for label, name in _MEASURES.items()}
+        scorer = DocumentScorer(judgments, list(measures.values()), Conventions())
+        scores = scorer.finish([scorer.judge(self._retrieve(judgments.queries, depth))], asked_is_known=True)
+        for message in scores.warnings:
+            warnings.warn(message, RanktrialWarning, stacklevel=2)
+        result = Result(**{label: scores.mean(str(measure)) for label, measure in measures.items()})
+        return result if result.FPR is not None else result.model_copy(update={"BPref": None})
+
+    def calculate_precision(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).Precision
+
+    def calculate_recall(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).Recall
+
+    def calculate_mrr(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).MRR
+
+    def calculate_map(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).MAP
+
+    def calculate_cg(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).CG
+
+    def calculate_ndcg(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).nDCG
+
+    def calculate_fpr(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).FPR
+
+    def calculate_bpref(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> float | None:
+        return self.calculate(qa_pairs, top_n).BPref
+
+    def _cluster(self) -> Cluster:
+        """The client's own nodes and TLS settings. It keeps its login in its headers, and offers them no other way."""
+        timeout = self.es._request_timeout
+        seconds = timeout if isinstance(timeout, int | float) else _TIMEOUT_SECONDS
+        return Cluster(Client(self.es.transport.node_pool, self.es._headers, _Logged(self.logger), timeout=seconds))
+
+    def _retrieve(self, queries: Sequence[Query], depth: int) -> Run:
+        earlier = Checkpoint.read(Path(self.log_file_path))
+        if (name := self.index_name or (earlier.index_name if earlier else None)) is None:
+            raise InputError("There is no index to search. Call index() or set_index_name() first.")
+        cluster, progress = self._cluster(), _Logged(self.logger)
+        target = target_of(cluster, name)
+        search = Search("search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}, depth)
+        if search.template.needs_vector:
+            vectors = vectors_in(cluster, name, "vector")
+            with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
+        retriever = Retriever(cluster, target, Cache(None, progress), progress)
+        if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target):
+            return retrieve_with_knn(retriever, search, queries, target, partial(vectors_in, cluster, name))
+        retrieved = retriever.retrieve(search, queries)
+        for message in retrieved.warnings:
+            warnings.warn(message, RanktrialWarning, stacklevel=3)
+        return retrieved.run

@@ -1,0 +1,72 @@
+"""Elasticsearch's top-level `knn` and `rank`, carried out in steps on engines that lack them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ranktrial.engine.vectors import VectorField
+from ranktrial.errors import InputError
+from ranktrial.model import Run
+from ranktrial.records import Json, Query
+from ranktrial.retrieval.rankings import cut_to
+from ranktrial.retrieval.searching import Retriever, Search
+from ranktrial.retrieval.target import Target
+from ranktrial.scoring.fusion import Fusion
+
+
+@dataclass(frozen=True)
+class _Rendered(Search):
+    bodies: dict[str, Json] = field(default_factory=dict)
+
+    def body(self, query: Query, target: Target) -> Json:
+        return self.bodies[query.id]
+
+
+def retrieve_with_knn(
+    retriever: Retriever,
+    search: Search,
+    queries: Sequence[Query],
+    target: Target,
+    vectors_in: Callable[[str], VectorField | None],
+) -> Run:
+    bodies = {query.id: search.body(query, target) for query in queries}
+    clauses = {qid: body["knn"] if isinstance(body["knn"], list) else [body["knn"]] for qid, body in bodies.items()}
+    first = bodies[queries[0].id]
+
+    def run_of(rendered: dict[str, Json], depth: int) -> Run:
+        return retriever.retrieve(_Rendered(search.name, search.template, {}, depth, rendered), queries).run
+
+    neighbours = []
+    for place, clause in enumerate(clauses[queries[0].id]):
+        if (vectors := vectors_in(clause["field"])) is None:
+            raise InputError(f"The template's knn names '{clause['field']}', which holds no vectors. Index some first.")
+        if unknown := clause.keys() - {"field", "query_vector", "k", "num_candidates", "boost", "filter", "inner_hits"}:
+            raise InputError(f"knn.{min(unknown)} needs Elasticsearch. Leave it out on this engine.")
+        k = clause.get("k", search.depth)
+        candidates = max(k, clause.get("num_candidates", k))
+        rendered = {
+            q: vectors.nearest(c[place]["query_vector"], k, candidates, _filter(c[place])) for q, c in clauses.items()
+        }
+        neighbours.append(run_of(rendered, k))
+    rest = {
+        qid: {key: value for key, value in body.items() if key not in ("knn", "rank")} for qid, body in bodies.items()
+    }
+    if "rank" in first:
+        rrf = first["rank"].get("rrf", {})
+        window = rrf.get("rank_window_size", rrf.get("window_size", search.depth))
+        runs = [*(cut_to(run, window) for run in neighbours), *([run_of(rest, window)] if "query" in first else [])]
+        return cut_to(Fusion("rrf", None, rrf.get("rank_constant", 60)).apply(runs), search.depth)
+    # Elasticsearch adds each neighbour's score to whatever the query gives that document.
+    should = {qid: [body["query"]] if "query" in body else [{"match_none": {}}] for qid, body in rest.items()}
+    for place, run in enumerate(neighbours):
+        for qid, hits in run.hits().items():
+            boost = clauses[qid][place].get("boost", 1)
+            should[qid] += [
+                {"constant_score": {"filter": {"term": {target.id_field: d}}, "boost": s * boost}} for d, s in hits
+            ]
+    return run_of(
+        {qid: body | {"query": {"bool": {"should": should[qid]}}} for qid, body in rest.items()}, search.depth
+    )
+
+
+def _filter(clause: Json) -> Json | None:
+    return {"bool": {"filter": clause["filter"]}} if clause.get("filter") else None

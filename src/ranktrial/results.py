@@ -1,0 +1,155 @@
+"""What the Python API returns."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.formats.output import output_folder, write_text
+from ranktrial.formats.runs import trec_lines
+from ranktrial.formats.text import PathLike
+from ranktrial.model import Run, Scores
+from ranktrial.records import Json
+from ranktrial.reports.blocks import to_markdown, to_notebook_html
+from ranktrial.reports.files import check_not_a_job, write_report
+from ranktrial.reports.findings import Findings
+from ranktrial.reports.outline import outline, title
+from ranktrial.reports.summaries import document
+
+if TYPE_CHECKING:
+    import pandas
+
+
+def _frame(scores: Scores) -> pl.DataFrame:
+    return pl.DataFrame({"qid": scores.qids, **scores.values}).fill_nan(None)
+
+
+def _as_pandas(frame: pl.DataFrame) -> "pandas.DataFrame":
+    import pandas  # By way of lists, so that pyarrow is not needed.
+
+    return pandas.DataFrame(frame.to_dict(as_series=False))
+
+
+class _Reported:
+    def __init__(self, findings: Findings) -> None:
+        self._findings = findings
+
+    @property
+    def warnings(self) -> list[str]:
+        return self._findings.warnings
+
+    @property
+    def passed(self) -> bool:
+        """Whether every gate passed."""
+        return all(gate.passed for gate in self._findings.gates)
+
+    @property
+    def coverage(self) -> Json:
+        return dict(self.to_dict()["coverage"])
+
+    @property
+    def per_query(self) -> pl.DataFrame:
+        """A row for each query, or in a comparison for each run and query, and a column for each measure."""
+        if self._findings.comparison is None:
+            return _frame(*self._findings.scores.values())
+        return pl.concat(
+            _frame(s).select(pl.lit(name).alias("run"), pl.all()) for name, s in self._findings.scores.items()
+        )
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """`per_query` as a pandas frame."""
+        return _as_pandas(self.per_query)
+
+    def to_dict(self) -> Json:
+        """What the command writes as metrics.json, comparison.json or matrix.json."""
+        return document(self._findings)
+
+    def to_markdown(self) -> str:
+        return to_markdown(title(self._findings), outline(self._findings))
+
+    def save(self, folder: PathLike | None = None) -> Path:
+        """Write the command's files, report.html among them."""
+        path = output_folder(folder)
+        check_not_a_job(path)
+        write_report(self._findings, path)
+        return path
+
+    def _repr_html_(self) -> str:
+        shown = [section for section in outline(self._findings) if section.brief or section.title == "Warnings"]
+        return to_notebook_html(title(self._findings), shown)
+
+
+class Evaluated(_Reported):
+    @property
+    def metrics(self) -> dict[str, float | None]:
+        return next(iter(self._findings.scores.values())).means()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.metrics})"
+
+
+class JobResult(Evaluated):
+    """Also stands for its folder, so it can be passed to `compare` as a run."""
+
+    def __init__(self, findings: Findings, folder: Path) -> None:
+        super().__init__(findings)
+        self.folder = folder
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+
+class Compared(_Reported):
+    """From `compare`, deltas and significance are by measure. From `matrix`, by candidate and then measure."""
+
+    @property
+    def metrics(self) -> dict[str, dict[str, float | None]]:
+        """By run, on the matched queries."""
+        return {name: scores.means() for name, scores in self._findings.scores.items()}
+
+    @property
+    def deltas(self) -> Json:
+        return dict(self.to_dict()["deltas" if self._findings.kind == "compare" else "deltas_vs_baseline"])
+
+    @property
+    def significance(self) -> Json:
+        return dict(self.to_dict()["significance"])
+
+    @property
+    def selection(self) -> Json:
+        return dict(self.to_dict()["selection"] or {})
+
+    @property
+    def verdict(self) -> str | None:
+        """`better`, `worse` or `no_detectable_difference`. None for a sweep with one finished job."""
+        comparison = self._findings.comparison
+        return comparison.selection.verdict if comparison else None
+
+    def __repr__(self) -> str:
+        comparison = self._findings.comparison
+        return verdict_sentence(comparison) if comparison else f"Compared({self.metrics})"
+
+
+class Fused(Run):
+    """Can be passed wherever a run can."""
+
+    def to_dict(self) -> dict[str, dict[str, float]]:
+        return {qid: dict(hits) for qid, hits in self.hits().items()}
+
+    def to_polars(self) -> pl.DataFrame:
+        rows = [(qid, doc, rank, s) for qid, hits in self.hits().items() for rank, (doc, s) in enumerate(hits, 1)]
+        return pl.DataFrame(rows, schema=["qid", "doc_id", "rank", "score"], orient="row")
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        return _as_pandas(self.to_polars())
+
+    def save(self, path: PathLike, run_name: str = "fused") -> Path:
+        write_text(Path(path), trec_lines(self, run_name))
+        return Path(path)
+
+    def __repr__(self) -> str:
+        return f"Fused({len(self.qids):,} queries, {len(self.scores):,} hits)"
+
+    def _repr_html_(self) -> Any:
+        return self.to_polars()._repr_html_()
