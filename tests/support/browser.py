@@ -1,18 +1,11 @@
 """Headless Chromium, for the tests of report.html."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
-import pytest
+from support.needs import lacking
 
 _QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-
-
-def _unavailable(reason):
-    if os.environ.get("CI"):
-        pytest.fail(f"{reason}, and CI must run the browser tests")
-    pytest.skip(reason)
 
 
 @contextmanager
@@ -20,10 +13,10 @@ def chromium():
     try:
         from playwright.sync_api import sync_playwright
     except ImportError:
-        _unavailable("playwright is not installed")
+        lacking("playwright is not installed")
     executable = shutil.which("chromium") or shutil.which("chromium-browser")
     if executable is None:
-        _unavailable("chromium is not on PATH")
+        lacking("chromium is not on PATH")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=executable, args=_QUIET)
         yield browser

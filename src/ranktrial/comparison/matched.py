@@ -109,4 +109,4 @@ def merged_warnings(by_run: Mapping[str, Collection[str]]) -> list[str]:
     for name, warnings in by_run.items():
         for warning in warnings:
             about.setdefault(warning, []).append(name)
-    return [text if len(names) == len(by_run) else f"{some_of(names, 3)}: {text}" for text, names in about.items()]
+    return [text if len(names) == len(by_run) else f"{text} In {some_of(names, 2)}." for text, names in about.items()]

@@ -93,7 +93,7 @@ def add_documents(
     checkpoint.last_processed_id = units[-1].name
     checkpoint.write(log)
     if checkpoint.dropped:
-        dropped = f"The ingest pipeline dropped {counted(len(checkpoint.dropped), 'document')}: {some_of(checkpoint.dropped)}."
+        dropped = f"The ingest pipeline dropped {some_of(checkpoint.dropped)}."
         warnings.warn(dropped, RanktrialWarning, stacklevel=3)
     if (count := cluster.refreshed_count(name)) != checkpoint.stored:
         raise EngineError(

@@ -44,6 +44,7 @@ def run_job(job: Job, progress: Progress, folder: Path | None = None) -> Finishe
     chosen = folder or config.output_dir
     if chosen is not None:
         check_inputs_are_safe(config, output_folder(chosen))
+    begun = time.perf_counter()
     with prepare(config, progress) as prepared:
         started = time.perf_counter()
         built, target = _index(prepared, progress)
@@ -55,7 +56,11 @@ def run_job(job: Job, progress: Progress, folder: Path | None = None) -> Finishe
         ]
         store = DocumentStore(prepared.cluster, target)
         retrieved = _retrieve(prepared, target, store, progress)
-        seconds = {"indexing": indexed - started, "retrieval": time.perf_counter() - indexed}
+        seconds = {
+            "preparing": started - begun,
+            "indexing": indexed - started,
+            "retrieval": time.perf_counter() - indexed,
+        }
         _check_same_index(prepared.cluster, target)
         judgments = prepared.dataset.judgments
         scorer = scorer_for(judgments, config.measures(), config.metrics.conventions(), keep_hits=True)
@@ -149,7 +154,6 @@ def _latency(prepared: Prepared, retrieved: Retrieved) -> Json:
     timed = f"the engine's own time (took) for {searches}, with {prepared.cluster.client.concurrency} running at once"
     timed += ", plus its share of a batch of embeddings" if embedding else ""
     timed += ", plus reranking" if prepared.reranker else ""
-    timed += "; cached results keep the time of their first run" if retrieved.cached else ""
     return {
         "p50_ms": float(np.percentile(took, 50)),
         "p95_ms": float(np.percentile(took, 95)),

@@ -144,7 +144,7 @@ def _with_header(file: TextFile, kind: TableKind, sample: list[tuple[int, str]],
                 continue  # A row of data whose text happens to be a column's name.
             if not kind.free_text and any(kind.positions(row) and len(row) == len(cells) for row in above):
                 continue
-            if len(cells) > 1 and below and all(len(_cells(text, separator)) == 1 for text in below):
+            if len(cells) > 1 and below and separator != SPACES and all(separator not in text for text in below):
                 continue
             if len(cells) == 1 and any(len(_filled(_cells(text, "\t"))) > 1 for text in below):
                 continue

@@ -1,5 +1,7 @@
 """What a written report says, in order. The terminal shows its brief sections."""
 
+from pathlib import Path
+
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
 from ranktrial.comparison.verdict import format_p, verdict_sentence
@@ -211,8 +213,9 @@ def method_notes(findings: Findings) -> list[str]:
             engine = run.job["provenance"]["engine"]
             notes.append(f"Engine: {engine['product']} {engine['version']}.")
             notes.append(f"Latency is {run.job['latency']['timed']}.")
+            notes += ["A cached result keeps the time of its first run."] if run.job["latency"]["cached"] else []
             notes += [f"Dense search: {run.job['search']['dense']}."] if run.job["search"]["dense"] else []
-    notes += [f"Labels: {source.path}" for source in findings.labels]
+    notes += [f"Labels: {Path(source.path).name if source.sha256 else source.path}" for source in findings.labels]
     return list(dict.fromkeys(notes))
 
 

@@ -1,0 +1,64 @@
+"""Seeded synthetic inputs."""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+VOCABULARY = 200_000
+QUERIES = 2000
+_COMMONEST = ["the", "of", "and", "to", "a", "in", "is", "for", "that", "or", "it", "on", "are", "as", "with", "by"]
+
+
+def run(folder: Path, ids: str, queries: str, hits: str) -> None:
+    """Like a BM25 run on MS MARCO: one relevant document a query, often near the top, sometimes not found."""
+    generator, depth = np.random.default_rng(0), int(hits)
+    with (folder / "run.trec").open("wb") as run_file, (folder / "qrels.txt").open("wb") as qrels_file:
+        for first in range(0, int(queries), 500):
+            count = min(500, int(queries) - first)
+            endings = generator.permuted(np.tile(np.arange(depth), (count, 1)), axis=1)
+            docs = pl.Series((generator.integers(0, 8800, (count, depth)) * depth + endings).ravel()).cast(pl.String)
+            frame = pl.DataFrame(
+                {
+                    "qid": np.repeat(np.arange(first, first + count) * 151 + 7, depth),
+                    "iteration": "Q0",
+                    "doc": docs if ids == "short" else "msmarco_passage_" + docs.str.zfill(9),
+                    "rank": np.tile(np.arange(1, depth + 1), count),
+                    "score": -np.sort(-generator.gamma(9, 1.2, (count, depth)), axis=1).ravel(),
+                    "tag": "bm25",
+                }
+            )
+            frame.write_csv(run_file, separator=" ", include_header=False, float_precision=4 if ids == "short" else 16)
+            places = (depth ** generator.random(count)).astype(int) - 1 + np.arange(count) * depth
+            missed = pl.Series(np.where(generator.random(count) < 0.15, "x", ""))
+            qrels = frame[places].select("qid", pl.lit(0), pl.col("doc") + missed, label=pl.lit(1))
+            qrels.write_csv(qrels_file, separator=" ", include_header=False)
+
+
+def corpus(folder: Path, size: str) -> None:
+    """Passages of about 56 words by Zipf's law, as in MS MARCO. A query is three to seven words of one."""
+    generator = np.random.default_rng(0)
+    syllables = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
+    made_up = ("".join(generator.choice(syllables, generator.integers(2, 5))) for _ in range(VOCABULARY))
+    words = np.array([*_COMMONEST, *made_up], object)
+    odds = np.cumsum(1 / np.arange(1, len(words) + 1))
+    every = int(size) // QUERIES
+    with (
+        (folder / "corpus.jsonl").open("w") as corpus_file,
+        (folder / "queries.jsonl").open("w") as queries_file,
+        (folder / "qrels.txt").open("w") as qrels_file,
+    ):
+        for number in range(int(size)):
+            drawn = words[np.searchsorted(odds, generator.random(generator.integers(30, 91)) * odds[-1])]
+            passage = {"_id": str(number), "title": " ".join(drawn[:4]), "text": " ".join(drawn[4:])}
+            print(json.dumps(passage), file=corpus_file)
+            if number % every == 0:
+                question = " ".join(generator.choice(drawn, generator.integers(3, 8), replace=False))
+                print(json.dumps({"_id": f"q{number}", "text": question}), file=queries_file)
+                print(f"q{number} 0 {number} 1", file=qrels_file)
+
+
+if __name__ == "__main__":
+    {"run": run, "corpus": corpus}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -1,0 +1,83 @@
+import subprocess
+import sys
+
+import pandas as pd
+import polars as pl
+import pytest
+from support.commands import write
+
+import ranktrial
+
+ROWS = {"qid": [1, 1, 2], "docno": ["a", "b", "a"], "score": [2.0, 1.0, 1.0]}
+LABELS = {"query_id": ["1", "2"], "doc_id": ["b", "a"], "relevance": [1, 1]}
+
+
+def python(program):
+    done = subprocess.run([sys.executable, write("program.py", program)], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, pl.LazyFrame])
+def test_frames_in_and_out(frame):
+    result = ranktrial.evaluate(frame(ROWS), frame(LABELS), measures=["mrr"])
+    assert result.metrics == {"mrr": 0.75}
+    assert result.per_query.rows() == list(result.to_pandas().itertuples(index=False)) == [("1", 0.5), ("2", 1.0)]
+    assert "| mrr | 0.7500 |" in result.to_markdown()
+    assert ">0.7500</td>" in result._repr_html_()
+
+
+def test_mistakes_raise_and_doubts_warn():
+    with pytest.raises(ranktrial.InputError, match="row 2: the score 'nan'"):
+        ranktrial.evaluate(pd.DataFrame(ROWS | {"score": [1, None, 1]}), pd.DataFrame(LABELS))
+    with pytest.raises(ranktrial.InputError, match="Did you mean 'min_relevance'"):
+        ranktrial.evaluate({}, {}, min_relevence=2)
+    with pytest.warns(ranktrial.RanktrialWarning, match="not in the run"):
+        ranktrial.evaluate({"1": ["b"]}, pd.DataFrame(LABELS))
+
+
+@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+def test_results_feed_each_other():
+    standard, english = ranktrial.run(["index=standard"]), ranktrial.run()
+    compared = ranktrial.compare(standard, english, candidate_name="<b>")
+    assert compared.deltas["ndcg@10"] == pytest.approx(english.metrics["ndcg@10"] - standard.metrics["ndcg@10"])
+    assert "<b>" not in compared._repr_html_()
+    table = ranktrial.matrix({"english": english, "fused": ranktrial.fuse([standard, english])})
+    assert table.per_query["run"].unique().sort().to_list() == ["english", "fused"]
+    assert (table.save("out") / "matrix.csv").exists()
+
+
+def test_it_leaves_the_process_alone_even_inside_another_hydra_app():
+    write("app/config.yaml", "own: 1")
+    assert (
+        python("""
+import logging, signal, hydra
+from hydra.core.hydra_config import HydraConfig
+
+def state():
+    root = logging.getLogger()
+    return signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM), root.handlers[:], root.level
+
+@hydra.main(config_path="app", config_name="config", version_base="1.3")
+def main(config):
+    before = state()
+    import ranktrial
+    print(ranktrial.run().metrics == ranktrial.run().metrics, state() == before)
+    print(hydra.compose("config").own, HydraConfig.get().job.name)
+
+main()
+""")
+        == "True True\n1 program\n"
+    )
+
+
+def test_scoring_files_loads_nothing_heavy():
+    write("run", "q Q0 a 1 1 t\n")
+    write("qrels", "q 0 a 1\n")
+    loaded = python("""
+import sys
+from ranktrial.cli.main import run
+run(["evaluate", "--run", "run", "--qrels", "qrels"])
+print({"hydra", "elasticsearch", "elastic_transport", "ir_datasets", "scipy", "matplotlib"} & set(sys.modules))
+""")
+    assert loaded.endswith("set()\n")

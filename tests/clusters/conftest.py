@@ -1,0 +1,28 @@
+from contextlib import ExitStack
+
+import pytest
+from support.elasticsearch_server import elasticsearch_server
+from support.maven import Refused, Unavailable
+from support.needs import lacking
+from support.opensearch_knn import opensearch_with_knn
+
+
+def _running(server):
+    with ExitStack() as stack:
+        try:
+            started = stack.enter_context(server)
+        except Refused as reason:
+            pytest.skip(str(reason))
+        except Unavailable as reason:
+            lacking(str(reason))
+        yield started
+
+
+@pytest.fixture(scope="module", params=["8.11.4", "8.19.4", "9.1.4"])
+def es(request):
+    yield from _running(elasticsearch_server(request.param))
+
+
+@pytest.fixture(scope="module")
+def knn_node():
+    yield from _running(opensearch_with_knn())

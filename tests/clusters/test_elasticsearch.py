@@ -1,0 +1,103 @@
+"""Elastic's own server, with TLS and logins."""
+
+from pathlib import Path
+
+import pytest
+from elasticsearch import Elasticsearch
+from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write
+from support.tied_corpus import tied_dataset
+from support.vectors import vector_dataset
+
+from ranktrial import Document, ElasticsearchIrEvaluator, Passage, QandA
+
+
+@pytest.fixture
+def cluster(es, monkeypatch):
+    monkeypatch.setenv("ES_API_KEY", es.api_key)
+    monkeypatch.setenv("ES_PASSWORD", es.password)
+    return [
+        "cluster=elasticsearch",
+        f"cluster.url={es.url}",
+        f"cluster.ca_certs={es.ca_certs}",
+        "cluster.api_key_env=ES_API_KEY",
+    ]
+
+
+def test_the_sample_scores_as_on_opensearch_and_no_secret_is_saved(es, cluster):
+    summary = job(*cluster)
+    assert summary["provenance"]["engine"] == {"product": "elasticsearch", "version": es.version, "serverless": False}
+    assert summary["metrics"] == pytest.approx(job(folder="local")["metrics"])
+    by_password = [*cluster[:3], f"cluster.username={es.username}", "cluster.password_env=ES_PASSWORD"]
+    outcome = ranktrial("-m", *by_password, "search.params.title_boost=1,2", "--debug")
+    saved = outcome.out + outcome.err + "".join(path.read_text() for path in Path().rglob("*.*"))
+    assert es.password not in saved
+    assert es.api_key not in saved
+    assert job(*by_password)["index"]["reused"]
+
+
+def test_refused_logins_and_certificates(es, cluster, monkeypatch):
+    assert "without a login" in refusal(*cluster[:3], status=3)
+    assert "cluster.ca_certs" in refusal(*cluster[:2], cluster[3], status=3)
+    assert "http against https" in refusal(cluster[0], f"cluster.url={es.url.replace('https', 'http')}", status=3)
+    with pytest.warns(match="insecure|Unverified"):
+        ranktrial("check", *cluster[:2], cluster[3], "cluster.verify_certs=false")
+    monkeypatch.setenv("ES_API_KEY", "d3Jvbmc6a2V5")
+    assert "refused the login" in refusal(*cluster, status=3)
+
+
+def test_ties_and_shards(cluster):
+    job(*cluster, *tied_dataset(2000, 30, seed=1), folder="one")
+    job(*cluster, *tied_dataset(2000, 30, seed=1, shuffle=1), "index.settings.number_of_shards=3")
+    assert Path("job/run.tsv").read_text() == Path("one/run.tsv").read_text()
+
+
+def test_a_rejected_document_and_a_failed_query_are_named(cluster):
+    data = dataset({"a": "x", "bad": {"size": "large"}}, {"q": "x"}, {"q": {"a": 1}})
+    assert "'bad'" in refusal(*cluster, *data, "+index.mappings.properties.size.type=long", status=3)
+    assert "query 'q'" in refusal(*cluster, *data, own_search({"query": {"nope": {}}}), status=3)
+
+
+def test_a_key_that_may_only_read_evaluates_a_live_index(es, cluster, monkeypatch):
+    es.request("PUT", "/live/_doc/1?refresh", {"title": "red shoes", "text": "x"})
+    roles = {"reader": {"indices": [{"names": ["live"], "privileges": ["read"]}]}}
+    monkeypatch.setenv(
+        "ES_API_KEY", es.request("POST", "/_security/api_key", {"name": "r", "role_descriptors": roles})[1]["encoded"]
+    )
+    write("quepid.csv", "query,docid,rating\nshoes,1,3\n")
+    summary = job(*cluster, "index=existing", "index.name=live", "dataset=files", "dataset.qrels=quepid.csv")
+    assert (summary["metrics"]["ndcg@10"], summary["warnings"]) == (1, [])
+    assert "Give the login that right" in refusal(*cluster, status=3)
+
+
+@pytest.mark.parametrize(
+    "extra", [None, [], ["+index.mappings.properties.passages.type=nested"]], ids=["whole", "flat", "nested"]
+)
+def test_native_knn(cluster, extra):
+    data, nearest = vector_dataset(passages=extra is not None)
+    assert "dense_vector" in job(*cluster, *data, *(extra or []), "search=dense")["search"]["dense"]
+    assert ranking() == nearest
+
+
+def test_the_users_own_knn_and_retriever_reach_the_engine(es, cluster):
+    data, nearest = vector_dataset()
+    knn = {"field": "vector", "query_vector": "{{vector}}", "k": 10, "num_candidates": 80}
+    for template in [{"knn": knn}, *([] if es.version == "8.11.4" else [{"retriever": {"knn": knn}}])]:
+        job(*cluster, *data, own_search(template))
+        assert ranking() == nearest
+
+
+def test_the_evaluator_uses_the_clients_login(es):
+    evaluator = ElasticsearchIrEvaluator(
+        Elasticsearch(es.url, ca_certs=es.ca_certs, basic_auth=(es.username, es.password))
+    )
+    evaluator.set_dence_vector_field_config({"index": True, "similarity": "cosine"})
+    evaluator.index(
+        [
+            Document(id=name, text=name, passages=[Passage(text=name, vector=v)])
+            for name, v in {"a": [1, 0], "b": [0, 1]}.items()
+        ]
+    )
+    evaluator.set_search_template(
+        {"knn": {"field": "passages.vector", "query_vector": "{{vector}}", "k": 2, "num_candidates": 9}}
+    )
+    assert evaluator.calculate([QandA(question="?", answers=["a"], vector=[0.1, 1])]).MRR == 0.5

@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from ranktrial.comparison.selection import held_out_qids, select
+from ranktrial.comparison.statistics import holm, paired_test
+from ranktrial.model import Coverage, Scores
+
+DIFFERENCES = st.lists(st.integers(-10, 10).map(lambda n: n / 10), min_size=2, max_size=11).map(np.array)
+
+
+@given(DIFFERENCES)
+def test_t_test_equals_scipy(differences):
+    assume(np.ptp(differences) > 0)
+    ours, theirs = paired_test(differences), stats.ttest_1samp(differences, 0)
+    assert (ours.p_value, ours.ci_low, ours.ci_high) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
+
+
+@given(DIFFERENCES)
+@settings(max_examples=25)
+def test_randomisation_nears_the_exact_test(differences):
+    exact = stats.permutation_test([np.rint(differences * 10)], np.sum, permutation_type="samples", n_resamples=np.inf)
+    p_value = paired_test(differences, test="randomisation").p_value
+    assert p_value == pytest.approx(exact.pvalue, abs=0.02)
+    assert p_value == paired_test(differences[::-1], test="randomisation").p_value > 0
+
+
+def test_degenerate_differences():
+    assert paired_test(np.zeros(5)).p_value == 1
+    assert paired_test(np.array([0.5, np.nan])).p_value is None
+    assert paired_test(np.array([-0.1, -0.2, 0]), direction=-1).wins == 2
+
+
+def test_holm():
+    assert holm([0.01, 0.04, None, 0.03, 0.9]) == pytest.approx([0.04, 0.09, None, 0.09, 0.9])
+
+
+def simulated(seed, gain=0.0, held_out=None):
+    """30 runs on 100 queries of varied difficulty. Run 7 has the gain."""
+    generator = np.random.default_rng(seed)
+    values = generator.uniform(0.2, 0.8, 100) + generator.normal(0, 0.15, (30, 100))
+    values[7] += gain
+    qids = tuple(f"q{n}" for n in range(100))
+    coverage = Coverage(qids, qids, (), (), (), (), True)
+    runs = {str(n): Scores(qids, {"map": row}, {}, coverage, {}) for n, row in enumerate(values)}
+    direct = {str(n): paired_test(values[n] - values[0]) for n in range(1, 30)}
+    selection = select(runs, "0", "map", direct, held_out=held_out and held_out_qids(qids, held_out))
+    return selection, direct
+
+
+def test_equal_runs_seldom_give_a_winner_though_their_best_often_looks_like_one():
+    outcomes = [simulated(seed) for seed in range(600)]
+    held_out = np.mean([selection.verdict == "better" for selection, _ in outcomes])
+    naive = np.mean([s.best != "0" and direct[s.best].significant for s, direct in outcomes])
+    assert held_out <= 0.06
+    assert naive > 0.2
+
+
+def test_a_planted_gain_is_found():
+    selections = [simulated(seed, gain=0.1)[0] for seed in range(50)]
+    assert sum(s.verdict == "better" and s.best == "7" for s in selections) >= 45
+
+
+def test_a_tuner_is_judged_on_held_out_queries_alone():
+    selection, _ = simulated(0, gain=0.3, held_out=0.3)
+    assert (selection.best, selection.verdict, selection.method) == ("7", "better", "holdout")
+    assert selection.held_out.wins + selection.held_out.losses == 30

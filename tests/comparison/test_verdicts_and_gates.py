@@ -1,0 +1,110 @@
+import csv
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from support.commands import ranktrial, read_json, read_lines, refusal, write, write_lines
+
+from ranktrial import compare, evaluate, matrix
+
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+QIDS = [f"q{n}" for n in range(12)]
+QRELS = {qid: {"good": 1, "bad": 0} for qid in QIDS}
+GOOD, POOR = {qid: ["good", "bad"] for qid in QIDS}, {qid: ["bad", "good"] for qid in QIDS}
+
+
+def saved(name, value):
+    return write(name, json.dumps(value))
+
+
+def test_verdicts():
+    assert compare(POOR, GOOD, QRELS).verdict == "better"
+    assert compare(GOOD, POOR, QRELS).verdict == "worse"
+    assert matrix({"base": GOOD, "a": POOR, "b": POOR}, QRELS).verdict == "worse"
+    itself = matrix({"base": GOOD, "a": POOR, "b": GOOD}, QRELS).selection
+    assert (itself["best"], itself["verdict"]) == ("base", "no_detectable_difference")
+    assert "could have shown a gain of about" in repr(compare(POOR, POOR | {"q0": GOOD["q0"]}, QRELS))
+
+
+def test_a_lower_false_positive_rate_is_better_everywhere():
+    result = matrix({"poor": POOR, "good": GOOD}, QRELS, "fpr@1", max_drop=0)
+    assert (result.verdict, result.passed) == ("better", True)
+    assert result.to_dict()["best_by_metric"]["fpr@1"] == {"run_name": "good", "value": 0}
+    assert not compare(GOOD, POOR, QRELS, "fpr@1", max_drop=0.5).passed
+
+
+def test_compare_uses_matched_queries_and_its_gates_count_missing_ones():
+    partial = {"q0": ["x", "good"], "q1": ["x"], "other": ["x"]}
+    files = [
+        "--baseline-run",
+        saved("a", GOOD),
+        "--candidate-run",
+        saved("b", partial),
+        "--qrels",
+        saved("qrels", QRELS),
+    ]
+    ranktrial("compare", *files, "--k-rank", 5, "--measures", "mrr", "--max-drop", 0.8, "--output-dir", "out", status=1)
+    comparison = read_json("out/comparison.json")
+    assert comparison["deltas"] == {"mrr": -0.75}
+    assert comparison["gates"][0]["value"] == pytest.approx(-11.5 / 12)
+    assert comparison["coverage"] == {
+        "n_baseline_qids": 12, "n_candidate_qids": 3, "n_shared_qids": 2, "n_matched_evaluable_qids": 2,
+        "n_baseline_only_qids": 10, "n_candidate_only_qids": 1, "n_shared_without_positive_qrels": 0,
+    }  # fmt: skip
+    assert read_lines("out/per_query.jsonl")[0] == {
+        "qid": "q0", "bucket": "demoted", "n_relevant": 1, "before_first_relevant_rank": 1,
+        "after_first_relevant_rank": 2, "rank_movement": -1, "before_rr@5": 1, "after_rr@5": 0.5, "rr_delta@5": -0.5,
+        "before_recall@100": 1, "after_recall@100": 1, "recall_delta@100": 0,
+    }  # fmt: skip
+
+
+def test_a_floor_counts_missing_queries_and_an_old_verdict_does_not_linger():
+    files = ["--run", saved("run", {"q0": ["good"]}), "--qrels", saved("qrels", QRELS), "--output-dir", "out"]
+    ranktrial("evaluate", *files, "--require", "P@1>=0.5", "--require", "map>0", status=1)
+    suite = ElementTree.parse("out/junit.xml").find("testsuite")
+    assert (suite.get("tests"), suite.get("failures")) == ("2", "1")
+    ranktrial("evaluate", *files)
+    assert not Path("out/junit.xml").exists()
+    assert "Write it like" in refusal("evaluate", *files, "--require", "ndcg@10")
+
+
+def test_run_names_stay_text_in_every_report():
+    name = "=1+1|<b>*x*\x01"
+    runs = ["--run", f"base={saved('a', GOOD)}", "--run", f"{name}={saved('b', POOR)}"]
+    ranktrial("matrix", *runs, "--qrels", saved("qrels", QRELS), "--max-drop", 1, "--output-dir", "out")
+    assert list(csv.reader(Path("out/matrix.csv").read_text().splitlines()))[2][0] == " " + name
+    assert r"=1+1\|&lt;b>\*x\*" in Path("out/report.md").read_text()
+    assert ElementTree.parse("out/junit.xml").find(".//testcase").get("classname").startswith(name[:-1])
+
+
+def test_unjudged_hits_that_could_reverse_the_verdict():
+    unjudged_first = {qid: ["new", "good"] for qid in QIDS}
+    assert "could reverse" in compare(GOOD, unjudged_first, QRELS).warnings[0]
+    assert compare(GOOD, POOR, QRELS).warnings == []
+
+
+def test_a_pool_puts_disagreements_first_and_reads_back_as_qrels():
+    queries = write_lines("queries.jsonl", [{"id": "q0", "text": "=red, shoes"}])
+    qrels = saved("qrels.json", {"q0": {"good": 1}})
+    runs = [saved("a", {"q0": ["both", "good"]}), saved("b", {"q0": ["both", "only b"]})]
+    ranktrial("pool", "--run", *runs, "--qrels", qrels, "--query-file", queries, "--output", "pool.csv")
+    assert Path("pool.csv").read_text() == 'query,docid,rating\n" =red, shoes",only b,\n" =red, shoes",both,\n'
+    write("pool.csv", Path("pool.csv").read_text().replace("only b,", "only b,2"))
+    assert evaluate(runs[1], [qrels, "pool.csv"], "recall,judged", query_file=queries).metrics == {
+        "recall": 0.5,
+        "judged": 0.5,
+    }
+
+
+def test_segments_and_traffic():
+    queries = write(
+        "queries.csv",
+        "id,text,kind,traffic\n" + "".join(f"{q},t,{'ab'[q != 'q0']},{1 + 99 * (q == 'q0')}\n" for q in QIDS),
+    )
+    before, after = POOR | {"q0": GOOD["q0"]}, GOOD | {"q0": POOR["q0"]}
+    result = compare(before, after, QRELS, "P@1", query_file=queries)
+    candidate = result.to_dict()["candidate"]
+    assert candidate["segments"]["kind"]["b"] == {"n_queries": 11, "metrics": {"precision@1": 1}}
+    assert candidate["weighted"]["metrics"] == {"precision@1": pytest.approx(11 / 111)}
+    assert "moves the other way" in result.warnings[0]

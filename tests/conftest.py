@@ -1,0 +1,70 @@
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support.json_http import json_request
+from support.needs import SHARED, lacking
+
+from ranktrial.engine.local import LocalEngine
+from ranktrial.home import ranktrial_home
+from ranktrial.progress import Progress
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_homes(tmp_path_factory):
+    """No test sees the user's engine, caches or downloads."""
+    root = tmp_path_factory.mktemp("homes")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RANKTRIAL_HOME", str(root / "ranktrial"))
+        patch.setenv("RANKTRIAL_HEAP", "768m")
+        patch.setenv("RANKTRIAL_IDLE_MINUTES", "15")
+        patch.setenv("IR_DATASETS_HOME", str(root / "ir_datasets"))
+        if SHARED.is_dir():
+            shutil.copytree(SHARED / "ir_datasets", root / "ir_datasets", copy_function=shutil.copyfile)
+            for folder, _, _ in os.walk(root / "ir_datasets"):
+                os.chmod(folder, 0o755)  # noqa: PTH101
+        local = LocalEngine(ranktrial_home(), Progress())
+        yield
+        local.stop()
+        shutil.rmtree(local.status().folder, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def shared():
+    if not SHARED.is_dir():
+        lacking("the public collections are not in ../shared")
+    return SHARED
+
+
+@dataclass
+class Engine:
+    local: LocalEngine
+    url: str
+
+    def request(self, method, path, body=None):
+        status, reply = json_request(self.url, method, path, body)
+        assert status < 300, reply
+        return reply
+
+    def totals(self, index):
+        """How many documents it has indexed, and how many searches it has run."""
+        stats = self.request("GET", f"/{index}/_stats")["_all"]["total"]
+        return stats["indexing"]["index_total"], stats["search"]["query_total"]
+
+
+@pytest.fixture
+def engine():
+    local = LocalEngine(ranktrial_home(), Progress())
+    return Engine(local, local.start())

@@ -1,0 +1,148 @@
+"""A broken file gives its name, the line and the cause. Nothing gives a traceback or a hang."""
+
+import contextlib
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.commands import COMMAND, refusal, write
+
+from ranktrial import InputError
+from ranktrial.datasets.dataset import SAMPLES
+from ranktrial.formats.corpus import FieldMap, read_corpus
+from ranktrial.formats.qrels import QrelsReader
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.runs import RunReader
+from ranktrial.formats.text import TextFile
+
+LINE = "q Q0 a 1 2.5 t\n"
+QRELS = "q 0 a 1\n"
+
+
+@pytest.mark.parametrize(
+    ("run", "expected"),
+    [
+        ("", "empty"),
+        ("# only a comment\n", "no data"),
+        (LINE + "q Q0 b 2 nan t\n", "line 2: the score 'nan'"),
+        ("q Q0 b 2 oops t\n" + LINE, "line 1: the score 'oops'"),
+        (LINE + "q Q0 b 2 1.", "line 2: expected 6 columns, found 5"),
+        (LINE + "q Q0 my 7 2 1.5 t\n", "line 2: the columns"),
+        (LINE + "\nr Q0 a 1 1 t\n" + LINE, "line 4: query 'q' lists the document 'a' twice, here and on line 1"),
+        (LINE + "q Q0 b 2 1,234 t\n", "mix points and commas"),
+        (QRELS, "swapped"),
+        ("q a 1\nq b 1\n", "line 2: query 'q' has the rank 1 twice"),
+        ("q a 0.9\n", "not a whole number"),
+        ("query-id\tcorpus-id\tscore\nq\ta\t1\n", "swapped"),
+        ('{"q": {"a": 1, "a": 2}}', "'a' appears twice"),
+        ('{"q": {"a": NaN}}', "not a finite number"),
+        ('{"q":\n {"a": 1', "line 2: broken JSON"),
+        (gzip.compress(LINE.encode() * 99)[:-9], "cut short"),
+        (b"PK\x03\x04....", "Excel"),
+        (LINE.encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 2: the text is neither"),
+    ],
+)
+def test_runs(run, expected):
+    message = refusal("evaluate", "--run", write("my.run", run), "--qrels", write("qrels", QRELS))
+    assert message.startswith("error: my.run")
+    assert expected in message
+
+
+@pytest.mark.parametrize(
+    ("qrels", "expected"),
+    [
+        (LINE, "swapped"),
+        ("".join(f"q d{n} {n}\n" for n in range(1, 11)), "swapped"),
+        ("q 0 b high\n" + QRELS, "line 1: the label 'high'"),
+        (QRELS + "q 0 b", "line 2: expected 4 columns"),
+        ('query,docid,rating\n"red,a,1\n', "line 2: broken CSV quoting"),
+    ],
+)
+def test_qrels(qrels, expected):
+    assert expected in refusal("evaluate", "--run", write("run", LINE), "--qrels", write("qrels", qrels))
+
+
+def test_line_numbers_hold_deep_in_a_large_file():
+    lines = [f"q{n // 100} Q0 d{n} 1 1 t\n" for n in range(400_000)]
+    lines[350_000] = lines[349_999]
+    message = refusal("evaluate", "--run", write("run", "".join(lines)), "--qrels", write("qrels", QRELS))
+    assert "line 350001" in message
+    assert "line 350000" in message
+
+
+SEEDS = [
+    LINE + "q Q0 b 2 1 t\n",
+    QRELS,
+    'query,docid,rating\n"a,b",c,1\n',
+    "id\ttext\tvector\n1\tred\t[1]\n",
+    '{"q": {"a": 1}}',
+    '{"id": 1, "text": "a", "passages": [{"text": "b"}]}\n{"id": 2, "text": "b"}\n',
+    '[{"id": 1, "question": "a", "answers": ["b"], "vector": [1]}]',
+    '{"queries": [{"placeholders": {"$query": "a"}, "relevant_documents": {"a": {"gain": 1}}}]}',
+    '{"requests": [{"id": "a", "params": {"q": "a"}, "ratings": [{"_id": "a", "rating": 1}]}]}',
+    json.dumps({"rag_questions": json.loads((SAMPLES / "rag/questions.json").read_text())["rag_questions"][:1]}),
+]
+SPLINTERS = [
+    *(bytes([byte]) for byte in b'"\n\r\t ,;#{}[]\\0-.\xff\xe9\x00'),
+    b"",
+    b"nan",
+    b"1e999",
+    b"\xef\xbb\xbf",
+    b"\\ud800",
+]
+JSON_KEYS = "id text question answers vector passages queries placeholders relevant_documents requests params ratings"
+JSON_KEYS += " judgmentRatings rag_questions search_results question_id sources retrieved_sources qid doc score"
+JSON_VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(JSON_KEYS.split()), inner, max_size=4),
+    max_leaves=12,
+)
+
+
+@st.composite
+def damaged(draw):
+    data = draw(st.sampled_from(SEEDS)).encode()
+    for _ in range(draw(st.integers(1, 4))):
+        at = draw(st.integers(0, len(data)))
+        data = data[:at] + draw(st.sampled_from(SPLINTERS)) + data[at + draw(st.integers(0, 3)) :]
+    return data
+
+
+@given(damaged() | st.binary(max_size=40) | JSON_VALUES.map(json.dumps))
+@settings(max_examples=1200)
+def test_fuzzing_gives_a_result_or_an_input_error(data):
+    path = write("fuzzed", data)
+    for read in (
+        lambda: RunReader(path).whole().qids,
+        lambda: QrelsReader(path).read().judged_qids(),
+        lambda: [query.id for query in read_queries(TextFile(path))],
+        lambda: [record.id for _, record in read_corpus(TextFile(path), FieldMap())],
+    ):
+        with contextlib.suppress(InputError):
+            assert all(isinstance(name, str) and name for name in read())
+
+
+PEAK = "import resource, subprocess, sys; done = subprocess.run(sys.argv[1:]);"
+PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(done.returncode)"
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda: gzip.compress(LINE.encode()) + gzip.compress(b"a" * (1 << 24)) * 200, "limit of 1 MiB"),
+        (lambda: gzip.compress(LINE.encode()) + gzip.compress(b"\n" * (1 << 24)) * 200, "200 times its size"),
+        (lambda: gzip.compress(b'{"q": "') + gzip.compress(b"a" * (1 << 24)) * 200, "200 times its size"),
+        (lambda: b"[" * 5_000_000, "100 levels"),
+    ],
+    ids=["long line", "endless lines", "endless JSON", "nesting"],
+)
+def test_past_the_limits_a_file_is_refused_in_little_memory(make, expected):
+    command = [*COMMAND, "evaluate", "--run", write("run", make()), "--qrels", write("qrels", QRELS)]
+    done = subprocess.run([sys.executable, "-c", PEAK, *command], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 2
+    assert expected in done.stderr
+    assert int(done.stdout) / (1024 if sys.platform == "darwin" else 1) < 400_000

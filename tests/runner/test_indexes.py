@@ -1,0 +1,135 @@
+"""Which index is built, reused, rebuilt or left alone."""
+
+import json
+from pathlib import Path
+
+import pytest
+from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write, write_lines
+from support.servers import proxy
+
+
+def fruit(apple="apple", **more):
+    return dataset({"a": apple, "b": "pear", **more}, {"q": "apple"}, {"q": {"a": 1}})
+
+
+def test_whatever_shapes_an_index_names_it(engine):
+    def name(*overrides):
+        return job(*overrides)["index"]["name"]
+
+    def with_pipeline(value):
+        engine.request("PUT", "/_ingest/pipeline/inner", {"processors": [{"set": {"field": "title", "value": value}}]})
+        engine.request("PUT", "/_ingest/pipeline/outer", {"processors": [{"pipeline": {"name": "inner"}}]})
+        return name(*fruit(), "index.pipeline=outer")
+
+    names = [
+        name(*fruit()),
+        name(*fruit("apples")),
+        name(*fruit(), "index.params.k1=2"),
+        name(*fruit(), "index=standard"),
+    ]
+    names += [name(*fruit(), "chunking=fixed", "chunking.size=3"), with_pipeline("x"), with_pipeline("apple")]
+    assert len(set(names)) == len(names)
+    assert ranking() == {"q": ["a", "b"]}
+    assert name(*fruit(), "search.params.title_boost=3") == names[0]
+
+
+def test_an_inline_pipeline_that_drops_documents():
+    write(
+        "conf/index/dropping.yaml",
+        "defaults: [english]\npipeline: {processors: [{drop: {if: \"ctx.text == 'pear'\"}}]}",
+    )
+    assert "dropped 1 document, such as 'b'" in job(*fruit(), "index=dropping")["warnings"][0]
+    assert "no pipeline 'nope'" in refusal(*fruit(), "index.pipeline=nope")
+
+
+def test_rejected_documents_are_named_every_time():
+    data = [*fruit(bad={"size": "large"}), "+index.mappings.properties.size.type=long"]
+    assert "'bad'" in refusal(*data, status=3)
+    for _ in range(2):
+        assert "'bad'" in job(*data, "index.max_rejected=1")["warnings"][0]
+    assert "'bad'" in refusal(*data, status=3)
+
+
+def test_repeated_ids_are_named():
+    data = fruit()
+    write_lines("corpus.jsonl", [{"id": "a", "text": "apple"}, {"id": "b"}, {"id": "a", "text": "plum"}])
+    assert "line 3: the id 'a' was used on line 1" in refusal(*data)
+    summary = job(*data, "dataset.repeated_ids=keep_first")
+    assert (summary["metrics"]["map"], summary["index"]["documents"]) == (1, 2)
+    assert "'a'" in summary["warnings"][0]
+
+
+@pytest.mark.parametrize("damage", ["DELETE /", "DELETE /_doc/a?refresh", "PUT /_doc/z?refresh", "PUT /_doc/a?refresh"])
+def test_a_damaged_index_is_built_again(engine, damage):
+    data = fruit(c=damage)
+    method, path = damage.split()
+    name = job(*data)["index"]["name"]
+    engine.request(method, f"/{name}{path}", {"text": "x", "ranktrial_id": "z"} if method == "PUT" else None)
+    summary = job(*data)
+    assert (summary["index"]["reused"], summary["metrics"]["map"]) == (False, 1)
+
+
+@pytest.fixture
+def products(engine):
+    mappings = {"properties": {"sku": {"type": "keyword"}, "number": {"type": "long"}}}
+    engine.request(
+        "PUT", "/products-1", {"mappings": mappings, "aliases": {"products": {}}, "settings": {"number_of_shards": 2}}
+    )
+    for n in range(150):
+        source = {"sku": f"S{n}", "number": n, "meta": {"code": f"C-{n}"}, "title": "red shoes" if n == 7 else "shoes"}
+        engine.request("PUT", f"/products/_doc/id{n}", source)
+    engine.request("POST", "/products/_refresh")
+    yield ["index=existing", "index.name=products", "dataset=files", "dataset.qrels=quepid.csv"]
+    engine.request("DELETE", "/products-1")
+
+
+@pytest.mark.parametrize(("field", "prefix"), [("_id", "id"), ("sku", "S"), ("number", ""), ("meta.code", "C-")])
+def test_a_live_index_is_only_read(engine, products, field, prefix):
+    write("quepid.csv", f"query,docid,rating\nred shoes,{prefix}7,3\nred shoes,gone,1\n")
+    calls = []
+
+    def watch(method, path, body, forward):
+        calls.append((method, path.partition("?")[0].rpartition("/")[2]))
+        return forward()
+
+    with proxy(engine.url, watch) as cluster:
+        summaries = [job(*cluster, *products, f"index.id_field={field}") for _ in range(2)]
+    assert {call for call in calls if call[0] != "GET"} == {("POST", "_msearch")}
+    assert (summaries[1]["metrics"]["recall@100"], summaries[1]["latency"]["cached"]) == (0.5, 0)
+    assert "lacks 1 of 2 relevant documents: 'gone'" in summaries[1]["warnings"][0]
+    tied = sorted((f"{prefix}{n}" for n in range(150) if n != 7), reverse=True)
+    assert ranking() == {r"red\u0020shoes": [f"{prefix}7", *tied[:99]]}
+
+
+def test_a_surprising_zero_is_explained(products):
+    write("quepid.csv", "query,docid,rating\nshoes,S7,3\n")
+    search = own_search({"query": {"match": {"titel": "{{ question }}"}}})
+    for command in (["check"], []):
+        outcome = ranktrial(*command, *products, search)
+        for clue in ("'titel', which the index lacks", "Did you mean 'title'?", "No hits", "index.id_field"):
+            assert clue in outcome.err
+    assert "Did you mean 'products'?" in refusal(*products, "index.name=prodcts")
+    assert "Did you mean 'sku'?" in refusal(*products, "index.id_field=skuu")
+
+
+def test_somebody_elses_index_is_never_touched(engine, products):
+    for name in ("products", "products-1"):
+        assert "stays untouched" in refusal(f"index.name={name}")
+    ours = job(*fruit(), "index.name=my-fruit")["index"]["name"]
+    assert job(*fruit("green apple"), "index.name=my-fruit")["index"]["reused"] is False
+    assert ours in ranktrial("engine", "clean", "--dry-run").out
+    assert ours in ranktrial("engine", "clean").out
+    assert [name for name in engine.request("GET", "/_alias") if name.startswith(("ranktrial", "my-", "products"))] == [
+        "products-1"
+    ]
+    assert ranktrial("engine", "status").out.strip() == ranktrial("engine", "start").out.strip() == engine.url
+
+
+def test_check_writes_nothing(engine):
+    data = dataset({"a": "unseen"}, {"q": "unseen"}, {"q": {"a": 1, "ghost": 1}})
+    before = engine.request("GET", "/_alias")
+    outcome = ranktrial("check", *data)
+    assert json.loads(outcome.out[outcome.out.index("{") :])["query"]["multi_match"]["query"] == "unseen"
+    assert "'ghost'" in outcome.err
+    assert engine.request("GET", "/_alias") == before
+    assert not Path("outputs").exists()

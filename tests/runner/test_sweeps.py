@@ -1,0 +1,106 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.commands import COMMAND, job, own_search, ranktrial, read_json, write
+from support.needs import need_module
+from support.tied_corpus import tied_dataset
+
+
+def sweep(*overrides, status=0):
+    ranktrial(*overrides, "-m", "output_dir=sweep", status=status)
+    return read_json("sweep/matrix.json")
+
+
+def sweep_apart(*overrides, status=0):
+    """Launchers and sweepers keep global state."""
+    done = subprocess.run([*COMMAND, "-m", *overrides, "output_dir=sweep"], capture_output=True, text=True, timeout=400)
+    assert done.returncode == status, done.stderr
+    return read_json("sweep/matrix.json")
+
+
+def test_a_grid_gives_labelled_rows_and_a_winner_that_runs():
+    matrix = sweep("index=standard,english", "search.params.tie_breaker=0,0.5,1", "baseline=index=standard,0.5")
+    labels = [f"index={i} search.params.tie_breaker={t}" for i in ("standard", "english") for t in (0, 0.5, 1)]
+    assert (matrix["run_order"], matrix["baseline"], matrix["selection"]["verdict"]) == (labels, labels[1], "better")
+    assert len({run["index"]["name"] for run in matrix["runs"].values()}) == 2
+    best = matrix["runs"][matrix["selection"]["best"]]
+    assert job("--config-dir", "sweep", "experiment=winner")["metrics"] == best["metrics"]
+    ranktrial("matrix", "sweep", "--baseline-name", "4", "--measures", "map", "--output-dir", "out")
+    assert (read_json("out/matrix.json")["baseline"], read_json("out/matrix.json")["metric_keys"]) == (
+        labels[4],
+        ["map"],
+    )
+
+
+def test_failures_are_reported_beside_what_finished():
+    search = own_search({"query": {"{{ params.kind }}": {"text": "{{ question }}"}}}, params={"kind": "match"})
+    sweep(search, "search.params.kind=match,match_phrase,match_bool_prefix,match")
+    matrix = sweep(search, "search.params.kind=nope,match,neither", status=3)
+    assert matrix["run_order"] == ["search.params.kind=match"]
+    assert list(matrix["failed"]) == ["search.params.kind=nope", "search.params.kind=neither"]
+    assert "neither" in Path("sweep/report.md").read_text()
+    assert not Path("sweep/0/metrics.json").exists()
+
+
+def test_a_failed_gate_in_one_job_fails_the_sweep():
+    matrix = sweep("index=english,standard", "gates.require=[ndcg@10>=0.6]", status=1)
+    assert {gate["run_name"]: gate["passed"] for gate in matrix["gates"]} == {
+        "index=english": True,
+        "index=standard": False,
+    }
+
+
+def test_each_job_keeps_its_own_conventions():
+    matrix = sweep("metrics.min_relevance=1,3")
+    assert [run["metrics"] for run in matrix["runs"].values()] == [
+        read_json(f"sweep/{n}/metrics.json")["metrics"] for n in (0, 1)
+    ]
+    assert "different conventions" in "".join(matrix["warnings"])
+
+
+def test_several_datasets_give_a_matrix_each():
+    tied_dataset(50, 5, seed=2)
+    write("conf/dataset/tiny.yaml", "{corpus: corpus.jsonl, queries: queries.jsonl, qrels: qrels.json}")
+    ranktrial("-m", "dataset=sample,tiny", "index=english,standard", "output_dir=sweep")
+    across = read_json("sweep/across_datasets.json")
+    assert [list(row) for row in across["rows"]] == [["run_name", "sample ndcg@10", "tiny ndcg@10", "mean"]] * 2
+    assert read_json("sweep/datasets/tiny/matrix.json")["run_order"] == ["index=english", "index=standard"]
+
+
+@pytest.mark.parametrize(
+    ("launcher", "extra", "seed", "settings"),
+    [
+        ("joblib", "parallel", 3, []),
+        (
+            "ray",
+            "ray",
+            4,
+            [
+                "+hydra.launcher.ray.init.num_cpus=2",
+                "+hydra.launcher.ray.init.include_dashboard=false",
+                "+hydra.launcher.ray.init._node_ip_address=127.0.0.1",
+            ],
+        ),
+    ],
+)
+def test_launchers_build_each_index_once(engine, launcher, extra, seed, settings):
+    need_module(launcher, extra)
+    data = tied_dataset(5000, 10, seed)
+    matrix = sweep_apart(*data, f"hydra/launcher={launcher}", *settings, "search.params.title_boost=1,2,3")
+    indexes = [run["index"] for run in matrix["runs"].values()]
+    assert sorted(index["reused"] for index in indexes) == [False, True, True]
+    assert engine.totals(indexes[0]["name"])[0] == 5000
+
+
+def test_a_tuner_holds_queries_out_and_survives_failed_trials():
+    need_module("optuna", "tune")
+    space = ["search.params.title_boost=interval(0,4)", "index.params.b=choice(0.75,7)"]
+    matrix = sweep_apart("hydra/sweeper=optuna", "hydra.sweeper.n_trials=8", *space, status=3)
+    assert matrix["failed"]
+    assert len(matrix["failed"]) + len(matrix["runs"]) == 9
+    assert (matrix["baseline"], matrix["selection"]["method"], matrix["selection"]["n_held_out_qids"]) == (
+        "defaults",
+        "holdout",
+        17,
+    )

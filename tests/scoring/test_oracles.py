@@ -1,0 +1,46 @@
+"""Seeded property tests against pytrec_eval and ir_measures."""
+
+import ir_measures
+import pytest
+import pytrec_eval
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support.commands import write
+
+from ranktrial import evaluate
+from ranktrial.formats import run_blocks
+
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+DOCS = st.sampled_from(["a", "B", "b", "10", "9", "007", "é", "z", "a#1", "aa", "ab", "中"])
+QIDS = st.sampled_from(["q1", "q2", "q3", "q4"])
+# Quarters are exact as float32, which is how pytrec_eval compares.
+RUNS = st.dictionaries(QIDS, st.dictionaries(DOCS, st.integers(-6, 6).map(lambda n: n / 4), min_size=1), min_size=1)
+LABELS = st.dictionaries(DOCS, st.integers(-1, 3), min_size=1).filter(lambda labels: max(labels.values()) > 0)
+QRELS = st.fixed_dictionaries({f"q{n}": LABELS for n in range(1, 5)})
+SHARED = ["ndcg", "ndcg_cut_3", "map", "map_cut_3", "P_5", "set_P", "recall_3", "set_recall", "recip_rank", "bpref"]
+SHARED += ["Rprec", "success_1", "set_F"]
+
+
+@given(RUNS, QRELS, st.sampled_from([1, 2]), st.randoms(use_true_random=False), st.booleans())
+@settings(max_examples=150)
+def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved):
+    lines = [f"{qid} Q0 {doc} 0 {score} tag\n" for qid, hits in run.items() for doc, score in hits.items()]
+    if interleaved:
+        random.shuffle(lines)
+    expected = pytrec_eval.RelevanceEvaluator(qrels, SHARED, relevance_level=level).evaluate(run)
+    with pytest.MonkeyPatch.context() as patch:  # Tiny blocks, so that queries and ties straddle them.
+        patch.setattr(run_blocks, "BLOCK_BYTES", 64)
+        patch.setattr(run_blocks, "PARTITION_BYTES", 200)
+        result = evaluate(write("run", "".join(lines)), qrels, SHARED, min_relevance=level)
+    found = {qid: values for qid, *values in result.per_query.iter_rows()}
+    assert found == {qid: pytest.approx([values[name] for name in SHARED]) for qid, values in expected.items()}
+    assert result.coverage["n_qrels_only"] == len(qrels) - len(run)
+
+
+@given(st.lists(DOCS, unique=True, min_size=1), LABELS)
+def test_cut_measures_score_as_in_ir_measures(ranked, labels):
+    run = {"q": {doc: -float(rank) for rank, doc in enumerate(ranked)}}
+    theirs = [ir_measures.Judged @ 5, ir_measures.RR @ 3, ir_measures.nDCG(gains={-1: 0, 0: 0, 1: 1, 2: 3, 3: 7}) @ 5]
+    expected = ir_measures.calc_aggregate(theirs, {"q": labels}, run)
+    found = evaluate(run, {"q": labels}, "Judged@5 RR@3 nDCG@5", gain="exponential").metrics
+    assert list(found.values()) == pytest.approx([expected[measure] for measure in theirs])

@@ -1,0 +1,63 @@
+"""Loopback stand-ins, for what a real server cannot be made to do."""
+
+import threading
+from contextlib import contextmanager
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urlsplit
+
+
+@contextmanager
+def serving(answer):
+    """`answer(request, body)` gives (status, bytes), or None to drop the connection. Yields the URL."""
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        disable_nagle_algorithm = True
+
+        def handle_any(self):
+            reply = answer(self, self.rfile.read(int(self.headers.get("content-length", 0))))
+            if reply is None:
+                self.close_connection = True
+                return
+            self.send_response(reply[0])
+            self.send_header("content-type", "application/json")
+            self.send_header("content-length", str(len(reply[1])))
+            self.end_headers()
+            self.wfile.write(reply[1])
+
+        do_GET = do_POST = do_PUT = do_DELETE = handle_any
+
+        def log_message(self, *_):
+            pass
+
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server.handle_error = lambda *_: None  # Killed clients leave broken pipes.
+    threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
+
+
+@contextmanager
+def proxy(engine_url, meddle):
+    """Before a real engine. `meddle(method, path, body, forward)` answers as for `serving`. Yields overrides."""
+
+    def answer(request, body):
+        def forward(sent=body):
+            connection = HTTPConnection(urlsplit(engine_url).netloc)
+            try:
+                connection.request(
+                    request.command, request.path, sent, {"content-type": request.headers["content-type"]}
+                )
+                response = connection.getresponse()
+                return response.status, response.read()
+            finally:
+                connection.close()
+
+        return meddle(request.command, request.path, body, forward)
+
+    with serving(answer) as url:
+        yield ["cluster=opensearch", f"cluster.url={url}"]
