@@ -1,26 +1,16 @@
 """The two types that carry the data: whatever ranks gives a Run, whatever scores gives Scores."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Hashes = NDArray[np.uint64]
+from ranktrial.ids import Floats, Ids, Ints
+
 Hit = tuple[str, float]
-
-
-def pair_hashes(qids: Sequence[str], lengths: Ints, docs: pl.Series) -> Hashes:
-    """One 64-bit hash for each (query, document), the documents being grouped by query."""
-    per_query = pl.Series(qids, dtype=pl.String).hash(seed=1).to_numpy()
-    hashes: Hashes = np.repeat(per_query, lengths)
-    hashes += docs.hash(seed=2).to_numpy()
-    return hashes
 
 
 class Run:
@@ -31,13 +21,13 @@ class Run:
     never matter and comparing their ids is the dearest part of scoring.
     """
 
-    def __init__(self, qids: list[str], offsets: Ints, docs: pl.Series, scores: Floats) -> None:
+    def __init__(self, qids: list[str], offsets: Ints, docs: Ids, scores: Floats) -> None:
         self.qids = qids
         self.offsets = offsets
         self.docs = docs
         self.scores = scores
         self.lengths: Ints = np.diff(offsets)
-        self.hashes = pair_hashes(qids, self.lengths, docs)
+        self.hashes = docs.hashes_under(qids, self.lengths)
 
     @classmethod
     def from_hits(cls, hits: Mapping[str, Iterable[Hit]]) -> "Run":
@@ -50,7 +40,7 @@ class Run:
             docs += [doc for doc, _ in ordered]
             scores += [score for _, score in ordered]
             offsets.append(len(docs))
-        return cls(list(hits), np.array(offsets), pl.Series(docs, dtype=pl.String), np.array(scores, float))
+        return cls(list(hits), np.array(offsets), Ids(docs), np.array(scores, float))
 
     @classmethod
     def joined(cls, parts: Sequence["Run"]) -> "Run":
@@ -58,7 +48,7 @@ class Run:
         return cls(
             [qid for part in parts for qid in part.qids],
             np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(),
-            pl.concat([part.docs for part in parts]),
+            Ids.joined([part.docs for part in parts]),
             np.concatenate([part.scores for part in parts]),
         )
 
@@ -67,7 +57,9 @@ class Run:
         for first in range(0, len(self.qids), queries):
             offsets = self.offsets[first : first + queries + 1]
             rows = slice(int(offsets[0]), int(offsets[-1]))
-            yield Run(self.qids[first : first + queries], offsets - offsets[0], self.docs[rows], self.scores[rows])
+            yield Run(
+                self.qids[first : first + queries], offsets - offsets[0], self.docs.taken(rows), self.scores[rows]
+            )
 
     def query_of(self, rows: Ints) -> Ints:
         return np.searchsorted(self.offsets, rows, side="right") - 1
@@ -83,7 +75,7 @@ class Run:
         lengths = self.lengths if depth is None else np.minimum(self.lengths, depth)
         wanted = _ranges(self.offsets[:-1], lengths)
         rows = _translate(wanted, *self._ties_around(wanted))
-        flat = list(zip(self.docs.gather(rows).to_list(), self.scores[rows].tolist(), strict=True))
+        flat = list(zip(self.docs.at(rows), self.scores[rows].tolist(), strict=True))
         bounds = pairwise([0, *lengths.cumsum().tolist()])
         return {qid: flat[start:end] for qid, (start, end) in zip(self.qids, bounds, strict=True)}
 
@@ -99,8 +91,7 @@ class Run:
         groups = np.unique(np.searchsorted(starts, tied, side="right") - 1)
         sizes = starts[groups + 1] - starts[groups]
         slots = _ranges(starts[groups], sizes)
-        ties = pl.DataFrame({"tie": np.repeat(groups, sizes), "doc": self.docs.gather(slots), "row": slots})
-        return slots, ties.sort("tie", "doc", descending=[False, True])["row"].to_numpy()
+        return slots, self.docs.descending_within(np.repeat(groups, sizes), slots)
 
 
 def _ranges(starts: Ints, lengths: Ints) -> Ints:
@@ -175,4 +166,4 @@ class Scores:
 
 def mean_of(values: Floats) -> float | None:
     known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else None
+    return math.fsum(known.tolist()) / len(known) if len(known) else None  # Exact, so the order cannot matter.

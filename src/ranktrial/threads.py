@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from itertools import islice
 from typing import TypeVar
 
@@ -18,12 +18,19 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int) -> Iter
         for item in items:
             pending.append(pool.submit(work, item))
             while pending and (len(pending) > workers or pending[0].done()):
-                yield pending.popleft().result()
+                yield _awaited(pending.popleft())
         while pending:
-            yield pending.popleft().result()
+            yield _awaited(pending.popleft())
     finally:
         # After an error or Ctrl-C, nobody should wait for a request that is backing off.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _awaited(future: Future[U]) -> U:
+    # Polars makes endless waits restart after SIGINT, which would put off Ctrl-C.
+    while not future.done():
+        wait([future], timeout=0.2)
+    return future.result()
 
 
 def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -78,6 +78,6 @@ def test_scoring_files_loads_nothing_heavy():
 import sys
 from ranktrial.cli.main import run
 run(["evaluate", "--run", "run", "--qrels", "qrels"])
-print({"hydra", "elasticsearch", "elastic_transport", "ir_datasets", "scipy", "matplotlib"} & set(sys.modules))
+print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotlib"} & set(sys.modules))
 """)
     assert loaded.endswith("set()\n")

@@ -56,7 +56,10 @@ def test_serverless_is_asked_only_what_it_has(engine):
     def serverless(method, path, body, forward):
         if path == "/":
             return 200, json.dumps({"version": {"number": "8.11.0", "build_flavor": "serverless"}}).encode()
-        if any(api in path for api in ("_stats", "_nodes", "_cluster", "_flush")) or b"number_of_" in body:
+        if (
+            any(api in path.partition("?")[0] for api in ("_stats", "_nodes", "_cluster", "_flush"))
+            or b"number_of_" in body
+        ):
             return 410, b'{"error": "not available in serverless mode"}'
         return forward()
 

@@ -32,7 +32,7 @@ QRELS = "q 0 a 1\n"
         ("q Q0 b 2 oops t\n" + LINE, "line 1: the score 'oops'"),
         (LINE + "q Q0 b 2 1.", "line 2: expected 6 columns, found 5"),
         (LINE + "q Q0 my 7 2 1.5 t\n", "line 2: the columns"),
-        (LINE + "\nr Q0 a 1 1 t\n" + LINE, "line 4: query 'q' lists the document 'a' twice, here and on line 1"),
+        (LINE + "\nr Q0 a 1 1 t\n" + LINE, "line 4: query 'q' has the document 'a' twice, here and on line 1"),
         (LINE + "q Q0 b 2 1,234 t\n", "mix points and commas"),
         (QRELS, "swapped"),
         ("q a 1\nq b 1\n", "line 2: query 'q' has the rank 1 twice"),
@@ -46,7 +46,7 @@ QRELS = "q 0 a 1\n"
         (LINE.encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 2: the text is neither"),
     ],
 )
-def test_runs(run, expected):
+def test_runs(run, expected, both_parsers):
     message = refusal("evaluate", "--run", write("my.run", run), "--qrels", write("qrels", QRELS))
     assert message.startswith("error: my.run")
     assert expected in message
@@ -113,8 +113,8 @@ def damaged(draw):
 
 
 @given(damaged() | st.binary(max_size=40) | JSON_VALUES.map(json.dumps))
-@settings(max_examples=1200)
-def test_fuzzing_gives_a_result_or_an_input_error(data):
+@settings(max_examples=600)
+def test_fuzzing_gives_a_result_or_an_input_error(both_parsers, data):
     path = write("fuzzed", data)
     for read in (
         lambda: RunReader(path).whole().qids,

@@ -57,7 +57,7 @@ def hits_in(content):
 
 
 @pytest.mark.parametrize("saving", SAVINGS)
-def test_runs(saving):
+def test_runs(saving, both_parsers):
     rows = [{"query_id": qid, "doc_id": doc, "score": score} for qid, hits in HITS.items() for doc, score in hits]
     as_json = json.dumps({qid: dict(hits) for qid, hits in HITS.items()}, ensure_ascii=False, indent=1)
     others = [RUN.replace(" t\n", " t and a remark\n"), as_json, "".join(json.dumps(row) + "\n" for row in rows)]

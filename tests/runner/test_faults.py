@@ -124,9 +124,9 @@ def test_a_full_cluster_disk_ends_the_job_at_once_and_it_resumes(engine):
     data = tied_dataset(1000, 20, seed=12)
     name, expected = undisturbed(engine, data)
     stop_after_bulks(engine, data, 2)
-    engine.request("PUT", f"/{name}/_settings", {"blocks.read_only_allow_delete": True})
+    engine.request("PUT", f"/{name}/_settings", {"index.blocks.read_only_allow_delete": True})
     assert "Free disk space" in refusal(*data, status=3)
-    engine.request("PUT", f"/{name}/_settings", {"blocks.read_only_allow_delete": None})
+    engine.request("PUT", f"/{name}/_settings", {"index.blocks.read_only_allow_delete": None})
     job(*data)
     assert Path("job/run.tsv").read_text() == expected
 

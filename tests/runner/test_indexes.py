@@ -76,7 +76,13 @@ def products(engine):
         "PUT", "/products-1", {"mappings": mappings, "aliases": {"products": {}}, "settings": {"number_of_shards": 2}}
     )
     for n in range(150):
-        source = {"sku": f"S{n}", "number": n, "meta": {"code": f"C-{n}"}, "title": "red shoes" if n == 7 else "shoes"}
+        source = {
+            "sku": f"S{n}",
+            "number": n,
+            "meta": {"code": f"C-{n}"},
+            "title": "red shoes" if n == 7 else "shoes",
+            "text": "x",
+        }
         engine.request("PUT", f"/products/_doc/id{n}", source)
     engine.request("POST", "/products/_refresh")
     yield ["index=existing", "index.name=products", "dataset=files", "dataset.qrels=quepid.csv"]

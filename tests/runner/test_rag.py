@@ -42,7 +42,7 @@ def test_offsets_hold_with_crlf_and_non_ascii_text(chunking):
     write("files/logo.png", b"\x89PNG\x00\xff")
     write("files/old.txt", "café".encode("cp1252"))
     write("files/build/copy.md", text)
-    spans = [("docs/ü.md", text.index("The zebra"), len(text) - 2), ("docs/ü.md", 0, 1), ("gone.md", 0, 9)]
+    spans = [("docs/ü.md", text.index("The zebra"), len(text) - 2), ("docs/ü.md", 100, 101), ("gone.md", 0, 9)]
     sources = [{"file_path": p, "first_character_index": a, "last_character_index": b} for p, a, b in spans]
     write(
         "questions.json",
@@ -53,7 +53,7 @@ def test_offsets_hold_with_crlf_and_non_ascii_text(chunking):
     [first] = read_json("job/search_results.json")["search_results"][0]["retrieved_sources"]
     assert "zebra flag" in text[first["first_character_index"] : first["last_character_index"]]
     assert summary["metrics"]["recall@1"] == pytest.approx(1 / 3)
-    for clue in ("(binary): 'logo.png'", "(not UTF-8): 'old.txt'", "not indexed ('gone.md')", "'docs/ü.md:0-1'"):
+    for clue in ("(binary): 'logo.png'", "(not UTF-8): 'old.txt'", "not indexed ('gone.md')", "'docs/ü.md:100-101'"):
         assert clue in "".join(summary["warnings"])
     assert_evaluate_spans_agrees(summary, "questions.json")
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.commands import write
 
 from ranktrial import evaluate
-from ranktrial.formats import run_blocks
+from ranktrial.formats import run_blocks, run_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 DOCS = st.sampled_from(["a", "B", "b", "10", "9", "007", "é", "z", "a#1", "aa", "ab", "中"])
@@ -21,9 +21,9 @@ SHARED = ["ndcg", "ndcg_cut_3", "map", "map_cut_3", "P_5", "set_P", "recall_3", 
 SHARED += ["Rprec", "success_1", "set_F"]
 
 
-@given(RUNS, QRELS, st.sampled_from([1, 2]), st.randoms(use_true_random=False), st.booleans())
+@given(RUNS, QRELS, st.sampled_from([1, 2]), st.randoms(use_true_random=False), st.booleans(), st.booleans())
 @settings(max_examples=150)
-def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved):
+def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved, at_speed):
     lines = [f"{qid} Q0 {doc} 0 {score} tag\n" for qid, hits in run.items() for doc, score in hits.items()]
     if interleaved:
         random.shuffle(lines)
@@ -31,6 +31,7 @@ def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved):
     with pytest.MonkeyPatch.context() as patch:  # Tiny blocks, so that queries and ties straddle them.
         patch.setattr(run_blocks, "BLOCK_BYTES", 64)
         patch.setattr(run_blocks, "PARTITION_BYTES", 200)
+        patch.setattr(run_lines, "_is_worth_polars", lambda block: at_speed and bool(block))
         result = evaluate(write("run", "".join(lines)), qrels, SHARED, min_relevance=level)
     found = {qid: values for qid, *values in result.per_query.iter_rows()}
     assert found == {qid: pytest.approx([values[name] for name in SHARED]) for qid, values in expected.items()}

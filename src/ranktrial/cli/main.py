@@ -1,16 +1,19 @@
 """The entry point: pick the command, and turn errors and signals into exit statuses."""
 
+import gc
 import importlib
 import io
 import logging
 import os
 import signal
 import sys
+from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
 from ranktrial.cli.flags import ALIASES, COMMANDS, parser_for
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
+from ranktrial.formats.checksums import start_early
 
 
 class Interrupted(KeyboardInterrupt):
@@ -24,6 +27,8 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 
 
 def main() -> NoReturn:
+    # Imports and scoring make many objects and next to no garbage.
+    gc.set_threshold(200_000, 20, 20)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
@@ -41,6 +46,7 @@ def main() -> NoReturn:
         os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)
+    gc.freeze()  # Spares the last collection.
     sys.exit(status)
 
 
@@ -73,5 +79,8 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
 
         return runner.check(arguments[1:]) if command == "check" else runner.run(arguments, debug)
     flags = parser_for(command).read(arguments[1:])
+    if command == "evaluate":
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
+        start_early(Path(flags.run))
     module = "housekeeping" if command in ("engine", "init") else "file_commands"
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.model import Floats, Scores
+from ranktrial.ids import Floats
+from ranktrial.model import Scores
 from ranktrial.records import Query
 
 WEIGHT_FIELDS = ("weight", "traffic")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.model import Floats
+from ranktrial.ids import Floats
 
 ALPHA = 0.05
 POWER = 0.8

@@ -56,6 +56,7 @@ class BulkWriter:
         self._client = client
         self._target = target
         self._path = f"{path_of(target)}/_bulk?filter_path=items.*.status,items.*.error"
+        self._path += "&timeout=10s"  # A lost shard is then reported as such, before the request times out.
         # Without this, a bulk to a deleted index quietly creates one with guessed mappings.
         self._path += "&require_alias=true" if through_alias else ""
         self._path += f"&pipeline={quote(pipeline, safe='')}" if pipeline else ""
@@ -84,7 +85,7 @@ class BulkWriter:
             if again and not backoff.pause():
                 raise EngineError(
                     f"The cluster still cannot take document '{again[0][0].name}': {reason_of(again[0][1].error)}. "
-                    "Once it is well, the same command resumes."
+                    "Once it is well the same command resumes; replicas let a job outlive a node."
                 )
             documents = [document for document, _ in again]
 

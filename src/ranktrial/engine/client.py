@@ -2,6 +2,7 @@
 
 import base64
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -124,13 +125,15 @@ class Client:
         self._progress = progress
         self._timeout = timeout
         self._revive = revive
-        self._reached = False
+        self._reached = self._closed = False
+        self._last_reply = time.monotonic()
 
     @property
     def url(self) -> str:
         return ", ".join(node.base_url for node in self._pool.all())
 
     def close(self) -> None:
+        self._closed = True
         for node in self._pool.all():
             node.close()
 
@@ -160,12 +163,14 @@ class Client:
             try:
                 meta, raw = node.perform_request(method, path, data, headers, request_timeout=timeout)
             except transport.TransportError as error:
-                if divisible and isinstance(error, transport.ConnectionTimeout):
+                # Halving helps a slow cluster. A silent one must still be given up on.
+                silent = time.monotonic() - self._last_reply > timeout + self.patience
+                if divisible and isinstance(error, transport.ConnectionTimeout) and not silent:
                     raise TooMuchAtOnce(f"no answer within cluster.timeout, {timeout:g} s") from None
                 self._lost(node, error, backoff)
                 continue
             self._pool.mark_live(node)
-            self._reached = True
+            self._reached, self._last_reply = True, time.monotonic()
             reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers)
             if reply.status == 401:
                 given = "the login" if "authorization" in self._headers else "to answer without a login"
@@ -182,6 +187,8 @@ class Client:
 
     def _lost(self, node: transport.BaseNode, error: transport.TransportError, backoff: Backoff) -> None:
         """Returns when another try is worth it."""
+        if self._closed:  # The job is over, and its other threads should not go on trying.
+            raise EngineError("The connection is closed.") from None
         cause = _cause(error)
         if isinstance(error, transport.TlsError) and not self._reached:
             mend = "Set cluster.ca_certs to its authority's file." if "CERTIFICATE" in cause else "Is it plain http?"

@@ -137,6 +137,11 @@ class Cluster:
                     "Bring the lost node back, or give the index replicas."
                 )
 
+    def await_copies(self, name: str) -> None:
+        """A replica is no safeguard until it has started. Not every login or cluster lets us ask."""
+        wait = "wait_for_status=yellow&wait_for_no_initializing_shards=true&timeout=30s"
+        self.client.request("GET", f"/_cluster/health{path_of(name)}?{wait}", retry=False)
+
     def refreshed_count(self, name: str) -> int | None:
         """A copy that missed the refresh would go on answering from its old state."""
         backoff = Backoff(self.client.patience)

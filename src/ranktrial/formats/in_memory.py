@@ -4,8 +4,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import polars as pl
-
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.text import TextFile
 
@@ -28,7 +26,7 @@ def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int,
     rows: Iterable[Any]
     if isinstance(source, TextFile):
         rows = _parquet_rows(source)
-    elif isinstance(source, pl.DataFrame | pl.LazyFrame):
+    elif hasattr(source, "lazy"):
         rows = source.lazy().collect().iter_rows(named=True)
     elif hasattr(source, "itertuples"):
         names = list(source.columns)
@@ -42,6 +40,8 @@ def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int,
 
 
 def _parquet_rows(file: TextFile) -> Iterator[dict[str, Any]]:
+    import polars as pl
+
     try:
         for batch in pl.scan_parquet(file.path, glob=False).collect_batches(chunk_size=2000):
             yield from batch.iter_rows(named=True)

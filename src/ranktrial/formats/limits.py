@@ -5,8 +5,8 @@ TABLE_LINE_BYTES = 1 * MIB
 """A line of a run or of qrels."""
 RECORD_BYTES = 64 * MIB
 """One document or query."""
-QUERY_HITS_BYTES = 64 * MIB
-"""All the lines of one query in a run."""
+QUERY_HITS = 1_000_000
+"""Of one query in a run."""
 WHOLE_JSON_BYTES = 512 * MIB
 """A JSON file that cannot be streamed."""
 NESTING = 100

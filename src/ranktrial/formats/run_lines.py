@@ -1,9 +1,8 @@
 """Lines of a run file to columns: at full speed when they are tidy, one by one when not."""
 
 import io
-import re
 
-import polars as pl
+import numpy as np
 
 from ranktrial.errors import shorten
 from ranktrial.formats.cells import (
@@ -16,11 +15,14 @@ from ranktrial.formats.cells import (
     number,
     unescape_id,
 )
+from ranktrial.formats.hits import Hits
 from ranktrial.formats.tables import SPACES, Table, TableKind, sniff_table
 from ranktrial.formats.text import TextFile
+from ranktrial.ids import Ids
 
 _TREC = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
-_TYPES = {"qid": pl.String, "doc": pl.String, "rank": pl.Float64, "score": pl.Float64}
+FEW_BYTES = 300_000
+"""Up to here, parsing line by line is quicker than importing Polars."""
 _SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
 
 
@@ -66,16 +68,23 @@ def sniff_run(file: TextFile) -> Table:
     return table
 
 
-def parse_block(table: Table, first_line: int, block: bytes) -> pl.DataFrame:
-    """Columns qid, doc, line, and whichever of rank and score the file has."""
+def parse_block(table: Table, first_line: int, block: bytes) -> Hits:
     while first_line < table.first_line and block:
         first_line, block = first_line + 1, block[block.find(b"\n") + 1 :] if b"\n" in block else b""
-    if b'"' not in block and b"\\" not in block and not block.isspace():
-        if (hits := _parse_tidy(table, first_line, block, table.separator)) is not None:
+    if block.isspace():
+        block = b""
+    if _is_worth_polars(block) and b'"' not in block and b"\\" not in block:
+        if (hits := _parse_tidy(table, first_line, block, table.separator, whole_ranks=True)) is not None:
             return hits
-        if table.is_trec and (hits := _parse_tidy(table, first_line, _single_spaced(block), SPACES)) is not None:
+        tidied = (_single_spaced(block), SPACES) if table.is_trec else (block, table.separator)
+        if (hits := _parse_tidy(table, first_line, *tidied, whole_ranks=False)) is not None:
             return hits
     return _parse_each_line(table, first_line, block)
+
+
+def _is_worth_polars(block: bytes) -> bool:
+    """Not for a little text, nor for mostly blank lines, each of which would fill a row."""
+    return len(block) > FEW_BYTES and block.count(b"\n", -4000) < 1000
 
 
 def _single_spaced(block: bytes) -> bytes:
@@ -85,23 +94,38 @@ def _single_spaced(block: bytes) -> bytes:
     return block.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
 
 
-def _parse_tidy(table: Table, first_line: int, block: bytes, separator: str) -> pl.DataFrame | None:
-    """None unless every line has exactly its columns, parted by one separator."""
-    if (b"\t" if separator == SPACES else b" ") in block or (b"#" in block and re.search(rb"(?m)^#", block)):
+def _parse_tidy(table: Table, first_line: int, block: bytes, separator: str, whole_ranks: bool) -> Hits | None:
+    """None unless every line has exactly its columns, parted by one separator. Whole ranks parse faster."""
+    import polars as pl
+
+    if (b"\t" if separator == SPACES else b" ") in block:
         return None
-    role_at = {place: role for role, place in table.columns.items() if role in _TYPES}
-    schema = {role_at.get(at, f"_{at}"): _TYPES.get(role_at.get(at, ""), pl.String) for at in range(table.width)}
+    types = {"rank": pl.UInt32 if whole_ranks else pl.Float64, "score": pl.Float64}
+    role_at = {place: role for role, place in table.columns.items()}
+    # Every column is read: selecting some would switch off the check of their number.
+    schema = {role_at.get(at, f"_{at}"): types.get(role_at.get(at, ""), pl.String) for at in range(table.width)}
     try:
-        hits = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
+        frame = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    numbers = [hits[role] for role in ("rank", "score") if role in schema]
-    if any(column.null_count() for column in hits) or not all(column.is_finite().all() for column in numbers):
+    if any(column.null_count() for column in frame):
         return None
-    return hits.select(role for role in _TYPES if role in schema).with_row_index("line", first_line)
+    numbers = {role: frame[role].cast(pl.Float64).to_numpy() for role in types if role in schema}
+    stretches = frame["qid"].rle().struct.unnest()
+    has_comment = b"#" in block and frame.to_series(0).cast(pl.String).str.starts_with("#").any()
+    if has_comment or not all(np.isfinite(values).all() for values in numbers.values()):
+        return None
+    lines = np.arange(first_line, first_line + len(frame))
+    return Hits(
+        stretches["value"].to_list(),
+        stretches["len"].to_numpy().astype(int),
+        Ids(frame["doc"].rechunk()),
+        lines,
+        numbers,
+    )
 
 
-def _parse_each_line(table: Table, first_line: int, block: bytes) -> pl.DataFrame:
+def _parse_each_line(table: Table, first_line: int, block: bytes) -> Hits:
     at = table.columns
     numeric = [role for role in ("rank", "score") if role in at]
     rows, decimal_marks = [], {}
@@ -127,5 +151,4 @@ def _parse_each_line(table: Table, first_line: int, block: bytes) -> pl.DataFram
                 f"the numbers mix points and commas (line {min(decimal_marks.values())}). Use points only.",
             )
         rows.append((line, *(map(unescape_id, ids) if table.is_trec else ids), *numbers))
-    schema = {"line": pl.UInt32} | {role: _TYPES[role] for role in ("qid", "doc", *numeric)}
-    return pl.DataFrame(rows, schema=schema, orient="row")
+    return Hits.from_rows(rows, numeric)

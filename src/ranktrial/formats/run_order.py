@@ -1,16 +1,17 @@
 """Parsed hits to a Run: group them by query, order them, and refuse repeats."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import polars as pl
 
 from ranktrial.errors import InputError
-from ranktrial.model import Floats, Ints, Run
+from ranktrial.formats.hits import Hits
+from ranktrial.ids import Floats, Ints
+from ranktrial.model import Run
 
 
 class RunBuilder:
-    """`hits` have the columns line, qid, doc, and rank or score or both. Safe to share between threads."""
+    """Safe to share between threads."""
 
     def __init__(self, order: str, error: Callable[[int | None, str], InputError], unit: str = "line") -> None:
         self._order = order
@@ -30,59 +31,63 @@ class RunBuilder:
             return ["The third column was read as ranks, but none is 0 or 1. For scores, add a header 'qid doc score'."]
         return []
 
-    def build(self, hits: pl.DataFrame) -> Run:
-        groups = hits["qid"].rle().struct.unnest()
-        if groups["value"].n_unique() < len(groups):
-            hits = hits.sort(pl.col("line").min().over("qid"), maintain_order=True)
-            groups = hits["qid"].rle().struct.unnest()
-        qids = groups["value"].to_list()
-        offsets = np.concatenate([[0], groups["len"].to_numpy().cumsum(dtype=np.int64)])
-        if "score" in hits.columns:
+    def build(self, hits: Hits) -> Run:
+        hits = hits.regrouped()
+        offsets = hits.offsets()
+        if "score" in hits.numbers:
             hits = self._by_score(hits, offsets)
-        if "rank" in hits.columns and (self._order == "rank" or "score" not in hits.columns):
+        if "score" in hits.numbers and self._order == "score":
+            scores = hits.numbers["score"]
+        elif "rank" in hits.numbers:
             hits = self._by_rank(hits, offsets)
-        elif self._order == "rank":
+            scores = -hits.numbers["rank"]
+        else:
             raise self._error(None, "there is no rank column to order by. Leave out --order rank.")
-        run = Run(qids, offsets, hits["doc"], hits["score"].to_numpy())
+        run = Run(hits.qids, offsets, hits.docs, scores)
         in_order = np.sort(run.hashes)
-        if (in_order[1:] == in_order[:-1]).any():
-            self._refuse_repeats(hits, "doc", "lists the document", "Keep one of them.")
+        if len(twins := in_order[1:][in_order[1:] == in_order[:-1]]):
+            rows = np.flatnonzero(np.isin(run.hashes, twins))
+            self._refuse_repeats(hits, rows, [f"the document {doc!r}" for doc in hits.docs.at(rows)], "Keep one.")
         return run
 
-    def _by_score(self, hits: pl.DataFrame, offsets: Ints) -> pl.DataFrame:
-        keys = [key for key in ("score", "rank") if key in hits.columns]
-        rises = len(_rises(hits["score"].to_numpy(), offsets))
-        if rises or ("rank" in keys and len(_rises(-hits["rank"].to_numpy(), offsets))):
-            hits = hits.sort(_query_numbers(offsets), *keys, descending=[False, *(key == "score" for key in keys)])
-            if "rank" in keys and len(falls := _rises(-hits["rank"].to_numpy(), offsets)):
-                self._contradicted.add(hits["qid"][int(falls[0])])
+    def _by_score(self, hits: Hits, offsets: Ints) -> Hits:
+        scores, ranks = hits.numbers["score"], hits.numbers.get("rank")
+        if ranks is None:
+            return hits.sorted_by(-scores) if len(_rises(scores, offsets)) else hits
+        if len(_rises(scores, offsets)) or len(_rises(-ranks, offsets)):
+            hits = hits.sorted_by(-scores, ranks)
+            if len(falls := _rises(-hits.numbers["rank"], offsets)):
+                self._contradicted.add(hits.qids[hits.stretch_of_rows()[falls[0]]])
         return hits
 
-    def _by_rank(self, hits: pl.DataFrame, offsets: Ints) -> pl.DataFrame:
-        if len(_rises(-hits["rank"].to_numpy(), offsets)):
-            hits = hits.sort(_query_numbers(offsets), "rank")
-        ranks = hits["rank"].to_numpy()
+    def _by_rank(self, hits: Hits, offsets: Ints) -> Hits:
+        if len(_rises(-hits.numbers["rank"], offsets)):
+            hits = hits.sorted_by(hits.numbers["rank"])
+        ranks = hits.numbers["rank"]
         mend = "Renumber them, or order by score."
-        if "score" not in hits.columns:
+        if "score" not in hits.numbers:
             mend = "If these are labels, the run and the qrels are swapped; for scores, add a header 'qid doc score'."
             self._ranks_only = True
             if ranks.min() <= 1:
                 self._ranks_start_low = True
             if len(odd := np.flatnonzero((ranks < 0) | (ranks != np.floor(ranks)))):
-                row = hits.row(int(odd[0]), named=True)
-                raise self._error(row["line"], f"the rank {row['rank']:g} is not a whole number from 0 up. {mend}")
-        if not np.isin(np.flatnonzero(ranks[1:] == ranks[:-1]) + 1, offsets).all():
-            self._refuse_repeats(hits, "rank", "has the rank", mend)
-        return hits.with_columns(score=-pl.col("rank"))
+                line, rank = int(hits.lines[odd[0]]), ranks[odd[0]]
+                raise self._error(line, f"the rank {rank:g} is not a whole number from 0 up. {mend}")
+        if len(repeats := np.setdiff1d(np.flatnonzero(ranks[1:] == ranks[:-1]) + 1, offsets)):
+            rows = np.array([repeats[0] - 1, repeats[0]])
+            self._refuse_repeats(hits, rows, [f"the rank {ranks[repeats[0]]:g}"] * 2, mend)
+        return hits
 
-    def _refuse_repeats(self, hits: pl.DataFrame, column: str, has: str, mend: str) -> None:
-        repeats = hits.filter(pl.struct("qid", column).is_duplicated()).sort("line")
-        if repeats.is_empty():
-            return  # Two hashes met by chance.
-        qid, value = repeats["qid"][0], repeats[column][0]
-        first, second = repeats.filter((pl.col("qid") == qid) & (pl.col(column) == value))["line"][:2]
-        shown = f"{value:g}" if column == "rank" else repr(value)
-        raise self._error(second, f"query {qid!r} {has} {shown} twice, here and on {self._unit} {first}. {mend}")
+    def _refuse_repeats(self, hits: Hits, rows: Ints, values: Sequence[str], mend: str) -> None:
+        """Returns if two hashes merely met by chance."""
+        seen: dict[tuple[int, str], int] = {}
+        for line, query, value in sorted(
+            zip(hits.lines[rows].tolist(), hits.stretch_of_rows()[rows].tolist(), values, strict=True)
+        ):
+            if (first := seen.setdefault((query, value), line)) != line:
+                raise self._error(
+                    line, f"query {hits.qids[query]!r} has {value} twice, here and on {self._unit} {first}. {mend}"
+                )
 
 
 def _rises(values: Floats, offsets: Ints) -> Ints:
@@ -90,7 +95,3 @@ def _rises(values: Floats, offsets: Ints) -> Ints:
     rising = values[1:] > values[:-1]
     rising[offsets[1:-1] - 1] = False
     return np.flatnonzero(rising) + 1
-
-
-def _query_numbers(offsets: Ints) -> pl.Expr:
-    return pl.lit(pl.Series("query", np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))))

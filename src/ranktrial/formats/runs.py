@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-import polars as pl
-
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import BadValue, escape_id, find_roles, identifier, number
+from ranktrial.formats.hits import Hits
 from ranktrial.formats.in_memory import InMemory, frame_rows
 from ranktrial.formats.jobs import RUN_FILE, JobFolder
 from ranktrial.formats.json_files import is_json, read_values
@@ -121,7 +120,7 @@ class RunReader:
         if not parsed:
             raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
         builder = RunBuilder(self._order, origin.error, unit)
-        run = builder.build(pl.DataFrame(parsed, schema=["line", "qid", "doc", *numeric], orient="row"))
+        run = builder.build(Hits.from_rows(parsed, numeric))
         self.warnings = builder.warnings
         return run
 

@@ -2,7 +2,6 @@
 
 import codecs
 import gzip
-import hashlib
 import io
 import os
 import re
@@ -17,6 +16,7 @@ import numpy as np
 
 from ranktrial.errors import InputError
 from ranktrial.formats import limits
+from ranktrial.formats.checksums import checksum
 
 PathLike = str | os.PathLike[str]
 HEAD_BYTES = 1 << 18
@@ -63,8 +63,7 @@ class TextFile:
         return InputError(f"{self.name}, line {line}: {message}" if line else f"{self.name}: {message}")
 
     def sha256(self) -> str:
-        with self.path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return checksum(self.path).result()
 
     def head(self) -> str:
         """The start of the text, to tell its format by."""
@@ -86,7 +85,7 @@ class TextFile:
             if held + (chunk.find(b"\n") if end else len(chunk)) > line_limit:
                 raise self.too_long(line, line_limit)
             if end:
-                block = b"".join([*unfinished, memoryview(chunk)[:end]])
+                block = b"".join([*filter(None, unfinished), chunk[:end]])
                 unfinished, held = [], 0
                 yield line, self._as_utf8(block, line)
                 line += count_lines(block)
@@ -136,7 +135,7 @@ class TextFile:
         with self.path.open("rb") as raw:
             stream = gzip.GzipFile(fileobj=raw) if self.is_gzip else raw
             try:
-                while chunk := stream.read(size):
+                while chunk := stream.read(size if self.is_gzip else _up_to_line_end(raw, size)):
                     if stream.tell() > max(limits.EXPANSION_GRACE_BYTES, raw.tell() * limits.EXPANSION):
                         raise self.error(
                             None,
@@ -171,7 +170,16 @@ class TextFile:
         return line
 
 
-def count_lines(block: bytes | memoryview) -> int:
+def _up_to_line_end(file: io.BufferedReader, size: int) -> int:
+    """A read that ends with a line needs no copying afterwards."""
+    start = file.tell()
+    file.seek(start + size)
+    rest = file.read(1024).find(b"\n") + 1
+    file.seek(start)
+    return size + rest
+
+
+def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
 
 

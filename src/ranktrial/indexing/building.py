@@ -152,6 +152,8 @@ class IndexBuilder:
         plan, cluster = self._plan, self._cluster
         fresh = Checkpoint(index.name, index.uuid, plan.fingerprint)
         with self._lease.held(index):
+            if not cluster.info.serverless and str(plan.settings.get("number_of_replicas")) != "0":
+                cluster.await_copies(index.name)
             if plan.pipeline and plan.inline_pipeline is not None:
                 cluster.put_pipeline(plan.pipeline, plan.inline_pipeline)
             checkpoint = self._resume_point(index) or fresh

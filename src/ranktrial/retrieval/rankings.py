@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from ranktrial.formats.cells import escape_id
+from ranktrial.ids import Ids
 from ranktrial.model import Run
 
 
@@ -15,7 +16,7 @@ def run_in_order(rankings: dict[str, tuple[list[str], Sequence[float | None]]]) 
     docs = pl.Series([doc for ids, _ in rankings.values() for doc in ids], dtype=pl.String)
     escaped = bool(docs.str.contains(r'[\s\x00\x1c-\x1f\x{feff}\\]|^[#"]').any())
     scores = [_telling_scores(ids, given, escaped) for ids, given in rankings.values()]
-    return Run(list(rankings), np.cumsum([0, *lengths]), docs, np.concatenate([np.zeros(0), *scores]))
+    return Run(list(rankings), np.cumsum([0, *lengths]), Ids(docs), np.concatenate([np.zeros(0), *scores]))
 
 
 def _telling_scores(ids: list[str], given: Sequence[float | None], escaped: bool) -> np.typing.NDArray[np.float64]:

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from ranktrial.errors import some_of
-from ranktrial.model import JudgedList, Run, Scores, pair_hashes
+from ranktrial.ids import Hashes, Ids, Ints
+from ranktrial.model import JudgedList, Run, Scores
 from ranktrial.records import Judgments
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
@@ -25,18 +26,28 @@ class DocumentScorer:
         self.measures = measures
         self.conventions = conventions
         self.keep_top = keep_top
-        qrels = judgments.qrels
-        docs = pl.Series([doc for labels in qrels.values() for doc in labels], dtype=pl.String)
-        hashes = pair_hashes(list(qrels), np.array([len(labels) for labels in qrels.values()], int), docs)
-        # A table on the hash's low bits lets through the judged pairs and under 1% of the others.
-        self._mask = np.int64((1 << min(26, (len(hashes) * 128).bit_length())) - 1)
-        self._maybe_judged = np.zeros(self._mask + 1, bool)
-        self._maybe_judged[hashes.view(np.int64) & self._mask] = True
+        self._filters: tuple[NDArray[np.bool_], Hashes] | None = None
+
+    def _candidates(self, run: Run) -> Ints:
+        """Rows whose hash is a judged pair's. A small table on its low bits first turns most others away."""
+        if not run.docs.is_column:
+            return np.arange(len(run.docs))
+        if self._filters is None:
+            qrels = self.judgments.qrels
+            docs = Ids(Ids([doc for labels in qrels.values() for doc in labels]).column())
+            hashes = docs.hashes_under(list(qrels), np.array([len(labels) for labels in qrels.values()], int))
+            table = np.zeros(1 << min(26, (len(hashes) * 32).bit_length()), bool)
+            table[hashes.view(np.int64) & (len(table) - 1)] = True
+            self._filters = table, np.sort(hashes)
+        table, judged = self._filters
+        rows = np.flatnonzero(table.take(run.hashes.view(np.int64) & (len(table) - 1)))
+        places = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
+        return rows[judged[places] == run.hashes[rows]]
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
         labels = [self.judgments.qrels.get(qid, {}) for qid in run.qids]
-        rows = np.flatnonzero(self._maybe_judged.take(run.hashes.view(np.int64) & self._mask))
-        candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.gather(rows).to_list(), strict=True)
+        rows = self._candidates(run)
+        candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.at(rows), strict=True)
         judged = [(row, query, labels[query][doc]) for row, query, doc in candidates if doc in labels[query]]
         ranks = run.ranks_of(np.array([row for row, _, _ in judged], int))
         hits: list[list[tuple[int, float]]] = [[] for _ in run.qids]
@@ -75,4 +86,4 @@ class DocumentScorer:
 
 
 def _first_hit(run: Run) -> dict[str, list[tuple[str, float]]]:
-    return {run.qids[0]: [(run.docs[0], 0.0)]} if run.qids and run.lengths[0] else {}
+    return {run.qids[0]: [(run.docs.at(np.array([0]))[0], 0.0)]} if run.qids and run.lengths[0] else {}

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.errors import InputError
-from ranktrial.model import Floats, Ints, JudgedList
+from ranktrial.ids import Floats, Ints
+from ranktrial.model import JudgedList
 from ranktrial.scoring.measures import Conventions, Measure
 
 RBP_PERSISTENCE = 0.9

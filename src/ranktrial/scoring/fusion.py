@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.model import Floats, Run
+from ranktrial.ids import Floats, Ids
+from ranktrial.model import Run
 
 METHODS = ("rrf", "minmax", "zscore")
 
@@ -44,6 +44,8 @@ class Fusion:
             raise InputError(f"The weights are {list(self.weights)}. Give numbers of 0 or more, not all 0.")
 
     def apply(self, runs: Sequence[Run]) -> Run:
+        import polars as pl
+
         self.check(len(runs))
         qids = list(dict.fromkeys(qid for run in runs for qid in run.qids))
         number_of = {qid: number for number, qid in enumerate(qids)}
@@ -51,7 +53,7 @@ class Fusion:
             pl.DataFrame(
                 {
                     "query": np.repeat(np.array([number_of[qid] for qid in run.qids], int), run.lengths),
-                    "doc": run.docs,
+                    "doc": run.docs.column(),
                     "score": weight * self._normalised(run),
                 }
             )
@@ -62,9 +64,11 @@ class Fusion:
         summed = pl.concat(shares).group_by("query", "doc").agg(pl.col("score").sum().round_sig_figs(12))
         fused = summed.sort("query", "score", descending=[False, True])
         offsets = np.searchsorted(fused["query"].to_numpy(), np.arange(len(qids) + 1))
-        return Run(qids, offsets, fused["doc"], fused["score"].to_numpy())
+        return Run(qids, offsets, Ids(fused["doc"]), fused["score"].to_numpy())
 
     def _normalised(self, run: Run) -> Floats:
+        import polars as pl
+
         if self.method == "rrf":
             return np.asarray(1 / (self.k + run.ranks_of(np.arange(len(run.scores)))), float)
         score = pl.col("score")

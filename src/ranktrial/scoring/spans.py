@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ranktrial.errors import InputError
-from ranktrial.model import Floats, JudgedList, Run, Scores
+from ranktrial.ids import Floats
+from ranktrial.model import JudgedList, Run, Scores
 from ranktrial.records import Judgments, Span
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values

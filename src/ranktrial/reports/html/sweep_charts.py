@@ -8,7 +8,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from ranktrial.model import Floats
+from ranktrial.ids import Floats
 from ranktrial.reports.blocks import figure
 from ranktrial.reports.findings import Findings
 from ranktrial.reports.html.canvas import ACCENT, INK, SERIES, WIDTH, Chart, finished, margin_for, new_axes, plain

@@ -1,0 +1,74 @@
+"""A column of document ids."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+FEW = 20_000
+
+
+class Ids:
+    """A Polars column, or a plain list when there are few: importing Polars takes longer than scoring those."""
+
+    def __init__(self, values: "list[str] | pl.Series") -> None:
+        self._values = values
+        if isinstance(values, list) and len(values) > FEW:
+            self._values = self.column()
+
+    @classmethod
+    def joined(cls, parts: Sequence["Ids"]) -> "Ids":
+        if not any(part.is_column for part in parts):
+            return cls([value for part in parts for value in part._values])
+        import polars as pl
+
+        return cls(pl.concat([part.column() for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    @property
+    def is_column(self) -> bool:
+        return not isinstance(self._values, list)
+
+    def column(self) -> "pl.Series":
+        import polars as pl
+
+        return pl.Series(self._values, dtype=pl.String) if isinstance(self._values, list) else self._values
+
+    def at(self, rows: Ints) -> list[str]:
+        if isinstance(self._values, list):
+            return [self._values[row] for row in rows.tolist()]
+        return self._values.gather(rows).to_list()
+
+    def taken(self, rows: Ints | slice) -> "Ids":
+        if isinstance(rows, slice):
+            return Ids(self._values[rows])
+        return Ids(self.at(rows) if isinstance(self._values, list) else self._values.gather(rows))
+
+    def hashes_under(self, qids: Sequence[str], lengths: Ints) -> Hashes:
+        """One for each (query, document). A list's hashes and a column's are not comparable."""
+        hashes: Hashes = np.repeat(_hashed(qids) * np.uint64(0x9E3779B97F4A7C15), lengths)
+        hashes += _hashed(self._values) if isinstance(self._values, list) else self._values.hash().to_numpy()
+        return hashes
+
+    def descending_within(self, groups: Ints, rows: Ints) -> Ints:
+        """The rows by group, then by id descending. Code points sort as UTF-8 bytes do."""
+        if isinstance(self._values, list) or len(rows) < 500:
+            keys = sorted(zip((-groups).tolist(), self.at(rows), rows.tolist(), strict=True), reverse=True)
+            return np.array([row for _, _, row in keys], int)
+        import polars as pl
+
+        frame = pl.DataFrame({"group": groups, "id": self._values.gather(rows), "row": rows})
+        return frame.sort("group", "id", descending=[False, True])["row"].to_numpy()
+
+
+def _hashed(texts: Sequence[str]) -> Hashes:
+    return np.fromiter(map(hash, texts), np.int64, len(texts)).view(np.uint64)

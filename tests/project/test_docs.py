@@ -1,0 +1,66 @@
+"""The manual's examples run, and it names what exists."""
+
+import re
+import shlex
+
+import pytest
+from support.commands import ranktrial, write
+from support.needs import PROJECT
+
+from ranktrial.cli.flags import COMMANDS, parser_for
+from ranktrial.config.composing import BUILT_IN, Composer
+from ranktrial.config.schema import keys_under
+
+PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
+# These need the reader's own cluster or files, a download or an extra, so they are only composed or parsed.
+NEEDS_MORE = re.compile(r"cluster=|scifact|docs\.jsonl|old\.trec|dataset\.root=docs")
+
+
+@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if re.search("(?m)^(ranktrial |```python)", page.read_text())], ids=lambda p: p.name
+)
+def test_examples(page, monkeypatch):
+    for name in ("ES_API_KEY", "OS_PASSWORD"):
+        monkeypatch.setenv(name, "x")
+    for language, file, text in re.findall(r"```(\w+) ?(\S*)\n(.*?)```", page.read_text(), re.DOTALL):
+        if file:
+            write(file, text)
+        elif language == "python":
+            exec(text, {})
+        for line in text.replace("\\\n", " ").splitlines() if language == "sh" else ():
+            program, *words = shlex.split(line, comments=True) or [""]
+            if program == "ranktrial" and NEEDS_MORE.search(line):
+                only_read(words)
+            elif program == "ranktrial":
+                ranktrial(*words)
+
+
+def only_read(words):
+    if words[0] in COMMANDS and words[0] != "check":
+        parser_for(words[0]).read(words[1:])
+        return
+    write("http_ca.crt", "")
+    write("my-search.json", "{}")
+    first_values = [
+        re.sub(r"interval\((.*?),.*|,.*", r"\1", word) for word in words if "=" in word and not word.startswith("hydra")
+    ]
+    Composer().job(first_values)
+
+
+def test_the_reference_names_every_key_and_option():
+    reference = (PROJECT / "docs/config.md").read_text()
+    names = {key for group in keys_under([]) for key in keys_under([group]) or [group]}
+    names |= {path.stem for path in BUILT_IN.glob("*/*.yaml")}
+    assert {name for name in names if f"`{name}`" not in reference} == set()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists()
+        if anchor:
+            assert anchor in [
+                title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", path.read_text())
+            ]
