@@ -2,12 +2,13 @@
 
 import argparse
 import json
+import sys
 from statistics import median
 
 from measuring import HERE, RANKTRIAL, WORK, generated, measure, peer_python, print_table, read_json
 
 PASSAGES = 200_000
-QUERIES_AT_DEPTH = {100: 2000, 1000: 500}
+QUERIES_AT_DEPTH = {100: 1000, 1000: 300}
 HOME = {"RANKTRIAL_HOME": str(WORK / "home")}
 
 
@@ -36,18 +37,20 @@ def ours(folder):
 
 
 def against_peers(rounds):
-    folder, url = generated("corpus", PASSAGES), engine("start")
+    url = engine("start")
     pythons = {
         "beir": peer_python("beir", "elasticsearch==7.9.1", "tqdm", "numpy<2", bare=("beir==2.2.0",)),
         "evaluator": peer_python("evaluator", "elasticsearch-ir-evaluator==0.4.4", "elasticsearch==8.19.1"),
     }
     asked = [f"{depth}:{count}" for depth, count in QUERIES_AT_DEPTH.items()]
     runs = {"ranktrial": [], "beir": [], "evaluator": []}
-    for _ in range(rounds + 1):  # The first round warms the engine.
+    for passages in [PASSAGES // 10, *[PASSAGES] * rounds]:  # The first round only warms the engine.
+        folder = generated("corpus", passages)
         runs["ranktrial"].append(ours(folder))
         for name, python in pythons.items():
             output = measure([python, HERE / "peers/search.py", name, url, folder, *asked]).output
             runs[name].append(json.loads(output.splitlines()[-1]))
+        print("seconds:", {name: timed[-1] for name, timed in runs.items()}, file=sys.stderr)
     rows = []
     for step, amount in {"index": PASSAGES, **QUERIES_AT_DEPTH}.items():
         own, *peers = (amount / median(run[str(step)] for run in timed[1:]) for timed in runs.values())

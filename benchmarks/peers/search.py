@@ -25,18 +25,19 @@ def timed(step, work):
 def beir():
     from beir.retrieval.search.lexical import BM25Search
 
+    BM25Search.__abstractmethods__ = frozenset()  # BEIR 2.2.0 leaves two unused ones undefined.
     search = BM25Search("benchmark-beir", hostname=url, number_of_shards=1, initialize=True)
     search.initialize = False  # Or each search would index again.
 
     def index():
         search.index({row["_id"]: row for row in rows("corpus.jsonl")})
-        search.es.es.indices.refresh(index=search.index_name)
+        search.es.es.indices.refresh(index=search.es.index_name)
 
     timed("index", index)
     for depth, count in asked.items():
         queries = {row["_id"]: row["text"] for row in rows("queries.jsonl")[:count]}
         timed(depth, lambda: search.search({}, queries, depth))  # noqa: B023
-    search.es.es.indices.delete(index=search.index_name)
+    search.es.es.indices.delete(index=search.es.index_name)
 
 
 def evaluator():

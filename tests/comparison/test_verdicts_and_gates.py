@@ -108,3 +108,30 @@ def test_segments_and_traffic():
     assert candidate["segments"]["kind"]["b"] == {"n_queries": 11, "metrics": {"precision@1": 1}}
     assert candidate["weighted"]["metrics"] == {"precision@1": pytest.approx(11 / 111)}
     assert "moves the other way" in result.warnings[0]
+
+
+def test_missing_queries_never_help_a_gate():
+    few = {qid: GOOD[qid] for qid in QIDS[:3]}
+    assert not compare(few, POOR, QRELS, "mrr", max_drop=0.4).passed
+    assert not evaluate({"q0": ["bad"]}, QRELS, require="fpr<=0.5").passed
+    assert not matrix({"poor": POOR, "good": GOOD}, QRELS, require="mrr>=0.9").passed
+
+
+def test_a_rated_pool_is_not_overwritten():
+    write("pool.csv", "query,docid,rating\nq0,new,2\n")
+    assert "holds ratings" in refusal("pool", "--run", saved("run", GOOD), "--output", "pool.csv")
+
+
+def test_a_traffic_field_of_words_is_a_segment():
+    queries = write(
+        "queries.csv", "id,text,traffic\n" + "".join(f"{q},t,{'tail' if q[2:] else 'head'}\n" for q in QIDS)
+    )
+    assert list(evaluate(GOOD, QRELS, query_file=queries).to_dict()["segments"]["traffic"]) == ["head", "tail"]
+
+
+def test_a_text_key_is_not_taken_for_another_querys_id():
+    queries, qrels = (
+        write("queries.tsv", "7\t501\n501\ttent\n"),
+        write("quepid.csv", "query,docid,rating\n501,jeans,3\n"),
+    )
+    assert evaluate({"7": ["jeans"], "501": ["x"]}, qrels, "mrr", query_file=queries).metrics == {"mrr": 1}

@@ -132,3 +132,9 @@ def test_a_json_array_streams_across_reads():
     assert [record for _, record in read_corpus(file, FieldMap())] == [
         (str(n), {"text": "é" * 500}) for n in range(4000)
     ]
+
+
+def test_columns_that_only_look_like_ids_or_comments():
+    assert hits_in("qid,docid,docno,score\nq,0,1,2\n") == {"q": [("1", 2)]}
+    assert list(hits_in("query\tdocid\trank\n#10 envelope\ta\t1\nred\ta\t1\n")) == ["#10 envelope", "red"]
+    assert FieldMap("sku").record({"_id": "x", "sku": "a", "text": "t"}) == ("a", {"text": "t"})

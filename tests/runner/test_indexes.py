@@ -139,3 +139,9 @@ def test_check_writes_nothing(engine):
     assert "'ghost'" in outcome.err
     assert engine.request("GET", "/_alias") == before
     assert not Path("outputs").exists()
+
+
+def test_unsearched_text_and_ranges_on_words_are_warned_of():
+    data = dataset({"a": {"title": "apple", "overview": "pie", "price": "20"}}, {"q": "apple"}, {"q": {"a": 1}})
+    assert "'text', which the index lacks" in job(*data)["warnings"][0]
+    assert "range on 'price'" in job(*data, own_search({"query": {"range": {"price": {"lte": 100}}}}))["warnings"][0]

@@ -74,3 +74,19 @@ def test_the_recipes_on_a_real_repository(shared, kind, recall):
     summary = job(f"experiment=rag_{kind}", "dataset.root=files", f"dataset.questions={questions}")
     assert summary["metrics"]["recall@5"] >= recall
     assert_evaluate_spans_agrees(summary, questions)
+
+
+def test_the_questions_secrets_and_earlier_reports_are_not_indexed():
+    write("a.md", "zebra")
+    write(".env", "zebra=s3cret")
+    source = {"file_path": "a.md", "first_character_index": 0, "last_character_index": 5}
+    write(
+        "questions.json", json.dumps({"rag_questions": [{"question_id": 1, "question": "zebra", "sources": [source]}]})
+    )
+    for folder in ("first", "second"):
+        assert (
+            job("dataset=spans", "dataset.root=.", "dataset.questions=questions.json", folder=folder)["index"][
+                "documents"
+            ]
+            == 1
+        )

@@ -62,10 +62,10 @@ def test_each_job_keeps_its_own_conventions():
 def test_several_datasets_give_a_matrix_each():
     tied_dataset(50, 5, seed=2)
     write("conf/dataset/tiny.yaml", "{corpus: corpus.jsonl, queries: queries.jsonl, qrels: qrels.json}")
-    ranktrial("-m", "dataset=sample,tiny", "index=english,standard", "output_dir=sweep")
+    ranktrial("-m", "dataset=sample,tiny", "index=english,standard", "baseline=1", "output_dir=sweep")
     across = read_json("sweep/across_datasets.json")
     assert [list(row) for row in across["rows"]] == [["run_name", "sample ndcg@10", "tiny ndcg@10", "mean"]] * 2
-    assert read_json("sweep/datasets/tiny/matrix.json")["run_order"] == ["index=english", "index=standard"]
+    assert read_json("sweep/datasets/tiny/matrix.json")["baseline"] == "index=standard"
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from ranktrial.cli.terminal import say, warn
 from ranktrial.errors import InputError, counted
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.output import output_folder, write_text
-from ranktrial.formats.qrels import unrated_csv
+from ranktrial.formats.qrels import holds_judgments, unrated_csv
 from ranktrial.formats.runs import trec_lines
 from ranktrial.reports.files import check_not_a_job, write_report
 from ranktrial.reports.findings import Findings
@@ -53,6 +53,7 @@ def matrix(flags: Namespace) -> int:
     if len(given) == 1 and is_sweep(given[0]):
         report = report_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
         folder = output_folder(flags.output_dir)
+        check_not_a_job(folder)
         report.write(folder)
         show_sweep(report, folder)
         return status_of(report.gates, failed=not report.by_dataset)
@@ -93,6 +94,8 @@ def fuse(flags: Namespace) -> int:
 
 def pool(flags: Namespace) -> int:
     paths = [_named(run)[1] for run in flags.run]
+    if flags.output and Path(flags.output).is_file() and holds_judgments(flags.output):
+        raise InputError(f"--output {flags.output} holds ratings, which would be lost. Choose another name.")
     pooled = pool_runs(paths, flags.qrels, _options(flags), flags.depth, flags.limit)
     warn(pooled.warnings)
     _emit([unrated_csv(pooled.pairs)], flags.output, [*paths, *(flags.qrels or ()), flags.query_file])
@@ -121,10 +124,10 @@ def evaluate_spans(flags: Namespace) -> int:
             raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
         options = replace(_options(flags), require=[f"recall@5>={threshold}"])
         findings = rag.evaluate_span_results(flags.results, flags.dataset, flags.k, flags.max_context_length, options)
-    except InputError:
+        status = _report(findings, flags, flags.html)
+    except Exception:
         print(False)
         raise
-    status = _report(findings, flags, flags.html)
     print(status == 0)
     return status
 

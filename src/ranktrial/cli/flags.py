@@ -34,6 +34,10 @@ class Parser(argparse.ArgumentParser):
         for word in spelt:
             if (flag := word.partition("=")[0]).startswith("--") and flag not in flags:
                 raise InputError(f"{self.prog} has no flag {flag}. {did_you_mean(flag, flags)}")
+        named = [word.partition("=")[0] for word in spelt]
+        for flag, action in self._option_string_actions.items():
+            if flag.endswith(("-run", "-file")) and named.count(flag) > 1 and type(action) is argparse._StoreAction:
+                raise InputError(f"{self.prog} takes {flag} once. For several runs, use 'ranktrial matrix'.")
         return self.parse_intermixed_args(spelt)
 
     def error(self, message: str) -> NoReturn:

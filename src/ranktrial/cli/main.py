@@ -5,6 +5,7 @@ import importlib
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from pathlib import Path
@@ -68,7 +69,7 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
     first = arguments[0] if arguments else ""
     command = ALIASES.get(first.replace("-", "_"), first.replace("_", "-"))
     if command == "check" or command not in COMMANDS:
-        if command != "check" and first[:1].isalpha() and "=" not in first:
+        if command != "check" and re.fullmatch(r"[a-zA-Z][\w-]*", first):
             raise InputError(f"'{first}' is neither a command nor key=value. {did_you_mean(first, COMMANDS)}")
         if "--version" in arguments:
             from importlib.metadata import version

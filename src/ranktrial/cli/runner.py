@@ -71,7 +71,10 @@ def run(arguments: list[str], debug: bool) -> int:
         sweep = run_sweep(composer, flags.overrides, TerminalProgress(), debug)
         show_sweep(sweep.report, _nearby(sweep.folder))
         for winner in sweep.winners:
-            say(f"The best config: ranktrial --config-dir {_nearby(winner.parents[1])} experiment={WINNER}")
+            if flags.config_dir or flags.config_name:  # The recipe is a diff over those, and needs them.
+                say(f"The best config: ranktrial --config {_nearby(winner.job_folder)}/config.yaml")
+            else:
+                say(f"The best config: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
         return status_of(sweep.report.gates, failed=bool(sweep.report.failures))
     job = run_job(composer.job(flags.overrides), TerminalProgress())
     if job.against_baseline is None:

@@ -9,7 +9,7 @@ from ranktrial.errors import RanktrialError
 from ranktrial.reports.blocks import Section
 from ranktrial.reports.findings import Findings
 from ranktrial.reports.outline import outline
-from ranktrial.workflows.sweeps import SweepReport
+from ranktrial.reports.sweep_report import SweepReport
 
 GATE_FAILED = 1
 

@@ -3,6 +3,7 @@
 import math
 import operator
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ranktrial.comparison.statistics import NOISE
@@ -37,12 +38,14 @@ class Requirement:
 
     def check(self, run_name: str, scores: Scores) -> GateResult:
         gate = f"{self.measure}{self.relation}{self.bound:g}"
-        cautious = scores.with_missing_as_zero()
+        cautious = _cautious(scores, str(self.measure))
         value = cautious.mean(str(self.measure))
         if value is None:
             return GateResult(run_name, gate, None, False, f"the labels give no {self.measure}")
         passed = _RELATIONS[self.relation](self.bound if abs(value - self.bound) < NOISE else value, self.bound)
-        return GateResult(run_name, gate, value, passed, f"{self.measure} is {value:.4f}{_zeros(scores, cautious)}")
+        return GateResult(
+            run_name, gate, value, passed, f"{self.measure} is {value:.4f}{_zeros(scores, cautious.qids)}"
+        )
 
 
 def check_allowed_drop(max_drop: float) -> None:
@@ -51,17 +54,23 @@ def check_allowed_drop(max_drop: float) -> None:
 
 
 def check_drop(run_name: str, candidate: Scores, baseline: Scores, measure: str, max_drop: float) -> GateResult:
-    before, after = baseline.with_missing_as_zero(), candidate.with_missing_as_zero()
+    """On the baseline's queries. Its own missing ones at 0 would hide a drop."""
+    before, after = baseline, _cautious(candidate, measure)
     in_baseline = set(before.qids)
     qids = [qid for qid in after.qids if qid in in_baseline]
     gate = f"{measure} worsens by at most {max_drop:g}"
     delta = mean_of(after.on(qids).values[measure] - before.on(qids).values[measure])
     if delta is None:
         return GateResult(run_name, gate, None, False, f"no query has {measure} in both runs")
-    detail = f"{measure} changed by {delta:+.4f} on {counted(len(qids), 'query', 'queries')}{_zeros(candidate, after)}"
+    detail = f"{measure} changed by {delta:+.4f} on {counted(len(qids), 'query', 'queries')}{_zeros(candidate, qids)}"
     return GateResult(run_name, gate, delta, -delta * direction(measure) <= max_drop + NOISE, detail)
 
 
-def _zeros(scores: Scores, cautious: Scores) -> str:
-    missing = len(cautious.qids) - len(scores.qids)
+def _cautious(scores: Scores, measure: str) -> Scores:
+    """Where lower is better, a 0 would reward a missing query."""
+    return scores.with_missing_as_zero() if direction(measure) > 0 else scores
+
+
+def _zeros(scores: Scores, counting: Iterable[str]) -> str:
+    missing = len(set(counting) - set(scores.qids))
     return f", with {counted(missing, 'missing query', 'missing queries')} at 0" if missing else ""

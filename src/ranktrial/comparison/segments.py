@@ -1,6 +1,7 @@
 """Figures by a field of the queries, and weighted by traffic."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -70,8 +71,9 @@ class Slicing:
         return Breakdown(segments, weight_field, weighted)
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
-        named = (name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS)
-        return self.weight_field or next(named, None)
+        named = dict.fromkeys(name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS)
+        numeric = (name for name in named if all(_weight(query, name) is not None for query in queries))
+        return self.weight_field or next(numeric, None)
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
@@ -87,19 +89,22 @@ def _label(value: object) -> str:
     return NO_VALUE if value in (None, "", []) else str(value)
 
 
+def _weight(query: Query, name: str) -> float | None:
+    """A query without one has no traffic. 0,5 is a half, but 1,234 is ambiguous."""
+    try:
+        weight = float(re.sub(r",(?!\d{3}$)", ".", str(query.fields.get(name) or 0)))
+    except ValueError:
+        return None
+    return weight if 0 <= weight < math.inf else None
+
+
 def _weights(queries: Sequence[Query], name: str) -> Floats:
-    """A query without a weight has no traffic."""
-    weights = []
     for query in queries:
-        given = query.fields.get(name) or 0
-        try:
-            weight = float(given)
-        except (TypeError, ValueError):
-            weight = math.nan
-        if not 0 <= weight < math.inf:
-            raise InputError(f"Query '{query.id}' has the {name} '{given}'. Give a plain number of 0 or more.")
-        weights.append(weight)
-    return np.array(weights)
+        if _weight(query, name) is None:
+            raise InputError(
+                f"Query '{query.id}' has the {name} '{query.fields[name]}'. Give a plain number from 0 up."
+            )
+    return np.array([_weight(query, name) for query in queries])
 
 
 def _weighted(values: Floats, weights: Floats) -> float | None:

@@ -72,7 +72,7 @@ class DatasetConfig(Group):
     root: str | None = None
     questions: str | None = None
     include: Texts = ["*"]
-    exclude: Texts = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__"]
+    exclude: Texts = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
     id_field: str | None = None
     fields: dict[str, Texts] = {}
     query_field: str | None = None

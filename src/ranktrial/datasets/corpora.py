@@ -36,8 +36,10 @@ def collection_corpus(collection: IrCollection, field_map: FieldMap) -> Corpus:
     return Corpus(collection.corpus_id, lambda: collection.records(field_map), stamp)
 
 
-def folder_corpus(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Corpus:
-    paths = list_files(root, include, exclude)
+def folder_corpus(root: Path, include: Sequence[str], exclude: Sequence[str], labels: Sequence[Path]) -> Corpus:
+    """The files of `labels` hold the questions, so they are never indexed."""
+    whole_root = root.resolve()
+    paths = [path for path in list_files(root, include, exclude) if whole_root / path not in labels]
     warnings: list[str] = []
 
     def read() -> Iterator[tuple[int, Record]]:

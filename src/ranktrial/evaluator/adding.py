@@ -117,10 +117,13 @@ def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: in
         "dimensions": dimensions,
         "similarity": shape.similarity,
     }
+    stamp["shape"] = fingerprint(shape)
     if not (states := cluster.describe(name)):
         cluster.create(name, {"settings": settings, "mappings": mappings | {"_meta": stamped({}, stamp)}})
     elif "fingerprint" in (states[0].stamp or {}):
         raise InputError(f"'{name}' was built by the ranktrial command, which reuses it as it is. Choose another name.")
+    elif shape != IndexShape() and (states[0].stamp or stamp)["shape"] != stamp["shape"]:
+        raise InputError(f"'{name}' was made with other settings or field configs, which it keeps. Use a new name.")
     elif dimensions and "vector" not in states[0].mappings.get("properties", {}):
         meta = {"_meta": stamped(states[0].mappings, stamp)} if states[0].stamp else {}
         passages = {"type": "nested", "properties": {"vector": mappings["properties"]["vector"]}}

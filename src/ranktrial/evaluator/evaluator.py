@@ -87,6 +87,7 @@ class ElasticsearchIrEvaluator:
             return
         log, batch = Path(self.log_file_path), batch_fingerprint(units, self._shape, pipeline)
         earlier = Checkpoint.read(log)
+        unnamed = self.index_name is None
         if self.index_name is None:
             # An unnamed index is resumed only by a program that begins with the same documents and settings.
             # The other package's log has no fingerprint, and is trusted.
@@ -97,6 +98,9 @@ class ElasticsearchIrEvaluator:
         first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
         checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
         add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _Logged(self.logger))
+        if unnamed and checkpoint.stored > len(units):
+            extra = f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew."
+            warnings.warn(extra, RanktrialWarning, stacklevel=2)
         self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
 
     def calculate(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> Result:

@@ -95,7 +95,8 @@ def _corpus(path: Path, config: DatasetConfig) -> Corpus:
     if config.kind == "files" and (path / "corpus.jsonl").is_file():
         path /= "corpus.jsonl"
     if config.kind == "spans" or path.is_dir():
-        return folder_corpus(path, config.include, config.exclude)
+        labels = [Path(name).resolve() for name in (config.questions, config.queries, *config.qrels) if name]
+        return folder_corpus(path, config.include, config.exclude, labels)
     return file_corpus(path, FieldMap(config.id_field, config.fields))
 
 

@@ -19,6 +19,7 @@ from ranktrial.home import ranktrial_home
 from ranktrial.indexing.building import BuiltIndex, IndexBuilder
 from ranktrial.progress import Progress
 from ranktrial.records import Json
+from ranktrial.reports.files import remove_own_junit
 from ranktrial.reports.findings import SHOWN_HITS, Findings, Input, ScoredRun
 from ranktrial.retrieval.diagnosis import absent_documents, relevant_ids
 from ranktrial.retrieval.documents import DocumentStore
@@ -44,6 +45,7 @@ def run_job(job: Job, progress: Progress, folder: Path | None = None) -> Finishe
     chosen = folder or config.output_dir
     if chosen is not None:
         check_inputs_are_safe(config, output_folder(chosen))
+        remove_own_junit(output_folder(chosen))
     begun = time.perf_counter()
     with prepare(config, progress) as prepared:
         started = time.perf_counter()

@@ -12,14 +12,14 @@ from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.experiment import assembly
 from ranktrial.formats.cache import Cache
 from ranktrial.formats.runs import RunReader
-from ranktrial.indexing.plan import Embedding, IndexPlan, plan_index
+from ranktrial.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.indexing.survey import Reading, Survey
 from ranktrial.models.embedding import Embedder
 from ranktrial.models.reranking import Reranker
 from ranktrial.progress import Progress
 from ranktrial.records import Query, Span
 from ranktrial.reports.findings import ScoredRun
-from ranktrial.retrieval.diagnosis import unknown_fields, unreachable_spans
+from ranktrial.retrieval.diagnosis import ranges_on_text, unknown_fields, unreachable_spans
 from ranktrial.retrieval.searching import Search, vectors_of
 from ranktrial.retrieval.stages import with_query_vectors
 from ranktrial.retrieval.target import Target
@@ -72,7 +72,7 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
             source = assembly.model_source("rerank", config.rerank)
             reranker = Reranker(source, cache("reranks"), progress, config.rerank.batch_size)
         embedder = assembly.embedder_of(config, cache("embeddings"), progress)
-        plan, warnings = None, list(dataset.warnings)
+        plan, warnings, cache_results = None, list(dataset.warnings), config.cache
         if dataset.corpus is None:
             cluster = stack.enter_context(assembly.connect(config.cluster, progress))
             target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
@@ -93,8 +93,13 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
                 pipeline=index.pipeline,
                 name=index.name,
             )
-            has_passages = survey.units > survey.documents and not reading.layout.spans
-            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages)
+            if outside := [name for name in plan.settings if name.endswith(("_path", "synonyms_set"))]:
+                cache_results = False
+                warnings.append(
+                    f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
+                    "If it is used at index time, delete the index after changing it."
+                )
+            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages(reading, survey))
         queries = dataset.queries
         took: dict[str, float] = {}
         if dense := [search for search in searches if search.template.needs_vector]:
@@ -111,7 +116,7 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
                 warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
         yield Prepared(
             config, options, dataset, whole.labels_fingerprint(), queries, took, searches, cluster, plan, target,
-            reranker, baseline, cache("results", config.cache), warnings,
+            reranker, baseline, cache("results", cache_results), warnings,
         )  # fmt: skip
 
 
@@ -176,7 +181,8 @@ def _corpus_warnings(
 def field_warnings(prepared: Prepared, target: Target, built: bool) -> list[str]:
     """Fields that a template names and the index lacks. Before it is built, the plan tells what it will have."""
     plan = prepared.plan
-    known = list(prepared.cluster.field_types(target.name) or ()) if built else []
+    types = prepared.cluster.field_types(target.name) or {} if built else {}
+    known = list(types)
     if plan is not None:
         if plan.pipeline and not built:
             return []  # It may add any field.
@@ -185,12 +191,10 @@ def field_warnings(prepared: Prepared, target: Target, built: bool) -> list[str]
         if not built:
             top = [*plan.survey.fields, *plan.mappings["properties"]]
             known = [*top, *(f"{name}.*" for name in top)]
-        if len(hollow) == 2 and not plan.pipeline:
+        if "text" in hollow and not plan.pipeline:
             known = [name for name in known if name.partition(".")[0] not in hollow]
-    return [
-        warning
-        for search in (prepared.searches if known else ())
-        for warning in unknown_fields(
-            search.body(prepared.queries[0], target), known, search.template.place, "the index"
-        )
-    ]
+    warnings = []
+    for search in prepared.searches if known else ():
+        body, place = search.body(prepared.queries[0], target), search.template.place
+        warnings += unknown_fields(body, known, place) + ranges_on_text(body, types, place)
+    return warnings

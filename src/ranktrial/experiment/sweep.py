@@ -16,9 +16,10 @@ from ranktrial.formats.jobs import METRICS_FILE, SWEEP_FILE
 from ranktrial.formats.output import FORMAT_VERSION, output_folder, write_json, write_text
 from ranktrial.progress import Progress
 from ranktrial.records import Json
+from ranktrial.reports.sweep_report import SweepReport, SweptJob
 from ranktrial.scoring.measures import direction
 from ranktrial.workflows.options import Options
-from ranktrial.workflows.sweeps import SweepReport, SweptJob, report_sweep
+from ranktrial.workflows.sweeps import report_sweep
 
 OUTCOME_FILE = "outcome.json"
 WINNER = "winner"
@@ -28,10 +29,16 @@ _FAILED_TRIAL = -1e9
 
 
 @dataclass(frozen=True)
+class Winner:
+    conf_folder: Path
+    job_folder: Path
+
+
+@dataclass(frozen=True)
 class FinishedSweep:
     folder: Path
     report: SweepReport
-    winners: list[Path]
+    winners: list[Winner]
 
 
 @dataclass(frozen=True)
@@ -46,14 +53,16 @@ class _Worker:
     def __call__(self, trial: Trial) -> float:
         overrides = by_key(trial.overrides)
         label = f"Job {trial.folder.name}: {' '.join(f'{k}={v}' for k, v in overrides.items() if k != 'output_dir')}"
-        outcome: Json = {"token": self.token, "arguments": trial.overrides, "test": "t", "job": {}}
+        outcome: Json = {"token": self.token, "arguments": trial.overrides, "job": {}}
         objective = _FAILED_TRIAL
         try:
             job = trial.load()
             self.progress.note(label)
             findings = run_job(job, self.progress, trial.folder).findings
             [scores] = findings.scores.values()
+            data = job.config.dataset
             outcome["test"] = job.config.metrics.test
+            outcome["slicing"] = {"segment_by": data.segment_by or None, "weight_field": data.weight_field}
             if self.tunes:
                 held_out = held_out_qids(scores.qids, job.config.holdout)
                 outcome["job"] = {"held_out": sorted(held_out)}
@@ -84,15 +93,16 @@ def run_sweep(composer: Composer, words: Sequence[str], progress: Progress, debu
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
     listing = {"format_version": FORMAT_VERSION, "baseline": sweep.baseline, "jobs": list(map(asdict, jobs))}
-    write_json(folder / SWEEP_FILE, listing)
-    test = next((outcomes[job.folder]["test"] for job in jobs if not job.error), "t")
-    report = report_sweep(folder, None, None, Options(test=test))
+    first: Json = next((outcomes[job.folder] for job in jobs if not job.error), {})
+    write_json(folder / SWEEP_FILE, listing | {"slicing": first.get("slicing", {})})
+    report = report_sweep(folder, None, None, Options(test=first.get("test", "t")))
     report.write(folder)
     winners = []
     for dataset, findings in report.by_dataset.items():
-        best = findings.comparison.selection.best if findings.comparison else next(iter(findings.runs))
-        winners.append(report.folder_of(dataset, folder) / "experiment" / f"{WINNER}.yaml")
-        write_text(winners[-1], sweep.recipe(outcomes[report.jobs[dataset][best].folder]["arguments"]))
+        label = findings.comparison.selection.best if findings.comparison else next(iter(findings.runs))
+        best, place = report.jobs[dataset][label].folder, report.folder_of(dataset, folder)
+        write_text(place / "experiment" / f"{WINNER}.yaml", sweep.recipe(outcomes[best]["arguments"]))
+        winners.append(Winner(place, folder / best))
     return FinishedSweep(folder, report, winners)
 
 

@@ -13,7 +13,8 @@ Roles = Mapping[str, tuple[str, ...]]
 
 QUERY_ID = ("qid", "queryid", "questionid", "topicid", "topic", "qno")
 QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm")
-DOC_ID = ("docid", "documentid", "docno", "corpusid", "pid", "passageid", "productid", "doc", "document")
+# PyTerrier's frames have both, and their docid is internal.
+DOC_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "productid", "doc", "document")
 LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain")
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")

@@ -23,7 +23,12 @@ _ROLES = {
     "vector": ("vector",),
     "passages": ("passages",),
 }
+_ENGINE_METADATA = {"_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_ignored"}
 _EXPECTED = "JSON Lines, a JSON array, Parquet, 'id<TAB>text' lines, or a header with an id column (dataset.id_field)"
+
+
+_Plan = tuple[str, set[str], dict[str, str]]
+"""For entries with certain keys: the id's name, the names to drop, and those to rename."""
 
 
 @dataclass
@@ -33,14 +38,18 @@ class FieldMap:
     id_field: str | None = None
     fields: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """An indexed field to the source fields that are joined to make it."""
-    _renames: dict[tuple[str, ...], tuple[str, dict[str, str]]] = field(default_factory=dict)
+    _plans: dict[tuple[str, ...], _Plan] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
 
     def record(self, entry: Json) -> Record:
         names = tuple(entry)
-        id_name, renames = self._renames.get(names) or self._plan(names)
-        fields = {name: value for name, value in entry.items() if value is not None and value != ""}
-        doc_id = identifier(fields.pop(id_name, None), "document id")
+        id_name, dropped, renames = self._plans.get(names) or self._plan(names)
+        doc_id = identifier(entry[id_name], "document id")
+        fields = entry.copy()
+        for name in dropped:
+            del fields[name]
+        if None in (values := fields.values()) or "" in values:
+            fields = {name: value for name, value in fields.items() if value is not None and value != ""}
         for role, name in renames.items():
             if name in fields:
                 fields[role] = fields[name]
@@ -64,16 +73,17 @@ class FieldMap:
                     f"dataset.fields: no document has the field '{name}'. {did_you_mean(name, self._seen)}"
                 )
 
-    def _plan(self, names: tuple[str, ...]) -> tuple[str, dict[str, str]]:
+    def _plan(self, names: tuple[str, ...]) -> _Plan:
         found = {role: names[place] for role, place in find_roles(names, _ROLES).items()}
         id_name = self.id_field or found.get("id")
         if id_name not in names:
             wanted = f"'{self.id_field}'" if self.id_field else "an id"
             raise BadValue(f"no field is {wanted} (found: {', '.join(names)}). Name one with dataset.id_field.")
-        plan = id_name, {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
+        renames = {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
+        plan = id_name, {id_name, *_ENGINE_METADATA.intersection(names)}, renames
         self._seen.update(names)
-        if len(self._renames) < 1000:
-            self._renames[names] = plan
+        if len(self._plans) < 1000:
+            self._plans[names] = plan
         return plan
 
 
@@ -112,10 +122,19 @@ def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> li
     found = []
     for folder, subfolders, names in os.walk(root):
         base = Path(folder).relative_to(root)
+        if base.parts and _is_our_output(names):
+            subfolders.clear()
+            continue
         subfolders[:] = [name for name in subfolders if not _matches((base / name).as_posix(), exclude)]
         paths = ((base / name).as_posix() for name in names)
         found += [path for path in paths if _matches(path, include) and not _matches(path, exclude)]
     return sorted(found)
+
+
+def _is_our_output(names: list[str]) -> bool:
+    """Reports quote the questions, and would be found by them."""
+    reports = {"metrics.json", "comparison.json", "matrix.json"}
+    return "multirun.yaml" in names or ("report.md" in names and not reports.isdisjoint(names))
 
 
 def _matches(path: str, globs: Sequence[str]) -> bool:

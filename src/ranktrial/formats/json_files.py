@@ -108,15 +108,20 @@ def stream_objects(file: TextFile) -> Iterator[tuple[int, Json]]:
 def _lines(file: TextFile) -> Iterator[tuple[int, Any]]:
     decode = msgspec.json.Decoder().decode
     for first, block in file.blocks():
-        for line, text in enumerate(block.split(b"\n"), first):
+        texts = block.split(b"\n")
+        flat = b"[" not in block and block.count(b"{") <= len(texts) + limits.NESTING // 2
+        for line, text in enumerate(texts, first):
             if not text or text.isspace():
                 continue
-            if text.count(b"[") + text.count(b"{") > limits.NESTING:
+            if not flat and text.count(b"[") + text.count(b"{") > limits.NESTING:
                 _check_nesting(file, line, text.decode())
             try:
-                yield line, decode(text)
+                value = decode(text)
             except msgspec.DecodeError:
-                yield line, _lenient(file, line, text.decode())
+                value = _lenient(file, line, text.decode())
+            except RecursionError:
+                raise _too_deep(file, line) from None
+            yield line, value
 
 
 def _lenient(file: TextFile, line: int, text: str) -> Any:

@@ -95,6 +95,13 @@ class QrelsReader:
         return labels.judgments()
 
 
+def holds_judgments(path: str) -> bool:
+    try:
+        return bool(QrelsReader(Path(path)).read().judged_qids())
+    except InputError:
+        return False
+
+
 def _could_be_dataset_id(source: str) -> bool:
     path = Path(source).expanduser()
     return (
@@ -148,8 +155,12 @@ def _from_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> Judgments:
             rows[0][0], f"expected the fields qid, doc_id and label, or question and answers; found {found}."
         )
     for line, row in rows:
-        qid = row.get(keys["qid"]) if "qid" in keys else labels.query(line, row.get(keys["text"]))
-        labels.add(line, qid, row.get(keys["doc"]), row.get(label_key))
+        qid, label = row.get(keys["qid"]) if "qid" in keys else None, row.get(label_key)
+        if "text" in keys:
+            qid = labels.query(line, row.get(keys["text"]), qid)
+            if label is None or str(label) in ("", "nan", "<NA>"):
+                continue  # Unrated, as in Quepid's CSV.
+        labels.add(line, qid, row.get(keys["doc"]), label)
     return labels.judgments()
 
 
@@ -170,11 +181,10 @@ def keyed_like(judgments: Judgments, queries: Sequence[Query]) -> Judgments:
     ids_of: dict[str, list[str]] = {}
     for query in queries:
         ids_of.setdefault(query.text.strip(), []).append(query.id)
-    known = {query.id for query in queries}
     renamed = {
         query.id: ids_of[query.text]
         for query in judgments.queries
-        if query.id not in known and query.id == cells.id_from_text(query.text) and query.text in ids_of
+        if query.id == cells.id_from_text(query.text) and query.text in ids_of
     }
     qrels = {new: labels for qid, labels in judgments.qrels.items() for new in renamed.get(qid, [qid])}
     rekeyed = [replace(query, id=new) for query in judgments.queries for new in renamed.get(query.id, [query.id])]

@@ -4,13 +4,13 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ranktrial.formats.cells import QUERY_ID, QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
+from ranktrial.formats.cells import QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
 from ranktrial.formats.entries import read_entries, vector_of
 from ranktrial.formats.in_memory import Origin
 from ranktrial.formats.text import TextFile
 from ranktrial.records import Query
 
-_ROLES = {"id": ("id", *QUERY_ID[:4]), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
+_ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
 _EXPECTED = "'id<TAB>text' lines, a header with a column named text, query or question, or JSON Lines"
 
 

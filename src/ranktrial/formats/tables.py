@@ -9,7 +9,7 @@ from itertools import islice
 
 from ranktrial.errors import shorten
 from ranktrial.formats import limits
-from ranktrial.formats.cells import Roles, find_roles
+from ranktrial.formats.cells import QUERY_TEXT, Roles, find_roles
 from ranktrial.formats.text import TextFile
 
 SPACES = " "
@@ -49,7 +49,8 @@ class Table:
     @property
     def is_trec(self) -> bool:
         """Has comments and escaped ids. In a table of query texts, a leading # is part of one."""
-        return self.separator in (SPACES, "\t") and not self.free_text and "text" not in self.columns
+        keyed_by_text = self.separator == "\t" and find_roles(self.header or (), {"text": QUERY_TEXT})
+        return self.separator in (SPACES, "\t") and not self.free_text and not keyed_by_text
 
     def rows(self, lines: Iterable[str] | None = None, start: int = 1) -> Iterator[tuple[int, list[str]]]:
         """Line number and cells of each row that holds something, from all the file or some lines."""

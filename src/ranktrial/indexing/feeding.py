@@ -14,7 +14,7 @@ from ranktrial.progress import Advance
 from ranktrial.records import text_of
 from ranktrial.threads import batched, in_threads
 
-BULK_BYTES = 2 << 20
+BULK_BYTES = 1 << 20
 BULK_DOCUMENTS = 4000
 _EMBEDDED_AT_ONCE = 256
 

@@ -41,6 +41,11 @@ class IndexPlan:
     embedding: Embedding
 
 
+def has_passages(reading: Reading, survey: Survey) -> bool:
+    """Whether several engine documents share an id. Only then is that id searched for; otherwise _id serves."""
+    return survey.units > survey.documents and not reading.layout.spans
+
+
 def plan_index(
     cluster: Cluster,
     reading: Reading,
@@ -54,7 +59,7 @@ def plan_index(
 ) -> IndexPlan:
     """Reads from the cluster, and writes nothing."""
     settings, mappings = usable_settings(cluster, settings), deepcopy(mappings)
-    mappings.setdefault("properties", {})[ID_FIELD] = {"type": "keyword"}
+    mappings.setdefault("properties", {})[ID_FIELD] = {"type": "keyword", "index": has_passages(reading, survey)}
     nested = reading.layout.nested and (survey.has_passages or reading.layout.chunker is not None)
     if nested:
         mappings["properties"].setdefault("passages", {}).setdefault("type", "nested")

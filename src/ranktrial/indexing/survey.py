@@ -4,6 +4,8 @@ import hashlib
 from array import array
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import chain
+from operator import itemgetter
 
 import msgspec
 import numpy as np
@@ -44,8 +46,7 @@ class Reading:
         self.keep_first = keep_first
 
     def units(self, repeated: list[str]) -> Iterator[Unit]:
-        for record in self._records(repeated):
-            yield from self.layout.units(record)
+        return chain.from_iterable(map(self.layout.units, self._records(repeated)))
 
     def survey(self, cache: Cache, progress: Progress) -> Survey:
         key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
@@ -69,6 +70,9 @@ class Reading:
         return survey
 
     def _records(self, repeated: list[str]) -> Iterator[Record]:
+        return self._first_of_each(repeated) if repeated else map(itemgetter(1), self.corpus.read())
+
+    def _first_of_each(self, repeated: list[str]) -> Iterator[Record]:
         seen_once = dict.fromkeys(repeated, False)
         for _, record in self.corpus.read():
             if record.id in seen_once:

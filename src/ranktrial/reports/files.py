@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 from ranktrial.comparison.gates import GateResult
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import spreadsheet_safe
-from ranktrial.formats.jobs import METRICS_FILE, RUN_FILE
+from ranktrial.formats.jobs import CONFIG_FILE, METRICS_FILE, RUN_FILE
 from ranktrial.formats.output import write_json, write_json_lines, write_text
 from ranktrial.reports.blocks import to_markdown
 from ranktrial.reports.findings import Findings
@@ -21,7 +21,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def check_not_a_job(folder: Path) -> None:
-    if (folder / RUN_FILE).is_file() and (folder / "config.yaml").is_file():
+    if (folder / RUN_FILE).is_file() and (folder / CONFIG_FILE).is_file():
         raise InputError(f"{folder} is a job's folder, and a report there would overwrite it. Choose another.")
 
 

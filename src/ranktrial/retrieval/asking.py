@@ -23,7 +23,8 @@ _GROWTH = 4
 
 
 def first_size(depth: int) -> int:
-    return depth + max(8, depth // 16)
+    """An extra hit is cheap, and asking again is not. Ties grow longer down the list."""
+    return depth + max(8, min(depth // 2, 30 + depth // 5))
 
 
 class Found(NamedTuple):

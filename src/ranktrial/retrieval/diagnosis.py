@@ -35,15 +35,29 @@ def fields_named(node: Any) -> Iterator[str]:
             yield from fields_named(value)
 
 
-def unknown_fields(body: Json, known: Collection[str], place: str, index: str) -> list[str]:
+def unknown_fields(body: Json, known: Collection[str], place: str) -> list[str]:
     known = [*known, *body.get("runtime_mappings", ())]
     visible = [name for name in known if not name.startswith("_") and "*" not in name]
     warnings = []
     for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
         if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
             hint = did_you_mean(name, visible)
-            warnings.append(f"{place} names the field '{name}', which {index} lacks, so it matches nothing. {hint}")
+            warnings.append(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
     return warnings
+
+
+def ranges_on_text(node: Any, types: dict[str, Json], place: str) -> list[str]:
+    """A CSV's numbers, and all dates, are indexed as text unless the mapping says otherwise."""
+    if isinstance(node, list):
+        return [warning for item in node for warning in ranges_on_text(item, types, place)]
+    if not isinstance(node, dict):
+        return []
+    ranged = node["range"] if isinstance(node.get("range"), dict) else ()
+    return ranges_on_text(list(node.values()), types, place) + [
+        f"{place} has a range on '{name}', which is text, so it compares words. Give it a type in index.mappings."
+        for name in ranged
+        if "text" in types.get(name, ())
+    ]
 
 
 def relevant_ids(qrels: Qrels) -> list[str]:

@@ -26,7 +26,7 @@ _HITS_IN_BATCH = 10_000
 _PASSAGES_PER_PARENT = 8
 _SHOWN_NUMBERS = 4
 # The same request can give another answer tomorrow.
-_UNREPEATABLE = re.compile(r'"now\b|random_score|"(?:script|terms)": \{[^{}]*(?:\{[^{}]*)?"id":')
+_UNREPEATABLE = re.compile(r'"now\b|random_score|search_pipeline|"(?:script|terms)": \{[^{}]*(?:\{[^{}]*)?"id":')
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ class DocumentScorer:
         table, judged = self._filters
         rows = np.flatnonzero(table.take(run.hashes.view(np.int64) & (len(table) - 1)))
         places = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
-        return rows[judged[places] == run.hashes[rows]]
+        return np.compress(judged[places] == run.hashes[rows], rows)
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
         labels = [self.judgments.qrels.get(qid, {}) for qid in run.qids]

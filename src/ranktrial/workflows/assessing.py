@@ -10,6 +10,7 @@ from ranktrial.comparison.segments import Breakdown
 from ranktrial.comparison.unjudged import reversal_warning
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.runs import RunReader
+from ranktrial.records import Json
 from ranktrial.reports.findings import Findings, ScoredRun
 from ranktrial.workflows.loading import LoadedLabels, job_settings, load_labels, load_titles, score_run
 from ranktrial.workflows.options import Options
@@ -79,9 +80,9 @@ def comparison_findings(
         scores, baseline, test=options.test, k_rank=options.k_rank, k_recall=options.k_recall, held_out=held_out
     )
     gates = []
-    for name in comparison.tests:
+    for name in scores if kind == "matrix" else comparison.tests:
         gates += [requirement.check(name, scores[name]) for requirement in options.requirements]
-        if options.max_drop is not None:
+        if options.max_drop is not None and name != baseline:
             gates.append(check_drop(name, scores[name], scores[baseline], comparison.primary, options.max_drop))
     breakdown = options.slicing.apply(comparison.runs, labels.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown)]
@@ -105,9 +106,10 @@ def _score_all(
     readers = [RunReader(source, options.order or "score") for source in sources.values()]
     labels = load_labels(qrels, readers, options)
     options.slicing.check(list(labels.queries.values()))
-    # A job's own measures and conventions go with its own labels.
-    first = next(filter(None, map(job_settings, readers)), {}) if qrels is None else {}
-    measures = options.chosen_measures(first.get("measures"), spans=labels.judgments.spans is not None)
+    first: Json = next(filter(None, map(job_settings, readers)), {})
+    measures = options.chosen_measures(
+        first.get("measures") if qrels is None else None, spans=labels.judgments.spans is not None
+    )
     runs = {}
     for name, reader in zip(sources, readers, strict=True):
         conventions = options.conventions(job_settings(reader) if each_as_it_ran else first)

@@ -1,101 +1,19 @@
-"""From a sweep's folder to its report: one matrix for each dataset, and a table across them."""
+"""From a sweep's folder to findings: group its jobs by dataset, label them, and find the baseline."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
-from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.jobs import SWEEP_FILE, JobFolder, read_stored
-from ranktrial.formats.output import FORMAT_VERSION, write_json, write_text
-from ranktrial.records import Json
-from ranktrial.reports.blocks import Bullets, Grid, Section, figure, to_markdown
-from ranktrial.reports.files import csv_text, junit, remove_own_junit, write_report
 from ranktrial.reports.findings import Findings
-from ranktrial.reports.outline import failures_section
+from ranktrial.reports.sweep_report import SweepReport, SweptJob
 from ranktrial.scoring.measures import parse_measure
 from ranktrial.workflows.assessing import compare_runs, evaluate_run
 from ranktrial.workflows.options import Options
-
-
-@dataclass(frozen=True)
-class SweptJob:
-    """One entry of sweep.json."""
-
-    folder: str
-    overrides: dict[str, str]
-    error: str | None = None
-    status: int = 0
-    held_out: list[str] | None = None
-
-
-@dataclass(frozen=True)
-class SweepReport:
-    by_dataset: dict[str, Findings]
-    failures: dict[str, str]
-    jobs: dict[str, dict[str, SweptJob]]
-    """By dataset, then by the label of its row."""
-
-    @property
-    def gates(self) -> list[GateResult]:
-        return [gate for findings in self.by_dataset.values() for gate in findings.gates]
-
-    def sections(self) -> list[Section]:
-        """The overview, for a sweep that has not exactly one dataset's results."""
-        table = self.across_datasets()
-        header = list(dict.fromkeys(key for row in table for key in row))
-        rows = [[str(row["run_name"]), *(figure(row.get(key)) for key in header[1:])] for row in table]
-        verdicts = [
-            f"{name}: {verdict_sentence(findings.comparison)}"
-            for name, findings in self.by_dataset.items()
-            if findings.comparison
-        ]
-        sections = [
-            Section("Verdicts", [Bullets(verdicts)] if verdicts else []),
-            Section("Across datasets", [Grid(["run", *header[1:]], rows)] if rows else [], brief=True),
-            failures_section(self.failures),
-        ]
-        return [section for section in sections if section.blocks]
-
-    def across_datasets(self) -> list[Json]:
-        rows: dict[str, Json] = {}
-        for dataset, findings in self.by_dataset.items():
-            for name, scores in findings.scores.items():
-                row = rows.setdefault(name, {"run_name": name})
-                row[f"{dataset} {findings.primary}"] = scores.mean(findings.primary)
-        if len({findings.primary for findings in self.by_dataset.values()}) == 1:
-            for row in rows.values():
-                values = [value for value in row.values() if isinstance(value, float)]
-                row["mean"] = sum(values) / len(values) if len(values) == len(self.by_dataset) else None
-        return list(rows.values())
-
-    def folder_of(self, dataset: str, root: Path) -> Path:
-        if len(self.by_dataset) == 1:
-            return root
-        names = {name: re.sub(r"[^\w.-]+", "-", name).strip("-.")[-80:] for name in self.by_dataset}
-        clash = list(names.values()).count(names[dataset]) > 1 or not names[dataset]
-        return root / "datasets" / (names[dataset] + (f"-{list(names).index(dataset)}" if clash else ""))
-
-    def write(self, root: Path) -> None:
-        for dataset, findings in self.by_dataset.items():
-            write_report(findings, self.folder_of(dataset, root))
-        if len(self.by_dataset) == 1:
-            return
-        for stale in ("matrix.json", "matrix.csv", "pairwise_deltas.jsonl", "report.html"):
-            (root / stale).unlink(missing_ok=True)
-        write_text(root / "report.md", to_markdown("Sweep", self.sections()))
-        if self.gates or self.failures:
-            write_text(root / "junit.xml", junit(self.gates, self.failures))
-        else:
-            remove_own_junit(root)
-        if self.by_dataset:
-            write_text(root / "across_datasets.csv", csv_text(self.across_datasets()))
-            folders = {name: str(self.folder_of(name, Path())) for name in self.by_dataset}
-            overview = {"datasets": folders, "rows": self.across_datasets(), "failed": self.failures}
-            write_json(root / "across_datasets.json", {"format_version": FORMAT_VERSION, **overview})
 
 
 def is_sweep(path: Any) -> bool:
@@ -105,7 +23,9 @@ def is_sweep(path: Any) -> bool:
 def report_sweep(folder: Path, baseline: str | None, qrels: Any, options: Options) -> SweepReport:
     stored = read_stored(folder / SWEEP_FILE, "jobs", "a sweep's list of jobs")
     jobs = [SweptJob(**entry) for entry in stored["jobs"]]
-    baseline = stored["baseline"] if baseline is None else baseline
+    base = _baseline_among(labelled(jobs), stored["baseline"] if baseline is None else baseline)
+    unset = {key: value for key, value in stored["slicing"].items() if getattr(options, key) is None}
+    options = replace(options, **unset)
     failures = {label: job.error for label, job in labelled(jobs).items() if job.error}
     opened = {job.folder: JobFolder.open(folder / job.folder) for job in jobs if not job.error}
     groups: dict[str, list[SweptJob]] = {}
@@ -121,7 +41,7 @@ def report_sweep(folder: Path, baseline: str | None, qrels: Any, options: Option
         dataset = " ".join(group[0].overrides[key] for key in dataset_keys if key in group[0].overrides)
         dataset = dataset if dataset and dataset not in by_dataset else f"dataset {number}"
         members = rows or labelled(group, [key for key in varying(jobs) if key not in dataset_keys])
-        chosen, doubts = _baseline_among(members, baseline)
+        chosen, doubts = _counterpart(base, members, dataset_keys)
         by_label[dataset] = done = {label: job for label, job in members.items() if not job.error}
         findings = _findings(
             {label: opened[job.folder] for label, job in done.items()}, group[0], chosen, qrels, options
@@ -172,23 +92,28 @@ def _short(value: str) -> str:
     return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
 
 
-def _baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> tuple[str, list[str]]:
-    """By label, by job number, or by some of its overrides. Falls back to the first job that finished."""
-    label = next(iter(jobs))
-    if wanted is not None:
-        parts = set(re.split(r"[\s,]+", wanted))
-        matches = [name for name, job in jobs.items() if wanted in (name, job.folder)] or [
-            name
-            for name, job in jobs.items()
-            if parts <= {text for key, value in job.overrides.items() for text in (f"{key}={value}", value)}
-        ]
-        if not matches:
-            raise InputError(
-                f"The baseline '{wanted}' matches no job. {did_you_mean(wanted, jobs)} The jobs are saved: "
-                "'ranktrial matrix FOLDER --baseline-name NAME' reports them."
-            )
-        label = matches[0]
-    if not jobs[label].error:
-        return label, []
-    stand_in = next(name for name, job in jobs.items() if not job.error)
-    return stand_in, [f"The baseline, {label}, failed. {stand_in} stands in for it."]
+def _baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
+    """By label, by job number, or by some of its overrides."""
+    if wanted is None:
+        return next(iter(jobs.values()))
+    parts = set(re.split(r"[\s,]+", wanted))
+    matches = [job for name, job in jobs.items() if wanted in (name, job.folder)] or [
+        job
+        for job in jobs.values()
+        if parts <= {text for key, value in job.overrides.items() for text in (f"{key}={value}", value)}
+    ]
+    if not matches:
+        raise InputError(
+            f"The baseline '{wanted}' matches no job. {did_you_mean(wanted, jobs)} The jobs are saved: "
+            "'ranktrial matrix FOLDER --baseline-name NAME' reports them."
+        )
+    return matches[0]
+
+
+def _counterpart(base: SweptJob, jobs: dict[str, SweptJob], dataset_keys: list[str]) -> tuple[str, list[str]]:
+    """The label of the baseline's row on one dataset, and a warning if another must stand in."""
+    done = {label: job for label, job in jobs.items() if not job.error}
+    alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
+    if alike:
+        return next((label for label in alike if done[label] is base), alike[0]), []
+    return next(iter(done)), [f"The baseline, job {base.folder}, has no result here. {next(iter(done))} stands in."]
