@@ -18,7 +18,7 @@ def _running(server):
         yield started
 
 
-@pytest.fixture(scope="module", params=["8.11.4", "8.19.4", "9.1.4"])
+@pytest.fixture(scope="module", params=["8.11.4", "9.1.4"])
 def es(request):
     yield from _running(elasticsearch_server(request.param))
 

@@ -231,3 +231,17 @@ def test_a_job_restarts_the_local_engine_that_dies_under_it(engine):
     _, err = process.communicate()
     assert process.returncode == 0, err
     assert Path("job/run.tsv").read_text() == expected
+
+
+def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine):
+    data = tied_dataset(300, 5, seed=17)
+    name, _ = undisturbed(engine, data)
+
+    def meddle(method, path, body, forward):
+        if method == "PUT" and path == f"/{name}":
+            tied_dataset(300, 5, seed=18)
+        return forward()
+
+    with proxy(engine.url, meddle) as cluster:
+        assert "changed while it was being indexed" in refusal(*data, *cluster)
+    assert name not in engine.request("GET", "/_alias")

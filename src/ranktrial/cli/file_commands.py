@@ -128,6 +128,8 @@ def evaluate_spans(flags: Namespace) -> int:
     except Exception:
         print(False)
         raise
+    [scores] = findings.scores.values()
+    print("  ".join(f"Recall@{k}: {scores.mean(f'recall@{k}'):.4f}" for k in (1, 3, 5, 10)))
     print(status == 0)
     return status
 

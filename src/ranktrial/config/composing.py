@@ -16,7 +16,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ranktrial.config.overrides import prepare_overrides
+from ranktrial.config.overrides import parse, prepare_overrides
 from ranktrial.config.schema import Config
 from ranktrial.config.validation import plain, validated
 from ranktrial.errors import InputError, did_you_mean, shorten
@@ -61,6 +61,7 @@ class Composer:
         for folder in reversed(self.folders):
             search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
         self.loader = ConfigLoaderImpl(search_path)
+        self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def prepare(self, words: Sequence[str]) -> list[str]:
         return prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
@@ -69,8 +70,12 @@ class Composer:
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
 
     def compose(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
-        with self.explaining(overrides):
-            return self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
+        """Composing is slow, and with nothing to sweep both modes give the same."""
+        sweeps = any(parsed.is_sweep_override() for parsed in map(parse, overrides) if parsed)
+        if (key := (*overrides, mode if sweeps else None)) not in self._composed:
+            with self.explaining(overrides):
+                self._composed[key] = self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
+        return self._composed[key]
 
     def job(self, words: Sequence[str]) -> Job:
         overrides = self.prepare(words)

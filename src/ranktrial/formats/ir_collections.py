@@ -6,9 +6,7 @@ from typing import Any
 
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 from ranktrial.formats.corpus import FieldMap
-from ranktrial.formats.in_memory import InMemory
-from ranktrial.formats.labels import Labels
-from ranktrial.records import Judgments, Query, Record
+from ranktrial.records import Judgments, Qrels, Query, Record
 
 
 class IrCollection:
@@ -28,11 +26,12 @@ class IrCollection:
         self.corpus_id: str = ir_datasets.docs_parent_id(dataset_id) if self._dataset.has_docs() else dataset_id
 
     def judgments(self) -> Judgments:
-        labels = Labels(InMemory(self.id))
+        """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
+        qrels: Qrels = {}
         with self._reading("qrels"):
-            for row, qrel in enumerate(self._dataset.qrels_iter(), 1):
-                labels.add(row, qrel.query_id, qrel.doc_id, qrel.relevance)
-        return labels.judgments()
+            for qrel in self._dataset.qrels_iter():
+                qrels.setdefault(str(qrel.query_id), {})[str(qrel.doc_id)] = float(qrel.relevance)
+        return Judgments(qrels)
 
     def queries(self, text_field: str | None = None) -> list[Query]:
         with self._reading("queries"):

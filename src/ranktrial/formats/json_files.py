@@ -4,6 +4,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -12,12 +14,13 @@ import numpy as np
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
-from ranktrial.formats.text import TextFile
+from ranktrial.formats.text import TextFile, count_lines
 from ranktrial.records import Json
 
 _JSON_START = re.compile(r'\s*(?:\{\s*(?:["\'}]|$)|\[\s*(?:[{\[\]]|$))')
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
+_OBJECTS = msgspec.json.Decoder(dict)
 _DEPTH_STEP = np.zeros(256, np.int8)
 _DEPTH_STEP[list(b"[{")], _DEPTH_STEP[list(b"]}")] = 1, -1
 
@@ -99,29 +102,39 @@ def stream_objects(file: TextFile) -> Iterator[tuple[int, Json]]:
     """The objects of a JSON array or of JSON Lines, one at a time."""
     head = file.head().lstrip()
     one_a_line = head.startswith("{") and head.partition("\n")[0].rstrip().endswith("}")
-    for line, value in _lines(file) if one_a_line else _sequence(file, in_array=head.startswith("[")):
+    if one_a_line:
+        return chain.from_iterable(_block_of_lines(file, *block) for block in file.blocks())
+    return _objects(file, _sequence(file, in_array=head.startswith("[")))
+
+
+def _objects(file: TextFile, values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Json]]:
+    for line, value in values:
         if not isinstance(value, dict):
             raise file.error(line, f"expected a JSON object, found {shorten(repr(value), 40)}. Mend or remove it.")
         yield line, value
 
 
-def _lines(file: TextFile) -> Iterator[tuple[int, Any]]:
-    decode = msgspec.json.Decoder().decode
-    for first, block in file.blocks():
-        texts = block.split(b"\n")
-        flat = b"[" not in block and block.count(b"{") <= len(texts) + limits.NESTING // 2
-        for line, text in enumerate(texts, first):
-            if not text or text.isspace():
-                continue
-            if not flat and text.count(b"[") + text.count(b"{") > limits.NESTING:
-                _check_nesting(file, line, text.decode())
-            try:
-                value = decode(text)
-            except msgspec.DecodeError:
-                value = _lenient(file, line, text.decode())
-            except RecursionError:
-                raise _too_deep(file, line) from None
-            yield line, value
+def _block_of_lines(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Json]]:
+    """In one call where each line is a flat object; otherwise line by line, which can say what is wrong."""
+    lines = count_lines(block)
+    if b"[" not in block and block.count(b"{") <= lines + limits.NESTING // 2:
+        with suppress(msgspec.DecodeError, RecursionError):
+            if len(objects := _OBJECTS.decode_lines(block)) == lines:
+                return enumerate(objects, first)
+    return _objects(file, _lines(file, first, block))
+
+
+def _lines(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Any]]:
+    for line, text in enumerate(block.split(b"\n"), first):
+        if not text or text.isspace():
+            continue
+        if text.count(b"[") + text.count(b"{") > limits.NESTING:
+            _check_nesting(file, line, text.decode())
+        try:
+            value = msgspec.json.decode(text)
+        except msgspec.DecodeError:
+            value = _lenient(file, line, text.decode())
+        yield line, value
 
 
 def _lenient(file: TextFile, line: int, text: str) -> Any:

@@ -1,10 +1,10 @@
 """Make sure that a planned index exists and is whole: reuse it, resume it or build it."""
 
-import hashlib
 import socket
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,7 +18,7 @@ from ranktrial.indexing.checkpoint import Checkpoint
 from ranktrial.indexing.feeding import check_rejected, feed, with_vectors
 from ranktrial.indexing.lease import Lease, write_alias
 from ranktrial.indexing.plan import INDEX_FORMAT, IndexPlan
-from ranktrial.indexing.survey import encode
+from ranktrial.indexing.survey import CorpusChanged
 from ranktrial.indexing.units import Unit
 from ranktrial.progress import Progress
 from ranktrial.records import Json
@@ -216,12 +216,9 @@ class IndexBuilder:
         return count
 
     def _unsent(self, sent: int) -> Iterator[Unit]:
-        digest = hashlib.sha256()
-        for number, unit in enumerate(self._plan.reading.units(self._plan.survey.repeated)):
-            digest.update(encode(unit.source))
-            if number >= sent:
-                yield unit
-        if digest.hexdigest() != self._plan.survey.digest:
+        try:
+            yield from islice(self._plan.reading.units(self._plan.survey), sent, None)
+        except CorpusChanged:
             if index := find_own_index(self._cluster, self._plan.name):
                 self._cluster.delete(index)
-            raise InputError(f"{self._plan.reading.corpus.name} changed while it was being indexed. Run again.")
+            raise

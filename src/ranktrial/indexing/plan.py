@@ -73,7 +73,8 @@ def plan_index(
     pipelines = cluster.pipeline_definitions([n for n in named if isinstance(n, str) and n != "_none"])
     embedded = embedding.embedder and [embedding.embedder.document_key, list(embedding.fields)]
     similarity = vectors and vectors.similarity
-    digest = fingerprint(INDEX_FORMAT, survey.digest, settings, mappings, pipeline, pipelines, embedded, similarity)
+    content = [survey.digest, reading.layout.identity()]
+    digest = fingerprint(INDEX_FORMAT, content, settings, mappings, pipeline, pipelines, embedded, similarity)
     return IndexPlan(
         name=name or PREFIX + digest[:16],
         fingerprint=digest,

@@ -16,11 +16,16 @@ from ranktrial.formats.cache import Cache, fingerprint
 from ranktrial.indexing.units import Layout, Unit
 from ranktrial.progress import Progress
 from ranktrial.records import Record
+from ranktrial.threads import batched
 
 _SURVEY_VERSION = 1
 _WORTH_CACHING = 50_000
-_PROGRESS_STEP = 2000
+_BATCH = 256
 encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class CorpusChanged(InputError):
+    pass
 
 
 @dataclass
@@ -45,8 +50,14 @@ class Reading:
         self.layout = layout
         self.keep_first = keep_first
 
-    def units(self, repeated: list[str]) -> Iterator[Unit]:
-        return chain.from_iterable(map(self.layout.units, self._records(repeated)))
+    def units(self, survey: Survey) -> Iterator[Unit]:
+        """Raises CorpusChanged at the end if these were not the surveyed documents."""
+        digest = hashlib.sha256()
+        for records in batched(self._records(survey.repeated), _BATCH):
+            digest.update(encode(records))
+            yield from chain.from_iterable(map(self.layout.units, records))
+        if digest.hexdigest() != survey.digest:
+            raise CorpusChanged(f"{self.corpus.name} changed while it was being indexed. Run again.")
 
     def survey(self, cache: Cache, progress: Progress) -> Survey:
         key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
@@ -85,16 +96,21 @@ class Reading:
         survey, digest, hashes = Survey(repeated=repeated), hashlib.sha256(), array("q")
         names: set[str] = set()
         with progress.task("Reading the corpus") as advance:
-            for record in self._records(repeated):
-                hashes.append(hash(record.id))
-                if "vector" in record.fields or "passages" in record.fields:
-                    self._note_vectors(record, survey)
-                for unit in self.layout.units(record):
-                    digest.update(encode(unit.source))
-                    names.update(unit.source)
-                    survey.units += 1
-                if len(hashes) % _PROGRESS_STEP == 0:
-                    advance(_PROGRESS_STEP)
+            for records in batched(self._records(repeated), _BATCH):
+                digest.update(encode(records))
+                hashes.extend([hash(record.id) for record in records])
+                present: set[str] = set().union(*[record.fields for record in records])
+                names |= present
+                if "vector" in present or "passages" in present:
+                    for record in records:
+                        self._note_vectors(record, survey)
+                if "passages" in present or self.layout.chunker or self.layout.spans:
+                    units = [unit for record in records for unit in self.layout.units(record)]
+                    names.update(*[unit.source for unit in units])
+                    survey.units += len(units)
+                else:
+                    survey.units += len(records)
+                advance(len(records))
         survey.digest, survey.documents, survey.fields = digest.hexdigest(), len(hashes), sorted(names)
         return survey, np.array(hashes)
 

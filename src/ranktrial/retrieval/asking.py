@@ -84,9 +84,10 @@ class Ask:
             keys: list[Any] = [tuple(hit.sort or ()) for hit in hits]
         else:
             keys = [hit.sort[0] if hit.score is None and hit.sort and self.by_id else hit.score for hit in hits]
-        best: dict[str, Any] = {}
-        for key, doc in zip(keys, ids, strict=True) if self.by_id else _ties_by_id(keys, ids):
-            best.setdefault(doc, key)
+        pairs = list(zip(keys, ids, strict=True)) if self.by_id else _ties_by_id(keys, ids)
+        best = {doc: key for key, doc in pairs}
+        if len(best) < len(pairs):  # A parent keeps its first place, and must keep that hit's key too.
+            best |= {doc: key for key, doc in reversed(pairs)}
         best.pop(self.exclude or "", None)
         ranked, ranked_keys = list(best)[: self.depth], list(best.values())[: self.depth]
         short = len(ranked) < self.depth

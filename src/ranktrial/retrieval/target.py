@@ -1,6 +1,7 @@
 """The index that is searched, and how a hit tells which document it is."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from ranktrial.engine.cluster import DEFAULT_WINDOW, Cluster, IndexState
@@ -61,8 +62,9 @@ class Target:
         }
 
     def ids_of(self, hits: Sequence[RawHit]) -> list[str]:
-        if self.id_field == ID_FIELD and all(hit.fields and ID_FIELD in hit.fields for hit in hits):
-            return [hit.fields[ID_FIELD][0] for hit in hits]  # type: ignore[index]
+        if self.id_field == ID_FIELD:
+            with suppress(TypeError, KeyError):  # The slow way names the hit that lacks it.
+                return [hit.fields[ID_FIELD][0] for hit in hits]  # type: ignore[index]
         return [self.id_of(hit) for hit in hits]
 
     def id_of(self, hit: RawHit) -> str:
