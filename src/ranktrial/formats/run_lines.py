@@ -61,10 +61,11 @@ def sniff_run(file: TextFile) -> Table:
     if table.header == ["query-id", "corpus-id", "score"] and "." not in file.head().partition("score")[2][:2000]:
         raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {_SWAPPED}")
     if table.header is None and table.width == 5:
-        # A last line cut before its tag must not pass for a file that has no tags.
-        first = next(table.rows())
-        if first[1][1].upper() not in ("Q0", "0"):
-            raise file.error(first[0], f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
+        # Without tags, only the Q0 shows that these are TREC's columns.
+        line, cells = next(table.rows(), (table.first_line, []))
+        table.check_width(line, cells)
+        if cells[1].upper() not in ("Q0", "0"):
+            raise file.error(line, f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
     return table
 
 
