@@ -51,10 +51,10 @@ def simulated(seed, gain=0.0, held_out=None):
 
 
 def test_equal_runs_seldom_give_a_winner_though_their_best_often_looks_like_one():
-    outcomes = [simulated(seed) for seed in range(600)]
+    outcomes = [simulated(seed) for seed in range(1000)]
     held_out = np.mean([selection.verdict == "better" for selection, _ in outcomes])
     naive = np.mean([s.best != "0" and direct[s.best].significant for s, direct in outcomes])
-    assert held_out <= 0.06
+    assert held_out <= 0.055
     assert naive > 0.2
 
 

@@ -146,3 +146,8 @@ def test_past_the_limits_a_file_is_refused_in_little_memory(make, expected):
     assert done.returncode == 2
     assert expected in done.stderr
     assert int(done.stdout) / (1024 if sys.platform == "darwin" else 1) < 400_000
+
+
+def test_a_header_without_a_text_column_is_not_read_as_a_query():
+    with pytest.raises(InputError, match="line 1: the header lacks"):
+        read_queries(TextFile(write("queries.csv", "id,type\nq1,a\n")))

@@ -36,8 +36,7 @@ def main() -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # ir_datasets tells of its downloads, which is welcome, and of every file that it opens, which is not.
-    for name in ("ir_datasets.util.fileio", "ir_datasets.indices.lz4_pickle"):
-        logging.getLogger(name).addFilter(lambda record: "opening" not in str(record.msg).lower())
+    logging.getLogger("ir_datasets").addFilter(lambda record: "opening" not in str(record.msg).lower())
     try:
         status = run(sys.argv[1:])
         sys.stdout.flush()

@@ -11,6 +11,9 @@ from ranktrial.model import Scores
 from ranktrial.scoring.measures import direction
 
 FOLDS = 5
+# Each fold helps to choose for the others, so their differences are not independent. The variance
+# is raised by the ratio of held-out to training queries, after Nadeau and Bengio 2003.
+_FOLD_WIDENING = (1 + 1 / (FOLDS - 1)) ** 0.5
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def select(
         fold_of = {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
         folds = np.array([fold_of[qid] for qid in qids])
         unseen = [deltas[best_on(folds != fold), folds == fold] for fold in range(FOLDS)]
-        method, result = "cross_validation", paired_test(np.concatenate(unseen), sign, test)
+        method, result = "cross_validation", paired_test(np.concatenate(unseen), sign, test, _FOLD_WIDENING)
 
     if best != 0 and result.significant and (result.delta or 0) * sign > 0:
         verdict = "better"

@@ -43,8 +43,8 @@ class PairedTest:
         return self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
-def paired_test(differences: Floats, direction: int = 1, test: str = "t") -> PairedTest:
-    """The interval is Student's, whichever test gives the p-value."""
+def paired_test(differences: Floats, direction: int = 1, test: str = "t", widening: float = 1) -> PairedTest:
+    """The interval is Student's, whichever test gives the p-value. `widening` multiplies the standard error."""
     from scipy.special import stdtr, stdtrit  # Slow to import, and scoring one run never needs it.
 
     known = differences[~np.isnan(differences)]
@@ -54,9 +54,9 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t") -> Pai
     mean = float(known.mean()) if n else None
     if mean is None or n < 2:
         return PairedTest(mean, wins, n - wins - losses, losses)
-    error = float(known.std(ddof=1) / np.sqrt(n))
+    error = float(known.std(ddof=1) / np.sqrt(n)) * widening
     if test == "randomisation":
-        p_value = _randomisation_p(known)
+        p_value = _randomisation_p(known, widening)
     elif error < NOISE:
         p_value = 0.0 if wins or losses else 1.0
     else:
@@ -66,13 +66,13 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t") -> Pai
     return PairedTest(mean, wins, n - wins - losses, losses, p_value, p_value, mean - margin, mean + margin, detectable)
 
 
-def _randomisation_p(differences: Floats) -> float:
+def _randomisation_p(differences: Floats, widening: float) -> float:
     moved = np.sort(differences[differences != 0])  # Sorted, so the order of the queries cannot matter.
     generator = np.random.default_rng(SEED)
     as_extreme, batch = 0, 100
     for _ in range(PERMUTATIONS // batch):
         flipped = generator.integers(0, 2, (batch, len(moved)), dtype=np.int8)
-        as_extreme += int((np.abs(moved.sum() - 2 * (flipped @ moved)) >= abs(moved.sum()) - 1e-9).sum())
+        as_extreme += int((np.abs(moved.sum() - 2 * (flipped @ moved)) >= abs(moved.sum()) / widening - 1e-9).sum())
     return (as_extreme + 1) / (PERMUTATIONS + 1)
 
 

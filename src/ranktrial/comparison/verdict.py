@@ -21,8 +21,10 @@ def verdict_sentence(comparison: Comparison) -> str:
             f"Every candidate is worse than {baseline}. The closest, {challenger}, has {measure} {_evidence(direct)}."
         )
     if selection.best == baseline:
+        where = " on the queries that the tuner saw" if selection.method == "holdout" else ""
         return (
-            f"No detectable gain: {baseline}, the baseline, is itself the best of {len(comparison.runs)} runs. "
+            f"No detectable gain: {baseline}, the baseline, is itself the best of {len(comparison.runs)} runs"
+            f"{where}. "
             f"The closest, {challenger}, has {measure} {_evidence(direct)}.{_reach(direct)}"
         )
     held_out = f"{measure} {_evidence(selection.held_out, 'held-out ')}"

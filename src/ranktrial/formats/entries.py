@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ranktrial.formats.cells import BadValue, Roles
+from ranktrial.formats.cells import BadValue, Roles, find_roles
 from ranktrial.formats.in_memory import frame_rows
 from ranktrial.formats.json_files import is_json, stream_objects
 from ranktrial.formats.tables import TableKind, sniff_table
@@ -20,6 +20,8 @@ def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Ite
         yield from stream_objects(file)
     else:
         table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, True))
+        if table.header is None and (first := next(table.rows(), None)) and "id" in find_roles(first[1][:1], roles):
+            raise file.error(first[0], f"the header lacks a column that is needed. Expected {expected}.")
         names = table.header or ["id", "text"]
         if len(set(filter(None, names))) < len(list(filter(None, names))):
             raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
