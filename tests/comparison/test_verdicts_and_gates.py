@@ -135,3 +135,9 @@ def test_a_text_key_is_not_taken_for_another_querys_id():
         write("quepid.csv", "query,docid,rating\n501,jeans,3\n"),
     )
     assert evaluate({"7": ["jeans"], "501": ["x"]}, qrels, "mrr", query_file=queries).metrics == {"mrr": 1}
+
+
+def test_runs_of_different_depth_are_warned_of():
+    shallow, deep = ({qid: ["good", *map(str, range(depth - 1))] for qid in QIDS} for depth in (10, 100))
+    assert "tilts map." in compare(shallow, deep, QRELS, "ndcg@10 map").warnings[0]
+    assert compare(shallow, deep, QRELS, "ndcg@10 map@10").warnings == []

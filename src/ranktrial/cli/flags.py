@@ -125,14 +125,21 @@ def _compare(parser: Parser) -> None:
 
 def _matrix(parser: Parser) -> None:
     parser.add_argument("sweep", nargs="?", metavar="SWEEP", help="a sweep's folder, in place of --run")
-    parser.add_argument("--run", action="append", default=[], metavar="NAME=PATH", help="twice or more")
+    parser.add_argument(
+        "--run",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="[NAME=]PATH",
+        help="two or more; by default named by file",
+    )
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
     _comparing(parser)
 
 
 def _fuse(parser: Parser) -> None:
     add = parser.add_argument
-    add("--run", action="append", required=True, help="a run file or a job folder; twice or more")
+    add("--run", nargs="+", action="extend", required=True, help="two or more run files or job folders")
     add(
         "--method",
         default="rrf",

@@ -71,10 +71,11 @@ def run(arguments: list[str], debug: bool) -> int:
         sweep = run_sweep(composer, flags.overrides, TerminalProgress(), debug)
         show_sweep(sweep.report, _nearby(sweep.folder))
         for winner in sweep.winners:
+            lead = "The best config" if winner.is_proven else "The highest mean, though no proven gain"
             if flags.config_dir or flags.config_name:  # The recipe is a diff over those, and needs them.
-                say(f"The best config: ranktrial --config {_nearby(winner.job_folder)}/config.yaml")
+                say(f"{lead}: ranktrial --config {_nearby(winner.job_folder)}/config.yaml")
             else:
-                say(f"The best config: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
+                say(f"{lead}: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
         return status_of(sweep.report.gates, failed=bool(sweep.report.failures))
     job = run_job(composer.job(flags.overrides), TerminalProgress())
     if job.against_baseline is None:

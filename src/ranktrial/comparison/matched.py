@@ -8,7 +8,7 @@ from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import PairedTest, holm, paired_test, test_named
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.model import Scores
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import direction, parse_measure
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,18 @@ def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]
         )
     if len({tuple(scores.conventions.items()) for scores in runs.values()}) > 1:
         found.append("The runs were scored under different conventions, so a difference may come from those.")
+    depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
+    shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)
+    # A list that was cut at its depth, as most of its queries show; not one that ran out of matches.
+    was_cut = 2 * sum(judged.returned == depths[shallow] for judged in runs[shallow].lists.values()) > len(
+        runs[shallow].lists
+    )
+    unfair = [m for m in runs[deep].values if (parse_measure(m).k or depths[deep]) > depths[shallow]]
+    if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
+        found.append(
+            f"{deep} has {depths[deep]:,} hits a query and {shallow} {depths[shallow]:,}, which tilts "
+            f"{', '.join(unfair)}. A cutoff of {depths[shallow]} or less compares like with like."
+        )
     return (*found, *merged_warnings({name: scores.warnings for name, scores in runs.items()}))
 
 

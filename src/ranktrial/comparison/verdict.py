@@ -27,13 +27,16 @@ def verdict_sentence(comparison: Comparison) -> str:
             f"{where}. "
             f"The closest, {challenger}, has {measure} {_evidence(direct)}.{_reach(direct)}"
         )
-    held_out = f"{measure} {_evidence(selection.held_out, 'held-out ')}"
-    in_sample = f"{selection.in_sample_delta:+.4f} on the queries that chose it"
+    if selection.method == "holdout":
+        figures = f"on the queries that the tuner saw, and {_evidence(selection.held_out, 'held-out ')}"
+    else:
+        figures = f"as measured; cross-validated, to allow for picking the best, {_evidence(selection.held_out)}"
+    figures = f"{measure} {selection.in_sample_delta:+.4f} {figures}"
     if selection.verdict == "better":
-        return f"{challenger} is better than {baseline}: {held_out}, and {in_sample}."
+        return f"{challenger} is better than {baseline}: {figures}."
     return (
         f"No detectable difference from {baseline}. The best of {len(comparison.tests)} candidates, {challenger}, "
-        f"has {in_sample}, but choosing the best gives {held_out}.{_reach(selection.held_out)}"
+        f"has {figures}.{_reach(selection.held_out)}"
     )
 
 

@@ -25,6 +25,7 @@ from ranktrial.records import Json
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 ROOT_NAME = "ranktrial"
+_LONGEST_NAME = 80
 _EXTRAS = {"joblib": "parallel", "ray": "ray", "optuna": "tune"}
 _NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|cache")
 
@@ -33,11 +34,15 @@ _NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|cache")
 class Job:
     config: Config
     overrides: dict[str, str]
+    stand_in: str = "defaults"
+    """The name when nothing else gives one."""
 
     @property
     def name(self) -> str:
         telling = [f"{k}={Path(v).name or v}" for k, v in self.overrides.items() if not _NOT_IN_NAMES.match(k)]
-        return self.config.name or shorten(" ".join(telling), 100) or "defaults"
+        while len(" ".join(telling)) > _LONGEST_NAME and len(telling) > 1:
+            del telling[0]  # What is being tried usually comes last.
+        return self.config.name or shorten(" ".join(telling), _LONGEST_NAME) or self.stand_in
 
 
 def by_key(overrides: Sequence[str]) -> dict[str, str]:
@@ -82,7 +87,7 @@ class Composer:
         composed = self.compose(overrides)
         config = validated(composed, self.folders, self.cwd)
         config.output_dir = by_key(overrides).get("hydra.run.dir", config.output_dir)
-        return Job(config, by_key(overrides))
+        return Job(config, by_key(overrides), "defaults" if self.root == ROOT_NAME else self.root)
 
     def unresolved(self, words: Sequence[str]) -> Json:
         return plain(self.compose(self.prepare(words)), resolve=False)

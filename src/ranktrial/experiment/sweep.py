@@ -32,6 +32,7 @@ _FAILED_TRIAL = -1e9
 class Winner:
     conf_folder: Path
     job_folder: Path
+    is_proven: bool
 
 
 @dataclass(frozen=True)
@@ -100,9 +101,10 @@ def run_sweep(composer: Composer, words: Sequence[str], progress: Progress, debu
     winners = []
     for dataset, findings in report.by_dataset.items():
         label = findings.comparison.selection.best if findings.comparison else next(iter(findings.runs))
+        verdict = findings.comparison.selection.verdict if findings.comparison else None
         best, place = report.jobs[dataset][label].folder, report.folder_of(dataset, folder)
         write_text(place / "experiment" / f"{WINNER}.yaml", sweep.recipe(outcomes[best]["arguments"]))
-        winners.append(Winner(place, folder / best))
+        winners.append(Winner(place, folder / best, verdict in ("better", "worse")))
     return FinishedSweep(folder, report, winners)
 
 

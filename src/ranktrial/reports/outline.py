@@ -72,15 +72,19 @@ def job_facts(job: Json) -> list[str]:
         return []
     index, latency = job["index"], job["latency"]
     size = f", {size_text(index['size_bytes'])}" if index["size_bytes"] is not None else ""
+    size = f" in {counted(index['passages'], 'passage')}{size}" if index.get("passages") else size
     state = "read only" if index["checkpoint"] is None else "reused" if index["reused"] else "built"
     facts = [f"Index {index['name']}: {counted(index['documents'], 'document')}{size}, {state}."]
-    facts.append(f"Latency p50 {latency['p50_ms']:.0f} ms, p95 {latency['p95_ms']:.0f} ms.")
+    cached = ", from an earlier run" if latency["cached"] else ""
+    facts.append(f"Latency p50 {latency['p50_ms']:.0f} ms, p95 {latency['p95_ms']:.0f} ms{cached}.")
     return facts + ([f"Dense search: {job['search']['dense']}."] if job["search"]["dense"] else [])
 
 
 def size_text(size: int | None) -> str:
     if size is None:
         return "n/a"
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
     return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
 
 

@@ -48,7 +48,7 @@ def with_coverage_warnings(scores: Scores) -> Scores:
         cautious = scores.with_missing_as_zero().mean(primary)
         effect = ""
         if cautious is not None and not coverage.asked_is_known:
-            effect = f" With those at 0, {primary} is {cautious:.4f}; --queries all counts them."
+            effect = f" With those at 0, {primary} is {cautious:.4f}."
         found.append(f"Left out {_queries(left_out)} with a relevant document but not in the run.{effect}")
     if coverage.never_judged:
         found.append(f"Left out {_queries(coverage.never_judged)} of the run that nobody judged.")

@@ -39,7 +39,8 @@ class Measure(NamedTuple):
 def parse_measure(spelling: str) -> Measure:
     if "(" in spelling:
         raise InputError(
-            f"The measure '{spelling}' has parameters. Leave them out, and set min_relevance or gain instead."
+            f"The measure '{spelling}' has parameters. Leave them out, and use --min-relevance or --gain; "
+            "in a config, metrics.min_relevance or metrics.gain."
         )
     match = _SPELLING.fullmatch(spelling.strip().lower())
     name = _ALIASES.get(match[1], match[1]) if match else ""
