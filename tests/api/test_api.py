@@ -51,8 +51,10 @@ def test_it_leaves_the_process_alone_even_inside_another_hydra_app():
     write("app/config.yaml", "own: 1")
     assert (
         python("""
-import logging, signal, hydra
+import argparse, logging, signal, hydra
 from hydra.core.hydra_config import HydraConfig
+
+argparse.ArgumentParser._check_help = lambda *_: None  # Or the app itself crashes on Python 3.14.
 
 def state():
     root = logging.getLogger()
