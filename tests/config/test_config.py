@@ -6,6 +6,7 @@ import pytest
 from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.config.composing import BUILT_IN, Composer
+from ranktrial.engine.local import LocalEngine
 from ranktrial.experiment import assembly
 
 REQUIRED = {
@@ -23,7 +24,7 @@ REQUIRED = {
 
 @pytest.fixture(autouse=True)
 def no_engine(monkeypatch):
-    monkeypatch.setattr(assembly, "connect", lambda *_: pytest.fail("the engine was reached"))
+    monkeypatch.setattr(LocalEngine, "start", lambda *_: pytest.fail("the engine was reached"))
 
 
 def config(*words):

@@ -77,7 +77,7 @@ def as_jobs(findings, parameters=None):
                 "size_bytes": number * 10**6,
             },
             "search": {"depth": 100, "dense": None},
-            "latency": {"p50_ms": 4.0 * number, "p95_ms": 9.0 * number, "timed": "timed at the client"},
+            "latency": {"cached": 0, "p50_ms": 4.0 * number, "p95_ms": 9.0 * number, "timed": "timed at the client"},
             "provenance": {"engine": {"product": "OpenSearch", "version": "2"}},
         }
         requests = {qid: {"main": request_for(query.text, number)} for qid, query in findings.queries.items()}
