@@ -88,3 +88,20 @@ def test_pipelines_and_an_index_of_the_other_package(new, engine):
     evaluator.index([Document(id="Doc-1", text="red apple"), Document(id="Doc-2", text="green")], pipeline="paint")
     assert engine.request("GET", "/theirs/_count")["count"] == 2
     assert evaluator.calculate_recall([QandA(question="red", answers=["Doc-1", "Doc-2"])]) == 1
+
+
+def test_settings_field_config_and_log_path_take_effect(new, engine, caplog):
+    evaluator = new()
+    evaluator.set_index_settings({"index": {"number_of_shards": 2}})
+    evaluator.set_text_field_config({"analyzer": "english"})
+    evaluator.set_log_file_path("own.json")
+    evaluator.set_log_level("INFO")
+    evaluator.index(DOCUMENTS)
+    evaluator.set_log_level("NOTSET")
+    name = read_json("own.json")["index_name"]
+    assert engine.request("GET", f"/{name}/_settings")[name]["settings"]["index"]["number_of_shards"] == "2"
+    assert evaluator.calculate_recall([QandA(question="apples", answers=["a"])]) == 1
+    assert "holds 3 documents" in caplog.text
+    evaluator.set_text_field_config({"analyzer": "standard"})
+    with pytest.raises(InputError, match="other settings"):
+        evaluator.index(DOCUMENTS)
