@@ -67,3 +67,22 @@ def test_a_tuner_is_judged_on_held_out_queries_alone():
     selection, _ = simulated(0, gain=0.3, held_out=0.3)
     assert (selection.best, selection.verdict, selection.method) == ("7", "better", "holdout")
     assert selection.held_out.wins + selection.held_out.losses == 30
+
+
+def test_a_tuners_winner_is_picked_without_the_held_out_queries():
+    qids = tuple(f"q{n}" for n in range(10))
+    coverage = Coverage(qids, qids, (), (), (), (), True)
+    values = {"untuned": [0.1] * 10, "seen": [0.2] * 7 + [0.1] * 3, "lucky": [0.1] * 7 + [1, 0.9, 0.95]}
+    runs = {name: Scores(qids, {"map": np.array(row)}, {}, coverage, {}) for name, row in values.items()}
+    direct = {name: paired_test(np.array(values[name]) - 0.1) for name in ("seen", "lucky")}
+    selection = select(runs, "untuned", "map", direct, held_out=qids[7:])
+    assert (selection.best, selection.verdict) == ("seen", "no_detectable_difference")
+    assert (selection.in_sample_delta, selection.held_out.delta) == pytest.approx((0.1, 0))
+
+
+@pytest.mark.parametrize("queries", [10, 50, 300])
+def test_the_detectable_gain_is_found_four_times_in_five(queries):
+    differences = np.random.default_rng(queries).normal(0, 0.2, queries)
+    shift = paired_test(differences).detectable / stats.sem(differences)
+    power = stats.nct.sf(stats.t.ppf(0.975, queries - 1), queries - 1, shift)
+    assert power == pytest.approx(0.8, abs=0.01)

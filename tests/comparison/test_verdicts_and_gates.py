@@ -141,3 +141,15 @@ def test_runs_of_different_depth_are_warned_of():
     shallow, deep = ({qid: ["good", *map(str, range(depth - 1))] for qid in QIDS} for depth in (10, 100))
     assert "tilts map." in compare(shallow, deep, QRELS, "ndcg@10 map").warnings[0]
     assert compare(shallow, deep, QRELS, "ndcg@10 map@10").warnings == []
+
+
+def test_a_matrix_corrects_its_p_values_for_the_number_of_candidates():
+    def losing(queries):
+        return GOOD | {qid: POOR[qid] for qid in QIDS[:queries]}
+
+    assert compare(GOOD, losing(4), QRELS, "mrr").verdict == "worse"
+    result = matrix({"base": GOOD, "a": losing(4), "b": losing(4), "c": losing(8)}, QRELS, "mrr")
+    tests = [result.significance[name]["mrr"] for name in "abc"]
+    assert [test["p_adjusted"] / test["p_value"] for test in tests] == pytest.approx([2, 2, 3])
+    assert tests[0]["p_value"] < 0.05 < tests[0]["p_adjusted"]
+    assert result.verdict == "no_detectable_difference"
