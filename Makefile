@@ -1,15 +1,19 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
+MARKERS ?= not slow
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: install
 	$(BIN)/ranktrial -m index=standard,english search.params.title_boost=1,2
 
 test: install
-	$(BIN)/pytest $(PYTEST_ARGS)
+	$(BIN)/pytest -m "$(MARKERS)" $(PYTEST_ARGS)
+
+test-all: MARKERS =
+test-all: test
 
 lint: EXTRAS = lint
 lint: install

@@ -7,9 +7,9 @@ from hypothesis import HealthCheck, settings
 from support.json_http import json_request
 from support.needs import SHARED, lacking
 
-from ranktrial.engine.local import LocalEngine
-from ranktrial.home import ranktrial_home
-from ranktrial.progress import Progress
+from ranktrial.backends.local_node import LocalEngine
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

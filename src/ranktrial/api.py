@@ -6,15 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, Unpack
 
+from ranktrial.analysis.assessment import compare_runs, evaluate_run
+from ranktrial.analysis.fused_runs import fuse_runs
+from ranktrial.analysis.options import Keywords, Options
+from ranktrial.analysis.sweep_findings import is_sweep, report_sweep
 from ranktrial.errors import InputError, RanktrialWarning
-from ranktrial.formats.text import PathLike
-from ranktrial.progress import Progress
+from ranktrial.formats.text.text_file import PathLike
 from ranktrial.results import Compared, Evaluated, Fused, JobResult
-from ranktrial.scoring.fusion import Fusion, method_named
-from ranktrial.workflows.assessing import compare_runs, evaluate_run
-from ranktrial.workflows.combining import fuse_runs
-from ranktrial.workflows.options import Keywords, Options
-from ranktrial.workflows.sweeps import is_sweep, report_sweep
+from ranktrial.retrieval.fusion import Fusion, method_named
+from ranktrial.runtime.progress import Progress
 
 RunLike: TypeAlias = Any
 """A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`."""
@@ -111,7 +111,7 @@ def fuse(
 
 def run(overrides: Sequence[str] = (), *, config_dir: PathLike | None = None) -> JobResult:
     """Run one experiment, as the command does with these overrides. A failed gate shows in `passed`."""
-    from ranktrial.config.composing import Composer
+    from ranktrial.config.composer import Composer
     from ranktrial.experiment.job import run_job
 
     words = [overrides] if isinstance(overrides, str) else list(overrides)
@@ -126,7 +126,7 @@ def run(overrides: Sequence[str] = (), *, config_dir: PathLike | None = None) ->
 
 def local_engine_url() -> str:
     """Start the local engine if need be, installing it on first use."""
-    from ranktrial.engine.local import LocalEngine
-    from ranktrial.home import ranktrial_home
+    from ranktrial.backends.local_node import LocalEngine
+    from ranktrial.runtime.home import ranktrial_home
 
     return LocalEngine(ranktrial_home(), Progress()).start()

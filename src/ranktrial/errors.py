@@ -60,3 +60,8 @@ def describe(error: Exception) -> str:
         place = f" ({error.filename})" if error.filename else ""
         return f"{error.strerror}{place}. Mend that, then run the same command again."
     return f"Unexpected {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}. --debug shows where."
+
+
+def check_positive(name: str, value: int | None) -> None:
+    if value is not None and value < 1:
+        raise InputError(f"The {name} is {value}. Give 1 or more.")

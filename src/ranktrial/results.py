@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.verdict import verdict_sentence
-from ranktrial.formats.output import output_folder, write_text
-from ranktrial.formats.runs import trec_lines
-from ranktrial.formats.text import PathLike
-from ranktrial.model import Run, Scores
-from ranktrial.records import Json
+from ranktrial.core.records import Json
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
+from ranktrial.formats.runs.trec_run import trec_lines
+from ranktrial.formats.text.text_file import PathLike
 from ranktrial.reports.blocks import to_markdown, to_notebook_html
-from ranktrial.reports.files import check_not_a_job, write_report
-from ranktrial.reports.findings import Findings
+from ranktrial.reports.json_documents import document
 from ranktrial.reports.outline import outline, title
-from ranktrial.reports.summaries import document
+from ranktrial.reports.report_files import check_not_a_job, write_report
+from ranktrial.runtime.atomic_files import write_text
+from ranktrial.store.output_folder import output_folder
 
 if TYPE_CHECKING:
     import pandas

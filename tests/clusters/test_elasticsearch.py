@@ -10,6 +10,8 @@ from support.vectors import vector_dataset
 
 from ranktrial import Document, ElasticsearchIrEvaluator, Passage, QandA
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def cluster(es, monkeypatch):

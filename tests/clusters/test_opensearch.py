@@ -12,13 +12,14 @@ from support.three_nodes import three_nodes
 from support.tied_corpus import tied_dataset
 from support.vectors import vector_dataset
 
-from ranktrial.engine.client import cloud_url
-from ranktrial.indexing import feeding
+from ranktrial.backends.elastic.client import cloud_url
+from ranktrial.backends.elastic.indexing import feeder
 
 
 @pytest.mark.parametrize(
     "extra", [None, [], ["+index.mappings.properties.passages.type=nested"]], ids=["whole", "flat", "nested"]
 )
+@pytest.mark.slow
 def test_the_knn_plugin(knn_node, extra):
     data, nearest = vector_dataset(passages=extra is not None)
     summary = job("cluster=opensearch", f"cluster.url={knn_node.url}", *data, *(extra or []), "search=dense")
@@ -26,12 +27,13 @@ def test_the_knn_plugin(knn_node, extra):
     assert ranking() == nearest
 
 
+@pytest.mark.slow
 def test_three_nodes_lose_one_and_give_the_one_node_ranking(monkeypatch):
     data = tied_dataset(20_000, 100, seed=30)
     job(*data, folder="one")
-    monkeypatch.setattr(feeding, "BULK_DOCUMENTS", 500)
+    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 500)
     with three_nodes() as cluster:
-        bulks, write_all = itertools.count(), feeding.bulks
+        bulks, write_all = itertools.count(), feeder.bulks
 
         def kill_midway(units):
             for bulk in write_all(units):
@@ -39,7 +41,7 @@ def test_three_nodes_lose_one_and_give_the_one_node_ranking(monkeypatch):
                     cluster.kill(0)
                 yield bulk
 
-        monkeypatch.setattr(feeding, "bulks", kill_midway)
+        monkeypatch.setattr(feeder, "bulks", kill_midway)
         shape = ["index.settings.number_of_shards=3", "index.settings.number_of_replicas=1"]
         job("cluster=opensearch", f"cluster.url=[{','.join(cluster.urls)}]", *data, *shape)
         assert cluster.request("GET", "/_cluster/health")[1]["number_of_nodes"] == 2

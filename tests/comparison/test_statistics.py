@@ -6,7 +6,7 @@ from scipy import stats
 
 from ranktrial.comparison.selection import held_out_qids, select
 from ranktrial.comparison.statistics import holm, paired_test
-from ranktrial.model import Coverage, Scores
+from ranktrial.core.scores import Coverage, Scores
 
 DIFFERENCES = st.lists(st.integers(-10, 10).map(lambda n: n / 10), min_size=2, max_size=11).map(np.array)
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support.commands import dataset, own_search, ranktrial, refusal, write
 
-from ranktrial.config.composing import BUILT_IN, Composer
-from ranktrial.engine.local import LocalEngine
+from ranktrial.backends.local_node import LocalEngine
+from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.experiment import assembly
 
 REQUIRED = {

@@ -19,20 +19,22 @@ from urllib.parse import urlsplit
 import pytest
 from support.json_http import json_request
 
-from ranktrial.engine.local import LocalEngine
-from ranktrial.engine.local.layout import Layout
-from ranktrial.engine.local.locks import is_held
-from ranktrial.engine.local.record import NodeRecord, wait_until
+from ranktrial.backends.local_node import LocalEngine
+from ranktrial.backends.local_node.layout import Layout
+from ranktrial.backends.local_node.locks import is_held
+from ranktrial.backends.local_node.record import NodeRecord, wait_until
 from ranktrial.errors import EngineError, InputError
-from ranktrial.home import ranktrial_home
-from ranktrial.progress import Progress
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
+
+pytestmark = pytest.mark.slow
 
 PATIENCE = 60
 START = """
 import sys
-from ranktrial.engine.local import LocalEngine
-from ranktrial.home import ranktrial_home
-from ranktrial.progress import Progress
+from ranktrial.backends.local_node import LocalEngine
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
 engine = LocalEngine(ranktrial_home(), Progress())
 print(engine.start(), engine.status().pid, "rattler" in sys.modules, flush=True)
 """
@@ -205,7 +207,7 @@ def test_a_killed_supervisor_is_replaced_and_the_node_stops_only_when_idle(home,
     url, pid = engine.start(), engine.status().pid
     add_document(url, "busy")
     supervisor = int(process_field(pid, "ppid"))
-    assert "engine.local.supervisor" in process_field(supervisor, "args")
+    assert "local_node.supervisor" in process_field(supervisor, "args")
     os.kill(supervisor, signal.SIGKILL)
     assert wait_until(lambda: not is_held(Layout(home).supervisor_lock), PATIENCE)
 

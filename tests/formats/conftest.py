@@ -1,6 +1,6 @@
 import pytest
 
-from ranktrial.formats import run_lines
+from ranktrial.formats.runs import run_lines
 
 
 @pytest.fixture(params=["line by line", "at speed"])

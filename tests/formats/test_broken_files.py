@@ -13,11 +13,11 @@ from support.commands import COMMAND, refusal, write
 
 from ranktrial import InputError
 from ranktrial.datasets.dataset import SAMPLES
-from ranktrial.formats.corpus import FieldMap, read_corpus
-from ranktrial.formats.qrels import QrelsReader
+from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
+from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries import read_queries
-from ranktrial.formats.runs import RunReader
-from ranktrial.formats.text import TextFile
+from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.formats.text.text_file import TextFile
 
 LINE = "q Q0 a 1 2.5 t\n"
 QRELS = "q 0 a 1\n"

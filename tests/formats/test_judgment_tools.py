@@ -4,7 +4,7 @@ import pytest
 from support.commands import write
 
 from ranktrial import InputError
-from ranktrial.formats.qrels import QrelsReader
+from ranktrial.formats.labels.qrels_reader import QrelsReader
 
 
 def by_text(content, **options):

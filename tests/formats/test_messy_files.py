@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 from support.commands import write
 
-from ranktrial.formats.cells import escape_id, unescape_id
-from ranktrial.formats.corpus import FieldMap, read_corpus
-from ranktrial.formats.qrels import QrelsReader
+from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
+from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries import read_queries
-from ranktrial.formats.runs import RunReader
-from ranktrial.formats.text import TextFile
+from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.formats.text.cells import escape_id, unescape_id
+from ranktrial.formats.text.text_file import TextFile
 
 RUN = "q1 Q0 café 1 2.5 t\nq1 Q0 guide#2 2 1.5 t\nq2 Q0 007 1 0.5 t\n"
 HITS = {"q1": [("café", 2.5), ("guide#2", 1.5)], "q2": [("007", 0.5)]}

@@ -8,7 +8,7 @@ from support.commands import ranktrial, write
 from support.needs import PROJECT
 
 from ranktrial.cli.flags import COMMANDS, parser_for
-from ranktrial.config.composing import BUILT_IN, Composer
+from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.config.schema import keys_under
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]

@@ -12,7 +12,7 @@ from elasticsearch import Elasticsearch
 from support.commands import job, ranktrial, read_json, read_lines, write
 
 from ranktrial import Document, ElasticsearchIrEvaluator, QandA
-from ranktrial.home import ranktrial_home
+from ranktrial.runtime.home import ranktrial_home
 
 HERE = Path(__file__).parent
 INDEXES = read_json(HERE / "format_1/indexes.json")

@@ -13,12 +13,12 @@ import matplotlib
 import pytest
 from support.browser import chromium, watched_page
 
+from ranktrial.analysis.assessment import compare_runs, evaluate_run
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.rag_results import evaluate_answer_results, evaluate_span_results
 from ranktrial.comparison.verdict import verdict_sentence
-from ranktrial.records import Query, Span
+from ranktrial.core.records import Query, Span
 from ranktrial.reports.html.page import render_page
-from ranktrial.workflows.assessing import compare_runs, evaluate_run
-from ranktrial.workflows.options import Options
-from ranktrial.workflows.rag import evaluate_answer_results, evaluate_span_results
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -337,8 +337,8 @@ def test_one_runs_page_does_not_load_matplotlib():
     program = """
 import sys
 from ranktrial.reports.html.page import render_page
-from ranktrial.workflows.assessing import evaluate_run
-from ranktrial.workflows.options import Options
+from ranktrial.analysis.assessment import evaluate_run
+from ranktrial.analysis.options import Options
 
 render_page(evaluate_run({"q": {"a": 1.0}}, "run", {"q": {"a": 1}}, Options(), keep_hits=True))
 assert "matplotlib" not in sys.modules

@@ -109,6 +109,7 @@ def test_many_chunks_of_one_parent_do_not_shorten_the_list():
     assert ranking() == {"q": ["long", "d29", "d28", "d27", "d26"]}
 
 
+@pytest.mark.slow
 def test_the_real_models_on_the_sample():
     need_module("sentence_transformers", "neural")
     ranktrial("-m", "embedding=minilm", "experiment=bm25,dense,hybrid,reranked", "output_dir=sweep")

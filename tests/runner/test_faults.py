@@ -15,13 +15,15 @@ from support.commands import job, ranktrial, read_json, refusal, start
 from support.servers import proxy, serving
 from support.tied_corpus import tied_dataset
 
-from ranktrial.home import ranktrial_home
-from ranktrial.indexing import feeding, lease
+from ranktrial.backends.elastic.indexing import feeder, lease
+from ranktrial.runtime.home import ranktrial_home
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(autouse=True)
 def small_bulks(monkeypatch):
-    monkeypatch.setattr(feeding, "BULK_DOCUMENTS", 100)
+    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 100)
 
 
 def undisturbed(engine, data):

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.commands import job, ranktrial, read_json, write
 
-from ranktrial.indexing.chunking import Chunker
+from ranktrial.datasets.chunker import Chunker
 
 PIECES = st.sampled_from(
     ["# Título\r\n", "def f():\n    return '😀'\n", "word ", "\r\n\r\n", "日本語", "```\n", "e\u0301"]

@@ -84,6 +84,7 @@ def test_several_datasets_give_a_matrix_each():
         ),
     ],
 )
+@pytest.mark.slow
 def test_launchers_build_each_index_once(engine, launcher, extra, seed, settings):
     need_module(launcher, extra)
     data = tied_dataset(5000, 10, seed)
@@ -93,6 +94,7 @@ def test_launchers_build_each_index_once(engine, launcher, extra, seed, settings
     assert engine.totals(indexes[0]["name"])[0] == 5000
 
 
+@pytest.mark.slow
 def test_a_tuner_holds_queries_out_and_survives_failed_trials():
     need_module("optuna", "tune")
     space = ["search.params.title_boost=interval(0,4)", "index.params.b=choice(0.75,7)"]

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from support.commands import write
 
 from ranktrial import evaluate
-from ranktrial.formats import run_blocks, run_lines
+from ranktrial.formats.runs import run_blocks, run_lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 DOCS = st.sampled_from(["a", "B", "b", "10", "9", "007", "é", "z", "a#1", "aa", "ab", "中"])

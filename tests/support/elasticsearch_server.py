@@ -20,8 +20,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ranktrial.engine.local.account import as_node_user, make_node_folder, node_can_enter
-from ranktrial.engine.local.ports import free_port
+from ranktrial.backends.local_node.account import as_node_user, make_node_folder, node_can_enter
+from ranktrial.backends.local_node.ports import free_port
 from support.json_http import json_request
 from support.maven import Refused, Unavailable, maven_zip
 from support.scratch_nodes import QUICK_START, await_start, scratch_folder, scratch_installation

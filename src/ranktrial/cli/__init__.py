@@ -1,0 +1,1 @@
+"""Arguments in, tables and errors out. Only this package prints or exits."""

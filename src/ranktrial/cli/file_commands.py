@@ -6,21 +6,23 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from pathlib import Path
 
-from ranktrial.cli.showing import show_findings, show_sweep, status_of
+from ranktrial.analysis import rag_results
+from ranktrial.analysis.assessment import compare_runs, evaluate_run
+from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.fused_runs import fuse_runs
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.pooled_runs import pool_runs
+from ranktrial.analysis.sweep_findings import is_sweep, report_sweep
+from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import say, warn
 from ranktrial.errors import InputError, counted
-from ranktrial.formats.cells import BadValue, number
-from ranktrial.formats.output import output_folder, write_text
-from ranktrial.formats.qrels import holds_judgments, unrated_csv
-from ranktrial.formats.runs import trec_lines
-from ranktrial.reports.files import check_not_a_job, write_report
-from ranktrial.reports.findings import Findings
-from ranktrial.scoring.fusion import Fusion, method_named
-from ranktrial.workflows import rag
-from ranktrial.workflows.assessing import compare_runs, evaluate_run
-from ranktrial.workflows.combining import fuse_runs, pool_runs
-from ranktrial.workflows.options import Options
-from ranktrial.workflows.sweeps import is_sweep, report_sweep
+from ranktrial.formats.labels.rating_sheet import holds_judgments, unrated_csv
+from ranktrial.formats.runs.trec_run import trec_lines
+from ranktrial.formats.text.cells import BadValue, number
+from ranktrial.reports.report_files import check_not_a_job, write_report
+from ranktrial.retrieval.fusion import Fusion, method_named
+from ranktrial.runtime.atomic_files import write_text
+from ranktrial.store.output_folder import output_folder
 
 
 def _options(flags: Namespace) -> Options:
@@ -118,12 +120,14 @@ def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]
 
 def evaluate_spans(flags: Namespace) -> int:
     """The last line is True or False, whatever happens: graders' scripts read it."""
-    threshold = rag.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
+    threshold = rag_results.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
     try:
         if not 0 <= threshold <= 1:
             raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
         options = replace(_options(flags), require=[f"recall@5>={threshold}"])
-        findings = rag.evaluate_span_results(flags.results, flags.dataset, flags.k, flags.max_context_length, options)
+        findings = rag_results.evaluate_span_results(
+            flags.results, flags.dataset, flags.k, flags.max_context_length, options
+        )
         status = _report(findings, flags, flags.html)
     except Exception:
         print(False)
@@ -136,11 +140,13 @@ def evaluate_spans(flags: Namespace) -> int:
 
 def evaluate_answers(flags: Namespace) -> int:
     if flags.dataset is not None:
-        return _report(rag.evaluate_answer_results(flags.answers, flags.dataset, _options(flags)), flags, html=False)
+        return _report(
+            rag_results.evaluate_answer_results(flags.answers, flags.dataset, _options(flags)), flags, html=False
+        )
     if flags.require:
         raise InputError("--require needs scores. Give the DATASET too.")
     print(
-        f"{flags.answers} is valid and holds {counted(rag.count_answers(flags.answers), 'answer')}. "
+        f"{flags.answers} is valid and holds {counted(rag_results.count_answers(flags.answers), 'answer')}. "
         "To score them, give a DATASET too: JSON whose rag_questions each have a reference answer."
     )
     return 0

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from ranktrial.cli.flags import ALIASES, COMMANDS, parser_for
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
-from ranktrial.formats.checksums import start_early
+from ranktrial.runtime.checksums import start_early
 
 
 class Interrupted(KeyboardInterrupt):
@@ -75,12 +75,16 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
 
             print(f"ranktrial {version('ranktrial')}")
             return 0
-        from ranktrial.cli import runner
+        from ranktrial.cli import experiment_commands
 
-        return runner.check(arguments[1:]) if command == "check" else runner.run(arguments, debug)
+        return (
+            experiment_commands.check(arguments[1:])
+            if command == "check"
+            else experiment_commands.run(arguments, debug)
+        )
     flags = parser_for(command).read(arguments[1:])
     if command == "evaluate":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
         start_early(Path(flags.run))
-    module = "housekeeping" if command in ("engine", "init") else "file_commands"
+    module = f"{command}_command" if command in ("engine", "init") else "file_commands"
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))

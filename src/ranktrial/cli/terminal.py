@@ -12,8 +12,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ranktrial.progress import Advance, Progress
 from ranktrial.reports.blocks import Bullets, Grid, Section
+from ranktrial.runtime.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
 _NARROWEST_LABEL = 24

@@ -1,0 +1,1 @@
+"""Scores to tests, verdicts and gates. It touches no file and no network."""

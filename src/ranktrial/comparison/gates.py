@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ranktrial.comparison.statistics import NOISE
+from ranktrial.core.scores import Scores, mean_of
 from ranktrial.errors import InputError, counted
-from ranktrial.model import Scores, mean_of
 from ranktrial.scoring.measures import Measure, direction, parse_measure
 
 _REQUIREMENT = re.compile(r"\s*([^<>=\s]+)\s*(>=|<=|>|<)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*")

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from ranktrial.comparison.movement import Movement, movement
 from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import PairedTest, holm, paired_test, test_named
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.model import Scores
 from ranktrial.scoring.measures import direction, parse_measure
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ranktrial.model import JudgedList, Scores
-from ranktrial.records import Json
+from ranktrial.core.records import Json
+from ranktrial.core.scores import JudgedList, Scores
 from ranktrial.scoring.measures import Conventions
 
 BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")

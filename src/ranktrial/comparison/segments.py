@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ranktrial.core.ids import Floats
+from ranktrial.core.records import Query
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.ids import Floats
-from ranktrial.model import Scores
-from ranktrial.records import Query
 
 WEIGHT_FIELDS = ("weight", "traffic")
 MOST_AUTOMATIC_SEGMENTS = 12

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranktrial.comparison.statistics import NOISE, SEED, PairedTest, paired_test
-from ranktrial.model import Scores
+from ranktrial.core.scores import Scores
 from ranktrial.scoring.measures import direction
 
 FOLDS = 5

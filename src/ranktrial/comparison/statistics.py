@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ranktrial.core.ids import Floats
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.ids import Floats
 
 ALPHA = 0.05
 POWER = 0.8

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ranktrial.comparison.matched import Comparison
+from ranktrial.core.records import Qrels
+from ranktrial.core.run import Run
+from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted
-from ranktrial.model import JudgedList, Run, mean_of
-from ranktrial.records import Qrels
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import Conventions, direction, parse_measure
 
@@ -57,7 +58,7 @@ class PooledPair(NamedTuple):
     worth: float
 
 
-def pool(runs: Sequence[Run], qrels: Qrels, depth: int) -> list[PooledPair]:
+def unjudged_pairs(runs: Sequence[Run], qrels: Qrels, depth: int) -> list[PooledPair]:
     """Unjudged pairs, first those whose label would move one run's nDCG most against another's."""
     discounts: dict[tuple[str, str], list[float]] = {}
     for number, run in enumerate(runs):

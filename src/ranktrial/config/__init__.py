@@ -1,0 +1,1 @@
+"""YAML and overrides to a checked config. Only this package imports Hydra."""

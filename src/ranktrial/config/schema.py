@@ -7,7 +7,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 
 from ranktrial.comparison.gates import Requirement
 from ranktrial.errors import did_you_mean
-from ranktrial.scoring.fusion import Fusion
+from ranktrial.retrieval.fusion import Fusion
 from ranktrial.scoring.measures import Conventions, Measure, parse_measures
 
 DEFAULT_DEPTH = 100

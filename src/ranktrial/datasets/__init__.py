@@ -1,0 +1,1 @@
+"""A corpus, its queries and their labels."""

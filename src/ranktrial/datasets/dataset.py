@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ranktrial.datasets.corpora import Corpus
+from ranktrial.core.records import Judgments, Query
+from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
-from ranktrial.formats.cache import fingerprint
-from ranktrial.formats.qrels import QrelsReader, keyed_like, merged
+from ranktrial.formats.labels.qrels_reader import QrelsReader, keyed_like, merged
+from ranktrial.formats.labels.span_questions import read_questions
 from ranktrial.formats.queries import read_queries
-from ranktrial.formats.spans import read_questions
-from ranktrial.formats.text import TextFile
-from ranktrial.records import Judgments, Query
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.runtime.fingerprint import fingerprint
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 

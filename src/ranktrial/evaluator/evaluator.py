@@ -10,22 +10,29 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ranktrial.engine.client import Client
-from ranktrial.engine.cluster import Cluster
+from ranktrial.backends.elastic.client import Client
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.engine_searcher import Retriever, Search
+from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.core.records import Json, Query
+from ranktrial.core.run import Run
 from ranktrial.errors import InputError, RanktrialWarning
-from ranktrial.evaluator.adding import IndexShape, add_documents, batch_fingerprint, target_of, units_of, vectors_in
+from ranktrial.evaluator.growing_index import (
+    IndexShape,
+    add_documents,
+    batch_fingerprint,
+    target_of,
+    units_of,
+    vectors_in,
+)
 from ranktrial.evaluator.knn import retrieve_with_knn
 from ranktrial.evaluator.types import Document, QandA, Result
-from ranktrial.formats.cache import Cache
-from ranktrial.formats.qrels import QrelsReader
-from ranktrial.formats.text import PathLike
-from ranktrial.indexing.checkpoint import Checkpoint
-from ranktrial.model import Run
-from ranktrial.progress import Progress
-from ranktrial.records import Json, Query
-from ranktrial.retrieval.searching import Retriever, Search
+from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.stages import with_query_vectors
 from ranktrial.retrieval.templates import Template
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import Conventions, Measure
 

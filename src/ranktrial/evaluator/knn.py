@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ranktrial.engine.vectors import VectorField
+from ranktrial.backends.elastic.engine_searcher import Retriever, Search
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.vectors import VectorField
+from ranktrial.core.records import Json, Query
+from ranktrial.core.run import Run
 from ranktrial.errors import InputError
-from ranktrial.model import Run
-from ranktrial.records import Json, Query
+from ranktrial.retrieval.fusion import Fusion
 from ranktrial.retrieval.rankings import cut_to
-from ranktrial.retrieval.searching import Retriever, Search
-from ranktrial.retrieval.target import Target
-from ranktrial.scoring.fusion import Fusion
 
 
 @dataclass(frozen=True)

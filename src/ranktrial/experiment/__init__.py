@@ -1,0 +1,1 @@
+"""One config to one job, and a sweep's jobs."""

@@ -6,25 +6,25 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from ranktrial.backends.elastic.client import Client, Login, cloud_url, node_pool
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.engine_searcher import Search
+from ranktrial.backends.elastic.indexing.units import UnitLayout
+from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.schema import ClusterConfig, Config, DatasetConfig, ModelConfig, OneSearch
 from ranktrial.config.secrets import read_secret
-from ranktrial.datasets.corpora import Corpus, collection_corpus, file_corpus, folder_corpus
+from ranktrial.datasets.chunker import Chunker
+from ranktrial.datasets.corpus import Corpus, collection_corpus, file_corpus, folder_corpus
 from ranktrial.datasets.dataset import SAMPLES, Dataset, beir_file, labelled_queries, span_questions
-from ranktrial.engine.client import Client, Login, cloud_url, node_pool
-from ranktrial.engine.cluster import Cluster
-from ranktrial.engine.local import LocalEngine
+from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.formats.cache import Cache
-from ranktrial.formats.corpus import FieldMap
-from ranktrial.formats.ir_collections import IrCollection
-from ranktrial.home import ranktrial_home
-from ranktrial.indexing.chunking import Chunker
-from ranktrial.indexing.units import Layout
-from ranktrial.models.embedding import Embedder, Encoder, LocalEncoder
-from ranktrial.models.loading import ModelSource
-from ranktrial.progress import Progress
-from ranktrial.retrieval.searching import Search
+from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.neural.embedder import Embedder, Encoder, LocalEncoder
+from ranktrial.neural.model_source import ModelSource
 from ranktrial.retrieval.templates import Template
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
 
 _REMOTE_CONCURRENCY = 4
 _MOST_LOCAL_CONCURRENCY = 8
@@ -135,12 +135,12 @@ def _check_params_are_read(search: OneSearch, templates: list[Template], place: 
             raise InputError(f"{place}.params.{name} is read by no template. {did_you_mean(name, read)}")
 
 
-def layout_of(config: Config, searches: list[Search]) -> Layout:
+def layout_of(config: Config, searches: list[Search]) -> UnitLayout:
     chunking = config.chunking
     chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
     declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
     queried = any('"passages.' in search.template.text for search in searches)
-    return Layout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried)
+    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried)
 
 
 def model_source(group: str, config: ModelConfig) -> ModelSource:
@@ -157,7 +157,7 @@ def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | 
     if chosen.url is None:
         encoder = LocalEncoder(model_source("embedding", chosen), progress)
     else:
-        from ranktrial.models.endpoint import EndpointEncoder
+        from ranktrial.neural.endpoint import EndpointEncoder
 
         api_key = read_secret("embedding.api_key_env", chosen.api_key_env)
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)

@@ -8,26 +8,26 @@ from pathlib import Path
 
 import numpy as np
 
-from ranktrial.config.composing import Job
-from ranktrial.engine.cluster import Cluster
+from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
+from ranktrial.analysis.findings import SHOWN_HITS, Findings, Input, ScoredRun
+from ranktrial.analysis.scored_runs import LoadedLabels, scorer_for
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.engine_searcher import Retrieved, Retriever
+from ranktrial.backends.elastic.index_documents import DocumentStore
+from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
+from ranktrial.backends.elastic.target import Target
+from ranktrial.config.composer import Job
+from ranktrial.core.records import Json
+from ranktrial.datasets.unreachable import absent_documents, relevant_ids
 from ranktrial.errors import EngineError
 from ranktrial.experiment.job_folder import check_inputs_are_safe, write_job
 from ranktrial.experiment.preparing import Prepared, field_warnings, prepare
-from ranktrial.formats.jobs import RUN_FILE
-from ranktrial.formats.output import output_folder
-from ranktrial.home import ranktrial_home
-from ranktrial.indexing.building import BuiltIndex, IndexBuilder
-from ranktrial.progress import Progress
-from ranktrial.records import Json
-from ranktrial.reports.files import remove_own_junit
-from ranktrial.reports.findings import SHOWN_HITS, Findings, Input, ScoredRun
-from ranktrial.retrieval.diagnosis import absent_documents, relevant_ids
-from ranktrial.retrieval.documents import DocumentStore
-from ranktrial.retrieval.searching import Retrieved, Retriever
+from ranktrial.reports.report_files import remove_own_junit
 from ranktrial.retrieval.stages import fused, reranked
-from ranktrial.retrieval.target import Target
-from ranktrial.workflows.assessing import comparison_findings, evaluation_findings
-from ranktrial.workflows.loading import LoadedLabels, scorer_for
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
+from ranktrial.store.job_folder import RUN_FILE
+from ranktrial.store.output_folder import output_folder
 
 _LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
 

@@ -4,21 +4,23 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.analysis.scored_runs import input_of
+from ranktrial.config.checked_config import as_yaml, saved_form
 from ranktrial.config.schema import Config
-from ranktrial.config.validation import as_yaml, saved_form
+from ranktrial.core.run import Run
 from ranktrial.errors import InputError
-from ranktrial.formats import jobs
-from ranktrial.formats.output import FORMAT_VERSION, write_json, write_json_lines, write_text
-from ranktrial.formats.qrels import qrels_lines
+from ranktrial.formats.labels.span_questions import questions_json
+from ranktrial.formats.labels.trec_qrels import qrels_lines
 from ranktrial.formats.queries import query_lines
-from ranktrial.formats.runs import trec_lines
-from ranktrial.formats.spans import questions_json, results_json
-from ranktrial.formats.text import TextFile
-from ranktrial.model import Run
-from ranktrial.reports.files import write_report
-from ranktrial.reports.findings import SHOWN_HITS, Findings
+from ranktrial.formats.runs.span_results import results_json
+from ranktrial.formats.runs.trec_run import trec_lines
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.report_files import write_report
+from ranktrial.runtime.atomic_files import write_json, write_json_lines, write_text
 from ranktrial.scoring.spans import spans_of
-from ranktrial.workflows.loading import input_of
+from ranktrial.store import job_folder as jobs
 
 COMPARISON_FOLDER = "vs_baseline"
 _DATA_FILES = (

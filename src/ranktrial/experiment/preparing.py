@@ -4,28 +4,29 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 
+from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.scored_runs import score_run, scorer_for
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.engine_searcher import Search, vectors_of
+from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
+from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
+from ranktrial.backends.elastic.vectors import EXACT, VectorField
 from ranktrial.config.schema import Config
+from ranktrial.core.records import Query, Span
 from ranktrial.datasets.dataset import Dataset
-from ranktrial.engine.cluster import Cluster
-from ranktrial.engine.vectors import EXACT, VectorField
+from ranktrial.datasets.unreachable import unreachable_spans
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.experiment import assembly
-from ranktrial.formats.cache import Cache
-from ranktrial.formats.runs import RunReader
-from ranktrial.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
-from ranktrial.indexing.survey import Reading, Survey
-from ranktrial.models.embedding import Embedder
-from ranktrial.models.reranking import Reranker
-from ranktrial.progress import Progress
-from ranktrial.records import Query, Span
-from ranktrial.reports.findings import ScoredRun
-from ranktrial.retrieval.diagnosis import ranges_on_text, unknown_fields, unreachable_spans
-from ranktrial.retrieval.searching import Search, vectors_of
+from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.neural.cross_encoder import CrossEncoder
+from ranktrial.neural.embedder import Embedder
 from ranktrial.retrieval.stages import with_query_vectors
-from ranktrial.retrieval.target import Target
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.spans import path_warnings
-from ranktrial.workflows.loading import score_run, scorer_for
-from ranktrial.workflows.options import Options
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Prepared:
     """None for an existing index."""
     target: Target
     """For a planned index, as it will be."""
-    reranker: Reranker | None
+    reranker: CrossEncoder | None
     baseline: ScoredRun | None
     results: Cache
     warnings: list[str]
@@ -70,7 +71,7 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
         reranker = None
         if config.rerank.model:
             source = assembly.model_source("rerank", config.rerank)
-            reranker = Reranker(source, cache("reranks"), progress, config.rerank.batch_size)
+            reranker = CrossEncoder(source, cache("reranks"), progress, config.rerank.batch_size)
         embedder = assembly.embedder_of(config, cache("embeddings"), progress)
         plan, warnings, cache_results = None, list(dataset.warnings), config.cache
         if dataset.corpus is None:
@@ -78,14 +79,14 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
             target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
         else:
             keep_first = config.dataset.repeated_ids == "keep_first"
-            reading = Reading(dataset.corpus, assembly.layout_of(config, searches), keep_first)
-            survey = reading.survey(cache("corpora", config.cache), progress)
-            warnings += _corpus_warnings(config, dataset, reading, survey, embedder)
+            corpus_units = CorpusUnits(dataset.corpus, assembly.layout_of(config, searches), keep_first)
+            survey = corpus_units.survey(cache("corpora", config.cache), progress)
+            warnings += _corpus_warnings(config, dataset, corpus_units, survey, embedder)
             cluster = stack.enter_context(assembly.connect(config.cluster, progress))
             index = config.index
             plan = plan_index(
                 cluster,
-                reading,
+                corpus_units,
                 survey,
                 Embedding(embedder, config.embedding.fields, config.embedding.similarity),
                 settings=index.settings,
@@ -99,7 +100,7 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
                     f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
                     "If it is used at index time, delete the index after changing it."
                 )
-            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages(reading, survey))
+            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages(corpus_units, survey))
         queries = dataset.queries
         took: dict[str, float] = {}
         if dense := [search for search in searches if search.template.needs_vector]:
@@ -148,9 +149,9 @@ def _baseline(config: Config, dataset: Dataset) -> ScoredRun | None:
 
 
 def _corpus_warnings(
-    config: Config, dataset: Dataset, reading: Reading, survey: Survey, embedder: Embedder | None
+    config: Config, dataset: Dataset, corpus_units: CorpusUnits, survey: Survey, embedder: Embedder | None
 ) -> list[str]:
-    warnings = list(reading.corpus.warnings)
+    warnings = list(corpus_units.corpus.warnings)
     for group, chosen in (("embedding", config.embedding), ("rerank", config.rerank)):
         lacking = [name for name in chosen.fields if name.partition(".")[0] not in survey.fields]
         unusual = [name for name in lacking if name not in ("title", "text")]
@@ -168,12 +169,14 @@ def _corpus_warnings(
         )
     if truth := dataset.judgments.spans:
         wanted = {span.path for spans in truth.values() for span in spans}
-        paths, texts = [], {}
-        for _, record in reading.corpus.read():
+        paths, chunks = [], {}
+        for _, record in corpus_units.corpus.read():
             paths.append(Span(record.id, 0, 0))
             if record.id in wanted:
-                texts[record.id] = record.fields["text"]
-        warnings += unreachable_spans(truth, texts, reading.layout, config.metrics.min_overlap)
+                chunks[record.id] = [
+                    Span(record.id, *cut) for cut in corpus_units.layout.cuts(record.fields["text"], record.id)
+                ]
+        warnings += unreachable_spans(truth, chunks, config.metrics.min_overlap)
         warnings += path_warnings(truth, {"": paths})
     return warnings
 

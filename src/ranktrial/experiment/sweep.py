@@ -7,19 +7,21 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.sweep_findings import report_sweep
 from ranktrial.comparison.selection import held_out_qids
-from ranktrial.config.composing import Composer, by_key
-from ranktrial.config.sweeping import Sweep, Trial
+from ranktrial.config.composer import Composer, by_key
+from ranktrial.config.hydra_sweep import Sweep, Trial
+from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError, RanktrialError, describe
 from ranktrial.experiment.job import run_job
-from ranktrial.formats.jobs import METRICS_FILE, SWEEP_FILE
-from ranktrial.formats.output import FORMAT_VERSION, output_folder, write_json, write_text
-from ranktrial.progress import Progress
-from ranktrial.records import Json
+from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.sweep_report import SweepReport, SweptJob
+from ranktrial.runtime.atomic_files import write_json, write_text
+from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.measures import direction
-from ranktrial.workflows.options import Options
-from ranktrial.workflows.sweeps import report_sweep
+from ranktrial.store.job_folder import METRICS_FILE, SWEEP_FILE
+from ranktrial.store.output_folder import output_folder
 
 OUTCOME_FILE = "outcome.json"
 WINNER = "winner"

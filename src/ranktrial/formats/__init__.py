@@ -1,0 +1,1 @@
+"""Parsing and writing, grouped by what is read."""

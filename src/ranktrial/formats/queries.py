@@ -4,11 +4,11 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ranktrial.formats.cells import QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
-from ranktrial.formats.entries import read_entries, vector_of
-from ranktrial.formats.in_memory import Origin
-from ranktrial.formats.text import TextFile
-from ranktrial.records import Query
+from ranktrial.core.records import Query
+from ranktrial.formats.text.cells import QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
+from ranktrial.formats.text.entries import read_entries, vector_of
+from ranktrial.formats.text.frames import Origin
+from ranktrial.formats.text.text_file import TextFile
 
 _ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
 _EXPECTED = "'id<TAB>text' lines, a header with a column named text, query or question, or JSON Lines"

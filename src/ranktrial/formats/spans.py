@@ -1,28 +1,17 @@
-"""RAG datasets and results, whose sources are character spans."""
+"""Character spans in JSON, as RAG datasets and results both hold them."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ranktrial.core.records import Json, Span
 from ranktrial.errors import InputError, counted
-from ranktrial.formats.cells import BadValue, identifier, number
-from ranktrial.formats.in_memory import Origin
-from ranktrial.formats.json_files import read_object
-from ranktrial.formats.text import TextFile
-from ranktrial.model import Run
-from ranktrial.records import Json, Judgments, Query, Span
+from ranktrial.formats.text.cells import BadValue, identifier, number
+from ranktrial.formats.text.frames import Origin
 
-_QUESTION_KEYS = ("question_id", "question", "question_str", "answer", "sources")
 _LARGEST_OFFSET = 10**14
 
 
-@dataclass(frozen=True)
-class SpanResults:
-    run: Run
-    answers: dict[str, str]
-
-
-class _Faults:
+class SpanFaults:
     """Collects every fault of a file, so that one pass mends them all."""
 
     def __init__(self, origin: Origin) -> None:
@@ -79,79 +68,5 @@ def _span(source: Any, longest: int | None) -> Span:
     return span
 
 
-def read_questions(file: TextFile) -> Judgments:
-    return parse_questions(read_object(file, "rag_questions", "a RAG dataset"), file)
-
-
-def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> Judgments:
-    faults = _Faults(origin)
-    spans, answers, queries = {}, {}, []
-    for qid, entry in faults.entries(dataset, "rag_questions"):
-        spans[qid] = list(dict.fromkeys(faults.spans(qid, entry.get("sources") or [], "sources")))
-        given = entry.get("answer")
-        listed = given if isinstance(given, list) else [given]
-        answers[qid] = [str(answer) for answer in listed if answer is not None and str(answer).strip()]
-        text = entry.get("question", entry.get("question_str"))
-        if text is not None and str(text).strip():
-            queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in _QUESTION_KEYS}))
-    faults.refuse()
-    return Judgments(spans=spans, answers=answers, queries=queries)
-
-
-def read_results(file: TextFile, k: int | None, longest: int | None, need_answers: bool = False) -> SpanResults:
-    return parse_results(read_object(file, "search_results", "search results"), file, k, longest, need_answers)
-
-
-def parse_results(
-    results: Mapping[str, Any],
-    origin: Origin,
-    k: int | None = None,
-    longest: int | None = None,
-    need_answers: bool = False,
-) -> SpanResults:
-    faults = _Faults(origin)
-    try:
-        if k is not None and number(results.get("k", k), "k") > k:
-            raise BadValue(f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.")
-    except BadValue as fault:
-        faults.found.append(str(fault))
-    hits, answers = {}, {}
-    for qid, entry in faults.entries(results, "search_results"):
-        sources = entry.get("retrieved_sources", [] if need_answers else None)
-        if k is not None and isinstance(sources, list) and len(sources) > k:
-            faults.found.append(f"question '{qid}': it has {len(sources)} sources, over --k {k}. Keep the first {k}.")
-        spans = faults.spans(qid, sources, "retrieved_sources", longest)
-        hits[qid] = [(span.id, -float(rank)) for rank, span in enumerate(spans, 1)]
-        if isinstance(answer := entry.get("answer"), str | int | float):
-            answers[qid] = str(answer)
-        elif need_answers and answer is not None:
-            faults.found.append(f"question '{qid}': its answer is not text. Give one string.")
-    if need_answers and not answers:
-        faults.found.append("no result has an 'answer'. Add them, or score the sources with evaluate-spans.")
-    faults.refuse()
-    return SpanResults(Run.from_hits(hits), answers)
-
-
 def source_json(span: Span) -> Json:
     return {"file_path": span.path, "first_character_index": span.start, "last_character_index": span.end}
-
-
-def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Query], k: int) -> Json:
-    results = [
-        {
-            "question_id": q.id,
-            "question_str": q.text,
-            "retrieved_sources": list(map(source_json, retrieved[q.id][:k])),
-        }
-        for q in queries
-    ]
-    return {"k": k, "search_results": results}
-
-
-def questions_json(judgments: Judgments) -> Json:
-    texts = {query.id: query.text for query in judgments.queries}
-    questions = [
-        {"question_id": qid, "question": texts.get(qid), "sources": list(map(source_json, spans))}
-        for qid, spans in (judgments.spans or {}).items()
-    ]
-    return {"rag_questions": questions}

@@ -1,0 +1,1 @@
+"""Findings to the terminal, Markdown, HTML, JSON, CSV and JUnit."""

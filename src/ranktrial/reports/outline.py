@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
 from ranktrial.comparison.verdict import format_p, verdict_sentence
+from ranktrial.core.records import Json
 from ranktrial.errors import counted, shorten
-from ranktrial.records import Json
 from ranktrial.reports.blocks import Block, Bullets, Grid, Paragraph, Section, figure, signed
-from ranktrial.reports.findings import Findings
-from ranktrial.reports.summaries import missed_spans, summary
+from ranktrial.reports.json_documents import missed_spans, summary
 from ranktrial.scoring.answers import CAVEAT
 
 _MOST_MISSES = 50

@@ -4,14 +4,15 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.verdict import verdict_sentence
-from ranktrial.formats.output import FORMAT_VERSION, write_json, write_text
-from ranktrial.records import Json
+from ranktrial.core.records import Json
+from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.blocks import Bullets, Grid, Section, figure, to_markdown
-from ranktrial.reports.files import csv_text, junit, remove_own_junit, write_report
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.outline import failures_section
+from ranktrial.reports.report_files import csv_text, junit, remove_own_junit, write_report
+from ranktrial.runtime.atomic_files import write_json, write_text
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from ranktrial.formats.cells import escape_id
-from ranktrial.ids import Ids
-from ranktrial.model import Run
+from ranktrial.core.ids import Ids
+from ranktrial.core.run import Run
+from ranktrial.formats.text.cells import escape_id
 
 
 def run_in_order(rankings: dict[str, tuple[list[str], Sequence[float | None]]]) -> Run:

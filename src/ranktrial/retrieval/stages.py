@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ranktrial.backends.elastic.engine_searcher import Retrieved
+from ranktrial.backends.elastic.index_documents import DocumentStore
+from ranktrial.core.records import Json, Query, text_of
+from ranktrial.core.run import Run
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.model import Run
-from ranktrial.models.embedding import Embedder
-from ranktrial.models.reranking import Reranker
-from ranktrial.progress import Progress
-from ranktrial.records import Json, Query, text_of
-from ranktrial.retrieval.documents import DocumentStore
+from ranktrial.neural.cross_encoder import CrossEncoder
+from ranktrial.neural.embedder import Embedder
+from ranktrial.retrieval.fusion import Fusion
 from ranktrial.retrieval.rankings import cut_to, run_in_order
-from ranktrial.retrieval.searching import Retrieved
-from ranktrial.scoring.fusion import Fusion
-from ranktrial.threads import batched
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.threads import batched
 
 
 def with_query_vectors(
@@ -58,7 +58,7 @@ def fused(parts: Sequence[Retrieved], fusion: Fusion, depth: int) -> Retrieved:
 def reranked(
     retrieved: Retrieved,
     queries: Sequence[Query],
-    reranker: Reranker,
+    reranker: CrossEncoder,
     store: DocumentStore,
     progress: Progress,
     *,

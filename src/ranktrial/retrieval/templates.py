@@ -10,8 +10,8 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
-from ranktrial.records import Json
 
 VARIABLES = ("question", "vector", "params", "query", "nearest")
 Context = Mapping[str, Any]

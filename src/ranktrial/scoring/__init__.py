@@ -1,0 +1,1 @@
+"""Runs and labels to per-query values. It touches no file and no network."""

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ranktrial.core.records import Judgments
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.model import Run, Scores
-from ranktrial.records import Judgments
 from ranktrial.scoring.coverage import coverage_of, with_coverage_warnings
 from ranktrial.scoring.measures import Conventions, Measure
 from ranktrial.scoring.spans import SpanScorer, path_warnings, spans_of

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ranktrial.core.records import Judgments
+from ranktrial.core.scores import Coverage, Scores
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.model import Coverage, Scores
-from ranktrial.records import Judgments
 
 
 def coverage_of(returned: Mapping[str, int], judgments: Judgments, asked_is_known: bool) -> Coverage:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.core.ids import Hashes, Ids, Ints
+from ranktrial.core.records import Judgments
+from ranktrial.core.run import Run
+from ranktrial.core.scores import JudgedList, Scores
 from ranktrial.errors import some_of
-from ranktrial.ids import Hashes, Ids, Ints
-from ranktrial.model import JudgedList, Run, Scores
-from ranktrial.records import Judgments
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import DOCUMENT_MEASURES, Conventions, Measure, require_kind

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.core.ids import Floats, Ints
+from ranktrial.core.scores import JudgedList
 from ranktrial.errors import InputError
-from ranktrial.ids import Floats, Ints
-from ranktrial.model import JudgedList
 from ranktrial.scoring.measures import Conventions, Measure
 
 RBP_PERSISTENCE = 0.9

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from ranktrial.core.ids import Floats
+from ranktrial.core.records import Judgments, Span
+from ranktrial.core.run import Run
+from ranktrial.core.scores import JudgedList, Scores
 from ranktrial.errors import InputError
-from ranktrial.ids import Floats
-from ranktrial.model import JudgedList, Run, Scores
-from ranktrial.records import Judgments, Span
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import SPAN_MEASURES, Conventions, Measure, require_kind

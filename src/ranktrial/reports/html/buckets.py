@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ranktrial.model import Scores
-from ranktrial.reports.findings import SHOWN_HITS, Findings
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.core.scores import Scores
 from ranktrial.scoring.measures import Conventions
 
 _MOVES = {

@@ -5,9 +5,9 @@ import textwrap
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import NOISE
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.html.canvas import ACCENT, INK, MUTED, TONES, Chart, finished, margin_for, new_axes, plain
 from ranktrial.reports.html.names import best_first, short_names, tone_of
 from ranktrial.scoring.measures import direction

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.errors import counted
 from ranktrial.reports.blocks import figure, signed
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.html.names import short_names, tone_of
 from ranktrial.reports.outline import job_facts, size_text
 from ranktrial.scoring.answers import CAVEAT

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from ranktrial.reports.findings import Findings
+from ranktrial.analysis.findings import Findings
 from ranktrial.scoring.measures import direction
 
 _KEY_PREFIX = re.compile(r"(?<!\S)(?:\w+\.)+(?=\w+=)")

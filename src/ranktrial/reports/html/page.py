@@ -6,11 +6,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
+from ranktrial.core.records import Json
 from ranktrial.errors import counted
-from ranktrial.records import Json
 from ranktrial.reports.blocks import Block, Grid, Paragraph
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.html import tables
 from ranktrial.reports.html.buckets import buckets
 from ranktrial.reports.html.headline import headline

@@ -5,9 +5,9 @@ import math
 from collections.abc import Hashable
 from typing import Generic, TypeVar
 
-from ranktrial.model import Scores
-from ranktrial.records import Json, Span
-from ranktrial.reports.findings import SHOWN_HITS, Findings
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.core.records import Json, Span
+from ranktrial.core.scores import Scores
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.scoring.measures import Conventions, direction, parse_measure

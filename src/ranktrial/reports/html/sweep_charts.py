@@ -8,9 +8,9 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.ticker import FuncFormatter, NullLocator
 
-from ranktrial.ids import Floats
+from ranktrial.analysis.findings import Findings
+from ranktrial.core.ids import Floats
 from ranktrial.reports.blocks import figure
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.html.canvas import ACCENT, INK, SERIES, WIDTH, Chart, finished, margin_for, new_axes, plain
 from ranktrial.reports.html.names import short_keys
 from ranktrial.scoring.measures import direction

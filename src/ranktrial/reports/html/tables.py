@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.comparison.verdict import format_p
 from ranktrial.reports.blocks import Grid, figure, signed
-from ranktrial.reports.findings import Findings
 from ranktrial.reports.html.names import best_first, short_names, tone_of
 from ranktrial.reports.outline import size_text
 from ranktrial.scoring.measures import direction

@@ -1,0 +1,1 @@
+"""Runs and labels to findings."""

@@ -1,0 +1,74 @@
+"""Everything that a report may say, gathered in one place."""
+
+from dataclasses import dataclass, field
+
+from ranktrial.comparison.gates import GateResult
+from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.segments import Breakdown
+from ranktrial.core.records import Json, Judgments, Query
+from ranktrial.core.scores import Scores, mean_of
+from ranktrial.scoring.formulas import per_query_values
+from ranktrial.scoring.measures import Conventions, Measure, parse_measure
+
+SHOWN_HITS = 10
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str
+    sha256: str | None = None
+    """None for what is no file: a dict, a frame, an ir_datasets id."""
+
+
+@dataclass(frozen=True)
+class ScoredRun:
+    scores: Scores
+    """On all the queries that count for this run, matched or not."""
+    source: Input
+    job: Json = field(default_factory=dict)
+    """`index`, `search`, `latency` and `provenance`, when ranktrial made the run."""
+    requests: dict[str, Json] = field(default_factory=dict)
+    """By query, then by the search's name: the body that was sent."""
+    parameters: dict[str, str] = field(default_factory=dict)
+    """The overrides that vary across a sweep, by config key."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    kind: str
+    """`evaluate`, `compare` or `matrix`."""
+    runs: dict[str, ScoredRun]
+    primary: str
+    judgments: Judgments
+    labels: list[Input]
+    queries: dict[str, Query] = field(default_factory=dict)
+    titles: dict[str, str] = field(default_factory=dict)
+    comparison: Comparison | None = None
+    breakdown: Breakdown = field(default_factory=Breakdown)
+    gates: list[GateResult] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+    """A sweep's failed jobs, by label."""
+
+    @property
+    def scores(self) -> dict[str, Scores]:
+        """What the tables show: each run on the matched queries."""
+        return self.comparison.runs if self.comparison else {name: run.scores for name, run in self.runs.items()}
+
+    @property
+    def measures(self) -> list[str]:
+        return list(next(iter(self.scores.values())).values)
+
+    @property
+    def judged_measure(self) -> str | None:
+        """judged@k at the primary cutoff. Span labels have no unjudged hits."""
+        if self.judgments.spans is not None:
+            return None
+        return str(Measure("judged", parse_measure(self.primary).k or SHOWN_HITS))
+
+    def judged(self, name: str) -> float | None:
+        if (measure := self.judged_measure) is None:
+            return None
+        scores = self.scores[name]
+        lists = [scores.lists[qid] for qid in scores.qids]
+        return mean_of(per_query_values(lists, [parse_measure(measure)], Conventions())[measure])

@@ -1,0 +1,28 @@
+"""Several stored runs as one."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ranktrial.core.run import Run
+from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.retrieval.fusion import Fusion
+from ranktrial.scoring.measures import Conventions
+
+
+def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None) -> tuple[Run, list[str]]:
+    """The fused run, and warnings."""
+    fusion.check(len(sources))
+    Conventions(order=order)
+    check_positive("depth", depth)
+    readers = [RunReader(source, order) for source in sources]
+    runs = [reader.whole() for reader in readers]
+    shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
+    if not shared:
+        samples = "; ".join(some_of(run.qids, 3) for run in runs)
+        raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
+    fused = fusion.apply(runs)
+    warnings = [f"{reader.file.name}: {text}" for reader in readers if reader.file for text in reader.warnings]
+    if partial := [qid for qid in fused.qids if qid not in shared]:
+        warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
+    return (fused if depth is None else Run.from_hits(fused.hits(depth))), warnings

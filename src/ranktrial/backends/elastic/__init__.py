@@ -1,0 +1,1 @@
+"""Elasticsearch and OpenSearch, over their REST API."""

@@ -1,0 +1,213 @@
+"""Raw JSON over the official client's transport, which Elasticsearch 8 and 9 and OpenSearch all accept."""
+
+import base64
+import re
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import elastic_transport as transport
+import msgspec
+from elastic_transport.client_utils import parse_cloud_id, url_to_node_config
+
+from ranktrial.errors import EngineError, InputError, shorten
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.retries import Backoff, is_passing, retry_after
+
+TOO_LARGE = 413
+_FIRST_CONTACT_SECONDS = 10
+_TRIES_BEFORE_CONTACT = 2
+
+
+class TooMuchAtOnce(EngineError):
+    """The request was too large or too slow; a smaller one may do."""
+
+
+@dataclass(frozen=True)
+class Login:
+    username: str | None = None
+    password: str | None = field(default=None, repr=False)
+    api_key: str | None = field(default=None, repr=False)
+
+    def headers(self) -> dict[str, str]:
+        if self.api_key is not None:
+            encoded = _base64(self.api_key) if ":" in self.api_key else self.api_key
+            return {"authorization": f"ApiKey {encoded}"}
+        return (
+            {} if self.password is None else {"authorization": f"Basic {_base64(f'{self.username}:{self.password}')}"}
+        )
+
+
+def _base64(text: str) -> str:
+    return base64.b64encode(text.encode()).decode()
+
+
+def cloud_url(cloud_id: str) -> str:
+    try:
+        address = parse_cloud_id(cloud_id).es_address
+    except ValueError:
+        address = None
+    if address is None:
+        raise InputError("cluster.cloud_id is not a Cloud ID. Copy it whole from the deployment's page.")
+    return f"https://{address[0]}:{address[1]}"
+
+
+def node_pool(
+    urls: Sequence[str], connections: int, ca_certs: str | None = None, verify_certs: bool = True
+) -> transport.NodePool:
+    try:
+        nodes = [url_to_node_config(url.rstrip("/"), use_default_ports_for_scheme=True) for url in urls]
+        tls = {"ca_certs": ca_certs if verify_certs else None, "verify_certs": verify_certs}
+        nodes = [n.replace(connections_per_node=connections + 2, **(tls if n.scheme == "https" else {})) for n in nodes]
+        return transport.NodePool(nodes, node_class=transport.Urllib3HttpNode, randomize_nodes=False)
+    except (ValueError, OSError) as error:
+        raise InputError(f"cluster.url or cluster.ca_certs is not usable: {error}") from None
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    data: bytes
+    is_elastic: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    def json(self) -> Any:
+        try:
+            return msgspec.json.decode(self.data)
+        except msgspec.DecodeError:
+            return {"error": shorten(" ".join(self.data.decode(errors="replace").split()), 120)}
+
+    def reason(self) -> str:
+        body = self.json()
+        return reason_of(body.get("error") if isinstance(body, dict) else None) or f"HTTP {self.status}"
+
+
+def reason_of(error: Any) -> str:
+    """An engine's nested error as one line: its first and its deepest cause."""
+    if not isinstance(error, dict):
+        return str(error or "")
+    causes = [error]
+    if error.get("type") == "search_phase_execution_exception" and (shards := error.get("failed_shards")):
+        causes = [shards[0].get("reason") or error]
+    while isinstance(causes[-1].get("caused_by"), dict):
+        causes.append(causes[-1]["caused_by"])
+    texts = dict.fromkeys(shorten(str(c.get("reason") or ""), 220) for c in (causes[0], causes[-1]))
+    return " ".join(f"{causes[0].get('type')}: {'; '.join(filter(None, texts))}".split())
+
+
+def is_blocked(reason: str) -> bool:
+    """A full disk is a 429 too, but one that waiting will not mend."""
+    return "cluster_block_exception" in reason and "SERVICE_UNAVAILABLE" not in reason
+
+
+class Client:
+    """Retries what may pass. Every request that ranktrial makes is safe to send twice."""
+
+    def __init__(
+        self,
+        pool: transport.NodePool,
+        headers: Mapping[str, str],
+        progress: Progress,
+        *,
+        timeout: float = 60,
+        patience: float = 90,
+        concurrency: int = 4,
+        revive: Callable[[], str] | None = None,
+    ) -> None:
+        self.patience = patience
+        self.concurrency = concurrency
+        self._pool = pool
+        self._headers = {name.lower(): value for name, value in headers.items()} | {"accept": "application/json"}
+        self._progress = progress
+        self._timeout = timeout
+        self._revive = revive
+        self._reached = self._closed = False
+        self._last_reply = time.monotonic()
+
+    @property
+    def url(self) -> str:
+        return ", ".join(node.base_url for node in self._pool.all())
+
+    def close(self) -> None:
+        self._closed = True
+        for node in self._pool.all():
+            node.close()
+
+    def call(self, method: str, path: str, body: Any = None, *, doing: str) -> Any:
+        """The parsed reply, or an error that says what was being done."""
+        reply = self.request(method, path, body)
+        if not reply.ok:
+            raise self.refusal(reply, doing)
+        return reply.json()
+
+    def refusal(self, reply: Reply, doing: str) -> EngineError:
+        mend = " Free disk space on the cluster, or lift the block." if is_blocked(reply.reason()) else ""
+        mend = mend or (" Give the login that right." if reply.status == 403 else "")
+        return EngineError(f"{self.url} refused to {doing} ({reply.status}): {reply.reason()}.{mend}")
+
+    def request(
+        self, method: str, path: str, body: Any = None, *, retry: bool = True, divisible: bool = False
+    ) -> Reply:
+        """A body of bytes is NDJSON. A `divisible` request that times out is not sent again as it is."""
+        kind = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
+        headers = transport.HttpHeaders(self._headers | {"content-type": kind})
+        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
+        backoff = Backoff(self.patience if retry else 0)
+        while True:
+            node = self._pool.get()
+            timeout = self._timeout if self._reached else min(self._timeout, _FIRST_CONTACT_SECONDS)
+            try:
+                meta, raw = node.perform_request(method, path, data, headers, request_timeout=timeout)
+            except transport.TransportError as error:
+                # Halving helps a slow cluster. A silent one must still be given up on.
+                silent = time.monotonic() - self._last_reply > timeout + self.patience
+                if divisible and isinstance(error, transport.ConnectionTimeout) and not silent:
+                    raise TooMuchAtOnce(f"no answer within cluster.timeout, {timeout:g} s") from None
+                self._lost(node, error, backoff)
+                continue
+            self._pool.mark_live(node)
+            self._reached, self._last_reply = True, time.monotonic()
+            reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers)
+            if reply.status == 401:
+                given = "the login" if "authorization" in self._headers else "to answer without a login"
+                raise EngineError(
+                    f"{node.base_url} refused {given} (401). "
+                    "Check cluster.username and cluster.password_env, or cluster.api_key_env."
+                )
+            if reply.status == TOO_LARGE:
+                raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
+            if not is_passing(reply.status) or is_blocked(reply.reason()):
+                return reply
+            if not backoff.pause(reply.status, retry_after(meta.headers.get("retry-after"))):
+                return reply
+
+    def _lost(self, node: transport.BaseNode, error: transport.TransportError, backoff: Backoff) -> None:
+        """Returns when another try is worth it."""
+        if self._closed:  # The job is over, and its other threads should not go on trying.
+            raise EngineError("The connection is closed.") from None
+        cause = _cause(error)
+        if isinstance(error, transport.TlsError) and not self._reached:
+            mend = "Set cluster.ca_certs to its authority's file." if "CERTIFICATE" in cause else "Is it plain http?"
+            raise EngineError(f"TLS with {node.base_url} failed: {cause}. {mend}") from None
+        self._pool.mark_dead(node)
+        if not self._reached and not self._revive and backoff.tries >= _TRIES_BEFORE_CONTACT * len(self._pool) - 1:
+            raise EngineError(f"Cannot reach {self.url}: {cause}. Check cluster.url, and http against https.") from None
+        if backoff.tries == 3:
+            self._progress.note(f"No answer from {node.base_url} ({cause}). Trying for up to {self.patience:g} s.")
+        if not backoff.pause():
+            raise EngineError(
+                f"Lost the connection to {self.url}: {cause}. Once it is back, the same command resumes."
+            ) from None
+        if self._revive and (url := self._revive()) != self.url:
+            self._pool = node_pool([url], self.concurrency)
+
+
+def _cause(error: transport.TransportError) -> str:
+    if isinstance(error, transport.ConnectionTimeout):
+        return "timed out"
+    text = str(error.errors[0] if error.errors else error.message)
+    return shorten(re.sub(r"^.*\[Errno -?\d+\] | \(_ssl\.c:\d+\)", "", text), 140)

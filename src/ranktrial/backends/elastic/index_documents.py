@@ -1,0 +1,74 @@
+"""Read documents back by id: titles for reports, text for rerankers, and which judged ones are absent."""
+
+from collections.abc import Iterable, Sequence
+
+from ranktrial.backends.elastic.client import reason_of
+from ranktrial.backends.elastic.cluster import Cluster, path_of
+from ranktrial.backends.elastic.indexing.units import ID_FIELD, engine_id
+from ranktrial.backends.elastic.msearch import MultiSearch
+from ranktrial.backends.elastic.target import Target
+from ranktrial.core.records import Json, title_of
+from ranktrial.errors import EngineError
+from ranktrial.runtime.retries import Backoff
+from ranktrial.runtime.threads import batched, in_threads
+
+_TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
+_WHOLE_NUMBERS = {"long", "integer", "short", "byte", "unsigned_long"}
+_IDS_AT_ONCE = 500
+
+
+class DocumentStore:
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self._cluster = cluster
+        self._target = target
+        self._searcher = MultiSearch(cluster.client, target.name, global_statistics=False)
+        types = {} if target.uuid else cluster.field_types(target.name) or {}
+        self._id_types = set(types.get(target.id_field, ()))
+        self._lookup_field = target.id_field
+        if "text" in self._id_types and f"{target.id_field}.keyword" in types:
+            self._lookup_field, self._id_types = f"{target.id_field}.keyword", {"keyword"}
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        """An id that the index lacks is left out."""
+
+        def look_up(batch: list[str]) -> dict[str, str]:
+            found = self._get(batch, _TITLE_FIELDS) if self._target.uuid else self._search(batch, _TITLE_FIELDS)
+            return {doc: title_of({k: v for k, v in s[0].items() if k in _TITLE_FIELDS}) for doc, s in found.items()}
+
+        parts = in_threads(look_up, batched(ids, _IDS_AT_ONCE), self._cluster.client.concurrency)
+        return {doc: title for part in parts for doc, title in part.items()}
+
+    def sources(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """Every engine document that counts as each id."""
+        direct = self._target.uuid and not self._target.has_passages
+        return self._get(ids, fields) if direct else self._search(ids, fields)
+
+    def _get(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """By _mget, which is no search: a job whose results are cached searches nothing."""
+        client, backoff = self._cluster.client, Backoff(self._cluster.client.patience)
+        body = {"docs": [{"_id": engine_id(doc), "_source": list(fields)} for doc in ids]}
+        while ids:
+            docs = client.call("POST", f"{path_of(self._target.name)}/_mget", body, doing="read documents")["docs"]
+            if not (errors := [reason_of(doc["error"]) for doc in docs if "error" in doc]):
+                return {name: [doc.get("_source", {})] for name, doc in zip(ids, docs, strict=True) if doc["found"]}
+            if "index_not_found" in errors[0] or not backoff.pause():
+                raise EngineError(f"Cannot read documents from '{self._target.name}': {errors[0]}. Run again.")
+        return {}
+
+    def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        target, wanted = self._target, set(ids)
+        if self._id_types & _WHOLE_NUMBERS:  # Any other term would fail the whole search.
+            ids = [doc for doc in ids if doc.isascii() and doc.removeprefix("-").isdecimal() and len(doc) < 19]
+        query: Json = {"terms": {self._lookup_field: ids}}
+        if "text" in self._id_types:
+            query = {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in ids]}}
+        named = [target.id_field] if target.id_field not in ("_id", ID_FIELD) else []
+        body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
+        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
+        if len(hits) >= target.window and len(ids) > 1:
+            return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
+        found: dict[str, list[Json]] = {}
+        for hit in hits:
+            if (doc := target.id_of(hit)) in wanted:
+                found.setdefault(doc, []).append(hit.source or {})
+        return found

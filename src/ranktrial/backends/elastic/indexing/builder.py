@@ -1,0 +1,224 @@
+"""Make sure that a planned index exists and is whole: reuse it, resume it or build it."""
+
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
+from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of, stamped
+from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.backends.elastic.indexing.feeder import check_rejected, feed, with_vectors
+from ranktrial.backends.elastic.indexing.lease import Lease, write_alias
+from ranktrial.backends.elastic.indexing.plan import INDEX_FORMAT, IndexPlan
+from ranktrial.backends.elastic.indexing.survey import CorpusChanged
+from ranktrial.backends.elastic.indexing.units import Unit
+from ranktrial.core.records import Json
+from ranktrial.errors import EngineError, InputError, counted, some_of
+from ranktrial.runtime.atomic_files import make_folder
+from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.progress import Progress
+
+_ATTEMPTS = 3
+_NAMES_IN_STAMP = 20
+
+
+@dataclass(frozen=True)
+class BuiltIndex:
+    state: IndexState
+    reused: bool
+    checkpoint: Path
+    warnings: list[str]
+
+
+class _Unsound(Exception):
+    """The index holds what it should not, and must be made again."""
+
+
+def checkpoint_path(home: Path, index: IndexState) -> Path:
+    """Two clusters may hold indexes of one name, but not of one uuid."""
+    return home / "checkpoints" / f"{index.name}-{fingerprint(index.uuid)[:8]}.json"
+
+
+def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
+    states = cluster.describe(name)
+    if states and (len(states) > 1 or states[0].name != name or "fingerprint" not in (states[0].stamp or {})):
+        raise InputError(
+            f"'{name}' exists and no ranktrial job built it, so it stays untouched. "
+            "To evaluate it use index=existing; to build one, choose another index.name."
+        )
+    return states[0] if states else None
+
+
+class IndexBuilder:
+    def __init__(
+        self, cluster: Cluster, plan: IndexPlan, home: Path, progress: Progress, max_rejected: int = 0
+    ) -> None:
+        self._cluster = cluster
+        self._plan = plan
+        self._home = home
+        self._progress = progress
+        self._max_rejected = max_rejected
+        self._lease = Lease(cluster, fingerprint(socket.gethostname(), str(home))[:16])
+
+    def ensure(self) -> BuiltIndex:
+        lock = FileLock(make_folder(self._home / "locks") / f"{fingerprint(self._plan.name)[:16]}.lock")
+        try:
+            lock.acquire(timeout=1)
+        except Timeout:
+            self._progress.note(f"Waiting for another job that is building {self._plan.name}.")
+            lock.acquire()
+        try:
+            return self._ensure()
+        finally:
+            lock.release()
+
+    def _ensure(self) -> BuiltIndex:
+        built, waited, attempts = False, False, 0
+        while True:
+            index = find_own_index(self._cluster, self._plan.name)
+            stamp = (index and index.stamp) or {}
+            try:
+                if index is None:
+                    self._create()
+                elif not stamp["complete"] and not self._lease.is_free(stamp):
+                    if not waited:
+                        self._progress.note(f"Waiting for another machine that is building {index.name}.")
+                    waited = True
+                    time.sleep(0.5)
+                elif stamp["fingerprint"] != self._plan.fingerprint:
+                    raise _Unsound("was built from another corpus or config")
+                elif stamp["complete"]:
+                    self._check_intact(index, stamp)
+                    return self._ready(index, stamp, reused=not built)
+                elif self._lease.claim(index):
+                    self._build(index, stamp)
+                    built = True
+            except (_Unsound, IndexGone) as trouble:
+                what = trouble if isinstance(trouble, _Unsound) else "vanished while it was being written"
+                if (attempts := attempts + 1) >= _ATTEMPTS:
+                    raise EngineError(
+                        f"The index {self._plan.name} {what}, again. Does something else write to it?"
+                    ) from None
+                self._progress.note(f"The index {self._plan.name} {what}. Building it again.")
+                if index and isinstance(trouble, _Unsound):
+                    self._cluster.delete(index)
+
+    def _create(self) -> None:
+        plan = self._plan
+        stamp = {
+            "format": INDEX_FORMAT,
+            "index": plan.name,
+            "fingerprint": plan.fingerprint,
+            "corpus": Path(plan.corpus_units.corpus.name).name,
+            "complete": False,
+            "builder": self._lease.owner,
+        }
+        definition = {
+            "settings": plan.settings | {"refresh_interval": "-1"},
+            "mappings": plan.mappings | {"_meta": stamped(plan.mappings, stamp)},
+            "aliases": {write_alias(plan.name): {}},
+        }
+        self._cluster.create(plan.name, definition)
+
+    def _check_intact(self, index: IndexState, stamp: Json) -> None:
+        stats = self._cluster.stats(index.name)
+        if stats and stats.deleted > stamp["deleted"]:
+            raise _Unsound("has had documents changed or deleted")
+        # Statistics cost no search, but are partial while shards recover; the count waits for them.
+        if not (stats and stats.lucene_docs == stamp["lucene_docs"]):
+            count = self._cluster.count(index.name)
+            if count != stamp["stored"]:
+                raise _Unsound(f"holds {counted(count or 0, 'document')}, not {stamp['stored']:,}")
+
+    def _ready(self, index: IndexState, stamp: Json, reused: bool) -> BuiltIndex:
+        check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
+        log, warnings = checkpoint_path(self._home, index), []
+        if Checkpoint.read(log) is None:  # Another machine built the index, or the log was lost.
+            done = self._plan.survey.units
+            Checkpoint(index.name, index.uuid, stamp["fingerprint"], done, stamp["last_id"]).write(log)
+        for key, who in (("rejected", "The engine rejected"), ("dropped", "The ingest pipeline dropped")):
+            if count := stamp[f"n_{key}"]:
+                warnings.append(
+                    f"{who} {counted(count, 'document')}, such as {some_of(list(stamp[key])[:5])}. See {log}."
+                )
+        return BuiltIndex(index, reused, log, warnings)
+
+    def _build(self, index: IndexState, stamp: Json) -> None:
+        plan, cluster = self._plan, self._cluster
+        fresh = Checkpoint(index.name, index.uuid, plan.fingerprint)
+        with self._lease.held(index):
+            if not cluster.info.serverless and str(plan.settings.get("number_of_replicas")) != "0":
+                cluster.await_copies(index.name)
+            if plan.pipeline and plan.inline_pipeline is not None:
+                cluster.put_pipeline(plan.pipeline, plan.inline_pipeline)
+            checkpoint = self._resume_point(index) or fresh
+            count = self._fill(index, checkpoint)
+            if count < checkpoint.stored and checkpoint is not fresh:
+                self._progress.note("The checkpoint was ahead of the index. Sending everything again.")
+                checkpoint = replace(fresh)
+                count = self._fill(index, checkpoint)
+            if count != checkpoint.stored:
+                raise _Unsound(f"holds {counted(count, 'document')}, not {checkpoint.stored:,}")
+            stats = cluster.stats(index.name)
+            # A rejected document can leave a deleted one behind; any other was replaced by somebody.
+            if stats and stats.deleted and not checkpoint.rejected:
+                raise _Unsound("holds deleted copies, which change scores")
+            interval = {"refresh_interval": plan.settings.get("refresh_interval")}
+            cluster.client.call("PUT", f"{path_of(index.name)}/_settings", interval, doing="turn refresh back on")
+            if not cluster.info.serverless:
+                cluster.client.request("POST", f"{path_of(index.name)}/_flush")  # So that its size is true.
+        outcome = {
+            "complete": True,
+            "builder": None,
+            "stored": count,
+            "lucene_docs": stats and stats.lucene_docs,
+            "deleted": stats.deleted if stats else 0,
+            "last_id": checkpoint.last_processed_id,
+            "n_rejected": len(checkpoint.rejected),
+            "rejected": dict(list(checkpoint.rejected.items())[:_NAMES_IN_STAMP]),
+            "n_dropped": len(checkpoint.dropped),
+            "dropped": checkpoint.dropped[:_NAMES_IN_STAMP],
+        }
+        self._lease.write(index, stamp | outcome)
+        cluster.client.request("DELETE", f"{path_of(index.name)}/_alias{path_of(write_alias(index.name))}")
+
+    def _resume_point(self, index: IndexState) -> Checkpoint | None:
+        log = checkpoint_path(self._home, index)
+        checkpoint = Checkpoint.read(log)
+        if checkpoint and checkpoint.index_uuid == index.uuid and checkpoint.processed_count <= self._plan.survey.units:
+            self._progress.note(f"Resuming {index.name} after {counted(checkpoint.processed_count, 'document')}.")
+            return checkpoint
+        if log.exists():
+            self._progress.note(f"The checkpoint {log} is damaged or stale. Sending everything again.")
+        return None
+
+    def _fill(self, index: IndexState, checkpoint: Checkpoint) -> int:
+        """Returns how many documents the index then holds."""
+        plan, client = self._plan, self._cluster.client
+        units = self._unsent(checkpoint.processed_count)
+        if plan.vectors:
+            units = with_vectors(units, plan.vectors, plan.embedding)
+        writer = BulkWriter(client, write_alias(index.name), plan.pipeline, through_alias=True)
+        label = "Embedding and indexing" if plan.embedding.embedder else "Indexing"
+        with self._progress.task(label, plan.survey.units, checkpoint.processed_count) as advance:
+            log = checkpoint_path(self._home, index)
+            feed(
+                units, writer, checkpoint, log, advance, concurrency=client.concurrency, max_rejected=self._max_rejected
+            )
+            count = self._cluster.refreshed_count(index.name)
+        if count is None:
+            raise IndexGone(index.name)
+        return count
+
+    def _unsent(self, sent: int) -> Iterator[Unit]:
+        try:
+            yield from islice(self._plan.corpus_units.units(self._plan.survey), sent, None)
+        except CorpusChanged:
+            if index := find_own_index(self._cluster, self._plan.name):
+                self._cluster.delete(index)
+            raise

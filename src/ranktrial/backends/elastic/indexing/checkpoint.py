@@ -1,0 +1,40 @@
+"""The JSON log of how far indexing has come. It is a hint: the engine's count has the last word."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.runtime.atomic_files import write_json
+
+
+@dataclass
+class Checkpoint:
+    index_name: str
+    index_uuid: str = ""
+    fingerprint: str = ""
+    processed_count: int = 0
+    last_processed_id: str | None = None
+    last_checkpoint_timestamp: str = ""
+    rejected: dict[str, str] = field(default_factory=dict)
+    dropped: list[str] = field(default_factory=list)
+    format_version: int = FORMAT_VERSION
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint | None":
+        """None if it is missing or damaged."""
+        try:
+            checkpoint = msgspec.json.decode(path.read_bytes(), type=cls)
+        except (OSError, ValueError):
+            return None
+        return checkpoint if checkpoint.processed_count >= 0 else None
+
+    def write(self, path: Path) -> None:
+        self.last_checkpoint_timestamp = datetime.now(UTC).isoformat(timespec="seconds")
+        write_json(path, vars(self))
+
+    @property
+    def stored(self) -> int:
+        return self.processed_count - len(self.rejected) - len(self.dropped)

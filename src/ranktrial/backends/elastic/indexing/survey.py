@@ -1,0 +1,137 @@
+"""One pass over a corpus before anything is sent: its fingerprint, its size and its faults."""
+
+import hashlib
+from array import array
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from itertools import chain
+from operator import itemgetter
+
+import msgspec
+import numpy as np
+
+from ranktrial.backends.elastic.indexing.units import Unit, UnitLayout
+from ranktrial.core.records import Record
+from ranktrial.datasets.corpus import Corpus
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.threads import batched
+
+_SURVEY_VERSION = 1
+_WORTH_CACHING = 50_000
+_BATCH = 256
+encode = msgspec.json.Encoder(enc_hook=str).encode
+
+
+class CorpusChanged(InputError):
+    pass
+
+
+@dataclass
+class Survey:
+    digest: str = ""
+    documents: int = 0
+    units: int = 0
+    fields: list[str] = field(default_factory=list)
+    dimensions: int | None = None
+    with_vector: int = 0
+    """Documents that have a vector of their own or on a passage."""
+    passage_vectors: bool = False
+    has_passages: bool = False
+    repeated: list[str] = field(default_factory=list)
+
+
+class CorpusUnits:
+    """A corpus as engine documents, in an order that never changes."""
+
+    def __init__(self, corpus: Corpus, layout: UnitLayout, keep_first: bool = False) -> None:
+        self.corpus = corpus
+        self.layout = layout
+        self.keep_first = keep_first
+
+    def units(self, survey: Survey) -> Iterator[Unit]:
+        """Raises CorpusChanged at the end if these were not the surveyed documents."""
+        digest = hashlib.sha256()
+        for records in batched(self._records(survey.repeated), _BATCH):
+            digest.update(encode(records))
+            yield from chain.from_iterable(map(self.layout.units, records))
+        if digest.hexdigest() != survey.digest:
+            raise CorpusChanged(f"{self.corpus.name} changed while it was being indexed. Run again.")
+
+    def survey(self, cache: Cache, progress: Progress) -> Survey:
+        key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
+        if self.corpus.stamp is not None and (known := cache.get([key])):
+            return Survey(**known[key])
+        survey, hashes = self._measure([], progress)
+        hashes.sort()
+        if places := self._places_of(set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())):
+            if not self.keep_first:
+                first, lines = next(iter(places.items()))
+                raise InputError(
+                    f"{self.corpus.name}, line {lines[1]}: the id '{first}' was used on line {lines[0]} too"
+                    f"{f' ({len(places):,} ids repeat: {some_of(places)})' if len(places) > 1 else ''}. "
+                    "Mend the corpus, or set dataset.repeated_ids=keep_first."
+                )
+            survey, _ = self._measure(list(places), progress)
+        if not survey.units:
+            raise InputError(f"{self.corpus.name} holds no document. Check the path, and any include and exclude.")
+        if self.corpus.stamp is not None and survey.documents >= _WORTH_CACHING:
+            cache.put({key: asdict(survey)})
+        return survey
+
+    def _records(self, repeated: list[str]) -> Iterator[Record]:
+        return self._first_of_each(repeated) if repeated else map(itemgetter(1), self.corpus.read())
+
+    def _first_of_each(self, repeated: list[str]) -> Iterator[Record]:
+        seen_once = dict.fromkeys(repeated, False)
+        for _, record in self.corpus.read():
+            if record.id in seen_once:
+                if seen_once[record.id]:
+                    continue
+                seen_once[record.id] = True
+            yield record
+
+    def _measure(self, repeated: list[str], progress: Progress) -> tuple[Survey, np.typing.NDArray[np.int64]]:
+        survey, digest, hashes = Survey(repeated=repeated), hashlib.sha256(), array("q")
+        names: set[str] = set()
+        with progress.task("Reading the corpus") as advance:
+            for records in batched(self._records(repeated), _BATCH):
+                digest.update(encode(records))
+                hashes.extend([hash(record.id) for record in records])
+                present: set[str] = set().union(*[record.fields for record in records])
+                names |= present
+                if "vector" in present or "passages" in present:
+                    for record in records:
+                        self._note_vectors(record, survey)
+                if "passages" in present or self.layout.chunker or self.layout.spans:
+                    units = [unit for record in records for unit in self.layout.units(record)]
+                    names.update(*[unit.source for unit in units])
+                    survey.units += len(units)
+                else:
+                    survey.units += len(records)
+                advance(len(records))
+        survey.digest, survey.documents, survey.fields = digest.hexdigest(), len(hashes), sorted(names)
+        return survey, np.array(hashes)
+
+    def _note_vectors(self, record: Record, survey: Survey) -> None:
+        passages = record.fields.get("passages", [])
+        sizes = [len(part["vector"]) for part in (record.fields, *passages) if part.get("vector")]
+        survey.with_vector += bool(sizes)
+        survey.has_passages |= bool(passages)
+        survey.passage_vectors |= any("vector" in passage for passage in passages)
+        for size in sizes:
+            survey.dimensions = survey.dimensions or size
+            if size != survey.dimensions:
+                raise InputError(
+                    f"{self.corpus.name}: document '{record.id}' has a vector of {counted(size, 'dimension')}, "
+                    f"those before it {survey.dimensions}. Embed all with one model."
+                )
+
+    def _places_of(self, hashes: set[int]) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for line, record in self.corpus.read() if hashes else ():
+            if hash(record.id) in hashes:
+                places.setdefault(record.id, []).append(line)
+        return {doc_id: lines for doc_id, lines in places.items() if len(lines) > 1}

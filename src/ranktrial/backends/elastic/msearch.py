@@ -1,0 +1,122 @@
+"""Send searches in batches. Each is answered in full, or the job stops and names it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, reason_of
+from ranktrial.backends.elastic.cluster import path_of
+from ranktrial.core.records import Json
+from ranktrial.errors import EngineError, shorten
+from ranktrial.runtime.retries import Backoff, is_passing
+
+# responses.status keeps empty and failed replies in their places.
+_KEPT = ",".join(
+    f"responses.{key}"
+    for key in (
+        "status", "error", "took", "timed_out", "_shards", "_clusters.skipped",
+        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits._source", "hits.hits.sort",
+    )
+)  # fmt: skip
+_NODE_TROUBLE = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
+
+
+class RawHit(msgspec.Struct, gc=False):
+    score: float | None = msgspec.field(name="_score", default=None)
+    id: str | None = msgspec.field(name="_id", default=None)
+    source: Json | None = msgspec.field(name="_source", default=None)
+    fields: dict[str, list[Any]] | None = None
+    sort: list[Any] | None = None
+
+
+class _Hits(msgspec.Struct):
+    hits: list[RawHit] = []
+
+
+class Response(msgspec.Struct):
+    status: int = 200
+    error: Any = None
+    took: float = 0
+    timed_out: bool = False
+    shards: Json = msgspec.field(name="_shards", default_factory=dict)
+    clusters: Json = msgspec.field(name="_clusters", default_factory=dict)
+    hits: _Hits = msgspec.field(default_factory=_Hits)
+
+    def fault(self) -> str | None:
+        if self.error is not None or self.status >= 300:
+            return reason_of(self.error) or f"status {self.status}"
+        if self.timed_out:
+            return "it timed out, with partial results"
+        if self.clusters.get("skipped"):
+            return "a remote cluster was skipped"
+        if self.shards.get("failed") or self.shards.get("successful", 0) < self.shards.get("total", 0):
+            causes = [reason_of(failure.get("reason")) for failure in self.shards.get("failures", [])]
+            answered = f"only {self.shards.get('successful')} of {self.shards.get('total')} shards answered"
+            return f"{answered} ({causes[0]})" if causes else answered
+        return None
+
+
+class _Reply(msgspec.Struct):
+    responses: list[Response]
+
+
+class MultiSearch:
+    def __init__(self, client: Client, index: str, global_statistics: bool) -> None:
+        self._client = client
+        # One search at a time in each batch makes cluster.concurrency the true bound on the load.
+        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1&filter_path={_KEPT}"
+        header: Json = {"allow_partial_search_results": False, "preference": "ranktrial"}
+        if global_statistics:
+            header["search_type"] = "dfs_query_then_fetch"
+        self._header = msgspec.json.encode(header) + b"\n"
+
+    def search(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
+        """A name, such as "query 'q1'", is for the error."""
+        answered: dict[int, Response] = {}
+        backoff = Backoff(self._client.patience)
+        while waiting := [place for place in range(len(named_bodies)) if place not in answered]:
+            faults = []
+            for place, response in zip(waiting, self._send([named_bodies[p] for p in waiting]), strict=True):
+                if (fault := response.fault()) is None:
+                    answered[place] = response
+                elif response.status == 200 or is_passing(response.status):
+                    faults.append((place, response, fault))
+                else:
+                    raise _failed(named_bodies[place][0], fault)
+            if len(faults) < len(waiting):
+                backoff = Backoff(self._client.patience)
+            if faults:
+                place, response, fault = faults[0]
+                lasting = response.status in (200, 500) and not any(word in fault for word in _NODE_TROUBLE)
+                if not backoff.pause(500 if lasting else None):
+                    raise _failed(named_bodies[place][0], fault)
+        return [answered[place] for place in range(len(named_bodies))]
+
+    def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
+        lines = b"".join(self._header + msgspec.json.encode(body) + b"\n" for _, body in named_bodies)
+        try:
+            reply = self._client.request("POST", self._path, lines, divisible=True)
+            fault = "" if reply.ok else reply.reason()
+        except TooMuchAtOnce as error:
+            reply, fault = None, str(error)
+        if reply is not None and reply.ok:
+            try:
+                responses = msgspec.json.decode(reply.data, type=_Reply).responses
+            except msgspec.DecodeError:
+                responses = []
+            if len(responses) == len(named_bodies):
+                return responses
+            fault = f"the reply holds {len(responses)} answers to {len(named_bodies)} searches"
+        # One search that cannot be parsed fails its whole batch. Halving finds it.
+        if len(named_bodies) == 1 or (reply is not None and reply.status not in (200, 400, 500)):
+            raise _failed(named_bodies[0][0], fault)
+        half = len(named_bodies) // 2
+        return self._send(named_bodies[:half]) + self._send(named_bodies[half:])
+
+
+def _failed(name: str, fault: str) -> EngineError:
+    return EngineError(
+        f"The engine failed {name}: {shorten(fault, 400)}.\n"
+        "Nothing was scored. Mend the query, the template or the cluster; 'ranktrial check' shows a request."
+    )

@@ -1,0 +1,79 @@
+"""The index that is searched, and how a hit tells which document it is."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, Cluster, IndexState
+from ranktrial.backends.elastic.indexing.units import ID_FIELD
+from ranktrial.backends.elastic.msearch import RawHit
+from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
+from ranktrial.core.records import Json, field_value
+from ranktrial.errors import EngineError, InputError, did_you_mean
+from ranktrial.formats.text.cells import BadValue, identifier
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    id_field: str = ID_FIELD
+    sortable: bool = True
+    """Whether the engine can order the id as bytes. Sorting on _id would load it all into the heap."""
+    one_shard: bool = True
+    window: int = DEFAULT_WINDOW
+    vectors: VectorField | None = None
+    uuid: str | None = None
+    """Of an index that ranktrial built. Only then can results be cached."""
+    has_passages: bool = False
+
+    @classmethod
+    def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
+        return cls(index.name, ID_FIELD, True, index.shards == 1, index.window, vectors, index.uuid, has_passages)
+
+    @classmethod
+    def existing(cls, cluster: Cluster, name: str, id_field: str, vector_field: str) -> "Target":
+        if cluster.count(name) is None:
+            names = cluster.names()
+            hint = did_you_mean(name, names) if names else "Check the name."
+            raise InputError(f"index.name: {cluster.client.url} has no index or alias '{name}'. {hint}")
+        states, types = cluster.describe(name, needed=False), cluster.field_types(name)
+        if types and id_field not in types:
+            raise InputError(f"index.id_field: '{name}' has no field '{id_field}'. {did_you_mean(id_field, types)}")
+        kinds = (types or {}).get(id_field, {})
+        return cls(
+            name,
+            id_field,
+            sortable=list(kinds) == ["keyword"] and kinds["keyword"].get("aggregatable", False),
+            one_shard=len(states) == 1 and states[0].shards == 1,
+            window=min((state.window for state in states), default=DEFAULT_WINDOW),
+            vectors=vector_field_in(states[0].mappings, vector_field) if states else None,
+        )
+
+    def returning_ids(self, needs_stored_fields: bool) -> Json:
+        """The part of a body that asks for each hit's id and no more."""
+        if self.id_field == "_id":
+            return {"_source": False}
+        if self.id_field != ID_FIELD:
+            # Doc values may be normalised or missing, so the source has the first word.
+            return {"_source": [self.id_field], "fields": [self.id_field]}
+        return {
+            "docvalue_fields": [ID_FIELD],
+            **({"_source": False} if needs_stored_fields else {"stored_fields": "_none_"}),
+        }
+
+    def ids_of(self, hits: Sequence[RawHit]) -> list[str]:
+        if self.id_field == ID_FIELD:
+            with suppress(TypeError, KeyError):  # The slow way names the hit that lacks it.
+                return [hit.fields[ID_FIELD][0] for hit in hits]  # type: ignore[index]
+        return [self.id_of(hit) for hit in hits]
+
+    def id_of(self, hit: RawHit) -> str:
+        value = hit.id if self.id_field == "_id" else field_value(hit.source or {}, self.id_field)
+        value = (hit.fields or {}).get(self.id_field) if value is None else value
+        try:
+            return identifier(value[0] if isinstance(value, list) and len(value) == 1 else value, "id")
+        except BadValue:
+            raise EngineError(
+                f"The hit with _id '{hit.id}' in '{self.name}' has no single value in '{self.id_field}'. "
+                "Set index.id_field to a field that every document has."
+            ) from None

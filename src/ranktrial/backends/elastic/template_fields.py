@@ -1,0 +1,58 @@
+"""The fields that a search body names, checked against the index's."""
+
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from ranktrial.core.records import Json
+from ranktrial.errors import did_you_mean
+
+_KEYED_BY_FIELD = {
+    "match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "terms", "terms_set",
+    "prefix", "wildcard", "regexp", "fuzzy", "range", "intervals", "span_term", "gauss", "exp", "linear",
+}  # fmt: skip
+_NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
+_LEFT_ALONE = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
+
+
+def fields_named(node: Any) -> Iterator[str]:
+    """The fields that a search body's queries and sort refer to."""
+    if isinstance(node, list):
+        for item in node:
+            yield from fields_named(item)
+    for key, value in node.items() if isinstance(node, dict) else ():
+        if key in _KEYED_BY_FIELD and isinstance(value, dict) and "retrievers" not in value:
+            yield from (name for name in value if name not in _NOT_FIELDS)
+        elif key in ("fields", "field", "default_field", "sort"):
+            for entry in value if isinstance(value, list) else [value]:
+                names = (
+                    [entry] if isinstance(entry, str) else entry if key == "sort" and isinstance(entry, dict) else ()
+                )
+                yield from (name.partition("^")[0] for name in names)
+        elif key not in _LEFT_ALONE:
+            yield from fields_named(value)
+
+
+def unknown_fields(body: Json, known: Collection[str], place: str) -> list[str]:
+    known = [*known, *body.get("runtime_mappings", ())]
+    visible = [name for name in known if not name.startswith("_") and "*" not in name]
+    warnings = []
+    for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
+        if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
+            hint = did_you_mean(name, visible)
+            warnings.append(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
+    return warnings
+
+
+def ranges_on_text(node: Any, types: dict[str, Json], place: str) -> list[str]:
+    """A CSV's numbers, and all dates, are indexed as text unless the mapping says otherwise."""
+    if isinstance(node, list):
+        return [warning for item in node for warning in ranges_on_text(item, types, place)]
+    if not isinstance(node, dict):
+        return []
+    ranged = node["range"] if isinstance(node.get("range"), dict) else ()
+    return ranges_on_text(list(node.values()), types, place) + [
+        f"{place} has a range on '{name}', which is text, so it compares words. Give it a type in index.mappings."
+        for name in ranged
+        if "text" in types.get(name, ())
+    ]

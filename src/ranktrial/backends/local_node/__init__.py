@@ -1,0 +1,5 @@
+"""An OpenSearch node on loopback that installs, starts and stops itself."""
+
+from ranktrial.backends.local_node.lifecycle import LocalEngine, LocalStatus
+
+__all__ = ["LocalEngine", "LocalStatus"]

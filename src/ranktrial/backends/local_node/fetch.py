@@ -1,0 +1,109 @@
+"""The installer's process: `python -m ... PREFIX CACHE CHANNEL`.
+
+It tells `install` "missing MEGABYTES" once, then "fetched MEGABYTES" as they come, or else an error.
+"""
+
+import asyncio
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+import rattler
+from filelock import FileLock
+from rattler.exceptions import GatewayError
+
+from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation
+
+_PACKAGES = (f"opensearch =={OPENSEARCH_VERSION}", "openjdk 25.*")
+# Each costs start-up time, and none bears on indexing or ranking.
+_UNUSED_MODULES = (
+    "ingest-geoip",
+    "ingest-user-agent",
+    "opensearch-dashboards",
+    "repository-url",
+    "rule-framework",
+    "store-subdirectory",
+    "systemd",
+    "test-delayed-aggs",
+    "transport-grpc",
+)
+_MEGABYTE = 1_000_000
+
+
+class _DownloadReporter(rattler.InstallerReporter):
+    def __init__(self) -> None:
+        self._lock = threading.Lock()  # rattler calls from several threads
+        self._received: dict[int, int] = {}
+        self._megabytes_told = 0
+
+    def on_download_start(self, cache_entry: int) -> int:
+        with self._lock:
+            download = len(self._received)
+            self._received[download] = 0
+            return download
+
+    def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
+        with self._lock:
+            self._received[download_idx] = progress
+            news = sum(self._received.values()) // _MEGABYTE - self._megabytes_told
+            if news > 0:
+                self._megabytes_told += news
+                _tell(f"fetched {news}")
+
+
+async def _solve(cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
+    async def solve_with(source: rattler.SourceConfig) -> Sequence[rattler.RepoDataRecord]:
+        gateway = rattler.Gateway(cache_dir=cache, default_config=source)
+        system = rattler.VirtualPackage.detect()
+        return await rattler.solve([channel], _PACKAGES, gateway=gateway, virtual_packages=system)
+
+    try:
+        return await solve_with(rattler.SourceConfig())
+    except GatewayError as unreachable:
+        try:  # offline, an earlier install's downloads will do
+            return await solve_with(rattler.SourceConfig(cache_action="force-cache-only"))
+        except Exception:
+            raise unreachable from None
+
+
+async def _install(installation: Installation, cache: Path, channel: str) -> None:
+    records = list(await _solve(cache, channel))
+    packages = rattler.PackageCache(cache / "pkgs")
+    cached = await packages.index()
+    missing = sum(record.size or 0 for record in records if not cached.contains_record(record))
+    _tell(f"missing {missing // _MEGABYTE}")
+    shutil.rmtree(installation.prefix, ignore_errors=True)  # what an interrupted install left
+    reporter = _DownloadReporter()  # type: ignore[abstract]  # the other callbacks do nothing by default
+    await rattler.install(records, installation.prefix, package_cache=packages, reporter=reporter)
+    installation.unused_modules.mkdir()
+    for module in list(installation.modules.iterdir()):
+        if module.name in _UNUSED_MODULES:
+            module.rename(installation.unused_modules / module.name)
+    (installation.opensearch / "plugins").mkdir(exist_ok=True)
+    installation.finished_marker.touch()
+
+
+def _tell(line: str) -> None:
+    try:
+        os.write(sys.stdout.fileno(), f"{line}\n".encode())
+    except BrokenPipeError:  # the command was killed
+        os._exit(1)
+
+
+def main(prefix: str, cache: str, channel: str) -> None:
+    installation = Installation(Path(prefix))
+    try:
+        with FileLock(f"{prefix}.lock"):  # a killed command's installer may still be at work
+            if not installation.is_complete():
+                asyncio.run(_install(installation, Path(cache), channel))
+    except Exception as error:
+        _tell(" ".join(str(error).split()) or type(error).__name__)
+        os._exit(1)
+    os._exit(0)  # rattler's threads can crash an interpreter that shuts down around them
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,176 @@
+"""Starts, finds and stops the node of one home."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from ranktrial.backends.local_node import locks, node_log, probes, settings
+from ranktrial.backends.local_node.children import run_module
+from ranktrial.backends.local_node.install import install
+from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Layout
+from ranktrial.backends.local_node.placement import place_folder
+from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
+from ranktrial.errors import EngineError
+from ranktrial.runtime.progress import Progress
+
+_LAUNCH_ATTEMPTS = 3
+_SILENCE_LIMIT_SECONDS = 180
+_STALL_LIMIT_SECONDS = 3
+_NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
+
+
+@dataclass(frozen=True)
+class LocalStatus:
+    """`url` and `pid` (the JVM's) are None when no node is running."""
+
+    url: str | None
+    pid: int | None
+    installed: bool
+    version: str
+    folder: Path
+    log: Path
+
+
+class LocalEngine:
+    """Keeps no state of its own, so any number of threads and processes may share a home."""
+
+    def __init__(self, home: Path, progress: Progress) -> None:
+        if sys.platform == "win32":
+            raise EngineError(
+                "The local engine needs Linux or macOS. "
+                "Run ranktrial in WSL, or use a cluster of your own: cluster=opensearch cluster.url=..."
+            )
+        self._layout = Layout(home.resolve())
+        self._progress = progress
+
+    def start(self) -> str:
+        """The URL of a node that is ready, installed and launched if need be."""
+        heap, idle_minutes = settings.heap_size(), settings.chosen_idle_minutes()
+        with self.in_use(), self._explaining_file_errors(), self._in_control():
+            node = running_node(self._layout)
+            if not (node and self._is_serving(node)):
+                node = self._bring_up(heap, idle_minutes or settings.DEFAULT_IDLE_MINUTES)
+            ready = replace(node, recovered=True, idle_minutes=idle_minutes or node.idle_minutes)
+            if ready != node:
+                ready.write(self._layout)
+            return node.url
+
+    def status(self) -> LocalStatus:
+        with self._explaining_file_errors():
+            node = running_node(self._layout)
+            return LocalStatus(
+                url=node.url if node else None,
+                pid=node.pid if node else None,
+                installed=self._layout.installation.is_complete(),
+                version=OPENSEARCH_VERSION,
+                folder=self._layout.folder,
+                log=self._layout.log,
+            )
+
+    def stop(self) -> bool:
+        """Stop the node and wait for it to end. Returns whether one was running."""
+        with self._explaining_file_errors():
+            if not self._layout.folder.exists():
+                return False
+            with self._in_control():
+                node = running_node(self._layout)
+                if node:
+                    node.terminate()
+                    wait_until(lambda: not self._is_supervised(), seconds=10)
+                return node is not None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """While any live process is inside this block, the node is not idle. It starts nothing."""
+        with ExitStack() as holding:
+            with self._explaining_file_errors():
+                self._layout.home.mkdir(parents=True, exist_ok=True)
+                holding.enter_context(locks.shared(self._layout.use_lock))
+            yield
+
+    def _is_serving(self, node: NodeRecord) -> bool:
+        return node.recovered and self._is_supervised() and probes.answers_as(node.port, node.cluster_name)
+
+    def _is_supervised(self) -> bool:
+        return locks.is_held(self._layout.supervisor_lock)
+
+    def _bring_up(self, heap: str, idle_minutes: float) -> NodeRecord:
+        layout = self._layout
+        place_folder(layout, self._progress)
+        if not layout.installation.is_complete():
+            install(layout.installation, self._progress)
+        with self._progress.task("Starting the local engine"):
+            for _ in range(_LAUNCH_ATTEMPTS):
+                found = running_node(layout)
+                node = found if found and self._is_supervised() else self._supervise(heap, idle_minutes)
+                if self._await_recovery(node):
+                    return node
+                # Worth another try only if it was already dying, or its port was taken as it started.
+                if not found and not node_log.lost_its_port(layout.log):
+                    break
+        raise EngineError(
+            f"The local engine did not start: {node_log.cause_of_failure(layout.log)}\n"
+            f"See {layout.log}. RANKTRIAL_HEAP sets its memory (now {heap}); "
+            f"deleting {layout.folder} resets it, indexes and all."
+        )
+
+    def _supervise(self, heap: str, idle_minutes: float) -> NodeRecord:
+        before = NodeRecord.read(self._layout)
+        environment = {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
+        with run_module("supervisor", self._layout.home, heap, idle_minutes, environment=environment) as child:
+            output = child.communicate()[0].strip()
+        node = NodeRecord.read(self._layout)
+        if node and (node != before or node.is_running() or not output):
+            return node
+        cause = output.rpartition("\n")[2] or "its supervisor was killed"
+        raise EngineError(
+            f"Could not launch the local engine in {self._layout.folder}: {cause}\n"
+            "Set RANKTRIAL_HOME to a local folder of your own that programs can run from."
+        )
+
+    def _await_recovery(self, node: NodeRecord) -> bool:
+        """False if the node ends first. A damaged index holds up the others only briefly."""
+        stage: probes.Recovery = "silent"
+        since = time.monotonic()
+        while node.is_running() or self._is_supervised():
+            if (latest := probes.recovery(node.port, node.cluster_name)) != stage:
+                stage, since = latest, time.monotonic()
+            waited = time.monotonic() - since
+            if stage == "done" or (stage == "stalled" and waited > _STALL_LIMIT_SECONDS):
+                return True
+            if stage == "silent" and waited > _SILENCE_LIMIT_SECONDS:
+                raise EngineError(
+                    f"The local engine (pid {node.pid}) gave no answer at {node.url} for {waited:.0f} s. "
+                    f"See {self._layout.log}; run `ranktrial engine stop` and try again."
+                )
+            time.sleep(0.1)
+        return False
+
+    @contextmanager
+    def _in_control(self) -> Iterator[None]:
+        lock = FileLock(self._layout.control_lock)
+        try:
+            lock.acquire(timeout=0.5, poll_interval=0.005)
+        except Timeout:
+            with self._progress.task("Waiting for another command to start or stop the local engine"):
+                lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def _explaining_file_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise EngineError(
+                f"The local engine cannot use {error.filename or self._layout.home}: "
+                f"{error.strerror or error}. Set RANKTRIAL_HOME to a folder that you can write to."
+            ) from error

@@ -1,0 +1,86 @@
+"""Puts the engine's folder where its node can reach it.
+
+That is the home, unless we are root and `nobody` cannot enter it. The folder then goes in a system
+folder that only root can write, and the home holds a link. That link is all that ties the two, so a
+home that was deleted and made again starts afresh.
+"""
+
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from ranktrial.backends.local_node.account import is_root, make_readable_folder, node_can_enter
+from ranktrial.backends.local_node.layout import Layout
+from ranktrial.backends.local_node.locks import is_held
+from ranktrial.errors import EngineError
+from ranktrial.runtime.progress import Progress
+
+_SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/ranktrial-root")
+_LINK_BACK = "home"
+
+
+def place_folder(layout: Layout, progress: Progress) -> None:
+    entrance = layout.entrance
+    if entrance.is_symlink() and _is_in_system_folder(entrance.readlink()):
+        if _home_of(layout.folder) == layout.home and _only_root_writes(layout.folder.parent):
+            return
+        entrance.unlink()  # its target was cleared away, or this home is a copy of another
+    if entrance.exists() or not is_root() or node_can_enter(layout.home):
+        make_readable_folder(entrance)
+        return
+
+    system_folder = _system_folder(layout.home)
+    key = hashlib.sha256(os.fsencode(layout.home)).hexdigest()[:12]
+    folder = Path(tempfile.mkdtemp(prefix=f"{key}-", dir=system_folder))
+    folder.chmod(0o755)
+    entrance.symlink_to(folder)
+    (folder / _LINK_BACK).symlink_to(layout.home)
+    progress.note(
+        f"OpenSearch refuses root, and the user nobody cannot enter {layout.home}, "
+        f"so the engine's files go in {folder}."
+    )
+    for other in system_folder.iterdir():
+        if not is_held(other / layout.supervisor_lock.name):
+            remove_if_abandoned(other)
+
+
+def remove_if_abandoned(folder: Path) -> None:
+    """Remove a folder outside any home once its home no longer links to it."""
+    home = _home_of(folder)
+    if home and _is_in_system_folder(folder) and Layout(home).folder != folder:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _home_of(folder: Path) -> Path | None:
+    link = folder / _LINK_BACK
+    return link.readlink() if link.is_symlink() else None
+
+
+def _system_folders() -> list[Path]:
+    # On macOS, /var and /tmp are links.
+    return [path.parent.resolve() / path.name for path in map(Path, _SYSTEM_FOLDERS)]
+
+
+def _is_in_system_folder(folder: Path) -> bool:
+    return folder.parent in _system_folders()
+
+
+def _only_root_writes(folder: Path) -> bool:
+    found = folder.lstat()
+    return stat.S_ISDIR(found.st_mode) and found.st_uid == 0 and not found.st_mode & 0o022
+
+
+def _system_folder(home: Path) -> Path:
+    for folder in _system_folders():
+        with suppress(OSError):
+            make_readable_folder(folder)
+            if _only_root_writes(folder) and os.access(folder, os.W_OK) and node_can_enter(folder):
+                return folder
+    raise EngineError(
+        f"OpenSearch refuses root, the user nobody cannot enter {home}, and no system folder is usable. "
+        "Set RANKTRIAL_HOME to a folder that every user can enter."
+    )

@@ -1,0 +1,31 @@
+"""Picks the loopback port that a node listens on."""
+
+import errno
+import secrets
+import socket
+
+from ranktrial.backends.local_node.record import wait_until
+
+# Below the range that systems lend to outgoing connections, so a port stays free between runs.
+_PORTS = range(20_000, 30_000)
+
+
+def free_port(preferred: int | None = None) -> int:
+    # A node that was killed a moment ago may still be letting go.
+    if preferred and wait_until(lambda: _is_free(preferred), seconds=1):
+        return preferred
+    while not _is_free(port := secrets.choice(_PORTS)):
+        pass
+    return port
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as listener:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the node will
+        try:
+            listener.bind(("127.0.0.1", port))
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise
+            return False
+    return True

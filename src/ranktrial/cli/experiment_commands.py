@@ -1,0 +1,101 @@
+"""The main command, which runs an experiment or a sweep, and its dry run."""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+from ranktrial.cli.flags import COMMANDS, Parser
+from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
+from ranktrial.cli.terminal import TerminalProgress, say, show, warn
+from ranktrial.config.checked_config import as_yaml, literal
+from ranktrial.config.composer import Composer
+from ranktrial.config.schema import keys_under
+from ranktrial.experiment.checkup import check_job
+from ranktrial.experiment.job import run_job
+from ranktrial.experiment.job_folder import COMPARISON_FOLDER
+from ranktrial.experiment.sweep import WINNER, run_sweep
+from ranktrial.reports.outline import outline
+
+_EXAMPLES = """\
+Did this change make search better? With no command: index, retrieve, score and report.
+
+examples:
+  ranktrial                                   the bundled sample on a local engine
+  ranktrial -m index=standard,english         sweep and compare
+  ranktrial dataset=scifact search.params.title_boost=2
+  ranktrial cluster=elasticsearch cluster.url=https://localhost:9200 \\
+            index=existing index.name=products dataset=files dataset.qrels=quepid.csv"""
+
+
+def _overview() -> str:
+    composer = Composer()
+    groups = {name: options for name in [*(keys_under([]) or ()), "experiment"] if (options := composer.options(name))}
+    return "\n".join(
+        [
+            "commands (each has --help):",
+            *(f"  {name:<18}{text}" for name, text in COMMANDS.items()),
+            "\nconfig groups (./conf adds to them; --cfg job shows every key):",
+            *(f"  {name:<18}{', '.join(options)}" for name, options in groups.items()),
+            "\nexit status: 0 done, 1 a gate failed, 2 bad input, 3 the engine or a job failed",
+        ]
+    )
+
+
+def _read_flags(command: str, arguments: list[str]) -> argparse.Namespace:
+    if command:
+        parser = Parser(command)
+    else:
+        epilog = _overview() if {"-h", "--help"} & set(arguments) else None
+        parser = Parser("", description=_EXAMPLES, epilog=epilog, formatter_class=argparse.RawDescriptionHelpFormatter)
+        parser.add_argument("-m", "--multirun", action="store_true", help="sweep comma-separated values, and compare")
+        parser.add_argument("-c", "--cfg", choices=["job"], help="print the composed config and stop")
+        parser.add_argument("--resolve", action="store_true", help=argparse.SUPPRESS)
+        parser.add_argument("--version", action="store_true", help="print the version and stop")
+    parser.add_argument("overrides", nargs="*", metavar="key=value", help="a group's option, or one key's value")
+    parser.add_argument("-cd", "--config-dir", "-cp", "--config-path", metavar="DIR", help="another conf folder")
+    parser.add_argument(
+        "-cn", "--config-name", "--config", metavar="FILE", help="another root config, such as a job's config.yaml"
+    )
+    parser.add_argument("--debug", action="store_true", help="show tracebacks")
+    return parser.read(arguments)
+
+
+def run(arguments: list[str], debug: bool) -> int:
+    flags = _read_flags("", arguments)
+    composer = Composer(flags.config_dir, flags.config_name)
+    if flags.cfg:
+        print(as_yaml(literal(composer.job(flags.overrides).config.model_dump())), end="")
+        return 0
+    if flags.multirun or composer.wants_sweep(flags.overrides):
+        sweep = run_sweep(composer, flags.overrides, TerminalProgress(), debug)
+        show_sweep(sweep.report, _nearby(sweep.folder))
+        for winner in sweep.winners:
+            lead = "The best config" if winner.is_proven else "The highest mean, though no proven gain"
+            if flags.config_dir or flags.config_name:  # The recipe is a diff over those, and needs them.
+                say(f"{lead}: ranktrial --config {_nearby(winner.job_folder)}/config.yaml")
+            else:
+                say(f"{lead}: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
+        return status_of(sweep.report.gates, failed=bool(sweep.report.failures))
+    job = run_job(composer.job(flags.overrides), TerminalProgress())
+    if job.against_baseline is None:
+        show_findings(job.findings, job.folder)
+    else:
+        show(outline(job.findings)[:1])
+        show_findings(job.against_baseline, job.folder / COMPARISON_FOLDER)
+    return status_of(job.findings.gates)
+
+
+def _nearby(path: Path) -> Path:
+    return Path(os.path.relpath(path)) if path.is_relative_to(Path.cwd()) else path
+
+
+def check(arguments: list[str]) -> int:
+    flags = _read_flags("check", arguments)
+    job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
+    checkup = check_job(job.config, TerminalProgress())
+    print("\n".join(checkup.facts))
+    for caption, request in checkup.requests.items():
+        print(f"\n{caption}:\n{json.dumps(request, indent=2, ensure_ascii=False)}")
+    warn(checkup.warnings)
+    return 0

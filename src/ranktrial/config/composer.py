@@ -1,0 +1,175 @@
+"""Compose a config with a loader of our own, so that no global Hydra is needed or disturbed."""
+
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+from hydra import version
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.utils import create_config_search_path
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from ranktrial.config.checked_config import plain, validated
+from ranktrial.config.overrides import parse, prepare_overrides
+from ranktrial.config.schema import Config
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, did_you_mean, shorten
+
+_PACKAGE = Path(__file__).parents[1]
+BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
+ROOT_NAME = "ranktrial"
+_LONGEST_NAME = 80
+_EXTRAS = {"joblib": "parallel", "ray": "ray", "optuna": "tune"}
+_NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|cache")
+
+
+@dataclass(frozen=True)
+class Job:
+    config: Config
+    overrides: dict[str, str]
+    stand_in: str = "defaults"
+    """The name when nothing else gives one."""
+
+    @property
+    def name(self) -> str:
+        telling = [f"{k}={Path(v).name or v}" for k, v in self.overrides.items() if not _NOT_IN_NAMES.match(k)]
+        while len(" ".join(telling)) > _LONGEST_NAME and len(telling) > 1:
+            del telling[0]  # What is being tried usually comes last.
+        return self.config.name or shorten(" ".join(telling), _LONGEST_NAME) or self.stand_in
+
+
+def by_key(overrides: Sequence[str]) -> dict[str, str]:
+    pairs = (override.lstrip("+").partition("=") for override in overrides)
+    return {key: re.sub(r"^(['\"])([^'\"]*)\1$", r"\2", value) for key, _, value in pairs}
+
+
+class Composer:
+    """The first folder that has an option wins: --config-dir, then ./conf, then the built-in one."""
+
+    def __init__(self, config_dir: str | None = None, config_name: str | None = None) -> None:
+        self.cwd = Path.cwd()
+        self.root = config_name or ROOT_NAME
+        chosen = [] if config_dir is None else [Path(config_dir).expanduser().resolve()]
+        if not chosen and Path(self.root).suffix == ".yaml" and Path(self.root).is_file():
+            chosen, self.root = [Path(self.root).resolve().parent], Path(self.root).name
+        if chosen and not chosen[0].is_dir():
+            raise InputError(f"--config-dir: there is no folder {config_dir}. Check the path.")
+        self.folders = [folder for folder in dict.fromkeys([*chosen, self.cwd / "conf", BUILT_IN]) if folder.is_dir()]
+        search_path = create_config_search_path(None)
+        for folder in reversed(self.folders):
+            search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
+        self.loader = ConfigLoaderImpl(search_path)
+        self._composed: dict[tuple[object, ...], DictConfig] = {}
+
+    def prepare(self, words: Sequence[str]) -> list[str]:
+        return prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
+
+    def options(self, group: str) -> list[str]:
+        return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
+
+    def compose(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
+        """Composing is slow, and with nothing to sweep both modes give the same."""
+        sweeps = any(parsed.is_sweep_override() for parsed in map(parse, overrides) if parsed)
+        if (key := (*overrides, mode if sweeps else None)) not in self._composed:
+            with self.explaining(overrides):
+                self._composed[key] = self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
+        return self._composed[key]
+
+    def job(self, words: Sequence[str]) -> Job:
+        overrides = self.prepare(words)
+        composed = self.compose(overrides)
+        config = validated(composed, self.folders, self.cwd)
+        config.output_dir = by_key(overrides).get("hydra.run.dir", config.output_dir)
+        return Job(config, by_key(overrides), "defaults" if self.root == ROOT_NAME else self.root)
+
+    def unresolved(self, words: Sequence[str]) -> Json:
+        return plain(self.compose(self.prepare(words)), resolve=False)
+
+    def wants_sweep(self, words: Sequence[str]) -> bool:
+        """An experiment file may ask for one with hydra.mode."""
+        return bool(self.compose(self.prepare(words), RunMode.MULTIRUN).hydra.mode == RunMode.MULTIRUN)
+
+    @contextmanager
+    def explaining(self, overrides: list[str]) -> Iterator[None]:
+        """Hydra's errors as one line."""
+        if not hasattr(version.getbase(), "major"):
+            version.setbase("1.3")
+        if not OmegaConf.has_resolver("now"):
+            from hydra.core.utils import setup_globals
+
+            setup_globals()
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", message=".*missing `_self_`")
+                yield
+        except MissingConfigException as error:
+            raise self._missing(error) from None
+        except yaml.MarkedYAMLError as error:
+            raise _bad_yaml(error) from None
+        except RecursionError:
+            raise InputError(
+                "An option in conf/ extends its own name, and so itself. "
+                "Give your file another name than the built-in one."
+            ) from None
+        except (HydraException, OmegaConfBaseException, yaml.YAMLError, UnicodeError, ValueError) as error:
+            raise (error if isinstance(error, InputError) else self._refused(error, overrides)) from None
+
+    def _missing(self, error: MissingConfigException) -> InputError:
+        group, _, option = str(error.missing_cfg_file).rpartition("/")
+        if group.startswith("hydra/") and option in _EXTRAS:
+            extra = _EXTRAS[option]
+            return InputError(
+                f"{group}={option} needs ranktrial's extra '{extra}': pip install \".[{extra}]\" in its checkout."
+            )
+        if not group:
+            return InputError(f"There is no config '{option}' in {', '.join(map(str, self.folders))}. Check the name.")
+        if any((folder / group / f"{option}.yml").exists() for folder in self.folders):
+            return InputError(f"Hydra reads only .yaml files. Rename {group}/{option}.yml.")
+        return InputError(
+            f"{group} has no option '{option}'. {did_you_mean(option, error.options or self.options(group))}"
+        )
+
+    def _refused(self, error: Exception, overrides: list[str]) -> InputError:
+        text = " ".join(str(error).split())
+        if ambiguous := re.match(r"Ambiguous value for argument '\+*([^=]+)=", text):
+            return InputError(f"{ambiguous[1]} has several values. Add -m to sweep them, or put a list in [brackets].")
+        if "Sweep parameters" in text:
+            return InputError("A range of values needs a sweep. Add -m.")
+        if (unknown := re.match(r"Could not override '([\w.-]+\.[\w-]+)'", text)) and not unknown[1].startswith(
+            "hydra"
+        ):
+            others = [override for override in overrides if override.partition("=")[0] != unknown[1]]
+            known = _dotted(plain(self.compose(others, RunMode.MULTIRUN), resolve=False))
+            hint = did_you_mean(unknown[1], known)
+            hint = f"{hint} " if hint.startswith("Did") else ""
+            return InputError(f"Unknown config key '{unknown[1]}'. {hint}To add it, write +{unknown[1]}=...")
+        cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""
+        return InputError(f"Cannot compose the config: {shorten(text + cause, 300)}")
+
+
+def _dotted(tree: Json, prefix: str = "") -> Iterator[str]:
+    for key, value in tree.items():
+        yield f"{prefix}{key}"
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{key}.")
+
+
+def _bad_yaml(error: yaml.MarkedYAMLError) -> InputError:
+    mark = error.problem_mark or error.context_mark
+    if mark is None:
+        return InputError(f"Broken YAML: {error.problem}.")
+    path = Path(mark.name)
+    lines = (
+        path.read_text(errors="replace").splitlines()[max(0, mark.line - 1) : mark.line + 1] if path.is_file() else []
+    )
+    mend = (
+        'Put a value that starts with {{ in quotes: "{{ question }}".' if "{{" in "".join(lines) else "Mend it there."
+    )
+    return InputError(f"{path}, line {mark.line + 1}: broken YAML ({error.problem}). {mend}")

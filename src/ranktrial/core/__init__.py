@@ -1,0 +1,1 @@
+"""The types that carry the data. They depend on nothing else."""

@@ -1,0 +1,103 @@
+"""Whatever ranks gives a Run."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from ranktrial.core.ids import Floats, Ids, Ints
+
+Hit = tuple[str, float]
+
+
+class Run:
+    """Ranked documents for some queries, in columns.
+
+    Query i owns rows `offsets[i]` to `offsets[i + 1]`, whose scores never rise. Equal scores rank
+    by id descending, as in trec_eval; rows inside a tie may lie in any order, because most ties
+    never matter and comparing their ids is the dearest part of scoring.
+    """
+
+    def __init__(self, qids: list[str], offsets: Ints, docs: Ids, scores: Floats) -> None:
+        self.qids = qids
+        self.offsets = offsets
+        self.docs = docs
+        self.scores = scores
+        self.lengths: Ints = np.diff(offsets)
+        self.hashes = docs.hashes_under(qids, self.lengths)
+
+    @classmethod
+    def from_hits(cls, hits: Mapping[str, Iterable[Hit]]) -> "Run":
+        """A query with no hits stays in the run: it was asked."""
+        docs: list[str] = []
+        scores: list[float] = []
+        offsets = [0]
+        for listed in hits.values():
+            ordered = sorted(listed, key=lambda hit: -hit[1])
+            docs += [doc for doc, _ in ordered]
+            scores += [score for _, score in ordered]
+            offsets.append(len(docs))
+        return cls(list(hits), np.array(offsets), Ids(docs), np.array(scores, float))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Run"]) -> "Run":
+        """Runs over different queries as one."""
+        return cls(
+            [qid for part in parts for qid in part.qids],
+            np.concatenate([[0], *(part.lengths for part in parts)]).cumsum(),
+            Ids.joined([part.docs for part in parts]),
+            np.concatenate([part.scores for part in parts]),
+        )
+
+    def in_blocks(self, queries: int = 200) -> Iterator["Run"]:
+        """A few queries at a time, for work that turns every hit into Python objects."""
+        for first in range(0, len(self.qids), queries):
+            offsets = self.offsets[first : first + queries + 1]
+            rows = slice(int(offsets[0]), int(offsets[-1]))
+            yield Run(
+                self.qids[first : first + queries], offsets - offsets[0], self.docs.taken(rows), self.scores[rows]
+            )
+
+    def query_of(self, rows: Ints) -> Ints:
+        return np.searchsorted(self.offsets, rows, side="right") - 1
+
+    def ranks_of(self, rows: Ints) -> Ints:
+        """The 1-based rank of each row within its query."""
+        slots, occupants = self._ties_around(rows)
+        by_row = np.argsort(occupants)
+        return _translate(rows, occupants[by_row], slots[by_row]) - self.offsets[self.query_of(rows)] + 1
+
+    def hits(self, depth: int | None = None) -> dict[str, list[Hit]]:
+        """Each query's first `depth` hits, best first."""
+        lengths = self.lengths if depth is None else np.minimum(self.lengths, depth)
+        wanted = _ranges(self.offsets[:-1], lengths)
+        rows = _translate(wanted, *self._ties_around(wanted))
+        flat = list(zip(self.docs.at(rows), self.scores[rows].tolist(), strict=True))
+        bounds = pairwise([0, *lengths.cumsum().tolist()])
+        return {qid: flat[start:end] for qid, (start, end) in zip(self.qids, bounds, strict=True)}
+
+    def _ties_around(self, rows: Ints) -> tuple[Ints, Ints]:
+        """The rows of every tie that holds one of `rows`, and the row that belongs in each."""
+        opens = np.ones(len(self.scores) + 1, bool)
+        np.not_equal(self.scores[1:], self.scores[:-1], out=opens[1:-1])
+        opens[self.offsets] = True
+        tied = rows[~(opens[rows] & opens[rows + 1])]
+        if not len(tied):
+            return tied, tied
+        starts = np.flatnonzero(opens)
+        groups = np.unique(np.searchsorted(starts, tied, side="right") - 1)
+        sizes = starts[groups + 1] - starts[groups]
+        slots = _ranges(starts[groups], sizes)
+        return slots, self.docs.descending_within(np.repeat(groups, sizes), slots)
+
+
+def _ranges(starts: Ints, lengths: Ints) -> Ints:
+    rows: Ints = np.repeat(starts - (lengths.cumsum() - lengths), lengths) + np.arange(lengths.sum())
+    return rows
+
+
+def _translate(rows: Ints, sorted_keys: Ints, values: Ints) -> Ints:
+    if not len(sorted_keys):
+        return rows
+    found = np.minimum(np.searchsorted(sorted_keys, rows), len(sorted_keys) - 1)
+    return np.where(sorted_keys[found] == rows, values[found], rows)

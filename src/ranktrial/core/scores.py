@@ -1,0 +1,73 @@
+"""Whatever scores a run gives Scores, so statistics, gates and reports are written once."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ranktrial.core.ids import Floats
+
+
+class JudgedList(NamedTuple):
+    """All that a measure needs to know of one query's ranking."""
+
+    returned: int
+    hits: list[tuple[int, float]]
+    """Rank and label of the judged hits, by rank."""
+    labels: list[float]
+    """Every label that the query has."""
+    top: list[str]
+    """The first few documents, for reports."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """Which queries were where."""
+
+    run: tuple[str, ...]
+    positive: tuple[str, ...]
+    never_judged: tuple[str, ...]
+    nothing_relevant: tuple[str, ...]
+    qrels_only: tuple[str, ...]
+    no_hits: tuple[str, ...]
+    asked_is_known: bool
+    """False for a bare run file, where a missing query may have been asked and found nothing."""
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Per-query values of the queries that count. NaN marks a value that the labels cannot give."""
+
+    qids: tuple[str, ...]
+    values: dict[str, Floats]
+    lists: dict[str, JudgedList]
+    coverage: Coverage
+    conventions: dict[str, Any]
+    warnings: tuple[str, ...] = field(default=())
+
+    def mean(self, measure: str) -> float | None:
+        return mean_of(self.values[measure])
+
+    def means(self) -> dict[str, float | None]:
+        return {measure: self.mean(measure) for measure in self.values}
+
+    def on(self, qids: Sequence[str]) -> "Scores":
+        row_of = {qid: row for row, qid in enumerate(self.qids)}
+        rows = np.array([row_of[qid] for qid in qids], int)
+        return replace(self, qids=tuple(qids), values={m: v[rows] for m, v in self.values.items()})
+
+    def with_missing_as_zero(self) -> "Scores":
+        """The cautious reading of a bare run file. A job knows what it asked, and is left alone."""
+        present = set(self.qids)
+        missing = tuple(qid for qid in self.coverage.qrels_only if qid not in present)
+        if self.coverage.asked_is_known or not missing:
+            return self
+        values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
+        return replace(self, qids=self.qids + missing, values=values)
+
+
+def mean_of(values: Floats) -> float | None:
+    known = values[~np.isnan(values)]
+    return math.fsum(known.tolist()) / len(known) if len(known) else None  # Exact, so the order cannot matter.

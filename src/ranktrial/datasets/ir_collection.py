@@ -1,0 +1,90 @@
+"""Collections from the ir_datasets catalogue."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ranktrial.core.records import Judgments, Qrels, Query, Record
+from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
+from ranktrial.formats.corpora.corpus_files import FieldMap
+
+
+class IrCollection:
+    def __init__(self, dataset_id: str, or_file: bool = False) -> None:
+        import ir_datasets  # It registers its whole catalogue on import.
+
+        self.id = dataset_id
+        self.version: str = ir_datasets.__version__
+        try:
+            self._dataset = ir_datasets.load(dataset_id)
+        except KeyError:
+            hint = did_you_mean(dataset_id, ir_datasets.registry)
+            hint = hint if hint.startswith("Did") else "Check the spelling."
+            kind = "neither a file nor" if or_file else "not"
+            raise InputError(f"'{dataset_id}' is {kind} an ir_datasets id. {hint}") from None
+        self._splits = [name for name in ir_datasets.registry if name.startswith(dataset_id + "/")]
+        self.corpus_id: str = ir_datasets.docs_parent_id(dataset_id) if self._dataset.has_docs() else dataset_id
+
+    def judgments(self) -> Judgments:
+        """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
+        qrels: Qrels = {}
+        with self._reading("qrels"):
+            for qrel in self._dataset.qrels_iter():
+                qrels.setdefault(str(qrel.query_id), {})[str(qrel.doc_id)] = float(qrel.relevance)
+        return Judgments(qrels)
+
+    def queries(self, text_field: str | None = None) -> list[Query]:
+        with self._reading("queries"):
+            names = self._dataset.queries_cls()._fields
+            if text_field is not None and text_field not in names:
+                raise InputError(
+                    f"dataset.query_field: {self.id} has no '{text_field}'. {did_you_mean(text_field, names)}"
+                )
+            queries = []
+            for query in self._dataset.queries_iter():
+                fields = _plain(query)
+                text = fields[text_field] if text_field else _default_text(query)
+                qid = str(fields.pop("query_id"))
+                queries.append(Query(qid, text, {k: v for k, v in fields.items() if k not in ("text", "query")}))
+        return queries
+
+    def records(self, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
+        with self._reading("docs"):
+            for row, doc in enumerate(self._dataset.docs_iter(), 1):
+                entry = _plain(doc)
+                entry = {"id": entry.pop("doc_id"), **{k: v for k, v in entry.items() if k != "id"}}
+                record = field_map.record(entry)
+                if "text" not in record.fields and "text" not in entry and hasattr(doc, "default_text"):
+                    record.fields["text"] = doc.default_text()
+                yield row, record
+        field_map.check_all_found()
+
+    @contextmanager
+    def _reading(self, part: str) -> Iterator[None]:
+        if not getattr(self._dataset, f"has_{part}")():
+            mend = f"Choose a split: {', '.join(self._splits[:6])}." if self._splits else "Choose another dataset."
+            raise InputError(f"The ir_datasets collection '{self.id}' has no {part}. {mend}")
+        try:
+            yield
+        except RanktrialError:
+            raise
+        except Exception as error:  # Its downloaders and parsers raise all kinds.
+            cause = shorten(" ".join(f"{type(error).__name__}: {error}".split()), 160)
+            raise InputError(
+                f"ir_datasets could not load the {part} of '{self.id}' ({cause}). "
+                "Check the network, or point IR_DATASETS_HOME at a copy."
+            ) from error
+
+
+def _default_text(query: Any) -> str:
+    return str(query.default_text() if hasattr(query, "default_text") else query[1])
+
+
+def _plain(row: Any) -> dict[str, Any]:
+    """Text, numbers and lists of text. Raw bytes and nested records would only bloat the index."""
+    return {
+        name: list(value) if isinstance(value, tuple) else value
+        for name, value in row._asdict().items()
+        if isinstance(value, str | int | float)
+        or (isinstance(value, list | tuple) and all(isinstance(item, str) for item in value))
+    }

@@ -1,0 +1,1 @@
+"""Rankings, from files, dicts and frames."""

@@ -1,0 +1,124 @@
+"""Read a run from wherever it is, and write one as TREC lines."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ranktrial.core.run import Hit, Run
+from ranktrial.formats.runs.hits import Hits
+from ranktrial.formats.runs.run_blocks import map_blocks
+from ranktrial.formats.runs.run_lines import RUN_TABLE, sniff_run
+from ranktrial.formats.runs.run_order import RunBuilder
+from ranktrial.formats.runs.span_results import parse_results
+from ranktrial.formats.text.cells import BadValue, find_roles, identifier, number
+from ranktrial.formats.text.frames import InMemory, frame_rows
+from ranktrial.formats.text.json_files import is_json, read_values
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.store.job_folder import RUN_FILE, JobFolder
+
+T = TypeVar("T")
+
+
+class RunReader:
+    """A file, a job folder, a nested dict, a data frame or a Run."""
+
+    def __init__(self, source: Any, order: str = "score") -> None:
+        self.job: JobFolder | None = None
+        self.file: TextFile | None = None
+        self.warnings: list[str] = []
+        self._source, self._order = source, order
+        if isinstance(source, str | os.PathLike):
+            if Path(source).expanduser().is_dir():
+                self.job = JobFolder.open(Path(source).expanduser())
+            self.file = TextFile(self.job.path / RUN_FILE if self.job else source)
+
+    def whole(self) -> Run:
+        return Run.joined(self.map(lambda block: block))
+
+    def map(self, consume: Callable[[Run], T]) -> list[T]:
+        """`consume` is called on blocks of whole queries, maybe from several threads."""
+        if self.file is None:
+            return [consume(self._from_memory(self._source, InMemory("the run")))]
+        if self.job is None:
+            return self._map_file(self.file, consume)
+        found = self._map_file(self.file, lambda run: (run.qids, consume(run))) if self.job.has_hits else []
+        answered = {qid for qids, _ in found for qid in qids}
+        unanswered = Run.from_hits({query.id: [] for query in self.job.queries() if query.id not in answered})
+        return [*(result for _, result in found), consume(unanswered)]
+
+    def _map_file(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
+        if file.is_parquet:
+            return [consume(self._from_rows(frame_rows(file), file, "row"))]
+        if is_json(file):
+            values = read_values(file)
+            if len(values) > 1:
+                return [consume(self._from_rows(values, file, "line"))]
+            return [consume(self._from_memory(values[0][1], file))]
+        builder = RunBuilder(self._order, file.error)
+        if not (results := map_blocks(sniff_run(file), builder, consume)):
+            raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
+        self.warnings = builder.warnings
+        return results
+
+    def _from_memory(self, value: Any, origin: TextFile | InMemory) -> Run:
+        if isinstance(value, Run):
+            return value
+        if not isinstance(value, Mapping):
+            return self._from_rows(frame_rows(value, origin), InMemory(origin.name), "row")
+        if "search_results" in value:
+            return parse_results(value, origin).run
+        if {"rag_questions", "judgmentRatings", "requests"} & value.keys():
+            raise origin.error(None, "this holds judgments, not a run. Are the run and the qrels swapped?")
+        hits: dict[str, list[Hit]] = {}
+        for key, listed in value.items():
+            try:
+                if (qid := identifier(key, "query id")) in hits:
+                    raise BadValue("it appears twice. Keep one.")
+                hits[qid] = self._hits(listed)
+            except BadValue as fault:
+                raise origin.error(None, f"query '{key}': {fault}") from None
+        if not hits:
+            raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
+        return Run.from_hits(hits)
+
+    def _hits(self, listed: Any) -> list[Hit]:
+        if isinstance(listed, list | tuple):
+            hits = [(identifier(doc, "document id"), -float(rank)) for rank, doc in enumerate(listed, 1)]
+        elif not isinstance(listed, Mapping):
+            raise BadValue("expected {document: score} or a list of documents.")
+        elif self._order == "rank":
+            raise BadValue("there is no rank to order by. Leave out --order rank.")
+        else:
+            hits = [(identifier(doc, "document id"), number(s, f"score of '{doc}'")) for doc, s in listed.items()]
+        seen: set[str] = set()
+        for doc, _ in hits:
+            if doc in seen:
+                raise BadValue(f"it lists the document '{doc}' twice. Keep one.")
+            seen.add(doc)
+        return hits
+
+    def _from_rows(self, rows: Iterable[tuple[int, Any]], origin: TextFile | InMemory, unit: str) -> Run:
+        keys: dict[str, Any] = {}
+        parsed = []
+        for line, row in rows:
+            if not keys and isinstance(row, Mapping):
+                names = list(row)
+                keys = {role: names[place] for role, place in find_roles(names, RUN_TABLE.roles).items()}
+            numeric = [role for role in ("rank", "score") if role in keys]
+            if not isinstance(row, Mapping) or not numeric or not {"qid", "doc"} <= keys.keys():
+                raise origin.error(line, "expected the fields qid, doc_id, and score or rank.")
+            try:
+                ids = (
+                    identifier(row.get(keys["qid"]), "query id"),
+                    identifier(row.get(keys["doc"]), "document id"),
+                )
+                parsed.append((line, *ids, *(number(row.get(keys[role]), role) for role in numeric)))
+            except BadValue as fault:
+                raise origin.error(line, str(fault)) from None
+        if not parsed:
+            raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
+        builder = RunBuilder(self._order, origin.error, unit)
+        run = builder.build(Hits.from_rows(parsed, numeric))
+        self.warnings = builder.warnings
+        return run

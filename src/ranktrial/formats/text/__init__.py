@@ -1,0 +1,1 @@
+"""What all readers share: files as people save them, tables, JSON and frames."""

@@ -1,0 +1,195 @@
+"""Delimited text: find its separator, header and first row, then split its lines."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from ranktrial.errors import shorten
+from ranktrial.formats.text import limits
+from ranktrial.formats.text.cells import QUERY_TEXT, Roles, find_roles
+from ranktrial.formats.text.text_file import TextFile
+
+SPACES = " "
+_SAMPLE_LINES = 200
+_MOST_TITLE_LINES = 12
+_QUOTED = re.compile(r'"((?:[^"]|"")*+)"')
+_SPACED_CELL = re.compile(r'"(?:[^"]|"")*+"(?![^ \t])|[^ \t]+')
+_GAP = re.compile(r"[ \t]+")
+
+
+@dataclass(frozen=True)
+class TableKind:
+    """What one kind of file looks like."""
+
+    expected: str
+    roles: Roles
+    is_header: Callable[[dict[str, int]], bool]
+    """Whether these roles, found in a line, are enough."""
+    positions: Callable[[list[str]], dict[str, int] | None]
+    """The roles in a row of a file with no header, or None if it is no such row."""
+    free_text: bool = False
+    """Cells hold prose, so spaces never separate and quotes may be part of the text."""
+
+
+@dataclass(frozen=True)
+class DelimitedFile:
+    file: TextFile
+    separator: str
+    first_line: int
+    columns: dict[str, int]
+    width: int
+    header: list[str] | None
+    free_text: bool
+    csv_quoting: bool = False
+    """A tab-separated file that a CSV writer made."""
+
+    @property
+    def is_trec(self) -> bool:
+        """Has comments and escaped ids. In a table of query texts, a leading # is part of one."""
+        keyed_by_text = self.separator == "\t" and find_roles(self.header or (), {"text": QUERY_TEXT})
+        return self.separator in (SPACES, "\t") and not self.free_text and not keyed_by_text
+
+    def rows(self, lines: Iterable[str] | None = None, start: int = 1) -> Iterator[tuple[int, list[str]]]:
+        """Line number and cells of each row that holds something, from all the file or some lines."""
+        if lines is None:
+            lines = self.file.lines(limits.RECORD_BYTES if self.free_text else limits.TABLE_LINE_BYTES)
+        skipped = max(0, self.first_line - start)
+        for number, cells in self._split(islice(lines, skipped, None), start + skipped):
+            if any(cells) and cells != self.header:
+                while len(cells) > self.width and not cells[-1]:
+                    cells.pop()
+                yield number, cells
+
+    def check_width(self, line: int, cells: list[str]) -> None:
+        if len(cells) < self.width:
+            mend = "Is the line cut short?"
+        elif len(cells) > self.width:
+            mend = "Put a value that holds the separator in double quotes."
+        else:
+            return
+        shown = shorten(self.separator.join(cells), 60)
+        raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {mend}")
+
+    def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, list[str]]]:
+        if self.separator in (SPACES, "\t") and not self.csv_quoting:
+            comments = self.is_trec
+            for number, line in enumerate(lines, start):
+                if not self.free_text and len(line) > limits.TABLE_LINE_BYTES:
+                    raise self.file.too_long(number, limits.TABLE_LINE_BYTES)
+                if not (comments and line.lstrip().startswith("#")):
+                    cells = _cells(line, self.separator, self.free_text)
+                    # TREC files mix tabs and spaces freely.
+                    mixed = comments and self.separator == "\t" and (len(cells) < self.width or "" in cells)
+                    spaced = _cells(line, SPACES) if mixed else cells
+                    yield number, spaced if len(spaced) >= self.width else cells
+            return
+        csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
+        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
+        number = start
+        try:
+            for cells in reader:
+                if not (len(cells) == 1 < self.width and cells[0].startswith("# ")):
+                    yield number, [cell.strip() for cell in cells]
+                number = start + reader.line_num
+        except csv.Error as error:
+            raise self.file.error(
+                number,
+                f"broken CSV quoting ({error}). Put the whole cell in quotes, and double those inside it.",
+            ) from None
+
+
+def _cells(line: str, separator: str, free_text: bool = False) -> list[str]:
+    if separator == SPACES:
+        line = line.strip()
+        return [_unquote(c) for c in _SPACED_CELL.findall(line)] if '"' in line else _GAP.split(line)
+    if separator == "\t":
+        cells = [cell.strip() for cell in line.split("\t")]
+        # In prose, "exact phrase" keeps its quotes unless doubled ones show that a CSV writer added them.
+        return [_unquote(c) if not free_text or '""' in c else c for c in cells] if '"' in line else cells
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
+    except (csv.Error, StopIteration):
+        return [line]
+
+
+def _unquote(cell: str) -> str:
+    match = _QUOTED.fullmatch(cell)
+    return match[1].replace('""', '"') if match else cell
+
+
+def _filled(cells: list[str]) -> list[str]:
+    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
+
+
+def sniff_table(file: TextFile, kind: TableKind) -> DelimitedFile:
+    numbered = ((n, line) for n, line in enumerate(file.head().split("\n"), 1) if line.strip(" \t\r,;"))
+    sample = list(islice(numbered, _SAMPLE_LINES * 10))
+    separators = ["\t", ";", ",", "|", *(() if kind.free_text else (SPACES,))]
+    table = _with_header(file, kind, sample, separators) or _without_header(file, kind, sample, separators)
+    return replace(table, csv_quoting=True) if table.separator == "\t" and _csv_writer_made(table) else table
+
+
+def _with_header(
+    file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
+) -> DelimitedFile | None:
+    for place, (number, line) in enumerate(sample[:_MOST_TITLE_LINES]):
+        below = [text for _, text in sample[place + 1 : place + 6] if not text.startswith("#")]
+        for separator in separators:
+            cells = _filled(_cells(line.lstrip("# "), separator))
+            columns = find_roles(cells, kind.roles)
+            if not kind.is_header(columns):
+                continue
+            above = [_filled(_cells(text, separator)) for _, text in sample[:place] if not text.startswith("#")]
+            if kind.free_text and any(len(row) >= len(cells) for row in above):
+                continue  # A row of data whose text happens to be a column's name.
+            if not kind.free_text and any(kind.positions(row) and len(row) == len(cells) for row in above):
+                continue
+            if len(cells) > 1 and below and separator != SPACES and all(separator not in text for text in below):
+                continue
+            if len(cells) == 1 and any(len(_filled(_cells(text, "\t"))) > 1 for text in below):
+                continue
+            if line.startswith("#") and below and len(_cells(below[0], separator)) != len(cells):
+                continue  # A comment that only mentions the columns.
+            if len(cells) == 1 and below and any(len(find_roles(_cells(below[0], s), kind.roles)) > 1 for s in ";,"):
+                continue  # A title that is also a column's name.
+            return DelimitedFile(file, separator, number + 1, columns, len(cells), cells, kind.free_text)
+    return None
+
+
+def _without_header(
+    file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
+) -> DelimitedFile:
+    rows = [(n, line) for n, line in sample if kind.free_text or not line.lstrip().startswith("#")][:_SAMPLE_LINES]
+    if not rows:
+        raise file.error(None, f"the file holds no data. Expected {kind.expected}.")
+    split = {separator: [_filled(_cells(line, separator)) for _, line in rows] for separator in separators}
+    fitting = {separator: sum(kind.positions(cells) is not None for cells in split[separator]) for separator in split}
+    separator = max(separators, key=fitting.__getitem__)
+    # Tabs keep the spaces inside ids, and are never there by chance.
+    if kind.positions(split["\t"][0]) and (kind.free_text or separator == SPACES):
+        separator = "\t"
+    first = split[separator][0]
+    columns = kind.positions(first) or next(filter(None, map(kind.positions, split[separator])), None)
+    if columns is None:
+        raise file.error(rows[0][0], f"cannot read {shorten(rows[0][1].strip(), 60)!r}. Expected {kind.expected}.")
+    # The first row may itself be the broken one; its error then names it.
+    start = rows[0][0] if separator in (SPACES, "\t") or sample[0][1].startswith("# ") else sample[0][0]
+    return DelimitedFile(file, separator, start, columns, max(columns.values()) + 1, None, kind.free_text)
+
+
+def _csv_writer_made(table: DelimitedFile) -> bool:
+    """Whether its first cells are all quoted, or some quoted cell spans lines."""
+    lines = io.StringIO(table.file.head(), newline="\n").readlines()[table.first_line - 1 :]
+    if not table.free_text or not any('"' in line for line in lines):
+        return False
+    if all(line.startswith('"') for line in lines[:_SAMPLE_LINES] if line.strip()):
+        return table.width > 1
+    reader = csv.reader(lines, delimiter="\t", strict=True)
+    try:
+        rows = [row for row in islice(reader, max(2, len(lines) // 2)) if row]
+    except csv.Error:
+        return False
+    return any("\n" in cell for row in rows for cell in row) and all(len(row) == table.width for row in rows)

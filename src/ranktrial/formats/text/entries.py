@@ -1,0 +1,48 @@
+"""Queries and corpora share one shape: a stream of entries with named fields, in any format."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from ranktrial.core.records import Json
+from ranktrial.formats.text.cells import BadValue, Roles, find_roles
+from ranktrial.formats.text.delimited import TableKind, sniff_table
+from ranktrial.formats.text.frames import frame_rows
+from ranktrial.formats.text.json_files import is_json, stream_objects
+from ranktrial.formats.text.text_file import TextFile
+
+
+def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Iterator[tuple[int, Json]]:
+    """A header is a line that names the role `needs`. A table without one is `id, text`."""
+    if file.is_parquet:
+        yield from frame_rows(file)
+    elif is_json(file):
+        yield from stream_objects(file)
+    else:
+        table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, True))
+        if table.header is None and (first := next(table.rows(), None)) and "id" in find_roles(first[1][:1], roles):
+            raise file.error(first[0], f"the header lacks a column that is needed. Expected {expected}.")
+        names = table.header or ["id", "text"]
+        if len(set(filter(None, names))) < len(list(filter(None, names))):
+            raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
+        for line, cells in table.rows():
+            table.check_width(line, cells)
+            yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
+
+
+def _id_and_text(cells: list[str]) -> dict[str, int] | None:
+    return {"id": 0, "text": 1} if len(cells) == 2 and cells[0] else None
+
+
+def vector_of(value: Any) -> list[float] | None:
+    """A table's cell holds a vector as JSON."""
+    if value is None or (isinstance(value, str) and not value):
+        return None
+    try:
+        listed = json.loads(value) if isinstance(value, str) else value
+        vector = [float(x) for x in listed]
+    except (TypeError, ValueError, OverflowError, RecursionError):
+        vector = []
+    if not vector or not sum(map(abs, vector)) < 3e38:
+        raise BadValue("the vector is not a list of finite numbers. Write it like [0.1, 0.2].")
+    return vector

@@ -1,0 +1,50 @@
+"""Rows that are not lines of text: data frames, lists of dicts and Parquet."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ranktrial.errors import InputError, shorten
+from ranktrial.formats.text.text_file import TextFile
+
+
+@dataclass(frozen=True)
+class InMemory:
+    """Stands in for a file in error messages."""
+
+    name: str
+
+    def error(self, row: int | None, message: str) -> InputError:
+        return InputError(f"{self.name}, row {row}: {message}" if row else f"{self.name}: {message}")
+
+
+Origin = TextFile | InMemory
+
+
+def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int, Any]]:
+    """Numbered rows of a Parquet file, a Polars or pandas frame, or any iterable of records."""
+    rows: Iterable[Any]
+    if isinstance(source, TextFile):
+        rows = _parquet_rows(source)
+    elif hasattr(source, "lazy"):
+        rows = source.lazy().collect().iter_rows(named=True)
+    elif hasattr(source, "itertuples"):
+        names = list(source.columns)
+        rows = (dict(zip(names, row, strict=True)) for row in source.itertuples(index=False, name=None))
+    elif isinstance(source, Iterable) and not isinstance(source, str | bytes):
+        rows = (row._asdict() if hasattr(row, "_asdict") else row for row in source)
+    else:
+        kind = type(source).__name__
+        raise (origin or InMemory("the input")).error(None, f"cannot read a {kind}. Give a path, a dict or a frame.")
+    return enumerate(rows, 1)
+
+
+def _parquet_rows(file: TextFile) -> Iterator[dict[str, Any]]:
+    import polars as pl
+
+    try:
+        for batch in pl.scan_parquet(file.path, glob=False).collect_batches(chunk_size=2000):
+            yield from batch.iter_rows(named=True)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+        cause = shorten(str(error).partition("\n")[0])
+        raise file.error(None, f"the Parquet data is damaged ({cause}). Write the file again.") from None

@@ -1,0 +1,1 @@
+"""Embedders and rerankers, local or behind an endpoint."""

@@ -1,0 +1,77 @@
+"""sentence-transformers models, loaded only when something is not in the cache."""
+
+import hashlib
+import importlib.util
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ranktrial.errors import InputError, shorten
+from ranktrial.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class ModelSource:
+    """A name on the Hugging Face hub, or a folder."""
+
+    group: str
+    """The config group that chose it."""
+    model: str
+    revision: str | None = None
+    device: str | None = None
+    max_length: int | None = None
+
+    def check_installed(self) -> None:
+        if importlib.util.find_spec("sentence_transformers") is None:
+            raise InputError(
+                f"{self.group}.model needs sentence-transformers, which is not installed. "
+                "Install ranktrial's extra 'neural': pip install \".[neural]\" in its checkout."
+            )
+
+    def identity(self) -> list[Any]:
+        """A folder is known by its content, so a model trained again in place is another model."""
+        folder = Path(self.model)
+        if not folder.is_dir():
+            return [self.model, self.revision, self.max_length]
+        digests = {}
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder)
+            if path.is_file() and not any(part.startswith(".") for part in name.parts):
+                with path.open("rb") as file:
+                    digests[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+        return [digests, self.max_length]
+
+    def load(self, class_name: str, progress: Progress) -> Any:
+        """With no device given, sentence-transformers takes a GPU if there is one."""
+        self.check_installed()
+        with progress.task(f"Loading {self.model}"):
+            import sentence_transformers
+
+            try:
+                with _without_library_bars():
+                    model = getattr(sentence_transformers, class_name)(
+                        self.model, revision=self.revision, device=self.device
+                    )
+            except Exception as error:  # The hub, transformers and torch each have their own.
+                cause = shorten(" ".join(str(error).split()), 200)
+                raise InputError(
+                    f"{self.group}.model: cannot load '{self.model}' ({cause}). Check the name."
+                ) from error
+        if self.max_length:
+            model.max_seq_length = self.max_length
+        return model
+
+
+@contextmanager
+def _without_library_bars() -> Iterator[None]:
+    from transformers.utils import logging
+
+    were_on = logging.is_progress_bar_enabled()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        if were_on:
+            logging.enable_progress_bar()

@@ -1,0 +1,225 @@
+"""Findings as the JSON documents that other programs read. These keys are a promise."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.matched import Comparison, best_by_measure
+from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.core.records import Json
+from ranktrial.core.scores import Scores
+from ranktrial.formats.spans import source_json
+from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.spans import nearest, overlap, spans_of
+
+
+def settings(findings: Findings, scores: Scores) -> Json:
+    measures = [parse_measure(name) for name in scores.values]
+    cutoffs = {
+        f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k) for name in ("mrr", "ndcg", "recall")
+    }
+    return {**cutoffs, "measures": list(scores.values), "primary": findings.primary, **scores.conventions}
+
+
+def summary(findings: Findings, name: str) -> Json:
+    scores = findings.scores[name]
+    coverage = scores.coverage
+    skipped = {
+        "skipped_missing_qrels": coverage.never_judged,
+        "skipped_empty_qrels": coverage.nothing_relevant,
+        "qrels_only": coverage.qrels_only,
+        "no_hits": coverage.no_hits,
+    }
+    result: Json = {
+        "run_name": name,
+        "settings": settings(findings, scores),
+        "metrics": scores.means(),
+        "coverage": {
+            "n_run_qids": len(coverage.run),
+            "n_positive_qrels_qids": len(coverage.positive),
+            "n_evaluable_qids": len(scores.qids),
+            **{f"n_{key}": len(qids) for key, qids in skipped.items()},
+        },
+        "coverage_ids": {key: list(qids) for key, qids in skipped.items()},
+    }
+    if findings.judged_measure:
+        result["judged"] = {findings.judged_measure: findings.judged(name)}
+    breakdown = findings.breakdown
+    if breakdown.weight_field:
+        result["weighted"] = {"field": breakdown.weight_field, "metrics": breakdown.weighted[name]}
+    if breakdown.segments:
+        result["segments"] = {
+            field: {value: {"n_queries": len(s.qids), "metrics": s.means[name]} for value, s in segments.items()}
+            for field, segments in breakdown.segments.items()
+        }
+    return result | findings.runs[name].job
+
+
+def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
+    inputs = [*(run.source for run in findings.runs.values()), *findings.labels]
+    return {
+        "format_version": FORMAT_VERSION,
+        **body,
+        "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.labels)},
+        "input_sha256": {source.path: source.sha256 for source in inputs if source.sha256},
+        "gates": [asdict(gate) for gate in findings.gates],
+        "warnings": findings.warnings,
+    }
+
+
+def evaluation_json(findings: Findings) -> Json:
+    [(name, run)] = findings.runs.items()
+    missed = {"missed": missed_spans(findings)} if run.scores.conventions.get("labels") == "spans" else {}
+    return _document(findings, summary(findings, name) | missed, {"run": run.source.path})
+
+
+def per_query_rows(scores: Scores) -> Iterator[Json]:
+    columns = {measure: values.tolist() for measure, values in scores.values.items()}
+    for row, qid in enumerate(scores.qids):
+        yield {"qid": qid, **{m: None if math.isnan(v[row]) else v[row] for m, v in columns.items()}}
+
+
+def missed_spans(findings: Findings) -> list[Json]:
+    """Each true span that is not found within the primary cutoff, and what came nearest."""
+    [scores] = findings.scores.values()
+    k, needed = parse_measure(findings.primary).k, scores.conventions["min_overlap"]
+    missed = []
+    for qid in scores.qids:
+        retrieved = spans_of(scores.lists[qid].top)
+        for truth in (findings.judgments.spans or {})[qid]:
+            if all(overlap(truth, span) <= needed for span in retrieved[:k]):
+                close = nearest(truth, retrieved)
+                missed.append(
+                    {
+                        "question_id": qid,
+                        "question": findings.queries[qid].text if qid in findings.queries else None,
+                        "source": source_json(truth),
+                        "nearest": close
+                        and {**source_json(close[1]), "rank": close[0], "overlap": overlap(truth, close[1])},
+                        "first_hit": source_json(retrieved[0]) if retrieved else None,
+                    }
+                )
+    return missed
+
+
+def deltas(tests: dict[str, PairedTest]) -> dict[str, float | None]:
+    return {measure: test.delta for measure, test in tests.items()}
+
+
+def _significance(tests: dict[str, PairedTest]) -> Json:
+    return {measure: asdict(test) for measure, test in tests.items()}
+
+
+def _selection(comparison: Comparison) -> Json:
+    selection = comparison.selection
+    held_out = selection.held_out
+    return {
+        "best": selection.best,
+        "in_sample_delta": selection.in_sample_delta,
+        "held_out_delta": held_out.delta,
+        "ci_low": held_out.ci_low,
+        "ci_high": held_out.ci_high,
+        "verdict": selection.verdict,
+        "p_value": held_out.p_adjusted,
+        "detectable_delta": held_out.detectable,
+        "n_held_out_qids": held_out.wins + held_out.ties + held_out.losses,
+        "measure": comparison.primary,
+        "method": selection.method,
+        "sentence": verdict_sentence(comparison),
+    }
+
+
+def _shared(findings: Findings) -> set[str]:
+    return set.intersection(*(set(scores.coverage.run) for scores in findings.scores.values()))
+
+
+def _matching(findings: Findings) -> Json:
+    shared, scores = _shared(findings), next(iter(findings.scores.values()))
+    return {
+        "n_shared_qids": len(shared),
+        "n_matched_evaluable_qids": len(scores.qids),
+        "n_shared_without_positive_qrels": len(shared - set(scores.coverage.positive)),
+    }
+
+
+def _not_shared(findings: Findings) -> dict[str, list[str]]:
+    shared = _shared(findings)
+    return {name: [q for q in scores.coverage.run if q not in shared] for name, scores in findings.scores.items()}
+
+
+def _comparison_settings(findings: Findings, comparison: Comparison) -> Json:
+    moved = comparison.movements[comparison.challenger]
+    shared = settings(findings, comparison.runs[comparison.baseline])
+    return {**shared, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": comparison.test}
+
+
+def comparison_json(findings: Findings, comparison: Comparison) -> Json:
+    names = {"baseline": comparison.baseline, "candidate": comparison.challenger}
+    only = {f"{role}_only_qids": _not_shared(findings)[name] for role, name in names.items()}
+    body = {
+        **{role: summary(findings, name) for role, name in names.items()},
+        "deltas": deltas(comparison.tests[comparison.challenger]),
+        "significance": _significance(comparison.tests[comparison.challenger]),
+        "selection": _selection(comparison),
+        "diagnostics": comparison.movements[comparison.challenger].summary(),
+        "coverage": {
+            **{f"n_{role}_qids": len(comparison.runs[name].coverage.run) for role, name in names.items()},
+            **{f"n_{key}": len(qids) for key, qids in only.items()},
+            **_matching(findings),
+        },
+        "coverage_ids": only,
+        "settings": _comparison_settings(findings, comparison),
+    }
+    return _document(findings, body, {f"{role}_run": findings.runs[name].source.path for role, name in names.items()})
+
+
+def matrix_json(findings: Findings) -> Json:
+    """A sweep in which only one job finished has one row and no comparison."""
+    comparison = findings.comparison
+    baseline = comparison.baseline if comparison else next(iter(findings.runs))
+    scores = findings.scores[baseline]
+    tests, movements = (comparison.tests, comparison.movements) if comparison else ({}, {})
+    not_shared = _not_shared(findings)
+    body = {
+        "baseline": baseline,
+        "run_order": list(findings.runs),
+        "metric_keys": findings.measures,
+        "runs": {name: summary(findings, name) for name in findings.runs},
+        "deltas_vs_baseline": {name: deltas(by_measure) for name, by_measure in tests.items()},
+        "diagnostics_vs_baseline": {name: moved.summary() for name, moved in movements.items()},
+        "significance": {name: _significance(by_measure) for name, by_measure in tests.items()},
+        "best_by_metric": {
+            measure: {"run_name": name, "value": value}
+            for measure, (name, value) in best_by_measure(findings.scores).items()
+        },
+        "selection": _selection(comparison) if comparison else None,
+        "settings": _comparison_settings(findings, comparison) if comparison else settings(findings, scores),
+        "coverage": {
+            "n_input_runs": len(findings.runs),
+            "n_positive_qrels_qids": len(scores.coverage.positive),
+            "n_qids_not_shared_by_run": {name: len(qids) for name, qids in not_shared.items()},
+            **_matching(findings),
+        },
+        "coverage_ids": {"not_shared_by_run": not_shared},
+        "failed": findings.failures,
+    }
+    return _document(findings, body, {"runs": {name: run.source.path for name, run in findings.runs.items()}})
+
+
+def pairwise_rows(comparison: Comparison) -> Iterator[Json]:
+    for name, moved in comparison.movements.items():
+        yield {
+            "baseline": comparison.baseline,
+            "candidate": name,
+            "deltas": deltas(comparison.tests[name]),
+            "diagnostics": moved.summary(),
+        }
+
+
+def document(findings: Findings) -> Json:
+    if findings.kind == "matrix":
+        return matrix_json(findings)
+    return comparison_json(findings, findings.comparison) if findings.comparison else evaluation_json(findings)

@@ -1,0 +1,81 @@
+"""Merge several rankings into one."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranktrial.core.ids import Floats, Ids
+from ranktrial.core.run import Run
+from ranktrial.errors import InputError, did_you_mean
+
+METHODS = ("rrf", "minmax", "zscore")
+
+
+def method_named(spelling: str) -> str:
+    """min-max and z_score are read too."""
+    return spelling.lower().replace("-", "").replace("_", "")
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Reciprocal rank fusion (Cormack et al. 2009), or a weighted sum of normalised scores.
+
+    A document that a list lacks gets nothing from that list.
+    """
+
+    method: str = "rrf"
+    weights: Sequence[float] | None = None
+    k: float = 60
+
+    def check(self, lists: int) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"Unknown fusion method '{self.method}'. {did_you_mean(self.method, METHODS)}")
+        if lists < 2:
+            raise InputError(f"Fusion needs two rankings or more, and got {lists}.")
+        if not 0 <= self.k < math.inf:
+            raise InputError(f"The RRF constant is {self.k}. Give a number of 0 or more.")
+        if self.weights is None:
+            return
+        if len(self.weights) != lists:
+            raise InputError(f"There are {lists} rankings but {len(self.weights)} weights. Give one for each.")
+        if not all(0 <= weight < math.inf for weight in self.weights) or not any(self.weights):
+            raise InputError(f"The weights are {list(self.weights)}. Give numbers of 0 or more, not all 0.")
+
+    def apply(self, runs: Sequence[Run]) -> Run:
+        import polars as pl
+
+        self.check(len(runs))
+        qids = list(dict.fromkeys(qid for run in runs for qid in run.qids))
+        number_of = {qid: number for number, qid in enumerate(qids)}
+        shares = [
+            pl.DataFrame(
+                {
+                    "query": np.repeat(np.array([number_of[qid] for qid in run.qids], int), run.lengths),
+                    "doc": run.docs.column(),
+                    "score": weight * self._normalised(run),
+                }
+            )
+            for run, weight in zip(runs, self.weights or [1.0] * len(runs), strict=True)
+            if weight
+        ]
+        # Rounding makes sums that differ only by the order of their terms tie.
+        summed = pl.concat(shares).group_by("query", "doc").agg(pl.col("score").sum().round_sig_figs(12))
+        fused = summed.sort("query", "score", descending=[False, True])
+        offsets = np.searchsorted(fused["query"].to_numpy(), np.arange(len(qids) + 1))
+        return Run(qids, offsets, Ids(fused["doc"]), fused["score"].to_numpy())
+
+    def _normalised(self, run: Run) -> Floats:
+        import polars as pl
+
+        if self.method == "rrf":
+            return np.asarray(1 / (self.k + run.ranks_of(np.arange(len(run.scores)))), float)
+        score = pl.col("score")
+        if self.method == "minmax":
+            scaled, all_equal = (score - score.min()) / (score.max() - score.min()), 1.0
+        else:
+            scaled, all_equal = (score - score.mean()) / score.std(ddof=0), 0.0
+        guarded = pl.when(score.max() > score.min()).then(scaled).otherwise(all_equal)
+        frame = pl.DataFrame({"query": np.repeat(np.arange(len(run.qids)), run.lengths), "score": run.scores})
+        return frame.select(guarded.over("query")).to_series().to_numpy()

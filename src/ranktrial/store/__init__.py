@@ -1,0 +1,1 @@
+"""Job and sweep folders, written and read back exactly."""
