@@ -6,7 +6,7 @@ from scipy import stats
 
 from ranktrial.comparison.selection import held_out_qids, select
 from ranktrial.comparison.statistics import holm, paired_test
-from ranktrial.core.scores import Coverage, Scores
+from ranktrial.core.scores import Conventions, Coverage, Scores
 
 DIFFERENCES = st.lists(st.integers(-10, 10).map(lambda n: n / 10), min_size=2, max_size=11).map(np.array)
 
@@ -44,7 +44,7 @@ def simulated(seed, gain=0.0, held_out=None):
     values[7] += gain
     qids = tuple(f"q{n}" for n in range(100))
     coverage = Coverage(qids, qids, (), (), (), (), True)
-    runs = {str(n): Scores(qids, {"map": row}, {}, coverage, {}) for n, row in enumerate(values)}
+    runs = {str(n): Scores(qids, {"map": row}, {}, coverage, Conventions()) for n, row in enumerate(values)}
     direct = {str(n): paired_test(values[n] - values[0]) for n in range(1, 30)}
     selection = select(runs, "0", "map", direct, held_out=held_out and held_out_qids(qids, held_out))
     return selection, direct
@@ -73,7 +73,7 @@ def test_a_tuners_winner_is_picked_without_the_held_out_queries():
     qids = tuple(f"q{n}" for n in range(10))
     coverage = Coverage(qids, qids, (), (), (), (), True)
     values = {"untuned": [0.1] * 10, "seen": [0.2] * 7 + [0.1] * 3, "lucky": [0.1] * 7 + [1, 0.9, 0.95]}
-    runs = {name: Scores(qids, {"map": np.array(row)}, {}, coverage, {}) for name, row in values.items()}
+    runs = {name: Scores(qids, {"map": np.array(row)}, {}, coverage, Conventions()) for name, row in values.items()}
     direct = {name: paired_test(np.array(values[name]) - 0.1) for name in ("seen", "lucky")}
     selection = select(runs, "untuned", "map", direct, held_out=qids[7:])
     assert (selection.best, selection.verdict) == ("seen", "no_detectable_difference")

@@ -6,9 +6,9 @@ from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.segments import Breakdown
 from ranktrial.core.records import Json, Judgments, Query
-from ranktrial.core.scores import Scores, mean_of
+from ranktrial.core.scores import Conventions, Scores, mean_of
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import Conventions, Measure, parse_measure
+from ranktrial.scoring.measures import Measure, parse_measure
 
 SHOWN_HITS = 10
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.retrieval.fusion import Fusion
-from ranktrial.scoring.measures import Conventions
 
 
 def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None) -> tuple[Run, list[str]]:

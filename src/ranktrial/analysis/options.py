@@ -8,9 +8,10 @@ from ranktrial.comparison.gates import Requirement, check_allowed_drop
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Json
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.scoring.measures import Conventions, Measure, parse_measures
+from ranktrial.scoring.measures import Measure, parse_measures
 
 DEFAULT_QRELS = "msmarco-passage/dev/small"
 DEFAULT_SPAN_MEASURES = (
@@ -91,7 +92,7 @@ class Options:
         return Slicing(None if self.segment_by is None else _listed(self.segment_by), self.weight_field)
 
     def conventions(self, of_job: Json) -> Conventions:
-        names = [field.name for field in fields(Conventions)]
+        names = ("min_relevance", "gain", "order", "queries", "min_overlap")
         given = {name: value for name in names if (value := getattr(self, name)) is not None}
         return Conventions(**{name: of_job[name] for name in names if name in of_job} | given)
 

@@ -10,7 +10,7 @@ from typing import Any
 from ranktrial.analysis.findings import SHOWN_HITS, Input, ScoredRun
 from ranktrial.analysis.options import DEFAULT_QRELS, Options
 from ranktrial.core.records import Json, Judgments, Query, title_of
-from ranktrial.core.scores import Scores
+from ranktrial.core.scores import Conventions, Scores
 from ranktrial.errors import InputError
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.labels.qrels_reader import QrelsReader, keyed_like, merged
@@ -20,7 +20,7 @@ from ranktrial.formats.runs.span_results import read_results
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.scoring.answers import score_answers
 from ranktrial.scoring.documents import DocumentScorer
-from ranktrial.scoring.measures import ANSWER_MEASURES, Conventions, Measure, require_kind
+from ranktrial.scoring.measures import ANSWER_MEASURES, Measure, require_kind
 from ranktrial.scoring.spans import SpanScorer
 
 JOB_KEYS = ("index", "search", "latency", "provenance")

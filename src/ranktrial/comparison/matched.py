@@ -98,7 +98,7 @@ def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]
             f"The comparison leaves out {counted(len(dropped), 'query', 'queries')} that only some runs have "
             f"({some_of(dropped, 3)}). A run that found nothing for them is flattered by this."
         )
-    if len({tuple(scores.conventions.items()) for scores in runs.values()}) > 1:
+    if len({scores.conventions for scores in runs.values()}) > 1:
         found.append("The runs were scored under different conventions, so a difference may come from those.")
     depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
     shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from ranktrial.core.records import Json
-from ranktrial.core.scores import JudgedList, Scores
-from ranktrial.scoring.measures import Conventions
+from ranktrial.core.scores import Conventions, JudgedList, Scores
 
 BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")
 
@@ -25,11 +24,10 @@ class Movement:
 
 
 def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) -> Movement:
-    rules = [Conventions(scores.conventions.get("min_relevance")) for scores in (baseline, candidate)]
     rows = []
     for qid in baseline.qids:
-        before, recall_before, relevant = _found(baseline.lists[qid], rules[0], k_rank, k_recall)
-        after, recall_after, _ = _found(candidate.lists[qid], rules[1], k_rank, k_recall)
+        before, recall_before, relevant = _found(baseline.lists[qid], baseline.conventions, k_rank, k_recall)
+        after, recall_after, _ = _found(candidate.lists[qid], candidate.conventions, k_rank, k_recall)
         rr_before, rr_after = 1 / before if before else 0.0, 1 / after if after else 0.0
         rows.append(
             {

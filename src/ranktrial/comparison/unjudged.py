@@ -10,15 +10,15 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import Conventions, direction, parse_measure
+from ranktrial.scoring.measures import direction, parse_measure
 
 
 def reversal_warning(comparison: Comparison) -> str | None:
     """Give the top label to each unjudged hit that favours the loser, and see whether it then leads."""
     measure = parse_measure(comparison.primary)
-    used = comparison.runs[comparison.baseline].conventions
+    conventions = comparison.runs[comparison.baseline].conventions
     verdict = comparison.selection.verdict
-    if verdict == "no_detectable_difference" or "labels" in used or measure.name in ("judged", "fpr"):
+    if verdict == "no_detectable_difference" or conventions.labels != "documents" or measure.name in ("judged", "fpr"):
         return None
     names = [comparison.challenger, comparison.baseline]
     winner, loser = names if verdict == "better" else names[::-1]
@@ -36,7 +36,6 @@ def reversal_warning(comparison: Comparison) -> str | None:
         hits += len(favouring)
         for lists, judged in zip(relabelled, (ahead, behind), strict=True):
             lists.append(_with_labels(judged, favouring, top_label))
-    conventions = Conventions(used["min_relevance"], used["gain"])
     of_winner, of_loser = (per_query_values(lists, [measure], conventions)[str(measure)] for lists in relabelled)
     lead = (mean_of(of_loser - of_winner) or 0) * direction(str(measure))
     if not hits or lead <= 0:

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from ranktrial.comparison.gates import Requirement
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import did_you_mean
 from ranktrial.retrieval.fusion import Fusion
-from ranktrial.scoring.measures import Conventions, Measure, parse_measures
+from ranktrial.scoring.measures import Measure, parse_measures
 
 DEFAULT_DEPTH = 100
 Positive = Annotated[int, Field(gt=0)]

@@ -3,11 +3,45 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ranktrial.core.ids import Floats
+from ranktrial.errors import InputError, did_you_mean
+
+LabelKind = Literal["documents", "spans", "answers"]
+_CHOICES = {"gain": ("linear", "binary", "exponential"), "order": ("score", "rank"), "queries": ("run", "all")}
+
+
+@dataclass(frozen=True)
+class Conventions:
+    """The choices, beside the measure, that change a figure."""
+
+    min_relevance: float | None = None
+    gain: str = "linear"
+    order: str = "score"
+    queries: str = "run"
+    min_overlap: float = 0.05
+    labels: LabelKind = "documents"
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise InputError(f"Unknown {name} '{value}'. {did_you_mean(str(value), choices)}")
+        if self.min_relevance is not None and not 0 < self.min_relevance < math.inf:
+            raise InputError(f"min_relevance is {self.min_relevance}. Give a number above 0.")
+        if not 0 <= self.min_overlap < 1:
+            raise InputError(f"min_overlap is {self.min_overlap}. Give a number from 0 up to, not including, 1.")
+
+    def applied_to(self, labels: LabelKind) -> "Conventions":
+        """Those that bear on such labels. The others take their defaults, so that equal figures have equal ones."""
+        if labels == "documents":
+            return Conventions(self.min_relevance, self.gain, self.order, self.queries)
+        return Conventions(min_overlap=self.min_overlap, labels=labels)
+
+    def is_relevant(self, label: float) -> bool:
+        return label > 0 if self.min_relevance is None else label >= self.min_relevance
 
 
 class JudgedList(NamedTuple):
@@ -44,7 +78,7 @@ class Scores:
     values: dict[str, Floats]
     lists: dict[str, JudgedList]
     coverage: Coverage
-    conventions: dict[str, Any]
+    conventions: Conventions
     warnings: tuple[str, ...] = field(default=())
 
     def mean(self, measure: str) -> float | None:

@@ -16,6 +16,7 @@ from ranktrial.backends.elastic.engine_searcher import Retriever, Search
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, RanktrialWarning
 from ranktrial.evaluator.growing_index import (
     IndexShape,
@@ -34,7 +35,7 @@ from ranktrial.retrieval.templates import Template
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.documents import DocumentScorer
-from ranktrial.scoring.measures import Conventions, Measure
+from ranktrial.scoring.measures import Measure
 
 if TYPE_CHECKING:
     from elasticsearch import Elasticsearch

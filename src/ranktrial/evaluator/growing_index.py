@@ -1,4 +1,4 @@
-"""Add documents to an index that grows call by call, so no fingerprint can name it."""
+"""The evaluator's index, which grows call by call, so no fingerprint can name it."""
 
 import warnings
 from collections import Counter
@@ -10,8 +10,9 @@ from ranktrial.backends.elastic.bulk import BulkWriter
 from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
 from ranktrial.backends.elastic.index_documents import DocumentStore
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
 from ranktrial.backends.elastic.indexing.feeder import feed, with_vectors
-from ranktrial.backends.elastic.indexing.plan import Embedding, add_vector_fields, usable_settings
+from ranktrial.backends.elastic.indexing.plan import Embedding
 from ranktrial.backends.elastic.indexing.units import Unit
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import EXACT, VectorField, storage_of
@@ -33,26 +34,24 @@ class IndexShape:
     text_field: Json | None = None
     vector_field: Json | None = None
 
-    def definition(self, cluster: Cluster, dimensions: int | None) -> tuple[Json, Json]:
-        settings = usable_settings(cluster, {"number_of_shards": 1, "number_of_replicas": 0})
-        settings |= usable_settings(cluster, self.settings or {})
+    def definition(self, cluster: Cluster, dimensions: int | None) -> IndexDefinition:
         text = {"type": "text", **(self.text_field or {})}
         passages: Json = {"type": "nested", "properties": {"text": text}}
         fields = {ID: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
         mappings: Json = {"properties": fields | {_CONTENT: {"type": "keyword", "index": False, "doc_values": False}}}
-        if dimensions:
-            # The other package ignores these two, and takes them from the vectors.
-            declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
-            for owner in (mappings, passages):
-                owner["properties"]["vector"] = {"type": "dense_vector", **declared}
-            add_vector_fields(cluster, settings, mappings, dimensions, self.similarity, nested=True)
-        elif storage_of(cluster) == "knn_vector":
-            settings.setdefault("knn", True)  # It cannot be turned on later, when vectors may come.
-        return settings, mappings
+        # The other package ignores these two, and takes them from the vectors.
+        declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
+        for owner in (mappings, passages) if dimensions else ():
+            owner["properties"]["vector"] = {"type": "dense_vector", **declared}
+        settings = {"number_of_shards": 1, "number_of_replicas": 0, **(self.settings or {})}
+        definition, storage = IndexDefinition.on(cluster, settings, mappings), storage_of(cluster)
+        if not dimensions:
+            return definition.ready_for(storage)  # Vectors may come with a later call.
+        return definition.with_vectors(VectorField(storage, dimensions, self.similarity), nested=True)
 
     @property
     def similarity(self) -> str:
-        return str((self.vector_field or {}).get("similarity", "cosine")).replace("max_inner", "dot")
+        return similarity_in(self.vector_field or {})
 
 
 def units_of(documents: Sequence[Document]) -> list[Unit]:
@@ -110,24 +109,24 @@ def _dimensions(units: Sequence[Unit]) -> int | None:
 
 
 def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: int | None) -> VectorField | None:
-    settings, mappings = shape.definition(cluster, dimensions)
+    definition = shape.definition(cluster, dimensions)
     stamp = {
         "index": name,
         "corpus": "ElasticsearchIrEvaluator",
         "dimensions": dimensions,
         "similarity": shape.similarity,
+        "shape": fingerprint(shape),
     }
-    stamp["shape"] = fingerprint(shape)
     if not (states := cluster.describe(name)):
-        cluster.create(name, {"settings": settings, "mappings": mappings | {"_meta": stamped({}, stamp)}})
+        cluster.create(name, definition.body(stamp))
     elif "fingerprint" in (states[0].stamp or {}):
         raise InputError(f"'{name}' was built by the ranktrial command, which reuses it as it is. Choose another name.")
     elif shape != IndexShape() and (states[0].stamp or stamp)["shape"] != stamp["shape"]:
         raise InputError(f"'{name}' was made with other settings or field configs, which it keeps. Use a new name.")
     elif dimensions and "vector" not in states[0].mappings.get("properties", {}):
         meta = {"_meta": stamped(states[0].mappings, stamp)} if states[0].stamp else {}
-        passages = {"type": "nested", "properties": {"vector": mappings["properties"]["vector"]}}
-        added = {"properties": {"vector": mappings["properties"]["vector"], "passages": passages}, **meta}
+        vector = {"vector": definition.mappings["properties"]["vector"]}
+        added = {"properties": {**vector, "passages": {"type": "nested", "properties": vector}}, **meta}
         cluster.client.call("PUT", f"{path_of(name)}/_mapping", added, doing="add the vector fields")
     vectors = vectors_in(cluster, name, "vector")
     if vectors and dimensions and vectors.dimensions not in (0, dimensions):

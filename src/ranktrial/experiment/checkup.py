@@ -43,7 +43,7 @@ def check_job(config: Config, progress: Progress) -> Checkup:
             searchable = bool(stamp.get("complete")) and stamp["fingerprint"] == plan.fingerprint
             state = "already built" if searchable else "to be built"
             facts.append(f"Index: {plan.name}, {counted(plan.survey.documents, 'document')}, {state}.")
-            target = Target.own(index, plan.vectors, target.has_passages) if index and searchable else target
+            target = Target.own(index, plan.definition.vectors, target.has_passages) if index and searchable else target
         retriever = Retriever(cluster, target, prepared.results, progress, config.dataset.exclude_self)
         first = prepared.queries[0]
         requests = {

@@ -93,7 +93,7 @@ def _index(prepared: Prepared, progress: Progress) -> tuple[BuiltIndex | None, T
         return None, prepared.target
     max_rejected = prepared.config.index.max_rejected
     built = IndexBuilder(prepared.cluster, prepared.plan, ranktrial_home(), progress, max_rejected).ensure()
-    return built, Target.own(built.state, prepared.plan.vectors, prepared.target.has_passages)
+    return built, Target.own(built.state, prepared.plan.definition.vectors, prepared.target.has_passages)
 
 
 def _retrieve(prepared: Prepared, target: Target, store: DocumentStore, progress: Progress) -> Retrieved:

@@ -94,13 +94,13 @@ def prepare(config: Config, progress: Progress) -> Iterator[Prepared]:
                 pipeline=index.pipeline,
                 name=index.name,
             )
-            if outside := [name for name in plan.settings if name.endswith(("_path", "synonyms_set"))]:
+            if outside := [name for name in plan.definition.settings if name.endswith(("_path", "synonyms_set"))]:
                 cache_results = False
                 warnings.append(
                     f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
                     "If it is used at index time, delete the index after changing it."
                 )
-            target = Target(plan.name, vectors=plan.vectors, has_passages=has_passages(corpus_units, survey))
+            target = Target(plan.name, vectors=plan.definition.vectors, has_passages=has_passages(corpus_units, survey))
         queries = dataset.queries
         took: dict[str, float] = {}
         if dense := [search for search in searches if search.template.needs_vector]:
@@ -192,7 +192,7 @@ def field_warnings(prepared: Prepared, target: Target, built: bool) -> list[str]
         # The built-in mappings declare title and text whether or not the corpus has them.
         hollow = {"title", "text"} - set(plan.survey.fields)
         if not built:
-            top = [*plan.survey.fields, *plan.mappings["properties"]]
+            top = [*plan.survey.fields, *plan.definition.mappings["properties"]]
             known = [*top, *(f"{name}.*" for name in top)]
         if "text" in hollow and not plan.pipeline:
             known = [name for name in known if name.partition(".")[0] not in hollow]

@@ -8,7 +8,7 @@ import msgspec
 import requests
 
 from ranktrial.errors import EngineError, shorten
-from ranktrial.runtime.retries import Backoff, is_passing, retry_after
+from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried
 
 _TIMEOUT_SECONDS = 120
 _PATIENCE_SECONDS = 120
@@ -57,26 +57,27 @@ class EndpointEncoder:
 
     def _post(self, body: dict[str, Any]) -> bytes:
         headers = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
-        backoff = Backoff(_PATIENCE_SECONDS)
-        while True:
+
+        def attempt(failures: int) -> bytes:
             try:
                 reply = requests.post(self._address, json=body, headers=headers, timeout=_TIMEOUT_SECONDS)
-            except requests.RequestException as error:
-                if (self._reached or backoff.tries < 2) and backoff.pause():
-                    continue
-                raise EngineError(
-                    f"Cannot reach {self._address} ({type(error).__name__}). Check embedding.url; "
+            except requests.RequestException as cause:
+                error = EngineError(
+                    f"Cannot reach {self._address} ({type(cause).__name__}). Check embedding.url; "
                     "the same command resumes."
-                ) from None
+                )
+                raise (TryAgain(error) if self._reached or failures < 2 else error) from None
             self._reached = True
             if reply.ok:
                 return reply.content
             status = reply.status_code
             if status in (401, 403):  # Such a reply may quote the key.
                 raise EngineError(f"{self._address} refused the key ({status}). Check embedding.api_key_env.")
-            if not (is_passing(status) and backoff.pause(status, retry_after(reply.headers.get("retry-after")))):
-                text = reply.text.replace(self.api_key, "***") if self.api_key else reply.text
-                raise EngineError(
-                    f"{self._address} failed ({status}): {shorten(' '.join(text.split()), 200)}. "
-                    "Check embedding.model; for long texts, choose a chunking."
-                )
+            text = reply.text.replace(self.api_key, "***") if self.api_key else reply.text
+            error = EngineError(
+                f"{self._address} failed ({status}): {shorten(' '.join(text.split()), 200)}. "
+                "Check embedding.model; for long texts, choose a chunking."
+            )
+            raise after_status(status, reply.headers.get("retry-after"), error) if is_passing(status) else error
+
+        return retried(attempt, _PATIENCE_SECONDS)

@@ -21,7 +21,10 @@ def settings(findings: Findings, scores: Scores) -> Json:
     cutoffs = {
         f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k) for name in ("mrr", "ndcg", "recall")
     }
-    return {**cutoffs, "measures": list(scores.values), "primary": findings.primary, **scores.conventions}
+    on_documents = scores.conventions.labels == "documents"
+    shown = ("min_relevance", "gain", "order", "queries") if on_documents else ("labels", "min_overlap")
+    conventions = {name: getattr(scores.conventions, name) for name in shown}
+    return {**cutoffs, "measures": list(scores.values), "primary": findings.primary, **conventions}
 
 
 def summary(findings: Findings, name: str) -> Json:
@@ -72,7 +75,7 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
 
 def evaluation_json(findings: Findings) -> Json:
     [(name, run)] = findings.runs.items()
-    missed = {"missed": missed_spans(findings)} if run.scores.conventions.get("labels") == "spans" else {}
+    missed = {"missed": missed_spans(findings)} if run.scores.conventions.labels == "spans" else {}
     return _document(findings, summary(findings, name) | missed, {"run": run.source.path})
 
 
@@ -85,7 +88,7 @@ def per_query_rows(scores: Scores) -> Iterator[Json]:
 def missed_spans(findings: Findings) -> list[Json]:
     """Each true span that is not found within the primary cutoff, and what came nearest."""
     [scores] = findings.scores.values()
-    k, needed = parse_measure(findings.primary).k, scores.conventions["min_overlap"]
+    k, needed = parse_measure(findings.primary).k, scores.conventions.min_overlap
     missed = []
     for qid in scores.qids:
         retrieved = spans_of(scores.lists[qid].top)

@@ -7,6 +7,7 @@ from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
 from ranktrial.comparison.verdict import format_p, verdict_sentence
 from ranktrial.core.records import Json
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import Block, Bullets, Grid, Paragraph, Section, figure, signed
 from ranktrial.reports.json_documents import missed_spans, summary
@@ -62,7 +63,7 @@ def _evaluated(findings: Findings) -> list[Section]:
         rows = [[*row, figure(findings.breakdown.weighted[name].get(row[0]))] for row in rows]
     facts = [f"{counted(len(run.scores.qids), 'query', 'queries')} scored.", *job_facts(run.job)]
     blocks: list[Block] = [Grid(header, rows), Paragraph(" ".join(facts))]
-    if run.scores.conventions.get("labels") == "answers":
+    if run.scores.conventions.labels == "answers":
         blocks.append(Paragraph(CAVEAT))
     return [Section("", blocks, brief=True)]
 
@@ -171,7 +172,7 @@ def _segments(findings: Findings) -> list[Block]:
 
 
 def _missed(findings: Findings) -> list[Block]:
-    if findings.comparison or next(iter(findings.scores.values())).conventions.get("labels") != "spans":
+    if findings.comparison or next(iter(findings.scores.values())).conventions.labels != "spans":
         return []
     missed = missed_spans(findings)
     rows = []
@@ -223,13 +224,13 @@ def method_notes(findings: Findings) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def _conventions(used: Json) -> str:
-    if "labels" in used:
+def _conventions(used: Conventions) -> str:
+    if used.labels != "documents":
         return (
             f"A span matches a true one in the same file when intersection over union is above "
-            f"{used['min_overlap']:g}. An unanswered question scores 0."
+            f"{used.min_overlap:g}. An unanswered question scores 0."
         )
-    relevant = "above 0" if used["min_relevance"] is None else f"of {used['min_relevance']:g} or more"
-    order = "score, then id descending" if used["order"] == "score" else "the rank column"
-    queries = "every judged query" if used["queries"] == "all" else "each query that was asked and has a label above 0"
-    return f"Relevant means a label {relevant}; {used['gain']} gain; ordered by {order}; {queries} counts."
+    relevant = "above 0" if used.min_relevance is None else f"of {used.min_relevance:g} or more"
+    order = "score, then id descending" if used.order == "score" else "the rank column"
+    queries = "every judged query" if used.queries == "all" else "each query that was asked and has a label above 0"
+    return f"Relevant means a label {relevant}; {used.gain} gain; ordered by {order}; {queries} counts."

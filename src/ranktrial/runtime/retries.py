@@ -1,31 +1,72 @@
-"""Waiting for a busy or restarting server."""
+"""The one way of waiting for a busy or restarting server."""
 
 import random
 import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
+from tenacity import RetryCallState, Retrying, retry_if_exception_type
+
+T = TypeVar("T")
 _LONGEST_PAUSE = 5.0
-_TRIES_ON_SERVER_ERROR = 4
+_RETRIES_IF_LASTING = 4
 
 
-class Backoff:
-    """One piece of work's tries. The clock starts at its first failure."""
+@dataclass(eq=False)
+class TryAgain(Exception):
+    """Raised by an attempt whose trouble may pass."""
 
+    last_word: Any
+    """What to raise, or else to return, when it is time to give up."""
+    lasting: bool = False
+    """It seldom mends itself, as with a plain 500, so a few retries are enough."""
+    at_least: float = 0
+    """The seconds that the server asked for."""
+    progressed: bool = False
+    """Some of the work was done, so the patience starts anew."""
+
+
+def retried(attempt: Callable[[int], T], patience: float) -> T:
+    """`attempt` is told how many tries in a row have failed. The patience counts from the first of them."""
+    streak = _Streak(patience)
+    retrying = Retrying(
+        retry=retry_if_exception_type(TryAgain),
+        after=streak.count,
+        stop=streak.is_hopeless,
+        wait=streak.pause,
+        reraise=True,
+    )
+    try:
+        return retrying(lambda: attempt(streak.failures))
+    except TryAgain as trouble:
+        if isinstance(trouble.last_word, Exception):
+            raise trouble.last_word from None
+        result: T = trouble.last_word
+        return result
+
+
+class _Streak:
     def __init__(self, patience: float) -> None:
-        self.patience = patience
-        self.tries = 0
+        self.failures = 0
+        self._patience = patience
         self._deadline = 0.0
+        self._latest = TryAgain(None)
 
-    def pause(self, status: int | None = None, at_least: float = 0) -> bool:
-        """Sleep before another try; False when it is time to give up. A plain 500 seldom mends itself."""
-        if not self.tries:
-            self._deadline = time.monotonic() + self.patience
-        self.tries += 1
-        left = self._deadline - time.monotonic()
-        if left <= 0 or (status == 500 and self.tries > _TRIES_ON_SERVER_ERROR):
-            return False
-        pause = min(_LONGEST_PAUSE, 0.1 * 2 ** min(self.tries, 10)) * random.uniform(0.5, 1)
-        time.sleep(min(left, max(at_least, pause)))
-        return True
+    def count(self, state: RetryCallState) -> None:
+        trouble = state.outcome and state.outcome.exception()
+        assert isinstance(trouble, TryAgain)
+        if trouble.progressed or not self.failures:
+            self.failures, self._deadline = 0, time.monotonic() + self._patience
+        self.failures += 1
+        self._latest = trouble
+
+    def is_hopeless(self, state: RetryCallState) -> bool:
+        return time.monotonic() >= self._deadline or (self._latest.lasting and self.failures > _RETRIES_IF_LASTING)
+
+    def pause(self, state: RetryCallState) -> float:
+        jittered = min(_LONGEST_PAUSE, 0.1 * 2.0 ** min(self.failures, 10)) * random.uniform(0.5, 1)
+        return max(0, min(self._deadline - time.monotonic(), max(self._latest.at_least, jittered)))
 
 
 def is_passing(status: int) -> bool:
@@ -33,5 +74,7 @@ def is_passing(status: int) -> bool:
     return status in (408, 429) or (status >= 500 and status != 501)
 
 
-def retry_after(header: str | None) -> float:
-    return float(header) if header and header.isdecimal() else 0.0
+def after_status(status: int, retry_after: str | None, last_word: Any) -> TryAgain:
+    """For a reply whose status is passing. `retry_after` is its header of that name."""
+    seconds = float(retry_after) if retry_after and retry_after.isdecimal() else 0.0
+    return TryAgain(last_word, lasting=status == 500, at_least=seconds)

@@ -9,10 +9,10 @@ import numpy as np
 
 from ranktrial.core.records import Judgments
 from ranktrial.core.run import Run
-from ranktrial.core.scores import Scores
+from ranktrial.core.scores import Conventions, Scores
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.coverage import coverage_of, with_coverage_warnings
-from ranktrial.scoring.measures import Conventions, Measure
+from ranktrial.scoring.measures import Measure
 from ranktrial.scoring.spans import SpanScorer, path_warnings, spans_of
 
 CAVEAT = (
@@ -86,5 +86,5 @@ def score_answers(answers: Mapping[str, str], cited: Run, judgments: Judgments, 
     warnings = path_warnings(scorer.truth, retrieved)
     if unanswered := [qid for qid in qids if not answers.get(qid, "").strip()]:
         warnings += (f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0.",)
-    used = {"labels": "answers", "min_overlap": conventions.min_overlap}
+    used = conventions.applied_to("answers")
     return with_coverage_warnings(Scores(qids, values, lists, coverage, used, warnings))

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 from ranktrial.core.ids import Hashes, Ids, Ints
 from ranktrial.core.records import Judgments
 from ranktrial.core.run import Run
-from ranktrial.core.scores import JudgedList, Scores
+from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import some_of
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import DOCUMENT_MEASURES, Conventions, Measure, require_kind
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, require_kind
 
 
 class DocumentScorer:
@@ -67,7 +67,7 @@ class DocumentScorer:
         coverage = coverage_of(returned, self.judgments, asked_is_known)
         qids = queries_that_count(coverage, self.judgments, self.conventions.queries)
         lists = {qid: lists.get(qid) or JudgedList(0, [], list(self.judgments.qrels[qid].values()), []) for qid in qids}
-        conventions = {name: getattr(self.conventions, name) for name in ("min_relevance", "gain", "order", "queries")}
+        conventions = self.conventions.applied_to("documents")
         values = per_query_values(list(lists.values()), self.measures, self.conventions)
         scores = Scores(qids, values, lists, coverage, conventions)
         return with_coverage_warnings(replace(scores, warnings=self._suspicions(lists)))

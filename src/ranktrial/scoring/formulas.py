@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.ids import Floats, Ints
-from ranktrial.core.scores import JudgedList
+from ranktrial.core.scores import Conventions, JudgedList
 from ranktrial.errors import InputError
-from ranktrial.scoring.measures import Conventions, Measure
+from ranktrial.scoring.measures import Measure
 
 RBP_PERSISTENCE = 0.9
 ERR_TOP_GRADE = 4

@@ -1,9 +1,7 @@
 """A measure is a value with one spelling, `name@k`. Other tools' spellings are read too."""
 
-import math
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from ranktrial.errors import InputError, did_you_mean
@@ -14,7 +12,6 @@ DOCUMENT_MEASURES = (
 )  # fmt: skip
 SPAN_MEASURES = ("recall", "mrr", "success", "precision", "char_precision", "char_recall")
 ANSWER_MEASURES = ("exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
-GAINS = ("linear", "binary", "exponential")
 
 _NAMES = {*DOCUMENT_MEASURES, *SPAN_MEASURES, *ANSWER_MEASURES}
 _ALIASES = {
@@ -75,26 +72,3 @@ def require_kind(measures: Iterable[Measure], allowed: tuple[str, ...], labels: 
 def direction(measure: str) -> int:
     """1 where higher is better, -1 where lower is."""
     return -1 if measure.partition("@")[0] == "fpr" else 1
-
-
-@dataclass(frozen=True)
-class Conventions:
-    """The choices, beside the measure, that change a figure."""
-
-    min_relevance: float | None = None
-    gain: str = "linear"
-    order: str = "score"
-    queries: str = "run"
-    min_overlap: float = 0.05
-
-    def __post_init__(self) -> None:
-        for name, choices in {"gain": GAINS, "order": ("score", "rank"), "queries": ("run", "all")}.items():
-            if (value := getattr(self, name)) not in choices:
-                raise InputError(f"Unknown {name} '{value}'. {did_you_mean(str(value), choices)}")
-        if self.min_relevance is not None and not 0 < self.min_relevance < math.inf:
-            raise InputError(f"min_relevance is {self.min_relevance}. Give a number above 0.")
-        if not 0 <= self.min_overlap < 1:
-            raise InputError(f"min_overlap is {self.min_overlap}. Give a number from 0 up to, not including, 1.")
-
-    def is_relevant(self, label: float) -> bool:
-        return label > 0 if self.min_relevance is None else label >= self.min_relevance

@@ -9,11 +9,11 @@ import numpy as np
 from ranktrial.core.ids import Floats
 from ranktrial.core.records import Judgments, Span
 from ranktrial.core.run import Run
-from ranktrial.core.scores import JudgedList, Scores
+from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import InputError
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import SPAN_MEASURES, Conventions, Measure, require_kind
+from ranktrial.scoring.measures import SPAN_MEASURES, Measure, require_kind
 
 
 def overlap(first: Span, second: Span) -> float:
@@ -73,7 +73,7 @@ class SpanScorer:
                 values |= per_query_values(list(lists.values()), [measure], Conventions())
             else:
                 values[str(measure)] = np.array([self.value(measure, q, s) for q, s in retrieved.items()])
-        conventions = {"labels": "spans", "min_overlap": self.conventions.min_overlap}
+        conventions = self.conventions.applied_to("spans")
         warnings = path_warnings(self.truth, retrieved)
         return with_coverage_warnings(Scores(coverage.positive, values, lists, coverage, conventions, warnings))
 

@@ -10,7 +10,7 @@ import msgspec
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, is_blocked, reason_of
 from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.errors import EngineError
-from ranktrial.runtime.retries import Backoff, is_passing
+from ranktrial.runtime.retries import TryAgain, is_passing, retried
 
 _STORED = (201, 409)
 """Created now, or by an earlier try."""
@@ -62,32 +62,33 @@ class BulkWriter:
         self._path += f"&pipeline={quote(pipeline, safe='')}" if pipeline else ""
 
     def send(self, documents: Sequence[BulkItem]) -> BulkOutcome:
-        outcome = BulkOutcome()
-        self._send(documents, outcome)
-        return outcome
+        outcome, waiting = BulkOutcome(), documents
 
-    def _send(self, documents: Sequence[BulkItem], outcome: BulkOutcome) -> None:
-        backoff = Backoff(self._client.patience)
-        while documents:
-            try:
-                items = self._items(documents)
-            except TooMuchAtOnce as error:
-                if len(documents) == 1:
-                    outcome.rejected[documents[0].name] = str(error)
-                    return
-                self._send(documents[: len(documents) // 2], outcome)
-                documents = documents[len(documents) // 2 :]
-                continue
-            again = [(d, item) for d, item in zip(documents, items, strict=True) if item.status not in _STORED]
-            again = [(d, item) for d, item in again if not self._settled(d.name, item, outcome)]
-            if len(again) < len(documents):
-                backoff = Backoff(self._client.patience)
-            if again and not backoff.pause():
-                raise EngineError(
-                    f"The cluster still cannot take document '{again[0][0].name}': {reason_of(again[0][1].error)}. "
-                    "Once it is well the same command resumes; replicas let a job outlive a node."
-                )
-            documents = [document for document, _ in again]
+        def attempt(failures: int) -> BulkOutcome:
+            nonlocal waiting
+            again = self._turned_away(waiting, outcome)
+            if not again:
+                return outcome
+            progressed, waiting = len(again) < len(waiting), [document for document, _ in again]
+            error = EngineError(
+                f"The cluster still cannot take document '{waiting[0].name}': {reason_of(again[0][1].error)}. "
+                "Once it is well the same command resumes; replicas let a job outlive a node."
+            )
+            raise TryAgain(error, progressed=progressed)
+
+        return retried(attempt, self._client.patience)
+
+    def _turned_away(self, documents: Sequence[BulkItem], outcome: BulkOutcome) -> list[tuple[BulkItem, _Item]]:
+        """Sends them once, in halves if need be, and gives those that are worth sending again."""
+        try:
+            items = self._items(documents)
+        except TooMuchAtOnce as error:
+            if half := len(documents) // 2:
+                return self._turned_away(documents[:half], outcome) + self._turned_away(documents[half:], outcome)
+            outcome.rejected[documents[0].name] = str(error)
+            return []
+        unstored = [(d, item) for d, item in zip(documents, items, strict=True) if item.status not in _STORED]
+        return [(document, item) for document, item in unstored if not self._settled(document.name, item, outcome)]
 
     def _items(self, documents: Sequence[BulkItem]) -> list[_Item]:
         body = b"".join([document.lines for document in documents])

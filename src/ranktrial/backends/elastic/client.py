@@ -13,7 +13,7 @@ from elastic_transport.client_utils import parse_cloud_id, url_to_node_config
 
 from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.retries import Backoff, is_passing, retry_after
+from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried
 
 TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
@@ -156,9 +156,13 @@ class Client:
         kind = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
         headers = transport.HttpHeaders(self._headers | {"content-type": kind})
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
-        backoff = Backoff(self.patience if retry else 0)
-        while True:
-            node = self._pool.get()
+        lost = False
+
+        def attempt(failures: int) -> Reply:
+            nonlocal lost
+            if lost and self._revive and (url := self._revive()) != self.url:
+                self._pool = node_pool([url], self.concurrency)
+            node, lost = self._pool.get(), False
             timeout = self._timeout if self._reached else min(self._timeout, _FIRST_CONTACT_SECONDS)
             try:
                 meta, raw = node.perform_request(method, path, data, headers, request_timeout=timeout)
@@ -167,43 +171,43 @@ class Client:
                 silent = time.monotonic() - self._last_reply > timeout + self.patience
                 if divisible and isinstance(error, transport.ConnectionTimeout) and not silent:
                     raise TooMuchAtOnce(f"no answer within cluster.timeout, {timeout:g} s") from None
-                self._lost(node, error, backoff)
-                continue
+                lost = True
+                raise self._lost(node, error, failures) from None
             self._pool.mark_live(node)
             self._reached, self._last_reply = True, time.monotonic()
-            reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers)
-            if reply.status == 401:
-                given = "the login" if "authorization" in self._headers else "to answer without a login"
-                raise EngineError(
-                    f"{node.base_url} refused {given} (401). "
-                    "Check cluster.username and cluster.password_env, or cluster.api_key_env."
-                )
-            if reply.status == TOO_LARGE:
-                raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
-            if not is_passing(reply.status) or is_blocked(reply.reason()):
-                return reply
-            if not backoff.pause(reply.status, retry_after(meta.headers.get("retry-after"))):
-                return reply
+            return self._checked(node, meta, raw)
 
-    def _lost(self, node: transport.BaseNode, error: transport.TransportError, backoff: Backoff) -> None:
-        """Returns when another try is worth it."""
+        return retried(attempt, self.patience if retry else 0)
+
+    def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
+        reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers)
+        if reply.status == 401:
+            given = "the login" if "authorization" in self._headers else "to answer without a login"
+            raise EngineError(
+                f"{node.base_url} refused {given} (401). "
+                "Check cluster.username and cluster.password_env, or cluster.api_key_env."
+            )
+        if reply.status == TOO_LARGE:
+            raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
+        if is_passing(reply.status) and not is_blocked(reply.reason()):
+            raise after_status(reply.status, meta.headers.get("retry-after"), reply)
+        return reply
+
+    def _lost(self, node: transport.BaseNode, error: transport.TransportError, failures: int) -> Exception:
         if self._closed:  # The job is over, and its other threads should not go on trying.
-            raise EngineError("The connection is closed.") from None
+            return EngineError("The connection is closed.")
         cause = _cause(error)
         if isinstance(error, transport.TlsError) and not self._reached:
             mend = "Set cluster.ca_certs to its authority's file." if "CERTIFICATE" in cause else "Is it plain http?"
-            raise EngineError(f"TLS with {node.base_url} failed: {cause}. {mend}") from None
+            return EngineError(f"TLS with {node.base_url} failed: {cause}. {mend}")
         self._pool.mark_dead(node)
-        if not self._reached and not self._revive and backoff.tries >= _TRIES_BEFORE_CONTACT * len(self._pool) - 1:
-            raise EngineError(f"Cannot reach {self.url}: {cause}. Check cluster.url, and http against https.") from None
-        if backoff.tries == 3:
+        if not self._reached and not self._revive and failures >= _TRIES_BEFORE_CONTACT * len(self._pool) - 1:
+            return EngineError(f"Cannot reach {self.url}: {cause}. Check cluster.url, and http against https.")
+        if failures == 3:
             self._progress.note(f"No answer from {node.base_url} ({cause}). Trying for up to {self.patience:g} s.")
-        if not backoff.pause():
-            raise EngineError(
-                f"Lost the connection to {self.url}: {cause}. Once it is back, the same command resumes."
-            ) from None
-        if self._revive and (url := self._revive()) != self.url:
-            self._pool = node_pool([url], self.concurrency)
+        return TryAgain(
+            EngineError(f"Lost the connection to {self.url}: {cause}. Once it is back, the same command resumes.")
+        )
 
 
 def _cause(error: transport.TransportError) -> str:

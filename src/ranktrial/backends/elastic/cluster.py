@@ -7,7 +7,7 @@ from urllib.parse import quote
 from ranktrial.backends.elastic.client import Client
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError
-from ranktrial.runtime.retries import Backoff
+from ranktrial.runtime.retries import TryAgain, retried
 
 DEFAULT_WINDOW = 10_000
 _META_KEY = "ranktrial"
@@ -121,8 +121,8 @@ class Cluster:
 
     def count(self, name: str) -> int | None:
         """None if there is no such index."""
-        backoff = Backoff(self.client.patience)
-        while True:
+
+        def attempt(failures: int) -> int | None:
             reply = self.client.request("GET", f"{path_of(name)}/_count")
             if reply.status == 404:
                 return None
@@ -131,11 +131,14 @@ class Cluster:
             shards = reply.json()["_shards"]
             if shards["successful"] >= shards["total"]:
                 return int(reply.json()["count"]) if shards["total"] else None
-            if not backoff.pause():
-                raise EngineError(
+            raise TryAgain(
+                EngineError(
                     f"Only {shards['successful']} of the {shards['total']} shards of '{name}' answer. "
                     "Bring the lost node back, or give the index replicas."
                 )
+            )
+
+        return retried(attempt, self.client.patience)
 
     def await_copies(self, name: str) -> None:
         """A replica is no safeguard until it has started. Not every login or cluster lets us ask."""
@@ -144,12 +147,15 @@ class Cluster:
 
     def refreshed_count(self, name: str) -> int | None:
         """A copy that missed the refresh would go on answering from its old state."""
-        backoff = Backoff(self.client.patience)
-        while (reply := self.client.request("POST", f"{path_of(name)}/_refresh")).status != 404:
-            if not reply.ok:
+
+        def refresh(failures: int) -> None:
+            reply = self.client.request("POST", f"{path_of(name)}/_refresh")
+            if not reply.ok and reply.status != 404:
                 raise self.client.refusal(reply, f"refresh the index '{name}'")
-            if not reply.json()["_shards"]["failed"] or not backoff.pause():
-                break
+            if reply.ok and reply.json()["_shards"]["failed"]:
+                raise TryAgain(None)
+
+        retried(refresh, self.client.patience)
         return self.count(name)
 
     def create(self, name: str, definition: Json) -> bool:

@@ -9,7 +9,7 @@ from ranktrial.backends.elastic.msearch import MultiSearch
 from ranktrial.backends.elastic.target import Target
 from ranktrial.core.records import Json, title_of
 from ranktrial.errors import EngineError
-from ranktrial.runtime.retries import Backoff
+from ranktrial.runtime.retries import TryAgain, retried
 from ranktrial.runtime.threads import batched, in_threads
 
 _TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
@@ -45,15 +45,17 @@ class DocumentStore:
 
     def _get(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """By _mget, which is no search: a job whose results are cached searches nothing."""
-        client, backoff = self._cluster.client, Backoff(self._cluster.client.patience)
+        client = self._cluster.client
         body = {"docs": [{"_id": engine_id(doc), "_source": list(fields)} for doc in ids]}
-        while ids:
+
+        def attempt(failures: int) -> dict[str, list[Json]]:
             docs = client.call("POST", f"{path_of(self._target.name)}/_mget", body, doing="read documents")["docs"]
-            if not (errors := [reason_of(doc["error"]) for doc in docs if "error" in doc]):
+            if not (reasons := [reason_of(doc["error"]) for doc in docs if "error" in doc]):
                 return {name: [doc.get("_source", {})] for name, doc in zip(ids, docs, strict=True) if doc["found"]}
-            if "index_not_found" in errors[0] or not backoff.pause():
-                raise EngineError(f"Cannot read documents from '{self._target.name}': {errors[0]}. Run again.")
-        return {}
+            error = EngineError(f"Cannot read documents from '{self._target.name}': {reasons[0]}. Run again.")
+            raise error if "index_not_found" in reasons[0] else TryAgain(error)
+
+        return retried(attempt, client.patience) if ids else {}
 
     def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         target, wanted = self._target, set(ids)

@@ -9,7 +9,7 @@ from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, shorten
-from ranktrial.runtime.retries import Backoff, is_passing
+from ranktrial.runtime.retries import TryAgain, is_passing, retried
 
 # responses.status keeps empty and failed replies in their places.
 _KEPT = ",".join(
@@ -74,8 +74,9 @@ class MultiSearch:
     def search(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         """A name, such as "query 'q1'", is for the error."""
         answered: dict[int, Response] = {}
-        backoff = Backoff(self._client.patience)
-        while waiting := [place for place in range(len(named_bodies)) if place not in answered]:
+
+        def attempt(failures: int) -> list[Response]:
+            waiting = [place for place in range(len(named_bodies)) if place not in answered]
             faults = []
             for place, response in zip(waiting, self._send([named_bodies[p] for p in waiting]), strict=True):
                 if (fault := response.fault()) is None:
@@ -84,14 +85,13 @@ class MultiSearch:
                     faults.append((place, response, fault))
                 else:
                     raise _failed(named_bodies[place][0], fault)
-            if len(faults) < len(waiting):
-                backoff = Backoff(self._client.patience)
-            if faults:
-                place, response, fault = faults[0]
-                lasting = response.status in (200, 500) and not any(word in fault for word in _NODE_TROUBLE)
-                if not backoff.pause(500 if lasting else None):
-                    raise _failed(named_bodies[place][0], fault)
-        return [answered[place] for place in range(len(named_bodies))]
+            if not faults:
+                return [answered[place] for place in range(len(named_bodies))]
+            place, response, fault = faults[0]
+            lasting = response.status in (200, 500) and not any(word in fault for word in _NODE_TROUBLE)
+            raise TryAgain(_failed(named_bodies[place][0], fault), lasting, progressed=len(faults) < len(waiting))
+
+        return retried(attempt, self._client.patience)
 
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         lines = b"".join(self._header + msgspec.json.encode(body) + b"\n" for _, body in named_bodies)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.core.scores import Scores
-from ranktrial.scoring.measures import Conventions
 
 _MOVES = {
     "new_hit": ("Newly found", "good"),
@@ -50,7 +49,7 @@ def bucket_keys(findings: Findings, name: str) -> list[str]:
 
 
 def relevant_ranks(scores: Scores) -> list[list[int]]:
-    rules = Conventions(scores.conventions.get("min_relevance"))
+    rules = scores.conventions
     return [[rank for rank, label in scores.lists[qid].hits if rules.is_relevant(label)] for qid in scores.qids]
 
 

@@ -87,7 +87,7 @@ def _single_run(findings: Findings) -> Headline:
         tiles.append(Tile("Latency, p50", f"{latency['p50_ms']:.1f} ms", f"p95 {latency['p95_ms']:.1f} ms"))
         tiles.append(Tile("Index", size_text(index["size_bytes"]), counted(index["documents"], "document")))
     facts = [f"{counted(len(run.scores.qids), 'query', 'queries')} scored.", *job_facts(run.job)]
-    if run.scores.conventions.get("labels") == "answers":
+    if run.scores.conventions.labels == "answers":
         facts.append(CAVEAT)
     return Headline(f"{findings.primary} {figure(means[findings.primary])}", " ".join(facts), tiles)
 

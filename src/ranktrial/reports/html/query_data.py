@@ -10,7 +10,7 @@ from ranktrial.core.records import Json, Span
 from ranktrial.core.scores import Scores
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
-from ranktrial.scoring.measures import Conventions, direction, parse_measure
+from ranktrial.scoring.measures import direction, parse_measure
 from ranktrial.scoring.spans import overlap, spans_of
 
 BYTES_FOR_RUNS = 1_000_000
@@ -96,7 +96,7 @@ class _Packer:
         scores, sent = self.findings.scores[name], self.findings.runs[name].requests
         return {
             "name": self.names[name],
-            "minRelevance": scores.conventions.get("min_relevance"),
+            "minRelevance": scores.conventions.min_relevance,
             "values": {
                 measure: [None if math.isnan(value) else value for value in values.round(9).tolist()]
                 for measure, values in scores.values.items()
@@ -112,11 +112,11 @@ class _Packer:
         hits = scores.lists[qid].top[:SHOWN_HITS]
         if judgments.spans is None:
             labels = judgments.qrels.get(qid, {})
-            rules = Conventions(scores.conventions.get("min_relevance"))
+            rules = scores.conventions
             missed = [doc for doc, label in labels.items() if rules.is_relevant(label) and doc not in hits]
             missed.sort(key=lambda doc: -labels[doc])
         else:
-            labels, missed = _matches(judgments.spans.get(qid, []), hits, scores.conventions["min_overlap"])
+            labels, missed = _matches(judgments.spans.get(qid, []), hits, scores.conventions.min_overlap)
         number, listed = self.documents.number, missed[:_MOST_MISSED]
         self.labels[row].update((number(doc), labels[doc]) for doc in (*hits, *listed) if doc in labels)
         further_down = [rank for rank in relevant_at if rank > SHOWN_HITS][:_MOST_MISSED]

@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
-from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of, stamped
+from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
 from ranktrial.backends.elastic.indexing.feeder import check_rejected, feed, with_vectors
 from ranktrial.backends.elastic.indexing.lease import Lease, write_alias
@@ -118,12 +118,10 @@ class IndexBuilder:
             "complete": False,
             "builder": self._lease.owner,
         }
-        definition = {
-            "settings": plan.settings | {"refresh_interval": "-1"},
-            "mappings": plan.mappings | {"_meta": stamped(plan.mappings, stamp)},
-            "aliases": {write_alias(plan.name): {}},
-        }
-        self._cluster.create(plan.name, definition)
+        body = plan.definition.body(stamp)
+        body["aliases"] = {write_alias(plan.name): {}}
+        body["settings"]["refresh_interval"] = "-1"
+        self._cluster.create(plan.name, body)
 
     def _check_intact(self, index: IndexState, stamp: Json) -> None:
         stats = self._cluster.stats(index.name)
@@ -152,7 +150,7 @@ class IndexBuilder:
         plan, cluster = self._plan, self._cluster
         fresh = Checkpoint(index.name, index.uuid, plan.fingerprint)
         with self._lease.held(index):
-            if not cluster.info.serverless and str(plan.settings.get("number_of_replicas")) != "0":
+            if not cluster.info.serverless and str(plan.definition.settings.get("number_of_replicas")) != "0":
                 cluster.await_copies(index.name)
             if plan.pipeline and plan.inline_pipeline is not None:
                 cluster.put_pipeline(plan.pipeline, plan.inline_pipeline)
@@ -168,7 +166,7 @@ class IndexBuilder:
             # A rejected document can leave a deleted one behind; any other was replaced by somebody.
             if stats and stats.deleted and not checkpoint.rejected:
                 raise _Unsound("holds deleted copies, which change scores")
-            interval = {"refresh_interval": plan.settings.get("refresh_interval")}
+            interval = {"refresh_interval": plan.definition.settings.get("refresh_interval")}
             cluster.client.call("PUT", f"{path_of(index.name)}/_settings", interval, doing="turn refresh back on")
             if not cluster.info.serverless:
                 cluster.client.request("POST", f"{path_of(index.name)}/_flush")  # So that its size is true.
@@ -201,8 +199,8 @@ class IndexBuilder:
         """Returns how many documents the index then holds."""
         plan, client = self._plan, self._cluster.client
         units = self._unsent(checkpoint.processed_count)
-        if plan.vectors:
-            units = with_vectors(units, plan.vectors, plan.embedding)
+        if plan.definition.vectors:
+            units = with_vectors(units, plan.definition.vectors, plan.embedding)
         writer = BulkWriter(client, write_alias(index.name), plan.pipeline, through_alias=True)
         label = "Embedding and indexing" if plan.embedding.embedder else "Indexing"
         with self._progress.task(label, plan.survey.units, checkpoint.processed_count) as advance:
