@@ -4,17 +4,18 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias, Unpack
+from typing import Any, TypeAlias
 
-from ranktrial.analysis.assessment import compare_runs, evaluate_run
 from ranktrial.analysis.fused_runs import fuse_runs
-from ranktrial.analysis.options import Keywords, Options
-from ranktrial.analysis.sweep_findings import is_sweep, report_sweep
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.errors import InputError, RanktrialWarning
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.results import Compared, Evaluated, Fused, JobResult
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.progress import Progress
+from ranktrial.store.sweep_folder import is_sweep
 
 RunLike: TypeAlias = Any
 """A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`."""
@@ -28,16 +29,20 @@ def _warn(messages: Iterable[str]) -> None:
         warnings.warn(message, RanktrialWarning, stacklevel=3)
 
 
+def _options(measures: Measures, keywords: dict[str, Any]) -> Options:
+    return Options.from_keywords({"measures": measures, **keywords})
+
+
 def evaluate(
     run: RunLike,
     qrels: QrelsLike = None,
     measures: Measures = None,
     *,
     run_name: str = "run",
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> Evaluated:
     """Score one run. The options are the flags of `ranktrial evaluate`, with underscores."""
-    findings = evaluate_run(run, run_name, qrels, Options.from_keywords(measures, options), keep_hits=True)
+    findings = evaluate_run(run, run_name, qrels, _options(measures, options), keep_hits=True)
     _warn(findings.warnings)
     return Evaluated(findings)
 
@@ -50,11 +55,11 @@ def compare(
     *,
     baseline_name: str = "baseline",
     candidate_name: str = "candidate",
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> Compared:
     """Compare two runs on the queries that count in both. Deltas are candidate minus baseline."""
     runs = {baseline_name: baseline, candidate_name: candidate}
-    findings = compare_runs("compare", runs, baseline_name, qrels, Options.from_keywords(measures, options))
+    findings = compare_runs("compare", runs, baseline_name, qrels, _options(measures, options))
     _warn(findings.warnings)
     return Compared(findings)
 
@@ -65,14 +70,14 @@ def matrix(
     measures: Measures = None,
     *,
     baseline_name: str | None = None,
-    **options: Unpack[Keywords],
+    **options: Any,
 ) -> Compared:
     """Compare runs by name, a list of runs, or the jobs of a sweep's folder. The first is the default baseline."""
-    chosen = Options.from_keywords(measures, options)
+    chosen = _options(measures, options)
     if isinstance(runs, str | os.PathLike):
         if not is_sweep(Path(runs)):
             raise InputError(f"{runs} is not a finished sweep's folder. Give that, or a dict of runs by name.")
-        by_dataset = report_sweep(Path(runs).expanduser(), baseline_name, qrels, chosen).by_dataset
+        by_dataset = assess_sweep(Path(runs).expanduser(), baseline_name, qrels, chosen).by_dataset
         if len(by_dataset) != 1:
             raise InputError(f"The sweep has results on {len(by_dataset)} datasets. Give the job folders of one.")
         [findings] = by_dataset.values()
@@ -112,6 +117,7 @@ def fuse(
 def run(overrides: Sequence[str] = (), *, config_dir: PathLike | None = None) -> JobResult:
     """Run one experiment, as the command does with these overrides. A failed gate shows in `passed`."""
     from ranktrial.config.composer import Composer
+    from ranktrial.experiment.earlier_run import withdraw_earlier_run
     from ranktrial.experiment.job import run_job
 
     words = [overrides] if isinstance(overrides, str) else list(overrides)
@@ -119,7 +125,14 @@ def run(overrides: Sequence[str] = (), *, config_dir: PathLike | None = None) ->
         raise InputError(
             "ranktrial.run does one experiment. Call it for each, and pass the results to ranktrial.matrix."
         )
-    job = run_job(Composer(None if config_dir is None else os.fspath(config_dir)).job(words), Progress())
+    composer = None
+    try:
+        composer = Composer(None if config_dir is None else os.fspath(config_dir))
+        planned = composer.job(words)
+    except Exception:
+        withdraw_earlier_run(words, composer)
+        raise
+    job = run_job(planned, Progress())
     _warn(job.findings.warnings)
     return JobResult(job.findings, job.folder.resolve())
 

@@ -12,12 +12,12 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.reports.blocks import to_markdown, to_notebook_html
 from ranktrial.reports.json_documents import document
+from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.reports.outline import outline, title
-from ranktrial.reports.report_files import check_not_a_job, write_report
+from ranktrial.reports.report_files import add_report
 from ranktrial.runtime.atomic_files import write_text
-from ranktrial.store.output_folder import output_folder
+from ranktrial.store.output_folder import OutputFolder
 
 if TYPE_CHECKING:
     import pandas
@@ -72,10 +72,11 @@ class _Reported:
 
     def save(self, folder: PathLike | None = None) -> Path:
         """Write the command's files, report.html among them."""
-        path = output_folder(folder)
-        check_not_a_job(path)
-        write_report(self._findings, path)
-        return path
+        output = OutputFolder(folder, [source.path for source in self._findings.inputs])
+        output.clear_for_report()
+        with output.files() as files:
+            add_report(files, self._findings)
+        return output.path
 
     def _repr_html_(self) -> str:
         shown = [section for section in outline(self._findings) if section.brief or section.title == "Warnings"]

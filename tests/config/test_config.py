@@ -7,7 +7,7 @@ from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import BUILT_IN, Composer
-from ranktrial.experiment import assembly
+from ranktrial.experiment.engine_searches import searches_of
 
 REQUIRED = {
     "cluster=elasticsearch": ["cluster.url=https://localhost:9200"],
@@ -34,7 +34,7 @@ def config(*words):
 @pytest.mark.parametrize("choice", sorted(f"{path.parent.name}={path.stem}" for path in BUILT_IN.glob("*/*.yaml")))
 def test_every_shipped_option_composes(choice):
     composed = config(choice, *REQUIRED.get(choice, []))
-    assert assembly.searches_of(composed)
+    assert searches_of(composed)
     assert (composed != config()) == (choice not in {f"{k}={v}" for k, v in DEFAULTS.items()})
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support.commands import COMMAND, refusal, write
 
 from ranktrial import InputError
-from ranktrial.datasets.dataset import SAMPLES
+from ranktrial.datasets.sources import SAMPLES
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries import read_queries
@@ -118,7 +118,7 @@ def test_fuzzing_gives_a_result_or_an_input_error(both_parsers, data):
     path = write("fuzzed", data)
     for read in (
         lambda: RunReader(path).whole().qids,
-        lambda: QrelsReader(path).read().judged_qids(),
+        lambda: QrelsReader(path).read().labels.judged_qids(),
         lambda: [query.id for query in read_queries(TextFile(path))],
         lambda: [record.id for _, record in read_corpus(TextFile(path), FieldMap())],
     ):

@@ -11,7 +11,7 @@ def by_text(content, **options):
     judgments = QrelsReader(
         write("file", content if isinstance(content, str) else json.dumps(content)), **options
     ).read()
-    return {query.text: judgments.qrels.get(query.id) for query in judgments.queries}
+    return {query.text: judgments.labels.qrels.get(query.id) for query in judgments.queries}
 
 
 def test_quepid():

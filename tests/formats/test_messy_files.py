@@ -73,7 +73,7 @@ def test_qrels(saving):
         *layouts(three, "query-id corpus-id score"),
         json.dumps(LABELS),
     ]:
-        assert QrelsReader(write("file", SAVINGS[saving](text))).read().qrels == LABELS, text
+        assert QrelsReader(write("file", SAVINGS[saving](text))).read().labels.qrels == LABELS, text
 
 
 def test_ms_marco_ranks_may_start_at_zero_and_tabs_keep_spaces_in_ids():

@@ -13,10 +13,11 @@ import matplotlib
 import pytest
 from support.browser import chromium, watched_page
 
-from ranktrial.analysis.assessment import compare_runs, evaluate_run
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.rag_results import evaluate_answer_results, evaluate_span_results
+from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
 from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.core.job_facts import EngineInfo, Fingerprints, IndexFacts, JobFacts, Latency, Provenance, SearchFacts
 from ranktrial.core.records import Query, Span
 from ranktrial.reports.html.page import render_page
 
@@ -68,18 +69,12 @@ def as_jobs(findings, parameters=None):
     """The runs as if ranktrial had made them: with a latency, an index and requests."""
     runs = {}
     for number, (name, run) in enumerate(findings.runs.items(), 1):
-        job = {
-            "index": {
-                "name": "shop",
-                "documents": 9,
-                "reused": True,
-                "checkpoint": "log",
-                "size_bytes": number * 10**6,
-            },
-            "search": {"depth": 100, "dense": None},
-            "latency": {"cached": 0, "p50_ms": 4.0 * number, "p95_ms": 9.0 * number, "timed": "timed at the client"},
-            "provenance": {"engine": {"product": "OpenSearch", "version": "2"}},
-        }
+        job = JobFacts(
+            IndexFacts("shop", documents=9, passages=None, reused=True, checkpoint="log", size_bytes=number * 10**6),
+            SearchFacts(depth=100),
+            Latency(4.0 * number, 9.0 * number, 5.0 * number, "timed at the client", queries=3, cached=0),
+            Provenance(EngineInfo("OpenSearch", "2"), {}, Fingerprints(None, None, "labels"), {}, {}),
+        )
         requests = {qid: {"main": request_for(query.text, number)} for qid, query in findings.queries.items()}
         runs[name] = replace(run, job=job, requests=requests, parameters=(parameters or {}).get(name, {}))
     return replace(findings, runs=runs)
@@ -282,7 +277,7 @@ def test_spans_are_marked_as_matching_and_never_as_unjudged(show):
     [side] = open_query(page, qid)
     first_match = side.locator(".hit.relevant").first
     assert int(first_match.locator(".rank").inner_text()) == scores.lists[qid].hits[0][0]
-    assert Span.from_id(first_match.locator(".title").inner_text()).path == findings.judgments.spans[qid][0].path
+    assert Span.from_id(first_match.locator(".title").inner_text()).path == findings.labels.spans[qid][0].path
     assert "unjudged" not in page.inner_text("main")
     assert page.locator("#missed-table tbody tr").count() > 0
 
@@ -337,7 +332,7 @@ def test_one_runs_page_does_not_load_matplotlib():
     program = """
 import sys
 from ranktrial.reports.html.page import render_page
-from ranktrial.analysis.assessment import evaluate_run
+from ranktrial.analysis.stored_findings import evaluate_run
 from ranktrial.analysis.options import Options
 
 render_page(evaluate_run({"q": {"a": 1.0}}, "run", {"q": {"a": 1}}, Options(), keep_hits=True))

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.segments import Breakdown
-from ranktrial.core.records import Json, Judgments, Query
+from ranktrial.core.job_facts import JobFacts
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.scores import Conventions, Scores, mean_of
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import Measure, parse_measure
@@ -14,19 +16,11 @@ SHOWN_HITS = 10
 
 
 @dataclass(frozen=True)
-class Input:
-    path: str
-    sha256: str | None = None
-    """None for what is no file: a dict, a frame, an ir_datasets id."""
-
-
-@dataclass(frozen=True)
 class ScoredRun:
     scores: Scores
     """On all the queries that count for this run, matched or not."""
     source: Input
-    job: Json = field(default_factory=dict)
-    """`index`, `search`, `latency` and `provenance`, when ranktrial made the run."""
+    job: JobFacts | None = None
     requests: dict[str, Json] = field(default_factory=dict)
     """By query, then by the search's name: the body that was sent."""
     parameters: dict[str, str] = field(default_factory=dict)
@@ -39,8 +33,8 @@ class Findings:
     """`evaluate`, `compare` or `matrix`."""
     runs: dict[str, ScoredRun]
     primary: str
-    judgments: Judgments
-    labels: list[Input]
+    labels: Labels
+    label_inputs: list[Input]
     queries: dict[str, Query] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     comparison: Comparison | None = None
@@ -56,13 +50,17 @@ class Findings:
         return self.comparison.runs if self.comparison else {name: run.scores for name, run in self.runs.items()}
 
     @property
+    def inputs(self) -> list[Input]:
+        return [*(run.source for run in self.runs.values()), *self.label_inputs]
+
+    @property
     def measures(self) -> list[str]:
         return list(next(iter(self.scores.values())).values)
 
     @property
     def judged_measure(self) -> str | None:
         """judged@k at the primary cutoff. Span labels have no unjudged hits."""
-        if self.judgments.spans is not None:
+        if self.labels.spans is not None:
             return None
         return str(Measure("judged", parse_measure(self.primary).k or SHOWN_HITS))
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from ranktrial.analysis.stored_run import StoredRun
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, check_positive, counted, some_of
-from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.retrieval.fusion import Fusion
 
 
@@ -15,14 +15,14 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
     fusion.check(len(sources))
     Conventions(order=order)
     check_positive("depth", depth)
-    readers = [RunReader(source, order) for source in sources]
-    runs = [reader.whole() for reader in readers]
+    stored = [StoredRun(source, order) for source in sources]
+    runs = [run.whole() for run in stored]
     shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
     if not shared:
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
     fused = fusion.apply(runs)
-    warnings = [f"{reader.file.name}: {text}" for reader in readers if reader.file for text in reader.warnings]
+    warnings = [f"{run.file.name}: {text}" for run in stored if run.file for text in run.warnings]
     if partial := [qid for qid in fused.qids if qid not in shared]:
         warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
-    return (fused if depth is None else Run.from_hits(fused.hits(depth))), warnings
+    return (fused if depth is None else fused.cut(depth)), warnings

@@ -1,45 +1,22 @@
-"""How to score and compare: the file commands' flags, and the Python API's keywords."""
+"""How to score and compare: the commands' flags, the Python API's keywords and a job's config all give this."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
-from typing import TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 from ranktrial.comparison.gates import Requirement, check_allowed_drop
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
-from ranktrial.core.records import Json
+from ranktrial.core.labels import LabelMerger
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.scoring.measures import Measure, parse_measures
+from ranktrial.store.schemas import JobSettings
 
-DEFAULT_QRELS = "msmarco-passage/dev/small"
 DEFAULT_SPAN_MEASURES = (
     "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5",
 )  # fmt: skip
-
-
-class Keywords(TypedDict, total=False):
-    """Options as the Python API takes them."""
-
-    ks_mrr: Sequence[int]
-    ks_ndcg: Sequence[int]
-    ks_recall: Sequence[int]
-    min_relevance: float | None
-    gain: str
-    order: str
-    queries: str
-    min_overlap: float
-    require: Sequence[str] | str
-    query_file: PathLike
-    query_param: str
-    corpus: PathLike
-    segment_by: Sequence[str] | str
-    weight_field: str
-    test: str
-    k_rank: int
-    k_recall: int
-    max_drop: float
 
 
 @dataclass(frozen=True)
@@ -56,32 +33,57 @@ class Options:
     queries: str | None = None
     min_overlap: float | None = None
     require: Sequence[str] | str = ()
+    add_qrels: Any = None
+    """Anything that qrels may be."""
+    conflicts: str | None = None
     query_file: PathLike | None = None
     query_param: str | None = None
     corpus: PathLike | None = None
     segment_by: Sequence[str] | str | None = None
     weight_field: str | None = None
-    test: str = "t"
+    test: str | None = None
     k_rank: int = 10
     k_recall: int = 100
     max_drop: float | None = None
 
     def __post_init__(self) -> None:
         """Everything is checked before a large file is read."""
-        if self.measures is not None and (self.ks_mrr or self.ks_ndcg or self.ks_recall):
+        if self.measures is not None and self._has_cutoffs:
             raise InputError("--measures takes the place of --ks-mrr, --ks-ndcg and --ks-recall. Give one kind.")
         if self.max_drop is not None:
             check_allowed_drop(self.max_drop)
-        test_named(self.test)
-        self.conventions({})
-        self.chosen_measures(None, spans=False)
+        test_named(self.test or "t")
+        LabelMerger(self.conflicts or "error")
+        self.conventions()
+        self.chosen_measures(spans=False)
 
     @classmethod
-    def from_keywords(cls, measures: Sequence[str] | str | None, keywords: Keywords) -> "Options":
-        known = [field.name for field in fields(cls)]
-        for name in keywords.keys() - known:
-            raise InputError(f"Unknown option '{name}'. {did_you_mean(name, known)}")
-        return cls(measures, **keywords)
+    def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
+        for name in keywords.keys() - cls.names():
+            raise InputError(f"Unknown option '{name}'. {did_you_mean(name, cls.names())}")
+        return cls(**keywords)
+
+    @classmethod
+    def names(cls) -> list[str]:
+        return [field.name for field in fields(cls)]
+
+    def filled_from(self, jobs: Sequence[JobSettings], names: Iterable[str]) -> "Options":
+        """Each of these options that is unset takes the value of the first job that chose one."""
+        chosen = {name: value for job in reversed(jobs) for name in names if (value := getattr(job, name)) is not None}
+        return replace(self, **{name: value for name, value in chosen.items() if getattr(self, name) is None})
+
+    def settings(self, measures: Iterable[str]) -> JobSettings:
+        """What a job stores, so that its folder is later read as it was run."""
+        chosen = {field.name: getattr(self, field.name) for field in fields(JobSettings)}
+        return replace(JobSettings(**chosen), measures=list(measures))
+
+    @property
+    def names_measures(self) -> bool:
+        return self.measures is not None or self._has_cutoffs
+
+    @property
+    def _has_cutoffs(self) -> bool:
+        return bool(self.ks_mrr or self.ks_ndcg or self.ks_recall)
 
     @property
     def requirements(self) -> list[Requirement]:
@@ -91,18 +93,15 @@ class Options:
     def slicing(self) -> Slicing:
         return Slicing(None if self.segment_by is None else _listed(self.segment_by), self.weight_field)
 
-    def conventions(self, of_job: Json) -> Conventions:
+    def conventions(self) -> Conventions:
         names = ("min_relevance", "gain", "order", "queries", "min_overlap")
-        given = {name: value for name in names if (value := getattr(self, name)) is not None}
-        return Conventions(**{name: of_job[name] for name in names if name in of_job} | given)
+        return Conventions(**{name: value for name in names if (value := getattr(self, name)) is not None})
 
-    def chosen_measures(self, of_job: Sequence[str] | None, spans: bool) -> list[Measure]:
+    def chosen_measures(self, spans: bool) -> list[Measure]:
         """The primary one first, and those that the gates need last."""
         cutoffs = {"ndcg": self.ks_ndcg or [10], "mrr": self.ks_mrr or [10], "recall": self.ks_recall or [100, 1000]}
         if self.measures is not None:
             names = self.measures
-        elif of_job and not (self.ks_mrr or self.ks_ndcg or self.ks_recall):
-            names = of_job
         elif not spans:
             names = [f"{name}@{k}" for name, ks in cutoffs.items() for k in ks]
         elif self.ks_recall or self.ks_mrr:

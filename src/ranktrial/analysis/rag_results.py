@@ -1,9 +1,9 @@
 """Span results and generated answers, made elsewhere."""
 
-from ranktrial.analysis.assessment import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.scored_runs import LoadedLabels, input_of
+from ranktrial.analysis.scored_findings import evaluation_findings
+from ranktrial.datasets.label_loader import load_labels
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.span_questions import read_questions
 from ranktrial.formats.runs.span_results import read_results
@@ -19,28 +19,22 @@ def evaluate_span_results(results: PathLike, dataset: PathLike, k: int, longest:
         raise InputError(f"--k is {k} and --max-context-length {longest}. Both must be 1 or more.")
     file = TextFile(results)
     run = read_results(file, k, longest).run
-    labels = _labels(dataset)
-    scorer = SpanScorer(labels.judgments, options.chosen_measures(None, spans=True), options.conventions({}))
+    loaded = load_labels([read_questions(TextFile(dataset))])
+    scorer = SpanScorer(loaded.labels, options.chosen_measures(spans=True), options.conventions())
     scores = scorer.finish([scorer.judge(run)], asked_is_known=True)
-    return evaluation_findings(file.path.stem, ScoredRun(scores, input_of(file)), labels, options)
+    return evaluation_findings(file.path.stem, ScoredRun(scores, file.as_input()), loaded, options)
 
 
 def evaluate_answer_results(answers: PathLike, dataset: PathLike, options: Options) -> Findings:
     file = TextFile(answers)
     results = read_results(file, None, None, need_answers=True)
-    labels = _labels(dataset)
-    scores = score_answers(results.answers, results.run, labels.judgments, options.conventions({}))
+    loaded = load_labels([read_questions(TextFile(dataset))])
+    scores = score_answers(results.answers, results.run, loaded.labels, options.conventions())
     for requirement in options.requirements:
         if str(requirement.measure) not in scores.values:
             raise InputError(f"Answers have no '{requirement.measure}'. Choose from: {', '.join(scores.values)}.")
-    return evaluation_findings(file.path.stem, ScoredRun(scores, input_of(file)), labels, options)
+    return evaluation_findings(file.path.stem, ScoredRun(scores, file.as_input()), loaded, options)
 
 
 def count_answers(answers: PathLike) -> int:
     return len(read_results(TextFile(answers), None, None, need_answers=True).answers)
-
-
-def _labels(dataset: PathLike) -> LoadedLabels:
-    file = TextFile(dataset)
-    judgments = read_questions(file)
-    return LoadedLabels(judgments, [input_of(file)], {query.id: query for query in judgments.queries})

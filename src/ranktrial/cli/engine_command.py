@@ -8,8 +8,9 @@ from ranktrial.backends.local_node import LocalEngine
 from ranktrial.cli.terminal import TerminalProgress, say
 from ranktrial.config.schema import ClusterConfig
 from ranktrial.errors import InputError, counted
-from ranktrial.experiment.assembly import cache_folder, connect
-from ranktrial.reports.outline import size_text
+from ranktrial.experiment.connection import connect
+from ranktrial.reports.figures import size_text
+from ranktrial.runtime.cache import cache_folder
 from ranktrial.runtime.home import ranktrial_home
 
 

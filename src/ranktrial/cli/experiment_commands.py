@@ -8,14 +8,16 @@ from pathlib import Path
 from ranktrial.cli.flags import COMMANDS, Parser
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import TerminalProgress, say, show, warn
-from ranktrial.config.checked_config import as_yaml, literal
 from ranktrial.config.composer import Composer
+from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.schema import keys_under
+from ranktrial.config.trees import as_yaml, literal
 from ranktrial.experiment.checkup import check_job
-from ranktrial.experiment.job import run_job
-from ranktrial.experiment.job_folder import COMPARISON_FOLDER
-from ranktrial.experiment.sweep import WINNER, run_sweep
+from ranktrial.experiment.earlier_run import withdraw_earlier_run
+from ranktrial.experiment.job import FinishedJob, run_job
+from ranktrial.experiment.sweep import FinishedSweep, run_sweep
 from ranktrial.reports.outline import outline
+from ranktrial.store.file_names import BASELINE_FOLDER, WINNER
 
 _EXAMPLES = """\
 Did this change make search better? With no command: index, retrieve, score and report.
@@ -62,27 +64,39 @@ def _read_flags(command: str, arguments: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: list[str], debug: bool) -> int:
-    flags = _read_flags("", arguments)
-    composer = Composer(flags.config_dir, flags.config_name)
+    words, composer = arguments, None
+    try:
+        flags = _read_flags("", arguments)
+        composer = Composer(flags.config_dir, flags.config_name)
+        words = flags.overrides
+        sweeps = not flags.cfg and (flags.multirun or composer.wants_sweep(words))
+        planned = Sweep(composer, words) if sweeps else composer.job(words)
+    except Exception:
+        if not any(word.startswith("--cfg") or word in ("-c", "-h", "--help") for word in arguments):
+            withdraw_earlier_run(words, composer)
+        raise
+    if isinstance(planned, Sweep):
+        return _show_sweep(run_sweep(planned, TerminalProgress(), debug))
     if flags.cfg:
-        print(as_yaml(literal(composer.job(flags.overrides).config.model_dump())), end="")
+        print(as_yaml(literal(planned.config.model_dump())), end="")
         return 0
-    if flags.multirun or composer.wants_sweep(flags.overrides):
-        sweep = run_sweep(composer, flags.overrides, TerminalProgress(), debug)
-        show_sweep(sweep.report, _nearby(sweep.folder))
-        for winner in sweep.winners:
-            lead = "The best config" if winner.is_proven else "The highest mean, though no proven gain"
-            if flags.config_dir or flags.config_name:  # The recipe is a diff over those, and needs them.
-                say(f"{lead}: ranktrial --config {_nearby(winner.job_folder)}/config.yaml")
-            else:
-                say(f"{lead}: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
-        return status_of(sweep.report.gates, failed=bool(sweep.report.failures))
-    job = run_job(composer.job(flags.overrides), TerminalProgress())
+    return _show_job(run_job(planned, TerminalProgress()))
+
+
+def _show_sweep(sweep: FinishedSweep) -> int:
+    show_sweep(sweep.findings, _nearby(sweep.folder))
+    for winner in sweep.winners:
+        lead = "The best config" if winner.is_proven else "The highest mean, though no proven gain"
+        say(f"{lead}: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
+    return status_of(sweep.findings.gates, failed=bool(sweep.findings.failures))
+
+
+def _show_job(job: FinishedJob) -> int:
     if job.against_baseline is None:
         show_findings(job.findings, job.folder)
     else:
         show(outline(job.findings)[:1])
-        show_findings(job.against_baseline, job.folder / COMPARISON_FOLDER)
+        show_findings(job.against_baseline, job.folder / BASELINE_FOLDER)
     return status_of(job.findings.gates)
 
 
@@ -93,7 +107,7 @@ def _nearby(path: Path) -> Path:
 def check(arguments: list[str]) -> int:
     flags = _read_flags("check", arguments)
     job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
-    checkup = check_job(job.config, TerminalProgress())
+    checkup = check_job(job, TerminalProgress())
     print("\n".join(checkup.facts))
     for caption, request in checkup.requests.items():
         print(f"\n{caption}:\n{json.dumps(request, indent=2, ensure_ascii=False)}")

@@ -3,41 +3,36 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 
 from ranktrial.analysis import rag_results
-from ranktrial.analysis.assessment import compare_runs, evaluate_run
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.pooled_runs import pool_runs
-from ranktrial.analysis.sweep_findings import is_sweep, report_sweep
+from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import say, warn
 from ranktrial.errors import InputError, counted
 from ranktrial.formats.labels.rating_sheet import holds_judgments, unrated_csv
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
-from ranktrial.reports.report_files import check_not_a_job, write_report
+from ranktrial.reports.report_files import add_report, add_sweep_report
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import write_text
-from ranktrial.store.output_folder import output_folder
+from ranktrial.store.sweep_folder import is_sweep
 
 
 def _options(flags: Namespace) -> Options:
-    return Options(**{field.name: getattr(flags, field.name) for field in fields(Options) if field.name in flags})
-
-
-def _save(findings: Findings, flags: Namespace, html: bool) -> Path:
-    folder = output_folder(flags.output_dir)
-    check_not_a_job(folder)
-    write_report(findings, folder, html)
-    return folder
+    return Options.from_keywords({name: getattr(flags, name) for name in Options.names() if name in flags})
 
 
 def _report(findings: Findings, flags: Namespace, html: bool) -> int:
-    show_findings(findings, _save(findings, flags, html), html)
+    with flags.folder.files() as files:
+        add_report(files, findings, html=html)
+    show_findings(findings, files.folder, html)
     return status_of(findings.gates)
 
 
@@ -53,12 +48,11 @@ def compare(flags: Namespace) -> int:
 def matrix(flags: Namespace) -> int:
     given = [flags.sweep, *flags.run] if flags.sweep else flags.run
     if len(given) == 1 and is_sweep(given[0]):
-        report = report_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
-        folder = output_folder(flags.output_dir)
-        check_not_a_job(folder)
-        report.write(folder)
-        show_sweep(report, folder)
-        return status_of(report.gates, failed=not report.by_dataset)
+        sweep = assess_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
+        with flags.folder.files() as files:
+            add_sweep_report(files, sweep)
+        show_sweep(sweep, files.folder)
+        return status_of(sweep.gates, failed=not sweep.by_dataset)
     if flags.sweep:
         raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
     runs: dict[str, str] = {}
@@ -100,10 +94,15 @@ def pool(flags: Namespace) -> int:
         raise InputError(f"--output {flags.output} holds ratings, which would be lost. Choose another name.")
     pooled = pool_runs(paths, flags.qrels, _options(flags), flags.depth, flags.limit)
     warn(pooled.warnings)
-    _emit([unrated_csv(pooled.pairs)], flags.output, [*paths, *(flags.qrels or ()), flags.query_file])
+    _emit(
+        [unrated_csv(pooled.pairs)],
+        flags.output,
+        [*paths, *(flags.qrels or ()), *(flags.add_qrels or ()), flags.query_file],
+    )
+    how = "--add-qrels" if pooled.on_jobs_labels else "a further --qrels"
     say(
         f"Listed {len(pooled.pairs):,} of {counted(pooled.unjudged, 'unjudged pair')}, most worth judging first. "
-        "Fill in the ratings, then give the file as a further --qrels."
+        f"Fill in the ratings, then give the file as {how}."
     )
     return 0
 

@@ -21,6 +21,9 @@ COMMANDS = {
 }
 
 
+REPORTING = ("evaluate", "compare", "matrix", "evaluate-spans", "evaluate-answers")
+
+
 class Parser(argparse.ArgumentParser):
     """Errors are one line, and flags may be spelt with underscores."""
 
@@ -29,7 +32,7 @@ class Parser(argparse.ArgumentParser):
         super().__init__(f"ranktrial {command}".strip(), allow_abbrev=False, **settings)
 
     def read(self, arguments: list[str]) -> argparse.Namespace:
-        spelt = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in arguments]
+        spelt = _with_dashes(arguments)
         flags = list(self._option_string_actions)
         for word in spelt:
             if (flag := word.partition("=")[0]).startswith("--") and flag not in flags:
@@ -42,6 +45,19 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[:1].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+
+def _with_dashes(arguments: list[str]) -> list[str]:
+    return [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in arguments]
+
+
+def output_and_inputs(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """--output-dir, and all else that may be a path. It must work on a command whose other flags are wrong."""
+    parser = Parser("", add_help=False)
+    parser.add_argument("--output-dir", nargs="?")
+    known, others = parser.parse_known_args(_with_dashes(arguments))
+    after_names = (word[at + 1 :] for word in others for at, char in enumerate(word) if char == "=")
+    return known.output_dir, [*others, *after_names]
 
 
 def parser_for(command: str) -> Parser:
@@ -69,6 +85,13 @@ def _labels(add: Any, default: str) -> None:
         metavar="FILE|ID",
         help=f"judgments: a file or an ir_datasets id; repeat to merge ({default})",
     )
+    add(
+        "--add-qrels",
+        action="append",
+        metavar="FILE|ID",
+        help="judgments to add to a job folder's own; may be repeated",
+    )
+    add("--conflicts", metavar="error|last|mean", help="what to do with labels that disagree (error)")
     add("--query-file", metavar="FILE", help="the queries' text and other fields")
     add("--query-param", metavar="NAME", help="which param of a _rank_eval or RRE file is the query's text")
 
@@ -103,7 +126,7 @@ def _scoring(parser: Parser) -> None:
 def _comparing(parser: Parser) -> None:
     _scoring(parser)
     add = parser.add_argument_group("comparing").add_argument
-    add("--test", default="t", metavar="t|randomisation", help="the paired test (t)")
+    add("--test", metavar="t|randomisation", help="the paired test (a job folder's own, else t)")
     add("--max-drop", type=float, metavar="X", help="a gate: the primary measure may worsen by at most this")
     add("--k-rank", type=int, default=10, metavar="K", help="depth of the movement buckets (10)")
     add("--k-recall", type=int, default=100, metavar="K", help="depth of per-query recall (100)")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ranktrial.cli.terminal import say
-from ranktrial.datasets.dataset import SAMPLES
+from ranktrial.datasets.sources import SAMPLES
 
 
 def init(flags: Namespace) -> int:

@@ -12,9 +12,10 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
-from ranktrial.cli.flags import ALIASES, COMMANDS, parser_for
+from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, output_and_inputs, parser_for
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
 from ranktrial.runtime.checksums import start_early
+from ranktrial.store.output_folder import OutputFolder
 
 
 class Interrupted(KeyboardInterrupt):
@@ -82,7 +83,12 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
             if command == "check"
             else experiment_commands.run(arguments, debug)
         )
+    folder = None
+    if command in REPORTING and {"-h", "--help"}.isdisjoint(arguments):
+        folder = OutputFolder(*output_and_inputs(arguments[1:]))
+        folder.clear_for_report()
     flags = parser_for(command).read(arguments[1:])
+    flags.folder = folder
     if command == "evaluate":
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
         start_early(Path(flags.run))

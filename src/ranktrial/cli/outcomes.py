@@ -4,12 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.cli.terminal import say, show, warn
 from ranktrial.comparison.gates import GateResult
 from ranktrial.errors import RanktrialError
 from ranktrial.reports.blocks import Section
-from ranktrial.reports.outline import outline
-from ranktrial.reports.sweep_report import SweepReport
+from ranktrial.reports.outline import outline, sweep_outline
+from ranktrial.reports.report_files import dataset_folder
 
 GATE_FAILED = 1
 
@@ -26,12 +27,12 @@ def show_findings(findings: Findings, folder: Path, html: bool = True) -> None:
     say(f"Report: {folder / ('report.html' if html else 'report.md')}")
 
 
-def show_sweep(report: SweepReport, folder: Path) -> None:
-    for dataset, findings in report.by_dataset.items():
-        if len(report.by_dataset) > 1 or findings.comparison is None:
-            show([Section(dataset if len(report.by_dataset) > 1 else next(iter(findings.runs)), [], brief=True)])
-        show_findings(findings, report.folder_of(dataset, folder))
-    if len(report.by_dataset) > 1:
-        show(report.sections())
-    for label, message in report.failures.items():
+def show_sweep(sweep: SweepFindings, folder: Path) -> None:
+    for dataset, findings in sweep.by_dataset.items():
+        if len(sweep.by_dataset) > 1 or findings.comparison is None:
+            show([Section(dataset if len(sweep.by_dataset) > 1 else next(iter(findings.runs)), [], brief=True)])
+        show_findings(findings, folder / dataset_folder(sweep, dataset))
+    if len(sweep.by_dataset) > 1:
+        show(sweep_outline(sweep))
+    for label, message in sweep.failures.items():
         say(f"error: {label}: {message}", "red")

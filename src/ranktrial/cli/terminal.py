@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from rich import box
 from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as RichTable
 from rich.text import Text
 
-from ranktrial.reports.blocks import Bullets, Grid, Section
+from ranktrial.reports.blocks import Bullets, Section, Table
 from ranktrial.runtime.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -42,7 +42,7 @@ def show(sections: Iterable[Section]) -> None:
         if section.title:
             console.print(_text(section.title, "bold"), soft_wrap=True)
         for block in section.blocks:
-            if isinstance(block, Grid):
+            if isinstance(block, Table):
                 for part in _fitted(block, console.width):
                     console.print(part)
                     console.print()
@@ -56,9 +56,11 @@ def show(sections: Iterable[Section]) -> None:
             console.print()
 
 
-def _fitted(grid: Grid, width: int) -> Iterator[Table]:
+def _fitted(table: Table, width: int) -> Iterator[RichTable]:
     """A figure is never cut: labels fold, and columns that still do not fit go to another table."""
-    widths = [max(map(cell_len, column)) + 3 for column in zip(grid.header, *grid.rows, strict=True)]
+    titles = [column.title for column in table.columns]
+    texts = ([cell.text for cell in row] for row in table.rows)
+    widths = [max(map(cell_len, column)) + 3 for column in zip(titles, *texts, strict=True)]
     room = width - min(widths[0], max(_NARROWEST_LABEL, width - sum(widths[1:]), width // 2 - 4))
     groups: list[list[int]] = [[]]
     for column in range(1, len(widths)):
@@ -66,13 +68,13 @@ def _fitted(grid: Grid, width: int) -> Iterator[Table]:
             groups.append([])
         groups[-1].append(column)
     for group in groups:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        table.add_column(_text(grid.header[0]), overflow="fold")
+        part = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+        part.add_column(_text(titles[0]), overflow="fold")
         for column in group:
-            table.add_column(_text(grid.header[column]), justify="right", no_wrap=True)
-        for r, row in enumerate(grid.rows):
-            table.add_row(*(_text(row[c], "bold green" if (r, c) in grid.best else "") for c in (0, *group)))
-        yield table
+            part.add_column(_text(titles[column]), justify="right", no_wrap=True)
+        for row in table.rows:
+            part.add_row(*(_text(row[c].text, "bold green" if row[c].best else "") for c in (0, *group)))
+        yield part
 
 
 class TerminalProgress(Progress):

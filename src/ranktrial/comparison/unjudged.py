@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ranktrial.comparison.matched import Comparison
-from ranktrial.core.records import Qrels
+from ranktrial.core.labels import Qrels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted

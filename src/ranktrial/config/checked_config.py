@@ -4,15 +4,14 @@ import json
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf import DictConfig
 from pydantic import ValidationError
 
 from ranktrial.config.overrides import unknown_key
 from ranktrial.config.schema import Config, OneSearch
 from ranktrial.config.secrets import read_secret, refuse_secret
+from ranktrial.config.trees import plain
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import TextFile
@@ -22,17 +21,6 @@ _PATHS = {
     "dataset": ("path", "corpus", "queries", "root", "questions"),
     "gates": ("baseline",),
 }
-
-
-def plain(composed: DictConfig, resolve: bool) -> Json:
-    job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    try:
-        return dict(OmegaConf.to_container(job, resolve=resolve, throw_on_missing=resolve))  # type: ignore[arg-type]
-    except MissingMandatoryValue as error:
-        raise InputError(f"{error.full_key} is not set. Give it, as in {error.full_key}=...") from None
-    except OmegaConfBaseException as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{error.full_key}: {cause}. For a literal ${{, write \\${{.") from None
 
 
 def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
@@ -48,7 +36,7 @@ def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Confi
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _anchor_paths(config, cwd)
     for search in (config.search, *config.search.searches.values()):
-        _read_template(search, [*(folder / "search" for folder in folders), *folders, cwd])
+        _read_template(search, folders, cwd)
     return config
 
 
@@ -91,31 +79,16 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
         raise InputError(f"cluster.ca_certs: there is no file {config.cluster.ca_certs}. Check the path.")
 
 
-def _read_template(search: OneSearch, folders: Sequence[Path]) -> None:
-    name = search.template
+def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | None:
+    """None for a template that is written in place."""
     if not isinstance(name, str) or "{" in name:
-        return
-    found = next((path for folder in folders if (path := folder / Path(name).expanduser()).is_file()), None)
-    if found is None:
+        return None
+    places = [*(folder / "search" for folder in folders), *folders, cwd]
+    return next((path for place in places if (path := place / Path(name).expanduser()).is_file()), None)
+
+
+def _read_template(search: OneSearch, folders: Sequence[Path], cwd: Path) -> None:
+    if found := template_file(search.template, folders, cwd):
+        search.template = "".join(TextFile(found).lines())
+    elif isinstance(name := search.template, str) and "{" not in name:
         raise InputError(f"search.template: there is no file '{name}', here or in conf/search. Check the path.")
-    search.template = "".join(TextFile(found).lines())
-
-
-def saved_form(config: Config) -> Json:
-    """What a job writes as config.yaml. Running it again goes to a new folder."""
-    tree = config.model_dump()
-    tree["index"]["resolved_params"] = dict(config.index.params)
-    return dict(literal(tree | {"output_dir": None}))
-
-
-def literal(node: Any) -> Any:
-    """Escaped so that OmegaConf reads it back unchanged."""
-    if isinstance(node, dict):
-        return {key: literal(value) for key, value in node.items()}
-    if isinstance(node, list):
-        return [literal(item) for item in node]
-    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", node) if isinstance(node, str) else node
-
-
-def as_yaml(tree: Json) -> str:
-    return OmegaConf.to_yaml(OmegaConf.create(tree))

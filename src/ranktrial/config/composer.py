@@ -1,24 +1,26 @@
-"""Compose a config with a loader of our own, so that no global Hydra is needed or disturbed."""
+"""Overrides and conf folders to a job, with the errors of Hydra explained."""
 
+import os
 import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import yaml
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.utils import create_config_search_path
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from ranktrial.config.checked_config import plain, validated
+from ranktrial.config.checked_config import validated
+from ranktrial.config.hydra_internals import Loader
 from ranktrial.config.overrides import parse, prepare_overrides
 from ranktrial.config.schema import Config
+from ranktrial.config.trees import WARNINGS_KEY, dotted, plain
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, shorten
 
@@ -36,6 +38,9 @@ class Job:
     overrides: dict[str, str]
     stand_in: str = "defaults"
     """The name when nothing else gives one."""
+    inputs: Sequence[Path] = ()
+    """What it reads that an earlier run may have written."""
+    warnings: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -50,6 +55,22 @@ def by_key(overrides: Sequence[str]) -> dict[str, str]:
     return {key: re.sub(r"^(['\"])([^'\"]*)\1$", r"\2", value) for key, _, value in pairs}
 
 
+def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> Job:
+    config = validated(composed, folders, cwd)
+    inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
+    return Job(config, by_key(overrides), inputs=inputs, warnings=list(composed.get(WARNINGS_KEY, ())))
+
+
+def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
+    """Of the keys that may name an earlier run's files. Only a baseline is read as a whole folder."""
+    paths = []
+    for key in ("dataset.corpus", "dataset.queries", "dataset.qrels", "dataset.questions", "gates.baseline"):
+        value = by_dotted_key.get(key)
+        named = [os.path.expanduser(str(item)) for item in (value if isinstance(value, list) else [value]) if item]  # noqa: PTH111
+        paths += [Path(name) for name in named if key == "gates.baseline" or os.path.isfile(name)]  # noqa: PTH113
+    return paths
+
+
 class Composer:
     """The first folder that has an option wins: --config-dir, then ./conf, then the built-in one."""
 
@@ -62,10 +83,7 @@ class Composer:
         if chosen and not chosen[0].is_dir():
             raise InputError(f"--config-dir: there is no folder {config_dir}. Check the path.")
         self.folders = [folder for folder in dict.fromkeys([*chosen, self.cwd / "conf", BUILT_IN]) if folder.is_dir()]
-        search_path = create_config_search_path(None)
-        for folder in reversed(self.folders):
-            search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
-        self.loader = ConfigLoaderImpl(search_path)
+        self.loader = Loader(self.folders)
         self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def prepare(self, words: Sequence[str]) -> list[str]:
@@ -85,9 +103,15 @@ class Composer:
     def job(self, words: Sequence[str]) -> Job:
         overrides = self.prepare(words)
         composed = self.compose(overrides)
-        config = validated(composed, self.folders, self.cwd)
-        config.output_dir = by_key(overrides).get("hydra.run.dir", config.output_dir)
-        return Job(config, by_key(overrides), "defaults" if self.root == ROOT_NAME else self.root)
+        job = checked_job(composed, overrides, self.folders, self.cwd)
+        job.config.output_dir = job.overrides.get("hydra.run.dir", job.config.output_dir)
+        stand_in = job.stand_in if self.root == ROOT_NAME else self.root
+        return replace(job, stand_in=stand_in, inputs=[*job.inputs, *self.files_behind(composed)])
+
+    def files_behind(self, composed: DictConfig) -> list[Path]:
+        """Where its root config and its experiment may lie. A job writes the one, and a sweep the other."""
+        names = [self.root, f"experiment/{composed.hydra.runtime.choices.get('experiment')}"]
+        return [folder / f"{name.removesuffix('.yaml')}.yaml" for folder in self.folders for name in names]
 
     def unresolved(self, words: Sequence[str]) -> Json:
         return plain(self.compose(self.prepare(words)), resolve=False)
@@ -146,19 +170,12 @@ class Composer:
             "hydra"
         ):
             others = [override for override in overrides if override.partition("=")[0] != unknown[1]]
-            known = _dotted(plain(self.compose(others, RunMode.MULTIRUN), resolve=False))
+            known = dict(dotted(plain(self.compose(others, RunMode.MULTIRUN), resolve=False)))
             hint = did_you_mean(unknown[1], known)
             hint = f"{hint} " if hint.startswith("Did") else ""
             return InputError(f"Unknown config key '{unknown[1]}'. {hint}To add it, write +{unknown[1]}=...")
         cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""
         return InputError(f"Cannot compose the config: {shorten(text + cause, 300)}")
-
-
-def _dotted(tree: Json, prefix: str = "") -> Iterator[str]:
-    for key, value in tree.items():
-        yield f"{prefix}{key}"
-        if isinstance(value, dict):
-            yield from _dotted(value, f"{prefix}{key}.")
 
 
 def _bad_yaml(error: yaml.MarkedYAMLError) -> InputError:

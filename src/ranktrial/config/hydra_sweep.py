@@ -7,20 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from hydra._internal.hydra import Hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from ranktrial.config.checked_config import as_yaml, plain, validated
-from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key
+from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_job
+from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import parse
 from ranktrial.config.secrets import refuse_secret
-from ranktrial.core.records import Json
+from ranktrial.config.trees import plain
 from ranktrial.errors import InputError
-
-_NOT_IN_RECIPES = ("output_dir", "baseline", "name")
 
 
 @dataclass(frozen=True)
@@ -46,12 +43,13 @@ class _Task:
         return self.work(Trial(Path(hydra.runtime.output_dir), overrides, partial(self.load, composed, overrides)))
 
     def load(self, composed: DictConfig, overrides: list[str]) -> Job:
-        return Job(validated(composed, self.folders, self.cwd), by_key(overrides))
+        return checked_job(composed, overrides, self.folders, self.cwd)
 
 
 class Sweep:
     def __init__(self, composer: Composer, words: Sequence[str]) -> None:
-        self._composer = composer
+        self.composer = composer
+        self._words = words
         self._overrides = composer.prepare(words)
         composed = composer.compose(self._overrides, RunMode.MULTIRUN)
         tree = plain(composed, resolve=False)
@@ -68,6 +66,11 @@ class Sweep:
         self._sweeper = composed.hydra.sweeper
         if not self.tunes and (spans := [o for o in self._overrides if "interval(" in o]):
             raise InputError(f"{spans[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
+
+    def inputs(self) -> list[Path]:
+        """What its jobs read that an earlier run may have written."""
+        used = self.output_dir is not None and any(Path(self.output_dir).expanduser().glob("*"))
+        return named_inputs(self._words, self.composer) if used else []  # Finding them takes a while.
 
     def run(self, work: Callable[[Trial], float], folder: Path) -> None:
         """`work` must not raise, and returns what a tuner is to maximise."""
@@ -87,10 +90,9 @@ class Sweep:
         self._quieten()
         taken = by_key(fixed)
         overrides = [override for override in self._overrides if next(iter(by_key([override]))) not in taken]
-        task = _Task(work, self._composer.folders, self._composer.cwd)
-        with self._composer.explaining(overrides):
-            hydra = Hydra(ROOT_NAME, self._composer.loader)
-            hydra.multirun(self._composer.root, task, [*overrides, *fixed], with_log_configuration=False)
+        task = _Task(work, self.composer.folders, self.composer.cwd)
+        with self.composer.explaining(overrides):
+            self.composer.loader.multirun(ROOT_NAME, self.composer.root, task, [*overrides, *fixed])
 
     def run_untuned(self, work: Callable[[Trial], float], folder: Path) -> None:
         """One job with the config's own values for all that the tuner will vary."""
@@ -98,7 +100,7 @@ class Sweep:
             (override, parse(override)) for override in self._overrides if not override.lstrip("+").startswith("hydra")
         ]
         fixed = [override for override, meaning in parsed if meaning and not meaning.is_sweep_override()]
-        composer = self._composer
+        composer = self.composer
         task = _Task(work, composer.folders, composer.cwd)
         composed = composer.compose(fixed, RunMode.MULTIRUN)
         work(Trial(folder, fixed, partial(task.load, composed, fixed)))
@@ -108,30 +110,3 @@ class Sweep:
             importlib.import_module("optuna.logging").set_verbosity("WARNING")
         if self._on_ray:
             os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-
-    def recipe(self, overrides: list[str]) -> str:
-        """An experiment file that gives one job's config, and needs no other experiment."""
-        composer = self._composer
-        composed = composer.compose(overrides, RunMode.MULTIRUN)
-        chosen = {
-            group: option
-            for group, option in reversed(list(composed.hydra.runtime.choices.items()))
-            if option and group != "experiment" and composer.options(group) and not group.startswith("hydra")
-        }
-        base = plain(composer.compose([f"{group}={option}" for group, option in chosen.items()]), resolve=False)
-        changes = _changes(base, plain(composed, resolve=False), set(by_key(overrides)))
-        defaults = [{f"override /{group}": option} for group, option in chosen.items()]
-        kept = {key: value for key, value in changes.items() if key not in _NOT_IN_RECIPES}
-        return "# @package _global_\n" + as_yaml({"defaults": defaults, **kept})
-
-
-def _changes(before: Json, after: Json, named: set[str], prefix: str = "") -> Json:
-    """What differs, and what was `named` even if it equals a default, since that may change."""
-    changes = {}
-    for key, value in after.items():
-        if isinstance(value, dict) and isinstance(before.get(key), dict):
-            if inner := _changes(before[key], value, named, f"{prefix}{key}."):
-                changes[key] = inner
-        elif key not in before or before[key] != value or prefix + key in named:
-            changes[key] = value
-    return changes

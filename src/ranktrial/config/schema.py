@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import Requirement
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import did_you_mean
@@ -78,6 +79,7 @@ class DatasetConfig(Group):
     fields: dict[str, Texts] = {}
     query_field: str | None = None
     query_param: str | None = None
+    conflicts: Literal["error", "last", "mean"] = "error"
     repeated_ids: Literal["error", "keep_first"] = "error"
     max_queries: Positive | None = None
     exclude_self: bool = False
@@ -157,6 +159,9 @@ class SearchConfig(OneSearch):
             raise ValueError("there is no template; give one")
         return self
 
+    def named(self) -> dict[str, OneSearch]:
+        return self.searches or {"search": self}
+
     def fusion_rule(self) -> Fusion:
         weights = self.fusion.weights
         if isinstance(weights, dict):
@@ -228,11 +233,8 @@ class MetricsConfig(Group):
 
     @model_validator(mode="after")
     def _known_conventions(self) -> Self:
-        self.conventions()
+        Conventions(self.min_relevance, self.gain, min_overlap=self.min_overlap)
         return self
-
-    def conventions(self) -> Conventions:
-        return Conventions(self.min_relevance, self.gain, min_overlap=self.min_overlap)
 
 
 class GatesConfig(Group):
@@ -276,10 +278,26 @@ class Config(Group):
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self
 
+    def options(self) -> Options:
+        """A default stays None, so that beside another job it gives way to that job's choice."""
+        metrics, data = self.metrics, self.dataset
+        return Options(
+            measures=metrics.measures,
+            min_relevance=metrics.min_relevance,
+            gain=metrics.gain,
+            min_overlap=metrics.min_overlap,
+            test=None if metrics.test == "t" else metrics.test,
+            require=self.gates.require,
+            max_drop=self.gates.max_drop,
+            conflicts=None if data.conflicts == "error" else data.conflicts,
+            query_param=data.query_param,
+            segment_by=data.segment_by or None,
+            weight_field=data.weight_field,
+        )
+
     def measures(self) -> list[Measure]:
         """With those that the gates need."""
-        gated = [Requirement.parse(text).measure for text in self.gates.require]
-        return list(dict.fromkeys([*parse_measures(self.metrics.measures), *gated]))
+        return self.options().chosen_measures(spans=self.dataset.kind == "spans")
 
     @property
     def depth(self) -> int:

@@ -8,8 +8,15 @@ from typing import Any, NamedTuple
 from ranktrial.errors import shorten
 
 Json = dict[str, Any]
-Qrels = dict[str, dict[str, float]]
-"""Query id to document id to label."""
+
+
+@dataclass(frozen=True)
+class Input:
+    """Where something was read from."""
+
+    path: str
+    sha256: str | None = None
+    """None for what is no file: a dict, a frame, an ir_datasets id."""
 
 
 class Record(NamedTuple):
@@ -50,33 +57,6 @@ class Span(NamedTuple):
     def from_id(cls, doc_id: str) -> "Span | None":
         match = _SPAN_ID.fullmatch(doc_id)
         return cls(match[1], int(match[2]), int(match[3])) if match else None
-
-
-@dataclass(frozen=True)
-class Judgments:
-    """What is known to be right: labelled documents, or true spans and reference answers."""
-
-    qrels: Qrels = field(default_factory=dict)
-    spans: dict[str, list[Span]] | None = None
-    answers: dict[str, list[str]] = field(default_factory=dict)
-    queries: list[Query] = field(default_factory=list)
-    """The queries, where the same file holds their text."""
-
-    def judged_qids(self) -> list[str]:
-        return list(self.qrels if self.spans is None else self.spans)
-
-    def positive_qids(self) -> list[str]:
-        if self.spans is not None:
-            return [qid for qid, spans in self.spans.items() if spans]
-        return [qid for qid, labels in self.qrels.items() if max(labels.values(), default=0) > 0]
-
-    def without(self, qids: set[str]) -> "Judgments":
-        return Judgments(
-            {qid: labels for qid, labels in self.qrels.items() if qid not in qids},
-            None if self.spans is None else {q: s for q, s in self.spans.items() if q not in qids},
-            {qid: answers for qid, answers in self.answers.items() if qid not in qids},
-            [query for query in self.queries if query.id not in qids],
-        )
 
 
 def title_of(fields: Mapping[str, Any], width: int = 140) -> str:

@@ -69,12 +69,20 @@ class Run:
 
     def hits(self, depth: int | None = None) -> dict[str, list[Hit]]:
         """Each query's first `depth` hits, best first."""
-        lengths = self.lengths if depth is None else np.minimum(self.lengths, depth)
-        wanted = _ranges(self.offsets[:-1], lengths)
-        rows = _translate(wanted, *self._ties_around(wanted))
+        rows, lengths = self._first_rows(depth)
         flat = list(zip(self.docs.at(rows), self.scores[rows].tolist(), strict=True))
         bounds = pairwise([0, *lengths.cumsum().tolist()])
         return {qid: flat[start:end] for qid, (start, end) in zip(self.qids, bounds, strict=True)}
+
+    def cut(self, depth: int) -> "Run":
+        rows, lengths = self._first_rows(depth)
+        return Run(self.qids, np.concatenate([[0], lengths.cumsum()]), self.docs.taken(rows), self.scores[rows])
+
+    def _first_rows(self, depth: int | None) -> tuple[Ints, Ints]:
+        """The rows of each query's first hits, best first, and how many each query has."""
+        lengths = self.lengths if depth is None else np.minimum(self.lengths, depth)
+        wanted = _ranges(self.offsets[:-1], lengths)
+        return _translate(wanted, *self._ties_around(wanted)), lengths
 
     def _ties_around(self, rows: Ints) -> tuple[Ints, Ints]:
         """The rows of every tie that holds one of `rows`, and the row that belongs in each."""

@@ -1,7 +1,7 @@
 """Whatever scores a run gives Scores, so statistics, gates and reports are written once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -69,6 +69,15 @@ class Coverage:
     asked_is_known: bool
     """False for a bare run file, where a missing query may have been asked and found nothing."""
 
+    def notable(self) -> dict[str, tuple[str, ...]]:
+        """The queries that were left out or found nothing, by their key in the reports."""
+        return {
+            "skipped_missing_qrels": self.never_judged,
+            "skipped_empty_qrels": self.nothing_relevant,
+            "qrels_only": self.qrels_only,
+            "no_hits": self.no_hits,
+        }
+
 
 @dataclass(frozen=True)
 class Scores:
@@ -87,10 +96,19 @@ class Scores:
     def means(self) -> dict[str, float | None]:
         return {measure: self.mean(measure) for measure in self.values}
 
+    def counts(self) -> dict[str, int]:
+        coverage = self.coverage
+        listed = {"run_qids": coverage.run, "positive_qrels_qids": coverage.positive, "evaluable_qids": self.qids}
+        return {f"n_{key}": len(qids) for key, qids in (listed | coverage.notable()).items()}
+
     def on(self, qids: Sequence[str]) -> "Scores":
         row_of = {qid: row for row, qid in enumerate(self.qids)}
         rows = np.array([row_of[qid] for qid in qids], int)
         return replace(self, qids=tuple(qids), values={m: v[rows] for m, v in self.values.items()})
+
+    def warned(self, warnings: Iterable[str]) -> "Scores":
+        """With these warnings first."""
+        return replace(self, warnings=tuple(dict.fromkeys([*warnings, *self.warnings])))
 
     def with_missing_as_zero(self) -> "Scores":
         """The cautious reading of a bare run file. A job knows what it asked, and is left alone."""

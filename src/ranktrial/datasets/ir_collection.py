@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ranktrial.core.records import Judgments, Qrels, Query, Record
+from ranktrial.core.labels import Labels, Qrels
+from ranktrial.core.records import Input, Query, Record
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.labels.collector import LabelFile
 
 
 class IrCollection:
@@ -25,13 +27,13 @@ class IrCollection:
         self._splits = [name for name in ir_datasets.registry if name.startswith(dataset_id + "/")]
         self.corpus_id: str = ir_datasets.docs_parent_id(dataset_id) if self._dataset.has_docs() else dataset_id
 
-    def judgments(self) -> Judgments:
+    def labels(self) -> LabelFile:
         """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
         qrels: Qrels = {}
         with self._reading("qrels"):
             for qrel in self._dataset.qrels_iter():
                 qrels.setdefault(str(qrel.query_id), {})[str(qrel.doc_id)] = float(qrel.relevance)
-        return Judgments(qrels)
+        return LabelFile(Labels(qrels), origin=Input(self.id))
 
     def queries(self, text_field: str | None = None) -> list[Query]:
         with self._reading("queries"):

@@ -2,13 +2,9 @@
 
 from collections.abc import Collection
 
-from ranktrial.core.records import Qrels, Span
+from ranktrial.core.records import Span
 from ranktrial.errors import counted, some_of
 from ranktrial.scoring.spans import overlap
-
-
-def relevant_ids(qrels: Qrels) -> list[str]:
-    return list(dict.fromkeys(doc for labels in qrels.values() for doc, label in labels.items() if label > 0))
 
 
 def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:

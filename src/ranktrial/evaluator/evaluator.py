@@ -12,11 +12,13 @@ from typing import TYPE_CHECKING
 
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.engine_searcher import Retriever, Search
+from ranktrial.backends.elastic.engine_search import EngineSearch
+from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
+from ranktrial.datasets.label_loader import load_labels
 from ranktrial.errors import InputError, RanktrialWarning
 from ranktrial.evaluator.growing_index import (
     IndexShape,
@@ -28,10 +30,9 @@ from ranktrial.evaluator.growing_index import (
 )
 from ranktrial.evaluator.knn import retrieve_with_knn
 from ranktrial.evaluator.types import Document, QandA, Result
-from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.retrieval.stages import with_query_vectors
 from ranktrial.retrieval.templates import Template
+from ranktrial.retrieval.vector_searcher import with_query_vectors
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.documents import DocumentScorer
@@ -115,11 +116,13 @@ class ElasticsearchIrEvaluator:
         depth = self.top_n if top_n is None else top_n
         if depth < 1:
             raise InputError(f"top_n is {depth}. Give 1 or more.")
-        judgments = QrelsReader([pair.model_dump() for pair in qa_pairs]).read()
+        loaded = load_labels([[pair.model_dump() for pair in qa_pairs]])
         # Precision is over the hits returned, and so has no cutoff.
         measures = {label: Measure(name, None if name == "precision" else depth) for label, name in _MEASURES.items()}
-        scorer = DocumentScorer(judgments, list(measures.values()), Conventions())
-        scores = scorer.finish([scorer.judge(self._retrieve(judgments.queries, depth))], asked_is_known=True)
+        scorer = DocumentScorer(loaded.labels, list(measures.values()), Conventions())
+        scores = scorer.finish(
+            [scorer.judge(self._retrieve(list(loaded.queries.values()), depth))], asked_is_known=True
+        )
         for message in scores.warnings:
             warnings.warn(message, RanktrialWarning, stacklevel=2)
         result = Result(**{label: scores.mean(str(measure)) for label, measure in measures.items()})
@@ -161,14 +164,16 @@ class ElasticsearchIrEvaluator:
             raise InputError("There is no index to search. Call index() or set_index_name() first.")
         cluster, progress = self._cluster(), _Logged(self.logger)
         target = target_of(cluster, name)
-        search = Search("search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}, depth)
+        search = EngineSearch("search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {})
         if search.template.needs_vector:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
-        retriever = Retriever(cluster, target, Cache(None, progress), progress)
-        if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target):
-            return retrieve_with_knn(retriever, search, queries, target, partial(vectors_in, cluster, name))
-        retrieved = retriever.retrieve(search, queries)
+        searcher_of = partial(
+            EngineSearcher, cluster=cluster, target=target, cache=Cache(None, progress), progress=progress
+        )
+        if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target, depth):
+            return retrieve_with_knn(searcher_of, search, queries, depth, target, partial(vectors_in, cluster, name))
+        retrieved = searcher_of(search).search(queries, depth)
         for message in retrieved.warnings:
             warnings.warn(message, RanktrialWarning, stacklevel=3)
         return retrieved.run

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ranktrial.backends.elastic.bulk import BulkWriter
 from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
-from ranktrial.backends.elastic.index_documents import DocumentStore
+from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
 from ranktrial.backends.elastic.indexing.feeder import feed, with_vectors
@@ -150,10 +150,10 @@ def target_of(cluster: Cluster, name: str) -> Target:
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:
-    store = DocumentStore(cluster, target_of(cluster, name))
+    store = IndexDocuments(cluster, target_of(cluster, name))
     missing, changed = [], []
     for batch in batched(units, _LOOKED_UP_AT_ONCE):
-        found = store.sources([unit.name for unit in batch], [_CONTENT])
+        found = store.documents([unit.name for unit in batch], [_CONTENT])
         for unit in batch:
             if unit.name not in found:
                 missing.append(unit)

@@ -3,37 +3,38 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ranktrial.backends.elastic.engine_searcher import Retriever, Search
+from ranktrial.backends.elastic.engine_search import EngineSearch
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import VectorField
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError
 from ranktrial.retrieval.fusion import Fusion
-from ranktrial.retrieval.rankings import cut_to
+from ranktrial.retrieval.searcher import Searcher
 
 
 @dataclass(frozen=True)
-class _Rendered(Search):
+class _Rendered(EngineSearch):
     bodies: dict[str, Json] = field(default_factory=dict)
 
-    def body(self, query: Query, target: Target) -> Json:
+    def body(self, query: Query, target: Target, depth: int) -> Json:
         return self.bodies[query.id]
 
 
 def retrieve_with_knn(
-    retriever: Retriever,
-    search: Search,
+    searcher_of: Callable[[EngineSearch], Searcher],
+    search: EngineSearch,
     queries: Sequence[Query],
+    depth: int,
     target: Target,
     vectors_in: Callable[[str], VectorField | None],
 ) -> Run:
-    bodies = {query.id: search.body(query, target) for query in queries}
+    bodies = {query.id: search.body(query, target, depth) for query in queries}
     clauses = {qid: body["knn"] if isinstance(body["knn"], list) else [body["knn"]] for qid, body in bodies.items()}
     first = bodies[queries[0].id]
 
-    def run_of(rendered: dict[str, Json], depth: int) -> Run:
-        return retriever.retrieve(_Rendered(search.name, search.template, {}, depth, rendered), queries).run
+    def run_of(rendered: dict[str, Json], size: int) -> Run:
+        return searcher_of(_Rendered(search.name, search.template, {}, rendered)).search(queries, size).run
 
     neighbours = []
     for place, clause in enumerate(clauses[queries[0].id]):
@@ -41,7 +42,7 @@ def retrieve_with_knn(
             raise InputError(f"The template's knn names '{clause['field']}', which holds no vectors. Index some first.")
         if unknown := clause.keys() - {"field", "query_vector", "k", "num_candidates", "boost", "filter", "inner_hits"}:
             raise InputError(f"knn.{min(unknown)} needs Elasticsearch. Leave it out on this engine.")
-        k = clause.get("k", search.depth)
+        k = clause.get("k", depth)
         candidates = max(k, clause.get("num_candidates", k))
         rendered = {
             q: vectors.nearest(c[place]["query_vector"], k, candidates, _filter(c[place])) for q, c in clauses.items()
@@ -52,9 +53,9 @@ def retrieve_with_knn(
     }
     if "rank" in first:
         rrf = first["rank"].get("rrf", {})
-        window = rrf.get("rank_window_size", rrf.get("window_size", search.depth))
-        runs = [*(cut_to(run, window) for run in neighbours), *([run_of(rest, window)] if "query" in first else [])]
-        return cut_to(Fusion("rrf", None, rrf.get("rank_constant", 60)).apply(runs), search.depth)
+        window = rrf.get("rank_window_size", rrf.get("window_size", depth))
+        runs = [*(run.cut(window) for run in neighbours), *([run_of(rest, window)] if "query" in first else [])]
+        return Fusion("rrf", None, rrf.get("rank_constant", 60)).apply(runs).cut(depth)
     # Elasticsearch adds each neighbour's score to whatever the query gives that document.
     should = {qid: [body["query"]] if "query" in body else [{"match_none": {}}] for qid, body in rest.items()}
     for place, run in enumerate(neighbours):
@@ -63,9 +64,7 @@ def retrieve_with_knn(
             should[qid] += [
                 {"constant_score": {"filter": {"term": {target.id_field: d}}, "boost": s * boost}} for d, s in hits
             ]
-    return run_of(
-        {qid: body | {"query": {"bool": {"should": should[qid]}}} for qid, body in rest.items()}, search.depth
-    )
+    return run_of({qid: body | {"query": {"bool": {"should": should[qid]}}} for qid, body in rest.items()}, depth)
 
 
 def _filter(clause: Json) -> Json | None:

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from ranktrial.reports.blocks import figure
+from ranktrial.reports.figures import figure
 
 
 class _Input(BaseModel):

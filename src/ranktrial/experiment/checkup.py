@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 
-from ranktrial.backends.elastic.engine_searcher import Retriever, abridged
-from ranktrial.backends.elastic.index_documents import DocumentStore
+from ranktrial.backends.elastic.engine_searcher import abridged
 from ranktrial.backends.elastic.indexing.builder import find_own_index
-from ranktrial.backends.elastic.target import Target
-from ranktrial.config.schema import Config
+from ranktrial.backends.elastic.ties import PendingSearch
+from ranktrial.config.composer import Job
 from ranktrial.core.records import Json
-from ranktrial.datasets.unreachable import absent_documents, relevant_ids
+from ranktrial.datasets.dataset import Dataset
+from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.errors import counted, some_of
-from ranktrial.experiment.preparing import Prepared, field_warnings, prepare
+from ranktrial.experiment.elastic_backend import ElasticBackend, open_elastic
+from ranktrial.experiment.job_inputs import read_inputs
+from ranktrial.experiment.models import open_reranker
 from ranktrial.runtime.progress import Progress
 
 TRIED_QUERIES = 20
@@ -24,56 +26,59 @@ class Checkup:
     warnings: list[str]
 
 
-def check_job(config: Config, progress: Progress) -> Checkup:
-    with prepare(config, progress) as prepared:
-        cluster, plan, target = prepared.cluster, prepared.plan, prepared.target
-        positive = set(prepared.dataset.judgments.positive_qids())
-        counting = sum(query.id in positive for query in prepared.queries)
+def check_job(job: Job, progress: Progress) -> Checkup:
+    config, inputs = job.config, read_inputs(job.config)
+    dataset = inputs.dataset
+    with open_reranker(config.rerank, progress), open_elastic(inputs, progress) as backend:
+        cluster, positive = backend.cluster, set(dataset.labels.positive_qids())
+        counting = sum(query.id in positive for query in dataset.queries)
+        index, searchable = _find_index(backend)
         facts = [
             f"Config: valid. Measures {', '.join(map(str, config.measures()))}; depth {config.depth}.",
-            f"Queries: {len(prepared.queries):,}, of which {counting:,} have something relevant.",
+            f"Queries: {len(dataset.queries):,}, of which {counting:,} have something relevant.",
             f"Cluster: {cluster.info.product} {cluster.info.version} at {cluster.client.url}.",
+            f"Index: {backend.target.name}, {index}.",
         ]
-        searchable = True
-        if plan is None:
-            facts.append(f"Index: {target.name}, {counted(cluster.count(target.name) or 0, 'document')}, read only.")
-        else:
-            index = find_own_index(cluster, plan.name)
-            stamp = (index and index.stamp) or {}
-            searchable = bool(stamp.get("complete")) and stamp["fingerprint"] == plan.fingerprint
-            state = "already built" if searchable else "to be built"
-            facts.append(f"Index: {plan.name}, {counted(plan.survey.documents, 'document')}, {state}.")
-            target = Target.own(index, plan.definition.vectors, target.has_passages) if index and searchable else target
-        retriever = Retriever(cluster, target, prepared.results, progress, config.dataset.exclude_self)
-        first = prepared.queries[0]
-        requests = {
-            f"The request of '{search.name}' for query '{first.id}'": abridged(retriever.ask(search, first).request())
-            for search in prepared.searches
-        }
-        warnings = prepared.warnings + field_warnings(prepared, target, built=searchable)
-        relevant = relevant_ids(prepared.dataset.judgments.qrels)
+        warnings = [*job.warnings, *dataset.warnings, *backend.warnings, *backend.field_warnings(built=searchable)]
+        requests, hits = {}, []
+        for name, search in config.search.named().items():
+            searcher, depth = backend.engine_searcher(name), search.depth or config.depth
+            tried = [searcher.pending(query, depth) for query in backend.queries[:TRIED_QUERIES]]
+            requests[f"The request of '{name}' for query '{tried[0].qid}'"] = abridged(tried[0].request())
+            if searchable:
+                searcher.complete(tried)
+                hits += [doc for one in tried if one.found for doc in one.found.ids[:3]]
+                warnings += _without_hits(name, tried)
         if searchable:
-            hits, found = _try_queries(prepared, retriever)
-            facts.append(f"Tried {counted(min(TRIED_QUERIES, len(prepared.queries)), 'query', 'queries')}.")
-            present = DocumentStore(cluster, target).titles(dict.fromkeys([*hits[:3], *relevant]))
-            warnings += found + absent_documents(relevant, present, "dataset.id_field" if plan else "index.id_field")
-        elif plan is not None and relevant:
-            wanted = set(relevant)
-            ids = (record.id for _, record in plan.corpus_units.corpus.read())
-            held = [doc for number, doc in enumerate(ids) if number < 3 or doc in wanted]
-            warnings += absent_documents(relevant, dict.fromkeys(held), "dataset.id_field")
+            facts.append(f"Tried {counted(min(TRIED_QUERIES, len(dataset.queries)), 'query', 'queries')}.")
+        if relevant := dataset.labels.relevant_ids():
+            present = (
+                backend.documents().titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
+            )
+            warnings += absent_documents(relevant, present, backend.id_setting)
     return Checkup(facts, requests, warnings)
 
 
-def _try_queries(prepared: Prepared, retriever: Retriever) -> tuple[list[str], list[str]]:
-    """Some ids that came back, and warnings."""
-    hits, warnings = [], []
-    for search in prepared.searches:
-        asks = [retriever.ask(search, query) for query in prepared.queries[:TRIED_QUERIES]]
-        retriever.complete(asks)
-        hits += [doc for ask in asks if ask.found for doc in ask.found.ids[:3]]
-        if empty := [ask.qid for ask in asks if not (ask.found and ask.found.ids)]:
-            warnings.append(
-                f"No hits from '{search.name}' for {len(empty)} of the {len(asks)} queries tried: {some_of(empty)}."
-            )
-    return hits, warnings
+def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
+    """How it stands, and whether it can be searched."""
+    if (plan := backend.plan) is None:
+        return f"{counted(backend.cluster.count(backend.target.name) or 0, 'document')}, read only", True
+    index = find_own_index(backend.cluster, plan.name)
+    stamp, documents = (index and index.stamp) or {}, counted(plan.survey.documents, "document")
+    if index is None or not stamp.get("complete") or stamp["fingerprint"] != plan.fingerprint:
+        return f"{documents}, to be built", False
+    backend.use(index)
+    return f"{documents}, already built", True
+
+
+def _without_hits(name: str, tried: list[PendingSearch]) -> list[str]:
+    if not (empty := [search.qid for search in tried if not (search.found and search.found.ids)]):
+        return []
+    return [f"No hits from '{name}' for {len(empty)} of the {len(tried)} queries tried: {some_of(empty)}."]
+
+
+def _in_corpus(dataset: Dataset) -> dict[str, None]:
+    """The relevant ids that it holds, and its first few, to show what they look like."""
+    wanted = set(dataset.labels.relevant_ids())
+    ids = (record.id for _, record in dataset.corpus.read()) if dataset.corpus else ()
+    return {doc: None for number, doc in enumerate(ids) if number < 3 or doc in wanted}

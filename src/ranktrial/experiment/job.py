@@ -2,32 +2,35 @@
 
 import importlib.metadata
 import platform
-import time
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
-from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
-from ranktrial.analysis.findings import SHOWN_HITS, Findings, Input, ScoredRun
-from ranktrial.analysis.scored_runs import LoadedLabels, scorer_for
-from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.engine_searcher import Retrieved, Retriever
-from ranktrial.backends.elastic.index_documents import DocumentStore
-from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
-from ranktrial.backends.elastic.target import Target
+from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
+from ranktrial.analysis.scored_findings import comparison_findings, evaluation_findings
+from ranktrial.analysis.scored_runs import shown_ids
 from ranktrial.config.composer import Job
-from ranktrial.core.records import Json
-from ranktrial.datasets.unreachable import absent_documents, relevant_ids
-from ranktrial.errors import EngineError
-from ranktrial.experiment.job_folder import check_inputs_are_safe, write_job
-from ranktrial.experiment.preparing import Prepared, field_warnings, prepare
-from ranktrial.reports.report_files import remove_own_junit
-from ranktrial.retrieval.stages import fused, reranked
-from ranktrial.runtime.home import ranktrial_home
+from ranktrial.config.schema import Config
+from ranktrial.config.trees import as_yaml, saved_form
+from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
+from ranktrial.core.records import Input
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.datasets.unreachable import absent_documents
+from ranktrial.experiment.backend import Backend, OpenBackend
+from ranktrial.experiment.elastic_backend import open_elastic
+from ranktrial.experiment.job_inputs import JobInputs, read_inputs
+from ranktrial.experiment.models import open_reranker
+from ranktrial.reports.report_files import add_report
+from ranktrial.retrieval.fused_searcher import FusedSearcher
+from ranktrial.retrieval.reranked_searcher import PassageScorer, RerankedSearcher
+from ranktrial.retrieval.searcher import Retrieved, Searcher
 from ranktrial.runtime.progress import Progress
-from ranktrial.store.job_folder import RUN_FILE
-from ranktrial.store.output_folder import output_folder
+from ranktrial.runtime.stopwatch import Stopwatch
+from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
+from ranktrial.store.job_folder import JobContents, add_job
+from ranktrial.store.output_folder import OutputFolder
+from ranktrial.store.schemas import JobRecord
 
 _LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
 
@@ -40,127 +43,94 @@ class FinishedJob:
     """With gates.baseline."""
 
 
-def run_job(job: Job, progress: Progress, folder: Path | None = None) -> FinishedJob:
-    config = job.config
-    chosen = folder or config.output_dir
-    if chosen is not None:
-        check_inputs_are_safe(config, output_folder(chosen))
-        remove_own_junit(output_folder(chosen))
-    begun = time.perf_counter()
-    with prepare(config, progress) as prepared:
-        started = time.perf_counter()
-        built, target = _index(prepared, progress)
-        indexed = time.perf_counter()
-        warnings = [
-            *prepared.warnings,
-            *(built.warnings if built else ()),
-            *field_warnings(prepared, target, built=True),
-        ]
-        store = DocumentStore(prepared.cluster, target)
-        retrieved = _retrieve(prepared, target, store, progress)
-        seconds = {
-            "preparing": started - begun,
-            "indexing": indexed - started,
-            "retrieval": time.perf_counter() - indexed,
-        }
-        _check_same_index(prepared.cluster, target)
-        judgments = prepared.dataset.judgments
-        scorer = scorer_for(judgments, config.measures(), config.metrics.conventions(), keep_hits=True)
-        scores = scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True)
-        relevant = relevant_ids(judgments.qrels)
-        shown = [doc for judged in scores.lists.values() for doc in judged.top[:SHOWN_HITS]]
-        titles = store.titles(dict.fromkeys([*shown, *relevant]))
-        warnings += absent_documents(relevant, titles, "dataset.id_field" if built else "index.id_field")
-        facts = _facts(prepared, built, target, retrieved, seconds)
-    folder = output_folder(chosen)
-    scores = replace(scores, warnings=tuple(dict.fromkeys([*warnings, *retrieved.warnings, *scores.warnings])))
-    run = ScoredRun(scores, Input(str(folder / RUN_FILE)), facts, retrieved.requests)
-    sources = [Input(*source) for source in prepared.dataset.label_sources.items()]
-    labels = LoadedLabels(judgments, sources, {query.id: query for query in prepared.queries})
-    findings = replace(evaluation_findings(job.name, run, labels, prepared.options), titles=titles)
-    comparison = None
-    if prepared.baseline is not None:
-        options = replace(prepared.options, require=(), max_drop=config.gates.max_drop or 0.0)
-        runs = {"baseline": prepared.baseline, "this job": run}
-        comparison = replace(comparison_findings("compare", runs, "baseline", labels, options), titles=titles)
-        findings = replace(findings, gates=findings.gates + [replace(g, run_name=job.name) for g in comparison.gates])
-        comparison = replace(comparison, gates=findings.gates)
-    return FinishedJob(folder, write_job(folder, config, retrieved.run, findings, comparison), comparison)
+@dataclass(frozen=True)
+class _Searched:
+    retrieved: Retrieved
+    scores: Scores
+    titles: dict[str, str]
+    facts: JobFacts
 
 
-def _index(prepared: Prepared, progress: Progress) -> tuple[BuiltIndex | None, Target]:
-    if prepared.plan is None:
-        return None, prepared.target
-    max_rejected = prepared.config.index.max_rejected
-    built = IndexBuilder(prepared.cluster, prepared.plan, ranktrial_home(), progress, max_rejected).ensure()
-    return built, Target.own(built.state, prepared.plan.definition.vectors, prepared.target.has_passages)
+def run_job(
+    job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = open_elastic
+) -> FinishedJob:
+    config, clock = job.config, Stopwatch()
+    output = OutputFolder(folder or config.output_dir, job.inputs)
+    output.clear_for_job(spans=config.dataset.kind == "spans")
+    inputs = read_inputs(config)
+    with open_reranker(config.rerank, progress) as reranker, open_backend(inputs, progress) as backend:
+        clock.lap("preparing")
+        backend.build()
+        clock.lap("indexing")
+        retrieved = _searcher(config, backend, reranker, progress).search(inputs.dataset.queries, config.depth)
+        clock.lap("retrieval")
+        searched = _score(job, inputs, backend, retrieved, clock)
+    finished = _assess(job.name, inputs, searched, output.path)
+    return _write(finished, inputs, retrieved.run, searched.facts, output)
 
 
-def _retrieve(prepared: Prepared, target: Target, store: DocumentStore, progress: Progress) -> Retrieved:
-    config, queries = prepared.config, prepared.queries
-    retriever = Retriever(prepared.cluster, target, prepared.results, progress, config.dataset.exclude_self)
-    parts = [retriever.retrieve(search, queries) for search in prepared.searches]
-    retrieved = fused(parts, config.search.fusion_rule(), config.depth) if len(parts) > 1 else parts[0]
-    if prepared.reranker is None:
-        return retrieved
-    return reranked(
-        retrieved, queries, prepared.reranker, store, progress, top_n=config.rerank.top_n, fields=config.rerank.fields
+def _searcher(config: Config, backend: Backend, reranker: PassageScorer | None, progress: Progress) -> Searcher:
+    parts = [(backend.searcher(name), search.depth) for name, search in config.search.named().items()]
+    searcher = FusedSearcher(parts, config.search.fusion_rule()) if len(parts) > 1 else parts[0][0]
+    if reranker is None:
+        return searcher
+    return RerankedSearcher(
+        searcher, reranker, backend.documents(), config.rerank.top_n, config.rerank.fields, progress
     )
 
 
-def _check_same_index(cluster: Cluster, target: Target) -> None:
-    if target.uuid is not None and [index.uuid for index in cluster.describe(target.name)] != [target.uuid]:
-        raise EngineError(
-            f"The index {target.name} was deleted or rebuilt while it was searched, so nothing was scored. "
-            "Run again; jobs that run at once must not share an index.name."
-        )
+def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> _Searched:
+    dataset, scorer, system = inputs.dataset, inputs.scorer(), backend.facts()
+    scores = scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True)
+    titles = backend.documents().titles(shown_ids([scores], dataset.labels))
+    absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting)
+    scores = scores.warned([*job.warnings, *dataset.warnings, *system.warnings, *absent, *retrieved.warnings])
+    files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
+    provenance = Provenance(
+        system.engine,
+        {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in _LIBRARIES}},
+        Fingerprints(system.index_fingerprint, system.corpus_fingerprint, inputs.labels_fingerprint, dataset.identity),
+        {file.path: file.sha256 for file in files if file and file.sha256},
+        clock.seconds,
+    )
+    facts = JobFacts(system.index, SearchFacts(job.config.depth, system.dense), retrieved.latency(), provenance)
+    return _Searched(retrieved, scores, titles, facts)
 
 
-def _facts(prepared: Prepared, built: BuiltIndex | None, target: Target, retrieved: Retrieved, seconds: Json) -> Json:
-    cluster, plan, dataset = prepared.cluster, prepared.plan, prepared.dataset
-    stats = cluster.stats(target.name)
-    dense = None
-    if templates := [search.template for search in prepared.searches if search.template.needs_vector]:
-        built_in = target.vectors and any("nearest" in template.variables for template in templates)
-        dense = target.vectors.description if target.vectors and built_in else "the template's own vector query"
-    corpus = {dataset.corpus.name: dataset.corpus.sha256} if dataset.corpus and dataset.corpus.sha256 else {}
-    return {
-        "index": {
-            "name": target.name,
-            "documents": plan.survey.documents if plan else cluster.count(target.name),
-            "passages": plan.survey.units if plan and plan.survey.units != plan.survey.documents else None,
-            "reused": built is None or built.reused,
-            "checkpoint": built and str(built.checkpoint),
-            "size_bytes": stats and stats.size_bytes,
-        },
-        "search": {"depth": prepared.config.depth, "dense": dense},
-        "latency": _latency(prepared, retrieved),
-        "provenance": {
-            "engine": asdict(cluster.info),
-            "versions": {"python": platform.python_version(), **{n: importlib.metadata.version(n) for n in _LIBRARIES}},
-            "fingerprints": {
-                "index": plan and plan.fingerprint,
-                "corpus": plan and plan.survey.digest,
-                "labels": prepared.labels_fingerprint,
-            },
-            "input_sha256": corpus | dataset.other_sources,
-            "seconds": seconds,
-        },
-    }
+def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> FinishedJob:
+    dataset, options = inputs.dataset, inputs.options
+    run = ScoredRun(searched.scores, Input(str(folder / RUN_FILE)), searched.facts, searched.retrieved.requests)
+    loaded = LoadedLabels(dataset.labels, {query.id: query for query in dataset.queries}, dataset.label_inputs)
+    findings = replace(evaluation_findings(name, run, loaded, options), titles=searched.titles)
+    if inputs.baseline is None:
+        return FinishedJob(folder, findings, None)
+    only_the_drop = replace(options, require=(), max_drop=options.max_drop or 0.0)
+    runs = {"baseline": inputs.baseline, "this job": run}
+    comparison = comparison_findings("compare", runs, "baseline", loaded, only_the_drop)
+    gates = findings.gates + [replace(gate, run_name=name) for gate in comparison.gates]
+    return FinishedJob(folder, replace(findings, gates=gates), replace(comparison, gates=gates, titles=searched.titles))
 
 
-def _latency(prepared: Prepared, retrieved: Retrieved) -> Json:
-    embedding = prepared.embedding_milliseconds
-    took = np.array([spent + embedding.get(qid, 0) for qid, spent in retrieved.milliseconds.items()])
-    searches = "each query's search" if len(prepared.searches) == 1 else "each query's searches, added up"
-    timed = f"the engine's own time (took) for {searches}, with {prepared.cluster.client.concurrency} running at once"
-    timed += ", plus its share of a batch of embeddings" if embedding else ""
-    timed += ", plus reranking" if prepared.reranker else ""
-    return {
-        "p50_ms": float(np.percentile(took, 50)),
-        "p95_ms": float(np.percentile(took, 95)),
-        "mean_ms": float(took.mean()),
-        "timed": timed,
-        "queries": len(took),
-        "cached": len(retrieved.cached),
-    }
+def _write(finished: FinishedJob, inputs: JobInputs, run: Run, facts: JobFacts, output: OutputFolder) -> FinishedJob:
+    findings, dataset = finished.findings, inputs.dataset
+    [(name, scored)] = findings.runs.items()
+    record = JobRecord(
+        inputs.options.settings(findings.measures),
+        facts,
+        findings.gates,
+        findings.warnings,
+        spans=dataset.labels.spans is not None,
+        label_files=[file.path for file in dataset.label_inputs],
+    )
+    span_depth = max(SHOWN_HITS, *(measure.k or 0 for measure in inputs.config.measures()))
+    config_yaml = as_yaml(saved_form(inputs.config))
+    contents = JobContents(
+        config_yaml, dataset.queries, dataset.labels, run, findings.titles, scored.requests, span_depth
+    )
+    with output.files() as files:
+        source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])
+        findings = replace(findings, runs={name: replace(scored, source=source)})
+        if finished.against_baseline is not None:
+            add_report(files, finished.against_baseline, Path(BASELINE_FOLDER))
+        add_report(files, findings)
+    return replace(finished, findings=findings)

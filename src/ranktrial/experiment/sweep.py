@@ -1,31 +1,27 @@
 """Run a sweep's jobs, each recording its own outcome, then report on all of them."""
 
-import json
 import secrets
 import traceback
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.sweep_findings import report_sweep
+from ranktrial.analysis.sweep_findings import SweepFindings, assess_sweep
 from ranktrial.comparison.selection import held_out_qids
-from ranktrial.config.composer import Composer, by_key
+from ranktrial.config.composer import by_key
 from ranktrial.config.hydra_sweep import Sweep, Trial
-from ranktrial.core.records import Json
+from ranktrial.config.recipe import recipe
 from ranktrial.errors import EngineError, InputError, RanktrialError, describe
 from ranktrial.experiment.job import run_job
-from ranktrial.formats.version import FORMAT_VERSION
-from ranktrial.reports.sweep_report import SweepReport, SweptJob
-from ranktrial.runtime.atomic_files import write_json, write_text
+from ranktrial.reports.report_files import add_sweep_report, dataset_folder
+from ranktrial.runtime.atomic_files import FileSet
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.measures import direction
-from ranktrial.store.job_folder import METRICS_FILE, SWEEP_FILE
-from ranktrial.store.output_folder import output_folder
+from ranktrial.store.file_names import UNTUNED_FOLDER, WINNER_FILE
+from ranktrial.store.output_folder import OutputFolder
+from ranktrial.store.schemas import JobOutcome, SweptJob
+from ranktrial.store.sweep_folder import read_outcomes, write_outcome, write_sweep
 
-OUTCOME_FILE = "outcome.json"
-WINNER = "winner"
-UNTUNED = "untuned"
 _FAILED_TRIAL = -1e9
 """Worse than any measure, so a tuner moves away from it and goes on."""
 
@@ -33,92 +29,74 @@ _FAILED_TRIAL = -1e9
 @dataclass(frozen=True)
 class Winner:
     conf_folder: Path
-    job_folder: Path
     is_proven: bool
 
 
 @dataclass(frozen=True)
 class FinishedSweep:
     folder: Path
-    report: SweepReport
+    findings: SweepFindings
     winners: list[Winner]
 
 
 @dataclass(frozen=True)
-class _Worker:
+class TrialRunner:
     """Hydra stops at the first job that raises, so none does."""
 
     token: str
     tunes: bool
     progress: Progress
-    debug: bool
+    debug: bool = False
 
     def __call__(self, trial: Trial) -> float:
-        overrides = by_key(trial.overrides)
-        label = f"Job {trial.folder.name}: {' '.join(f'{k}={v}' for k, v in overrides.items() if k != 'output_dir')}"
-        outcome: Json = {"token": self.token, "arguments": trial.overrides, "job": {}}
-        objective = _FAILED_TRIAL
+        """Gives what a tuner is to maximise."""
+        swept = SweptJob(trial.folder.name, by_key(trial.overrides))
         try:
-            job = trial.load()
-            self.progress.note(label)
-            findings = run_job(job, self.progress, trial.folder).findings
-            [scores] = findings.scores.values()
-            data = job.config.dataset
-            outcome["test"] = job.config.metrics.test
-            outcome["slicing"] = {"segment_by": data.segment_by or None, "weight_field": data.weight_field}
-            if self.tunes:
-                held_out = held_out_qids(scores.qids, job.config.holdout)
-                outcome["job"] = {"held_out": sorted(held_out)}
-                scores = scores.on([qid for qid in scores.qids if qid not in held_out])
-            mean = scores.mean(findings.primary)
-            objective = _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
+            swept, objective = self._run(trial, swept)
         except Exception as error:
             if self.debug:
                 self.progress.note(traceback.format_exc())
             status = error.exit_status if isinstance(error, RanktrialError) else RanktrialError.exit_status
-            outcome["job"] = {"error": " ".join(describe(error).split()), "status": status}
-            (trial.folder / METRICS_FILE).unlink(missing_ok=True)  # An earlier sweep's.
-        write_json(trial.folder / OUTCOME_FILE, outcome)
+            swept, objective = replace(swept, error=" ".join(describe(error).split()), status=status), _FAILED_TRIAL
+        write_outcome(trial.folder, JobOutcome(self.token, trial.overrides, swept))
         return objective
 
+    def _run(self, trial: Trial, swept: SweptJob) -> tuple[SweptJob, float]:
+        job = trial.load()
+        shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
+        self.progress.note(f"Job {swept.folder}: {shown}")
+        findings = run_job(job, self.progress, trial.folder).findings
+        [scores] = findings.scores.values()
+        if self.tunes:
+            held_out = held_out_qids(scores.qids, job.config.holdout)
+            swept = replace(swept, held_out=sorted(held_out))
+            scores = scores.on([qid for qid in scores.qids if qid not in held_out])
+        mean = scores.mean(findings.primary)
+        return swept, _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
 
-def run_sweep(composer: Composer, words: Sequence[str], progress: Progress, debug: bool = False) -> FinishedSweep:
-    sweep = Sweep(composer, words)
-    folder = output_folder(sweep.output_dir).resolve()
-    (folder / SWEEP_FILE).unlink(missing_ok=True)
-    worker = _Worker(secrets.token_hex(8), sweep.tunes, progress, debug)
+
+def run_sweep(sweep: Sweep, progress: Progress, debug: bool = False) -> FinishedSweep:
+    output = OutputFolder(sweep.output_dir, sweep.inputs())
+    output.clear()
+    folder = output.path.resolve()
+    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug)
     if sweep.tunes:
         # The untuned config is the baseline: a gain over the tuner's first random guess would mean nothing.
-        sweep.run_untuned(worker, folder / UNTUNED)
-    sweep.run(worker, folder)
-    outcomes = _outcomes(folder, worker.token)
-    jobs = [SweptJob(name, by_key(outcome["arguments"]), **outcome["job"]) for name, outcome in outcomes.items()]
+        sweep.run_untuned(runner, folder / UNTUNED_FOLDER)
+    sweep.run(runner, folder)
+    outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}
+    jobs = [outcome.job for outcome in outcomes.values()]
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
-    listing = {"format_version": FORMAT_VERSION, "baseline": sweep.baseline, "jobs": list(map(asdict, jobs))}
-    first: Json = next((outcomes[job.folder] for job in jobs if not job.error), {})
-    write_json(folder / SWEEP_FILE, listing | {"slicing": first.get("slicing", {})})
-    report = report_sweep(folder, None, None, Options(test=first.get("test", "t")))
-    report.write(folder)
+    write_sweep(folder, sweep.baseline, jobs)
+    findings = assess_sweep(folder, None, None, Options())
     winners = []
-    for dataset, findings in report.by_dataset.items():
-        label = findings.comparison.selection.best if findings.comparison else next(iter(findings.runs))
-        verdict = findings.comparison.selection.verdict if findings.comparison else None
-        best, place = report.jobs[dataset][label].folder, report.folder_of(dataset, folder)
-        write_text(place / "experiment" / f"{WINNER}.yaml", sweep.recipe(outcomes[best]["arguments"]))
-        winners.append(Winner(place, folder / best, verdict in ("better", "worse")))
-    return FinishedSweep(folder, report, winners)
-
-
-def _outcomes(folder: Path, token: str) -> dict[str, Json]:
-    """This sweep's, in order. A reused folder may hold an earlier one's too."""
-    found = {path.parent.name: json.loads(path.read_text("utf-8")) for path in folder.glob(f"*/{OUTCOME_FILE}")}
-    names = sorted(
-        (name for name in found if found[name]["token"] == token), key=lambda n: int(n) if n.isdecimal() else -1
-    )
-    numbers = [name for name in names if name.isdecimal()]
-    if not numbers or numbers != [str(number) for number in range(len(numbers))]:
-        raise EngineError(
-            f"Some jobs left nothing in {folder}. On several machines, output_dir must be a shared folder."
-        )
-    return {name: found[name] for name in names}
+    with FileSet(folder) as files:
+        for dataset, found in findings.by_dataset.items():
+            selection = found.comparison.selection if found.comparison else None
+            best = findings.jobs[dataset][selection.best if selection else next(iter(found.runs))]
+            place = dataset_folder(findings, dataset)
+            files.add(place / WINNER_FILE, recipe(sweep.composer, outcomes[best.folder].arguments))
+            winners.append(Winner(folder / place, selection is not None and selection.verdict in ("better", "worse")))
+        add_sweep_report(files, findings)
+    return FinishedSweep(folder, findings, winners)

@@ -1,12 +1,7 @@
-"""The parts that a written report is made of, and their Markdown and notebook forms."""
+"""The parts that a report is made of. Every format draws these, and none reads a figure back from its text."""
 
-import html
-import re
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
-_WOULD_MENTION = re.compile(r"(?<!\w)@(?=\w)")
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -21,15 +16,61 @@ class Bullets:
 
 
 @dataclass(frozen=True)
-class Grid:
-    header: list[str]
-    rows: list[list[str]]
-    text_columns: int = 1
-    """The first few columns hold text; the rest hold figures."""
-    best: set[tuple[int, int]] = field(default_factory=set)
+class Cell:
+    text: str = ""
+    value: float | None = None
+    """Unrounded, to sort by."""
+    best: bool = False
+    tone: str = ""
+    """`good`, `bad` or `flat`, for a change."""
+    run: str | None = None
+    """The run that it names."""
+    share: float | None = None
+    """From 0 to 1, for a bar beside the figure."""
 
 
-Block = Paragraph | Bullets | Grid
+@dataclass(frozen=True)
+class Column:
+    title: str
+    is_text: bool = False
+    lower_is_better: bool = False
+    run: str | None = None
+    """The run that it is about."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The first column names the rows."""
+
+    columns: list[Column]
+    rows: list[list[Cell]]
+
+    def keeping(self, wanted: Callable[[Column], bool]) -> "Table":
+        places = [place for place, column in enumerate(self.columns) if wanted(column)]
+        return Table([self.columns[place] for place in places], [[row[place] for place in places] for row in self.rows])
+
+    def without(self, *titles: str) -> "Table":
+        return self.keeping(lambda column: column.run is not None or column.title not in titles)
+
+    def unmarked(self) -> "Table":
+        return replace(self, rows=[[replace(cell, best=False) for cell in row] for row in self.rows])
+
+    def in_order(self, runs: Sequence[str]) -> "Table":
+        return replace(self, rows=sorted(self.rows, key=lambda row: runs.index(row[0].run or "")))
+
+    def transposed(self, corner: str) -> "Table":
+        columns = [Column(corner, is_text=True), *(Column(row[0].text, run=row[0].run) for row in self.rows)]
+        names = (Cell(column.title) for column in self.columns[1:])
+        return Table(columns, [[name, *(row[place] for row in self.rows)] for place, name in enumerate(names, 1)])
+
+    def beside(self, other: "Table") -> "Table":
+        """With the other's columns, blank where it has no row of that name."""
+        by_name = {row[0].text: row[1:] for row in other.rows}
+        blank = [Cell()] * (len(other.columns) - 1)
+        return Table(self.columns + other.columns[1:], [row + by_name.get(row[0].text, blank) for row in self.rows])
+
+
+Block = Paragraph | Bullets | Table
 
 
 @dataclass(frozen=True)
@@ -38,49 +79,3 @@ class Section:
     blocks: list[Block]
     brief: bool = False
     """Shown in the terminal too."""
-
-
-def figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}"
-
-
-def signed(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:+.4f}"
-
-
-def markdown_text(text: str) -> str:
-    """Users' text stays text: no markup, no broken table, and nobody notified by a pull request."""
-    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
-    escaped = re.sub(r"&(?=#?\w+;)", "&amp;", escaped)
-    escaped = re.sub(r"<(?=[A-Za-z/!?])|^>", lambda match: html.escape(match[0]), escaped)
-    return _WOULD_MENTION.sub("@&#8203;", re.sub(r"^#", r"\\#", escaped))
-
-
-def to_markdown(title: str, sections: Iterable[Section]) -> str:
-    parts = [f"# {markdown_text(title)}"]
-    for section in sections:
-        parts += [f"## {markdown_text(section.title)}"] if section.title else []
-        parts += map(_markdown_block, section.blocks)
-    return "\n\n".join(parts) + "\n"
-
-
-def _markdown_block(block: Block) -> str:
-    if isinstance(block, Paragraph):
-        return f"**{markdown_text(block.text)}**" if block.strong else markdown_text(block.text)
-    if isinstance(block, Bullets):
-        return "\n".join(f"- {markdown_text(item)}" for item in block.items)
-    lines = [
-        list(map(markdown_text, block.header)),
-        ["---" if column < block.text_columns else "---:" for column in range(len(block.header))],
-        *(
-            [f"**{cell}**" if (r, c) in block.best else markdown_text(cell) for c, cell in enumerate(row)]
-            for r, row in enumerate(block.rows)
-        ),
-    ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def to_notebook_html(title: str, sections: Iterable[Section]) -> str:
-    from markdown_it import MarkdownIt  # It comes with rich.
-
-    return str(MarkdownIt("commonmark", {"html": False}).enable("table").render(to_markdown(title, sections)))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.missed_spans import MissedSpan, missed_spans
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.comparison.verdict import verdict_sentence
@@ -13,7 +14,7 @@ from ranktrial.core.scores import Scores
 from ranktrial.formats.spans import source_json
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.scoring.measures import parse_measure
-from ranktrial.scoring.spans import nearest, overlap, spans_of
+from ranktrial.scoring.spans import overlap
 
 
 def settings(findings: Findings, scores: Scores) -> Json:
@@ -29,24 +30,12 @@ def settings(findings: Findings, scores: Scores) -> Json:
 
 def summary(findings: Findings, name: str) -> Json:
     scores = findings.scores[name]
-    coverage = scores.coverage
-    skipped = {
-        "skipped_missing_qrels": coverage.never_judged,
-        "skipped_empty_qrels": coverage.nothing_relevant,
-        "qrels_only": coverage.qrels_only,
-        "no_hits": coverage.no_hits,
-    }
     result: Json = {
         "run_name": name,
         "settings": settings(findings, scores),
         "metrics": scores.means(),
-        "coverage": {
-            "n_run_qids": len(coverage.run),
-            "n_positive_qrels_qids": len(coverage.positive),
-            "n_evaluable_qids": len(scores.qids),
-            **{f"n_{key}": len(qids) for key, qids in skipped.items()},
-        },
-        "coverage_ids": {key: list(qids) for key, qids in skipped.items()},
+        "coverage": scores.counts(),
+        "coverage_ids": {key: list(qids) for key, qids in scores.coverage.notable().items()},
     }
     if findings.judged_measure:
         result["judged"] = {findings.judged_measure: findings.judged(name)}
@@ -58,16 +47,15 @@ def summary(findings: Findings, name: str) -> Json:
             field: {value: {"n_queries": len(s.qids), "metrics": s.means[name]} for value, s in segments.items()}
             for field, segments in breakdown.segments.items()
         }
-    return result | findings.runs[name].job
+    return result | (asdict(job) if (job := findings.runs[name].job) else {})
 
 
 def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
-    inputs = [*(run.source for run in findings.runs.values()), *findings.labels]
     return {
         "format_version": FORMAT_VERSION,
         **body,
-        "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.labels)},
-        "input_sha256": {source.path: source.sha256 for source in inputs if source.sha256},
+        "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.label_inputs)},
+        "input_sha256": {source.path: source.sha256 for source in findings.inputs if source.sha256},
         "gates": [asdict(gate) for gate in findings.gates],
         "warnings": findings.warnings,
     }
@@ -75,37 +63,27 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
 
 def evaluation_json(findings: Findings) -> Json:
     [(name, run)] = findings.runs.items()
-    missed = {"missed": missed_spans(findings)} if run.scores.conventions.labels == "spans" else {}
-    return _document(findings, summary(findings, name) | missed, {"run": run.source.path})
+    body = summary(findings, name)
+    if (missed := missed_spans(findings)) is not None:
+        body["missed"] = list(map(_missed_json, missed))
+    return _document(findings, body, {"run": run.source.path})
+
+
+def _missed_json(miss: MissedSpan) -> Json:
+    close = miss.nearest
+    return {
+        "question_id": miss.qid,
+        "question": miss.question,
+        "source": source_json(miss.truth),
+        "nearest": close and {**source_json(close[1]), "rank": close[0], "overlap": overlap(miss.truth, close[1])},
+        "first_hit": miss.first_hit and source_json(miss.first_hit),
+    }
 
 
 def per_query_rows(scores: Scores) -> Iterator[Json]:
     columns = {measure: values.tolist() for measure, values in scores.values.items()}
     for row, qid in enumerate(scores.qids):
         yield {"qid": qid, **{m: None if math.isnan(v[row]) else v[row] for m, v in columns.items()}}
-
-
-def missed_spans(findings: Findings) -> list[Json]:
-    """Each true span that is not found within the primary cutoff, and what came nearest."""
-    [scores] = findings.scores.values()
-    k, needed = parse_measure(findings.primary).k, scores.conventions.min_overlap
-    missed = []
-    for qid in scores.qids:
-        retrieved = spans_of(scores.lists[qid].top)
-        for truth in (findings.judgments.spans or {})[qid]:
-            if all(overlap(truth, span) <= needed for span in retrieved[:k]):
-                close = nearest(truth, retrieved)
-                missed.append(
-                    {
-                        "question_id": qid,
-                        "question": findings.queries[qid].text if qid in findings.queries else None,
-                        "source": source_json(truth),
-                        "nearest": close
-                        and {**source_json(close[1]), "rank": close[0], "overlap": overlap(truth, close[1])},
-                        "first_hit": source_json(retrieved[0]) if retrieved else None,
-                    }
-                )
-    return missed
 
 
 def deltas(tests: dict[str, PairedTest]) -> dict[str, float | None]:

@@ -2,37 +2,76 @@
 
 import json
 import os
+import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from ranktrial.errors import InputError, RanktrialError
+from ranktrial.runtime.checksums import checksum
+
+PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
+Text = str | Iterable[str]
 
 
-def write_text(path: Path, text: str | Iterable[str]) -> None:
-    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-    make_folder(path.parent)
-    try:
-        with partial.open("w", encoding="utf-8", errors="replace", newline="") as file:
+class FileSet:
+    """Files that appear together when the `with` block ends, in the order added, or else not at all."""
+
+    def __init__(self, folder: Path, inputs: Collection[Path] = ()) -> None:
+        self.folder = folder
+        self._inputs = inputs
+        self._partials: dict[Path, Path] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            for path, partial in self._partials.items() if kind is None else ():
+                with _explained(path):
+                    partial.replace(path)
+        finally:
+            for partial in self._partials.values():
+                partial.unlink(missing_ok=True)
+
+    def add(self, name: str | Path, text: Text) -> None:
+        path = self.folder / name
+        if self._inputs and path.resolve() in self._inputs:
+            raise InputError(f"The command would overwrite {path}, which it reads. Choose another folder.")
+        make_folder(path.parent)
+        self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+        with _explained(path), self._partials[path].open("w", encoding="utf-8", errors="replace", newline="") as file:
             file.writelines([text] if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+
+    def sha256(self, name: str) -> str:
+        return checksum(self._partials[self.folder / name]).result()
+
+
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         kind = InputError if isinstance(error, PermissionError | IsADirectoryError) else RanktrialError
         raise kind(f"Cannot write {path}: {error.strerror}. Mend that, then run the same command again.") from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str) + "\n")
+def write_text(path: Path, text: Text) -> None:
+    with FileSet(path.parent) as files:
+        files.add(path.name, text)
 
 
-def write_json_lines(path: Path, rows: Iterable[Any]) -> None:
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str) + "\n"
+
+
+def json_lines(rows: Iterable[Any]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
-    write_text(path, (encode(row) + "\n" for row in rows))
+    return (encode(row) + "\n" for row in rows)
 
 
 def make_folder(path: Path) -> Path:

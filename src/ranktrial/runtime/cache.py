@@ -3,12 +3,14 @@
 import sqlite3
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 from filelock import FileLock
 
+from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
 
 T = TypeVar("T")
@@ -81,3 +83,11 @@ def _open(path: Path) -> sqlite3.Connection:
             database.close()
             raise
     return database
+
+
+def cache_folder() -> Path:
+    return ranktrial_home() / "cache"
+
+
+def open_cache(name: str, progress: Progress, wanted: bool = True) -> AbstractContextManager[Cache]:
+    return closing(Cache(cache_folder() / f"{name}.sqlite" if wanted else None, progress))

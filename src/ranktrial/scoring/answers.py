@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from ranktrial.core.records import Judgments
+from ranktrial.core.labels import Labels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.errors import InputError, counted, some_of
@@ -62,20 +62,20 @@ def rouge_l(answer: str, reference: str) -> float:
     return _f_measure(len(wanted) - row.bit_count(), len(given), len(wanted))
 
 
-def score_answers(answers: Mapping[str, str], cited: Run, judgments: Judgments, conventions: Conventions) -> Scores:
+def score_answers(answers: Mapping[str, str], cited: Run, labels: Labels, conventions: Conventions) -> Scores:
     """Every question with a reference answer counts; source measures need true spans as well."""
-    references = {qid: texts for qid, texts in judgments.answers.items() if texts}
+    references = {qid: texts for qid, texts in labels.answers.items() if texts}
     if not references:
         raise InputError("The dataset holds no reference answer. Give each of its questions an 'answer'.")
     # For coverage, a question is positive when it has a reference answer.
-    stand_in = Judgments({qid: {"": 1.0} if qid in references else {} for qid in judgments.judged_qids()})
+    stand_in = Labels({qid: {"": 1.0} if qid in references else {} for qid in labels.judged_qids()})
     coverage = coverage_of(dict.fromkeys(cited.qids, 1), stand_in, asked_is_known=True)
     qids = coverage.positive
     values = {
         measure.__name__: np.array([max(measure(answers.get(q, ""), text) for text in references[q]) for q in qids])
         for measure in (exact_match, token_f1, rouge_l)
     }
-    scorer = SpanScorer(judgments, [], conventions)
+    scorer = SpanScorer(labels, [], conventions)
     cited_ids = {qid: [doc for doc, _ in hits] for qid, hits in cited.hits().items()}
     lists = {qid: scorer.judge_list(qid, cited_ids.get(qid, [])) for qid in qids}
     retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}

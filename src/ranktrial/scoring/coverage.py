@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ranktrial.core.records import Judgments
+from ranktrial.core.labels import Labels
 from ranktrial.core.scores import Coverage, Scores
 from ranktrial.errors import InputError, counted, some_of
 
 
-def coverage_of(returned: Mapping[str, int], judgments: Judgments, asked_is_known: bool) -> Coverage:
+def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: bool) -> Coverage:
     """`returned` holds the number of hits of each query in the run."""
-    judged, positive = judgments.judged_qids(), judgments.positive_qids()
+    judged, positive = labels.judged_qids(), labels.positive_qids()
     is_judged, is_positive = set(judged), set(positive)
     if is_judged.isdisjoint(returned):
         raise InputError(
@@ -28,9 +28,9 @@ def coverage_of(returned: Mapping[str, int], judgments: Judgments, asked_is_know
     )
 
 
-def queries_that_count(coverage: Coverage, judgments: Judgments, which: str) -> tuple[str, ...]:
+def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[str, ...]:
     if which == "all":
-        return tuple(judgments.judged_qids())
+        return tuple(labels.judged_qids())
     positive = set(coverage.positive)
     if qids := tuple(qid for qid in coverage.run if qid in positive):
         return qids

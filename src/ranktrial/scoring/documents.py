@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.ids import Hashes, Ids, Ints
-from ranktrial.core.records import Judgments
+from ranktrial.core.labels import Labels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import some_of
@@ -20,10 +20,10 @@ class DocumentScorer:
     """`judge` boils a block down to its judged hits, so a large run is never held whole."""
 
     def __init__(
-        self, judgments: Judgments, measures: Sequence[Measure], conventions: Conventions, keep_top: int = 0
+        self, labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_top: int = 0
     ) -> None:
         require_kind(measures, DOCUMENT_MEASURES, "labelled documents")
-        self.judgments = judgments
+        self.labels = labels
         self.measures = measures
         self.conventions = conventions
         self.keep_top = keep_top
@@ -34,9 +34,9 @@ class DocumentScorer:
         if not run.docs.is_column:
             return np.arange(len(run.docs))
         if self._filters is None:
-            qrels = self.judgments.qrels
-            docs = Ids(Ids([doc for labels in qrels.values() for doc in labels]).column())
-            hashes = docs.hashes_under(list(qrels), np.array([len(labels) for labels in qrels.values()], int))
+            qrels = self.labels.qrels
+            docs = Ids(Ids([doc for grades in qrels.values() for doc in grades]).column())
+            hashes = docs.hashes_under(list(qrels), np.array([len(grades) for grades in qrels.values()], int))
             table = np.zeros(1 << min(26, (len(hashes) * 32).bit_length()), bool)
             table[hashes.view(np.int64) & (len(table) - 1)] = True
             self._filters = table, np.sort(hashes)
@@ -46,10 +46,10 @@ class DocumentScorer:
         return np.compress(judged[places] == run.hashes[rows], rows)
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
-        labels = [self.judgments.qrels.get(qid, {}) for qid in run.qids]
+        grades = [self.labels.qrels.get(qid, {}) for qid in run.qids]
         rows = self._candidates(run)
         candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.at(rows), strict=True)
-        judged = [(row, query, labels[query][doc]) for row, query, doc in candidates if doc in labels[query]]
+        judged = [(row, query, grades[query][doc]) for row, query, doc in candidates if doc in grades[query]]
         ranks = run.ranks_of(np.array([row for row, _, _ in judged], int))
         hits: list[list[tuple[int, float]]] = [[] for _ in run.qids]
         for (_, query, label), rank in zip(judged, ranks.tolist(), strict=True):
@@ -58,15 +58,15 @@ class DocumentScorer:
         top = run.hits(self.keep_top) if self.keep_top else _first_hit(run)
         return {
             qid: JudgedList(returned, sorted(found), list(known.values()), [doc for doc, _ in top.get(qid, ())])
-            for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, labels, strict=True)
+            for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, grades, strict=True)
         }
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
         lists = {qid: judged for part in parts for qid, judged in part.items()}
         returned = {qid: judged.returned for qid, judged in lists.items()}
-        coverage = coverage_of(returned, self.judgments, asked_is_known)
-        qids = queries_that_count(coverage, self.judgments, self.conventions.queries)
-        lists = {qid: lists.get(qid) or JudgedList(0, [], list(self.judgments.qrels[qid].values()), []) for qid in qids}
+        coverage = coverage_of(returned, self.labels, asked_is_known)
+        qids = queries_that_count(coverage, self.labels, self.conventions.queries)
+        lists = {qid: lists.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
         conventions = self.conventions.applied_to("documents")
         values = per_query_values(list(lists.values()), self.measures, self.conventions)
         scores = Scores(qids, values, lists, coverage, conventions)
@@ -76,7 +76,7 @@ class DocumentScorer:
         found = []
         if any(judged.returned for judged in lists.values()) and not any(j.hits for j in lists.values()):
             retrieved = [doc for judged in lists.values() for doc in judged.top][:3]
-            known = [doc for qid in lists for doc in self.judgments.qrels[qid]][:3]
+            known = [doc for qid in lists for doc in self.labels.qrels[qid]][:3]
             found.append(
                 f"No retrieved document is judged, so every figure is 0. The run has ids like "
                 f"{some_of(retrieved)}, the judgments {some_of(known)}."

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from ranktrial.core.ids import Floats
-from ranktrial.core.records import Judgments, Span
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import InputError
@@ -49,10 +50,10 @@ def nearest(truth: Span, retrieved: Sequence[Span]) -> tuple[int, Span] | None:
 class SpanScorer:
     """Has the two steps of DocumentScorer, so either can be handed a run."""
 
-    def __init__(self, judgments: Judgments, measures: Sequence[Measure], conventions: Conventions) -> None:
+    def __init__(self, labels: Labels, measures: Sequence[Measure], conventions: Conventions) -> None:
         require_kind(measures, SPAN_MEASURES, "spans")
-        self.judgments = judgments
-        self.truth = judgments.spans or {}
+        self.labels = labels
+        self.truth = labels.spans or {}
         self.measures = measures
         self.conventions = conventions
 
@@ -61,8 +62,8 @@ class SpanScorer:
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
         lists = {qid: judged for part in parts for qid, judged in part.items()}
-        coverage = coverage_of({qid: j.returned for qid, j in lists.items()}, self.judgments, asked_is_known)
-        queries_that_count(coverage, self.judgments, "run")
+        coverage = coverage_of({qid: j.returned for qid, j in lists.items()}, self.labels, asked_is_known)
+        queries_that_count(coverage, self.labels, "run")
         # Every question of the dataset counts, answered or not.
         lists = {qid: lists.get(qid) or self.judge_list(qid, []) for qid in coverage.positive}
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))

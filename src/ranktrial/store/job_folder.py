@@ -1,60 +1,179 @@
-"""Job folders and sweep folders, read back."""
+"""A job's folder, written and read back. No file of it goes through a reader that guesses."""
 
-from dataclasses import dataclass
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
-from ranktrial.core.records import Json, Query
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Input, Json, Query
+from ranktrial.core.run import Run
 from ranktrial.errors import InputError
-from ranktrial.formats.queries import read_queries
-from ranktrial.formats.text.json_files import read_object
+from ranktrial.formats.labels.collector import LabelFile
+from ranktrial.formats.labels.span_questions import questions_json, read_questions
+from ranktrial.formats.labels.trec_qrels import qrels_lines, read_written_qrels
+from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, read_written_queries
+from ranktrial.formats.runs.span_results import results_json
+from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
 from ranktrial.formats.text.text_file import TextFile
-from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
+from ranktrial.scoring.spans import spans_of
+from ranktrial.store.file_names import (
+    CONFIG_FILE,
+    DETAILS_FILE,
+    METRICS_FILE,
+    QRELS_FILE,
+    QUERIES_FILE,
+    QUESTIONS_FILE,
+    RECORD_FILE,
+    RUN_FILE,
+    SPAN_RESULTS_FILE,
+    SWEEP_FILE,
+)
+from ranktrial.store.older_jobs import OlderJob
+from ranktrial.store.schemas import JobDetails, JobRecord, read_stored, stored_form
 
-RUN_FILE = "run.tsv"
-METRICS_FILE = "metrics.json"
-CONFIG_FILE = "config.yaml"
-QUERIES_FILE = "queries.jsonl"
-QRELS_FILE = "qrels.txt"
-QUESTIONS_FILE = "questions.json"
-SPAN_RESULTS_FILE = "search_results.json"
-DETAILS_FILE = "details.json"
-SWEEP_FILE = "sweep.json"
-
-
-def read_stored(path: Path, key: str, what: str) -> Json:
-    stored = read_object(TextFile(path), key, what)
-    version = stored.get("format_version")
-    if not isinstance(version, int) or version > FORMAT_VERSION:
-        raise InputError(f"{path} has format_version {version}; this release reads up to {FORMAT_VERSION}. Upgrade.")
-    return stored
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class JobFolder:
-    path: Path
-    summary: Json
+class JobContents:
+    config_yaml: str
+    queries: list[Query]
+    labels: Labels
+    run: Run
+    titles: dict[str, str]
+    requests: dict[str, Json]
+    span_depth: int
+    """How many spans a question gets in search_results.json."""
 
-    @classmethod
-    def open(cls, path: Path) -> "JobFolder":
+
+def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobRecord:
+    """The record comes back with its checksums. The report is the caller's, and its metrics.json ends the job."""
+    labels, queries = contents.labels, contents.queries
+    true_scores: dict[str, list[float]] = {}
+    texts: dict[str, Text] = {
+        RUN_FILE: trec_lines(contents.run, "ranktrial", true_scores),
+        QUERIES_FILE: query_lines(queries),
+    }
+    if labels.spans is None:
+        texts[QRELS_FILE] = qrels_lines(labels.qrels)
+    else:
+        texts[QUESTIONS_FILE] = json_text(questions_json(labels, queries))
+        found = {qid: spans_of(doc for doc, _ in hits) for qid, hits in contents.run.hits(contents.span_depth).items()}
+        files.add(SPAN_RESULTS_FILE, json_text(results_json(found, queries, contents.span_depth)))
+    for name, text in texts.items():
+        files.add(name, text)
+    shadowed = {query.id: {k: v for k, v in query.fields.items() if k in WRITTEN_KEYS} for query in queries}
+    record = replace(
+        record,
+        checksums={name: files.sha256(name) for name in texts},
+        label_sources=labels.sources,
+        shadowed_fields={qid: fields for qid, fields in shadowed.items() if fields},
+    )
+    files.add(CONFIG_FILE, contents.config_yaml)
+    files.add(DETAILS_FILE, json_lines([stored_form(JobDetails(contents.titles, contents.requests, true_scores))]))
+    files.add(RECORD_FILE, json_text(stored_form(record)))
+    return record
+
+
+class JobFolder:
+    """Each file is checked against the record when it is first read."""
+
+    def __init__(self, path: Path) -> None:
         if (path / SWEEP_FILE).is_file() and not (path / RUN_FILE).is_file():
             raise InputError(f"{path} is a sweep's folder. Name one of its jobs, such as {path / '0'}.")
         if not (path / RUN_FILE).is_file() or not (path / METRICS_FILE).is_file():
             raise InputError(f"{path} is not a finished job's folder: it lacks {RUN_FILE} or {METRICS_FILE}.")
-        return cls(path, read_stored(path / METRICS_FILE, "metrics", "a job's metrics"))
+        self.path = path
+        self._older = None if (path / RECORD_FILE).is_file() else OlderJob(path)
+        self.record = self._older.record() if self._older else read_stored(path / RECORD_FILE, JobRecord)
 
-    @property
-    def has_hits(self) -> bool:
-        return (self.path / RUN_FILE).stat().st_size > 0
-
-    @property
-    def labels_path(self) -> Path:
-        return self.path / (QUESTIONS_FILE if (self.path / QUESTIONS_FILE).is_file() else QRELS_FILE)
-
+    @cached_property
     def queries(self) -> list[Query]:
         """Every query that the job asked, found or not."""
-        return read_queries(TextFile(self.path / QUERIES_FILE))
+        queries = read_written_queries(self._intact(QUERIES_FILE)[0])
+        if len(queries) != self.record.facts.latency.queries:
+            raise self._damaged(QUERIES_FILE)
+        shadowed = self.record.shadowed_fields
+        return [replace(q, fields={**q.fields, **shadowed[q.id]}) if q.id in shadowed else q for q in queries]
 
-    def details(self) -> Json:
-        """`titles` by document and `requests` by query, for reports."""
+    @cached_property
+    def labels(self) -> LabelFile:
+        name = QUESTIONS_FILE if self.record.spans else QRELS_FILE
+        file, origin = self._intact(name)
+        if self.record.spans:
+            labels = read_questions(file).labels
+        else:
+            labels = Labels(read_written_qrels(file), sources=self.record.label_sources)
+        if self._older and self._older.lacks_queries(labels):
+            raise self._damaged(name)
+        return LabelFile(labels, origin=origin)
+
+    def label_warnings(self) -> list[str]:
+        changed = self._older and self._older.had_other_labels(self.labels.labels)
+        return [f"{self.labels.origin.path} seems to have changed since the job wrote it."] if changed else []
+
+    @cached_property
+    def details(self) -> JobDetails:
         path = self.path / DETAILS_FILE
-        return read_stored(path, "titles", "a job's details") if path.is_file() else {"titles": {}, "requests": {}}
+        return read_stored(path, JobDetails) if path.is_file() else JobDetails()
+
+    @cached_property
+    def _run_file(self) -> tuple[TextFile, Input]:
+        return self._intact(RUN_FILE)
+
+    @property
+    def run_input(self) -> Input:
+        return Input(str(self.path), self._run_file[1].sha256)
+
+    def map_run(self, consume: Callable[[Run], T], order: str = "score") -> list[T]:
+        """`consume` gets blocks of whole queries, and last those that found nothing."""
+        found = map_written_run(self._run_file[0], order, lambda run: (run.qids, consume(run)))
+        answered = {qid for qids, _ in found for qid in qids}
+        unanswered = Run.from_hits({query.id: [] for query in self.queries if query.id not in answered})
+        return [*(result for _, result in found), consume(unanswered)]
+
+    def whole_run(self, order: str = "score") -> Run:
+        """With the scores that the search gave."""
+        if order == "score" and not self._older and not (self.path / DETAILS_FILE).is_file():
+            raise self._damaged(DETAILS_FILE)
+        true_scores = self.details.scores if order == "score" else {}
+        run = Run.joined(self.map_run(lambda block: block, order))
+        scores = run.scores.copy()
+        for qid, start, end in zip(run.qids, run.offsets, run.offsets[1:], strict=False):
+            if qid in true_scores:
+                scores[start:end] = true_scores[qid]
+        return Run(run.qids, run.offsets, run.docs, scores)
+
+    def _intact(self, name: str) -> tuple[TextFile, Input]:
+        file = TextFile(self.path / name)
+        origin = file.as_input()
+        expected = self.record.checksums.get(name, origin.sha256)
+        if expected != origin.sha256 and expected != _with_unix_line_ends(file):
+            raise self._damaged(name)
+        return file, origin
+
+    def _damaged(self, name: str) -> InputError:
+        other_labels = " To score with other labels, give them as --qrels or --add-qrels."
+        return InputError(
+            f"{self.path / name} is not as the job wrote it: it was cut short or changed. "
+            f"Restore it, or run the job again.{other_labels if name in (QRELS_FILE, QUESTIONS_FILE) else ''}"
+        )
+
+
+def read_any_queries(file: TextFile) -> list[Query]:
+    """A query file that the user names, which may be a job's own."""
+    if file.path.name == QUERIES_FILE and all(file.path.with_name(name).is_file() for name in (RUN_FILE, DETAILS_FILE)):
+        return read_written_queries(file)
+    return read_queries(file)
+
+
+def _with_unix_line_ends(file: TextFile) -> str:
+    """Its SHA-256 before git gave it Windows' line ends."""
+    digest = hashlib.sha256()
+    for _, block in file.blocks():
+        digest.update(block.replace(b"\r\n", b"\n"))
+    return digest.hexdigest()

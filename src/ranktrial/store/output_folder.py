@@ -1,17 +1,85 @@
-"""x"""
+"""The folder that a command writes to. It holds one run's files or none.
+
+An earlier run's files go before the work starts, so that a failure cannot leave them to pass for its own.
+The user's other files stay, and so do the command's inputs.
+"""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from datetime import datetime
+from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from ranktrial.runtime.atomic_files import make_folder
+from ranktrial.errors import InputError
+from ranktrial.runtime.atomic_files import FileSet, make_folder
+from ranktrial.store.file_names import CONFIG_FILE, RUN_FILE, job_files
+from ranktrial.store.own_files import OwnFiles
 
 
-def output_folder(chosen: str | os.PathLike[str] | None) -> Path:
-    """The chosen folder, or outputs/<date>/<time>, which two commands in one second never share."""
-    if chosen is not None:
-        return make_folder(Path(chosen).expanduser())
+class OutputFolder:
+    def __init__(self, chosen: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
+        """With none chosen, a new one is made when it is first needed."""
+        self._chosen = None if chosen is None else Path(chosen).expanduser()
+        existing = filter(os.path.exists, map(os.path.expanduser, inputs))
+        self._inputs = {Path(path).resolve() for path in existing}
+
+    @cached_property
+    def path(self) -> Path:
+        return _dated_folder() if self._chosen is None else make_folder(self._chosen)
+
+    def files(self) -> FileSet:
+        # A job may run again from its own config.yaml.
+        return FileSet(self.path, {path for path in self._inputs if path.name != CONFIG_FILE})
+
+    def clear_for_job(self, spans: bool) -> None:
+        """A job writes names as common as qrels.txt, so it overwrites only an earlier job's."""
+        if (folder := self._chosen) is None:
+            return
+        self._refuse_inputs(folder / name for name in job_files(spans) if name != CONFIG_FILE)
+        own = OwnFiles(make_folder(folder)).everything(keeping=())
+        if taken := [name for name in job_files(spans) if (folder / name).exists() and folder / name not in own]:
+            raise InputError(f"output_dir: {folder} holds a {taken[0]} that no job wrote. Choose another folder.")
+        self.clear()
+
+    def clear(self) -> None:
+        """Of any earlier job, sweep or report."""
+        if (folder := self._chosen) is not None:
+            self._refuse_inputs([folder])
+            self._remove(OwnFiles(folder).everything(self._inputs))
+
+    def clear_for_report(self) -> None:
+        """A report is cheap and jobs are not, so it never takes their place."""
+        if (folder := self._chosen) is None:
+            return
+        if (folder / RUN_FILE).is_file() and (folder / CONFIG_FILE).is_file():
+            raise InputError(f"{folder} is a job's folder, and a report there would overwrite it. Choose another.")
+        own = OwnFiles(folder)
+        if own.is_sweep and folder.resolve() not in self._inputs:
+            jobs = [job.resolve() for job in own.swept_jobs()]
+            if not any(path.is_relative_to(job) for path in self._inputs for job in jobs):
+                raise InputError(
+                    f"{folder} is a sweep's folder, and this report is not about its jobs. Choose another."
+                )
+        self._remove(own.report())
+
+    def _refuse_inputs(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if path.resolve() in self._inputs:
+                raise InputError(f"output_dir: the job would overwrite {path}, which it reads. Choose another folder.")
+
+    def _remove(self, paths: list[Path]) -> None:
+        for path in paths:
+            if path.is_file() and path.resolve() not in self._inputs:
+                path.unlink()
+                with suppress(OSError):  # A subfolder goes with its last file.
+                    for parent in path.parents[: path.parents.index(self._chosen)]:
+                        parent.rmdir()
+
+
+def _dated_folder() -> Path:
+    """outputs/<date>/<time>, which two commands in one second never share."""
     now = datetime.now()
     day = make_folder(Path("outputs") / f"{now:%Y-%m-%d}")
     for attempt in count(1):

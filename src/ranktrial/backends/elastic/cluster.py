@@ -5,19 +5,13 @@ from typing import Any
 from urllib.parse import quote
 
 from ranktrial.backends.elastic.client import Client
+from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.retries import TryAgain, retried
 
 DEFAULT_WINDOW = 10_000
 _META_KEY = "ranktrial"
-
-
-@dataclass(frozen=True)
-class EngineInfo:
-    product: str
-    version: str
-    serverless: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Read documents back by id: titles for reports, text for rerankers, and which judged ones are absent."""
+"""The document source that an index is."""
 
 from collections.abc import Iterable, Sequence
 
@@ -17,7 +17,7 @@ _WHOLE_NUMBERS = {"long", "integer", "short", "byte", "unsigned_long"}
 _IDS_AT_ONCE = 500
 
 
-class DocumentStore:
+class IndexDocuments:
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self._cluster = cluster
         self._target = target
@@ -38,7 +38,7 @@ class DocumentStore:
         parts = in_threads(look_up, batched(ids, _IDS_AT_ONCE), self._cluster.client.concurrency)
         return {doc: title for part in parts for doc, title in part.items()}
 
-    def sources(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+    def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """Every engine document that counts as each id."""
         direct = self._target.uuid and not self._target.has_passages
         return self._get(ids, fields) if direct else self._search(ids, fields)

@@ -1,20 +1,41 @@
-"""Collects judgments from any format, merging repeats and refusing conflicts."""
+"""Collects the labels of one file, whatever its format, and says where a fault lies."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from ranktrial.core.records import Judgments, Qrels, Query
+from ranktrial.core.labels import HUMAN, LabelConflict, LabelMerger, Labels, precedence
+from ranktrial.core.records import Input, Query
 from ranktrial.errors import InputError
 from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, number
 from ranktrial.formats.text.frames import Origin
 
 
+@dataclass(frozen=True)
+class LabelFile:
+    """What one file, dict or collection holds."""
+
+    labels: Labels
+    queries: list[Query] = field(default_factory=list)
+    """Where it holds their text too."""
+    votes: dict[tuple[str, str], int] = field(default_factory=dict)
+    """For a grade that is the mean of several, how many."""
+    origin: Input = field(default_factory=lambda: Input("(in memory)"))
+
+
+def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
+    return (
+        f"query {qid!r}, document {doc!r} is {now} but {earlier}. "
+        "Keep one, or settle them with --conflicts last or mean; in a config, dataset.conflicts."
+    )
+
+
 class LabelCollector:
-    def __init__(self, origin: Origin) -> None:
+    def __init__(self, origin: Origin, conflicts: str) -> None:
         self.origin = origin
-        self.qrels: Qrels = {}
         self.queries: dict[str, Query] = {}
-        self._places: dict[tuple[str, str], int | str] = {}
+        self._merger = LabelMerger(conflicts)
+        self._places: dict[tuple[object, ...], int | str] = {}
 
     def error(self, place: int | str, message: str) -> InputError:
         """A place is a line or row number, or a path into a JSON document."""
@@ -34,22 +55,22 @@ class LabelCollector:
             raise self.error(place, f"the query id '{key}' has two texts. Give each query its own id.")
         return key
 
-    def add(self, place: int | str, qid: Any, doc: Any, label: Any) -> None:
+    def add(self, place: int | str, qid: Any, doc: Any, label: Any, source: str = HUMAN) -> None:
         try:
             pair = identifier(qid, "query id"), identifier(doc, "document id")
-            value = number(label, "label")
+            grade = number(label, "label")
         except BadValue as fault:
             raise self.error(place, str(fault)) from None
-        earlier = self.qrels.setdefault(pair[0], {}).setdefault(pair[1], value)
-        first = self._places.setdefault(pair, place)
-        if earlier != value:
+        first = self._places.setdefault(pair if source == HUMAN else (*pair, precedence(source)), place)
+        try:
+            self._merger.add(*pair, grade, source)
+        except LabelConflict as conflict:
             there = f"on line {first}" if isinstance(first, int) else f"at {first}"
             raise self.error(
-                place,
-                f"query {pair[0]!r}, document {pair[1]!r} is {value:g} here but {earlier:g} {there}. Keep one.",
-            )
+                place, conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
+            ) from None
 
-    def judgments(self) -> Judgments:
-        if not self.qrels:
+    def collected(self) -> LabelFile:
+        if not self._merger.labels.qrels:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
-        return Judgments(self.qrels, queries=list(self.queries.values()))
+        return LabelFile(self._merger.labels, list(self.queries.values()), self._merger.votes)

@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Iterable
-from pathlib import Path
 
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.qrels_reader import QrelsReader
@@ -21,6 +20,6 @@ def unrated_csv(pairs: Iterable[tuple[str, str]]) -> str:
 
 def holds_judgments(path: str) -> bool:
     try:
-        return bool(QrelsReader(Path(path)).read().judged_qids())
+        return bool(QrelsReader(path, conflicts="last").read().labels.judged_qids())
     except InputError:
         return False

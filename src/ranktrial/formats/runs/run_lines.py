@@ -20,7 +20,7 @@ from ranktrial.formats.text.cells import (
 from ranktrial.formats.text.delimited import SPACES, DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text.text_file import TextFile
 
-_TREC = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
+TREC_COLUMNS = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
 FEW_BYTES = 300_000
 """Up to here, parsing line by line is quicker than importing Polars."""
 _SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
@@ -28,9 +28,9 @@ _SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
 
 def _positions(cells: list[str]) -> dict[str, int] | None:
     if len(cells) >= 6 and is_number(cells[3]) and (is_number(cells[4]) or cells[1].upper() == "Q0"):
-        return _TREC | {"tag": 5}
+        return TREC_COLUMNS | {"tag": 5}
     if len(cells) == 5 and is_number(cells[3]) and is_number(cells[4]):
-        return _TREC
+        return TREC_COLUMNS
     if len(cells) == 3 and is_number(cells[2]):
         return {"qid": 0, "doc": 1, "rank": 2}
     if len(cells) == 4 and is_number(cells[3]):

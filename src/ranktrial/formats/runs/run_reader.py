@@ -1,8 +1,7 @@
-"""Read a run from wherever it is, and write one as TREC lines."""
+"""A run from a file in any format, a nested dict or a data frame."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeVar
 
 from ranktrial.core.run import Hit, Run
@@ -15,23 +14,15 @@ from ranktrial.formats.text.cells import BadValue, find_roles, identifier, numbe
 from ranktrial.formats.text.frames import InMemory, frame_rows
 from ranktrial.formats.text.json_files import is_json, read_values
 from ranktrial.formats.text.text_file import TextFile
-from ranktrial.store.job_folder import RUN_FILE, JobFolder
 
 T = TypeVar("T")
 
 
 class RunReader:
-    """A file, a job folder, a nested dict, a data frame or a Run."""
-
     def __init__(self, source: Any, order: str = "score") -> None:
-        self.job: JobFolder | None = None
-        self.file: TextFile | None = None
+        self.file = TextFile(source) if isinstance(source, str | os.PathLike) else None
         self.warnings: list[str] = []
         self._source, self._order = source, order
-        if isinstance(source, str | os.PathLike):
-            if Path(source).expanduser().is_dir():
-                self.job = JobFolder.open(Path(source).expanduser())
-            self.file = TextFile(self.job.path / RUN_FILE if self.job else source)
 
     def whole(self) -> Run:
         return Run.joined(self.map(lambda block: block))
@@ -40,12 +31,7 @@ class RunReader:
         """`consume` is called on blocks of whole queries, maybe from several threads."""
         if self.file is None:
             return [consume(self._from_memory(self._source, InMemory("the run")))]
-        if self.job is None:
-            return self._map_file(self.file, consume)
-        found = self._map_file(self.file, lambda run: (run.qids, consume(run))) if self.job.has_hits else []
-        answered = {qid for qids, _ in found for qid in qids}
-        unanswered = Run.from_hits({query.id: [] for query in self.job.queries() if query.id not in answered})
-        return [*(result for _, result in found), consume(unanswered)]
+        return self._map_file(self.file, consume)
 
     def _map_file(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
         if file.is_parquet:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ranktrial.core.records import Input
 from ranktrial.errors import InputError
 from ranktrial.formats.text import limits
 from ranktrial.runtime.checksums import checksum
@@ -64,6 +65,9 @@ class TextFile:
 
     def sha256(self) -> str:
         return checksum(self.path).result()
+
+    def as_input(self) -> Input:
+        return Input(self.name, self.sha256())
 
     def head(self) -> str:
         """The start of the text, to tell its format by."""

@@ -75,7 +75,7 @@ def margin_for(labels: list[str]) -> float:
     return 0.2 + 0.066 * max(len(line) for label in labels for line in label.split("\n"))
 
 
-def plain(text: str, width: int = 32) -> str:
+def label_text(text: str, width: int = 32) -> str:
     """One line that fits, with nothing that XML forbids."""
     return shorten("".join(char if char.isprintable() else " " for char in text), width)
 

@@ -8,8 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import NOISE
-from ranktrial.reports.html.canvas import ACCENT, INK, MUTED, TONES, Chart, finished, margin_for, new_axes, plain
-from ranktrial.reports.html.names import best_first, short_names, tone_of
+from ranktrial.reports.figures import tone_of
+from ranktrial.reports.html.canvas import ACCENT, INK, MUTED, TONES, Chart, finished, label_text, margin_for, new_axes
+from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.scoring.measures import direction
 
 _MOST_INTERVALS = 12
@@ -28,7 +29,7 @@ def intervals_chart(findings: Findings, comparison: Comparison) -> Chart | None:
     rows = [row for row in rows if row[2].delta is not None]
     if not rows:
         return None
-    labels = [textwrap.fill(plain(label, 80), 30, max_lines=2, placeholder="…") for label, _, _ in rows]
+    labels = [textwrap.fill(label_text(label, 80), 30, max_lines=2, placeholder="…") for label, _, _ in rows]
     row_height = 0.32 if any("\n" in label for label in labels) else 0.22
     axes = new_axes(max(2.7, 0.6 + row_height * len(rows)), left=margin_for(labels))
     axes.axvline(0, color=MUTED, linewidth=0.8)
@@ -76,7 +77,7 @@ def gains_chart(findings: Findings, comparison: Comparison) -> Chart | None:
 def latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
     measure, sign = comparison.primary, direction(comparison.primary)
     points = {
-        name: (run.job["latency"]["p50_ms"], mean)
+        name: (run.job.latency.p50_ms, mean)
         for name, run in findings.runs.items()
         if run.job and (mean := comparison.runs[name].mean(measure)) is not None
     }

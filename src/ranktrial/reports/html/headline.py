@@ -6,10 +6,10 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.errors import counted
-from ranktrial.reports.blocks import figure, signed
-from ranktrial.reports.html.names import short_names, tone_of
-from ranktrial.reports.outline import job_facts, size_text
-from ranktrial.scoring.answers import CAVEAT
+from ranktrial.reports.figures import figure, signed, size_text, tone_of
+from ranktrial.reports.html.names import short_names
+from ranktrial.reports.outline import run_facts
+from ranktrial.reports.tables import means_table
 from ranktrial.scoring.measures import direction
 
 
@@ -77,23 +77,16 @@ def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
 
 
 def _single_run(findings: Findings) -> Headline:
-    [(name, run)] = findings.runs.items()
-    means = run.scores.means()
-    if findings.judged_measure:
-        means.setdefault(findings.judged_measure, findings.judged(name))
-    tiles = [Tile(measure, figure(mean), _measure_note(findings, name, measure)) for measure, mean in means.items()]
-    if run.job:
-        latency, index = run.job["latency"], run.job["index"]
-        tiles.append(Tile("Latency, p50", f"{latency['p50_ms']:.1f} ms", f"p95 {latency['p95_ms']:.1f} ms"))
-        tiles.append(Tile("Index", size_text(index["size_bytes"]), counted(index["documents"], "document")))
-    facts = [f"{counted(len(run.scores.qids), 'query', 'queries')} scored.", *job_facts(run.job)]
-    if run.scores.conventions.labels == "answers":
-        facts.append(CAVEAT)
-    return Headline(f"{findings.primary} {figure(means[findings.primary])}", " ".join(facts), tiles)
-
-
-def _measure_note(findings: Findings, name: str, measure: str) -> str:
-    notes = ["lower is better"] if direction(measure) < 0 else []
-    if (weighted := findings.breakdown.weighted.get(name, {}).get(measure)) is not None:
-        notes.append(f"{figure(weighted)} by traffic")
-    return "; ".join(notes)
+    [run] = findings.runs.values()
+    tiles = []
+    for measure, mean, *weighted in means_table(findings).rows:
+        notes = ["lower is better"] if direction(measure.text) < 0 else []
+        notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
+        tiles.append(Tile(measure.text, mean.text, "; ".join(notes)))
+    if job := run.job:
+        tiles.append(Tile("Latency, p50", f"{job.latency.p50_ms:.1f} ms", f"p95 {job.latency.p95_ms:.1f} ms"))
+        if job.index:
+            tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
+    return Headline(
+        f"{findings.primary} {figure(run.scores.mean(findings.primary))}", " ".join(run_facts(findings)), tiles
+    )

@@ -28,10 +28,3 @@ def best_first(findings: Findings) -> list[str]:
     sign = direction(findings.primary)
     means = {name: scores.mean(findings.primary) for name, scores in findings.scores.items()}
     return sorted(means, key=lambda name: (means[name] is None, -sign * (means[name] or 0)))
-
-
-def tone_of(delta: float | None, measure: str) -> str:
-    """The CSS class, and the chart colour, of a change."""
-    if not delta:
-        return "flat"
-    return "good" if delta * direction(measure) > 0 else "bad"

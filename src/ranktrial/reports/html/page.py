@@ -1,5 +1,6 @@
 """report.html: one file that holds its style, script, charts and data."""
 
+from dataclasses import replace
 from functools import cache
 from importlib.resources import files
 
@@ -10,21 +11,19 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.core.records import Json
 from ranktrial.errors import counted
-from ranktrial.reports.blocks import Block, Grid, Paragraph
-from ranktrial.reports.html import tables
+from ranktrial.reports.blocks import Cell, Table
 from ranktrial.reports.html.buckets import buckets
 from ranktrial.reports.html.headline import headline
-from ranktrial.reports.html.names import short_names
+from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.reports.html.query_data import compact_json, query_data
-from ranktrial.reports.outline import method_notes, outline, title
+from ranktrial.reports.outline import gate_line, method_notes, missed_blocks, title
+from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
 
 _PACKAGE = "ranktrial.reports.html"
 
 
 def render_page(findings: Findings) -> str:
     comparison, data = findings.comparison, query_data(findings)
-    written = {section.title: section.blocks for section in outline(findings)}
-    [coverage] = (block for block in written["Coverage"] if isinstance(block, Grid))
     return _template().render(
         _compared(findings, comparison) if comparison else {"sweep_charts": [], "latency_charts": []},
         title=title(findings),
@@ -32,13 +31,16 @@ def render_page(findings: Findings) -> str:
         comparison=comparison,
         primary=findings.primary,
         names=short_names(findings),
-        gates=_gates(findings),
+        gates={
+            "passed": [gate_line(findings, gate) for gate in findings.gates if gate.passed],
+            "failed": [gate_line(findings, gate) for gate in findings.gates if not gate.passed],
+        },
         failures=[f"{label}: {message}" for label, message in findings.failures.items()],
         warnings=findings.warnings,
         buckets=buckets(findings),
-        segments=tables.segments_table(findings),
-        coverage=tables.coverage_table(findings, coverage),
-        missed=_missed_spans(written.get("Missed", [])),
+        segments=_segments(findings),
+        coverage=_coverage(findings),
+        missed=missed_blocks(findings),
         method=method_notes(findings),
         has_unjudged=findings.judged_measure is not None,
         carried=len(data["runs"]),
@@ -59,28 +61,30 @@ def _compared(findings: Findings, comparison: Comparison) -> Json:
         changes = [intervals_chart(findings, comparison), gains_chart(findings, comparison)]
         latency = latency_chart(findings, comparison)
         swept = sweep_charts(findings)
+    order = best_first(findings)
+    tests = tests_by_measure(comparison) if len(comparison.tests) == 1 else tests_by_run(comparison).in_order(order)
     return {
-        "runs": tables.runs_table(findings, comparison),
-        "deltas": tables.deltas_table(findings, comparison),
+        "runs": runs_table(findings, comparison).in_order(order),
+        "deltas": tests.without(TALLY),
         "change_charts": [chart for chart in changes if chart],
         "latency_charts": [latency] if latency else [],
         "sweep_charts": swept,
     }
 
 
-def _gates(findings: Findings) -> dict[str, list[str]]:
-    lines: dict[str, list[str]] = {"passed": [], "failed": []}
-    for gate in findings.gates:
-        whose = f" ({gate.run_name})" if len(findings.runs) > 1 else ""
-        lines["passed" if gate.passed else "failed"].append(f"{gate.gate}: {gate.detail}{whose}")
-    return lines
+def _segments(findings: Findings) -> Table | None:
+    """Of many runs, only the baseline and its challenger."""
+    table, comparison = segments_table(findings), findings.comparison
+    if table is None or comparison is None:
+        return table
+    return table.keeping(lambda column: column.run in (None, comparison.baseline, comparison.challenger))
 
 
-def _missed_spans(blocks: list[Block]) -> Json | None:
-    match blocks:
-        case [Paragraph() as intro, Grid() as grid]:
-            return {"note": intro.text, "table": tables.from_grid(grid)}
-    return None
+def _coverage(findings: Findings) -> Table:
+    """The jobs of a sweep nearly always cover the same queries, and one row then says it."""
+    table = coverage_table(findings)
+    alike = {tuple(row[1:]) for row in table.rows}
+    return replace(table, rows=[[Cell("every run"), *alike.pop()]]) if len(alike) == 1 < len(table.rows) else table
 
 
 @cache

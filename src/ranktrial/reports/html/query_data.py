@@ -48,7 +48,7 @@ def query_data(findings: Findings) -> Json:
         "primary": findings.primary,
         "cutoff": parse_measure(findings.primary).k,
         "shownHits": SHOWN_HITS,
-        "spans": findings.judgments.spans is not None,
+        "spans": findings.labels.spans is not None,
         "qids": packer.qids,
         "texts": packer.texts,
         "labels": packer.labels,
@@ -108,15 +108,15 @@ class _Packer:
 
     def _ranking(self, scores: Scores, row: int, relevant_at: list[int]) -> list[object]:
         """The hits, the first few missed documents, how many are missed, and the next relevant ranks."""
-        qid, judgments = self.qids[row], self.findings.judgments
+        qid, known = self.qids[row], self.findings.labels
         hits = scores.lists[qid].top[:SHOWN_HITS]
-        if judgments.spans is None:
-            labels = judgments.qrels.get(qid, {})
+        if known.spans is None:
+            labels = known.qrels.get(qid, {})
             rules = scores.conventions
             missed = [doc for doc, label in labels.items() if rules.is_relevant(label) and doc not in hits]
             missed.sort(key=lambda doc: -labels[doc])
         else:
-            labels, missed = _matches(judgments.spans.get(qid, []), hits, scores.conventions.min_overlap)
+            labels, missed = _matches(known.spans.get(qid, []), hits, scores.conventions.min_overlap)
         number, listed = self.documents.number, missed[:_MOST_MISSED]
         self.labels[row].update((number(doc), labels[doc]) for doc in (*hits, *listed) if doc in labels)
         further_down = [rank for rank in relevant_at if rank > SHOWN_HITS][:_MOST_MISSED]

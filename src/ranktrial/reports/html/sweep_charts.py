@@ -10,8 +10,8 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.ids import Floats
-from ranktrial.reports.blocks import figure
-from ranktrial.reports.html.canvas import ACCENT, INK, SERIES, WIDTH, Chart, finished, margin_for, new_axes, plain
+from ranktrial.reports.figures import figure
+from ranktrial.reports.html.canvas import ACCENT, INK, SERIES, WIDTH, Chart, finished, label_text, margin_for, new_axes
 from ranktrial.reports.html.names import short_keys
 from ranktrial.scoring.measures import direction
 
@@ -46,7 +46,7 @@ class Parameter:
         return np.array([float(value) for value in self.values] if self.numeric else self.slots, float)
 
     def labels(self, width: int) -> list[str]:
-        return [f"{float(level):.6g}" if self.numeric else plain(level, width) for level in self.levels]
+        return [f"{float(level):.6g}" if self.numeric else label_text(level, width) for level in self.levels]
 
 
 def _is_number(text: str) -> bool:
@@ -86,7 +86,7 @@ def _against(parameter: Parameter, parameters: list[Parameter], means: Floats, m
             runs.sort(key=lambda run: positions[run])
             label = " ".join(f"{other.name}={value}" for other, value in zip(others, held, strict=True))
             axes.plot(
-                positions[runs], means[runs], "o" + dashes, color=colour, ms=4.5, label=plain(label, 60 // columns)
+                positions[runs], means[runs], "o" + dashes, color=colour, ms=4.5, label=label_text(label, 60 // columns)
             )
         if has_legend:
             axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.2, handlelength=1.2)
@@ -99,7 +99,7 @@ def _against(parameter: Parameter, parameters: list[Parameter], means: Floats, m
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_locator(NullLocator())
     _mark_levels(axes.xaxis, parameter)
-    axes.set(xlabel=plain(parameter.name, 60), ylabel=measure)
+    axes.set(xlabel=label_text(parameter.name, 60), ylabel=measure)
     axes.grid(axis="y")
     return finished(axes, f"parameter-{parameters.index(parameter)}", f"{measure} by {parameter.name}", caption)
 
@@ -141,7 +141,7 @@ def _heat_map(parameters: list[Parameter], means: Floats, measure: str) -> Chart
         )
     axes.set_xticks(np.arange(len(column_labels)) + 0.5, column_labels, size=min(8.5, size))
     axes.set_yticks(np.arange(len(row_labels)) + 0.5, row_labels)
-    axes.set(xlabel=plain(across.name, 60), ylabel=plain(down.name))
+    axes.set(xlabel=label_text(across.name, 60), ylabel=label_text(down.name))
     axes.spines["bottom"].set_visible(False)
     shared = np.count_nonzero(~np.isnan(grid)) < len(means)
     caption = "Darker is better." + (" A cell shows the best of the runs that fall in it." if shared else "")

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ranktrial.formats.version import FORMAT_VERSION
-from ranktrial.runtime.atomic_files import write_json
+from ranktrial.runtime.atomic_files import json_text, write_text
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Checkpoint:
 
     def write(self, path: Path) -> None:
         self.last_checkpoint_timestamp = datetime.now(UTC).isoformat(timespec="seconds")
-        write_json(path, vars(self))
+        write_text(path, json_text(vars(self)))
 
     @property
     def stored(self) -> int:

@@ -37,6 +37,19 @@ class IndexPlan:
     survey: Survey
     embedding: Embedding
 
+    def searchable_fields(self, mapped: list[str] | None) -> list[str]:
+        """`mapped` holds the index's own fields once it is built. Empty where they cannot be known."""
+        if mapped is None:
+            if self.pipeline:
+                return []  # It may add any field.
+            top = [*self.survey.fields, *self.definition.mappings["properties"]]
+            mapped = [*top, *(f"{name}.*" for name in top)]
+        # The built-in mappings declare title and text whether or not the corpus has them.
+        hollow = {"title", "text"} - set(self.survey.fields)
+        if "text" not in hollow or self.pipeline:
+            return mapped
+        return [name for name in mapped if name.partition(".")[0] not in hollow]
+
 
 def has_passages(corpus_units: CorpusUnits, survey: Survey) -> bool:
     """Whether several engine documents share an id. Only then is that id searched for; otherwise _id serves."""

@@ -1,0 +1,90 @@
+"""Which labels stored runs are scored with: those given, else a job's own, and any that are added."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from ranktrial.analysis.options import Options
+from ranktrial.core.labels import Labels
+from ranktrial.datasets.label_loader import LoadedLabels, load_labels
+from ranktrial.errors import InputError, counted
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.store.job_folder import JobFolder, read_any_queries
+
+DEFAULT_QRELS = "msmarco-passage/dev/small"
+
+
+class RunLabels:
+    def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options) -> None:
+        self._jobs = jobs
+        self._given = _sources(qrels)
+        self._options = options
+        queries = {query.id: query for job in jobs for query in job.queries}
+        if options.query_file is not None:
+            queries |= {query.id: query for query in read_any_queries(TextFile(options.query_file))}
+        self._queries = list(queries.values())
+
+    def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
+        """For all the runs. `default` is for bare ones."""
+        if self._given:
+            loaded = self._loaded(self._given)
+            return replace(loaded, warnings=[*self._replaced(loaded.labels), *loaded.warnings])
+        if not self._jobs:
+            if self._options.add_qrels is not None:
+                raise InputError(
+                    "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
+                )
+            return self._loaded(default)
+        first = self._jobs[0]
+        warnings = first.label_warnings()
+        if _had_different_labels(self._jobs):
+            warnings.append(
+                f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
+            )
+        return self._loaded([first.labels], warnings)
+
+    def of_each(self) -> list[LoadedLabels]:
+        """For a sweep's jobs on one dataset, which may have set different queries aside."""
+        if self._given:
+            return [self.shared()] * len(self._jobs)
+        if not _had_different_labels(self._jobs):
+            return [self._loaded([job.labels], job.label_warnings()) for job in self._jobs]
+        merged = load_labels([job.labels for job in self._jobs], conflicts="last").labels
+        changed = (
+            "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."
+        )
+        return [self._loaded([replace(self._jobs[-1].labels, labels=merged)], [changed])] * len(self._jobs)
+
+    def _replaced(self, labels: Labels) -> list[str]:
+        lost = [job for job in self._jobs if not _keeps_labels_of(job, labels)]
+        if not lost:
+            return []
+        queries = counted(len(labels.judged_qids()), "query", "queries")
+        return [
+            f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if lost[1:] else ''} "
+            f"by labels on {queries}. To keep a job's own and add to them, use --add-qrels."
+        ]
+
+    def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
+        options = self._options
+        sources = [*sources, *_sources(options.add_qrels)]
+        loaded = load_labels(sources, self._queries, options.query_param, options.conflicts or "error")
+        return replace(loaded, warnings=[*warnings, *loaded.warnings])
+
+
+def _sources(qrels: Any) -> list[Any]:
+    """A list is several files, or else the rows of one table."""
+    several = isinstance(qrels, list | tuple) and qrels and all(isinstance(s, str | os.PathLike) for s in qrels)
+    return list(qrels) if several else [] if qrels is None else [qrels]
+
+
+def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:
+    return len({job.record.facts.provenance.fingerprints.labels for job in jobs}) > 1
+
+
+def _keeps_labels_of(job: JobFolder, labels: Labels) -> bool:
+    try:
+        return labels.includes(job.labels.labels)
+    except InputError:  # They are damaged, which may be why others were given.
+        return False

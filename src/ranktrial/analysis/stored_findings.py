@@ -1,0 +1,89 @@
+"""From stored runs to findings: one evaluated, or several compared."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_labels import RunLabels
+from ranktrial.analysis.scored_findings import comparison_findings, evaluation_findings
+from ranktrial.analysis.scored_runs import score_run, shown_ids
+from ranktrial.analysis.stored_run import StoredRun
+from ranktrial.core.records import Query
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.retrieval.documents import CorpusDocuments
+from ranktrial.store.schemas import JobSettings
+
+_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
+
+
+def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
+    scoring = _Scoring({name: source}, qrels, options, keep_hits)
+    return scoring.titled(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
+
+
+def compare_runs(
+    kind: str,
+    sources: Mapping[str, Any],
+    baseline: str | None,
+    qrels: Any,
+    options: Options,
+    *,
+    each_as_it_ran: bool = False,
+    held_out: Collection[str] | None = None,
+) -> Findings:
+    """`each_as_it_ran` is for a sweep, whose jobs may differ in conventions on purpose."""
+    if len(sources) < 2:
+        raise InputError("A comparison needs two runs or more, each with a name of its own.")
+    baseline = next(iter(sources)) if baseline is None else baseline
+    if baseline not in sources:
+        raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
+    scoring = _Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
+    return scoring.titled(comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out))
+
+
+class _Scoring:
+    """Runs, opened and scored. What the options leave open, the job folders among them decide."""
+
+    def __init__(
+        self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
+    ) -> None:
+        stored = {name: StoredRun(source, options.order) for name, source in sources.items()}
+        self._jobs = [run.job for run in stored.values() if run.job]
+        self._keep_hits = keep_hits
+        settings = [job.record.settings for job in self._jobs]
+        options = options.filled_from(settings, ["test", "conflicts"])
+        if qrels is None and not options.names_measures:
+            options = options.filled_from(settings[:1], ["measures"])
+        labels = RunLabels(self._jobs, qrels, options)
+        loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(stored)
+        self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(text for one in loaded for text in one.warnings)))
+        self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
+        self.runs = {}
+        for place, (name, run) in enumerate(stored.items()):
+            own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], _CONVENTIONS)
+            self.runs[name] = score_run(run, loaded[place].labels, own, keep_hits)
+
+    def titled(self, findings: Findings) -> Findings:
+        if not self._keep_hits:
+            return findings
+        titles = {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
+        if (corpus := self.options.corpus) is not None:
+            file = TextFile(Path(corpus, "corpus.jsonl") if Path(corpus).is_dir() else corpus)
+            shown = shown_ids((run.scores for run in self.runs.values()), findings.labels)
+            titles |= CorpusDocuments(lambda: read_corpus(file, FieldMap())).titles(shown)
+        return replace(findings, titles=titles)
+
+
+def _with_slicing_of(jobs: Sequence[JobSettings], options: Options, queries: list[Query]) -> Options:
+    options.slicing.check(queries)
+    inherited = options.filled_from(jobs, ["segment_by", "weight_field"])
+    try:
+        inherited.slicing.check(queries)
+    except InputError:  # A query file took the place of the queries that had those fields.
+        return options
+    return inherited

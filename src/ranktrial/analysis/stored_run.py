@@ -1,0 +1,40 @@
+"""A run that the user names: a job's folder, or else a file, a dict or a frame."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ranktrial.core.records import Input
+from ranktrial.core.run import Run
+from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.store.job_folder import JobFolder
+
+T = TypeVar("T")
+
+
+class StoredRun:
+    def __init__(self, source: Any, order: str | None = None) -> None:
+        self._order = order or "score"
+        if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
+            source = JobFolder(Path(source).expanduser())
+        self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order)
+        self.job = self._source if isinstance(self._source, JobFolder) else None
+        self.file = self._source.file if isinstance(self._source, RunReader) else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Known once it has been read."""
+        return self._source.warnings if isinstance(self._source, RunReader) else []
+
+    def as_input(self) -> Input:
+        return self.job.run_input if self.job else self.file.as_input() if self.file else Input("(in memory)")
+
+    def map(self, consume: Callable[[Run], T]) -> list[T]:
+        """`consume` is called on blocks of whole queries, maybe from several threads."""
+        if isinstance(self._source, JobFolder):
+            return self._source.map_run(consume, self._order)
+        return self._source.map(consume)
+
+    def whole(self) -> Run:
+        return self._source.whole_run(self._order) if isinstance(self._source, JobFolder) else self._source.whole()

@@ -1,0 +1,52 @@
+"""What a sweep's jobs are called in its tables, and which of them is the baseline."""
+
+import re
+
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.store.schemas import SweptJob
+
+
+def varying(jobs: list[SweptJob]) -> list[str]:
+    keys = dict.fromkeys(key for job in jobs for key in job.overrides)
+    return [key for key in keys if len({job.overrides.get(key) for job in jobs}) > 1]
+
+
+def by_row_name(jobs: list[SweptJob], keys: list[str] | None = None) -> dict[str, SweptJob]:
+    keys = varying(jobs) if keys is None else keys
+    found: dict[str, SweptJob] = {}
+    for job in jobs:
+        label = " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
+        found[f"{label} (job {job.folder})" if label in found else label] = job
+    return found
+
+
+def _short(value: str) -> str:
+    """A tuner's 17 digits say no more in a label than four."""
+    return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
+
+
+def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
+    """By label, by job number, or by some of its overrides."""
+    if wanted is None:
+        return next(iter(jobs.values()))
+    parts = set(re.split(r"[\s,]+", wanted))
+    matches = [job for name, job in jobs.items() if wanted in (name, job.folder)] or [
+        job
+        for job in jobs.values()
+        if parts <= {text for key, value in job.overrides.items() for text in (f"{key}={value}", value)}
+    ]
+    if not matches:
+        raise InputError(
+            f"The baseline '{wanted}' matches no job. {did_you_mean(wanted, jobs)} The jobs are saved: "
+            "'ranktrial matrix FOLDER --baseline-name NAME' reports them."
+        )
+    return matches[0]
+
+
+def counterpart(base: SweptJob, jobs: dict[str, SweptJob], dataset_keys: list[str]) -> tuple[str, list[str]]:
+    """The label of the baseline's row on one dataset, and a warning if another must stand in."""
+    done = {label: job for label, job in jobs.items() if not job.error}
+    alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
+    if alike:
+        return next((label for label in alike if done[label] is base), alike[0]), []
+    return next(iter(done)), [f"The baseline, job {base.folder}, has no result here. {next(iter(done))} stands in."]

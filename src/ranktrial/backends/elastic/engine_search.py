@@ -1,0 +1,52 @@
+"""One named template with its params, and the body that it gives for a query."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.ties import first_size
+from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import InputError
+from ranktrial.retrieval.templates import Template
+
+_PASSAGES_PER_PARENT = 8
+
+
+@dataclass(frozen=True)
+class EngineSearch:
+    name: str
+    template: Template
+    params: Json
+
+    def body(self, query: Query, target: Target, depth: int) -> Json:
+        def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
+            return self._nearest(target, depth, vector, k, num_candidates, filter)
+
+        fields = {**query.fields, "id": query.id, "text": query.text}
+        context = {"question": query.text, "vector": query.vector, "params": self.params, "query": fields}
+        return self.template.render(context | {"nearest": nearest})
+
+    def _nearest(
+        self, target: Target, depth: int, vector: Any, k: int | None, candidates: int | None, only: Any
+    ) -> Json:
+        vectors = vectors_of(target, self.template)
+        if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
+            raise InputError(
+                f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}."
+            )
+        if k and candidates and candidates < k:
+            raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
+        # k counts passages, and the list must keep its depth in parents.
+        enough = first_size(depth) * (_PASSAGES_PER_PARENT if target.has_passages else 1)
+        wanted = k or min(enough, candidates or MOST_CANDIDATES)
+        return vectors.nearest(vector, wanted, candidates or min(MOST_CANDIDATES, max(100, 2 * wanted)), only)
+
+
+def vectors_of(target: Target, template: Template) -> VectorField:
+    if target.vectors is None:
+        raise InputError(
+            f"{template.place} searches vectors, and the index has none. Choose a model, such as embedding=minilm; "
+            "or give the documents a 'vector'; or, on an existing index, set index.vector_field."
+        )
+    return target.vectors

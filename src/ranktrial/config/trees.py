@@ -1,0 +1,54 @@
+"""A config as plain dicts, and back to YAML."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from ranktrial.config.schema import Config
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError
+
+WARNINGS_KEY = "_warnings_"
+"""Composing leaves its warnings here, because only the config reaches a sweep's other processes."""
+
+
+def plain(composed: DictConfig, resolve: bool) -> Json:
+    job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key not in ("hydra", WARNINGS_KEY)])
+    try:
+        return dict(OmegaConf.to_container(job, resolve=resolve, throw_on_missing=resolve))  # type: ignore[arg-type]
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} is not set. Give it, as in {error.full_key}=...") from None
+    except OmegaConfBaseException as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{error.full_key}: {cause}. For a literal ${{, write \\${{.") from None
+
+
+def saved_form(config: Config) -> Json:
+    """What a job writes as config.yaml. Running it again goes to a new folder."""
+    tree = config.model_dump()
+    tree["index"]["resolved_params"] = dict(config.index.params)
+    return dict(literal(tree | {"output_dir": None}))
+
+
+def literal(node: Any) -> Any:
+    """Escaped so that OmegaConf reads it back unchanged."""
+    if isinstance(node, dict):
+        return {key: literal(value) for key, value in node.items()}
+    if isinstance(node, list):
+        return [literal(item) for item in node]
+    return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", node) if isinstance(node, str) else node
+
+
+def as_yaml(tree: Json) -> str:
+    return OmegaConf.to_yaml(OmegaConf.create(tree))
+
+
+def dotted(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Every key at any depth, with its value."""
+    for key, value in tree.items():
+        yield f"{prefix}{key}", value
+        if isinstance(value, dict):
+            yield from dotted(value, f"{prefix}{key}.")

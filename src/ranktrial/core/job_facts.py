@@ -1,0 +1,65 @@
+"""How a run was made, when ranktrial made it. The fields are keys of metrics.json."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class EngineInfo:
+    product: str
+    version: str
+    serverless: bool = False
+
+
+@dataclass(frozen=True)
+class IndexFacts:
+    name: str
+    documents: int
+    passages: int | None
+    reused: bool
+    checkpoint: str | None
+    """None for an index that was only read."""
+    size_bytes: int | None
+
+
+@dataclass(frozen=True)
+class SearchFacts:
+    depth: int
+    dense: str | None = None
+
+
+@dataclass(frozen=True)
+class Latency:
+    p50_ms: float
+    p95_ms: float
+    mean_ms: float
+    timed: str
+    queries: int
+    cached: int
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    index: str | None
+    corpus: str | None
+    labels: str
+    """Of all the labels, whatever max_queries chose."""
+    dataset: str | None = None
+    """Of the queries, whatever their labels. Jobs of older releases have none."""
+
+
+@dataclass(frozen=True)
+class Provenance:
+    engine: EngineInfo | None
+    versions: dict[str, str]
+    fingerprints: Fingerprints
+    input_sha256: dict[str, str]
+    seconds: dict[str, float]
+
+
+@dataclass(frozen=True)
+class JobFacts:
+    index: IndexFacts | None
+    """None for a search that has no index of which ranktrial knows."""
+    search: SearchFacts
+    latency: Latency
+    provenance: Provenance

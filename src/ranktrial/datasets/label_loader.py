@@ -1,0 +1,77 @@
+"""The one way from any number of files, ids and dicts to one set of labels, for jobs and commands alike."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from ranktrial.core.labels import LabelConflict, LabelMerger, Labels
+from ranktrial.core.records import Input, Query
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.query_matcher import QueryMatcher
+from ranktrial.errors import InputError
+from ranktrial.formats.labels.collector import LabelFile, conflict_message
+from ranktrial.formats.labels.qrels_reader import QrelsReader
+
+_FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet"}
+
+
+@dataclass(frozen=True)
+class LoadedLabels:
+    labels: Labels
+    queries: dict[str, Query]
+    """Those that were given, and those whose text the labels' files hold."""
+    inputs: list[Input]
+    warnings: list[str] = field(default_factory=list)
+
+
+def load_labels(
+    sources: Iterable[Any], queries: Sequence[Query] = (), query_param: str | None = None, conflicts: str = "error"
+) -> LoadedLabels:
+    """A source is a path, an ir_datasets id, a dict, a frame or a LabelFile. `queries` give ids to bare texts."""
+    files = [_read(source, query_param, conflicts) for source in sources]
+    matcher = QueryMatcher(queries, files)
+    new_ids = [matcher.ids_for(file) for file in files]
+    labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, conflicts)
+    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], matcher.warnings)
+
+
+def _read(source: Any, query_param: str | None, conflicts: str) -> LabelFile:
+    if isinstance(source, LabelFile):
+        return source
+    if isinstance(source, str) and _could_be_dataset_id(source):
+        return IrCollection(source, or_file=True).labels()
+    return QrelsReader(source, query_param, conflicts).read()
+
+
+def _could_be_dataset_id(source: str) -> bool:
+    path = Path(source).expanduser()
+    return (
+        not (os.path.lexists(path) and not path.is_dir()) and source[:1].isalnum() and path.suffix not in _FILE_SUFFIXES
+    )
+
+
+def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]], conflicts: str) -> Labels:
+    if any(file.labels.spans is not None for file in files):
+        raise InputError("Span labels cannot be merged with other files. Give one dataset.")
+    merger = LabelMerger(conflicts)
+    for file, renamed in zip(files, new_ids, strict=True):
+        for qid, doc, grade, source, votes in _entries(file, renamed):
+            try:
+                merger.add(qid, doc, grade, source, votes)
+            except LabelConflict as conflict:
+                held = (qid, doc, conflict.earlier)
+                other = next(
+                    f for f, ids in zip(files, new_ids, strict=True) if held in (e[:3] for e in _entries(f, ids))
+                )
+                now, earlier = f"{grade:g} in {file.origin.path}", f"{conflict.earlier:g} in {other.origin.path}"
+                raise InputError(f"The labels disagree: {conflict_message(qid, doc, now, earlier)}") from None
+    return merger.labels
+
+
+def _entries(file: LabelFile, renamed: Mapping[str, list[str]]) -> Iterator[tuple[str, str, float, str, int]]:
+    for old, grades in file.labels.qrels.items():
+        for qid in renamed.get(old, [old]):
+            for doc, grade in grades.items():
+                yield qid, doc, grade, file.labels.source_of(old, doc), file.votes.get((old, doc), 1)

@@ -1,0 +1,116 @@
+"""Where each kind of dataset keeps its documents, queries and labels."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+from ranktrial.core.records import Input, Query
+from ranktrial.datasets.corpus import Corpus, collection_corpus, file_corpus, folder_corpus
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.errors import InputError, counted, did_you_mean, some_of
+from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.labels.collector import LabelFile
+from ranktrial.formats.labels.span_questions import read_questions
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.text.text_file import PathLike, TextFile
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+class QuerySet(NamedTuple):
+    queries: list[Query]
+    origin: Input | None = None
+
+
+@dataclass(frozen=True)
+class DatasetSource:
+    """Each part is opened only when needed, since the config may replace it."""
+
+    corpus: Callable[[], Corpus]
+    queries: Callable[[], QuerySet] | None
+    """None where the labels' files hold the queries."""
+    labels: Callable[[], Sequence[str | LabelFile]]
+    split: str | None = None
+    """Of a collection that keeps the queries of all its splits in one list. Only the judged ones are asked."""
+    spans: bool = False
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class FolderFilter:
+    """Which files of a folder are documents."""
+
+    include: Sequence[str]
+    exclude: Sequence[str]
+    label_files: Sequence[Path]
+
+    def corpus(self, root: Path) -> Corpus:
+        return folder_corpus(root, self.include, self.exclude, self.label_files)
+
+
+def sample_source(field_map: FieldMap) -> DatasetSource:
+    shop = SAMPLES / "shop"
+    return replace(beir_source(shop, "test", field_map), labels=lambda: [str(shop / "qrels.txt")])
+
+
+def beir_source(folder: Path, split: str, field_map: FieldMap) -> DatasetSource:
+    return DatasetSource(
+        lambda: file_corpus(_beir_file(folder, "corpus.jsonl"), field_map),
+        lambda: query_file(_beir_file(folder, "queries.jsonl")),
+        lambda: [str(_beir_file(folder, f"qrels/{split}.tsv"))],
+        split,
+    )
+
+
+def collection_source(dataset_id: str, query_field: str | None, field_map: FieldMap) -> DatasetSource:
+    collection = IrCollection(dataset_id)
+    return DatasetSource(
+        lambda: collection_corpus(collection, field_map),
+        lambda: QuerySet(collection.queries(query_field)),
+        lambda: [collection.labels()],
+        dataset_id,
+    )
+
+
+def files_source(corpus: Path, labels: Sequence[str], field_map: FieldMap, chosen: FolderFilter) -> DatasetSource:
+    path = corpus / "corpus.jsonl" if (corpus / "corpus.jsonl").is_file() else corpus
+    return DatasetSource(
+        lambda: chosen.corpus(path) if path.is_dir() else file_corpus(path, field_map), None, lambda: labels
+    )
+
+
+def span_source(root: str | None, questions: str | None, chosen: FolderFilter) -> DatasetSource:
+    example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
+    return DatasetSource(
+        lambda: chosen.corpus(Path(root or SAMPLES / "rag/files")),
+        None,
+        lambda: [_span_questions(TextFile(questions or SAMPLES / "rag/questions.json"))],
+        spans=True,
+        warnings=() if root else (example,),
+    )
+
+
+def query_file(path: PathLike, read: Callable[[TextFile], list[Query]] = read_queries) -> QuerySet:
+    file = TextFile(path)
+    return QuerySet(read(file), file.as_input())
+
+
+def _span_questions(file: TextFile) -> LabelFile:
+    questions = read_questions(file)
+    asked = {query.id for query in questions.queries}
+    if textless := [qid for qid in questions.labels.positive_qids() if qid not in asked]:
+        raise file.error(None, f"no text for {counted(len(textless), 'question')} ({some_of(textless)}). Add it.")
+    return questions
+
+
+def _beir_file(folder: Path, name: str) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"dataset.path: {folder} is no folder. Give the one that holds corpus.jsonl.")
+    plain = folder / name
+    if not plain.exists() and Path(f"{plain}.gz").exists():
+        return Path(f"{plain}.gz")
+    if not plain.exists() and plain.parent != folder and plain.parent.is_dir():
+        splits = [entry.name.partition(".")[0] for entry in plain.parent.iterdir()]
+        raise InputError(f"dataset.split: {plain} does not exist. {did_you_mean(plain.stem, splits)}")
+    return plain

@@ -1,0 +1,47 @@
+"""What a job needs of the system that it searches."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from ranktrial.core.job_facts import EngineInfo, IndexFacts
+from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.retrieval.documents import DocumentSource
+from ranktrial.retrieval.searcher import Searcher
+from ranktrial.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class BackendFacts:
+    """What a report tells of the system. One with no cluster has none of it."""
+
+    engine: EngineInfo | None = None
+    index: IndexFacts | None = None
+    index_fingerprint: str | None = None
+    corpus_fingerprint: str | None = None
+    dense: str | None = None
+    warnings: Sequence[str] = ()
+
+
+class Backend(ABC):
+    """A job calls `build`, then searches, then asks for the `facts`."""
+
+    id_setting = "dataset.id_field"
+    """The key to check when no labelled document is found."""
+
+    def build(self) -> None:  # noqa: B027
+        """Whatever must exist before a search, such as an index."""
+
+    @abstractmethod
+    def searcher(self, name: str) -> Searcher:
+        """For one of the config's named searches."""
+
+    @abstractmethod
+    def documents(self) -> DocumentSource: ...
+
+    def facts(self) -> BackendFacts:
+        return BackendFacts()
+
+
+OpenBackend = Callable[[JobInputs, Progress], AbstractContextManager[Backend]]

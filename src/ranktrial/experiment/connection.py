@@ -1,0 +1,44 @@
+"""From the cluster group to a connected cluster."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+
+from ranktrial.backends.elastic.client import Client, Login, cloud_url, node_pool
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.local_node import LocalEngine
+from ranktrial.config.schema import ClusterConfig
+from ranktrial.config.secrets import read_secret
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
+
+_REMOTE_CONCURRENCY = 4
+_MOST_LOCAL_CONCURRENCY = 8
+
+
+@contextmanager
+def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
+    with ExitStack() as stack:
+        urls, revive, concurrency = config.url, None, config.concurrency or _REMOTE_CONCURRENCY
+        if config.cloud_id:
+            urls = [cloud_url(config.cloud_id)]
+        elif not urls:
+            engine = LocalEngine(ranktrial_home(), progress)
+            stack.enter_context(engine.in_use())
+            urls, revive = [engine.start()], engine.start
+            concurrency = config.concurrency or min(_MOST_LOCAL_CONCURRENCY, (os.cpu_count() or 1) + 1)
+        login = Login(
+            config.username,
+            read_secret("cluster.password_env", config.password_env),
+            read_secret("cluster.api_key_env", config.api_key_env),
+        )
+        client = Client(
+            node_pool(urls, concurrency, config.ca_certs, config.verify_certs),
+            login.headers(),
+            progress,
+            timeout=config.timeout,
+            patience=config.retry_seconds,
+            concurrency=concurrency,
+            revive=revive,
+        )
+        yield Cluster(stack.enter_context(closing(client)))

@@ -1,0 +1,16 @@
+"""A command whose config is refused must not leave an earlier run's results in its folder either."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ranktrial.config.composer import Composer
+from ranktrial.config.named_paths import named_inputs, named_output
+from ranktrial.errors import RanktrialError
+from ranktrial.store.output_folder import OutputFolder
+
+
+def withdraw_earlier_run(words: Sequence[str], composer: Composer | None) -> None:
+    """As far as the words and the config can still be read. The command's own error is the one to report."""
+    with suppress(RanktrialError, OSError):
+        if (folder := named_output(words, composer)) is not None:
+            OutputFolder(folder, named_inputs(words, composer)).clear()

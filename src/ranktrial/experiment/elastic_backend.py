@@ -1,0 +1,183 @@
+"""A job on Elasticsearch or OpenSearch: its index, planned or existing, and the searches on it."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from ranktrial.backends.elastic.cluster import IndexState
+from ranktrial.backends.elastic.engine_search import EngineSearch, vectors_of
+from ranktrial.backends.elastic.engine_searcher import EngineSearcher
+from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
+from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
+from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
+from ranktrial.backends.elastic.indexing.units import UnitLayout
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
+from ranktrial.backends.elastic.vectors import EXACT
+from ranktrial.config.schema import Config
+from ranktrial.core.job_facts import IndexFacts
+from ranktrial.core.labels import Labels
+from ranktrial.datasets.chunker import Chunker
+from ranktrial.datasets.corpus import Corpus
+from ranktrial.errors import EngineError
+from ranktrial.experiment.backend import Backend, BackendFacts
+from ranktrial.experiment.connection import connect
+from ranktrial.experiment.corpus_warnings import corpus_warnings
+from ranktrial.experiment.engine_searches import check_rendering, searches_of
+from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.experiment.models import embedder_of
+from ranktrial.neural.embedder import Embedder
+from ranktrial.retrieval.searcher import Searcher
+from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
+from ranktrial.runtime.cache import open_cache
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
+
+
+@contextmanager
+def open_elastic(inputs: JobInputs, progress: Progress) -> Iterator["ElasticBackend"]:
+    """Writes nothing to the cluster."""
+    with ExitStack() as resources:
+        yield ElasticBackend(inputs, progress, resources)
+
+
+class ElasticBackend(Backend):
+    def __init__(self, inputs: JobInputs, progress: Progress, resources: ExitStack) -> None:
+        """What can be checked without a cluster is checked before one is started."""
+        config, dataset = inputs.config, inputs.dataset
+        self._config, self._progress = config, progress
+        self._built: BuiltIndex | None = None
+        self._query_milliseconds: dict[str, float] = {}
+        self.warnings: list[str] = []
+        self.queries = dataset.queries
+        self.searches = {search.name: search for search in searches_of(config)}
+        check_rendering(list(self.searches.values()), self.queries)
+        embedder = embedder_of(config, resources.enter_context(open_cache("embeddings", progress)), progress)
+        surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
+        self.cluster = resources.enter_context(connect(config.cluster, progress))
+        self.plan = self._planned(*surveyed, embedder) if surveyed else None
+        self.target = self._target_before_building()
+        self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
+        self._results = resources.enter_context(open_cache("results", progress, self._may_cache()))
+        self._dense = [search for search in self.searches.values() if search.template.needs_vector]
+        if self._dense:
+            self._embed_queries(embedder)
+
+    def build(self) -> None:
+        if self.plan is not None:
+            max_rejected = self._config.index.max_rejected
+            self._built = IndexBuilder(self.cluster, self.plan, ranktrial_home(), self._progress, max_rejected).ensure()
+            self.warnings += self._built.warnings
+            self.use(self._built.state)
+        self.warnings += self.field_warnings(built=True)
+
+    def use(self, index: IndexState) -> None:
+        """The planned index, now that it exists."""
+        self.target = Target.own(index, self.target.vectors, self.target.has_passages)
+
+    def searcher(self, name: str) -> Searcher:
+        if (search := self.searches[name]) not in self._dense:
+            return self.engine_searcher(name)
+        vectors = {query.id: query.vector for query in self.queries}
+        return VectorSearcher(
+            self.engine_searcher(name), vectors, self._query_milliseconds if search is self._dense[0] else {}
+        )
+
+    def engine_searcher(self, name: str) -> EngineSearcher:
+        exclude_self = self._config.dataset.exclude_self
+        return EngineSearcher(
+            self.searches[name], self.cluster, self.target, self._results, self._progress, exclude_self
+        )
+
+    def documents(self) -> IndexDocuments:
+        return IndexDocuments(self.cluster, self.target)
+
+    def facts(self) -> BackendFacts:
+        """Raises if the index is no longer the one that was searched."""
+        cluster, target, plan, built = self.cluster, self.target, self.plan, self._built
+        if target.uuid is not None and [index.uuid for index in cluster.describe(target.name)] != [target.uuid]:
+            raise EngineError(
+                f"The index {target.name} was deleted or rebuilt while it was searched, so nothing was scored. "
+                "Run again; jobs that run at once must not share an index.name."
+            )
+        stats = cluster.stats(target.name)
+        index = IndexFacts(
+            target.name,
+            documents=plan.survey.documents if plan else cluster.count(target.name) or 0,
+            passages=plan.survey.units if plan and plan.survey.units != plan.survey.documents else None,
+            reused=built is None or built.reused,
+            checkpoint=str(built.checkpoint) if built else None,
+            size_bytes=stats.size_bytes if stats else None,
+        )
+        dense = "the template's own vector query" if self._dense else None
+        if target.vectors and any("nearest" in search.template.variables for search in self._dense):
+            dense = target.vectors.description
+        of_index, of_corpus = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
+        return BackendFacts(cluster.info, index, of_index, of_corpus, dense, self.warnings)
+
+    def field_warnings(self, built: bool) -> list[str]:
+        """Fields that a template names and the index lacks. Before it is built, the plan tells what it will have."""
+        types = self.cluster.field_types(self.target.name) or {} if built else {}
+        known = self.plan.searchable_fields(list(types) if built else None) if self.plan else list(types)
+        warnings = []
+        for search in self.searches.values() if known else ():
+            body, place = search.body(self.queries[0], self.target, self._config.depth), search.template.place
+            warnings += unknown_fields(body, known, place) + ranges_on_text(body, types, place)
+        return warnings
+
+    def _surveyed(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
+        config = self._config
+        layout = _layout_of(config, list(self.searches.values()))
+        units = CorpusUnits(corpus, layout, keep_first=config.dataset.repeated_ids == "keep_first")
+        with open_cache("corpora", self._progress, config.cache) as cache:
+            survey = units.survey(cache, self._progress)
+        self.warnings += corpus_warnings(config, labels, units, survey)
+        return units, survey
+
+    def _planned(self, units: CorpusUnits, survey: Survey, embedder: Embedder | None) -> IndexPlan:
+        index, embedding = self._config.index, self._config.embedding
+        return plan_index(
+            self.cluster,
+            units,
+            survey,
+            Embedding(embedder, embedding.fields, embedding.similarity),
+            settings=index.settings,
+            mappings=index.mappings,
+            pipeline=index.pipeline,
+            name=index.name,
+        )
+
+    def _target_before_building(self) -> Target:
+        index, plan = self._config.index, self.plan
+        if plan is None:
+            return Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
+        return Target(
+            plan.name, vectors=plan.definition.vectors, has_passages=has_passages(plan.corpus_units, plan.survey)
+        )
+
+    def _may_cache(self) -> bool:
+        settings = self.plan.definition.settings if self.plan else {}
+        if outside := [name for name in settings if name.endswith(("_path", "synonyms_set"))]:
+            self.warnings.append(
+                f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
+                "If it is used at index time, delete the index after changing it."
+            )
+        return self._config.cache and not outside
+
+    def _embed_queries(self, embedder: Embedder | None) -> None:
+        vectors, template = self.target.vectors, self._dense[0].template
+        if self.plan or "nearest" in template.variables:
+            vectors_of(self.target, template)
+        self.queries, self._query_milliseconds = with_query_vectors(
+            self.queries, embedder, vectors.dimensions if vectors else None, self._progress
+        )
+        if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self._dense):
+            self.warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
+
+
+def _layout_of(config: Config, searches: list[EngineSearch]) -> UnitLayout:
+    chunking = config.chunking
+    chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
+    declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
+    queried = any('"passages.' in search.template.text for search in searches)
+    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried)

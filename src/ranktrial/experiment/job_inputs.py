@@ -1,0 +1,72 @@
+"""All that a job reads before it searches, checked so that a mistake costs no work."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.scored_runs import score_run, scorer_for
+from ranktrial.analysis.stored_run import StoredRun
+from ranktrial.config.schema import Config, DatasetConfig
+from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
+from ranktrial.datasets.sources import (
+    DatasetSource,
+    FolderFilter,
+    beir_source,
+    collection_source,
+    files_source,
+    query_file,
+    sample_source,
+    span_source,
+)
+from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.scoring.documents import DocumentScorer
+from ranktrial.scoring.spans import SpanScorer
+from ranktrial.store.job_folder import read_any_queries
+
+
+@dataclass(frozen=True)
+class JobInputs:
+    config: Config
+    options: Options
+    dataset: Dataset
+    labels_fingerprint: str
+    """Of all the labels, whatever max_queries chose."""
+    baseline: ScoredRun | None
+    """Scored with this job's labels and measures, so that only the ranking differs."""
+
+    def scorer(self) -> DocumentScorer | SpanScorer:
+        return scorer_for(self.dataset.labels, self.config.measures(), self.options.conventions(), keep_hits=True)
+
+
+def read_inputs(config: Config) -> JobInputs:
+    data, options = config.dataset, config.options()
+    whole = load_dataset(_source_of(data), data.query_param, data.conflicts, with_corpus=not config.index.existing)
+    dataset = whole.first(data.max_queries)
+    options.slicing.check(dataset.queries)
+    baseline = None
+    if config.gates.baseline is not None:
+        baseline = score_run(StoredRun(config.gates.baseline), whole.labels, options, keep_hits=True)
+    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline)
+    inputs.scorer()  # It refuses measures that these labels cannot give.
+    return inputs
+
+
+def _source_of(data: DatasetConfig) -> DatasetSource:
+    field_map = FieldMap(data.id_field, data.fields)
+    label_files = [Path(name).resolve() for name in (data.questions, data.queries, *data.qrels) if name]
+    chosen = FolderFilter(data.include, data.exclude, label_files)
+    source = {
+        "sample": lambda: sample_source(field_map),
+        "beir": lambda: beir_source(Path(data.path or ""), data.split, field_map),
+        "ir_datasets": lambda: collection_source(data.id or "", data.query_field, field_map),
+        "files": lambda: files_source(Path(data.corpus or ""), [data.queries or ""], field_map, chosen),
+        "spans": lambda: span_source(data.root, data.questions, chosen),
+    }[data.kind or "files"]()
+    if data.qrels:
+        source = replace(source, labels=lambda: data.qrels)
+    # With no qrels, a file of queries is a question list, which holds its own labels.
+    if data.queries and (data.qrels or data.kind != "files"):
+        source = replace(source, queries=partial(query_file, data.queries, read_any_queries))
+    return source

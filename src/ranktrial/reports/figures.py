@@ -1,0 +1,26 @@
+"""How numbers are written in every report."""
+
+from ranktrial.scoring.measures import direction
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
+
+
+def signed(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:+.4f}"
+
+
+def size_text(size: int | None) -> str:
+    if size is None:
+        return "n/a"
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def tone_of(delta: float | None, measure: str) -> str:
+    """Whether a change is `good`, `bad` or `flat`."""
+    if not delta:
+        return "flat"
+    return "good" if delta * direction(measure) > 0 else "bad"

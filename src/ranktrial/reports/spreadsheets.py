@@ -1,0 +1,32 @@
+"""Findings as CSV, with unrounded figures."""
+
+import csv
+import io
+from collections.abc import Iterable
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.formats.text.cells import spreadsheet_safe
+
+
+def matrix_rows(findings: Findings) -> list[dict[str, object]]:
+    rows = []
+    for name, scores in findings.scores.items():
+        row: dict[str, object] = {"run_name": name, **scores.means()}
+        tests = findings.comparison.tests.get(name, {}) if findings.comparison else {}
+        for measure, test in tests.items():
+            row |= {f"delta_{measure}": test.delta, f"p_adjusted_{measure}": test.p_adjusted}
+        if job := findings.runs[name].job:
+            row |= {"p50_ms": job.latency.p50_ms, "p95_ms": job.latency.p95_ms}
+            row["index_size_bytes"] = job.index and job.index.size_bytes
+        rows.append(row)
+    return rows
+
+
+def csv_text(rows: list[dict[str, object]]) -> str:
+    header = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
+    text = io.StringIO()
+    lines: Iterable[Iterable[object]] = [header, *([row.get(key) for key in header] for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(
+        [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in line] for line in lines
+    )
+    return text.getvalue()

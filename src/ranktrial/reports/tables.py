@@ -1,0 +1,184 @@
+"""The one model of each table. A format may leave columns out, or order the rows."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.missed_spans import MissedSpan
+from ranktrial.analysis.sweep_findings import SweepFindings
+from ranktrial.comparison.matched import Comparison, best_by_measure
+from ranktrial.comparison.movement import BUCKETS
+from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.verdict import format_p
+from ranktrial.errors import shorten
+from ranktrial.reports.blocks import Cell, Column, Table
+from ranktrial.reports.figures import figure, signed, size_text, tone_of
+from ranktrial.scoring.measures import direction
+from ranktrial.scoring.spans import overlap
+
+CHANGE = "change"
+TALLY = "win/tie/loss"
+COUNTS = ("better", "same", "worse")
+"""The tally again, as columns that can be sorted."""
+_COVERAGE = {
+    "n_run_qids": "in the run",
+    "n_evaluable_qids": "scored",
+    "n_no_hits": "no hits",
+    "n_qrels_only": "not in the run",
+    "n_skipped_missing_qrels": "never judged",
+    "n_skipped_empty_qrels": "nothing relevant",
+}
+
+
+def figure_cell(value: float | None) -> Cell:
+    return Cell(figure(value), value)
+
+
+def _count(number: int) -> Cell:
+    return Cell(f"{number:,}", number)
+
+
+def _run(name: str) -> Cell:
+    return Cell(name, run=name)
+
+
+def _change(test: PairedTest, measure: str) -> Cell:
+    return Cell(signed(test.delta), test.delta, tone=tone_of(test.delta, measure) if test.significant else "")
+
+
+def _table(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], lower: Collection[str] = ()) -> Table:
+    columns = (Column(title, lower_is_better=title in lower) for title in titles)
+    return Table([Column(corner, is_text=True), *columns], list(rows))
+
+
+def means_table(findings: Findings) -> Table:
+    """Of one run: a row for each measure."""
+    [(name, scores)] = findings.scores.items()
+    means = scores.means()
+    if findings.judged_measure:
+        means.setdefault(findings.judged_measure, findings.judged(name))
+    columns = {"value": means}
+    if field := findings.breakdown.weight_field:
+        columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]
+    return _table("measure", columns, ([Cell(m), *(figure_cell(by.get(m)) for by in columns.values())] for m in means))
+
+
+def runs_table(findings: Findings, comparison: Comparison) -> Table:
+    """A row for each run: its means, its change on the primary measure, and what it cost."""
+    rows: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
+    for measure, (_, top) in best_by_measure(comparison.runs).items():
+        cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
+        all_tie = len({cell.text for cell in cells.values()}) == 1
+        for name, cell in cells.items():
+            rows[name][measure] = replace(cell, best=cell.text == figure(top) and not all_tie)
+            if measure == comparison.primary:
+                tests = comparison.tests.get(name)
+                rows[name][CHANGE] = _change(tests[measure], measure) if tests else Cell()
+    for name, cells in rows.items():
+        cells |= _beside_the_measures(findings, name)
+    titles = max((list(cells) for cells in rows.values()), key=len)  # A bare run file beside jobs has no latency.
+    lower = ["p50 ms", "p95 ms", "index", *(measure for measure in findings.measures if direction(measure) < 0)]
+    return _table(
+        "run", titles, ([_run(n), *(row.get(t, Cell("n/a")) for t in titles)] for n, row in rows.items()), lower
+    )
+
+
+def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
+    cells = {}
+    if (judged := findings.judged_measure) and judged not in findings.measures:
+        cells[judged] = figure_cell(findings.judged(name))
+    if job := findings.runs[name].job:
+        for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
+            cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
+        if job.index:
+            cells["index"] = Cell(size_text(job.index.size_bytes), job.index.size_bytes)
+    return cells
+
+
+def tests_by_measure(comparison: Comparison) -> Table:
+    """Of the challenger against the baseline."""
+    return _tests("measure", "p", [(Cell(m), m, test) for m, test in comparison.tests[comparison.challenger].items()])
+
+
+def tests_by_run(comparison: Comparison) -> Table:
+    """Of each candidate against the baseline, on the primary measure."""
+    primary = comparison.primary
+    return _tests(
+        "run", "p (Holm)", [(_run(name), primary, tests[primary]) for name, tests in comparison.tests.items()]
+    )
+
+
+def _tests(corner: str, p_title: str, tests: list[tuple[Cell, str, PairedTest]]) -> Table:
+    rows = (
+        [
+            name,
+            _change(test, measure),
+            Cell("n/a" if test.ci_low is None else f"[{signed(test.ci_low)}, {signed(test.ci_high)}]", test.ci_low),
+            Cell(format_p(test.p_adjusted), test.p_adjusted),
+            Cell(f"{test.wins}/{test.ties}/{test.losses}"),
+            *map(_count, (test.wins, test.ties, test.losses)),
+        ]
+        for name, measure, test in tests
+    )
+    return _table(corner, ["delta", "95% interval", p_title, TALLY, *COUNTS], rows, lower=[p_title])
+
+
+def movement_table(comparison: Comparison) -> Table:
+    counts = {name: moved.summary()["buckets"] for name, moved in comparison.movements.items()}
+    return _table("run", BUCKETS, ([_run(name), *map(_count, row.values())] for name, row in counts.items()))
+
+
+def segments_table(findings: Findings) -> Table | None:
+    """The primary measure by segment: a column for each run, and the challenger's change."""
+    breakdown, comparison, primary = findings.breakdown, findings.comparison, findings.primary
+    groups = [
+        (f"{name}: {value}", len(segment.qids), segment.means)
+        for name, segments in breakdown.segments.items()
+        for value, segment in segments.items()
+    ]
+    if breakdown.weight_field:
+        queries = len(next(iter(findings.scores.values())).qids)
+        groups.append((f"all, weighted by {breakdown.weight_field}", queries, breakdown.weighted))
+    if not groups:
+        return None
+    longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in findings.runs)])
+    rows = []
+    for label, queries, means in groups:
+        values = {name: means[name][primary] for name in findings.runs}
+        cells = [Cell(figure(v), v, share=None if v is None else v / longest_bar) for v in values.values()]
+        if comparison:
+            before, after = values[comparison.baseline], values[comparison.challenger]
+            delta = None if before is None or after is None else round(after - before, 12)
+            cells.append(Cell(signed(delta), delta, tone=tone_of(delta, primary)))
+        rows.append([Cell(label), _count(queries), *cells])
+    runs = (Column(name, run=name) for name in findings.runs)
+    return Table(
+        [Column(primary, is_text=True), Column("queries"), *runs, *([Column(CHANGE)] if comparison else [])], rows
+    )
+
+
+def coverage_table(findings: Findings) -> Table:
+    counts = {name: scores.counts() for name, scores in findings.scores.items()}
+    rows = ([_run(name), *(_count(row[key]) for key in _COVERAGE)] for name, row in counts.items())
+    return _table("queries", _COVERAGE.values(), rows)
+
+
+def missed_table(missed: Sequence[MissedSpan]) -> Table:
+    rows = []
+    for miss in missed:
+        if miss.nearest:
+            rank, span = miss.nearest
+            nearest = f"{span.id} at rank {rank}, overlap {overlap(miss.truth, span):.2f}"
+        else:
+            nearest = f"another file: {miss.first_hit.id}" if miss.first_hit else "nothing retrieved"
+        rows.append([Cell(text) for text in (miss.qid, shorten(miss.question or "", 120), miss.truth.id, nearest)])
+    return Table([Column(title, is_text=True) for title in ("id", "question", "true span", "nearest")], rows)
+
+
+def datasets_table(sweep: SweepFindings) -> Table:
+    """A row for each run, with its primary measure on each dataset."""
+    by_run = sweep.across_datasets()
+    titles = list(dict.fromkeys(title for row in by_run.values() for title in row))
+    return _table(
+        "run", titles, ([_run(name), *(figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
+    )

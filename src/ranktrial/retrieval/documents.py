@@ -1,0 +1,31 @@
+"""Where the text of a hit comes from: an index, a corpus file or anything else."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Protocol
+
+from ranktrial.core.records import Json, Record, title_of
+
+
+class DocumentSource(Protocol):
+    """An id that it lacks is left out."""
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]: ...
+
+    def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """At least these fields, of each passage that counts as the id."""
+
+
+class CorpusDocuments:
+    """Each call is one pass over the corpus."""
+
+    def __init__(self, read: Callable[[], Iterable[tuple[int, Record]]]) -> None:
+        self._read = read
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        return {record.id: title_of(record.fields) for record in self._records(set(ids))}
+
+    def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        return {record.id: [record.fields] for record in self._records(set(ids))}
+
+    def _records(self, wanted: set[str]) -> Iterator[Record]:
+        return (record for _, record in self._read() if record.id in wanted)

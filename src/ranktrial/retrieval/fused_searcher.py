@@ -1,0 +1,36 @@
+"""Several searches as one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ranktrial.core.records import Query
+from ranktrial.errors import counted, some_of
+from ranktrial.retrieval.fusion import Fusion
+from ranktrial.retrieval.searcher import Retrieved, Searcher
+
+
+@dataclass(frozen=True)
+class FusedSearcher:
+    parts: Sequence[tuple[Searcher, int | None]]
+    """Each with its own depth, if it has one."""
+    fusion: Fusion
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        parts = [searcher.search(queries, own_depth or depth) for searcher, own_depth in self.parts]
+        qids = [query.id for query in queries]
+        warnings = [warning for part in parts for warning in part.warnings]
+        unscored = [qid for qid in qids if any(qid in part.unscored for part in parts)]
+        if unscored and self.fusion.method != "rrf":
+            warnings.append(
+                f"For {counted(len(unscored), 'query', 'queries')} ({some_of(unscored, 3)}), a search's scores do not "
+                f"tell its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
+            )
+        first, *others = dict.fromkeys(phrase for part in parts for phrase in part.timed)
+        return Retrieved(
+            self.fusion.apply([part.run for part in parts]).cut(depth),
+            {qid: sum(part.milliseconds[qid] for part in parts) for qid in qids},
+            (f"{first}, added up over the searches", *others),
+            {qid: {name: sent for part in parts for name, sent in part.requests.get(qid, {}).items()} for qid in qids},
+            set.intersection(*(part.cached for part in parts)),
+            warnings=warnings,
+        )

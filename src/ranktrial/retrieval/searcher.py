@@ -1,0 +1,40 @@
+"""What every search is: an engine, a function, a fusion of others or a reranking of one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from ranktrial.core.job_facts import Latency
+from ranktrial.core.records import Json, Query
+from ranktrial.core.run import Run
+
+
+@dataclass(frozen=True)
+class Retrieved:
+    run: Run
+    """Holds every query that was asked, with the search's own scores."""
+    milliseconds: dict[str, float]
+    timed: tuple[str, ...]
+    """What those add up, as phrases for a report."""
+    requests: dict[str, Json] = field(default_factory=dict)
+    """By query, then by the search's name: what was sent."""
+    cached: set[str] = field(default_factory=set)
+    unscored: set[str] = field(default_factory=set)
+    """Queries whose scores did not tell their order, and so count down."""
+    warnings: list[str] = field(default_factory=list)
+
+    def latency(self) -> Latency:
+        took = np.array(list(self.milliseconds.values()), float)
+        p50, p95 = np.percentile(took, [50, 95]).tolist()
+        return Latency(p50, p95, float(took.mean()), ", plus ".join(self.timed), len(took), len(self.cached))
+
+    def after(self, stage: str, milliseconds: Mapping[str, float]) -> "Retrieved":
+        """With another stage's time added."""
+        total = {qid: spent + milliseconds[qid] for qid, spent in self.milliseconds.items()}
+        return replace(self, milliseconds=total, timed=(*self.timed, stage))
+
+
+class Searcher(Protocol):
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved: ...

@@ -1,0 +1,52 @@
+"""A search that needs each query's vector."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from ranktrial.core.records import Query
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.neural.embedder import Embedder
+from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.threads import batched
+
+
+@dataclass(frozen=True)
+class VectorSearcher:
+    searcher: Searcher
+    vectors: Mapping[str, list[float] | None]
+    milliseconds: Mapping[str, float]
+    """What they took to compute. Empty where they came with the data, or another search counts them."""
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        retrieved = self.searcher.search([replace(query, vector=self.vectors[query.id]) for query in queries], depth)
+        return (
+            retrieved.after("its share of a batch of embeddings", self.milliseconds) if self.milliseconds else retrieved
+        )
+
+
+def with_query_vectors(
+    queries: Sequence[Query], embedder: Embedder | None, dimensions: int | None, progress: Progress
+) -> tuple[list[Query], dict[str, float]]:
+    """The queries, each with a vector that fits the index, and the milliseconds that each took."""
+    ready, took = list(queries), {}
+    if embedder is not None:
+        ready = []
+        with progress.task("Embedding the queries", len(queries)) as advance:
+            for batch in batched(queries, 256):
+                for query, embedded in zip(batch, embedder.queries([query.text for query in batch]), strict=True):
+                    ready.append(replace(query, vector=embedded.vector.tolist()))
+                    took[query.id] = embedded.milliseconds
+                advance(len(batch))
+    if bare := [query.id for query in ready if query.vector is None]:
+        raise InputError(
+            f"The search needs vectors, and there is none for {counted(len(bare), 'query', 'queries')} "
+            f"({some_of(bare, 3)}). Choose a model, such as embedding=minilm, or give each query a 'vector'."
+        )
+    for query in ready:
+        if dimensions and len(query.vector or ()) != dimensions:
+            raise InputError(
+                f"Query '{query.id}' has a vector of {counted(len(query.vector or ()), 'dimension')}, "
+                f"the documents {dimensions}. Embed both with one model."
+            )
+    return ready, took

@@ -1,0 +1,38 @@
+"""The names of all that ranktrial writes into an output folder."""
+
+RUN_FILE = "run.tsv"
+CONFIG_FILE = "config.yaml"
+QUERIES_FILE = "queries.jsonl"
+QRELS_FILE = "qrels.txt"
+QUESTIONS_FILE = "questions.json"
+SPAN_RESULTS_FILE = "search_results.json"
+DETAILS_FILE = "details.json"
+RECORD_FILE = "job_record.json"
+BASELINE_FOLDER = "vs_baseline"
+
+SWEEP_FILE = "sweep.json"
+OUTCOME_FILE = "outcome.json"
+WINNER = "winner"
+WINNER_FILE = f"experiment/{WINNER}.yaml"
+UNTUNED_FOLDER = "untuned"
+DATASETS_FOLDER = "datasets"
+HYDRA_FILE = "multirun.yaml"
+TUNER_FILE = "optimization_results.yaml"
+
+MARKDOWN_FILE = "report.md"
+PAGE_FILE = "report.html"
+JUNIT_FILE = "junit.xml"
+METRICS_FILE = "metrics.json"
+COMPARISON_FILE = "comparison.json"
+PER_QUERY_FILE = "per_query.jsonl"
+MATRIX_FILE = "matrix.json"
+MATRIX_CSV_FILE = "matrix.csv"
+PAIRWISE_FILE = "pairwise_deltas.jsonl"
+OVERVIEW_FILE = "across_datasets.json"
+OVERVIEW_CSV_FILE = "across_datasets.csv"
+
+
+def job_files(spans: bool) -> list[str]:
+    """What a job writes beside its report."""
+    labels = [QUESTIONS_FILE, SPAN_RESULTS_FILE] if spans else [QRELS_FILE]
+    return [RUN_FILE, CONFIG_FILE, QUERIES_FILE, *labels, RECORD_FILE, DETAILS_FILE]

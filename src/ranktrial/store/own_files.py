@@ -1,0 +1,107 @@
+"""Which files of a folder an earlier run wrote. A name alone is no proof: other tools write metrics.json too."""
+
+import json
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from ranktrial.runtime.atomic_files import PARTIAL_NAME
+from ranktrial.store import file_names as names
+
+_KEYS = {
+    names.METRICS_FILE: {"format_version", "run_name", "metrics"},
+    names.COMPARISON_FILE: {"format_version", "deltas", "selection"},
+    names.MATRIX_FILE: {"format_version", "run_order"},
+    names.OVERVIEW_FILE: {"format_version", "datasets", "rows"},
+    names.DETAILS_FILE: {"format_version", "titles", "requests"},
+    names.RECORD_FILE: {"format_version", "facts", "checksums"},
+    names.SWEEP_FILE: {"format_version", "baseline", "jobs"},
+    names.OUTCOME_FILE: {"token", "arguments", "job"},
+}
+_SIGNATURES = {
+    names.PAGE_FILE: " · ranktrial</title>",
+    names.JUNIT_FILE: '<testsuites name="ranktrial">',
+    names.HYDRA_FILE: "provider: ranktrial:",
+}
+_REPORT_COMPANIONS = {
+    names.METRICS_FILE: [names.MARKDOWN_FILE, names.PER_QUERY_FILE],
+    names.COMPARISON_FILE: [names.MARKDOWN_FILE, names.PER_QUERY_FILE],
+    names.MATRIX_FILE: [names.MARKDOWN_FILE, names.MATRIX_CSV_FILE, names.PAIRWISE_FILE],
+    names.OVERVIEW_FILE: [names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
+    names.JUNIT_FILE: [names.MARKDOWN_FILE],
+    names.PAGE_FILE: [],
+}
+
+
+class OwnFiles:
+    """Some files show by their content who wrote them. These proofs vouch for the files written with them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._proofs = {name for name in (*_KEYS, *_SIGNATURES) if _is_proof(folder / name)}
+
+    @property
+    def is_job(self) -> bool:
+        return not self._proofs.isdisjoint([names.DETAILS_FILE, names.RECORD_FILE])
+
+    @property
+    def is_sweep(self) -> bool:
+        return names.SWEEP_FILE in self._proofs
+
+    def swept_jobs(self) -> list[Path]:
+        numbered = (
+            path for path in _subfolders(self.folder) if path.name.isdecimal() or path.name == names.UNTUNED_FOLDER
+        )
+        return [path for path in numbered if _is_proof(path / names.OUTCOME_FILE)]
+
+    def report(self) -> list[Path]:
+        """Each proof after those that it vouches for, so that an interrupted removal can be finished."""
+        proofs = [name for name in _REPORT_COMPANIONS if name in self._proofs]
+        own = [*(companion for name in proofs for companion in _REPORT_COMPANIONS[name]), *proofs]
+        nested = [path for folder in self._dataset_folders() for path in OwnFiles(folder).report()]
+        partial = [path for path in self.folder.glob(".*.partial") if PARTIAL_NAME.fullmatch(path.name)]
+        return [*nested, *partial, *(self.folder / name for name in own)]
+
+    def everything(self, keeping: Collection[Path]) -> list[Path]:
+        """`keeping` holds resolved paths of files, and of job folders to leave whole."""
+        paths = self.report()
+        if self.is_job:
+            paths += OwnFiles(self.folder / names.BASELINE_FOLDER).report()
+            own = [names.METRICS_FILE, names.MARKDOWN_FILE, names.PER_QUERY_FILE, *names.job_files(self._has_spans())]
+            kept = any((self.folder / name).resolve() in keeping for name in own)
+            # A file that stays needs its proof, or the next job would take it for the user's.
+            paths += [self.folder / name for name in own if not (kept and name == names.DETAILS_FILE)]
+        for job in self.swept_jobs():
+            paths += [] if job.resolve() in keeping else OwnFiles(job).everything(keeping)
+        if self.is_sweep or names.HYDRA_FILE in self._proofs:
+            paths += [folder / names.WINNER_FILE for folder in (self.folder, *self._dataset_folders())]
+            paths.append(self.folder / names.TUNER_FILE)
+        last = (names.SWEEP_FILE, names.HYDRA_FILE, names.OUTCOME_FILE)
+        return [*paths, *(self.folder / name for name in last if name in self._proofs)]
+
+    def _dataset_folders(self) -> list[Path]:
+        swept = self.is_sweep or names.OVERVIEW_FILE in self._proofs
+        return _subfolders(self.folder / names.DATASETS_FOLDER) if swept else []
+
+    def _has_spans(self) -> bool:
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            return "labels" in json.loads((self.folder / names.METRICS_FILE).read_bytes())["settings"]
+        return (self.folder / names.SPAN_RESULTS_FILE).exists() and not (self.folder / names.QRELS_FILE).exists()
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [path for path in folder.glob("*") if path.is_dir() and not path.is_symlink()]
+
+
+def _is_proof(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    try:
+        if path.name in _SIGNATURES:
+            with path.open("rb") as file:
+                return _SIGNATURES[path.name].encode() in file.read(1 << 16)
+        return _KEYS[path.name] <= msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw]).keys()
+    except (OSError, ValueError, RecursionError):
+        return False

@@ -1,0 +1,103 @@
+"""What the JSON files of job and sweep folders hold, and how they are checked when read."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ranktrial.comparison.gates import GateResult
+from ranktrial.core.job_facts import JobFacts
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, shorten
+from ranktrial.formats.version import FORMAT_VERSION
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class JobSettings:
+    """How a job was scored and compared. The names are those of the options; None means not chosen."""
+
+    measures: list[str]
+    min_relevance: float | None = None
+    gain: str | None = None
+    min_overlap: float | None = None
+    test: str | None = None
+    segment_by: list[str] | None = None
+    weight_field: str | None = None
+    conflicts: str | None = None
+
+
+@dataclass(frozen=True)
+class JobRecord:
+    settings: JobSettings
+    facts: JobFacts
+    gates: list[GateResult]
+    warnings: list[str]
+    spans: bool
+    label_files: list[str]
+    """Where its labels came from."""
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of the files that figures are computed from."""
+    label_sources: dict[str, dict[str, str]] = field(default_factory=dict)
+    """As in Labels. qrels.txt has no column for them."""
+    shadowed_fields: dict[str, Json] = field(default_factory=dict)
+    """By query: its fields named id or text, for which queries.jsonl has no room."""
+
+
+@dataclass(frozen=True)
+class JobDetails:
+    """What is large, and needed only by some commands."""
+
+    titles: dict[str, str] = field(default_factory=dict)
+    requests: dict[str, Json] = field(default_factory=dict)
+    scores: dict[str, list[float]] = field(default_factory=dict)
+    """The true scores of each query whose scores count down in run.tsv."""
+
+
+@dataclass(frozen=True)
+class SweptJob:
+    folder: str
+    overrides: dict[str, str]
+    error: str | None = None
+    status: int = 0
+    held_out: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class SweepRecord:
+    baseline: str | None
+    jobs: list[SweptJob]
+    slicing: Json = field(default_factory=dict)
+    """The first job's `segment_by` and `weight_field`, for other programs."""
+
+
+@dataclass(frozen=True)
+class JobOutcome:
+    """What a sweep's job leaves for the sweep, which may run on another machine."""
+
+    token: str
+    """Names the sweep."""
+    arguments: list[str]
+    job: SweptJob
+
+
+def stored_form(record: object) -> Json:
+    return {"format_version": FORMAT_VERSION, **msgspec.to_builtins(record, enc_hook=str)}
+
+
+def read_stored(path: Path, schema: type[T]) -> T:
+    try:
+        stored = json.loads(path.read_bytes())
+        if (version := msgspec.convert(stored, _Versioned).format_version) <= FORMAT_VERSION:
+            return msgspec.convert(stored, schema)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is damaged ({shorten(str(error))}). Restore it, or run it again.") from None
+    raise InputError(f"{path} has format_version {version}; this release reads up to {FORMAT_VERSION}. Upgrade.")
+
+
+@dataclass(frozen=True)
+class _Versioned:
+    format_version: int
