@@ -1,7 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= test
-MARKERS ?= not slow
 BIN := $(VENV)/bin
 
 .PHONY: demo test test-all lint install
@@ -10,10 +9,11 @@ demo: install
 	$(BIN)/ranktrial -m index=standard,english search.params.title_boost=1,2
 
 test: install
-	$(BIN)/pytest -m "$(MARKERS)" $(PYTEST_ARGS)
+	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
-test-all: MARKERS =
-test-all: test
+# In one process, since the fault tests time their servers.
+test-all: install
+	$(BIN)/pytest $(PYTEST_ARGS)
 
 lint: EXTRAS = lint
 lint: install

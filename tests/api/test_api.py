@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from dataclasses import fields
 
 import pandas as pd
 import polars as pl
@@ -7,6 +8,9 @@ import pytest
 from support.commands import write
 
 import ranktrial
+from ranktrial.analysis.options import Options
+from ranktrial.cli.flags import parser_for
+from ranktrial.store.schemas import JobSettings
 
 ROWS = {"qid": [1, 1, 2], "docno": ["a", "b", "a"], "score": [2.0, 1.0, 1.0]}
 LABELS = {"query_id": ["1", "2"], "doc_id": ["b", "a"], "relevance": [1, 1]}
@@ -83,3 +87,10 @@ run(["evaluate", "--run", "run", "--qrels", "qrels"])
 print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotlib"} & set(sys.modules))
 """)
     assert loaded.endswith("set()\n")
+
+
+def test_every_option_is_a_flag_and_every_stored_setting_an_option():
+    flags = parser_for("compare").read(["--baseline-run", "a", "--candidate-run", "b"])
+    assert set(Options.names()) <= set(vars(flags))
+    assert Options.from_keywords({name: getattr(flags, name) for name in Options.names()}) == Options(require=[])
+    assert {field.name for field in fields(JobSettings)} <= set(Options.names())

@@ -41,7 +41,7 @@ QRELS = "q 0 a 1\n"
         ('{"q": {"a": 1, "a": 2}}', "'a' appears twice"),
         ('{"q": {"a": NaN}}', "not a finite number"),
         ('{"q":\n {"a": 1', "line 2: broken JSON"),
-        (gzip.compress(LINE.encode() * 99)[:-9], "cut short"),
+        (gzip.compress(LINE.encode() * 99, mtime=0)[:-9], "cut short"),
         (b"PK\x03\x04....", "Excel"),
         (LINE.encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 2: the text is neither"),
     ],

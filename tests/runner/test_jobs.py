@@ -43,6 +43,7 @@ def test_published_figures(shared, name, ndcg, recall):
     assert_pytrec_eval_agrees()
 
 
+@pytest.mark.slow
 def test_a_beir_folder(shared):
     zipfile.ZipFile(shared / "ir_datasets/beir/scifact/source.zip").extractall()
     summary = job("dataset=beir", "dataset.path=scifact")

@@ -66,6 +66,7 @@ def test_smaller_chunks_are_more_precise_on_the_bundled_example():
 
 
 @pytest.mark.parametrize(("kind", "recall"), [("docs", 0.88), ("code", 0.80)])
+@pytest.mark.slow
 def test_the_recipes_on_a_real_repository(shared, kind, recall):
     with tarfile.open(shared / "spans/corpus.tar.gz") as archive:
         archive.extraction_filter = getattr(tarfile, "data_filter", None)

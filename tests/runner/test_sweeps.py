@@ -2,9 +2,15 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.commands import COMMAND, job, own_search, ranktrial, read_json, write
+from support.commands import COMMAND, dataset, job, own_search, ranktrial, read_json, read_lines, write
 from support.needs import need_module
+from support.servers import proxy
 from support.tied_corpus import tied_dataset
+
+from ranktrial.config.composer import Composer
+from ranktrial.config.hydra_sweep import Trial
+from ranktrial.experiment.sweep import TrialRunner
+from ranktrial.runtime.progress import Progress
 
 
 def sweep(*overrides, status=0):
@@ -106,3 +112,28 @@ def test_a_tuner_holds_queries_out_and_survives_failed_trials():
         "holdout",
         17,
     )
+
+
+def trial(folder, *overrides):
+    return Trial(Path(folder), list(overrides), lambda: Composer().job(overrides))
+
+
+def test_a_tuner_is_told_nothing_of_the_held_out_queries():
+    objective = TrialRunner("token", tunes=True, progress=Progress())(trial("0"))
+    held_out = read_json("0/outcome.json")["job"]["held_out"]
+    seen = [row["ndcg@10"] for row in read_lines("0/per_query.jsonl") if row["qid"] not in held_out]
+    assert (len(seen), objective) == (41, pytest.approx(sum(seen) / 41))
+
+
+def test_jobs_whose_labels_grew_while_the_sweep_ran_stand_in_one_matrix(engine):
+    data = dataset({"a": "apple", "b": "apple pie"}, {"q1": "apple", "q2": "pie"}, {"q1": {"b": 1}, "q2": {"b": 1}})
+
+    def judge_more(method, path, body, forward):
+        write("qrels.json", '{"q1": {"a": 1, "b": 1}, "q2": {"b": 1}}')
+        return forward()
+
+    with proxy(engine.url, judge_more) as cluster:
+        matrix = sweep(*data, *cluster, "search.params.title_boost=1,2")
+    assert [read_json(f"sweep/{n}/metrics.json")["metrics"]["mrr@10"] for n in (0, 1)] == [0.75, 1]
+    assert [run["metrics"]["mrr@10"] for run in matrix["runs"].values()] == [1, 1]
+    assert "The labels changed while the sweep ran" in matrix["warnings"][0]

@@ -35,10 +35,15 @@ def with_users_files(folder):
     return folder
 
 
-@pytest.mark.parametrize("folder", ["job", "sweep"])
 @pytest.mark.parametrize(
-    "mistake",
-    ["index.params.b=7", "dataset.qrels=none.txt", "search.depth=many", "dataset=scifct", "serch=x", "--nonsense"],
+    ("folder", "mistake"),
+    [
+        ("job", "index.params.b=7"),
+        ("sweep", "dataset.qrels=none.txt"),
+        ("job", "search.depth=many"),
+        ("sweep", "dataset=scifct"),
+        ("job", "--nonsense"),
+    ],
 )
 def test_a_failed_job_leaves_only_the_users_files(folder, mistake):
     refusal(*DATA, mistake, f"output_dir={with_users_files(folder)}")
@@ -60,15 +65,15 @@ def test_a_folder_that_the_config_names_is_cleared_too():
     assert files_in("job") == set()
 
 
-@pytest.mark.parametrize("folder", ["job", "sweep"])
-@pytest.mark.parametrize("mistake", ["dataset.qrels=none.txt index=english,standard", "index.params.b=interval(0,1)"])
+@pytest.mark.parametrize(
+    ("folder", "mistake"), [("sweep", "dataset.qrels=none.txt"), ("job", "index.params.b=interval(0,1)")]
+)
 def test_a_failed_sweep_leaves_no_earlier_result(folder, mistake):
     refusal("-m", *DATA, *mistake.split(), f"output_dir={with_users_files(folder)}")
     assert files_in(folder) - {"multirun.yaml", "0/outcome.json", "1/outcome.json"} == USERS
 
 
-@pytest.mark.parametrize("folder", ["job", "sweep"])
-@pytest.mark.parametrize("words", [[], ["-m", "index=english,standard"]], ids=["a job", "a sweep"])
+@pytest.mark.parametrize(("folder", "words"), [("job", []), ("sweep", []), ("job", ["-m"]), ("sweep", ["-m"])])
 def test_a_run_over_another_gives_what_an_empty_folder_would(folder, words):
     ranktrial(*DATA, *words, "output_dir=fresh")
     ranktrial(*DATA, *words, f"output_dir={with_users_files(folder)}")

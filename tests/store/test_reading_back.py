@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -45,12 +46,19 @@ def test_ids_that_look_like_another_format_read_back(qid):
     assert evaluate("job").metrics == ran["metrics"]
 
 
+@pytest.fixture(scope="module")
+def todays(tmp_path_factory):
+    """The released project, with its job run again."""
+    project = tmp_path_factory.mktemp("todays")
+    shutil.copytree(RELEASED, project, dirs_exist_ok=True)
+    with chdir(project):
+        job("dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "dataset.qrels=qrels.json")
+    return project
+
+
 @pytest.fixture(params=["today's", "released"])
-def folder(request):
-    shutil.copytree(RELEASED, ".", dirs_exist_ok=True)
-    if request.param == "today's":
-        files = ["dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "dataset.qrels=qrels.json"]
-        job("dataset=files", *files)
+def folder(request, todays):
+    shutil.copytree(RELEASED if request.param == "released" else todays, ".", dirs_exist_ok=True)
     return Path("job")
 
 
