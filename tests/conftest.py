@@ -19,6 +19,11 @@ settings.load_profile("seeded")
 gc.set_threshold(200_000, 20, 20)  # As the command does, which most tests call in this process.
 
 
+def pytest_itemcollected(item):
+    if "browser" in item.fixturenames:
+        item.add_marker("slow")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def own_homes(tmp_path_factory):
     """No test sees the user's engine, caches or downloads."""

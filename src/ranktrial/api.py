@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.errors import InputError, RanktrialWarning
 from ranktrial.formats.text.text_file import PathLike

@@ -7,7 +7,7 @@ from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import BUILT_IN, Composer
-from ranktrial.experiment.engine_searches import searches_of
+from ranktrial.experiment.template_searches import searches_of
 
 REQUIRED = {
     "cluster=elasticsearch": ["cluster.url=https://localhost:9200"],

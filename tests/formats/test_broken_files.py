@@ -140,6 +140,7 @@ PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit
     ],
     ids=["long line", "endless lines", "endless JSON", "nesting"],
 )
+@pytest.mark.slow
 def test_past_the_limits_a_file_is_refused_in_little_memory(make, expected):
     command = [*COMMAND, "evaluate", "--run", write("run", make()), "--qrels", write("qrels", QRELS)]
     done = subprocess.run([sys.executable, "-c", PEAK, *command], capture_output=True, text=True, timeout=120)

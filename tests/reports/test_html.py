@@ -15,7 +15,7 @@ from support.browser import chromium, watched_page
 
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.rag_results import evaluate_answer_results, evaluate_span_results
-from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.core.job_facts import EngineInfo, Fingerprints, IndexFacts, JobFacts, Latency, Provenance, SearchFacts
 from ranktrial.core.records import Query, Span
@@ -332,7 +332,7 @@ def test_one_runs_page_does_not_load_matplotlib():
     program = """
 import sys
 from ranktrial.reports.html.page import render_page
-from ranktrial.analysis.stored_findings import evaluate_run
+from ranktrial.analysis.run_findings import evaluate_run
 from ranktrial.analysis.options import Options
 
 render_page(evaluate_run({"q": {"a": 1.0}}, "run", {"q": {"a": 1}}, Options(), keep_hits=True))

@@ -60,6 +60,7 @@ def test_repeated_ids_are_named():
 
 
 @pytest.mark.parametrize("damage", ["DELETE /", "DELETE /_doc/a?refresh", "PUT /_doc/z?refresh", "PUT /_doc/a?refresh"])
+@pytest.mark.slow
 def test_a_damaged_index_is_built_again(engine, damage):
     data = fruit(c=damage)
     method, path = damage.split()

@@ -37,6 +37,7 @@ def test_the_sample_runs_and_its_saved_config_runs_again(engine):
 
 
 @pytest.mark.parametrize(("name", "ndcg", "recall"), [("scifact", 0.6906, 0.9192), ("cranfield", 0.3466, 0.7446)])
+@pytest.mark.slow
 def test_published_figures(shared, name, ndcg, recall):
     metrics = job(f"dataset={name}")["metrics"]
     assert (metrics["ndcg@10"], metrics["recall@100"]) == pytest.approx((ndcg, recall), abs=1e-4)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ranktrial.analysis.stored_run import StoredRun
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, check_positive, counted, some_of
@@ -15,7 +15,7 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
     fusion.check(len(sources))
     Conventions(order=order)
     check_positive("depth", depth)
-    stored = [StoredRun(source, order) for source in sources]
+    stored = [RunSource(source, order) for source in sources]
     runs = [run.whole() for run in stored]
     shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
     if not shared:

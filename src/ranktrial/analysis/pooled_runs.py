@@ -6,7 +6,7 @@ from typing import Any
 
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_labels import RunLabels
-from ranktrial.analysis.stored_run import StoredRun
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.comparison.unjudged import unjudged_pairs
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError, check_positive, counted, some_of
@@ -25,7 +25,7 @@ class Pool:
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int, limit: int | None) -> Pool:
     check_positive("depth", depth)
     check_positive("limit", limit)
-    stored = [StoredRun(source, options.order) for source in sources]
+    stored = [RunSource(source, options.order) for source in sources]
     jobs = [run.job for run in stored if run.job]
     options = options.filled_from([job.record.settings for job in jobs], ["conflicts"])
     loaded = RunLabels(jobs, qrels, options).shared(default=())

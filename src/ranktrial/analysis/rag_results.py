@@ -1,8 +1,8 @@
 """Span results and generated answers, made elsewhere."""
 
+from ranktrial.analysis.assessment import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.scored_findings import evaluation_findings
 from ranktrial.datasets.label_loader import load_labels
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.span_questions import read_questions

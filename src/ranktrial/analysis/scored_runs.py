@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from ranktrial.analysis.findings import SHOWN_HITS, ScoredRun
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.stored_run import StoredRun
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.core.labels import Labels
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.errors import InputError
@@ -28,7 +28,7 @@ def scorer_for(
     return DocumentScorer(labels, measures, conventions, kept if keep_hits else 0)
 
 
-def score_run(run: StoredRun, labels: Labels, options: Options, keep_hits: bool) -> ScoredRun:
+def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool) -> ScoredRun:
     measures, conventions = options.chosen_measures(spans=labels.spans is not None), options.conventions()
     with ThreadPoolExecutor(1) as pool:
         source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
@@ -44,7 +44,7 @@ def score_run(run: StoredRun, labels: Labels, options: Options, keep_hits: bool)
     return ScoredRun(scores.warned(too_deep), origin, job.record.facts, job.details.requests if keep_hits else {})
 
 
-def _ranking_scores(run: StoredRun, scorer: DocumentScorer | SpanScorer) -> Scores:
+def _ranking_scores(run: RunSource, scorer: DocumentScorer | SpanScorer) -> Scores:
     lists = {qid: judged for part in run.map(scorer.judge) for qid, judged in part.items()}
     if run.job:
         lists = {query.id: lists[query.id] for query in run.job.queries}
@@ -55,7 +55,7 @@ def _ranking_scores(run: StoredRun, scorer: DocumentScorer | SpanScorer) -> Scor
         raise (InputError(f"{place}: {error}") if place else error) from None
 
 
-def _answer_scores(run: StoredRun, labels: Labels, measures: Sequence[Measure], conventions: Conventions) -> Scores:
+def _answer_scores(run: RunSource, labels: Labels, measures: Sequence[Measure], conventions: Conventions) -> Scores:
     require_kind(measures, ANSWER_MEASURES, "answers")
     if run.file is None or any(measure.k for measure in measures):
         raise InputError("Answer measures take no cutoff, and are scored from a results file with answers.")

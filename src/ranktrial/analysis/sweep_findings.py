@@ -6,7 +6,7 @@ from typing import Any
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings

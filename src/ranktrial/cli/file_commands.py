@@ -11,7 +11,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.pooled_runs import pool_runs
-from ranktrial.analysis.stored_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import say, warn

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.engine_search import EngineSearch
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
@@ -164,7 +164,9 @@ class ElasticsearchIrEvaluator:
             raise InputError("There is no index to search. Call index() or set_index_name() first.")
         cluster, progress = self._cluster(), _Logged(self.logger)
         target = target_of(cluster, name)
-        search = EngineSearch("search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {})
+        search = TemplateSearch(
+            "search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}
+        )
         if search.template.needs_vector:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ranktrial.backends.elastic.engine_search import EngineSearch
 from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.vectors import VectorField
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
@@ -14,7 +14,7 @@ from ranktrial.retrieval.searcher import Searcher
 
 
 @dataclass(frozen=True)
-class _Rendered(EngineSearch):
+class _Rendered(TemplateSearch):
     bodies: dict[str, Json] = field(default_factory=dict)
 
     def body(self, query: Query, target: Target, depth: int) -> Json:
@@ -22,8 +22,8 @@ class _Rendered(EngineSearch):
 
 
 def retrieve_with_knn(
-    searcher_of: Callable[[EngineSearch], Searcher],
-    search: EngineSearch,
+    searcher_of: Callable[[TemplateSearch], Searcher],
+    search: TemplateSearch,
     queries: Sequence[Query],
     depth: int,
     target: Target,

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 from ranktrial.backends.elastic.cluster import IndexState
-from ranktrial.backends.elastic.engine_search import EngineSearch, vectors_of
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
@@ -13,6 +12,7 @@ from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import UnitLayout
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
+from ranktrial.backends.elastic.template_search import TemplateSearch, vectors_of
 from ranktrial.backends.elastic.vectors import EXACT
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
@@ -23,9 +23,9 @@ from ranktrial.errors import EngineError
 from ranktrial.experiment.backend import Backend, BackendFacts
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.corpus_warnings import corpus_warnings
-from ranktrial.experiment.engine_searches import check_rendering, searches_of
 from ranktrial.experiment.job_inputs import JobInputs
 from ranktrial.experiment.models import embedder_of
+from ranktrial.experiment.template_searches import check_rendering, searches_of
 from ranktrial.neural.embedder import Embedder
 from ranktrial.retrieval.searcher import Searcher
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
@@ -175,7 +175,7 @@ class ElasticBackend(Backend):
             self.warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
 
 
-def _layout_of(config: Config, searches: list[EngineSearch]) -> UnitLayout:
+def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
     chunking = config.chunking
     chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
     declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"

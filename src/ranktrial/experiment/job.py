@@ -5,8 +5,8 @@ import platform
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
-from ranktrial.analysis.scored_findings import comparison_findings, evaluation_findings
 from ranktrial.analysis.scored_runs import shown_ids
 from ranktrial.config.composer import Job
 from ranktrial.config.schema import Config

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, scorer_for
-from ranktrial.analysis.stored_run import StoredRun
 from ranktrial.config.schema import Config, DatasetConfig
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
 from ranktrial.datasets.sources import (
@@ -47,7 +47,7 @@ def read_inputs(config: Config) -> JobInputs:
     options.slicing.check(dataset.queries)
     baseline = None
     if config.gates.baseline is not None:
-        baseline = score_run(StoredRun(config.gates.baseline), whole.labels, options, keep_hits=True)
+        baseline = score_run(RunSource(config.gates.baseline), whole.labels, options, keep_hits=True)
     inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs

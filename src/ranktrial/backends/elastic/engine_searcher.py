@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.engine_search import EngineSearch
 from ranktrial.backends.elastic.msearch import MultiSearch
 from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.ties import OVERRIDDEN, Found, PendingSearch
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
@@ -32,7 +32,7 @@ _UNREPEATABLE = re.compile(r'"now\b|random_score|search_pipeline|"(?:script|term
 class EngineSearcher:
     def __init__(
         self,
-        search: EngineSearch,
+        search: TemplateSearch,
         cluster: Cluster,
         target: Target,
         cache: Cache,

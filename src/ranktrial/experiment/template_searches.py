@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from ranktrial.backends.elastic.engine_search import EngineSearch
 from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.vectors import EXACT, VectorField
 from ranktrial.config.schema import DEFAULT_DEPTH, Config, OneSearch
 from ranktrial.core.records import Query
@@ -13,7 +13,7 @@ from ranktrial.retrieval.templates import Template
 _BM25_DEFAULTS = {"title_boost": 1, "tie_breaker": 0.5}
 
 
-def searches_of(config: Config) -> list[EngineSearch]:
+def searches_of(config: Config) -> list[TemplateSearch]:
     """A hybrid's own params reach each of its searches."""
     top = config.search
     searches = []
@@ -21,7 +21,7 @@ def searches_of(config: Config) -> list[EngineSearch]:
         place = "search" if one is top else f"search.searches.{name}"
         template = Template(one.template or {}, f"{place}.template")
         _check_one_query(one, place)
-        searches.append(EngineSearch(name, template, one.params | top.params))
+        searches.append(TemplateSearch(name, template, one.params | top.params))
         if one is not top:
             _check_params_are_read(one, [template], place)
     _check_params_are_read(top, [search.template for search in searches], "search")
@@ -47,7 +47,7 @@ def _check_params_are_read(search: OneSearch, templates: list[Template], place: 
             raise InputError(f"{place}.params.{name} is read by no template. {did_you_mean(name, read)}")
 
 
-def check_rendering(searches: list[EngineSearch], queries: list[Query]) -> None:
+def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> None:
     """A field that only the last query lacks should not cost hours of indexing first."""
     stand_in = Target("", vectors=VectorField(EXACT, 1))
     for search in searches:

@@ -14,7 +14,7 @@ _PASSAGES_PER_PARENT = 8
 
 
 @dataclass(frozen=True)
-class EngineSearch:
+class TemplateSearch:
     name: str
     template: Template
     params: Json

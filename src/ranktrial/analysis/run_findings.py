@@ -5,12 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_labels import RunLabels
-from ranktrial.analysis.scored_findings import comparison_findings, evaluation_findings
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
-from ranktrial.analysis.stored_run import StoredRun
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
@@ -52,7 +52,7 @@ class _Scoring:
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
-        stored = {name: StoredRun(source, options.order) for name, source in sources.items()}
+        stored = {name: RunSource(source, options.order) for name, source in sources.items()}
         self._jobs = [run.job for run in stored.values() if run.job]
         self._keep_hits = keep_hits
         settings = [job.record.settings for job in self._jobs]

@@ -13,7 +13,7 @@ from ranktrial.store.job_folder import JobFolder
 T = TypeVar("T")
 
 
-class StoredRun:
+class RunSource:
     def __init__(self, source: Any, order: str | None = None) -> None:
         self._order = order or "score"
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
