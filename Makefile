@@ -3,7 +3,7 @@ VENV ?= .venv
 EXTRAS ?= test
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-slow lint install
 
 demo: install
 	$(BIN)/ranktrial -m index=standard,english search.params.title_boost=1,2
@@ -12,8 +12,8 @@ test: install
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 # In one process, since the fault tests time their servers.
-test-all: install
-	$(BIN)/pytest $(PYTEST_ARGS)
+test-slow: install
+	$(BIN)/pytest -m slow $(PYTEST_ARGS)
 
 lint: EXTRAS = lint
 lint: install

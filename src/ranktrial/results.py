@@ -17,6 +17,7 @@ from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.reports.outline import outline, title
 from ranktrial.reports.report_files import add_report
 from ranktrial.runtime.atomic_files import write_text
+from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.output_folder import OutputFolder
 
 if TYPE_CHECKING:
@@ -148,6 +149,7 @@ class Fused(Run):
         return _as_pandas(self.to_polars())
 
     def save(self, path: PathLike, run_name: str = "fused") -> Path:
+        refuse_job_file(Path(path))
         write_text(Path(path), trec_lines(self, run_name))
         return Path(path)
 

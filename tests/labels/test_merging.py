@@ -65,11 +65,19 @@ def test_a_sheet_of_ids_still_finds_its_queries():
     result = evaluate(run, files, "mrr", query_file=write("queries.tsv", "1\ttent\n2\tboots\n"))
     assert result.metrics == {"mrr": 1}
     assert "read as ids" in result.warnings[0]
+    assert evaluate(run, files, "mrr", query_file=write("queries.tsv", "1\ttent\n2\t1\n")).metrics == {"mrr": 1}
+    sheet("1,b,1")
+    assert "name the column qid" in evaluate(run, files, query_file=write("queries.tsv", "1\ttent\n")).warnings[0]
 
 
 def test_one_id_with_two_texts_is_warned_of():
     files = [write(f"{text}.csv", f"qid,query,docid,rating\nq,{text},{text},1\n") for text in "xy"]
     assert "has the text 'x' in x.csv and 'y' in y.csv" in evaluate({"q": ["x"]}, files).warnings[0]
+    files[0] = write("qrels.txt", "q 0 x 1\n")
+    assert (
+        "has the text 'z' in the queries"
+        in evaluate({"q": ["x"]}, files, query_file=write("q.tsv", "q\tz\n")).warnings[0]
+    )
 
 
 def test_labels_that_disagree():
@@ -92,7 +100,7 @@ def test_a_person_wins_over_a_model_and_a_model_over_clicks():
         rows = [{"qid": "q", "query": "red", "doc_id": d, "label": g, "source": source} for d, g in labels.items()]
         return write_lines(f"{source}.jsonl".replace(":", "-"), rows)
 
-    files = [write("people.txt", "q 0 x 1\n"), label_file("model:m", x=3, y=2), label_file("clicks:sdbn", x=9, y=9)]
+    files = [write("people.txt", "q 0 x 1\n"), label_file("model:m", x=3, y=2), label_file("Clicks", x=9, y=9)]
     assert grades(*files) == grades(*files[::-1], conflicts="mean") == [1, 2]
     with pytest.raises(InputError, match="--conflicts"):
         grades(*files, label_file("model:other", y=0))
@@ -132,3 +140,12 @@ def test_a_later_file_corrects_a_jobs_label(jobs):
     corrected = job(*jobs, "dataset.qrels=[qrels.json,sheet.csv]", "dataset.conflicts=last")["metrics"]
     assert read_json("out/metrics.json")["metrics"] == corrected
     assert corrected["precision@10"] == 0.1
+
+
+def test_a_sweep_over_the_conflicts_rule_keeps_each_jobs_labels():
+    data = dataset(DOCS, {"q": "pear"}, {"q": {"c": 3}})
+    sheet("pear,c,1")
+    rules = ["dataset.qrels=[qrels.json,sheet.csv]", "dataset.conflicts=mean,last", "metrics.measures=[cg]"]
+    ranktrial("-m", *data, *rules, "output_dir=sweep")
+    [row] = read_json("sweep/across_datasets.json")["rows"]
+    assert (row["mean cg"], row["last cg"]) == (2, 1)

@@ -42,7 +42,7 @@ def with_users_files(folder):
         ("sweep", "dataset.qrels=none.txt"),
         ("job", "search.depth=many"),
         ("sweep", "dataset=scifct"),
-        ("job", "--nonsense"),
+        ("job", "--config-dir=nowhere"),
     ],
 )
 def test_a_failed_job_leaves_only_the_users_files(folder, mistake):
@@ -135,6 +135,13 @@ def test_a_report_in_its_sweeps_folder_keeps_the_sweep():
         "gates.baseline=job output_dir=job serch=x",
         "-m gates.baseline=job index=english,standard output_dir=job",
         "dataset.qrels=job/qrels.txt output_dir=job",
+        "gates.basline=job output_dir=job",
+        "output_dir=job check",
+        "--dry-run output_dir=job",
+        "--confg-dir sweep experiment=winner output_dir=sweep",
+        "fuse --run job sweep/0 --output job/run.tsv",
+        "pool --run job --output job/queries.jsonl",
+        "evaluate-answers none.json --output-dir job/vs_baseline",
         "check output_dir=job serch=x",
         "--cfg job output_dir=job serch=x",
     ],
@@ -171,3 +178,18 @@ def test_a_disk_that_fills_late_leaves_none_of_the_files(monkeypatch):
     monkeypatch.setattr(os, "fsync", fsync)
     assert "No space left" in refusal(*PAIR, "--max-drop", 1, "--output-dir", "out", status=3)
     assert files_in("out") == set()
+
+
+@pytest.mark.parametrize("words", [["dataset.qrel=job/qrels.txt"], ["dataset.qrels=[a, job/qrels.txt]", "index=nope"]])
+def test_a_file_that_a_mistaken_command_names_stays(words):
+    refusal(*words, "output_dir=job")
+    assert {"qrels.txt", "metrics.json"} & files_in("job") == {"qrels.txt"}
+
+
+def test_labels_edited_in_a_jobs_folder_outlive_the_next_run():
+    job(*DATA)
+    edited = Path("job/qrels.txt").read_text() + "q1 0 d8 3\n"
+    write("job/qrels.txt", edited)
+    write("job/metrics.json", '{"loss": 0.1}')
+    refusal("serch=x", "output_dir=job")
+    assert sorted(Path("job", name).read_text() for name in files_in("job")) == [edited, '{"loss": 0.1}']

@@ -1,5 +1,6 @@
 """A job or sweep folder gives back what was run, or says that it cannot."""
 
+import hashlib
 import json
 import shutil
 from contextlib import chdir
@@ -133,3 +134,16 @@ def test_fusion_sees_the_true_scores_whatever_the_ids(tied):
     for field, search in on.items():
         job(*data, own_search(search["template"]), folder=field)
     assert fuse(["text", "title"], "minmax", [9, 1]).to_dict() == {"q": {"a-c": 10, "a-d": 9, tied: 9}}
+    if " " in tied:
+        assert "count down" in ranktrial("fuse", "--run", "text/run.tsv", "title", "--method", "minmax").err
+        write("text/details.json", json.dumps(read_json("text/details.json") | {"scores": {"q": [2, 1]}}))
+        assert "details.json is not as the job wrote it" in refusal("fuse", "--run", "text", "title")
+
+
+def test_a_failed_commands_checksum_does_not_reach_the_next():
+    write("run", "q Q0 a 1 1 t\n")
+    refusal("evaluate", "--run", "run", "--qrels", "none.txt")
+    run = write("run", "q Q0 b 1 1 t\n")
+    assert evaluate(run, {"q": {"b": 1}}).to_dict()["input_sha256"] == {
+        "run": hashlib.sha256(run.read_bytes()).hexdigest()
+    }

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
@@ -22,7 +24,19 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
     fused = fusion.apply(runs)
-    warnings = [f"{run.file.name}: {text}" for run in stored if run.file for text in run.warnings]
+    warnings = [f"{source.name}: {text}" for source in stored if source.name for text in source.warnings]
+    for source, run in zip(stored, runs, strict=True) if fusion.method != "rrf" else ():
+        if source.name and (ranked := _counting_down(run)):
+            warnings.append(
+                f"{source.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
+                f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
+            )
     if partial := [qid for qid in fused.qids if qid not in shared]:
         warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
     return (fused if depth is None else fused.cut(depth)), warnings
+
+
+def _counting_down(run: Run) -> list[str]:
+    """The queries whose scores are n, ..., 2, 1, as a job's run.tsv has where the true ones would not do."""
+    spans = zip(run.qids, run.offsets.tolist(), run.lengths.tolist(), strict=False)
+    return [qid for qid, at, n in spans if n > 2 and np.array_equal(run.scores[at : at + n], np.arange(n, 0, -1))]

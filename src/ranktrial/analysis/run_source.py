@@ -23,6 +23,11 @@ class RunSource:
         self.file = self._source.file if isinstance(self._source, RunReader) else None
 
     @property
+    def name(self) -> str | None:
+        """None for what is in memory."""
+        return str(self.job.path) if self.job else self.file.name if self.file else None
+
+    @property
     def warnings(self) -> list[str]:
         """Known once it has been read."""
         return self._source.warnings if isinstance(self._source, RunReader) else []

@@ -51,8 +51,7 @@ def _ranking_scores(run: RunSource, scorer: DocumentScorer | SpanScorer) -> Scor
     try:
         return scorer.finish([lists], asked_is_known=run.job is not None)
     except InputError as error:
-        place = run.job.path if run.job else run.file and run.file.name
-        raise (InputError(f"{place}: {error}") if place else error) from None
+        raise (InputError(f"{run.name}: {error}") if run.name else error) from None
 
 
 def _answer_scores(run: RunSource, labels: Labels, measures: Sequence[Measure], conventions: Conventions) -> Scores:

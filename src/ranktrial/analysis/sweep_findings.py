@@ -73,7 +73,10 @@ def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
     for job in (job for job in sweep.record.jobs if not job.error):
         record = sweep.finished[job.folder].record
         known = record.facts.provenance.fingerprints
-        keys = [known.labels, *([(known.dataset, *record.label_files)] if known.dataset else [])]
+        keys = [
+            known.labels,
+            *([(known.dataset, record.settings.conflicts, *record.label_files)] if known.dataset else []),
+        ]
         number = next((group_of[key] for key in keys if key in group_of), len(groups))
         group_of = dict.fromkeys(keys, number) | group_of
         groups.setdefault(number, []).append(job)

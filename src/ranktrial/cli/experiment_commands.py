@@ -64,16 +64,14 @@ def _read_flags(command: str, arguments: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: list[str], debug: bool) -> int:
-    words, composer = arguments, None
+    flags, composer = _read_flags("", arguments), None
     try:
-        flags = _read_flags("", arguments)
         composer = Composer(flags.config_dir, flags.config_name)
-        words = flags.overrides
-        sweeps = not flags.cfg and (flags.multirun or composer.wants_sweep(words))
-        planned = Sweep(composer, words) if sweeps else composer.job(words)
+        sweeps = not flags.cfg and (flags.multirun or composer.wants_sweep(flags.overrides))
+        planned = Sweep(composer, flags.overrides) if sweeps else composer.job(flags.overrides)
     except Exception:
-        if not any(word.startswith("--cfg") or word in ("-c", "-h", "--help") for word in arguments):
-            withdraw_earlier_run(words, composer)
+        if not flags.cfg:
+            withdraw_earlier_run(flags.overrides, composer)
         raise
     if isinstance(planned, Sweep):
         return _show_sweep(run_sweep(planned, TerminalProgress(), debug))

@@ -22,6 +22,7 @@ from ranktrial.formats.text.cells import BadValue, number
 from ranktrial.reports.report_files import add_report, add_sweep_report
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import write_text
+from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.sweep_folder import is_sweep
 
 
@@ -37,15 +38,18 @@ def _report(findings: Findings, flags: Namespace, html: bool) -> int:
 
 
 def evaluate(flags: Namespace) -> int:
+    flags.folder.clear_for_report()
     return _report(evaluate_run(flags.run, flags.run_name, flags.qrels, _options(flags), flags.html), flags, flags.html)
 
 
 def compare(flags: Namespace) -> int:
+    flags.folder.clear_for_report()
     runs = {flags.baseline_name: flags.baseline_run, flags.candidate_name: flags.candidate_run}
     return _report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
 
 
 def matrix(flags: Namespace) -> int:
+    flags.folder.clear_for_report()
     given = [flags.sweep, *flags.run] if flags.sweep else flags.run
     if len(given) == 1 and is_sweep(given[0]):
         sweep = assess_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
@@ -114,6 +118,7 @@ def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]
     path = Path(str(output)).expanduser()
     if path.resolve() in [Path(name).expanduser().resolve() for name in inputs if name]:
         raise InputError(f"--output {output} is one of the inputs, and would be overwritten. Choose another name.")
+    refuse_job_file(path)
     write_text(path, lines)
 
 
@@ -121,6 +126,7 @@ def evaluate_spans(flags: Namespace) -> int:
     """The last line is True or False, whatever happens: graders' scripts read it."""
     threshold = rag_results.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
     try:
+        flags.folder.clear_for_report()
         if not 0 <= threshold <= 1:
             raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
         options = replace(_options(flags), require=[f"recall@5>={threshold}"])
@@ -139,6 +145,7 @@ def evaluate_spans(flags: Namespace) -> int:
 
 def evaluate_answers(flags: Namespace) -> int:
     if flags.dataset is not None:
+        flags.folder.clear_for_report()
         return _report(
             rag_results.evaluate_answer_results(flags.answers, flags.dataset, _options(flags)), flags, html=False
         )

@@ -8,13 +8,15 @@ import os
 import re
 import signal
 import sys
+from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
 from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, output_and_inputs, parser_for
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
-from ranktrial.runtime.checksums import start_early
+from ranktrial.runtime.checksums import started_early
 from ranktrial.store.output_folder import OutputFolder
 
 
@@ -83,14 +85,27 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
             if command == "check"
             else experiment_commands.run(arguments, debug)
         )
-    folder = None
-    if command in REPORTING and {"-h", "--help"}.isdisjoint(arguments):
-        folder = OutputFolder(*output_and_inputs(arguments[1:]))
-        folder.clear_for_report()
-    flags = parser_for(command).read(arguments[1:])
-    flags.folder = folder
-    if command == "evaluate":
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
-        start_early(Path(flags.run))
+    flags = _read_flags(command, arguments[1:])
+    if command != "evaluate":
+        return _call(command, flags)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
+    with started_early(Path(flags.run)):
+        return _call(command, flags)
+
+
+def _call(command: str, flags: Namespace) -> int:
     module = f"{command}_command" if command in ("engine", "init") else "file_commands"
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))
+
+
+def _read_flags(command: str, arguments: list[str]) -> Namespace:
+    """A command that reports gets its `folder`. If its flags are wrong, the earlier report there goes all the same."""
+    if command not in REPORTING:
+        return parser_for(command).read(arguments)
+    folder = OutputFolder(*output_and_inputs(arguments))
+    try:
+        return Namespace(**vars(parser_for(command).read(arguments)), folder=folder)
+    except InputError:
+        with suppress(RanktrialError, OSError):
+            folder.clear_for_report()
+        raise

@@ -1,6 +1,5 @@
 """A command's output folder and inputs, where no one checked config tells them: for a sweep, or after a mistake."""
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,6 +10,7 @@ from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from ranktrial.config.composer import Composer, by_key, input_paths
+from ranktrial.config.overrides import misspelt_part
 from ranktrial.config.trees import dotted, plain
 from ranktrial.errors import InputError
 
@@ -32,10 +32,10 @@ def named_output(words: Sequence[str], composer: Composer | None) -> str | None:
 
 def named_inputs(words: Sequence[str], composer: Composer | None) -> list[Path]:
     """Of every value and option that is named, swept ones too."""
-    typed = {key: [value, *re.split(r"""[,\[\]'"]""", value)] for key, value in by_key(words).items()}
-    # A flag that could not be read may name a config.
-    files = (word.partition("=")[2] or word for word in words if word.startswith("-") or "=" not in word)
-    paths = [*input_paths(typed), *map(Path, filter(os.path.isfile, files))]
+    typed = {key: [value, *map(str.strip, re.split(r"""[,\[\]'"]""", value))] for key, value in by_key(words).items()}
+    # A misspelt key may have been meant for an input.
+    strays = (value for key, values in typed.items() if _is_misspelt(key) for value in values)
+    paths = [*input_paths(typed), *map(Path, filter(None, strays))]
     if composer is None:
         return paths
     options = [
@@ -55,3 +55,7 @@ def _composed(composer: Composer, words: Sequence[str]) -> DictConfig | None:
         return composer.compose(composer.prepare(words), RunMode.MULTIRUN)
     except InputError:
         return None
+
+
+def _is_misspelt(key: str) -> bool:
+    return key != "experiment" and not key.startswith("hydra") and misspelt_part(key) is not None

@@ -44,10 +44,16 @@ def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
 
 def _is_checked_by_schema(key: str) -> bool:
     parts = key.split(".")
-    for depth, part in enumerate(parts):
-        if (allowed := keys_under(parts[:depth])) is not None and part not in allowed:
-            raise unknown_key(parts[:depth], part)
+    if (place := misspelt_part(key)) is not None:
+        raise unknown_key(parts[:place], parts[place])
     return keys_under(parts[:-1]) is not None or _CHECKED_LATER.search(key) is not None
+
+
+def misspelt_part(key: str) -> int | None:
+    """The place of the first part of a dotted key that the schema does not know."""
+    parts = key.split(".")
+    known = (part in (keys_under(parts[:place]) or [part]) for place, part in enumerate(parts))
+    return next((place for place, is_known in enumerate(known) if not is_known), None)
 
 
 def unknown_key(path: list[str], name: str) -> InputError:

@@ -13,9 +13,10 @@ CONFLICT_RULES = ("error", "last", "mean")
 _PRECEDENCE = {HUMAN: 2, "model": 1, "clicks": 0}
 
 
-def is_source(text: object) -> bool:
-    """`human`, `model:NAME` or `clicks:MODEL`."""
-    return isinstance(text, str) and (text == HUMAN or text.startswith(("model:", "clicks:")))
+def source_named(text: object) -> str:
+    """`model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is a person."""
+    kind, colon, name = str(text).strip().partition(":")
+    return kind.lower() + colon + name if kind.lower() in ("model", "clicks") else HUMAN
 
 
 def precedence(source: str) -> int:

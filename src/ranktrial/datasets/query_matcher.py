@@ -25,22 +25,16 @@ class QueryMatcher:
         """The ids of one file that change. One text may stand for several queries."""
         bare = [query for query in file.queries if query.id == id_from_text(query.text)]
         own = {query.id for query in _with_own_id(file)}
-        new_ids = {
-            query.id: ids
-            for query in bare
-            if (
-                ids := self._given_ids.get(text := query.text.strip())
-                or (query.id not in own and self._named_ids.get(text))
-            )
-        }
-        taken = [q.id for q in bare if q.id not in new_ids and self._texts.get(q.id, q.text.strip()) != q.text.strip()]
-        if not new_ids and self._are_ids(taken, len(bare)):
-            self.warnings.append(
-                f"{file.origin.path}: its queries ({some_of(taken, 3)}) match no query's text, and were read as ids. "
-                "Name the column qid to say so."
-            )
+        new_ids = {}
+        for query in bare:
+            text = query.text.strip()
+            if ids := self._given_ids.get(text) or (None if query.id in own else self._named_ids.get(text)):
+                new_ids[query.id] = ids
+        others_ids = [q.id for q in bare if self._texts.get(q.id, q.text.strip()) != q.text.strip()]
+        if self._are_ids(others_ids, len(new_ids), len(bare), file.origin.path):
             return {}
-        new_ids |= {qid: [f"{qid} (text)"] for qid in taken}
+        new_ids = {qid: [f"{qid} (text)"] for qid in others_ids} | new_ids
+        self._warn_of_other_texts([query for query in file.queries if query.id not in new_ids], file.origin.path)
         for query in file.queries:
             for qid in new_ids.get(query.id, [query.id]):
                 self._note(replace(query, id=qid), file.origin.path)
@@ -49,19 +43,37 @@ class QueryMatcher:
     def queries(self) -> dict[str, Query]:
         return {qid: query for qid, (query, _) in self._found.items()} | self._given
 
-    def _are_ids(self, taken: list[str], out_of: int) -> bool:
-        """`pool` writes ids where it has no texts. One number among other labels is more likely a search for it."""
-        lone_number = self._several_files and len(taken) == 1 and taken[0].isdecimal()
-        return 2 * len(taken) > out_of and not lone_number
+    def _are_ids(self, known_ids: list[str], known_texts: int, queries: int, path: str) -> bool:
+        """Whether a file's column of queries holds ids, as `pool` writes where it has no texts."""
+        if len(known_ids) <= max(known_texts, queries / 2):
+            return False
+        if self._several_files and queries == 1 and known_ids[0].isdecimal():
+            self.warnings.append(
+                f"{path}: its one query, '{known_ids[0]}', is also another query's id, and was read as a text. "
+                "If it is that id, name the column qid."
+            )
+            return False
+        self.warnings.append(
+            f"{path}: its queries ({some_of(known_ids, 3)}) are other queries' ids, and were read as ids. "
+            "Name the column qid to say so."
+        )
+        return True
+
+    def _warn_of_other_texts(self, queries: list[Query], path: str) -> None:
+        """One file alone may well label queries that were reworded."""
+        known = {qid: (query, "the queries") for qid, query in self._given.items()} if self._several_files else {}
+        known |= self._found
+        if clashes := [q for q in queries if q.id in known and known[q.id][0].text.strip() != q.text.strip()]:
+            query, (earlier, place) = clashes[0], known[clashes[0].id]
+            self.warnings.append(
+                f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
+                f"{some_of([query.text])} in {path}{f'; {len(clashes) - 1:,} more differ' if clashes[1:] else ''}. "
+                "Their labels were merged; give each query its own id."
+            )
 
     def _note(self, query: Query, path: str) -> None:
         if query.id in self._found:
-            earlier, earlier_path = self._found[query.id]
-            if earlier.text.strip() != query.text.strip():
-                self.warnings.append(
-                    f"The query id '{query.id}' has the text {some_of([earlier.text])} in {earlier_path} and "
-                    f"{some_of([query.text])} in {path}. Their labels were merged; give each query its own id."
-                )
+            earlier = self._found[query.id][0]
             query = replace(query, fields={**earlier.fields, **query.fields}, vector=query.vector or earlier.vector)
         self._found[query.id] = query, path
 

@@ -11,6 +11,8 @@ from ranktrial.store.output_folder import OutputFolder
 
 def withdraw_earlier_run(words: Sequence[str], composer: Composer | None) -> None:
     """As far as the words and the config can still be read. The command's own error is the one to report."""
+    if not all("=" in word or word.startswith("~") for word in words):
+        return  # A stray word, such as a late 'check', may mean that no run was wanted.
     with suppress(RanktrialError, OSError):
         if (folder := named_output(words, composer)) is not None:
             OutputFolder(folder, named_inputs(words, composer)).clear()

@@ -141,17 +141,18 @@ def segments_table(findings: Findings) -> Table | None:
         groups.append((f"all, weighted by {breakdown.weight_field}", queries, breakdown.weighted))
     if not groups:
         return None
+    names = sorted(findings.runs, key=lambda name: comparison is not None and name != comparison.baseline)
     longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in findings.runs)])
     rows = []
     for label, queries, means in groups:
-        values = {name: means[name][primary] for name in findings.runs}
+        values = {name: means[name][primary] for name in names}
         cells = [Cell(figure(v), v, share=None if v is None else v / longest_bar) for v in values.values()]
         if comparison:
             before, after = values[comparison.baseline], values[comparison.challenger]
             delta = None if before is None or after is None else round(after - before, 12)
             cells.append(Cell(signed(delta), delta, tone=tone_of(delta, primary)))
         rows.append([Cell(label), _count(queries), *cells])
-    runs = (Column(name, run=name) for name in findings.runs)
+    runs = (Column(name, run=name) for name in names)
     return Table(
         [Column(primary, is_text=True), Column("queries"), *runs, *([Column(CHANGE)] if comparison else [])], rows
     )

@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
 _started: dict[Path, Future[str]] = {}
@@ -24,10 +26,27 @@ def _begin(path: Path) -> Future[str]:
     return future
 
 
-def start_early(path: Path) -> None:
+@contextmanager
+def started_early(path: Path) -> Iterator[None]:
+    """One that the block did not ask for is forgotten, since the file may change afterwards."""
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on some bad names)
         _started[path] = _begin(path)
+    try:
+        yield
+    finally:
+        _started.pop(path, None)
 
 
 def checksum(path: Path) -> Future[str]:
     return _started.pop(path, None) or _begin(path)
+
+
+def has_checksum(path: Path, expected: str) -> bool:
+    """Or had it, before git gave the file Windows' line ends."""
+    if checksum(path).result() == expected:
+        return True
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        for line in file:
+            digest.update(line.replace(b"\r\n", b"\n"))
+    return digest.hexdigest() == expected

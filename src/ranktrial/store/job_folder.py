@@ -1,6 +1,5 @@
 """A job's folder, written and read back. No file of it goes through a reader that guesses."""
 
-import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,6 +18,8 @@ from ranktrial.formats.runs.span_results import results_json
 from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
+from ranktrial.runtime.checksums import has_checksum
+from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.scoring.spans import spans_of
 from ranktrial.store.file_names import (
     CONFIG_FILE,
@@ -31,8 +32,10 @@ from ranktrial.store.file_names import (
     RUN_FILE,
     SPAN_RESULTS_FILE,
     SWEEP_FILE,
+    job_files,
 )
 from ranktrial.store.older_jobs import OlderJob
+from ranktrial.store.own_files import OwnFiles
 from ranktrial.store.schemas import JobDetails, JobRecord, read_stored, stored_form
 
 T = TypeVar("T")
@@ -70,6 +73,7 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
     record = replace(
         record,
         checksums={name: files.sha256(name) for name in texts},
+        true_scores=fingerprint(true_scores),
         label_sources=labels.sources,
         shadowed_fields={qid: fields for qid, fields in shadowed.items() if fields},
     )
@@ -138,7 +142,7 @@ class JobFolder:
 
     def whole_run(self, order: str = "score") -> Run:
         """With the scores that the search gave."""
-        if order == "score" and not self._older and not (self.path / DETAILS_FILE).is_file():
+        if self.record.true_scores not in (None, fingerprint(self.details.scores)):
             raise self._damaged(DETAILS_FILE)
         true_scores = self.details.scores if order == "score" else {}
         run = Run.joined(self.map_run(lambda block: block, order))
@@ -152,7 +156,7 @@ class JobFolder:
         file = TextFile(self.path / name)
         origin = file.as_input()
         expected = self.record.checksums.get(name, origin.sha256)
-        if expected != origin.sha256 and expected != _with_unix_line_ends(file):
+        if expected != origin.sha256 and not has_checksum(file.path, expected or ""):
             raise self._damaged(name)
         return file, origin
 
@@ -164,16 +168,18 @@ class JobFolder:
         )
 
 
+def refuse_job_file(path: Path) -> None:
+    """For a command that writes one file wherever it is told to."""
+    if (
+        path.name in (*job_files(spans=False), *job_files(spans=True), METRICS_FILE)
+        and path.exists()
+        and OwnFiles(path.parent).is_job
+    ):
+        raise InputError(f"{path} is a job's own file, and the job needs it. Choose another name.")
+
+
 def read_any_queries(file: TextFile) -> list[Query]:
     """A query file that the user names, which may be a job's own."""
     if file.path.name == QUERIES_FILE and all(file.path.with_name(name).is_file() for name in (RUN_FILE, DETAILS_FILE)):
         return read_written_queries(file)
     return read_queries(file)
-
-
-def _with_unix_line_ends(file: TextFile) -> str:
-    """Its SHA-256 before git gave it Windows' line ends."""
-    digest = hashlib.sha256()
-    for _, block in file.blocks():
-        digest.update(block.replace(b"\r\n", b"\n"))
-    return digest.hexdigest()

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from ranktrial.errors import InputError
 from ranktrial.runtime.atomic_files import FileSet, make_folder
+from ranktrial.runtime.checksums import checksum
 from ranktrial.store.file_names import CONFIG_FILE, RUN_FILE, job_files
 from ranktrial.store.own_files import OwnFiles
 
@@ -47,7 +48,10 @@ class OutputFolder:
         """Of any earlier job, sweep or report."""
         if (folder := self._chosen) is not None:
             self._refuse_inputs([folder])
-            self._remove(OwnFiles(folder).everything(self._inputs))
+            own = OwnFiles(folder)
+            for job in (own, *map(OwnFiles, own.swept_jobs())):
+                self._set_aside(job.edited_labels())
+            self._remove(own.everything(self._inputs))
 
     def clear_for_report(self) -> None:
         """A report is cheap and jobs are not, so it never takes their place."""
@@ -68,6 +72,11 @@ class OutputFolder:
         for path in paths:
             if path.resolve() in self._inputs:
                 raise InputError(f"output_dir: the job would overwrite {path}, which it reads. Choose another folder.")
+
+    def _set_aside(self, edited: list[Path]) -> None:
+        for path in edited:
+            if self._inputs.isdisjoint([path.resolve(), path.parent.resolve()]):
+                path.replace(path.with_stem(f"{path.stem}.edited-{checksum(path).result()[:8]}"))
 
     def _remove(self, paths: list[Path]) -> None:
         for path in paths:

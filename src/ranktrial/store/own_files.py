@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ranktrial.runtime.atomic_files import PARTIAL_NAME
+from ranktrial.runtime.checksums import has_checksum
 from ranktrial.store import file_names as names
 
 _KEYS = {
@@ -69,7 +70,7 @@ class OwnFiles:
         paths = self.report()
         if self.is_job:
             paths += OwnFiles(self.folder / names.BASELINE_FOLDER).report()
-            own = [names.METRICS_FILE, names.MARKDOWN_FILE, names.PER_QUERY_FILE, *names.job_files(self._has_spans())]
+            own = [names.MARKDOWN_FILE, names.PER_QUERY_FILE, *names.job_files(self._has_spans())]
             kept = any((self.folder / name).resolve() in keeping for name in own)
             # A file that stays needs its proof, or the next job would take it for the user's.
             paths += [self.folder / name for name in own if not (kept and name == names.DETAILS_FILE)]
@@ -80,6 +81,14 @@ class OwnFiles:
             paths.append(self.folder / names.TUNER_FILE)
         last = (names.SWEEP_FILE, names.HYDRA_FILE, names.OUTCOME_FILE)
         return [*paths, *(self.folder / name for name in last if name in self._proofs)]
+
+    def edited_labels(self) -> list[Path]:
+        """A job's labels that somebody has changed since, and that may hold their only copy of some ratings."""
+        if names.RECORD_FILE not in self._proofs:
+            return []
+        checksums = json.loads((self.folder / names.RECORD_FILE).read_bytes())["checksums"]
+        written = (self.folder / name for name in (names.QRELS_FILE, names.QUESTIONS_FILE) if name in checksums)
+        return [path for path in written if path.is_file() and not has_checksum(path, checksums[path.name])]
 
     def _dataset_folders(self) -> list[Path]:
         swept = self.is_sweep or names.OVERVIEW_FILE in self._proofs

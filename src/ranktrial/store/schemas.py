@@ -41,6 +41,8 @@ class JobRecord:
     """Where its labels came from."""
     checksums: dict[str, str] = field(default_factory=dict)
     """Of the files that figures are computed from."""
+    true_scores: str | None = None
+    """A fingerprint of those in the details."""
     label_sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """As in Labels. qrels.txt has no column for them."""
     shadowed_fields: dict[str, Json] = field(default_factory=dict)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.core.labels import HUMAN, Qrels, is_source
+from ranktrial.core.labels import Qrels, source_named
 from ranktrial.formats.labels.collector import LabelCollector, LabelFile
 from ranktrial.formats.labels.judgment_tools import read_tool_export
 from ranktrial.formats.labels.span_questions import parse_questions
@@ -134,7 +134,7 @@ def _from_rows(rows: Sequence[tuple[int, Any]], collector: LabelCollector) -> La
             qid = collector.query(line, row.get(keys["text"]), qid)
             if label is None or str(label) in ("", "nan", "<NA>"):
                 continue  # Unrated, as in Quepid's CSV.
-        collector.add(line, qid, row.get(keys["doc"]), label, row["source"] if is_source(row.get("source")) else HUMAN)
+        collector.add(line, qid, row.get(keys["doc"]), label, source_named(row.get("source")))
     return collector.collected()
 
 
