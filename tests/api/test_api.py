@@ -94,3 +94,10 @@ def test_every_option_is_a_flag_and_every_stored_setting_an_option():
     assert set(Options.names()) <= set(vars(flags))
     assert Options.from_keywords({name: getattr(flags, name) for name in Options.names()}) == Options(require=[])
     assert {field.name for field in fields(JobSettings)} <= set(Options.names())
+
+
+@pytest.mark.parametrize("option", ["test", "conflicts"])
+def test_an_empty_choice_is_refused_and_not_taken_for_the_default(option):
+    one = {"q": {"a": 1}}
+    with pytest.raises(ranktrial.InputError, match=f"Unknown {option}"):
+        ranktrial.compare(one, one, one, **{option: ""})

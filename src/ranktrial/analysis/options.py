@@ -7,7 +7,7 @@ from typing import Any
 from ranktrial.comparison.gates import Requirement, check_allowed_drop
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
-from ranktrial.core.labels import LabelMerger
+from ranktrial.core.labels import check_conflict_rule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import PathLike
@@ -52,8 +52,10 @@ class Options:
             raise InputError("--measures takes the place of --ks-mrr, --ks-ndcg and --ks-recall. Give one kind.")
         if self.max_drop is not None:
             check_allowed_drop(self.max_drop)
-        test_named(self.test or "t")
-        LabelMerger(self.conflicts or "error")
+        if self.test is not None:
+            test_named(self.test)
+        if self.conflicts is not None:
+            check_conflict_rule(self.conflicts)
         self.conventions()
         self.chosen_measures(spans=False)
 

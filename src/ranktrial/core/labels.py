@@ -61,6 +61,11 @@ class Labels:
         )
 
 
+def check_conflict_rule(name: str) -> None:
+    if name not in CONFLICT_RULES:
+        raise InputError(f"Unknown conflicts rule '{name}'. {did_you_mean(str(name), CONFLICT_RULES)}")
+
+
 class LabelConflict(Exception):
     def __init__(self, earlier: float) -> None:
         self.earlier = earlier
@@ -70,8 +75,7 @@ class LabelMerger:
     """A person's grade wins over a model's, and that over one from clicks. `conflicts` settles those of one kind."""
 
     def __init__(self, conflicts: str = "error") -> None:
-        if conflicts not in CONFLICT_RULES:
-            raise InputError(f"Unknown conflicts rule '{conflicts}'. {did_you_mean(str(conflicts), CONFLICT_RULES)}")
+        check_conflict_rule(conflicts)
         self.labels = Labels()
         self.votes: dict[tuple[str, str], int] = {}
         """For a grade that is the mean of several, how many."""
