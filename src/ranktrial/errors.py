@@ -62,6 +62,10 @@ def describe(error: Exception) -> str:
     return f"Unexpected {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}. --debug shows where."
 
 
+def exit_status_of(error: Exception) -> int:
+    return error.exit_status if isinstance(error, RanktrialError) else RanktrialError.exit_status
+
+
 def check_positive(name: str, value: int | None) -> None:
     if value is not None and value < 1:
         raise InputError(f"The {name} is {value}. Give 1 or more.")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ranktrial.core.records import Input
+from ranktrial.core.records import IN_MEMORY, Input
 from ranktrial.core.run import Run
 from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.store.job_folder import JobFolder
@@ -33,7 +33,7 @@ class RunSource:
         return self._source.warnings if isinstance(self._source, RunReader) else []
 
     def as_input(self) -> Input:
-        return self.job.run_input if self.job else self.file.as_input() if self.file else Input("(in memory)")
+        return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
 
     def map(self, consume: Callable[[Run], T]) -> list[T]:
         """`consume` is called on blocks of whole queries, maybe from several threads."""

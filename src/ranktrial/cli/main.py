@@ -15,9 +15,8 @@ from types import FrameType
 from typing import NoReturn
 
 from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, output_and_inputs, parser_for
-from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean
+from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
 from ranktrial.runtime.checksums import started_early
-from ranktrial.store.output_folder import OutputFolder
 
 
 class Interrupted(KeyboardInterrupt):
@@ -59,12 +58,11 @@ def run(arguments: list[str]) -> int:
     except BrokenPipeError:
         raise
     except Exception as error:
-        status = error.exit_status if isinstance(error, RanktrialError) else RanktrialError.exit_status
         if "--debug" in arguments:
             sys.excepthook(type(error), error, error.__traceback__)
         else:
             print(f"error: {describe(error)}", file=sys.stderr)
-        return status
+        return exit_status_of(error)
 
 
 def _dispatch(arguments: list[str], debug: bool) -> int:
@@ -102,6 +100,8 @@ def _read_flags(command: str, arguments: list[str]) -> Namespace:
     """A command that reports gets its `folder`. If its flags are wrong, the earlier report there goes all the same."""
     if command not in REPORTING:
         return parser_for(command).read(arguments)
+    from ranktrial.store.output_folder import OutputFolder
+
     folder = OutputFolder(*output_and_inputs(arguments))
     try:
         return Namespace(**vars(parser_for(command).read(arguments)), folder=folder)

@@ -19,6 +19,9 @@ class Input:
     """None for what is no file: a dict, a frame, an ir_datasets id."""
 
 
+IN_MEMORY = Input("(in memory)")
+
+
 class Record(NamedTuple):
     """One document of a corpus. `fields` holds title, text, vector, passages and any others."""
 

@@ -13,7 +13,6 @@ from ranktrial.config.schema import Config
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import Input
-from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.datasets.unreachable import absent_documents
@@ -66,7 +65,7 @@ def run_job(
         clock.lap("retrieval")
         searched = _score(job, inputs, backend, retrieved, clock)
     finished = _assess(job.name, inputs, searched, output.path)
-    return _write(finished, inputs, retrieved.run, searched.facts, output)
+    return _write(finished, inputs, searched, output)
 
 
 def _searcher(config: Config, backend: Backend, reranker: PassageScorer | None, progress: Progress) -> Searcher:
@@ -111,12 +110,12 @@ def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> 
     return FinishedJob(folder, replace(findings, gates=gates), replace(comparison, gates=gates, titles=searched.titles))
 
 
-def _write(finished: FinishedJob, inputs: JobInputs, run: Run, facts: JobFacts, output: OutputFolder) -> FinishedJob:
+def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output: OutputFolder) -> FinishedJob:
     findings, dataset = finished.findings, inputs.dataset
     [(name, scored)] = findings.runs.items()
     record = JobRecord(
         inputs.options.settings(findings.measures),
-        facts,
+        searched.facts,
         findings.gates,
         findings.warnings,
         spans=dataset.labels.spans is not None,
@@ -125,7 +124,13 @@ def _write(finished: FinishedJob, inputs: JobInputs, run: Run, facts: JobFacts, 
     span_depth = max(SHOWN_HITS, *(measure.k or 0 for measure in inputs.config.measures()))
     config_yaml = as_yaml(saved_form(inputs.config))
     contents = JobContents(
-        config_yaml, dataset.queries, dataset.labels, run, findings.titles, scored.requests, span_depth
+        config_yaml,
+        dataset.queries,
+        dataset.labels,
+        searched.retrieved.run,
+        findings.titles,
+        scored.requests,
+        span_depth,
     )
     with output.files() as files:
         source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])

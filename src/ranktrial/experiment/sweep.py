@@ -11,7 +11,7 @@ from ranktrial.comparison.selection import held_out_qids
 from ranktrial.config.composer import by_key
 from ranktrial.config.hydra_sweep import Sweep, Trial
 from ranktrial.config.recipe import recipe
-from ranktrial.errors import EngineError, InputError, RanktrialError, describe
+from ranktrial.errors import EngineError, InputError, describe, exit_status_of
 from ranktrial.experiment.job import run_job
 from ranktrial.reports.report_files import add_sweep_report, dataset_folder
 from ranktrial.runtime.atomic_files import FileSet
@@ -56,7 +56,7 @@ class TrialRunner:
         except Exception as error:
             if self.debug:
                 self.progress.note(traceback.format_exc())
-            status = error.exit_status if isinstance(error, RanktrialError) else RanktrialError.exit_status
+            status = exit_status_of(error)
             swept, objective = replace(swept, error=" ".join(describe(error).split()), status=status), _FAILED_TRIAL
         write_outcome(trial.folder, JobOutcome(self.token, trial.overrides, swept))
         return objective

@@ -1,11 +1,7 @@
 """Findings as CSV, with unrounded figures."""
 
-import csv
-import io
-from collections.abc import Iterable
-
 from ranktrial.analysis.findings import Findings
-from ranktrial.formats.text.cells import spreadsheet_safe
+from ranktrial.formats.text.cells import spreadsheet_csv
 
 
 def matrix_rows(findings: Findings) -> list[dict[str, object]]:
@@ -24,9 +20,4 @@ def matrix_rows(findings: Findings) -> list[dict[str, object]]:
 
 def csv_text(rows: list[dict[str, object]]) -> str:
     header = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
-    text = io.StringIO()
-    lines: Iterable[Iterable[object]] = [header, *([row.get(key) for key in header] for row in rows)]
-    csv.writer(text, lineterminator="\n").writerows(
-        [spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in line] for line in lines
-    )
-    return text.getvalue()
+    return spreadsheet_csv([header, *([row.get(key) for key in header] for row in rows)])

@@ -30,7 +30,7 @@ _COVERAGE = {
 }
 
 
-def figure_cell(value: float | None) -> Cell:
+def _figure_cell(value: float | None) -> Cell:
     return Cell(figure(value), value)
 
 
@@ -60,14 +60,14 @@ def means_table(findings: Findings) -> Table:
     columns = {"value": means}
     if field := findings.breakdown.weight_field:
         columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]
-    return _table("measure", columns, ([Cell(m), *(figure_cell(by.get(m)) for by in columns.values())] for m in means))
+    return _table("measure", columns, ([Cell(m), *(_figure_cell(by.get(m)) for by in columns.values())] for m in means))
 
 
 def runs_table(findings: Findings, comparison: Comparison) -> Table:
     """A row for each run: its means, its change on the primary measure, and what it cost."""
     rows: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
     for measure, (_, top) in best_by_measure(comparison.runs).items():
-        cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
+        cells = {name: _figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
         all_tie = len({cell.text for cell in cells.values()}) == 1
         for name, cell in cells.items():
             rows[name][measure] = replace(cell, best=cell.text == figure(top) and not all_tie)
@@ -86,7 +86,7 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
 def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
     cells = {}
     if (judged := findings.judged_measure) and judged not in findings.measures:
-        cells[judged] = figure_cell(findings.judged(name))
+        cells[judged] = _figure_cell(findings.judged(name))
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
             cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
@@ -181,5 +181,5 @@ def datasets_table(sweep: SweepFindings) -> Table:
     by_run = sweep.across_datasets()
     titles = list(dict.fromkeys(title for row in by_run.values() for title in row))
     return _table(
-        "run", titles, ([_run(name), *(figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
+        "run", titles, ([_run(name), *(_figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
     )

@@ -39,19 +39,16 @@ class OutputFolder:
         if (folder := self._chosen) is None:
             return
         self._refuse_inputs(folder / name for name in job_files(spans) if name != CONFIG_FILE)
-        own = OwnFiles(make_folder(folder)).everything(keeping=())
-        if taken := [name for name in job_files(spans) if (folder / name).exists() and folder / name not in own]:
+        own = OwnFiles(make_folder(folder))
+        written = own.everything(keeping=())
+        if taken := [name for name in job_files(spans) if (folder / name).exists() and folder / name not in written]:
             raise InputError(f"output_dir: {folder} holds a {taken[0]} that no job wrote. Choose another folder.")
-        self.clear()
+        self._clear(own)
 
     def clear(self) -> None:
         """Of any earlier job, sweep or report."""
-        if (folder := self._chosen) is not None:
-            self._refuse_inputs([folder])
-            own = OwnFiles(folder)
-            for job in (own, *map(OwnFiles, own.swept_jobs())):
-                self._set_aside(job.edited_labels())
-            self._remove(own.everything(self._inputs))
+        if self._chosen is not None:
+            self._clear(OwnFiles(self._chosen))
 
     def clear_for_report(self) -> None:
         """A report is cheap and jobs are not, so it never takes their place."""
@@ -67,6 +64,12 @@ class OutputFolder:
                     f"{folder} is a sweep's folder, and this report is not about its jobs. Choose another."
                 )
         self._remove(own.report())
+
+    def _clear(self, own: OwnFiles) -> None:
+        self._refuse_inputs([own.folder])
+        for job in (own, *map(OwnFiles, own.swept_jobs())):
+            self._set_aside(job.edited_labels())
+        self._remove(own.everything(self._inputs))
 
     def _refuse_inputs(self, paths: Iterable[Path]) -> None:
         for path in paths:

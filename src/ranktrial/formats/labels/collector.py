@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ranktrial.core.labels import HUMAN, LabelConflict, LabelMerger, Labels, precedence
-from ranktrial.core.records import Input, Query
+from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.errors import InputError
 from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, number
 from ranktrial.formats.text.frames import Origin
@@ -20,7 +20,7 @@ class LabelFile:
     """Where it holds their text too."""
     votes: dict[tuple[str, str], int] = field(default_factory=dict)
     """For a grade that is the mean of several, how many."""
-    origin: Input = field(default_factory=lambda: Input("(in memory)"))
+    origin: Input = IN_MEMORY
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:

@@ -1,6 +1,8 @@
 """What one cell or JSON value means: a column's name, an id or a number."""
 
+import csv
 import hashlib
+import io
 import math
 import numbers
 import re
@@ -88,6 +90,14 @@ def unescape_id(text: str) -> str:
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text) if "\\u" in text else text
 
 
-def spreadsheet_safe(text: str) -> str:
+def spreadsheet_csv(rows: Iterable[Iterable[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [_spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    return text.getvalue()
+
+
+def _spreadsheet_safe(text: str) -> str:
     """Quepid's own guard: a leading space stops a spreadsheet from running the cell."""
     return " " + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
