@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 from elasticsearch import Elasticsearch
-from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write
+from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal, write
 from support.tied_corpus import tied_dataset
 from support.vectors import vector_dataset
 
 from ranktrial import Document, ElasticsearchIrEvaluator, Passage, QandA
 
 pytestmark = pytest.mark.slow
+ONLY_9 = pytest.mark.parametrize("es", ["9.1.4"], indirect=True)
 
 
 @pytest.fixture
@@ -61,10 +62,7 @@ def test_a_rejected_document_and_a_failed_query_are_named(cluster):
 
 def test_a_key_that_may_only_read_evaluates_a_live_index(es, cluster, monkeypatch):
     es.request("PUT", "/live/_doc/1?refresh", {"title": "red shoes", "text": "x"})
-    roles = {"reader": {"indices": [{"names": ["live"], "privileges": ["read"]}]}}
-    monkeypatch.setenv(
-        "ES_API_KEY", es.request("POST", "/_security/api_key", {"name": "r", "role_descriptors": roles})[1]["encoded"]
-    )
+    log_in_with(es, monkeypatch, "live", ["read"])
     write("quepid.csv", "query,docid,rating\nshoes,1,3\n")
     summary = job(*cluster, "index=existing", "index.name=live", "dataset=files", "dataset.qrels=quepid.csv")
     assert (summary["metrics"]["ndcg@10"], summary["warnings"]) == (1, [])
@@ -103,3 +101,45 @@ def test_the_evaluator_uses_the_clients_login(es):
         {"knn": {"field": "passages.vector", "query_vector": "{{vector}}", "k": 2, "num_candidates": 9}}
     )
     assert evaluator.calculate([QandA(question="?", answers=["a"], vector=[0.1, 1])]).MRR == 0.5
+
+
+def log_in_with(es, monkeypatch, names, privileges):
+    roles = {"role": {"indices": [{"names": [names], "privileges": privileges}]}}
+    key = es.request("POST", "/_security/api_key", {"name": "k", "role_descriptors": roles})[1]["encoded"]
+    monkeypatch.setenv("ES_API_KEY", key)
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["whole", "nested"])
+def test_the_documented_privileges_are_enough(es, cluster, monkeypatch, nested):
+    data, nearest = vector_dataset(passages=nested, seed=3)
+    shape = ["index.settings.max_result_window=12", *["+index.mappings.properties.passages.type=nested"] * nested]
+    log_in_with(es, monkeypatch, "ranktrial-*", ["manage", "create_doc", "read"])
+    name = job(*cluster, *data, *shape, "search=dense")["index"]["name"]
+    assert job(*cluster, *data, *shape, "search=dense")["latency"]["cached"] == len(nearest)
+    log_in_with(es, monkeypatch, name, ["read"])
+    field = "passages.vector" if nested else "vector"
+    job(*cluster, *data, "search=dense", "index=existing", f"index.name={name}", f"index.vector_field={field}")
+    assert ranking() == nearest
+
+
+@ONLY_9
+def test_knn_with_no_k_takes_it_from_the_size_as_written(es, cluster):
+    data, _ = vector_dataset()
+    data = [*data[:-2], "metrics.measures=[mrr@10]"]
+    knn = {"field": "vector", "query_vector": "{{vector}}", "num_candidates": 100}
+    name = job(*cluster, *data, own_search({"knn": knn, "query": {"match": {"text": "{{question}}"}}}))["index"]["name"]
+    for query in read_lines("queries.jsonl"):
+        body = {"knn": knn | {"query_vector": query["vector"]}, "query": {"match": {"text": query["text"]}}}
+        hits = es.request("POST", f"/{name}/_search", body)[1]["hits"]["hits"]
+        assert set(ranking()[query["id"]][:10]) == {hit["_id"] for hit in hits}
+        assert len(ranking()[query["id"]]) == 80
+
+
+@ONLY_9
+def test_a_compound_retriever_is_asked_for_no_more_than_its_window(es, cluster):
+    match = {"match": {"text": "{{question}}"}}
+    rescore = {"window_size": 15, "query": {"rescore_query": match}}
+    template = {"retriever": {"rescorer": {"retriever": {"standard": {"query": match}}, "rescore": rescore}}}
+    summary = job(*cluster, own_search(template))
+    assert max(map(len, ranking().values())) == 15
+    assert "ends at 15 hits" in "".join(summary["warnings"])

@@ -271,7 +271,10 @@ class Config(Group):
     def _groups_agree(self) -> Self:
         for measure in self.measures():
             if (measure.k or 0) > self.depth:
-                raise ValueError(f"the cutoff of {measure} is past search.depth, {self.depth}; raise the depth")
+                raise ValueError(
+                    f"the cutoff of {measure} is past search.depth, {self.depth}; "
+                    "choose metrics.measures within it, or leave the depth out"
+                )
         if self.index.existing and self.dataset.kind != "spans" and self.chunking.method != "none":
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
         if self.dataset.kind == "files" and not self.index.existing and not self.dataset.corpus:

@@ -32,6 +32,8 @@ class Labels:
     answers: dict[str, list[str]] = field(default_factory=dict)
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """By query and document, of the grades that no person gave."""
+    excluded: dict[str, set[str]] = field(default_factory=dict)
+    """By query: documents that are taken out of a ranking before it is scored."""
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN
@@ -52,7 +54,7 @@ class Labels:
             return {qid: value for qid, value in by_query.items() if qid not in qids}
 
         spans = None if self.spans is None else others(self.spans)
-        return Labels(others(self.qrels), spans, others(self.answers), others(self.sources))
+        return Labels(others(self.qrels), spans, others(self.answers), others(self.sources), others(self.excluded))
 
     def includes(self, other: "Labels") -> bool:
         spans = self.spans or {}
@@ -100,3 +102,8 @@ class LabelMerger:
             self.labels.sources.setdefault(qid, {})[doc] = source
         if votes > 1:
             self.votes[qid, doc] = votes
+
+
+def id_within(index: str, doc: str) -> str:
+    """For a document whose id another index uses too."""
+    return f"{index}/{doc}"

@@ -1,7 +1,7 @@
 """The small records that datasets are made of."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -35,6 +35,8 @@ class Query:
     text: str
     fields: Mapping[str, Any] = field(default_factory=dict)
     vector: list[float] | None = None
+    excluded: frozenset[str] = frozenset()
+    """Documents that a search must leave out of its hits, keeping its depth."""
 
 
 _SPAN_ID = re.compile(r"(.*):(\d{1,15})-(\d{1,15})", re.DOTALL)
@@ -81,3 +83,20 @@ def field_value(fields: Mapping[str, Any], name: str) -> Any:
         return fields[name]
     head, _, rest = name.partition(".")
     return field_value(fields[head], rest) if rest and isinstance(fields.get(head), Mapping) else None
+
+
+def entries(node: Any) -> Iterator[tuple[str, Any]]:
+    """Every key of a JSON value, at any depth, with what it holds."""
+    pending = [node]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield from node.items()
+            pending += node.values()
+        elif isinstance(node, list) and node and not isinstance(node[0], float):  # A vector is long, and has no keys.
+            pending += node
+
+
+def as_list(value: Any) -> list[Any]:
+    """For JSON that may hold one item, several or null."""
+    return value if isinstance(value, list) else [] if value is None else [value]

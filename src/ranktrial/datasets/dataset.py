@@ -21,6 +21,18 @@ class Dataset:
     identity: str
     """Of the queries alone, so that it stays when labels are added."""
     warnings: tuple[str, ...]
+    rated_indexes: dict[str, dict[str, str]]
+    """By query and document: the index that the rating names."""
+
+    def with_exclusions(self, exclude_self: bool) -> "Dataset":
+        """Each query then knows the documents that a search must leave out."""
+        if not (exclude_self or self.labels.excluded):
+            return self
+        queries = [
+            replace(query, excluded=frozenset([*self.labels.excluded.get(query.id, ()), *[query.id] * exclude_self]))
+            for query in self.queries
+        ]
+        return replace(self, queries=queries)
 
     def first(self, most: int | None) -> "Dataset":
         """The first few queries that count. The labels of the others are set aside, not missed."""
@@ -43,7 +55,16 @@ def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str,
         judged = set(labels.judged_qids())
         queries = [query for query in queries if query.id in judged]
     corpus = source.corpus() if with_corpus else None
-    return Dataset(queries, labels, loaded.inputs, given.origin, corpus, identity, (*source.warnings, *loaded.warnings))
+    return Dataset(
+        queries,
+        labels,
+        loaded.inputs,
+        given.origin,
+        corpus,
+        identity,
+        (*source.warnings, *loaded.warnings),
+        loaded.indexes,
+    )
 
 
 def labels_fingerprint(labels: Labels) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ranktrial.core.labels import LabelConflict, LabelMerger, Labels
+from ranktrial.core.labels import LabelConflict, LabelMerger, Labels, id_within
 from ranktrial.core.records import Input, Query
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.query_matcher import QueryMatcher
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelFile, conflict_message
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 
@@ -24,6 +24,8 @@ class LoadedLabels:
     """Those that were given, and those whose text the labels' files hold."""
     inputs: list[Input]
     warnings: list[str] = field(default_factory=list)
+    indexes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By query and document: the index that the rating names."""
 
 
 def load_labels(
@@ -34,7 +36,23 @@ def load_labels(
     matcher = QueryMatcher(queries, files)
     new_ids = [matcher.ids_for(file) for file in files]
     labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, conflicts)
-    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], matcher.warnings)
+    indexes: dict[str, dict[str, str]] = {}
+    for file, renamed in zip(files, new_ids, strict=True):
+        for old, named in file.indexes.items():
+            for qid in renamed.get(old, [old]):
+                indexes[qid] = named | indexes.get(qid, {})
+    warnings = [*matcher.warnings, *_shared_id_warnings(indexes)]
+    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], warnings, indexes)
+
+
+def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
+    second = [doc for named in indexes.values() for doc, index in named.items() if doc.startswith(id_within(index, ""))]
+    if not second:
+        return []
+    return [
+        f"A query rates one _id in several indexes. The bare id stands for the first, and the others are called "
+        f"{some_of(dict.fromkeys(second), 3)}: only a job on those indexes can tell them apart."
+    ]
 
 
 def _read(source: Any, query_param: str | None, conflicts: str) -> LabelFile:
@@ -67,6 +85,8 @@ def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]
                 )
                 now, earlier = f"{grade:g} in {file.origin.path}", f"{conflict.earlier:g} in {other.origin.path}"
                 raise InputError(f"The labels disagree: {conflict_message(qid, doc, now, earlier)}") from None
+    for qid, docs in (entry for file in files for entry in file.labels.excluded.items()):
+        merger.labels.excluded.setdefault(qid, set()).update(docs)
     return merger.labels
 
 

@@ -33,7 +33,6 @@ from ranktrial.evaluator.types import Document, QandA, Result
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.templates import Template
 from ranktrial.retrieval.vector_searcher import with_query_vectors
-from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import Measure
@@ -165,14 +164,12 @@ class ElasticsearchIrEvaluator:
         cluster, progress = self._cluster(), _Logged(self.logger)
         target = target_of(cluster, name)
         search = TemplateSearch(
-            "search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}
+            "search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}, depth
         )
         if search.template.needs_vector:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
-        searcher_of = partial(
-            EngineSearcher, cluster=cluster, target=target, cache=Cache(None, progress), progress=progress
-        )
+        searcher_of = partial(EngineSearcher, cluster=cluster, target=target, progress=progress)
         if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target, depth):
             return retrieve_with_knn(searcher_of, search, queries, depth, target, partial(vectors_in, cluster, name))
         retrieved = searcher_of(search).search(queries, depth)

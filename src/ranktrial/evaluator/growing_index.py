@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ranktrial.backends.elastic.bulk import BulkWriter
-from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
+from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.index_state import stamped
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
 from ranktrial.backends.elastic.indexing.feeder import feed, with_vectors
@@ -146,7 +147,7 @@ def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
 
 def target_of(cluster: Cluster, name: str) -> Target:
     """The other package keeps ids in a field, beside random _ids."""
-    return Target.existing(cluster, name, ID if ID in (cluster.field_types(name) or ()) else "_id", "vector")
+    return Target.existing(cluster, name, ID if ID in cluster.field_caps(name).fields else "_id", "vector")
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:

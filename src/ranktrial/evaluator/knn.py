@@ -34,7 +34,7 @@ def retrieve_with_knn(
     first = bodies[queries[0].id]
 
     def run_of(rendered: dict[str, Json], size: int) -> Run:
-        return searcher_of(_Rendered(search.name, search.template, {}, rendered)).search(queries, size).run
+        return searcher_of(_Rendered(search.name, search.template, {}, search.size, rendered)).search(queries, size).run
 
     neighbours = []
     for place, clause in enumerate(clauses[queries[0].id]):

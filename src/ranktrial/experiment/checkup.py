@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from ranktrial.backends.elastic.engine_searcher import abridged
 from ranktrial.backends.elastic.indexing.builder import find_own_index
+from ranktrial.backends.elastic.indexing.drift import changed_settings
 from ranktrial.backends.elastic.ties import PendingSearch
 from ranktrial.config.composer import Job
 from ranktrial.core.records import Json
@@ -44,11 +45,12 @@ def check_job(job: Job, progress: Progress) -> Checkup:
         for name, search in config.search.named().items():
             searcher, depth = backend.engine_searcher(name), search.depth or config.depth
             tried = [searcher.pending(query, depth) for query in backend.queries[:TRIED_QUERIES]]
-            requests[f"The request of '{name}' for query '{tried[0].qid}'"] = abridged(tried[0].request())
+            requests[f"The request of '{name}' for query '{tried[0].query.id}'"] = abridged(tried[0].request())
             if searchable:
                 searcher.complete(tried)
                 hits += [doc for one in tried if one.found for doc in one.found.ids[:3]]
                 warnings += _without_hits(name, tried)
+            warnings += searcher.warnings(tried[0], {one.query.id: one.found.remarks for one in tried if one.found})
         if searchable:
             facts.append(f"Tried {counted(min(TRIED_QUERIES, len(dataset.queries)), 'query', 'queries')}.")
         if relevant := dataset.labels.relevant_ids():
@@ -65,14 +67,15 @@ def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
         return f"{counted(backend.cluster.count(backend.target.name) or 0, 'document')}, read only", True
     index = find_own_index(backend.cluster, plan.name)
     stamp, documents = (index and index.stamp) or {}, counted(plan.survey.documents, "document")
-    if index is None or not stamp.get("complete") or stamp["fingerprint"] != plan.fingerprint:
+    is_planned = index and stamp["fingerprint"] == plan.fingerprint and not changed_settings(index, plan.definition)
+    if index is None or not (is_planned and stamp.get("complete")):
         return f"{documents}, to be built", False
     backend.use(index)
     return f"{documents}, already built", True
 
 
 def _without_hits(name: str, tried: list[PendingSearch]) -> list[str]:
-    if not (empty := [search.qid for search in tried if not (search.found and search.found.ids)]):
+    if not (empty := [search.query.id for search in tried if not (search.found and search.found.ids)]):
         return []
     return [f"No hits from '{name}' for {len(empty)} of the {len(tried)} queries tried: {some_of(empty)}."]
 

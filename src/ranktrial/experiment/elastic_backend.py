@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
-from ranktrial.backends.elastic.cluster import IndexState
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import UnitLayout
+from ranktrial.backends.elastic.purity import outside_settings
+from ranktrial.backends.elastic.rated_indexes import RatedIndexes
+from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
 from ranktrial.backends.elastic.template_search import TemplateSearch, vectors_of
@@ -56,9 +60,10 @@ class ElasticBackend(Backend):
         surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
         self.cluster = resources.enter_context(connect(config.cluster, progress))
         self.plan = self._planned(*surveyed, embedder) if surveyed else None
-        self.target = self._target_before_building()
+        self.target = self._target_before_building(dataset.rated_indexes)
         self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
-        self._results = resources.enter_context(open_cache("results", progress, self._may_cache()))
+        self._results = resources.enter_context(open_cache("results", progress))
+        self._result_cache: ResultCache | None = None
         self._dense = [search for search in self.searches.values() if search.template.needs_vector]
         if self._dense:
             self._embed_queries(embedder)
@@ -74,6 +79,13 @@ class ElasticBackend(Backend):
     def use(self, index: IndexState) -> None:
         """The planned index, now that it exists."""
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
+        if self._config.cache:
+            self._result_cache = ResultCache.of(self._results, self.cluster, index)
+        if outside := outside_settings(index):
+            self.warnings.append(
+                f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
+                "If it is used at index time, delete the index after changing it."
+            )
 
     def searcher(self, name: str) -> Searcher:
         if (search := self.searches[name]) not in self._dense:
@@ -84,10 +96,7 @@ class ElasticBackend(Backend):
         )
 
     def engine_searcher(self, name: str) -> EngineSearcher:
-        exclude_self = self._config.dataset.exclude_self
-        return EngineSearcher(
-            self.searches[name], self.cluster, self.target, self._results, self._progress, exclude_self
-        )
+        return EngineSearcher(self.searches[name], self.cluster, self.target, self._progress, self._result_cache)
 
     def documents(self) -> IndexDocuments:
         return IndexDocuments(self.cluster, self.target)
@@ -95,7 +104,7 @@ class ElasticBackend(Backend):
     def facts(self) -> BackendFacts:
         """Raises if the index is no longer the one that was searched."""
         cluster, target, plan, built = self.cluster, self.target, self.plan, self._built
-        if target.uuid is not None and [index.uuid for index in cluster.describe(target.name)] != [target.uuid]:
+        if target.built and [index.identity for index in cluster.describe(target.name)] != [target.built.identity]:
             raise EngineError(
                 f"The index {target.name} was deleted or rebuilt while it was searched, so nothing was scored. "
                 "Run again; jobs that run at once must not share an index.name."
@@ -117,7 +126,7 @@ class ElasticBackend(Backend):
 
     def field_warnings(self, built: bool) -> list[str]:
         """Fields that a template names and the index lacks. Before it is built, the plan tells what it will have."""
-        types = self.cluster.field_types(self.target.name) or {} if built else {}
+        types = self.cluster.field_caps(self.target.name).fields if built else {}
         known = self.plan.searchable_fields(list(types) if built else None) if self.plan else list(types)
         warnings = []
         for search in self.searches.values() if known else ():
@@ -147,22 +156,15 @@ class ElasticBackend(Backend):
             name=index.name,
         )
 
-    def _target_before_building(self) -> Target:
+    def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:
         index, plan = self._config.index, self.plan
         if plan is None:
-            return Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
-        return Target(
-            plan.name, vectors=plan.definition.vectors, has_passages=has_passages(plan.corpus_units, plan.survey)
+            target = Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
+            return replace(target, rated=RatedIndexes.among(rated_indexes, target.name, target.indexes))
+        planned = IndexState(plan.name, plan.definition.settings, plan.definition.mappings)
+        return replace(
+            Target.own(planned, plan.definition.vectors, has_passages(plan.corpus_units, plan.survey)), built=None
         )
-
-    def _may_cache(self) -> bool:
-        settings = self.plan.definition.settings if self.plan else {}
-        if outside := [name for name in settings if name.endswith(("_path", "synonyms_set"))]:
-            self.warnings.append(
-                f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
-                "If it is used at index time, delete the index after changing it."
-            )
-        return self._config.cache and not outside
 
     def _embed_queries(self, embedder: Embedder | None) -> None:
         vectors, template = self.target.vectors, self._dense[0].template

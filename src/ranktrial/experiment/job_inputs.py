@@ -43,7 +43,7 @@ class JobInputs:
 def read_inputs(config: Config) -> JobInputs:
     data, options = config.dataset, config.options()
     whole = load_dataset(_source_of(data), data.query_param, data.conflicts, with_corpus=not config.index.existing)
-    dataset = whole.first(data.max_queries)
+    dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(dataset.queries)
     baseline = None
     if config.gates.baseline is not None:

@@ -21,7 +21,7 @@ def searches_of(config: Config) -> list[TemplateSearch]:
         place = "search" if one is top else f"search.searches.{name}"
         template = Template(one.template or {}, f"{place}.template")
         _check_one_query(one, place)
-        searches.append(TemplateSearch(name, template, one.params | top.params))
+        searches.append(TemplateSearch(name, template, one.params | top.params, one.depth or top.depth))
         if one is not top:
             _check_params_are_read(one, [template], place)
     _check_params_are_read(top, [search.template for search in searches], "search")

@@ -5,16 +5,18 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import elastic_transport as transport
 import msgspec
 from elastic_transport.client_utils import parse_cloud_id, url_to_node_config
 
+from ranktrial.backends.elastic.timed_node import TimedNode
 from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried
 
+T = TypeVar("T")
 TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
 _TRIES_BEFORE_CONTACT = 2
@@ -60,7 +62,7 @@ def node_pool(
         nodes = [url_to_node_config(url.rstrip("/"), use_default_ports_for_scheme=True) for url in urls]
         tls = {"ca_certs": ca_certs if verify_certs else None, "verify_certs": verify_certs}
         nodes = [n.replace(connections_per_node=connections + 2, **(tls if n.scheme == "https" else {})) for n in nodes]
-        return transport.NodePool(nodes, node_class=transport.Urllib3HttpNode, randomize_nodes=False)
+        return transport.NodePool(nodes, node_class=TimedNode, randomize_nodes=False)
     except (ValueError, OSError) as error:
         raise InputError(f"cluster.url or cluster.ca_certs is not usable: {error}") from None
 
@@ -69,7 +71,8 @@ def node_pool(
 class Reply:
     status: int
     data: bytes
-    is_elastic: bool = False
+    is_elastic: bool
+    origin: str
 
     @property
     def ok(self) -> bool:
@@ -80,6 +83,19 @@ class Reply:
             return msgspec.json.decode(self.data)
         except msgspec.DecodeError:
             return {"error": shorten(" ".join(self.data.decode(errors="replace").split()), 120)}
+
+    def parsed(self, shape: type[T]) -> T:
+        try:
+            return msgspec.json.decode(self.data, type=shape)
+        except msgspec.DecodeError:
+            raise self.foreign() from None
+
+    def foreign(self) -> EngineError:
+        start = shorten(" ".join(self.data[:2000].decode(errors="replace").split()), 80)
+        return EngineError(
+            f"{self.origin} does not answer like Elasticsearch or OpenSearch (HTTP {self.status}): {start!r}. "
+            "Check cluster.url, and any proxy or login page before the cluster."
+        )
 
     def reason(self) -> str:
         body = self.json()
@@ -137,12 +153,12 @@ class Client:
         for node in self._pool.all():
             node.close()
 
-    def call(self, method: str, path: str, body: Any = None, *, doing: str) -> Any:
-        """The parsed reply, or an error that says what was being done."""
+    def call(self, method: str, path: str, body: Any = None, *, doing: str) -> Reply:
+        """The reply, or an error that says what was being done."""
         reply = self.request(method, path, body)
         if not reply.ok:
             raise self.refusal(reply, doing)
-        return reply.json()
+        return reply
 
     def refusal(self, reply: Reply, doing: str) -> EngineError:
         mend = " Free disk space on the cluster, or lift the block." if is_blocked(reply.reason()) else ""
@@ -180,7 +196,7 @@ class Client:
         return retried(attempt, self.patience if retry else 0)
 
     def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
-        reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers)
+        reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers, node.base_url)
         if reply.status == 401:
             given = "the login" if "authorization" in self._headers else "to answer without a login"
             raise EngineError(
@@ -191,6 +207,8 @@ class Client:
             raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
         if is_passing(reply.status) and not is_blocked(reply.reason()):
             raise after_status(reply.status, meta.headers.get("retry-after"), reply)
+        if reply.ok and raw[:100].lstrip()[:1] != b"{":  # Such as a proxy's page, which may be gone in a moment.
+            raise TryAgain(reply.foreign(), lasting=True)
         return reply
 
     def _lost(self, node: transport.BaseNode, error: transport.TransportError, failures: int) -> Exception:

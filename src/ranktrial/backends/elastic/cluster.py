@@ -1,32 +1,23 @@
 """What ranktrial asks of a cluster, apart from bulk writes and searches."""
 
+import re
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote
 
-from ranktrial.backends.elastic.client import Client
+import msgspec
+
+from ranktrial.backends.elastic.client import Client, Reply
+from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
 from ranktrial.core.job_facts import EngineInfo
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, entries
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.retries import TryAgain, retried
 
-DEFAULT_WINDOW = 10_000
-_META_KEY = "ranktrial"
-
-
-@dataclass(frozen=True)
-class IndexState:
-    name: str
-    uuid: str
-    shards: int | None
-    window: int
-    mappings: Json
-
-    @property
-    def stamp(self) -> Json | None:
-        """What ranktrial wrote into an index that it made. None for anybody else's."""
-        stamp = self.mappings.get("_meta", {}).get(_META_KEY)
-        return stamp if isinstance(stamp, dict) and stamp.get("index") == self.name else None
+T = TypeVar("T")
+WITHOUT_PIPELINE: Json = {"search_pipeline": {}}
+"""In a body, it takes the place of the index's default pipeline."""
+_WINDOW_IN_ERROR = re.compile(rb"Result window is too large[^\[]*\[(\d+)\]")
 
 
 @dataclass(frozen=True)
@@ -34,14 +25,46 @@ class IndexStats:
     lucene_docs: int
     deleted: int
     size_bytes: int
+    writes: int | None
+    """Grows with every document written or deleted, and survives restarts and merges."""
+
+
+class FieldCaps(msgspec.Struct):
+    fields: dict[str, Json]
+    """Each field's capabilities, by type."""
+    indices: list[str] = []
+
+
+class _Described(msgspec.Struct):
+    settings: Json = {}
+    mappings: Json = {}
+    aliases: Json = {}
+
+
+class _Nodes(msgspec.Struct):
+    nodes: dict[str, Json] = {}
+
+
+class _Stats(msgspec.Struct):
+    totals: Json = msgspec.field(name="_all")
+    indices: dict[str, Json] = {}
+
+
+class _Shards(msgspec.Struct):
+    total: int
+    successful: int
+    failed: int
+
+
+class _OfShards(msgspec.Struct):
+    shards: _Shards = msgspec.field(name="_shards")
+    count: int = 0
+    hits: Json = {}
+    aggregations: Json = {}
 
 
 def path_of(name: str) -> str:
     return "/" + quote(name, safe="*,:")
-
-
-def stamped(mappings: Json, stamp: Json) -> Json:
-    return {**mappings.get("_meta", {}), _META_KEY: stamp}
 
 
 class Cluster:
@@ -65,21 +88,23 @@ class Cluster:
             what = "it does not answer like Elasticsearch or OpenSearch" if reply.status < 500 else reply.reason()
             raise EngineError(f"Cannot use {self.client.url} (HTTP {reply.status}): {what}. Check cluster.url.")
         nodes = self.client.request("GET", "/_nodes/_local?filter_path=nodes.*.version")
-        versions = [node["version"] for node in nodes.json().get("nodes", {}).values()] if nodes.ok else []
+        versions = [node["version"] for node in nodes.parsed(_Nodes).nodes.values()] if nodes.ok else []
         product = "elasticsearch" if reply.is_elastic or nodes.is_elastic else "opensearch" if versions else "unknown"
         return EngineInfo(product, versions[0] if versions else "unknown")
 
-    def _optional(self, path: str, doing: str) -> Any:
+    def _optional(self, path: str, shape: type[T], doing: str) -> T | None:
         reply = self.client.request("GET", path)
         if reply.status in (400, 403, 404, 405, 410):
             return None
         if not reply.ok:
             raise self.client.refusal(reply, doing)
-        return reply.json()
+        return reply.parsed(shape)
 
     def has_plugin(self, name: str) -> bool:
-        nodes = self._optional("/_nodes/plugins?filter_path=nodes.*.plugins.name", "list its plugins") or {}
-        return any(plugin["name"] == name for node in nodes.get("nodes", {}).values() for plugin in node["plugins"])
+        nodes = (
+            self._optional("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins") or _Nodes()
+        )
+        return any(plugin["name"] == name for node in nodes.nodes.values() for plugin in node["plugins"])
 
     def describe(self, name: str, *, needed: bool = True) -> list[IndexState]:
         """The indexes behind a name, alias or pattern."""
@@ -88,46 +113,68 @@ class Cluster:
             return []
         if not reply.ok:
             raise self.client.refusal(reply, f"describe the index '{name}'")
-        states = []
-        for concrete, body in reply.json().items():
-            settings = body.get("settings", {})
-            shards = settings.get("index.number_of_shards")
-            window = int(settings.get("index.max_result_window", DEFAULT_WINDOW))
-            uuid = settings.get("index.uuid", "")
-            states.append(IndexState(concrete, uuid, shards and int(shards), window, body.get("mappings", {})))
-        return states
+        return [
+            IndexState(concrete, {k.removeprefix("index."): v for k, v in body.settings.items()}, body.mappings)
+            for concrete, body in reply.parsed(dict[str, _Described]).items()
+        ]
 
     def names(self) -> list[str]:
-        aliases = self._optional("/_alias", "list its indexes") or {}
-        return [name for index, body in aliases.items() for name in (index, *body["aliases"]) if name[0] != "."]
+        aliases = self._optional("/_alias", dict[str, _Described], "list its indexes") or {}
+        return [name for index, body in aliases.items() for name in (index, *body.aliases) if name[0] != "."]
 
-    def field_types(self, name: str) -> dict[str, Json] | None:
-        """Each field's capabilities, by type."""
-        reply = self._optional(f"{path_of(name)}/_field_caps?fields=*", f"list the fields of '{name}'")
-        return None if reply is None else dict(reply["fields"])
+    def field_caps(self, name: str) -> FieldCaps:
+        """Unlike the mappings, these need only the right to read. Empty without it."""
+        caps = self._optional(f"{path_of(name)}/_field_caps?fields=*", FieldCaps, f"list the fields of '{name}'")
+        return caps or FieldCaps({})
+
+    def probed_window(self, name: str) -> int:
+        """For a login that may not see the settings: the engine's refusal names the limit."""
+        reply = self._search(name, {"size": DEFAULT_WINDOW, "terminate_after": 1, "_source": False})
+        return min(map(int, _WINDOW_IN_ERROR.findall(reply.data)), default=DEFAULT_WINDOW)
+
+    def has_search_pipelines(self, name: str) -> bool:
+        """Asked by a search of that index, since the version may be hidden."""
+        return self.info.product != "elasticsearch" and self._search(name, {"size": 0, **WITHOUT_PIPELINE}).ok
+
+    def _search(self, name: str, body: Json) -> Reply:
+        return self.client.request("POST", f"{path_of(name)}/_search", body)
 
     def stats(self, name: str) -> IndexStats | None:
-        reply = self._optional(f"{path_of(name)}/_stats/docs,store", f"give the size of '{name}'")
-        primaries = reply["_all"]["primaries"] if reply else None
-        if not primaries:
+        reply = self._optional(f"{path_of(name)}/_stats/docs,store?level=shards", _Stats, f"give the size of '{name}'")
+        if reply is None or not (primaries := reply.totals.get("primaries")):
             return None
-        return IndexStats(primaries["docs"]["count"], primaries["docs"]["deleted"], primaries["store"]["size_in_bytes"])
+        shards = [copies for index in reply.indices.values() for copies in index.get("shards", {}).values()]
+        latest = [max(copy.get("seq_no", {}).get("max_seq_no", -1) for copy in copies) + 1 for copies in shards]
+        docs = primaries["docs"]
+        return IndexStats(docs["count"], docs["deleted"], primaries["store"]["size_in_bytes"], sum(latest) or None)
+
+    def revision(self, name: str) -> float | None:
+        """A number that changes with the documents of an index. None where the cluster gives none."""
+        if (stats := self.stats(name)) and stats.writes:
+            return stats.writes
+        reply = self._search(name, {"size": 0, "aggs": {"writes": {"sum": {"field": "_seq_no"}}}})
+        return reply.parsed(_OfShards).aggregations.get("writes", {}).get("value") if reply.ok else None
 
     def count(self, name: str) -> int | None:
         """None if there is no such index."""
+        piped = any(index.has_search_pipeline for index in self.describe(name, needed=False))
 
         def attempt(failures: int) -> int | None:
-            reply = self.client.request("GET", f"{path_of(name)}/_count")
+            if piped:  # _count goes through the default search pipeline, and cannot be told not to.
+                reply = self._search(name, {"size": 0, "track_total_hits": True, **WITHOUT_PIPELINE})
+            else:
+                reply = self.client.request("GET", f"{path_of(name)}/_count")
             if reply.status == 404:
                 return None
             if not reply.ok:
                 raise self.client.refusal(reply, f"count the documents of '{name}'")
-            shards = reply.json()["_shards"]
-            if shards["successful"] >= shards["total"]:
-                return int(reply.json()["count"]) if shards["total"] else None
+            answer = reply.parsed(_OfShards)
+            shards = answer.shards
+            if shards.successful >= shards.total:
+                return int(answer.hits.get("total", {}).get("value", answer.count)) if shards.total else None
             raise TryAgain(
                 EngineError(
-                    f"Only {shards['successful']} of the {shards['total']} shards of '{name}' answer. "
+                    f"Only {shards.successful} of the {shards.total} shards of '{name}' answer. "
                     "Bring the lost node back, or give the index replicas."
                 )
             )
@@ -146,7 +193,7 @@ class Cluster:
             reply = self.client.request("POST", f"{path_of(name)}/_refresh")
             if not reply.ok and reply.status != 404:
                 raise self.client.refusal(reply, f"refresh the index '{name}'")
-            if reply.ok and reply.json()["_shards"]["failed"]:
+            if reply.ok and reply.parsed(_OfShards).shards.failed:
                 raise TryAgain(None)
 
         retried(refresh, self.client.patience)
@@ -184,9 +231,16 @@ class Cluster:
                 )
             if not reply.ok:
                 raise self.client.refusal(reply, f"show the pipeline '{name}'")
-            found[name] = [body.get(key) for body in reply.json().values() for key in ("processors", "on_failure")]
+            bodies = reply.parsed(dict[str, Json]).values()
+            found[name] = [body.get(key) for body in bodies for key in ("processors", "on_failure")]
             names += called_pipelines(found[name])
         return found
+
+    def stored_scripts(self, definition: Any) -> Json:
+        """Those that a pipeline names, by id."""
+        scripts = (value for key, value in entries(definition) if key in ("script", "if") and isinstance(value, dict))
+        ids = {str(script["id"]) for script in scripts if "id" in script}
+        return {name: self._optional(f"/_scripts{path_of(name)}", Json, f"show the script '{name}'") for name in ids}
 
     def put_pipeline(self, name: str, definition: Json) -> None:
         reply = self.client.request("PUT", f"/_ingest/pipeline{path_of(name)}", definition)

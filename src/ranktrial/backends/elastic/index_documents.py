@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 
+import msgspec
+
 from ranktrial.backends.elastic.client import reason_of
-from ranktrial.backends.elastic.cluster import Cluster, path_of
-from ranktrial.backends.elastic.indexing.units import ID_FIELD, engine_id
-from ranktrial.backends.elastic.msearch import MultiSearch
+from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster, path_of
+from ranktrial.backends.elastic.indexing.units import engine_id
+from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
 from ranktrial.backends.elastic.target import Target
+from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, title_of
 from ranktrial.errors import EngineError
 from ranktrial.runtime.retries import TryAgain, retried
@@ -17,12 +20,16 @@ _WHOLE_NUMBERS = {"long", "integer", "short", "byte", "unsigned_long"}
 _IDS_AT_ONCE = 500
 
 
+class _Got(msgspec.Struct):
+    docs: list[Json]
+
+
 class IndexDocuments:
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self._cluster = cluster
         self._target = target
-        self._searcher = MultiSearch(cluster.client, target.name, global_statistics=False)
-        types = {} if target.uuid else cluster.field_types(target.name) or {}
+        self._searcher = MultiSearch(cluster.client, target.name, False, ["_source", "_index"])
+        types = {} if target.built else cluster.field_caps(target.name).fields
         self._id_types = set(types.get(target.id_field, ()))
         self._lookup_field = target.id_field
         if "text" in self._id_types and f"{target.id_field}.keyword" in types:
@@ -32,7 +39,7 @@ class IndexDocuments:
         """An id that the index lacks is left out."""
 
         def look_up(batch: list[str]) -> dict[str, str]:
-            found = self._get(batch, _TITLE_FIELDS) if self._target.uuid else self._search(batch, _TITLE_FIELDS)
+            found = self._get(batch, _TITLE_FIELDS) if self._target.built else self._search(batch, _TITLE_FIELDS)
             return {doc: title_of({k: v for k, v in s[0].items() if k in _TITLE_FIELDS}) for doc, s in found.items()}
 
         parts = in_threads(look_up, batched(ids, _IDS_AT_ONCE), self._cluster.client.concurrency)
@@ -40,7 +47,7 @@ class IndexDocuments:
 
     def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """Every engine document that counts as each id."""
-        direct = self._target.uuid and not self._target.has_passages
+        direct = self._target.built and not self._target.has_passages
         return self._get(ids, fields) if direct else self._search(ids, fields)
 
     def _get(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
@@ -49,7 +56,11 @@ class IndexDocuments:
         body = {"docs": [{"_id": engine_id(doc), "_source": list(fields)} for doc in ids]}
 
         def attempt(failures: int) -> dict[str, list[Json]]:
-            docs = client.call("POST", f"{path_of(self._target.name)}/_mget", body, doing="read documents")["docs"]
+            docs = (
+                client.call("POST", f"{path_of(self._target.name)}/_mget", body, doing="read documents")
+                .parsed(_Got)
+                .docs
+            )
             if not (reasons := [reason_of(doc["error"]) for doc in docs if "error" in doc]):
                 return {name: [doc.get("_source", {})] for name, doc in zip(ids, docs, strict=True) if doc["found"]}
             error = EngineError(f"Cannot read documents from '{self._target.name}': {reasons[0]}. Run again.")
@@ -59,18 +70,30 @@ class IndexDocuments:
 
     def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         target, wanted = self._target, set(ids)
+        terms = list(dict.fromkeys(map(self._bare, ids)))
         if self._id_types & _WHOLE_NUMBERS:  # Any other term would fail the whole search.
-            ids = [doc for doc in ids if doc.isascii() and doc.removeprefix("-").isdecimal() and len(doc) < 19]
-        query: Json = {"terms": {self._lookup_field: ids}}
+            terms = [doc for doc in terms if doc.isascii() and doc.removeprefix("-").isdecimal() and len(doc) < 19]
+        query: Json = {"terms": {self._lookup_field: terms}}
         if "text" in self._id_types:
-            query = {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in ids]}}
-        named = [target.id_field] if target.id_field not in ("_id", ID_FIELD) else []
+            query = {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in terms]}}
+        named = [target.id_field] if target.reads_source else []
         body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
-        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
+        body |= {} if target.has_pipeline is False else WITHOUT_PIPELINE
+        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if terms else []
         if len(hits) >= target.window and len(ids) > 1:
             return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
         found: dict[str, list[Json]] = {}
         for hit in hits:
-            if (doc := target.id_of(hit)) in wanted:
+            for doc in wanted.intersection(self._names_of(hit)):
                 found.setdefault(doc, []).append(hit.source or {})
         return found
+
+    def _bare(self, doc: str) -> str:
+        index, _, within = doc.partition("/")
+        return within if self._target.rated and index in self._target.indexes else doc
+
+    def _names_of(self, hit: RawHit) -> list[str]:
+        doc, rated = self._target.id_of(hit), self._target.rated
+        if rated is None:
+            return [doc]
+        return [id_within(hit.index, doc), *([doc] if rated.may_name(doc, hit.index) else [])]

@@ -7,7 +7,7 @@ import msgspec
 
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, entries
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.retries import TryAgain, is_passing, retried
 
@@ -16,15 +16,19 @@ _KEPT = ",".join(
     f"responses.{key}"
     for key in (
         "status", "error", "took", "timed_out", "_shards", "_clusters.skipped",
-        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits._source", "hits.hits.sort",
+        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort",
     )
 )  # fmt: skip
+_ALWAYS = {"allow_partial_search_results": False, "preference": "ranktrial"}
+_HEADER = msgspec.json.encode(_ALWAYS) + b"\n"
+_DFS_HEADER = msgspec.json.encode(_ALWAYS | {"search_type": "dfs_query_then_fetch"}) + b"\n"
 _NODE_TROUBLE = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
 
 
 class RawHit(msgspec.Struct, gc=False):
     score: float | None = msgspec.field(name="_score", default=None)
     id: str | None = msgspec.field(name="_id", default=None)
+    index: str = msgspec.field(name="_index", default="")
     source: Json | None = msgspec.field(name="_source", default=None)
     fields: dict[str, list[Any]] | None = None
     sort: list[Any] | None = None
@@ -62,14 +66,13 @@ class _Reply(msgspec.Struct):
 
 
 class MultiSearch:
-    def __init__(self, client: Client, index: str, global_statistics: bool) -> None:
+    def __init__(self, client: Client, index: str, global_statistics: bool, hit_keys: Sequence[str]) -> None:
+        """`hit_keys` are wanted of each hit, beside its score, id, fields and sort values."""
         self._client = client
+        self._global_statistics = global_statistics
+        kept = ",".join([_KEPT, *(f"responses.hits.hits.{key}" for key in hit_keys)])
         # One search at a time in each batch makes cluster.concurrency the true bound on the load.
-        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1&filter_path={_KEPT}"
-        header: Json = {"allow_partial_search_results": False, "preference": "ranktrial"}
-        if global_statistics:
-            header["search_type"] = "dfs_query_then_fetch"
-        self._header = msgspec.json.encode(header) + b"\n"
+        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1&filter_path={kept}"
 
     def search(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         """A name, such as "query 'q1'", is for the error."""
@@ -93,8 +96,12 @@ class MultiSearch:
 
         return retried(attempt, self._client.patience)
 
+    def _header_for(self, body: Json) -> bytes:
+        """Under DFS a hybrid query skips its normalisation, or is refused."""
+        return _DFS_HEADER if self._global_statistics and not is_hybrid(body) else _HEADER
+
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
-        lines = b"".join(self._header + msgspec.json.encode(body) + b"\n" for _, body in named_bodies)
+        lines = b"".join(self._header_for(body) + msgspec.json.encode(body) + b"\n" for _, body in named_bodies)
         try:
             reply = self._client.request("POST", self._path, lines, divisible=True)
             fault = "" if reply.ok else reply.reason()
@@ -113,6 +120,10 @@ class MultiSearch:
             raise _failed(named_bodies[0][0], fault)
         half = len(named_bodies) // 2
         return self._send(named_bodies[:half]) + self._send(named_bodies[half:])
+
+
+def is_hybrid(body: Json) -> bool:
+    return any(key == "hybrid" and isinstance(value, dict) and "queries" in value for key, value in entries(body))
 
 
 def _failed(name: str, fault: str) -> EngineError:

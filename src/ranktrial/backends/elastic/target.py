@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, Cluster, IndexState
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
 from ranktrial.backends.elastic.indexing.units import ID_FIELD
 from ranktrial.backends.elastic.msearch import RawHit
+from ranktrial.backends.elastic.rated_indexes import RatedIndexes
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
-from ranktrial.core.records import Json, field_value
+from ranktrial.core.records import Json, as_list, field_value
 from ranktrial.errors import EngineError, InputError, did_you_mean
 from ranktrial.formats.text.cells import BadValue, identifier
 
@@ -22,13 +24,26 @@ class Target:
     one_shard: bool = True
     window: int = DEFAULT_WINDOW
     vectors: VectorField | None = None
-    uuid: str | None = None
-    """Of an index that ranktrial built. Only then can results be cached."""
     has_passages: bool = False
+    has_pipeline: bool | None = False
+    """A default search pipeline. None where the login may not see whether it has."""
+    built: IndexState | None = None
+    """For an index that ranktrial built."""
+    indexes: Sequence[str] = ()
+    """Those behind the name of an existing one."""
+    rated: RatedIndexes | None = None
 
     @classmethod
     def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
-        return cls(index.name, ID_FIELD, True, index.shards == 1, index.window, vectors, index.uuid, has_passages)
+        return cls(
+            index.name,
+            one_shard=index.one_shard,
+            window=index.window,
+            vectors=vectors,
+            has_passages=has_passages,
+            has_pipeline=index.has_search_pipeline,
+            built=index,
+        )
 
     @classmethod
     def existing(cls, cluster: Cluster, name: str, id_field: str, vector_field: str) -> "Target":
@@ -36,32 +51,47 @@ class Target:
             names = cluster.names()
             hint = did_you_mean(name, names) if names else "Check the name."
             raise InputError(f"index.name: {cluster.client.url} has no index or alias '{name}'. {hint}")
-        states, types = cluster.describe(name, needed=False), cluster.field_types(name)
-        if types and id_field not in types:
+        states, caps = cluster.describe(name, needed=False), cluster.field_caps(name)
+        if (types := caps.fields) and id_field not in types:
             raise InputError(f"index.id_field: '{name}' has no field '{id_field}'. {did_you_mean(id_field, types)}")
-        kinds = (types or {}).get(id_field, {})
+        kinds = types.get(id_field, {})
+        hidden_pipeline = None if not states and cluster.has_search_pipelines(name) else False
         return cls(
             name,
             id_field,
             sortable=list(kinds) == ["keyword"] and kinds["keyword"].get("aggregatable", False),
-            one_shard=len(states) == 1 and states[0].shards == 1,
-            window=min((state.window for state in states), default=DEFAULT_WINDOW),
-            vectors=vector_field_in(states[0].mappings, vector_field) if states else None,
+            one_shard=len(states) == 1 and states[0].one_shard,
+            window=min(state.window for state in states) if states else cluster.probed_window(name),
+            vectors=vector_field_in(types, states[0].mappings if states else {}, vector_field),
+            has_pipeline=any(state.has_search_pipeline for state in states) or hidden_pipeline,
+            indexes=caps.indices,
         )
+
+    @property
+    def reads_source(self) -> bool:
+        """Whether a hit's id comes from its _source."""
+        return self.id_field not in ("_id", ID_FIELD)
 
     def returning_ids(self, needs_stored_fields: bool) -> Json:
         """The part of a body that asks for each hit's id and no more."""
-        if self.id_field == "_id":
-            return {"_source": False}
-        if self.id_field != ID_FIELD:
+        if self.reads_source:
             # Doc values may be normalised or missing, so the source has the first word.
             return {"_source": [self.id_field], "fields": [self.id_field]}
+        if self.id_field == "_id":
+            return {"_source": False}
         return {
             "docvalue_fields": [ID_FIELD],
             **({"_source": False} if needs_stored_fields else {"stored_fields": "_none_"}),
         }
 
-    def ids_of(self, hits: Sequence[RawHit]) -> list[str]:
+    def also_returning_ids(self, body: Json) -> Json:
+        """The part that adds the id to what the body asks for."""
+        key = "fields" if self.reads_source else "docvalue_fields"
+        return {} if self.id_field == "_id" else {key: [*as_list(body.get(key)), self.id_field]}
+
+    def ids_of(self, qid: str, hits: Sequence[RawHit]) -> list[str]:
+        if self.rated:
+            return self.rated.names(qid, [self.id_of(hit) for hit in hits], [hit.index for hit in hits])
         if self.id_field == ID_FIELD:
             with suppress(TypeError, KeyError):  # The slow way names the hit that lacks it.
                 return [hit.fields[ID_FIELD][0] for hit in hits]  # type: ignore[index]

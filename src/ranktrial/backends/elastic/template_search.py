@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ranktrial.backends.elastic.target import Target
-from ranktrial.backends.elastic.ties import first_size
+from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
 from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import InputError
 from ranktrial.retrieval.templates import Template
-
-_PASSAGES_PER_PARENT = 8
 
 
 @dataclass(frozen=True)
@@ -18,6 +16,8 @@ class TemplateSearch:
     name: str
     template: Template
     params: Json
+    size: int | None = None
+    """The depth, if the user chose one. It is the size of a body that sets none."""
 
     def body(self, query: Query, target: Target, depth: int) -> Json:
         def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
@@ -38,7 +38,7 @@ class TemplateSearch:
         if k and candidates and candidates < k:
             raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
         # k counts passages, and the list must keep its depth in parents.
-        enough = first_size(depth) * (_PASSAGES_PER_PARENT if target.has_passages else 1)
+        enough = first_size(depth) * (PASSAGES_PER_PARENT if target.has_passages else 1)
         wanted = k or min(enough, candidates or MOST_CANDIDATES)
         return vectors.nearest(vector, wanted, candidates or min(MOST_CANDIDATES, max(100, 2 * wanted)), only)
 

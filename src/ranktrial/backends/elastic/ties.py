@@ -3,23 +3,30 @@
 The engine breaks ties by its internal order, which changes from build to build, and sorting on the
 id is slow. So a few more hits than needed are fetched and ties are broken here. The engine is asked
 again only when a tie runs past the last hit, or when repeated parents leave the list short.
+
+Where more hits would change the first ones, those come from a request of the body's own size, and a
+larger request only adds to the end of the list.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from ranktrial.backends.elastic.msearch import Response
+from ranktrial.backends.elastic.msearch import RawHit, Response
+from ranktrial.backends.elastic.sizing import Cap, Sizing, runs_pipeline
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, Query, as_list, entries
+from ranktrial.errors import counted
 
-OVERRIDDEN = ("size", "_source", "fields", "docvalue_fields", "stored_fields")
-_FIXED_WINDOW = {"rank", "retriever"}
-"""These refuse a size above their own window."""
-_UNSORTABLE = {"rescore", "knn", "search_pipeline", *_FIXED_WINDOW}
+PASSAGES_PER_PARENT = 8
+_RETURNED = ("_source", "fields", "docvalue_fields", "stored_fields")
+_UNSORTABLE = {"rescore", "knn", "rank", "retriever", "search_after"}
 _PLAIN = {"query", "sort", "knn", "rescore", "min_score", "track_total_hits", "post_filter", "timeout", "from"}
 _GROWTH = 4
+
+_Pairs = list[tuple[Any, str]]
+"""What each hit is ordered by, and its id."""
 
 
 def first_size(depth: int) -> int:
@@ -31,46 +38,57 @@ class Found(NamedTuple):
     ids: list[str]
     scores: list[float | None]
     milliseconds: float
-    unsettled: bool = False
-    """The end of the list lay past what the engine will return."""
+    remarks: list[str]
+    """What the user should know of this list. Each ends a sentence that names the queries."""
 
 
 @dataclass
 class PendingSearch:
     """One query's search, through as many requests as it takes."""
 
-    qid: str
+    query: Query
     body: Json
     target: Target
     depth: int
-    exclude: str | None = None
+    sizing: Sizing
+    by_id: bool = False
     found: Found | None = None
     asked_again: bool = False
-    by_id: bool = False
-    _size: int = 0
-    _collapse: bool = False
-    _milliseconds: float | None = field(default=None)
 
     def __post_init__(self) -> None:
-        self.depth = min(self.depth, self.body.get(HIT_LIMIT, self.depth))
-        self._ceiling = max(self.depth, self.target.window - int(self.body.get("from") or 0))
-        self._can_sort = self.target.sortable and _UNSORTABLE.isdisjoint(self.body)
-        self.by_id = self._can_sort and (self.by_id or "sort" in self.body)
-        if not _FIXED_WINDOW.isdisjoint(self.body):
-            self._size = self._ceiling = self.depth
-        else:
-            self._size = min(self.depth + bool(self.exclude) if self.by_id else first_size(self.depth), self._ceiling)
-        if self.target.has_passages:
-            self._size = min(self._size * 2, self._ceiling)
+        body, sizing = self.body, self.sizing
+        self.depth = min(self.depth, body.get(HIT_LIMIT, self.depth))
+        window = Cap(self.target.window - int(body.get("from") or 0), "the index's max_result_window")
+        self._cap = min(window, sizing.cap or window)
+        self._ceiling = max(1, self._cap.hits)
+        self._may_run_pipeline = runs_pipeline(body, self.target) or self.target.has_pipeline is None
+        self._can_sort = self.target.sortable and not sizing.exact and _UNSORTABLE.isdisjoint(body)
+        self.by_id = self._can_sort and (self.by_id or "sort" in body)
+        size = self.depth + bool(self.query.excluded) if self.by_id else first_size(self.depth)
+        size *= 2 if self.target.has_passages else 1
+        self._size = min(self._ceiling, sizing.page or size, self._ceiling if sizing.exact else size)
+        self._collapse = False
+        self._milliseconds: float | None = None
+        self._first_page: _Pairs | None = None
+
+    def overridden(self) -> list[str]:
+        """The keys of the body that are not sent as they are."""
+        keys = [*(() if self.sizing.exact else ["size"]), *(() if self._may_run_pipeline else _RETURNED)]
+        return [key for key in keys if key in self.body]
 
     def request(self) -> Json:
-        body = {key: value for key, value in self.body.items() if key not in OVERRIDDEN and key != HIT_LIMIT}
-        body |= self.target.returning_ids(not body.keys() <= _PLAIN or _mentions(body, "inner_hits"))
+        dropped = {HIT_LIMIT, *self.overridden()}
+        body = {key: value for key, value in self.body.items() if key not in dropped}
+        if self._may_run_pipeline:  # Its processors read the documents.
+            body |= self.target.also_returning_ids(body)
+        else:
+            has_inner_hits = any(key == "inner_hits" for key, _ in entries(body))
+            body |= self.target.returning_ids(has_inner_hits or not body.keys() <= _PLAIN)
         body["size"] = self._size
-        body.setdefault("track_total_hits", False)
+        if not self.sizing.exact:
+            body.setdefault("track_total_hits", False)
         if self.by_id:
-            own = body.get("sort") or ["_score"]
-            body["sort"] = [*(own if isinstance(own, list) else [own]), {self.target.id_field: "desc"}]
+            body["sort"] = [*as_list(body.get("sort") or "_score"), {self.target.id_field: "desc"}]
         if self._collapse:
             body["collapse"] = {"field": self.target.id_field}
         return body
@@ -79,30 +97,54 @@ class PendingSearch:
         """Sets `found`, or changes what `request` gives."""
         hits = response.hits.hits
         self._milliseconds = response.took if self._milliseconds is None else self._milliseconds
-        ids = self.target.ids_of(hits)
-        if self.body.get("sort"):
-            keys: list[Any] = [tuple(hit.sort or ()) for hit in hits]
-        else:
-            keys = [hit.sort[0] if hit.score is None and hit.sort and self.by_id else hit.score for hit in hits]
+        keys = self._keys_of(hits)
+        ids = self.target.ids_of(self.query.id, hits)
         pairs = list(zip(keys, ids, strict=True)) if self.by_id else _ties_by_id(keys, ids)
+        shifted = False
+        if (first := self._first_page) and not _begins_like(pairs, first):
+            shifted = self.sizing.exact and [doc for _, doc in first] != [doc for _, doc in pairs[: len(first)]]
+            pairs = first + pairs
         best = {doc: key for key, doc in pairs}
         if len(best) < len(pairs):  # A parent keeps its first place, and must keep that hit's key too.
             best |= {doc: key for key, doc in reversed(pairs)}
-        best.pop(self.exclude or "", None)
+        for doc in self.query.excluded & best.keys():
+            del best[doc]
         ranked, ranked_keys = list(best)[: self.depth], list(best.values())[: self.depth]
         short = len(ranked) < self.depth
-        tie_runs_on = not short and not self.by_id and ranked_keys[-1] is not None and ranked_keys[-1] == keys[-1]
-        settled = len(hits) < self._size or not (short or tie_runs_on) or not _FIXED_WINDOW.isdisjoint(self.body)
-        if settled or not self._widen(tie_runs_on):
-            scores = [None] * len(ranked) if self.body.get("sort") else ranked_keys
-            self.found = Found(ranked, scores, self._milliseconds, not settled)
+        if self.sizing.exact:
+            settled = True
+            if short and self._deepen(pairs):
+                return
+        else:
+            tie_runs_on = not (short or self.by_id) and ranked_keys[-1] is not None and [ranked_keys[-1]] == keys[-1:]
+            settled = len(hits) < self._size or not (short or tie_runs_on)
+            if not settled and self._widen(tie_runs_on, pairs):
+                return
+        scores = [None] * len(ranked) if self.body.get("sort") else ranked_keys
+        self.found = Found(ranked, scores, self._milliseconds, self._remarks(settled, shifted))
 
-    def _widen(self, tie_runs_on: bool) -> bool:
+    def _keys_of(self, hits: list[RawHit]) -> list[Any]:
+        if self.body.get("sort"):
+            return [tuple(hit.sort or ()) for hit in hits]
+        return [hit.sort[0] if hit.score is None and hit.sort and self.by_id else hit.score for hit in hits]
+
+    def _deepen(self, pairs: _Pairs) -> bool:
+        """Once, and by no more than is needed. A short page is no end, since a pipeline may have dropped hits."""
+        needed = (self.depth + len(self.query.excluded)) * (PASSAGES_PER_PARENT if self.target.has_passages else 1)
+        if self._first_page is not None or (size := min(needed, self._ceiling)) <= self._size:
+            return False
+        self._first_page, self._size = pairs, size
+        return True
+
+    def _widen(self, tie_runs_on: bool, pairs: _Pairs) -> bool:
         self.asked_again = True
         if tie_runs_on and self._can_sort:
             self.by_id = True
         elif self._size < self._ceiling:
-            self._size = min(self._size * _GROWTH, self._ceiling)
+            page = self.sizing.page or 0
+            self._first_page = pairs if self._size == page else self._first_page
+            wider = max(self._size * _GROWTH, first_size(self.depth))
+            self._size = min(wider, self._ceiling, page if self._size < page else wider)
         elif self._can_sort and not self._collapse and "collapse" not in self.body:
             self._collapse = self.by_id = True
             self._size = min(self.depth + 1, self._ceiling)
@@ -110,8 +152,33 @@ class PendingSearch:
             return False
         return True
 
+    def _remarks(self, settled: bool, shifted: bool) -> list[str]:
+        remarks, is_the_bodys = [], self._cap is self.sizing.cap
+        if self._ceiling < self.depth and (self.sizing.exact or not settled):
+            remarks.append(
+                f"the list ends at {counted(self._ceiling, 'hit')}, {self._cap.cause}, so no measure sees more. "
+                f"Raise that to {self.depth:,}, or keep search.depth and metrics.measures within it."
+            )
+        elif not (settled or is_the_bodys):
+            remarks.append(
+                f"ties or repeats run past the {self.target.window:,} hits that the engine returns, "
+                "so the end of the list may not be repeatable."
+            )
+        if shifted:
+            remarks.append(
+                f"the first hits depend on the request's size. They are those of size {self.sizing.page}, "
+                "and a larger request gave the rest. Give the template the size that production sends."
+            )
+        return remarks
 
-def _ties_by_id(keys: list[Any], ids: list[str]) -> list[tuple[Any, str]]:
+
+def _begins_like(pairs: _Pairs, first: _Pairs) -> bool:
+    """Apart from how a tie at the end of the first was cut."""
+    keys = [key for key, _ in first]
+    return None not in keys and keys == [key for key, _ in pairs[: len(first)]] and set(first) <= set(pairs)
+
+
+def _ties_by_id(keys: list[Any], ids: list[str]) -> _Pairs:
     pairs = list(zip(keys, ids, strict=True))
     if None in keys:
         return pairs
@@ -119,9 +186,3 @@ def _ties_by_id(keys: list[Any], ids: list[str]) -> list[tuple[Any, str]]:
         return sorted(pairs, reverse=True)
     # After a sort or a rescore the keys need not descend, so only neighbours are compared.
     return [pair for _, tie in groupby(pairs, lambda p: p[0]) for pair in sorted(tie, key=lambda p: p[1], reverse=True)]
-
-
-def _mentions(node: Any, key: str) -> bool:
-    if isinstance(node, dict):
-        return key in node or any(_mentions(value, key) for value in node.values())
-    return isinstance(node, list) and bool(node) and isinstance(node[0], dict) and any(_mentions(n, key) for n in node)

@@ -96,15 +96,12 @@ class VectorField:
         return values / (float(np.linalg.norm(values)) or 1) if self.similarity == "cosine" else values
 
 
-def vector_field_in(mappings: Json, name: str) -> VectorField | None:
-    """The native vector field of that name in somebody's mapping."""
+def vector_field_in(types: dict[str, Json], mappings: Json, name: str) -> VectorField | None:
+    """The native vector field of that name in somebody's index. Its dimensions are 0 where the mappings are hidden."""
+    if not (storage := next((kind for kind in NATIVE_TYPES if kind in types.get(name, ())), None)):
+        return None
     node, nested_path, parts = mappings, None, name.split(".")
     for depth, part in enumerate(parts, 1):
-        node = node.get("properties", {}).get(part, {})
-        if node.get("type") == "nested":
-            nested_path = ".".join(parts[:depth])
-    if node.get("type") not in NATIVE_TYPES:
-        return None
-    return VectorField(
-        node["type"], int(node.get("dims") or node.get("dimension") or 0), name=name, nested_path=nested_path
-    )
+        node, path = node.get("properties", {}).get(part, {}), ".".join(parts[:depth])
+        nested_path = path if "nested" in types.get(path, ()) else nested_path
+    return VectorField(storage, int(node.get("dims") or node.get("dimension") or 0), name=name, nested_path=nested_path)

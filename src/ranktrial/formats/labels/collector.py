@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranktrial.core.labels import HUMAN, LabelConflict, LabelMerger, Labels, precedence
+from ranktrial.core.labels import HUMAN, LabelConflict, LabelMerger, Labels, id_within, precedence
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.errors import InputError
 from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, number
@@ -21,6 +21,8 @@ class LabelFile:
     votes: dict[tuple[str, str], int] = field(default_factory=dict)
     """For a grade that is the mean of several, how many."""
     origin: Input = IN_MEMORY
+    indexes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By query and document: the index that the rating names."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -34,6 +36,7 @@ class LabelCollector:
     def __init__(self, origin: Origin, conflicts: str) -> None:
         self.origin = origin
         self.queries: dict[str, Query] = {}
+        self._indexes: dict[str, dict[str, str]] = {}
         self._merger = LabelMerger(conflicts)
         self._places: dict[tuple[object, ...], int | str] = {}
 
@@ -55,12 +58,17 @@ class LabelCollector:
             raise self.error(place, f"the query id '{key}' has two texts. Give each query its own id.")
         return key
 
-    def add(self, place: int | str, qid: Any, doc: Any, label: Any, source: str = HUMAN) -> None:
+    def add(self, place: int | str, qid: Any, doc: Any, label: Any, source: str = HUMAN, index: Any = None) -> None:
         try:
             pair = identifier(qid, "query id"), identifier(doc, "document id")
             grade = number(label, "label")
         except BadValue as fault:
             raise self.error(place, str(fault)) from None
+        if index and isinstance(index, str):
+            claimed = self._indexes.setdefault(pair[0], {})
+            if claimed.setdefault(pair[1], index) != index:
+                pair = pair[0], id_within(index, pair[1])
+                claimed[pair[1]] = index
         first = self._places.setdefault(pair if source == HUMAN else (*pair, precedence(source)), place)
         try:
             self._merger.add(*pair, grade, source)
@@ -73,4 +81,4 @@ class LabelCollector:
     def collected(self) -> LabelFile:
         if not self._merger.labels.qrels:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
-        return LabelFile(self._merger.labels, list(self.queries.values()), self._merger.votes)
+        return LabelFile(self._merger.labels, list(self.queries.values()), self._merger.votes, indexes=self._indexes)

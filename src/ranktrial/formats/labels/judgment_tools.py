@@ -47,7 +47,7 @@ def _rank_eval(export: Mapping[str, Any], collector: LabelCollector, query_param
         if isinstance(params, dict) and params:
             collector.query(place, _text_among(params, query_param, collector, place), request.get("id"), params)
         for at, rating in _children(request, "ratings", collector, f"{place}."):
-            collector.add(at, request.get("id"), rating.get("_id"), rating.get("rating"))
+            collector.add(at, request.get("id"), rating.get("_id"), rating.get("rating"), index=rating.get("_index"))
 
 
 def _text_among(params: Json, query_param: str | None, collector: LabelCollector, place: str) -> Any:

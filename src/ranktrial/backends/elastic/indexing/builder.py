@@ -1,5 +1,6 @@
 """Make sure that a planned index exists and is whole: reuse it, resume it or build it."""
 
+import secrets
 import socket
 import time
 from collections.abc import Iterator
@@ -10,8 +11,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
-from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of
+from ranktrial.backends.elastic.cluster import Cluster, path_of
+from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.backends.elastic.indexing.drift import changed_settings, mappings_fingerprint, unplanned_settings
 from ranktrial.backends.elastic.indexing.feeder import check_rejected, feed, with_vectors
 from ranktrial.backends.elastic.indexing.lease import Lease, write_alias
 from ranktrial.backends.elastic.indexing.plan import INDEX_FORMAT, IndexPlan
@@ -41,7 +44,7 @@ class _Unsound(Exception):
 
 def checkpoint_path(home: Path, index: IndexState) -> Path:
     """Two clusters may hold indexes of one name, but not of one uuid."""
-    return home / "checkpoints" / f"{index.name}-{fingerprint(index.uuid)[:8]}.json"
+    return home / "checkpoints" / f"{index.name}-{fingerprint(index.identity)[:8]}.json"
 
 
 def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
@@ -92,6 +95,8 @@ class IndexBuilder:
                     time.sleep(0.5)
                 elif stamp["fingerprint"] != self._plan.fingerprint:
                     raise _Unsound("was built from another corpus or config")
+                elif changed := changed_settings(index, self._plan.definition):
+                    raise _Unsound(f"has had its settings changed ({some_of(changed, 3)})")
                 elif stamp["complete"]:
                     self._check_intact(index, stamp)
                     return self._ready(index, stamp, reused=not built)
@@ -117,15 +122,22 @@ class IndexBuilder:
             "corpus": Path(plan.corpus_units.corpus.name).name,
             "complete": False,
             "builder": self._lease.owner,
+            "build": secrets.token_hex(8),
         }
         body = plan.definition.body(stamp)
         body["aliases"] = {write_alias(plan.name): {}}
         body["settings"]["refresh_interval"] = "-1"
         self._cluster.create(plan.name, body)
+        for index in self._cluster.describe(plan.name):
+            if index.stamp == stamp and (unplanned := unplanned_settings(index, plan.definition)):
+                self._lease.write(index, stamp | {"unplanned": unplanned})
 
     def _check_intact(self, index: IndexState, stamp: Json) -> None:
+        if stamp.get("mappings") not in (None, mappings_fingerprint(index)):
+            raise _Unsound("has had its mappings changed")
         stats = self._cluster.stats(index.name)
-        if stats and stats.deleted > stamp["deleted"]:
+        written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)
+        if stats and (written_since or stats.deleted > stamp["deleted"]):
             raise _Unsound("has had documents changed or deleted")
         # Statistics cost no search, but are partial while shards recover; the count waits for them.
         if not (stats and stats.lucene_docs == stamp["lucene_docs"]):
@@ -138,7 +150,7 @@ class IndexBuilder:
         log, warnings = checkpoint_path(self._home, index), []
         if Checkpoint.read(log) is None:  # Another machine built the index, or the log was lost.
             done = self._plan.survey.units
-            Checkpoint(index.name, index.uuid, stamp["fingerprint"], done, stamp["last_id"]).write(log)
+            Checkpoint(index.name, index.identity, stamp["fingerprint"], done, stamp["last_id"]).write(log)
         for key, who in (("rejected", "The engine rejected"), ("dropped", "The ingest pipeline dropped")):
             if count := stamp[f"n_{key}"]:
                 warnings.append(
@@ -148,7 +160,7 @@ class IndexBuilder:
 
     def _build(self, index: IndexState, stamp: Json) -> None:
         plan, cluster = self._plan, self._cluster
-        fresh = Checkpoint(index.name, index.uuid, plan.fingerprint)
+        fresh = Checkpoint(index.name, index.identity, plan.fingerprint)
         with self._lease.held(index):
             if not cluster.info.serverless and str(plan.definition.settings.get("number_of_replicas")) != "0":
                 cluster.await_copies(index.name)
@@ -176,6 +188,8 @@ class IndexBuilder:
             "stored": count,
             "lucene_docs": stats and stats.lucene_docs,
             "deleted": stats.deleted if stats else 0,
+            "writes": stats and stats.writes,
+            "mappings": next(map(mappings_fingerprint, cluster.describe(index.name)), None),
             "last_id": checkpoint.last_processed_id,
             "n_rejected": len(checkpoint.rejected),
             "rejected": dict(list(checkpoint.rejected.items())[:_NAMES_IN_STAMP]),
@@ -188,7 +202,11 @@ class IndexBuilder:
     def _resume_point(self, index: IndexState) -> Checkpoint | None:
         log = checkpoint_path(self._home, index)
         checkpoint = Checkpoint.read(log)
-        if checkpoint and checkpoint.index_uuid == index.uuid and checkpoint.processed_count <= self._plan.survey.units:
+        if (
+            checkpoint
+            and checkpoint.index_uuid == index.identity
+            and checkpoint.processed_count <= self._plan.survey.units
+        ):
             self._progress.note(f"Resuming {index.name} after {counted(checkpoint.processed_count, 'document')}.")
             return checkpoint
         if log.exists():

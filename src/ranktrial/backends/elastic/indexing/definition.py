@@ -3,7 +3,8 @@
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from ranktrial.backends.elastic.cluster import Cluster, stamped
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.index_state import stamped
 from ranktrial.backends.elastic.vectors import EXACT, NATIVE_TYPES, VectorField
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError

@@ -10,7 +10,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of, stamped
+from ranktrial.backends.elastic.cluster import Cluster, path_of
+from ranktrial.backends.elastic.index_state import IndexState, stamped
 from ranktrial.core.records import Json
 from ranktrial.errors import RanktrialError
 

@@ -83,6 +83,7 @@ def plan_index(
     inline = pipeline if isinstance(pipeline, dict) else None
     named = [pipeline, settings.get("default_pipeline"), settings.get("final_pipeline"), *called_pipelines(inline)]
     pipelines = cluster.pipeline_definitions([n for n in named if isinstance(n, str) and n != "_none"])
+    pipelines |= {f"script {name}": script for name, script in cluster.stored_scripts([inline, pipelines]).items()}
     embedded = embedding.embedder and [embedding.embedder.document_key, list(embedding.fields)]
     similarity = definition.vectors and definition.vectors.similarity
     content = [survey.digest, corpus_units.layout.identity()]

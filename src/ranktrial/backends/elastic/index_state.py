@@ -1,0 +1,44 @@
+"""An index as the cluster describes it."""
+
+from dataclasses import dataclass
+
+from ranktrial.core.records import Json
+
+DEFAULT_WINDOW = 10_000
+NO_PIPELINE = "_none"
+_META_KEY = "ranktrial"
+
+
+@dataclass(frozen=True)
+class IndexState:
+    name: str
+    settings: Json
+    """Flat, and without the leading `index.`."""
+    mappings: Json
+
+    @property
+    def stamp(self) -> Json | None:
+        """What ranktrial wrote into an index that it made. None for anybody else's."""
+        stamp = self.mappings.get("_meta", {}).get(_META_KEY)
+        return stamp if isinstance(stamp, dict) and stamp.get("index") == self.name else None
+
+    @property
+    def identity(self) -> str:
+        """Tells it from an earlier index of its name, also where the cluster hides the uuid. Empty if nothing does."""
+        return str(self.settings.get("uuid") or (self.stamp or {}).get("build", ""))
+
+    @property
+    def one_shard(self) -> bool:
+        return str(self.settings.get("number_of_shards")) == "1"
+
+    @property
+    def window(self) -> int:
+        return int(self.settings.get("max_result_window", DEFAULT_WINDOW))
+
+    @property
+    def has_search_pipeline(self) -> bool:
+        return self.settings.get("search.default_pipeline") not in (None, NO_PIPELINE)
+
+
+def stamped(mappings: Json, stamp: Json) -> Json:
+    return {**mappings.get("_meta", {}), _META_KEY: stamp}

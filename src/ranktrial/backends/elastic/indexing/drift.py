@@ -1,0 +1,46 @@
+"""How an index differs from what was built, in ways that can change a ranking."""
+
+from typing import Any
+
+import msgspec
+
+from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.indexing.definition import IndexDefinition
+from ranktrial.core.records import Json
+from ranktrial.runtime.fingerprint import fingerprint
+
+# Replicas, blocks, routing and the like are the cluster's business, and no reason to build again.
+_RANKING_SETTINGS = (
+    "analysis.", "similarity.", "query.", "query_string.", "search.default_pipeline", "knn", "max_result_window",
+    "default_pipeline", "final_pipeline",
+)  # fmt: skip
+
+
+def unplanned_settings(index: IndexState, definition: IndexDefinition) -> Json:
+    """With their values in the index. A new one may have some, from an index template or the engine's defaults."""
+    shows_all = "uuid" in index.settings
+    names = sorted(
+        name
+        for name in {*index.settings, *(definition.settings if shows_all else ())}
+        if name.startswith(_RANKING_SETTINGS)
+    )
+    actual = {name: index.settings.get(name) for name in names}
+    return {
+        name: value for name, value in actual.items() if _as_stored(value) != _as_stored(definition.settings.get(name))
+    }
+
+
+def changed_settings(index: IndexState, definition: IndexDefinition) -> list[str]:
+    at_first, now = (index.stamp or {}).get("unplanned", {}), unplanned_settings(index, definition)
+    return [name for name in {**at_first, **now} if at_first.get(name, ...) != now.get(name, ...)]
+
+
+def mappings_fingerprint(index: IndexState) -> str:
+    return fingerprint({key: value for key, value in index.mappings.items() if key != "_meta"})
+
+
+def _as_stored(value: Any) -> Any:
+    """The engine keeps every setting as text."""
+    if isinstance(value, list):
+        return [_as_stored(item) for item in value]
+    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
