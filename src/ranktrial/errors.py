@@ -1,15 +1,20 @@
 """What can go wrong, by exit status. A message gives the cause, the place and the mend."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 _MOST_CHOICES = 24
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class RanktrialError(Exception):
     """Base of every error that ranktrial raises on purpose."""
 
     exit_status = 3
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(RanktrialError, ValueError):
@@ -24,6 +29,14 @@ class EngineError(RanktrialError):
 
 class RanktrialWarning(UserWarning):
     """Something that should change how a figure is read."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+def printable(text: str) -> str:
+    """No terminal code in users' text takes effect, wherever it is shown. Tabs and line ends stay."""
+    return _CONTROL.sub("\ufffd", text)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
@@ -57,9 +70,10 @@ def describe(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "Out of memory. Free some, or work on a smaller input."
     if isinstance(error, OSError) and error.strerror:
-        place = f" ({error.filename})" if error.filename else ""
+        place = printable(f" ({error.filename})") if error.filename else ""
         return f"{error.strerror}{place}. Mend that, then run the same command again."
-    return f"Unexpected {type(error).__name__}: {shorten(' '.join(str(error).split()), 300)}. --debug shows where."
+    cause = printable(shorten(" ".join(str(error).split()), 300))
+    return f"Unexpected {type(error).__name__}: {cause}. --debug shows where."
 
 
 def exit_status_of(error: Exception) -> int:

@@ -10,6 +10,8 @@ from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
+from ranktrial.errors import printable
+from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.reports.json_documents import document
@@ -45,7 +47,7 @@ class _Reported:
     @property
     def passed(self) -> bool:
         """Whether every gate passed."""
-        return all(gate.passed for gate in self._findings.gates)
+        return self._findings.passed
 
     @property
     def coverage(self) -> Json:
@@ -132,7 +134,7 @@ class Compared(_Reported):
 
     def __repr__(self) -> str:
         comparison = self._findings.comparison
-        return verdict_sentence(comparison) if comparison else f"Compared({self.metrics})"
+        return printable(verdict_sentence(comparison)) if comparison else f"Compared({self.metrics})"
 
 
 class Fused(Run):
@@ -150,6 +152,7 @@ class Fused(Run):
 
     def save(self, path: PathLike, run_name: str = "fused") -> Path:
         refuse_job_file(Path(path))
+        refuse_ratings(Path(path))
         write_text(Path(path), trec_lines(self, run_name))
         return Path(path)
 

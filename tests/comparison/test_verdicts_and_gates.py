@@ -153,3 +153,27 @@ def test_a_matrix_corrects_its_p_values_for_the_number_of_candidates():
     assert [test["p_adjusted"] / test["p_value"] for test in tests] == pytest.approx([2, 2, 3])
     assert tests[0]["p_value"] < 0.05 < tests[0]["p_adjusted"]
     assert result.verdict == "no_detectable_difference"
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "query,docid,rating\nq0,new,2\nq0,other,2?\n",
+        "query,docid,rating\nq0,new,?\n",
+        "query,docid,rating,note\nq0,new,,ask the buyer\n",
+        'query,docid,rating\nq0,new,2\nq0,"other,1\n',
+        "q0 0 new 2\nq0 0 other 2?\n",
+    ],
+)
+@pytest.mark.parametrize("command", ["pool", "fuse"])
+def test_nor_is_a_sheet_that_cannot_be_read_as_labels(command, sheet):
+    write("pool.csv", sheet)
+    assert "would be lost" in refusal(command, "--run", saved("a", GOOD), saved("b", POOR), "--output", "pool.csv")
+    assert Path("pool.csv").read_text() == sheet
+
+
+@pytest.mark.parametrize("command", ["pool", "fuse"])
+def test_what_holds_no_ratings_is_written_again(command):
+    for first in (GOOD, {"q0": ["new"]}):
+        ranktrial(command, "--run", saved("a", first), saved("b", POOR), "--output", "out")
+    assert "new" in Path("out").read_text()

@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,7 @@ from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries import read_queries
 from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.formats.text import limits
 from ranktrial.formats.text.text_file import TextFile
 
 LINE = "q Q0 a 1 2.5 t\n"
@@ -152,3 +154,18 @@ def test_past_the_limits_a_file_is_refused_in_little_memory(make, expected):
 def test_a_header_without_a_text_column_is_not_read_as_a_query():
     with pytest.raises(InputError, match="line 1: the header lacks"):
         read_queries(TextFile(write("queries.csv", "id,type\nq1,a\n")))
+
+
+@pytest.mark.parametrize("shape", ["array", "csv", "parquet"])
+def test_the_limit_of_a_document_holds_in_every_format(monkeypatch, shape):
+    def corpus(lines):
+        rows = [{"id": "a", "text": "small"}, {"id": "b", "text": ("é" * 511 + "\n") * lines}]
+        if shape == "array":
+            return write("corpus", json.dumps(rows, ensure_ascii=False))
+        getattr(pl.DataFrame(rows), f"write_{shape}")("corpus")
+        return "corpus"
+
+    monkeypatch.setattr(limits, "RECORD_BYTES", 2 * limits.MIB)
+    assert len(list(read_corpus(TextFile(corpus(2000)), FieldMap()))) == 2
+    with pytest.raises(InputError, match="limit of 2 MiB"):
+        list(read_corpus(TextFile(corpus(2100)), FieldMap()))

@@ -1,5 +1,7 @@
 """Writes format_1/. It needs the release itself, and what it wrote is never made again by a later one.
 
+Only the figures of `judged` there are corrected: the release counted a query with no hits as 0.
+
 git worktree add ../release 6bab65c
 PYTHONPATH=../release/src python tests/released/make_fixtures.py
 """

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import job, ranktrial, read_json, refusal, start
-from support.servers import proxy, serving
+from support.servers import Dripping, proxy, serving
 from support.tied_corpus import tied_dataset
 
 from ranktrial.backends.elastic.indexing import feeder, lease
@@ -247,3 +247,26 @@ def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine):
     with proxy(engine.url, meddle) as cluster:
         assert "changed while it was being indexed" in refusal(*data, *cluster)
     assert name not in engine.request("GET", "/_alias")
+
+
+@pytest.mark.parametrize("path_part", ["_mapping", "_bulk", "_refresh", "_msearch", "_stats"])
+def test_a_proxys_page_is_named(engine, path_part):
+    def meddle(method, path, body, forward):
+        return (200, b"<html>Please sign in</html>") if path_part in path else forward()
+
+    data = tied_dataset(20, 2, seed=40 + len(path_part) + ord(path_part[2]))
+    with proxy(engine.url, meddle) as cluster:
+        message = refusal(*data, *cluster, "cluster.retry_seconds=0.2", status=3)
+    assert "Please sign in" in message
+    assert "proxy" in message
+
+
+def test_the_timeout_ends_a_reply_that_drips(engine):
+    def meddle(method, path, body, forward):
+        status, reply = forward()
+        return status, Dripping(reply) if "_msearch" in path else reply
+
+    data = [*tied_dataset(2, 1, seed=30), "cache=false"]
+    job(*data)
+    with proxy(engine.url, meddle) as cluster:
+        assert "cluster.timeout" in refusal(*data, *cluster, "cluster.timeout=1", "cluster.retry_seconds=1", status=3)

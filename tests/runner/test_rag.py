@@ -1,14 +1,17 @@
 """Folders of files, judged by spans."""
 
 import json
+import random
 import tarfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.commands import job, ranktrial, read_json, write
+from support.commands import job, ranking, ranktrial, read_json, write
 
+from ranktrial.datasets import chunker
 from ranktrial.datasets.chunker import Chunker
 
 PIECES = st.sampled_from(
@@ -91,3 +94,48 @@ def test_the_questions_secrets_and_earlier_reports_are_not_indexed():
             ]
             == 1
         )
+
+
+def folder_job():
+    write("quepid.csv", "query,docid,rating\nzebra,a.md,1\n")
+    summary = job("dataset=files", "dataset.corpus=files", "dataset.qrels=quepid.csv", folder="files/job")
+    return set(ranking("files/job")["zebra"]), "".join(summary["warnings"])
+
+
+def test_linked_folders_are_read_once():
+    write("files/a.md", "zebra")
+    write("elsewhere/b.md", "zebra")
+    Path("files/linked").symlink_to("../elsewhere")
+    Path("elsewhere/back").symlink_to("../files")
+    found, warnings = folder_job()
+    assert found == {"a.md", "linked/b.md"}
+    assert "'linked/back'" in warnings
+
+
+def test_only_ranktrials_own_reports_are_skipped_and_they_are_named():
+    write("files/a.md", "zebra")
+    write("files/study/report.md", "zebra")
+    write("files/study/metrics.json", '{"zebra": 1}')
+    folder_job()
+    ranktrial("evaluate", "--run", "files/job", "--output-dir", "files/earlier")
+    write("files/earlier/notes.md", "zebra")
+    found, warnings = folder_job()
+    assert found == {"a.md", "study/report.md", "study/metrics.json", "earlier/notes.md"}
+    assert "own output): 'earlier/metrics.json'" in warnings
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.md"])
+def test_a_long_line_reaches_the_splitter_in_parts_and_is_cut_as_if_whole(monkeypatch, name):
+    """The splitter's time grows with the square of what it is given."""
+    words = random.Random(0).choices(["tent", "a", "waterproof", "déjà", "stove."], k=30_000)
+    text, lengths = " ".join(words), []
+    splitter = chunker._splitter(Path(name).suffix, 500, 50)
+
+    def chunk_indices(part):
+        lengths.append(len(part))
+        return splitter.chunk_indices(part)
+
+    monkeypatch.setattr(chunker, "_splitter", lambda *_: SimpleNamespace(chunk_indices=chunk_indices))
+    spans = Chunker("structure", 500, 50).spans(text, name)
+    assert spans == [(start, start + len(chunk)) for start, chunk in splitter.chunk_indices(text)]
+    assert max(lengths) < len(text) / 10

@@ -1,10 +1,15 @@
 """Loopback stand-ins, for what a real server cannot be made to do."""
 
 import threading
+import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
+
+
+class Dripping(bytes):
+    """A body that comes ten bytes a second."""
 
 
 @contextmanager
@@ -24,7 +29,12 @@ def serving(answer):
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(reply[1])))
             self.end_headers()
-            self.wfile.write(reply[1])
+            if not isinstance(reply[1], Dripping):
+                self.wfile.write(reply[1])
+                return
+            for byte in reply[1]:
+                self.wfile.write(bytes([byte]))
+                time.sleep(0.1)
 
         do_GET = do_POST = do_PUT = do_DELETE = handle_any
 

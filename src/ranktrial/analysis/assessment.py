@@ -7,11 +7,13 @@ from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import check_drop
 from ranktrial.comparison.matched import Comparison, compare_scores
 from ranktrial.comparison.segments import Breakdown
+from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS
 from ranktrial.comparison.unjudged import reversal_warning
 from ranktrial.datasets.label_loader import LoadedLabels
 
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
+    breakdown = options.slicing.apply({name: run.scores}, loaded.queries)
     return Findings(
         kind="evaluate",
         runs={name: run},
@@ -19,9 +21,9 @@ def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options
         labels=loaded.labels,
         label_inputs=loaded.inputs,
         queries=loaded.queries,
-        breakdown=options.slicing.apply({name: run.scores}, loaded.queries),
+        breakdown=breakdown,
         gates=[requirement.check(name, run.scores) for requirement in options.requirements],
-        warnings=[*loaded.warnings, *run.scores.warnings],
+        warnings=[*loaded.warnings, *run.scores.warnings, *breakdown.warnings],
     )
 
 
@@ -41,9 +43,13 @@ def comparison_findings(
     for name in scores if kind == "matrix" else comparison.tests:
         gates += [requirement.check(name, scores[name]) for requirement in options.requirements]
         if options.max_drop is not None and name != baseline:
-            gates.append(check_drop(name, scores[name], scores[baseline], comparison.primary, options.max_drop))
+            gates.append(
+                check_drop(
+                    name, scores[name], scores[baseline], comparison.primary, options.max_drop, scores[baseline].qids
+                )
+            )
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
-    doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown)]
+    doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
     return Findings(
         kind=kind,
         runs=runs,
@@ -54,7 +60,22 @@ def comparison_findings(
         comparison=comparison,
         breakdown=breakdown,
         gates=gates,
-        warnings=[*loaded.warnings, *filter(None, doubts), *comparison.warnings],
+        warnings=[*loaded.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings],
+    )
+
+
+def _few_warning(comparison: Comparison) -> str | None:
+    selection = comparison.selection
+    test = (
+        selection.held_out
+        if selection.verdict == "better"
+        else comparison.tests[comparison.challenger][comparison.primary]
+    )
+    if selection.verdict == "no_detectable_difference" or (moved := test.wins + test.losses) >= FEWEST_FOR_SIGNS:
+        return None
+    return (
+        f"The verdict rests on only {moved} queries that changed. So few all move one way by chance "
+        f"one time in {2 ** (moved - 1)}. Add queries before you rely on it."
     )
 
 

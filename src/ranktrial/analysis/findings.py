@@ -8,7 +8,7 @@ from ranktrial.comparison.segments import Breakdown
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query
-from ranktrial.core.scores import Conventions, Scores, mean_of
+from ranktrial.core.scores import Conventions, Scores, label_of, mean_of
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import Measure, parse_measure
 
@@ -59,14 +59,20 @@ class Findings:
 
     @property
     def judged_measure(self) -> str | None:
-        """judged@k at the primary cutoff. Span labels have no unjudged hits."""
+        """judged, as deep as the primary measure. Span labels have no unjudged hits."""
         if self.labels.spans is not None:
             return None
-        return str(Measure("judged", parse_measure(self.primary).k or SHOWN_HITS))
+        return str(Measure("judged", parse_measure(self.primary).k))
 
-    def judged(self, name: str) -> float | None:
-        if (measure := self.judged_measure) is None:
-            return None
+    @property
+    def passed(self) -> bool:
+        """A job that failed was held to no gate, and so passed none."""
+        return all(gate.passed and not self.failures for gate in self.gates)
+
+    def label(self, measure: str) -> str:
+        return label_of(measure, self.scores.values())
+
+    def judged(self, name: str, measure: str) -> float | None:
         scores = self.scores[name]
         lists = [scores.lists[qid] for qid in scores.qids]
         return mean_of(per_query_values(lists, [parse_measure(measure)], Conventions())[measure])

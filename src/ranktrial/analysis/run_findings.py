@@ -18,7 +18,7 @@ from ranktrial.formats.text.text_file import TextFile
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.store.schemas import JobSettings
 
-_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
+JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
@@ -65,7 +65,7 @@ class _Scoring:
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs = {}
         for place, (name, run) in enumerate(stored.items()):
-            own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], _CONVENTIONS)
+            own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
             self.runs[name] = score_run(run, loaded[place].labels, own, keep_hits)
 
     def titled(self, findings: Findings) -> Findings:

@@ -32,6 +32,11 @@ class RunSource:
         """Known once it has been read."""
         return self._source.warnings if isinstance(self._source, RunReader) else []
 
+    @property
+    def has_grades_for_scores(self) -> bool:
+        """Known once it has been read."""
+        return isinstance(self._source, RunReader) and self._source.has_grades_for_scores
+
     def as_input(self) -> Input:
         return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from ranktrial.analysis.findings import SHOWN_HITS, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.core.labels import Labels
+from ranktrial.core.labels import Labels, look_like_grades
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.errors import InputError
 from ranktrial.formats.runs.span_results import read_results
@@ -16,16 +16,13 @@ from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import ANSWER_MEASURES, Measure, require_kind
 from ranktrial.scoring.spans import SpanScorer
 
-_MOST_KEPT_HITS = 100
-
 
 def scorer_for(
     labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_hits: bool
 ) -> DocumentScorer | SpanScorer:
     if labels.spans is not None:
         return SpanScorer(labels, measures, conventions)
-    kept = min(max(SHOWN_HITS, measures[0].k or 0), _MOST_KEPT_HITS)
-    return DocumentScorer(labels, measures, conventions, kept if keep_hits else 0)
+    return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits else 0)
 
 
 def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool) -> ScoredRun:
@@ -38,10 +35,27 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool)
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits))
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
-        return ScoredRun(scores.warned(run.warnings), origin)
+        return ScoredRun(scores.warned([*_swapped(run, labels), *run.warnings]), origin)
     depth = job.record.facts.search.depth
     too_deep = [f"The job kept {depth} hits a query, too few for {m}." for m in measures if (m.k or 0) > depth]
-    return ScoredRun(scores.warned(too_deep), origin, job.record.facts, job.details.requests if keep_hits else {})
+    return ScoredRun(
+        replace(scores, depth=depth).warned(too_deep),
+        origin,
+        job.record.facts,
+        job.details.requests if keep_hits else {},
+    )
+
+
+def _swapped(run: RunSource, labels: Labels) -> list[str]:
+    """Both are {query: {document: number}}, and other libraries take the qrels first."""
+    if not run.has_grades_for_scores or look_like_grades(
+        g for judged in labels.qrels.values() for g in judged.values()
+    ):
+        return []
+    return [
+        "The run and the qrels look swapped: the run's scores are a few whole numbers, as labels are, "
+        "and the labels are not. The run comes first, as in evaluate(run, qrels)."
+    ]
 
 
 def _ranking_scores(run: RunSource, scorer: DocumentScorer | SpanScorer) -> Scores:

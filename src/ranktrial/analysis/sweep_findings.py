@@ -6,12 +6,14 @@ from typing import Any
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_findings import JOB_CONVENTIONS, compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
-from ranktrial.comparison.gates import GateResult
+from ranktrial.comparison.gates import GateResult, drop_gate
 from ranktrial.comparison.matched import merged_warnings
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
 from ranktrial.scoring.measures import parse_measure
+from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.schemas import SweptJob
 from ranktrial.store.sweep_folder import SweepFolder
 
@@ -99,9 +101,22 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
         name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
         for name, run in findings.runs.items()
     }
-    if qrels is not None or options.add_qrels is not None:  # What the jobs said held for other labels.
-        return replace(findings, runs=runs)
-    gates = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
-    of_jobs = merged_warnings({name: job.record.warnings for name, job in jobs.items()})
-    warnings = list(dict.fromkeys(findings.warnings + of_jobs))
-    return replace(findings, runs=runs, gates=gates + findings.gates, warnings=warnings)
+    gates = list(findings.gates)
+    if options.max_drop is not None and findings.comparison is None:
+        gates.append(
+            GateResult(baseline, drop_gate(findings.primary, options.max_drop), None, False, "no other job finished")
+        )
+    same_labels = qrels is None and options.add_qrels is None
+    as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name].scores)]
+    recorded = [replace(gate, run_name=name) for name in as_it_ran for gate in jobs[name].record.gates]
+    warnings = list(findings.warnings)
+    if same_labels:
+        warnings += merged_warnings({name: job.record.warnings for name, job in jobs.items()})
+    if any(job.record.gates for name, job in jobs.items() if name not in as_it_ran):
+        warnings.append("The jobs' own gates were about other figures, and are left out. Give --require or --max-drop.")
+    return replace(findings, runs=runs, gates=recorded + gates, warnings=list(dict.fromkeys(warnings)))
+
+
+def _is_scored_as_it_ran(job: JobFolder, scores: Scores) -> bool:
+    own = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
+    return scores.conventions == own.applied_to(scores.conventions.labels)

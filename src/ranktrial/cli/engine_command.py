@@ -7,7 +7,7 @@ from ranktrial.backends.elastic.indexing.builder import checkpoint_path
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.cli.terminal import TerminalProgress, say
 from ranktrial.config.schema import ClusterConfig
-from ranktrial.errors import InputError, counted
+from ranktrial.errors import InputError, counted, printable
 from ranktrial.experiment.connection import connect
 from ranktrial.reports.figures import size_text
 from ranktrial.runtime.cache import cache_folder
@@ -49,7 +49,7 @@ def _clean(local: LocalEngine, dry_run: bool, caches: bool) -> None:
                     if stats
                     else "size unknown"
                 )
-                print(f"{index.name}  {(index.stamp or {}).get('corpus')}  {size}")
+                print(printable(f"{index.name}  {(index.stamp or {}).get('corpus')}  {size}"))
                 removed += 1
                 if not dry_run:
                     cluster.delete(index)

@@ -1,7 +1,6 @@
 """The main command, which runs an experiment or a sweep, and its dry run."""
 
 import argparse
-import json
 import os
 from pathlib import Path
 
@@ -12,11 +11,13 @@ from ranktrial.config.composer import Composer
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.schema import keys_under
 from ranktrial.config.trees import as_yaml, literal
+from ranktrial.errors import printable
 from ranktrial.experiment.checkup import check_job
 from ranktrial.experiment.earlier_run import withdraw_earlier_run
 from ranktrial.experiment.job import FinishedJob, run_job
 from ranktrial.experiment.sweep import FinishedSweep, run_sweep
 from ranktrial.reports.outline import outline
+from ranktrial.runtime.atomic_files import json_text
 from ranktrial.store.file_names import BASELINE_FOLDER, WINNER
 
 _EXAMPLES = """\
@@ -106,8 +107,8 @@ def check(arguments: list[str]) -> int:
     flags = _read_flags("check", arguments)
     job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
     checkup = check_job(job, TerminalProgress())
-    print("\n".join(checkup.facts))
+    print(printable("\n".join(checkup.facts)))
     for caption, request in checkup.requests.items():
-        print(f"\n{caption}:\n{json.dumps(request, indent=2, ensure_ascii=False)}")
+        print(f"\n{printable(caption)}:\n{json_text(request)}", end="")
     warn(checkup.warnings)
     return 0

@@ -15,8 +15,8 @@ from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import say, warn
-from ranktrial.errors import InputError, counted
-from ranktrial.formats.labels.rating_sheet import holds_judgments, unrated_csv
+from ranktrial.errors import InputError, counted, printable
+from ranktrial.formats.labels.rating_sheet import refuse_ratings, refuse_unless_unrated, unrated_csv
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
 from ranktrial.reports.report_files import add_report, add_sweep_report
@@ -56,7 +56,7 @@ def matrix(flags: Namespace) -> int:
         with flags.folder.files() as files:
             add_sweep_report(files, sweep)
         show_sweep(sweep, files.folder)
-        return status_of(sweep.gates, failed=not sweep.by_dataset)
+        return status_of(sweep.gates, failed=not sweep.by_dataset or bool(sweep.gates and sweep.failures))
     if flags.sweep:
         raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
     runs: dict[str, str] = {}
@@ -94,8 +94,8 @@ def fuse(flags: Namespace) -> int:
 
 def pool(flags: Namespace) -> int:
     paths = [_named(run)[1] for run in flags.run]
-    if flags.output and Path(flags.output).is_file() and holds_judgments(flags.output):
-        raise InputError(f"--output {flags.output} holds ratings, which would be lost. Choose another name.")
+    if flags.output not in (None, "-"):
+        refuse_unless_unrated(Path(flags.output).expanduser())
     pooled = pool_runs(paths, flags.qrels, _options(flags), flags.depth, flags.limit)
     warn(pooled.warnings)
     _emit(
@@ -113,12 +113,13 @@ def pool(flags: Namespace) -> int:
 
 def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]) -> None:
     if output in (None, "-"):
-        sys.stdout.writelines(lines)
+        sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
         return
     path = Path(str(output)).expanduser()
     if path.resolve() in [Path(name).expanduser().resolve() for name in inputs if name]:
         raise InputError(f"--output {output} is one of the inputs, and would be overwritten. Choose another name.")
     refuse_job_file(path)
+    refuse_ratings(path)
     write_text(path, lines)
 
 
@@ -152,7 +153,7 @@ def evaluate_answers(flags: Namespace) -> int:
     if flags.require:
         raise InputError("--require needs scores. Give the DATASET too.")
     print(
-        f"{flags.answers} is valid and holds {counted(rag_results.count_answers(flags.answers), 'answer')}. "
+        f"{printable(flags.answers)} is valid and holds {counted(rag_results.count_answers(flags.answers), 'answer')}. "
         "To score them, give a DATASET too: JSON whose rag_questions each have a reference answer."
     )
     return 0

@@ -2,7 +2,6 @@
 
 import gc
 import importlib
-import io
 import logging
 import os
 import re
@@ -15,6 +14,7 @@ from types import FrameType
 from typing import NoReturn
 
 from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, output_and_inputs, parser_for
+from ranktrial.cli.streams import prepare_streams
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
 from ranktrial.runtime.checksums import started_early
 
@@ -32,9 +32,7 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 def main() -> NoReturn:
     # Imports and scoring make many objects and next to no garbage.
     gc.set_threshold(200_000, 20, 20)
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="replace")
+    prepare_streams()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # ir_datasets tells of its downloads, which is welcome, and of every file that it opens, which is not.
@@ -46,8 +44,6 @@ def main() -> NoReturn:
         print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr, flush=True)
         # Threads may be waiting on the network, and an orderly exit would wait for them.
         os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
-    except BrokenPipeError:
-        os._exit(128 + signal.SIGPIPE)
     gc.freeze()  # Spares the last collection.
     sys.exit(status)
 
@@ -55,8 +51,6 @@ def main() -> NoReturn:
 def run(arguments: list[str]) -> int:
     try:
         return _dispatch([word for word in arguments if word != "--debug"], "--debug" in arguments)
-    except BrokenPipeError:
-        raise
     except Exception as error:
         if "--debug" in arguments:
             sys.excepthook(type(error), error, error.__traceback__)

@@ -1,6 +1,5 @@
 """Tables on standard output; progress and warnings on standard error."""
 
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -12,17 +11,17 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from ranktrial.errors import printable
 from ranktrial.reports.blocks import Bullets, Section, Table
 from ranktrial.runtime.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
 _NARROWEST_LABEL = 24
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _text(text: str, style: str = "") -> Text:
     """No markup or terminal code in users' text takes effect."""
-    return Text(_CONTROL.sub("\ufffd", text), style=style)
+    return Text(printable(text), style=style)
 
 
 def say(message: str, style: str = "") -> None:
@@ -96,7 +95,7 @@ class TerminalProgress(Progress):
         else:
             columns.append(progress.TimeElapsedColumn())
         with progress.Progress(*columns, console=Console(stderr=True), transient=True) as bars:
-            bar = bars.add_task(label, total=total, completed=done)
+            bar = bars.add_task(printable(label), total=total, completed=done)
             yield lambda steps: bars.advance(bar, steps)
 
 

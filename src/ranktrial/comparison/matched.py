@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ranktrial.comparison.movement import Movement, movement
 from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import PairedTest, holm, paired_test, test_named
-from ranktrial.core.scores import Scores
+from ranktrial.core.scores import Scores, label_of
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import direction, parse_measure
 
@@ -31,6 +31,9 @@ class Comparison:
     @property
     def measures(self) -> list[str]:
         return list(self.runs[self.baseline].values)
+
+    def label(self, measure: str) -> str:
+        return label_of(measure, self.runs.values())
 
     @property
     def challenger(self) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from ranktrial.core.ids import Floats
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
-from ranktrial.errors import InputError, did_you_mean
+from ranktrial.errors import InputError, counted, did_you_mean, some_of
 
 WEIGHT_FIELDS = ("weight", "traffic")
 MOST_AUTOMATIC_SEGMENTS = 12
@@ -32,6 +32,9 @@ class Breakdown:
     """By field, then by its value."""
     weight_field: str | None = None
     weighted: Means = field(default_factory=dict)
+    weighted_queries: int = 0
+    """Those with a weight above 0."""
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,35 @@ class Slicing:
                     for value, qids in sorted(groups.items())
                 }
         if weight_field is None:
-            return Breakdown(segments)
+            return Breakdown(segments, warnings=_unusable_weights(counting))
         weights = _weights(counting, weight_field)
         weighted = {run: {m: _weighted(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
-        return Breakdown(segments, weight_field, weighted)
+        warnings = []
+        if bare := [query.id for query in counting if query.fields.get(weight_field) in (None, "")]:
+            warnings.append(
+                f"The weighted means leave out {len(bare):,} of {counted(len(counting), 'query', 'queries')}, "
+                f"which have no {weight_field} ({some_of(bare, 3)})."
+            )
+        return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)), warnings)
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
-        named = dict.fromkeys(name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS)
-        numeric = (name for name in named if all(_weight(query, name) is not None for query in queries))
+        numeric = (
+            name for name in _named_like_weights(queries) if all(_weight(query, name) is not None for query in queries)
+        )
         return self.weight_field or next(numeric, None)
+
+
+def _named_like_weights(queries: Sequence[Query]) -> list[str]:
+    return list(dict.fromkeys(name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS))
+
+
+def _unusable_weights(queries: Sequence[Query]) -> list[str]:
+    """A field of words, such as head and tail, is a segment. One with digits was meant for weights."""
+    return [
+        f"Nothing is weighted by {name}. {next(_faults(queries, name))}"
+        for name in _named_like_weights(queries)
+        if any(re.search(r"\d", str(query.fields.get(name))) for query in queries)
+    ]
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
@@ -98,12 +121,15 @@ def _weight(query: Query, name: str) -> float | None:
     return weight if 0 <= weight < math.inf else None
 
 
-def _weights(queries: Sequence[Query], name: str) -> Floats:
+def _faults(queries: Sequence[Query], name: str) -> Iterator[str]:
     for query in queries:
         if _weight(query, name) is None:
-            raise InputError(
-                f"Query '{query.id}' has the {name} '{query.fields[name]}'. Give a plain number from 0 up."
-            )
+            yield f"Query '{query.id}' has the {name} '{query.fields[name]}'. Give a plain number from 0 up."
+
+
+def _weights(queries: Sequence[Query], name: str) -> Floats:
+    for fault in _faults(queries, name):
+        raise InputError(fault)
     return np.array([_weight(query, name) for query in queries])
 
 

@@ -14,6 +14,10 @@ SEED = 0
 PERMUTATIONS = 10_000
 NOISE = 1e-12
 """Differences below this are rounding."""
+FEWEST_QUERIES = 4
+"""Three gains are never significant beside a tie. Alone they can be, though one time in four all share a sign."""
+FEWEST_FOR_SIGNS = 6
+"""Fewer all move one way by chance more often than ALPHA, so only a t-test's assumptions call that a result."""
 _TESTS = {"t": "t", "randomisation": "randomisation", "randomization": "randomisation"}
 
 
@@ -25,7 +29,7 @@ def test_named(name: str) -> str:
 
 @dataclass(frozen=True)
 class PairedTest:
-    """Figures that need two queries or more are None without them."""
+    """Figures that need two queries or more, or some spread, are None without them."""
 
     delta: float | None
     wins: int
@@ -39,8 +43,12 @@ class PairedTest:
     """The true difference that this many queries would show four times in five."""
 
     @property
+    def queries(self) -> int:
+        return self.wins + self.ties + self.losses
+
+    @property
     def significant(self) -> bool:
-        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+        return self.queries >= FEWEST_QUERIES and self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
 def paired_test(differences: Floats, direction: int = 1, test: str = "t", widening: float = 1) -> PairedTest:
@@ -55,15 +63,24 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t", wideni
     if mean is None or n < 2:
         return PairedTest(mean, wins, n - wins - losses, losses)
     error = float(known.std(ddof=1) / np.sqrt(n)) * widening
+    if error < NOISE and (wins or losses):
+        return _sign_test(mean, wins, losses)
     if test == "randomisation":
         p_value = _randomisation_p(known, widening)
     elif error < NOISE:
-        p_value = 0.0 if wins or losses else 1.0
+        p_value = 1.0
     else:
         p_value = float(2 * stdtr(n - 1, -abs(mean) / error))
     margin = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
     detectable = margin + float(stdtrit(n - 1, POWER)) * error
     return PairedTest(mean, wins, n - wins - losses, losses, p_value, p_value, mean - margin, mean + margin, detectable)
+
+
+def _sign_test(difference: float, wins: int, losses: int) -> PairedTest:
+    """For equal differences, where t is infinite. Its interval is that one value, once there are enough of them."""
+    p_value = 2.0 ** (1 - wins - losses)
+    bound = difference if p_value < ALPHA else None
+    return PairedTest(difference, wins, 0, losses, p_value, p_value, bound, bound)
 
 
 def _randomisation_p(differences: Floats, widening: float) -> float:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from ranktrial.comparison.matched import Comparison
 from ranktrial.core.labels import Qrels
 from ranktrial.core.run import Run
@@ -11,6 +13,8 @@ from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted
 from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import direction, parse_measure
+
+_QUERIES_AT_ONCE = 200
 
 
 def reversal_warning(comparison: Comparison) -> str | None:
@@ -24,20 +28,16 @@ def reversal_warning(comparison: Comparison) -> str | None:
     winner, loser = names if verdict == "better" else names[::-1]
     pairs = [(comparison.runs[winner].lists[q], comparison.runs[loser].lists[q]) for q in comparison.qids]
     top_label = max(label for ahead, _ in pairs for label in ahead.labels)
-    relabelled: tuple[list[JudgedList], list[JudgedList]] = ([], [])
-    hits = 0
-    for ahead, behind in pairs:
-        judged_ranks = {rank for rank, _ in behind.hits}
-        favouring = {
-            doc
-            for rank, doc in enumerate(behind.top[: measure.k], 1)
-            if rank not in judged_ranks and doc not in ahead.top[:rank]
-        }
-        hits += len(favouring)
-        for lists, judged in zip(relabelled, (ahead, behind), strict=True):
-            lists.append(_with_labels(judged, favouring, top_label))
-    of_winner, of_loser = (per_query_values(lists, [measure], conventions)[str(measure)] for lists in relabelled)
-    lead = (mean_of(of_loser - of_winner) or 0) * direction(str(measure))
+    hits, leads = 0, []
+    for first in range(0, len(pairs), _QUERIES_AT_ONCE):
+        relabelled = [_in_favour(*pair, measure.k, top_label) for pair in pairs[first : first + _QUERIES_AT_ONCE]]
+        of_winner, of_loser, added = zip(*relabelled, strict=True)
+        ahead, behind = (
+            per_query_values(lists, [measure], conventions)[str(measure)] for lists in (of_winner, of_loser)
+        )
+        leads.append(behind - ahead)
+        hits += sum(added)
+    lead = (mean_of(np.concatenate(leads)) or 0) * direction(str(measure))
     if not hits or lead <= 0:
         return None
     return (
@@ -46,9 +46,24 @@ def reversal_warning(comparison: Comparison) -> str | None:
     )
 
 
-def _with_labels(judged: JudgedList, docs: set[str], label: float) -> JudgedList:
-    found = [(rank, label) for rank, doc in enumerate(judged.top, 1) if doc in docs]
-    return judged._replace(hits=sorted(judged.hits + found), labels=judged.labels + [label] * len(docs))
+def _in_favour(
+    ahead: JudgedList, behind: JudgedList, k: int | None, label: float
+) -> tuple[JudgedList, JudgedList, int]:
+    """Both lists, once each unjudged hit that `behind` ranks higher has the label, and the number of those."""
+    in_ahead, in_behind = (_ranks(judged, k) for judged in (ahead, behind))
+    judged_ranks = {rank for rank, _ in behind.hits}
+    docs = [doc for doc, rank in in_behind.items() if rank not in judged_ranks and rank < in_ahead.get(doc, math.inf)]
+
+    def relabelled(judged: JudgedList, ranks: dict[str, int]) -> JudgedList:
+        found = [(ranks[doc], label) for doc in docs if doc in ranks]
+        return judged._replace(hits=sorted(judged.hits + found), labels=judged.labels + [label] * len(docs))
+
+    return relabelled(ahead, in_ahead), relabelled(behind, in_behind), len(docs)
+
+
+def _ranks(judged: JudgedList, k: int | None) -> dict[str, int]:
+    docs = judged.top[:k] if judged.ranked is None else judged.ranked.as_list()
+    return {doc: rank for rank, doc in enumerate(docs, 1)}
 
 
 class PooledPair(NamedTuple):

@@ -1,14 +1,14 @@
 """The sentence that opens a comparison."""
 
 from ranktrial.comparison.matched import Comparison
-from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS, FEWEST_QUERIES, PairedTest
 from ranktrial.errors import counted
 
 
 def verdict_sentence(comparison: Comparison) -> str:
-    selection, measure, baseline = comparison.selection, comparison.primary, comparison.baseline
+    selection, measure, baseline = comparison.selection, comparison.label(comparison.primary), comparison.baseline
     challenger = comparison.challenger
-    direct = comparison.tests[challenger][measure]
+    direct = comparison.tests[challenger][comparison.primary]
     if direct.p_value is None:
         return f"No verdict: {measure} is known on fewer than two matched queries."
     if selection.method == "direct":
@@ -45,19 +45,21 @@ def format_p(p_value: float | None) -> str:
 
 
 def _evidence(test: PairedTest, kind: str = "") -> str:
-    queries = counted(test.wins + test.ties + test.losses, f"{kind}query", f"{kind}queries")
+    queries = counted(test.queries, f"{kind}query", f"{kind}queries")
     if test.p_adjusted is None:
         return f"{test.delta or 0:+.4f} on {queries}, too few to test"
     p_value = format_p(test.p_adjusted)
-    return (
-        f"{test.delta:+.4f} on {queries} (95% interval {test.ci_low:+.4f} to {test.ci_high:+.4f}, "
-        f"p {'< ' + p_value[1:] if p_value[0] == '<' else '= ' + p_value})"
-    )
+    interval = "" if test.ci_low is None else f"95% interval {test.ci_low:+.4f} to {test.ci_high:+.4f}, "
+    return f"{test.delta:+.4f} on {queries} ({interval}p {'< ' + p_value[1:] if p_value[0] == '<' else '= ' + p_value})"
 
 
 def _reach(test: PairedTest) -> str:
-    if test.detectable is None:
+    if test.p_value is None:
         return ""
     if not test.wins and not test.losses:
         return " Every query scores the same."
+    if test.queries < FEWEST_QUERIES:
+        return f" Whatever the p-value, it takes at least {FEWEST_QUERIES} queries to tell a difference from chance."
+    if test.detectable is None:
+        return f" Equal changes get the sign test, which needs {FEWEST_FOR_SIGNS} queries or more."
     return f" This many queries could have shown a gain of about {test.detectable:.4f} or more."

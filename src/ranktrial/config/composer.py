@@ -41,6 +41,8 @@ class Job:
     inputs: Sequence[Path] = ()
     """What it reads that an earlier run may have written."""
     warnings: Sequence[str] = ()
+    shares_vectors: bool = False
+    """Another job of its sweep searches the vectors that it embeds."""
 
     @property
     def name(self) -> str:

@@ -2,13 +2,18 @@
 
 import importlib.util
 import os
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
@@ -16,8 +21,12 @@ from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import parse
 from ranktrial.config.secrets import refuse_secret
-from ranktrial.config.trees import plain
+from ranktrial.config.trees import dotted, plain
 from ranktrial.errors import InputError
+
+_CHOOSES_A_SEARCH = re.compile(r"(experiment|embedding|search|search\..*template|search@.*)$")
+_TO_MAXIMISE = {"direction": "maximize", "maximize": "true", "minimize": "false"}
+"""As Optuna, Nevergrad and Ax say it. The last two minimise unless told."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +55,11 @@ class _Task:
         return checked_job(composed, overrides, self.folders, self.cwd)
 
 
+def _maximising(sweeper: DictConfig) -> list[str]:
+    keys = (key for key, _ in dotted(OmegaConf.to_container(sweeper)) if not key.startswith("params."))
+    return [f"hydra.sweeper.{key}={value}" for key in keys if (value := _TO_MAXIMISE.get(key.rpartition(".")[2]))]
+
+
 class Sweep:
     def __init__(self, composer: Composer, words: Sequence[str]) -> None:
         self.composer = composer
@@ -64,6 +78,14 @@ class Sweep:
         self.tunes: bool = choices["hydra/sweeper"] != "basic"
         self._on_ray = str(choices["hydra/launcher"]).startswith("ray")
         self._sweeper = composed.hydra.sweeper
+        self._has_model = bool((tree.get("embedding") or {}).get("model"))
+        self._maximising = _maximising(self._sweeper)
+        self.warnings: list[str] = []
+        if self.tunes and not self._maximising:
+            self.warnings.append(
+                f"hydra/sweeper={choices['hydra/sweeper']} has no key direction, maximize or minimize for ranktrial to "
+                "set. Jobs return a value to maximise: a sweeper that minimises looks for the worst config."
+            )
         if not self.tunes and (spans := [o for o in self._overrides if "interval(" in o]):
             raise InputError(f"{spans[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
 
@@ -71,6 +93,28 @@ class Sweep:
         """What its jobs read that an earlier run may have written."""
         used = self.output_dir is not None and any(Path(self.output_dir).expanduser().glob("*"))
         return named_inputs(self._words, self.composer) if used else []  # Finding them takes a while.
+
+    def searches_with_a_model(self) -> Iterator[Callable[[], Job]]:
+        """A job for each search that the sweep tries, if it tries several and may have an embedding model."""
+        in_config = (f"{key}={values}" for key, values in (self._sweeper.get("params") or {}).items())
+        values = {key: self._values_of(word) for word in (*in_config, *self._overrides) for key in by_key([word])}
+        values = {key: words if _CHOOSES_A_SEARCH.match(key) else words[:1] for key, words in values.items() if words}
+        may_have_model = self._has_model or any(key.startswith(("embedding", "experiment")) for key in values)
+        if may_have_model and any(len(words) > 1 for words in values.values()):
+            for words in map(list, product(*values.values())):
+                yield partial(self._job, words)
+
+    def _job(self, words: list[str]) -> Job:
+        return checked_job(self.composer.compose(words), words, self.composer.folders, self.composer.cwd)
+
+    def _values_of(self, word: str) -> list[str]:
+        """An override for each. A tuner's interval has none."""
+        with suppress(HydraException):
+            parsed = OverridesParser.create(self.composer.loader).parse_override(word)
+            if parsed.is_discrete_sweep():
+                return [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
+            return [] if parsed.is_sweep_override() else [word]
+        return []
 
     def run(self, work: Callable[[Trial], float], folder: Path) -> None:
         """`work` must not raise, and returns what a tuner is to maximise."""
@@ -82,11 +126,10 @@ class Sweep:
             "hydra.mode=MULTIRUN",
             "hydra/job_logging=none",
             "hydra/hydra_logging=none",
+            *self._maximising,
         ]
-        if "direction" in self._sweeper:
-            fixed.append("hydra.sweeper.direction=maximize")
-            if self._sweeper.get("sampler") and self._sweeper.sampler.get("seed", 0) is None:
-                fixed.append("hydra.sweeper.sampler.seed=0")  # The same points, so a rerun finds them cached.
+        if isinstance(sampler := self._sweeper.get("sampler"), DictConfig) and sampler.get("seed", 0) is None:
+            fixed.append("hydra.sweeper.sampler.seed=0")  # The same points, so a rerun finds them cached.
         self._quieten()
         taken = by_key(fixed)
         overrides = [override for override in self._overrides if next(iter(by_key([override]))) not in taken]

@@ -178,6 +178,7 @@ class ModelConfig(Group):
     revision: str | None = None
     device: str | None = None
     max_length: Positive | None = None
+    trust_remote_code: bool = False
     batch_size: Positive = 16
     fields: Texts = ["title", "text"]
 

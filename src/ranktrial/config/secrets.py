@@ -33,7 +33,13 @@ def refuse_secret(key: str, value: Any) -> None:
             f"{key}: a secret may not stand in the config, which is saved. "
             f"Put it in an environment variable, and give that variable's name as {group or 'cluster'}.{variable}."
         )
-    elif (group or "://" in str(value)) and name != "username" and _URL_WITH_LOGIN.search(str(value)):
+    elif name == "username":
+        if ":" in re.sub(r"\$\{.*\}", "", str(value)):
+            raise InputError(
+                f"{key} holds a colon, so it seems to hold a password, which would be saved. "
+                f"Give the name alone, and the password's environment variable as {group or 'cluster'}.password_env."
+            )
+    elif (group or "://" in str(value)) and _URL_WITH_LOGIN.search(str(value)):
         raise InputError(
             f"{key}: the URL holds a login, which would be saved. "
             "Use username and password_env, or api_key_env, with the secret in that environment variable."

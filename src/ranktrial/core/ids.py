@@ -43,6 +43,9 @@ class Ids:
 
         return pl.Series(self._values, dtype=pl.String) if isinstance(self._values, list) else self._values
 
+    def as_list(self) -> list[str]:
+        return self._values if isinstance(self._values, list) else self._values.to_list()
+
     def at(self, rows: Ints) -> list[str]:
         if isinstance(self._values, list):
             return [self._values[row] for row in rows.tolist()]

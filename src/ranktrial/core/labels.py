@@ -1,5 +1,6 @@
 """What is known to be right, and who said so."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +11,7 @@ Qrels = dict[str, dict[str, float]]
 """Query id to document id to grade."""
 HUMAN = "human"
 CONFLICT_RULES = ("error", "last", "mean")
+_USUAL_GRADES = frozenset(range(-2, 6))
 _PRECEDENCE = {HUMAN: 2, "model": 1, "clicks": 0}
 
 
@@ -17,6 +19,10 @@ def source_named(text: object) -> str:
     """`model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is a person."""
     kind, colon, name = str(text).strip().partition(":")
     return kind.lower() + colon + name if kind.lower() in ("model", "clicks") else HUMAN
+
+
+def look_like_grades(numbers: Iterable[float]) -> bool:
+    return all(number in _USUAL_GRADES for number in numbers)
 
 
 def precedence(source: str) -> int:

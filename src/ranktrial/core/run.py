@@ -1,6 +1,6 @@
 """Whatever ranks gives a Run."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -77,6 +77,18 @@ class Run:
     def cut(self, depth: int) -> "Run":
         rows, lengths = self._first_rows(depth)
         return Run(self.qids, np.concatenate([[0], lengths.cumsum()]), self.docs.taken(rows), self.scores[rows])
+
+    def ranked_ids(self, depth: int | None) -> dict[str, Ids]:
+        """As `hits`, but still in columns."""
+        rows, lengths = self._first_rows(depth)
+        docs, bounds = self.docs.taken(rows), pairwise([0, *lengths.cumsum().tolist()])
+        return {qid: docs.taken(slice(start, end)) for qid, (start, end) in zip(self.qids, bounds, strict=True)}
+
+    def without(self, excluded: Mapping[str, Collection[str]]) -> "Run":
+        """`excluded` holds documents by query."""
+        return Run.from_hits(
+            {qid: [hit for hit in hits if hit[0] not in excluded.get(qid, ())] for qid, hits in self.hits().items()}
+        )
 
     def _first_rows(self, depth: int | None) -> tuple[Ints, Ints]:
         """The rows of each query's first hits, best first, and how many each query has."""

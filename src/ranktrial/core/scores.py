@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ranktrial.core.ids import Floats
+from ranktrial.core.ids import Floats, Ids
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
@@ -54,6 +54,8 @@ class JudgedList(NamedTuple):
     """Every label that the query has."""
     top: list[str]
     """The first few documents, for reports."""
+    ranked: Ids | None = None
+    """All that the primary measure sees, where that is more."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Scores:
     coverage: Coverage
     conventions: Conventions
     warnings: tuple[str, ...] = field(default=())
+    depth: int | None = None
+    """The hits that a job asked for. A measure with no cutoff sees no more."""
 
     def mean(self, measure: str) -> float | None:
         return mean_of(self.values[measure])
@@ -118,6 +122,12 @@ class Scores:
             return self
         values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
         return replace(self, qids=self.qids + missing, values=values)
+
+
+def label_of(measure: str, runs: Iterable[Scores]) -> str:
+    """The measure as a reader should see it: map of 100 hits is not the map of 1,000 that papers give."""
+    depths = [] if "@" in measure else sorted({scores.depth for scores in runs if scores.depth})
+    return f"{measure} (depth {', '.join(map(str, depths))})" if depths else measure
 
 
 def mean_of(values: Floats) -> float | None:

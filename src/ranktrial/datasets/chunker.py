@@ -2,6 +2,8 @@
 
 import importlib
 import importlib.metadata
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
@@ -14,6 +16,9 @@ _GRAMMARS = {
     ".py": "python", ".pyi": "python", ".js": "javascript", ".jsx": "javascript", ".mjs": "javascript",
     ".ts": "typescript", ".tsx": "typescript", ".java": "java", ".go": "go", ".rs": "rust",
 }  # fmt: skip
+_ALWAYS_WHOLE = 100_000
+_LONGEST_PART = 1_000_000
+_LONG_LINE = re.compile(r"^.{10000}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -35,11 +40,24 @@ class Chunker:
             found = [(start, min(start + self.size, len(text))) for start in starts]
         else:
             suffix = ".md" if self.method == "markdown" else PurePosixPath(name).suffix.lower()
-            chunks = _splitter(suffix, self.size, self.overlap).chunk_indices(text)
+            chunks = list(self._chunks(text, suffix))
             if not all(text.startswith(chunk, start) for start, chunk in chunks):
                 raise RanktrialError(f"The splitter lost its place in '{name}'. Use chunking=fixed.")
             found = [(start, start + len(chunk)) for start, chunk in chunks]
         return [(start, end) for start, end in found if text[start:end].strip()]
+
+    def _chunks(self, text: str, suffix: str) -> Iterator[tuple[int, str]]:
+        """A part at a time: the splitter searches the rest of a line again for each chunk, and no signal stops it."""
+        splitter, start, room = _splitter(suffix, self.size, self.overlap), 0, 8 * self.size
+        while start < len(text):
+            part = text[start : start + _LONGEST_PART + room]
+            if len(text) > _ALWAYS_WHOLE and (long_line := _LONG_LINE.search(part)):
+                part = part[: long_line.end() + room]
+            end = start + len(part)
+            chunks = [(start + offset, chunk) for offset, chunk in splitter.chunk_indices(part)]
+            # The last few were cut where the part ends, and are cut again from the next.
+            start = next((at for at, _ in chunks if end < len(text) and at > end - 3 * self.size), end)
+            yield from ((at, chunk) for at, chunk in chunks if at < start)
 
 
 @cache

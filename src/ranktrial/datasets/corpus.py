@@ -1,11 +1,12 @@
 """A corpus is a stream of records that can be read again."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ranktrial.core.records import Record
-from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.ir_collection import READER_VERSION, IrCollection
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.corpora.text_folders import list_files, read_exact_text
@@ -33,18 +34,34 @@ def file_corpus(path: Path, field_map: FieldMap) -> Corpus:
 
 
 def collection_corpus(collection: IrCollection, field_map: FieldMap) -> Corpus:
-    stamp = [collection.corpus_id, collection.version, field_map.id_field, dict(field_map.fields)]
+    stamp = [collection.corpus_id, collection.version, READER_VERSION, field_map.id_field, dict(field_map.fields)]
     return Corpus(collection.corpus_id, lambda: collection.records(field_map), stamp)
 
 
-def folder_corpus(root: Path, include: Sequence[str], exclude: Sequence[str], labels: Sequence[Path]) -> Corpus:
-    """The files of `labels` hold the questions, so they are never indexed."""
-    whole_root = root.resolve()
-    paths = [path for path in list_files(root, include, exclude) if whole_root / path not in labels]
+@dataclass(frozen=True)
+class FolderFilter:
+    """Which files of a folder are documents."""
+
+    include: Sequence[str]
+    exclude: Sequence[str]
+    label_files: Sequence[Path]
+    """They hold the questions, and would be found by them."""
+    outputs_among: Callable[[list[Path]], set[Path]]
+    """So would ranktrial's own reports."""
+
+
+def folder_corpus(root: Path, chosen: FolderFilter) -> Corpus:
+    listing = list_files(root, chosen.include, chosen.exclude)
+    files = {
+        path: root / path for path in listing.paths if Path(os.path.realpath(root / path)) not in chosen.label_files
+    }
+    outputs = chosen.outputs_among(list(files.values()))
+    paths = [path for path, file in files.items() if file not in outputs]
+    reports = {"ranktrial's own output": [path for path, file in files.items() if file in outputs]} if outputs else {}
     warnings: list[str] = []
 
     def read() -> Iterator[tuple[int, Record]]:
-        skipped: dict[str, list[str]] = {}
+        skipped = dict(reports)
         for number, path in enumerate(paths, 1):
             try:
                 text = read_exact_text(root / path)
@@ -52,6 +69,10 @@ def folder_corpus(root: Path, include: Sequence[str], exclude: Sequence[str], la
                 skipped.setdefault(str(reason), []).append(path)
             else:
                 yield number, Record(path, {"path": path, "text": text})
-        warnings[:] = [f"Skipped {counted(len(s), 'file')} ({why}): {some_of(s, 10)}." for why, s in skipped.items()]
+        warnings[:] = [
+            f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}."
+            for kind, by_reason in (("file", skipped), ("folder", listing.skipped))
+            for why, names in by_reason.items()
+        ]
 
     return Corpus(str(root), read, warnings=warnings)

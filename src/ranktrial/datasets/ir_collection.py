@@ -1,14 +1,20 @@
 """Collections from the ir_datasets catalogue."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ranktrial.core.labels import Labels, Qrels
-from ranktrial.core.records import Input, Query, Record
-from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
+from ranktrial.core.records import Input, Json, Query, Record
+from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
+
+READER_VERSION = 2
+"""Raised when a collection's documents are read differently, so that no survey of the old ones is used."""
+_EXCLUDED = -100
+"""BRIGHT's label for a hit that is to be removed, such as the query's own source."""
 
 
 class IrCollection:
@@ -30,10 +36,14 @@ class IrCollection:
     def labels(self) -> LabelFile:
         """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
         qrels: Qrels = {}
+        excluded: dict[str, set[str]] = {}
         with self._reading("qrels"):
             for qrel in self._dataset.qrels_iter():
-                qrels.setdefault(str(qrel.query_id), {})[str(qrel.doc_id)] = float(qrel.relevance)
-        return LabelFile(Labels(qrels), origin=Input(self.id))
+                if qrel.relevance == _EXCLUDED:
+                    excluded.setdefault(str(qrel.query_id), set()).add(str(qrel.doc_id))
+                else:
+                    qrels.setdefault(str(qrel.query_id), {})[str(qrel.doc_id)] = float(qrel.relevance)
+        return LabelFile(Labels(qrels, excluded=excluded), origin=Input(self.id))
 
     def queries(self, text_field: str | None = None) -> list[Query]:
         with self._reading("queries"):
@@ -45,7 +55,7 @@ class IrCollection:
             queries = []
             for query in self._dataset.queries_iter():
                 fields = _plain(query)
-                text = fields[text_field] if text_field else _default_text(query)
+                text = fields[text_field] if text_field else self._text_of(query)
                 qid = str(fields.pop("query_id"))
                 queries.append(Query(qid, text, {k: v for k, v in fields.items() if k not in ("text", "query")}))
         return queries
@@ -56,10 +66,19 @@ class IrCollection:
                 entry = _plain(doc)
                 entry = {"id": entry.pop("doc_id"), **{k: v for k, v in entry.items() if k != "id"}}
                 record = field_map.record(entry)
-                if "text" not in record.fields and "text" not in entry and hasattr(doc, "default_text"):
-                    record.fields["text"] = doc.default_text()
+                _complete(record.fields, entry, doc, chosen=field_map.fields)
                 yield row, record
         field_map.check_all_found()
+
+    def _text_of(self, query: Any) -> str:
+        if hasattr(query, "default_text"):
+            return str(query.default_text())
+        if texts := [value for name, value in query._asdict().items() if _is_prose(name, value)]:
+            return str(getattr(query, "text", texts[0]))
+        raise InputError(
+            f"The queries of {self.id} have no text, only {some_of(query._fields[1:])}. Give their texts as "
+            "dataset.queries, or choose dataset.query_field and a template that takes it, such as more_like_this."
+        )
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
@@ -78,8 +97,29 @@ class IrCollection:
             ) from error
 
 
-def _default_text(query: Any) -> str:
-    return str(query.default_text() if hasattr(query, "default_text") else query[1])
+def _complete(fields: Json, entry: Json, doc: Any, chosen: Collection[str]) -> None:
+    """Title and text together hold all that the collection counts as a document's text, unless the user chose them."""
+    is_textless = "text" not in fields and "text" not in entry
+    if not hasattr(doc, "default_text"):
+        if is_textless:
+            fields["text"] = " ".join(
+                value for name, value in entry.items() if name != "title" and _is_prose(name, value)
+            )
+        return
+    whole = doc.default_text()
+    titles = (value for name, value in entry.items() if value and name.endswith(("title", "headline")))
+    title = next(filter(whole.startswith, titles), "")
+    if title and "title" not in chosen:
+        fields.setdefault("title", title)
+    rest = whole.removeprefix(title).strip()
+    if is_textless:
+        fields["text"] = whole
+    elif "text" not in chosen and rest != str(fields.get("text", "")).strip():
+        fields["text"] = rest
+
+
+def _is_prose(name: str, value: Any) -> bool:
+    return isinstance(value, str) and not re.search(r"(^|_)(id|url)$", name)
 
 
 def _plain(row: Any) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ranktrial.core.records import Input, Query
-from ranktrial.datasets.corpus import Corpus, collection_corpus, file_corpus, folder_corpus
+from ranktrial.datasets.corpus import Corpus, FolderFilter, collection_corpus, file_corpus, folder_corpus
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap
@@ -37,18 +37,6 @@ class DatasetSource:
     warnings: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class FolderFilter:
-    """Which files of a folder are documents."""
-
-    include: Sequence[str]
-    exclude: Sequence[str]
-    label_files: Sequence[Path]
-
-    def corpus(self, root: Path) -> Corpus:
-        return folder_corpus(root, self.include, self.exclude, self.label_files)
-
-
 def sample_source(field_map: FieldMap) -> DatasetSource:
     shop = SAMPLES / "shop"
     return replace(beir_source(shop, "test", field_map), labels=lambda: [str(shop / "qrels.txt")])
@@ -76,14 +64,14 @@ def collection_source(dataset_id: str, query_field: str | None, field_map: Field
 def files_source(corpus: Path, labels: Sequence[str], field_map: FieldMap, chosen: FolderFilter) -> DatasetSource:
     path = corpus / "corpus.jsonl" if (corpus / "corpus.jsonl").is_file() else corpus
     return DatasetSource(
-        lambda: chosen.corpus(path) if path.is_dir() else file_corpus(path, field_map), None, lambda: labels
+        lambda: folder_corpus(path, chosen) if path.is_dir() else file_corpus(path, field_map), None, lambda: labels
     )
 
 
 def span_source(root: str | None, questions: str | None, chosen: FolderFilter) -> DatasetSource:
     example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
     return DatasetSource(
-        lambda: chosen.corpus(Path(root or SAMPLES / "rag/files")),
+        lambda: folder_corpus(Path(root or SAMPLES / "rag/files"), chosen),
         None,
         lambda: [_span_questions(TextFile(questions or SAMPLES / "rag/questions.json"))],
         spans=True,

@@ -173,6 +173,6 @@ class ElasticsearchIrEvaluator:
         if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target, depth):
             return retrieve_with_knn(searcher_of, search, queries, depth, target, partial(vectors_in, cluster, name))
         retrieved = searcher_of(search).search(queries, depth)
-        for message in retrieved.warnings:
+        for message in (*search.template.warnings(), *retrieved.warnings):
             warnings.warn(message, RanktrialWarning, stacklevel=3)
         return retrieved.run

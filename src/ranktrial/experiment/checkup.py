@@ -13,7 +13,7 @@ from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.errors import counted, some_of
 from ranktrial.experiment.elastic_backend import ElasticBackend, open_elastic
 from ranktrial.experiment.job_inputs import read_inputs
-from ranktrial.experiment.models import open_reranker
+from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.runtime.progress import Progress
 
 TRIED_QUERIES = 20
@@ -40,7 +40,13 @@ def check_job(job: Job, progress: Progress) -> Checkup:
             f"Cluster: {cluster.info.product} {cluster.info.version} at {cluster.client.url}.",
             f"Index: {backend.target.name}, {index}.",
         ]
-        warnings = [*job.warnings, *dataset.warnings, *backend.warnings, *backend.field_warnings(built=searchable)]
+        warnings = [
+            *job.warnings,
+            *idle_model_warnings(config),
+            *dataset.warnings,
+            *backend.warnings,
+            *backend.template_warnings(built=searchable),
+        ]
         requests, hits = {}, []
         for name, search in config.search.named().items():
             searcher, depth = backend.engine_searcher(name), search.depth or config.depth

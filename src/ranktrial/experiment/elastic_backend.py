@@ -57,6 +57,7 @@ class ElasticBackend(Backend):
         self.searches = {search.name: search for search in searches_of(config)}
         check_rendering(list(self.searches.values()), self.queries)
         embedder = embedder_of(config, resources.enter_context(open_cache("embeddings", progress)), progress)
+        self._embedder = embedder
         surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
         self.cluster = resources.enter_context(connect(config.cluster, progress))
         self.plan = self._planned(*surveyed, embedder) if surveyed else None
@@ -74,7 +75,7 @@ class ElasticBackend(Backend):
             self._built = IndexBuilder(self.cluster, self.plan, ranktrial_home(), self._progress, max_rejected).ensure()
             self.warnings += self._built.warnings
             self.use(self._built.state)
-        self.warnings += self.field_warnings(built=True)
+        self.warnings += self.template_warnings(built=True)
 
     def use(self, index: IndexState) -> None:
         """The planned index, now that it exists."""
@@ -121,18 +122,19 @@ class ElasticBackend(Backend):
         dense = "the template's own vector query" if self._dense else None
         if target.vectors and any("nearest" in search.template.variables for search in self._dense):
             dense = target.vectors.description
+        warnings = [*self.warnings, *(self._embedder.warnings() if self._embedder else ())]
         of_index, of_corpus = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
-        return BackendFacts(cluster.info, index, of_index, of_corpus, dense, self.warnings)
+        return BackendFacts(cluster.info, index, of_index, of_corpus, dense, warnings)
 
-    def field_warnings(self, built: bool) -> list[str]:
-        """Fields that a template names and the index lacks. Before it is built, the plan tells what it will have."""
+    def template_warnings(self, built: bool) -> list[str]:
+        """Such as of fields that the index lacks. Before it is built, the plan tells what it will have."""
         types = self.cluster.field_caps(self.target.name).fields if built else {}
         known = self.plan.searchable_fields(list(types) if built else None) if self.plan else list(types)
         warnings = []
         for search in self.searches.values() if known else ():
             body, place = search.body(self.queries[0], self.target, self._config.depth), search.template.place
             warnings += unknown_fields(body, known, place) + ranges_on_text(body, types, place)
-        return warnings
+        return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
 
     def _surveyed(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
         config = self._config

@@ -8,6 +8,7 @@ from pathlib import Path
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
 from ranktrial.analysis.scored_runs import shown_ids
+from ranktrial.comparison.gates import check_drop
 from ranktrial.config.composer import Job
 from ranktrial.config.schema import Config
 from ranktrial.config.trees import as_yaml, saved_form
@@ -19,7 +20,7 @@ from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.experiment.backend import Backend, OpenBackend
 from ranktrial.experiment.elastic_backend import open_elastic
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
-from ranktrial.experiment.models import open_reranker
+from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.reports.report_files import add_report
 from ranktrial.retrieval.fused_searcher import FusedSearcher
 from ranktrial.retrieval.reranked_searcher import PassageScorer, RerankedSearcher
@@ -57,6 +58,9 @@ def run_job(
     output = OutputFolder(folder or config.output_dir, job.inputs)
     output.clear_for_job(spans=config.dataset.kind == "spans")
     inputs = read_inputs(config)
+    for warning in () if job.shares_vectors else idle_model_warnings(config):
+        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
+        job = replace(job, warnings=[*job.warnings, warning])
     with open_reranker(config.rerank, progress) as reranker, open_backend(inputs, progress) as backend:
         clock.lap("preparing")
         backend.build()
@@ -80,7 +84,7 @@ def _searcher(config: Config, backend: Backend, reranker: PassageScorer | None, 
 
 def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> _Searched:
     dataset, scorer, system = inputs.dataset, inputs.scorer(), backend.facts()
-    scores = scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True)
+    scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=job.config.depth)
     titles = backend.documents().titles(shown_ids([scores], dataset.labels))
     absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting)
     scores = scores.warned([*job.warnings, *dataset.warnings, *system.warnings, *absent, *retrieved.warnings])
@@ -103,10 +107,10 @@ def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> 
     findings = replace(evaluation_findings(name, run, loaded, options), titles=searched.titles)
     if inputs.baseline is None:
         return FinishedJob(folder, findings, None)
-    only_the_drop = replace(options, require=(), max_drop=options.max_drop or 0.0)
     runs = {"baseline": inputs.baseline, "this job": run}
-    comparison = comparison_findings("compare", runs, "baseline", loaded, only_the_drop)
-    gates = findings.gates + [replace(gate, run_name=name) for gate in comparison.gates]
+    comparison = comparison_findings("compare", runs, "baseline", loaded, replace(options, require=(), max_drop=None))
+    drop = check_drop(name, run.scores, inputs.baseline.scores, findings.primary, options.max_drop or 0.0, inputs.owed)
+    gates = [*findings.gates, drop]
     return FinishedJob(folder, replace(findings, gates=gates), replace(comparison, gates=gates, titles=searched.titles))
 
 

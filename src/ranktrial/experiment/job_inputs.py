@@ -1,5 +1,6 @@
 """All that a job reads before it searches, checked so that a mistake costs no work."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +10,10 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, scorer_for
 from ranktrial.config.schema import Config, DatasetConfig
+from ranktrial.datasets.corpus import FolderFilter
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
 from ranktrial.datasets.sources import (
     DatasetSource,
-    FolderFilter,
     beir_source,
     collection_source,
     files_source,
@@ -20,10 +21,12 @@ from ranktrial.datasets.sources import (
     sample_source,
     span_source,
 )
+from ranktrial.errors import InputError
 from ranktrial.formats.corpora.corpus_files import FieldMap
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.spans import SpanScorer
 from ranktrial.store.job_folder import read_any_queries
+from ranktrial.store.own_files import outputs_among
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class JobInputs:
     """Of all the labels, whatever max_queries chose."""
     baseline: ScoredRun | None
     """Scored with this job's labels and measures, so that only the ranking differs."""
+    owed: list[str]
+    """The baseline's queries that this job must ask too."""
 
     def scorer(self) -> DocumentScorer | SpanScorer:
         return scorer_for(self.dataset.labels, self.config.measures(), self.options.conventions(), keep_hits=True)
@@ -45,18 +50,29 @@ def read_inputs(config: Config) -> JobInputs:
     whole = load_dataset(_source_of(data), data.query_param, data.conflicts, with_corpus=not config.index.existing)
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(dataset.queries)
-    baseline = None
+    baseline, owed = None, []
     if config.gates.baseline is not None:
-        baseline = score_run(RunSource(config.gates.baseline), whole.labels, options, keep_hits=True)
-    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline)
+        stored = RunSource(config.gates.baseline)
+        baseline = score_run(stored, whole.labels, options, keep_hits=True)
+        owed = [] if data.max_queries else list(dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)]))
+    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline, owed)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs
+
+
+def _once_counted(baseline: RunSource) -> list[str]:
+    """By a job's own labels. A file that holds both queries and labels loses both when it is cut short."""
+    with suppress(InputError):  # Its labels are damaged, and this job has its own.
+        if job := baseline.job:
+            positive = set(job.labels.labels.positive_qids())
+            return [query.id for query in job.queries if query.id in positive]
+    return []
 
 
 def _source_of(data: DatasetConfig) -> DatasetSource:
     field_map = FieldMap(data.id_field, data.fields)
     label_files = [Path(name).resolve() for name in (data.questions, data.queries, *data.qrels) if name]
-    chosen = FolderFilter(data.include, data.exclude, label_files)
+    chosen = FolderFilter(data.include, data.exclude, label_files, outputs_among)
     source = {
         "sample": lambda: sample_source(field_map),
         "beir": lambda: beir_source(Path(data.path or ""), data.split, field_map),

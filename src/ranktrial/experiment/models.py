@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from ranktrial.config.schema import Config, ModelConfig, RerankConfig
 from ranktrial.config.secrets import read_secret
 from ranktrial.errors import InputError
+from ranktrial.experiment.template_searches import searches_of
 from ranktrial.neural.cross_encoder import CrossEncoder
 from ranktrial.neural.embedder import Embedder, Encoder, LocalEncoder
 from ranktrial.neural.model_source import ModelSource
@@ -34,7 +35,9 @@ def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | 
 
 
 def _model_source(group: str, config: ModelConfig) -> ModelSource:
-    source = ModelSource(group, config.model or "", config.revision, config.device, config.max_length)
+    source = ModelSource(
+        group, config.model or "", config.revision, config.device, config.max_length, config.trust_remote_code
+    )
     source.check_installed()
     return source
 
@@ -45,3 +48,16 @@ def open_reranker(config: RerankConfig, progress: Progress) -> Iterator[CrossEnc
         yield (
             CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size) if config.model else None
         )
+
+
+def searches_vectors(config: Config) -> bool:
+    return config.embedding.model is not None and any(search.template.needs_vector for search in searches_of(config))
+
+
+def idle_model_warnings(config: Config) -> list[str]:
+    if config.embedding.model is None or searches_vectors(config):
+        return []
+    return [
+        "No search uses the vectors of embedding.model, so the model has no effect on the figures. "
+        "Add search=dense or search=hybrid."
+    ]

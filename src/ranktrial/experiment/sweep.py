@@ -2,17 +2,19 @@
 
 import secrets
 import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.sweep_findings import SweepFindings, assess_sweep
 from ranktrial.comparison.selection import held_out_qids
-from ranktrial.config.composer import by_key
+from ranktrial.config.composer import Job, by_key
 from ranktrial.config.hydra_sweep import Sweep, Trial
 from ranktrial.config.recipe import recipe
 from ranktrial.errors import EngineError, InputError, describe, exit_status_of
 from ranktrial.experiment.job import run_job
+from ranktrial.experiment.models import searches_vectors
 from ranktrial.reports.report_files import add_sweep_report, dataset_folder
 from ranktrial.runtime.atomic_files import FileSet
 from ranktrial.runtime.progress import Progress
@@ -47,6 +49,8 @@ class TrialRunner:
     tunes: bool
     progress: Progress
     debug: bool = False
+    shares_vectors: bool = False
+    warnings: Sequence[str] = ()
 
     def __call__(self, trial: Trial) -> float:
         """Gives what a tuner is to maximise."""
@@ -63,6 +67,7 @@ class TrialRunner:
 
     def _run(self, trial: Trial, swept: SweptJob) -> tuple[SweptJob, float]:
         job = trial.load()
+        job = replace(job, shares_vectors=self.shares_vectors, warnings=[*job.warnings, *self.warnings])
         shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
         self.progress.note(f"Job {swept.folder}: {shown}")
         findings = run_job(job, self.progress, trial.folder).findings
@@ -75,11 +80,21 @@ class TrialRunner:
         return swept, _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
 
 
+def _searches_vectors(load: Callable[[], Job]) -> bool:
+    try:
+        return searches_vectors(load().config)
+    except InputError:  # The job itself will report it.
+        return False
+
+
 def run_sweep(sweep: Sweep, progress: Progress, debug: bool = False) -> FinishedSweep:
     output = OutputFolder(sweep.output_dir, sweep.inputs())
     output.clear()
     folder = output.path.resolve()
-    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug)
+    for warning in sweep.warnings:
+        progress.note(f"warning: {warning}")
+    shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
+    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, sweep.warnings)
     if sweep.tunes:
         # The untuned config is the baseline: a gain over the tuner's first random guess would mean nothing.
         sweep.run_untuned(runner, folder / UNTUNED_FOLDER)

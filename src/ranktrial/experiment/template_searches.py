@@ -1,5 +1,6 @@
 """From the search group to the engine's templates, checked before any engine is started."""
 
+import json
 from dataclasses import replace
 
 from ranktrial.backends.elastic.target import Target
@@ -20,6 +21,7 @@ def searches_of(config: Config) -> list[TemplateSearch]:
     for name, one in top.named().items():
         place = "search" if one is top else f"search.searches.{name}"
         template = Template(one.template or {}, f"{place}.template")
+        template.refuse_placeholders(json.dumps(one.params | top.params), f"{place}.params")
         _check_one_query(one, place)
         searches.append(TemplateSearch(name, template, one.params | top.params, one.depth or top.depth))
         if one is not top:

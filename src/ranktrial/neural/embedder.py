@@ -1,8 +1,9 @@
 """Text to vectors, each computed once."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,18 +16,29 @@ from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
 
 Vector = NDArray[np.float32]
+Role = Literal["query", "document"]
+_PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
 
-class Encoder(Protocol):
+class Encoder(ABC):
+    @abstractmethod
     def identity(self) -> Any: ...
 
-    def prepare(self) -> None:
+    def prepare(self) -> None:  # noqa: B027
         """Slow set-up, kept out of the timings."""
 
-    def encode(self, texts: list[str]) -> Sequence[Any]: ...
+    def tells_apart(self, role: Role) -> bool:
+        """Whether it has a prompt or a route of its own for such texts."""
+        return False
+
+    @abstractmethod
+    def encode(self, texts: list[str], role: Role | None) -> Sequence[Any]: ...
+
+    def warnings(self) -> list[str]:
+        return []
 
 
-class LocalEncoder:
+class LocalEncoder(Encoder):
     def __init__(self, source: ModelSource, progress: Progress) -> None:
         self._source = source
         self._progress = progress
@@ -39,8 +51,19 @@ class LocalEncoder:
         if self._model is None:
             self._model = self._source.load("SentenceTransformer", self._progress)
 
-    def encode(self, texts: list[str]) -> Sequence[Any]:
-        return list(self._model.encode(texts, batch_size=len(texts), show_progress_bar=False))
+    def tells_apart(self, role: Role) -> bool:
+        self.prepare()
+        try:
+            plain = self.encode(["a probe"], None)
+        except ValueError:  # It has a route for each role, and none for no role.
+            return True
+        return not np.allclose(plain, self.encode(["a probe"], role), rtol=0, atol=1e-5)
+
+    def encode(self, texts: list[str], role: Role | None) -> Sequence[Any]:
+        encode = getattr(self._model, f"encode_{role}" if role else "encode")
+        # The library's own empty prompt for documents would hide one of another name.
+        prompt = next(filter(self._model.prompts.get, _PROMPT_NAMES[role]), None) if role else None
+        return list(encode(texts, prompt_name=prompt, batch_size=len(texts), show_progress_bar=False))
 
 
 class Embedded(NamedTuple):
@@ -56,33 +79,48 @@ class Embedder:
         self._encoder = encoder
         self._cache = cache
         self._batch_size = batch_size
-        self._query_prefix = query_prefix
-        self._document_prefix = document_prefix
+        self._prefixes: dict[Role, str] = {"query": query_prefix, "document": document_prefix}
+        self._keys: dict[Role, str] = {}
         self._model_key = fingerprint(encoder.identity())
         self._dimensions: int | None = None
 
     @property
     def document_key(self) -> str:
         """All that a document's vector depends on, apart from its text."""
-        return fingerprint(self._model_key, self._document_prefix)
+        return fingerprint(self._key_for("document"), self._prefixes["document"])
 
     def dimensions(self) -> int:
-        return self._dimensions or len(self._embed(["dimensions"])[0].vector)
+        return self._dimensions or len(self._embed(["dimensions"], "document")[0].vector)
 
     def queries(self, texts: Sequence[str]) -> list[Embedded]:
-        return self._embed([self._query_prefix + text for text in texts])
+        return self._embed([self._prefixes["query"] + text for text in texts], "query")
 
     def documents(self, texts: Sequence[str]) -> list[Vector]:
-        return [embedded.vector for embedded in self._embed([self._document_prefix + text for text in texts])]
+        prefixed = [self._prefixes["document"] + text for text in texts]
+        return [embedded.vector for embedded in self._embed(prefixed, "document")]
 
-    def _embed(self, texts: list[str]) -> list[Embedded]:
-        keys = {text: fingerprint(self._model_key, text) for text in texts}
+    def warnings(self) -> list[str]:
+        return self._encoder.warnings()
+
+    def _key_for(self, role: Role) -> str:
+        """The model's own, unless it treats the role in its own way. A prefix takes the place of that."""
+        if role not in self._keys:
+            own_key = fingerprint(self._model_key, "role", role)
+            if (own := not self._prefixes[role] and self._cache.get([own_key]).get(own_key)) is None:
+                self._cache.put({own_key: (own := self._encoder.tells_apart(role))})  # Finding out loads the model.
+            self._keys[role] = own_key if own else self._model_key
+        return self._keys[role]
+
+    def _embed(self, texts: list[str], role: Role) -> list[Embedded]:
+        model_key = self._key_for(role)
+        keys = {text: fingerprint(model_key, text) for text in texts}
         known = self._cache.get(list(keys.values()))
         # Texts of like length share a batch, so little of it is padding.
         for batch in batched(sorted((t for t, key in keys.items() if key not in known), key=len), self._batch_size):
             self._encoder.prepare()
             started = time.perf_counter()
-            vectors = [self._checked(np.asarray(vector, np.float32)) for vector in self._encoder.encode(batch)]
+            encoded = self._encoder.encode(batch, None if model_key == self._model_key else role)
+            vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
             share = (time.perf_counter() - started) * 1000 / len(batch)
             fresh = {keys[text]: (vector.tobytes(), share) for text, vector in zip(batch, vectors, strict=True)}
             self._cache.put(fresh)

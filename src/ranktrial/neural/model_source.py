@@ -22,6 +22,7 @@ class ModelSource:
     revision: str | None = None
     device: str | None = None
     max_length: int | None = None
+    trust_remote_code: bool = False
 
     def check_installed(self) -> None:
         if importlib.util.find_spec("sentence_transformers") is None:
@@ -32,16 +33,16 @@ class ModelSource:
 
     def identity(self) -> list[Any]:
         """A folder is known by its content, so a model trained again in place is another model."""
-        folder = Path(self.model)
+        folder, own_code = Path(self.model), ["own code"] * self.trust_remote_code
         if not folder.is_dir():
-            return [self.model, self.revision, self.max_length]
+            return [self.model, self.revision, self.max_length, *own_code]
         digests = {}
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder)
             if path.is_file() and not any(part.startswith(".") for part in name.parts):
                 with path.open("rb") as file:
                     digests[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
-        return [digests, self.max_length]
+        return [digests, self.max_length, *own_code]
 
     def load(self, class_name: str, progress: Progress) -> Any:
         """With no device given, sentence-transformers takes a GPU if there is one."""
@@ -52,9 +53,14 @@ class ModelSource:
             try:
                 with _without_library_bars():
                     model = getattr(sentence_transformers, class_name)(
-                        self.model, revision=self.revision, device=self.device
+                        self.model, revision=self.revision, device=self.device, trust_remote_code=self.trust_remote_code
                     )
             except Exception as error:  # The hub, transformers and torch each have their own.
+                if "trust_remote_code" in str(error) and not self.trust_remote_code:
+                    raise InputError(
+                        f"{self.group}.model: '{self.model}' comes with code of its own, which would run here. "
+                        f"If you trust it, set {self.group}.trust_remote_code=true."
+                    ) from error
                 cause = shorten(" ".join(str(error).split()), 200)
                 raise InputError(
                     f"{self.group}.model: cannot load '{self.model}' ({cause}). Check the name."

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.missed_spans import MissedSpan, missed_spans
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.statistics import PairedTest
@@ -13,7 +13,7 @@ from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.spans import source_json
 from ranktrial.formats.version import FORMAT_VERSION
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.measures import Measure, parse_measure
 from ranktrial.scoring.spans import overlap
 
 
@@ -38,10 +38,17 @@ def summary(findings: Findings, name: str) -> Json:
         "coverage_ids": {key: list(qids) for key, qids in scores.coverage.notable().items()},
     }
     if findings.judged_measure:
-        result["judged"] = {findings.judged_measure: findings.judged(name)}
+        at_a_cutoff = str(Measure("judged", parse_measure(findings.judged_measure).k or SHOWN_HITS))
+        result["judged"] = {
+            measure: findings.judged(name, measure) for measure in (at_a_cutoff, findings.judged_measure)
+        }
     breakdown = findings.breakdown
     if breakdown.weight_field:
-        result["weighted"] = {"field": breakdown.weight_field, "metrics": breakdown.weighted[name]}
+        result["weighted"] = {
+            "field": breakdown.weight_field,
+            "n_queries": breakdown.weighted_queries,
+            "metrics": breakdown.weighted[name],
+        }
     if breakdown.segments:
         result["segments"] = {
             field: {value: {"n_queries": len(s.qids), "metrics": s.means[name]} for value, s in segments.items()}
@@ -106,7 +113,7 @@ def _selection(comparison: Comparison) -> Json:
         "verdict": selection.verdict,
         "p_value": held_out.p_adjusted,
         "detectable_delta": held_out.detectable,
-        "n_held_out_qids": held_out.wins + held_out.ties + held_out.losses,
+        "n_held_out_qids": held_out.queries,
         "measure": comparison.primary,
         "method": selection.method,
         "sentence": verdict_sentence(comparison),

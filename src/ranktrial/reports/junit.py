@@ -4,8 +4,9 @@ import re
 from xml.etree import ElementTree
 
 from ranktrial.comparison.gates import GateResult
+from ranktrial.errors import printable
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+_NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 def junit(gates: list[GateResult], failures: dict[str, str]) -> str:
@@ -25,5 +26,5 @@ def junit(gates: list[GateResult], failures: dict[str, str]) -> str:
         case = ElementTree.SubElement(suite, "testcase", classname=label, name="the job finishes")
         ElementTree.SubElement(case, "error", message=message)
     ElementTree.indent(root)
-    body = _NOT_IN_XML.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
+    body = _NOT_IN_XML.sub("\ufffd", printable(ElementTree.tostring(root, encoding="unicode")))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'

@@ -4,6 +4,7 @@ import html
 import re
 from collections.abc import Iterable
 
+from ranktrial.errors import printable
 from ranktrial.reports.blocks import Block, Bullets, Paragraph, Section
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
@@ -12,7 +13,7 @@ _WOULD_MENTION = re.compile(r"(?<!\w)@(?=\w)")
 
 def markdown_text(text: str) -> str:
     """Users' text stays text: no markup, no broken table, and nobody notified by a pull request."""
-    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", " ".join(text.split()))
+    escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(" ".join(text.split())))
     escaped = re.sub(r"&(?=#?\w+;)", "&amp;", escaped)
     escaped = re.sub(r"<(?=[A-Za-z/!?])|^>", lambda match: html.escape(match[0]), escaped)
     return _WOULD_MENTION.sub("@&#8203;", re.sub(r"^#", r"\\#", escaped))

@@ -89,7 +89,7 @@ def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
     tests = tests_by_run(comparison).without(*COUNTS)
     return [
         Section("", [verdict, runs], brief=True),
-        Section(f"{comparison.primary} against {comparison.baseline}", [tests], brief=True),
+        Section(f"{comparison.label(comparison.primary)} against {comparison.baseline}", [tests], brief=True),
         Section(moved, [movement_table(comparison)]),
     ]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.core.records import Json
+from ranktrial.errors import printable
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
 from ranktrial.reports.junit import junit
@@ -22,7 +23,7 @@ def add_report(files: FileSet, findings: Findings, place: Path = Path(), html: b
     if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
-        files.add(place / names.PAGE_FILE, render_page(findings))
+        files.add(place / names.PAGE_FILE, printable(render_page(findings)))
     if findings.gates or findings.failures:
         files.add(place / names.JUNIT_FILE, junit(findings.gates, findings.failures))
     if findings.kind == "matrix":

@@ -1,7 +1,12 @@
 """Findings as CSV, with unrounded figures."""
 
+import re
+
 from ranktrial.analysis.findings import Findings
 from ranktrial.formats.text.cells import spreadsheet_csv
+
+_ESCAPES = re.compile(r"[\x1b\x80-\x9f]")
+"""What starts a terminal code. Programs look rows up by name, so all else stays."""
 
 
 def matrix_rows(findings: Findings) -> list[dict[str, object]]:
@@ -20,4 +25,4 @@ def matrix_rows(findings: Findings) -> list[dict[str, object]]:
 
 def csv_text(rows: list[dict[str, object]]) -> str:
     header = list(dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row))
-    return spreadsheet_csv([header, *([row.get(key) for key in header] for row in rows)])
+    return _ESCAPES.sub("\ufffd", spreadsheet_csv([header, *([row.get(key) for key in header] for row in rows)]))

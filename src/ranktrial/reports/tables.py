@@ -56,11 +56,15 @@ def means_table(findings: Findings) -> Table:
     [(name, scores)] = findings.scores.items()
     means = scores.means()
     if findings.judged_measure:
-        means.setdefault(findings.judged_measure, findings.judged(name))
+        means.setdefault(findings.judged_measure, findings.judged(name, findings.judged_measure))
     columns = {"value": means}
     if field := findings.breakdown.weight_field:
         columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]
-    return _table("measure", columns, ([Cell(m), *(_figure_cell(by.get(m)) for by in columns.values())] for m in means))
+    return _table(
+        "measure",
+        columns,
+        ([Cell(findings.label(m)), *(_figure_cell(by.get(m)) for by in columns.values())] for m in means),
+    )
 
 
 def runs_table(findings: Findings, comparison: Comparison) -> Table:
@@ -70,14 +74,19 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
         cells = {name: _figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
         all_tie = len({cell.text for cell in cells.values()}) == 1
         for name, cell in cells.items():
-            rows[name][measure] = replace(cell, best=cell.text == figure(top) and not all_tie)
+            rows[name][findings.label(measure)] = replace(cell, best=cell.text == figure(top) and not all_tie)
             if measure == comparison.primary:
                 tests = comparison.tests.get(name)
                 rows[name][CHANGE] = _change(tests[measure], measure) if tests else Cell()
     for name, cells in rows.items():
         cells |= _beside_the_measures(findings, name)
     titles = max((list(cells) for cells in rows.values()), key=len)  # A bare run file beside jobs has no latency.
-    lower = ["p50 ms", "p95 ms", "index", *(measure for measure in findings.measures if direction(measure) < 0)]
+    lower = [
+        "p50 ms",
+        "p95 ms",
+        "index",
+        *(findings.label(measure) for measure in findings.measures if direction(measure) < 0),
+    ]
     return _table(
         "run", titles, ([_run(n), *(row.get(t, Cell("n/a")) for t in titles)] for n, row in rows.items()), lower
     )
@@ -86,7 +95,7 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
 def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
     cells = {}
     if (judged := findings.judged_measure) and judged not in findings.measures:
-        cells[judged] = _figure_cell(findings.judged(name))
+        cells[findings.label(judged)] = _figure_cell(findings.judged(name, judged))
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
             cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
@@ -97,7 +106,11 @@ def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
 
 def tests_by_measure(comparison: Comparison) -> Table:
     """Of the challenger against the baseline."""
-    return _tests("measure", "p", [(Cell(m), m, test) for m, test in comparison.tests[comparison.challenger].items()])
+    return _tests(
+        "measure",
+        "p",
+        [(Cell(comparison.label(m)), m, test) for m, test in comparison.tests[comparison.challenger].items()],
+    )
 
 
 def tests_by_run(comparison: Comparison) -> Table:
@@ -137,8 +150,7 @@ def segments_table(findings: Findings) -> Table | None:
         for value, segment in segments.items()
     ]
     if breakdown.weight_field:
-        queries = len(next(iter(findings.scores.values())).qids)
-        groups.append((f"all, weighted by {breakdown.weight_field}", queries, breakdown.weighted))
+        groups.append((f"all, weighted by {breakdown.weight_field}", breakdown.weighted_queries, breakdown.weighted))
     if not groups:
         return None
     names = sorted(findings.runs, key=lambda name: comparison is not None and name != comparison.baseline)
@@ -154,7 +166,13 @@ def segments_table(findings: Findings) -> Table | None:
         rows.append([Cell(label), _count(queries), *cells])
     runs = (Column(name, run=name) for name in names)
     return Table(
-        [Column(primary, is_text=True), Column("queries"), *runs, *([Column(CHANGE)] if comparison else [])], rows
+        [
+            Column(findings.label(primary), is_text=True),
+            Column("queries"),
+            *runs,
+            *([Column(CHANGE)] if comparison else []),
+        ],
+        rows,
     )
 
 

@@ -12,6 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
+from ranktrial.retrieval.placeholders import foreign_placeholder
 
 VARIABLES = ("question", "vector", "params", "query", "nearest")
 Context = Mapping[str, Any]
@@ -38,6 +39,13 @@ def _defined(value: Any) -> Any:
     raise jinja2.UndefinedError(f"it gives a {type(value).__name__}, which is no JSON value; is a name misspelt")
 
 
+def _in_text(value: Any) -> Any:
+    """Mustache templates often call the question `query`, which here is an object."""
+    if isinstance(value, Mapping):
+        raise jinja2.UndefinedError("it puts an object into a text; the text of the query is {{ question }}")
+    return _defined(value)
+
+
 class Template:
     """A tree whose strings may hold Jinja, or the text of a .json or .j2 file."""
 
@@ -58,6 +66,26 @@ class Template:
             self._render = self._compile(tree, place)
         for name in sorted(self.variables - {*VARIABLES, *self._environment.globals}):
             raise InputError(f"{place} uses '{name}', which is not defined. {did_you_mean(name, VARIABLES)}")
+        self.refuse_placeholders(self.text, place)
+
+    def refuse_placeholders(self, text: str, place: str) -> None:
+        if found := foreign_placeholder(text, self.reads_the_query):
+            raise InputError(
+                f"{place} holds {found}, another tool's placeholder, which would be searched for as it stands. "
+                'In the template, write "{{ question }}" for the text of the query.'
+            )
+
+    @property
+    def reads_the_query(self) -> bool:
+        return not self.variables.isdisjoint({*VARIABLES} - {"params"})
+
+    def warnings(self) -> list[str]:
+        if self.reads_the_query:
+            return []
+        return [
+            f"{self.place} reads nothing of the query, so every query gets the same hits. "
+            'Write "{{ question }}" where its text belongs.'
+        ]
 
     @property
     def needs_vector(self) -> bool:
@@ -103,7 +131,7 @@ class Template:
         body = self._parse(node.strip(), place).body
         lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
         if not (lone and (inner := re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL))):
-            return self._environment.from_string(node).render
+            return self._environment.overlay(finalize=_in_text).from_string(node).render
         if (name := inner[1].strip()) in ("question", "vector"):
             return lambda context: context[name]
         expression = self._environment.compile_expression(inner[1], undefined_to_none=False)
@@ -150,7 +178,7 @@ def _swap_tokens(node: Any, token: re.Pattern[str], values: list[Any]) -> Any:
         return node
     if whole := token.fullmatch(node):
         return values[int(whole[1])]
-    return token.sub(lambda match: str(values[int(match[1])]), node)
+    return token.sub(lambda match: str(_in_text(values[int(match[1])])), node)
 
 
 def _param_in(node: nodes.Node) -> str | None:

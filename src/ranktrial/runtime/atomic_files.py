@@ -66,12 +66,17 @@ def write_text(path: Path, text: Text) -> None:
 
 
 def json_text(value: Any) -> str:
-    return json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str) + "\n"
+    return _escaped(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str)) + "\n"
 
 
 def json_lines(rows: Iterable[Any]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
-    return (encode(row) + "\n" for row in rows)
+    return (_escaped(encode(row)) + "\n" for row in rows)
+
+
+def _escaped(text: str) -> str:
+    """JSON escapes the first block of control codes, but terminals obey the second too."""
+    return text if text.isascii() else re.sub("[\x80-\x9f]", lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def make_folder(path: Path) -> Path:

@@ -1,5 +1,6 @@
 """Score a run against labelled documents, a block of whole queries at a time."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -46,6 +47,7 @@ class DocumentScorer:
         return np.compress(judged[places] == run.hashes[rows], rows)
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
+        run = run.without(self.labels.excluded) if self.labels.excluded else run
         grades = [self.labels.qrels.get(qid, {}) for qid in run.qids]
         rows = self._candidates(run)
         candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.at(rows), strict=True)
@@ -56,8 +58,12 @@ class DocumentScorer:
             hits[query].append((rank, label))
         # With nothing else kept, one id still shows the user what the run's ids look like.
         top = run.hits(self.keep_top) if self.keep_top else _first_hit(run)
+        deep = self.keep_top and (self.measures[0].k or math.inf) > self.keep_top
+        ranked = run.ranked_ids(self.measures[0].k) if deep else {}
         return {
-            qid: JudgedList(returned, sorted(found), list(known.values()), [doc for doc, _ in top.get(qid, ())])
+            qid: JudgedList(
+                returned, sorted(found), list(known.values()), [doc for doc, _ in top.get(qid, ())], ranked.get(qid)
+            )
             for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, grades, strict=True)
         }
 

@@ -122,7 +122,8 @@ def _fpr(c: Columns, k: float) -> Floats:
 
 
 def _judged(c: Columns, k: float) -> Floats:
-    return _ratio(c.total(np.ones(len(c.rank)), k), np.minimum(c.returned, k))
+    """A query with no hits has no unjudged one, and is left out."""
+    return _ratio(c.total(np.ones(len(c.rank)), k), np.minimum(c.returned, k), undefined=np.nan)
 
 
 def _err(c: Columns, k: float) -> Floats:

@@ -100,6 +100,12 @@ class OwnFiles:
         return (self.folder / names.SPAN_RESULTS_FILE).exists() and not (self.folder / names.QRELS_FILE).exists()
 
 
+def outputs_among(files: list[Path]) -> set[Path]:
+    """Those that some run wrote."""
+    folders = {file.parent for file in files}
+    return {path for folder in folders for path in OwnFiles(folder).everything(keeping=())}.intersection(files)
+
+
 def _subfolders(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*") if path.is_dir() and not path.is_symlink()]
 

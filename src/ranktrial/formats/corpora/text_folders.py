@@ -5,32 +5,46 @@ import os
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 from ranktrial.errors import InputError
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
 
 
-def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> list[str]:
-    """Paths from the root, with forward slashes, sorted."""
+class Listing(NamedTuple):
+    paths: list[str]
+    """From the root, with forward slashes, sorted."""
+    skipped: dict[str, list[str]]
+    """Folders, by the reason."""
+
+
+def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Listing:
+    """Linked folders are followed, but no folder is read twice."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
-    found = []
-    for folder, subfolders, names in os.walk(root):
-        base = Path(folder).relative_to(root)
-        if base.parts and _is_our_output(names):
-            subfolders.clear()
-            continue
-        subfolders[:] = [name for name in subfolders if not _matches((base / name).as_posix(), exclude)]
-        paths = ((base / name).as_posix() for name in names)
-        found += [path for path in paths if _matches(path, include) and not _matches(path, exclude)]
-    return sorted(found)
+    found: list[str] = []
+    skipped: dict[str, list[str]] = {}
+    seen: set[Path] = set()
+    above = root.resolve().parents
 
+    def skip(folder: str | Path, reason: str) -> None:
+        skipped.setdefault(reason, []).append(Path(folder).relative_to(root).as_posix())
 
-def _is_our_output(names: list[str]) -> bool:
-    """Reports quote the questions, and would be found by them."""
-    reports = {"metrics.json", "comparison.json", "matrix.json"}
-    return "multirun.yaml" in names or ("report.md" in names and not reports.isdisjoint(names))
+    tops = [root]
+    for top in tops:  # Links come last, so that a folder is known by its own path where it has one.
+        for folder, subfolders, names in os.walk(top, onerror=lambda error: skip(error.filename, "unreadable")):
+            if (real := Path(folder).resolve()) in seen or real in above:
+                skip(folder, "a link to what is read already, or to a folder around it")
+                subfolders.clear()
+                continue
+            seen.add(real)
+            base = Path(folder).relative_to(root)
+            subfolders[:] = sorted(name for name in subfolders if not _matches((base / name).as_posix(), exclude))
+            tops += [path for name in subfolders if (path := Path(folder, name)).is_symlink()]
+            paths = ((base / name).as_posix() for name in names)
+            found += [path for path in paths if _matches(path, include) and not _matches(path, exclude)]
+    return Listing(sorted(found), skipped)
 
 
 def _matches(path: str, globs: Sequence[str]) -> bool:

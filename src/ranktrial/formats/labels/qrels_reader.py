@@ -27,7 +27,7 @@ def _positions(row: list[str]) -> dict[str, int] | None:
     return {"rank": 3} if len(row) >= 6 and is_number(row[3]) and is_number(row[4]) else None
 
 
-_QRELS_TABLE = TableKind(
+QRELS_TABLE = TableKind(
     expected="'qid 0 doc label', 'qid doc label', or a header such as 'query,docid,rating'",
     roles={
         "qid": cells.QUERY_ID,
@@ -84,7 +84,7 @@ class QrelsReader:
 
 
 def _from_table(file: TextFile, collector: LabelCollector) -> LabelFile:
-    table = sniff_table(file, _QRELS_TABLE)
+    table = sniff_table(file, QRELS_TABLE)
     at = table.columns
     if "label" not in at and ("rank" in at or "score" not in at):
         raise file.error(table.first_line, f"there is a rank column and no label. {_SWAPPED}")
@@ -121,9 +121,9 @@ def _from_rows(rows: Sequence[tuple[int, Any]], collector: LabelCollector) -> La
     if "answers" in rows[0][1]:
         return _from_questions(rows, collector)
     names = list(rows[0][1])
-    keys = {role: names[place] for role, place in find_roles(names, _QRELS_TABLE.roles).items()}
+    keys = {role: names[place] for role, place in find_roles(names, QRELS_TABLE.roles).items()}
     label_key = keys.get("label") or (None if "rank" in keys else keys.get("score"))
-    if not _QRELS_TABLE.is_header(dict.fromkeys(keys, 0)) or label_key is None:
+    if not QRELS_TABLE.is_header(dict.fromkeys(keys, 0)) or label_key is None:
         found = ", ".join(map(str, names))
         raise origin.error(
             rows[0][0], f"expected the fields qid, doc_id and label, or question and answers; found {found}."

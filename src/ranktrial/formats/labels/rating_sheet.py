@@ -1,10 +1,15 @@
 """Pairs for a person to rate, as Quepid's CSV."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
+from ranktrial.core.labels import look_like_grades
 from ranktrial.errors import InputError
-from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.labels.qrels_reader import QRELS_TABLE, QrelsReader
 from ranktrial.formats.text.cells import spreadsheet_csv
+from ranktrial.formats.text.delimited import sniff_table
+from ranktrial.formats.text.json_files import is_json
+from ranktrial.formats.text.text_file import TextFile
 
 
 def unrated_csv(pairs: Iterable[tuple[str, str]]) -> str:
@@ -12,8 +17,44 @@ def unrated_csv(pairs: Iterable[tuple[str, str]]) -> str:
     return spreadsheet_csv([("query", "docid", "rating"), *((query, doc, "") for query, doc in pairs)])
 
 
-def holds_judgments(path: str) -> bool:
+def refuse_unless_unrated(path: Path) -> None:
+    """A new sheet replaces only one that is known to hold nobody's work. A file that cannot be read may hold some."""
+    refuse_ratings(path)
+    if _has_content(path) and _is_filled_in(path) is not False:
+        raise InputError(f"{path} is no unrated sheet, and what it holds would be lost. Choose another name.")
+
+
+def refuse_ratings(path: Path) -> None:
+    if _has_content(path) and (_is_filled_in(path) or _reads_as_labels(path)):
+        raise InputError(f"{path} holds ratings, which would be lost. Choose another name.")
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _is_filled_in(path: Path) -> bool | None:
+    """Whether a sheet has anything beside its pairs, be it a rating, a doubt or a note. None if it is no sheet."""
     try:
-        return bool(QrelsReader(path, conflicts="last").read().labels.judged_qids())
+        table = sniff_table(TextFile(path), QRELS_TABLE)
+    except InputError:
+        return None
+    if table.header is None or "label" not in table.columns:
+        return None
+    pair = [table.columns.get(role) for role in ("qid", "text", "doc")]
+    try:
+        return any(cell for _, row in table.rows() for place, cell in enumerate(row) if place not in pair)
+    except InputError:
+        return True
+
+
+def _reads_as_labels(path: Path) -> bool:
+    """Or begins like TREC qrels. A JSON run has the shape of qrels, so its numbers must tell."""
+    try:
+        if not is_json(file := TextFile(path)):
+            table = sniff_table(file, QRELS_TABLE)
+            return table.header is None and table.width == 4 and "label" in table.columns
+        qrels = QrelsReader(path, conflicts="last").read().labels.qrels
     except InputError:
         return False
+    return look_like_grades(grade for grades in qrels.values() for grade in grades.values())

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
+from ranktrial.core.labels import look_like_grades
 from ranktrial.core.run import Hit, Run
 from ranktrial.formats.runs.hits import Hits
 from ranktrial.formats.runs.run_blocks import map_blocks
@@ -22,6 +23,7 @@ class RunReader:
     def __init__(self, source: Any, order: str = "score") -> None:
         self.file = TextFile(source) if isinstance(source, str | os.PathLike) else None
         self.warnings: list[str] = []
+        self.has_grades_for_scores = False
         self._source, self._order = source, order
 
     def whole(self) -> Run:
@@ -66,6 +68,8 @@ class RunReader:
                 raise origin.error(None, f"query '{key}': {fault}") from None
         if not hits:
             raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
+        scored = [hits[qid] for qid, listed in zip(hits, value.values(), strict=True) if isinstance(listed, Mapping)]
+        self.has_grades_for_scores = any(scored) and look_like_grades(s for listed in scored for _, s in listed)
         return Run.from_hits(hits)
 
     def _hits(self, listed: Any) -> list[Hit]:

@@ -91,10 +91,14 @@ class DelimitedFile:
         number = start
         try:
             for cells in reader:
+                if start + reader.line_num > number + 1 and limits.is_past_record_limit(cells):
+                    raise self.file.too_long(number, limits.RECORD_BYTES)
                 if not (len(cells) == 1 < self.width and cells[0].startswith("# ")):
                     yield number, [cell.strip() for cell in cells]
                 number = start + reader.line_num
         except csv.Error as error:
+            if "field limit" in str(error):
+                raise self.file.too_long(number, limits.RECORD_BYTES) from None
             raise self.file.error(
                 number,
                 f"broken CSV quoting ({error}). Put the whole cell in quotes, and double those inside it.",

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from ranktrial.errors import InputError, shorten
+from ranktrial.formats.text import limits
 from ranktrial.formats.text.text_file import TextFile
 
 
@@ -42,9 +45,15 @@ def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int,
 def _parquet_rows(file: TextFile) -> Iterator[dict[str, Any]]:
     import polars as pl
 
+    number = 0
     try:
         for batch in pl.scan_parquet(file.path, glob=False).collect_batches(chunk_size=2000):
-            yield from batch.iter_rows(named=True)
+            is_large = batch.estimated_size() > limits.RECORD_BYTES
+            for row in batch.iter_rows(named=True):
+                number += 1
+                if is_large and len(msgspec.json.encode(row, enc_hook=str)) > limits.RECORD_BYTES:
+                    raise file.too_long(number, limits.RECORD_BYTES)
+                yield row
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         cause = shorten(str(error).partition("\n")[0])
         raise file.error(None, f"the Parquet data is damaged ({cause}). Write the file again.") from None

@@ -1,5 +1,7 @@
 """Sizes far above real use. Past them a file is refused before it can fill the memory."""
 
+from collections.abc import Sequence
+
 MIB = 1 << 20
 TABLE_LINE_BYTES = 1 * MIB
 """A line of a run or of qrels."""
@@ -13,3 +15,9 @@ NESTING = 100
 EXPANSION = 200
 """Decompressed over compressed size, once the output has passed EXPANSION_GRACE_BYTES."""
 EXPANSION_GRACE_BYTES = 32 * MIB
+
+
+def is_past_record_limit(texts: Sequence[str]) -> bool:
+    return (
+        sum(map(len, texts)) > RECORD_BYTES // 4 and sum(len(t.encode(errors="replace")) for t in texts) > RECORD_BYTES
+    )

@@ -114,7 +114,7 @@ class TextFile:
         yield self._as_utf8(carried, line).decode()
 
     def too_long(self, line: int, limit: int) -> InputError:
-        return self.error(line, f"the line is over the limit of {limit // limits.MIB} MiB. Is this the right file?")
+        return self.error(line, f"the entry is over the limit of {limit // limits.MIB} MiB. Is this the right file?")
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         decoder, old_mac = None, False

@@ -63,7 +63,7 @@ def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
     }
     return [
         *(
-            Tile(f"{role} {measure}", figure(comparison.runs[name].mean(measure)), names[name])
+            Tile(f"{role} {comparison.label(measure)}", figure(comparison.runs[name].mean(measure)), names[name])
             for role, name in roles.items()
         ),
         Tile(
@@ -80,7 +80,7 @@ def _single_run(findings: Findings) -> Headline:
     [run] = findings.runs.values()
     tiles = []
     for measure, mean, *weighted in means_table(findings).rows:
-        notes = ["lower is better"] if direction(measure.text) < 0 else []
+        notes = ["lower is better"] if direction(measure.text.split()[0]) < 0 else []
         notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
         tiles.append(Tile(measure.text, mean.text, "; ".join(notes)))
     if job := run.job:
@@ -88,5 +88,7 @@ def _single_run(findings: Findings) -> Headline:
         if job.index:
             tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
     return Headline(
-        f"{findings.primary} {figure(run.scores.mean(findings.primary))}", " ".join(run_facts(findings)), tiles
+        f"{findings.label(findings.primary)} {figure(run.scores.mean(findings.primary))}",
+        " ".join(run_facts(findings)),
+        tiles,
     )

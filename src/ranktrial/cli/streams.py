@@ -1,0 +1,31 @@
+"""Standard output and error that survive any character and a pipe that closes."""
+
+import io
+import sys
+from typing import Any, TextIO
+
+
+class _UntilClosed(io.FileIO):
+    """A reader that has seen enough, as head has, changes neither the work nor the exit status."""
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def prepare_streams() -> None:
+    sys.stdout, sys.stderr = _prepared(sys.stdout), _prepared(sys.stderr)
+
+
+def _prepared(stream: TextIO) -> TextIO:
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream
+    stream.reconfigure(errors="replace")
+    if stream.isatty() or stream not in (sys.__stdout__, sys.__stderr__):
+        return stream
+    file = io.BufferedWriter(_UntilClosed(stream.fileno(), "w", closefd=False))
+    return io.TextIOWrapper(
+        file, stream.encoding, "replace", line_buffering=stream.line_buffering or stream.write_through
+    )
