@@ -45,7 +45,7 @@ def test_an_edited_stored_script(engine):
 
 def test_an_edited_terms_lookup(engine):
     lookup = {"terms": {"price": {"index": "promoted", "id": "1", "path": "prices"}}}
-    write("body.json", json.dumps({"query": {"bool": {"must": MATCH, "should": lookup}}}, indent=1))
+    write("body.json", json.dumps({"query": {"bool": {"must": MATCH, "should": lookup}}}, separators=",:"))
     for price, expected in ((1, 1), (2, 0.5)):
         engine.request("PUT", "/promoted/_doc/1?refresh", {"prices": [price]})
         assert mrr(*two_shoes("lookup"), "search.template=body.json") == expected
