@@ -120,6 +120,11 @@ def test_a_weighted_mean_counts_the_queries_that_have_a_weight():
     assert "leave out 9 of 12 queries" in result.warnings[0]
 
 
+def test_a_point_that_may_part_thousands_is_named():
+    assert "The weight 1.200 is read as 1.2." in with_weights(["1.200", *range(1, 12)]).warnings[0]
+    assert with_weights(["1.200", "0.750", *range(1, 11)]).warnings == []
+
+
 def test_one_bad_weight_is_named():
     result = with_weights([*range(11), "n/a"])
     assert "weighted" not in result.to_dict()

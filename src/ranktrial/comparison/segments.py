@@ -71,12 +71,7 @@ class Slicing:
             return Breakdown(segments, warnings=_unusable_weights(counting))
         weights = _weights(counting, weight_field)
         weighted = {run: {m: _weighted(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
-        warnings = []
-        if bare := [query.id for query in counting if query.fields.get(weight_field) in (None, "")]:
-            warnings.append(
-                f"The weighted means leave out {len(bare):,} of {counted(len(counting), 'query', 'queries')}, "
-                f"which have no {weight_field} ({some_of(bare, 3)})."
-            )
+        warnings = list(_doubts(counting, weight_field))
         return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)), warnings)
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
@@ -97,6 +92,18 @@ def _unusable_weights(queries: Sequence[Query]) -> list[str]:
         for name in _named_like_weights(queries)
         if any(re.search(r"\d", str(query.fields.get(name))) for query in queries)
     ]
+
+
+def _doubts(queries: Sequence[Query], name: str) -> Iterator[str]:
+    cells = {query.id: query.fields.get(name) for query in queries}
+    if bare := [qid for qid, cell in cells.items() if cell in (None, "")]:
+        yield (
+            f"The weighted means leave out {len(bare):,} of {counted(len(cells), 'query', 'queries')}, "
+            f"which have no {name} ({some_of(bare, 3)})."
+        )
+    pointed = [cell for cell in cells.values() if isinstance(cell, str) and "." in cell]
+    if 0 < len(pointed) < len(cells) - len(bare) and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", c) for c in pointed):
+        yield f"The {name} {pointed[0]} is read as {float(pointed[0]):g}. If its point parts thousands, remove it."
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
