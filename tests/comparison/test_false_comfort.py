@@ -66,6 +66,7 @@ def test_a_job_with_a_shortened_query_file_fails_its_gate():
     [gate] = job("dataset.queries=two.jsonl", "gates.baseline=main", status=1)["gates"]
     assert "lacks 56 of the baseline's 58" in gate["detail"]
     ranktrial("compare", "--baseline-run", "main", "--candidate-run", "job", "--max-drop", 1, status=1)
+    job("dataset.queries=two.jsonl", "dataset.max_queries=1000", "gates.baseline=main", status=1)
     [gate] = job("dataset.max_queries=2", "gates.baseline=main")["gates"]
     assert "2 queries of the baseline's 58" in gate["detail"]
 
@@ -151,6 +152,8 @@ def test_swapped_dicts_are_warned_of():
     run = {qid: {"bad": 7.25, "good": 3.5, "other": 1.5} for qid in QIDS}
     assert "look swapped" in evaluate(QRELS, run).warnings[0]
     assert evaluate(run, QRELS).warnings == []
+    assert "look swapped" in evaluate({"q": {"a": 6, "b": 1}}, {"q": {"a": 0.9, "c": 0.2}}).warnings[0]
+    assert evaluate({"q": {"a": 3, "b": 2, "c": 1}}, {"q": {"a": 0.7, "b": 0.2}}).warnings == []
     assert evaluate({qid: {"good": 2, "bad": 1} for qid in QIDS}, QRELS).warnings == []
 
 

@@ -163,10 +163,15 @@ def test_a_matrix_corrects_its_p_values_for_the_number_of_candidates():
         "query,docid,rating,note\nq0,new,,ask the buyer\n",
         'query,docid,rating\nq0,new,2\nq0,"other,1\n',
         "q0 0 new 2\nq0 0 other 2?\n",
+        "q0\tnew\t2\n",
+        "query-id\tcorpus-id\tscore\nq0\tnew\t2\n",
+        '{"q0": {"new": 0.5}}',
+        '{"judgmentRatings":[{"query":"q0","ratings":[{"docId":"new","rating":"0.800"}]}]}',
+        '{"judgmentRatings":[{"query":"q0","ratings":[{"docId":"new","rating":"2?"}]}]}',
     ],
 )
 @pytest.mark.parametrize("command", ["pool", "fuse"])
-def test_nor_is_a_sheet_that_cannot_be_read_as_labels(command, sheet):
+def test_nor_is_any_other_file_of_ratings_however_damaged(command, sheet):
     write("pool.csv", sheet)
     assert "would be lost" in refusal(command, "--run", saved("a", GOOD), saved("b", POOR), "--output", "pool.csv")
     assert Path("pool.csv").read_text() == sheet

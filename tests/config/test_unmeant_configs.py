@@ -45,12 +45,15 @@ def test_another_tools_placeholder_is_an_error(placeholder):
 def test_so_is_one_beside_the_question_or_in_a_param():
     should = [{"match": {"text": "{{ question }}"}}, {"match": {"title": "%SearchText%"}}]
     assert "%SearchText%" in refusal(own_search({"query": {"bool": {"should": should}}}))
+    write("mine.json", '{"query": {"match": {"text": "{{ question }} ${query}"}}}')
+    assert "${query}" in refusal("search=custom", "search.template=mine.json")
     search = own_search({"query": {"match": {"text": "{{ params.q }}"}}}, params={"q": "#$query##"})
     assert "search.params holds #$query##" in refusal(search)
 
 
-def test_the_query_object_is_not_searched_for_as_text():
-    assert "{{ question }}" in refusal(own_search({"query": {"match": {"text": "find {{ query }}"}}}))
+@pytest.mark.parametrize("text", ["find {{ query }}", "{{query}}", {"query": "{{query}}"}])
+def test_the_query_object_is_not_searched_for_as_text(text):
+    assert "{{ question }}" in refusal(own_search({"query": {"match": {"text": text}}}))
 
 
 def test_a_template_that_reads_nothing_of_the_query_is_warned_of():

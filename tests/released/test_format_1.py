@@ -103,6 +103,14 @@ def test_a_released_index_is_reused(engine):
     assert summary["metrics"] == read_json("job/metrics.json")["metrics"]
 
 
+def test_but_not_once_its_mapping_was_changed(engine):
+    name = restore(engine, INDEXES["whole"])
+    text = INDEXES["whole"]["definition"]["mappings"]["properties"]["text"] | {"search_analyzer": "keyword"}
+    engine.request("PUT", f"/{name}/_mapping", {"properties": {"text": text}})
+    summary = job(*DATA, folder="again")
+    assert (summary["index"]["reused"], summary["metrics"]) == (False, read_json("job/metrics.json")["metrics"])
+
+
 def test_a_released_checkpoint_is_resumed(engine):
     name = restore(engine, INDEXES["interrupted"])
     uuid = engine.request("GET", f"/{name}/_settings")[name]["settings"]["index"]["uuid"]
@@ -124,7 +132,7 @@ def test_the_evaluators_index_is_found_by_its_log(engine):
 
 def test_cached_embeddings_are_found(engine, monkeypatch, tmp_path):
     monkeypatch.setenv("RANKTRIAL_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("requests.post", lambda *_, **__: pytest.fail("a cached text was sent to the endpoint"))
+    monkeypatch.setattr("requests.Session.post", lambda *_, **__: pytest.fail("a cached text was sent to the endpoint"))
     write("home/cache/embeddings.sqlite", Path("embeddings.sqlite").read_bytes())
     model = ["embedding=openai", "embedding.url=http://127.0.0.1:9/v1", "embedding.model=m"]
     summary = job(*DATA, *model, "search=dense", f"cluster.url={engine.url}", folder="dense")

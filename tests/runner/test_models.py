@@ -34,12 +34,13 @@ def test_batches_shrink_to_the_endpoints_limit(status, said):
     assert "only the start" not in "".join(summary["warnings"])
 
 
-def test_a_text_past_the_limit_of_tokens_is_shortened_and_named():
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_text_past_the_limit_of_tokens_is_shortened_and_named(status):
     embedded = []
 
     def answer(request, texts):
         if max(map(len, texts)) > 1000:
-            return 400, b'{"error": {"message": "This model\'s maximum context length is 8192 tokens"}}'
+            return status, b'{"error": {"message": "This model\'s maximum context length is 8192 tokens"}}'
         embedded.extend(texts)
         return vectors_for(texts)
 
@@ -72,10 +73,17 @@ def test_the_advice_fits_the_refusal(status, advice):
 
 
 @pytest.mark.slow
-def test_an_endpoint_that_drips_is_given_up(monkeypatch):
+@pytest.mark.parametrize("part", ["headers", "body"])
+def test_an_endpoint_that_drips_is_given_up(monkeypatch, part):
+    def answer(request, texts):
+        if part == "body":
+            return 200, Dripping(vectors_for(texts)[1])
+        Dripping(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").write_to(request.wfile)
+        return None
+
     monkeypatch.setattr("ranktrial.neural.endpoint._TIMEOUT_SECONDS", 0.5)
-    with embedding_endpoint(lambda request, texts: (200, Dripping(vectors_for(texts)[1]))) as model:
-        assert "TimeoutError" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
+    with embedding_endpoint(answer) as model:
+        assert "Timeout" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
 
 
 def saved_model(folder, **keys):
@@ -99,6 +107,9 @@ def test_a_models_own_prompts_are_used_unless_a_prefix_replaces_them(name):
     assert scores(prompted) == expected
     assert scores(prompted, *prefixes) == expected
     assert scores() != expected
+    assert scores(prompted, "embedding.query_prefix=''", "embedding.document_prefix=''") == pytest.approx(scores())
+    always = saved_model("always", prompts={"query": "always: "}, default_prompt_name="query")
+    assert scores(always, *prefixes) == expected
 
 
 @pytest.mark.slow

@@ -96,9 +96,9 @@ def test_the_questions_secrets_and_earlier_reports_are_not_indexed():
         )
 
 
-def folder_job():
+def folder_job(*more):
     write("quepid.csv", "query,docid,rating\nzebra,a.md,1\n")
-    summary = job("dataset=files", "dataset.corpus=files", "dataset.qrels=quepid.csv", folder="files/job")
+    summary = job("dataset=files", "dataset.corpus=files", "dataset.qrels=quepid.csv", *more, folder="files/job")
     return set(ranking("files/job")["zebra"]), "".join(summary["warnings"])
 
 
@@ -110,6 +110,12 @@ def test_linked_folders_are_read_once():
     found, warnings = folder_job()
     assert found == {"a.md", "linked/b.md"}
     assert "'linked/back'" in warnings
+
+
+def test_a_link_to_a_folder_that_is_not_included_by_its_own_name():
+    write("files/v2/a.md", "zebra")
+    Path("files/latest").symlink_to("v2")
+    assert folder_job("dataset.include=['latest/*']")[0] == {"latest/a.md"}
 
 
 def test_only_ranktrials_own_reports_are_skipped_and_they_are_named():
@@ -139,3 +145,11 @@ def test_a_long_line_reaches_the_splitter_in_parts_and_is_cut_as_if_whole(monkey
     spans = Chunker("structure", 500, 50).spans(text, name)
     assert spans == [(start, start + len(chunk)) for start, chunk in splitter.chunk_indices(text)]
     assert max(lengths) < len(text) / 10
+
+
+@pytest.mark.parametrize(("terms", "read_as"), [(900, ".js"), (1100, "")])
+def test_code_that_nests_too_deeply_is_split_as_text(monkeypatch, terms, read_as):
+    kinds, splitter = [], chunker._splitter
+    monkeypatch.setattr(chunker, "_splitter", lambda suffix, *sizes: kinds.append(suffix) or splitter(suffix, *sizes))
+    Chunker("structure", 5000, 0).spans('var s = ""\n' + '+ "some more text"\n' * terms, "a.js")
+    assert kinds == [read_as]

@@ -1,6 +1,7 @@
 """What ranktrial changes in a request does not change what it means."""
 
 import json
+import re
 
 import pytest
 from support.commands import dataset, job, own_search, ranking, ranktrial, read_json, refusal, write
@@ -22,6 +23,11 @@ def as_written(engine, index, template, **more):
     return [hit["_id"] for hit in engine.request("POST", f"/{index}/_search", body)["hits"]["hits"]]
 
 
+def hiding_settings(method, path, body, forward):
+    """As a login with only the read privilege finds them."""
+    return (403, b"{}") if re.match(r"/ranktrial-\w+\?", path) else forward()
+
+
 @pytest.mark.parametrize("where", ["body", "index", "hidden"])
 def test_a_search_pipeline_reads_the_documents(engine, shoes, where):
     engine.request("PUT", "/_search/pipeline/groups", {"response_processors": [{"collapse": {"field": "group"}}]})
@@ -31,14 +37,21 @@ def test_a_search_pipeline_reads_the_documents(engine, shoes, where):
         summary = job(*shoes, "index.settings.search.default_pipeline=groups")
     if where == "hidden":
         name = summary["index"]["name"]
-
-        def read_only(method, path, body, forward):
-            return (403, b"{}") if path.startswith(f"/{name}?") else forward()
-
-        with proxy(engine.url, read_only) as cluster:
+        with proxy(engine.url, hiding_settings) as cluster:
             summary = job(*shoes, *cluster, "index=existing", f"index.name={name}")
     assert ranking() == {"q": [f"d{n}" for n in range(0, 36, 3)]}
-    assert summary["warnings"] == []
+    assert ["depend on the request's size" in warning for warning in summary["warnings"]] == [True] * (
+        where != "hidden"
+    )
+
+
+def test_a_pipeline_that_the_login_cannot_see_gets_the_templates_size(engine, shoes):
+    engine.request("PUT", "/_search/pipeline/groups", {"response_processors": [{"collapse": {"field": "group"}}]})
+    for piped, found in (("groups", 3), ("_none", 36)):
+        name = job(*shoes, f"index.settings.search.default_pipeline={piped}")["index"]["name"]
+        with proxy(engine.url, hiding_settings) as cluster:
+            job(*shoes, *cluster, "index=existing", f"index.name={name}", own_search({"query": MATCH, "size": 7}))
+        assert len(ranking()["q"]) == found
 
 
 def test_a_pipeline_whose_first_hits_depend_on_the_size(engine, shoes):
@@ -62,14 +75,14 @@ def test_a_page_that_the_template_sizes_is_not_filled_up(engine, shoes):
     assert "overrides" not in "".join(summary["warnings"])
 
 
-@pytest.mark.parametrize("depth", [10, 100])
-def test_hits_past_a_rescore_window_do_not_overtake_it(engine, shoes, depth):
+@pytest.mark.parametrize(("depth", "skipped"), [(10, 0), (100, 0), (100, 2)])
+def test_hits_past_a_rescore_window_do_not_overtake_it(engine, shoes, depth, skipped):
     by_n = {"function_score": {"field_value_factor": {"field": "n", "factor": 0.001}}}
     rescore = {"window_size": 12, "query": {"rescore_query": by_n, "score_mode": "multiply"}}
-    template = {"query": MATCH, "rescore": rescore}
+    template = {"query": MATCH, "rescore": rescore, "from": skipped}
     summary = job(*shoes, own_search(template, depth=depth), "metrics.measures=[mrr@10]")
     assert ranking()["q"][:10] == as_written(engine, summary["index"]["name"], template)
-    assert ranking()["q"] == [f"d{n}" for n in (*range(11, -1, -1), *range(12, 36))][:depth]
+    assert skipped or ranking()["q"] == [f"d{n}" for n in (*range(11, -1, -1), *range(12, 36))][:depth]
 
 
 def sent_for(engine, shoes, template, *more):
@@ -154,3 +167,15 @@ def test_ratings_of_an_earlier_index_or_of_the_alias_go_by_id(store):
     assert job(*store, "index.name=goods")["metrics"]["mrr@10"] == 1
     rated(store=1)
     assert job(*store, "index.name=store")["metrics"]["mrr@10"] == 1
+
+
+def test_so_do_those_beside_ratings_of_the_present_index(store):
+    requests = [
+        {"id": index, "params": {"text": "red"}, "ratings": rated(**{index: 1})} for index in ("goods", "goods_v1")
+    ]
+    write("ratings.json", json.dumps({"requests": requests}))
+    summary = job(*store, "index.name=goods")
+    assert summary["metrics"]["mrr@10"] == 1
+    assert "does not search ('goods_v1')" in summary["warnings"][0]
+    rated(goods_v1=1, goods=0)
+    assert job(*store, "index.name=goods")["metrics"]["mrr@10"] == 0

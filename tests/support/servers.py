@@ -9,7 +9,12 @@ from urllib.parse import urlsplit
 
 
 class Dripping(bytes):
-    """A body that comes ten bytes a second."""
+    """Bytes that come ten a second."""
+
+    def write_to(self, stream):
+        for byte in self:
+            stream.write(bytes([byte]))
+            time.sleep(0.1)
 
 
 @contextmanager
@@ -29,12 +34,10 @@ def serving(answer):
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(reply[1])))
             self.end_headers()
-            if not isinstance(reply[1], Dripping):
+            if isinstance(reply[1], Dripping):
+                reply[1].write_to(self.wfile)
+            else:
                 self.wfile.write(reply[1])
-                return
-            for byte in reply[1]:
-                self.wfile.write(bytes([byte]))
-                time.sleep(0.1)
 
         do_GET = do_POST = do_PUT = do_DELETE = handle_any
 

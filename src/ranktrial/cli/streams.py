@@ -19,7 +19,9 @@ def prepare_streams() -> None:
     sys.stdout, sys.stderr = _prepared(sys.stdout), _prepared(sys.stderr)
 
 
-def _prepared(stream: TextIO) -> TextIO:
+def _prepared(stream: TextIO | None) -> TextIO:
+    if stream is None:  # The shell closed it.
+        return io.StringIO()
     if not isinstance(stream, io.TextIOWrapper):
         return stream
     stream.reconfigure(errors="replace")

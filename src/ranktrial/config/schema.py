@@ -184,7 +184,9 @@ class ModelConfig(Group):
 
     @model_validator(mode="after")
     def _has_model(self) -> Self:
-        if self.model is None and (idle := self.changed() - {"similarity"}):
+        # The configs that format 1 stored spell an unset prefix as ''.
+        idle = {key for key in self.changed() - {"similarity"} if getattr(self, key) != ""}
+        if self.model is None and idle:
             raise ValueError(f"{min(idle)} has no effect without a model; choose one, such as minilm")
         return self
 
@@ -192,8 +194,8 @@ class ModelConfig(Group):
 class EmbeddingConfig(ModelConfig):
     url: str | None = None
     api_key_env: str | None = None
-    query_prefix: str = ""
-    document_prefix: str = ""
+    query_prefix: str | None = None
+    document_prefix: str | None = None
     dimensions: Positive | None = None
     similarity: Literal["cosine", "dot_product", "l2_norm"] = "cosine"
 

@@ -11,7 +11,7 @@ Qrels = dict[str, dict[str, float]]
 """Query id to document id to grade."""
 HUMAN = "human"
 CONFLICT_RULES = ("error", "last", "mean")
-_USUAL_GRADES = frozenset(range(-2, 6))
+_USUAL_GRADES = frozenset(range(-2, 11))
 _PRECEDENCE = {HUMAN: 2, "model": 1, "clicks": 0}
 
 

@@ -18,6 +18,7 @@ _GRAMMARS = {
 }  # fmt: skip
 _ALWAYS_WHOLE = 100_000
 _LONGEST_PART = 1_000_000
+_DEEPEST_CODE = 1000
 _LONG_LINE = re.compile(r"^.{10000}", re.MULTILINE)
 
 
@@ -48,12 +49,13 @@ class Chunker:
 
     def _chunks(self, text: str, suffix: str) -> Iterator[tuple[int, str]]:
         """A part at a time: the splitter searches the rest of a line again for each chunk, and no signal stops it."""
-        splitter, start, room = _splitter(suffix, self.size, self.overlap), 0, 8 * self.size
+        start, room = 0, 8 * self.size
         while start < len(text):
             part = text[start : start + _LONGEST_PART + room]
             if len(text) > _ALWAYS_WHOLE and (long_line := _LONG_LINE.search(part)):
                 part = part[: long_line.end() + room]
             end = start + len(part)
+            splitter = _splitter("" if _is_too_deep(part, suffix) else suffix, self.size, self.overlap)
             chunks = [(start + offset, chunk) for offset, chunk in splitter.chunk_indices(part)]
             # The last few were cut where the part ends, and are cut again from the next.
             start = next((at for at, _ in chunks if end < len(text) and at > end - 3 * self.size), end)
@@ -68,6 +70,21 @@ def _splitter(suffix: str, size: int, overlap: int) -> Any:
         return splitters.MarkdownSplitter(size, overlap)
     if suffix not in _GRAMMARS:
         return splitters.TextSplitter(size, overlap)
+    return splitters.CodeSplitter(_language(suffix), size, overlap)
+
+
+def _language(suffix: str) -> Any:
     grammar = importlib.import_module(f"tree_sitter_{_GRAMMARS[suffix]}")
-    language = {".ts": "language_typescript", ".tsx": "language_tsx"}.get(suffix, "language")
-    return splitters.CodeSplitter(getattr(grammar, language)(), size, overlap)
+    return getattr(grammar, {".ts": "language_typescript", ".tsx": "language_tsx"}.get(suffix, "language"))()
+
+
+def _is_too_deep(code: str, suffix: str) -> bool:
+    """As generated code can be. The splitter passes over the whole tree for each of its levels."""
+    if suffix not in _GRAMMARS or len(code) < 10 * _DEEPEST_CODE:
+        return False
+    from tree_sitter import Language, Parser
+
+    level = [Parser(Language(_language(suffix))).parse(code.encode(errors="replace")).root_node]
+    for remaining in range(_DEEPEST_CODE, 0, -1):
+        level = [child for node in level if node.descendant_count > remaining for child in node.children]
+    return bool(level)

@@ -12,7 +12,7 @@ from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_p
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import UnitLayout
 from ranktrial.backends.elastic.purity import outside_settings
-from ranktrial.backends.elastic.rated_indexes import RatedIndexes
+from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
 from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
@@ -162,7 +162,8 @@ class ElasticBackend(Backend):
         index, plan = self._config.index, self.plan
         if plan is None:
             target = Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
-            return replace(target, rated=RatedIndexes.among(rated_indexes, target.name, target.indexes))
+            self.warnings += other_index_warnings(rated_indexes, target.name, target.indexes)
+            return replace(target, rated=RatedIndexes.among(rated_indexes, target.indexes))
         planned = IndexState(plan.name, plan.definition.settings, plan.definition.mappings)
         return replace(
             Target.own(planned, plan.definition.vectors, has_passages(plan.corpus_units, plan.survey)), built=None

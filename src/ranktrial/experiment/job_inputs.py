@@ -54,7 +54,8 @@ def read_inputs(config: Config) -> JobInputs:
     if config.gates.baseline is not None:
         stored = RunSource(config.gates.baseline)
         baseline = score_run(stored, whole.labels, options, keep_hits=True)
-        owed = [] if data.max_queries else list(dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)]))
+        set_aside = {query.id for query in whole.queries} - {query.id for query in dataset.queries}
+        owed = [qid for qid in dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)]) if qid not in set_aside]
     inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline, owed)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs

@@ -27,12 +27,12 @@ class Encoder(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Slow set-up, kept out of the timings."""
 
-    def tells_apart(self, role: Role) -> bool:
-        """Whether it has a prompt or a route of its own for such texts."""
+    def tells_apart(self, role: Role, prompted: bool) -> bool:
+        """Whether such texts get other vectors than those of no role, by its prompts or its routes."""
         return False
 
     @abstractmethod
-    def encode(self, texts: list[str], role: Role | None) -> Sequence[Any]: ...
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]: ...
 
     def warnings(self) -> list[str]:
         return []
@@ -51,19 +51,22 @@ class LocalEncoder(Encoder):
         if self._model is None:
             self._model = self._source.load("SentenceTransformer", self._progress)
 
-    def tells_apart(self, role: Role) -> bool:
+    def tells_apart(self, role: Role, prompted: bool) -> bool:
         self.prepare()
         try:
             plain = self.encode(["a probe"], None)
         except ValueError:  # It has a route for each role, and none for no role.
             return True
-        return not np.allclose(plain, self.encode(["a probe"], role), rtol=0, atol=1e-5)
+        return not np.allclose(plain, self.encode(["a probe"], role, prompted), rtol=0, atol=1e-5)
 
-    def encode(self, texts: list[str], role: Role | None) -> Sequence[Any]:
-        encode = getattr(self._model, f"encode_{role}" if role else "encode")
-        # The library's own empty prompt for documents would hide one of another name.
-        prompt = next(filter(self._model.prompts.get, _PROMPT_NAMES[role]), None) if role else None
-        return list(encode(texts, prompt_name=prompt, batch_size=len(texts), show_progress_bar=False))
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
+        encode, prompt = self._model.encode, None
+        if role:
+            # Left to the library, its empty prompt for documents would hide one of another name, or the default.
+            names = [*_PROMPT_NAMES[role], self._model.default_prompt_name] if prompted else []
+            prompt = next(filter(None, map(self._model.prompts.get, names)), "")
+            encode = getattr(self._model, f"encode_{role}")
+        return list(encode(texts, prompt=prompt, batch_size=len(texts), show_progress_bar=False))
 
 
 class Embedded(NamedTuple):
@@ -74,12 +77,18 @@ class Embedded(NamedTuple):
 
 class Embedder:
     def __init__(
-        self, encoder: Encoder, cache: Cache, batch_size: int = 32, query_prefix: str = "", document_prefix: str = ""
+        self,
+        encoder: Encoder,
+        cache: Cache,
+        batch_size: int = 32,
+        query_prefix: str | None = None,
+        document_prefix: str | None = None,
     ) -> None:
         self._encoder = encoder
         self._cache = cache
         self._batch_size = batch_size
-        self._prefixes: dict[Role, str] = {"query": query_prefix, "document": document_prefix}
+        self._prefixes: dict[Role, str] = {"query": query_prefix or "", "document": document_prefix or ""}
+        self._prompted = {"query": query_prefix is None, "document": document_prefix is None}
         self._keys: dict[Role, str] = {}
         self._model_key = fingerprint(encoder.identity())
         self._dimensions: int | None = None
@@ -103,11 +112,12 @@ class Embedder:
         return self._encoder.warnings()
 
     def _key_for(self, role: Role) -> str:
-        """The model's own, unless it treats the role in its own way. A prefix takes the place of that."""
+        """The model's own, unless the role changes the vectors. A prefix takes the place of the model's prompt."""
         if role not in self._keys:
-            own_key = fingerprint(self._model_key, "role", role)
-            if (own := not self._prefixes[role] and self._cache.get([own_key]).get(own_key)) is None:
-                self._cache.put({own_key: (own := self._encoder.tells_apart(role))})  # Finding out loads the model.
+            own_key = fingerprint(self._model_key, role, self._prompted[role])
+            if (own := self._cache.get([own_key]).get(own_key)) is None:
+                own = self._encoder.tells_apart(role, self._prompted[role])
+                self._cache.put({own_key: own})  # Finding out loads the model.
             self._keys[role] = own_key if own else self._model_key
         return self._keys[role]
 
@@ -119,7 +129,7 @@ class Embedder:
         for batch in batched(sorted((t for t, key in keys.items() if key not in known), key=len), self._batch_size):
             self._encoder.prepare()
             started = time.perf_counter()
-            encoded = self._encoder.encode(batch, None if model_key == self._model_key else role)
+            encoded = self._encoder.encode(batch, None if model_key == self._model_key else role, self._prompted[role])
             vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
             share = (time.perf_counter() - started) * 1000 / len(batch)
             fresh = {keys[text]: (vector.tobytes(), share) for text, vector in zip(batch, vectors, strict=True)}

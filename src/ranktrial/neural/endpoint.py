@@ -9,10 +9,11 @@ from urllib.parse import urlsplit
 
 import msgspec
 import requests
+from requests.adapters import HTTPAdapter
 
 from ranktrial.errors import EngineError, counted, shorten, some_of
 from ranktrial.neural.embedder import Encoder, Role
-from ranktrial.runtime.deadlines import deadline
+from ranktrial.runtime.deadlines import bound_replies, deadline
 from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried
 from ranktrial.runtime.threads import batched
 
@@ -30,6 +31,12 @@ _MENDS = {
 
 class _TooLarge(EngineError):
     pass
+
+
+class _TimedAdapter(HTTPAdapter):
+    def get_connection_with_tls_context(self, *arguments: Any, **keywords: Any) -> Any:
+        bound_replies(pool := super().get_connection_with_tls_context(*arguments, **keywords))
+        return pool
 
 
 class _Row(msgspec.Struct):
@@ -57,7 +64,7 @@ class EndpointEncoder(Encoder):
     def identity(self) -> Any:
         return [self._address, self.model, self.revision, self.dimensions]
 
-    def encode(self, texts: list[str], role: Role | None) -> Sequence[Any]:
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
         return [vector for batch in batched(texts, self._most_at_once or len(texts)) for vector in self._fitted(batch)]
 
     def warnings(self) -> list[str]:
@@ -124,16 +131,12 @@ class EndpointEncoder(Encoder):
 
         def attempt(failures: int) -> bytes:
             try:
-                reply = requests.post(
-                    self._address,
-                    json=body,
-                    headers=headers,
-                    timeout=_TIMEOUT_SECONDS,
-                    stream=True,
-                    allow_redirects=follows,
-                )
-                with reply, deadline(_TIMEOUT_SECONDS, reply.raw.shutdown):
-                    content = reply.content
+                with requests.Session() as session:
+                    session.mount(f"{urlsplit(self.url).scheme}://", _TimedAdapter())
+                    options: dict[str, Any] = {"timeout": _TIMEOUT_SECONDS, "stream": True, "allow_redirects": follows}
+                    reply = session.post(self._address, json=body, headers=headers, **options)
+                    with reply, deadline(_TIMEOUT_SECONDS, reply.raw.shutdown):
+                        content = reply.content
             except (requests.RequestException, TimeoutError) as cause:
                 error = EngineError(
                     f"Cannot reach {self._address} ({type(cause).__name__}). Check embedding.url; "
@@ -157,7 +160,7 @@ class EndpointEncoder(Encoder):
             f"{self._address} failed ({status}): {shorten(' '.join(text.split()), 200)}. {_MENDS.get(status, mend)}"
         )
         if status == 413 or (
-            _PAST_A_LIMIT.search(text) if status in (400, 422) else re.search("too (large|long)", text)
+            _PAST_A_LIMIT.search(text) if status in (400, 422) else re.search("too (large|long)|context length", text)
         ):
             return _TooLarge(message)
         error = EngineError(message)

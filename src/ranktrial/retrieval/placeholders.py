@@ -2,14 +2,26 @@
 
 import re
 
+from ranktrial.core.records import Json, entries
+
 _NAME = r"(?:(?:search|query|user)_?(?:text|term|string|query)|query|question|keywords?\d?)"
 _NEVER_MEANT = re.compile(rf"#\$\w+##|%{_NAME}%|\$+{_NAME}\b", re.IGNORECASE)
-_SOMETIMES_MEANT = re.compile(rf"\$\{{{_NAME}\}}|(?<!\{{)\{{{_NAME}\}}|<{_NAME}>|\$q\b", re.IGNORECASE)
-"""OpenSearch's own template query, for one, has the first of these."""
+_MEANT_IN_A_TEMPLATE_QUERY = re.compile(rf"\$\{{{_NAME}\}}", re.IGNORECASE)
+_FILLS_IT_IN = re.compile(r'"(template|ml_inference)"')
+_SOMETIMES_MEANT = re.compile(rf"(?<!\{{)\{{{_NAME}\}}|<{_NAME}>|\$q\b", re.IGNORECASE)
+_TAKES_TEXT = re.compile(r"match\w*|multi_match|combined_fields|\w*query_string|term")
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 
 
 def foreign_placeholder(text: str, reads_the_query: bool) -> str | None:
     text = _JINJA_COMMENT.sub("", text)
-    found = _NEVER_MEANT.search(text) or (None if reads_the_query else _SOMETIMES_MEANT.search(text))
-    return found[0] if found else None
+    patterns = [_NEVER_MEANT]
+    patterns += [] if reads_the_query and _FILLS_IT_IN.search(text) else [_MEANT_IN_A_TEMPLATE_QUERY]
+    patterns += [] if reads_the_query else [_SOMETIMES_MEANT]
+    return next((found[0] for pattern in patterns if (found := pattern.search(text))), None)
+
+
+def searches_for(body: Json, value: Json) -> bool:
+    """Whether an object stands where a query's text belongs."""
+    clauses = (clause for kind, clause in entries(body) if _TAKES_TEXT.fullmatch(kind))
+    return any(held == value for clause in clauses for _, held in entries(clause))

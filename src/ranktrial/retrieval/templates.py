@@ -12,7 +12,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
-from ranktrial.retrieval.placeholders import foreign_placeholder
+from ranktrial.retrieval.placeholders import foreign_placeholder, searches_for
 
 VARIABLES = ("question", "vector", "params", "query", "nearest")
 Context = Mapping[str, Any]
@@ -106,6 +106,8 @@ class Template:
             ) from None
         if not isinstance(body, dict) or not body:
             raise InputError(f"{self.place} must give a whole search body, such as {{query: ...}}.")
+        if "query" in self.variables and searches_for(body, context["query"]):
+            raise InputError(f"{self.place} searches for the object 'query'. Its text is {{{{ question }}}}.")
         return body
 
     def _parse(self, text: str, place: str) -> nodes.Template:

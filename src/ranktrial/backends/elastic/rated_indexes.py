@@ -5,26 +5,31 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ranktrial.core.labels import id_within
+from ranktrial.errors import some_of
+
+Named = Mapping[str, Mapping[str, str]]
+"""By query and document: the index that the rating names."""
 
 
 @dataclass(frozen=True)
 class RatedIndexes:
     """A hit keeps its id unless another index has claimed it. Then it is called index/id."""
 
-    by_query: Mapping[str, Mapping[str, str]]
-    """By query and document: the index that the rating names."""
+    by_query: Named
 
     @classmethod
-    def among(
-        cls, named: Mapping[str, Mapping[str, str]], alias: str, behind: Collection[str]
-    ) -> "RatedIndexes | None":
-        """None where the ratings are of other indexes, as after a reindex, or all of the only one. Ids then decide."""
+    def among(cls, named: Named, behind: Collection[str]) -> "RatedIndexes | None":
+        """None where ids alone decide. So they do for a rating of any other index, as after a reindex."""
         by_query = {
-            qid: {doc: index for doc, index in docs.items() if index != alias or alias in behind}
+            qid: {
+                doc: index
+                for doc, index in docs.items()
+                if index in behind or any(id_within(other, doc) in docs for other in behind)
+            }
             for qid, docs in named.items()
         }
-        rated = {index for docs in by_query.values() for index in docs.values()}
-        return None if rated.isdisjoint(behind) or len({*rated, *behind}) == 1 else cls(by_query)
+        rated = _indexes_in(by_query)
+        return None if not rated or len({*rated, *behind}) == 1 else cls(by_query)
 
     def names(self, qid: str, ids: Sequence[str], indexes: Sequence[str]) -> list[str]:
         claimed = dict(self.by_query.get(qid, {}))
@@ -40,3 +45,17 @@ class RatedIndexes:
     @cached_property
     def _first_claims(self) -> dict[str, str]:
         return {doc: index for docs in reversed(list(self.by_query.values())) for doc, index in docs.items()}
+
+
+def other_index_warnings(named: Named, name: str, behind: Collection[str]) -> list[str]:
+    rated = _indexes_in(named) - {name}.difference(behind)
+    if rated.isdisjoint(behind) or not (others := sorted(rated.difference(behind))):
+        return []
+    return [
+        f"Some ratings name an index that '{name}' does not search ({some_of(others, 3)}). They count by id, as "
+        "after a reindex. If they are of other documents, remove them."
+    ]
+
+
+def _indexes_in(named: Named) -> set[str]:
+    return {index for docs in named.values() for index in docs.values()}

@@ -28,6 +28,8 @@ class Sizing:
     exact: bool = False
     """They may change below it too."""
     cap: Cap | None = None
+    perhaps_exact: bool = False
+    """The login may not see whether a pipeline runs."""
 
 
 def sizing_of(body: Json, target: Target, chosen: int | None) -> Sizing:
@@ -40,8 +42,11 @@ def sizing_of(body: Json, target: Target, chosen: int | None) -> Sizing:
         caps += [Cap(written, "the template's size, on which its ranking depends")] if written else []
     elif rescorers := _objects(body.get("rescore")):
         # Hits past the window keep their first scores, and may overtake those that were rescored.
-        page = max(written or DEFAULT_SIZE, *map(_window_of, rescorers))
-    return Sizing(page, exact, min(caps, default=None))
+        skipped = _number(body.get("from")) or 0
+        page = max(written or DEFAULT_SIZE, *(_window_of(rescorer) - skipped for rescorer in rescorers))
+    if perhaps := written is not None and not exact and target.has_pipeline is None:
+        page = written
+    return Sizing(page, exact, min(caps, default=None), perhaps)
 
 
 def runs_pipeline(body: Json, target: Target) -> bool:

@@ -66,7 +66,8 @@ class PendingSearch:
         self.by_id = self._can_sort and (self.by_id or "sort" in body)
         size = self.depth + bool(self.query.excluded) if self.by_id else first_size(self.depth)
         size *= 2 if self.target.has_passages else 1
-        self._size = min(self._ceiling, sizing.page or size, self._ceiling if sizing.exact else size)
+        self._page_comes_first = sizing.exact or sizing.perhaps_exact
+        self._size = min(self._ceiling, sizing.page or size, self._ceiling if self._page_comes_first else size)
         self._collapse = False
         self._milliseconds: float | None = None
         self._first_page: _Pairs | None = None
@@ -100,9 +101,9 @@ class PendingSearch:
         keys = self._keys_of(hits)
         ids = self.target.ids_of(self.query.id, hits)
         pairs = list(zip(keys, ids, strict=True)) if self.by_id else _ties_by_id(keys, ids)
-        shifted = False
-        if (first := self._first_page) and not _begins_like(pairs, first):
-            shifted = self.sizing.exact and [doc for _, doc in first] != [doc for _, doc in pairs[: len(first)]]
+        first = self._first_page
+        shifted = first is not None and self._page_comes_first and _differ(first, pairs[: self.sizing.page])
+        if first and not _begins_like(pairs, first):
             pairs = first + pairs
         best = {doc: key for key, doc in pairs}
         if len(best) < len(pairs):  # A parent keeps its first place, and must keep that hit's key too.
@@ -170,6 +171,11 @@ class PendingSearch:
                 "and a larger request gave the rest. Give the template the size that production sends."
             )
         return remarks
+
+
+def _differ(first: _Pairs, again: _Pairs) -> bool:
+    """Another cut of a tie leaves the keys as they were, and a new scale of scores the ids."""
+    return all([pair[part] for pair in first] != [pair[part] for pair in again] for part in (0, 1))
 
 
 def _begins_like(pairs: _Pairs, first: _Pairs) -> bool:

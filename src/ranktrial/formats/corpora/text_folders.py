@@ -20,31 +20,37 @@ class Listing(NamedTuple):
 
 
 def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Listing:
-    """Linked folders are followed, but no folder is read twice."""
+    """Linked folders are followed, but no file is read twice through one."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
-    found: list[str] = []
+    found: dict[Path, str] = {}
     skipped: dict[str, list[str]] = {}
-    seen: set[Path] = set()
-    above = root.resolve().parents
+    above, links = root.resolve().parents, set[Path]()
 
     def skip(folder: str | Path, reason: str) -> None:
-        skipped.setdefault(reason, []).append(Path(folder).relative_to(root).as_posix())
+        if (name := Path(folder).relative_to(root).as_posix()) not in skipped.setdefault(reason, []):
+            skipped[reason].append(name)
 
     tops = [root]
-    for top in tops:  # Links come last, so that a folder is known by its own path where it has one.
+    for top in tops:  # Links come last, so that a file is known by its own path where that is included.
+        if top.resolve() in above:
+            skip(top, "a link to a folder around the corpus")
+            continue
         for folder, subfolders, names in os.walk(top, onerror=lambda error: skip(error.filename, "unreadable")):
-            if (real := Path(folder).resolve()) in seen or real in above:
-                skip(folder, "a link to what is read already, or to a folder around it")
-                subfolders.clear()
-                continue
-            seen.add(real)
-            base = Path(folder).relative_to(root)
+            base, real = Path(folder).relative_to(root), Path(folder).resolve()
             subfolders[:] = sorted(name for name in subfolders if not _matches((base / name).as_posix(), exclude))
-            tops += [path for name in subfolders if (path := Path(folder, name)).is_symlink()]
-            paths = ((base / name).as_posix() for name in names)
-            found += [path for path in paths if _matches(path, include) and not _matches(path, exclude)]
-    return Listing(sorted(found), skipped)
+            new_links = [name for name in subfolders if (real / name).is_symlink() and real / name not in links]
+            links.update(real / name for name in new_links)
+            tops += [Path(folder, name) for name in new_links]
+            for name in names:
+                path = (base / name).as_posix()
+                if (
+                    _matches(path, include)
+                    and not _matches(path, exclude)
+                    and found.setdefault(real / name, path) != path
+                ):
+                    skip(top, "a link to what is read already")
+    return Listing(sorted(found.values()), skipped)
 
 
 def _matches(path: str, globs: Sequence[str]) -> bool:

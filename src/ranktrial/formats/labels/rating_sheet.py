@@ -3,11 +3,10 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from ranktrial.core.labels import look_like_grades
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.qrels_reader import QRELS_TABLE, QrelsReader
 from ranktrial.formats.text.cells import spreadsheet_csv
-from ranktrial.formats.text.delimited import sniff_table
+from ranktrial.formats.text.delimited import DelimitedFile, sniff_table
 from ranktrial.formats.text.json_files import is_json
 from ranktrial.formats.text.text_file import TextFile
 
@@ -26,7 +25,7 @@ def refuse_unless_unrated(path: Path) -> None:
 
 def refuse_ratings(path: Path) -> None:
     if _has_content(path) and (_is_filled_in(path) or _reads_as_labels(path)):
-        raise InputError(f"{path} holds ratings, which would be lost. Choose another name.")
+        raise InputError(f"{path} holds ratings, or what reads like them, which would be lost. Choose another name.")
 
 
 def _has_content(path: Path) -> bool:
@@ -36,10 +35,10 @@ def _has_content(path: Path) -> bool:
 def _is_filled_in(path: Path) -> bool | None:
     """Whether a sheet has anything beside its pairs, be it a rating, a doubt or a note. None if it is no sheet."""
     try:
-        table = sniff_table(TextFile(path), QRELS_TABLE)
+        table = _table_in(path)
     except InputError:
         return None
-    if table.header is None or "label" not in table.columns:
+    if table is None or table.header is None or "label" not in table.columns:
         return None
     pair = [table.columns.get(role) for role in ("qid", "text", "doc")]
     try:
@@ -49,12 +48,17 @@ def _is_filled_in(path: Path) -> bool | None:
 
 
 def _reads_as_labels(path: Path) -> bool:
-    """Or begins like TREC qrels. A JSON run has the shape of qrels, so its numbers must tell."""
+    """Or is JSON, Parquet or the start of TREC qrels, which may be damaged labels. No run that we write is."""
     try:
-        if not is_json(file := TextFile(path)):
-            table = sniff_table(file, QRELS_TABLE)
-            return table.header is None and table.width == 4 and "label" in table.columns
-        qrels = QrelsReader(path, conflicts="last").read().labels.qrels
+        if (table := _table_in(path)) is None:
+            return True
+        if table.header is None and table.width == 4 and "label" in table.columns:
+            return True
+        return bool(QrelsReader(path, conflicts="last").read().labels.judged_qids())
     except InputError:
         return False
-    return look_like_grades(grade for grades in qrels.values() for grade in grades.values())
+
+
+def _table_in(path: Path) -> DelimitedFile | None:
+    file = TextFile(path)
+    return None if file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)

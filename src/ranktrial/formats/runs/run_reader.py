@@ -69,7 +69,9 @@ class RunReader:
         if not hits:
             raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
         scored = [hits[qid] for qid, listed in zip(hits, value.values(), strict=True) if isinstance(listed, Mapping)]
-        self.has_grades_for_scores = any(scored) and look_like_grades(s for listed in scored for _, s in listed)
+        self.has_grades_for_scores = (
+            any(scored) and look_like_grades(s for listed in scored for _, s in listed) and not _count_down(scored)
+        )
         return Run.from_hits(hits)
 
     def _hits(self, listed: Any) -> list[Hit]:
@@ -112,3 +114,10 @@ class RunReader:
         run = builder.build(Hits.from_rows(parsed, numeric))
         self.warnings = builder.warnings
         return run
+
+
+def _count_down(rankings: list[list[Hit]]) -> bool:
+    """As scores that were made up from ranks do."""
+    return max(map(len, rankings)) > 2 and all(
+        sorted(score for _, score in hits) == list(range(1, len(hits) + 1)) for hits in rankings
+    )

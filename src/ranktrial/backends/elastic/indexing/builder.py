@@ -14,7 +14,12 @@ from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
-from ranktrial.backends.elastic.indexing.drift import changed_settings, mappings_fingerprint, unplanned_settings
+from ranktrial.backends.elastic.indexing.drift import (
+    changed_settings,
+    has_changed_mappings,
+    mappings_fingerprint,
+    unplanned_settings,
+)
 from ranktrial.backends.elastic.indexing.feeder import check_rejected, feed, with_vectors
 from ranktrial.backends.elastic.indexing.lease import Lease, write_alias
 from ranktrial.backends.elastic.indexing.plan import INDEX_FORMAT, IndexPlan
@@ -133,7 +138,7 @@ class IndexBuilder:
                 self._lease.write(index, stamp | {"unplanned": unplanned})
 
     def _check_intact(self, index: IndexState, stamp: Json) -> None:
-        if stamp.get("mappings") not in (None, mappings_fingerprint(index)):
+        if has_changed_mappings(index, self._plan.definition):
             raise _Unsound("has had its mappings changed")
         stats = self._cluster.stats(index.name)
         written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)

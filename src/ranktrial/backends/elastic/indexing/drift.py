@@ -35,6 +35,28 @@ def changed_settings(index: IndexState, definition: IndexDefinition) -> list[str
     return [name for name in {**at_first, **now} if at_first.get(name, ...) != now.get(name, ...)]
 
 
+def has_changed_mappings(index: IndexState, definition: IndexDefinition) -> bool:
+    """A stamp without their fingerprint leaves the plan to go by."""
+    if (stamped := (index.stamp or {}).get("mappings")) is not None:
+        return bool(stamped != mappings_fingerprint(index))
+    return _was_updated(definition.mappings, index.mappings)
+
+
+def _was_updated(planned: Json, actual: Json) -> bool:
+    """In a way that the engine allows for a field that exists, and that changes its ranking."""
+
+    def updatable(field: Json) -> list[Any]:
+        analyzer = field.get("search_analyzer", field.get("analyzer"))
+        norms = field.get("type") == "text" and _as_stored(field.get("norms", True))
+        return [analyzer, field.get("search_quote_analyzer", analyzer), norms]
+
+    return updatable(planned) != updatable(actual) or any(
+        _was_updated(field, actual.get(key, {}).get(name, field))
+        for key in ("properties", "fields")
+        for name, field in planned.get(key, {}).items()
+    )
+
+
 def mappings_fingerprint(index: IndexState) -> str:
     return fingerprint({key: value for key, value in index.mappings.items() if key != "_meta"})
 
