@@ -1,6 +1,7 @@
 import gc
 import os
 import shutil
+import tempfile
 from dataclasses import dataclass
 
 import pytest
@@ -19,6 +20,12 @@ settings.load_profile("seeded")
 gc.set_threshold(200_000, 20, 20)  # As the command does, which most tests call in this process.
 
 
+def pytest_configure(config):
+    """Before collection, since ir_datasets settles on its folder when a test module imports it."""
+    os.environ["IR_DATASETS_HOME"] = folder = tempfile.mkdtemp(prefix="ir_datasets-")
+    config.add_cleanup(lambda: shutil.rmtree(folder))
+
+
 def pytest_itemcollected(item):
     if "browser" in item.fixturenames:
         item.add_marker("slow")
@@ -32,10 +39,10 @@ def own_homes(tmp_path_factory):
         patch.setenv("RANKTRIAL_HOME", str(root / "ranktrial"))
         patch.setenv("RANKTRIAL_HEAP", "768m")
         patch.setenv("RANKTRIAL_IDLE_MINUTES", "15")
-        patch.setenv("IR_DATASETS_HOME", str(root / "ir_datasets"))
         if SHARED.is_dir():
-            shutil.copytree(SHARED / "ir_datasets", root / "ir_datasets", copy_function=shutil.copyfile)
-            for folder, _, _ in os.walk(root / "ir_datasets"):
+            downloads = os.environ["IR_DATASETS_HOME"]
+            shutil.copytree(SHARED / "ir_datasets", downloads, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            for folder, _, _ in os.walk(downloads):
                 os.chmod(folder, 0o755)  # noqa: PTH101
         local = LocalEngine(ranktrial_home(), Progress())
         yield
