@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -165,3 +166,9 @@ def test_a_measure_with_no_cutoff_is_shown_with_the_jobs_depth():
     assert all("map (depth 100)" in Path("job", name).read_text() for name in ("report.md", "report.html"))
     assert list(job(measures, "search.depth=20", folder="short")["metrics"]) == ["map", "ndcg", "mrr@10"]
     assert "map (depth 20, 100)" in repr(compare("job", "short"))
+
+
+def test_and_keeps_its_direction_on_the_page():
+    job("metrics.measures=[map,fpr]")
+    tiles = re.findall(r"(map|fpr) \(depth 100\)<|(lower is better)", Path("job/report.html").read_text())
+    assert ["".join(tile) for tile in tiles][:3] == ["map", "fpr", "lower is better"]

@@ -39,9 +39,8 @@ def summary(findings: Findings, name: str) -> Json:
     }
     if findings.judged_measure:
         at_a_cutoff = str(Measure("judged", parse_measure(findings.judged_measure).k or SHOWN_HITS))
-        result["judged"] = {
-            measure: findings.judged(name, measure) for measure in (at_a_cutoff, findings.judged_measure)
-        }
+        measures = dict.fromkeys([at_a_cutoff, findings.judged_measure])
+        result["judged"] = {measure: findings.judged(name, measure) for measure in measures}
     breakdown = findings.breakdown
     if breakdown.weight_field:
         result["weighted"] = {

@@ -51,12 +51,14 @@ def _table(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], lower
     return Table([Column(corner, is_text=True), *columns], list(rows))
 
 
+def shown_measures(findings: Findings) -> list[str]:
+    return list(dict.fromkeys(filter(None, [*findings.measures, findings.judged_measure])))
+
+
 def means_table(findings: Findings) -> Table:
-    """Of one run: a row for each measure."""
+    """Of one run: a row for each of the shown measures."""
     [(name, scores)] = findings.scores.items()
-    means = scores.means()
-    if findings.judged_measure:
-        means.setdefault(findings.judged_measure, findings.judged(name, findings.judged_measure))
+    means = {m: scores.mean(m) if m in scores.values else findings.judged(name, m) for m in shown_measures(findings)}
     columns = {"value": means}
     if field := findings.breakdown.weight_field:
         columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]

@@ -31,6 +31,10 @@ class Sizing:
     perhaps_exact: bool = False
     """The login may not see whether a pipeline runs."""
 
+    @property
+    def page_comes_first(self) -> bool:
+        return self.exact or self.perhaps_exact
+
 
 def sizing_of(body: Json, target: Target, chosen: int | None) -> Sizing:
     """`chosen` is the size that the user gave outside the body."""

@@ -66,8 +66,7 @@ class PendingSearch:
         self.by_id = self._can_sort and (self.by_id or "sort" in body)
         size = self.depth + bool(self.query.excluded) if self.by_id else first_size(self.depth)
         size *= 2 if self.target.has_passages else 1
-        self._page_comes_first = sizing.exact or sizing.perhaps_exact
-        self._size = min(self._ceiling, sizing.page or size, self._ceiling if self._page_comes_first else size)
+        self._size = min(self._ceiling, sizing.page or size, self._ceiling if sizing.page_comes_first else size)
         self._collapse = False
         self._milliseconds: float | None = None
         self._first_page: _Pairs | None = None
@@ -102,7 +101,7 @@ class PendingSearch:
         ids = self.target.ids_of(self.query.id, hits)
         pairs = list(zip(keys, ids, strict=True)) if self.by_id else _ties_by_id(keys, ids)
         first = self._first_page
-        shifted = first is not None and self._page_comes_first and _differ(first, pairs[: self.sizing.page])
+        shifted = first is not None and self.sizing.page_comes_first and _differ(first, pairs[: self.sizing.page])
         if first and not _begins_like(pairs, first):
             pairs = first + pairs
         best = {doc: key for key, doc in pairs}

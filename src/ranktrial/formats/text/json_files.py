@@ -175,8 +175,9 @@ def _sequence(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
             more = [piece for _, piece in zip(range(1 + (len(text) - start) // limits.MIB), pieces, strict=False)]
             text, position, ended = text[start:] + "".join(more), 0, not more
             continue
-        if limits.is_past_record_limit([text[start:position]]):
+        entry = text[start:position]
+        if limits.is_past_record_limit([entry]):
             raise file.too_long(line, limits.RECORD_BYTES)
-        _check_nesting(file, line, text[start:position])
+        _check_nesting(file, line, entry)
         yield line, value
         line += text.count("\n", start, position)

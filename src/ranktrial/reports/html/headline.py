@@ -9,7 +9,7 @@ from ranktrial.errors import counted
 from ranktrial.reports.figures import figure, signed, size_text, tone_of
 from ranktrial.reports.html.names import short_names
 from ranktrial.reports.outline import run_facts
-from ranktrial.reports.tables import means_table
+from ranktrial.reports.tables import means_table, shown_measures
 from ranktrial.scoring.measures import direction
 
 
@@ -79,10 +79,10 @@ def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
 def _single_run(findings: Findings) -> Headline:
     [run] = findings.runs.values()
     tiles = []
-    for measure, mean, *weighted in means_table(findings).rows:
-        notes = ["lower is better"] if direction(measure.text.split()[0]) < 0 else []
+    for measure, (label, mean, *weighted) in zip(shown_measures(findings), means_table(findings).rows, strict=True):
+        notes = ["lower is better"] if direction(measure) < 0 else []
         notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
-        tiles.append(Tile(measure.text, mean.text, "; ".join(notes)))
+        tiles.append(Tile(label.text, mean.text, "; ".join(notes)))
     if job := run.job:
         tiles.append(Tile("Latency, p50", f"{job.latency.p50_ms:.1f} ms", f"p95 {job.latency.p95_ms:.1f} ms"))
         if job.index:
