@@ -83,7 +83,7 @@ def test_an_endpoint_that_drips_is_given_up(monkeypatch, part):
 
     monkeypatch.setattr("ranktrial.neural.endpoint._TIMEOUT_SECONDS", 0.5)
     with embedding_endpoint(answer) as model:
-        assert "Timeout" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
+        assert "no whole reply within 0.5 s" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
 
 
 def saved_model(folder, **keys):

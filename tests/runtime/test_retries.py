@@ -1,4 +1,5 @@
 import time
+from email.utils import formatdate
 
 import pytest
 
@@ -44,6 +45,13 @@ def test_a_plain_500_gets_few_tries_and_retry_after_is_kept(pauses):
     assert pauses[0] == 7 > pauses[1]
     assert retried(failing(*[after_status(500, None, "gave up")] * 4), 60) == 4
     assert retried(failing(*[after_status(500, None, "gave up")] * 5), 60) == "gave up"
+
+
+def test_retry_after_may_be_a_date_and_is_never_cut_short(pauses):
+    assert retried(failing(after_status(429, formatdate(time.time() + 20, usegmt=True), "gave up")), 60) == 1
+    assert pauses == [pytest.approx(19.5, abs=1)]
+    assert retried(failing(after_status(429, "61", "gave up")), 60) == "gave up"
+    assert len(pauses) == 1
 
 
 def test_other_errors_are_not_retried(pauses):

@@ -22,7 +22,7 @@ def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | 
     if chosen.url is None:
         encoder = LocalEncoder(_model_source("embedding", chosen), progress)
     else:
-        from ranktrial.neural.endpoint import EndpointEncoder
+        from ranktrial.neural.endpoint_encoder import EndpointEncoder
 
         api_key = read_secret("embedding.api_key_env", chosen.api_key_env)
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)

@@ -1,9 +1,11 @@
 """The one way of waiting for a busy or restarting server."""
 
 import random
+import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from email.utils import mktime_tz, parsedate_tz
 from typing import Any, TypeVar
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type
@@ -62,7 +64,9 @@ class _Streak:
         self._latest = trouble
 
     def is_hopeless(self, state: RetryCallState) -> bool:
-        return time.monotonic() >= self._deadline or (self._latest.lasting and self.failures > _RETRIES_IF_LASTING)
+        """Rather than come back before the server asked, it gives up."""
+        is_late = time.monotonic() + self._latest.at_least >= self._deadline
+        return is_late or (self._latest.lasting and self.failures > _RETRIES_IF_LASTING)
 
     def pause(self, state: RetryCallState) -> float:
         jittered = min(_LONGEST_PAUSE, 0.1 * 2.0 ** min(self.failures, 10)) * random.uniform(0.5, 1)
@@ -76,5 +80,12 @@ def is_passing(status: int) -> bool:
 
 def after_status(status: int, retry_after: str | None, last_word: Any) -> TryAgain:
     """For a reply whose status is passing. `retry_after` is its header of that name."""
-    seconds = float(retry_after) if retry_after and retry_after.isdecimal() else 0.0
-    return TryAgain(last_word, lasting=status == 500, at_least=seconds)
+    return TryAgain(last_word, lasting=status == 500, at_least=seconds_to_wait(retry_after))
+
+
+def seconds_to_wait(retry_after: str | None) -> float:
+    """The header holds seconds or a date."""
+    if re.fullmatch(r"\d+(\.\d+)?", text := (retry_after or "").strip()):
+        return float(text)
+    date = parsedate_tz(text)
+    return max(0.0, mktime_tz(date) - time.time()) if date else 0.0

@@ -1,0 +1,202 @@
+"""Requests to somebody's HTTP API: bounded in number, rate and time, and retried where the trouble may pass."""
+
+import os
+import re
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import quote, quote_plus, urljoin, urlsplit
+
+import requests
+import urllib3
+from requests.adapters import HTTPAdapter
+from requests.sessions import SessionRedirectMixin
+
+from ranktrial.errors import EngineError, shorten
+from ranktrial.runtime.deadlines import bound_replies, deadline
+from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried, seconds_to_wait
+
+MOST_REPLY_BYTES = 200_000_000
+_MOST_REDIRECTS = 5
+_TRIES_BEFORE_CONTACT = 3
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
+
+
+@dataclass(frozen=True)
+class HttpSettings:
+    group: str
+    """The config group that messages name."""
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: Sequence[str] = field(default=(), repr=False)
+    timeout: float = 120
+    patience: float = 120
+    concurrency: int = 4
+    rate: float | None = None
+    """Requests a second."""
+    ca_certs: str | None = None
+    client_cert: str | None = None
+    client_key: str | None = None
+
+
+@dataclass(frozen=True)
+class HttpReply:
+    status: int
+    content: bytes
+    headers: Mapping[str, str]
+    milliseconds: float
+    """Of this try, without the wait for its turn."""
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    @property
+    def text(self) -> str:
+        return self.content.decode(errors="replace")
+
+
+class _TimedAdapter(HTTPAdapter):
+    def get_connection_with_tls_context(self, *arguments: Any, **keywords: Any) -> Any:
+        bound_replies(pool := super().get_connection_with_tls_context(*arguments, **keywords))
+        return pool
+
+
+class _Pace:
+    """Spaces the starts of requests, over all threads."""
+
+    def __init__(self, rate: float | None) -> None:
+        self.stopped = threading.Event()
+        self._gap = 1 / rate if rate else 0.0
+        self._next = self._held_until = 0.0
+        self._lock = threading.Lock()
+
+    def hold(self, seconds: float) -> None:
+        self._held_until = max(self._held_until, time.monotonic() + seconds)
+
+    def await_turn(self) -> None:
+        with self._lock:
+            while (wait := max(self._next, self._held_until) - time.monotonic()) > 0 and not self.stopped.wait(wait):
+                pass
+            self._next = time.monotonic() + self._gap
+        if self.stopped.is_set():  # The job is over, and its other threads should not go on trying.
+            raise EngineError("The connection is closed.")
+
+
+class HttpClient:
+    """It keeps no cookies, so no query's answer depends on those before it."""
+
+    def __init__(self, settings: HttpSettings) -> None:
+        self.settings = settings
+        self._adapter = _TimedAdapter(pool_maxsize=settings.concurrency)
+        self._slots = threading.Semaphore(settings.concurrency)
+        self._pace = _Pace(settings.rate)
+        self._verify = settings.ca_certs or next(filter(None, map(os.environ.get, _CA_VARIABLES)), True)
+        self._by_origin: dict[str, tuple[dict[str, str], Any]] = {}
+        self._reached = False
+
+    def close(self) -> None:
+        self._pace.stopped.set()
+        self._adapter.close()
+
+    def masked(self, text: str) -> str:
+        """A reply may quote the request."""
+        for secret in self.settings.secrets:
+            for form in (secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")):
+                text = text.replace(form, "***")
+        return text
+
+    def excerpt(self, reply: HttpReply, width: int = 200) -> str:
+        return shorten(" ".join(self.masked(reply.text)[: 100 * width].split()), width)
+
+    def send(
+        self, method: str, url: str, body: bytes | None = None, is_final: Callable[[HttpReply], bool] | None = None
+    ) -> HttpReply:
+        """The last reply, which may be a refusal. `is_final` tells a failure that no retry will mend."""
+
+        def attempt(failures: int) -> HttpReply:
+            try:
+                reply = self._followed(method, url, body)
+            except (OSError, urllib3.exceptions.HTTPError) as cause:  # The errors of requests are OSErrors.
+                raise self._unreachable(url, cause, failures) from None
+            self._reached = True
+            if not is_passing(reply.status) or (is_final and is_final(reply)):
+                return reply
+            if (seconds := seconds_to_wait(retry_after := reply.headers.get("retry-after"))) < self.settings.patience:
+                self._pace.hold(seconds)
+            raise after_status(reply.status, retry_after, reply)
+
+        return retried(attempt, self.settings.patience)
+
+    def _followed(self, method: str, url: str, body: bytes | None) -> HttpReply:
+        """Only a redirect that keeps the question is followed, and no header of the user's goes to another host."""
+        headers = self.settings.headers
+        for _ in range(_MOST_REDIRECTS):
+            reply = self._sent(method, url, body, headers)
+            if not (300 < reply.status < 400 and "location" in reply.headers):
+                break
+            target = urljoin(url, reply.headers["location"])
+            keeps_method = reply.status in (307, 308) or method == "GET"
+            if not keeps_method or (method == "GET" and urlsplit(target).query != urlsplit(url).query):
+                break
+            if SessionRedirectMixin().should_strip_auth(url, target):  # type: ignore[no-untyped-call]
+                headers = {}
+            url = target
+        return reply
+
+    def _sent(self, method: str, url: str, body: bytes | None, given: Mapping[str, str]) -> HttpReply:
+        settings = self.settings
+        headers = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip"}
+        headers |= {} if body is None else {"content-type": "application/json"}
+        headers |= {name.lower(): value for name, value in given.items()}
+        proxies, netrc_login = self._environment_for(url)
+        request = requests.PreparedRequest()
+        request.prepare(method, url, headers, data=body, auth=None if "authorization" in headers else netrc_login)
+        cert: Any = settings.client_cert and (settings.client_cert, settings.client_key)
+        with self._slots:
+            self._pace.await_turn()
+            started = time.perf_counter()
+            reply = self._adapter.send(request, True, settings.timeout, self._verify, cert, proxies)
+            with reply, deadline(settings.timeout, reply.raw.shutdown):
+                content = self._content(reply)
+            return HttpReply(reply.status_code, content, reply.headers, (time.perf_counter() - started) * 1000)
+
+    def _content(self, reply: requests.Response) -> bytes:
+        content = bytearray()
+        for piece in reply.iter_content(1 << 20):
+            content += piece
+            if len(content) > MOST_REPLY_BYTES:
+                raise EngineError(
+                    f"{address_of(reply.url)} sent more than the limit of {MOST_REPLY_BYTES // 10**6} MB in one reply. "
+                    "Ask it for less at once."
+                )
+        return bytes(content)
+
+    def _environment_for(self, url: str) -> tuple[dict[str, str], Any]:
+        """Looking it up takes longer than a quick request."""
+        origin = "://".join(urlsplit(url)[:2])
+        if origin not in self._by_origin:
+            self._by_origin[origin] = requests.utils.get_environ_proxies(origin), requests.utils.get_netrc_auth(origin)
+        return self._by_origin[origin]
+
+    def _unreachable(self, url: str, error: Exception, failures: int) -> Exception:
+        group, text = self.settings.group, str(error)
+        found = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ?([^'\"()]*)", text)
+        cause, mend = found[1].strip() if found else type(error).__name__, f"Check {group}.url"
+        is_late = isinstance(error, TimeoutError | requests.ReadTimeout) or "Read timed out" in text
+        if is_late:
+            cause = f"no whole reply within {self.settings.timeout:g} s"
+        elif isinstance(error, requests.exceptions.ProxyError):
+            mend = "The proxy failed; check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
+        elif "CERTIFICATE_VERIFY_FAILED" in text or "CA certificate bundle" in text:
+            mend = "Name its authority's file in REQUESTS_CA_BUNDLE"
+        elif "SSL" in text:
+            mend = f"Check {group}.url, and whether it wants a client certificate"
+        failure = EngineError(f"Cannot reach {address_of(url)} ({cause}). {mend}; the same command resumes.")
+        return TryAgain(failure) if self._reached or failures < _TRIES_BEFORE_CONTACT - 1 else failure
+
+
+def address_of(url: str) -> str:
+    """For messages. The query string is long, and may hold a key."""
+    return shorten(url.partition("?")[0], 160)
