@@ -4,6 +4,7 @@ defaults:
   - index: english
   - search: bm25
   - embedding: none
+  - rewrite: none
   - rerank: none
   - chunking: none
   - metrics: default

@@ -1,3 +1,5 @@
+kind: engine
+
 params:
   title_boost: 1
   tie_breaker: 0.5

@@ -1,3 +1,3 @@
-# Nothing but your own template: a .json or .j2 file, or a body given in an experiment.
+# Nothing but your own template: a .json, .j2 or .mustache file, a body given in an experiment, or a stored one.
 params: {}
-template: ???
+template: null

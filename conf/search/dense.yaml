@@ -1,4 +1,6 @@
 # nearest() writes whichever vector search this engine has.
+kind: engine
+
 params:
   k: null # by default, enough for the depth
   num_candidates: null # by default, twice k; exact scoring has no use for it

@@ -1,4 +1,6 @@
 # For chunks of files: the words of the text, plus those of the file's path.
+kind: engine
+
 params:
   path_boost: 1
 

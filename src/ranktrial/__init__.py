@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Any
 from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
 
 if TYPE_CHECKING:
-    from ranktrial.api import compare, evaluate, fuse, local_engine_url, matrix, run
+    from ranktrial.api import compare, evaluate, explain, export, fuse, local_engine_url, matrix, run, sweep
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
-    from ranktrial.results import Compared, Evaluated, Fused, JobResult
+    from ranktrial.results import Compared, Evaluated, Explained, Fused, JobResult, Swept
 
 __all__ = [
-    "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Fused", "InputError", "JobResult",
-    "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result",
-    "compare", "evaluate", "fuse", "local_engine_url", "matrix", "run",
+    "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused", "InputError",
+    "JobResult", "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result", "Swept",
+    "compare", "evaluate", "explain", "export", "fuse", "local_engine_url", "matrix", "run", "sweep",
 ]  # fmt: skip
 
 

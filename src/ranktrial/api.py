@@ -2,26 +2,35 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
-from ranktrial.errors import InputError, RanktrialWarning
+from ranktrial.errors import EngineError, InputError, RanktrialWarning
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.results import Compared, Evaluated, Fused, JobResult
+from ranktrial.results import Compared, Evaluated, Explained, Fused, JobResult, Swept
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.progress import Progress
 from ranktrial.store.sweep_folder import is_sweep
 
+if TYPE_CHECKING:
+    from ranktrial.experiment.export import Export
+
 RunLike: TypeAlias = Any
-"""A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`."""
+"""A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`.
+
+Where it is scored, it may also be a search function, called as function(question, depth).
+"""
 QrelsLike: TypeAlias = Any
 """A path, a list of paths to merge, an ir_datasets id, {qid: {doc: label}}, or a pandas or Polars frame."""
 Measures: TypeAlias = Sequence[str] | str | None
+Overrides: TypeAlias = Sequence[str] | str
+Function: TypeAlias = Callable[..., Any]
 
 
 def _warn(messages: Iterable[str]) -> None:
@@ -114,27 +123,93 @@ def fuse(
     return Fused(fused.qids, fused.offsets, fused.docs, fused.scores)
 
 
-def run(overrides: Sequence[str] = (), *, config_dir: PathLike | None = None) -> JobResult:
-    """Run one experiment, as the command does with these overrides. A failed gate shows in `passed`."""
-    from ranktrial.config.composer import Composer
-    from ranktrial.experiment.earlier_run import withdraw_earlier_run
+def run(
+    overrides: Overrides | Function = (),
+    *,
+    config_dir: PathLike | None = None,
+    search: Function | None = None,
+    rewrite: Function | None = None,
+    rerank: Function | None = None,
+) -> JobResult:
+    """Run one experiment, as the command does with these overrides. A failed gate shows in `passed`.
+
+    `search`, `rewrite` and `rerank` take the functions that those groups would name.
+    """
+    from ranktrial.experiment.earlier_run import planning
     from ranktrial.experiment.job import run_job
 
-    words = [overrides] if isinstance(overrides, str) else list(overrides)
+    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank)
     if {"-m", "--multirun"} & set(words):
-        raise InputError(
-            "ranktrial.run does one experiment. Call it for each, and pass the results to ranktrial.matrix."
-        )
-    composer = None
-    try:
-        composer = Composer(None if config_dir is None else os.fspath(config_dir))
-        planned = composer.job(words)
-    except Exception:
-        withdraw_earlier_run(words, composer)
-        raise
+        raise InputError("ranktrial.run does one experiment. For several, call ranktrial.sweep.")
+    with planning(words, config_dir) as composer:
+        planned = replace(composer.job(words), functions=functions)
     job = run_job(planned, Progress())
     _warn(job.findings.warnings)
     return JobResult(job.findings, job.folder.resolve())
+
+
+def sweep(
+    overrides: Overrides = (),
+    *,
+    config_dir: PathLike | None = None,
+    search: Function | None = None,
+    rewrite: Function | None = None,
+    rerank: Function | None = None,
+) -> Swept:
+    """Run and compare a job for each value, as the command does with -m. The keywords are those of `run`."""
+    from ranktrial.config.hydra_sweep import Sweep
+    from ranktrial.experiment.earlier_run import planning
+    from ranktrial.experiment.sweep import run_sweep
+
+    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank)
+    words = [word for word in words if word not in ("-m", "--multirun")]
+    with planning(words, config_dir) as composer:
+        planned = Sweep(composer, words)
+    finished = run_sweep(planned, Progress(), functions=functions)
+    found = finished.findings
+    failures = [f"{label} failed: {error}" for label, error in found.failures.items()]
+    if not found.by_dataset:
+        raise EngineError(f"Every job of the sweep failed. {failures[0]}")
+    _warn([*dict.fromkeys(text for findings in found.by_dataset.values() for text in findings.warnings), *failures])
+    return Swept(found, finished.folder)
+
+
+def _with_functions(overrides: Overrides | Function, **given: Function | None) -> tuple[list[str], dict[str, Function]]:
+    """A function cannot pass through a config, so its name does."""
+    from ranktrial.runtime.user_code import name_of
+
+    if callable(overrides):
+        return _with_functions((), **given | {"search": overrides})
+    words = [overrides] if isinstance(overrides, str) else list(overrides)
+    functions = {f"{group}.function": function for group, function in given.items() if function is not None}
+    for key, function in functions.items():
+        if not callable(function):
+            raise InputError(f"{key.partition('.')[0]} takes a function. Give a name among the overrides, as {key}=...")
+        if any(word.lstrip("+").startswith(f"{key}=") for word in words):
+            raise InputError(f"{key} is given both as an override and as a function. Keep one.")
+    return [*(f"{key}='{name_of(function)}'" for key, function in functions.items()), *words], functions
+
+
+def export(overrides: Overrides, *, config_dir: PathLike | None = None) -> "Export":
+    """Read a live index into corpus.jsonl and index.json. The overrides name the cluster, the index and output_dir."""
+    from ranktrial.config.composer import Composer
+    from ranktrial.experiment.export import export_index
+
+    words, _ = _with_functions(overrides)
+    done = export_index(Composer(None if config_dir is None else os.fspath(config_dir)), words, Progress())
+    _warn(done.warnings)
+    return done
+
+
+def explain(
+    job: PathLike, query: str | int, doc: str | int | None = None, *, baseline: PathLike | None = None
+) -> Explained:
+    """Why a document scores as it does for a query of a job, or why it does not match. With none, the first hits."""
+    from ranktrial.experiment.explain import explain_query
+
+    explanation = explain_query(job, str(query), None if doc is None else str(doc), baseline, Progress())
+    _warn(explanation.warnings)
+    return Explained(explanation)
 
 
 def local_engine_url() -> str:

@@ -1,19 +1,23 @@
 """What the Python API returns."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.core.explanation import Explanation
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
-from ranktrial.errors import printable
+from ranktrial.errors import InputError, printable, some_of
 from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.text_file import PathLike
+from ranktrial.reports.explanation_outline import explanation_outline, explanation_title
 from ranktrial.reports.json_documents import document
 from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.reports.outline import outline, title
@@ -137,6 +141,42 @@ class Compared(_Reported):
         return printable(verdict_sentence(comparison)) if comparison else f"Compared({self.metrics})"
 
 
+class Swept(Compared):
+    """The comparison of a sweep's jobs. It also stands for its folder, so it can be passed to `matrix`."""
+
+    def __init__(self, sweep: SweepFindings, folder: Path) -> None:
+        self._sweep = sweep
+        self.folder = folder
+        self.failures = sweep.failures
+        """The error of each job that failed, by its name."""
+        self.by_dataset = {dataset: Compared(findings) for dataset, findings in sweep.by_dataset.items()}
+
+    @property
+    def _findings(self) -> Findings:  # type: ignore[override]
+        if len(self.by_dataset) > 1:
+            raise InputError(f"The sweep has results on {some_of(self.by_dataset)}. Choose one from by_dataset.")
+        return next(iter(self._sweep.by_dataset.values()))
+
+    @property
+    def passed(self) -> bool:
+        """Whether every job finished, and every gate passed."""
+        return not self.failures and all(gate.passed for gate in self._sweep.gates)
+
+    @property
+    def jobs(self) -> dict[str, Path]:
+        """The folder of each finished job, by the name of its row."""
+        return {name: self.folder / next(iter(self._sweep.jobs.values()))[name].folder for name in self._findings.runs}
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __repr__(self) -> str:
+        return super().__repr__() if len(self.by_dataset) == 1 else f"Swept({self.by_dataset})"
+
+    def _repr_html_(self) -> str:
+        return "".join(compared._repr_html_() for compared in self.by_dataset.values())
+
+
 class Fused(Run):
     """Can be passed wherever a run can."""
 
@@ -161,3 +201,24 @@ class Fused(Run):
 
     def _repr_html_(self) -> Any:
         return self.to_polars()._repr_html_()
+
+
+class Explained:
+    """Prints as Markdown, and renders in a notebook."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        self._explanation = explanation
+        self.documents = explanation.documents
+        self.warnings = explanation.warnings
+
+    def to_dict(self) -> Json:
+        return asdict(self._explanation)
+
+    def to_markdown(self) -> str:
+        return to_markdown(explanation_title(self._explanation), explanation_outline(self._explanation))
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return to_notebook_html(explanation_title(self._explanation), explanation_outline(self._explanation))

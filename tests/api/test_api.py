@@ -91,8 +91,9 @@ print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotl
 
 def test_every_option_is_a_flag_and_every_stored_setting_an_option():
     flags = parser_for("compare").read(["--baseline-run", "a", "--candidate-run", "b"])
-    assert set(Options.names()) <= set(vars(flags))
-    assert Options.from_keywords({name: getattr(flags, name) for name in Options.names()}) == Options(require=[])
+    names = set(Options.names()) - {"query_texts"}  # On the command line they are a file.
+    assert names <= set(vars(flags))
+    assert Options.from_keywords({name: getattr(flags, name) for name in names}) == Options(require=[])
     assert {field.name for field in fields(JobSettings)} <= set(Options.names())
 
 

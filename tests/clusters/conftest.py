@@ -1,6 +1,8 @@
+import os
 from contextlib import ExitStack
 
 import pytest
+from support.conda_servers import meilisearch_server, solr_server
 from support.elasticsearch_server import elasticsearch_server
 from support.maven import Refused, Unavailable
 from support.needs import lacking
@@ -26,3 +28,14 @@ def es(request):
 @pytest.fixture(scope="module")
 def knn_node():
     yield from _running(opensearch_with_knn())
+
+
+@pytest.fixture(scope="module")
+def solr():
+    yield from _running(solr_server())
+
+
+@pytest.fixture
+def meilisearch(monkeypatch):
+    monkeypatch.setenv("MEILI_KEY", "a-key-for-this-test-only")
+    yield from _running(meilisearch_server(os.environ["MEILI_KEY"]))

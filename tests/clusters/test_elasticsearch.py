@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from elasticsearch import Elasticsearch
 from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal, write
+from support.live_indexes import bulk_lines, existing
 from support.tied_corpus import tied_dataset
 from support.vectors import vector_dataset
 
@@ -67,6 +68,27 @@ def test_a_key_that_may_only_read_evaluates_a_live_index(es, cluster, monkeypatc
     summary = job(*cluster, "index=existing", "index.name=live", "dataset=files", "dataset.qrels=quepid.csv")
     assert (summary["metrics"]["ndcg@10"], summary["warnings"]) == (1, [])
     assert "Give the login that right" in refusal(*cluster, status=3)
+
+
+def test_a_key_that_may_only_read_exports_and_explains(es, cluster, monkeypatch):
+    docs = {f"d{n}": {"title": f"red shoes {n}", "maker": {"name": "Acme"}} for n in range(1200)}
+    mappings = {"properties": {"title": {"type": "text", "analyzer": "english"}}}
+    es.request("PUT", "/whole", {"settings": {"number_of_shards": 3}, "mappings": mappings})
+    es.request("POST", "/whole/_bulk?refresh", bulk_lines(docs))
+    write("quepid.csv", "query,docid,rating\nshoes 7,d7,3\n")
+    labels = ["dataset=files", "dataset.qrels=quepid.csv"]
+    for privileges in (["read"], ["read", "view_index_metadata"]):
+        log_in_with(es, monkeypatch, "whole", privileges)
+        told = ranktrial("export", *cluster, *existing("whole"), "output_dir=copy").err
+        assert {row.pop("_id"): row for row in read_lines("copy/corpus.jsonl")} == docs
+        assert ("view_index_metadata" in told) != ("english" in Path("copy/index.json").read_text())
+        assert (
+            job(*labels, "dataset.corpus=copy/corpus.jsonl", "index.definition=copy/index.json")["metrics"]["map"] == 1
+        )
+        job(*cluster, *labels, *existing("whole"))
+        out = ranktrial("explain", "job", "shoes 7", "d7").out
+        assert "the query is [shoe, 7]; the document has [red, shoe, 7]" in out
+        assert "title: 7" in out
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import BUILT_IN, Composer
+from ranktrial.experiment.outside_searches import api_templates
 from ranktrial.experiment.template_searches import searches_of
 
 REQUIRED = {
@@ -18,6 +19,9 @@ REQUIRED = {
     "dataset=files": ["dataset.corpus=c", "dataset.qrels=q"],
     "index=existing": ["index.name=products"],
     "embedding=openai": ["embedding.url=http://localhost/v1", "embedding.model=m"],
+    "search=http": ["search.url=http://localhost/search?q={{ question }}"],
+    "search=solr": ["search.url=http://localhost:8983/solr/shop"],
+    "search=python": ["search.function=mine:search"],
     "search=custom": ["search.template={query:{match_all:{}}}"],
 }
 
@@ -34,12 +38,12 @@ def config(*words):
 @pytest.mark.parametrize("choice", sorted(f"{path.parent.name}={path.stem}" for path in BUILT_IN.glob("*/*.yaml")))
 def test_every_shipped_option_composes(choice):
     composed = config(choice, *REQUIRED.get(choice, []))
-    assert searches_of(composed)
+    assert searches_of(composed) or api_templates(composed) or composed.search.function
     assert (composed != config()) == (choice not in {f"{k}={v}" for k, v in DEFAULTS.items()})
 
 
 DEFAULTS = {"cluster": "local", "dataset": "sample", "index": "english", "search": "bm25", "metrics": "default"}
-DEFAULTS |= dict.fromkeys(["embedding", "rerank", "chunking", "gates"], "none") | {"experiment": "bm25"}
+DEFAULTS |= dict.fromkeys(["embedding", "rewrite", "rerank", "chunking", "gates"], "none") | {"experiment": "bm25"}
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,9 @@ from ranktrial.retrieval.fused_searcher import FusedSearcher
 from ranktrial.retrieval.fusion import Fusion
 from ranktrial.retrieval.rankings import run_in_order
 from ranktrial.retrieval.reranked_searcher import RerankedSearcher
+from ranktrial.retrieval.rerankers import ModelReranker
 from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 
 DOCS = {
@@ -79,7 +81,8 @@ def test_any_searcher_can_be_reranked():
         def score(self, question, texts):
             return [-len(text) for text in texts], 5.0
 
-    reranked = RerankedSearcher(WordCounter("text"), Shortest(), DOCUMENTS, 2, ["text"], Progress())
+    journal = Journal(Progress())
+    reranked = RerankedSearcher(WordCounter("text"), ModelReranker(Shortest()), DOCUMENTS, 2, ["text"], journal)
     retrieved = reranked.search([Query("q", "red")], 10)
     assert (retrieved.run.hits(), retrieved.milliseconds) == ({"q": [("b", -3), ("a", -11)]}, {"q": 7})
     assert retrieved.latency().timed == "the time to count words, plus reranking"

@@ -22,6 +22,7 @@ from pathlib import Path
 
 from ranktrial.backends.local_node.account import as_node_user, make_node_folder, node_can_enter
 from ranktrial.backends.local_node.ports import free_port
+from support.certificates import make_certificates
 from support.json_http import json_request
 from support.maven import Refused, Unavailable, maven_zip
 from support.scratch_nodes import QUICK_START, await_start, scratch_folder, scratch_installation
@@ -67,7 +68,7 @@ def elasticsearch_server(version):
         server = Elasticsearch(
             f"https://127.0.0.1:{port}", folder / "ca.crt", "admin", secrets.token_urlsafe(12), version
         )
-        _make_certificates(server.ca_certs, home / "config")
+        make_certificates(server.ca_certs, home / "config")
         _configure(home / "config", server, port)
         _add_stand_in_analysis(home, java_home, version)
         log = folder / "server.log"
@@ -94,28 +95,6 @@ def _java_home(version, folder):
     if newest < LOCAL_ENGINE_JAVA:
         raise Unavailable(f"Elasticsearch {version} needs a JDK from {oldest} to {newest}")
     return scratch_installation(folder).java.resolve().parents[1]
-
-
-def _make_certificates(ca_certs, config):
-    """A private authority, and a certificate from it for 127.0.0.1 and localhost."""
-    if not shutil.which("openssl"):
-        raise Unavailable("openssl is needed to make certificates")
-
-    def issue(name, certificate, extensions, signer=()):
-        command = ["openssl", "req", "-x509", "-config", os.devnull, "-newkey", "rsa:2048", "-nodes"]
-        command += ["-days", "2", "-subj", f"/CN={name}", *signer]
-        command += ["-out", certificate, "-keyout", certificate.with_suffix(".key")]
-        for extension in ("subjectKeyIdentifier=hash", *extensions):
-            command += ["-addext", extension]
-        subprocess.run(command, check=True, capture_output=True)
-
-    issue("test authority", ca_certs, ["basicConstraints=critical,CA:TRUE", "keyUsage=critical,keyCertSign"])
-    issue(
-        "localhost",
-        config / "http.crt",
-        ["subjectAltName=IP:127.0.0.1,DNS:localhost", "authorityKeyIdentifier=keyid"],
-        signer=["-CA", ca_certs, "-CAkey", ca_certs.with_suffix(".key")],
-    )
 
 
 def _configure(config, server, port):

@@ -18,8 +18,11 @@ class Dripping(bytes):
 
 
 @contextmanager
-def serving(answer):
-    """`answer(request, body)` gives (status, bytes), or None to drop the connection. Yields the URL."""
+def serving(answer, tls=None):
+    """`answer(request, body)` gives (status, bytes) and perhaps headers, or None to drop the connection.
+
+    Yields the URL.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -33,6 +36,8 @@ def serving(answer):
             self.send_response(reply[0])
             self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(reply[1])))
+            for header in reply[2].items() if reply[2:] else ():
+                self.send_header(*header)
             self.end_headers()
             if isinstance(reply[1], Dripping):
                 reply[1].write_to(self.wfile)
@@ -46,19 +51,27 @@ def serving(answer):
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.handle_error = lambda *_: None  # Killed clients leave broken pipes.
+    if tls:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
     threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
     try:
-        yield f"http://127.0.0.1:{server.server_port}"
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
     finally:
         server.shutdown()
         server.server_close()
 
 
 @contextmanager
-def proxy(engine_url, meddle):
-    """Before a real engine. `meddle(method, path, body, forward)` answers as for `serving`. Yields overrides."""
+def proxy(engine_url, meddle, tls=None, watch=None):
+    """Before a real engine. `meddle(method, path, body, forward)` answers as for `serving`. Yields overrides.
+
+    `watch(request, body)` sees the headers too, and may answer first.
+    """
 
     def answer(request, body):
+        if watch and (refusal := watch(request, body)):
+            return refusal
+
         def forward(sent=body):
             connection = HTTPConnection(urlsplit(engine_url).netloc)
             try:
@@ -72,5 +85,5 @@ def proxy(engine_url, meddle):
 
         return meddle(request.command, request.path, body, forward)
 
-    with serving(answer) as url:
+    with serving(answer, tls) as url:
         yield ["cluster=opensearch", f"cluster.url={url}"]

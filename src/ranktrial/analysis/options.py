@@ -37,6 +37,8 @@ class Options:
     """Anything that qrels may be."""
     conflicts: str | None = None
     query_file: PathLike | None = None
+    query_texts: Mapping[Any, str] | Sequence[str] | None = None
+    """In place of the file: by id, or texts that are their own ids."""
     query_param: str | None = None
     corpus: PathLike | None = None
     segment_by: Sequence[str] | str | None = None
@@ -63,6 +65,8 @@ class Options:
     def from_keywords(cls, keywords: Mapping[str, Any]) -> "Options":
         for name in keywords.keys() - cls.names():
             raise InputError(f"Unknown option '{name}'. {did_you_mean(name, cls.names())}")
+        if not isinstance(keywords.get("queries"), str | None):  # The word for the queries is the natural one.
+            return cls(**{**keywords, "queries": None, "query_texts": keywords["queries"]})
         return cls(**keywords)
 
     @classmethod

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
+from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_labels import RunLabels
@@ -52,7 +53,8 @@ class _Scoring:
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
-        stored = {name: RunSource(source, options.order) for name, source in sources.items()}
+        stored = {name: RunSource(source, options.order) for name, source in sources.items() if not callable(source)}
+        self._titles: dict[str, str] = {}
         self._jobs = [run.job for run in stored.values() if run.job]
         self._keep_hits = keep_hits
         settings = [job.record.settings for job in self._jobs]
@@ -60,18 +62,24 @@ class _Scoring:
         if qrels is None and not options.names_measures:
             options = options.filled_from(settings[:1], ["measures"])
         labels = RunLabels(self._jobs, qrels, options)
-        loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(stored)
+        loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(sources)
+        if len(stored) < len(sources):
+            loaded = [with_query_texts(loaded[0])] * len(sources)
         self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(text for one in loaded for text in one.warnings)))
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs = {}
-        for place, (name, run) in enumerate(stored.items()):
+        for place, (name, source) in enumerate(sources.items()):
             own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
-            self.runs[name] = score_run(run, loaded[place].labels, own, keep_hits)
+            if name in stored:
+                self.runs[name] = score_run(stored[name], loaded[place].labels, own, keep_hits)
+            else:
+                self.runs[name], titles = score_function(source, loaded[place], own, keep_hits)
+                self._titles |= titles
 
     def titled(self, findings: Findings) -> Findings:
         if not self._keep_hits:
             return findings
-        titles = {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
+        titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
         if (corpus := self.options.corpus) is not None:
             file = TextFile(Path(corpus, "corpus.jsonl") if Path(corpus).is_dir() else corpus)
             shown = shown_ids((run.scores for run in self.runs.values()), findings.labels)

@@ -9,6 +9,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted
+from ranktrial.formats.queries import queries_in
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.store.job_folder import JobFolder, read_any_queries
 
@@ -23,6 +24,8 @@ class RunLabels:
         queries = {query.id: query for job in jobs for query in job.queries}
         if options.query_file is not None:
             queries |= {query.id: query for query in read_any_queries(TextFile(options.query_file))}
+        if (texts := options.query_texts) is not None:
+            queries |= {query.id: query for query in queries_in(texts)}
         self._queries = list(queries.values())
 
     def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:

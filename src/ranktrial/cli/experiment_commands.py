@@ -1,7 +1,9 @@
-"""The main command, which runs an experiment or a sweep, and its dry run."""
+"""The commands that take overrides: an experiment or a sweep, its dry run, and the export of its index."""
 
 import argparse
 import os
+import shlex
+import sys
 from pathlib import Path
 
 from ranktrial.cli.flags import COMMANDS, Parser
@@ -11,9 +13,10 @@ from ranktrial.config.composer import Composer
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.schema import keys_under
 from ranktrial.config.trees import as_yaml, literal
-from ranktrial.errors import printable
+from ranktrial.errors import counted, printable
 from ranktrial.experiment.checkup import check_job
-from ranktrial.experiment.earlier_run import withdraw_earlier_run
+from ranktrial.experiment.earlier_run import planning
+from ranktrial.experiment.export import export_index
 from ranktrial.experiment.job import FinishedJob, run_job
 from ranktrial.experiment.sweep import FinishedSweep, run_sweep
 from ranktrial.reports.outline import outline
@@ -26,6 +29,7 @@ Did this change make search better? With no command: index, retrieve, score and 
 examples:
   ranktrial                                   the bundled sample on a local engine
   ranktrial -m index=standard,english         sweep and compare
+  ranktrial check search=http 'search.url=http://localhost:8000/search?q={{question}}'
   ranktrial dataset=scifact search.params.title_boost=2
   ranktrial cluster=elasticsearch cluster.url=https://localhost:9200 \\
             index=existing index.name=products dataset=files dataset.qrels=quepid.csv"""
@@ -65,20 +69,16 @@ def _read_flags(command: str, arguments: list[str]) -> argparse.Namespace:
 
 
 def run(arguments: list[str], debug: bool) -> int:
-    flags, composer = _read_flags("", arguments), None
-    try:
-        composer = Composer(flags.config_dir, flags.config_name)
-        sweeps = not flags.cfg and (flags.multirun or composer.wants_sweep(flags.overrides))
+    flags = _read_flags("", arguments)
+    if flags.cfg:
+        job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
+        print(as_yaml(literal(job.config.model_dump())), end="")
+        return 0
+    with planning(flags.overrides, flags.config_dir, flags.config_name) as composer:
+        sweeps = flags.multirun or composer.wants_sweep(flags.overrides)
         planned = Sweep(composer, flags.overrides) if sweeps else composer.job(flags.overrides)
-    except Exception:
-        if not flags.cfg:
-            withdraw_earlier_run(flags.overrides, composer)
-        raise
     if isinstance(planned, Sweep):
         return _show_sweep(run_sweep(planned, TerminalProgress(), debug))
-    if flags.cfg:
-        print(as_yaml(literal(planned.config.model_dump())), end="")
-        return 0
     return _show_job(run_job(planned, TerminalProgress()))
 
 
@@ -108,7 +108,24 @@ def check(arguments: list[str]) -> int:
     job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
     checkup = check_job(job, TerminalProgress())
     print(printable("\n".join(checkup.facts)))
-    for caption, request in checkup.requests.items():
+    for caption, request in checkup.shown.items():
         print(f"\n{printable(caption)}:\n{json_text(request)}", end="")
     warn(checkup.warnings)
+    if checkup.error:
+        sys.stdout.flush()
+        raise checkup.error
+    return 0
+
+
+def export(arguments: list[str]) -> int:
+    flags = _read_flags("export", arguments)
+    done = export_index(Composer(flags.config_dir, flags.config_name), flags.overrides, TerminalProgress())
+    print(
+        printable(
+            f"Wrote {counted(done.documents, 'document')} to {done.corpus}, and their index to {done.definition}."
+        )
+    )
+    warn(done.warnings)
+    files = shlex.join([f"dataset.corpus={done.corpus}", f"index.definition={done.definition}"])
+    say(f"To search a copy on the local engine, run with your labels and template: dataset=files {files}")
     return 0

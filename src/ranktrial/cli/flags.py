@@ -10,6 +10,8 @@ ALIASES = {"evaluate_student_search_results": "evaluate-spans", "evaluate_studen
 COMMANDS = {
     "init": "write a small commented conf/ folder here",
     "check": "validate config, data, template and connection; write nothing",
+    "export": "read a live index into a corpus and an index definition",
+    "explain": "tell why a hit scores as it does, or why a document was missed",
     "evaluate": "score one run file or job folder",
     "compare": "compare a candidate run with a baseline",
     "matrix": "compare several runs, or a sweep's folder",
@@ -21,6 +23,7 @@ COMMANDS = {
 }
 
 
+TAKE_OVERRIDES = ("check", "export")
 REPORTING = ("evaluate", "compare", "matrix", "evaluate-spans", "evaluate-answers")
 
 
@@ -217,6 +220,14 @@ def _engine(parser: Parser) -> None:
     parser.add_argument("--caches", action="store_true", help="with clean: remove cached results and embeddings too")
 
 
+def _explain(parser: Parser) -> None:
+    add = parser.add_argument
+    add("job", metavar="JOB", help="a job folder, whose index must still be there")
+    add("query", metavar="QUERY", help="a query's id or text")
+    add("doc", metavar="DOC", nargs="?", help="a document's id (the first hits and the missed ones, in brief)")
+    add("--baseline", metavar="JOB", help="another job, to set beside it")
+
+
 def _init(parser: Parser) -> None:
     parser.add_argument("--examples", action="store_true", help="also copy the bundled sample data to examples/")
 
@@ -230,5 +241,6 @@ _FLAGS = {
     "evaluate-spans": _evaluate_spans,
     "evaluate-answers": _evaluate_answers,
     "engine": _engine,
+    "explain": _explain,
     "init": _init,
 }

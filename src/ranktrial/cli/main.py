@@ -13,7 +13,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NoReturn
 
-from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, output_and_inputs, parser_for
+from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, TAKE_OVERRIDES, output_and_inputs, parser_for
 from ranktrial.cli.streams import prepare_streams
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
 from ranktrial.runtime.checksums import started_early
@@ -62,8 +62,8 @@ def run(arguments: list[str]) -> int:
 def _dispatch(arguments: list[str], debug: bool) -> int:
     first = arguments[0] if arguments else ""
     command = ALIASES.get(first.replace("-", "_"), first.replace("_", "-"))
-    if command == "check" or command not in COMMANDS:
-        if command != "check" and re.fullmatch(r"[a-zA-Z][\w-]*", first):
+    if command in TAKE_OVERRIDES or command not in COMMANDS:
+        if command not in TAKE_OVERRIDES and re.fullmatch(r"[a-zA-Z][\w-]*", first):
             raise InputError(f"'{first}' is neither a command nor key=value. {did_you_mean(first, COMMANDS)}")
         if "--version" in arguments:
             from importlib.metadata import version
@@ -72,11 +72,9 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
             return 0
         from ranktrial.cli import experiment_commands
 
-        return (
-            experiment_commands.check(arguments[1:])
-            if command == "check"
-            else experiment_commands.run(arguments, debug)
-        )
+        if command in TAKE_OVERRIDES:
+            return int(getattr(experiment_commands, command)(arguments[1:]))
+        return experiment_commands.run(arguments, debug)
     flags = _read_flags(command, arguments[1:])
     if command != "evaluate":
         return _call(command, flags)
@@ -86,7 +84,7 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
 
 
 def _call(command: str, flags: Namespace) -> int:
-    module = f"{command}_command" if command in ("engine", "init") else "file_commands"
+    module = f"{command}_command" if command in ("engine", "explain", "init") else "file_commands"
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))
 
 

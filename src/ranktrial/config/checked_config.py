@@ -3,13 +3,16 @@
 import json
 import re
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from omegaconf import DictConfig
 from pydantic import ValidationError
 
+from ranktrial.config.index_definition import take_in_definition
 from ranktrial.config.overrides import unknown_key
-from ranktrial.config.schema import Config, OneSearch
+from ranktrial.config.schema import Config, RerankConfig, RewriteConfig
+from ranktrial.config.search_schema import OneSearch
 from ranktrial.config.secrets import read_secret, refuse_secret
 from ranktrial.config.trees import plain
 from ranktrial.core.records import Json
@@ -17,10 +20,11 @@ from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import TextFile
 
 _PATHS = {
-    "cluster": ("ca_certs",),
+    "index": ("definition",),
     "dataset": ("path", "corpus", "queries", "root", "questions"),
     "gates": ("baseline",),
 }
+_CERTIFICATES = ("ca_certs", "client_cert", "client_key")
 
 
 def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
@@ -35,6 +39,7 @@ def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Confi
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _anchor_paths(config, cwd)
+    take_in_definition(config.index)
     for search in (config.search, *config.search.searches.values()):
         _read_template(search, folders, cwd)
     return config
@@ -75,8 +80,17 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
     for model in (config.embedding, config.rerank):
         if model.model and Path(anchored(model.model)).is_dir():
             model.model = anchored(model.model)
-    if config.cluster.ca_certs and not Path(config.cluster.ca_certs).exists():
-        raise InputError(f"cluster.ca_certs: there is no file {config.cluster.ca_certs}. Check the path.")
+    searches = {config.search.place_of(name): search for name, search in config.search.named().items()}
+    stages: list[OneSearch | RewriteConfig | RerankConfig] = [*searches.values(), config.rewrite, config.rerank]
+    for group in stages:
+        file, _, function = (group.function or "").rpartition(":")
+        if file.endswith(".py"):
+            group.function = f"{anchored(file)}:{function}"
+    for (place, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATES):
+        if (path := getattr(group, key)) is not None:
+            setattr(group, key, anchored(path))
+            if not Path(anchored(path)).exists():
+                raise InputError(f"{place}.{key}: there is no file {anchored(path)}. Check the path.")
 
 
 def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | None:

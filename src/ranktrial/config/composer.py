@@ -3,9 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +27,18 @@ from ranktrial.errors import InputError, did_you_mean, shorten
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 ROOT_NAME = "ranktrial"
+Functions = Mapping[str, Callable[..., Any]]
+"""Those that were passed from Python, by the config key that they stand for."""
 _LONGEST_NAME = 80
 _EXTRAS = {"joblib": "parallel", "ray": "ray", "optuna": "tune"}
 _NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|cache")
+_IMPLIED_OPTIONS = {
+    r"search\.url=": "search=http",
+    r"search\.function=": "search=python",
+    r"search\.stored=|search\.template=.*\.mustache'?$": "search=custom",
+    r"index\.definition=": "index=custom",
+}
+_DEFAULT_OPTIONS = {"search": "bm25", "index": "english"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,7 @@ class Job:
     warnings: Sequence[str] = ()
     shares_vectors: bool = False
     """Another job of its sweep searches the vectors that it embeds."""
+    functions: Functions = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -54,13 +64,26 @@ class Job:
 
 def by_key(overrides: Sequence[str]) -> dict[str, str]:
     pairs = (override.lstrip("+").partition("=") for override in overrides)
-    return {key: re.sub(r"^(['\"])([^'\"]*)\1$", r"\2", value) for key, _, value in pairs}
+    return {key: _as_typed(value) for key, _, value in pairs}
+
+
+def _as_typed(value: str) -> str:
+    """Without the quotes, or the backslashes that Hydra adds in a sweep."""
+    quoted = re.fullmatch(r"(['\"])([^'\"]*)\1", value)
+    return quoted[2] if quoted else re.sub(r"\\([:= ])", r"\1", value)
 
 
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> Job:
     config = validated(composed, folders, cwd)
     inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
     return Job(config, by_key(overrides), inputs=inputs, warnings=list(composed.get(WARNINGS_KEY, ())))
+
+
+def idle_key_warnings(job: Job) -> list[str]:
+    idle = [key for key in job.overrides if re.match(r"(cluster|index|chunking)\b", key)]
+    if job.config.search.uses_engine or not idle:
+        return []
+    return [f"No search runs on the engine, so {' and '.join(idle)} can have no effect on the figures."]
 
 
 def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
@@ -89,7 +112,20 @@ class Composer:
         self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def prepare(self, words: Sequence[str]) -> list[str]:
-        return prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
+        overrides = prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
+        return [*self._implied_options(overrides), *overrides]
+
+    def _implied_options(self, overrides: list[str]) -> list[str]:
+        """A key that makes no sense beside the default option chooses the one that it belongs to."""
+        typed = [word.lstrip("+") for word in overrides if not word.endswith("=null")]
+        implied = by_key([option for key, option in _IMPLIED_OPTIONS.items() if any(re.match(key, w) for w in typed)])
+        if not (groups := sorted(implied.keys() - by_key(overrides).keys())):
+            return []
+        experiment = [word for word in overrides if word.startswith("experiment=")]
+        if any(parsed and parsed.is_sweep_override() for parsed in map(parse, experiment)):
+            return []
+        choices = self.compose(experiment, RunMode.MULTIRUN).hydra.runtime.choices
+        return [f"{group}={implied[group]}" for group in groups if choices.get(group) == _DEFAULT_OPTIONS[group]]
 
     def options(self, group: str) -> list[str]:
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
@@ -107,6 +143,7 @@ class Composer:
         composed = self.compose(overrides)
         job = checked_job(composed, overrides, self.folders, self.cwd)
         job.config.output_dir = job.overrides.get("hydra.run.dir", job.config.output_dir)
+        job = replace(job, warnings=[*job.warnings, *idle_key_warnings(job)])
         stand_in = job.stand_in if self.root == ROOT_NAME else self.root
         return replace(job, stand_in=stand_in, inputs=[*job.inputs, *self.files_behind(composed)])
 

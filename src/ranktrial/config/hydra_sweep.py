@@ -5,7 +5,8 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -15,11 +16,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
-from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_job
+from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_job, idle_key_warnings
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import parse
+from ranktrial.config.search_schema import foreign_keys_beside
 from ranktrial.config.secrets import refuse_secret
 from ranktrial.config.trees import dotted, plain
 from ranktrial.errors import InputError
@@ -45,14 +47,34 @@ class _Task:
     work: Callable[[Trial], float]
     folders: list[Path]
     cwd: Path
+    mixes_searches: bool
+    """Then a typed key, such as search.url, is for the jobs whose kind of search has it."""
 
     def __call__(self, composed: DictConfig) -> float:
         hydra = HydraConfig.get()
         overrides = list(map(str, OmegaConf.to_container(hydra.overrides.task) or ()))
-        return self.work(Trial(Path(hydra.runtime.output_dir), overrides, partial(self.load, composed, overrides)))
+        return self.run(Path(hydra.runtime.output_dir), composed, overrides)
+
+    def run(self, folder: Path, composed: DictConfig, overrides: list[str]) -> float:
+        if self.mixes_searches:
+            overrides = _without_foreign_keys(composed, overrides)
+        return self.work(Trial(folder, overrides, partial(self.load, composed, overrides)))
 
     def load(self, composed: DictConfig, overrides: list[str]) -> Job:
-        return checked_job(composed, overrides, self.folders, self.cwd)
+        job = checked_job(composed, overrides, self.folders, self.cwd)
+        return job if self.mixes_searches else replace(job, warnings=[*job.warnings, *idle_key_warnings(job)])
+
+
+def _without_foreign_keys(composed: DictConfig, overrides: list[str]) -> list[str]:
+    """They go from the composed config too."""
+    typed = {word: match[1] for word in overrides if (match := re.match(r"\+*search\.(\w+)", word))}
+    search = plain(composed, resolve=False).get("search") or {}
+    foreign = foreign_keys_beside({key: value for key, value in search.items() if key not in typed.values()})
+    dropped = {word: key for word, key in typed.items() if key in foreign}
+    for key in set(dropped.values()):
+        with open_dict(composed):
+            composed.search.pop(key, None)
+    return [word for word in overrides if word not in dropped]
 
 
 def _maximising(sweeper: DictConfig) -> list[str]:
@@ -68,9 +90,19 @@ class Sweep:
         composed = composer.compose(self._overrides, RunMode.MULTIRUN)
         tree = plain(composed, resolve=False)
         refuse_secret("", tree)
-        for group in ("cluster", "embedding", "experiment"):  # A swept option may hold one too.
+        for group in (
+            "cluster",
+            "embedding",
+            "experiment",
+            "search",
+            "rewrite",
+            "rerank",
+        ):  # A swept option may hold one too.
             for option in by_key(self._overrides).get(group, "").split(",")[1:]:
                 refuse_secret("", composer.unresolved([f"{group}={option}"]))
+        self._mixes_searches = any(
+            len(self._values_of(word)) > 1 for word in self._overrides if re.match("(search|experiment)=", word)
+        )
         with composer.explaining(self._overrides):
             self.output_dir: str | None = by_key(self._overrides).get("hydra.sweep.dir") or composed.get("output_dir")
             self.baseline: str | None = None if composed.get("baseline") is None else str(composed.baseline)
@@ -133,9 +165,11 @@ class Sweep:
         self._quieten()
         taken = by_key(fixed)
         overrides = [override for override in self._overrides if next(iter(by_key([override]))) not in taken]
-        task = _Task(work, self.composer.folders, self.composer.cwd)
         with self.composer.explaining(overrides):
-            self.composer.loader.multirun(ROOT_NAME, self.composer.root, task, [*overrides, *fixed])
+            self.composer.loader.multirun(ROOT_NAME, self.composer.root, self._task(work), [*overrides, *fixed])
+
+    def _task(self, work: Callable[[Trial], float]) -> _Task:
+        return _Task(work, self.composer.folders, self.composer.cwd, self._mixes_searches)
 
     def run_untuned(self, work: Callable[[Trial], float], folder: Path) -> None:
         """One job with the config's own values for all that the tuner will vary."""
@@ -143,10 +177,7 @@ class Sweep:
             (override, parse(override)) for override in self._overrides if not override.lstrip("+").startswith("hydra")
         ]
         fixed = [override for override, meaning in parsed if meaning and not meaning.is_sweep_override()]
-        composer = self.composer
-        task = _Task(work, composer.folders, composer.cwd)
-        composed = composer.compose(fixed, RunMode.MULTIRUN)
-        work(Trial(folder, fixed, partial(task.load, composed, fixed)))
+        self._task(work).run(folder, deepcopy(self.composer.compose(fixed, RunMode.MULTIRUN)), fixed)
 
     def _quieten(self) -> None:
         if self.tunes and importlib.util.find_spec("optuna"):

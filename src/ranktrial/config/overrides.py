@@ -16,11 +16,15 @@ _SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int
 _ALWAYS_TEXT = re.compile(
     r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|qrels|root|questions)"
 )
-_CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights)\.")
+_CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights|headers|headers_env|query_env)\.")
 
 
 def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> list[str]:
-    return [_prepared(word, is_group) for word in words]
+    prepared = [_prepared(word, is_group) for word in words]
+    if any(re.match(r"search=(http|solr)$|\++search\.url=", word) for word in prepared):
+        # An API takes whatever parameters it likes, so a new one is no typo.
+        return [f"++{word}" if word.startswith("search.template.") else word for word in prepared]
+    return prepared
 
 
 def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
@@ -31,7 +35,8 @@ def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
     prefix, key, value = match[1] or "", match[2], match[3]
     if value is None:
         return word
-    refuse_secret(key, value)
+    is_tree = key.startswith("search") and value.startswith("{") and (parsed := parse(f"key={value}"))
+    refuse_secret(key, parsed.value() if is_tree and parsed and not parsed.is_sweep_override() else value)
     if key in ("cluster", "embedding") and value.startswith("{"):
         raise InputError(f"Set the keys of {key} one by one, as in {key}.url=...")
     if is_group(key.partition("@")[0]):

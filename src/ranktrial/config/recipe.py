@@ -54,6 +54,7 @@ def _inline_templates(search: Json, composer: Composer, anywhere: Composer) -> N
     for one in (search, *(search.get("searches") or {}).values()):
         file, found = (template_file(one.get("template"), c.folders, c.cwd) for c in (composer, anywhere))
         if file is not None and file != found:
+            one |= {"syntax": "mustache"} if file.suffix == ".mustache" else {}
             one["template"] = literal("".join(TextFile(file).lines()))
 
 

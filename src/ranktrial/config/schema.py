@@ -3,20 +3,14 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import Requirement
+from ranktrial.config.group import Address, Concurrency, FunctionName, Group, Positive, Seconds, Texts, Tree
+from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.scores import Conventions
-from ranktrial.errors import did_you_mean
-from ranktrial.retrieval.fusion import Fusion
-from ranktrial.scoring.measures import Measure, parse_measures
-
-DEFAULT_DEPTH = 100
-Positive = Annotated[int, Field(gt=0)]
-Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
-Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
-Tree = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+from ranktrial.scoring.measures import Measure, depth_for, parse_measures
 
 _KEYS_OF_KIND = {
     "sample": {"queries", "qrels", "fields"},
@@ -25,13 +19,11 @@ _KEYS_OF_KIND = {
     "files": {"corpus", "queries", "qrels", "fields", "id_field", "include", "exclude"},
     "spans": {"root", "questions", "include", "exclude"},
 }
-
-
-class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True)
-
-    def changed(self) -> set[str]:
-        return set(self.model_dump(exclude_defaults=True))
+_KEYS_OF_RERANKER = {
+    "model": {"model", "revision", "device", "max_length", "trust_remote_code", "batch_size"},
+    "url": {"url", "model", "api", "api_key_env", "concurrency", "cache"},
+    "function": {"function", "params", "concurrency", "cache"},
+}
 
 
 class ClusterConfig(Group):
@@ -44,9 +36,13 @@ class ClusterConfig(Group):
     api_key_env: str | None = None
     ca_certs: str | None = None
     verify_certs: bool = True
+    client_cert: str | None = None
+    client_key: str | None = None
+    aws_region: str | None = None
+    aws_service: Literal["es", "aoss"] = "es"
     timeout: Seconds = 60
     retry_seconds: Annotated[float, Field(ge=0)] = 90
-    concurrency: Annotated[int, Field(gt=0, le=256)] | None = None
+    concurrency: Concurrency | None = None
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -58,8 +54,17 @@ class ClusterConfig(Group):
             raise ValueError("username and password_env go together; set both")
         if self.api_key_env and self.password_env:
             raise ValueError("give api_key_env or password_env, not both")
-        if (self.api_key_env or self.username) and not (self.url or self.cloud_id):
+        if self.aws_region and (self.api_key_env or self.username):
+            raise ValueError("aws_region signs requests in place of a login; give one of the two")
+        for key, needed in (("client_key", "client_cert"), ("aws_service", "aws_region")):
+            if key in self.changed() and not getattr(self, needed):
+                raise ValueError(f"{key} needs {needed}; set both")
+        if (self.api_key_env or self.username or self.client_cert or self.aws_region) and not (
+            self.url or self.cloud_id
+        ):
             raise ValueError("the local engine takes no login; give a url too")
+        if self.client_cert and any(url.startswith("http:") for url in self.url):
+            raise ValueError("client_cert needs a url that starts with https://")
         return self
 
 
@@ -107,6 +112,9 @@ class IndexConfig(Group):
     name: str | None = None
     id_field: str = "_id"
     vector_field: str = "vector"
+    definition: str | None = None
+    resolved_definition: str | None = None
+    """In a job's config.yaml: the file whose content already stands in the settings and mappings."""
     params: Tree = {}
     resolved_params: Tree = {}
     """In a job's config.yaml: the params whose values already stand in the settings and mappings."""
@@ -119,7 +127,8 @@ class IndexConfig(Group):
     def _fit_kind(self) -> Self:
         if self.existing and not self.name:
             raise ValueError("index=existing needs index.name; give it")
-        building, reading = {"params", "settings", "mappings", "pipeline", "max_rejected"}, {"id_field", "vector_field"}
+        building = {"definition", "params", "settings", "mappings", "pipeline", "max_rejected"}
+        reading = {"id_field", "vector_field"}
         for key in sorted(self.changed() & (building if self.existing else reading)):
             raise ValueError(
                 f"index=existing is only read, so {key} has no effect; leave it out"
@@ -129,48 +138,6 @@ class IndexConfig(Group):
         if self.name and not self.existing and not re.fullmatch(r'(?![-_+.])[^\sA-Z\\/*?"<>|,#:]{1,200}', self.name):
             raise ValueError("name is no valid name for a new index; use lower-case letters, digits and dashes")
         return self
-
-
-class OneSearch(Group):
-    template: dict[str, Any] | str | None = None
-    params: Tree = {}
-    depth: Positive | None = None
-
-
-class FusionConfig(Group):
-    method: Literal["rrf", "minmax", "zscore"] = "rrf"
-    k: float = 60
-    weights: dict[str, float] | list[float] = {}
-
-
-class SearchConfig(OneSearch):
-    searches: dict[str, OneSearch] = {}
-    fusion: FusionConfig = FusionConfig()
-
-    @model_validator(mode="after")
-    def _one_or_several(self) -> Self:
-        if self.searches:
-            if self.template is not None:
-                raise ValueError("give a template or several searches, not both")
-            self.fusion_rule().check(len(self.searches))
-        elif self.fusion.changed():
-            raise ValueError("fusion needs several searches; choose search=hybrid")
-        if any(search.template is None for search in self.searches.values() or [self]):
-            raise ValueError("there is no template; give one")
-        return self
-
-    def named(self) -> dict[str, OneSearch]:
-        return self.searches or {"search": self}
-
-    def fusion_rule(self) -> Fusion:
-        weights = self.fusion.weights
-        if isinstance(weights, dict):
-            for name in weights.keys() - self.searches.keys():
-                raise ValueError(
-                    f"fusion.weights names '{name}', which is no search. {did_you_mean(name, self.searches)}"
-                )
-            weights = [weights.get(name, 1.0) for name in self.searches]
-        return Fusion(self.fusion.method, weights, self.fusion.k)
 
 
 class ModelConfig(Group):
@@ -186,9 +153,13 @@ class ModelConfig(Group):
     def _has_model(self) -> Self:
         # The configs that format 1 stored spell an unset prefix as ''.
         idle = {key for key in self.changed() - {"similarity"} if getattr(self, key) != ""}
-        if self.model is None and idle:
+        if not self.is_chosen and idle:
             raise ValueError(f"{min(idle)} has no effect without a model; choose one, such as minilm")
         return self
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.model is not None
 
 
 class EmbeddingConfig(ModelConfig):
@@ -202,6 +173,37 @@ class EmbeddingConfig(ModelConfig):
 
 class RerankConfig(ModelConfig):
     top_n: Positive = 20
+    function: FunctionName | None = None
+    params: Tree = {}
+    url: Address | None = None
+    api: Literal["cohere", "tei"] | None = None
+    api_key_env: str | None = None
+    concurrency: Concurrency | None = None
+    cache: bool = False
+
+    @model_validator(mode="after")
+    def _of_one_kind(self) -> Self:
+        kind = "function" if self.function else "url" if self.url else "model"
+        for key in sorted(self.changed() - {"top_n", "fields", *_KEYS_OF_RERANKER[kind]}):
+            raise ValueError(f"{key} has no effect beside rerank.{kind}; leave one of them out")
+        return self
+
+    @property
+    def is_chosen(self) -> bool:
+        return bool(self.model or self.function or self.url)
+
+
+class RewriteConfig(Group):
+    function: FunctionName | None = None
+    params: Tree = {}
+    concurrency: Concurrency = 1
+    cache: bool = False
+
+    @model_validator(mode="after")
+    def _has_function(self) -> Self:
+        if self.function is None and self.changed():
+            raise ValueError(f"{min(self.changed())} has no effect without rewrite.function; give it")
+        return self
 
 
 class ChunkingConfig(Group):
@@ -260,6 +262,7 @@ class Config(Group):
     index: IndexConfig
     search: SearchConfig
     embedding: EmbeddingConfig = EmbeddingConfig()
+    rewrite: RewriteConfig = RewriteConfig()
     rerank: RerankConfig = RerankConfig()
     chunking: ChunkingConfig = ChunkingConfig()
     metrics: MetricsConfig = MetricsConfig()
@@ -280,9 +283,13 @@ class Config(Group):
                 )
         if self.index.existing and self.dataset.kind != "spans" and self.chunking.method != "none":
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
-        if self.dataset.kind == "files" and not self.index.existing and not self.dataset.corpus:
+        if self.dataset.kind == "files" and self.builds_index and not self.dataset.corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self
+
+    @property
+    def builds_index(self) -> bool:
+        return self.search.uses_engine and not self.index.existing
 
     def options(self) -> Options:
         """A default stays None, so that beside another job it gives way to that job's choice."""
@@ -307,7 +314,7 @@ class Config(Group):
 
     @property
     def depth(self) -> int:
-        return self.search.depth or max(DEFAULT_DEPTH, *(measure.k or 0 for measure in self.measures()))
+        return self.search.depth or depth_for(self.measures())
 
 
 def keys_under(path: list[str]) -> list[str] | None:

@@ -4,25 +4,37 @@ import os
 import re
 from typing import Any
 
+from ranktrial.core.records import entries
 from ranktrial.errors import InputError
 
 _SECRET_KEY = re.compile(r"(?i)pass(word|wd)?|api_?key|secret|token|(basic|bearer|http)_auth|auth(orization)?")
 _URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@|[?&](api[-_]?key|key|token|password)=", re.IGNORECASE)
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _GUARDED_GROUPS = ("cluster", "embedding", "rerank")
+_OF_A_SEARCH = r"search(?:\.searches\.[^.]+)?"
+_SECRET_HEADER = re.compile(r"(?i)auth|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
+_SECRET_PARAM = re.compile(r"(?i)pass(word|wd)|(\w*[-_])?(api[-_]?key|secret)|(access|api|auth|bearer)[-_]?token")
 
 
 def refuse_secret(key: str, value: Any) -> None:
     """Runs before Hydra sees an override or saves a config, since it writes both to files."""
     group, _, name = key.rpartition(".")
     if isinstance(value, dict):
+        if re.fullmatch(f"{_OF_A_SEARCH}|rewrite|rerank", key) and (value.get("url") or value.get("function")):
+            _refuse_secret_params(key, value)
         for inner, item in value.items():
             refuse_secret(f"{key}.{inner}".lstrip("."), item)
     elif isinstance(value, list):
         for item in value:
             refuse_secret(key, item)
-    elif value in (None, "null", "???") or (group and group.split(".")[0] not in _GUARDED_GROUPS):
+    elif value in (None, "null", "???"):
         return
+    elif of_search := re.fullmatch(rf"({_OF_A_SEARCH})\.(url|headers|headers_env|query_env|client_key)\b\.?(.*)", key):
+        _refuse_in_search(of_search[1], of_search[2], of_search[3], str(value))
+    elif (group and group.split(".")[0] not in _GUARDED_GROUPS) or group.startswith("rerank.params"):
+        return
+    elif name == "client_key":
+        _refuse_key_text(key, str(value))
     elif name.endswith("_env"):
         if "${" not in str(value):
             for variable in str(value).split(","):
@@ -44,6 +56,48 @@ def refuse_secret(key: str, value: Any) -> None:
             f"{key}: the URL holds a login, which would be saved. "
             "Use username and password_env, or api_key_env, with the secret in that environment variable."
         )
+
+
+def _refuse_in_search(search: str, part: str, name: str, value: str) -> None:
+    if part == "url" and _URL_WITH_LOGIN.search(value):
+        raise InputError(
+            f"{search}.url: the URL holds a login or a key, which would be saved. Put the secret in an environment "
+            f"variable, and name that under {search}.headers_env or {search}.query_env."
+        )
+    if part == "client_key":
+        _refuse_key_text(f"{search}.client_key", value)
+    if part == "headers" and _SECRET_HEADER.search(name):
+        raise InputError(
+            f"{search}.headers.{name}: a secret may not stand in the config, which is saved. "
+            f"Put it in an environment variable, and give that variable's name as {search}.headers_env.{name}."
+        )
+    if part.endswith("_env") and name and "${" not in value:
+        for choice in value.split(","):
+            read_header(f"{search}.{part}.{name}", choice.strip("'\""))
+
+
+def _refuse_key_text(key: str, value: str) -> None:
+    if "PRIVATE KEY" in value:
+        raise InputError(f"{key} holds the key itself, which would be saved. Give the path of its file.")
+
+
+def _refuse_secret_params(key: str, group: dict[str, Any]) -> None:
+    for name, value in entries([group.get("params"), group.get("template")]):
+        if _SECRET_PARAM.fullmatch(str(name)) and value not in (None, "???"):
+            mend = f"Name its variable under {key}.query_env or {key}.headers_env"
+            raise InputError(
+                f"{key}: '{name}' seems to be a secret, and the config is saved. "
+                f"{'Let the function read it from the environment' if group.get('function') else mend}."
+            )
+
+
+def read_header(key: str, setting: str) -> tuple[str, str]:
+    """The whole value and the secret in it. `setting` is a variable's name, perhaps after a scheme such as Bearer."""
+    scheme, _, variable = setting.rpartition(" ")
+    secret = (read_secret(key, variable) or "").strip()
+    if not (secret.isascii() and secret.isprintable() and secret):
+        raise InputError(f"{key}: the secret has characters that no header can hold. Copy it again.")
+    return f"{scheme} {secret}".strip(), secret.rpartition(" ")[2]
 
 
 def read_secret(key: str, variable: str | None) -> str | None:

@@ -26,7 +26,7 @@ _DEFINING_KEYS = {
 
 def typed_options(overrides: Sequence[str]) -> dict[str, str]:
     pairs = (override.partition("=") for override in overrides)
-    return {group: option for group, _, option in pairs if group in GROUPS and not option.startswith("{")}
+    return {group: option for group, _, option in pairs if group in (*GROUPS, "rewrite") and not option.startswith("{")}
 
 
 def let_typed_win(composed: DictConfig, bare: DictConfig, typed: dict[str, str], chosen: Collection[str]) -> None:

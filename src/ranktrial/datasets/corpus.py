@@ -24,18 +24,20 @@ class Corpus:
     sha256: str | None = None
     warnings: list[str] = field(default_factory=list)
     """Filled while it is read."""
+    is_large: Callable[[], bool] = lambda: False
+    """Too much to download for titles alone."""
 
 
 def file_corpus(path: Path, field_map: FieldMap) -> Corpus:
     file = TextFile(path)
     digest = file.sha256()
-    stamp = [digest, field_map.id_field, dict(field_map.fields)]
+    stamp = [digest, *field_map.identity()]
     return Corpus(str(path), lambda: read_corpus(file, field_map), stamp, digest)
 
 
 def collection_corpus(collection: IrCollection, field_map: FieldMap) -> Corpus:
-    stamp = [collection.corpus_id, collection.version, READER_VERSION, field_map.id_field, dict(field_map.fields)]
-    return Corpus(collection.corpus_id, lambda: collection.records(field_map), stamp)
+    stamp = [collection.corpus_id, collection.version, READER_VERSION, *field_map.identity()]
+    return Corpus(collection.corpus_id, lambda: collection.records(field_map), stamp, is_large=collection.is_large)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from ranktrial.formats.labels.collector import LabelFile
 
 READER_VERSION = 2
 """Raised when a collection's documents are read differently, so that no survey of the old ones is used."""
+_MOST_DOCUMENTS_OF_A_SMALL_ONE = 200_000
 _EXCLUDED = -100
 """BRIGHT's label for a hit that is to be removed, such as the query's own source."""
 
@@ -32,6 +33,11 @@ class IrCollection:
             raise InputError(f"'{dataset_id}' is {kind} an ir_datasets id. {hint}") from None
         self._splits = [name for name in ir_datasets.registry if name.startswith(dataset_id + "/")]
         self.corpus_id: str = ir_datasets.docs_parent_id(dataset_id) if self._dataset.has_docs() else dataset_id
+
+    def is_large(self) -> bool:
+        """By the catalogue, which needs no download."""
+        count = self._dataset.metadata().get("docs", {}).get("count") if hasattr(self._dataset, "metadata") else None
+        return count is None or count > _MOST_DOCUMENTS_OF_A_SMALL_ONE
 
     def labels(self) -> LabelFile:
         """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""

@@ -170,7 +170,7 @@ class ElasticsearchIrEvaluator:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
         searcher_of = partial(EngineSearcher, cluster=cluster, target=target, progress=progress)
-        if cluster.info.product != "elasticsearch" and "knn" in search.body(queries[0], target, depth):
+        if cluster.info.product != "elasticsearch" and "knn" in search.rendered(queries[0], target, depth):
             return retrieve_with_knn(searcher_of, search, queries, depth, target, partial(vectors_in, cluster, name))
         retrieved = searcher_of(search).search(queries, depth)
         for message in (*search.template.warnings(), *retrieved.warnings):

@@ -17,7 +17,7 @@ from ranktrial.retrieval.searcher import Searcher
 class _Rendered(TemplateSearch):
     bodies: dict[str, Json] = field(default_factory=dict)
 
-    def body(self, query: Query, target: Target, depth: int) -> Json:
+    def rendered(self, query: Query, target: Target, depth: int) -> Json:
         return self.bodies[query.id]
 
 
@@ -29,12 +29,16 @@ def retrieve_with_knn(
     target: Target,
     vectors_in: Callable[[str], VectorField | None],
 ) -> Run:
-    bodies = {query.id: search.body(query, target, depth) for query in queries}
+    bodies = {query.id: search.rendered(query, target, depth) for query in queries}
     clauses = {qid: body["knn"] if isinstance(body["knn"], list) else [body["knn"]] for qid, body in bodies.items()}
     first = bodies[queries[0].id]
 
     def run_of(rendered: dict[str, Json], size: int) -> Run:
-        return searcher_of(_Rendered(search.name, search.template, {}, search.size, rendered)).search(queries, size).run
+        return (
+            searcher_of(_Rendered(search.name, search.template, {}, search.size, bodies=rendered))
+            .search(queries, size)
+            .run
+        )
 
     neighbours = []
     for place, clause in enumerate(clauses[queries[0].id]):

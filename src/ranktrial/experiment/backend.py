@@ -1,7 +1,7 @@
 """What a job needs of the system that it searches."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from ranktrial.core.job_facts import EngineInfo, IndexFacts
 from ranktrial.experiment.job_inputs import JobInputs
 from ranktrial.retrieval.documents import DocumentSource
 from ranktrial.retrieval.searcher import Searcher
+from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 
 
@@ -27,8 +28,10 @@ class BackendFacts:
 class Backend(ABC):
     """A job calls `build`, then searches, then asks for the `facts`."""
 
-    id_setting = "dataset.id_field"
-    """The key to check when no labelled document is found."""
+    id_setting: str | None = "dataset.id_field"
+    """The key to check when no labelled document is found. None where it is not known what a search can find."""
+    prefers_hits = False
+    """Its documents are to be read only for what the hits lack."""
 
     def build(self) -> None:  # noqa: B027
         """Whatever must exist before a search, such as an index."""
@@ -40,8 +43,11 @@ class Backend(ABC):
     @abstractmethod
     def documents(self) -> DocumentSource: ...
 
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        return self.documents().titles(ids)
+
     def facts(self) -> BackendFacts:
         return BackendFacts()
 
 
-OpenBackend = Callable[[JobInputs, Progress], AbstractContextManager[Backend]]
+OpenBackend = Callable[[JobInputs, Progress, Journal], AbstractContextManager[Backend]]

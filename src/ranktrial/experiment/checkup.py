@@ -1,70 +1,138 @@
-"""A dry run: all that a job would check, one rendered request, and no write to the cluster."""
+"""A dry run: all that a job would check, a few queries tried, and no write to the cluster."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any
 
-from ranktrial.backends.elastic.engine_searcher import abridged
 from ranktrial.backends.elastic.indexing.builder import find_own_index
 from ranktrial.backends.elastic.indexing.drift import changed_settings
-from ranktrial.backends.elastic.ties import PendingSearch
+from ranktrial.backends.outside.api_searcher import ApiSearcher
+from ranktrial.backends.outside.paths import Mismatch, ids_in, scores_in, suggestion
 from ranktrial.config.composer import Job
-from ranktrial.core.records import Json
+from ranktrial.core.records import Query
 from ranktrial.datasets.dataset import Dataset
 from ranktrial.datasets.unreachable import absent_documents
-from ranktrial.errors import counted, some_of
-from ranktrial.experiment.elastic_backend import ElasticBackend, open_elastic
-from ranktrial.experiment.job_inputs import read_inputs
+from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
+from ranktrial.experiment.elastic_backend import ElasticBackend
+from ranktrial.experiment.job_backend import JobBackend, open_backend
+from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
+from ranktrial.experiment.pipeline import with_rewrites
+from ranktrial.retrieval.answers import abridged, remark_warnings
+from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 
 TRIED_QUERIES = 20
+_TRIED_OUTSIDE = 5
+"""Each may be paid for."""
+_SHOWN_ITEMS = 3
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkup:
     facts: list[str]
-    requests: dict[str, Json]
-    """By a caption."""
     warnings: list[str]
+    shown: dict[str, Any] = field(default_factory=dict)
+    """Requests and replies, by a caption."""
+    error: RanktrialError | None = None
+    """It is best read after what is shown."""
 
 
 def check_job(job: Job, progress: Progress) -> Checkup:
-    config, inputs = job.config, read_inputs(job.config)
-    dataset = inputs.dataset
-    with open_reranker(config.rerank, progress), open_elastic(inputs, progress) as backend:
-        cluster, positive = backend.cluster, set(dataset.labels.positive_qids())
-        counting = sum(query.id in positive for query in dataset.queries)
-        index, searchable = _find_index(backend)
-        facts = [
-            f"Config: valid. Measures {', '.join(map(str, config.measures()))}; depth {config.depth}.",
-            f"Queries: {len(dataset.queries):,}, of which {counting:,} have something relevant.",
-            f"Cluster: {cluster.info.product} {cluster.info.version} at {cluster.client.url}.",
-            f"Index: {backend.target.name}, {index}.",
-        ]
-        warnings = [
-            *job.warnings,
-            *idle_model_warnings(config),
-            *dataset.warnings,
-            *backend.warnings,
-            *backend.template_warnings(built=searchable),
-        ]
-        requests, hits = {}, []
-        for name, search in config.search.named().items():
-            searcher, depth = backend.engine_searcher(name), search.depth or config.depth
-            tried = [searcher.pending(query, depth) for query in backend.queries[:TRIED_QUERIES]]
-            requests[f"The request of '{name}' for query '{tried[0].query.id}'"] = abridged(tried[0].request())
-            if searchable:
-                searcher.complete(tried)
-                hits += [doc for one in tried if one.found for doc in one.found.ids[:3]]
-                warnings += _without_hits(name, tried)
-            warnings += searcher.warnings(tried[0], {one.query.id: one.found.remarks for one in tried if one.found})
+    config, inputs, journal = job.config, read_inputs(job), Journal(progress, enabled=False)
+    dataset, positive = inputs.dataset, set(inputs.dataset.labels.positive_qids())
+    counting = sum(query.id in positive for query in dataset.queries)
+    facts = [
+        f"Config: valid. Measures {', '.join(map(str, config.measures()))}; depth {config.depth}.",
+        f"Queries: {len(dataset.queries):,}, of which {counting:,} have something relevant.",
+    ]
+    checkup = Checkup(facts, [*job.warnings, *idle_model_warnings(config), *dataset.warnings])
+    if config.rewrite.function:
+        inputs, _ = with_rewrites(
+            replace(inputs, dataset=replace(dataset, queries=dataset.queries[:TRIED_QUERIES])), journal
+        )
+        before, after = (shorten(those.queries[0].text) for those in (dataset, inputs.dataset))
+        facts.append(f"Rewrite: {before!r} becomes {after!r}.")
+    with open_reranker(inputs, progress), open_backend(inputs, progress, journal) as backend:
+        if backend.engine:
+            _check_engine(backend.engine, inputs, checkup)
+        try:
+            for name in backend.outside.searchers:
+                _check_outside(name, backend, inputs, checkup)
+        except RanktrialError as error:
+            checkup.error = InputError(str(error)) if isinstance(error, Mismatch) else error
+    return checkup
+
+
+def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) -> None:
+    config, dataset, cluster = inputs.config, inputs.dataset, backend.cluster
+    index, searchable = _find_index(backend)
+    checkup.facts += [
+        f"Cluster: {cluster.info.product} {cluster.info.version} at {cluster.client.url}.",
+        f"Index: {backend.target.name}, {index}.",
+    ]
+    checkup.warnings += [*backend.warnings, *backend.template_warnings(built=searchable)]
+    tried, hits = backend.queries[:TRIED_QUERIES], []
+    for name, search in backend.searches.items():
+        searcher, depth = backend.engine_searcher(name, cached=False), config.search.named()[name].depth or config.depth
+        sample = searcher.pending(tried[0], depth)
+        checkup.shown[f"The request of '{name}' for query '{tried[0].id}'"] = abridged(sample.request())
+        checkup.warnings += searcher.warnings(sample)
         if searchable:
-            facts.append(f"Tried {counted(min(TRIED_QUERIES, len(dataset.queries)), 'query', 'queries')}.")
-        if relevant := dataset.labels.relevant_ids():
-            present = (
-                backend.documents().titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
-            )
-            warnings += absent_documents(relevant, present, backend.id_setting)
-    return Checkup(facts, requests, warnings)
+            answers = dict(zip((query.id for query in tried), searcher.answers(tried, depth), strict=True))
+            hits += [doc for answer in answers.values() for doc in answer.ids[:3]]
+            checkup.warnings += _without_hits(name, {qid: answer.ids for qid, answer in answers.items()})
+            checkup.warnings += remark_warnings(search.place, {qid: answer.remarks for qid, answer in answers.items()})
+    if searchable:
+        checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
+        checkup.warnings += backend.production_warnings()
+    if relevant := dataset.labels.relevant_ids():
+        present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
+        checkup.warnings += absent_documents(relevant, present, backend.id_setting or "")
+
+
+def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: Checkup) -> None:
+    config, searcher, tried = inputs.config, backend.outside.searchers[name], backend.queries[:_TRIED_OUTSIDE]
+    place, depth = config.search.place_of(name), config.search.named()[name].depth or config.depth
+    raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
+    retrieved = searcher.search(tried, depth)
+    ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}
+    first = [
+        [doc, retrieved.titles[doc]] if doc in retrieved.titles else doc for doc in ids[tried[0].id][:_SHOWN_ITEMS]
+    ]
+    checkup.shown[f"The first hits of '{name}' for query '{tried[0].id}', as they were read"] = first
+    checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')} on '{name}'.")
+    checkup.warnings += [*_without_hits(name, ids), *retrieved.warnings]
+    labelled = {doc for grades in inputs.dataset.labels.qrels.values() for doc in grades}
+    if labelled and (found := [doc for docs in ids.values() for doc in docs]) and labelled.isdisjoint(found):
+        mend = suggestion(f"{place}.id", ids_in(raw_hits, labelled), f"Is {place}.id what the judgments name?")
+        checkup.warnings.append(
+            f"No hit of '{name}' is judged. It has ids like {some_of(found[:3])}, "
+            f"the judgments {some_of(sorted(labelled)[:3])}. {mend}"
+        )
+    if searcher.shape.score is None and (paths := scores_in(raw_hits)):
+        checkup.facts.append(f"The order of the hits counts. To fuse by their scores, set {place}.score={paths[0]}.")
+
+
+def _show_exchange(searcher: ApiSearcher, query: Query, depth: int, checkup: Checkup) -> list[Any]:
+    """Gives the reply's hits."""
+    request = searcher.first_request(query, depth)
+    checkup.shown[f"The request of '{searcher.name}' for query '{query.id}'"] = request.shown()
+    reply, _ = searcher.fetch(query, request)
+    checkup.shown["Its reply, cut short"] = _cut_short(reply, searcher)
+    return searcher.hits_in(reply)
+
+
+def _cut_short(node: Any, searcher: ApiSearcher) -> Any:
+    if isinstance(node, dict):
+        kept = {searcher.client.masked(key): _cut_short(value, searcher) for key, value in list(node.items())[:30]}
+        return kept | ({"…": f"{len(node) - len(kept):,} more"} if len(node) > len(kept) else {})
+    if isinstance(node, list):
+        rest = [f"… {len(node) - 2:,} more"] if len(node) > 2 else []
+        return [*(_cut_short(item, searcher) for item in node[:2]), *rest]
+    if isinstance(node, float) and not math.isfinite(node):
+        return str(node)
+    return shorten(searcher.client.masked(node)) if isinstance(node, str) else node
 
 
 def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
@@ -80,10 +148,10 @@ def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
     return f"{documents}, already built", True
 
 
-def _without_hits(name: str, tried: list[PendingSearch]) -> list[str]:
-    if not (empty := [search.query.id for search in tried if not (search.found and search.found.ids)]):
+def _without_hits(name: str, ids: dict[str, list[str]]) -> list[str]:
+    if not (empty := [qid for qid, docs in ids.items() if not docs]):
         return []
-    return [f"No hits from '{name}' for {len(empty)} of the {len(tried)} queries tried: {some_of(empty)}."]
+    return [f"No hits from '{name}' for {len(empty)} of the {len(ids)} queries tried: {some_of(empty)}."]
 
 
 def _in_corpus(dataset: Dataset) -> dict[str, None]:

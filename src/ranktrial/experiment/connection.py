@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 
+from ranktrial.backends.elastic.aws_signer import AwsSigner
 from ranktrial.backends.elastic.client import Client, Login, cloud_url, node_pool
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.local_node import LocalEngine
@@ -33,12 +34,13 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
             read_secret("cluster.api_key_env", config.api_key_env),
         )
         client = Client(
-            node_pool(urls, concurrency, config.ca_certs, config.verify_certs),
+            node_pool(urls, concurrency, config.ca_certs, config.verify_certs, config.client_cert, config.client_key),
             login.headers(),
             progress,
             timeout=config.timeout,
             patience=config.retry_seconds,
             concurrency=concurrency,
             revive=revive,
+            sign=AwsSigner(config.aws_region, config.aws_service) if config.aws_region else None,
         )
         yield Cluster(stack.enter_context(closing(client)))

@@ -19,7 +19,12 @@ def corpus_warnings(
     for group, chosen in (("embedding", config.embedding), ("rerank", config.rerank)):
         lacking = [name for name in chosen.fields if name.partition(".")[0] not in survey.fields]
         unusual = [name for name in lacking if name not in ("title", "text")]
-        if chosen.model and not survey.has_passages and (unusual or lacking == chosen.fields):
+        if (
+            chosen.is_chosen
+            and not (group == "rerank" and config.rerank.function)
+            and not survey.has_passages
+            and (unusual or lacking == chosen.fields)
+        ):
             name = (unusual or lacking)[0]
             raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
     if survey.repeated:

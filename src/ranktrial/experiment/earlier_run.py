@@ -1,7 +1,8 @@
 """A command whose config is refused must not leave an earlier run's results in its folder either."""
 
-from collections.abc import Sequence
-from contextlib import suppress
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from ranktrial.config.composer import Composer
 from ranktrial.config.named_paths import named_inputs, named_output
@@ -9,7 +10,20 @@ from ranktrial.errors import RanktrialError
 from ranktrial.store.output_folder import OutputFolder
 
 
-def withdraw_earlier_run(words: Sequence[str], composer: Composer | None) -> None:
+@contextmanager
+def planning(
+    words: Sequence[str], config_dir: str | os.PathLike[str] | None, config_name: str | None = None
+) -> Iterator[Composer]:
+    """For the block that turns the words into a job or a sweep."""
+    composer = None
+    try:
+        yield (composer := Composer(None if config_dir is None else os.fspath(config_dir), config_name))
+    except Exception:
+        _withdraw_earlier_run(words, composer)
+        raise
+
+
+def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None) -> None:
     """As far as the words and the config can still be read. The command's own error is the one to report."""
     if not all("=" in word or word.startswith("~") for word in words):
         return  # A stray word, such as a late 'check', may mean that no run was wanted.

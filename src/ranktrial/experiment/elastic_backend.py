@@ -1,7 +1,7 @@
 """A job on Elasticsearch or OpenSearch: its index, planned or existing, and the searches on it."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
@@ -11,50 +11,56 @@ from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import UnitLayout
+from ranktrial.backends.elastic.mustache import names_in
+from ranktrial.backends.elastic.portable_definition import without_foreign_vectors
 from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
 from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
 from ranktrial.backends.elastic.template_search import TemplateSearch, vectors_of
-from ranktrial.backends.elastic.vectors import EXACT
+from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.chunker import Chunker
 from ranktrial.datasets.corpus import Corpus
-from ranktrial.errors import EngineError
+from ranktrial.errors import EngineError, some_of
 from ranktrial.experiment.backend import Backend, BackendFacts
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.corpus_warnings import corpus_warnings
 from ranktrial.experiment.job_inputs import JobInputs
 from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.template_searches import check_rendering, searches_of
+from ranktrial.experiment.unread_params import Read, refuse_unread_params
 from ranktrial.neural.embedder import Embedder
 from ranktrial.retrieval.searcher import Searcher
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.cache import open_cache
 from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 
 
-@contextmanager
-def open_elastic(inputs: JobInputs, progress: Progress) -> Iterator["ElasticBackend"]:
-    """Writes nothing to the cluster."""
-    with ExitStack() as resources:
-        yield ElasticBackend(inputs, progress, resources)
-
-
 class ElasticBackend(Backend):
-    def __init__(self, inputs: JobInputs, progress: Progress, resources: ExitStack) -> None:
-        """What can be checked without a cluster is checked before one is started."""
+    def __init__(
+        self,
+        inputs: JobInputs,
+        progress: Progress,
+        journal: Journal,
+        resources: ExitStack,
+        others_read: Mapping[str, Read],
+    ) -> None:
+        """What can be checked without a cluster is checked before one is started. `others_read` is by search."""
         config, dataset = inputs.config, inputs.dataset
-        self._config, self._progress = config, progress
+        self._config, self._progress, self._journal = config, progress, journal
         self._built: BuiltIndex | None = None
         self._query_milliseconds: dict[str, float] = {}
         self.warnings: list[str] = []
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
+        read = {name: search.template.params for name, search in self.searches.items() if not search.mustache}
+        refuse_unread_params(config.search, {**others_read, **read})
         check_rendering(list(self.searches.values()), self.queries)
         embedder = embedder_of(config, resources.enter_context(open_cache("embeddings", progress)), progress)
         self._embedder = embedder
@@ -68,6 +74,19 @@ class ElasticBackend(Backend):
         self._dense = [search for search in self.searches.values() if search.template.needs_vector]
         if self._dense:
             self._embed_queries(embedder)
+        refuse_unread_params(config.search, {**others_read, **read, **self._read_by_mustache()})
+
+    def _read_by_mustache(self) -> dict[str, Read]:
+        client, read = self.cluster.client, {}
+        for name, search in self.searches.items():
+            if mustache := search.mustache:
+                params = search.rendered(self.queries[0], self.target, self._config.depth)
+                source = mustache.visible_source(client)
+                mustache.check_takes_question(client, params, self.queries[0].id, source)
+                if source is not None:
+                    self.warnings += mustache.unfilled_warnings(source, params)
+                    read[name] = names_in(source) | (search.template.params or set())
+        return dict(read)
 
     def build(self) -> None:
         if self.plan is not None:
@@ -76,6 +95,16 @@ class ElasticBackend(Backend):
             self.warnings += self._built.warnings
             self.use(self._built.state)
         self.warnings += self.template_warnings(built=True)
+
+    def production_warnings(self) -> list[str]:
+        """On a live index. They come after the searches, which would otherwise find its caches warmed."""
+        depths = {name: self._config.search.named()[name].depth or self._config.depth for name in self.searches}
+        return [
+            warning
+            for name, depth in depths.items()
+            if self.plan is None
+            for warning in self.engine_searcher(name).production_warnings(self.queries, depth)
+        ]
 
     def use(self, index: IndexState) -> None:
         """The planned index, now that it exists."""
@@ -96,8 +125,9 @@ class ElasticBackend(Backend):
             self.engine_searcher(name), vectors, self._query_milliseconds if search is self._dense[0] else {}
         )
 
-    def engine_searcher(self, name: str) -> EngineSearcher:
-        return EngineSearcher(self.searches[name], self.cluster, self.target, self._progress, self._result_cache)
+    def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
+        cache = self._result_cache if cached else None
+        return EngineSearcher(self.searches[name], self.cluster, self.target, self._progress, cache, self._journal)
 
     def documents(self) -> IndexDocuments:
         return IndexDocuments(self.cluster, self.target)
@@ -122,7 +152,7 @@ class ElasticBackend(Backend):
         dense = "the template's own vector query" if self._dense else None
         if target.vectors and any("nearest" in search.template.variables for search in self._dense):
             dense = target.vectors.description
-        warnings = [*self.warnings, *(self._embedder.warnings() if self._embedder else ())]
+        warnings = [*self.warnings, *self.production_warnings(), *(self._embedder.warnings() if self._embedder else ())]
         of_index, of_corpus = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
         return BackendFacts(cluster.info, index, of_index, of_corpus, dense, warnings)
 
@@ -132,7 +162,10 @@ class ElasticBackend(Backend):
         known = self.plan.searchable_fields(list(types) if built else None) if self.plan else list(types)
         warnings = []
         for search in self.searches.values() if known else ():
-            body, place = search.body(self.queries[0], self.target, self._config.depth), search.template.place
+            body, place = (
+                search.body(self.cluster.client, self.queries[0], self.target, self._config.depth),
+                search.place,
+            )
             warnings += unknown_fields(body, known, place) + ranges_on_text(body, types, place)
         return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
 
@@ -147,13 +180,18 @@ class ElasticBackend(Backend):
 
     def _planned(self, units: CorpusUnits, survey: Survey, embedder: Embedder | None) -> IndexPlan:
         index, embedding = self._config.index, self._config.embedding
+        settings, mappings = index.settings, index.mappings
+        if index.resolved_definition:
+            settings, mappings, unindexed = without_foreign_vectors(settings, mappings, storage_of(self.cluster))
+            if unindexed:
+                self.warnings.append(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
         return plan_index(
             self.cluster,
             units,
             survey,
             Embedding(embedder, embedding.fields, embedding.similarity),
-            settings=index.settings,
-            mappings=index.mappings,
+            settings=settings,
+            mappings=mappings,
             pipeline=index.pipeline,
             name=index.name,
         )
@@ -184,5 +222,5 @@ def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
     chunking = config.chunking
     chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
     declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
-    queried = any('"passages.' in search.template.text for search in searches)
+    queried = any('"passages.' in f"{search.template.text}{search.mustache}" for search in searches)
     return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried)

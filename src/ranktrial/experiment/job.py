@@ -1,7 +1,5 @@
 """One config to one job folder."""
 
-import importlib.metadata
-import platform
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,29 +8,27 @@ from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
 from ranktrial.analysis.scored_runs import shown_ids
 from ranktrial.comparison.gates import check_drop
 from ranktrial.config.composer import Job
-from ranktrial.config.schema import Config
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import Input
 from ranktrial.core.scores import Scores
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.datasets.unreachable import absent_documents
+from ranktrial.experiment import job_backend
 from ranktrial.experiment.backend import Backend, OpenBackend
-from ranktrial.experiment.elastic_backend import open_elastic
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
+from ranktrial.experiment.pipeline import searcher_of, with_rewrites
 from ranktrial.reports.report_files import add_report
-from ranktrial.retrieval.fused_searcher import FusedSearcher
-from ranktrial.retrieval.reranked_searcher import PassageScorer, RerankedSearcher
-from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.stopwatch import Stopwatch
+from ranktrial.runtime.versions import versions
 from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
 from ranktrial.store.job_folder import JobContents, add_job
 from ranktrial.store.output_folder import OutputFolder
 from ranktrial.store.schemas import JobRecord
-
-_LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
 
 
 @dataclass(frozen=True)
@@ -52,46 +48,42 @@ class _Searched:
 
 
 def run_job(
-    job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = open_elastic
+    job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = job_backend.open_backend
 ) -> FinishedJob:
     config, clock = job.config, Stopwatch()
     output = OutputFolder(folder or config.output_dir, job.inputs)
     output.clear_for_job(spans=config.dataset.kind == "spans")
-    inputs = read_inputs(config)
+    inputs = read_inputs(job)
     for warning in () if job.shares_vectors else idle_model_warnings(config):
         progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
         job = replace(job, warnings=[*job.warnings, warning])
-    with open_reranker(config.rerank, progress) as reranker, open_backend(inputs, progress) as backend:
-        clock.lap("preparing")
-        backend.build()
-        clock.lap("indexing")
-        retrieved = _searcher(config, backend, reranker, progress).search(inputs.dataset.queries, config.depth)
-        clock.lap("retrieval")
-        searched = _score(job, inputs, backend, retrieved, clock)
-    finished = _assess(job.name, inputs, searched, output.path)
-    return _write(finished, inputs, searched, output)
-
-
-def _searcher(config: Config, backend: Backend, reranker: PassageScorer | None, progress: Progress) -> Searcher:
-    parts = [(backend.searcher(name), search.depth) for name, search in config.search.named().items()]
-    searcher = FusedSearcher(parts, config.search.fusion_rule()) if len(parts) > 1 else parts[0][0]
-    if reranker is None:
-        return searcher
-    return RerankedSearcher(
-        searcher, reranker, backend.documents(), config.rerank.top_n, config.rerank.fields, progress
-    )
+    with Journal(progress, config.cache) as journal:
+        with open_reranker(inputs, progress) as reranker:
+            as_sent, rewrites = with_rewrites(inputs, journal)
+            with open_backend(as_sent, progress, journal) as backend:
+                clock.lap("preparing")
+                backend.build()
+                clock.lap("indexing")
+                searcher = searcher_of(config, backend, rewrites, reranker, journal)
+                retrieved = searcher.search(inputs.dataset.queries, config.depth)
+                clock.lap("retrieval")
+                job = replace(job, warnings=[*job.warnings, *journal.warnings])
+                searched = _score(job, inputs, backend, retrieved, clock)
+        finished = _assess(job.name, inputs, searched, output.path)
+        return _write(finished, inputs, searched, output)
 
 
 def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> _Searched:
     dataset, scorer, system = inputs.dataset, inputs.scorer(), backend.facts()
     scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=job.config.depth)
-    titles = backend.documents().titles(shown_ids([scores], dataset.labels))
-    absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting)
-    scores = scores.warned([*job.warnings, *dataset.warnings, *system.warnings, *absent, *retrieved.warnings])
+    titles = backend.titles(shown := shown_ids([scores], dataset.labels))
+    absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting) if backend.id_setting else []
+    titles |= {doc: retrieved.titles[doc] for doc in shown if doc in retrieved.titles and not titles.get(doc)}
+    scores = scores.warned([*job.warnings, *dataset.warnings, *absent, *system.warnings, *retrieved.warnings])
     files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
     provenance = Provenance(
         system.engine,
-        {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in _LIBRARIES}},
+        versions(),
         Fingerprints(system.index_fingerprint, system.corpus_fingerprint, inputs.labels_fingerprint, dataset.identity),
         {file.path: file.sha256 for file in files if file and file.sha256},
         clock.seconds,

@@ -9,7 +9,8 @@ from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, scorer_for
-from ranktrial.config.schema import Config, DatasetConfig
+from ranktrial.config.composer import Functions, Job
+from ranktrial.config.schema import Config
 from ranktrial.datasets.corpus import FolderFilter
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
 from ranktrial.datasets.sources import (
@@ -23,6 +24,7 @@ from ranktrial.datasets.sources import (
 )
 from ranktrial.errors import InputError
 from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.spans import SpanScorer
 from ranktrial.store.job_folder import read_any_queries
@@ -40,14 +42,19 @@ class JobInputs:
     """Scored with this job's labels and measures, so that only the ranking differs."""
     owed: list[str]
     """The baseline's queries that this job must ask too."""
+    functions: Functions
+
+    def function(self, key: str, name: str) -> UserFunction:
+        return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
 
     def scorer(self) -> DocumentScorer | SpanScorer:
         return scorer_for(self.dataset.labels, self.config.measures(), self.options.conventions(), keep_hits=True)
 
 
-def read_inputs(config: Config) -> JobInputs:
+def read_inputs(job: Job) -> JobInputs:
+    config = job.config
     data, options = config.dataset, config.options()
-    whole = load_dataset(_source_of(data), data.query_param, data.conflicts, with_corpus=not config.index.existing)
+    whole = load_dataset(_source_of(config), data.query_param, data.conflicts, _reads_corpus(config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(dataset.queries)
     baseline, owed = None, []
@@ -56,7 +63,7 @@ def read_inputs(config: Config) -> JobInputs:
         baseline = score_run(stored, whole.labels, options, keep_hits=True)
         set_aside = {query.id for query in whole.queries} - {query.id for query in dataset.queries}
         owed = [qid for qid in dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)]) if qid not in set_aside]
-    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline, owed)
+    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline, owed, job.functions)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs
 
@@ -70,8 +77,20 @@ def _once_counted(baseline: RunSource) -> list[str]:
     return []
 
 
-def _source_of(data: DatasetConfig) -> DatasetSource:
-    field_map = FieldMap(data.id_field, data.fields)
+def _reads_corpus(config: Config) -> bool:
+    """With no search on the engine, it is there only for titles and texts."""
+    data = config.dataset
+    if config.search.uses_engine:
+        return config.builds_index
+    if data.kind == "beir":
+        return any(Path(data.path or "").glob("corpus.jsonl*"))
+    return data.kind != "files" or data.corpus is not None
+
+
+def _source_of(config: Config) -> DatasetSource:
+    data, index = config.dataset, config.index
+    declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
+    field_map = FieldMap(data.id_field, data.fields, declared)
     label_files = [Path(name).resolve() for name in (data.questions, data.queries, *data.qrels) if name]
     chosen = FolderFilter(data.include, data.exclude, label_files, outputs_among)
     source = {

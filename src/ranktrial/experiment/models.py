@@ -1,17 +1,24 @@
 """From the embedding and rerank groups to their models. None is loaded until it is needed."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
-from ranktrial.config.schema import Config, ModelConfig, RerankConfig
+from ranktrial.config.schema import Config, ModelConfig
 from ranktrial.config.secrets import read_secret
 from ranktrial.errors import InputError
+from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.experiment.outside_searches import api_templates
 from ranktrial.experiment.template_searches import searches_of
 from ranktrial.neural.cross_encoder import CrossEncoder
 from ranktrial.neural.embedder import Embedder, Encoder, LocalEncoder
+from ranktrial.neural.endpoint_encoder import EndpointEncoder
+from ranktrial.neural.hosted_reranker import HostedReranker
 from ranktrial.neural.model_source import ModelSource
+from ranktrial.retrieval.rerankers import FunctionReranker, ModelReranker, Reranker
 from ranktrial.runtime.cache import Cache, open_cache
 from ranktrial.runtime.progress import Progress
+
+_AT_ONCE = 4
 
 
 def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | None:
@@ -22,8 +29,6 @@ def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | 
     if chosen.url is None:
         encoder = LocalEncoder(_model_source("embedding", chosen), progress)
     else:
-        from ranktrial.neural.endpoint_encoder import EndpointEncoder
-
         api_key = read_secret("embedding.api_key_env", chosen.api_key_env)
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)
     embedder = Embedder(encoder, cache, chosen.batch_size, chosen.query_prefix, chosen.document_prefix)
@@ -43,19 +48,38 @@ def _model_source(group: str, config: ModelConfig) -> ModelSource:
 
 
 @contextmanager
-def open_reranker(config: RerankConfig, progress: Progress) -> Iterator[CrossEncoder | None]:
-    with open_cache("reranks", progress) as cache:
-        yield (
-            CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size) if config.model else None
-        )
+def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | None]:
+    config = inputs.config.rerank
+    if config.function:
+        function = inputs.function("rerank.function", config.function)
+        yield FunctionReranker(function, config.params, config.concurrency or 1, config.cache)
+    elif config.url:
+        api_key, concurrency = read_secret("rerank.api_key_env", config.api_key_env), config.concurrency or _AT_ONCE
+        with closing(HostedReranker(config.url, config.model, config.api, api_key, concurrency)) as hosted:
+            yield ModelReranker(hosted, ["rerank", config.url, config.model, config.api], concurrency, config.cache)
+    elif config.model:
+        with open_cache("reranks", progress) as cache:
+            yield ModelReranker(CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size))
+    else:
+        yield None
 
 
 def searches_vectors(config: Config) -> bool:
-    return config.embedding.model is not None and any(search.template.needs_vector for search in searches_of(config))
+    return config.embedding.model is not None and _needs_vectors(config)
+
+
+def _needs_vectors(config: Config) -> bool:
+    templates = [one for api in api_templates(config).values() for one in api.templates]
+    return any(template.needs_vector for template in (*templates, *(one.template for one in searches_of(config))))
 
 
 def idle_model_warnings(config: Config) -> list[str]:
-    if config.embedding.model is None or searches_vectors(config):
+    if config.embedding.model is None:
+        has_old_vectors = config.rewrite.function and _needs_vectors(config)
+        return ["The queries' vectors come with the data, so rewrite.function does not change them."] * bool(
+            has_old_vectors
+        )
+    if searches_vectors(config):
         return []
     return [
         "No search uses the vectors of embedding.model, so the model has no effect on the figures. "

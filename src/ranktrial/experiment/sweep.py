@@ -9,7 +9,7 @@ from pathlib import Path
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.sweep_findings import SweepFindings, assess_sweep
 from ranktrial.comparison.selection import held_out_qids
-from ranktrial.config.composer import Job, by_key
+from ranktrial.config.composer import Functions, Job, by_key
 from ranktrial.config.hydra_sweep import Sweep, Trial
 from ranktrial.config.recipe import recipe
 from ranktrial.errors import EngineError, InputError, describe, exit_status_of
@@ -51,6 +51,7 @@ class TrialRunner:
     debug: bool = False
     shares_vectors: bool = False
     warnings: Sequence[str] = ()
+    functions: Functions | None = None
 
     def __call__(self, trial: Trial) -> float:
         """Gives what a tuner is to maximise."""
@@ -68,6 +69,7 @@ class TrialRunner:
     def _run(self, trial: Trial, swept: SweptJob) -> tuple[SweptJob, float]:
         job = trial.load()
         job = replace(job, shares_vectors=self.shares_vectors, warnings=[*job.warnings, *self.warnings])
+        job = replace(job, functions=self.functions or {})
         shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
         self.progress.note(f"Job {swept.folder}: {shown}")
         findings = run_job(job, self.progress, trial.folder).findings
@@ -87,14 +89,16 @@ def _searches_vectors(load: Callable[[], Job]) -> bool:
         return False
 
 
-def run_sweep(sweep: Sweep, progress: Progress, debug: bool = False) -> FinishedSweep:
+def run_sweep(
+    sweep: Sweep, progress: Progress, debug: bool = False, functions: Functions | None = None
+) -> FinishedSweep:
     output = OutputFolder(sweep.output_dir, sweep.inputs())
     output.clear()
     folder = output.path.resolve()
     for warning in sweep.warnings:
         progress.note(f"warning: {warning}")
     shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
-    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, sweep.warnings)
+    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, sweep.warnings, functions)
     if sweep.tunes:
         # The untuned config is the baseline: a gain over the tuner's first random guess would mean nothing.
         sweep.run_untuned(runner, folder / UNTUNED_FOLDER)

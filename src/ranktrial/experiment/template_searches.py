@@ -3,50 +3,53 @@
 import json
 from dataclasses import replace
 
+from ranktrial.backends.elastic.mustache import Mustache
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.vectors import EXACT, VectorField
-from ranktrial.config.schema import DEFAULT_DEPTH, Config, OneSearch
-from ranktrial.core.records import Query
-from ranktrial.errors import InputError, did_you_mean
+from ranktrial.config.schema import Config
+from ranktrial.config.search_schema import OneSearch
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import InputError
 from ranktrial.retrieval.templates import Template
-
-_BM25_DEFAULTS = {"title_boost": 1, "tie_breaker": 0.5}
+from ranktrial.scoring.measures import DEFAULT_DEPTH
 
 
 def searches_of(config: Config) -> list[TemplateSearch]:
-    """A hybrid's own params reach each of its searches."""
-    top = config.search
-    searches = []
+    """Those on the engine. A hybrid's own params reach each of its searches."""
+    top, searches = config.search, []
     for name, one in top.named().items():
-        place = "search" if one is top else f"search.searches.{name}"
-        template = Template(one.template or {}, f"{place}.template")
-        template.refuse_placeholders(json.dumps(one.params | top.params), f"{place}.params")
-        _check_one_query(one, place)
-        searches.append(TemplateSearch(name, template, one.params | top.params, one.depth or top.depth))
-        if one is not top:
-            _check_params_are_read(one, [template], place)
-    _check_params_are_read(top, [search.template for search in searches], "search")
+        if one.kind != "engine":
+            continue
+        place, params = top.place_of(name), one.params | top.params
+        template, mustache = _mustache(one, place, params) if one.is_mustache else (_jinja(one, place), None)
+        template.refuse_placeholders(json.dumps(params), f"{place}.params")
+        verbatim, cached = one.verbatim or top.verbatim, one.cache or top.cache
+        searches.append(TemplateSearch(name, template, params, one.depth or top.depth, mustache, verbatim, cached))
     return searches
 
 
-def _check_one_query(search: OneSearch, place: str) -> None:
+def _jinja(search: OneSearch, place: str) -> Template:
+    template = Template(search.template or {}, f"{place}.template")
     query = search.template.get("query") if isinstance(search.template, dict) else None
     if isinstance(query, dict) and len(query) > 1:
         raise InputError(
             f"{place}.template.query holds {' and '.join(query)}, but takes one clause. Hydra merges a template into "
             "the chosen search's; start from nothing with search=custom, or 'override /search: custom'."
         )
+    return template
 
 
-def _check_params_are_read(search: OneSearch, templates: list[Template], place: str) -> None:
-    if any(template.params is None for template in templates):
-        return
-    read = {name for template in templates for name in template.params or ()}
-    for name, value in search.params.items():
-        # search.template=my.json leaves the default search's params behind, through no fault of the user's.
-        if name not in read and _BM25_DEFAULTS.get(name, object()) != value:
-            raise InputError(f"{place}.params.{name} is read by no template. {did_you_mean(name, read)}")
+def _mustache(search: OneSearch, place: str, params: Json) -> tuple[Template, Mustache]:
+    """Its params may hold Jinja, which is how a query's other fields and its vector reach it."""
+    if search.question_param in params:
+        raise InputError(f"{place}.params.{search.question_param} takes the query's text. Leave it out.")
+    source = json.dumps(search.template) if isinstance(search.template, dict) else search.template
+    named = f"{place}.{'stored' if search.stored else 'template'}"
+    return (
+        Template({search.question_param: "{{ question }}", **params}, f"{place}.params"),
+        Mustache(named, search.question_param, search.stored, source),
+    )
 
 
 def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> None:
@@ -55,4 +58,4 @@ def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> Non
     for search in searches:
         for query in queries if "query" in search.template.variables else queries[:1]:
             if query.vector or "vector" not in search.template.variables or "nearest" in search.template.variables:
-                search.body(replace(query, vector=query.vector or [1.0]), stand_in, DEFAULT_DEPTH)
+                search.rendered(replace(query, vector=query.vector or [1.0]), stand_in, DEFAULT_DEPTH)

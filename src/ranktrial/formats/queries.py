@@ -1,13 +1,14 @@
 """Query files."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ranktrial.core.records import Query
 from ranktrial.formats.text.cells import QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
 from ranktrial.formats.text.entries import read_entries, vector_of
-from ranktrial.formats.text.frames import Origin
+from ranktrial.formats.text.frames import InMemory, Origin, frame_rows
 from ranktrial.formats.text.text_file import TextFile
 
 _ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
@@ -17,6 +18,17 @@ _EXPECTED = "'id<TAB>text' lines, a header with a column named text, query or qu
 
 def read_queries(file: TextFile) -> list[Query]:
     return [query for query, _ in parse_queries(read_entries(file, _ROLES, "text", _EXPECTED), file)]
+
+
+def queries_in(texts: Any) -> list[Query]:
+    """From Python: {id: text}, texts that are their own ids, or rows as a query file has them."""
+    if isinstance(texts, Mapping):
+        texts = [{"id": qid, "text": text} for qid, text in texts.items()]
+    if isinstance(texts, os.PathLike):
+        return read_queries(TextFile(texts))
+    origin = InMemory("queries")
+    rows = ((n, {"id": row, "text": row} if isinstance(row, str) else row) for n, row in frame_rows(texts, origin))
+    return [query for query, _ in parse_queries(rows, origin)]
 
 
 def parse_queries(entries: Iterable[tuple[int, Any]], origin: Origin) -> list[tuple[Query, int]]:

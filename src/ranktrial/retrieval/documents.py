@@ -3,7 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
-from ranktrial.core.records import Json, Record, title_of
+from ranktrial.core.records import Json, Record, Span, title_of
+
+ALL_FIELDS = "*"
 
 
 class DocumentSource(Protocol):
@@ -29,3 +31,22 @@ class CorpusDocuments:
 
     def _records(self, wanted: set[str]) -> Iterator[Record]:
         return (record for _, record in self._read() if record.id in wanted)
+
+
+class SpanDocuments:
+    """The parts of a corpus's files that ids such as path:start-end name."""
+
+    def __init__(self, files: CorpusDocuments) -> None:
+        self._files = files
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        return {doc: title_of(found[0]) for doc, found in self.documents(list(ids), ["text"]).items()}
+
+    def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        spans = {doc: span for doc in ids if (span := Span.from_id(doc))}
+        files = self._files.documents([span.path for span in spans.values()], fields)
+        return {
+            doc: [file | {"text": file["text"][span.start : span.end]} for file in files[span.path]]
+            for doc, span in spans.items()
+            if span.path in files
+        }

@@ -1,5 +1,6 @@
 """Several searches as one."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -33,4 +34,6 @@ class FusedSearcher:
             {qid: {name: sent for part in parts for name, sent in part.requests.get(qid, {}).items()} for qid in qids},
             set.intersection(*(part.cached for part in parts)),
             warnings=warnings,
+            titles={doc: title for part in reversed(parts) for doc, title in part.titles.items()},
+            passages={qid: dict(ChainMap(*(part.passages.get(qid, {}) for part in parts))) for qid in qids},
         )

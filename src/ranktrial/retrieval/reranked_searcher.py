@@ -1,22 +1,20 @@
-"""Another search's first hits, ordered again by a model that reads them."""
+"""Another search's first hits, ordered again by a model or a function that reads them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 from ranktrial.core.records import Json, Query, text_of
 from ranktrial.core.run import Run
-from ranktrial.errors import InputError, some_of
-from ranktrial.retrieval.documents import DocumentSource
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.retrieval.documents import ALL_FIELDS, DocumentSource
 from ranktrial.retrieval.rankings import Ranking, run_in_order
+from ranktrial.retrieval.rerankers import HitText, Reranker, Scored
 from ranktrial.retrieval.searcher import Retrieved, Searcher
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.journal import Journal, Work
 
-
-class PassageScorer(Protocol):
-    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float]:
-        """A score for each text, and the milliseconds that they took."""
+_DOCUMENTS_AT_ONCE = 100_000
+_Task = tuple[Query, list[HitText]]
 
 
 @dataclass(frozen=True)
@@ -24,43 +22,90 @@ class RerankedSearcher:
     """A document scores as its best passage. The tail, and equal scores, keep their order."""
 
     searcher: Searcher
-    scorer: PassageScorer
+    reranker: Reranker
     source: DocumentSource
     top_n: int
     fields: Sequence[str]
-    progress: Progress
+    journal: Journal
+    hits_first: bool = False
+    """The source is asked only for what came with no text."""
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search(queries, depth)
-        by_id = {query.id: query for query in queries}
+        by_id, reranker = {query.id: query for query in queries}, self.reranker
+        work = Work("rerank", reranker.identity, self._scored, Scored, _are_close, reranker.concurrency)
+        work = replace(work, cached=reranker.cached, key_of=lambda task: [task[0].text, [t.key for t in task[1]]])
         parts, took = [], {}
-        with self.progress.task("Reranking", len(queries)) as advance:
-            for block in retrieved.run.in_blocks():
-                rankings = {}
-                for qid, hits in block.hits().items():
-                    rankings[qid], took[qid] = self._reranked(by_id[qid], [doc for doc, _ in hits])
-                    advance(1)
-                parts.append(run_in_order(rankings))
+        textless: dict[str, None] = {}
+        for block in retrieved.run.in_blocks(max(1, _DOCUMENTS_AT_ONCE // self.top_n)):
+            ids = {qid: [doc for doc, _ in hits] for qid, hits in block.hits().items()}
+            tasks = [(by_id[qid], texts) for qid, texts in self._texts(ids, retrieved)]
+            rankings = {}
+            for (query, texts), (scores, took[query.id]), _ in self.journal.results(work, tasks, "Reranking"):
+                rankings[query.id] = self._reranked(ids[query.id], texts, scores)
+                read = {text.id for text in texts if text}
+                textless |= dict.fromkeys(doc for doc in ids[query.id][: self.top_n] if doc not in read)
+            parts.append(run_in_order(rankings))
         run, unscored = Run.joined([run for run, _ in parts]), {qid for _, qids in parts for qid in qids}
-        return replace(retrieved, run=run, unscored=unscored).after("reranking", took)
+        warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
+        return replace(retrieved, run=run, unscored=unscored, warnings=warnings, passages={}).after("reranking", took)
 
-    def _reranked(self, query: Query, ids: list[str]) -> tuple[Ranking, float]:
+    def _scored(self, tasks: list[_Task]) -> list[Scored]:
+        return [self.reranker.score(query, texts) if texts else Scored([], 0.0) for query, texts in tasks]
+
+    def _texts(self, ids: dict[str, list[str]], retrieved: Retrieved) -> Iterator[tuple[str, list[HitText]]]:
+        def of_hits(qid: str, doc: str) -> list[HitText]:
+            return self._texts_of(doc, retrieved.passages.get(qid, {}).get(doc, []))
+
+        heads = {qid: docs[: self.top_n] for qid, docs in ids.items()}
+        wanted = (
+            doc for qid, docs in heads.items() for doc in docs if not (self.hits_first and any(of_hits(qid, doc)))
+        )
+        fields = [*self.fields, *(f"passages.{name}" for name in self.fields)]
+        fields = [ALL_FIELDS] if self.reranker.reads_fields else fields
+        sources = self.source.documents(asked, fields) if (asked := list(dict.fromkeys(wanted))) else {}
+        stored = {doc: self._texts_of(doc, found) for doc, found in sources.items()}
+        for qid, docs in heads.items():
+            texts = []
+            for doc in docs:
+                choices = [stored.get(doc, []), of_hits(qid, doc)][:: -1 if self.hits_first else 1]
+                texts += [*filter(any, choices), *filter(None, choices), [HitText("", doc)]][0]
+            if self.reranker.reads_fields:
+                yield qid, texts
+            elif docs and not any(texts):
+                raise InputError(
+                    f"rerank.fields: the hits of query '{qid}' have no {some_of(self.fields)}. "
+                    "Name their text, or give the documents as dataset.corpus."
+                )
+            else:
+                yield qid, list(filter(None, texts))
+
+    def _texts_of(self, doc: str, sources: list[Json]) -> list[HitText]:
+        parts = [*sources, *(source | part for source in sources for part in _passages_in(source))]
+        texts = [HitText(text_of(part, self.fields), doc, part) for part in parts]
+        return list(filter(None, texts)) or texts[:1]
+
+    def _reranked(self, ids: list[str], texts: list[HitText], scores: list[float]) -> Ranking:
         first, rest = ids[: self.top_n], ids[self.top_n :]
-        sources = self.source.documents(first, [*self.fields, *(f"passages.{name}" for name in self.fields)])
-        passages = [(doc, text) for doc in first for text in _texts(sources.get(doc, []), self.fields)]
-        if ids and not passages:
-            raise InputError(
-                f"rerank.fields: the hits of query '{query.id}' have no {some_of(self.fields)}. Name their text."
-            )
-        scores, milliseconds = self.scorer.score(query.text, [text for _, text in passages])
         best = dict.fromkeys(first, -math.inf)
-        for (doc, _), score in zip(passages, scores, strict=True):
-            best[doc] = max(best[doc], score)
+        for text, score in zip(texts, scores, strict=True):
+            best[text.id] = max(best[text.id], score)
         head = sorted(best, key=lambda doc: -best[doc])
         tail = (best[head[-1]] - step for step in range(1, len(rest) + 1))
-        return ([*head, *rest], [*(best[doc] for doc in head), *tail]), milliseconds
+        return [*head, *rest], [*(best[doc] for doc in head), *tail]
+
+    def _textless_warnings(self, docs: list[str]) -> list[str]:
+        fate = (
+            "the function got an empty text for each" if self.reranker.reads_fields else "they come last of the top_n"
+        )
+        what = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
+        return [f"rerank.fields: there is no {some_of(self.fields)} for {what}, so {fate}."] if docs else []
 
 
-def _texts(sources: list[Json], fields: Sequence[str]) -> list[str]:
-    parts = [*sources, *(source | passage for source in sources for passage in source.get("passages", ()))]
-    return [text for part in parts if (text := text_of(part, fields))]
+def _passages_in(source: Json) -> list[Json]:
+    passages = source.get("passages")
+    return [part for part in passages if isinstance(part, dict)] if isinstance(passages, list) else []
+
+
+def _are_close(one: Scored, other: Scored) -> bool:
+    return all(math.isclose(a, b, rel_tol=1e-3, abs_tol=1e-6) for a, b in zip(one.scores, other.scores, strict=True))

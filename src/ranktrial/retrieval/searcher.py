@@ -24,6 +24,10 @@ class Retrieved:
     unscored: set[str] = field(default_factory=set)
     """Queries whose scores did not tell their order, and so count down."""
     warnings: list[str] = field(default_factory=list)
+    titles: dict[str, str] = field(default_factory=dict)
+    """Those that came with the hits."""
+    passages: dict[str, dict[str, list[Json]]] = field(default_factory=dict)
+    """By query and document: the fields that came with its hits, where a reranker wants them."""
 
     def latency(self) -> Latency:
         took = np.array(list(self.milliseconds.values()), float)

@@ -3,18 +3,20 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 from ranktrial.retrieval.placeholders import foreign_placeholder, searches_for
 
 VARIABLES = ("question", "vector", "params", "query", "nearest")
+_LUCENE_SYNTAX = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/]|\b(?:AND|OR|NOT)\b')
 Context = Mapping[str, Any]
 _Renderer = Callable[[Context], Any]
 _JSON_STRING = r'"(?:[^"\\]|\\.)*"'
@@ -46,11 +48,26 @@ def _in_text(value: Any) -> Any:
     return _defined(value)
 
 
+def _in_url(value: Any) -> str:
+    return quote(str(_in_text(value)), safe="")
+
+
+def _lucene_escaped(text: Any) -> str:
+    return _LUCENE_SYNTAX.sub(r"\\\g<0>", str(_in_text(text)))
+
+
+def context_of(query: Query, params: Json) -> Json:
+    fields = {**query.fields, "id": query.id, "text": query.text}
+    return {"question": query.text, "vector": query.vector, "params": params, "query": fields}
+
+
 class Template:
     """A tree whose strings may hold Jinja, or the text of a .json or .j2 file."""
 
-    def __init__(self, source: Json | str, place: str) -> None:
+    def __init__(self, source: Json | str, place: str, names: Sequence[str] = VARIABLES, is_url: bool = False) -> None:
+        """`names` are those that it may use. In a URL, each value is percent-encoded."""
         self.place = place
+        self._in_text = _in_url if is_url else _in_text
         self.text = source if isinstance(source, str) else json.dumps(source)
         self.variables: set[str] = set()
         self.params: set[str] | None = set()
@@ -58,14 +75,15 @@ class Template:
         self._environment = _Environment(
             undefined=jinja2.StrictUndefined, finalize=_defined, keep_trailing_newline=True
         )
+        self._environment.filters["lucene"] = _lucene_escaped
         try:
             tree = json.loads(source) if isinstance(source, str) else source
         except ValueError:
             self._render = self._compile_text(self.text)
         else:
             self._render = self._compile(tree, place)
-        for name in sorted(self.variables - {*VARIABLES, *self._environment.globals}):
-            raise InputError(f"{place} uses '{name}', which is not defined. {did_you_mean(name, VARIABLES)}")
+        for name in sorted(self.variables - {*names, *self._environment.globals}):
+            raise InputError(f"{place} uses '{name}', which is not defined. {did_you_mean(name, names)}")
         self.refuse_placeholders(self.text, place)
 
     def refuse_placeholders(self, text: str, place: str) -> None:
@@ -133,7 +151,7 @@ class Template:
         body = self._parse(node.strip(), place).body
         lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
         if not (lone and (inner := re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL))):
-            return self._environment.overlay(finalize=_in_text).from_string(node).render
+            return self._environment.overlay(finalize=self._in_text).from_string(node).render
         if (name := inner[1].strip()) in ("question", "vector"):
             return lambda context: context[name]
         expression = self._environment.compile_expression(inner[1], undefined_to_none=False)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ranktrial.errors import InputError, did_you_mean
 
+DEFAULT_DEPTH = 100
 DOCUMENT_MEASURES = (
     "precision", "recall", "map", "mrr", "success", "rprec", "f1", "err", "rbp",
     "cg", "dcg", "ndcg", "bpref", "fpr", "judged",
@@ -72,3 +73,8 @@ def require_kind(measures: Iterable[Measure], allowed: tuple[str, ...], labels: 
 def direction(measure: str) -> int:
     """1 where higher is better, -1 where lower is."""
     return -1 if measure.partition("@")[0] == "fpr" else 1
+
+
+def depth_for(measures: Iterable[Measure]) -> int:
+    """How many hits to ask for."""
+    return max(DEFAULT_DEPTH, *(measure.k or 0 for measure in measures))

@@ -20,6 +20,7 @@ T = TypeVar("T")
 TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
 _TRIES_BEFORE_CONTACT = 2
+_OF_THE_CLIENT = re.compile("ALERT_(CERTIFICATE|BAD_CERTIFICATE|UNKNOWN_CA|HANDSHAKE)|PEM|KEY_VALUES|private key")
 
 
 class TooMuchAtOnce(EngineError):
@@ -56,15 +57,21 @@ def cloud_url(cloud_id: str) -> str:
 
 
 def node_pool(
-    urls: Sequence[str], connections: int, ca_certs: str | None = None, verify_certs: bool = True
+    urls: Sequence[str],
+    connections: int,
+    ca_certs: str | None = None,
+    verify_certs: bool = True,
+    client_cert: str | None = None,
+    client_key: str | None = None,
 ) -> transport.NodePool:
     try:
         nodes = [url_to_node_config(url.rstrip("/"), use_default_ports_for_scheme=True) for url in urls]
         tls = {"ca_certs": ca_certs if verify_certs else None, "verify_certs": verify_certs}
+        tls |= {"client_cert": client_cert, "client_key": client_key}
         nodes = [n.replace(connections_per_node=connections + 2, **(tls if n.scheme == "https" else {})) for n in nodes]
         return transport.NodePool(nodes, node_class=TimedNode, randomize_nodes=False)
     except (ValueError, OSError) as error:
-        raise InputError(f"cluster.url or cluster.ca_certs is not usable: {error}") from None
+        raise InputError(f"cluster.url, ca_certs, client_cert or client_key is not usable: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -133,6 +140,7 @@ class Client:
         patience: float = 90,
         concurrency: int = 4,
         revive: Callable[[], str] | None = None,
+        sign: Callable[[str, str, bytes | None], Mapping[str, str]] | None = None,
     ) -> None:
         self.patience = patience
         self.concurrency = concurrency
@@ -141,6 +149,7 @@ class Client:
         self._progress = progress
         self._timeout = timeout
         self._revive = revive
+        self._sign = sign
         self._reached = self._closed = False
         self._last_reply = time.monotonic()
 
@@ -170,7 +179,6 @@ class Client:
     ) -> Reply:
         """A body of bytes is NDJSON. A `divisible` request that times out is not sent again as it is."""
         kind = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
-        headers = transport.HttpHeaders(self._headers | {"content-type": kind})
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         lost = False
 
@@ -180,6 +188,8 @@ class Client:
                 self._pool = node_pool([url], self.concurrency)
             node, lost = self._pool.get(), False
             timeout = self._timeout if self._reached else min(self._timeout, _FIRST_CONTACT_SECONDS)
+            signature = self._sign(method, node.base_url + path, data) if self._sign else {}
+            headers = transport.HttpHeaders({**self._headers, "content-type": kind, **signature})
             try:
                 meta, raw = node.perform_request(method, path, data, headers, request_timeout=timeout)
             except transport.TransportError as error:
@@ -197,6 +207,11 @@ class Client:
 
     def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
         reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers, node.base_url)
+        if self._sign and reply.status in (401, 403) and re.search(rb"(?i)signature|security token|credential", raw):
+            raise EngineError(  # The reply quotes the session's token.
+                f"{node.base_url} refused the AWS signature ({reply.status}). "
+                "Check cluster.aws_region, cluster.aws_service, your credentials and this machine's clock."
+            )
         if reply.status == 401:
             given = "the login" if "authorization" in self._headers else "to answer without a login"
             raise EngineError(
@@ -217,6 +232,7 @@ class Client:
         cause = _cause(error)
         if isinstance(error, transport.TlsError) and not self._reached:
             mend = "Set cluster.ca_certs to its authority's file." if "CERTIFICATE" in cause else "Is it plain http?"
+            mend = "Check cluster.client_cert and cluster.client_key." if _OF_THE_CLIENT.search(cause) else mend
             return EngineError(f"TLS with {node.base_url} failed: {cause}. {mend}")
         self._pool.mark_dead(node)
         if not self._reached and not self._revive and failures >= _TRIES_BEFORE_CONTACT * len(self._pool) - 1:

@@ -1,6 +1,7 @@
-"""The searcher that an index is: one template, run over the queries in cached batches."""
+"""The searcher that an index is: one template, run over the queries in batches that are cached or else noted."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,18 @@ from ranktrial.backends.elastic.sizing import sizing_of
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.ties import PendingSearch
+from ranktrial.backends.elastic.verbatim import VerbatimSearch, difference_from_production
 from ranktrial.core.records import Query
-from ranktrial.core.run import Run
-from ranktrial.errors import counted, some_of
-from ranktrial.retrieval.rankings import run_in_order
+from ranktrial.errors import some_of
+from ranktrial.retrieval.answers import TOP, Answer, abridged, gathered, has_same_top
 from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.runtime.journal import Journal, Work
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.threads import batched, in_threads
+from ranktrial.runtime.threads import spread
 
 _MOST_IN_BATCH = 25
 _HITS_IN_BATCH = 10_000
-_SHOWN_NUMBERS = 4
+_TRIED_BOTH_WAYS = 20
 
 
 class EngineSearcher:
@@ -32,40 +34,74 @@ class EngineSearcher:
         target: Target,
         progress: Progress,
         cache: ResultCache | None = None,
+        journal: Journal | None = None,
     ) -> None:
         self._search = search
         hit_keys = [key for key, needed in (("_source", target.reads_source), ("_index", target.rated)) if needed]
-        self._multi_search = MultiSearch(cluster.client, target.name, not target.one_shard, hit_keys)
-        self._concurrency = cluster.client.concurrency
+        self._multi_search = MultiSearch(cluster.client, target.name, not target.one_shard, hit_keys, search.verbatim)
+        self._cluster = cluster
         self._target = target
-        self._cache = cache
+        self._cache = None if search.verbatim else cache  # The engine's order of ties changes as segments merge.
         self._progress = progress
+        self._journal = journal or Journal(progress, enabled=False)
         self._asked = self._asked_again = 0
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
-        size = max(1, min(_MOST_IN_BATCH, _HITS_IN_BATCH // depth, len(queries) // self._concurrency))
-        parts: list[Retrieved] = []
-        remarks: dict[str, list[str]] = {}
-        with self._progress.task(f"Searching ({self._search.name})", len(queries)) as advance:
-            for part, remarked in in_threads(partial(self._batch, depth), batched(queries, size), self._concurrency):
-                parts.append(part)
-                remarks |= remarked
-                advance(len(part.run.qids))
-        return Retrieved(
-            Run.joined([part.run for part in parts]),
-            {qid: took for part in parts for qid, took in part.milliseconds.items()},
-            (f"the engine's own time (took) for each query's search, with {self._concurrency} running at once",),
-            {qid: sent for part in parts for qid, sent in part.requests.items()},
-            {qid for part in parts for qid in part.cached},
-            {qid for part in parts for qid in part.unscored},
-            self.warnings(self.pending(queries[0], depth), remarks),
+        search, concurrency = self._search, self._cluster.client.concurrency
+        sample = self.pending(queries[0], depth)
+        is_cached = self._cache is not None and isinstance(sample, PendingSearch) and self._cache.keys([sample])
+        work = Work(
+            search.place,
+            None if is_cached else self._identity(sample),
+            partial(self.answers, depth=depth),
+            Answer,
+            has_same_top,
+            concurrency,
+            batch=max(1, min(_MOST_IN_BATCH, _HITS_IN_BATCH // depth, len(queries) // concurrency)),
+            cached=search.cached,
         )
+        timed = f"the engine's own time (took) for each query's search, with {concurrency} running at once"
+        answers = self._journal.results(work, queries, f"Searching ({search.name})")
+        retrieved = gathered(search.name, search.place, timed, answers)
+        return replace(retrieved, warnings=[*self.warnings(sample), *retrieved.warnings])
 
-    def pending(self, query: Query, depth: int, by_id: bool = False) -> PendingSearch:
-        body = self._search.body(query, self._target, depth)
-        return PendingSearch(query, body, self._target, depth, sizing_of(body, self._target, self._search.size), by_id)
+    def _identity(self, sample: PendingSearch | VerbatimSearch) -> list[Any]:
+        """The sample's body stands for a stored template's source."""
+        search, target = self._search, self._target
+        index = [self._cluster.client.url, target.name, target.indexes, target.built and target.built.identity]
+        template = [search.template.text, search.params, search.mustache, search.size, search.verbatim, sample.body]
+        return ["engine", index, target.id_field, target.rated and target.rated.by_query, template, sample.depth]
 
-    def complete(self, searches: list[PendingSearch]) -> None:
+    def pending(self, query: Query, depth: int, by_id: bool = False) -> PendingSearch | VerbatimSearch:
+        search, target = self._search, self._target
+        body = search.body(self._cluster.client, query, target, depth)
+        if search.verbatim:
+            return VerbatimSearch(query, body, target, depth, search.size)
+        return PendingSearch(query, body, target, depth, sizing_of(body, target, search.size), by_id)
+
+    def answers(self, queries: Sequence[Query], depth: int) -> list[Answer]:
+        # Both ways give one ranking. Where most queries end in a long tie, sorting at once is cheaper.
+        by_id = self._asked >= 50 and self._asked_again > self._asked / 3
+        searches = [self.pending(query, depth, by_id) for query in queries]
+        requests = [abridged(search.request()) for search in searches]
+        repeatable = [search for search in searches if isinstance(search, PendingSearch)]
+        keys = self._cache.keys(repeatable) if self._cache else {}
+        cached = self._cache.get(keys) if self._cache else {}
+        fresh = [search for search in searches if search.query.id not in cached]
+        self._complete(fresh)
+        found = {search.query.id: search.found for search in fresh if search.found}
+        if self._cache:
+            self._cache.put(keys, found)
+        if not by_id:
+            self._asked += len(fresh)
+            self._asked_again += sum(search.asked_again for search in repeatable)
+        found |= cached
+        return [
+            Answer(*found[query.id], request=request, cached=query.id in cached)
+            for query, request in zip(queries, requests, strict=True)
+        ]
+
+    def _complete(self, searches: list[PendingSearch | VerbatimSearch]) -> None:
         while waiting := [search for search in searches if search.found is None]:
             responses = self._multi_search.search(
                 [(f"query '{search.query.id}'", search.request()) for search in waiting]
@@ -73,46 +109,28 @@ class EngineSearcher:
             for search, response in zip(waiting, responses, strict=True):
                 search.take(response)
 
-    def _batch(self, depth: int, queries: list[Query]) -> tuple[Retrieved, dict[str, list[str]]]:
-        # Both ways give one ranking. Where most queries end in a long tie, sorting at once is cheaper.
-        by_id = self._asked >= 50 and self._asked_again > self._asked / 3
-        searches = [self.pending(query, depth, by_id) for query in queries]
-        requests = {search.query.id: {self._search.name: abridged(search.request())} for search in searches}
-        keys = self._cache.keys(searches) if self._cache else {}
-        cached = self._cache.get(keys) if self._cache else {}
-        fresh = [search for search in searches if search.query.id not in cached]
-        self.complete(fresh)
-        found = {search.query.id: search.found for search in fresh if search.found}
-        if self._cache:
-            self._cache.put(keys, found)
-        found |= cached
-        if not by_id:
-            self._asked += len(fresh)
-            self._asked_again += sum(search.asked_again for search in fresh)
-        run, unscored = run_in_order({query.id: found[query.id][:2] for query in queries})
-        took = {query.id: found[query.id].milliseconds for query in queries}
-        remarks = {query.id: found[query.id].remarks for query in queries}
-        return Retrieved(run, took, (), requests, set(cached), unscored), remarks
+    def warnings(self, sample: PendingSearch | VerbatimSearch) -> list[str]:
+        if isinstance(sample, VerbatimSearch) or not (overridden := sample.overridden()):
+            return []
+        return [
+            f"{self._search.place} sets {some_of(overridden)}, which ranktrial overrides: "
+            "search.depth sets the size, and only ids come back."
+        ]
 
-    def warnings(self, sample: PendingSearch, remarks: dict[str, list[str]]) -> list[str]:
-        """`remarks` are by query."""
-        place, warnings = self._search.template.place, []
-        if overridden := sample.overridden():
-            warnings.append(
-                f"{place} sets {some_of(overridden)}, which ranktrial overrides: "
-                "search.depth sets the size, and only ids come back."
-            )
-        for remark in dict.fromkeys(remark for listed in remarks.values() for remark in listed):
-            qids = [qid for qid, listed in remarks.items() if remark in listed]
-            warnings.append(f"{place}: for {counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)}), {remark}")
-        return warnings
-
-
-def abridged(node: Any) -> Any:
-    if isinstance(node, dict):
-        return {key: abridged(value) for key, value in node.items()}
-    if not isinstance(node, list):
-        return node
-    if len(node) > 4 * _SHOWN_NUMBERS and isinstance(node[0], float):
-        return [*node[:_SHOWN_NUMBERS], f"… {len(node) - _SHOWN_NUMBERS} more"]
-    return [abridged(item) for item in node]
+    def production_warnings(self, queries: Sequence[Query], depth: int) -> list[str]:
+        """A few queries, asked both ways in the same moment."""
+        if self._search.verbatim:
+            return []
+        tried = spread(queries, _TRIED_BOTH_WAYS)
+        verbatim = replace(self._search, verbatim=True, size=None)
+        ways = (self, EngineSearcher(verbatim, self._cluster, self._target, self._progress))
+        tops = (
+            {q.id: a.ids[: min(depth, TOP)] for q, a in zip(tried, way.answers(tried, depth), strict=True)}
+            for way in ways
+        )
+        if difference := difference_from_production(*tops):
+            return [f"{self._search.place}: {difference}"]
+        self._progress.note(
+            f"{self._search.place}: all {len(tried)} top tens tried are the same as with search.verbatim."
+        )
+        return []

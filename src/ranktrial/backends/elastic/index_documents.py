@@ -18,6 +18,7 @@ from ranktrial.runtime.threads import batched, in_threads
 _TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
 _WHOLE_NUMBERS = {"long", "integer", "short", "byte", "unsigned_long"}
 _IDS_AT_ONCE = 500
+_DOCUMENTS_AT_ONCE = 100
 
 
 class _Got(msgspec.Struct):
@@ -47,8 +48,22 @@ class IndexDocuments:
 
     def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """Every engine document that counts as each id."""
-        direct = self._target.built and not self._target.has_passages
-        return self._get(ids, fields) if direct else self._search(ids, fields)
+        look_up = self._get if self._target.built and not self._target.has_passages else self._search
+        batches = batched(ids, _DOCUMENTS_AT_ONCE)
+        parts = in_threads(lambda batch: look_up(batch, fields), batches, self._cluster.client.concurrency)
+        return {doc: sources for part in parts for doc, sources in part.items()}
+
+    def query_for(self, ids: list[str]) -> Json:
+        """It finds the engine documents that count as these ids, and perhaps a few more."""
+        target = self._target
+        if target.built and not target.has_passages:
+            return {"ids": {"values": list(map(engine_id, ids))}}
+        terms = list(dict.fromkeys(map(self._bare, ids)))
+        if self._id_types & _WHOLE_NUMBERS:  # Any other term would fail the whole search.
+            terms = [doc for doc in terms if doc.isascii() and doc.removeprefix("-").isdecimal() and len(doc) < 19]
+        if "text" in self._id_types:
+            return {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in terms]}}
+        return {"terms": {self._lookup_field: terms}}
 
     def _get(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """By _mget, which is no search: a job whose results are cached searches nothing."""
@@ -70,16 +85,11 @@ class IndexDocuments:
 
     def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         target, wanted = self._target, set(ids)
-        terms = list(dict.fromkeys(map(self._bare, ids)))
-        if self._id_types & _WHOLE_NUMBERS:  # Any other term would fail the whole search.
-            terms = [doc for doc in terms if doc.isascii() and doc.removeprefix("-").isdecimal() and len(doc) < 19]
-        query: Json = {"terms": {self._lookup_field: terms}}
-        if "text" in self._id_types:
-            query = {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in terms]}}
+        query = self.query_for(ids)
         named = [target.id_field] if target.reads_source else []
         body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
         body |= {} if target.has_pipeline is False else WITHOUT_PIPELINE
-        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if terms else []
+        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
         if len(hits) >= target.window and len(ids) > 1:
             return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
         found: dict[str, list[Json]] = {}

@@ -42,3 +42,8 @@ class IndexState:
 
 def stamped(mappings: Json, stamp: Json) -> Json:
     return {**mappings.get("_meta", {}), _META_KEY: stamp}
+
+
+def without_stamp(mappings: Json) -> Json:
+    meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != _META_KEY}
+    return {key: value for key, value in mappings.items() if key != "_meta"} | ({"_meta": meta} if meta else {})

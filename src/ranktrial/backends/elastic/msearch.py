@@ -19,9 +19,7 @@ _KEPT = ",".join(
         "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort",
     )
 )  # fmt: skip
-_ALWAYS = {"allow_partial_search_results": False, "preference": "ranktrial"}
-_HEADER = msgspec.json.encode(_ALWAYS) + b"\n"
-_DFS_HEADER = msgspec.json.encode(_ALWAYS | {"search_type": "dfs_query_then_fetch"}) + b"\n"
+_URL_PARAMETERS = ("search_type", "preference", "routing")
 _NODE_TROUBLE = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
 
 
@@ -32,6 +30,8 @@ class RawHit(msgspec.Struct, gc=False):
     source: Json | None = msgspec.field(name="_source", default=None)
     fields: dict[str, list[Any]] | None = None
     sort: list[Any] | None = None
+    routing: str | None = msgspec.field(name="_routing", default=None)
+    explanation: Json | None = msgspec.field(name="_explanation", default=None)
 
 
 class _Hits(msgspec.Struct):
@@ -66,8 +66,11 @@ class _Reply(msgspec.Struct):
 
 
 class MultiSearch:
-    def __init__(self, client: Client, index: str, global_statistics: bool, hit_keys: Sequence[str]) -> None:
+    def __init__(
+        self, client: Client, index: str, global_statistics: bool, hit_keys: Sequence[str], verbatim: bool = False
+    ) -> None:
         """`hit_keys` are wanted of each hit, beside its score, id, fields and sort values."""
+        self._verbatim = verbatim
         self._client = client
         self._global_statistics = global_statistics
         kept = ",".join([_KEPT, *(f"responses.hits.hits.{key}" for key in hit_keys)])
@@ -96,12 +99,20 @@ class MultiSearch:
 
         return retried(attempt, self._client.patience)
 
-    def _header_for(self, body: Json) -> bytes:
-        """Under DFS a hybrid query skips its normalisation, or is refused."""
-        return _DFS_HEADER if self._global_statistics and not is_hybrid(body) else _HEADER
+    def _lines_of(self, body: Json) -> bytes:
+        """A template may hold what production puts in the URL."""
+        header: Json = {"allow_partial_search_results": False}
+        if not self._verbatim:
+            header["preference"] = "ranktrial"
+            if self._global_statistics and not is_hybrid(body):  # Under DFS it skips its normalisation, or is refused.
+                header["search_type"] = "dfs_query_then_fetch"
+        header |= {key: body[key] for key in _URL_PARAMETERS if key in body}
+        return msgspec.json.Encoder().encode_lines(
+            [header, {k: v for k, v in body.items() if k not in _URL_PARAMETERS}]
+        )
 
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
-        lines = b"".join(self._header_for(body) + msgspec.json.encode(body) + b"\n" for _, body in named_bodies)
+        lines = b"".join(self._lines_of(body) for _, body in named_bodies)
         try:
             reply = self._client.request("POST", self._path, lines, divisible=True)
             fault = "" if reply.ok else reply.reason()

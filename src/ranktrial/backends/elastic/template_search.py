@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ranktrial.backends.elastic.client import Client
+from ranktrial.backends.elastic.mustache import Mustache
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
 from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import InputError
-from ranktrial.retrieval.templates import Template
+from ranktrial.retrieval.templates import Template, context_of
 
 
 @dataclass(frozen=True)
@@ -18,14 +20,27 @@ class TemplateSearch:
     params: Json
     size: int | None = None
     """The depth, if the user chose one. It is the size of a body that sets none."""
+    mustache: Mustache | None = None
+    """Then `template` gives its parameters."""
+    verbatim: bool = False
+    cached: bool = False
+    """The user asked for its results to be kept, whatever they depend on."""
 
-    def body(self, query: Query, target: Target, depth: int) -> Json:
+    @property
+    def place(self) -> str:
+        return self.mustache.place if self.mustache else self.template.place
+
+    def body(self, client: Client, query: Query, target: Target, depth: int) -> Json:
+        rendered = self.rendered(query, target, depth)
+        return self.mustache.body(client, rendered, query.id) if self.mustache else rendered
+
+    def rendered(self, query: Query, target: Target, depth: int) -> Json:
+        """As far as it can be without an engine."""
+
         def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
             return self._nearest(target, depth, vector, k, num_candidates, filter)
 
-        fields = {**query.fields, "id": query.id, "text": query.text}
-        context = {"question": query.text, "vector": query.vector, "params": self.params, "query": fields}
-        return self.template.render(context | {"nearest": nearest})
+        return self.template.render(context_of(query, self.params) | {"nearest": nearest})
 
     def _nearest(
         self, target: Target, depth: int, vector: Any, k: int | None, candidates: int | None, only: Any

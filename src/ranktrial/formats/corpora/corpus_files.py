@@ -1,7 +1,7 @@
 """Corpus files, streamed, and how their fields become id, title and text."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,6 +33,8 @@ class FieldMap:
     id_field: str | None = None
     fields: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     """An indexed field to the source fields that are joined to make it."""
+    declared: Collection[str] = ()
+    """Fields that an index definition names. They are indexed as they are, and stand in for no other."""
     _plans: dict[tuple[str, ...], _Plan] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
 
@@ -60,6 +62,9 @@ class FieldMap:
             fields["passages"] = _passages(fields["passages"])
         return Record(doc_id, fields)
 
+    def identity(self) -> list[object]:
+        return [self.id_field, dict(self.fields), *([sorted(self.declared)] if self.declared else [])]
+
     def check_all_found(self) -> None:
         """Once the whole corpus has been read: a mapped field that no document had is a typo."""
         for name in (name for sources in self.fields.values() for name in _listed(sources)):
@@ -75,7 +80,8 @@ class FieldMap:
             wanted = f"'{self.id_field}'" if self.id_field else "an id"
             raise BadValue(f"no field is {wanted} (found: {', '.join(names)}). Name one with dataset.id_field.")
         renames = {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
-        plan = id_name, {id_name, *_ENGINE_METADATA.intersection(names)}, renames
+        renames = {role: name for role, name in renames.items() if name not in self.declared}
+        plan = id_name, {*({id_name}.difference(self.declared)), *_ENGINE_METADATA.intersection(names)}, renames
         self._seen.update(names)
         if len(self._plans) < 1000:
             self._plans[names] = plan

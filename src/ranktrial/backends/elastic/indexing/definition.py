@@ -21,9 +21,8 @@ class IndexDefinition:
 
     @classmethod
     def on(cls, cluster: Cluster, settings: Json, mappings: Json) -> "IndexDefinition":
-        flat = {name.removeprefix("index."): value for name, value in _flattened(settings, "").items()}
         refused = _NOT_ON_SERVERLESS if cluster.info.serverless else ()
-        return cls({name: value for name, value in flat.items() if name not in refused}, mappings)
+        return cls({name: value for name, value in flat_settings(settings).items() if name not in refused}, mappings)
 
     def with_vectors(self, vectors: VectorField, nested: bool) -> "IndexDefinition":
         """What the user's mapping says of `vector` is kept wherever this engine knows that type."""
@@ -48,6 +47,10 @@ class IndexDefinition:
 
 def similarity_in(vector_mapping: Json) -> str:
     return str(vector_mapping.get("similarity", "cosine")).replace("max_inner", "dot")
+
+
+def flat_settings(settings: Json) -> Json:
+    return {name.removeprefix("index."): value for name, value in _flattened(settings, "").items()}
 
 
 def _flattened(tree: Json, prefix: str) -> Json:

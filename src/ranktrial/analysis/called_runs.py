@@ -1,0 +1,59 @@
+"""A Python function where a run is expected: it is asked the queries, and what it gives is the run."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.scored_runs import scorer_for
+from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
+from ranktrial.core.records import IN_MEMORY, Input, Query
+from ranktrial.datasets.dataset import labels_fingerprint
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.errors import InputError, some_of
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.stopwatch import Stopwatch
+from ranktrial.runtime.versions import versions
+from ranktrial.scoring.measures import depth_for
+
+
+def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
+    """Where neither the caller nor the labels' files gave them."""
+    if loaded.queries:
+        return loaded
+    qids = loaded.labels.judged_qids()
+    if collection := next((one.path for one in loaded.inputs if one.sha256 is None and one != IN_MEMORY), None):
+        judged = set(qids)
+        return replace(loaded, queries={q.id: q for q in IrCollection(collection).queries() if q.id in judged})
+    if any(" " in qid for qid in qids):
+        warning = f"No queries were given, so the labels' ids were searched for as their texts: {some_of(qids, 3)}."
+        return replace(loaded, queries={qid: Query(qid, qid) for qid in qids}, warnings=[*loaded.warnings, warning])
+    raise InputError(
+        f"A search function needs the text of the queries ({some_of(qids, 3)}). Give queries={{id: text}} or "
+        "query_file; or, if those are the texts, queries=list(qrels)."
+    )
+
+
+def score_function(
+    function: Callable[..., Any], loaded: LoadedLabels, options: Options, keep_hits: bool
+) -> tuple[ScoredRun, dict[str, str]]:
+    """Also the titles that came with the hits."""
+    from ranktrial.backends.outside.function_searcher import FunctionSearcher
+    from ranktrial.backends.outside.hits import HitShape
+    from ranktrial.runtime.journal import Journal
+    from ranktrial.runtime.user_code import UserFunction, name_of
+
+    labels, clock = loaded.labels, Stopwatch()
+    measures = options.chosen_measures(spans=labels.spans is not None)
+    scorer, depth = scorer_for(labels, measures, options.conventions(), keep_hits), depth_for(measures)
+    queries = [replace(q, excluded=frozenset(labels.excluded.get(q.id, ()))) for q in loaded.queries.values()]
+    named = UserFunction("The search function", name_of(function), function)
+    with Journal(Progress(), enabled=False) as journal:
+        retrieved = FunctionSearcher("search", named, {}, HitShape(), journal).search(queries, depth)
+    clock.lap("retrieval")
+    scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=depth)
+    provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
+    facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
+    return ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts), retrieved.titles

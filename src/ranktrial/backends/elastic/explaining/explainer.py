@@ -1,0 +1,96 @@
+"""A job's stored request, asked again about one document."""
+
+from functools import cache, partial
+
+from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
+from ranktrial.backends.elastic.explaining.clauses import ClauseTrial, text_clauses
+from ranktrial.backends.elastic.explaining.score_parts import score_parts
+from ranktrial.backends.elastic.explaining.tokens import Tokens
+from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.msearch import MultiSearch, RawHit, is_hybrid
+from ranktrial.backends.elastic.sizing import runs_pipeline
+from ranktrial.backends.elastic.target import Target
+from ranktrial.core.explanation import Reason
+from ranktrial.core.records import Json, as_list, entries
+from ranktrial.retrieval.answers import is_abridged
+
+_HIT_KEYS = ["_source", "_index", "_routing", "_explanation"]
+_MOST_PASSAGES = 100
+_DEPEND_ON_THE_OTHER_HITS = {"rescore", "knn", "retriever", "rank"}
+_SHAPE_A_QUERY = ("query", "runtime_mappings", "indices_boost", "search_type", "routing", "preference")
+
+
+class Explainer:
+    def __init__(self, cluster: Cluster, target: Target, request: Json, verbatim: bool) -> None:
+        self._target = target
+        self._request = request
+        self._search = MultiSearch(cluster.client, target.name, not target.one_shard, _HIT_KEYS, verbatim)
+        self._documents = IndexDocuments(cluster, target)
+        self._tokens = Tokens(cluster, target.name)
+        self._all_hits = cache(lambda: self._hits(request | {"explain": True, "_source": False, "stored_fields": []}))
+
+    def reason(self, doc: str) -> Reason:
+        request = self._request
+        if is_abridged(request):
+            return Reason(notes=["It ranks by the similarity of vectors, which has no terms to show."])
+        if not (held := self._held(doc)):
+            return Reason(failures=["The index has no such document."])
+        hit, notes = self._matching(held), self._notes()
+        shown, clauses = hit or held[0], text_clauses([request.get(key) for key in ("query", "retriever")])
+        tokens = list({(t.field, *t.query): t for clause in clauses for t in self._tokens.of(clause, shown)}.values())
+        notes += [f"Of its {len(held)} passages, this is the {'best' if hit else 'first'}."] if len(held) > 1 else []
+        if self._tokens.is_approximate:
+            notes.append("The login may not call _analyze, so the query's tokens are those of the index analyzer.")
+        trial = ClauseTrial(
+            partial(self._matches, shown), shown.source or held[0].source or {}, partial(self._tokens.of, hit=shown)
+        )
+        if hit is None:
+            can_try = "query" in request and not is_hybrid(request)
+            failures = list(trial.failures(request["query"])) if can_try else []
+            return Reason(None, [], failures or ["It is not among the hits that the request gives."], tokens, notes)
+        parts = score_parts(hit.explanation) if hit.explanation else []
+        score = sum(part.score for part in parts) if hit.score is None else hit.score
+        failures = list(trial.failures(request["post_filter"], "post_filter")) if "post_filter" in request else []
+        if score < float(request.get("min_score", score)):
+            failures.append(f"It scores below min_score, {request['min_score']}.")
+        if abs(sum(part.score for part in parts) - score) > 1e-3 * max(abs(score), 1e-3):
+            notes.append("The engine's account does not add up to the score, so a later step changed it.")
+        return Reason(score, parts, failures, tokens, notes)
+
+    def _held(self, doc: str) -> list[RawHit]:
+        """The engine documents that count as it."""
+        body = {"query": self._documents.query_for([doc]), "size": min(_MOST_PASSAGES, self._target.window)}
+        hits = self._plain_hits(body | self._target.also_returning_ids(body))
+        return [hit for hit in hits if self._target.id_of(hit) == doc]
+
+    def _matching(self, held: list[RawHit]) -> RawHit | None:
+        """The best of them, with its explanation."""
+        request, addresses = self._request, {(hit.index, hit.id) for hit in held}
+        if request.keys() & _DEPEND_ON_THE_OTHER_HITS or is_hybrid(request) or runs_pipeline(request, self._target):
+            if found := next((hit for hit in self._all_hits() if (hit.index, hit.id) in addresses), None):
+                return found
+            if is_hybrid(request) or "query" not in request:
+                return None
+        # A post_filter leaves the scores as they are.
+        only = {"post_filter": {"ids": {"values": [hit.id for hit in held]}}, "explain": True, "size": len(held)}
+        hits = self._plain_hits({key: request[key] for key in _SHAPE_A_QUERY if key in request} | only)
+        return next((hit for hit in hits if (hit.index, hit.id) in addresses), None)
+
+    def _matches(self, hit: RawHit, clause: Json) -> bool:
+        body = {key: self._request[key] for key in _SHAPE_A_QUERY if key in self._request}
+        body |= {"query": clause, "post_filter": {"ids": {"values": [hit.id]}}, "_source": False}
+        return any(found.index == hit.index for found in self._plain_hits(body))
+
+    def _plain_hits(self, body: Json) -> list[RawHit]:
+        return self._hits(body | ({} if self._target.has_pipeline is False else WITHOUT_PIPELINE))
+
+    def _hits(self, body: Json) -> list[RawHit]:
+        return self._search.search([("the request that explains it", body)])[0].hits.hits
+
+    def _notes(self) -> list[str]:
+        first = next(iter(as_list(self._request.get("sort"))), "_score")
+        key = first if isinstance(first, str) else next(entries(first))[0]
+        notes = [] if key == "_score" else [f"The hits are sorted by {key}, not by their scores."]
+        if collapse := self._request.get("collapse"):
+            notes.append(f"Only the best hit of each {collapse.get('field')} is kept.")
+        return notes

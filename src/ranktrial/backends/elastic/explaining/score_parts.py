@@ -1,0 +1,103 @@
+"""Lucene's explanation tree as a flat list of parts that add up to the score."""
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ranktrial.core.explanation import ScorePart
+from ranktrial.core.records import Json
+from ranktrial.errors import shorten
+
+_TERM = re.compile(r"weight\((?!FunctionScoreQuery)(.*) in \d+\)", re.DOTALL)
+_TIE_BREAKER = re.compile(r"max plus ([\d.E-]+) times others")
+_FIELD_AND_TERM = re.compile(r"([^\s:()]+):(.*)", re.DOTALL)
+_RESCORE_WEIGHTS = ("primaryWeight", "secondaryWeight")
+_SAYS_NOTHING = re.compile(r"maxBoost|match filter|constant score 1\.0|(function score|product of|min of|sum of)\b")
+
+
+def score_parts(explanation: Json) -> list[ScorePart]:
+    """The largest first. A term that matches in several clauses stands once."""
+    merged: dict[str, ScorePart] = {}
+    for part in _parts(explanation, 1.0):
+        merged[part.name] = replace(part, score=part.score + merged[part.name].score) if part.name in merged else part
+    return sorted(merged.values(), key=lambda part: -part.score)
+
+
+def _parts(node: Json, scale: float) -> Iterator[ScorePart]:
+    text, value, children = node["description"], float(node["value"]), node.get("details", [])
+    if term := _TERM.match(text):
+        yield _term_part(term[1], scale * value, node)
+    elif text.startswith("match on required clause"):  # A filter.
+        return
+    elif text.startswith("max ") and children:
+        tie_breaker = float(found[1]) if (found := _TIE_BREAKER.match(text)) else 0.0
+        best = max(children, key=lambda child: child["value"])
+        for child in children:
+            yield from _parts(child, scale if child is best else scale * tie_breaker)
+    elif text.startswith("sum") and math.isclose(sum(child["value"] for child in children), value, rel_tol=1e-4):
+        for child in children:
+            yield from _parts(child, scale)
+    elif inner := next(filter(_has_terms, children), None):
+        yield from _around(node, inner, scale)
+    elif value:
+        yield ScorePart(_name_of(node), scale * value)
+
+
+def _around(node: Json, inner: Json, scale: float) -> Iterator[ScorePart]:
+    """Of a node that changes the score of the terms in `inner`."""
+    text, value, before = node["description"], float(node["value"]), float(inner["value"])
+    others = [child for child in node["details"] if child is not inner]
+    is_scaling = text.startswith("Score based on") or any(child["description"] in _RESCORE_WEIGHTS for child in others)
+    if before and (is_scaling or math.isclose(value, before, rel_tol=1e-6)):
+        yield from _parts(inner, scale * value / before)
+        return
+    yield from _parts(inner, scale)
+    name = ", ".join(filter(None, map(_name_of, others))) or _name_of(node | {"details": []})
+    factor = f"times {value / before:.3g}: " if before and "product of" in text else ""
+    yield ScorePart(shorten(factor + (name or "a function"), 100), scale * (value - before))
+
+
+def _has_terms(node: Json) -> bool:
+    return bool(_TERM.match(node["description"])) or any(map(_has_terms, node.get("details", [])))
+
+
+def _term_part(query: str, score: float, node: Json) -> ScorePart:
+    named = {re.split("[,= ]", inner["description"])[0]: float(inner["value"]) for inner in _below(node)}
+    is_one_term = sum(inner["description"].startswith("n, ") for inner in _below(node)) == 1
+    frequency = next((named[key] for key in ("freq", "termFreq", "phraseFreq") if key in named), None)
+    return ScorePart(_readable(query), score, frequency, int(named["n"]) if is_one_term else None, named.get("dl"))
+
+
+def _below(node: Json) -> Iterator[Json]:
+    for child in node.get("details", []):
+        yield child
+        yield from _below(child)
+
+
+def _name_of(node: Json) -> str:
+    """Empty for what only holds other nodes, or limits nothing."""
+    text = node["description"].strip()
+    if text == "weight":
+        return f"weight {node['value']:g}"
+    if text.startswith(("weight(FunctionScoreQuery", "FunctionScoreQuery")):
+        return "a boosting clause"
+    if _SAYS_NOTHING.match(text):
+        return ", ".join(filter(None, map(_name_of, node.get("details", []))))
+    if script := re.search(r"idOrCode='(.*?)', options", text, re.DOTALL):
+        return shorten(f"script {' '.join(script[1].split())}", 80)
+    return _readable(text.removeprefix("field value function: ").removesuffix(":"))
+
+
+def _readable(query: str) -> str:
+    """From the way that Lucene prints a query."""
+    query = re.sub(r"IndexOrDocValuesQuery\(indexQuery=(.*?), dvQuery=[^)]*\)", r"\1", query)
+    query = re.sub(r"\[(\S+) TO \1\]", r"\1", query)
+    if constant := re.fullmatch(r"ConstantScore\((.*)\)(\^[\d.]+)?", query, re.DOTALL):
+        return f"{_readable(constant[1])} (constant score)"
+    if synonyms := re.fullmatch(r"Synonym\(([^\s:]+):(.*)\)", query, re.DOTALL):
+        return shorten(f"{synonyms[1]}: {synonyms[2].replace(f' {synonyms[1]}:', ' or ')}", 100)
+    if combined := re.fullmatch(r"CombinedFieldQuery\(\((.*?)\)\((.*)\)\)", query, re.DOTALL):
+        return shorten(f"{combined[1].replace(' ', ' + ')}: {combined[2]}", 100)
+    pair = _FIELD_AND_TERM.fullmatch(query)
+    return shorten(f"{pair[1]}: {pair[2]}" if pair else query, 100)

@@ -1,0 +1,54 @@
+"""Every document of an index, with only the right to read, from any point on.
+
+A scroll or a point in time expires, and sorting on _id fills the heap. A document's sequence number stays through
+merges and restarts, and only rises when it is written again, so no document that lasts through the scan is missed.
+"""
+
+from collections.abc import Iterator
+
+from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
+from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
+from ranktrial.backends.elastic.target import Target
+from ranktrial.core.records import Json
+from ranktrial.errors import EngineError
+
+_PAGE = 500
+START = -1
+
+
+class IndexScan:
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self._target = target
+        self._search = MultiSearch(cluster.client, target.name, False, ["_source", "_index"])
+
+    def pages(self, after: int) -> Iterator[list[RawHit]]:
+        """Each holds all the documents up to its last one's number, which shards count separately."""
+        size = min(_PAGE, self._target.window)
+        while hits := self._hits({"size": size, "search_after": [after]}):
+            whole = [hit for hit in hits if len(hits) < size or number_of(hit) < number_of(hits[-1])]
+            if whole:
+                yield whole
+                after = number_of(whole[-1])
+            elif size < self._target.window:
+                size = min(4 * size, self._target.window)
+            else:
+                raise EngineError(
+                    f"'{self._target.name}' has more shards than its max_result_window. Export one index."
+                )
+
+    def holds(self, index: str, doc: str, number: int) -> bool:
+        """Whether this document is still there, as it was."""
+        hits = self._hits(
+            {"query": {"ids": {"values": [doc]}}, "_source": False, "size": min(100, self._target.window)}
+        )
+        return any(hit.index == index and number_of(hit) == number for hit in hits)
+
+    def _hits(self, body: Json) -> list[RawHit]:
+        body = {"sort": [{"_seq_no": "asc"}], "track_total_hits": False, **body}
+        body |= {"fields": [self._target.id_field]} if self._target.reads_source else {}
+        body |= {} if self._target.has_pipeline is False else WITHOUT_PIPELINE
+        return self._search.search([("the reading of its documents", body)])[0].hits.hits
+
+
+def number_of(hit: RawHit) -> int:
+    return int((hit.sort or [START])[0])

@@ -1,0 +1,61 @@
+"""A body sent as production sends it, and how far ranktrial's own way of asking differs from that."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ranktrial.backends.elastic.msearch import Response
+from ranktrial.backends.elastic.sizing import DEFAULT_SIZE
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.ties import Found
+from ranktrial.backends.elastic.vectors import HIT_LIMIT
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import counted, some_of
+from ranktrial.retrieval.answers import TOP
+
+
+@dataclass
+class VerbatimSearch:
+    """One request, whose hits stand in the engine's order."""
+
+    query: Query
+    body: Json
+    target: Target
+    depth: int
+    size: int | None
+    """The depth, if the user chose one. It is the size of a body that sets none."""
+    found: Found | None = None
+
+    def request(self) -> Json:
+        body = {key: value for key, value in self.body.items() if key != HIT_LIMIT}
+        return ({"size": self.size} if self.size else {}) | body | self.target.also_returning_ids(body)
+
+    def take(self, response: Response) -> None:
+        hits = response.hits.hits
+        scores: dict[str, float | None] = {}
+        for doc, hit in zip(self.target.ids_of(self.query.id, hits), hits, strict=True):
+            if doc not in self.query.excluded and doc not in scores and len(scores) < self.depth:
+                scores[doc] = None if self.body.get("sort") else hit.score
+        remarks = []
+        if len(scores) < self.depth and str(len(hits)) == str(size := self.request().get("size", DEFAULT_SIZE)):
+            remarks.append(
+                f"the list ends at the request's size, {size}, so no measure sees more. "
+                "Keep search.depth and metrics.measures within it, or raise the template's size."
+            )
+        self.found = Found(list(scores), list(scores.values()), response.took, remarks)
+
+
+def difference_from_production(ours: Mapping[str, Sequence[str]], verbatim: Mapping[str, Sequence[str]]) -> str | None:
+    """Of the first hits, by query."""
+    tops = {qid: (ours[qid][: min(TOP, len(ids) or TOP)], ids[:TOP]) for qid, ids in verbatim.items()}
+    if not (differing := [qid for qid, (one, other) in tops.items() if list(one) != list(other)]):
+        return None
+    other_hits = sum({*tops[qid][0]} != {*tops[qid][1]} for qid in differing)
+    shared = sum(len({*one} & {*other}) for one, other in tops.values())
+    share = shared / sum(max(map(len, top)) for top in tops.values())
+    return (
+        f"the top ten of {len(differing)} of the {counted(len(tops), 'query', 'queries')} tried "
+        f"({some_of(differing, 3)}) is not what production gets: {other_hits} with other hits, "
+        f"{len(differing) - other_hits} in another order, and {share:.0%} "
+        "of all hits in common. ranktrial scores over all shards and breaks ties by id. "
+        "To evaluate production as it is, set search.verbatim=true."
+    )

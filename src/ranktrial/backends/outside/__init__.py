@@ -1,0 +1,1 @@
+"""Searches that run outside the engine: an HTTP API, or a Python function."""

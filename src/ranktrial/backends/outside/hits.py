@@ -1,0 +1,171 @@
+"""From the hits that an API or a function gives to ids, scores, titles and texts."""
+
+import math
+import numbers
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from ranktrial.backends.outside.paths import JsonPath, Mismatch, ids_in, scores_in, suggestion
+from ranktrial.core.records import Json, Query, title_of
+from ranktrial.errors import shorten
+from ranktrial.formats.text.cells import BadValue, find_roles, identifier
+from ranktrial.retrieval.answers import Answer
+from ranktrial.retrieval.documents import ALL_FIELDS
+
+# A chunk has an id of its own beside its document's, so that comes later.
+_ROLES = {
+    "id": ("docno", "docid", "documentid", "id", "objectid", "pid", "productid", "sku"),
+    "score": ("score", "relevancescore", "similarity"),
+    "title": ("title", "headline", "name"),
+    "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
+}
+_HOLDERS = ("_source", "document", "payload", "fields", "metadata")
+_ORIGINS = ("source", "file_name", "file_path")
+_MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+
+
+@dataclass(frozen=True)
+class KeptFields:
+    """What a reranker will want of the hits."""
+
+    names: Sequence[str] = ()
+    top_n: int | None = None
+
+
+@dataclass(frozen=True)
+class HitShape:
+    """The config's paths. Without them, fields are found by their names."""
+
+    place: str = "search"
+    hits: str | None = None
+    id: str | None = None
+    score: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    kept: KeptFields = KeptFields()
+
+
+class HitReader:
+    def __init__(self, shape: HitShape, finds_scores: bool) -> None:
+        def path(name: str, text: str | None) -> JsonPath | None:
+            return JsonPath(f"{shape.place}.{name}", text) if text else None
+
+        self.shape = shape
+        self.hits, self._id, self._score = (path(name, getattr(shape, name)) for name in ("hits", "id", "score"))
+        self._fields = {name: JsonPath(f"{shape.place}.fields.{name}", text) for name, text in shape.fields.items()}
+        self._finds_scores = finds_scores
+
+    def ids(self, hits: Sequence[Any]) -> list[str]:
+        return list(map(self._id_of, hits))
+
+    def answer(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> Answer:
+        """A document stands where its first hit does. The caller adds the time and the request."""
+        first: dict[str, Any] = {}
+        for doc, hit in zip(ids, hits, strict=True):
+            if doc not in first and doc not in query.excluded and len(first) < depth:
+                first[doc] = hit
+        scores, remarks = [self._score_of(hit, hits) for hit in first.values()], []
+        if self._score and None in scores:
+            mend = suggestion(self._score.key, scores_in(hits), "Leave it out.") if not any(scores) else ""
+            remarks.append(
+                f"'{self._score.text}' finds no score in some hits, so only their order counts. {mend}".strip()
+            )
+        titles = {doc: title for doc, hit in first.items() if (title := self._title_of(hit))}
+        return Answer(list(first), scores, 0, remarks, None, titles, self._passages(hits, ids, list(first)))
+
+    def _id_of(self, hit: Any) -> str:
+        value = hit
+        if isinstance(hit, dict):
+            value = self._id.of(hit) if self._id else _named_id(hit)
+        elif isinstance(hit, list):
+            value = self._id.of(hit) if self._id else hit[0] if len(hit) == 2 else None
+        if type(value) is str and value.isascii() and value.strip():
+            return value
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+        try:
+            if isinstance(value, numbers.Real) and not float(value).is_integer():  # A score, in the wrong place.
+                raise BadValue
+            return identifier(value, "id")
+        except BadValue:
+            key = f"{self.shape.place}.id"
+            cause = f"{key}, '{self._id.text}', finds no single id in" if self._id else "there is no id in"
+            mend = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
+            raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {mend}") from None
+
+    def _score_of(self, hit: Any, hits: Sequence[Any]) -> float | None:
+        value = None
+        if self._score:
+            value = self._score.of(hit)
+        elif isinstance(hit, list) and not self._id:
+            value = hit[1]
+        elif isinstance(hit, dict) and self._finds_scores:
+            value = hit.get(_role_names(tuple(hit)).get("score"))
+        try:
+            score = None if value is None else float(value)
+        except (TypeError, ValueError, OverflowError):
+            score = math.nan
+        if score is not None and math.isnan(score):
+            mend = suggestion(f"{self.shape.place}.score", scores_in(hits) if isinstance(hit, dict) else [], "")
+            raise Mismatch(
+                f"the score {shorten(ascii(value), 60)} of a hit is no number. {mend or 'Give one, or none.'}"
+            )
+        return score
+
+    def _fields_of(self, hit: Any) -> Json:
+        """As a corpus's: with `title` and `text`, whatever the hit calls them."""
+        if not isinstance(hit, dict):
+            return {}
+        fields = _flat(hit)
+        for role, name in _role_names(tuple(fields)).items():
+            if role in ("title", "text"):
+                fields[role] = _as_text(fields[name])
+        return fields | {name: _as_text(path.of(hit)) for name, path in self._fields.items()}
+
+    def _title_of(self, hit: Any) -> str:
+        fields = self._fields_of(hit)
+        text = fields.get("title") or fields.get("text")
+        return title_of({"title": text}) if text else ""
+
+    def _passages(self, hits: Sequence[Any], ids: list[str], ranked: list[str]) -> dict[str, list[Json]]:
+        kept = self.shape.kept
+        passages: dict[str, list[Json]] = {doc: [] for doc in ranked[: kept.top_n]} if kept.names else {}
+        wanted = {name.partition(".")[0] for name in kept.names}.union(kept.names)
+        for doc, hit in zip(ids, hits, strict=True):
+            if doc in passages:
+                fields = self._fields_of(hit)
+                passages[doc].append({k: v for k, v in fields.items() if k in wanted or ALL_FIELDS in wanted})
+        return passages
+
+
+@lru_cache(maxsize=1024)
+def _role_names(names: tuple[Any, ...]) -> dict[str, Any]:
+    return {role: names[place] for role, place in find_roles(names, _ROLES).items()}
+
+
+def _flat(hit: Json) -> Json:
+    """The document's own fields win over those of its wrapper, apart from a chunk's text."""
+    fields = dict(hit)
+    for holder in _HOLDERS:
+        if isinstance(inner := hit.get(holder), dict):
+            fields = inner | fields if holder == "metadata" else fields | inner
+    return fields
+
+
+def _named_id(hit: Json) -> Any:
+    """Vector stores give each chunk a random id, and keep the document's in the metadata."""
+    metadata = hit.get("metadata")
+    if not isinstance(metadata, dict):
+        own = hit.get(_role_names(tuple(hit)).get("id", ""))
+        return own if own is not None else (flat := _flat(hit)).get(_role_names(tuple(flat)).get("id", ""))
+    given = [metadata.get(_role_names(tuple(metadata)).get("id", "")), hit.get(_role_names(tuple(hit)).get("id", ""))]
+    given = [value for value in (*given, *map(metadata.get, _ORIGINS)) if value is not None]
+    return next((value for value in given if not _MADE_UP_ID.fullmatch(str(value))), given[0] if given else None)
+
+
+def _as_text(value: Any) -> Any:
+    """Solr gives a list of one, and a snippet may be cut inside a character."""
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        value = " ".join(value)
+    return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value

@@ -1,0 +1,39 @@
+"""Where a finished job searched, from its config.yaml. Nothing that it names is imported or run."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from ranktrial.config.schema import ClusterConfig
+from ranktrial.errors import InputError
+
+
+@dataclass(frozen=True)
+class SavedConfig:
+    cluster: ClusterConfig
+    id_field: str
+    on_engine: dict[str, bool]
+    """Its searches that ran there, and whether verbatim."""
+    searches: list[str]
+    is_reranked: bool
+
+
+def read_saved_config(path: Path) -> SavedConfig:
+    try:
+        tree = yaml.safe_load(path.read_bytes())
+        top, rerank = tree["search"], tree["rerank"]
+        named = top["searches"] or {"search": top}
+        return SavedConfig(
+            ClusterConfig.model_validate(tree["cluster"]),
+            tree["index"]["id_field"],
+            {
+                name: bool(search.get("verbatim") or top.get("verbatim"))
+                for name, search in named.items()
+                if search.get("kind", "engine") == "engine"
+            },
+            list(named),
+            any(rerank.get(key) for key in ("model", "function", "url")),
+        )
+    except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is missing or damaged. Restore it, or run the job again.") from None

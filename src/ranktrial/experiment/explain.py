@@ -1,0 +1,137 @@
+"""One query of finished jobs, asked again of their indexes to tell why it ranks as it does."""
+
+import math
+from contextlib import ExitStack
+from pathlib import Path
+
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.explaining.explainer import Explainer
+from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.target import Target
+from ranktrial.config.saved_config import read_saved_config
+from ranktrial.core.explanation import ExplainedDocument, Explanation, Standing
+from ranktrial.core.records import Query
+from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.experiment.connection import connect
+from ranktrial.formats.text.text_file import PathLike
+from ranktrial.retrieval.answers import TOP
+from ranktrial.retrieval.rewritten_searcher import REWRITE
+from ranktrial.runtime.progress import Progress
+from ranktrial.store.file_names import CONFIG_FILE
+from ranktrial.store.job_folder import JobFolder
+
+_MOST_MISSED = 5
+
+
+def explain_query(
+    job: PathLike, asked: str, doc: str | None, baseline: PathLike | None, progress: Progress
+) -> Explanation:
+    folders = {"job": JobFolder(Path(job).expanduser())}
+    folders |= {} if baseline is None else {"baseline": JobFolder(Path(baseline).expanduser())}
+    query = _query_of(folders["job"], asked)
+    grades = folders["job"].labels.labels.qrels.get(query.id, {})
+    with ExitStack() as resources:
+        sides = {name: _Side(folder, query, resources, progress) for name, folder in folders.items()}
+        if not any(side.explainers for side in sides.values()):
+            raise InputError(
+                f"{job} searched outside the engine, where a score cannot be looked into. "
+                "Its report.html shows each query's request and hits."
+            )
+        docs = _worth_showing(list(sides.values()), grades) if doc is None else [doc]
+        titles = {doc: title for side in reversed(sides.values()) for doc, title in side.titles(docs).items()}
+        if doc is not None and doc not in {*titles, *grades} and not any(doc in side.hits for side in sides.values()):
+            raise InputError(
+                f"There is no document '{doc}'. The query's first hits are {some_of(sides['job'].hits, 3)}."
+            )
+        documents = [
+            ExplainedDocument(one, titles.get(one, ""), grades.get(one), {n: s.standing(one) for n, s in sides.items()})
+            for one in docs
+        ]
+    notes = [f"The {name} {note}" for name, side in sides.items() for note in side.notes]
+    warnings = [
+        f"The index of the {name} has changed since it ran: {some_of(side.changed, 3)} had other scores then."
+        for name, side in sides.items()
+        if side.changed
+    ]
+    hits = {name: len(side.hits) for name, side in sides.items()}
+    return Explanation(query.id, query.text, hits, documents, doc is not None, notes, warnings)
+
+
+def _query_of(job: JobFolder, asked: str) -> Query:
+    """By its id, or else its text."""
+    alike = [query for query in job.queries if query.id == asked or query.text.lower().split() == asked.lower().split()]
+    if alike:
+        return max(alike, key=lambda query: (query.id == asked, query.text == asked))
+    hint = did_you_mean(asked, {name for query in job.queries for name in (query.id, query.text)})
+    example = f"Give its id or text, such as {some_of([job.queries[0].id])}."
+    raise InputError(f"{job.path} has no query '{asked}'. {hint if hint.startswith('Did') else example}")
+
+
+def _worth_showing(sides: list["_Side"], grades: dict[str, float]) -> list[str]:
+    """The first hits, then relevant documents that are not among them: those that the baseline had, or the best."""
+    top, before = list(sides[0].hits)[:TOP], list(sides[-1].hits)[:TOP]
+    missed = [doc for doc, grade in grades.items() if grade > 0 and doc not in top]
+    return [*top, *sorted(missed, key=lambda doc: (doc not in before, -grades[doc]))[:_MOST_MISSED]]
+
+
+class _Side:
+    def __init__(self, job: JobFolder, query: Query, resources: ExitStack, progress: Progress) -> None:
+        if (requests := job.details.requests.get(query.id)) is None:
+            raise InputError(f"{job.path} did not ask the query '{query.id}'. Give jobs of one dataset.")
+        self._job, self._config = job, read_saved_config(job.path / CONFIG_FILE)
+        config, run = self._config, job.whole_run()
+        block = next(block for block in run.in_blocks() if query.id in block.qids)
+        self.hits = dict(block.hits()[query.id])
+        self.changed: list[str] = []
+        self.explainers: dict[str, Explainer] = {}
+        self._documents = None
+        if config.on_engine:
+            cluster = resources.enter_context(connect(config.cluster, progress))
+            target = self._target(cluster)
+            self._documents = IndexDocuments(cluster, target)
+            self.explainers = {
+                name: Explainer(cluster, target, requests[name], v) for name, v in config.on_engine.items()
+            }
+        outside = [name for name in config.searches if name not in config.on_engine]
+        self.notes = [
+            *([f"searched for {requests[REWRITE]!r}."] if REWRITE in requests else []),
+            *(
+                [f"fused {' and '.join(config.searches)}, so its ranks follow no one score."]
+                if config.searches[1:]
+                else []
+            ),
+            *([f"ran {some_of(outside)} outside the engine, where a score cannot be looked into."] if outside else []),
+            *(["reranked its first hits, so these scores only chose them."] if config.is_reranked else []),
+        ]
+        self._kept_the_engines_scores = len(config.searches) == 1 and not config.is_reranked
+
+    def _target(self, cluster: Cluster) -> Target:
+        record = self._job.record
+        if (facts := record.facts.index) is None:
+            raise InputError(
+                f"{self._job.path / CONFIG_FILE} is not that of this job. Restore it, or run the job again."
+            )
+        if (fingerprint := record.facts.provenance.fingerprints.index) is None:
+            return Target.existing(cluster, facts.name, self._config.id_field, "vector")
+        for index in cluster.describe(facts.name):
+            if (stamp := index.stamp or {}).get("fingerprint") == fingerprint and stamp.get("complete"):
+                return Target.own(index, None, has_passages=bool(facts.passages) and not record.spans)
+        raise InputError(
+            f"The index that {self._job.path} searched, {facts.name}, is gone or was rebuilt. "
+            f"This builds it again: ranktrial --config {self._job.path / CONFIG_FILE}"
+        )
+
+    def titles(self, docs: list[str]) -> dict[str, str]:
+        stored = {doc: self._job.details.titles[doc] for doc in docs if doc in self._job.details.titles}
+        return (self._documents.titles(docs) if self._documents else {}) | stored
+
+    def standing(self, doc: str) -> Standing:
+        reasons = {name: explainer.reason(doc) for name, explainer in self.explainers.items()}
+        if doc not in self.hits:
+            return Standing(None, None, reasons)
+        counts_down = list(self.hits.values()) == list(range(len(self.hits), 0, -1))
+        for reason in reasons.values() if self._kept_the_engines_scores else ():
+            has_moved = reason.score is not None and not math.isclose(reason.score, self.hits[doc], rel_tol=1e-4)
+            if reason.failures or (has_moved and not counts_down):
+                self.changed.append(doc)
+        return Standing(list(self.hits).index(doc) + 1, self.hits[doc], reasons)

@@ -1,0 +1,108 @@
+"""A live index, read into a corpus file and an index definition."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.index_scan import START, IndexScan, number_of
+from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.indexing.units import ID_FIELD
+from ranktrial.backends.elastic.msearch import RawHit
+from ranktrial.backends.elastic.portable_definition import definition_from_types, definition_of
+from ranktrial.backends.elastic.purity import outside_settings
+from ranktrial.backends.elastic.target import Target
+from ranktrial.config.composer import Composer, by_key
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.experiment.connection import connect
+from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.progress import Progress
+from ranktrial.store.export_folder import CORPUS_FILE, DEFINITION_FILE, Exported, ExportFolder, Position
+from ranktrial.store.output_folder import OutputFolder
+
+
+@dataclass(frozen=True)
+class Export:
+    corpus: Path
+    definition: Path
+    documents: int
+    warnings: list[str]
+
+
+def export_index(composer: Composer, words: Sequence[str], progress: Progress) -> Export:
+    typed = by_key(words)
+    config = composer.job(
+        ["index=existing", *words] if "index.name" in typed and "index" not in typed else words
+    ).config
+    if not config.index.existing:
+        raise InputError("export reads a live index. Name it: index=existing index.name=NAME.")
+    if config.output_dir is None:
+        raise InputError("export needs a folder, in which it also resumes. Give output_dir=DIR.")
+    with connect(config.cluster, progress) as cluster:
+        target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
+        indexes = sorted(cluster.describe(target.name, needed=False), key=lambda index: index.name)
+        definition, warnings = _definition(cluster, target, indexes)
+        folder = ExportFolder(OutputFolder(config.output_dir).path)
+        with folder.held():
+            source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
+            _gather(cluster, target, folder, fingerprint(source), progress)
+            documents, ids = folder.finish(definition)
+        if (now := cluster.count(target.name) or 0) != documents:
+            warnings.append(
+                f"The index changed while it was read: it now has {now:,} documents, the export {documents:,}."
+            )
+    if ids < documents:
+        warnings.append(
+            f"{counted(documents, 'document')} share {counted(ids, 'id')}. Export with another index.id_field, "
+            "or index the first of each with dataset.repeated_ids=keep_first."
+        )
+    return Export(folder.path / CORPUS_FILE, folder.path / DEFINITION_FILE, documents, warnings)
+
+
+def _gather(cluster: Cluster, target: Target, folder: ExportFolder, source: str, progress: Progress) -> None:
+    scan, position = IndexScan(cluster, target), folder.record.position
+    if position and folder.record.source == source and scan.holds(*position):
+        progress.note(f"Resuming after {counted(folder.record.documents, 'document')}.")
+    else:
+        folder.start(source)
+    after = folder.record.position.number if folder.record.position else START
+    with progress.task("Exporting", cluster.count(target.name), folder.record.documents) as advance:
+        for hits in scan.pages(after):
+            last = hits[-1]
+            folder.add([_exported(hit, target) for hit in hits], Position(last.index, last.id or "", number_of(last)))
+            advance(len(hits))
+    if not folder.record.documents:
+        raise InputError(f"index.name: '{target.name}' has no documents. Check the name, and what the login may see.")
+
+
+def _exported(hit: RawHit, target: Target) -> Exported:
+    if hit.source is None:
+        raise InputError(
+            f"'{hit.index}' keeps no _source, so its documents cannot be read back. Use the files it was built from."
+        )
+    source = {name: value for name, value in hit.source.items() if name != ID_FIELD}
+    return Exported((hit.index, hit.id or ""), target.id_of(hit), source)
+
+
+def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> tuple[Json, list[str]]:
+    if not indexes:
+        return definition_from_types(cluster.field_caps(target.name).fields), [
+            f"The login may not see the settings and mappings, so {DEFINITION_FILE} has only the fields' types: no "
+            "analyzer, copy_to or similarity, and it will rank differently. Add the privilege view_index_metadata, "
+            f"or put the reply to GET {target.name} in its place."
+        ]
+    index, warnings = indexes[-1], []
+    definition = definition_of(index)
+    if any(definition_of(other) != definition for other in indexes):
+        warnings.append(f"The indexes behind '{target.name}' differ. {DEFINITION_FILE} is that of '{index.name}'.")
+    if left_out := index.mappings.get("_source", {}).keys() & {"includes", "excludes"}:
+        warnings.append(f"The mapping has _source.{min(left_out)}, so some indexed fields are not in the export.")
+    if index.has_search_pipeline:
+        warnings.append(f"The index has a default search pipeline, which {DEFINITION_FILE} leaves out.")
+    if outside := outside_settings(index):
+        warnings.append(
+            f"The settings name files or sets on the cluster ({some_of(outside, 3)}). "
+            f"Write their content into {DEFINITION_FILE} to use it elsewhere."
+        )
+    return definition, warnings

@@ -1,0 +1,65 @@
+"""All that a config searches, as one backend. It has an engine only if a search runs on one."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from ranktrial.experiment.backend import Backend, BackendFacts
+from ranktrial.experiment.elastic_backend import ElasticBackend
+from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.experiment.models import embedder_of
+from ranktrial.experiment.outside_searches import OutsideSearches
+from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
+from ranktrial.retrieval.searcher import Searcher
+from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
+from ranktrial.runtime.cache import open_cache
+from ranktrial.runtime.journal import Journal
+from ranktrial.runtime.progress import Progress
+
+
+@contextmanager
+def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Iterator["JobBackend"]:
+    """Writes nothing to a cluster, and asks no query."""
+    with ExitStack() as resources:
+        yield JobBackend(inputs, progress, journal, resources)
+
+
+class JobBackend(Backend):
+    def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
+        config, self._dataset = inputs.config, inputs.dataset
+        self.outside = OutsideSearches(inputs, journal, resources)
+        self.engine = None
+        if config.search.uses_engine:
+            self.engine = ElasticBackend(inputs, progress, journal, resources, self.outside.params_read)
+        self.id_setting = self.engine.id_setting if self.engine else None
+        # Nobody gave a public collection's documents, and they may take hours to fetch.
+        self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
+        self.queries = inputs.dataset.queries
+        self._embedding_milliseconds: dict[str, float] = {}
+        if self.outside.needing_vectors:
+            embedder = embedder_of(config, resources.enter_context(open_cache("embeddings", progress)), progress)
+            self.queries, self._embedding_milliseconds = with_query_vectors(self.queries, embedder, None, progress)
+
+    def build(self) -> None:
+        if self.engine:
+            self.engine.build()
+
+    def searcher(self, name: str) -> Searcher:
+        if self.engine and name in self.engine.searches:
+            return self.engine.searcher(name)
+        if name not in self.outside.needing_vectors:
+            return self.outside.searchers[name]
+        vectors = {query.id: query.vector for query in self.queries}
+        return VectorSearcher(self.outside.searchers[name], vectors, self._embedding_milliseconds)
+
+    def documents(self) -> DocumentSource:
+        if self.engine:
+            return self.engine.documents()
+        corpus = CorpusDocuments(self._dataset.corpus.read if self._dataset.corpus else list)
+        return corpus if self._dataset.labels.spans is None else SpanDocuments(corpus)
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        corpus = self._dataset.corpus
+        return {} if self.prefers_hits and corpus and corpus.is_large() else super().titles(ids)
+
+    def facts(self) -> BackendFacts:
+        return self.engine.facts() if self.engine else BackendFacts()

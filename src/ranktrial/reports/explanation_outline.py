@@ -1,0 +1,152 @@
+"""An explanation as sections that a person can read."""
+
+from collections.abc import Iterator
+
+from ranktrial.core.explanation import ExplainedDocument, Explanation, FieldTokens, Reason, ScorePart
+from ranktrial.errors import counted, shorten
+from ranktrial.reports.blocks import Block, Bullets, Cell, Column, Paragraph, Section, Table
+
+_MOST_PARTS = 25
+_PARTS_IN_BRIEF = 3
+_MOST_TOKENS = 16
+
+
+def explanation_title(explanation: Explanation) -> str:
+    named = "" if explanation.qid == explanation.query else f" '{explanation.qid}'"
+    return f"Query{named}: {explanation.query}"
+
+
+def explanation_outline(explanation: Explanation) -> list[Section]:
+    sections = _in_detail(explanation, *explanation.documents) if explanation.in_detail else _in_brief(explanation)
+    reasons = [pair for document in explanation.documents for pair in _reasons(document).items()]
+    notes = [*explanation.notes, *(_said_of(name, note) for name, reason in reasons for note in reason.notes)]
+    sections.append(("Notes", [Bullets(list(dict.fromkeys(notes)))] if notes else []))
+    return [Section(title, blocks, brief=True) for title, blocks in sections if blocks]
+
+
+def _reasons(document: ExplainedDocument) -> dict[str, Reason]:
+    """By the job and the search, as far as those need telling apart."""
+    return {
+        " ".join([job] * (len(document.jobs) > 1) + [search] * (search != "search")): reason
+        for job, standing in document.jobs.items()
+        for search, reason in standing.searches.items()
+    }
+
+
+def _said_of(name: str, text: str) -> str:
+    return f"{name}: {text}" if name else text
+
+
+def _name(document: ExplainedDocument, width: int = 80) -> str:
+    return f"{document.id} ({shorten(document.title, width)})" if document.title else document.id
+
+
+def _in_detail(explanation: Explanation, document: ExplainedDocument) -> list[tuple[str, list[Block]]]:
+    label = "unjudged" if document.label is None else f"labelled {document.label:g}"
+    standings = [
+        _said_of(job if len(document.jobs) > 1 else "", _standing(standing.rank, standing.score, explanation.hits[job]))
+        for job, standing in document.jobs.items()
+    ]
+    reasons = _reasons(document)
+    failures = [_said_of(name, text) for name, reason in reasons.items() for text in reason.failures]
+    scored = {name: reason for name, reason in reasons.items() if reason.parts}
+    return [
+        (f"Document {_name(document)}, {label}", [Bullets(standings)]),
+        ("Why it does not match", [Bullets(failures)] if failures else []),
+        ("What its score is made of", [_parts_table(scored)] if scored else []),
+        ("Tokens", [Bullets(lines)] if (lines := list(_token_lines(reasons))) else []),
+    ]
+
+
+def _standing(rank: int | None, score: float | None, hits: int) -> str:
+    return (
+        f"Not among its {counted(hits, 'hit')}."
+        if rank is None
+        else f"Rank {rank} of {hits:,}, with a score of {score:.4g}."
+    )
+
+
+def _parts_table(reasons: dict[str, Reason]) -> Table:
+    by_name = {name: {part.name: part for part in reason.parts} for name, reason in reasons.items()}
+    names = list(dict.fromkeys(part for parts in by_name.values() for part in parts))
+    groups = {name: [name] for name in names[:_MOST_PARTS]}
+    groups |= {f"{len(names) - _MOST_PARTS} more": names[_MOST_PARTS:]} if names[_MOST_PARTS:] else {}
+    rows = []
+    for title, group in (groups | {"total": names}).items():
+        row = [Cell(title)]
+        for name, parts in by_name.items():
+            held = [parts[one].score for one in group if one in parts]
+            row += [Cell(f"{sum(held):.3f}"), Cell(_share(sum(held), reasons[name]))] if held else [Cell(), Cell()]
+        rows.append(row + _statistics(next((parts[title] for parts in by_name.values() if title in parts), None)))
+    titles = [title for name in reasons for title in (name or "score", "share")]
+    statistics = ["term freq", "doc freq", "field length"]
+    return Table([Column("field: term", is_text=True), *map(Column, [*titles, *statistics])], rows)
+
+
+def _share(score: float, reason: Reason) -> str:
+    return f"{score / reason.score:.0%}" if reason.score else ""
+
+
+def _statistics(part: ScorePart | None) -> list[Cell]:
+    values = (part.frequency, part.documents, part.field_length) if part else (None,) * 3
+    return [Cell("" if value is None else f"{value:,.10g}") for value in values]
+
+
+def _token_lines(reasons: dict[str, Reason]) -> Iterator[str]:
+    """What all the searches agree on is said once."""
+    lines = {name: list(map(_token_line, reason.tokens)) for name, reason in reasons.items()}
+    shared = [line for line in next(iter(lines.values()), []) if all(line in others for others in lines.values())]
+    yield from shared
+    yield from (_said_of(name, line) for name, own in lines.items() for line in own if line not in shared)
+
+
+def _token_line(tokens: FieldTokens) -> str:
+    line = f"In {tokens.field}, the query is {_listed(tokens.query)}"
+    if tokens.document is None:
+        return f"{line}."
+    # Those that start alike show where stemming parts a word from the query's.
+    near = [term for term in tokens.document if any(term[:4] == token[:4] for token in tokens.query)]
+    shown = tokens.document if len(tokens.document) <= _MOST_TOKENS else [*dict.fromkeys([*near, *tokens.document])]
+    missing = f" Missing: {_listed(tokens.missing)}." if tokens.missing else ""
+    return f"{line}; the document has {_listed(shown)}.{missing}"
+
+
+def _listed(tokens: list[str]) -> str:
+    more = f" and {len(tokens) - _MOST_TOKENS:,} more" if tokens[_MOST_TOKENS:] else ""
+    return f"[{', '.join(shorten(token, 40) for token in tokens[:_MOST_TOKENS])}]{more}"
+
+
+def _in_brief(explanation: Explanation) -> list[tuple[str, list[Block]]]:
+    if not explanation.documents:
+        return [("", [Paragraph("The query has no hits, and nothing relevant. Name a document to see why it fails.")])]
+    ranks = [Column("rank" if job == "job" else f"{job} rank") for job in explanation.hits]
+    rows = [
+        [
+            Cell(_name(document, 50)),
+            Cell("" if document.label is None else f"{document.label:g}"),
+            *(Cell(str(standing.rank or "none")) for standing in document.jobs.values()),
+        ]
+        for document in explanation.documents
+    ]
+    alike: dict[tuple[str, str], list[str]] = {}
+    for document in explanation.documents:
+        for name, reason in _reasons(document).items():
+            alike.setdefault((f" ({name})" if name else "", _reason_in_brief(reason)), []).append(document.id)
+    lines = [f"{', '.join(docs)}{name}: {line}" for (name, line), docs in alike.items() if line]
+    first = _reasons(explanation.documents[0]).items()
+    tokens = [_said_of(name, f"In {t.field}, the query is {_listed(t.query)}.") for name, r in first for t in r.tokens]
+    return [
+        (
+            "The first hits, then relevant documents that they miss",
+            [Table([Column("document", True), Column("label"), *ranks], rows)],
+        ),
+        ("Why", [Bullets(lines)] if lines else []),
+        ("Tokens", [Bullets(tokens)] if tokens else []),
+    ]
+
+
+def _reason_in_brief(reason: Reason) -> str:
+    if reason.failures or reason.score is None:
+        return " ".join(reason.failures[:_PARTS_IN_BRIEF])
+    parts = [f"{part.name} {_share(part.score, reason)}".strip() for part in reason.parts[:_PARTS_IN_BRIEF]]
+    return f"{reason.score:.3f}" + (f" from {'; '.join(parts)}" if parts else "")

@@ -1,0 +1,101 @@
+"""What scores a query's hits again: a local model, a hosted one or the user's function."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence, Set
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol, Self
+
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import EngineError, counted, shorten
+from ranktrial.runtime.user_code import UserFunction
+
+
+class HitText(str):
+    """The text of a hit. It also gives the hit's `id`, and its fields as a dict does."""
+
+    id: str
+    fields: Json
+
+    def __new__(cls, text: str, doc: str = "", fields: Json | None = None) -> Self:
+        self = super().__new__(cls, text)
+        self.id, self.fields = doc, {"title": "", "text": text, **(fields or {}), "id": doc}
+        return self
+
+    def __getitem__(self, key: Any) -> Any:
+        return self.fields[key] if isinstance(key, str) else super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.fields.get(key, default)
+
+    @property
+    def key(self) -> str:
+        return ascii([str(self), self.fields])
+
+
+class Scored(NamedTuple):
+    scores: list[float]
+    milliseconds: float
+
+
+class Reranker(ABC):
+    identity: Any = None
+    """As a journal takes it."""
+    concurrency = 1
+    cached = False
+    reads_fields = False
+    """It gets every field of a hit, and hits with no text too."""
+
+    @abstractmethod
+    def score(self, query: Query, texts: Sequence[HitText]) -> Scored: ...
+
+
+class PassageScorer(Protocol):
+    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float]:
+        """A score for each text, and the milliseconds that they took."""
+
+
+@dataclass
+class ModelReranker(Reranker):
+    model: PassageScorer
+    identity: Any = None
+    concurrency: int = 1
+    cached: bool = False
+
+    def score(self, query: Query, texts: Sequence[HitText]) -> Scored:
+        return Scored(*self.model.score(query.text, list(map(str, texts))))
+
+
+class FunctionReranker(Reranker):
+    reads_fields = True
+
+    def __init__(self, function: UserFunction, params: Json, concurrency: int, cached: bool) -> None:
+        if misfit := function.misfit("", [], **params):
+            raise function.refuse("function(question, documents, **params)", misfit)
+        self._function, self._params = function, params
+        self.identity, self.concurrency, self.cached = ["rerank", function.identity, params], concurrency, cached
+
+    def score(self, query: Query, texts: Sequence[HitText]) -> Scored:
+        given = list(texts)
+        result, milliseconds = self._function.timed(query, query.text, given, **deepcopy(self._params))
+        scores = _numbers(result)
+        if list(map(id, given)) != list(map(id, texts)):
+            fault = "changed the list of documents"
+        elif scores is None or len(scores) != len(texts):
+            fault = f"gave {shorten(ascii(result), 100)} for {counted(len(texts), 'document')}"
+        else:
+            return Scored(scores, milliseconds)
+        raise EngineError(
+            f"{self._function.key} {fault} of query '{query.id}'. Return one number for each, in the order given."
+        )
+
+
+def _numbers(result: Any) -> list[float] | None:
+    if not isinstance(result, Iterable) or isinstance(result, str | Mapping | Set):
+        return None
+    try:
+        scores = [math.nan if isinstance(item, str) else float(item) for item in result]
+    except (TypeError, ValueError):
+        return None
+    return None if any(map(math.isnan, scores)) else scores

@@ -1,0 +1,69 @@
+"""A search for what the user's function makes of each query. Labels, rerankers and reports keep the original."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import EngineError, shorten
+from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.runtime.journal import Journal, Work
+from ranktrial.runtime.user_code import UserFunction
+
+REWRITE = "rewrite.function"
+"""Its name among a query's requests."""
+
+
+class Rewrite(NamedTuple):
+    text: str
+    milliseconds: float
+
+
+@dataclass(frozen=True)
+class Rewriter:
+    function: UserFunction
+    params: Json
+    concurrency: int
+    cached: bool
+
+    def __post_init__(self) -> None:
+        if misfit := self.function.misfit("", **self.params):
+            raise self.function.refuse("function(question, **params)", misfit)
+
+    def rewrites(self, queries: Sequence[Query], journal: Journal) -> dict[str, Rewrite]:
+        work: Work[Query, Rewrite] = Work(
+            REWRITE,
+            [REWRITE, self.function.identity, self.params],
+            lambda batch: list(map(self._rewrite, batch)),
+            Rewrite,
+            lambda one, other: one.text == other.text,
+            self.concurrency,
+            cached=self.cached,
+            key_of=lambda query: [query.id, query.text],
+        )
+        return {query.id: rewrite for query, rewrite, _ in journal.results(work, queries, "Rewriting")}
+
+    def _rewrite(self, query: Query) -> Rewrite:
+        text, milliseconds = self.function.timed(query, query.text, **deepcopy(self.params))
+        if not isinstance(text, str):
+            raise EngineError(
+                f"{REWRITE} gave {shorten(ascii(text), 100)} for query '{query.id}'. Return the text to search for."
+            )
+        return Rewrite(str(text), milliseconds)
+
+
+def rewritten(queries: Sequence[Query], rewrites: Mapping[str, Rewrite]) -> list[Query]:
+    return [replace(query, text=rewrites[query.id].text) for query in queries]
+
+
+@dataclass(frozen=True)
+class RewrittenSearcher:
+    searcher: Searcher
+    rewrites: Mapping[str, Rewrite]
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        retrieved = self.searcher.search(rewritten(queries, self.rewrites), depth)
+        requests = {q.id: {REWRITE: self.rewrites[q.id].text, **retrieved.requests.get(q.id, {})} for q in queries}
+        took = {qid: rewrite.milliseconds for qid, rewrite in self.rewrites.items()}
+        return replace(retrieved, requests=requests).after("rewriting", took)

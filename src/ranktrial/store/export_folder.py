@@ -1,0 +1,118 @@
+"""The folder of an export. Documents gather in a hidden file, which outlasts an interruption."""
+
+import hashlib
+import os
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError
+from ranktrial.runtime.atomic_files import FileSet, json_text, write_text
+from ranktrial.runtime.checksums import has_checksum
+from ranktrial.store.schemas import read_stored, stored_form
+
+CORPUS_FILE = "corpus.jsonl"
+DEFINITION_FILE = "index.json"
+_RECORD_FILE = ".export.json"
+_GATHERED_FILE = ".export.documents"
+_KEY_WIDTH = 16
+
+
+class Position(NamedTuple):
+    """Of the last document that is safely on disk."""
+
+    index_name: str
+    engine_id: str
+    number: int
+
+
+class Exported(NamedTuple):
+    address: tuple[str, str]
+    """Its index and its _id."""
+    id: str
+    source: Json
+
+
+@dataclass(frozen=True)
+class ExportRecord:
+    source: str = ""
+    """A fingerprint of what is being read."""
+    position: Position | None = None
+    documents: int = 0
+    size: int = 0
+    checksums: dict[str, str] = field(default_factory=dict)
+    """Of the files of the last export that finished."""
+
+
+class ExportFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.record = ExportRecord()
+        self._gathered = path / _GATHERED_FILE
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """It never replaces a file that the user wrote or edited."""
+        try:
+            lock = FileLock(self.path / ".export.lock").acquire(timeout=0)
+        except Timeout:
+            raise InputError(f"Another export is writing to {self.path}. Wait for it.") from None
+        with lock:
+            with suppress(InputError, FileNotFoundError):
+                self.record = read_stored(self.path / _RECORD_FILE, ExportRecord)
+            for name in (CORPUS_FILE, DEFINITION_FILE):
+                if (file := self.path / name).exists() and not has_checksum(file, self.record.checksums.get(name, "")):
+                    raise InputError(
+                        f"{file} is not as an export left it, and would be overwritten. Choose another folder."
+                    )
+            if not self._gathered.exists() or self._gathered.stat().st_size < self.record.size:
+                self.start(self.record.source)
+            yield
+
+    def start(self, source: str) -> None:
+        self.record = ExportRecord(source, checksums=self.record.checksums)
+
+    def add(self, documents: list[Exported], position: Position) -> None:
+        """Each line starts with hashes of the document's address and of its id."""
+        encode = msgspec.json.encode
+        with self._gathered.open("ab") as file:
+            file.truncate(self.record.size)
+            for address, doc, source in documents:
+                file.write(_key(encode(address)) + _key(doc.encode()) + encode({"_id": doc} | source) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        count, size = self.record.documents + len(documents), self._gathered.stat().st_size
+        self.record = replace(self.record, position=position, documents=count, size=size)
+        write_text(self.path / _RECORD_FILE, json_text(stored_form(self.record)))
+
+    def finish(self, definition: Json) -> tuple[int, int]:
+        """How many documents there are, and how many ids. One that was written meanwhile stands in its last form."""
+        keys = array("Q", (int(line[at : at + _KEY_WIDTH], 16) for line in self._lines() for at in (0, _KEY_WIDTH)))
+        addresses, ids = np.array(keys, np.uint64).reshape(-1, 2).T
+        is_last = np.zeros(len(addresses), bool)
+        is_last[len(addresses) - 1 - np.unique(addresses[::-1], return_index=True)[1]] = True
+        lines = (line[2 * _KEY_WIDTH :].decode() for line, kept in zip(self._lines(), is_last, strict=True) if kept)
+        with FileSet(self.path) as files:
+            files.add(CORPUS_FILE, lines)
+            files.add(DEFINITION_FILE, json_text(definition))
+            checksums = {name: files.sha256(name) for name in (CORPUS_FILE, DEFINITION_FILE)}
+            files.add(_RECORD_FILE, json_text(stored_form(ExportRecord(checksums=checksums))))
+        self._gathered.unlink()
+        return int(is_last.sum()), len(np.unique(ids[is_last]))
+
+    def _lines(self) -> Iterator[bytes]:
+        with self._gathered.open("r+b") as file:
+            file.truncate(self.record.size)
+            yield from file
+
+
+def _key(value: bytes) -> bytes:
+    return hashlib.blake2b(value, digest_size=_KEY_WIDTH // 2).hexdigest().encode()

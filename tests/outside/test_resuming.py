@@ -1,0 +1,92 @@
+"""Results that are not cached still outlast an interruption, unless they have gone stale."""
+
+import os
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from support.commands import job, ranking, refusal, start
+from support.search_api import as_reply, labelled_queries, page_of, search_api
+
+import ranktrial as api
+
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
+
+@pytest.fixture
+def failed_at_20():
+    """Yields the server, the overrides and the server's state, after a job that got 20 of 30 answers."""
+    state = {"answer": lambda sent: (400, b"no") if sent["q"] == "w20" else page_of(sent)}
+    with search_api(lambda sent: state["answer"](sent)) as server:
+        overrides = [*labelled_queries(30), server.search(concurrency=1)]
+        refusal(*overrides, status=3)
+        server.sent.clear()
+        state["answer"] = page_of
+        yield server, overrides, state
+
+
+def test_a_job_resumes_once_and_says_so(failed_at_20):
+    server, overrides, _ = failed_at_20
+    summary = job(*overrides)
+    assert (len(server.sent), summary["latency"]["cached"], summary["metrics"]) == (10 + 3, 20, {"mrr@10": 0.5})
+    assert "20 of 30 results come from an unfinished run" in summary["warnings"][0]
+    assert "Title of w0" in Path("job/details.json").read_text()
+    assert list(Path("cache").rglob("*.sqlite")) == []
+    assert job(*overrides)["latency"]["cached"] == 0
+
+
+@pytest.mark.parametrize("change", ["the API", "the config", "a day", "cache=false"])
+def test_nothing_stale_is_resumed(failed_at_20, change):
+    _, overrides, state = failed_at_20
+    if change == "the API":
+        state["answer"] = lambda sent: as_reply([{"sku": sent["q"]}])
+    for path in Path("cache").rglob("*.*") if change == "a day" else ():
+        os.utime(path, (time.time() - 90_000,) * 2)
+    more = {"the config": ["search.headers.X-Variant=b"], "cache=false": [change]}.get(change, [])
+    summary = job(*overrides, *more)
+    assert (summary["latency"]["cached"], summary["metrics"]["mrr@10"]) == (0, 1 if change == "the API" else 0.5)
+
+
+def test_every_stage_resumes_after_ctrl_c():
+    calls = {"rewrite": 0, "search": 0, "rerank": 0}
+
+    def counting(stage, function):
+        def counted(*arguments):
+            calls[stage] += 1
+            if (stage, calls[stage]) == ("rerank", 11):
+                raise KeyboardInterrupt
+            return function(*arguments)
+
+        return counted
+
+    stages = {
+        "rewrite": counting("rewrite", str.upper),
+        "search": counting("search", lambda q, k: [{"id": "x", "text": "x"}, {"id": q.lower(), "text": q}]),
+        "rerank": counting("rerank", lambda q, documents: [len(one["text"]) for one in documents]),
+    }
+    with pytest.raises(KeyboardInterrupt):
+        api.run(labelled_queries(20), **stages)
+    assert api.run(labelled_queries(20), **stages).metrics == {"mrr@10": 1}
+    assert calls == {"rewrite": 20 + 3, "search": 20 + 3, "rerank": 11 + 3 + 10}
+
+
+@pytest.mark.slow
+def test_a_killed_job_resumes():
+    halfway = threading.Event()
+
+    def answer(sent):
+        if sent["q"] == "w60":
+            halfway.set()
+        time.sleep(0.02)
+        return page_of(sent)
+
+    with search_api(answer) as server:
+        overrides = [*labelled_queries(120), server.search(), "output_dir=job"]
+        with start(*overrides) as first:
+            assert halfway.wait(60)
+            first.kill()
+        with start(*overrides) as second:
+            assert second.wait(60) == 0
+    assert len(server.sent) <= 120 + 3 + 6
+    assert [docs[1] for docs in ranking().values()] == [f"w{number}" for number in range(120)]
