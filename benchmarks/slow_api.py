@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import selectors
 import sys
 
 
@@ -30,4 +31,5 @@ async def serve() -> None:
     await server.serve_forever()
 
 
-asyncio.run(serve())
+# The default selector rounds each wait up to a millisecond.
+asyncio.SelectorEventLoop(selectors.SelectSelector()).run_until_complete(serve())

@@ -6,7 +6,7 @@ import sys
 import threading
 import uuid
 from collections import namedtuple
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from langchain_core.documents import Document
 from support.commands import job, own_search, ranking, ranktrial, read_json, refusal, write
 from support.needs import need_module
 from support.search_api import labelled_queries, search_api
@@ -34,6 +33,15 @@ def search(question, depth, place=1):
 class Row:
     doc_id: str
     score: float
+
+
+@dataclass
+class Document:
+    """As LangChain's."""
+
+    page_content: str
+    metadata: dict = field(default_factory=dict)
+    id: str | None = None
 
 
 def node(doc, score, **metadata):
@@ -91,7 +99,17 @@ def test_generators_coroutines_and_other_signatures():
         assert (threading.current_thread(), depth) == (threading.main_thread(), 1000)
         yield from "ab"
 
-    for function in (awaited, on_this_thread, lambda question: [1, "b"], partial(lambda x, q, k: [x, "b"], "a")):
+    def invoke(text, config=None, k1=1.2):
+        return ["a", "b"] if config is None else None
+
+    for function in (
+        awaited,
+        on_this_thread,
+        invoke,
+        lambda question, k1=1.5: ["a", "b"] * (k1 == 1.5),
+        lambda question: [1, "b"],
+        partial(lambda x, q, k: [x, "b"], "a"),
+    ):
         assert api.evaluate(function, QRELS, queries=QUERIES).metrics["mrr@10"] == 0.5
 
 

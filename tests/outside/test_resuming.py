@@ -32,8 +32,14 @@ def test_a_job_resumes_once_and_says_so(failed_at_20):
     assert (len(server.sent), summary["latency"]["cached"], summary["metrics"]) == (10 + 3, 20, {"mrr@10": 0.5})
     assert "20 of 30 results come from an unfinished run" in summary["warnings"][0]
     assert "Title of w0" in Path("job/details.json").read_text()
-    assert list(Path("cache").rglob("*.sqlite")) == []
+    assert list(Path("cache").rglob("*.notes")) == []
     assert job(*overrides)["latency"]["cached"] == 0
+
+
+def test_a_torn_note_is_asked_for_again(failed_at_20):
+    [notes] = Path("cache").rglob("*.notes")
+    notes.write_bytes(notes.read_bytes()[:-40])
+    assert job(*failed_at_20[1])["latency"]["cached"] == 19
 
 
 @pytest.mark.parametrize("change", ["the API", "the config", "a day", "cache=false"])

@@ -6,7 +6,7 @@ from typing import Any
 
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.scored_runs import scorer_for
+from ranktrial.analysis.scored_runs import scorer_for, shown_ids
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.datasets.dataset import labels_fingerprint
@@ -56,4 +56,6 @@ def score_function(
     scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=depth)
     provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
     facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
-    return ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts), retrieved.titles
+    return ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts), retrieved.titles_of(
+        shown_ids([scores], labels)
+    )

@@ -97,10 +97,9 @@ def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: C
     raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
     retrieved = searcher.search(tried, depth)
     ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}
-    first = [
-        [doc, retrieved.titles[doc]] if doc in retrieved.titles else doc for doc in ids[tried[0].id][:_SHOWN_ITEMS]
-    ]
-    checkup.shown[f"The first hits of '{name}' for query '{tried[0].id}', as they were read"] = first
+    titles = retrieved.titles_of(top := ids[tried[0].id][:_SHOWN_ITEMS])
+    first = {doc: titles.get(doc) for doc in top}
+    checkup.shown[f"The first hits of '{name}' for query '{tried[0].id}', by id and title"] = first
     checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')} on '{name}'.")
     checkup.warnings += [*_without_hits(name, ids), *retrieved.warnings]
     labelled = {doc for grades in inputs.dataset.labels.qrels.values() for doc in grades}

@@ -78,7 +78,7 @@ def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, 
     scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=job.config.depth)
     titles = backend.titles(shown := shown_ids([scores], dataset.labels))
     absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting) if backend.id_setting else []
-    titles |= {doc: retrieved.titles[doc] for doc in shown if doc in retrieved.titles and not titles.get(doc)}
+    titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
     scores = scores.warned([*job.warnings, *dataset.warnings, *absent, *system.warnings, *retrieved.warnings])
     files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
     provenance = Provenance(

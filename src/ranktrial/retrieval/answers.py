@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from ranktrial.core.records import Json, Query, entries
@@ -12,7 +13,7 @@ from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.threads import batched
 
 TOP = 10
-_QUERIES_IN_BLOCK = 50
+_QUERIES_IN_BLOCK = 200
 _SHOWN_NUMBERS = 4
 
 
@@ -23,7 +24,8 @@ class Answer(NamedTuple):
     remarks: list[str]
     """What the user should know of this list. Each ends a sentence that names the queries."""
     request: Any = None
-    titles: dict[str, str] | None = None
+    titles: list[str] | None = None
+    """As they came, one for each id."""
     passages: dict[str, list[Json]] | None = None
     cached: bool = False
 
@@ -45,7 +47,7 @@ def gathered(name: str, place: str, timed: str, answers: Iterable[tuple[Query, A
             found.milliseconds[query.id] = answer.milliseconds
             found.requests[query.id] = {name: answer.request}
             found.cached.update([query.id] if is_earlier or answer.cached else [])
-            found.titles.update({doc: title for doc, title in (answer.titles or {}).items() if doc not in found.titles})
+            found.titles.update(filter(itemgetter(1), zip(answer.ids, answer.titles or (), strict=False)))
             found.passages[query.id] = answer.passages or {}
             remarks[query.id] = answer.remarks
     return replace(found, run=Run.joined(runs), warnings=remark_warnings(place, remarks))

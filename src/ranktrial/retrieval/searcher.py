@@ -1,13 +1,13 @@
 """What every search is: an engine, a function, a fusion of others or a reranking of one."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 
 from ranktrial.core.job_facts import Latency
-from ranktrial.core.records import Json, Query
+from ranktrial.core.records import Json, Query, title_of
 from ranktrial.core.run import Run
 
 
@@ -33,6 +33,11 @@ class Retrieved:
         took = np.array(list(self.milliseconds.values()), float)
         p50, p95 = np.percentile(took, [50, 95]).tolist()
         return Latency(p50, p95, float(took.mean()), ", plus ".join(self.timed), len(took), len(self.cached))
+
+    def titles_of(self, ids: Iterable[str]) -> dict[str, str]:
+        """Fit for a report. A snippet may have been cut inside a character."""
+        given = {doc: self.titles[doc].encode(errors="replace").decode() for doc in ids if doc in self.titles}
+        return {doc: title_of({"title": title}) for doc, title in given.items()}
 
     def after(self, stage: str, milliseconds: Mapping[str, float]) -> "Retrieved":
         """With another stage's time added."""

@@ -33,9 +33,6 @@ class Cache:
 
         return self._attempt(read) or {}
 
-    def keys(self) -> set[str]:
-        return self._attempt(lambda database: {key for (key,) in database.execute("SELECT key FROM entries")}) or set()
-
     def put(self, entries: Mapping[str, Any]) -> None:
         def write(database: sqlite3.Connection) -> None:
             rows = [(key, msgspec.msgpack.encode(value)) for key, value in entries.items()]

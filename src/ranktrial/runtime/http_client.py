@@ -1,12 +1,14 @@
 """Requests to somebody's HTTP API: bounded in number, rate and time, and retried where the trouble may pass."""
 
+import json
 import os
 import re
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus, urljoin, urlsplit
 
 import requests
@@ -14,13 +16,16 @@ import urllib3
 from requests.adapters import HTTPAdapter
 from requests.sessions import SessionRedirectMixin
 
+from ranktrial.core.records import entries
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.deadlines import bound_replies, deadline
 from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried, seconds_to_wait
 
 MOST_REPLY_BYTES = 200_000_000
 _MOST_REDIRECTS = 5
+_AS_IT_COMES = dict.fromkeys(["retries", "redirect", "assert_same_host", "preload_content"], False)
 _TRIES_BEFORE_CONTACT = 3
+_MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
@@ -57,10 +62,14 @@ class HttpReply:
         return self.content.decode(errors="replace")
 
 
-class _TimedAdapter(HTTPAdapter):
-    def get_connection_with_tls_context(self, *arguments: Any, **keywords: Any) -> Any:
-        bound_replies(pool := super().get_connection_with_tls_context(*arguments, **keywords))
-        return pool
+class _Route(NamedTuple):
+    """How requests go to one origin."""
+
+    pool: Any
+    headers: dict[str, str]
+    """A login from .netrc."""
+    names_the_host: bool
+    """As a plain proxy needs."""
 
 
 class _Pace:
@@ -89,11 +98,12 @@ class HttpClient:
 
     def __init__(self, settings: HttpSettings) -> None:
         self.settings = settings
-        self._adapter = _TimedAdapter(pool_maxsize=settings.concurrency)
+        self._adapter = HTTPAdapter(pool_maxsize=settings.concurrency)
         self._slots = threading.Semaphore(settings.concurrency)
         self._pace = _Pace(settings.rate)
         self._verify = settings.ca_certs or next(filter(None, map(os.environ.get, _CA_VARIABLES)), True)
-        self._by_origin: dict[str, tuple[dict[str, str], Any]] = {}
+        self._routes: dict[str, _Route] = {}
+        self._routing = threading.Lock()
         self._reached = False
 
     def close(self) -> None:
@@ -108,7 +118,12 @@ class HttpClient:
         return text
 
     def excerpt(self, reply: HttpReply, width: int = 200) -> str:
-        return shorten(" ".join(self.masked(reply.text)[: 100 * width].split()), width)
+        """Of a refusal: its own message, if it has one where they usually stand."""
+        text = reply.text
+        with suppress(ValueError, RecursionError):
+            messages = (value for key, value in entries(json.loads(text)) if key in _MESSAGE_KEYS)
+            text = "; ".join(dict.fromkeys(value for value in messages if isinstance(value, str))) or text
+        return shorten(" ".join(self.masked(text)[: 100 * width].split()), width)
 
     def send(
         self, method: str, url: str, body: bytes | None = None, is_final: Callable[[HttpReply], bool] | None = None
@@ -146,48 +161,53 @@ class HttpClient:
         return reply
 
     def _sent(self, method: str, url: str, body: bytes | None, given: Mapping[str, str]) -> HttpReply:
-        settings = self.settings
-        headers = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip"}
+        scheme, host, path, query, _ = urlsplit(url)
+        route, timeout = self._route_to(f"{scheme}://{host}/"), self.settings.timeout
+        headers = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip", **route.headers}
         headers |= {} if body is None else {"content-type": "application/json"}
         headers |= {name.lower(): value for name, value in given.items()}
-        proxies, netrc_login = self._environment_for(url)
-        request = requests.PreparedRequest()
-        request.prepare(method, url, headers, data=body, auth=None if "authorization" in headers else netrc_login)
-        cert: Any = settings.client_cert and (settings.client_cert, settings.client_key)
+        target = url if route.names_the_host else (path or "/") + (f"?{query}" if query else "")
         with self._slots:
             self._pace.await_turn()
             started = time.perf_counter()
-            reply = self._adapter.send(request, True, settings.timeout, self._verify, cert, proxies)
-            with reply, deadline(settings.timeout, reply.raw.shutdown):
-                content = self._content(reply)
-            return HttpReply(reply.status_code, content, reply.headers, (time.perf_counter() - started) * 1000)
+            reply = route.pool.urlopen(method, target, body, headers, timeout=timeout, **_AS_IT_COMES)
+            with reply, deadline(timeout, reply.shutdown):
+                content = self._content(url, reply)
+            return HttpReply(reply.status, content, reply.headers, (time.perf_counter() - started) * 1000)
 
-    def _content(self, reply: requests.Response) -> bytes:
+    def _content(self, url: str, reply: urllib3.HTTPResponse) -> bytes:
         content = bytearray()
-        for piece in reply.iter_content(1 << 20):
+        for piece in reply.stream(1 << 16):
             content += piece
             if len(content) > MOST_REPLY_BYTES:
                 raise EngineError(
-                    f"{address_of(reply.url)} sent more than the limit of {MOST_REPLY_BYTES // 10**6} MB in one reply. "
+                    f"{address_of(url)} sent more than the limit of {MOST_REPLY_BYTES // 10**6} MB in one reply. "
                     "Ask it for less at once."
                 )
         return bytes(content)
 
-    def _environment_for(self, url: str) -> tuple[dict[str, str], Any]:
-        """Looking it up takes longer than a quick request."""
-        origin = "://".join(urlsplit(url)[:2])
-        if origin not in self._by_origin:
-            self._by_origin[origin] = requests.utils.get_environ_proxies(origin), requests.utils.get_netrc_auth(origin)
-        return self._by_origin[origin]
+    def _route_to(self, origin: str) -> _Route:
+        """requests knows the environment's conventions. Asking it each time would take longer than a quick reply."""
+        with self._routing:
+            if origin not in self._routes:
+                settings, adapter = self.settings, self._adapter
+                cert: Any = settings.client_cert and (settings.client_cert, settings.client_key)
+                proxies = requests.utils.get_environ_proxies(origin)
+                request = requests.Request("GET", origin, auth=requests.utils.get_netrc_auth(origin)).prepare()
+                bound_replies(pool := adapter.get_connection_with_tls_context(request, self._verify, proxies, cert))
+                adapter.cert_verify(pool, origin, self._verify, cert)  # type: ignore[no-untyped-call]
+                headers = {name.lower(): str(value) for name, value in request.headers.items()}
+                self._routes[origin] = _Route(pool, headers, adapter.request_url(request, proxies) != "/")
+            return self._routes[origin]
 
     def _unreachable(self, url: str, error: Exception, failures: int) -> Exception:
         group, text = self.settings.group, str(error)
         found = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ?([^'\"()]*)", text)
         cause, mend = found[1].strip() if found else type(error).__name__, f"Check {group}.url"
-        is_late = isinstance(error, TimeoutError | requests.ReadTimeout) or "Read timed out" in text
+        is_late = isinstance(error, TimeoutError | urllib3.exceptions.ReadTimeoutError)
         if is_late:
             cause = f"no whole reply within {self.settings.timeout:g} s"
-        elif isinstance(error, requests.exceptions.ProxyError):
+        elif isinstance(error, urllib3.exceptions.ProxyError):
             mend = "The proxy failed; check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
         elif "CERTIFICATE_VERIFY_FAILED" in text or "CA certificate bundle" in text:
             mend = "Name its authority's file in REQUESTS_CA_BUNDLE"

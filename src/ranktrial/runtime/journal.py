@@ -5,20 +5,18 @@ are trusted, and none outlives a day.
 """
 
 import json
-import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 import msgspec
-from filelock import FileLock
 
 from ranktrial.errors import counted
 from ranktrial.runtime.cache import Cache, cache_folder, open_cache
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.notes_file import NotesFile
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched, in_threads, spread
 
@@ -87,24 +85,21 @@ class Journal:
     def _cache(self) -> Cache:
         return self._resources.enter_context(open_cache("results", self._progress))
 
-    def _notes(self, work: Work[Q, T], keys: list[str], items: Sequence[Q]) -> Cache:
-        path = cache_folder() / "unfinished" / f"{fingerprint(keys)[:32]}.sqlite"
+    def _notes(self, work: Work[Q, T], keys: list[str], items: Sequence[Q]) -> Cache | NotesFile:
+        path = cache_folder() / "unfinished" / f"{fingerprint(keys)[:32]}.notes"
         try:
-            _remove_old(path.parent)
-            self._resources.enter_context(FileLock(f"{path}.held", timeout=0))
+            notes = NotesFile(path, _KEPT_SECONDS)
         except OSError:  # Another job is doing the same work right now, or the folder cannot be written.
             return Cache(None, self._progress)
-        if path.exists() and not self._still_hold(work, path, dict(zip(keys, items, strict=True))):
-            _remove(path)
-        self._resources.callback(lambda: _remove(path) if self._finished else None)
-        return self._resources.enter_context(closing(Cache(path, self._progress)))
+        self._resources.callback(lambda: notes.close(keep=not self._finished))
+        if notes.earlier and not self._still_hold(work, notes.earlier, dict(zip(keys, items, strict=True))):
+            notes.clear()
+        return notes
 
-    def _still_hold(self, work: Work[Q, T], path: Path, items: dict[str, Q]) -> bool:
-        with closing(Cache(path, self._progress)) as notes:
-            known = notes.keys()
-            sample = notes.get(spread([key for key in items if key in known], _ASKED_AGAIN))
+    def _still_hold(self, work: Work[Q, T], known: dict[str, str], items: dict[str, Q]) -> bool:
         if len(known) <= _ASKED_AGAIN:
             return False
+        sample = {key: known[key] for key in spread([key for key in items if key in known], _ASKED_AGAIN)}
         again = work.do([items[key] for key in sample])
         if not all(map(work.agree, (_decoded(work, stored) for stored in sample.values()), again)):
             self._progress.note(f"{work.place} now answers differently than in the unfinished run, so it starts anew.")
@@ -121,7 +116,7 @@ def _done(work: Work[Q, T], batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool
     return [(item, result, False) for item, result in zip(items, work.do(items), strict=True)]
 
 
-def _kept_or_done(work: Work[Q, T], store: Cache, batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool]]:
+def _kept_or_done(work: Work[Q, T], store: Cache | NotesFile, batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool]]:
     known = store.get([key for key, _ in batch])
     missing = {key: item for key, item in batch if key not in known}
     fresh = dict(zip(missing, work.do(list(missing.values())), strict=True)) if missing else {}
@@ -131,20 +126,3 @@ def _kept_or_done(work: Work[Q, T], store: Cache, batch: list[tuple[str, Q]]) ->
 
 def _decoded(work: Work[Q, T], stored: str) -> T:
     return msgspec.convert(json.loads(stored), work.shape)
-
-
-def _remove(path: Path) -> None:
-    for file in path.parent.glob(f"{path.name}*"):
-        if file.suffix != ".held":
-            file.unlink(missing_ok=True)
-
-
-def _remove_old(folder: Path) -> None:
-    for path in [*folder.glob("*.sqlite"), *folder.glob("*.held")]:
-        with suppress(FileNotFoundError):
-            if (
-                time.time() - max(file.stat().st_mtime for file in [path, *folder.glob(f"{path.name}-wal")])
-                > _KEPT_SECONDS
-            ):
-                _remove(path)
-                path.unlink()

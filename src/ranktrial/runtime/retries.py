@@ -31,6 +31,16 @@ class TryAgain(Exception):
 
 def retried(attempt: Callable[[int], T], patience: float) -> T:
     """`attempt` is told how many tries in a row have failed. The patience counts from the first of them."""
+    try:
+        return attempt(0)  # Most need no retry, and setting one up is slow beside a quick request.
+    except TryAgain as first:
+        troubles = [first]
+
+    def again() -> T:
+        if troubles:
+            raise troubles.pop()
+        return attempt(streak.failures)
+
     streak = _Streak(patience)
     retrying = Retrying(
         retry=retry_if_exception_type(TryAgain),
@@ -40,7 +50,7 @@ def retried(attempt: Callable[[int], T], patience: float) -> T:
         reraise=True,
     )
     try:
-        return retrying(lambda: attempt(streak.failures))
+        return retrying(again)
     except TryAgain as trouble:
         if isinstance(trouble.last_word, Exception):
             raise trouble.last_word from None

@@ -39,7 +39,7 @@ class FunctionSearcher:
         function, signature = self.function, self.function.signature
         listed = list(signature.parameters.values()) if signature else []
         positional = [one for one in listed if one.kind not in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD)]
-        self._takes_depth = not signature or len(positional) != 1 or positional[0].kind == Parameter.VAR_POSITIONAL
+        self._takes_depth = not signature or _has_room_for_depth(positional)
         self._names_depth = any(one.name == "depth" and one.kind == Parameter.KEYWORD_ONLY for one in listed)
         arguments, keywords = self._call("", 1)
         if misfit := function.misfit(*arguments, **keywords):
@@ -98,6 +98,13 @@ class FunctionSearcher:
                 f"it gave {shorten(ascii(result), 100)}. {mend or 'Return a list of hits, best first, or [] for none.'}"
             )
         return [hit if isinstance(hit, _PLAIN) else _plain(hit) for hit in given]
+
+
+def _has_room_for_depth(positional: list[Parameter]) -> bool:
+    """The second parameter of a LangChain retriever's invoke is its config, and one such as k1=1.2 is no depth."""
+    if len(positional) < 2:
+        return any(one.kind == Parameter.VAR_POSITIONAL for one in positional)
+    return positional[1].name != "config" and not isinstance(positional[1].default, float)
 
 
 def _plain(hit: Any) -> Any:

@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from ranktrial.backends.outside.paths import JsonPath, Mismatch, ids_in, scores_in, suggestion
-from ranktrial.core.records import Json, Query, title_of
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import shorten
 from ranktrial.formats.text.cells import BadValue, find_roles, identifier
 from ranktrial.retrieval.answers import Answer
@@ -23,6 +23,7 @@ _ROLES = {
     "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
 }
 _HOLDERS = ("_source", "document", "payload", "fields", "metadata")
+_TITLE_CHARACTERS = 200
 _ORIGINS = ("source", "file_name", "file_path")
 _MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
@@ -58,22 +59,36 @@ class HitReader:
         self._finds_scores = finds_scores
 
     def ids(self, hits: Sequence[Any]) -> list[str]:
+        column = self._id.of_each(hits) if self._id else hits
+        if _are_all(column, str) and "".join(column).isascii() and all(map(str.strip, column)):  # The usual case.
+            return list(column)
         return list(map(self._id_of, hits))
 
     def answer(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> Answer:
         """A document stands where its first hit does. The caller adds the time and the request."""
-        first: dict[str, Any] = {}
-        for doc, hit in zip(ids, hits, strict=True):
-            if doc not in first and doc not in query.excluded and len(first) < depth:
-                first[doc] = hit
-        scores, remarks = [self._score_of(hit, hits) for hit in first.values()], []
+        by_id = dict(zip(reversed(ids), reversed(hits), strict=True))
+        ranked = [doc for doc in dict.fromkeys(ids) if doc not in query.excluded][:depth]
+        first = [by_id[doc] for doc in ranked]
+        scores, remarks = self._scores(first), []
         if self._score and None in scores:
             mend = suggestion(self._score.key, scores_in(hits), "Leave it out.") if not any(scores) else ""
             remarks.append(
                 f"'{self._score.text}' finds no score in some hits, so only their order counts. {mend}".strip()
             )
-        titles = {doc: title for doc, hit in first.items() if (title := self._title_of(hit))}
-        return Answer(list(first), scores, 0, remarks, None, titles, self._passages(hits, ids, list(first)))
+        return Answer(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
+
+    def _scores(self, hits: Sequence[Any]) -> list[float | None]:
+        if self._score and _are_all(column := self._score.of_each(hits), float) and not math.isnan(sum(column)):
+            return column
+        return [self._score_of(hit, hits) for hit in hits]
+
+    def _titles(self, hits: Sequence[Any]) -> list[str]:
+        """Most hits have one under the same name, and finding it anew in each would take longer than the reply."""
+        if hits and not self._fields and _are_all(hits, dict) and (name := _role_names(tuple(hits[0])).get("title")):
+            column = [hit.get(name) for hit in hits]
+            if _are_all(column, str) and all(column) and hits[0].keys().isdisjoint(_HOLDERS):
+                return column
+        return list(map(self._title_of, hits))
 
     def _id_of(self, hit: Any) -> str:
         value = hit
@@ -126,17 +141,23 @@ class HitReader:
     def _title_of(self, hit: Any) -> str:
         fields = self._fields_of(hit)
         text = fields.get("title") or fields.get("text")
-        return title_of({"title": text}) if text else ""
+        return text[:_TITLE_CHARACTERS] if isinstance(text, str) else ""
 
     def _passages(self, hits: Sequence[Any], ids: list[str], ranked: list[str]) -> dict[str, list[Json]]:
         kept = self.shape.kept
         passages: dict[str, list[Json]] = {doc: [] for doc in ranked[: kept.top_n]} if kept.names else {}
+        if not passages:
+            return passages
         wanted = {name.partition(".")[0] for name in kept.names}.union(kept.names)
         for doc, hit in zip(ids, hits, strict=True):
             if doc in passages:
                 fields = self._fields_of(hit)
                 passages[doc].append({k: v for k, v in fields.items() if k in wanted or ALL_FIELDS in wanted})
         return passages
+
+
+def _are_all(values: Sequence[Any], kind: type) -> bool:
+    return {*map(type, values)} <= {kind}
 
 
 @lru_cache(maxsize=1024)

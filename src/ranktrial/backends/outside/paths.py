@@ -32,11 +32,18 @@ class JsonPath:
                 f"{key}: '{text}' is no JMESPath expression. Write it like data.items, "
                 'and put a name with other signs in double quotes, as in "doc-id".'
             ) from None
-        self._is_name = _NAME.fullmatch(text) is not None
+        self._names = text.split(".") if all(map(_NAME.fullmatch, text.split("."))) else []
+
+    def of_each(self, nodes: Sequence[Any]) -> list[Any]:
+        if len(self._names) == 1:
+            return [node.get(self.text) if isinstance(node, dict) else None for node in nodes]
+        return list(map(self.of, nodes))
 
     def of(self, node: Any) -> Any:
-        if self._is_name:  # Many times quicker, and the usual path within a hit.
-            return node.get(self.text) if isinstance(node, dict) else None
+        if self._names:  # Many times quicker, and the usual kind of path.
+            for name in self._names:
+                node = node.get(name) if isinstance(node, dict) else None
+            return node
         try:
             return self._expression.search(node)
         except (JMESPathError, TypeError) as error:
