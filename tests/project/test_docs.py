@@ -4,16 +4,16 @@ import re
 import shlex
 
 import pytest
-from support.commands import ranktrial, write
+from support.commands import ranktrial, read_json, write
 from support.needs import PROJECT
 
-from ranktrial.cli.flags import COMMANDS, parser_for
+from ranktrial.cli.flags import COMMANDS, TAKE_OVERRIDES, parser_for
 from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.config.schema import keys_under
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 # These need the reader's own cluster or files, a download or an extra, so they are only composed or parsed.
-NEEDS_MORE = re.compile(r"cluster=|scifact|docs\.jsonl|old\.trec|dataset\.root=docs")
+NEEDS_MORE = re.compile(r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|dataset\.root=docs")
 
 
 @pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
@@ -21,7 +21,7 @@ NEEDS_MORE = re.compile(r"cluster=|scifact|docs\.jsonl|old\.trec|dataset\.root=d
     "page", [page for page in PAGES if re.search("(?m)^(ranktrial |```python)", page.read_text())], ids=lambda p: p.name
 )
 def test_examples(page, monkeypatch):
-    for name in ("ES_API_KEY", "OS_PASSWORD"):
+    for name in ("ES_API_KEY", "OS_PASSWORD", "SHOP_TOKEN"):
         monkeypatch.setenv(name, "x")
     for language, file, text in re.findall(r"```(\w+) ?(\S*)\n(.*?)```", page.read_text(), re.DOTALL):
         if file:
@@ -37,15 +37,32 @@ def test_examples(page, monkeypatch):
 
 
 def only_read(words):
-    if words[0] in COMMANDS and words[0] != "check":
+    if words[0] in COMMANDS and words[0] not in TAKE_OVERRIDES:
         parser_for(words[0]).read(words[1:])
         return
     write("http_ca.crt", "")
     write("my-search.json", "{}")
+    write("copy/index.json", '{"mappings": {}}')
     first_values = [
         re.sub(r"interval\((.*?),.*|,.*", r"\1", word) for word in words if "=" in word and not word.startswith("hydra")
     ]
     Composer().job(first_values)
+
+
+@pytest.mark.slow
+def test_the_bm25s_example_gives_its_table(shared):
+    page = (PROJECT / "docs/own-search.md").read_text()
+    for file, text in re.findall(r"```\w+ (\S+)\n(.*?)```", page, re.DOTALL):
+        write(file, text)
+    for line in re.findall(r"(?m)^ranktrial (.*dataset=cranfield.*)", page.replace("\\\n", " ")):
+        ranktrial(*shlex.split(line))
+    runs = read_json("k1/matrix.json")["runs"] | read_json("fused/matrix.json")["runs"]
+    rows = [
+        f"| `{name}` | {run['metrics']['ndcg@10']:.4f} | {run['metrics']['recall@100']:.4f} |"
+        for name, run in runs.items()
+    ]
+    assert len(rows) == 6
+    assert "\n".join(rows) in page
 
 
 def test_the_reference_names_every_key_and_option():
