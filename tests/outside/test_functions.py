@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import sys
 import threading
 import uuid
@@ -65,6 +66,9 @@ SHAPES = {
     "chunks": [{"id": f"c{n}", "doc_id": doc} for n, doc in enumerate("aaba")],
     "objects": [Row("a", 2), namedtuple("Hit", "docno score")("b", 1)],
     "pandas": pd.DataFrame({"docid": [7, 8], "docno": ["a", "b"], "score": [2, 1]}),
+    "a Series": pd.Series({"b": 1.0, "a": 2.0}),
+    "both ids": [{"_id": "x", "id": "a"}, {"id": "b", "_id": "y"}],
+    "payloads": [{"id": 1, "payload": {"doc_id": "a"}}, {"id": "c2", "meta": {"doc_id": "b"}}],
     "polars": pl.DataFrame({"id": ["a", "b"]}),
     "LangChain": [Document("x", id="a"), Document("y", id="b")],
     "LangChain chunks": [chunk(source="a"), chunk(source="a"), chunk(id="b", source="web")],
@@ -83,7 +87,7 @@ def test_every_shape_of_hits_gives_the_same_ranking(shape):
 @pytest.mark.parametrize(
     "result",
     [None, "ab", {"a", "b"}, 7, [0.9, 0.5], [(0.9, "a")], [("a", "high")], [("a", float("nan"))], [{"title": "a"}],
-     (["a", "b", "c"], [3, 2, 1]), {"ids": [["a"]]}, [None], [object()], [True]],
+     (["a", "b", "c"], [3, 2, 1]), {"ids": [["a"]]}, {"status": 500}, {"ok": False}, [None], [object()], [True]],
 )  # fmt: skip
 def test_what_is_no_list_of_hits_is_never_scored(result):
     with pytest.raises(api.EngineError, match="query 'q'"):
@@ -99,18 +103,45 @@ def test_generators_coroutines_and_other_signatures():
         assert (threading.current_thread(), depth) == (threading.main_thread(), 1000)
         yield from "ab"
 
-    def invoke(text, config=None, k1=1.2):
-        return ["a", "b"] if config is None else None
+    async def streamed(question, depth):
+        for doc in "ab":
+            yield doc
 
-    for function in (
-        awaited,
-        on_this_thread,
-        invoke,
-        lambda question, k1=1.5: ["a", "b"] * (k1 == 1.5),
-        lambda question: [1, "b"],
-        partial(lambda x, q, k: [x, "b"], "a"),
-    ):
+    for function in (awaited, on_this_thread, streamed, partial(lambda x, q, k: [x, "b"], "a")):
         assert api.evaluate(function, QRELS, queries=QUERIES).metrics["mrr@10"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("parameters", "got"),
+    [
+        ("q, anything", [10]),
+        ("q, k=4", [10]),
+        ("q, *, k=4", [10]),
+        ("q, *rest", [(10,)]),
+        ("q, alpha=0.5, top_k=4, k=60", [0.5, 10, 60]),
+        ("q, k=60, depth=4", [60, 10]),
+        ("q, fuzzy=False", [False]),
+        ("q, k1=2", [2]),
+        ("q, config=None, **more", [None, {}]),
+    ],
+)
+def test_the_depth_goes_only_where_it_is_meant(parameters, got):
+    calls = []
+    function = eval(f"lambda {parameters}: calls.append(list(locals().values())[1:]) or ['b']", {"calls": calls})
+    warnings = api.run([*labelled_queries(1), "search.depth=10"], search=function).warnings
+    assert calls == [got]
+    assert ("no parameter for the depth" in str(warnings)) == ("10" not in str(got))
+
+
+def test_a_function_that_cannot_be_told_from_another_is_not_cached():
+    with pytest.raises(api.InputError, match="cannot be cached"):
+        api.run(["search.cache=true"], search=lambda question, depth: [])
+
+
+def test_a_function_that_changes_the_working_directory_does_not_move_the_job(tmp_path):
+    Path("elsewhere").mkdir()
+    api.run([*labelled_queries(1), "output_dir=job"], search=lambda q, k: os.chdir("elsewhere") or [])
+    assert (tmp_path / "job/metrics.json").exists()
 
 
 def test_the_queries_come_from_wherever_they_are():
@@ -160,11 +191,11 @@ def test_an_exception_names_the_query_and_the_users_line(line):
         (["search.function=finder.py:serach"], "Did you mean 'search'"),
         (["search.function=broken.py:search"], "line 2"),
         (["search.function=finder.py:search", "search.params.plaec=2"], "Did you mean 'place'"),
-        (["search.function=finder.py:no_depth", "search.params.k1=2"], "cannot be called as"),
+        (["search.function=finder.py:needy"], "missing a required argument: 'index'"),
     ],
 )
 def test_a_function_that_cannot_be_used(words, said):
-    write("finder.py", SEARCH + "def no_depth(question, k1=1): return []")
+    write("finder.py", SEARCH + "def needy(question, depth, index): return []")
     write("broken.py", "\n1 / 0")
     assert said in refusal(*words)
 

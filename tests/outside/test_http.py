@@ -58,8 +58,8 @@ def test_a_question_arrives_as_it_is(way):
 def test_a_query_string_repeats_lists_and_leaves_out_null():
     template = {"q": "{{ question }}", "f": ["a", "b"], "on": True, "off": None, "where": {"x": 1}}
     with search_api() as api:
-        job(*labelled_queries(1), api.search(template=template, url=f"{api.url}/find?v=2"))
-    assert unquote(api.requests[0].path) == '/find?v=2&q=w0&f=a&f=b&on=true&where={"x": 1}'
+        job(*labelled_queries(1), api.search(template=template, url=f"{api.url}/find?v=2"), "search.template.new=1")
+    assert unquote(api.requests[0].path) == '/find?v=2&q=w0&f=a&f=b&on=true&where={"x": 1}&new=1'
 
 
 def test_the_order_counts_in_ties_and_against_the_scores():
@@ -91,7 +91,17 @@ def test_pages_are_joined(answer):
         assert {sent["n"] for sent in api.sent} == {"5"}
         api.sent.clear()
         job(*labelled_queries(1), "search=api", "search.depth=10")
-        assert (len(ranking()["q0"]), len(api.sent)) == (10, 4 if answer is capped else 2)
+        pages = [sent for sent in api.sent if sent["p"] != "0"]  # Page 0 is asked for once, in case it exists.
+        assert (len(ranking()["q0"]), len(pages)) == (10, 4 if answer is capped else 2)
+
+
+def test_pages_that_the_api_filters_are_read_to_the_end():
+    def in_stock(hits):
+        return [hit for hit in hits if hit["points"] % 7 < 3]
+
+    with search_api(lambda sent: as_reply(in_stock(hits_for("w0", 60)[int(sent["from"]) :][:10]))) as api:
+        job(*labelled_queries(1), api.search(template={"q": "{{ question }}", "from": "{{ offset }}"}, page_size=10))
+    assert ranking()["q0"] == [hit["sku"] for hit in in_stock(hits_for("w0", 60))]
 
 
 def test_an_api_that_ignores_a_parameter_is_warned_of():
@@ -101,6 +111,9 @@ def test_an_api_that_ignores_a_parameter_is_warned_of():
 
     paged = {"template": {"q": "{{ question }}", "n": "{{ depth }}", "skip": "{{ offset }}"}, "page_size": 5}
     assert "a later page repeated an earlier one" in warnings(page_of, **paged)
+    paged["template"] = {"q": "{{ question }}", "n": 5, "p": "{{ page }}"}
+    assert "count its pages from 0" in warnings(lambda sent: page_of(sent | {"from": int(sent["p"]) * 5}), **paged)
+    assert "from 0" not in warnings(by_number, **paged)
     assert "no list is longer than 10 hits" in warnings(lambda sent: page_of(sent | {"n": 10}))
     assert "may be ignoring the question" in warnings(lambda sent: page_of({"q": "w0"}))
     assert "Try search.score=points" in warnings(page_of, score="pionts")
@@ -120,6 +133,8 @@ def test_an_api_that_ignores_a_parameter_is_warned_of():
         (as_reply([], error="index offline"), "index offline"),
         (as_reply([], errors=[{"message": "denied"}]), "denied"),
         (as_reply([], success=False), "success"),
+        (as_reply([], status="failed"), "status"),
+        (as_reply([], code="500"), "code"),
         (as_reply([{"sku": "a"}], responseHeader={"partialResults": True}), "partialResults"),
         (as_reply([{"sku": "a"}, {"name": "b"}]), "finds no single id"),
         (as_reply([{"sku": "a"}, None]), "finds no single id"),
@@ -140,7 +155,9 @@ def test_a_failed_reply_is_never_scored(reply, said):
 
 def test_an_empty_list_is_no_hits_and_a_harmless_error_key_is_no_failure():
     with search_api(
-        lambda sent: as_reply([] if sent["q"] == "w0" else hits_for(sent["q"]), error=None, errors=[])
+        lambda sent: as_reply(
+            [] if sent["q"] == "w0" else hits_for(sent["q"]), error=None, errors=[], code="OK", status={}
+        )
     ) as api:
         summary = job(*labelled_queries(2), api.search())
     assert (summary["metrics"]["mrr@10"], summary["coverage_ids"]["no_hits"]) == (0.25, ["q0"])
@@ -192,7 +209,11 @@ def test_secrets_reach_the_api_and_nothing_else(monkeypatch):
     fail = itertools.chain([False] * 14, itertools.repeat(True))
 
     def echo(sent):
-        return (400, json.dumps(sent).encode()) if next(fail) else as_reply(hits_for(sent["q"]), you_sent=sent)
+        return (
+            (400, json.dumps(sent).encode())
+            if next(fail)
+            else as_reply([{"sku": sent["q"], "name": sent["key"]}], you_sent=sent)
+        )
 
     with search_api(echo) as api:
         overrides = [*labelled_queries(), api.search(headers={"X-Tenant": "north"}, **keys)]
@@ -214,11 +235,16 @@ def test_secrets_reach_the_api_and_nothing_else(monkeypatch):
         f"search.url=http://me:{SECRET}@127.0.0.1:9/find",
         f"search.url=http://127.0.0.1:9/find?api_key={SECRET}",
         f"search.template.api_key={SECRET}",
+        f"search.template.key={SECRET}",
+        f"search.url=http://127.0.0.1:9/find?access_token={SECRET}",
         f"search.params.access_token={SECRET}",
+        "search.params.database=postgresql://me:9271@127.0.0.1/shop",
+        "search.headers.X-Shop=${oc.env:SHOP_TOKEN}",
     ],
 )
 @pytest.mark.parametrize("sweep", [[], ["-m", "search.depth=10,20"]])
-def test_a_literal_secret_is_refused_before_anything_is_saved(word, sweep):
+def test_a_literal_secret_is_refused_before_anything_is_saved(word, sweep, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
     outcome = ranktrial(*sweep, "search=http", "search.url=http://127.0.0.1:9/?q={{question}}", word, status=2)
     assert "9271" not in everything_written(outcome)
     assert "environment" in outcome.err or "variable" in outcome.err

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from support.commands import job, ranking, refusal, start
 from support.search_api import as_reply, labelled_queries, page_of, search_api
+from support.servers import serving
 
 import ranktrial as api
 
@@ -42,16 +43,27 @@ def test_a_torn_note_is_asked_for_again(failed_at_20):
     assert job(*failed_at_20[1])["latency"]["cached"] == 19
 
 
-@pytest.mark.parametrize("change", ["the API", "the config", "a day", "cache=false"])
+@pytest.mark.parametrize("change", ["the API", "its tail", "the config", "a day", "cache=false"])
 def test_nothing_stale_is_resumed(failed_at_20, change):
     _, overrides, state = failed_at_20
     if change == "the API":
         state["answer"] = lambda sent: as_reply([{"sku": sent["q"]}])
+    if change == "its tail":
+        state["answer"] = lambda sent: page_of(sent | {"n": 10})
     for path in Path("cache").rglob("*.*") if change == "a day" else ():
         os.utime(path, (time.time() - 90_000,) * 2)
     more = {"the config": ["search.headers.X-Variant=b"], "cache=false": [change]}.get(change, [])
     summary = job(*overrides, *more)
     assert (summary["latency"]["cached"], summary["metrics"]["mrr@10"]) == (0, 1 if change == "the API" else 0.5)
+
+
+def test_hits_that_have_gained_their_texts_are_not_resumed():
+    data = [*labelled_queries(8), "rerank.url=http://127.0.0.1:9"]
+    with pytest.raises(api.InputError, match="have no 'title'"):
+        api.run(data, search=lambda question, depth: [question])
+    with serving(lambda request, body: (200, b'[{"index": 0, "score": 1}]')) as url:
+        result = api.run([*data, f"rerank.url={url}"], search=lambda question, depth: [{"id": question, "text": "x"}])
+    assert result.to_dict()["latency"]["cached"] == 0
 
 
 def test_every_stage_resumes_after_ctrl_c():

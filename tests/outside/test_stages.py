@@ -119,5 +119,6 @@ def test_a_hosted_reranker_that_leaves_a_document_out_or_gets_no_text():
     write("finder.py", "def search(question, depth): return ['a']")
     with search_api() as server, reranker("cohere", [], drop=1) as url:
         assert "gave 2 scores for 3" in refusal(*labelled_queries(), server.search(), f"rerank.url={url}", status=3)
+        assert "gave 2 scores" in refusal("check", *labelled_queries(), "search=api", f"rerank.url={url}", status=3)
         assert "dataset.corpus" in refusal(*labelled_queries(), "search.function=finder.py:search", f"rerank.url={url}")
         assert "leave one of them out" in refusal("rerank=minilm", "rerank.function=finder.py:search")

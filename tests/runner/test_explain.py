@@ -1,7 +1,7 @@
 """explain, against the scores and the matches of the engine itself."""
 
 import pytest
-from support.commands import dataset, job, own_search, ranking, ranktrial, refusal
+from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal
 from support.live_indexes import existing, live_index
 
 import ranktrial as api
@@ -33,7 +33,7 @@ def reason(doc, folder="job"):
         ({"query": {"multi_match": BOTH | {"type": "cross_fields"}}}, "title: shoe"),
         (
             {"query": {"function_score": {"query": TITLE, "field_value_factor": BY_PRICE}}},
-            "times 1.91: log1p(doc['price']",
+            "times 1.91: log1p(price)",
         ),
         ({"query": {"function_score": {"query": TITLE, "field_value_factor": BY_PRICE, "boost_mode": "sum"}}}, "price"),
         ({"query": {"script_score": {"query": TITLE, "script": {"source": "_score * 2 + 1"}}}}, "script _score * 2"),
@@ -73,7 +73,7 @@ def test_the_parts_add_up_to_the_score_in_the_run(data, body, named):
             {"query": {"match": {"title": {"query": "{{ question }}", "operator": "and"}}}},
             "(operator and). Its title lacks 'red'.",
         ),
-        ({"query": {"match_phrase": {"text": "{{ question }}"}}}, "not in that order"),
+        ({"query": {"match_phrase": {"text": "{{ question }}"}}}, "not together as needed"),
         (
             {
                 "query": {
@@ -119,7 +119,73 @@ def test_two_jobs_stand_side_by_side(data):
 def test_a_chunked_document_shows_its_best_passage(engine):
     data = dataset({"a": "blue sock " * 9 + "red shoe " * 4}, {"q": "red"}, {"q": {"a": 1}})
     job(*data, "chunking=fixed", "chunking.size=40")
-    assert (reason("a").parts[0].name, reason("a").notes[0][-17:]) == ("text: red", "this is the best.")
+    assert reason("a").parts[0].name == "text: red"
+    assert "passages, this is the best." in ranktrial("explain", "job", "q", "a").out
+
+
+def test_a_token_is_missing_only_if_the_index_says_so(engine):
+    synonyms = {"tokenizer": "standard", "filter": ["lowercase", "same"]}
+    definition = {
+        "settings": {
+            "analysis": {
+                "analyzer": {"wide": synonyms},
+                "filter": {"same": {"type": "synonym", "synonyms": ["shoe, boot"]}},
+            }
+        },
+        "mappings": {
+            "properties": {
+                "title": {"type": "text", "copy_to": "all"},
+                "all": {"type": "text", "analyzer": "standard", "search_analyzer": "wide"},
+            }
+        },
+    }
+    data = dataset(DOCS, {"q": "blue boot sandal"}, {"q": {"b": 1}})
+    with live_index(engine, DOCS, definition) as name:
+        job(
+            *data,
+            *existing(name),
+            own_search({"query": {"match": {"all": {"query": "{{ question }}", "operator": "and"}}}}),
+        )
+        assert reason("b").failures == ["It fails the query match on all (operator and). Its all lacks 'sandal'."]
+        job(
+            *data,
+            *existing(name),
+            own_search({"query": {"match": {"title": {"query": "{{ question }} shoo", "fuzziness": 1}}}}),
+        )
+        assert reason("b").tokens[0].missing == ["boot", "sandal"]
+        job(*data, *existing(name), own_search({"query": {"query_string": {"query": "{{ question }} -brand:zed"}}}))
+        assert reason("b").failures == ['It fails the query query_string "blue boot sandal -brand:zed" on *.']
+        job(*data, *existing(name), own_search({"query": {"match": {"titel": "{{ question }}"}}}))
+        assert "The index has no field 'titel'" in reason("b").failures[0]
+
+
+def test_past_a_rescore_window_and_after_a_sort(engine):
+    docs = {f"d{n:02}": {"title": "red " + "x " * n, "price": n} for n in range(30)}
+    data = dataset(docs, {"q": "red"}, {"q": {"d29": 1}})
+    job(
+        *data,
+        own_search(
+            {"query": TITLE, "rescore": {"window_size": 5, "query": {"rescore_query": TITLE, "query_weight": 0.1}}}
+        ),
+    )
+    explained = api.explain("job", "q", "d29")
+    standing = explained.documents[0].jobs["job"]
+    assert (standing.searches["search"].score, explained.warnings) == (pytest.approx(standing.score), [])
+    job(*data, own_search({"query": TITLE, "sort": [{"price": "desc"}]}))
+    out = ranktrial("explain", "job", "q", "d29").out
+    assert "Rank 1 of 30.\n" in out
+    assert "sorted by price" in out
+
+
+def test_span_labels_mark_the_chunks_that_match(engine):
+    job("dataset=spans")
+    job("dataset=spans", "chunking.size=400", folder="small")
+    row = next(row for row in read_lines("job/per_query.jsonl") if 0 < row["mrr@10"] < 1)
+    explained = api.explain("job", row["qid"], baseline="small")
+    first = next(document for document in explained.documents if document.label)
+    assert first.jobs["job"].rank == round(1 / row["mrr@10"])
+    assert first.jobs["baseline"].searches["search"].tokens
+    assert "has the chunk" in ranktrial("explain", "job", row["qid"], first.id.partition(":")[0]).out
 
 
 def test_a_live_index_with_a_search_analyzer_and_a_change_since(engine):

@@ -57,7 +57,7 @@ def test_a_copy_ranks_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
     assert (exported(), {call for call in calls if call[0] != "GET"}) == (DOCS, {("POST", "_msearch")})
     assert "60 documents" in outcome.out
     assert "uuid" not in Path("copy/index.json").read_text()
-    write("labels.csv", "query,docid,rating\nshoe,d3,1\nshoes S7,d7,1\n")
+    write("labels.csv", "query,docid,rating\nshoe,d3,1\nshoes S7,d7,1\nd5,d5,1\n")
     data = ["dataset=files", "dataset.qrels=labels.csv", own_search(EVERYWHERE)]
     copy = [*data, "dataset.corpus=copy/corpus.jsonl", "index.definition=copy/index.json"]
     job(*data, *existing(shop), folder="live")
@@ -94,6 +94,13 @@ def test_an_export_resumes(engine, shop, meanwhile):
         outcome = ranktrial(*overrides)
     assert exported() == expected
     assert ("Resuming" in outcome.err) == (pages[6] == pages[5]) == (meanwhile != "a rebuild")
+
+
+def test_a_text_that_was_cut_inside_a_character_and_a_filtered_alias(engine):
+    with live_index(engine, {"a": {"title": "x \ud83d \U0001f600 \\ud83d"}, "b": {"title": "y"}}) as name:
+        engine.request("PUT", f"/{name}/_alias/only-{name}", {"filter": {"term": {"title": "x"}}})
+        assert "filters its index" in ranktrial("export", *existing(f"only-{name}"), "output_dir=copy").err
+    assert exported() == {"a": {"title": "x \ufffd \U0001f600 \\ud83d"}}
 
 
 def test_another_id_field_and_no_edit_is_overwritten(engine, shop):

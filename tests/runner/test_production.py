@@ -146,7 +146,10 @@ def test_a_mustache_template_that_cannot_be_meant(engine, shoes):
     assert "no stored template 'lost'" in refusal(*shoes, "search.stored=lost")
     assert "cannot render it for query 'q'" in refusal(*shoes, store(engine, "broken", '{"query": {{words}}'))
     assert "not both" in refusal(*shoes, stored, "search=bm25")
-    unfilled = store(engine, "unfilled", '{"query": {"match": {"text": "{{words}} {{brand}}"}}}')
+    dotted = store(engine, "dotted", '{"query": {"match": {"text": "{{query.text}}"}}}')
+    assert "reads: 'query.text'" in refusal(*shoes[:-1], dotted)
+    assert job(*shoes[:-1], dotted, "search.question_param=query.text")["coverage_ids"].get("no_hits", []) == []
+    unfilled = store(engine, "unfilled", '{"query": {"match": {"text": "{{#words}}{{words}} {{brand}}{{/words}}"}}}')
     assert "reads 'brand', which search.params does not give" in str(job(*shoes, unfilled)["warnings"])
 
 

@@ -13,11 +13,12 @@ from ranktrial.config.index_definition import take_in_definition
 from ranktrial.config.overrides import unknown_key
 from ranktrial.config.schema import Config, RerankConfig, RewriteConfig
 from ranktrial.config.search_schema import OneSearch
-from ranktrial.config.secrets import read_secret, refuse_secret
+from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret
 from ranktrial.config.trees import plain
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.text.text_file import TextFile
+from ranktrial.runtime.user_code import NO_NAME
 
 _PATHS = {
     "index": ("definition",),
@@ -29,13 +30,14 @@ _CERTIFICATES = ("ca_certs", "client_cert", "client_key")
 
 def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
     """`folders` are the conf folders, where template files may lie."""
+    refuse_interpolated_secrets(unresolved := plain(composed, resolve=False))
     tree = plain(composed, resolve=True)
     refuse_secret("", tree)
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
         raise _explained(error) from None
-    _check_index_params(config, plain(composed, resolve=False))
+    _check_index_params(config, unresolved)
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _anchor_paths(config, cwd)
@@ -84,6 +86,11 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
     stages: list[OneSearch | RewriteConfig | RerankConfig] = [*searches.values(), config.rewrite, config.rerank]
     for group in stages:
         file, _, function = (group.function or "").rpartition(":")
+        if file == NO_NAME and (group.cache or (config.search.cache and isinstance(group, OneSearch))):
+            raise InputError(
+                f"The results of '{function}' cannot be cached: a function with no name to import it by "
+                "cannot be told from another. Leave cache out, or move it to a module."
+            )
         if file.endswith(".py"):
             group.function = f"{anchored(file)}:{function}"
     for (place, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATES):

@@ -113,7 +113,16 @@ class Composer:
 
     def prepare(self, words: Sequence[str]) -> list[str]:
         overrides = prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
-        return [*self._implied_options(overrides), *overrides]
+        overrides = [*self._implied_options(overrides), *overrides]
+        if any(word.startswith("search.template.") for word in overrides) and self._chooses_an_api(overrides):
+            # An API takes whatever parameters it likes, so a new one is no typo.
+            return [f"++{word}" if word.startswith("search.template.") else word for word in overrides]
+        return overrides
+
+    def _chooses_an_api(self, overrides: list[str]) -> bool:
+        options = [word.partition(",")[0] for word in overrides if word.startswith(("search=", "experiment="))]
+        search = plain(self.compose(options, RunMode.MULTIRUN), resolve=False).get("search") or {}
+        return bool(by_key(overrides).get("search.url") or search.get("url"))
 
     def _implied_options(self, overrides: list[str]) -> list[str]:
         """A key that makes no sense beside the default option chooses the one that it belongs to."""

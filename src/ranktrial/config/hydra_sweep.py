@@ -22,7 +22,7 @@ from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import parse
 from ranktrial.config.search_schema import foreign_keys_beside
-from ranktrial.config.secrets import refuse_secret
+from ranktrial.config.secrets import refuse_interpolated_secrets, refuse_secret
 from ranktrial.config.trees import dotted, plain
 from ranktrial.errors import InputError
 
@@ -90,6 +90,7 @@ class Sweep:
         composed = composer.compose(self._overrides, RunMode.MULTIRUN)
         tree = plain(composed, resolve=False)
         refuse_secret("", tree)
+        refuse_interpolated_secrets(tree)
         for group in (
             "cluster",
             "embedding",

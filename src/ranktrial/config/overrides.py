@@ -20,11 +20,7 @@ _CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights|headers|headers_
 
 
 def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> list[str]:
-    prepared = [_prepared(word, is_group) for word in words]
-    if any(re.match(r"search=(http|solr)$|\++search\.url=", word) for word in prepared):
-        # An API takes whatever parameters it likes, so a new one is no typo.
-        return [f"++{word}" if word.startswith("search.template.") else word for word in prepared]
-    return prepared
+    return [_prepared(word, is_group) for word in words]
 
 
 def _prepared(word: str, is_group: Callable[[str], bool]) -> str:

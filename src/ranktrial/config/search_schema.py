@@ -22,8 +22,9 @@ _KEYS_OF_KIND = {
 }  # fmt: skip
 _OF_SOME_KIND: set[str] = set().union(*_KEYS_OF_KIND.values())
 _USUAL_SIGNS_OF_FAILURE = [
-    "error", "errors", "success == `false`", "ok == `false`", "status == 'error'", "timed_out", "_shards.failed",
-    "responseHeader.partialResults",
+    "error", "errors", "success == `false`", "ok == `false`", "timed_out", "_shards.failed",
+    "responseHeader.partialResults", "status && contains(['error', 'ERROR', 'fail', 'failed', 'failure'], status)",
+    "code && to_number(code) >= `400` && to_number(code) < `600`",
 ]  # fmt: skip
 
 

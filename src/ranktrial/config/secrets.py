@@ -12,8 +12,16 @@ _URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@|[?&](api[-_]?key|key
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _GUARDED_GROUPS = ("cluster", "embedding", "rerank")
 _OF_A_SEARCH = r"search(?:\.searches\.[^.]+)?"
-_SECRET_HEADER = re.compile(r"(?i)auth|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
-_SECRET_PARAM = re.compile(r"(?i)pass(word|wd)|(\w*[-_])?(api[-_]?key|secret)|(access|api|auth|bearer)[-_]?token")
+_SECRET_HEADER = re.compile(r"(?i)auth(?!or\b)|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
+_SURELY_SECRET = (
+    r"pass(word|wd)|([\w-]*[-_])?(api_?key|secret)|(access|api|app|auth|bearer|subscription)[-_]?(token|key)"
+)
+_SECRET_PARAM = re.compile(_SURELY_SECRET, re.IGNORECASE)
+_SECRET_IN_A_URL = re.compile(rf"[?&](key|token|auth|{_SURELY_SECRET})=(?!\{{\{{)", re.IGNORECASE)
+_LOGIN_IN_TEXT = re.compile(r"://[^\s/:]*:[^\s/]+@")
+_SECRET_VARIABLE = re.compile(
+    r"(?i)oc\.env:\s*((\w+_)?(tok(en)?|(api)?key|secret|pass(word)?|auth|credentials?)(_\w+)?)\b"
+)
 
 
 def refuse_secret(key: str, value: Any) -> None:
@@ -51,7 +59,9 @@ def refuse_secret(key: str, value: Any) -> None:
                 f"{key} holds a colon, so it seems to hold a password, which would be saved. "
                 f"Give the name alone, and the password's environment variable as {group or 'cluster'}.password_env."
             )
-    elif (group or "://" in str(value)) and _URL_WITH_LOGIN.search(str(value)):
+    elif (key == "rerank.url" and _SECRET_IN_A_URL.search(str(value))) or (
+        (group or "://" in str(value)) and _URL_WITH_LOGIN.search(str(value))
+    ):
         raise InputError(
             f"{key}: the URL holds a login, which would be saved. "
             "Use username and password_env, or api_key_env, with the secret in that environment variable."
@@ -59,7 +69,7 @@ def refuse_secret(key: str, value: Any) -> None:
 
 
 def _refuse_in_search(search: str, part: str, name: str, value: str) -> None:
-    if part == "url" and _URL_WITH_LOGIN.search(value):
+    if part == "url" and (_URL_WITH_LOGIN.search(value) or _SECRET_IN_A_URL.search(value)):
         raise InputError(
             f"{search}.url: the URL holds a login or a key, which would be saved. Put the secret in an environment "
             f"variable, and name that under {search}.headers_env or {search}.query_env."
@@ -82,13 +92,33 @@ def _refuse_key_text(key: str, value: str) -> None:
 
 
 def _refuse_secret_params(key: str, group: dict[str, Any]) -> None:
-    for name, value in entries([group.get("params"), group.get("template")]):
-        if _SECRET_PARAM.fullmatch(str(name)) and value not in (None, "???"):
-            mend = f"Name its variable under {key}.query_env or {key}.headers_env"
-            raise InputError(
-                f"{key}: '{name}' seems to be a secret, and the config is saved. "
-                f"{'Let the function read it from the environment' if group.get('function') else mend}."
-            )
+    """Deeper in a body, `key` often names a field."""
+    template = group.get("template")
+    at_the_top = template.keys() & {"key", "token", "auth"} if isinstance(template, dict) else set()
+    for name, value in entries([group.get("params"), template]):
+        is_named = _SECRET_PARAM.fullmatch(str(name)) or (name in at_the_top and "{{" not in str(value))
+        if (is_named and value not in (None, "???")) or (isinstance(value, str) and _LOGIN_IN_TEXT.search(value)):
+            raise _saved(key, f"'{name}' seems to hold a secret", group)
+
+
+def refuse_interpolated_secrets(unresolved: dict[str, Any]) -> None:
+    """What ${oc.env:...} gives is saved with the config, and shown with each request."""
+    for key in ("search", "rewrite", "rerank"):
+        written = unresolved.get(key)
+        if isinstance(written, dict) and any(name in ("url", "function") and value for name, value in entries(written)):
+            shown = (value for name, value in entries(written) if name in ("url", "template", "params", "headers"))
+            if found := _SECRET_VARIABLE.search(str(list(shown))):
+                raise _saved(key, f"${{oc.env:{found[1]}}} seems to give a secret", written)
+
+
+def _saved(key: str, cause: str, group: dict[str, Any]) -> InputError:
+    mend = (
+        f"Name its variable under {key}.query_env or {key}.headers_env"
+        if key.startswith("search")
+        else f"Name its variable as {key}.api_key_env"
+    )
+    mend = "Let the function read it from the environment" if group.get("function") else mend
+    return InputError(f"{key}: {cause}, and the config is saved. {mend}.")
 
 
 def read_header(key: str, setting: str) -> tuple[str, str]:

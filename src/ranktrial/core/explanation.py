@@ -22,11 +22,9 @@ class FieldTokens:
     field: str
     query: list[str]
     document: list[str] | None
-    """In order of first appearance. None where the engine does not tell, as in a nested field."""
-
-    @property
-    def missing(self) -> list[str]:
-        return [] if self.document is None else [t for t in dict.fromkeys(self.query) if t not in self.document]
+    """In order of first appearance. None where the engine does not tell, as in a nested field or one of copy_to."""
+    missing: list[str] | None
+    """The query's that match nothing in the document, nor do their synonyms. None where that cannot be told."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +38,8 @@ class Reason:
     """Why it does not match."""
     tokens: list[FieldTokens] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    passages: int = 1
+    """How many the document has in the index. This is about the best, or the first if none matches."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ class Standing:
 
     rank: int | None
     score: float | None
+    """None where the run's scores only count down, as after a sort."""
     searches: dict[str, Reason]
 
 

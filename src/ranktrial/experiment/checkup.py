@@ -17,7 +17,7 @@ from ranktrial.experiment.elastic_backend import ElasticBackend
 from ranktrial.experiment.job_backend import JobBackend, open_backend
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
-from ranktrial.experiment.pipeline import with_rewrites
+from ranktrial.experiment.pipeline import searcher_of, with_rewrites
 from ranktrial.retrieval.answers import abridged, remark_warnings
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
@@ -53,18 +53,21 @@ def check_job(job: Job, progress: Progress) -> Checkup:
         )
         before, after = (shorten(those.queries[0].text) for those in (dataset, inputs.dataset))
         facts.append(f"Rewrite: {before!r} becomes {after!r}.")
-    with open_reranker(inputs, progress), open_backend(inputs, progress, journal) as backend:
-        if backend.engine:
-            _check_engine(backend.engine, inputs, checkup)
+    with open_reranker(inputs, progress) as reranker, open_backend(inputs, progress, journal) as backend:
+        searchable = backend.engine is None or _check_engine(backend.engine, inputs, checkup)
         try:
             for name in backend.outside.searchers:
                 _check_outside(name, backend, inputs, checkup)
+            if searchable and (config.rerank.url or config.rerank.function):  # A local model may need a download.
+                searcher_of(config, backend, {}, reranker, journal).search(inputs.dataset.queries[:1], config.depth)
+                facts.append("Tried the reranker on one query.")
         except RanktrialError as error:
             checkup.error = InputError(str(error)) if isinstance(error, Mismatch) else error
     return checkup
 
 
-def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) -> None:
+def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) -> bool:
+    """Whether its index can be searched yet."""
     config, dataset, cluster = inputs.config, inputs.dataset, backend.cluster
     index, searchable = _find_index(backend)
     checkup.facts += [
@@ -89,6 +92,7 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
     if relevant := dataset.labels.relevant_ids():
         present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
         checkup.warnings += absent_documents(relevant, present, backend.id_setting or "")
+    return searchable
 
 
 def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: Checkup) -> None:

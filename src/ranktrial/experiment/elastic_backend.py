@@ -10,7 +10,7 @@ from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
-from ranktrial.backends.elastic.indexing.units import UnitLayout
+from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, UnitLayout
 from ranktrial.backends.elastic.mustache import names_in
 from ranktrial.backends.elastic.portable_definition import without_foreign_vectors
 from ranktrial.backends.elastic.purity import outside_settings
@@ -84,7 +84,9 @@ class ElasticBackend(Backend):
                 source = mustache.visible_source(client)
                 mustache.check_takes_question(client, params, self.queries[0].id, source)
                 if source is not None:
-                    self.warnings += mustache.unfilled_warnings(source, params)
+                    for warning in mustache.unfilled_warnings(source, params):
+                        self._progress.note(f"warning: {warning}")  # Now, since it may be why a search fails.
+                        self.warnings.append(warning)
                     read[name] = names_in(source) | (search.template.params or set())
         return dict(read)
 
@@ -223,4 +225,5 @@ def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
     chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
     declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
     queried = any('"passages.' in f"{search.template.text}{search.mustache}" for search in searches)
-    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried)
+    id_field = HIDDEN_ID_FIELD if config.index.resolved_definition else ID_FIELD
+    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried, id_field=id_field)

@@ -9,14 +9,16 @@ from ranktrial.backends.elastic.explaining.explainer import Explainer
 from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.target import Target
 from ranktrial.config.saved_config import read_saved_config
-from ranktrial.core.explanation import ExplainedDocument, Explanation, Standing
-from ranktrial.core.records import Query
+from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
+from ranktrial.core.records import Query, Span
+from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.answers import TOP
 from ranktrial.retrieval.rewritten_searcher import REWRITE
 from ranktrial.runtime.progress import Progress
+from ranktrial.scoring.spans import overlap, spans_of
 from ranktrial.store.file_names import CONFIG_FILE
 from ranktrial.store.job_folder import JobFolder
 
@@ -29,7 +31,6 @@ def explain_query(
     folders = {"job": JobFolder(Path(job).expanduser())}
     folders |= {} if baseline is None else {"baseline": JobFolder(Path(baseline).expanduser())}
     query = _query_of(folders["job"], asked)
-    grades = folders["job"].labels.labels.qrels.get(query.id, {})
     with ExitStack() as resources:
         sides = {name: _Side(folder, query, resources, progress) for name, folder in folders.items()}
         if not any(side.explainers for side in sides.values()):
@@ -37,9 +38,10 @@ def explain_query(
                 f"{job} searched outside the engine, where a score cannot be looked into. "
                 "Its report.html shows each query's request and hits."
             )
+        grades = _grades(folders["job"], query.id, list(sides["job"].hits))
         docs = _worth_showing(list(sides.values()), grades) if doc is None else [doc]
         titles = {doc: title for side in reversed(sides.values()) for doc, title in side.titles(docs).items()}
-        if doc is not None and doc not in {*titles, *grades} and not any(doc in side.hits for side in sides.values()):
+        if doc is not None and doc not in {*titles, *grades} and not any(side.has(doc) for side in sides.values()):
             raise InputError(
                 f"There is no document '{doc}'. The query's first hits are {some_of(sides['job'].hits, 3)}."
             )
@@ -67,6 +69,18 @@ def _query_of(job: JobFolder, asked: str) -> Query:
     raise InputError(f"{job.path} has no query '{asked}'. {hint if hint.startswith('Did') else example}")
 
 
+def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
+    """With span labels: of each hit, and of the true spans that all of them miss."""
+    if (labels := job.labels.labels).spans is None:
+        return labels.qrels.get(qid, {})
+    truths, needed = labels.spans.get(qid, []), job.record.settings.min_overlap or Conventions().min_overlap
+    found = {hit.id: [truth for truth in truths if overlap(truth, hit) > needed] for hit in spans_of(hits)}
+    covered = {truth for matched in found.values() for truth in matched}
+    return {doc: float(bool(matched)) for doc, matched in found.items()} | {
+        t.id: 1.0 for t in truths if t not in covered
+    }
+
+
 def _worth_showing(sides: list["_Side"], grades: dict[str, float]) -> list[str]:
     """The first hits, then relevant documents that are not among them: those that the baseline had, or the best."""
     top, before = list(sides[0].hits)[:TOP], list(sides[-1].hits)[:TOP]
@@ -82,6 +96,7 @@ class _Side:
         config, run = self._config, job.whole_run()
         block = next(block for block in run.in_blocks() if query.id in block.qids)
         self.hits = dict(block.hits()[query.id])
+        self._qid = query.id
         self.changed: list[str] = []
         self.explainers: dict[str, Explainer] = {}
         self._documents = None
@@ -121,17 +136,39 @@ class _Side:
             f"This builds it again: ranktrial --config {self._job.path / CONFIG_FILE}"
         )
 
+    def has(self, doc: str) -> bool:
+        return doc in self.hits or self._indexed_as(doc) != doc
+
     def titles(self, docs: list[str]) -> dict[str, str]:
         stored = {doc: self._job.details.titles[doc] for doc in docs if doc in self._job.details.titles}
         return (self._documents.titles(docs) if self._documents else {}) | stored
 
-    def standing(self, doc: str) -> Standing:
+    def _indexed_as(self, doc: str) -> str:
+        """With span labels, the chunk that overlaps it most. Of a whole file, the one that ranks first."""
+        if not self._job.record.spans or doc in self.hits or not self.explainers:
+            return doc
+        span = Span.from_id(doc)
+        ids = [*self.hits, *next(iter(self.explainers.values())).chunks_of(span.path if span else doc)]
+        chunks = [chunk for chunk in spans_of(ids) if chunk.path == (span.path if span else doc)]
+        best = max(chunks, key=lambda chunk: overlap(span, chunk) if span else 0, default=None)
+        if best and best.id != doc:
+            self.notes.append(f"has the chunk {best.id} for {doc}.")
+        return best.id if best else doc
+
+    def standing(self, asked: str) -> Standing:
+        doc, scores = self._indexed_as(asked), list(self.hits.values())
         reasons = {name: explainer.reason(doc) for name, explainer in self.explainers.items()}
+        has_scores = scores != list(range(len(scores), 0, -1))
+        if self._kept_the_engines_scores and self._has_changed(doc, *reasons.values(), has_scores=has_scores):
+            self.changed.append(doc)
         if doc not in self.hits:
             return Standing(None, None, reasons)
-        counts_down = list(self.hits.values()) == list(range(len(self.hits), 0, -1))
-        for reason in reasons.values() if self._kept_the_engines_scores else ():
-            has_moved = reason.score is not None and not math.isclose(reason.score, self.hits[doc], rel_tol=1e-4)
-            if reason.failures or (has_moved and not counts_down):
-                self.changed.append(doc)
-        return Standing(list(self.hits).index(doc) + 1, self.hits[doc], reasons)
+        return Standing(list(self.hits).index(doc) + 1, self.hits[doc] if has_scores else None, reasons)
+
+    def _has_changed(self, doc: str, reason: Reason | None = None, *, has_scores: bool) -> bool:
+        if reason is None or reason.failures or reason.score is None:
+            return bool(reason and reason.failures) and doc in self.hits
+        if doc in self.hits:
+            return has_scores and not math.isclose(reason.score, self.hits[doc], rel_tol=1e-4)
+        may_be_left_out = reason.notes or doc == self._qid or not has_scores  # dataset.exclude_self drops the second.
+        return not may_be_left_out and reason.score > 1.0001 * min(self.hits.values(), default=0)

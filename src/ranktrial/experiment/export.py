@@ -1,20 +1,22 @@
 """A live index, read into a corpus file and an index definition."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_scan import START, IndexScan, number_of
 from ranktrial.backends.elastic.index_state import IndexState
-from ranktrial.backends.elastic.indexing.units import ID_FIELD
+from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
 from ranktrial.backends.elastic.portable_definition import definition_from_types, definition_of
 from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.vectors import NATIVE_TYPES
 from ranktrial.config.composer import Composer, by_key
 from ranktrial.core.records import Json
-from ranktrial.errors import InputError, counted, some_of
+from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
@@ -81,7 +83,7 @@ def _exported(hit: RawHit, target: Target) -> Exported:
         raise InputError(
             f"'{hit.index}' keeps no _source, so its documents cannot be read back. Use the files it was built from."
         )
-    source = {name: value for name, value in hit.source.items() if name != ID_FIELD}
+    source = {name: value for name, value in hit.source.items() if name not in OWN_ID_FIELDS}
     return Exported((hit.index, hit.id or ""), target.id_of(hit), source)
 
 
@@ -98,6 +100,23 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
         warnings.append(f"The indexes behind '{target.name}' differ. {DEFINITION_FILE} is that of '{index.name}'.")
     if left_out := index.mappings.get("_source", {}).keys() & {"includes", "excludes"}:
         warnings.append(f"The mapping has _source.{min(left_out)}, so some indexed fields are not in the export.")
+    if _is_filtered(cluster, target):
+        warnings.append(
+            f"'{target.name}' filters its index, and scores count all of an index's documents, so a copy will rank "
+            "a little differently. To avoid that, export the index itself and filter in the template."
+        )
+    fields = definition["mappings"]["properties"]
+    own_types = {"vector": NATIVE_TYPES, "passages": ("nested",)}
+    unfit = [
+        name
+        for name, field in fields.items()
+        if field.get("type") == "join" or (name in own_types and field.get("type") not in own_types[name])
+    ]
+    if unfit:
+        warnings.append(
+            f"A copy cannot be built with {some_of(unfit)} as it is: ranktrial sends no routing for a join field, "
+            "and gives 'vector' and 'passages' a meaning of its own. Remove or rename it in both files."
+        )
     if index.has_search_pipeline:
         warnings.append(f"The index has a default search pipeline, which {DEFINITION_FILE} leaves out.")
     if outside := outside_settings(index):
@@ -106,3 +125,11 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
             f"Write their content into {DEFINITION_FILE} to use it elsewhere."
         )
     return definition, warnings
+
+
+def _is_filtered(cluster: Cluster, target: Target) -> bool:
+    with suppress(EngineError):  # The login may see the alias alone.
+        return sum(cluster.count(name) or 0 for name in target.indexes if name != target.name) > 1.01 * (
+            cluster.count(target.name) or 0
+        )
+    return False

@@ -1,5 +1,6 @@
 """One config to one job folder."""
 
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -58,7 +59,8 @@ def run_job(
         progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
         job = replace(job, warnings=[*job.warnings, warning])
     with Journal(progress, config.cache) as journal:
-        with open_reranker(inputs, progress) as reranker:
+        # A user's function may change the working directory, which output_dir starts from.
+        with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
             as_sent, rewrites = with_rewrites(inputs, journal)
             with open_backend(as_sent, progress, journal) as backend:
                 clock.lap("preparing")

@@ -46,10 +46,8 @@ def _mustache(search: OneSearch, place: str, params: Json) -> tuple[Template, Mu
         raise InputError(f"{place}.params.{search.question_param} takes the query's text. Leave it out.")
     source = json.dumps(search.template) if isinstance(search.template, dict) else search.template
     named = f"{place}.{'stored' if search.stored else 'template'}"
-    return (
-        Template({search.question_param: "{{ question }}", **params}, f"{place}.params"),
-        Mustache(named, search.question_param, search.stored, source),
-    )
+    mustache = Mustache(named, search.question_param, search.stored, source)
+    return Template(mustache.with_question(params, "{{ question }}"), f"{place}.params"), mustache
 
 
 def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> None:

@@ -49,6 +49,11 @@ def _in_detail(explanation: Explanation, document: ExplainedDocument) -> list[tu
     ]
     reasons = _reasons(document)
     failures = [_said_of(name, text) for name, reason in reasons.items() for text in reason.failures]
+    standings += [
+        _said_of(name, f"Of its {reason.passages} passages, this is the {'first' if reason.score is None else 'best'}.")
+        for name, reason in reasons.items()
+        if reason.passages > 1
+    ]
     scored = {name: reason for name, reason in reasons.items() if reason.parts}
     return [
         (f"Document {_name(document)}, {label}", [Bullets(standings)]),
@@ -59,11 +64,9 @@ def _in_detail(explanation: Explanation, document: ExplainedDocument) -> list[tu
 
 
 def _standing(rank: int | None, score: float | None, hits: int) -> str:
-    return (
-        f"Not among its {counted(hits, 'hit')}."
-        if rank is None
-        else f"Rank {rank} of {hits:,}, with a score of {score:.4g}."
-    )
+    if rank is None:
+        return f"Not among its {counted(hits, 'hit')}."
+    return f"Rank {rank} of {hits:,}{'' if score is None else f', with a score of {score:.4g}'}."
 
 
 def _parts_table(reasons: dict[str, Reason]) -> Table:
@@ -77,7 +80,7 @@ def _parts_table(reasons: dict[str, Reason]) -> Table:
         for name, parts in by_name.items():
             held = [parts[one].score for one in group if one in parts]
             row += [Cell(f"{sum(held):.3f}"), Cell(_share(sum(held), reasons[name]))] if held else [Cell(), Cell()]
-        rows.append(row + _statistics(next((parts[title] for parts in by_name.values() if title in parts), None)))
+        rows.append(row + _statistics([parts[title] for parts in by_name.values() if title in parts]))
     titles = [title for name in reasons for title in (name or "score", "share")]
     statistics = ["term freq", "doc freq", "field length"]
     return Table([Column("field: term", is_text=True), *map(Column, [*titles, *statistics])], rows)
@@ -87,9 +90,12 @@ def _share(score: float, reason: Reason) -> str:
     return f"{score / reason.score:.0%}" if reason.score else ""
 
 
-def _statistics(part: ScorePart | None) -> list[Cell]:
-    values = (part.frequency, part.documents, part.field_length) if part else (None,) * 3
-    return [Cell("" if value is None else f"{value:,.10g}") for value in values]
+def _statistics(parts: list[ScorePart]) -> list[Cell]:
+    """Where the searches differ, each one's, in the order of the columns."""
+    columns = ([getattr(part, name) for part in parts] for name in ("frequency", "documents", "field_length"))
+    return [
+        Cell(" / ".join(dict.fromkeys(f"{value:,.10g}" for value in values if value is not None))) for values in columns
+    ]
 
 
 def _token_lines(reasons: dict[str, Reason]) -> Iterator[str]:
@@ -102,12 +108,12 @@ def _token_lines(reasons: dict[str, Reason]) -> Iterator[str]:
 
 def _token_line(tokens: FieldTokens) -> str:
     line = f"In {tokens.field}, the query is {_listed(tokens.query)}"
+    missing = f" Missing: {_listed(tokens.missing)}." if tokens.missing else ""
     if tokens.document is None:
-        return f"{line}."
+        return f"{line}.{missing}"
     # Those that start alike show where stemming parts a word from the query's.
     near = [term for term in tokens.document if any(term[:4] == token[:4] for token in tokens.query)]
     shown = tokens.document if len(tokens.document) <= _MOST_TOKENS else [*dict.fromkeys([*near, *tokens.document])]
-    missing = f" Missing: {_listed(tokens.missing)}." if tokens.missing else ""
     return f"{line}; the document has {_listed(shown)}.{missing}"
 
 

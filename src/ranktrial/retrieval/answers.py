@@ -15,6 +15,7 @@ from ranktrial.runtime.threads import batched
 TOP = 10
 _QUERIES_IN_BLOCK = 200
 _SHOWN_NUMBERS = 4
+_MOST_DRIFT = 0.1
 
 
 class Answer(NamedTuple):
@@ -30,9 +31,14 @@ class Answer(NamedTuple):
     cached: bool = False
 
 
-def has_same_top(one: Answer, other: Answer) -> bool:
-    """On a live system, scores and the tail move with every write."""
-    return one.ids[:TOP] == other.ids[:TOP]
+def are_alike(one: Answer, other: Answer) -> bool:
+    """On a live system, scores and the tail move a little with every write."""
+
+    def top(answer: Answer) -> list[Any]:
+        fields = {name for found in (answer.passages or {}).values() for passage in found for name in passage}
+        return [answer.ids[:TOP], (answer.titles or [])[:TOP], fields]
+
+    return top(one) == top(other) and len({*one.ids} ^ {*other.ids}) <= _MOST_DRIFT * len(one.ids)
 
 
 def gathered(name: str, place: str, timed: str, answers: Iterable[tuple[Query, Answer, bool]]) -> Retrieved:

@@ -23,6 +23,7 @@ from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retrie
 
 MOST_REPLY_BYTES = 200_000_000
 _MOST_REDIRECTS = 5
+_SHORTEST_IN_CONTENT = 8
 _AS_IT_COMES = dict.fromkeys(["retries", "redirect", "assert_same_host", "preload_content"], False)
 _TRIES_BEFORE_CONTACT = 3
 _MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
@@ -105,6 +106,7 @@ class HttpClient:
         self._routes: dict[str, _Route] = {}
         self._routing = threading.Lock()
         self._reached = False
+        self._secret_forms = [form for secret in settings.secrets for form in _forms_of(secret)]
 
     def close(self) -> None:
         self._pace.stopped.set()
@@ -112,10 +114,16 @@ class HttpClient:
 
     def masked(self, text: str) -> str:
         """A reply may quote the request."""
-        for secret in self.settings.secrets:
-            for form in (secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")):
-                text = text.replace(form, "***")
+        for form in self._secret_forms:
+            text = text.replace(form, "***")
         return text
+
+    def masked_content(self, reply: HttpReply) -> bytes:
+        """A short secret may be part of an id by chance, and stays."""
+        content = reply.content
+        for form in self._secret_forms:
+            content = content.replace(form.encode(), b"***") if len(form) >= _SHORTEST_IN_CONTENT else content
+        return content
 
     def excerpt(self, reply: HttpReply, width: int = 200) -> str:
         """Of a refusal: its own message, if it has one where they usually stand."""
@@ -197,6 +205,7 @@ class HttpClient:
                 bound_replies(pool := adapter.get_connection_with_tls_context(request, self._verify, proxies, cert))
                 adapter.cert_verify(pool, origin, self._verify, cert)  # type: ignore[no-untyped-call]
                 headers = {name.lower(): str(value) for name, value in request.headers.items()}
+                self._secret_forms += [login.rpartition(" ")[2] for login in headers.values()]
                 self._routes[origin] = _Route(pool, headers, adapter.request_url(request, proxies) != "/")
             return self._routes[origin]
 
@@ -215,6 +224,10 @@ class HttpClient:
             mend = f"Check {group}.url, and whether it wants a client certificate"
         failure = EngineError(f"Cannot reach {address_of(url)} ({cause}). {mend}; the same command resumes.")
         return TryAgain(failure) if self._reached or failures < _TRIES_BEFORE_CONTACT - 1 else failure
+
+
+def _forms_of(secret: str) -> list[str]:
+    return list({secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")})
 
 
 def address_of(url: str) -> str:

@@ -100,13 +100,13 @@ class Journal:
         if len(known) <= _ASKED_AGAIN:
             return False
         sample = {key: known[key] for key in spread([key for key in items if key in known], _ASKED_AGAIN)}
-        again = work.do([items[key] for key in sample])
+        again = [_decoded(work, _encoded(result)) for result in work.do([items[key] for key in sample])]
         if not all(map(work.agree, (_decoded(work, stored) for stored in sample.values()), again)):
             self._progress.note(f"{work.place} now answers differently than in the unfinished run, so it starts anew.")
             return False
         self.warnings.append(
             f"{work.place} resumed: {len(known):,} of {counted(len(items), 'result')} come from an unfinished run, "
-            f"and the {len(sample)} that were asked again still hold. If it has changed since, run again."
+            f"and the {len(sample)} that were asked again agree with it. If it has changed since, run again."
         )
         return True
 
@@ -120,8 +120,12 @@ def _kept_or_done(work: Work[Q, T], store: Cache | NotesFile, batch: list[tuple[
     known = store.get([key for key, _ in batch])
     missing = {key: item for key, item in batch if key not in known}
     fresh = dict(zip(missing, work.do(list(missing.values())), strict=True)) if missing else {}
-    store.put({key: json.dumps(result, default=str, skipkeys=True) for key, result in fresh.items()})
+    store.put({key: _encoded(result) for key, result in fresh.items()})
     return [(item, _decoded(work, known[key]) if key in known else fresh[key], key in known) for key, item in batch]
+
+
+def _encoded(result: Any) -> str:
+    return json.dumps(result, default=str, skipkeys=True)
 
 
 def _decoded(work: Work[Q, T], stored: str) -> T:

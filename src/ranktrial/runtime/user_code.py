@@ -9,7 +9,7 @@ import sysconfig
 import threading
 import time
 import traceback
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
@@ -63,6 +63,7 @@ class UserFunction:
         with _blamed(EngineError, f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"):
             started = time.perf_counter()
             result = self.function(*arguments, **keywords)
+            result = _drained(result) if inspect.isasyncgen(result) else result
             if inspect.isawaitable(result):
                 result = _awaited(result)
             result = list(result) if isinstance(result, Iterator) else result
@@ -157,6 +158,10 @@ def _users_line(error: BaseException) -> str:
     if (frame := next(iter([*reversed(own), *installed]), None)) is None:
         return ""
     return f'\n  File "{frame.filename}", line {frame.lineno}, in {frame.name}: {shorten(frame.line or "", 160)}'
+
+
+async def _drained(items: AsyncIterator[Any]) -> list[Any]:
+    return [item async for item in items]
 
 
 def _awaited(awaitable: Awaitable[Any]) -> Any:

@@ -20,6 +20,7 @@ T = TypeVar("T")
 TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
 _TRIES_BEFORE_CONTACT = 2
+_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
 _OF_THE_CLIENT = re.compile("ALERT_(CERTIFICATE|BAD_CERTIFICATE|UNKNOWN_CA|HANDSHAKE)|PEM|KEY_VALUES|private key")
 
 
@@ -206,6 +207,7 @@ class Client:
         return retried(attempt, self.patience if retry else 0)
 
     def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
+        raw = _without_half_characters(raw)
         reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers, node.base_url)
         if self._sign and reply.status in (401, 403) and re.search(rb"(?i)signature|security token|credential", raw):
             raise EngineError(  # The reply quotes the session's token.
@@ -242,6 +244,13 @@ class Client:
         return TryAgain(
             EngineError(f"Lost the connection to {self.url}: {cause}. Once it is back, the same command resumes.")
         )
+
+
+def _without_half_characters(raw: bytes) -> bytes:
+    """The engine keeps a text that was cut inside a character, and returns it as JSON that no strict parser takes."""
+    if b"\\ud" not in raw and b"\\uD" not in raw:
+        return raw
+    return _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
 
 
 def _cause(error: transport.TransportError) -> str:

@@ -15,7 +15,7 @@ from ranktrial.backends.elastic.ties import PendingSearch
 from ranktrial.backends.elastic.verbatim import VerbatimSearch, difference_from_production
 from ranktrial.core.records import Query
 from ranktrial.errors import some_of
-from ranktrial.retrieval.answers import TOP, Answer, abridged, gathered, has_same_top
+from ranktrial.retrieval.answers import TOP, Answer, abridged, are_alike, gathered
 from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.journal import Journal, Work
 from ranktrial.runtime.progress import Progress
@@ -55,7 +55,7 @@ class EngineSearcher:
             None if is_cached else self._identity(sample),
             partial(self.answers, depth=depth),
             Answer,
-            has_same_top,
+            are_alike,
             concurrency,
             batch=max(1, min(_MOST_IN_BATCH, _HITS_IN_BATCH // depth, len(queries) // concurrency)),
             cached=search.cached,

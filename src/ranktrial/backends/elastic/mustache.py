@@ -13,7 +13,8 @@ from ranktrial.errors import InputError, shorten, some_of
 
 _TAG = re.compile(r"\{\{([#^/&{]?)\s*([\w-]+)")
 _FUNCTION = re.compile(r"\{\{#(?:toJson|join)[^}]*\}\}\s*([\w-]+)", re.IGNORECASE)
-_SECTION = re.compile(r"\{\{[#^]\s*(?!url\b)([\w.-]+)[^}]*\}\}.*?\{\{/\s*\1[^}]*\}\}", re.DOTALL)
+_DOTTED_TAG = re.compile(r"\{\{([#^&{]?)\s*([\w-][\w.-]*)")
+_SECTION = re.compile(r"\{\{([#^])\s*(?!url\b)([\w.-]+)[^}]*\}\}(.*?)\{\{/\s*\2[^}]*\}\}", re.DOTALL)
 _BUILT_IN = {"toJson", "join", "url"}
 
 
@@ -53,23 +54,37 @@ class Mustache:
         source: Any = reply.json().get("script", {}).get("source") if reply.ok else None
         return source if isinstance(source, str) else None
 
+    def with_question(self, params: Json, text: str) -> Json:
+        """A dotted name, as in {{query.text}}, reaches into objects."""
+        return _with_value(params, self.question_param.split("."), text)
+
     def check_takes_question(self, client: Client, params: Json, qid: str, source: str | None) -> None:
         """Mustache leaves out what has no value without a word, and every query would get the same hits."""
-        bodies = (self.body(client, params | {self.question_param: text}, qid) for text in "12")
-        if (source and self.question_param not in names_in(source)) or next(bodies) == next(bodies):
-            names = sorted(names_in(source or "") - params.keys())
+        is_named = source is None or self.question_param.partition(".")[0] in names_in(source)
+        if not is_named or self.body(client, params, qid) == self.body(client, self.with_question(params, "0.1"), qid):
+            names = sorted({name for _, name in _DOTTED_TAG.findall(source or "")} - params.keys() - _BUILT_IN)
             raise InputError(
                 f"{self.place} does not read '{self.question_param}', which holds the query's text. "
                 f"Set search.question_param to the one that it reads{f': {some_of(names, 8)}' if names else ''}."
             )
 
     def unfilled_warnings(self, source: str, params: Json) -> list[str]:
-        """Of those that stand outside any section, and so have no default."""
-        plain = {name for _, name in _TAG.findall(_SECTION.sub("", source))} - _BUILT_IN
+        """Of those that have no default. In a section over a list or an object, a name may be its item's."""
+
+        def opened(section: re.Match[str]) -> str:
+            value = params.get(section[2])
+            is_shown = (section[1] == "#") == bool(value) and not (value and isinstance(value, list | dict))
+            return _SECTION.sub(opened, section[3]) if is_shown and section[2] not in _BUILT_IN else ""
+
+        plain = {name for _, name in _TAG.findall(_SECTION.sub(opened, source))} - _BUILT_IN
         optional = {name for kind, name in _TAG.findall(source) if kind in ("#", "^")}
         unfilled = sorted(plain - optional - params.keys())
         what = f"{self.place} reads {some_of(unfilled)}"
         return [f"{what}, which search.params does not give, so it is left empty."] if unfilled else []
+
+
+def _with_value(tree: Json, path: list[str], value: str) -> Json:
+    return tree | {path[0]: _with_value(tree.get(path[0]) or {}, path[1:], value) if path[1:] else value}
 
 
 def names_in(source: str) -> set[str]:

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from ranktrial.backends.elastic.index_state import IndexState, without_stamp
-from ranktrial.backends.elastic.indexing.units import ID_FIELD
+from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
 from ranktrial.backends.elastic.vectors import NATIVE_TYPES
 from ranktrial.core.records import Json
 
@@ -28,14 +28,14 @@ def portable_mappings(mappings: Json) -> Json:
 def definition_of(index: IndexState) -> Json:
     """A create-index body. Its documents have been through the ingest pipelines already."""
     mappings = portable_mappings(index.mappings)
-    properties = {name: field for name, field in mappings.get("properties", {}).items() if name != ID_FIELD}
+    properties = {name: field for name, field in mappings.get("properties", {}).items() if name not in OWN_ID_FIELDS}
     return {"settings": _nested(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
 
 
 def definition_from_types(types: dict[str, Json]) -> Json:
     """All that a login which may only read can see: each field's type, and no analyzer."""
     mappings: Json = {"properties": {}}
-    for name in sorted(name for name in types if not name.startswith("_") and name != ID_FIELD):
+    for name in sorted(name for name in types if not name.startswith("_") and name not in OWN_ID_FIELDS):
         owner = mappings
         *parents, last = name.split(".")
         for parent in parents:

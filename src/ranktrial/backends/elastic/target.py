@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
-from ranktrial.backends.elastic.indexing.units import ID_FIELD
+from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
@@ -37,6 +37,7 @@ class Target:
     def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
         return cls(
             index.name,
+            HIDDEN_ID_FIELD if HIDDEN_ID_FIELD in index.mappings.get("properties", ()) else ID_FIELD,
             one_shard=index.one_shard,
             window=index.window,
             vectors=vectors,
@@ -70,7 +71,7 @@ class Target:
     @property
     def reads_source(self) -> bool:
         """Whether a hit's id comes from its _source."""
-        return self.id_field not in ("_id", ID_FIELD)
+        return self.id_field not in ("_id", *OWN_ID_FIELDS)
 
     def returning_ids(self, needs_stored_fields: bool) -> Json:
         """The part of a body that asks for each hit's id and no more."""
@@ -80,7 +81,7 @@ class Target:
         if self.id_field == "_id":
             return {"_source": False}
         return {
-            "docvalue_fields": [ID_FIELD],
+            "docvalue_fields": [self.id_field],
             **({"_source": False} if needs_stored_fields else {"stored_fields": "_none_"}),
         }
 
@@ -92,9 +93,9 @@ class Target:
     def ids_of(self, qid: str, hits: Sequence[RawHit]) -> list[str]:
         if self.rated:
             return self.rated.names(qid, [self.id_of(hit) for hit in hits], [hit.index for hit in hits])
-        if self.id_field == ID_FIELD:
+        if self.id_field in OWN_ID_FIELDS:
             with suppress(TypeError, KeyError):  # The slow way names the hit that lacks it.
-                return [hit.fields[ID_FIELD][0] for hit in hits]  # type: ignore[index]
+                return [hit.fields[self.id_field][0] for hit in hits]  # type: ignore[index]
         return [self.id_of(hit) for hit in hits]
 
     def id_of(self, hit: RawHit) -> str:

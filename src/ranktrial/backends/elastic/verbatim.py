@@ -27,6 +27,8 @@ class VerbatimSearch:
 
     def request(self) -> Json:
         body = {key: value for key, value in self.body.items() if key != HIT_LIMIT}
+        if body.get("stored_fields") == "_none_":  # It would hide the ids.
+            del body["stored_fields"]
         return ({"size": self.size} if self.size else {}) | body | self.target.also_returning_ids(body)
 
     def take(self, response: Response) -> None:

@@ -1,6 +1,7 @@
 """The request that an HTTP search sends for a query."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +65,10 @@ class ApiTemplate:
                 f"{place}.template does not send the query. Give the API's parameters, as in "
                 f"\"{place}.template.q='{{{{ question }}}}'\"."
             )
+
+    @property
+    def counts_pages_from_1(self) -> bool:
+        return any(re.search(r"\{\{\s*page\s*\}\}", one.text) for one in self.templates)
 
     @property
     def identity(self) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from ranktrial.backends.outside.hits import HitReader, HitShape
 from ranktrial.backends.outside.paths import JsonPath, Mismatch, lists_in, suggestion
 from ranktrial.core.records import Query
 from ranktrial.errors import EngineError, InputError, shorten
-from ranktrial.retrieval.answers import TOP, Answer, gathered, has_same_top
+from ranktrial.retrieval.answers import TOP, Answer, are_alike, gathered
 from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.http_client import HttpClient, HttpReply, address_of
 from ranktrial.runtime.journal import Journal, Work
@@ -62,13 +63,11 @@ class ApiSearcher:
             ["api", sent, self.shape, self.signs_of_failure, depth],
             lambda batch: list(map(partial(self.answer, depth=depth), batch)),
             Answer,
-            has_same_top,
+            are_alike,
             settings.concurrency + _SPARE_THREADS * (settings.concurrency > 1),
             cached=self.cached,
         )
-        timed = (
-            f"the time from each query's first request to its whole reply, with {settings.concurrency} running at once"
-        )
+        timed = f"the time of each query's request, or its first page, with {settings.concurrency} running at once"
         retrieved = gathered(
             self.name, self._place, timed, self.journal.results(work, queries, f"Searching ({self.name})")
         )
@@ -98,11 +97,17 @@ class ApiSearcher:
         return answer._replace(milliseconds=milliseconds, request=request.shown(), remarks=answer.remarks + remarks)
 
     def _add_pages(self, query: Query, depth: int, page: Page, hits: list[Any], ids: list[str]) -> list[str]:
-        """A short page is no end, since an API may cap or filter its pages. Gives remarks."""
-        latest, seen = list(hits), [list(hits)]
+        """Gives remarks. A short page is no end, since an API may cap its pages or filter them.
+
+        The next one starts after the hits that came, until two overlap: then they are filtered, and it goes by size.
+        """
+        latest, seen, by_size = list(hits), [list(hits)], False
         while latest and len({*ids} - query.excluded) < depth and len(hits) < depth * _MOST_HITS_A_DOCUMENT:
-            was_short = len(latest) < page.size
-            page = Page(page.size, len(hits), page.number + 1)
+            before, was_short = latest, len(latest) < page.size
+            whole_step = by_size or not was_short
+            page = Page(
+                page.size, page.offset + (max(page.size, len(before)) if whole_step else len(before)), page.number + 1
+            )
             try:
                 latest = self.hits_in(self.fetch(query, self.template.request(query, page))[0])
             except Refused as refusal:
@@ -110,13 +115,22 @@ class ApiSearcher:
                     break
                 raise
             more = self.reader.ids(latest)
-            if latest in seen or (was_short and {*more} <= {*ids}):
+            if whole_step and (latest in seen or (more and more == ids[: len(more)] and len({*more}) > 1)):
                 repeated = "a later page repeated an earlier one, so the list ends there. Check how the template pages."
                 return [] if was_short else [repeated]
+            by_size = by_size or (bool(more) and more[0] in ids[-len(before) :])
             seen.append(latest)
             hits += latest
             ids += more
         return []
+
+    def _has_page_0(self, query: Query, depth: int, found: list[str]) -> bool:
+        """With other hits than those that were found."""
+        request = self.template.request(query, replace(self._first_page(query, depth), number=0))
+        with suppress(EngineError):
+            ids = self.reader.ids(self.hits_in(self.fetch(query, request)[0]))
+            return bool(ids) and {*ids}.isdisjoint(found)
+        return False
 
     def fetch(self, query: Query, request: ApiRequest) -> tuple[Any, float]:
         """The parsed reply and its milliseconds."""
@@ -131,7 +145,7 @@ class ApiSearcher:
             if not reply.ok:
                 raise self._refusal(query, reply, f"HTTP {reply.status}", self._mend_for(reply))
             try:
-                parsed = json.loads(reply.content)
+                parsed = json.loads(self.client.masked_content(reply))
             except (ValueError, RecursionError):
                 mend = f"Check {self._place}.url, and any proxy or login page before it"
                 raise TryAgain(self._refusal(query, reply, "no JSON", mend), lasting=True) from None
@@ -199,6 +213,13 @@ class ApiSearcher:
                 f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._place}.page_size."
             )
         sample = next(retrieved.run.in_blocks()).hits(TOP)
+        if self.template.counts_pages_from_1 and self._has_page_0(
+            queries[0], depth, [d for d, _ in sample[queries[0].id]]
+        ):
+            warnings.append(
+                f"{self._place}: page 0 holds hits that were never fetched, so the API seems to count its pages "
+                "from 0. Send {{ page - 1 }}."
+            )
         tops = {tuple(doc for doc, _ in hits) for hits in sample.values()}
         if len(tops) == 1 and all(tops) and len({query.text for query in queries[: len(sample)]}) >= 3:
             warnings.append(

@@ -1,10 +1,11 @@
 """The searcher that a Python function is."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
-from inspect import Parameter
+from inspect import Parameter, Signature
 from itertools import pairwise
 from numbers import Number
 from pathlib import PurePath
@@ -14,7 +15,7 @@ from uuid import UUID
 from ranktrial.backends.outside.hits import HitReader, HitShape
 from ranktrial.backends.outside.paths import Mismatch, lists_in, suggestion
 from ranktrial.core.records import Json, Query
-from ranktrial.errors import shorten
+from ranktrial.errors import counted, shorten
 from ranktrial.formats.text.frames import frame_rows
 from ranktrial.retrieval.answers import Answer, gathered
 from ranktrial.retrieval.searcher import Retrieved
@@ -22,6 +23,10 @@ from ranktrial.runtime.journal import Journal, Work
 from ranktrial.runtime.user_code import UserFunction
 
 _PLAIN = (str, int, dict)
+_BY_PLACE = "*"
+_A_DEPTH = re.compile(r"(\w+_)?top_?[kn]|limit|(n|num|max)_?(results|hits|docs)")
+_A_DEPTH_IF_SECOND = {"k", "n", "d", "top", "size", "count", "rows", "hits"}
+_NO_DOCUMENTS = {"status", "status_code", "code", "error", "success", "total", "count"}
 
 
 @dataclass
@@ -36,18 +41,15 @@ class FunctionSearcher:
 
     def __post_init__(self) -> None:
         self._reader = HitReader(self.shape, finds_scores=True)
-        function, signature = self.function, self.function.signature
-        listed = list(signature.parameters.values()) if signature else []
-        positional = [one for one in listed if one.kind not in (Parameter.KEYWORD_ONLY, Parameter.VAR_KEYWORD)]
-        self._takes_depth = not signature or _has_room_for_depth(positional)
-        self._names_depth = any(one.name == "depth" and one.kind == Parameter.KEYWORD_ONLY for one in listed)
+        self._depth_as = _way_of_depth(self.function.signature, self.params)
         arguments, keywords = self._call("", 1)
-        if misfit := function.misfit(*arguments, **keywords):
-            raise function.refuse("function(question, depth, **params)", misfit)
+        if misfit := self.function.misfit(*arguments, **keywords):
+            raise self.function.refuse("function(question, depth, **params)", misfit)
 
     def _call(self, question: str, depth: int) -> tuple[list[Any], Json]:
-        keywords = deepcopy(self.params) | ({"depth": depth} if self._names_depth else {})
-        return [question, *([depth] if self._takes_depth and not self._names_depth else [])], keywords
+        if self._depth_as == _BY_PLACE:
+            return [question, depth], deepcopy(self.params)
+        return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         work: Work[Query, Answer] = Work(
@@ -55,13 +57,19 @@ class FunctionSearcher:
             ["function", self.function.identity, self.params, self.shape, depth],
             lambda batch: list(map(partial(self.answer, depth=depth), batch)),
             Answer,
-            lambda one, other: one[:2] == other[:2],
+            _are_same,
             self.concurrency,
             cached=self.cached,
         )
         timed = f"the time of each call of the function, with {self.concurrency} running at once"
         answers = self.journal.results(work, queries, f"Searching ({self.name})")
-        return gathered(self.name, self.function.key, timed, answers)
+        retrieved = gathered(self.name, self.function.key, timed, answers)
+        if self._depth_as is None and 0 < (longest := int(retrieved.run.lengths.max())) < depth:
+            retrieved.warnings.append(
+                f"{self.function.key} has no parameter for the depth of {depth:,}, and gave at most "
+                f"{counted(longest, 'hit')}, so no measure sees more. Give it one named depth."
+            )
+        return retrieved
 
     def answer(self, query: Query, depth: int) -> Answer:
         asked = depth + len(query.excluded)
@@ -88,7 +96,11 @@ class FunctionSearcher:
 
     def _hits(self, result: Any) -> list[Any]:
         given = self._reader.hits.of(result) if self._reader.hits else result
-        if isinstance(given, Mapping) and all(isinstance(score, Number) for score in given.values()):
+        if hasattr(given, "to_frame") and hasattr(given, "index") and given.dtype.kind == "f":  # pandas, scores by id.
+            given = given.to_dict()
+        elif hasattr(given, "columns") and getattr(getattr(given, "index", None), "name", None):
+            given = given.reset_index()
+        if isinstance(given, Mapping) and _NO_DOCUMENTS.isdisjoint(given) and all(map(_is_score, given.values())):
             return sorted(map(list, given.items()), key=lambda hit: -float(hit[1]))
         if hasattr(given, "columns"):  # Iterating over a frame would give the names of its columns.
             given = [row for _, row in frame_rows(given)]
@@ -100,11 +112,29 @@ class FunctionSearcher:
         return [hit if isinstance(hit, _PLAIN) else _plain(hit) for hit in given]
 
 
-def _has_room_for_depth(positional: list[Parameter]) -> bool:
-    """The second parameter of a LangChain retriever's invoke is its config, and one such as k1=1.2 is no depth."""
-    if len(positional) < 2:
-        return any(one.kind == Parameter.VAR_POSITIONAL for one in positional)
-    return positional[1].name != "config" and not isinstance(positional[1].default, float)
+def _are_same(one: Answer, other: Answer) -> bool:
+    return one._replace(milliseconds=0) == other._replace(milliseconds=0)
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, Number) and not isinstance(value, bool)
+
+
+def _way_of_depth(signature: Signature | None, params: Json) -> str | None:
+    """_BY_PLACE, a keyword, or None. A parameter with a default gets it only by its name: fuzzy=False must not."""
+    if signature is None:
+        return _BY_PLACE
+    listed = list(signature.parameters.values())
+    if any(one.kind == Parameter.VAR_POSITIONAL for one in listed[:2]):
+        return _BY_PLACE
+    free = [one for one in listed[1:] if one.name not in params and one.kind != Parameter.VAR_KEYWORD]
+    named = [one for one in free if one.name == "depth"] or [one for one in free if _A_DEPTH.fullmatch(one.name)]
+    second = [
+        one for one in listed[1:2] if one in free and (one.default is one.empty or one.name in _A_DEPTH_IF_SECOND)
+    ]
+    if (chosen := next(iter(named if "depth" in signature.parameters else [*second, *named]), None)) is None:
+        return None
+    return _BY_PLACE if chosen is listed[1] and chosen.kind != Parameter.KEYWORD_ONLY else chosen.name
 
 
 def _plain(hit: Any) -> Any:

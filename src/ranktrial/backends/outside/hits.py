@@ -15,14 +15,15 @@ from ranktrial.formats.text.cells import BadValue, find_roles, identifier
 from ranktrial.retrieval.answers import Answer
 from ranktrial.retrieval.documents import ALL_FIELDS
 
-# A chunk has an id of its own beside its document's, so that comes later.
 _ROLES = {
-    "id": ("docno", "docid", "documentid", "id", "objectid", "pid", "productid", "sku"),
+    "document": ("docno", "docid", "documentid"),
+    "id": ("id", "objectid", "sku", "productid", "pid"),
     "score": ("score", "relevancescore", "similarity"),
     "title": ("title", "headline", "name"),
     "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
 }
-_HOLDERS = ("_source", "document", "payload", "fields", "metadata")
+_METADATA = ("metadata", "meta")
+_HOLDERS = ("_source", "document", "payload", "fields", *_METADATA)
 _TITLE_CHARACTERS = 200
 _ORIGINS = ("source", "file_name", "file_path")
 _MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
@@ -162,7 +163,9 @@ def _are_all(values: Sequence[Any], kind: type) -> bool:
 
 @lru_cache(maxsize=1024)
 def _role_names(names: tuple[Any, ...]) -> dict[str, Any]:
-    return {role: names[place] for role, place in find_roles(names, _ROLES).items()}
+    """`id` wins over `_id`, in whichever order they come."""
+    listed = sorted(names, key=lambda name: str(name).startswith("_"))
+    return {role: listed[place] for role, place in find_roles(listed, _ROLES).items()}
 
 
 def _flat(hit: Json) -> Json:
@@ -170,17 +173,15 @@ def _flat(hit: Json) -> Json:
     fields = dict(hit)
     for holder in _HOLDERS:
         if isinstance(inner := hit.get(holder), dict):
-            fields = inner | fields if holder == "metadata" else fields | inner
+            fields = inner | fields if holder in _METADATA else fields | inner
     return fields
 
 
 def _named_id(hit: Json) -> Any:
-    """Vector stores give each chunk a random id, and keep the document's in the metadata."""
-    metadata = hit.get("metadata")
-    if not isinstance(metadata, dict):
-        own = hit.get(_role_names(tuple(hit)).get("id", ""))
-        return own if own is not None else (flat := _flat(hit)).get(_role_names(tuple(flat)).get("id", ""))
-    given = [metadata.get(_role_names(tuple(metadata)).get("id", "")), hit.get(_role_names(tuple(hit)).get("id", ""))]
+    """Vector stores give each chunk an id of its own, often a random one, and keep the document's further in."""
+    metadata: Json = next((hit[name] for name in _METADATA if isinstance(hit.get(name), dict)), {})
+    parts = [metadata, hit, *(hit[name] for name in _HOLDERS if isinstance(hit.get(name), dict))]
+    given = [part.get(_role_names(tuple(part)).get(role, "")) for role in ("document", "id") for part in parts]
     given = [value for value in (*given, *map(metadata.get, _ORIGINS)) if value is not None]
     return next((value for value in given if not _MADE_UP_ID.fullmatch(str(value))), given[0] if given else None)
 

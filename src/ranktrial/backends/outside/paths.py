@@ -71,7 +71,8 @@ def lists_in(reply: Any) -> list[str]:
     lists = {path: node for path, node in _nodes(reply, in_lists=True) if isinstance(node, list)}
 
     def likelihood(path: str) -> tuple[bool, int]:
-        return any(map(_LIKE_AN_ID.search, _columns(lists[path][:5]))), len(lists[path])
+        has_ids = any(map(_LIKE_AN_ID.search, _columns(lists[path][:5]))) or re.search(r"(?i)ids(\[0\])?$", path)
+        return bool(has_ids), len(lists[path])
 
     return sorted(lists, key=likelihood, reverse=True)[:_MOST_SUGGESTIONS]
 

@@ -1,6 +1,7 @@
 """A query's clauses: the texts that they search for, and the ones that a document fails."""
 
 import json
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,14 +14,25 @@ from ranktrial.errors import shorten, some_of
 _OF_ONE_FIELD = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
 _OF_SEVERAL_FIELDS = ("multi_match", "combined_fields", "query_string", "simple_query_string")
 _WRAPPED = {"function_score": "query", "script_score": "query", "constant_score": "filter", "boosting": "positive"}
+_OPERATOR = re.compile(r'(^|\s)[-+!]|[:"()~*^|\\]|\b(AND|OR|NOT)\b')
 _STRICTNESS = ("type", "operator", "default_operator", "minimum_should_match", "slop")
 
 
 class TextClause(NamedTuple):
+    kind: str
     fields: list[str]
     """Perhaps with wildcards."""
     text: str
     options: Json
+
+    @property
+    def has_syntax(self) -> bool:
+        """Then its words are not simply its terms."""
+        return self.kind.endswith("query_string") and _OPERATOR.search(self.text) is not None
+
+    @property
+    def ends_in_a_prefix(self) -> bool:
+        return "prefix" in self.kind + str(self.options.get("type"))
 
 
 def text_clauses(node: Any) -> list[TextClause]:
@@ -33,10 +45,10 @@ def _text_clause(kind: str, keys: Any) -> TextClause | None:
     if kind in _OF_ONE_FIELD:
         name, given = next(iter(keys.items()))
         options = given if isinstance(given, dict) else {"query": given}
-        return TextClause([name], str(options.get("query", "")), options)
+        return TextClause(kind, [name], str(options.get("query", "")), options)
     if kind in _OF_SEVERAL_FIELDS:
         names = as_list(keys.get("fields") or keys.get("default_field") or "*")
-        return TextClause([str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
+        return TextClause(kind, [str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
     return None
 
 
@@ -47,6 +59,7 @@ class ClauseTrial:
     matches: Callable[[Json], bool]
     source: Json
     tokens_of: Callable[[TextClause], Sequence[FieldTokens]]
+    index_lacks: Callable[[str], bool]
 
     def failures(self, clause: Json, role: str = "query") -> Iterator[str]:
         if self.matches(clause):
@@ -78,16 +91,26 @@ class ClauseTrial:
             yield from (text for inner in optional for text in self.failures(inner, "should clause"))
 
     def _evidence(self, clause: Json) -> str:
+        unknown = [name for name in dict.fromkeys(fields_named(clause)) if self.index_lacks(name)]
+        return (f" The index has no field {some_of(unknown)}." if unknown else "") + self._of_the_document(clause)
+
+    def _of_the_document(self, clause: Json) -> str:
         if (text := _text_clause(*next(iter(clause.items())))) is None:
             return self._values(clause)
-        known = [tokens for tokens in self.tokens_of(text) if tokens.document is not None]
+        known = [tokens for tokens in self.tokens_of(text) if tokens.missing is not None]
         if known and not any(tokens.query for tokens in known):
             return " The analyzer leaves no token of the query."
         lacks = [f"{tokens.field} lacks {some_of(tokens.missing, 8)}" for tokens in known if tokens.missing]
-        return f" Its {'; '.join(lacks)}." if lacks else " It has the terms, but not in that order." if known else ""
+        return (
+            f" Its {'; '.join(lacks)}." if lacks else " It has the terms, but not together as needed." if known else ""
+        )
 
     def _values(self, clause: Json) -> str:
-        names = dict.fromkeys(name.removesuffix(".keyword") for name in fields_named(clause) if name[0] != "_")
+        names = dict.fromkeys(
+            name.removesuffix(".keyword")
+            for name in fields_named(clause)
+            if name[0] != "_" and not self.index_lacks(name)
+        )
         values = {name: field_value(self.source, name) for name in list(names)[:3]}
         return "".join(
             f" Its {name} is {_json(value)}." if value is not None else f" Its source has no {name}."
@@ -100,7 +123,8 @@ def _in_brief(clause: Json) -> str:
     [(kind, keys)] = clause.items()
     if text := _text_clause(kind, keys):
         options = ", ".join(f"{key} {text.options[key]}" for key in _STRICTNESS if key in text.options)
-        return f"{kind} on {', '.join(text.fields)}" + (f" ({options})" if options else "")
+        typed = f" {_json(text.text)}" if text.has_syntax else ""
+        return f"{kind}{typed} on {', '.join(text.fields)}" + (f" ({options})" if options else "")
     if isinstance(keys, dict) and len(keys) == 1 and kind != "bool":
         [(name, value)] = keys.items()
         return f"{kind} {name} {_json(value)}"

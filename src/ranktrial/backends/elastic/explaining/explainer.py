@@ -1,5 +1,6 @@
 """A job's stored request, asked again about one document."""
 
+import math
 from functools import cache, partial
 
 from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
@@ -10,11 +11,12 @@ from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit, is_hybrid
 from ranktrial.backends.elastic.sizing import runs_pipeline
 from ranktrial.backends.elastic.target import Target
-from ranktrial.core.explanation import Reason
+from ranktrial.core.explanation import Reason, ScorePart
 from ranktrial.core.records import Json, as_list, entries
 from ranktrial.retrieval.answers import is_abridged
 
 _HIT_KEYS = ["_source", "_index", "_routing", "_explanation"]
+_ITS_NAME = "the request that explains it"
 _MOST_PASSAGES = 100
 _DEPEND_ON_THE_OTHER_HITS = {"rescore", "knn", "retriever", "rank"}
 _SHAPE_A_QUERY = ("query", "runtime_mappings", "indices_boost", "search_type", "routing", "preference")
@@ -24,9 +26,10 @@ class Explainer:
     def __init__(self, cluster: Cluster, target: Target, request: Json, verbatim: bool) -> None:
         self._target = target
         self._request = request
+        self._without_pipeline = {} if target.has_pipeline is False else WITHOUT_PIPELINE
         self._search = MultiSearch(cluster.client, target.name, not target.one_shard, _HIT_KEYS, verbatim)
         self._documents = IndexDocuments(cluster, target)
-        self._tokens = Tokens(cluster, target.name)
+        self._tokens = Tokens(cluster, target.name, self._matches)
         self._all_hits = cache(lambda: self._hits(request | {"explain": True, "_source": False, "stored_fields": []}))
 
     def reason(self, doc: str) -> Reason:
@@ -38,24 +41,41 @@ class Explainer:
         hit, notes = self._matching(held), self._notes()
         shown, clauses = hit or held[0], text_clauses([request.get(key) for key in ("query", "retriever")])
         tokens = list({(t.field, *t.query): t for clause in clauses for t in self._tokens.of(clause, shown)}.values())
-        notes += [f"Of its {len(held)} passages, this is the {'best' if hit else 'first'}."] if len(held) > 1 else []
+        notes += ["A query string with operators has no plain tokens to show."] * any(c.has_syntax for c in clauses)
         if self._tokens.is_approximate:
             notes.append("The login may not call _analyze, so the query's tokens are those of the index analyzer.")
         trial = ClauseTrial(
-            partial(self._matches, shown), shown.source or held[0].source or {}, partial(self._tokens.of, hit=shown)
+            lambda clause: self._matches(shown, [clause])[0],
+            shown.source or held[0].source or {},
+            partial(self._tokens.of, hit=shown),
+            self._tokens.lacks,
         )
+        if hit is None and not trial.matches({"match_all": {}}):
+            return Reason(failures=["It lies on a shard that the request's routing or preference leaves out."])
         if hit is None:
             can_try = "query" in request and not is_hybrid(request)
             failures = list(trial.failures(request["query"])) if can_try else []
-            return Reason(None, [], failures or ["It is not among the hits that the request gives."], tokens, notes)
+            return Reason(
+                None, [], failures or ["It is not among the hits that the request gives."], tokens, notes, len(held)
+            )
         parts = score_parts(hit.explanation) if hit.explanation else []
         score = sum(part.score for part in parts) if hit.score is None else hit.score
         failures = list(trial.failures(request["post_filter"], "post_filter")) if "post_filter" in request else []
         if score < float(request.get("min_score", score)):
             failures.append(f"It scores below min_score, {request['min_score']}.")
+        if hit not in self._all_hits_if_rescored() and (weight := self._weight_past_the_window()) != 1:
+            parts, score = (
+                [*parts, ScorePart(f"times {weight:g}: past the rescore window", score * (weight - 1))],
+                score * weight,
+            )
         if abs(sum(part.score for part in parts) - score) > 1e-3 * max(abs(score), 1e-3):
             notes.append("The engine's account does not add up to the score, so a later step changed it.")
-        return Reason(score, parts, failures, tokens, notes)
+        return Reason(score, parts, failures, tokens, notes, len(held))
+
+    def chunks_of(self, path: str) -> list[str]:
+        """Of a file, in an index of spans."""
+        body = {"query": {"match_phrase": {"path": path}}, "size": self._target.window}
+        return [self._target.id_of(hit) for hit in self._plain_hits(body | self._target.returning_ids(True))]
 
     def _held(self, doc: str) -> list[RawHit]:
         """The engine documents that count as it."""
@@ -76,21 +96,31 @@ class Explainer:
         hits = self._plain_hits({key: request[key] for key in _SHAPE_A_QUERY if key in request} | only)
         return next((hit for hit in hits if (hit.index, hit.id) in addresses), None)
 
-    def _matches(self, hit: RawHit, clause: Json) -> bool:
-        body = {key: self._request[key] for key in _SHAPE_A_QUERY if key in self._request}
-        body |= {"query": clause, "post_filter": {"ids": {"values": [hit.id]}}, "_source": False}
-        return any(found.index == hit.index for found in self._plain_hits(body))
+    def _all_hits_if_rescored(self) -> list[RawHit]:
+        return self._all_hits() if "rescore" in self._request else []
+
+    def _weight_past_the_window(self) -> float:
+        rescorers = as_list(self._request.get("rescore"))
+        return math.prod(float(rescorer.get("query", {}).get("query_weight", 1)) for rescorer in rescorers)
+
+    def _matches(self, hit: RawHit, clauses: list[Json]) -> list[bool]:
+        body = {key: self._request[key] for key in _SHAPE_A_QUERY if key in self._request} | self._without_pipeline
+        body |= {"post_filter": {"ids": {"values": [hit.id]}}, "_source": False}
+        responses = self._search.search([(_ITS_NAME, body | {"query": clause}) for clause in clauses])
+        return [any(found.index == hit.index for found in response.hits.hits) for response in responses]
 
     def _plain_hits(self, body: Json) -> list[RawHit]:
-        return self._hits(body | ({} if self._target.has_pipeline is False else WITHOUT_PIPELINE))
+        return self._hits(body | self._without_pipeline)
 
     def _hits(self, body: Json) -> list[RawHit]:
-        return self._search.search([("the request that explains it", body)])[0].hits.hits
+        return self._search.search([(_ITS_NAME, body)])[0].hits.hits
 
     def _notes(self) -> list[str]:
         first = next(iter(as_list(self._request.get("sort"))), "_score")
         key = first if isinstance(first, str) else next(entries(first))[0]
         notes = [] if key == "_score" else [f"The hits are sorted by {key}, not by their scores."]
+        if skipped := self._request.get("from"):
+            notes.append(f"The request skips its first {skipped} hits.")
         if collapse := self._request.get("collapse"):
             notes.append(f"Only the best hit of each {collapse.get('field')} is kept.")
         return notes

@@ -13,7 +13,9 @@ _TERM = re.compile(r"weight\((?!FunctionScoreQuery)(.*) in \d+\)", re.DOTALL)
 _TIE_BREAKER = re.compile(r"max plus ([\d.E-]+) times others")
 _FIELD_AND_TERM = re.compile(r"([^\s:()]+):(.*)", re.DOTALL)
 _RESCORE_WEIGHTS = ("primaryWeight", "secondaryWeight")
-_SAYS_NOTHING = re.compile(r"maxBoost|match filter|constant score 1\.0|(function score|product of|min of|sum of)\b")
+_SAYS_NOTHING = re.compile(
+    r"maxBoost|\w+aryWeight|match filter|constant score 1\.0|(function score|product of|min of|sum of)\b"
+)
 
 
 def score_parts(explanation: Json) -> list[ScorePart]:
@@ -48,12 +50,14 @@ def _around(node: Json, inner: Json, scale: float) -> Iterator[ScorePart]:
     """Of a node that changes the score of the terms in `inner`."""
     text, value, before = node["description"], float(node["value"]), float(inner["value"])
     others = [child for child in node["details"] if child is not inner]
-    is_scaling = text.startswith("Score based on") or any(child["description"] in _RESCORE_WEIGHTS for child in others)
+    is_scaling = any(child["description"] in _RESCORE_WEIGHTS for child in others)
     if before and (is_scaling or math.isclose(value, before, rel_tol=1e-6)):
         yield from _parts(inner, scale * value / before)
         return
     yield from _parts(inner, scale)
     name = ", ".join(filter(None, map(_name_of, others))) or _name_of(node | {"details": []})
+    if nested := re.match(r"Score based on (\d+) child docs.*score mode (\w+)", text):
+        name = f"the {nested[2].lower()} of {nested[1]} nested documents, beside the best"
     factor = f"times {value / before:.3g}: " if before and "product of" in text else ""
     yield ScorePart(shorten(factor + (name or "a function"), 100), scale * (value - before))
 
@@ -82,6 +86,11 @@ def _name_of(node: Json) -> str:
         return f"weight {node['value']:g}"
     if text.startswith(("weight(FunctionScoreQuery", "FunctionScoreQuery")):
         return "a boosting clause"
+    if term := _TERM.match(text):
+        return _readable(term[1])
+    if factor := re.search(r"(\w+)\(doc\['(.*)'\]\.value.* factor=([\d.E-]+)\)", text):
+        value = factor[2] if float(factor[3]) == 1 else f"{factor[3]} * {factor[2]}"
+        return f"the value of {value}" if factor[1] == "none" else f"{factor[1]}({value})"
     if _SAYS_NOTHING.match(text):
         return ", ".join(filter(None, map(_name_of, node.get("details", []))))
     if script := re.search(r"idOrCode='(.*?)', options", text, re.DOTALL):
@@ -91,6 +100,8 @@ def _name_of(node: Json) -> str:
 
 def _readable(query: str) -> str:
     """From the way that Lucene prints a query."""
+    if query == "*:*":
+        return "every document"
     query = re.sub(r"IndexOrDocValuesQuery\(indexQuery=(.*?), dvQuery=[^)]*\)", r"\1", query)
     query = re.sub(r"\[(\S+) TO \1\]", r"\1", query)
     if constant := re.fullmatch(r"ConstantScore\((.*)\)(\^[\d.]+)?", query, re.DOTALL):

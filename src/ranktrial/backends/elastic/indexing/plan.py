@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from ranktrial.backends.elastic.cluster import Cluster, called_pipelines
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
-from ranktrial.backends.elastic.indexing.units import ID_FIELD
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
 from ranktrial.core.records import Json
 from ranktrial.neural.embedder import Embedder
@@ -69,7 +68,10 @@ def plan_index(
 ) -> IndexPlan:
     """Reads from the cluster, and writes nothing."""
     mappings = deepcopy(mappings)
-    mappings.setdefault("properties", {})[ID_FIELD] = {"type": "keyword", "index": has_passages(corpus_units, survey)}
+    mappings.setdefault("properties", {})[corpus_units.layout.id_field] = {
+        "type": "keyword",
+        "index": has_passages(corpus_units, survey),
+    }
     nested = corpus_units.layout.nested and (survey.has_passages or corpus_units.layout.chunker is not None)
     if nested:
         mappings["properties"].setdefault("passages", {}).setdefault("type", "nested")

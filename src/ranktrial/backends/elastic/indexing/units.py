@@ -9,6 +9,9 @@ from ranktrial.datasets.chunker import Chunker
 
 ID_FIELD = "ranktrial_id"
 """What a hit counts as: its document, its parent, or its span. Doc values are faster to read than _id."""
+HIDDEN_ID_FIELD = f"_{ID_FIELD}"
+"""Its name in an index built from a definition, where a search of all fields must pass it by as production's would."""
+OWN_ID_FIELDS = (ID_FIELD, HIDDEN_ID_FIELD)
 _LONGEST_ENGINE_ID = 512
 
 
@@ -33,6 +36,7 @@ class UnitLayout:
     """Each chunk is a hit of its own, named path:start-end."""
     nested: bool = False
     """Passages stay inside their document, for templates that query them there."""
+    id_field: str = ID_FIELD
 
     def identity(self) -> list[Any]:
         return [self.chunker and self.chunker.identity(), self.spans, self.nested]
@@ -42,18 +46,19 @@ class UnitLayout:
         if self.spans:
             text = fields["text"]
             pieces = [(Span(doc_id, *cut).id, text[cut[0] : cut[1]]) for cut in self.cuts(text, doc_id)]
-            return [Unit(name, {**fields, "text": piece, ID_FIELD: name}) for name, piece in pieces]
+            return [Unit(name, {**fields, "text": piece, self.id_field: name}) for name, piece in pieces]
         if self.chunker is None and (self.nested or "passages" not in fields):
-            return [Unit(doc_id, {**fields, ID_FIELD: doc_id})]
+            return [Unit(doc_id, {**fields, self.id_field: doc_id})]
         shared = {name: value for name, value in fields.items() if name not in ("text", "vector", "passages")}
         own: Json = {name: fields[name] for name in ("text", "vector") if name in fields}
         parts = [chunk for part in (own, *fields.get("passages", ())) if part for chunk in self._chunked(part, doc_id)]
         if self.nested:
-            return [Unit(doc_id, {**shared, **own, "passages": parts, ID_FIELD: doc_id})]
+            return [Unit(doc_id, {**shared, **own, "passages": parts, self.id_field: doc_id})]
         # The first part keeps the document's id, so that it can be fetched by it.
         names = (doc_id if number == 0 else f"{doc_id}#passage-{number}" for number in range(len(parts) or 1))
         return [
-            Unit(name, {**shared, **part, ID_FIELD: doc_id}) for name, part in zip(names, parts or [{}], strict=True)
+            Unit(name, {**shared, **part, self.id_field: doc_id})
+            for name, part in zip(names, parts or [{}], strict=True)
         ]
 
     def cuts(self, text: str, name: str) -> list[tuple[int, int]]:
