@@ -1,5 +1,7 @@
 """explain, against the scores and the matches of the engine itself."""
 
+import re
+
 import pytest
 from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal
 from support.live_indexes import existing, live_index
@@ -171,6 +173,7 @@ def test_past_a_rescore_window_and_after_a_sort(engine):
     explained = api.explain("job", "q", "d29")
     standing = explained.documents[0].jobs["job"]
     assert (standing.searches["search"].score, explained.warnings) == (pytest.approx(standing.score), [])
+    assert re.search(r"past the rescore window .* -90%", ranktrial("explain", "job", "q", "d29").out)
     job(*data, own_search({"query": TITLE, "sort": [{"price": "desc"}]}))
     out = ranktrial("explain", "job", "q", "d29").out
     assert "Rank 1 of 30.\n" in out

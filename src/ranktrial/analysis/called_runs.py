@@ -15,7 +15,6 @@ from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError, some_of
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.stopwatch import Stopwatch
-from ranktrial.runtime.versions import versions
 from ranktrial.scoring.measures import depth_for
 
 
@@ -44,6 +43,7 @@ def score_function(
     from ranktrial.backends.outside.hits import HitShape
     from ranktrial.runtime.journal import Journal
     from ranktrial.runtime.user_code import UserFunction, name_of
+    from ranktrial.runtime.versions import versions
 
     labels, clock = loaded.labels, Stopwatch()
     measures = options.chosen_measures(spans=labels.spans is not None)

@@ -87,7 +87,9 @@ def _parts_table(reasons: dict[str, Reason]) -> Table:
 
 
 def _share(score: float, reason: Reason) -> str:
-    return f"{score / reason.score:.0%}" if reason.score else ""
+    """Of all that adds to the score, so that a penalty takes no share past 100%."""
+    gained = sum(part.score for part in reason.parts if part.score > 0)
+    return f"{score / gained:.0%}" if gained else ""
 
 
 def _statistics(parts: list[ScorePart]) -> list[Cell]:
