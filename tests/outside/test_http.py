@@ -1,5 +1,6 @@
 """search=http: what is sent, what is read, and what is never scored."""
 
+import gzip
 import itertools
 import json
 import threading
@@ -60,6 +61,11 @@ def test_a_query_string_repeats_lists_and_leaves_out_null():
     with search_api() as api:
         job(*labelled_queries(1), api.search(template=template, url=f"{api.url}/find?v=2"), "search.template.new=1")
     assert unquote(api.requests[0].path) == '/find?v=2&q=w0&f=a&f=b&on=true&where={"x": 1}&new=1'
+
+
+def test_a_compressed_reply_is_read():
+    with search_api(lambda sent: (200, gzip.compress(page_of(sent)[1]), {"content-encoding": "gzip"})) as api:
+        assert job(*labelled_queries(), api.search())["metrics"] == {"mrr@10": 0.5}
 
 
 def test_the_order_counts_in_ties_and_against_the_scores():
@@ -248,6 +254,13 @@ def test_a_literal_secret_is_refused_before_anything_is_saved(word, sweep, monke
     outcome = ranktrial(*sweep, "search=http", "search.url=http://127.0.0.1:9/?q={{question}}", word, status=2)
     assert "9271" not in everything_written(outcome)
     assert "environment" in outcome.err or "variable" in outcome.err
+
+
+def test_masking_never_changes_an_id_unsaid(monkeypatch):
+    monkeypatch.setenv("SHOP_TENANT", "northern-shop")
+    with search_api(lambda sent: as_reply([{"sku": "northern-shop-7"}])) as api:
+        search = api.search(headers_env={"X-Tenant": "SHOP_TENANT"})
+        assert "an id holds the value of a variable" in refusal(*labelled_queries(), search, status=3)
 
 
 def test_a_redirect_keeps_the_question_and_takes_no_header_to_another_server(monkeypatch):

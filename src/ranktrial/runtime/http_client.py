@@ -21,6 +21,7 @@ from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.deadlines import bound_replies, deadline
 from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried, seconds_to_wait
 
+MASK = "***"
 MOST_REPLY_BYTES = 200_000_000
 _MOST_REDIRECTS = 5
 _SHORTEST_IN_CONTENT = 8
@@ -115,14 +116,14 @@ class HttpClient:
     def masked(self, text: str) -> str:
         """A reply may quote the request."""
         for form in self._secret_forms:
-            text = text.replace(form, "***")
+            text = text.replace(form, MASK)
         return text
 
     def masked_content(self, reply: HttpReply) -> bytes:
         """A short secret may be part of an id by chance, and stays."""
         content = reply.content
         for form in self._secret_forms:
-            content = content.replace(form.encode(), b"***") if len(form) >= _SHORTEST_IN_CONTENT else content
+            content = content.replace(form.encode(), MASK.encode()) if len(form) >= _SHORTEST_IN_CONTENT else content
         return content
 
     def excerpt(self, reply: HttpReply, width: int = 200) -> str:
@@ -185,7 +186,7 @@ class HttpClient:
 
     def _content(self, url: str, reply: urllib3.HTTPResponse) -> bytes:
         content = bytearray()
-        for piece in reply.stream(1 << 16):
+        for piece in reply.stream(1 << 16, decode_content=True):
             content += piece
             if len(content) > MOST_REPLY_BYTES:
                 raise EngineError(

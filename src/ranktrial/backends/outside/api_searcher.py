@@ -14,7 +14,7 @@ from ranktrial.core.records import Query
 from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.retrieval.answers import TOP, Answer, are_alike, gathered
 from ranktrial.retrieval.searcher import Retrieved
-from ranktrial.runtime.http_client import HttpClient, HttpReply, address_of
+from ranktrial.runtime.http_client import MASK, HttpClient, HttpReply, address_of
 from ranktrial.runtime.journal import Journal, Work
 from ranktrial.runtime.retries import TryAgain, retried
 
@@ -91,6 +91,11 @@ class ApiSearcher:
             hits = self.hits_in(reply)
             ids = self.reader.ids(hits)
             remarks = self._add_pages(query, depth, page, hits, ids) if self.page_size else []
+            if self.client.settings.secrets and any(MASK in doc for doc in ids):
+                raise Mismatch(
+                    "an id holds the value of a variable in headers_env or query_env, and would be saved. "
+                    "If that is no secret, give it in headers or the template."
+                )
             answer = self.reader.answer(query, hits, ids, depth)
         except Mismatch as fault:
             raise Mismatch(self.client.masked(f"The reply to query '{query.id}' cannot be read: {fault}")) from None
