@@ -242,6 +242,7 @@ def test_a_function_is_tuned_in_other_processes():
     assert (swept.verdict, swept.selection["method"]) == ("better", "holdout")
 
 
+@pytest.mark.slow
 def test_all_kinds_stand_in_one_matrix_and_fuse(engine):
     write("finder.py", SEARCH)
     write("corpus.tsv", "".join(f"w{n}\tw{n}\n" for n in range(4)))

@@ -93,6 +93,7 @@ def test_the_parts_add_up_to_the_score_in_the_run(data, body, named):
         ({"query": TITLE, "min_score": 0.4}, "below min_score"),
     ],
 )
+@pytest.mark.slow
 def test_a_missed_document_shows_the_clause_that_it_fails(data, body, said):
     job(*data, own_search(body))
     assert (ranking()["q"], reason("a").failures) == (["a"], [])
@@ -125,6 +126,7 @@ def test_a_chunked_document_shows_its_best_passage(engine):
     assert "passages, this is the best." in ranktrial("explain", "job", "q", "a").out
 
 
+@pytest.mark.slow
 def test_a_token_is_missing_only_if_the_index_says_so(engine):
     synonyms = {"tokenizer": "standard", "filter": ["lowercase", "same"]}
     definition = {
@@ -161,6 +163,7 @@ def test_a_token_is_missing_only_if_the_index_says_so(engine):
         assert "The index has no field 'titel'" in reason("b").failures[0]
 
 
+@pytest.mark.slow
 def test_past_a_rescore_window_and_after_a_sort(engine):
     docs = {f"d{n:02}": {"title": "red " + "x " * n, "price": n} for n in range(30)}
     data = dataset(docs, {"q": "red"}, {"q": {"d29": 1}})
@@ -180,6 +183,7 @@ def test_past_a_rescore_window_and_after_a_sort(engine):
     assert "sorted by price" in out
 
 
+@pytest.mark.slow
 def test_span_labels_mark_the_chunks_that_match(engine):
     job("dataset=spans")
     job("dataset=spans", "chunking.size=400", folder="small")

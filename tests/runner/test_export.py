@@ -45,6 +45,7 @@ def exported(folder="copy"):
     return {row.pop("_id"): row for row in rows}
 
 
+@pytest.mark.slow
 def test_a_copy_ranks_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
     calls = set()
 
@@ -70,6 +71,7 @@ def test_a_copy_ranks_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "writes", "a torn file", "a rebuild"])
+@pytest.mark.slow
 def test_an_export_resumes(engine, shop, meanwhile):
     pages, expected = [], dict(DOCS)
 

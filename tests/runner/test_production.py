@@ -47,6 +47,7 @@ def test_verbatim_gives_what_production_gets(engine, sharded):
     assert ranking() == production(engine, name, size=100)
 
 
+@pytest.mark.slow
 def test_without_it_a_run_says_how_far_it_is_from_production(engine, sharded):
     name, data = sharded
     data = [*data, own_search(MATCH), "dataset.max_queries=20"]
@@ -58,6 +59,7 @@ def test_without_it_a_run_says_how_far_it_is_from_production(engine, sharded):
     assert warning in ranktrial("check", *data).err
 
 
+@pytest.mark.slow
 def test_a_live_index_resumes(engine, sharded):
     _, data = sharded
     asked, broken = [], [True]
@@ -117,6 +119,7 @@ def store(engine, name, source):
     return f"search.stored={name}"
 
 
+@pytest.mark.slow
 def test_a_stored_template_is_swept_and_a_change_to_it_is_seen(engine, shoes):
     stored = store(engine, "shoes", MUSTACHE)
     ranktrial("-m", *shoes, stored, "search.params.boost=0.1,9", "output_dir=s")
@@ -139,6 +142,7 @@ def test_a_mustache_file_is_saved_with_the_job_and_takes_a_querys_fields(engine,
     assert ranking() == ranking("again") == {"q": ["a", "b"]}
 
 
+@pytest.mark.slow
 def test_a_mustache_template_that_cannot_be_meant(engine, shoes):
     stored = store(engine, "shoes-2", MUSTACHE)
     assert "question_param to the one that it reads: 'boost', 'words'" in refusal(*shoes[:-1], stored)
@@ -153,6 +157,7 @@ def test_a_mustache_template_that_cannot_be_meant(engine, shoes):
     assert "reads 'brand', which search.params does not give" in str(job(*shoes, unfilled)["warnings"])
 
 
+@pytest.mark.slow
 def test_a_client_certificate(engine):
     with proxy(engine.url, lambda method, path, body, forward: forward(), tls=mutual_tls()) as cluster:
         cluster = [*cluster, "cluster.ca_certs=ca.crt"]
@@ -182,6 +187,7 @@ def aws_signature(request, body, secret):
     return scope.partition("/")[2], key.hex()
 
 
+@pytest.mark.slow
 def test_requests_are_signed_for_aws(engine, monkeypatch):
     credentials = {"ACCESS_KEY_ID": "AKIDTEST", "SECRET_ACCESS_KEY": "hidden-1", "SESSION_TOKEN": "hidden-2"}
     for name, value in (credentials | {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": "none"}).items():
