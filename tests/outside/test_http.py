@@ -63,9 +63,14 @@ def test_a_query_string_repeats_lists_and_leaves_out_null():
     assert unquote(api.requests[0].path) == '/find?v=2&q=w0&f=a&f=b&on=true&where={"x": 1}&new=1'
 
 
-def test_a_compressed_reply_is_read():
-    with search_api(lambda sent: (200, gzip.compress(page_of(sent)[1]), {"content-encoding": "gzip"})) as api:
-        assert job(*labelled_queries(), api.search())["metrics"] == {"mrr@10": 0.5}
+def test_a_compressed_reply_that_comes_in_chunks_is_read():
+    def answer(sent):
+        body = gzip.compress(page_of(sent)[1])
+        head = b"HTTP/1.1 200 OK\r\ncontent-encoding: gzip\r\ntransfer-encoding: chunked\r\n\r\n"
+        api.requests[-1].wfile.write(b"%s%x\r\n%s\r\n0\r\n\r\n" % (head, len(body), body))
+
+    with search_api(answer) as api:
+        assert job(*labelled_queries(1), api.search())["metrics"] == {"mrr@10": 0.5}
 
 
 def test_the_order_counts_in_ties_and_against_the_scores():
