@@ -155,6 +155,7 @@ def test_an_api_that_ignores_a_parameter_is_warned_of():
         (None, "Cannot reach"),
     ],
 )
+@pytest.mark.slow
 def test_a_failed_reply_is_never_scored(reply, said):
     with search_api(lambda sent: reply if sent["q"] == "w2" else page_of(sent)) as api:
         search = api.search(score="points", retry_seconds=0.1, timeout=0.5)

@@ -16,6 +16,7 @@ PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 NEEDS_MORE = re.compile(r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|dataset\.root=docs")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if re.search("(?m)^(ranktrial |```python)", page.read_text())], ids=lambda p: p.name
