@@ -316,6 +316,9 @@ class Config(Group):
     def depth(self) -> int:
         return self.search.depth or depth_for(self.measures())
 
+    def depth_of(self, search: str) -> int:
+        return self.search.named()[search].depth or self.depth
+
 
 def keys_under(path: list[str]) -> list[str] | None:
     """The keys that the schema allows under a path. None where any are, or where it is no group."""

@@ -77,7 +77,7 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
     checkup.warnings += [*backend.warnings, *backend.template_warnings(built=searchable)]
     tried, hits = backend.queries[:TRIED_QUERIES], []
     for name, search in backend.searches.items():
-        searcher, depth = backend.engine_searcher(name, cached=False), config.search.named()[name].depth or config.depth
+        searcher, depth = backend.engine_searcher(name, cached=False), config.depth_of(name)
         sample = searcher.pending(tried[0], depth)
         checkup.shown[f"The request of '{name}' for query '{tried[0].id}'"] = abridged(sample.request())
         checkup.warnings += searcher.warnings(sample)
@@ -97,7 +97,7 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
 
 def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: Checkup) -> None:
     config, searcher, tried = inputs.config, backend.outside.searchers[name], backend.queries[:_TRIED_OUTSIDE]
-    place, depth = config.search.place_of(name), config.search.named()[name].depth or config.depth
+    place, depth = config.search.place_of(name), config.depth_of(name)
     raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
     retrieved = searcher.search(tried, depth)
     ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}

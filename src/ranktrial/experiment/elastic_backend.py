@@ -100,12 +100,11 @@ class ElasticBackend(Backend):
 
     def production_warnings(self) -> list[str]:
         """On a live index. They come after the searches, which would otherwise find its caches warmed."""
-        depths = {name: self._config.search.named()[name].depth or self._config.depth for name in self.searches}
         return [
             warning
-            for name, depth in depths.items()
+            for name in self.searches
             if self.plan is None
-            for warning in self.engine_searcher(name).production_warnings(self.queries, depth)
+            for warning in self.engine_searcher(name).production_warnings(self.queries, self._config.depth_of(name))
         ]
 
     def use(self, index: IndexState) -> None:

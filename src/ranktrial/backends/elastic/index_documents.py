@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import msgspec
 
 from ranktrial.backends.elastic.client import reason_of
-from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster, path_of
+from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.indexing.units import engine_id
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
 from ranktrial.backends.elastic.target import Target
@@ -88,7 +88,7 @@ class IndexDocuments:
         query = self.query_for(ids)
         named = [target.id_field] if target.reads_source else []
         body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
-        body |= {} if target.has_pipeline is False else WITHOUT_PIPELINE
+        body |= target.without_pipeline
         hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
         if len(hits) >= target.window and len(ids) > 1:
             return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)

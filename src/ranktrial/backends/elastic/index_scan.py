@@ -6,7 +6,7 @@ merges and restarts, and only rises when it is written again, so no document tha
 
 from collections.abc import Iterator
 
-from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
+from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
 from ranktrial.backends.elastic.target import Target
 from ranktrial.core.records import Json
@@ -46,7 +46,7 @@ class IndexScan:
     def _hits(self, body: Json) -> list[RawHit]:
         body = {"sort": [{"_seq_no": "asc"}], "track_total_hits": False, **body}
         body |= {"fields": [self._target.id_field]} if self._target.reads_source else {}
-        body |= {} if self._target.has_pipeline is False else WITHOUT_PIPELINE
+        body |= self._target.without_pipeline
         return self._search.search([("the reading of its documents", body)])[0].hits.hits
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ranktrial.backends.elastic.cluster import Cluster
+from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
 from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
 from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
@@ -72,6 +72,11 @@ class Target:
     def reads_source(self) -> bool:
         """Whether a hit's id comes from its _source."""
         return self.id_field not in ("_id", *OWN_ID_FIELDS)
+
+    @property
+    def without_pipeline(self) -> Json:
+        """The part of a body that keeps a default search pipeline from running."""
+        return {} if self.has_pipeline is False else WITHOUT_PIPELINE
 
     def returning_ids(self, needs_stored_fields: bool) -> Json:
         """The part of a body that asks for each hit's id and no more."""

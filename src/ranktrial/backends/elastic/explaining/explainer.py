@@ -3,7 +3,7 @@
 import math
 from functools import cache, partial
 
-from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
+from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.explaining.clauses import ClauseTrial, text_clauses
 from ranktrial.backends.elastic.explaining.score_parts import score_parts
 from ranktrial.backends.elastic.explaining.tokens import Tokens
@@ -26,7 +26,6 @@ class Explainer:
     def __init__(self, cluster: Cluster, target: Target, request: Json, verbatim: bool) -> None:
         self._target = target
         self._request = request
-        self._without_pipeline = {} if target.has_pipeline is False else WITHOUT_PIPELINE
         self._search = MultiSearch(cluster.client, target.name, not target.one_shard, _HIT_KEYS, verbatim)
         self._documents = IndexDocuments(cluster, target)
         self._tokens = Tokens(cluster, target.name, self._matches)
@@ -104,13 +103,15 @@ class Explainer:
         return math.prod(float(rescorer.get("query", {}).get("query_weight", 1)) for rescorer in rescorers)
 
     def _matches(self, hit: RawHit, clauses: list[Json]) -> list[bool]:
-        body = {key: self._request[key] for key in _SHAPE_A_QUERY if key in self._request} | self._without_pipeline
+        body = {
+            key: self._request[key] for key in _SHAPE_A_QUERY if key in self._request
+        } | self._target.without_pipeline
         body |= {"post_filter": {"ids": {"values": [hit.id]}}, "_source": False}
         responses = self._search.search([(_ITS_NAME, body | {"query": clause}) for clause in clauses])
         return [any(found.index == hit.index for found in response.hits.hits) for response in responses]
 
     def _plain_hits(self, body: Json) -> list[RawHit]:
-        return self._hits(body | self._without_pipeline)
+        return self._hits(body | self._target.without_pipeline)
 
     def _hits(self, body: Json) -> list[RawHit]:
         return self._search.search([(_ITS_NAME, body)])[0].hits.hits
