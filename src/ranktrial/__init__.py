@@ -11,15 +11,29 @@ from typing import TYPE_CHECKING, Any
 from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
 
 if TYPE_CHECKING:
-    from ranktrial.api import compare, evaluate, explain, export, fuse, local_engine_url, matrix, run, sweep
+    from ranktrial.api import (
+        clicks,
+        compare,
+        evaluate,
+        explain,
+        export,
+        fuse,
+        history,
+        local_engine_url,
+        matrix,
+        queries,
+        run,
+        sweep,
+    )
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
-    from ranktrial.results import Compared, Evaluated, Explained, Fused, JobResult, Swept
+    from ranktrial.results import Charted, Compared, Evaluated, Explained, Fused, JobResult, LogRows, Swept
 
 __all__ = [
-    "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused", "InputError",
-    "JobResult", "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result", "Swept",
-    "compare", "evaluate", "explain", "export", "fuse", "local_engine_url", "matrix", "run", "sweep",
+    "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
+    "InputError", "JobResult", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result", "Swept",
+    "clicks", "compare", "evaluate", "explain", "export", "fuse", "history", "local_engine_url", "matrix", "queries",
+    "run", "sweep",
 ]  # fmt: skip
 
 

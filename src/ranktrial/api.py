@@ -7,15 +7,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import polars as pl
+
 from ranktrial.analysis.fused_runs import fuse_runs
+from ranktrial.analysis.history import assess_history
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.errors import EngineError, InputError, RanktrialWarning
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.results import Compared, Evaluated, Explained, Fused, JobResult, Swept
+from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
+from ranktrial.results import Charted, Compared, Evaluated, Explained, Fused, JobResult, LogRows, Swept
 from ranktrial.retrieval.fusion import Fusion, method_named
+from ranktrial.runtime.atomic_files import write_text
 from ranktrial.runtime.progress import Progress
+from ranktrial.store.log_outputs import place_for_click_labels, place_for_query_set, query_set_lines
 from ranktrial.store.sweep_folder import is_sweep
 
 if TYPE_CHECKING:
@@ -103,6 +110,55 @@ def _named(runs: Sequence[RunLike]) -> dict[str, RunLike]:
     if not all(stems) or len(set(stems)) < len(stems):
         stems = [f"run {number}" for number in range(1, len(runs) + 1)]
     return dict(zip(stems, runs, strict=True))
+
+
+def history(
+    folders: Sequence[PathLike] | PathLike, qrels: QrelsLike = None, measures: Measures = None, **options: Any
+) -> Charted:
+    """Set the newest of some jobs against the first and against the best. A folder may hold many."""
+    charted = assess_history(_paths(folders), qrels, _options(measures, options))
+    _warn(charted.warnings)
+    return Charted(charted)
+
+
+def queries(
+    logs: Sequence[PathLike] | PathLike, *, size: int = 500, seed: int = 0, output: PathLike | None = None
+) -> LogRows:
+    """Draw a query set from search logs, in proportion to traffic."""
+    path = None if output is None else place_for_query_set(output, _paths(logs))
+    sample = sample_queries(_paths(logs), size, seed, Progress())
+    if path is not None:
+        write_text(path, query_set_lines(sample.rows, path))
+    _warn(sample.warnings)
+    rows = pl.DataFrame(sample.rows, infer_schema_length=None)
+    return LogRows(rows, sample.summary(), sample.dropped.as_dict(), sample.warnings)
+
+
+def clicks(
+    logs: Sequence[PathLike] | PathLike,
+    *,
+    model: str | None = None,
+    prior_grade: float | None = None,
+    prior_weight: float | None = None,
+    min_views: int = 1,
+    click_actions: Sequence[str] | str | None = None,
+    output: PathLike | None = None,
+) -> LogRows:
+    """Turn click logs into labels, by `sdbn` or `coec`."""
+    path = None if output is None else place_for_click_labels(output, _paths(logs))
+    settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions)
+    with labelled_clicks(_paths(logs), settings, Progress()) as labeller:
+        frames = list(labeller.frames())
+    if path is not None:
+        write_text(path, (frame.write_ndjson() for frame in frames))
+    _warn(labeller.warnings())
+    return LogRows(pl.concat(frames), labeller.summary(), labeller.dropped.as_dict(), labeller.warnings())
+
+
+def _paths(given: Sequence[PathLike] | PathLike) -> list[PathLike]:
+    if not (paths := [given] if isinstance(given, str | os.PathLike) else list(given)):
+        raise InputError("The list of paths is empty. Name at least one.")
+    return paths
 
 
 def fuse(

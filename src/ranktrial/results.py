@@ -1,5 +1,6 @@
 """What the Python API returns."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -7,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep_findings import SweepFindings
-from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.core.explanation import Explanation
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
@@ -18,10 +20,12 @@ from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.reports.explanation_outline import explanation_outline, explanation_title
+from ranktrial.reports.history_report import history_json, history_outline, history_sentences, history_title
 from ranktrial.reports.json_documents import document
 from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.reports.outline import outline, title
-from ranktrial.reports.report_files import add_report
+from ranktrial.reports.report_files import add_history_report, add_report
+from ranktrial.reports.verdicts import verdict_text
 from ranktrial.runtime.atomic_files import write_text
 from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.output_folder import OutputFolder
@@ -30,7 +34,7 @@ if TYPE_CHECKING:
     import pandas
 
 
-def _frame(scores: Scores) -> pl.DataFrame:
+def _frame(scores: Scores | QueryFigures) -> pl.DataFrame:
     return pl.DataFrame({"qid": scores.qids, **scores.values}).fill_nan(None)
 
 
@@ -60,11 +64,10 @@ class _Reported:
     @property
     def per_query(self) -> pl.DataFrame:
         """A row for each query, or in a comparison for each run and query, and a column for each measure."""
-        if self._findings.comparison is None:
-            return _frame(*self._findings.scores.values())
-        return pl.concat(
-            _frame(s).select(pl.lit(name).alias("run"), pl.all()) for name, s in self._findings.scores.items()
-        )
+        by_run = self._findings.per_query
+        if self._findings.pair is None:
+            return _frame(*by_run.values())
+        return pl.concat(_frame(s).select(pl.lit(name).alias("run"), pl.all()) for name, s in by_run.items())
 
     def to_pandas(self) -> "pandas.DataFrame":
         """`per_query` as a pandas frame."""
@@ -95,8 +98,14 @@ class Evaluated(_Reported):
     def metrics(self) -> dict[str, float | None]:
         return next(iter(self._findings.scores.values())).means()
 
+    @property
+    def behaviour(self) -> Json:
+        """Over all the queries asked, judged or not."""
+        return dict(self.to_dict()["behaviour"])
+
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self.metrics})"
+        shown = self.metrics or next(iter(self._findings.per_query.values())).means()
+        return f"{type(self).__name__}({shown})"
 
 
 class JobResult(Evaluated):
@@ -132,13 +141,16 @@ class Compared(_Reported):
 
     @property
     def verdict(self) -> str | None:
-        """`better`, `worse` or `no_detectable_difference`. None for a sweep with one finished job."""
-        comparison = self._findings.comparison
-        return comparison.selection.verdict if comparison else None
+        """`better`, `worse`, `no_detectable_difference` or `unlabelled`. None for a sweep with one finished job."""
+        return self._findings.verdict
+
+    @property
+    def overlap(self) -> Json:
+        """How much the top tens changed, over all the queries asked."""
+        return dict(self.to_dict()["overlap"])
 
     def __repr__(self) -> str:
-        comparison = self._findings.comparison
-        return printable(verdict_sentence(comparison)) if comparison else f"Compared({self.metrics})"
+        return printable(verdict_text(self._findings) or f"Compared({self.metrics})")
 
 
 class Swept(Compared):
@@ -222,3 +234,57 @@ class Explained:
 
     def _repr_html_(self) -> str:
         return to_notebook_html(explanation_title(self._explanation), explanation_outline(self._explanation))
+
+
+class LogRows:
+    """The rows of the command's file. A query set can be passed as `queries`, and labels as `qrels`."""
+
+    def __init__(self, rows: pl.DataFrame, summary: str, dropped: dict[str, int], warnings: list[str]) -> None:
+        self._rows, self._summary = rows, summary
+        self.dropped = dropped
+        """How much was left out, by the reason."""
+        self.warnings = warnings
+
+    def __iter__(self) -> Iterator[Json]:
+        return self._rows.iter_rows(named=True)
+
+    def __len__(self) -> int:
+        return self._rows.height
+
+    def to_polars(self) -> pl.DataFrame:
+        return self._rows
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+class Charted:
+    """A history of jobs."""
+
+    def __init__(self, history: History) -> None:
+        self._history, document = history, history_json(history)
+        self.jobs: list[Json] = document["jobs"]
+        self.against_first: Json = document["against_first"]
+        self.against_best: Json = document["against_best"]
+        self.warnings = history.warnings
+        self.passed = all(gate.passed for gate in history.gates)
+
+    def to_dict(self) -> Json:
+        """What the command writes as history.json."""
+        return history_json(self._history)
+
+    def to_markdown(self) -> str:
+        return to_markdown(history_title(self._history), history_outline(self._history))
+
+    def save(self, folder: PathLike | None = None) -> Path:
+        output = OutputFolder(folder, [step.dated.job.path for step in self._history.steps])
+        output.clear_for_report()
+        with output.files() as files:
+            add_history_report(files, self._history)
+        return output.path
+
+    def __repr__(self) -> str:
+        return printable(" ".join(history_sentences(self._history).values()))
+
+    def _repr_html_(self) -> str:
+        return to_notebook_html(history_title(self._history), history_outline(self._history))

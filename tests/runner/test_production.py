@@ -4,7 +4,6 @@ import hashlib
 import hmac
 import json
 import re
-import zipfile
 from pathlib import Path
 from urllib.parse import parse_qsl, quote
 
@@ -13,6 +12,7 @@ from support.certificates import mutual_tls
 from support.commands import dataset, job, own_search, ranking, ranktrial, read_json, read_lines, refusal, write
 from support.live_indexes import direct, existing, live_index
 from support.servers import proxy
+from support.shops import chorus_products
 from support.tied_corpus import tied_dataset
 
 from ranktrial.formats.text.cells import escape_id
@@ -83,11 +83,7 @@ def test_a_live_index_resumes(engine, sharded):
 
 @pytest.mark.slow
 def test_every_top_ten_of_a_real_shop_equals_a_direct_search(engine, shared):
-    shop = shared / "chorus"
-    docs = {}
-    for archive in map(zipfile.ZipFile, sorted(shop.glob("*.zip"))):
-        for doc in json.loads(archive.read(archive.namelist()[0])):
-            docs[doc["id"]] = {key: doc.get(key) for key in ("name", "title", "short_description", "supplier")}
+    shop, docs = shared / "chorus", chorus_products(shared)
     definition = read_json(shop / "schema.json")
     definition["settings"]["index"]["number_of_shards"] = 3
     fields = definition["mappings"]["properties"]

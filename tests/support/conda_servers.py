@@ -22,7 +22,7 @@ os._exit(0)
 """
 
 
-def _installed(prefix, *packages):
+def installed(prefix, *packages):
     channel = os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
     done = subprocess.run([sys.executable, "-c", _INSTALL, prefix, channel, *packages], capture_output=True, text=True)
     if done.returncode:
@@ -51,7 +51,7 @@ def _running(command, folder, is_ready, **environment):
 def solr_server():
     """Yields the URL of a server with the empty core `shop`, on Solr's default configuration."""
     with scratch_folder() as folder:
-        prefix = _installed(folder / "solr", "apache-solr ==9.10.1", "openjdk 25.*")
+        prefix = installed(folder / "solr", "apache-solr ==9.10.1", "openjdk 25.*")
         port, stop_port = free_ports(2)
         url, home, solr = f"http://127.0.0.1:{port}", folder / "home", prefix / "libexec/apache-solr"
         shutil.copytree(solr / "server/solr/configsets/_default", home / "shop")
@@ -75,7 +75,7 @@ def solr_server():
 @contextmanager
 def meilisearch_server(key):
     with scratch_folder() as folder:
-        prefix = _installed(folder / "meilisearch", "meilisearch ==1.5.1")
+        prefix = installed(folder / "meilisearch", "meilisearch ==1.5.1")
         address = f"127.0.0.1:{free_ports(1)[0]}"
         command = [prefix / "bin/meilisearch", "--http-addr", address, "--no-analytics", "--master-key", key]
         with _running(command, folder, lambda: json_request(f"http://{address}", "GET", "/health")[0] == 200):

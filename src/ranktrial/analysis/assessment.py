@@ -1,11 +1,14 @@
 """From scores to findings: segments, gates and, for several runs, the verdict."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings, ScoredRun
+from ranktrial.analysis.gating import Owed, check_gates, gate_results
+from ranktrial.analysis.next_commands import next_commands
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.gates import check_drop
-from ranktrial.comparison.matched import Comparison, compare_scores
+from ranktrial.comparison.behaviour import behaviour_of
+from ranktrial.comparison.matched import Comparison, compare_scores, merged_warnings
 from ranktrial.comparison.segments import Breakdown
 from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS
 from ranktrial.comparison.unjudged import reversal_warning
@@ -13,18 +16,10 @@ from ranktrial.datasets.label_loader import LoadedLabels
 
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
+    findings = _unscored("evaluate", {name: run}, None, loaded, options)
     breakdown = options.slicing.apply({name: run.scores}, loaded.queries)
-    return Findings(
-        kind="evaluate",
-        runs={name: run},
-        primary=next(iter(run.scores.values)),
-        labels=loaded.labels,
-        label_inputs=loaded.inputs,
-        queries=loaded.queries,
-        breakdown=breakdown,
-        gates=[requirement.check(name, run.scores) for requirement in options.requirements],
-        warnings=[*loaded.warnings, *run.scores.warnings, *breakdown.warnings],
-    )
+    warnings = [*loaded.warnings, *run.scores.warnings, *findings.behaviour.warnings, *breakdown.warnings]
+    return replace(findings, breakdown=breakdown, gates=gate_results(findings, options), warnings=warnings)
 
 
 def comparison_findings(
@@ -34,34 +29,34 @@ def comparison_findings(
     loaded: LoadedLabels,
     options: Options,
     held_out: Collection[str] | None = None,
+    owed: Owed | None = None,
 ) -> Findings:
     scores = {name: run.scores for name, run in runs.items()}
+    if loaded.labels.is_empty:
+        findings = _unscored(kind, runs, baseline, loaded, options)
+        of_runs = merged_warnings({name: scored.warnings for name, scored in scores.items()})
+        warnings = [*loaded.warnings, *findings.behaviour.warnings, *of_runs]
+        findings = replace(findings, warnings=warnings, next_commands=next_commands(runs, baseline, options))
+        return replace(findings, gates=gate_results(findings, options, owed))
     comparison = compare_scores(
         scores, baseline, test=options.test or "t", k_rank=options.k_rank, k_recall=options.k_recall, held_out=held_out
     )
-    gates = []
-    for name in scores if kind == "matrix" else comparison.tests:
-        gates += [requirement.check(name, scores[name]) for requirement in options.requirements]
-        if options.max_drop is not None and name != baseline:
-            gates.append(
-                check_drop(
-                    name, scores[name], scores[baseline], comparison.primary, options.max_drop, scores[baseline].qids
-                )
-            )
+    findings = _unscored(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
-    return Findings(
-        kind=kind,
-        runs=runs,
-        primary=comparison.primary,
-        labels=loaded.labels,
-        label_inputs=loaded.inputs,
-        queries=loaded.queries,
-        comparison=comparison,
-        breakdown=breakdown,
-        gates=gates,
-        warnings=[*loaded.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings],
-    )
+    warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
+    findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])
+    return replace(findings, gates=gate_results(findings, options, owed))
+
+
+def _unscored(
+    kind: str, runs: dict[str, ScoredRun], baseline: str | None, loaded: LoadedLabels, options: Options
+) -> Findings:
+    """All that needs no labels."""
+    check_gates(options, list(loaded.queries.values()), not loaded.labels.is_empty, compares=baseline is not None)
+    scores = {name: run.scores for name, run in runs.items()}
+    behaviour = behaviour_of(scores, baseline, loaded.queries, loaded.listed, options.slicing)
+    return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries)
 
 
 def _few_warning(comparison: Comparison) -> str | None:

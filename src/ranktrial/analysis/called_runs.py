@@ -30,8 +30,8 @@ def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
         warning = f"No queries were given, so the labels' ids were searched for as their texts: {some_of(qids, 3)}."
         return replace(loaded, queries={qid: Query(qid, qid) for qid in qids}, warnings=[*loaded.warnings, warning])
     raise InputError(
-        f"A search function needs the text of the queries ({some_of(qids, 3)}). Give queries={{id: text}} or "
-        "query_file; or, if those are the texts, queries=list(qrels)."
+        f"A search function needs the text of the queries ({some_of(qids, 3) or 'none is known'}). "
+        "Give queries={id: text} or query_file; or, if those are the texts, queries=list(qrels)."
     )
 
 
@@ -56,6 +56,5 @@ def score_function(
     scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=depth)
     provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
     facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
-    return ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts), retrieved.titles_of(
-        shown_ids([scores], labels)
-    )
+    run = ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts, milliseconds=retrieved.milliseconds)
+    return run, retrieved.titles_of(shown_ids([scores], labels))

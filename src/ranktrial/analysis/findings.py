@@ -1,9 +1,13 @@
 """Everything that a report may say, gathered in one place."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ranktrial.comparison.behaviour import Behaviour
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.overlap import RBO
+from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.segments import Breakdown
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import Labels
@@ -13,6 +17,7 @@ from ranktrial.scoring.formulas import per_query_values
 from ranktrial.scoring.measures import Measure, parse_measure
 
 SHOWN_HITS = 10
+UNLABELLED = "unlabelled"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,10 @@ class ScoredRun:
     """By query, then by the search's name: the body that was sent."""
     parameters: dict[str, str] = field(default_factory=dict)
     """The overrides that vary across a sweep, by config key."""
+    milliseconds: dict[str, float] = field(default_factory=dict)
+    """By query, where a gate needs them."""
+    place: str | None = None
+    """Its file or folder, as a command would name it."""
 
 
 @dataclass(frozen=True)
@@ -32,22 +41,58 @@ class Findings:
     kind: str
     """`evaluate`, `compare` or `matrix`."""
     runs: dict[str, ScoredRun]
-    primary: str
     labels: Labels
     label_inputs: list[Input]
+    behaviour: Behaviour
     queries: dict[str, Query] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     comparison: Comparison | None = None
+    """Of the measures, so None with no labels."""
     breakdown: Breakdown = field(default_factory=Breakdown)
     gates: list[GateResult] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """A sweep's failed jobs, by label."""
+    next_commands: list[str] = field(default_factory=list)
+    """Of a comparison with no labels: those that would tell which run is better."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return not self.labels.is_empty
+
+    @property
+    def primary(self) -> str:
+        """It needs labels."""
+        return self.measures[0]
+
+    @property
+    def pair(self) -> tuple[str, str] | None:
+        """The baseline, and the candidate that the verdict is about. With no labels, the one that changed most."""
+        if self.comparison:
+            return self.comparison.baseline, self.comparison.challenger
+        baseline, overlaps = self.behaviour.baseline, self.behaviour.overlaps
+        return None if baseline is None else (baseline, min(overlaps, key=lambda name: overlaps[name].mean(RBO) or 0))
+
+    @property
+    def verdict(self) -> str | None:
+        return self.comparison.selection.verdict if self.comparison else UNLABELLED if self.pair else None
+
+    @property
+    def unconfirmed_sources(self) -> set[str]:
+        """The kinds of label behind the figures that no person gave. With any, a verdict is provisional."""
+        return self.labels.kinds_of_source(next(iter(self.scores.values())).qids)
 
     @property
     def scores(self) -> dict[str, Scores]:
         """What the tables show: each run on the matched queries."""
         return self.comparison.runs if self.comparison else {name: run.scores for name, run in self.runs.items()}
+
+    @property
+    def per_query(self) -> Mapping[str, Scores | QueryFigures]:
+        """By run: its scores or, with no labels, what it did."""
+        if self.is_labelled:
+            return self.scores
+        return {name: listing.figures for name, listing in self.behaviour.runs.items()}
 
     @property
     def inputs(self) -> list[Input]:
@@ -60,7 +105,7 @@ class Findings:
     @property
     def judged_measure(self) -> str | None:
         """judged, as deep as the primary measure. Span labels have no unjudged hits."""
-        if self.labels.spans is not None:
+        if self.labels.spans is not None or not self.is_labelled:
             return None
         return str(Measure("judged", parse_measure(self.primary).k))
 
@@ -68,6 +113,9 @@ class Findings:
     def passed(self) -> bool:
         """A job that failed was held to no gate, and so passed none."""
         return all(gate.passed and not self.failures for gate in self.gates)
+
+    def text_of(self, qid: str) -> str:
+        return self.queries[qid].text if qid in self.queries else qid
 
     def label(self, measure: str) -> str:
         return label_of(measure, self.scores.values())

@@ -21,7 +21,7 @@ class MissedSpan:
 def missed_spans(findings: Findings) -> list[MissedSpan] | None:
     """None unless the findings are one run's, on spans."""
     scores = next(iter(findings.scores.values()))
-    if findings.comparison or scores.conventions.labels != "spans":
+    if findings.pair or scores.conventions.labels != "spans":
         return None
     k, needed = parse_measure(findings.primary).k, scores.conventions.min_overlap
     missed = []

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
-from ranktrial.comparison.gates import Requirement, check_allowed_drop
+from ranktrial.comparison.drop_gates import DropGate, check_allowed_drop
+from ranktrial.comparison.requirements import LATENCIES, Requirement
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import check_conflict_rule
@@ -47,13 +48,18 @@ class Options:
     k_rank: int = 10
     k_recall: int = 100
     max_drop: float | None = None
+    max_query_drop: float | None = None
+    weighted: bool = False
+    """Whether the gates weigh queries by their traffic."""
+    no_qrels: bool = False
 
     def __post_init__(self) -> None:
         """Everything is checked before a large file is read."""
         if self.measures is not None and self._has_cutoffs:
             raise InputError("--measures takes the place of --ks-mrr, --ks-ndcg and --ks-recall. Give one kind.")
-        if self.max_drop is not None:
-            check_allowed_drop(self.max_drop)
+        for drop in (self.max_drop, self.max_query_drop):
+            if drop is not None:
+                check_allowed_drop(drop)
         if self.test is not None:
             test_named(self.test)
         if self.conflicts is not None:
@@ -95,6 +101,17 @@ class Options:
     def requirements(self) -> list[Requirement]:
         return [Requirement.parse(text) for text in _listed(self.require)]
 
+    def drop_gates(self, measure: str) -> list[DropGate]:
+        limits = {False: self.max_drop, True: self.max_query_drop}
+        return [DropGate(measure, limit, of_each) for of_each, limit in limits.items() if limit is not None]
+
+    @property
+    def gates_latency(self) -> bool:
+        return any(gate.name in LATENCIES for gate in self.requirements)
+
+    def without_gates(self) -> "Options":
+        return replace(self, require=(), max_drop=None, max_query_drop=None, weighted=False)
+
     @property
     def slicing(self) -> Slicing:
         return Slicing(None if self.segment_by is None else _listed(self.segment_by), self.weight_field)
@@ -114,7 +131,8 @@ class Options:
             names = [*(f"recall@{k}" for k in self.ks_recall or [5]), *(f"mrr@{k}" for k in cutoffs["mrr"])]
         else:
             names = DEFAULT_SPAN_MEASURES
-        return list(dict.fromkeys([*parse_measures(names), *(gate.measure for gate in self.requirements)]))
+        gated = filter(None, (gate.measure for gate in self.requirements))
+        return list(dict.fromkeys([*parse_measures(names), *gated]))
 
 
 def _listed(value: Sequence[str] | str) -> list[str]:

@@ -31,8 +31,8 @@ def evaluate_answer_results(answers: PathLike, dataset: PathLike, options: Optio
     loaded = load_labels([read_questions(TextFile(dataset))])
     scores = score_answers(results.answers, results.run, loaded.labels, options.conventions())
     for requirement in options.requirements:
-        if str(requirement.measure) not in scores.values:
-            raise InputError(f"Answers have no '{requirement.measure}'. Choose from: {', '.join(scores.values)}.")
+        if requirement.name not in scores.values:
+            raise InputError(f"Answers have no '{requirement.name}'. Choose from: {', '.join(scores.values)}.")
     return evaluation_findings(file.path.stem, ScoredRun(scores, file.as_input()), loaded, options)
 
 

@@ -23,7 +23,7 @@ JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
-    scoring = _Scoring({name: source}, qrels, options, keep_hits)
+    scoring = Scoring({name: source}, qrels, options, keep_hits)
     return scoring.titled(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
 
 
@@ -43,11 +43,11 @@ def compare_runs(
     baseline = next(iter(sources)) if baseline is None else baseline
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
-    scoring = _Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
+    scoring = Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
     return scoring.titled(comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out))
 
 
-class _Scoring:
+class Scoring:
     """Runs, opened and scored. What the options leave open, the job folders among them decide."""
 
     def __init__(

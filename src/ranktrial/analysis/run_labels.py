@@ -9,6 +9,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted
+from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.store.job_folder import JobFolder, read_any_queries
@@ -21,6 +22,8 @@ class RunLabels:
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
+        if options.no_qrels and (self._given or options.add_qrels is not None):
+            raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
         if options.query_file is not None:
             queries |= {query.id: query for query in read_any_queries(TextFile(options.query_file))}
@@ -30,6 +33,8 @@ class RunLabels:
 
     def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
         """For all the runs. `default` is for bare ones."""
+        if self._options.no_qrels:
+            return self._loaded([])
         if self._given:
             loaded = self._loaded(self._given)
             return replace(loaded, warnings=[*self._replaced(loaded.labels), *loaded.warnings])
@@ -39,20 +44,20 @@ class RunLabels:
                     "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
                 )
             return self._loaded(default)
-        first = self._jobs[0]
+        first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
         warnings = first.label_warnings()
         if _had_different_labels(self._jobs):
             warnings.append(
                 f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
             )
-        return self._loaded([first.labels], warnings)
+        return self._loaded(_labels_of(first), warnings)
 
     def of_each(self) -> list[LoadedLabels]:
         """For a sweep's jobs on one dataset, which may have set different queries aside."""
-        if self._given:
+        if self._given or self._options.no_qrels:
             return [self.shared()] * len(self._jobs)
         if not _had_different_labels(self._jobs):
-            return [self._loaded([job.labels], job.label_warnings()) for job in self._jobs]
+            return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
         merged = load_labels([job.labels for job in self._jobs], conflicts="last").labels
         changed = (
             "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."
@@ -80,6 +85,11 @@ def _sources(qrels: Any) -> list[Any]:
     """A list is several files, or else the rows of one table."""
     several = isinstance(qrels, list | tuple) and qrels and all(isinstance(s, str | os.PathLike) for s in qrels)
     return list(qrels) if several else [] if qrels is None else [qrels]
+
+
+def _labels_of(job: JobFolder) -> list[LabelFile]:
+    """A job with none is read all the same, so that labels typed into its folder are not passed over unsaid."""
+    return [] if job.labels.labels.is_empty else [job.labels]
 
 
 def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:

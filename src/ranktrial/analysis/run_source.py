@@ -37,6 +37,11 @@ class RunSource:
         """Known once it has been read."""
         return isinstance(self._source, RunReader) and self._source.has_grades_for_scores
 
+    @property
+    def can_list_empty(self) -> bool:
+        """Known once it has been read."""
+        return isinstance(self._source, RunReader) and self._source.can_list_empty
+
     def as_input(self) -> Input:
         return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
 

@@ -15,11 +15,14 @@ from ranktrial.scoring.answers import score_answers
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import ANSWER_MEASURES, Measure, require_kind
 from ranktrial.scoring.spans import SpanScorer
+from ranktrial.scoring.unlabelled import UnlabelledScorer
+
+Scorer = DocumentScorer | SpanScorer | UnlabelledScorer
 
 
-def scorer_for(
-    labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_hits: bool
-) -> DocumentScorer | SpanScorer:
+def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_hits: bool) -> Scorer:
+    if labels.is_empty:
+        return UnlabelledScorer(conventions, SHOWN_HITS)
     if labels.spans is not None:
         return SpanScorer(labels, measures, conventions)
     return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits else 0)
@@ -35,14 +38,18 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool)
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits))
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
-        return ScoredRun(scores.warned([*_swapped(run, labels), *run.warnings]), origin)
+        scores = replace(scores, can_list_empty=run.can_list_empty)
+        return ScoredRun(scores.warned([*_swapped(run, labels), *run.warnings]), origin, place=run.name)
     depth = job.record.facts.search.depth
-    too_deep = [f"The job kept {depth} hits a query, too few for {m}." for m in measures if (m.k or 0) > depth]
+    deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
+    too_deep = [f"The job kept {depth} hits a query, too few for {measure}." for measure in deep]
     return ScoredRun(
         replace(scores, depth=depth).warned(too_deep),
         origin,
         job.record.facts,
         job.details.requests if keep_hits else {},
+        milliseconds=job.details.milliseconds if options.gates_latency else {},
+        place=run.name,
     )
 
 
@@ -58,7 +65,7 @@ def _swapped(run: RunSource, labels: Labels) -> list[str]:
     ]
 
 
-def _ranking_scores(run: RunSource, scorer: DocumentScorer | SpanScorer) -> Scores:
+def _ranking_scores(run: RunSource, scorer: Scorer) -> Scores:
     lists = {qid: judged for part in run.map(scorer.judge) for qid, judged in part.items()}
     if run.job:
         lists = {query.id: lists[query.id] for query in run.job.queries}
@@ -79,5 +86,5 @@ def _answer_scores(run: RunSource, labels: Labels, measures: Sequence[Measure], 
 
 def shown_ids(scores: Iterable[Scores], labels: Labels) -> list[str]:
     """The documents that a report may name."""
-    hits = (doc for scored in scores for judged in scored.lists.values() for doc in judged.top[:SHOWN_HITS])
+    hits = (doc for scored in scores for judged in scored.asked.values() for doc in judged.top[:SHOWN_HITS])
     return list(dict.fromkeys([*hits, *labels.relevant_ids()]))

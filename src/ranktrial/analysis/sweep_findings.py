@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.next_commands import command_for_sweep
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import JOB_CONVENTIONS, compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
-from ranktrial.comparison.gates import GateResult, drop_gate
+from ranktrial.comparison.behaviour import ZERO_RESULTS
+from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
@@ -30,12 +32,13 @@ class SweepFindings:
         return [gate for findings in self.by_dataset.values() for gate in findings.gates]
 
     def across_datasets(self) -> dict[str, dict[str, float | None]]:
-        """By run: its primary measure on each dataset, and their mean where that is one measure."""
+        """By run: its primary measure or else its empty results on each dataset, and their mean where that is one."""
         rows: dict[str, dict[str, float | None]] = {}
+        shown = {dataset: f.primary if f.is_labelled else ZERO_RESULTS for dataset, f in self.by_dataset.items()}
         for dataset, findings in self.by_dataset.items():
-            for name, scores in findings.scores.items():
-                rows.setdefault(name, {})[f"{dataset} {findings.primary}"] = scores.mean(findings.primary)
-        if len({findings.primary for findings in self.by_dataset.values()}) == 1:
+            for name, figures in findings.per_query.items():
+                rows.setdefault(name, {})[f"{dataset} {shown[dataset]}"] = figures.mean(shown[dataset])
+        if len(set(shown.values())) == 1:
             for row in rows.values():
                 values = [value for value in row.values() if value is not None]
                 row["mean"] = sum(values) / len(values) if len(values) == len(self.by_dataset) else None
@@ -62,6 +65,8 @@ def assess_sweep(folder: Path, baseline: str | None, qrels: Any, options: Option
         chosen, doubts = counterpart(base, rows, dataset_keys)
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         findings = _findings(sweep, finished[dataset], chosen, qrels, options)
+        if findings.next_commands and len(groups) == 1:
+            findings = replace(findings, next_commands=[*findings.next_commands[:-1], command_for_sweep(folder)])
         by_dataset[dataset] = replace(
             findings, warnings=[*doubts, *findings.warnings], failures=failures if len(groups) == 1 else {}
         )
@@ -76,7 +81,7 @@ def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
         record = sweep.finished[job.folder].record
         known = record.facts.provenance.fingerprints
         keys = [
-            known.labels,
+            *([known.labels] if record.is_labelled else []),
             *([(known.dataset, record.settings.conflicts, *record.label_files)] if known.dataset else []),
         ]
         number = next((group_of[key] for key in keys if key in group_of), len(groups))
@@ -91,8 +96,12 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
         depth = min(job.record.facts.search.depth for job in jobs.values())
         wanted = jobs[baseline].record.settings.measures
         options = replace(options, measures=[m for m in wanted if (parse_measure(m).k or 0) <= depth] or wanted)
+    against_baseline: list[object] = []
     if len(jobs) == 1:
-        findings = replace(evaluate_run(jobs[baseline], baseline, qrels, options, keep_hits=True), kind="matrix")
+        alone = replace(options, require=[str(gate) for gate in options.requirements if not gate.needs_baseline])
+        findings = replace(evaluate_run(jobs[baseline], baseline, qrels, alone, keep_hits=True), kind="matrix")
+        against_baseline += [gate for gate in options.requirements if gate.needs_baseline]
+        against_baseline += options.drop_gates(findings.primary) if findings.is_labelled else []
     else:
         held_out = next(iter(rows.values())).held_out
         findings = compare_runs("matrix", jobs, baseline, qrels, options, each_as_it_ran=True, held_out=held_out)
@@ -101,12 +110,9 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
         name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
         for name, run in findings.runs.items()
     }
-    gates = list(findings.gates)
-    if options.max_drop is not None and findings.comparison is None:
-        gates.append(
-            GateResult(baseline, drop_gate(findings.primary, options.max_drop), None, False, "no other job finished")
-        )
-    same_labels = qrels is None and options.add_qrels is None
+    unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
+    gates = [*findings.gates, *unmet]
+    same_labels = qrels is None and options.add_qrels is None and not options.no_qrels
     as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name].scores)]
     recorded = [replace(gate, run_name=name) for name in as_it_ran for gate in jobs[name].record.gates]
     warnings = list(findings.warnings)

@@ -1,11 +1,11 @@
 """The commands that take overrides: an experiment or a sweep, its dry run, and the export of its index."""
 
 import argparse
-import os
 import shlex
 import sys
 from pathlib import Path
 
+from ranktrial.analysis.next_commands import nearby
 from ranktrial.cli.flags import COMMANDS, Parser
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.terminal import TerminalProgress, say, show, warn
@@ -83,10 +83,10 @@ def run(arguments: list[str], debug: bool) -> int:
 
 
 def _show_sweep(sweep: FinishedSweep) -> int:
-    show_sweep(sweep.findings, _nearby(sweep.folder))
+    show_sweep(sweep.findings, Path(nearby(sweep.folder)))
     for winner in sweep.winners:
         lead = "The best config" if winner.is_proven else "The highest mean, though no proven gain"
-        say(f"{lead}: ranktrial --config-dir {_nearby(winner.conf_folder)} experiment={WINNER}")
+        say(f"{lead}: ranktrial --config-dir {nearby(winner.conf_folder)} experiment={WINNER}")
     return status_of(sweep.findings.gates, failed=bool(sweep.findings.failures))
 
 
@@ -97,10 +97,6 @@ def _show_job(job: FinishedJob) -> int:
         show(outline(job.findings)[:1])
         show_findings(job.against_baseline, job.folder / BASELINE_FOLDER)
     return status_of(job.findings.gates)
-
-
-def _nearby(path: Path) -> Path:
-    return Path(os.path.relpath(path)) if path.is_relative_to(Path.cwd()) else path
 
 
 def check(arguments: list[str]) -> int:

@@ -1,6 +1,5 @@
 """The commands that work on stored runs and need no engine."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Iterable
 from dataclasses import replace
@@ -9,19 +8,23 @@ from pathlib import Path
 from ranktrial.analysis import rag_results
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.fused_runs import fuse_runs
+from ranktrial.analysis.history import assess_history
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.pooled_runs import pool_runs
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
-from ranktrial.cli.terminal import say, warn
+from ranktrial.cli.streams import print_lines
+from ranktrial.cli.terminal import say, show, warn
 from ranktrial.errors import InputError, counted, printable
 from ranktrial.formats.labels.rating_sheet import refuse_ratings, refuse_unless_unrated, unrated_csv
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
-from ranktrial.reports.report_files import add_report, add_sweep_report
+from ranktrial.reports.history_report import history_outline
+from ranktrial.reports.report_files import add_history_report, add_report, add_sweep_report
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import write_text
+from ranktrial.store.file_names import PAGE_FILE
 from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.sweep_folder import is_sweep
 
@@ -65,6 +68,17 @@ def matrix(flags: Namespace) -> int:
             raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
         runs[name] = path
     return _report(compare_runs("matrix", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
+
+
+def history(flags: Namespace) -> int:
+    flags.folder.clear_for_report()
+    charted = assess_history(flags.folders, flags.qrels, _options(flags))
+    with flags.folder.files() as files:
+        add_history_report(files, charted)
+    show(history_outline(charted))
+    warn(charted.warnings)
+    say(f"Report: {files.folder / PAGE_FILE}")
+    return status_of(charted.gates)
 
 
 def _named(run: str) -> tuple[str, str]:
@@ -113,7 +127,7 @@ def pool(flags: Namespace) -> int:
 
 def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]) -> None:
     if output in (None, "-"):
-        sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
+        print_lines(lines)
         return
     path = Path(str(output)).expanduser()
     if path.resolve() in [Path(name).expanduser().resolve() for name in inputs if name]:

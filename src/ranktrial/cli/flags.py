@@ -12,9 +12,12 @@ COMMANDS = {
     "check": "validate config, data, template and connection; write nothing",
     "export": "read a live index into a corpus and an index definition",
     "explain": "tell why a hit scores as it does, or why a document was missed",
+    "queries": "draw a query set from a search log, in proportion to traffic",
+    "clicks": "turn a click log into labels",
     "evaluate": "score one run file or job folder",
     "compare": "compare a candidate run with a baseline",
     "matrix": "compare several runs, or a sweep's folder",
+    "history": "chart jobs in the order that they ran, and catch a slow decline",
     "fuse": "merge runs by RRF or a weighted sum",
     "pool": "list the unjudged hits most worth judging",
     "evaluate-spans": "score RAG results against labelled character spans",
@@ -24,7 +27,7 @@ COMMANDS = {
 
 
 TAKE_OVERRIDES = ("check", "export")
-REPORTING = ("evaluate", "compare", "matrix", "evaluate-spans", "evaluate-answers")
+REPORTING = ("evaluate", "compare", "matrix", "history", "evaluate-spans", "evaluate-answers")
 
 
 class Parser(argparse.ArgumentParser):
@@ -74,7 +77,8 @@ def _output(parser: Parser) -> None:
 
 
 def _require(add: Any) -> None:
-    add("--require", nargs="+", action="extend", default=[], metavar="GATE", help="a gate such as 'ndcg@10>=0.5'")
+    examples = "such as 'ndcg@10>=0.5', 'zero_results<=0.05' or 'each mrr@10>=1 where must_win=yes'"
+    add("--require", nargs="+", action="extend", default=[], metavar="GATE", help=examples)
 
 
 def _order(add: Any) -> None:
@@ -107,6 +111,7 @@ def _scoring(parser: Parser) -> None:
     _output(parser)
     add = parser.add_argument_group("labels and texts").add_argument
     _labels(add, "a job folder's own, else msmarco-passage/dev/small")
+    add("--no-qrels", action="store_true", help="use no labels, and tell only of empty results and overlap")
     add("--corpus", metavar="FILE", help="documents, for titles in report.html")
     add("--segment-by", nargs="+", metavar="FIELD", help="query fields to break results down by (any with few values)")
     add("--weight-field", metavar="FIELD", help="the query field that holds traffic (weight or traffic)")
@@ -124,6 +129,7 @@ def _scoring(parser: Parser) -> None:
     )
     _overlap(add)
     _require(add)
+    add("--weighted", action="store_true", help="the gates weigh queries by their traffic")
 
 
 def _comparing(parser: Parser) -> None:
@@ -131,6 +137,7 @@ def _comparing(parser: Parser) -> None:
     add = parser.add_argument_group("comparing").add_argument
     add("--test", metavar="t|randomisation", help="the paired test (a job folder's own, else t)")
     add("--max-drop", type=float, metavar="X", help="a gate: the primary measure may worsen by at most this")
+    add("--max-query-drop", type=float, metavar="X", help="a gate: it may worsen by at most this on any one query")
     add("--k-rank", type=int, default=10, metavar="K", help="depth of the movement buckets (10)")
     add("--k-recall", type=int, default=100, metavar="K", help="depth of per-query recall (100)")
 
@@ -161,6 +168,30 @@ def _matrix(parser: Parser) -> None:
     )
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
     _comparing(parser)
+
+
+def _history(parser: Parser) -> None:
+    parser.add_argument("folders", nargs="+", metavar="FOLDER", help="job folders, or a folder that holds them")
+    _comparing(parser)
+
+
+def _queries(parser: Parser) -> None:
+    add = parser.add_argument
+    add("logs", nargs="+", metavar="LOG", help="a query on each line, a table of queries and counts, or UBI records")
+    add("--size", type=int, default=500, metavar="N", help="how many queries to draw (500)")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed and log give the same set (0)")
+    add("--output", metavar="FILE", help="the query set, as JSON Lines or a .csv (standard output)")
+
+
+def _clicks(parser: Parser) -> None:
+    add = parser.add_argument
+    add("logs", nargs="+", metavar="LOG", help="UBI records, or a table of impressions or of counts")
+    add("--model", metavar="sdbn|coec", help="the click model (sdbn; coec for counts by position)")
+    add("--prior-grade", type=float, metavar="X", help="the label of a pair with no evidence (the log's rate; coec: 1)")
+    add("--prior-weight", type=float, metavar="X", help="in times seen (10); for coec, in expected clicks (2)")
+    add("--min-views", type=int, default=1, metavar="N", help="leave out pairs that were seen less often (1)")
+    add("--click-actions", nargs="+", metavar="NAME", help="the events that count as a click (click and the like)")
+    add("--output", metavar="FILE", help="the labels, as JSON Lines (standard output)")
 
 
 def _fuse(parser: Parser) -> None:
@@ -236,6 +267,9 @@ _FLAGS = {
     "evaluate": _evaluate,
     "compare": _compare,
     "matrix": _matrix,
+    "history": _history,
+    "queries": _queries,
+    "clicks": _clicks,
     "fuse": _fuse,
     "pool": _pool,
     "evaluate-spans": _evaluate_spans,

@@ -29,7 +29,7 @@ def show_findings(findings: Findings, folder: Path, html: bool = True) -> None:
 
 def show_sweep(sweep: SweepFindings, folder: Path) -> None:
     for dataset, findings in sweep.by_dataset.items():
-        if len(sweep.by_dataset) > 1 or findings.comparison is None:
+        if len(sweep.by_dataset) > 1 or findings.pair is None:
             show([Section(dataset if len(sweep.by_dataset) > 1 else next(iter(findings.runs)), [], brief=True)])
         show_findings(findings, folder / dataset_folder(sweep, dataset))
     if len(sweep.by_dataset) > 1:

@@ -2,7 +2,10 @@
 
 import io
 import sys
+from collections.abc import Iterable
 from typing import Any, TextIO
+
+from ranktrial.errors import printable
 
 
 class _UntilClosed(io.FileIO):
@@ -13,6 +16,11 @@ class _UntilClosed(io.FileIO):
             return super().write(data)
         except BrokenPipeError:
             return len(data)
+
+
+def print_lines(lines: Iterable[str]) -> None:
+    """A file's content, which only a terminal must be kept safe from."""
+    sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
 
 
 def prepare_streams() -> None:

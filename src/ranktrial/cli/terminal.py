@@ -12,7 +12,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from ranktrial.errors import printable
-from ranktrial.reports.blocks import Bullets, Section, Table
+from ranktrial.reports.blocks import Bullets, Commands, Section, Table
 from ranktrial.runtime.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -50,6 +50,9 @@ def show(sections: Iterable[Section]) -> None:
                 for item in block.items:
                     style = {"PASS": "green", "FAIL": "bold red"}.get(item[:4], "")
                     console.print(_text(item, style), soft_wrap=True)
+            elif isinstance(block, Commands):
+                for line in block.lines:
+                    console.print(_text(f"  {line}"), soft_wrap=True)
             else:
                 console.print(_text(block.text, "bold" if block.strong else ""))
             console.print()

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ranktrial.comparison.movement import Movement, movement
 from ranktrial.comparison.selection import Selection, select
-from ranktrial.comparison.statistics import PairedTest, holm, paired_test, test_named
+from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
 from ranktrial.core.scores import Scores, label_of
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import direction, parse_measure
@@ -42,6 +42,13 @@ class Comparison:
             return self.selection.best
         sign = direction(self.primary)
         return max(self.tests, key=lambda name: sign * (self.tests[name][self.primary].delta or 0))
+
+    def worsened(self, name: str) -> list[tuple[str, float, float]]:
+        """The queries whose primary measure got worse, with its value before and after, the worst first."""
+        before, after = (self.runs[run].values[self.primary].tolist() for run in (self.baseline, name))
+        sign = direction(self.primary)
+        fallen = [row for row in zip(self.qids, before, after, strict=True) if sign * (row[2] - row[1]) < -NOISE]
+        return sorted(fallen, key=lambda row: sign * (row[2] - row[1]))
 
 
 def best_by_measure(runs: Mapping[str, Scores]) -> dict[str, tuple[str | None, float | None]]:

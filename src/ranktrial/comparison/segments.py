@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from ranktrial.comparison.query_figures import Traffic, weighted_mean
 from ranktrial.core.ids import Floats
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
@@ -14,6 +15,7 @@ from ranktrial.errors import InputError, counted, did_you_mean, some_of
 
 WEIGHT_FIELDS = ("weight", "traffic")
 MOST_AUTOMATIC_SEGMENTS = 12
+TRAFFIC_SEGMENTS = ("head", "torso", "tail")
 NO_VALUE = "(none)"
 
 Means = dict[str, dict[str, float | None]]
@@ -58,21 +60,39 @@ class Slicing:
         self.check(list(queries.values()))
         counting = [queries.get(qid) or Query(qid, "") for qid in next(iter(runs.values())).qids]
         weight_field = self._weight_field(counting)
-        present = dict.fromkeys(name for query in counting for name in query.fields if name != weight_field)
-        segments = {}
-        for name in present if self.fields is None else self.fields:
-            groups = _groups(counting, name)
-            if self.fields or 2 <= len(groups) <= min(MOST_AUTOMATIC_SEGMENTS, len(counting) // 2):
-                segments[name] = {
-                    value: Segment(qids, {run: scores.on(qids).means() for run, scores in runs.items()})
-                    for value, qids in sorted(groups.items())
-                }
+        segments = {
+            name: {
+                value: Segment(qids, {run: scores.on(qids).means() for run, scores in runs.items()})
+                for value, qids in groups.items()
+            }
+            for name, groups in self.segments(counting).items()
+        }
         if weight_field is None:
             return Breakdown(segments, warnings=_unusable_weights(counting))
         weights = _weights(counting, weight_field)
-        weighted = {run: {m: _weighted(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
+        weighted = {run: {m: weighted_mean(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
         warnings = list(_doubts(counting, weight_field))
         return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)), warnings)
+
+    def segments(self, queries: Sequence[Query]) -> dict[str, dict[str, list[str]]]:
+        """By field, then by its value: the queries' ids."""
+        weight_field = self._weight_field(queries)
+        present = [name for name in dict.fromkeys(n for q in queries for n in q.fields) if name != weight_field]
+        if weight_field == "traffic" and {"count", "segment"} <= set(present):  # A set that was drawn from a log.
+            present.remove("count")
+        grouped = {name: _groups(queries, name) for name in (present if self.fields is None else self.fields)}
+        most = min(MOST_AUTOMATIC_SEGMENTS, len(queries) // 2)
+        return {name: _in_order(g) for name, g in grouped.items() if self.fields or 2 <= len(g) <= most}
+
+    def traffic(self, queries: Sequence[Query]) -> Traffic | None:
+        if (name := self._weight_field(queries)) is None:
+            return None
+        return Traffic(name, dict(zip((query.id for query in queries), _weights(queries, name).tolist(), strict=True)))
+
+    def doubts(self, queries: Sequence[Query]) -> list[str]:
+        """About their weights."""
+        name = self._weight_field(queries)
+        return _unusable_weights(queries) if name is None else list(_doubts(queries, name))
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
         numeric = (
@@ -115,6 +135,24 @@ def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
     return groups
 
 
+def _in_order(groups: dict[str, list[str]]) -> dict[str, list[str]]:
+    values = [part for part in TRAFFIC_SEGMENTS if part in groups] if groups.keys() <= set(TRAFFIC_SEGMENTS) else None
+    return {value: groups[value] for value in values or sorted(groups)}
+
+
+def queries_where(queries: Sequence[Query], name: str, value: str) -> list[str]:
+    """Their ids. A spreadsheet's Yes is yes, and its 1.0 is 1."""
+    Slicing([name]).check(queries)
+    groups = _groups(queries, name)
+    if qids := [qid for label, listed in groups.items() if _plain(label) == _plain(value) for qid in listed]:
+        return list(dict.fromkeys(qids))
+    raise InputError(f"No query has {name}={value}. {did_you_mean(value, groups)}")
+
+
+def _plain(label: str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", label.strip().casefold())
+
+
 def _label(value: object) -> str:
     return NO_VALUE if value in (None, "", []) else str(value)
 
@@ -138,8 +176,3 @@ def _weights(queries: Sequence[Query], name: str) -> Floats:
     for fault in _faults(queries, name):
         raise InputError(fault)
     return np.array([_weight(query, name) for query in queries])
-
-
-def _weighted(values: Floats, weights: Floats) -> float | None:
-    known = ~np.isnan(values)
-    return float(np.average(values[known], weights=weights[known])) if weights[known].sum() else None

@@ -1,12 +1,13 @@
 """Pick the best of many runs without believing the luck that made it best."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from ranktrial.comparison.statistics import NOISE, SEED, PairedTest, paired_test
+from ranktrial.core.ids import Floats
 from ranktrial.core.scores import Scores
 from ranktrial.scoring.measures import direction
 
@@ -48,21 +49,14 @@ def select(
     sign, qids = direction(measure), runs[baseline].qids
     deltas = np.array([runs[name].values[measure] for name in names]) - runs[baseline].values[measure]
 
-    def best_on(training: np.typing.NDArray[np.bool_]) -> int:
-        totals = np.nansum(deltas[:, training], axis=1) * sign
-        return int(np.argmax(totals >= totals.max() - NOISE))
-
     training = np.array([qid not in (held_out or ()) for qid in qids])
-    best = best_on(training)
+    best = _best_on(deltas[:, training], sign)
     if held_out is not None:
         method, result = "holdout", paired_test(deltas[best, ~training], sign, test)
     elif len(names) == 2:
         method, result = "direct", against_baseline[names[1]]
     else:
-        fold_of = {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
-        folds = np.array([fold_of[qid] for qid in qids])
-        unseen = [deltas[best_on(folds != fold), folds == fold] for fold in range(FOLDS)]
-        method, result = "cross_validation", paired_test(np.concatenate(unseen), sign, test, _FOLD_WIDENING)
+        method, result = "cross_validation", paired_test(_unseen(deltas, qids, sign), sign, test, _FOLD_WIDENING)
 
     if best != 0 and result.significant and (result.delta or 0) * sign > 0:
         verdict = "better"
@@ -71,3 +65,30 @@ def select(
     else:
         verdict = "no_detectable_difference"
     return Selection(names[best], paired_test(deltas[best, training]).delta, result, verdict, method)
+
+
+def against_the_best(latest: Scores, others: Mapping[str, Scores], measure: str, test: str = "t") -> Selection:
+    """One run minus the best of the others, which may owe its place to luck. All are on the same queries."""
+    sign, names = direction(measure), list(others)
+    leads = np.array([scores.values[measure] for scores in others.values()]) - latest.values[measure]
+    best = _best_on(leads, sign)
+    measured = result = paired_test(-leads[best], sign, test)
+    if len(names) > 1:
+        result = paired_test(-_unseen(leads, latest.qids, sign), sign, test, _FOLD_WIDENING)
+    verdict = "no_detectable_difference"
+    if result.significant and (result.delta or 0) * (measured.delta or 0) > 0:
+        verdict = "better" if (result.delta or 0) * sign > 0 else "worse"
+    return Selection(names[best], measured.delta, result, verdict, "cross_validation" if names[1:] else "direct")
+
+
+def _best_on(deltas: Floats, sign: int) -> int:
+    """Of a row for each run. The first wins ties."""
+    totals = np.nansum(deltas, axis=1) * sign
+    return int(np.argmax(totals >= totals.max() - NOISE))
+
+
+def _unseen(deltas: Floats, qids: Sequence[str], sign: int) -> Floats:
+    """Each query's value in the row that is best on the other folds."""
+    fold_of = {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
+    folds = np.array([fold_of[qid] for qid in qids])
+    return np.concatenate([deltas[_best_on(deltas[:, folds != fold], sign), folds == fold] for fold in range(FOLDS)])

@@ -1,6 +1,7 @@
 """The sentence that opens a comparison."""
 
 from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.selection import Selection
 from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS, FEWEST_QUERIES, PairedTest
 from ranktrial.errors import counted
 
@@ -38,6 +39,21 @@ def verdict_sentence(comparison: Comparison) -> str:
         f"No detectable difference from {baseline}. The best of {len(comparison.tests)} candidates, {challenger}, "
         f"has {figures}.{_reach(selection.held_out)}"
     )
+
+
+def best_so_far_sentence(selection: Selection, newest: str, measure: str, earlier: int) -> str:
+    test, best = selection.held_out, selection.best
+    if test.p_value is None:
+        return f"No verdict: {measure} is known on fewer than two matched queries."
+    figures = _evidence(test)
+    if selection.method != "direct":
+        best += f", the best of {earlier} earlier jobs"
+        figures = (
+            f"{selection.in_sample_delta:+.4f} as measured; cross-validated, to allow for picking the best, {figures}"
+        )
+    if selection.verdict == "no_detectable_difference":
+        return f"No detectable difference between {newest} and {best}: {measure} {figures}.{_reach(test)}"
+    return f"{newest} is {selection.verdict} than {best}: {measure} {figures}."
 
 
 def format_p(p_value: float | None) -> str:

@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.gates import Requirement
+from ranktrial.comparison.requirements import Requirement
 from ranktrial.config.group import Address, Concurrency, FunctionName, Group, Positive, Seconds, Texts, Tree
 from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.scores import Conventions
+from ranktrial.errors import InputError
 from ranktrial.scoring.measures import Measure, depth_for, parse_measures
 
 _KEYS_OF_KIND = {
@@ -100,8 +101,9 @@ class DatasetConfig(Group):
             raise ValueError(f"{key} means nothing to dataset={self.kind}; choose dataset={kind}, or leave it out")
         needed = {"ir_datasets": self.id, "beir": self.path, "files": self.qrels or self.queries}
         if self.kind in needed and not needed[self.kind]:
-            key = {"ir_datasets": "id", "beir": "path", "files": "qrels"}[self.kind]
-            raise ValueError(f"dataset.{key} is not set; give it")
+            key = {"ir_datasets": "id", "beir": "path", "files": "queries"}[self.kind]
+            other = ", or dataset.qrels where the judgments hold the queries' text" if self.kind == "files" else ""
+            raise ValueError(f"dataset.{key} is not set; give it{other}")
         if bool(self.root) != bool(self.questions):
             raise ValueError("root and questions go together; set both")
         return self
@@ -246,13 +248,15 @@ class GatesConfig(Group):
     require: Texts = []
     baseline: str | None = None
     max_drop: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    max_query_drop: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    weighted: bool = False
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for text in self.require:
-            Requirement.parse(text)
-        if self.max_drop is not None and self.baseline is None:
-            raise ValueError("max_drop needs gates.baseline, a job folder or a run file")
+        relative = [f"'{gate}'" for gate in map(Requirement.parse, self.require) if gate.needs_baseline]
+        relative += [key for key in ("max_drop", "max_query_drop") if getattr(self, key) is not None]
+        if relative and self.baseline is None:
+            raise ValueError(f"{relative[0]} needs gates.baseline, a job folder or a run file")
         return self
 
 
@@ -275,17 +279,21 @@ class Config(Group):
 
     @model_validator(mode="after")
     def _groups_agree(self) -> Self:
-        for measure in self.measures():
-            if (measure.k or 0) > self.depth:
-                raise ValueError(
-                    f"the cutoff of {measure} is past search.depth, {self.depth}; "
-                    "choose metrics.measures within it, or leave the depth out"
-                )
+        if self.dataset.qrels or self.dataset.kind != "files":  # Else only its file can tell whether it has labels.
+            self.check_cutoffs()
         if self.index.existing and self.dataset.kind != "spans" and self.chunking.method != "none":
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
         if self.dataset.kind == "files" and self.builds_index and not self.dataset.corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self
+
+    def check_cutoffs(self) -> None:
+        for measure in self.measures():
+            if (measure.k or 0) > self.depth:
+                raise InputError(
+                    f"The cutoff of {measure} is past search.depth, {self.depth}. "
+                    "Choose metrics.measures within it, or leave the depth out."
+                )
 
     @property
     def builds_index(self) -> bool:
@@ -302,6 +310,8 @@ class Config(Group):
             test=None if metrics.test == "t" else metrics.test,
             require=self.gates.require,
             max_drop=self.gates.max_drop,
+            max_query_drop=self.gates.max_query_drop,
+            weighted=self.gates.weighted,
             conflicts=None if data.conflicts == "error" else data.conflicts,
             query_param=data.query_param,
             segment_by=data.segment_by or None,

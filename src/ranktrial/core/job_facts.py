@@ -45,6 +45,8 @@ class Fingerprints:
     """Of all the labels, whatever max_queries chose."""
     dataset: str | None = None
     """Of the queries, whatever their labels. Jobs of older releases have none."""
+    corpus_file: str | None = None
+    """Its checksum, which a search outside the engine has too."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,12 @@ class Provenance:
     fingerprints: Fingerprints
     input_sha256: dict[str, str]
     seconds: dict[str, float]
+    time: str | None = None
+    """When the job started, in UTC. Jobs of older releases have none."""
+    git_commit: str | None = None
+    """Of the working folder."""
+    git_dirty: bool | None = None
+    """Whether tracked files differed from that commit."""
 
 
 @dataclass(frozen=True)

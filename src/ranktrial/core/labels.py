@@ -10,15 +10,16 @@ from ranktrial.errors import InputError, did_you_mean
 Qrels = dict[str, dict[str, float]]
 """Query id to document id to grade."""
 HUMAN = "human"
+CLICKS = "clicks"
 CONFLICT_RULES = ("error", "last", "mean")
 _USUAL_GRADES = frozenset(range(-2, 11))
-_PRECEDENCE = {HUMAN: 2, "model": 1, "clicks": 0}
+_PRECEDENCE = {HUMAN: 2, "model": 1, CLICKS: 0}
 
 
 def source_named(text: object) -> str:
     """`model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is a person."""
     kind, colon, name = str(text).strip().partition(":")
-    return kind.lower() + colon + name if kind.lower() in ("model", "clicks") else HUMAN
+    return kind.lower() + colon + name if kind.lower() in ("model", CLICKS) else HUMAN
 
 
 def look_like_grades(numbers: Iterable[float]) -> bool:
@@ -40,6 +41,14 @@ class Labels:
     """By query and document, of the grades that no person gave."""
     excluded: dict[str, set[str]] = field(default_factory=dict)
     """By query: documents that are taken out of a ranking before it is scored."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.qrels or self.answers) and self.spans is None
+
+    def kinds_of_source(self, qids: Iterable[str]) -> set[str]:
+        """Of these queries' grades that no person gave: `model`, `clicks`, both or neither."""
+        return {source.partition(":")[0] for qid in qids for source in set(self.sources.get(qid, {}).values())}
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN

@@ -83,7 +83,7 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Scores:
-    """Per-query values of the queries that count. NaN marks a value that the labels cannot give."""
+    """Per-query values of the queries that count, so none with no labels. NaN marks one that the labels cannot give."""
 
     qids: tuple[str, ...]
     values: dict[str, Floats]
@@ -93,6 +93,10 @@ class Scores:
     warnings: tuple[str, ...] = field(default=())
     depth: int | None = None
     """The hits that a job asked for. A measure with no cutoff sees no more."""
+    asked: dict[str, JudgedList] = field(default_factory=dict)
+    """Every query of the run, whether it counts or not."""
+    can_list_empty: bool = False
+    """The run came as a mapping, which unlike lines can hold a query with no hits."""
 
     def mean(self, measure: str) -> float | None:
         return mean_of(self.values[measure])

@@ -39,7 +39,7 @@ class Dataset:
         if most is None:
             return self
         positive = set(self.labels.positive_qids())
-        chosen = [query for query in self.queries if query.id in positive][:most]
+        chosen = [query for query in self.queries if query.id in positive or self.labels.is_empty][:most]
         others = set(self.labels.judged_qids()) - {query.id for query in chosen}
         return replace(self, queries=chosen, labels=self.labels.without(others))
 
@@ -49,7 +49,8 @@ def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str,
     given = source.queries() if source.queries else QuerySet([])
     loaded = load_labels(label_sources, given.queries, query_param, conflicts)
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
-    _check(queries, labels, loaded.inputs[0].path, source.spans)
+    if label_sources:
+        _check(queries, labels, loaded.inputs[0].path, source.spans)
     identity = fingerprint(source.split, sorted((query.id, query.text) for query in queries))
     if source.split is not None:
         judged = set(labels.judged_qids())

@@ -26,6 +26,8 @@ class LoadedLabels:
     warnings: list[str] = field(default_factory=list)
     indexes: dict[str, dict[str, str]] = field(default_factory=dict)
     """By query and document: the index that the rating names."""
+    listed: Sequence[str] = ()
+    """The queries that were given, and not only found among the labels."""
 
 
 def load_labels(
@@ -42,7 +44,8 @@ def load_labels(
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
     warnings = [*matcher.warnings, *_shared_id_warnings(indexes)]
-    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], warnings, indexes)
+    listed = [query.id for query in queries]
+    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], warnings, indexes, listed)
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:

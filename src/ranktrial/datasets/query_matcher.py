@@ -7,7 +7,7 @@ from dataclasses import replace
 from ranktrial.core.records import Query
 from ranktrial.errors import some_of
 from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.text.cells import id_from_text
+from ranktrial.formats.text.cells import folded, id_from_text
 
 
 class QueryMatcher:
@@ -16,7 +16,7 @@ class QueryMatcher:
         self._given = {query.id: query for query in given}
         self._several_files = len(files) > 1
         named = [query for file in files for query in _with_own_id(file)]
-        self._texts = {query.id: query.text.strip() for query in (*named, *given)}
+        self._texts = {query.id: folded(query.text) for query in (*named, *given)}
         self._given_ids, self._named_ids = _ids_by_text(given), _ids_by_text(named)
         self._found: dict[str, tuple[Query, str]] = {}
         """Each query of the files, with the name of the latest that held it."""
@@ -30,7 +30,8 @@ class QueryMatcher:
             text = query.text.strip()
             if ids := self._given_ids.get(text) or (None if query.id in own else self._named_ids.get(text)):
                 new_ids[query.id] = ids
-        others_ids = [q.id for q in bare if self._texts.get(q.id, q.text.strip()) != q.text.strip()]
+        new_ids |= self._alike(file, new_ids)
+        others_ids = [q.id for q in bare if q.id in self._texts and self._texts[q.id] != folded(q.text)]
         if self._are_ids(others_ids, len(new_ids), len(bare), file.origin.path):
             return {}
         new_ids = {qid: [f"{qid} (text)"] for qid in others_ids} | new_ids
@@ -42,6 +43,29 @@ class QueryMatcher:
 
     def queries(self) -> dict[str, Query]:
         return {qid: query for qid, (query, _) in self._found.items()} | self._given
+
+    def _alike(self, file: LabelFile, matched: dict[str, list[str]]) -> dict[str, list[str]]:
+        """For the given queries that the file has not labelled yet: its queries of that text, in any case and spacing.
+
+        A query with an id of its own is matched so only to one that has none.
+        """
+        if not file.queries:
+            return {}
+        labelled = {qid for old in file.labels.qrels for qid in matched.get(old, [old])}
+        waiting: dict[str, list[Query]] = {}
+        for query in self._given.values():
+            if query.id not in labelled:
+                waiting.setdefault(folded(query.text), []).append(query)
+        new_ids = {}
+        for query in file.queries:
+            text = folded(query.text)
+            if query.id in matched or query.id not in file.labels.qrels or text not in waiting:
+                continue
+            is_bare = query.id == id_from_text(query.text)
+            ids = [other.id for other in waiting[text] if is_bare or _is_known_by_text(other)]
+            if ids and (is_bare or query.id not in self._given):
+                new_ids[query.id] = ids
+        return new_ids
 
     def _are_ids(self, known_ids: list[str], known_texts: int, queries: int, path: str) -> bool:
         """Whether a file's column of queries holds ids, as `pool` writes where it has no texts."""
@@ -63,7 +87,7 @@ class QueryMatcher:
         """One file alone may well label queries that were reworded."""
         known = {qid: (query, "the queries") for qid, query in self._given.items()} if self._several_files else {}
         known |= self._found
-        if clashes := [q for q in queries if q.id in known and known[q.id][0].text.strip() != q.text.strip()]:
+        if clashes := [q for q in queries if q.id in known and folded(known[q.id][0].text) != folded(q.text)]:
             query, (earlier, place) = clashes[0], known[clashes[0].id]
             self.warnings.append(
                 f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
@@ -82,6 +106,10 @@ def _with_own_id(file: LabelFile) -> list[Query]:
     """Where a file holds one text twice, its ids tell the two apart, whatever they look like."""
     uses = Counter(query.text for query in file.queries)
     return [query for query in file.queries if query.id != id_from_text(query.text) or uses[query.text] > 1]
+
+
+def _is_known_by_text(query: Query) -> bool:
+    return query.id in (id_from_text(query.text), id_from_text(folded(query.text)))
 
 
 def _ids_by_text(queries: Iterable[Query]) -> dict[str, list[str]]:

@@ -42,10 +42,11 @@ def check_job(job: Job, progress: Progress) -> Checkup:
     config, inputs, journal = job.config, read_inputs(job), Journal(progress, enabled=False)
     dataset, positive = inputs.dataset, set(inputs.dataset.labels.positive_qids())
     counting = sum(query.id in positive for query in dataset.queries)
-    facts = [
-        f"Config: valid. Measures {', '.join(map(str, config.measures()))}; depth {config.depth}.",
-        f"Queries: {len(dataset.queries):,}, of which {counting:,} have something relevant.",
-    ]
+    measures = f"Measures {', '.join(map(str, config.measures()))}"
+    labelled = f"of which {counting:,} have something relevant"
+    if dataset.labels.is_empty:
+        measures, labelled = "No measures", "with no labels, so a job can tell what changed but not what is better"
+    facts = [f"Config: valid. {measures}; depth {config.depth}.", f"Queries: {len(dataset.queries):,}, {labelled}."]
     checkup = Checkup(facts, [*job.warnings, *idle_model_warnings(config), *dataset.warnings])
     if config.rewrite.function:
         inputs, _ = with_rewrites(

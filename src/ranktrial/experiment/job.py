@@ -2,12 +2,12 @@
 
 from contextlib import chdir
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
 from ranktrial.analysis.scored_runs import shown_ids
-from ranktrial.comparison.gates import check_drop
 from ranktrial.config.composer import Job
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
@@ -22,6 +22,7 @@ from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.experiment.pipeline import searcher_of, with_rewrites
 from ranktrial.reports.report_files import add_report
 from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.runtime.git import working_commit
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.stopwatch import Stopwatch
@@ -52,6 +53,7 @@ def run_job(
     job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = job_backend.open_backend
 ) -> FinishedJob:
     config, clock = job.config, Stopwatch()
+    started, (commit, dirty) = datetime.now(UTC).isoformat(timespec="milliseconds"), working_commit()
     output = OutputFolder(folder or config.output_dir, job.inputs)
     output.clear_for_job(spans=config.dataset.kind == "spans")
     inputs = read_inputs(job)
@@ -71,6 +73,8 @@ def run_job(
                 clock.lap("retrieval")
                 job = replace(job, warnings=[*job.warnings, *journal.warnings])
                 searched = _score(job, inputs, backend, retrieved, clock)
+        provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
+        searched = replace(searched, facts=replace(searched.facts, provenance=provenance))
         finished = _assess(job.name, inputs, searched, output.path)
         return _write(finished, inputs, searched, output)
 
@@ -86,7 +90,13 @@ def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, 
     provenance = Provenance(
         system.engine,
         versions(),
-        Fingerprints(system.index_fingerprint, system.corpus_fingerprint, inputs.labels_fingerprint, dataset.identity),
+        Fingerprints(
+            system.index_fingerprint,
+            system.corpus_fingerprint,
+            inputs.labels_fingerprint,
+            dataset.identity,
+            dataset.corpus.sha256 if dataset.corpus else None,
+        ),
         {file.path: file.sha256 for file in files if file and file.sha256},
         clock.seconds,
     )
@@ -95,24 +105,31 @@ def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, 
 
 
 def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> FinishedJob:
-    dataset, options = inputs.dataset, inputs.options
-    run = ScoredRun(searched.scores, Input(str(folder / RUN_FILE)), searched.facts, searched.retrieved.requests)
-    loaded = LoadedLabels(dataset.labels, {query.id: query for query in dataset.queries}, dataset.label_inputs)
-    findings = replace(evaluation_findings(name, run, loaded, options), titles=searched.titles)
+    dataset, options, retrieved = inputs.dataset, inputs.options, searched.retrieved
+    run = ScoredRun(searched.scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests)
+    run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder))
+    queries = {query.id: query for query in dataset.queries}
+    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=list(queries))
+    alone = options if inputs.baseline is None else options.without_gates()
+    findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
     if inputs.baseline is None:
         return FinishedJob(folder, findings, None)
     runs = {"baseline": inputs.baseline, "this job": run}
-    comparison = comparison_findings("compare", runs, "baseline", loaded, replace(options, require=(), max_drop=None))
-    drop = check_drop(name, run.scores, inputs.baseline.scores, findings.primary, options.max_drop or 0.0, inputs.owed)
-    gates = [*findings.gates, drop]
-    return FinishedJob(folder, replace(findings, gates=gates), replace(comparison, gates=gates, titles=searched.titles))
+    compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
+    gates = [replace(gate, run_name=name) for gate in compared.gates]
+    # Python and sweeps see only the job's own warnings.
+    warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
+    titles = inputs.baseline_titles | searched.titles
+    return FinishedJob(
+        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles)
+    )
 
 
 def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output: OutputFolder) -> FinishedJob:
     findings, dataset = finished.findings, inputs.dataset
     [(name, scored)] = findings.runs.items()
     record = JobRecord(
-        inputs.options.settings(findings.measures),
+        inputs.options.settings(map(str, inputs.config.measures())),
         searched.facts,
         findings.gates,
         findings.warnings,
@@ -128,6 +145,7 @@ def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output
         searched.retrieved.run,
         findings.titles,
         scored.requests,
+        scored.milliseconds,
         span_depth,
     )
     with output.files() as files:

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.gating import Owed, check_gates
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.analysis.scored_runs import score_run, scorer_for
+from ranktrial.analysis.scored_runs import Scorer, score_run, scorer_for
 from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config
 from ranktrial.datasets.corpus import FolderFilter
@@ -22,11 +23,11 @@ from ranktrial.datasets.sources import (
     sample_source,
     span_source,
 )
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.labels.labelled_queries import holds_labels
+from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.user_code import UserFunction, load_function
-from ranktrial.scoring.documents import DocumentScorer
-from ranktrial.scoring.spans import SpanScorer
 from ranktrial.store.job_folder import read_any_queries
 from ranktrial.store.own_files import outputs_among
 
@@ -40,14 +41,14 @@ class JobInputs:
     """Of all the labels, whatever max_queries chose."""
     baseline: ScoredRun | None
     """Scored with this job's labels and measures, so that only the ranking differs."""
-    owed: list[str]
-    """The baseline's queries that this job must ask too."""
+    owed: Owed | None
     functions: Functions
+    baseline_titles: dict[str, str]
 
     def function(self, key: str, name: str) -> UserFunction:
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
 
-    def scorer(self) -> DocumentScorer | SpanScorer:
+    def scorer(self) -> Scorer:
         return scorer_for(self.dataset.labels, self.config.measures(), self.options.conventions(), keep_hits=True)
 
 
@@ -57,13 +58,27 @@ def read_inputs(job: Job) -> JobInputs:
     whole = load_dataset(_source_of(config), data.query_param, data.conflicts, _reads_corpus(config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(dataset.queries)
-    baseline, owed = None, []
+    labelled = not dataset.labels.is_empty
+    if labelled:
+        config.check_cutoffs()
+    check_gates(options, dataset.queries, labelled, compares=config.gates.baseline is not None)
+    baseline, owed, titles = None, None, {}
     if config.gates.baseline is not None:
+        options = replace(options, max_drop=options.max_drop or 0.0) if labelled else options
         stored = RunSource(config.gates.baseline)
         baseline = score_run(stored, whole.labels, options, keep_hits=True)
+        titles = stored.job.details.titles if stored.job else {}
         set_aside = {query.id for query in whole.queries} - {query.id for query in dataset.queries}
-        owed = [qid for qid in dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)]) if qid not in set_aside]
-    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), baseline, owed, job.functions)
+        counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
+        owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
+        if baseline.scores.asked.keys().isdisjoint(query.id for query in dataset.queries):
+            raise InputError(
+                f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
+                f"the job {some_of((query.id for query in dataset.queries), 3)}. Run both on the same queries."
+            )
+    inputs = JobInputs(
+        config, options, dataset, labels_fingerprint(whole.labels), baseline, owed, job.functions, titles
+    )
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs
 
@@ -102,7 +117,8 @@ def _source_of(config: Config) -> DatasetSource:
     }[data.kind or "files"]()
     if data.qrels:
         source = replace(source, labels=lambda: data.qrels)
-    # With no qrels, a file of queries is a question list, which holds its own labels.
     if data.queries and (data.qrels or data.kind != "files"):
         source = replace(source, queries=partial(query_file, data.queries, read_any_queries))
+    elif data.queries and not holds_labels(TextFile(data.queries)):
+        source = replace(source, queries=partial(query_file, data.queries, read_any_queries), labels=list)
     return source

@@ -19,7 +19,8 @@ from ranktrial.reports.report_files import add_sweep_report, dataset_folder
 from ranktrial.runtime.atomic_files import FileSet
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.measures import direction
-from ranktrial.store.file_names import UNTUNED_FOLDER, WINNER_FILE
+from ranktrial.store.file_names import RECORD_FILE, UNTUNED_FOLDER, WINNER_FILE
+from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.output_folder import OutputFolder
 from ranktrial.store.schemas import JobOutcome, SweptJob
 from ranktrial.store.sweep_folder import read_outcomes, write_outcome, write_sweep
@@ -73,6 +74,8 @@ class TrialRunner:
         shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
         self.progress.note(f"Job {swept.folder}: {shown}")
         findings = run_job(job, self.progress, trial.folder).findings
+        if not findings.is_labelled:
+            return swept, 0.0
         [scores] = findings.scores.values()
         if self.tunes:
             held_out = held_out_qids(scores.qids, job.config.holdout)
@@ -101,7 +104,9 @@ def run_sweep(
     runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, sweep.warnings, functions)
     if sweep.tunes:
         # The untuned config is the baseline: a gain over the tuner's first random guess would mean nothing.
-        sweep.run_untuned(runner, folder / UNTUNED_FOLDER)
+        sweep.run_untuned(runner, untuned := folder / UNTUNED_FOLDER)
+        if (untuned / RECORD_FILE).is_file() and not JobFolder(untuned).record.is_labelled:
+            raise InputError("A tuner needs labels to tell better from worse, and there are none. Give dataset.qrels.")
     sweep.run(runner, folder)
     outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}
     jobs = [outcome.job for outcome in outcomes.values()]
@@ -112,6 +117,8 @@ def run_sweep(
     winners = []
     with FileSet(folder) as files:
         for dataset, found in findings.by_dataset.items():
+            if not found.is_labelled:
+                continue
             selection = found.comparison.selection if found.comparison else None
             best = findings.jobs[dataset][selection.best if selection else next(iter(found.runs))]
             place = dataset_folder(findings, dataset)

@@ -5,19 +5,28 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from ranktrial.core.records import Query
+from ranktrial.core.records import Json, Query
 from ranktrial.formats.text.cells import QUERY_TEXT, BadValue, find_roles, id_from_text, identifier
 from ranktrial.formats.text.entries import read_entries, vector_of
 from ranktrial.formats.text.frames import InMemory, Origin, frame_rows
+from ranktrial.formats.text.plain_lines import is_plain_lines, plain_lines
 from ranktrial.formats.text.text_file import TextFile
 
 _ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
 WRITTEN_KEYS = ("id", "text")
-_EXPECTED = "'id<TAB>text' lines, a header with a column named text, query or question, or JSON Lines"
+_EXPECTED = (
+    "a query on each line, 'id<TAB>text' lines, a header with a column named text, query or question, or JSON Lines"
+)
 
 
 def read_queries(file: TextFile) -> list[Query]:
-    return [query for query, _ in parse_queries(read_entries(file, _ROLES, "text", _EXPECTED), file)]
+    return [query for query, _ in parse_queries(query_entries(file), file)]
+
+
+def query_entries(file: TextFile) -> Iterator[tuple[int, Json]]:
+    if is_plain_lines(file, _ROLES):
+        return ((line, {"text": text}) for line, text in plain_lines(file))
+    return read_entries(file, _ROLES, "text", _EXPECTED)
 
 
 def queries_in(texts: Any) -> list[Query]:

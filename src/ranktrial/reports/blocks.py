@@ -16,6 +16,13 @@ class Bullets:
 
 
 @dataclass(frozen=True)
+class Commands:
+    """To be copied, so never wrapped."""
+
+    lines: list[str]
+
+
+@dataclass(frozen=True)
 class Cell:
     text: str = ""
     value: float | None = None
@@ -70,7 +77,7 @@ class Table:
         return Table(self.columns + other.columns[1:], [row + by_name.get(row[0].text, blank) for row in self.rows])
 
 
-Block = Paragraph | Bullets | Table
+Block = Paragraph | Bullets | Commands | Table
 
 
 @dataclass(frozen=True)

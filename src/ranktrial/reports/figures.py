@@ -11,6 +11,13 @@ def signed(value: float | None) -> str:
     return "n/a" if value is None else f"{value:+.4f}"
 
 
+def percent(share: float | None) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if share is None:
+        return "n/a"
+    return "<0.1%" if 0 < share < 0.0005 else ">99.9%" if 0.9995 <= share < 1 - 1e-12 else f"{share:.1%}"
+
+
 def size_text(size: int | None) -> str:
     if size is None:
         return "n/a"

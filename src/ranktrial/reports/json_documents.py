@@ -7,17 +7,19 @@ from dataclasses import asdict
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.missed_spans import MissedSpan, missed_spans
 from ranktrial.comparison.matched import Comparison, best_by_measure
+from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.statistics import PairedTest
-from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.spans import source_json
 from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
+from ranktrial.reports.verdicts import verdict_text
 from ranktrial.scoring.measures import Measure, parse_measure
 from ranktrial.scoring.spans import overlap
 
 
-def settings(findings: Findings, scores: Scores) -> Json:
+def settings(scores: Scores) -> Json:
     measures = [parse_measure(name) for name in scores.values]
     cutoffs = {
         f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k) for name in ("mrr", "ndcg", "recall")
@@ -25,17 +27,18 @@ def settings(findings: Findings, scores: Scores) -> Json:
     on_documents = scores.conventions.labels == "documents"
     shown = ("min_relevance", "gain", "order", "queries") if on_documents else ("labels", "min_overlap")
     conventions = {name: getattr(scores.conventions, name) for name in shown}
-    return {**cutoffs, "measures": list(scores.values), "primary": findings.primary, **conventions}
+    return {**cutoffs, "measures": list(scores.values), "primary": next(iter(scores.values), None), **conventions}
 
 
 def summary(findings: Findings, name: str) -> Json:
     scores = findings.scores[name]
     result: Json = {
         "run_name": name,
-        "settings": settings(findings, scores),
+        "settings": settings(scores),
         "metrics": scores.means(),
         "coverage": scores.counts(),
         "coverage_ids": {key: list(qids) for key, qids in scores.coverage.notable().items()},
+        "behaviour": behaviour_json(findings, name),
     }
     if findings.judged_measure:
         at_a_cutoff = str(Measure("judged", parse_measure(findings.judged_measure).k or SHOWN_HITS))
@@ -86,7 +89,7 @@ def _missed_json(miss: MissedSpan) -> Json:
     }
 
 
-def per_query_rows(scores: Scores) -> Iterator[Json]:
+def per_query_rows(scores: Scores | QueryFigures) -> Iterator[Json]:
     columns = {measure: values.tolist() for measure, values in scores.values.items()}
     for row, qid in enumerate(scores.qids):
         yield {"qid": qid, **{m: None if math.isnan(v[row]) else v[row] for m, v in columns.items()}}
@@ -100,22 +103,27 @@ def _significance(tests: dict[str, PairedTest]) -> Json:
     return {measure: asdict(test) for measure, test in tests.items()}
 
 
-def _selection(comparison: Comparison) -> Json:
-    selection = comparison.selection
-    held_out = selection.held_out
+def _selection(findings: Findings) -> Json | None:
+    """With no labels it has the same keys, and no figures."""
+    if findings.pair is None:
+        return None
+    selection = findings.comparison.selection if findings.comparison else None
+    held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
     return {
-        "best": selection.best,
-        "in_sample_delta": selection.in_sample_delta,
+        "best": selection and selection.best,
+        "in_sample_delta": selection and selection.in_sample_delta,
         "held_out_delta": held_out.delta,
         "ci_low": held_out.ci_low,
         "ci_high": held_out.ci_high,
-        "verdict": selection.verdict,
+        "verdict": findings.verdict,
         "p_value": held_out.p_adjusted,
         "detectable_delta": held_out.detectable,
         "n_held_out_qids": held_out.queries,
-        "measure": comparison.primary,
-        "method": selection.method,
-        "sentence": verdict_sentence(comparison),
+        "measure": selection and findings.primary,
+        "method": selection and selection.method,
+        "sentence": verdict_text(findings),
+        "provisional": bool(findings.unconfirmed_sources),
+        **({} if selection else {"next_commands": findings.next_commands}),
     }
 
 
@@ -137,28 +145,33 @@ def _not_shared(findings: Findings) -> dict[str, list[str]]:
     return {name: [q for q in scores.coverage.run if q not in shared] for name, scores in findings.scores.items()}
 
 
-def _comparison_settings(findings: Findings, comparison: Comparison) -> Json:
+def _comparison_settings(findings: Findings, baseline: str) -> Json:
+    shared = settings(findings.scores[baseline])
+    if (comparison := findings.comparison) is None:
+        return shared
     moved = comparison.movements[comparison.challenger]
-    shared = settings(findings, comparison.runs[comparison.baseline])
     return {**shared, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": comparison.test}
 
 
-def comparison_json(findings: Findings, comparison: Comparison) -> Json:
-    names = {"baseline": comparison.baseline, "candidate": comparison.challenger}
+def comparison_json(findings: Findings, baseline: str, candidate: str) -> Json:
+    names, comparison = {"baseline": baseline, "candidate": candidate}, findings.comparison
+    tests = comparison.tests[candidate] if comparison else {}
     only = {f"{role}_only_qids": _not_shared(findings)[name] for role, name in names.items()}
     body = {
         **{role: summary(findings, name) for role, name in names.items()},
-        "deltas": deltas(comparison.tests[comparison.challenger]),
-        "significance": _significance(comparison.tests[comparison.challenger]),
-        "selection": _selection(comparison),
-        "diagnostics": comparison.movements[comparison.challenger].summary(),
+        "deltas": deltas(tests),
+        "significance": _significance(tests),
+        "selection": _selection(findings),
+        "diagnostics": comparison.movements[candidate].summary() if comparison else {},
+        "overlap": overlap_json(findings, baseline, candidate),
+        "worst_queries": worst_json(findings, candidate),
         "coverage": {
-            **{f"n_{role}_qids": len(comparison.runs[name].coverage.run) for role, name in names.items()},
+            **{f"n_{role}_qids": len(findings.scores[name].coverage.run) for role, name in names.items()},
             **{f"n_{key}": len(qids) for key, qids in only.items()},
             **_matching(findings),
         },
         "coverage_ids": only,
-        "settings": _comparison_settings(findings, comparison),
+        "settings": _comparison_settings(findings, baseline),
     }
     return _document(findings, body, {f"{role}_run": findings.runs[name].source.path for role, name in names.items()})
 
@@ -166,7 +179,7 @@ def comparison_json(findings: Findings, comparison: Comparison) -> Json:
 def matrix_json(findings: Findings) -> Json:
     """A sweep in which only one job finished has one row and no comparison."""
     comparison = findings.comparison
-    baseline = comparison.baseline if comparison else next(iter(findings.runs))
+    baseline = findings.pair[0] if findings.pair else next(iter(findings.runs))
     scores = findings.scores[baseline]
     tests, movements = (comparison.tests, comparison.movements) if comparison else ({}, {})
     not_shared = _not_shared(findings)
@@ -182,8 +195,10 @@ def matrix_json(findings: Findings) -> Json:
             measure: {"run_name": name, "value": value}
             for measure, (name, value) in best_by_measure(findings.scores).items()
         },
-        "selection": _selection(comparison) if comparison else None,
-        "settings": _comparison_settings(findings, comparison) if comparison else settings(findings, scores),
+        "overlap": {name: overlap_json(findings, baseline, name) for name in findings.behaviour.overlaps},
+        "worst_queries": {name: worst_json(findings, name) for name in tests},
+        "selection": _selection(findings),
+        "settings": _comparison_settings(findings, baseline),
         "coverage": {
             "n_input_runs": len(findings.runs),
             "n_positive_qrels_qids": len(scores.coverage.positive),
@@ -209,4 +224,4 @@ def pairwise_rows(comparison: Comparison) -> Iterator[Json]:
 def document(findings: Findings) -> Json:
     if findings.kind == "matrix":
         return matrix_json(findings)
-    return comparison_json(findings, findings.comparison) if findings.comparison else evaluation_json(findings)
+    return comparison_json(findings, *findings.pair) if findings.pair else evaluation_json(findings)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ranktrial.errors import printable
-from ranktrial.reports.blocks import Block, Bullets, Paragraph, Section
+from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Section
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _WOULD_MENTION = re.compile(r"(?<!\w)@(?=\w)")
@@ -32,6 +32,8 @@ def _markdown_block(block: Block) -> str:
         return f"**{markdown_text(block.text)}**" if block.strong else markdown_text(block.text)
     if isinstance(block, Bullets):
         return "\n".join(f"- {markdown_text(item)}" for item in block.items)
+    if isinstance(block, Commands):
+        return "\n".join(f"    {printable(part)}" for line in block.lines for part in line.splitlines())
     lines = [
         [markdown_text(column.title) for column in block.columns],
         ["---" if column.is_text else "---:" for column in block.columns],

@@ -8,12 +8,13 @@ from ranktrial.analysis.missed_spans import missed_spans
 from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
-from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import counted
-from ranktrial.reports.blocks import Bullets, Paragraph, Section, Table
+from ranktrial.reports.behaviour_tables import behaviour_by_segment, behaviour_table
+from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Section, Table
 from ranktrial.reports.figures import size_text
+from ranktrial.reports.query_lists import CHANGED, EMPTY, WORST, query_lists
 from ranktrial.reports.tables import (
     CHANGE,
     COUNTS,
@@ -27,44 +28,87 @@ from ranktrial.reports.tables import (
     tests_by_measure,
     tests_by_run,
 )
+from ranktrial.reports.verdicts import empty_results, provisional_note, verdict_text
 from ranktrial.scoring.answers import CAVEAT
 
+NEXT_STEPS = "List the hits that differ most, fill in the sheet's ratings, and compare again with them:"
 _MOST_MISSES = 50
+_MOST_QUERIES = 10
 
 
 def title(findings: Findings) -> str:
-    if (comparison := findings.comparison) is None:
+    if (pair := findings.pair) is None:
         return next(iter(findings.runs))
     if len(findings.runs) == 2:
-        return f"{comparison.challenger} against {comparison.baseline}"
+        return f"{pair[1]} against {pair[0]}"
     return f"{len(findings.runs)} runs compared"
 
 
 def outline(findings: Findings) -> list[Section]:
     comparison, segments = findings.comparison, segments_table(findings)
-    gates = [f"{'PASS' if gate.passed else 'FAIL'} {gate_line(findings, gate)}" for gate in findings.gates]
+    if comparison:
+        opening = _compared(findings, comparison)
+    else:
+        opening = [_unlabelled(findings) if findings.pair else _evaluated(findings)]
+    by_segment = behaviour_by_segment(findings)
     sections = [
-        *(_compared(findings, comparison) if comparison else [_evaluated(findings)]),
+        *opening,
+        Section("All queries, judged or not", [behaviour_table(findings)] if comparison else [], brief=True),
+        Section("All queries, by segment", [by_segment] if by_segment else [], brief=not findings.is_labelled),
+        *_listed_queries(findings),
         failures_section(findings.failures),
-        Section("Gates", [Bullets(gates)] if gates else [], brief=True),
+        gates_section(findings.gates, several_runs=len(findings.runs) > 1),
+        Section("To tell which is better", _next_steps(findings.next_commands), brief=True),
         Section("Warnings", [Bullets(findings.warnings)] if findings.warnings else []),
         Section("Segments", [segments.without(CHANGE)] if segments else []),
         Section("Missed", list(missed_blocks(findings) or ())),
-        Section("Coverage", [coverage_table(findings)]),
+        Section("Coverage", [coverage_table(findings)] if findings.is_labelled else []),
         Section("Method", [Bullets(method_notes(findings))]),
     ]
     return [section for section in sections if section.blocks]
 
 
 def _evaluated(findings: Findings) -> Section:
-    return Section("", [means_table(findings), *map(Paragraph, run_facts(findings))], brief=True)
+    means = [means_table(findings)] if findings.is_labelled else []
+    return Section("", [*means, *map(Paragraph, run_facts(findings))], brief=True)
+
+
+def _unlabelled(findings: Findings) -> Section:
+    return Section("", [Paragraph(verdict_text(findings) or "", strong=True), behaviour_table(findings)], brief=True)
+
+
+def _listed_queries(findings: Findings) -> Iterator[Section]:
+    """The terminal shows the one list that matters most."""
+    leading = WORST if findings.is_labelled else CHANGED if findings.pair else EMPTY
+    for one in query_lists(findings, _MOST_QUERIES):
+        yield Section(f"{one.title}: {one.note}", [one.table], brief=one.key == leading)
+
+
+def _next_steps(commands: list[str]) -> list[Block]:
+    return [Paragraph(NEXT_STEPS), Commands(commands)] if commands else []
+
+
+def gates_section(gates: list[GateResult], several_runs: bool) -> Section:
+    lines = [f"{'PASS' if gate.passed else 'FAIL'} {gate_line(gate, several_runs)}" for gate in gates]
+    return Section("Gates", [Bullets(lines)] if lines else [], brief=True)
 
 
 def run_facts(findings: Findings) -> list[str]:
     """The paragraphs under one run's figures."""
-    [run] = findings.runs.values()
-    facts = [f"{counted(len(run.scores.qids), 'query', 'queries')} scored.", *(_job_facts(run.job) if run.job else ())]
-    return [" ".join(facts), *([CAVEAT] if run.scores.conventions.labels == "answers" else [])]
+    [(name, run)] = findings.runs.items()
+    scored, are_answers = len(run.scores.qids), run.scores.conventions.labels == "answers"
+    facts = [
+        f"{counted(scored, 'query', 'queries')} scored." if scored else "There are no labels, so nothing is scored."
+    ]
+    listing = findings.behaviour.runs[name]
+    if (
+        listing.is_complete
+        and not are_answers
+        and (len(listing.tops) > scored or findings.behaviour.without_results(name))
+    ):
+        facts.append(empty_results(findings, name))
+    facts += [provisional_note(findings), *(_job_facts(run.job) if run.job else ())]
+    return [" ".join(filter(None, facts)), *([CAVEAT] if are_answers else [])]
 
 
 def _job_facts(job: JobFacts) -> Iterator[str]:
@@ -80,7 +124,7 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
 
 
 def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
-    verdict = Paragraph(verdict_sentence(comparison), strong=True)
+    verdict = Paragraph(verdict_text(findings) or "", strong=True)
     runs = runs_table(findings, comparison).without(CHANGE)
     moved = f"First relevant hit in the top {comparison.movements[comparison.challenger].k_rank}"
     if findings.kind == "compare":
@@ -94,8 +138,8 @@ def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
     ]
 
 
-def gate_line(findings: Findings, gate: GateResult) -> str:
-    return f"{gate.gate}: {gate.detail}" + (f" ({gate.run_name})" if len(findings.runs) > 1 else "")
+def gate_line(gate: GateResult, several_runs: bool) -> str:
+    return f"{gate.gate}: {gate.detail}" + (f" ({gate.run_name})" if several_runs else "")
 
 
 def missed_blocks(findings: Findings) -> tuple[Paragraph, Table] | None:
@@ -108,9 +152,7 @@ def missed_blocks(findings: Findings) -> tuple[Paragraph, Table] | None:
 
 def sweep_outline(sweep: SweepFindings) -> list[Section]:
     """For a sweep that has not exactly one dataset's results."""
-    verdicts = [
-        f"{name}: {verdict_sentence(found.comparison)}" for name, found in sweep.by_dataset.items() if found.comparison
-    ]
+    verdicts = [f"{name}: {verdict_text(found)}" for name, found in sweep.by_dataset.items() if found.pair]
     sections = [
         Section("Verdicts", [Bullets(verdicts)] if verdicts else []),
         Section("Across datasets", [datasets_table(sweep)] if sweep.by_dataset else [], brief=True),
@@ -126,7 +168,18 @@ def failures_section(failures: dict[str, str]) -> Section:
 
 def method_notes(findings: Findings) -> list[str]:
     """The conventions behind the figures, and where the inputs came from."""
-    notes = [_conventions(scores.conventions) for scores in findings.scores.values()]
+    notes = [_conventions(scores.conventions) for scores in findings.scores.values() if findings.is_labelled]
+    if findings.pair:
+        notes.append(
+            "Overlap is of the top tens, on every query that both runs were asked: Jaccard's, and extrapolated "
+            "rank-biased overlap with persistence 0.9. Equal lists give 1. Hits are counted up to ten."
+        )
+    if any(
+        len(listing.tops) > len(findings.runs[name].scores.asked) for name, listing in findings.behaviour.runs.items()
+    ):
+        notes.append(
+            "A query that a run file lacks, and the query file or another run has, counts as having no results."
+        )
     if comparison := findings.comparison:
         test = "Paired t-test" if comparison.test == "t" else "Paired randomisation test, with Student's intervals,"
         notes.append(

@@ -4,10 +4,12 @@ import re
 from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.core.records import Json
 from ranktrial.errors import printable
 from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.history_report import history_json, history_outline, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
 from ranktrial.reports.junit import junit
 from ranktrial.reports.markdown import to_markdown
@@ -30,11 +32,14 @@ def add_report(files: FileSet, findings: Findings, place: Path = Path(), html: b
         files.add(place / names.PAIRWISE_FILE, json_lines(pairwise_rows(comparison) if comparison else []))
         files.add(place / names.MATRIX_CSV_FILE, csv_text(matrix_rows(findings)))
         name = names.MATRIX_FILE
-    elif comparison:
-        files.add(place / names.PER_QUERY_FILE, json_lines(comparison.movements[comparison.challenger].rows))
+    elif pair := findings.pair:
+        rows = (
+            comparison.movements[pair[1]].rows if comparison else per_query_rows(findings.behaviour.overlaps[pair[1]])
+        )
+        files.add(place / names.PER_QUERY_FILE, json_lines(rows))
         name = names.COMPARISON_FILE
     else:
-        files.add(place / names.PER_QUERY_FILE, json_lines(per_query_rows(*findings.scores.values())))
+        files.add(place / names.PER_QUERY_FILE, json_lines(per_query_rows(*findings.per_query.values())))
         name = names.METRICS_FILE
     files.add(place / name, json_text(document(findings)))
 
@@ -54,6 +59,16 @@ def add_sweep_report(files: FileSet, sweep: SweepFindings) -> None:
         overview = {"format_version": FORMAT_VERSION, "datasets": folders, "rows": rows, "failed": sweep.failures}
         files.add(names.OVERVIEW_CSV_FILE, csv_text(rows))
         files.add(names.OVERVIEW_FILE, json_text(overview))
+
+
+def add_history_report(files: FileSet, history: History) -> None:
+    from ranktrial.reports.html.history_page import render_history  # Jinja and matplotlib are slow to import.
+
+    files.add(names.MARKDOWN_FILE, to_markdown(history_title(history), history_outline(history)))
+    files.add(names.PAGE_FILE, printable(render_history(history)))
+    if history.gates:
+        files.add(names.JUNIT_FILE, junit(history.gates, {}))
+    files.add(names.HISTORY_FILE, json_text(history_json(history)))
 
 
 def dataset_folder(sweep: SweepFindings, dataset: str) -> Path:

@@ -3,6 +3,7 @@
 import re
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.overlap import OVERLAPS
 from ranktrial.formats.text.cells import spreadsheet_csv
 
 _ESCAPES = re.compile(r"[\x1b\x80-\x9f]")
@@ -11,8 +12,10 @@ _ESCAPES = re.compile(r"[\x1b\x80-\x9f]")
 
 def matrix_rows(findings: Findings) -> list[dict[str, object]]:
     rows = []
-    for name, scores in findings.scores.items():
+    for name, scores in findings.per_query.items():
         row: dict[str, object] = {"run_name": name, **scores.means()}
+        if not findings.is_labelled and (overlap := findings.behaviour.overlaps.get(name)):
+            row |= {figure: overlap.mean(figure) for figure in OVERLAPS}
         tests = findings.comparison.tests.get(name, {}) if findings.comparison else {}
         for measure, test in tests.items():
             row |= {f"delta_{measure}": test.delta, f"p_adjusted_{measure}": test.p_adjusted}

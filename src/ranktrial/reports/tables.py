@@ -6,6 +6,7 @@ from dataclasses import replace
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.missed_spans import MissedSpan
 from ranktrial.analysis.sweep_findings import SweepFindings
+from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
 from ranktrial.comparison.statistics import PairedTest
@@ -23,22 +24,22 @@ COUNTS = ("better", "same", "worse")
 _COVERAGE = {
     "n_run_qids": "in the run",
     "n_evaluable_qids": "scored",
-    "n_no_hits": "no hits",
+    ZERO_RESULTS: "no hits",
     "n_qrels_only": "not in the run",
     "n_skipped_missing_qrels": "never judged",
     "n_skipped_empty_qrels": "nothing relevant",
 }
 
 
-def _figure_cell(value: float | None) -> Cell:
+def figure_cell(value: float | None) -> Cell:
     return Cell(figure(value), value)
 
 
-def _count(number: int) -> Cell:
+def count_cell(number: int) -> Cell:
     return Cell(f"{number:,}", number)
 
 
-def _run(name: str) -> Cell:
+def run_cell(name: str) -> Cell:
     return Cell(name, run=name)
 
 
@@ -46,7 +47,7 @@ def _change(test: PairedTest, measure: str) -> Cell:
     return Cell(signed(test.delta), test.delta, tone=tone_of(test.delta, measure) if test.significant else "")
 
 
-def _table(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], lower: Collection[str] = ()) -> Table:
+def table_of(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], lower: Collection[str] = ()) -> Table:
     columns = (Column(title, lower_is_better=title in lower) for title in titles)
     return Table([Column(corner, is_text=True), *columns], list(rows))
 
@@ -62,10 +63,10 @@ def means_table(findings: Findings) -> Table:
     columns = {"value": means}
     if field := findings.breakdown.weight_field:
         columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]
-    return _table(
+    return table_of(
         "measure",
         columns,
-        ([Cell(findings.label(m)), *(_figure_cell(by.get(m)) for by in columns.values())] for m in means),
+        ([Cell(findings.label(m)), *(figure_cell(by.get(m)) for by in columns.values())] for m in means),
     )
 
 
@@ -73,7 +74,7 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
     """A row for each run: its means, its change on the primary measure, and what it cost."""
     rows: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
     for measure, (_, top) in best_by_measure(comparison.runs).items():
-        cells = {name: _figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
+        cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
         all_tie = len({cell.text for cell in cells.values()}) == 1
         for name, cell in cells.items():
             rows[name][findings.label(measure)] = replace(cell, best=cell.text == figure(top) and not all_tie)
@@ -89,15 +90,15 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
         "index",
         *(findings.label(measure) for measure in findings.measures if direction(measure) < 0),
     ]
-    return _table(
-        "run", titles, ([_run(n), *(row.get(t, Cell("n/a")) for t in titles)] for n, row in rows.items()), lower
+    return table_of(
+        "run", titles, ([run_cell(n), *(row.get(t, Cell("n/a")) for t in titles)] for n, row in rows.items()), lower
     )
 
 
 def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
     cells = {}
     if (judged := findings.judged_measure) and judged not in findings.measures:
-        cells[findings.label(judged)] = _figure_cell(findings.judged(name, judged))
+        cells[findings.label(judged)] = figure_cell(findings.judged(name, judged))
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
             cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
@@ -119,7 +120,7 @@ def tests_by_run(comparison: Comparison) -> Table:
     """Of each candidate against the baseline, on the primary measure."""
     primary = comparison.primary
     return _tests(
-        "run", "p (Holm)", [(_run(name), primary, tests[primary]) for name, tests in comparison.tests.items()]
+        "run", "p (Holm)", [(run_cell(name), primary, tests[primary]) for name, tests in comparison.tests.items()]
     )
 
 
@@ -131,21 +132,21 @@ def _tests(corner: str, p_title: str, tests: list[tuple[Cell, str, PairedTest]])
             Cell("n/a" if test.ci_low is None else f"[{signed(test.ci_low)}, {signed(test.ci_high)}]", test.ci_low),
             Cell(format_p(test.p_adjusted), test.p_adjusted),
             Cell(f"{test.wins}/{test.ties}/{test.losses}"),
-            *map(_count, (test.wins, test.ties, test.losses)),
+            *map(count_cell, (test.wins, test.ties, test.losses)),
         ]
         for name, measure, test in tests
     )
-    return _table(corner, ["delta", "95% interval", p_title, TALLY, *COUNTS], rows, lower=[p_title])
+    return table_of(corner, ["delta", "95% interval", p_title, TALLY, *COUNTS], rows, lower=[p_title])
 
 
 def movement_table(comparison: Comparison) -> Table:
     counts = {name: moved.summary()["buckets"] for name, moved in comparison.movements.items()}
-    return _table("run", BUCKETS, ([_run(name), *map(_count, row.values())] for name, row in counts.items()))
+    return table_of("run", BUCKETS, ([run_cell(name), *map(count_cell, row.values())] for name, row in counts.items()))
 
 
 def segments_table(findings: Findings) -> Table | None:
     """The primary measure by segment: a column for each run, and the challenger's change."""
-    breakdown, comparison, primary = findings.breakdown, findings.comparison, findings.primary
+    breakdown, comparison = findings.breakdown, findings.comparison
     groups = [
         (f"{name}: {value}", len(segment.qids), segment.means)
         for name, segments in breakdown.segments.items()
@@ -155,6 +156,7 @@ def segments_table(findings: Findings) -> Table | None:
         groups.append((f"all, weighted by {breakdown.weight_field}", breakdown.weighted_queries, breakdown.weighted))
     if not groups:
         return None
+    primary = findings.primary
     names = sorted(findings.runs, key=lambda name: comparison is not None and name != comparison.baseline)
     longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in findings.runs)])
     rows = []
@@ -165,7 +167,7 @@ def segments_table(findings: Findings) -> Table | None:
             before, after = values[comparison.baseline], values[comparison.challenger]
             delta = None if before is None or after is None else round(after - before, 12)
             cells.append(Cell(signed(delta), delta, tone=tone_of(delta, primary)))
-        rows.append([Cell(label), _count(queries), *cells])
+        rows.append([Cell(label), count_cell(queries), *cells])
     runs = (Column(name, run=name) for name in names)
     return Table(
         [
@@ -179,9 +181,10 @@ def segments_table(findings: Findings) -> Table | None:
 
 
 def coverage_table(findings: Findings) -> Table:
-    counts = {name: scores.counts() for name, scores in findings.scores.items()}
-    rows = ([_run(name), *(_count(row[key]) for key in _COVERAGE)] for name, row in counts.items())
-    return _table("queries", _COVERAGE.values(), rows)
+    empty = {name: len(findings.behaviour.without_results(name)) for name in findings.runs}
+    counts = {name: scores.counts() | {ZERO_RESULTS: empty[name]} for name, scores in findings.scores.items()}
+    rows = ([run_cell(name), *(count_cell(row[key]) for key in _COVERAGE)] for name, row in counts.items())
+    return table_of("queries", _COVERAGE.values(), rows)
 
 
 def missed_table(missed: Sequence[MissedSpan]) -> Table:
@@ -200,6 +203,6 @@ def datasets_table(sweep: SweepFindings) -> Table:
     """A row for each run, with its primary measure on each dataset."""
     by_run = sweep.across_datasets()
     titles = list(dict.fromkeys(title for row in by_run.values() for title in row))
-    return _table(
-        "run", titles, ([_run(name), *(_figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
+    return table_of(
+        "run", titles, ([run_cell(name), *(figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
     )

@@ -87,4 +87,4 @@ def score_answers(answers: Mapping[str, str], cited: Run, labels: Labels, conven
     if unanswered := [qid for qid in qids if not answers.get(qid, "").strip()]:
         warnings += (f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0.",)
     used = conventions.applied_to("answers")
-    return with_coverage_warnings(Scores(qids, values, lists, coverage, used, warnings))
+    return with_coverage_warnings(Scores(qids, values, lists, coverage, used, warnings, asked=lists))

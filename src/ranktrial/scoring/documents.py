@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.ids import Hashes, Ids, Ints
-from ranktrial.core.labels import Labels
+from ranktrial.core.labels import CLICKS, Labels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import some_of
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, require_kind
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, GRADED_MEASURES, Measure, require_kind
 
 
 class DocumentScorer:
@@ -68,14 +68,14 @@ class DocumentScorer:
         }
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
-        lists = {qid: judged for part in parts for qid, judged in part.items()}
-        returned = {qid: judged.returned for qid, judged in lists.items()}
+        asked = {qid: judged for part in parts for qid, judged in part.items()}
+        returned = {qid: judged.returned for qid, judged in asked.items()}
         coverage = coverage_of(returned, self.labels, asked_is_known)
         qids = queries_that_count(coverage, self.labels, self.conventions.queries)
-        lists = {qid: lists.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
+        lists = {qid: asked.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
         conventions = self.conventions.applied_to("documents")
         values = per_query_values(list(lists.values()), self.measures, self.conventions)
-        scores = Scores(qids, values, lists, coverage, conventions)
+        scores = Scores(qids, values, lists, coverage, conventions, asked=asked)
         return with_coverage_warnings(replace(scores, warnings=self._suspicions(lists)))
 
     def _suspicions(self, lists: dict[str, JudgedList]) -> tuple[str, ...]:
@@ -89,7 +89,21 @@ class DocumentScorer:
             )
         if not any(self.conventions.is_relevant(max(j.labels, default=0)) for j in lists.values()):
             found.append("No label reaches min_relevance, so every binary measure is 0.")
-        return tuple(found)
+        return (*found, *self._threshold_warnings(lists))
+
+    def _threshold_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
+        binary = [str(measure) for measure in self.measures if measure.name not in GRADED_MEASURES]
+        if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
+            return []
+        qrels, source_of = self.labels.qrels, self.labels.source_of
+        grades = [grade for q in lists for doc, grade in qrels[q].items() if source_of(q, doc).startswith(CLICKS)]
+        if min(grades) <= 0:
+            return []
+        return [
+            f"A prior makes every label from clicks positive, so {', '.join(binary)} take all that was shown as "
+            "relevant. Set --min-relevance, or metrics.min_relevance, above the prior grade. "
+            f"The median label is {np.median(grades):.3g}."
+        ]
 
 
 def _first_hit(run: Run) -> dict[str, list[tuple[str, float]]]:

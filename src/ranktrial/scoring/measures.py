@@ -11,6 +11,8 @@ DOCUMENT_MEASURES = (
     "precision", "recall", "map", "mrr", "success", "rprec", "f1", "err", "rbp",
     "cg", "dcg", "ndcg", "bpref", "fpr", "judged",
 )  # fmt: skip
+GRADED_MEASURES = ("err", "rbp", "cg", "dcg", "ndcg", "judged")
+"""No threshold of relevance changes these."""
 SPAN_MEASURES = ("recall", "mrr", "success", "precision", "char_precision", "char_recall")
 ANSWER_MEASURES = ("exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
 

@@ -61,11 +61,11 @@ class SpanScorer:
         return {qid: self.judge_list(qid, [doc for doc, _ in hits]) for qid, hits in run.hits().items()}
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
-        lists = {qid: judged for part in parts for qid, judged in part.items()}
-        coverage = coverage_of({qid: j.returned for qid, j in lists.items()}, self.labels, asked_is_known)
+        asked = {qid: judged for part in parts for qid, judged in part.items()}
+        coverage = coverage_of({qid: j.returned for qid, j in asked.items()}, self.labels, asked_is_known)
         queries_that_count(coverage, self.labels, "run")
         # Every question of the dataset counts, answered or not.
-        lists = {qid: lists.get(qid) or self.judge_list(qid, []) for qid in coverage.positive}
+        lists = {qid: asked.get(qid) or self.judge_list(qid, []) for qid in coverage.positive}
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))
         retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}
         values: dict[str, Floats] = {}
@@ -76,7 +76,8 @@ class SpanScorer:
                 values[str(measure)] = np.array([self.value(measure, q, s) for q, s in retrieved.items()])
         conventions = self.conventions.applied_to("spans")
         warnings = path_warnings(self.truth, retrieved)
-        return with_coverage_warnings(Scores(coverage.positive, values, lists, coverage, conventions, warnings))
+        scores = Scores(coverage.positive, values, lists, coverage, conventions, warnings, asked=asked | lists)
+        return with_coverage_warnings(scores)
 
     def judge_list(self, qid: str, doc_ids: list[str]) -> JudgedList:
         """Each true span is a relevant document, found at the first rank that matches it."""

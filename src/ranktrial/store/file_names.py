@@ -28,6 +28,7 @@ PER_QUERY_FILE = "per_query.jsonl"
 MATRIX_FILE = "matrix.json"
 MATRIX_CSV_FILE = "matrix.csv"
 PAIRWISE_FILE = "pairwise_deltas.jsonl"
+HISTORY_FILE = "history.json"
 OVERVIEW_FILE = "across_datasets.json"
 OVERVIEW_CSV_FILE = "across_datasets.csv"
 

@@ -36,7 +36,7 @@ from ranktrial.store.file_names import (
 )
 from ranktrial.store.older_jobs import OlderJob
 from ranktrial.store.own_files import OwnFiles
-from ranktrial.store.schemas import JobDetails, JobRecord, read_stored, stored_form
+from ranktrial.store.schemas import JobDetails, JobName, JobRecord, read_stored, stored_form
 
 T = TypeVar("T")
 
@@ -49,6 +49,7 @@ class JobContents:
     run: Run
     titles: dict[str, str]
     requests: dict[str, Json]
+    milliseconds: dict[str, float]
     span_depth: int
     """How many spans a question gets in search_results.json."""
 
@@ -78,7 +79,9 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         shadowed_fields={qid: fields for qid, fields in shadowed.items() if fields},
     )
     files.add(CONFIG_FILE, contents.config_yaml)
-    files.add(DETAILS_FILE, json_lines([stored_form(JobDetails(contents.titles, contents.requests, true_scores))]))
+    milliseconds = {qid: round(float(spent), 3) for qid, spent in contents.milliseconds.items()}
+    details = JobDetails(contents.titles, contents.requests, true_scores, milliseconds)
+    files.add(DETAILS_FILE, json_lines([stored_form(details)]))
     files.add(RECORD_FILE, json_text(stored_form(record)))
     return record
 
@@ -115,6 +118,10 @@ class JobFolder:
         if self._older and self._older.lacks_queries(labels):
             raise self._damaged(name)
         return LabelFile(labels, origin=origin)
+
+    @cached_property
+    def run_name(self) -> str:
+        return read_stored(self.path / METRICS_FILE, JobName).run_name
 
     def label_warnings(self) -> list[str]:
         changed = self._older and self._older.had_other_labels(self.labels.labels)

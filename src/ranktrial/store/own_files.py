@@ -16,6 +16,7 @@ _KEYS = {
     names.COMPARISON_FILE: {"format_version", "deltas", "selection"},
     names.MATRIX_FILE: {"format_version", "run_order"},
     names.OVERVIEW_FILE: {"format_version", "datasets", "rows"},
+    names.HISTORY_FILE: {"format_version", "jobs", "against_first"},
     names.DETAILS_FILE: {"format_version", "titles", "requests"},
     names.RECORD_FILE: {"format_version", "facts", "checksums"},
     names.SWEEP_FILE: {"format_version", "baseline", "jobs"},
@@ -31,6 +32,7 @@ _REPORT_COMPANIONS = {
     names.COMPARISON_FILE: [names.MARKDOWN_FILE, names.PER_QUERY_FILE],
     names.MATRIX_FILE: [names.MARKDOWN_FILE, names.MATRIX_CSV_FILE, names.PAIRWISE_FILE],
     names.OVERVIEW_FILE: [names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
+    names.HISTORY_FILE: [names.MARKDOWN_FILE],
     names.JUNIT_FILE: [names.MARKDOWN_FILE],
     names.PAGE_FILE: [],
 }

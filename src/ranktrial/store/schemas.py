@@ -38,7 +38,7 @@ class JobRecord:
     warnings: list[str]
     spans: bool
     label_files: list[str]
-    """Where its labels came from."""
+    """Where its labels came from. Empty for a job that had none."""
     checksums: dict[str, str] = field(default_factory=dict)
     """Of the files that figures are computed from."""
     true_scores: str | None = None
@@ -47,6 +47,17 @@ class JobRecord:
     """As in Labels. qrels.txt has no column for them."""
     shadowed_fields: dict[str, Json] = field(default_factory=dict)
     """By query: its fields named id or text, for which queries.jsonl has no room."""
+
+    @property
+    def is_labelled(self) -> bool:
+        return bool(self.label_files)
+
+
+@dataclass(frozen=True)
+class JobName:
+    """Only metrics.json has it."""
+
+    run_name: str
 
 
 @dataclass(frozen=True)
@@ -57,6 +68,7 @@ class JobDetails:
     requests: dict[str, Json] = field(default_factory=dict)
     scores: dict[str, list[float]] = field(default_factory=dict)
     """The true scores of each query whose scores count down in run.tsv."""
+    milliseconds: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

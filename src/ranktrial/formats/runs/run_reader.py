@@ -24,6 +24,7 @@ class RunReader:
         self.file = TextFile(source) if isinstance(source, str | os.PathLike) else None
         self.warnings: list[str] = []
         self.has_grades_for_scores = False
+        self.can_list_empty = False
         self._source, self._order = source, order
 
     def whole(self) -> Run:
@@ -50,6 +51,7 @@ class RunReader:
         return results
 
     def _from_memory(self, value: Any, origin: TextFile | InMemory) -> Run:
+        self.can_list_empty = isinstance(value, Mapping)
         if isinstance(value, Run):
             return value
         if not isinstance(value, Mapping):

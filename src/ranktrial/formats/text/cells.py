@@ -6,6 +6,7 @@ import io
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 
 from ranktrial.errors import shorten
@@ -79,6 +80,11 @@ def id_from_text(text: str) -> str:
     if len(text) <= _READABLE_ID:
         return text
     return f"{text[: _READABLE_ID - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+
+
+def folded(text: str) -> str:
+    """A query whatever its case and spacing."""
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
 
 
 def escape_id(text: str) -> str:

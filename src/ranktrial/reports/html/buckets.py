@@ -32,6 +32,8 @@ class Bucket:
 
 
 def buckets(findings: Findings) -> list[Bucket]:
+    if not findings.is_labelled:
+        return []
     comparison = findings.comparison
     keys = bucket_keys(findings, comparison.challenger if comparison else next(iter(findings.runs)))
     return [

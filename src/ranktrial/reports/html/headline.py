@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison
-from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.comparison.overlap import CHANGED, JACCARD, RBO
 from ranktrial.errors import counted
-from ranktrial.reports.figures import figure, signed, size_text, tone_of
+from ranktrial.reports.figures import figure, percent, signed, size_text, tone_of
 from ranktrial.reports.html.names import short_names
 from ranktrial.reports.outline import run_facts
 from ranktrial.reports.tables import means_table, shown_measures
+from ranktrial.reports.verdicts import verdict_text
 from ranktrial.scoring.measures import direction
 
 
@@ -31,7 +33,28 @@ class Headline:
 
 
 def headline(findings: Findings) -> Headline:
-    return _verdict(findings, findings.comparison) if findings.comparison else _single_run(findings)
+    if findings.comparison:
+        return _verdict(findings, findings.comparison)
+    return _what_changed(findings, findings.pair[1]) if findings.pair else _single_run(findings)
+
+
+def _what_changed(findings: Findings, name: str) -> Headline:
+    overlap, traffic = findings.behaviour.overlaps[name], findings.behaviour.traffic
+
+    def tile(label: str, figure: str) -> Tile:
+        note = f"{overlap.values[figure].sum():,.0f} of {counted(len(overlap.qids), 'query', 'queries')}"
+        note += f"; {percent(overlap.mean(figure, traffic))} of {traffic.field}" if traffic else ""
+        rose = figure == ZERO_AFTER and (overlap.mean(ZERO_AFTER) or 0) > (overlap.mean(ZERO_BEFORE) or 0)
+        return Tile(label, percent(overlap.mean(figure)), note, "bad" if rose else "")
+
+    tiles = [
+        tile("Top ten changed", CHANGED),
+        tile("No results, before", ZERO_BEFORE),
+        tile("No results, after", ZERO_AFTER),
+        Tile(f"Overlap, {JACCARD}", figure(overlap.mean(JACCARD)), f"{RBO} {figure(overlap.mean(RBO))}"),
+    ]
+    heading = f"{short_names(findings)[name]} changes {tiles[0].value} of the top tens"
+    return Headline(heading, verdict_text(findings) or "", tiles, "No labels, so no verdict")
 
 
 def _verdict(findings: Findings, comparison: Comparison) -> Headline:
@@ -48,7 +71,7 @@ def _verdict(findings: Findings, comparison: Comparison) -> Headline:
     else:
         badge, tone = "No detectable difference", "flat"
         heading = f"Too close to call: {challenger} and {baseline}" if pair else "No run clearly beats the baseline"
-    return Headline(heading, verdict_sentence(comparison), _verdict_tiles(comparison, names), badge, tone)
+    return Headline(heading, verdict_text(findings) or "", _verdict_tiles(comparison, names), badge, tone)
 
 
 def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
@@ -77,16 +100,21 @@ def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
 
 
 def _single_run(findings: Findings) -> Headline:
-    [run] = findings.runs.values()
-    tiles = []
+    [(name, run)] = findings.runs.items()
+    tiles, listing = [], findings.behaviour.runs[name]
     for measure, (label, mean, *weighted) in zip(shown_measures(findings), means_table(findings).rows, strict=True):
         notes = ["lower is better"] if direction(measure) < 0 else []
         notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
         tiles.append(Tile(label.text, mean.text, "; ".join(notes)))
+    empty = listing.figures.mean(ZERO_RESULTS)
+    if empty or not findings.is_labelled:
+        tiles.append(Tile("No results", percent(empty), f"of all {counted(len(listing.tops), 'query', 'queries')}"))
     if job := run.job:
         tiles.append(Tile("Latency, p50", f"{job.latency.p50_ms:.1f} ms", f"p95 {job.latency.p95_ms:.1f} ms"))
         if job.index:
             tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
+    if not findings.is_labelled:
+        return Headline(f"{percent(empty)} with no results", " ".join(run_facts(findings)), tiles, "No labels")
     return Headline(
         f"{findings.label(findings.primary)} {figure(run.scores.mean(findings.primary))}",
         " ".join(run_facts(findings)),

@@ -25,6 +25,8 @@ def short_keys(keys: Iterable[str]) -> dict[str, str]:
 
 
 def best_first(findings: Findings) -> list[str]:
+    if not findings.is_labelled:
+        return list(findings.runs)
     sign = direction(findings.primary)
     means = {name: scores.mean(findings.primary) for name, scores in findings.scores.items()}
     return sorted(means, key=lambda name: (means[name] is None, -sign * (means[name] or 0)))

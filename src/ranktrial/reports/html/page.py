@@ -1,40 +1,45 @@
 """report.html: one file that holds its style, script, charts and data."""
 
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
 
-from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.core.records import Json
-from ranktrial.errors import counted
+from ranktrial.reports.behaviour_tables import behaviour_by_segment, behaviour_table
 from ranktrial.reports.blocks import Cell, Table
 from ranktrial.reports.html.buckets import buckets
+from ranktrial.reports.html.frame import assets, gate_lines, page_template
 from ranktrial.reports.html.headline import headline
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.reports.html.query_data import compact_json, query_data
-from ranktrial.reports.outline import gate_line, method_notes, missed_blocks, title
+from ranktrial.reports.outline import NEXT_STEPS, method_notes, missed_blocks, title
+from ranktrial.reports.query_lists import query_lists
 from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
 
-_PACKAGE = "ranktrial.reports.html"
+_MOST_LISTED = 50
 
 
 def render_page(findings: Findings) -> str:
     comparison, data = findings.comparison, query_data(findings)
-    return _template().render(
+    return page_template("page.html.j2").render(
         _compared(findings, comparison) if comparison else {"sweep_charts": [], "latency_charts": []},
         title=title(findings),
         headline=headline(findings),
         comparison=comparison,
-        primary=findings.primary,
+        pair=findings.pair,
+        labelled=findings.is_labelled,
+        provisional=bool(findings.unconfirmed_sources),
+        primary=next(iter(findings.measures), None),
+        behaviour=behaviour_table(findings),
+        behaviour_by_segment=behaviour_by_segment(findings),
+        query_lists=query_lists(findings, _MOST_LISTED),
+        next_steps=NEXT_STEPS,
+        next_commands=findings.next_commands,
+        left_out=data["leftOut"],
         names=short_names(findings),
-        gates={
-            "passed": [gate_line(findings, gate) for gate in findings.gates if gate.passed],
-            "failed": [gate_line(findings, gate) for gate in findings.gates if not gate.passed],
-        },
+        gates=gate_lines(findings.gates, several_runs=len(findings.runs) > 1),
         failures=[f"{label}: {message}" for label, message in findings.failures.items()],
         warnings=findings.warnings,
         buckets=buckets(findings),
@@ -46,8 +51,8 @@ def render_page(findings: Findings) -> str:
         carried=len(data["runs"]),
         # With no "<" left, nothing in the data can end its script element or open a comment.
         query_json=Markup(compact_json(data).replace("<", "\\u003c")),
-        style=_assets("page.css", "queries.css"),
-        script=_assets("sorting.js", "rankings.js", "queries.js"),
+        style=assets("page.css", "queries.css"),
+        script=assets("sorting.js", "rankings.js", "queries.js"),
     )
 
 
@@ -85,15 +90,3 @@ def _coverage(findings: Findings) -> Table:
     table = coverage_table(findings)
     alike = {tuple(row[1:]) for row in table.rows}
     return replace(table, rows=[[Cell("every run"), *alike.pop()]]) if len(alike) == 1 < len(table.rows) else table
-
-
-@cache
-def _template() -> Template:
-    environment = Environment(
-        loader=PackageLoader(_PACKAGE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    return environment.get_template("page.html.j2", globals={"counted": counted})
-
-
-def _assets(*names: str) -> Markup:
-    return Markup("\n".join((files(_PACKAGE) / "assets" / name).read_text(encoding="utf-8") for name in names))

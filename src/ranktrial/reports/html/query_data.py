@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from typing import Generic, TypeVar
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.comparison.overlap import JACCARD
 from ranktrial.core.records import Json, Span
-from ranktrial.core.scores import Scores
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.scoring.measures import direction, parse_measure
@@ -15,6 +15,7 @@ from ranktrial.scoring.spans import overlap, spans_of
 
 BYTES_FOR_RUNS = 1_000_000
 """Past this no further run is carried. The baseline and its challenger always are."""
+MOST_UNSCORED = 3000
 _MOST_MISSED = 5
 _Item = TypeVar("_Item", bound=Hashable)
 
@@ -45,8 +46,10 @@ def query_data(findings: Findings) -> Json:
     documents = list(packer.documents.numbers)
     return {
         "measures": [{"name": measure, "direction": direction(measure)} for measure in findings.measures],
-        "primary": findings.primary,
-        "cutoff": parse_measure(findings.primary).k,
+        "primary": findings.primary if findings.is_labelled else None,
+        "cutoff": parse_measure(findings.primary).k if findings.is_labelled else None,
+        "scored": packer.scored,
+        "leftOut": packer.left_out,
         "shownHits": SHOWN_HITS,
         "spans": findings.labels.spans is not None,
         "qids": packer.qids,
@@ -61,17 +64,31 @@ def query_data(findings: Findings) -> Json:
 
 
 def _by_interest(findings: Findings) -> list[str]:
-    comparison = findings.comparison
-    always = [comparison.baseline, comparison.challenger] if comparison else []
-    return list(dict.fromkeys([*always, *best_first(findings)]))
+    return list(dict.fromkeys([*(findings.pair or ()), *best_first(findings)]))
+
+
+def _unscored(findings: Findings, scored: Collection[str]) -> list[str]:
+    """Of the queries that every run was asked, the most notable first."""
+    behaviour, name = findings.behaviour, _by_interest(findings)[1 if findings.pair else 0]
+    busiest = behaviour.by_traffic(dict.fromkeys(behaviour.runs[name].tops, 1))
+    ordered = dict.fromkeys([*_notable(findings, name), *behaviour.without_results(name), *busiest])
+    return [qid for qid in ordered if qid not in scored and all(qid in run.tops for run in behaviour.runs.values())]
+
+
+def _notable(findings: Findings, name: str) -> list[str]:
+    behaviour = findings.behaviour
+    return behaviour.most_changed(name) if name in behaviour.overlaps else behaviour.without_results(name)
 
 
 def _segments(findings: Findings, qids: tuple[str, ...]) -> list[Json]:
     row_of = {qid: row for row, qid in enumerate(qids)}
+    scored = {
+        name: {value: s.qids for value, s in found.items()} for name, found in findings.breakdown.segments.items()
+    }
     return [
-        {"name": f"{name}: {value}", "rows": [row_of[qid] for qid in segment.qids]}
-        for name, segments in findings.breakdown.segments.items()
-        for value, segment in segments.items()
+        {"name": f"{name}: {value}", "rows": [row_of[qid] for qid in members if qid in row_of]}
+        for name, segments in (scored | findings.behaviour.segments).items()
+        for value, members in segments.items()
     ]
 
 
@@ -81,7 +98,12 @@ class _Packer:
     def __init__(self, findings: Findings) -> None:
         self.findings = findings
         self.names = short_names(findings)
-        self.qids = next(iter(findings.scores.values())).qids
+        scored = next(iter(findings.scores.values())).qids
+        others = _unscored(findings, set(scored))
+        kept = set(others[:MOST_UNSCORED])
+        self.qids = (*scored, *(qid for qid in next(iter(findings.behaviour.runs.values())).tops if qid in kept))
+        self.scored, self.left_out = len(scored), len(others) - len(kept)
+        """The scored queries come first, and only they have values and buckets."""
         self.texts = [findings.queries[qid].text if qid in findings.queries else "" for qid in self.qids]
         self.labels: list[dict[int, float]] = [{} for _ in self.qids]
         """By document: its label, or for a span that matches, its overlap."""
@@ -94,6 +116,9 @@ class _Packer:
 
     def run(self, name: str) -> Json:
         scores, sent = self.findings.scores[name], self.findings.runs[name].requests
+        row_of, relevant_at = {qid: row for row, qid in enumerate(self.qids)}, dict(enumerate(relevant_ranks(scores)))
+        overlap = self.findings.behaviour.overlaps.get(name)
+        alike = overlap.by_query(JACCARD) if overlap else {}
         return {
             "name": self.names[name],
             "minRelevance": scores.conventions.min_relevance,
@@ -102,14 +127,16 @@ class _Packer:
                 for measure, values in scores.values.items()
             },
             "buckets": bucket_keys(self.findings, name),
-            "rankings": [self._ranking(scores, row, ranks) for row, ranks in enumerate(relevant_ranks(scores))],
+            "overlaps": [round(alike.get(qid, 0), 4) for qid in self.qids] if alike and not scores.values else [],
+            "notable": [row_of[qid] for qid in _notable(self.findings, name) if qid in row_of],
+            "rankings": [self._ranking(name, row, relevant_at.get(row, [])) for row in range(len(self.qids))],
             "requests": [self._requests(sent.get(qid, {}), row) for row, qid in enumerate(self.qids)] if sent else [],
         }
 
-    def _ranking(self, scores: Scores, row: int, relevant_at: list[int]) -> list[object]:
+    def _ranking(self, name: str, row: int, relevant_at: list[int]) -> list[object]:
         """The hits, the first few missed documents, how many are missed, and the next relevant ranks."""
-        qid, known = self.qids[row], self.findings.labels
-        hits = scores.lists[qid].top[:SHOWN_HITS]
+        qid, known, scores = self.qids[row], self.findings.labels, self.findings.scores[name]
+        hits = self.findings.behaviour.runs[name].tops.get(qid, [])
         if known.spans is None:
             labels = known.qrels.get(qid, {})
             rules = scores.conventions

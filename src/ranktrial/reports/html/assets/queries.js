@@ -17,16 +17,17 @@ let matching = [];
 
 const chosenRun = () => candidates[runChoice.value];
 const chosenMeasure = () => data.measures[measureChoice.value];
-const valueAt = (run, row) => run.values[chosenMeasure().name][row];
+const valueAt = (run, row) => run.values[chosenMeasure().name][row] ?? null;
+const hitsAt = (run, row) => rankingOf(run, row).hits;
 const figure = (value) => (value === null ? "n/a" : value.toFixed(4));
 
 // By row: the gain over the baseline, or a lone run's value. Higher is better, and null is unknown.
 function merits() {
-  const { name, direction } = chosenMeasure();
-  return chosenRun().values[name].map((value, row) => {
-    const before = baseline ? baseline.values[name][row] : 0;
+  return data.qids.map((_, row) => {
+    if (row >= data.scored) return null;
+    const [value, before] = [valueAt(chosenRun(), row), baseline ? valueAt(baseline, row) : 0];
     if (value === null || before === null) return null;
-    return Math.abs(value - before) < ROUNDING ? 0 : direction * (value - before);
+    return Math.abs(value - before) < ROUNDING ? 0 : chosenMeasure().direction * (value - before);
   });
 }
 
@@ -38,6 +39,10 @@ function matchingRows() {
       better: (row) => merit[row] > 0,
       worse: (row) => merit[row] < 0,
       same: (row) => merit[row] === 0,
+      changed: (row) => String(hitsAt(run, row)) !== String(hitsAt(baseline, row)),
+      emptied: (row) => !hitsAt(run, row).length && hitsAt(baseline, row).length,
+      empty: (row) => !hitsAt(run, row).length,
+      unscored: (row) => row >= data.scored,
       unjudged: (row) => countUnjudged(run, row) > 0,
     }[wanted] ?? ((row) => run.buckets[row] === wanted);
   const sortKey = {
@@ -49,7 +54,11 @@ function matchingRows() {
   const rows = (data.segments[segmentChoice.value]?.rows ?? [...data.qids.keys()]).filter(
     (row) => passes(row) && words.every((word) => searchable[row].includes(word)),
   );
-  if (sortKey) rows.sort((a, b) => (merit[a] === null) - (merit[b] === null) || sortKey(a) - sortKey(b));
+  const places = new Map(run.notable.map((row, place) => [row, place]));
+  const byNote = (a, b) => (places.get(a) ?? places.size) - (places.get(b) ?? places.size);
+  const byMerit = (a, b) => (merit[a] === null ? byNote(a, b) : sortKey(a) - sortKey(b));
+  if (sortKey) rows.sort((a, b) => (merit[a] === null) - (merit[b] === null) || byMerit(a, b));
+  if (order.value === "notable") rows.sort(byNote);
   return rows.map((row) => ({ row, merit: merit[row] }));
 }
 
@@ -57,6 +66,16 @@ function changeCell(merit) {
   if (!merit) return element("span", "number flat", figure(merit));
   const change = merit * chosenMeasure().direction;
   return element("span", `number ${merit > 0 ? "good" : "bad"}`, `${change > 0 ? "+" : ""}${figure(change)}`);
+}
+
+function figureCells(run, row, merit) {
+  const runs = baseline ? [baseline, run] : [run];
+  if (data.scored) {
+    const values = runs.map((one) => element("span", "number", figure(valueAt(one, row))));
+    return [...values, baseline && changeCell(merit)];
+  }
+  const counts = runs.map((one) => element("span", "number", String(hitsAt(one, row).length)));
+  return [...counts, baseline && element("span", "number", figure(run.overlaps[row]))];
 }
 
 function queryRow({ row, merit }) {
@@ -69,12 +88,11 @@ function queryRow({ row, merit }) {
       "span",
       "question",
       element("span", "title", text || qid),
-      text && element("span", "id", qid),
+      text && text.toLowerCase() !== qid.toLowerCase() && element("span", "id", qid),
+      !hitsAt(run, row).length && element("span", "pill empty", "no results"),
       unjudged && element("span", "pill unjudged", `${unjudged} unjudged`),
     ),
-    baseline && element("span", "number", figure(valueAt(baseline, row))),
-    element("span", "number", figure(valueAt(run, row))),
-    baseline && changeCell(merit),
+    ...figureCells(run, row, merit),
   );
   const view = element("details", "query", summary);
   const fill = () => view.children.length > 1 || view.append(rankingsView(row, run, baseline));

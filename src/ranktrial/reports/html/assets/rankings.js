@@ -16,7 +16,7 @@ function rankingOf(run, row) {
 }
 
 function countUnjudged(run, row) {
-  return data.spans ? 0 : rankingOf(run, row).hits.filter((doc) => !(doc in data.labels[row])).length;
+  return data.spans || !data.scored ? 0 : rankingOf(run, row).hits.filter((doc) => !(doc in data.labels[row])).length;
 }
 
 function judgment(run, label) {
@@ -52,7 +52,7 @@ function hitList(run, row, baseline) {
       element("span", "rank", String(place + 1)),
       documentName(doc),
       baseline && movementMark(doc, place, rankingOf(baseline, row).hits),
-      element("span", `pill ${kind}`, text),
+      data.scored && element("span", `pill ${kind}`, text),
     );
     item.dataset.doc = doc;
     return item;

@@ -1,0 +1,150 @@
+"""What runs did for every query that they were asked, judged or not."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ranktrial.comparison.overlap import CHANGED, DEPTH, JACCARD, RBO, jaccard, rank_biased_overlap
+from ranktrial.comparison.query_figures import QueryFigures, Traffic
+from ranktrial.comparison.segments import Slicing
+from ranktrial.comparison.statistics import NOISE
+from ranktrial.core.records import Query
+from ranktrial.core.scores import Scores
+from ranktrial.errors import InputError, counted, some_of
+
+ZERO_RESULTS = "zero_results"
+ZERO_BEFORE, ZERO_AFTER = f"{ZERO_RESULTS}_before", f"{ZERO_RESULTS}_after"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One run's first hits."""
+
+    tops: dict[str, list[str]]
+    figures: QueryFigures
+    """`zero_results`, as 0 or 1."""
+    is_complete: bool
+    """False for a lone run file, which has no line for a query that found nothing."""
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    runs: dict[str, Listing]
+    baseline: str | None = None
+    overlaps: dict[str, QueryFigures] = field(default_factory=dict)
+    """By candidate, on the queries that it and the baseline were asked."""
+    traffic: Traffic | None = None
+    segments: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    """By field, then by its value."""
+    warnings: Sequence[str] = ()
+
+    def by_traffic(self, sizes: Mapping[str, float]) -> list[str]:
+        """The queries whose size is above 0, by that times their traffic, the largest first."""
+        traffic = self.traffic.by_query if self.traffic else {}
+        some = [qid for qid, size in sizes.items() if size > 0]
+        return sorted(some, key=lambda qid: (-sizes[qid] * traffic.get(qid, 0), -sizes[qid]))
+
+    def without_results(self, name: str) -> list[str]:
+        return self.by_traffic(self.runs[name].figures.by_query(ZERO_RESULTS))
+
+    def most_changed(self, name: str) -> list[str]:
+        """RBO alone misses a list that was only cut short, and Jaccard one that was only reordered."""
+        overlap = self.overlaps[name]
+        change = 1 - (overlap.values[JACCARD] + overlap.values[RBO]) / 2
+        return self.by_traffic(dict(zip(overlap.qids, change.tolist(), strict=True)))
+
+
+def behaviour_of(
+    runs: Mapping[str, Scores],
+    baseline: str | None,
+    queries: Mapping[str, Query],
+    listed: Collection[str],
+    slicing: Slicing,
+) -> Behaviour:
+    """`listed` are the queries that a file or a job says were asked. A bare run found nothing for those it lacks."""
+    anywhere = dict.fromkeys(qid for scores in runs.values() for qid in scores.asked)
+    listed = () if anywhere.keys().isdisjoint(listed) else listed
+    anywhere |= dict.fromkeys(listed)
+    listings = {name: _listing(scores, anywhere, bool(listed) or len(runs) > 1) for name, scores in runs.items()}
+    asked = [queries.get(qid) or Query(qid, "") for qid in anywhere]
+    overlaps = {}
+    if baseline is not None:
+        _check_shared(runs, baseline, set(listed))
+        overlaps = {name: _overlap(listings[baseline].tops, listings[name].tops) for name in runs if name != baseline}
+    # The labelled queries that a run lacks weigh in its gates too.
+    traffic = slicing.traffic([*asked, *(query for query in queries.values() if query.id not in anywhere)])
+    found = Behaviour(listings, baseline, overlaps, traffic, slicing.segments(asked))
+    warnings = [*_rise_warnings(found, queries), *_lacking_warnings(runs, found, set(listed))]
+    if not any(scores.values for scores in runs.values()):
+        warnings += slicing.doubts(asked)
+    return replace(found, warnings=warnings)
+
+
+def _listing(scores: Scores, anywhere: Collection[str], has_witness: bool) -> Listing:
+    found, is_job = scores.asked, scores.coverage.asked_is_known
+    qids = tuple(found if is_job else anywhere)
+    tops = {qid: found[qid].top[:DEPTH] if qid in found else [] for qid in qids}
+    empty = np.array([qid not in found or not found[qid].returned for qid in qids], float)
+    return Listing(tops, QueryFigures(qids, {ZERO_RESULTS: empty}), is_job or has_witness or scores.can_list_empty)
+
+
+def _check_shared(runs: Mapping[str, Scores], baseline: str, listed: set[str]) -> None:
+    """Else a run of other queries, or with other ids, would pass for one that found nothing."""
+
+    def known(scores: Scores) -> set[str]:
+        is_listed = not scores.coverage.asked_is_known and not listed.isdisjoint(scores.asked)
+        return {*scores.asked, *(listed if is_listed else ())}
+
+    for name, scores in runs.items():
+        if known(runs[baseline]).isdisjoint(known(scores)):
+            samples = f"{baseline} has {some_of(runs[baseline].asked, 3)}; {name} has {some_of(scores.asked, 3)}"
+            raise InputError(f"The runs share no query: {samples}. Compare runs on the same queries.")
+
+
+def _overlap(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) -> QueryFigures:
+    qids = tuple(qid for qid in before if qid in after)
+    pairs = [(before[qid], after[qid]) for qid in qids]
+    values = {
+        JACCARD: [jaccard(*pair) for pair in pairs],
+        RBO: [rank_biased_overlap(*pair) for pair in pairs],
+        CHANGED: [old != new for old, new in pairs],
+        ZERO_BEFORE: [not old for old, _ in pairs],
+        ZERO_AFTER: [not new for _, new in pairs],
+    }
+    return QueryFigures(qids, {figure: np.array(listed, float) for figure, listed in values.items()})
+
+
+def _rise_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) -> Iterator[str]:
+    traffic = behaviour.traffic
+    for name, overlap in behaviour.overlaps.items():
+        before, after = overlap.values[ZERO_BEFORE], overlap.values[ZERO_AFTER]
+        shares = [overlap.mean(figure, traffic) or 0 for figure in (ZERO_BEFORE, ZERO_AFTER)]
+        if after.sum() <= before.sum() and shares[1] <= shares[0] + NOISE:
+            continue
+        emptied = behaviour.by_traffic(dict(zip(overlap.qids, (after - before).tolist(), strict=True)))
+        by_traffic = f", and from {shares[0]:.1%} to {shares[1]:.1%} of {traffic.field}" if traffic else ""
+        yield (
+            f"With {name}, the queries with no results go from {before.sum():,.0f} to {after.sum():,.0f} of "
+            f"{len(after):,}{by_traffic}. Newly empty: "
+            f"{some_of((queries[qid].text if qid in queries else qid for qid in emptied), 3)}."
+        )
+
+
+def _lacking_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, listed: set[str]) -> Iterator[str]:
+    """The queries that count have their own warning."""
+    counting = {qid for scores in runs.values() for qid in scores.qids}
+    for name, scores in runs.items():
+        guessed = [qid for qid in behaviour.runs[name].tops if qid not in scores.asked and qid not in listed]
+        if not counting.issuperset(guessed):
+            yield (
+                f"{name} lacks {counted(len(guessed), 'query', 'queries')} of another run ({some_of(guessed, 3)}), "
+                "taken as having no results. --query-file says which were asked."
+            )
+    for name, overlap in behaviour.overlaps.items():
+        either = behaviour.runs[name].tops | behaviour.runs[behaviour.baseline or ""].tops
+        if not counting.issuperset(left_out := sorted(either.keys() - set(overlap.qids))):
+            yield (
+                f"The overlap of {name} leaves out {counted(len(left_out), 'query', 'queries')} that only one of "
+                f"the two jobs asked ({some_of(left_out, 3)})."
+            )

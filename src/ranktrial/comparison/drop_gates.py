@@ -1,0 +1,64 @@
+"""Gates on how far the primary measure fell: its mean, or any one query."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ranktrial.comparison.gates import NOTHING_JUDGED, Evidence, GateResult
+from ranktrial.comparison.query_figures import QueryFigures
+from ranktrial.comparison.statistics import NOISE
+from ranktrial.core.scores import Scores, mean_of
+from ranktrial.errors import InputError, counted
+from ranktrial.scoring.measures import direction
+
+
+def check_allowed_drop(max_drop: float) -> None:
+    if not 0 <= max_drop < math.inf:
+        raise InputError(f"The largest allowed drop is {max_drop}. Give a number of 0 or more, such as 0.01.")
+
+
+@dataclass(frozen=True)
+class DropGate:
+    measure: str
+    limit: float
+    of_each_query: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.measure} worsens by at most {self.limit:g}{' on any query' if self.of_each_query else ''}"
+
+    def check(self, run: Evidence, baseline: Scores, owed: Sequence[str]) -> GateResult:
+        """On the baseline's queries: its own missing ones at 0 would hide a drop. The run must have the `owed`."""
+        measure = self.measure
+
+        def failed(detail: str, value: float | None = None) -> GateResult:
+            return GateResult(run.name, str(self), value, False, detail)
+
+        after = run.cautious(measure)
+        if lacking := run.lacking(owed, {*after.qids, *run.scores.coverage.run}):
+            return failed(lacking)
+        after = after.among(baseline.qids)
+        now, before = after.values[measure], baseline.on(after.qids).values[measure]
+        changes = QueryFigures(after.qids, {measure: now - before})
+        if (delta := changes.mean(measure, None if self.of_each_query else run.traffic)) is None:
+            return failed(f"no query has {measure} in both runs{run.weighting(after.qids)}")
+        if run.is_flattered(measure):
+            return failed(NOTHING_JUDGED, delta)
+        if direction(measure) > 0 and not (mean_of(now) or mean_of(before)):
+            return failed(f"{measure} is 0 in both runs, so no drop could show. Check the labels and the ids", delta)
+        on = counted(len(after.qids), "query", "queries")
+        on += f" of the baseline's {len(baseline.qids):,}" if len(after.qids) < len(baseline.qids) else ""
+        on += run.zeros(after.qids)
+        if self.of_each_query:
+            return self._worst_of(run, changes.by_query(measure), on)
+        detail = f"{measure} changed by {delta:+.4f} on {on}{run.weighting(after.qids)}"
+        return GateResult(run.name, str(self), delta, self._allows(delta), detail)
+
+    def _worst_of(self, run: Evidence, changes: dict[str, float], on: str) -> GateResult:
+        worst_first = sorted(changes, key=lambda qid: changes[qid] * direction(self.measure))
+        beyond, worst = [qid for qid in worst_first if not self._allows(changes[qid])], changes[worst_first[0]]
+        detail = f"the worst change is {worst:+.4f} on {on}"
+        detail += f"; past the limit: {run.named(beyond)}" if beyond else ""
+        return GateResult(run.name, str(self), worst, not beyond, detail)
+
+    def _allows(self, change: float) -> bool:
+        return -change * direction(self.measure) <= self.limit + NOISE

@@ -1,0 +1,28 @@
+"""How alike two rankings are. It tells how much changed, and never whether for the better."""
+
+from collections.abc import Sequence
+
+DEPTH = 10
+PERSISTENCE = 0.9
+JACCARD, RBO, CHANGED = OVERLAPS = tuple(f"{name}@{DEPTH}" for name in ("jaccard", "rbo", "changed"))
+
+
+def jaccard(first: Sequence[str], second: Sequence[str]) -> float:
+    either = {*first, *second}
+    return len(set(first).intersection(second)) / len(either) if either else 1.0
+
+
+def rank_biased_overlap(first: Sequence[str], second: Sequence[str]) -> float:
+    """Webber, Moffat and Zobel 2010, equation 32: extrapolated, for lists of any two lengths."""
+    short, long = sorted((first, second), key=len)
+    if first == second or not short:
+        return float(first == second)
+    in_long = {doc: rank for rank, doc in enumerate(long, 1)}
+    shared_from = [max(rank, in_long[doc]) for rank, doc in enumerate(short, 1) if doc in in_long]
+    at_end_of_short = sum(depth <= len(short) for depth in shared_from) / len(short)
+    total, shared, agreement = 0.0, 0, 0.0
+    for depth in range(1, len(long) + 1):
+        shared += shared_from.count(depth)
+        agreement = (shared + at_end_of_short * max(0, depth - len(short))) / depth
+        total += (1 - PERSISTENCE) * PERSISTENCE ** (depth - 1) * agreement
+    return min(1.0, total + agreement * PERSISTENCE ** len(long))

@@ -1,0 +1,169 @@
+"""Gates that read `[each ]NAME OP VALUE[ where FIELD=VALUE]`."""
+
+import operator
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ranktrial.comparison.behaviour import ZERO_RESULTS
+from ranktrial.comparison.gates import NOTHING_JUDGED, Evidence, GateResult
+from ranktrial.comparison.overlap import OVERLAPS
+from ranktrial.comparison.query_figures import QueryFigures
+from ranktrial.comparison.segments import queries_where
+from ranktrial.comparison.statistics import NOISE
+from ranktrial.core.records import Query
+from ranktrial.errors import InputError, counted, did_you_mean
+from ranktrial.scoring.measures import Measure, parse_measure
+
+_PERCENTILES = {"p50_ms": 50, "p95_ms": 95}
+LATENCIES = (*_PERCENTILES, "mean_ms")
+_SHARES = (ZERO_RESULTS, *OVERLAPS)
+_REQUIREMENT = re.compile(
+    r"\s*(?P<each>each\s+)?(?P<name>[^<>=\s]+)\s*(?P<relation>>=|<=|>|<)\s*"
+    r"(?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
+    r"(?:\s+where\s+(?P<field>[^=\s][^=]*?)\s*=\s*(?P<value>[^=\s].*?))?\s*",
+    re.IGNORECASE,
+)
+_RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+class _Blind(Exception):
+    """The gate could not have seen a fault, and so fails."""
+
+    def __init__(self, detail: str, value: float | None = None) -> None:
+        self.detail, self.value = detail, value
+
+
+@dataclass(frozen=True)
+class Requirement:
+    name: str
+    relation: str
+    bound: float
+    each: bool = False
+    where: tuple[str, str] | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "Requirement":
+        if (match := _REQUIREMENT.fullmatch(text)) is None:
+            raise InputError(
+                f"Cannot read the gate '{text}'. Write it like 'ndcg@10>=0.5' or "
+                "'each mrr@10>=1 where must_win=yes', in quotes in a shell."
+            )
+        name, bound = _figure_named(match["name"]), float(match["bound"])
+        if match["each"] and name in LATENCIES:
+            raise InputError(f"The gate '{text}': one query has no {name}. Leave out 'each'.")
+        if name in _SHARES and not 0 <= bound <= 1:
+            raise InputError(f"The gate '{text}': {name} is a share. Give a number from 0 to 1, such as 0.05 for 5%.")
+        where = (match["field"], match["value"].strip("'\"")) if match["field"] else None
+        return cls(name, match["relation"], bound, bool(match["each"]), where)
+
+    def __str__(self) -> str:
+        where = f" where {'='.join(self.where)}" if self.where else ""
+        return f"{'each ' if self.each else ''}{self.name}{self.relation}{self.bound:g}{where}"
+
+    @property
+    def measure(self) -> Measure | None:
+        """None for a figure that needs no labels."""
+        return None if self.name in (*_SHARES, *LATENCIES) else parse_measure(self.name)
+
+    @property
+    def needs_baseline(self) -> bool:
+        return self.name in OVERLAPS
+
+    def chosen(self, queries: Sequence[Query]) -> list[str] | None:
+        """The ids of the queries that it is about. None for all."""
+        try:
+            return self.where and queries_where(queries, *self.where)
+        except InputError as error:
+            raise InputError(f"The gate '{self}': {error}") from None
+
+    def check(self, run: Evidence) -> GateResult:
+        chosen = self.chosen(list(run.queries.values()))
+        try:
+            figures = self._figures(run)
+            figures = figures if chosen is None else figures.among(chosen)
+            value, passed, detail = (self._of_each if self.each else self._of_all)(run, figures, chosen)
+        except _Blind as blind:
+            return GateResult(run.name, str(self), blind.value, False, blind.detail)
+        return GateResult(run.name, str(self), value, passed, detail)
+
+    def _figures(self, run: Evidence) -> QueryFigures:
+        behaviour = run.behaviour
+        if self.name in LATENCIES:
+            if run.latency is None:
+                raise _Blind("a run file has no timings. Give a job's folder")
+            return QueryFigures(tuple(run.milliseconds), {self.name: np.array(list(run.milliseconds.values()), float)})
+        if self.name == ZERO_RESULTS and not behaviour.runs[run.name].is_complete:
+            raise _Blind("a run file has no line for a query that found nothing. Give --query-file, with the same ids")
+        if self.name not in _SHARES:
+            return run.cautious(self.name)
+        if behaviour.baseline is not None:
+            owed = [qid for qid in behaviour.runs[behaviour.baseline].tops if qid not in run.set_aside]
+            if lacking := run.lacking(owed, behaviour.runs[run.name].tops):
+                raise _Blind(lacking)
+        if self.name == ZERO_RESULTS:
+            return behaviour.runs[run.name].figures
+        if not any(behaviour.runs[run.name].tops.values()):
+            raise _Blind("it found nothing for any query")
+        return behaviour.overlaps[run.name]
+
+    def _of_all(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
+        value = self._latency(run, figures) if self.name in LATENCIES else figures.mean(self.name, run.traffic)
+        if value is None:
+            cause = "the labels give no" if self.measure else "none of its queries has a"
+            raise _Blind(f"{cause} {self.name}{run.weighting(figures.qids)}")
+        if self.measure and run.is_flattered(self.name):
+            raise _Blind(NOTHING_JUDGED, value)
+        detail = f"{self.name} is {value:.1f}" if self.name in LATENCIES else f"{self.name} is {value:.4f}"
+        detail += run.weighting(figures.qids) + (run.zeros(figures.qids) if self.measure else "")
+        left_out = len(set(run.scores.coverage.qrels_only) - set(figures.qids)) if self.measure else 0
+        if chosen is not None:
+            detail += f", on {len(figures.qids):,} of its {counted(len(chosen), 'query', 'queries')}"
+        elif left_out:
+            detail += f", on {len(figures.qids):,} of the {len(figures.qids) + left_out:,} labelled queries"
+        if self.name in LATENCIES and run.latency and run.latency.cached:
+            detail += ", from an earlier run. cache=false measures it afresh"
+        return value, self._holds(value), detail
+
+    def _latency(self, run: Evidence, figures: QueryFigures) -> float | None:
+        if self.where is None and run.traffic is None:
+            return float(getattr(run.latency, self.name))
+        if not run.milliseconds:
+            raise _Blind("the job kept no time for each query. Run it again")
+        if (mean := figures.mean(self.name, run.traffic)) is None or self.name not in _PERCENTILES:
+            return mean
+        times, rank = figures.values[self.name], _PERCENTILES[self.name]
+        if run.traffic is None:
+            return float(np.percentile(times, rank))
+        return float(np.percentile(times, rank, weights=run.traffic.of(figures.qids), method="inverted_cdf"))
+
+    def _of_each(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
+        values = figures.by_query(self.name)
+        if unknown := [qid for qid in chosen or () if qid not in values]:
+            raise _Blind(f"{run.named(unknown)} has no {self.name}: it was not asked, or lacks the labels")
+        if not values:
+            raise _Blind(f"the labels give no {self.name}")
+        if self.measure and run.is_flattered(self.name):
+            raise _Blind(NOTHING_JUDGED)
+        worst_first = sorted(values, key=values.__getitem__, reverse=self.relation.startswith("<"))
+        worst, failing = values[worst_first[0]], [qid for qid in worst_first if not self._holds(values[qid])]
+        detail = f"the worst is {worst:.4f} on {counted(len(values), 'query', 'queries')}"
+        detail += run.zeros(values) if self.measure else ""
+        return worst, not failing, detail + (f"; it fails for {run.named(failing)}" if failing else "")
+
+    def _holds(self, value: float) -> bool:
+        return bool(_RELATIONS[self.relation](self.bound if abs(value - self.bound) < NOISE else value, self.bound))
+
+
+def _figure_named(spelling: str) -> str:
+    others = (*_SHARES, *LATENCIES)
+    if spelling.lower() in others:
+        return spelling.lower()
+    try:
+        return str(parse_measure(spelling))
+    except InputError:
+        if (hint := did_you_mean(spelling.lower(), others)).startswith("Did"):
+            raise InputError(f"A gate knows no '{spelling}'. {hint}") from None
+        raise

@@ -1,0 +1,41 @@
+"""A list with one text on each line, and no header, id or other column."""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from ranktrial.formats.text.cells import Roles, find_roles
+from ranktrial.formats.text.json_files import is_json
+from ranktrial.formats.text.text_file import TextFile
+
+_SAMPLE_LINES = 500
+_HEADER_LINES = 12
+_LEADING_ID = re.compile(r"\S*\d\S* +\S")
+_SEPARATORS = ";,|"
+
+
+def sampled_lines(file: TextFile) -> list[str]:
+    return list(islice(filter(str.strip, file.head().split("\n")), _SAMPLE_LINES))
+
+
+def is_plain_lines(file: TextFile, roles: Roles) -> bool:
+    """A table has its separator on most lines, and a text a comma only now and then."""
+    if file.is_parquet or is_json(file):
+        return False
+    lines = [line.strip() for line in sampled_lines(file)]
+    if not lines or lines[0].startswith("<") or any("\t" in line for line in lines):
+        return False
+    if any(2 * sum(separator in line for line in lines) > len(lines) for separator in _SEPARATORS):
+        return False
+    cells = [re.split(f"[{_SEPARATORS}]", line) for line in lines[:_HEADER_LINES]]
+    if find_roles(cells[0], roles) or any(len(find_roles(row, roles)) > 1 for row in cells):
+        return False
+    return len(lines) == 1 or not all(map(_LEADING_ID.match, lines))
+
+
+def plain_lines(file: TextFile) -> Iterator[tuple[int, str]]:
+    for number, line in enumerate(file.lines(), 1):
+        if "\t" in (text := line.strip()):
+            raise file.error(number, "the line has a tab, and those at the start have none. Give the file a header.")
+        if text:
+            yield number, text

@@ -1,0 +1,54 @@
+"""The words that open a report: the verdict, and how far to trust it."""
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
+from ranktrial.comparison.overlap import CHANGED
+from ranktrial.comparison.verdict import verdict_sentence
+from ranktrial.core.labels import CLICKS
+from ranktrial.errors import counted
+from ranktrial.reports.figures import percent
+
+_DOUBTS = {
+    CLICKS: "labels come from clicks, which favour the system that was logged",
+    "model": "labels come from a model, and no person has checked them",
+}
+
+
+def verdict_text(findings: Findings) -> str | None:
+    """None for one run."""
+    if findings.comparison:
+        return f"{verdict_sentence(findings.comparison)} {provisional_note(findings)}".strip()
+    return _what_changed(findings, *findings.pair) if findings.pair else None
+
+
+def provisional_note(findings: Findings) -> str:
+    doubts = [doubt for kind, doubt in _DOUBTS.items() if kind in findings.unconfirmed_sources]
+    return f"Provisional: {'; '.join(doubts)}." if doubts else ""
+
+
+def _what_changed(findings: Findings, baseline: str, name: str) -> str:
+    overlap, traffic = findings.behaviour.overlaps[name], findings.behaviour.traffic
+    changed, before, after = (int(overlap.values[figure].sum()) for figure in (CHANGED, ZERO_BEFORE, ZERO_AFTER))
+    queries, candidates = counted(len(overlap.qids), "query", "queries"), len(findings.runs) - 1
+    if not changed:
+        subject = name if candidates == 1 else "Every candidate"
+        return f"{subject} gives the same top ten as {baseline} for all {queries}. There are no labels to score with."
+    subject = name if candidates == 1 else f"Of {candidates} candidates, {name} differs most. It"
+    shares = percent(overlap.mean(CHANGED))
+    shares += f"; {percent(overlap.mean(CHANGED, traffic))} of {traffic.field}" if traffic else ""
+    empty = f"stay at {after:,}" if before == after else f"go from {before:,} to {after:,}"
+    return (
+        f"{subject} changes the top ten of {baseline} for {changed:,} of {queries} ({shares}). Those with no results "
+        f"{empty}. That is how much changed, and not whether it is better: there are no labels. "
+        "To tell, rate the hits that 'ranktrial pool' lists."
+    )
+
+
+def empty_results(findings: Findings, name: str) -> str:
+    """Of one run."""
+    figures, traffic = findings.behaviour.runs[name].figures, findings.behaviour.traffic
+    asked, empty = counted(len(figures.qids), "query", "queries"), int(figures.values[ZERO_RESULTS].sum())
+    if not empty:
+        return f"{asked} asked, all with results."
+    weighted = f"; {percent(figures.mean(ZERO_RESULTS, traffic))} of {traffic.field}" if traffic else ""
+    return f"{asked} asked, {empty:,} with no results ({percent(figures.mean(ZERO_RESULTS))}{weighted})."

@@ -1,0 +1,26 @@
+"""With no labels there is nothing to score, and only each query's first hits are kept."""
+
+from collections.abc import Iterable
+
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores
+
+
+class UnlabelledScorer:
+    """Has the two steps of DocumentScorer, so either can be handed a run."""
+
+    def __init__(self, conventions: Conventions, keep_top: int) -> None:
+        self.conventions = conventions
+        self.keep_top = keep_top
+
+    def judge(self, run: Run) -> dict[str, JudgedList]:
+        top = run.hits(self.keep_top)
+        return {
+            qid: JudgedList(returned, [], [], [doc for doc, _ in top[qid]])
+            for qid, returned in zip(run.qids, run.lengths.tolist(), strict=True)
+        }
+
+    def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
+        asked = {qid: listed for part in parts for qid, listed in part.items()}
+        coverage = Coverage(tuple(asked), (), tuple(asked), (), (), (), asked_is_known)
+        return Scores((), {}, {}, coverage, self.conventions.applied_to("documents"), asked=asked)
