@@ -1,0 +1,152 @@
+"""Jobs in the order that they ran, so that many small losses show as one large one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from ranktrial.analysis.assessment import comparison_findings
+from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_findings import Scoring
+from ranktrial.comparison.behaviour import ZERO_RESULTS
+from ranktrial.comparison.gates import GateResult
+from ranktrial.comparison.query_figures import QueryFigures
+from ranktrial.comparison.selection import Selection, against_the_best
+from ranktrial.core.scores import Scores
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.text.text_file import PathLike
+from ranktrial.scoring.measures import direction
+from ranktrial.store.job_folder import JobFolder
+from ranktrial.store.job_search import DatedJob, jobs_in_order
+
+
+@dataclass(frozen=True)
+class Step:
+    dated: DatedJob
+    scores: Scores
+    """On the queries that count in every job, and with one set of labels."""
+    zero_results: float
+    changed: list[str]
+    """Which of `labels`, `corpus` and `queries` differ from those of the job before."""
+
+
+@dataclass(frozen=True)
+class History:
+    steps: list[Step]
+    """The oldest first."""
+    against_first: Findings
+    against_best: Selection | None
+    """Of the earlier jobs. None with no labels."""
+    gates: list[GateResult]
+    warnings: list[str]
+
+    @property
+    def newest(self) -> str:
+        return self.steps[-1].dated.name
+
+    @property
+    def figure(self) -> str:
+        """The one that is charted."""
+        return self.against_first.primary if self.against_first.is_labelled else ZERO_RESULTS
+
+    @property
+    def values(self) -> list[float | None]:
+        return [step.scores.mean(self.figure) if step.scores.values else step.zero_results for step in self.steps]
+
+
+def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) -> History:
+    jobs, warnings = jobs_in_order(folders)
+    jobs = _comparable(jobs, warnings)
+    # The first of the sources decides the labels, the measures and the conventions.
+    scoring = Scoring({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
+    options, names = scoring.options, [dated.name for dated in jobs]
+    scores = _on_common_queries({name: scoring.runs[name].scores for name in names}, warnings)
+
+    def against(earlier: str, chosen: Options) -> Findings:
+        runs = {name: scoring.runs[name] for name in (earlier, names[-1])}
+        return comparison_findings("compare", runs, earlier, scoring.loaded, chosen)
+
+    first = against(names[0], options)
+    best, rivals = None, {names[0]: first}
+    if first.is_labelled:
+        earlier = {name: scores[name] for name in names[:-1]}
+        best = against_the_best(scores[names[-1]], earlier, first.primary, options.test or "t")
+        leaders = {best.best, *([_best_by_traffic(earlier, first)] if options.weighted else [])} - {names[0]}
+        drops = replace(options, require=())
+        rivals |= {name: against(name, drops) for name in names if name in leaders}
+    changes = [[], *(_changes(before.job, after.job) for before, after in pairwise(jobs))]
+    steps = [
+        Step(dated, scores[dated.name], _zero_results(scores[dated.name]), changed)
+        for dated, changed in zip(jobs, changes, strict=True)
+    ]
+    warnings += [warning for findings in rivals.values() for warning in findings.warnings]
+    return History(steps, first, best, _gates(rivals, options), list(dict.fromkeys(warnings)))
+
+
+def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
+    """A folder of outputs also holds other datasets, and trials on a few queries."""
+    newest = jobs[-1].job
+    asked = {(query.id, query.text) for query in newest.queries}
+
+    def is_alike(job: JobFolder) -> bool:
+        shared = asked.intersection((query.id, query.text) for query in job.queries)
+        return 2 * len(shared) >= len(asked) and job.record.spans == newest.record.spans
+
+    kept = [dated for dated in jobs if is_alike(dated.job)]
+    if others := [dated.name for dated in jobs if dated not in kept]:
+        warnings.append(
+            f"Left out {counted(len(others), 'job')} ({some_of(others, 3)}) that asked fewer than half of the "
+            f"queries of the newest, {jobs[-1].name}."
+        )
+    if len(kept) < 2:
+        raise InputError(" ".join([f"A history needs two jobs or more, and has only {kept[0].name}.", *warnings]))
+    return kept
+
+
+def _on_common_queries(runs: dict[str, Scores], warnings: list[str]) -> dict[str, Scores]:
+    counting = [set(scores.qids) for scores in runs.values()]
+    common, some = set.intersection(*counting), set.union(*counting)
+    if some and not common:
+        raise InputError("No query counts in every job. Name the folders of jobs that asked the same queries.")
+    if common != some:
+        warnings.append(
+            f"The chart and the best job rest on the {len(common):,} of {len(some):,} queries that all have."
+        )
+    return {name: scores.on(sorted(common)) for name, scores in runs.items()}
+
+
+def _zero_results(scores: Scores) -> float:
+    return sum(not listed.returned for listed in scores.asked.values()) / len(scores.asked)
+
+
+def _best_by_traffic(runs: dict[str, Scores], findings: Findings) -> str:
+    measure, traffic = findings.primary, findings.behaviour.traffic
+    means = {name: QueryFigures(scores.qids, scores.values).mean(measure, traffic) for name, scores in runs.items()}
+    return max(means, key=lambda name: direction(measure) * (means[name] or 0))
+
+
+def _changes(before: JobFolder, after: JobFolder) -> list[str]:
+    def corpus_signs(job: JobFolder) -> list[object]:
+        """The most telling first. Of a live index only the size is known."""
+        facts = job.record.facts
+        known = facts.provenance.fingerprints
+        return [known.corpus_file, known.corpus, facts.index and facts.index.documents]
+
+    signs = (pair for pair in zip(corpus_signs(before), corpus_signs(after), strict=True) if None not in pair)
+    pairs = {
+        "labels": [job.record.facts.provenance.fingerprints.labels for job in (before, after)],
+        "corpus": next(signs, (None, None)),
+        "queries": [{(query.id, query.text) for query in job.queries} for job in (before, after)],
+    }
+    return [name for name, (old, new) in pairs.items() if old != new]
+
+
+def _gates(rivals: dict[str, Findings], options: Options) -> list[GateResult]:
+    """Each that depends on an earlier job names it."""
+    floors = {str(gate) for gate in options.requirements if not gate.needs_baseline}
+    return [
+        gate if gate.gate in floors else replace(gate, gate=f"{gate.gate}, against {name}")
+        for name, findings in rivals.items()
+        for gate in findings.gates
+    ]

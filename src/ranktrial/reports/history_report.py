@@ -1,0 +1,138 @@
+"""A history as text, as JSON and as files."""
+
+from dataclasses import asdict
+
+from ranktrial.analysis.history import History, Step
+from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.verdict import best_so_far_sentence
+from ranktrial.core.records import Json
+from ranktrial.errors import counted, shorten
+from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.behaviour_json import overlap_json
+from ranktrial.reports.blocks import Bullets, Cell, Column, Paragraph, Section, Table
+from ranktrial.reports.figures import percent, signed, tone_of
+from ranktrial.reports.outline import gates_section, method_notes
+from ranktrial.reports.tables import figure_cell
+from ranktrial.reports.verdicts import verdict_text
+
+
+def history_title(history: History) -> str:
+    return f"History of {counted(len(history.steps), 'job')}"
+
+
+def history_sentences(history: History) -> dict[str, str]:
+    """By the job that the newest is set against."""
+    sentences = {"first": verdict_text(history.against_first) or ""}
+    if best := history.against_best:
+        measure = history.against_first.label(history.figure)
+        sentences["best"] = best_so_far_sentence(best, history.newest, measure, len(history.steps) - 1)
+    return sentences
+
+
+def history_table(history: History) -> Table:
+    labelled, values = history.against_first.is_labelled, history.values
+    best = history.against_best.best if history.against_best else None
+    rows = []
+    for step, value, before in zip(history.steps, values, [None, *values], strict=False):
+        delta = None if value is None or before is None else round(value - before, 12)
+        change = Cell() if delta is None else Cell(signed(delta), delta, tone=tone_of(delta, history.figure))
+        mean = Cell(figure_cell(value).text, value, best=step.dated.name == best)
+        rows.append(
+            [
+                Cell(shorten(step.dated.name)),
+                Cell(f"{step.dated.time:%Y-%m-%d %H:%M}"),
+                Cell(_commit(step)),
+                *([mean, change] if labelled else []),
+                Cell(percent(step.zero_results), step.zero_results),
+                Cell(", ".join(step.changed)),
+            ]
+        )
+    measures = [history.against_first.label(history.figure), "step"] if labelled else []
+    titles = ["time (UTC)", "commit", *measures, "no results", "changed"]
+    return Table([Column("job", is_text=True), *map(Column, titles)], rows)
+
+
+def _commit(step: Step) -> str:
+    provenance = step.dated.job.record.facts.provenance
+    return (provenance.git_commit or "")[:8] + ("+" if provenance.git_dirty else "")
+
+
+def history_notes(history: History) -> list[str]:
+    notes = ["A + after a commit marks uncommitted changes to tracked files."]
+    if history.against_best:
+        notes += [
+            "Every job is scored again with the same labels, so a change of labels moves no figure. "
+            "A change of corpus may.",
+            "The verdict against the best earlier job picks it on four folds of the queries and tests on the fifth, "
+            "in turn. Gates use the change as measured.",
+        ]
+    return [*notes, *method_notes(history.against_first)]
+
+
+def history_outline(history: History) -> list[Section]:
+    sentences = [
+        Paragraph(f"Against the {job}: {text}", strong=True) for job, text in history_sentences(history).items()
+    ]
+    sections = [
+        Section("", [*sentences, history_table(history)], brief=True),
+        gates_section(history.gates, several_runs=False),
+        Section("Warnings", [Bullets(history.warnings)] if history.warnings else []),
+        Section("Method", [Bullets(history_notes(history))]),
+    ]
+    return [section for section in sections if section.blocks]
+
+
+def history_json(history: History) -> Json:
+    first, best, sentences = history.against_first, history.against_best, history_sentences(history)
+    first_name = history.steps[0].dated.name
+    direct = first.comparison.selection.held_out if first.comparison else None
+    return {
+        "format_version": FORMAT_VERSION,
+        "measure": first.primary if first.is_labelled else None,
+        "jobs": list(map(_step_json, history.steps)),
+        "against_first": {
+            **_against(first_name, direct.delta if direct else None, first.verdict, direct, sentences["first"]),
+            "overlap": overlap_json(first, first_name, history.newest),
+        },
+        "against_best": (
+            _against(best.best, best.in_sample_delta, best.verdict, best.held_out, sentences["best"])
+            if best
+            else _against(None, None, first.verdict, None, None)
+        ),
+        "provisional": bool(first.unconfirmed_sources),
+        "gates": [asdict(gate) for gate in history.gates],
+        "warnings": history.warnings,
+    }
+
+
+def _against(
+    job: str | None, delta: float | None, verdict: str | None, test: PairedTest | None, sentence: str | None
+) -> Json:
+    test = test or PairedTest(None, 0, 0, 0)
+    return {
+        "job": job,
+        "delta": delta,
+        "verdict": verdict,
+        "held_out_delta": test.delta,
+        "ci_low": test.ci_low,
+        "ci_high": test.ci_high,
+        "p_value": test.p_adjusted,
+        "n_queries": test.queries,
+        "sentence": sentence,
+    }
+
+
+def _step_json(step: Step) -> Json:
+    job = step.dated.job
+    return {
+        "name": step.dated.name,
+        "run_name": job.run_name,
+        "folder": str(job.path),
+        "time": step.dated.time.isoformat(timespec="milliseconds"),
+        "git_commit": job.record.facts.provenance.git_commit,
+        "git_dirty": job.record.facts.provenance.git_dirty,
+        "metrics": step.scores.means(),
+        "zero_results": step.zero_results,
+        "p95_ms": job.record.facts.latency.p95_ms,
+        **{f"{name}_changed": name in step.changed for name in ("labels", "corpus", "queries")},
+    }
