@@ -60,5 +60,41 @@ def corpus(folder: Path, size: str) -> None:
                 print(f"q{number} 0 {number} 1", file=qrels_file)
 
 
+def clicks(folder: Path, shape: str, events: str) -> None:
+    """Searches of ten hits, with Zipf's law over a query for every 20 of them. A thousand are under way at once."""
+    generator, written, first = np.random.default_rng(0), 0, 0
+    odds = np.cumsum(1 / np.arange(1, int(events) // 200 + 1))
+    with (folder / "log").open("wb") as file:
+        while written < int(events):
+            queries = np.repeat(np.searchsorted(odds, generator.random(1000) * odds[-1]), 10)
+            ranks = np.tile(np.arange(1, 11), 1000)
+            rows = pl.DataFrame({"search": np.repeat(np.arange(first, first + 1000), 10), "query": queries})
+            rows = rows.select(
+                query_id=pl.format("{}-{}", pl.col("search").hash(), "search"),
+                user_query=pl.format("things of kind {}", "query"),
+                doc_id=pl.Series(queries * 7 + ranks * 3 + generator.integers(0, 3, 10_000)).cast(pl.String),
+                position=ranks,
+                clicked=generator.random(10_000) < 0.4 / ranks,
+            ).sample(fraction=1, shuffle=True, seed=first)
+            if shape == "table":
+                rows.write_csv(file, include_header=not written)
+            else:
+                rows = _as_ubi(rows).head(int(events) - written)
+                rows.write_ndjson(file)
+            written, first = written + rows.height, first + 1000
+
+
+def _as_ubi(rows: pl.DataFrame) -> pl.DataFrame:
+    shown, clicked = rows.with_columns(action_name=pl.lit("impression")), rows.filter("clicked")
+    return pl.concat([shown, clicked.with_columns(action_name=pl.lit("click"))]).select(
+        "action_name",
+        "query_id",
+        "user_query",
+        client_id="query_id",
+        timestamp=pl.lit("2025-01-22T14:57:25.099Z"),
+        event_attributes=pl.struct(object=pl.struct(object_id="doc_id"), position=pl.struct(ordinal="position")),
+    )
+
+
 if __name__ == "__main__":
-    {"run": run, "corpus": corpus}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    {"run": run, "corpus": corpus, "clicks": clicks}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

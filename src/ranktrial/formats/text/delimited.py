@@ -52,6 +52,10 @@ class DelimitedFile:
         keyed_by_text = self.separator == "\t" and find_roles(self.header or (), {"text": QUERY_TEXT})
         return self.separator in (SPACES, "\t") and not self.free_text and not keyed_by_text
 
+    @property
+    def quotes_may_span_lines(self) -> bool:
+        return self.separator not in (SPACES, "\t") or self.csv_quoting
+
     def rows(self, lines: Iterable[str] | None = None, start: int = 1) -> Iterator[tuple[int, list[str]]]:
         """Line number and cells of each row that holds something, from all the file or some lines."""
         if lines is None:
@@ -74,7 +78,7 @@ class DelimitedFile:
         raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {mend}")
 
     def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, list[str]]]:
-        if self.separator in (SPACES, "\t") and not self.csv_quoting:
+        if not self.quotes_may_span_lines:
             comments = self.is_trec
             for number, line in enumerate(lines, start):
                 if not self.free_text and len(line) > limits.TABLE_LINE_BYTES:

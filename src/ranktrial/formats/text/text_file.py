@@ -57,6 +57,10 @@ class TextFile:
         return self._magic.startswith(b"\x1f\x8b")
 
     @property
+    def is_zip(self) -> bool:
+        return self._magic.startswith(b"PK\x03\x04")
+
+    @property
     def is_parquet(self) -> bool:
         return self._magic.startswith(b"PAR1\x15")
 

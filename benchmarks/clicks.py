@@ -1,0 +1,23 @@
+"""`ranktrial clicks` on one and ten million events, beside a loop that holds them all."""
+
+import json
+import math
+import sys
+
+from measuring import HERE, RANKTRIAL, WORK, generated, measure, print_table
+
+if __name__ == "__main__":
+    rows = []
+    for shape in ("ubi", "table"):
+        for events in (1_000_000, 10_000_000):
+            log, labels = generated("clicks", shape, events) / "log", WORK / "click-labels.jsonl"
+            labels.unlink(missing_ok=True)
+            ours = measure([*RANKTRIAL, "clicks", log, "--model", "sdbn", "--prior-weight", 0, "--output", labels])
+            peer = measure([sys.executable, HERE / "peers/click_loop.py", shape, log])
+            with labels.open() as file:
+                grades = [json.loads(line)["label"] for line in file]
+            if not math.isclose(sum(grades), float(peer.output), rel_tol=1e-8):
+                sys.exit(f"The labels add up to {sum(grades)}, and the loop's to {peer.output}")
+            figures = [f"{ours.seconds:.1f}", f"{ours.megabytes:.0f}", f"{peer.seconds:.1f}", f"{peer.megabytes:,.0f}"]
+            rows.append([shape, f"{events:,}", f"{len(grades):,}", *figures, f"{peer.seconds / ours.seconds:.2f}"])
+    print_table(["log", "events", "labels", "seconds", "peak MB", "loop: seconds", "peak MB", "ratio"], rows)

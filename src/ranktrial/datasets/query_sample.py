@@ -1,0 +1,93 @@
+"""A query set drawn from a log, in proportion to traffic and without repeats."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ranktrial.core.ids import Floats
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, check_positive, counted
+from ranktrial.formats.logs.dropped import Dropped
+from ranktrial.formats.logs.log_files import log_files
+from ranktrial.formats.logs.log_tables import folded_column
+from ranktrial.formats.logs.query_logs import count_queries
+from ranktrial.formats.text.cells import id_from_text
+from ranktrial.formats.text.text_file import PathLike
+from ranktrial.runtime.progress import Progress
+
+
+@dataclass(frozen=True)
+class QuerySample:
+    rows: list[Json]
+    """`id`, `text`, `count`, `traffic` and `segment`, the commonest first."""
+    searches: float
+    distinct: int
+    dropped: Dropped
+    warnings: list[str]
+
+    def summary(self) -> str:
+        return (
+            f"Drew {len(self.rows):,} of {counted(self.distinct, 'distinct query', 'distinct queries')} "
+            f"in {counted(round(self.searches), 'search', 'searches')}."
+        )
+
+
+def sample_queries(logs: Sequence[PathLike], size: int, seed: int, progress: Progress) -> QuerySample:
+    check_positive("size", size)
+    files, dropped = log_files(logs), Dropped()
+    with progress.task("Reading the log") as advance:
+        spellings, warnings = count_queries(files, dropped, advance)
+    if not spellings.height:
+        raise InputError(" ".join([f"{files[0].name} holds no query.", *dropped.warnings(), "Check the export."]))
+    queries = _merged(spellings)
+    counts = queries["count"].to_numpy()
+    chances = chances_of(counts, size)
+    drawn = systematic_draw(chances, counts, seed)
+    queries = queries.with_columns(traffic=counts / chances, segment=pl.Series(_segments(counts)))[drawn.tolist()]
+    rows = [
+        {"id": id_from_text(key), "text": text, "count": _plain(count), "traffic": _plain(traffic), "segment": segment}
+        for key, text, count, traffic, segment in queries.iter_rows()
+    ]
+    return QuerySample(rows, float(counts.sum()), len(counts), dropped, [*warnings, *dropped.warnings()])
+
+
+def _merged(spellings: pl.DataFrame) -> pl.DataFrame:
+    """By falling count. Each keeps its commonest spelling, since case may matter to a search."""
+    spaced = spellings.group_by(pl.col("query").str.replace_all(r"\s+", " ").str.strip_chars()).sum()
+    by_use = spaced.with_columns(key=folded_column(spaced["query"])).sort("count", "query", descending=True)
+    merged = by_use.group_by("key").agg(pl.col("query").first(), pl.col("count").sum())
+    return merged.sort("count", "key", descending=[True, False])
+
+
+def chances_of(counts: Floats, size: int) -> Floats:
+    """In proportion to the falling counts, capped at 1, and adding up to the size."""
+    if size >= len(counts):
+        return np.ones(len(counts))
+    rest = counts[::-1].cumsum()[::-1][:size]
+    scales = (size - np.arange(size)) / rest
+    certain = int(np.argmax(counts[:size] * scales <= 1))
+    return np.concatenate([np.ones(certain), counts[certain:] * scales[certain]])
+
+
+def systematic_draw(chances: Floats, counts: Floats, seed: int) -> np.typing.NDArray[np.int64]:
+    """Systematically (Madow 1949), along the counts, so that head and tail each get their share."""
+    generator = np.random.default_rng(random.Random(seed).getrandbits(64))
+    order = np.lexsort((generator.random(len(counts)), -counts))
+    certain, others = order[chances[order] >= 1], order[chances[order] < 1]
+    edges = chances[others].cumsum()
+    points = generator.random() + np.arange(round(chances.sum()) - len(certain))
+    return np.sort(np.concatenate([certain, others[np.searchsorted(edges, points).clip(max=len(others) - 1)]]))
+
+
+def _segments(counts: Floats) -> list[str]:
+    """Thirds of the traffic. Queries of one count stay together, and the rarest are never the torso."""
+    share_above = ((counts.cumsum() - counts) / counts.sum())[np.searchsorted(-counts, -counts)]
+    is_tail = (share_above >= 2 / 3) | ((counts == counts[-1]) & (share_above > 0))
+    return list(np.where(is_tail, "tail", np.where(share_above < 1 / 3, "head", "torso")).tolist())
+
+
+def _plain(number: float) -> float:
+    return int(number) if number.is_integer() else float(f"{number:.12g}")

@@ -1,0 +1,50 @@
+"""A query set or a file of click labels replaces only what the same command wrote and nobody has added to."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from ranktrial.core.labels import CLICKS
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError
+from ranktrial.formats.queries import query_entries
+from ranktrial.formats.text.cells import spreadsheet_csv
+from ranktrial.formats.text.json_files import stream_objects
+from ranktrial.formats.text.text_file import PathLike, TextFile
+from ranktrial.runtime.atomic_files import json_lines
+
+_DRAWN_KEYS = ["id", "text", "count", "traffic", "segment"]
+
+
+def query_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
+    """CSV for a name that ends so, and otherwise JSON Lines."""
+    if path is not None and path.suffix.lower() == ".csv":
+        return [spreadsheet_csv([_DRAWN_KEYS, *(row.values() for row in rows)])]
+    return json_lines(rows)
+
+
+def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
+    def is_own(file: TextFile) -> bool:
+        return all(list(row) == _DRAWN_KEYS and all(row.values()) for _, row in query_entries(file))
+
+    return _replaceable(output, logs, is_own, "a query set as it was drawn")
+
+
+def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
+    def is_own(file: TextFile) -> bool:
+        return all(str(row.get("source")).startswith(f"{CLICKS}:") for _, row in stream_objects(file))
+
+    return _replaceable(output, logs, is_own, "labels from clicks")
+
+
+def _replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], own: str) -> Path:
+    path = Path(output).expanduser()
+    if any(path.resolve().is_relative_to(Path(log).expanduser().resolve()) for log in logs):
+        raise InputError(f"{path} is one of the logs, or lies among them. Choose another place.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'output.jsonl'}.")
+    try:
+        if not path.is_file() or not path.stat().st_size or is_own(TextFile(path)):
+            return path
+    except InputError:
+        pass
+    raise InputError(f"{path} holds something other than {own}, which would be lost. Choose another name.")
