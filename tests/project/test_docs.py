@@ -2,9 +2,15 @@
 
 import re
 import shlex
+import subprocess
+from contextlib import chdir
+from pathlib import Path
 
 import pytest
+import yaml
 from support.commands import ranktrial, read_json, write
+from support.conda_servers import installed
+from support.maven import Refused
 from support.needs import PROJECT
 
 from ranktrial.cli.flags import COMMANDS, TAKE_OVERRIDES, parser_for
@@ -13,7 +19,9 @@ from ranktrial.config.schema import keys_under
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
 # These need the reader's own cluster or files, a download or an extra, so they are only composed or parsed.
-NEEDS_MORE = re.compile(r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|dataset\.root=docs")
+NEEDS_MORE = re.compile(
+    r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|searches\.log|dataset\.root=docs"
+)
 
 
 @pytest.mark.slow
@@ -64,6 +72,38 @@ def test_the_bm25s_example_gives_its_table(shared):
     ]
     assert len(rows) == 6
     assert "\n".join(rows) in page
+
+
+@pytest.fixture
+def workflow():
+    [text] = re.findall(r"```yaml \.github/\S+\n(.*?)```", (PROJECT / "docs/gates.md").read_text(), re.DOTALL)
+    return write("relevance.yml", text)
+
+
+@pytest.mark.slow
+def test_actionlint_accepts_the_workflow(workflow, tmp_path):
+    try:
+        programs = installed(tmp_path / "actionlint", "actionlint ==1.7.11") / "bin"
+    except Refused as refused:
+        pytest.skip(str(refused))
+    checked = subprocess.run([programs / "actionlint", workflow], capture_output=True, text=True)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+@pytest.mark.slow
+def test_the_workflow_fails_a_bad_change_and_finds_its_reports(workflow):
+    [definition] = yaml.safe_load(workflow.read_text())["jobs"].values()
+    steps = {step.get("name"): step for step in definition["steps"]}
+    for name, status in (("Baseline", 0), ("Gate", 1)):
+        (folder := Path(steps[name]["working-directory"])).mkdir()
+        with chdir(folder):
+            ranktrial("init")
+            if status:
+                search = Path("conf/search/mine.yaml")
+                search.write_text(search.read_text().replace(", text]", "]"))
+            ranktrial(*shlex.split(steps[name]["run"])[1:], status=status)
+    assert "FAIL ndcg@10 worsens by at most 0.5 on any query" in Path(definition["env"]["REPORT"]).read_text()
+    assert "<failure" in Path(steps["JUnit"]["with"]["report_paths"]).read_text()
 
 
 def test_the_reference_names_every_key_and_option():
