@@ -1,6 +1,7 @@
 """A query set drawn from a log."""
 
 import json
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support.commands import ranktrial, read_lines, refusal, write
+from support.commands import ranktrial, read_lines, refusal, start, write
 
 import ranktrial as api
 from ranktrial.datasets.query_sample import chances_of, systematic_draw
@@ -24,6 +25,7 @@ LOGS = {
     "lines": "\n".join(SEARCHES),
     "a row for each search": "time;Search term\n" + "".join(f"1;{text}\n" for text in SEARCHES),
     "counts": 'Query,Searches\nLaptop,3\nlaptop,1\n"red, shoes",3\nc++,1\nunasked,0\n,5\n',
+    "counts and their total": 'query,count\nLaptop,4\n"red, shoes",3\nc++,1\nGrand Total,8\n',
     "counts with no header": "Laptop\t4\nred, shoes\t3\nc++\t1\n",
     "uniq -c": "      4 Laptop\n      3 red, shoes\n      1 c++\n",
     "JSON Lines": "".join(json.dumps({"query": text}) + "\n" for text in SEARCHES),
@@ -49,6 +51,15 @@ def test_counts_as_spreadsheets_write_them():
     ]
     assert "name it count" in str(api.queries(write("log", "query,Anzahl\na,12\nb,1\n")).warnings)
     assert "how many searches" in refusal("queries", write("log", "query,doc_id,impressions\na,x,12\n"))
+
+
+def test_a_query_may_be_named_total():
+    assert "total" in [row["id"] for row in api.queries(write("log", "query,count\ntotal,5\ntent,4\nmap,2\n"))]
+
+
+def test_a_printed_set_keeps_its_letters_in_any_locale():
+    process = start("queries", write("log", "café\n"), env=os.environ | {"PYTHONIOENCODING": "ascii"}, encoding="utf-8")
+    assert json.loads(process.communicate()[0])["text"] == "café"
 
 
 def zipf_log():

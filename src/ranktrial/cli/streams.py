@@ -19,8 +19,12 @@ class _UntilClosed(io.FileIO):
 
 
 def print_lines(lines: Iterable[str]) -> None:
-    """A file's content, which only a terminal must be kept safe from."""
-    sys.stdout.writelines(map(printable, lines) if sys.stdout.isatty() else lines)
+    """A file's content: UTF-8 whatever the locale, and made safe only for a terminal."""
+    if sys.stdout.isatty():
+        lines = map(printable, lines)
+    elif isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    sys.stdout.writelines(lines)
 
 
 def prepare_streams() -> None:

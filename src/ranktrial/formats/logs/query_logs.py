@@ -1,7 +1,7 @@
 """How often each query was searched for, from plain lines, a table or UBI."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -28,6 +28,7 @@ _COUNTED_LINES = (
     re.compile(r'(?P<query>[^\t",;]*)[,;](?P<count>\d+)'),
 )
 _SCHEMA = {"query": pl.String, "count": pl.Float64}
+_TOTAL = r"(?i)^\s*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|all)\s*:?\s*$"
 
 
 def count_queries(files: Sequence[TextFile], dropped: Dropped, advance: Advance) -> tuple[pl.DataFrame, list[str]]:
@@ -35,7 +36,7 @@ def count_queries(files: Sequence[TextFile], dropped: Dropped, advance: Advance)
     totals, warnings = _Totals(), list[str]()
     with Spill("search") as searches:
         for number, file in enumerate(files):
-            for rows in _frames(file, number, dropped, warnings):
+            for rows in _without_totals(_frames(file, number, dropped, warnings), dropped):
                 advance(rows.height)
                 if "search" in rows.columns:
                     totals.add(rows.filter(pl.col("search").is_null()).select("query", count=1.0))
@@ -62,6 +63,22 @@ class _Totals:
 
     def summed(self) -> pl.DataFrame:
         return pl.concat(self._frames).group_by("query").sum()
+
+
+def _without_totals(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Iterator[pl.DataFrame]:
+    """People do search for "total", but not as often as for all else together."""
+    is_named_so = pl.col("query").str.contains(_TOTAL).fill_null(False) & (pl.col("count") > 1)
+    held, others = [pl.DataFrame(schema=_SCHEMA)], 0.0
+    for rows in frames:
+        if "count" in rows.columns:
+            held.append(rows.filter(is_named_so))
+            rows = rows.remove(is_named_so)
+            others += float(rows.drop_nulls()["count"].sum())
+        yield rows
+    named = pl.concat(held)
+    queries = named.filter(pl.col("count") < others) if others else named
+    dropped.note("rows that give a total", named.height - queries.height)
+    yield queries
 
 
 def _frames(file: TextFile, number: int, dropped: Dropped, warnings: list[str]) -> Iterator[pl.DataFrame]:
