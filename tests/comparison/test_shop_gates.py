@@ -111,6 +111,12 @@ def test_gates_in_a_job_with_no_labels():
     assert "needs gates.baseline" in refusal(*data, "gates.require=[rbo@10>=0.5]")
 
 
+def test_a_slow_query_weighs_as_much_as_its_traffic():
+    queries = [{"text": "slow", "traffic": 90}, *({"text": f"q{n}", "traffic": 1} for n in range(4))]
+    job(*shop(queries, before={}), "gates.require=[p50_ms<=50]")
+    assert not api.evaluate("job", require="p50_ms<=50", weighted=True).passed
+
+
 def test_a_job_cannot_pass_by_asking_fewer_queries():
     data = shop(["tent", "map"], before={"tent": ["a"]})
     job(*data, folder="main")

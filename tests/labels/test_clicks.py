@@ -96,6 +96,7 @@ LOGS = {
         ]
     ),
     "UBI": lambda: write_lines("log", ubi()),
+    "UBI, loosely spelt": lambda: write("log", json.dumps(ubi()).replace('"click"', '" Click "')),
     "UBI twice over": lambda: write_lines("log", ubi() * 2),
     "UBI with hits and no impressions": lambda: write_lines("log", ubi(impressions=False)),
     "UBI in bulk": lambda: write_lines("log", [row for record in ubi() for row in ({"index": {}}, record)]),

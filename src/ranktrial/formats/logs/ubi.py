@@ -68,6 +68,7 @@ def ubi_frames(file: TextFile, click_actions: Collection[str], dropped: Dropped)
     """Rows of `line`, `kind`, `search`, `application`, `query`, `doc` and `position`."""
     kinds = dict.fromkeys(IMPRESSIONS, SHOWN) | dict.fromkeys(click_actions, CLICKED)
     action, query, kind = pl.col("action"), pl.col("query"), pl.col("kind")
+    name = action.str.strip_chars().str.to_lowercase()
     for lines, records in decoded(file, _Record, dropped):
         if any(record.source or record.hits for record in records):
             hits = [(line, hit) for line, record in zip(lines, records, strict=True) for hit in _unwrapped(record)]
@@ -75,7 +76,7 @@ def ubi_frames(file: TextFile, click_actions: Collection[str], dropped: Dropped)
         rows = _columns(lines, records).with_columns(
             pl.col("search").replace("", None),
             query=pl.when(action.is_null() | (query != "")).then(query),
-            kind=action.str.to_lowercase().replace_strict(kinds, default=ASKED, return_dtype=pl.Int8).fill_null(ASKED),
+            kind=name.replace_strict(kinds, default=ASKED, return_dtype=pl.Int8).fill_null(ASKED),
         )
         strange = action.is_null() & query.is_null() & ~pl.col("is_bulk_action")
         rows = dropped.without_faults(rows, file, {"records with neither user_query nor action_name": strange})
