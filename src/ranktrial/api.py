@@ -158,6 +158,8 @@ def clicks(
 def _paths(given: Sequence[PathLike] | PathLike) -> list[PathLike]:
     if not (paths := [given] if isinstance(given, str | os.PathLike) else list(given)):
         raise InputError("The list of paths is empty. Name at least one.")
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError(f"A {type(given).__name__} was given. Give the paths of files or folders.")
     return paths
 
 

@@ -160,3 +160,29 @@ def test_labels_typed_into_an_unlabelled_job_are_not_passed_over():
     job(*shop(QUERIES, before=BEFORE))
     write("job/qrels.txt", "tent 0 a 1\n")
     assert "--add-qrels" in refusal("evaluate", "--run", "job")
+
+
+def test_a_function_is_asked_only_the_queries_that_were_given():
+    def search(question, depth):
+        return AFTER[question]
+
+    labels = write("labels.csv", "query,docid,rating\ntent,a,1\nstove,c,1\n")
+    for qrels in (labels, None):
+        behaviour = api.evaluate(search, qrels, queries=["tent", "map"]).behaviour
+        assert (behaviour["n_queries"], behaviour["zero_results"]) == (2, 0.5)
+    assert api.compare(search, search, queries=["tent"]).verdict == "unlabelled"
+
+
+def test_ids_that_stand_for_other_texts_are_warned_of():
+    job(*shop([{"id": "1", "text": "tent"}, {"id": "2", "text": "rope"}], before=BEFORE), folder="main")
+    renumbered = shop([{"id": "1", "text": "Tent"}, {"id": "2", "text": "map"}])
+    warning = "1 query id has another text in job than in main: '2' is 'map' in place of 'rope'"
+    assert warning.replace("in job", "in this job") in str(job(*renumbered, "gates.baseline=main")["warnings"])
+    assert warning in str(api.compare("main", "job").warnings)
+    assert "another text" not in str(api.compare("main", "main").warnings)
+
+
+@pytest.mark.parametrize(("lines", "warns"), [("tent\t1000\nsize 9\t3\n", True), ("q1\t4006381\nq2\t73\n", False)])
+def test_counts_in_place_of_texts_are_warned_of(lines, warns):
+    summary = job(*shop([], before={}), f"dataset.queries={write('log.tsv', lines)}")
+    assert ("ranktrial queries" in str(summary["warnings"])) == warns

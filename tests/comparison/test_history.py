@@ -109,3 +109,11 @@ def test_the_luckiest_of_equal_jobs_is_not_taken_for_a_better_one():
 
     verdicts = [against_the_best(noise(), {str(n): noise() for n in range(10)}, "ndcg").verdict for _ in range(1000)]
     assert verdicts.count("worse") / len(verdicts) < 0.065  # 5%, and twice the simulation's error. Uncorrected, 15%.
+
+
+def test_more_unlabelled_queries_do_not_start_the_history_afresh():
+    run("jobs/a", 0, labelled=TEXTS[:10], asked=TEXTS[:10])
+    for name in "bc":
+        run(f"jobs/{name}", 10, labelled=TEXTS[:10])
+    charted = api.history("jobs", max_drop=0.01)
+    assert (charted.against_first["delta"], charted.passed) == (-0.5, False)

@@ -124,3 +124,29 @@ def test_a_job_cannot_pass_by_asking_fewer_queries():
     job(*data, *gated, "dataset.max_queries=1")
     job(*shop(["tent"]), *gated, status=1)
     assert all("lacks 1 of the baseline's 2" in gate["detail"] for gate in read_json("job/metrics.json")["gates"])
+
+
+def test_queries_that_were_set_aside_keep_their_fields():
+    queries = [{"text": text, "must_win": "yes", "traffic": 5} for text in ("tent", "map")]
+    data = shop(queries, before={"tent": ["a"]})
+    job(*data, folder="main")
+    gated = ["gates.baseline=main", "gates.require=[each zero_results<=0 where must_win=yes]"]
+    summary = job(*data, *gated, "dataset.max_queries=1", status=1)
+    assert "'map' has no zero_results" in summary["gates"][0]["detail"]
+    assert "have no traffic" not in str(summary["warnings"])
+
+
+def test_a_sweeps_gates_that_need_no_labels_hold_whatever_the_labels():
+    data = shop([{"text": "tent", "traffic": 5}], before={"tent": ["a"]}, after={})
+    ranktrial("-m", *data, ranked_by("before,after"), "gates.require=[zero_results<=0]", "output_dir=sweep", status=1)
+    for labels in ({"no_qrels": True}, {"add_qrels": write("qrels", "tent 0 a 1\n")}):
+        result = api.matrix("sweep", **labels)
+        assert not result.passed
+        assert "left out" not in str(result.warnings)
+    assert "as they ran" in refusal("matrix", "sweep", "--weighted")
+
+
+@pytest.mark.parametrize(("measure", "warns"), [("mrr@10", True), ("dcg@10", False)])
+def test_a_drop_that_no_run_could_reach_is_warned_of(measure, warns):
+    result = api.compare(BEFORE, AFTER, QRELS, measure, max_drop=2)
+    assert ("cannot fail" in str(result.warnings)) == warns

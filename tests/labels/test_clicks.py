@@ -238,3 +238,7 @@ def test_a_real_ubi_export_is_read_as_it_comes(shared):
     assert (len(found), found.warnings) == (1427, [])
     assert "in 281 searches" in repr(found)
     assert sum(row["count"] for row in api.queries(shared / "clicks/ubi.ndjson.gz")) == 289
+
+
+def test_a_log_of_clicks_alone_is_refused():
+    assert "only clicks" in refusal("clicks", table([row for row in rows() if row["clicked"]]))

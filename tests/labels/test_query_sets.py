@@ -6,6 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,6 +27,10 @@ LOGS = {
     "a row for each search": "time;Search term\n" + "".join(f"1;{text}\n" for text in SEARCHES),
     "counts": 'Query,Searches\nLaptop,3\nlaptop,1\n"red, shoes",3\nc++,1\nunasked,0\n,5\n',
     "counts and their total": 'query,count\nLaptop,4\n"red, shoes",3\nc++,1\nGrand Total,8\n',
+    "Google Analytics": "# ---\n# Search terms\n# ---\n#\n# All Users\n# Start date: 1\n# End date: 2\n"
+    'Search term,Event count,Total users\nLaptop,4,1\n"red, shoes",3,1\n(not set),9,1\nc++,1,1\n',
+    "Algolia": 'search,count,nbHits\nLaptop,4,70\n"red, shoes",3,0\nc++,1,2\n',
+    "lines under a comment": "# From the shop\n" + "\n".join(SEARCHES),
     "counts with no header": "Laptop\t4\nred, shoes\t3\nc++\t1\n",
     "uniq -c": "      4 Laptop\n      3 red, shoes\n      1 c++\n",
     "JSON Lines": "".join(json.dumps({"query": text}) + "\n" for text in SEARCHES),
@@ -51,6 +56,22 @@ def test_counts_as_spreadsheets_write_them():
     ]
     assert "name it count" in str(api.queries(write("log", "query,Anzahl\na,12\nb,1\n")).warnings)
     assert "how many searches" in refusal("queries", write("log", "query,doc_id,impressions\na,x,12\n"))
+
+
+def test_it_says_what_it_took_for_the_number_of_searches():
+    assert "by the column 'Searches'" in repr(api.queries(write("log", LOGS["counts"])))
+    single = api.queries(write("log", "user_id,query,count\nu1,tent,120\nu2,zzz,0\n"))
+    assert "If it counts results" in str(single.warnings)
+    assert single.dropped == {"rows with a count of 0": 1}
+    daily = api.queries(write("log", "date,query,Sessions with search\n1,tent,1000\n1,map,4\n2,map,3\n"))
+    assert "'Sessions with search'" in str(daily.warnings)
+    assert [row["id"] for row in api.queries(write("log", "Search terms\nSearch term,Anzahl\ntent,4\n"))] == ["tent"]
+    assert not api.queries(write("log", "time,query,result_count\n1,map,4\n2,map,4\n")).warnings
+
+
+def test_a_frame_is_no_log():
+    with pytest.raises(api.InputError, match="Give the paths"):
+        api.queries(pl.DataFrame({"query": ["tent"]}))
 
 
 def test_a_query_may_be_named_total():

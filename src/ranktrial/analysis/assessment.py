@@ -44,6 +44,7 @@ def comparison_findings(
     findings = _unscored(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
+    doubts += [gate.warning() for gate in options.drop_gates(comparison.primary)]
     warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
     findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])
     return replace(findings, gates=gate_results(findings, options, owed))

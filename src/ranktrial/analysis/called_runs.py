@@ -48,7 +48,8 @@ def score_function(
     labels, clock = loaded.labels, Stopwatch()
     measures = options.chosen_measures(spans=labels.spans is not None)
     scorer, depth = scorer_for(labels, measures, options.conventions(), keep_hits), depth_for(measures)
-    queries = [replace(q, excluded=frozenset(labels.excluded.get(q.id, ()))) for q in loaded.queries.values()]
+    asked = loaded.listed or loaded.queries
+    queries = [replace(loaded.queries[qid], excluded=frozenset(labels.excluded.get(qid, ()))) for qid in asked]
     named = UserFunction("The search function", name_of(function), function)
     with Journal(Progress(), enabled=False) as journal:
         retrieved = FunctionSearcher("search", named, {}, HitShape(), journal).search(queries, depth)

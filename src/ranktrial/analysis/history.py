@@ -88,10 +88,15 @@ def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
     """A folder of outputs also holds other datasets, and trials on a few queries."""
     newest = jobs[-1].job
     asked = {(query.id, query.text) for query in newest.queries}
+    judged = set(newest.labels.labels.judged_qids())
+    yardsticks = [asked, {(qid, text) for qid, text in asked if qid in judged} or asked]
 
     def is_alike(job: JobFolder) -> bool:
-        shared = asked.intersection((query.id, query.text) for query in job.queries)
-        return 2 * len(shared) >= len(asked) and job.record.spans == newest.record.spans
+        own = {(query.id, query.text) for query in job.queries}
+        return (
+            any(2 * len(own & wanted) >= len(wanted) for wanted in yardsticks)
+            and job.record.spans == newest.record.spans
+        )
 
     kept = [dated for dated in jobs if is_alike(dated.job)]
     if others := [dated.name for dated in jobs if dated not in kept]:

@@ -8,7 +8,9 @@ from typing import Any
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.next_commands import nearby
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
@@ -62,10 +64,14 @@ class Scoring:
         if qrels is None and not options.names_measures:
             options = options.filled_from(settings[:1], ["measures"])
         labels = RunLabels(self._jobs, qrels, options)
-        loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(sources)
         if len(stored) < len(sources):
-            loaded = [with_query_texts(loaded[0])] * len(sources)
-        self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(text for one in loaded for text in one.warnings)))
+            loaded = [with_query_texts(labels.shared(default=()))] * len(sources)
+        else:
+            loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(sources)
+        warnings = [text for one in loaded for text in one.warnings]
+        for job in self._jobs[1:]:
+            warnings += reworded(self._jobs[0], job.queries, nearby(job.path))
+        self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(warnings)))
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs = {}
         for place, (name, source) in enumerate(sources.items()):

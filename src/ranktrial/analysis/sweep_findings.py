@@ -12,6 +12,7 @@ from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpa
 from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
+from ranktrial.comparison.requirements import needs_no_labels
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
 from ranktrial.scoring.measures import parse_measure
@@ -114,12 +115,20 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     gates = [*findings.gates, *unmet]
     same_labels = qrels is None and options.add_qrels is None and not options.no_qrels
     as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name].scores)]
-    recorded = [replace(gate, run_name=name) for name in as_it_ran for gate in jobs[name].record.gates]
+    own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
+    recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]
+    if options.weighted and recorded and not gates:
+        raise InputError(
+            "--weighted weighs the gates that come with it, and the jobs' own are repeated as they ran. "
+            "Give --require or --max-drop too."
+        )
     warnings = list(findings.warnings)
     if same_labels:
         warnings += merged_warnings({name: job.record.warnings for name, job in jobs.items()})
-    if any(job.record.gates for name, job in jobs.items() if name not in as_it_ran):
-        warnings.append("The jobs' own gates were about other figures, and are left out. Give --require or --max-drop.")
+    if len(recorded) < len(own):
+        warnings.append(
+            "The jobs' own gates on measures were about other figures, and are left out. Give --require or --max-drop."
+        )
     return replace(findings, runs=runs, gates=recorded + gates, warnings=list(dict.fromkeys(warnings)))
 
 

@@ -9,7 +9,7 @@ from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.scores import Scores, mean_of
 from ranktrial.errors import InputError, counted
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import UNBOUNDED_MEASURES, direction, parse_measure
 
 
 def check_allowed_drop(max_drop: float) -> None:
@@ -25,6 +25,11 @@ class DropGate:
 
     def __str__(self) -> str:
         return f"{self.measure} worsens by at most {self.limit:g}{' on any query' if self.of_each_query else ''}"
+
+    def warning(self) -> str | None:
+        if self.limit <= 1 or parse_measure(self.measure).name in UNBOUNDED_MEASURES:
+            return None
+        return f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02."
 
     def check(self, run: Evidence, baseline: Scores, owed: Sequence[str]) -> GateResult:
         """On the baseline's queries: its own missing ones at 0 would hide a drop. The run must have the `owed`."""

@@ -157,6 +157,12 @@ class Requirement:
         return bool(_RELATIONS[self.relation](self.bound if abs(value - self.bound) < NOISE else value, self.bound))
 
 
+def needs_no_labels(gate: str) -> bool:
+    """Of any gate, as its result names it."""
+    match = _REQUIREMENT.fullmatch(gate)
+    return match is not None and match["name"] in (*_SHARES, *LATENCIES)
+
+
 def _figure_named(spelling: str) -> str:
     others = (*_SHARES, *LATENCIES)
     if spelling.lower() in others:

@@ -63,13 +63,24 @@ def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str,
         given.origin,
         corpus,
         identity,
-        (*source.warnings, *loaded.warnings),
+        (*source.warnings, *loaded.warnings, *_counts_for_texts(given.queries)),
         loaded.indexes,
     )
 
 
 def labels_fingerprint(labels: Labels) -> str:
     return fingerprint(labels.qrels, labels.spans)
+
+
+def _counts_for_texts(queries: list[Query]) -> list[str]:
+    """Lines of a query and its count have the shape of an id and its text."""
+    has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)
+    if not (has_words_for_ids and all(query.text.isdecimal() for query in queries)):
+        return []
+    return [
+        f"Every query's text is a number, such as {queries[0].text} for the id {some_of([queries[0].id])}. "
+        "If the file holds queries and their counts, make a query set of it with 'ranktrial queries'."
+    ]
 
 
 def _check(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:

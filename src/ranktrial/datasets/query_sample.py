@@ -9,11 +9,12 @@ import polars as pl
 
 from ranktrial.core.ids import Floats
 from ranktrial.core.records import Json
-from ranktrial.errors import InputError, check_positive, counted
+from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.logs.dropped import Dropped
 from ranktrial.formats.logs.log_files import log_files
 from ranktrial.formats.logs.log_tables import folded_column
 from ranktrial.formats.logs.query_logs import count_queries
+from ranktrial.formats.logs.query_tables import QueryTables
 from ranktrial.formats.text.cells import id_from_text
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.runtime.progress import Progress
@@ -27,19 +28,22 @@ class QuerySample:
     distinct: int
     dropped: Dropped
     warnings: list[str]
+    count_columns: list[str]
 
     def summary(self) -> str:
+        source = f", by the column {some_of(dict.fromkeys(self.count_columns))}" if self.count_columns else ""
         return (
             f"Drew {len(self.rows):,} of {counted(self.distinct, 'distinct query', 'distinct queries')} "
-            f"in {counted(round(self.searches), 'search', 'searches')}."
+            f"in {counted(round(self.searches), 'search', 'searches')}{source}."
         )
 
 
 def sample_queries(logs: Sequence[PathLike], size: int, seed: int, progress: Progress) -> QuerySample:
     check_positive("size", size)
     files, dropped = log_files(logs), Dropped()
+    tables = QueryTables(dropped)
     with progress.task("Reading the log") as advance:
-        spellings, warnings = count_queries(files, dropped, advance)
+        spellings = count_queries(files, tables, dropped, advance)
     if not spellings.height:
         raise InputError(" ".join([f"{files[0].name} holds no query.", *dropped.warnings(), "Check the export."]))
     queries = _merged(spellings)
@@ -51,7 +55,8 @@ def sample_queries(logs: Sequence[PathLike], size: int, seed: int, progress: Pro
         {"id": id_from_text(key), "text": text, "count": _plain(count), "traffic": _plain(traffic), "segment": segment}
         for key, text, count, traffic, segment in queries.iter_rows()
     ]
-    return QuerySample(rows, float(counts.sum()), len(counts), dropped, [*warnings, *dropped.warnings()])
+    warnings = [*tables.warnings, *dropped.warnings()]
+    return QuerySample(rows, float(counts.sum()), len(counts), dropped, warnings, tables.count_columns)
 
 
 def _merged(spellings: pl.DataFrame) -> pl.DataFrame:

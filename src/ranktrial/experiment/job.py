@@ -108,8 +108,8 @@ def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> 
     dataset, options, retrieved = inputs.dataset, inputs.options, searched.retrieved
     run = ScoredRun(searched.scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests)
     run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder))
-    queries = {query.id: query for query in dataset.queries}
-    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=list(queries))
+    queries = {query.id: query for query in inputs.all_queries}
+    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
     alone = options if inputs.baseline is None else options.without_gates()
     findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
     if inputs.baseline is None:

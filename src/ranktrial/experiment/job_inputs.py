@@ -8,10 +8,12 @@ from pathlib import Path
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.gating import Owed, check_gates
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import Scorer, score_run, scorer_for
 from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config
+from ranktrial.core.records import Query
 from ranktrial.datasets.corpus import FolderFilter
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
 from ranktrial.datasets.sources import (
@@ -44,6 +46,8 @@ class JobInputs:
     owed: Owed | None
     functions: Functions
     baseline_titles: dict[str, str]
+    all_queries: list[Query]
+    """With those that max_queries set aside, which a gate may still pick."""
 
     def function(self, key: str, name: str) -> UserFunction:
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
@@ -57,17 +61,19 @@ def read_inputs(job: Job) -> JobInputs:
     data, options = config.dataset, config.options()
     whole = load_dataset(_source_of(config), data.query_param, data.conflicts, _reads_corpus(config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
-    options.slicing.check(dataset.queries)
+    options.slicing.check(whole.queries)
     labelled = not dataset.labels.is_empty
     if labelled:
         config.check_cutoffs()
-    check_gates(options, dataset.queries, labelled, compares=config.gates.baseline is not None)
+    check_gates(options, whole.queries, labelled, compares=config.gates.baseline is not None)
     baseline, owed, titles = None, None, {}
     if config.gates.baseline is not None:
         options = replace(options, max_drop=options.max_drop or 0.0) if labelled else options
         stored = RunSource(config.gates.baseline)
         baseline = score_run(stored, whole.labels, options, keep_hits=True)
-        titles = stored.job.details.titles if stored.job else {}
+        if stored.job:
+            titles = stored.job.details.titles
+            dataset = replace(dataset, warnings=(*dataset.warnings, *reworded(stored.job, dataset.queries, "this job")))
         set_aside = {query.id for query in whole.queries} - {query.id for query in dataset.queries}
         counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
         owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
@@ -76,9 +82,8 @@ def read_inputs(job: Job) -> JobInputs:
                 f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
                 f"the job {some_of((query.id for query in dataset.queries), 3)}. Run both on the same queries."
             )
-    inputs = JobInputs(
-        config, options, dataset, labels_fingerprint(whole.labels), baseline, owed, job.functions, titles
-    )
+    fingerprint = labels_fingerprint(whole.labels)
+    inputs = JobInputs(config, options, dataset, fingerprint, baseline, owed, job.functions, titles, whole.queries)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs
 

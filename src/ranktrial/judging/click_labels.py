@@ -69,6 +69,11 @@ class ClickLabeller:
         self._views, seen, self._clicks = (float(ranks[name].sum()) for name in ("views", "seen", "clicks"))
         if not (self._clicks and self._views):
             raise self._nothing("The log has no click on a hit that was shown.", "--click-actions names other actions.")
+        if self._clicks >= self._views:
+            raise self._nothing(
+                "The log has only clicks, which would all get one label.",
+                "Add the hits that were shown and passed over.",
+            )
         self._unranked = float(ranks.filter(rank=NO_RANK)["views"].sum())
         self.model = settings.model or (COEC if impressions.counted_views > self._unranked else SDBN)
         usual = min(1.0, self._clicks / seen) if self.model == SDBN else 1.0

@@ -31,7 +31,7 @@ from ranktrial.reports.tables import (
 from ranktrial.reports.verdicts import empty_results, provisional_note, verdict_text
 from ranktrial.scoring.answers import CAVEAT
 
-NEXT_STEPS = "List the hits that differ most, fill in the sheet's ratings, and compare again with them:"
+NEXT_STEPS = "List the hits most worth rating, fill in the sheet's ratings, and compare again with them:"
 _MOST_MISSES = 50
 _MOST_QUERIES = 10
 

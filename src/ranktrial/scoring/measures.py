@@ -13,6 +13,8 @@ DOCUMENT_MEASURES = (
 )  # fmt: skip
 GRADED_MEASURES = ("err", "rbp", "cg", "dcg", "ndcg", "judged")
 """No threshold of relevance changes these."""
+UNBOUNDED_MEASURES = ("cg", "dcg")
+"""These can pass 1."""
 SPAN_MEASURES = ("recall", "mrr", "success", "precision", "char_precision", "char_recall")
 ANSWER_MEASURES = ("exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
 

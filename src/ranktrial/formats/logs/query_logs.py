@@ -5,38 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
-from ranktrial.errors import some_of
 from ranktrial.formats.logs.dropped import Dropped
-from ranktrial.formats.logs.log_tables import SHARED_ROLES, LogTable, batches, folded_column
+from ranktrial.formats.logs.log_tables import batches, folded_column
+from ranktrial.formats.logs.query_tables import ROLES, QueryTables
 from ranktrial.formats.logs.ubi import CLICKS, LISTED, is_ubi, ubi_frames
 from ranktrial.formats.text.json_files import is_json
-from ranktrial.formats.text.plain_lines import is_plain_lines, plain_lines, sampled_lines
+from ranktrial.formats.text.plain_lines import data_lines, is_plain_lines, plain_lines, sampled_lines
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.progress import Advance
 from ranktrial.runtime.spill import Spill
 
-_COUNTS = ("count", "searches", "searchcount", "querycount", "totalsearches", "totaluniquesearches", "doccount")
-_ROLES = {
-    **SHARED_ROLES,
-    "query": (*SHARED_ROLES["query"], "text", "topqueries", "key"),
-    "count": (*_COUNTS, "frequency", "freq", "cnt", "n", "traffic", "volume", "weight", "impressions"),
-}
-_EXPECTED = "a query on each line, UBI records, or a header with the column query and perhaps count"
 _COUNTED_LINES = (
     re.compile(r" +(?P<count>\d+)(?: (?P<query>.*))?"),  # As uniq -c writes.
     re.compile(r"(?P<query>[^\t]*)\t(?P<count>\d+)"),
     re.compile(r'(?P<query>[^\t",;]*)[,;](?P<count>\d+)'),
 )
 _SCHEMA = {"query": pl.String, "count": pl.Float64}
+_NO_TEXT = r"^[\s\x1c-\x1f]*$|^\((not set|not provided|other)\)$"
+"""With what Google Analytics puts in its place."""
 _TOTAL = r"(?i)^\s*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|all)\s*:?\s*$"
 
 
-def count_queries(files: Sequence[TextFile], dropped: Dropped, advance: Advance) -> tuple[pl.DataFrame, list[str]]:
-    """Each `query` as it was spelt, with its `count`; and warnings."""
-    totals, warnings = _Totals(), list[str]()
+def count_queries(files: Sequence[TextFile], tables: QueryTables, dropped: Dropped, advance: Advance) -> pl.DataFrame:
+    """Each `query` as it was spelt, with its `count`."""
+    totals = _Totals()
     with Spill("search") as searches:
         for number, file in enumerate(files):
-            for rows in _without_totals(_frames(file, number, dropped, warnings), dropped):
+            for rows in _without_totals(_frames(file, number, tables, dropped), dropped):
                 advance(rows.height)
                 if "search" in rows.columns:
                     totals.add(rows.filter(pl.col("search").is_null()).select("query", count=1.0))
@@ -47,9 +42,9 @@ def count_queries(files: Sequence[TextFile], dropped: Dropped, advance: Advance)
         for part in searches.parts():
             totals.add(part.group_by("search", "key").agg(pl.col("query").min()).select("query", count=1.0))
     counts = totals.summed().with_columns(pl.col("query").fill_null(""))
-    is_empty = pl.col("query").str.contains(r"^[\s\x1c-\x1f]*$")
+    is_empty = pl.col("query").str.contains(_NO_TEXT)
     dropped.note("searches with no text", float(counts.filter(is_empty)["count"].sum()))
-    return counts.filter(~is_empty, pl.col("count") > 0), warnings
+    return counts.filter(~is_empty, pl.col("count") > 0)
 
 
 class _Totals:
@@ -73,7 +68,7 @@ def _without_totals(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Iterato
         if "count" in rows.columns:
             held.append(rows.filter(is_named_so))
             rows = rows.remove(is_named_so)
-            others += float(rows.drop_nulls()["count"].sum())
+            others += float(rows.filter(~pl.col("query").str.contains(_NO_TEXT))["count"].sum())
         yield rows
     named = pl.concat(held)
     queries = named.filter(pl.col("count") < others) if others else named
@@ -81,7 +76,7 @@ def _without_totals(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Iterato
     yield queries
 
 
-def _frames(file: TextFile, number: int, dropped: Dropped, warnings: list[str]) -> Iterator[pl.DataFrame]:
+def _frames(file: TextFile, number: int, tables: QueryTables, dropped: Dropped) -> Iterator[pl.DataFrame]:
     """Of `query`, and either its `count` or the id of its `search`, which may come many times."""
     if is_ubi(file):
         for rows in ubi_frames(file, CLICKS, dropped):
@@ -90,10 +85,10 @@ def _frames(file: TextFile, number: int, dropped: Dropped, warnings: list[str]) 
         dropped.actions.clear()  # Any action tells of its search.
     elif pattern := _counted_lines(file):
         yield from batches(_counted(file, pattern, dropped), _SCHEMA)
-    elif is_plain_lines(file, _ROLES):
+    elif is_plain_lines(file, ROLES):
         yield from batches(((text, 1.0) for _, text in plain_lines(file)), _SCHEMA)
     else:
-        yield from _of_table(file, number, dropped, warnings)
+        yield from tables.frames(file, number)
 
 
 def _counted_lines(file: TextFile) -> re.Pattern[str] | None:
@@ -105,32 +100,8 @@ def _counted_lines(file: TextFile) -> re.Pattern[str] | None:
 
 
 def _counted(file: TextFile, pattern: re.Pattern[str], dropped: Dropped) -> Iterator[tuple[str, float]]:
-    for number, line in enumerate(file.lines(), 1):
+    for number, line in data_lines(file.lines()):
         if match := pattern.fullmatch(line.rstrip("\r\n")):
             yield match["query"], float(match["count"])
-        elif line.strip():
-            dropped.fault("lines that are not a query and its count", file, number)
-
-
-def _of_table(file: TextFile, number: int, dropped: Dropped, warnings: list[str]) -> Iterator[pl.DataFrame]:
-    table = LogTable(file, _ROLES, lambda roles: "query" in roles, _EXPECTED, dropped)
-    ids = [role for role in ("search", "session") if role in table.roles]
-    has_repeats = False
-    for rows in table.frames():
-        if "doc" in table.roles and ids:
-            yield rows.select("query", search=pl.concat_str(pl.lit(str(number)), *ids, separator="\0"))
-        elif "doc" in table.roles:
-            mend = "Give each search's id as search_id, or a table of queries and their count."
-            raise file.error(None, f"its rows are documents, which do not tell how many searches there were. {mend}")
-        elif "count" in table.roles:
-            rows = rows.with_columns(count=table.counts(rows, "count"))
-            rows = dropped.without_faults(rows, file, {"rows whose count cannot be read": pl.col("count").is_null()})
-            yield rows.select("query", "count")
         else:
-            has_repeats = has_repeats or rows["query"].is_duplicated().any()
-            yield rows.select("query", count=1.0)
-    if not has_repeats and table.roles.keys().isdisjoint(["doc", "count"]) and len(table.names) > 1:
-        warnings.append(
-            f"{file.name}: no query comes twice, and each row was taken as one search. If one of "
-            f"{some_of(table.names, 8)} counts the searches, name it count."
-        )
+            dropped.fault("lines that are not a query and its count", file, number)

@@ -144,7 +144,7 @@ def _with_header(
     file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
 ) -> DelimitedFile | None:
     for place, (number, line) in enumerate(sample[:_MOST_TITLE_LINES]):
-        below = [text for _, text in sample[place + 1 : place + 6] if not text.startswith("#")]
+        below = list(islice((text for _, text in sample[place + 1 :] if not text.startswith("#")), 5))
         for separator in separators:
             cells = _filled(_cells(line.lstrip("# "), separator))
             columns = find_roles(cells, kind.roles)
@@ -161,10 +161,15 @@ def _with_header(
                 continue
             if line.startswith("#") and below and len(_cells(below[0], separator)) != len(cells):
                 continue  # A comment that only mentions the columns.
-            if len(cells) == 1 and below and any(len(find_roles(_cells(below[0], s), kind.roles)) > 1 for s in ";,"):
+            if len(cells) == 1 and below and any(_begins_with_header(below, other, kind.roles) for other in ";,"):
                 continue  # A title that is also a column's name.
             return DelimitedFile(file, separator, number + 1, columns, len(cells), cells, kind.free_text)
     return None
+
+
+def _begins_with_header(lines: list[str], separator: str, roles: Roles) -> bool:
+    named = len(find_roles(_cells(lines[0], separator), roles))
+    return named > 1 or (named == 1 and len(lines) > 1 and all(separator in line for line in lines))
 
 
 def _without_header(

@@ -1,8 +1,8 @@
 """A list with one text on each line, and no header, id or other column."""
 
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import dropwhile, islice
 
 from ranktrial.formats.text.cells import Roles, find_roles
 from ranktrial.formats.text.json_files import is_json
@@ -11,11 +11,18 @@ from ranktrial.formats.text.text_file import TextFile
 _SAMPLE_LINES = 500
 _HEADER_LINES = 12
 _LEADING_ID = re.compile(r"\S*\d\S* +\S")
+_COMMENT = re.compile(r"#[-=#]*(\s|$)")
 _SEPARATORS = ";,|"
 
 
+def data_lines(lines: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """With their numbers, after the comments that an export begins with. A hashtag is no comment."""
+    filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
+    return dropwhile(lambda numbered: _COMMENT.match(numbered[1]), filled)
+
+
 def sampled_lines(file: TextFile) -> list[str]:
-    return list(islice(filter(str.strip, file.head().split("\n")), _SAMPLE_LINES))
+    return [line for _, line in islice(data_lines(file.head().split("\n")), _SAMPLE_LINES)]
 
 
 def is_plain_lines(file: TextFile, roles: Roles) -> bool:
@@ -34,8 +41,7 @@ def is_plain_lines(file: TextFile, roles: Roles) -> bool:
 
 
 def plain_lines(file: TextFile) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(file.lines(), 1):
+    for number, line in data_lines(file.lines()):
         if "\t" in (text := line.strip()):
             raise file.error(number, "the line has a tab, and those at the start have none. Give the file a header.")
-        if text:
-            yield number, text
+        yield number, text

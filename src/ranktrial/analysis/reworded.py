@@ -1,0 +1,22 @@
+"""Jobs are matched by their queries' ids, which a new export may have given to other texts."""
+
+from collections.abc import Sequence
+
+from ranktrial.analysis.next_commands import nearby
+from ranktrial.core.records import Query
+from ranktrial.errors import counted, some_of
+from ranktrial.formats.text.cells import folded
+from ranktrial.store.job_folder import JobFolder
+
+
+def reworded(earlier: JobFolder, queries: Sequence[Query], name: str) -> list[str]:
+    """Only a warning, since new wordings may be the change that is tried."""
+    texts = {query.id: query.text for query in earlier.queries}
+    differing = (query for query in queries if texts.get(query.id, query.text) != query.text)
+    if not (changed := [query for query in differing if folded(texts[query.id]) != folded(query.text)]):
+        return []
+    qid, new, old = (some_of([text]) for text in (changed[0].id, changed[0].text, texts[changed[0].id]))
+    return [
+        f"{counted(len(changed), 'query id has', 'query ids have')} another text in {name} than in "
+        f"{nearby(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
+    ]
