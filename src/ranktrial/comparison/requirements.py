@@ -20,6 +20,7 @@ from ranktrial.scoring.measures import Measure, parse_measure
 _PERCENTILES = {"p50_ms": 50, "p95_ms": 95}
 LATENCIES = (*_PERCENTILES, "mean_ms")
 _SHARES = (ZERO_RESULTS, *OVERLAPS)
+_WITHOUT_LABELS = (*_SHARES, *LATENCIES)
 _REQUIREMENT = re.compile(
     r"\s*(?P<each>each\s+)?(?P<name>[^<>=\s]+)\s*(?P<relation>>=|<=|>|<)\s*"
     r"(?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
@@ -66,7 +67,7 @@ class Requirement:
     @property
     def measure(self) -> Measure | None:
         """None for a figure that needs no labels."""
-        return None if self.name in (*_SHARES, *LATENCIES) else parse_measure(self.name)
+        return None if self.name in _WITHOUT_LABELS else parse_measure(self.name)
 
     @property
     def needs_baseline(self) -> bool:
@@ -160,16 +161,15 @@ class Requirement:
 def needs_no_labels(gate: str) -> bool:
     """Of any gate, as its result names it."""
     match = _REQUIREMENT.fullmatch(gate)
-    return match is not None and match["name"] in (*_SHARES, *LATENCIES)
+    return match is not None and match["name"] in _WITHOUT_LABELS
 
 
 def _figure_named(spelling: str) -> str:
-    others = (*_SHARES, *LATENCIES)
-    if spelling.lower() in others:
+    if spelling.lower() in _WITHOUT_LABELS:
         return spelling.lower()
     try:
         return str(parse_measure(spelling))
     except InputError:
-        if (hint := did_you_mean(spelling.lower(), others)).startswith("Did"):
+        if (hint := did_you_mean(spelling.lower(), _WITHOUT_LABELS)).startswith("Did"):
             raise InputError(f"A gate knows no '{spelling}'. {hint}") from None
         raise
