@@ -53,7 +53,8 @@ class ClickLog:
             views = table.counts(rows, "views") if "views" in roles else pl.lit(1.0)
             rows = rows.with_columns(clicks=table.counts(rows, "clicks"), views=views, kind=pl.lit(SHOWN, pl.Int8))
             unread = pl.col("clicks").is_null() | pl.col("views").is_null()
-            rows = self._dropped.without_faults(rows, self._file, {"rows whose clicks cannot be read": unread})
+            faults = {"rows whose clicks or impressions cannot be read": unread}
+            rows = self._dropped.without_faults(rows, self._file, faults)
         else:
             rows = self._by_action(rows)
         if "views" in roles or "position" not in roles or roles.isdisjoint(["search", "session"]):
