@@ -117,3 +117,11 @@ def test_more_unlabelled_queries_do_not_start_the_history_afresh():
         run(f"jobs/{name}", 10, labelled=TEXTS[:10])
     charted = api.history("jobs", max_drop=0.01)
     assert (charted.against_first["delta"], charted.passed) == (-0.5, False)
+
+
+def test_other_labels_stand_in_for_damaged_ones():
+    for name in "ab":
+        run(f"jobs/{name}", 0)
+    write("jobs/b/qrels.txt", "q0 0 right 1\n")
+    assert "qrels.txt" in refusal("history", "jobs")
+    assert api.history("jobs", "qrels.json").against_first["delta"] == 0

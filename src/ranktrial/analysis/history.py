@@ -1,6 +1,7 @@
 """Jobs in the order that they ran, so that many small losses show as one large one."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -88,15 +89,15 @@ def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
     """A folder of outputs also holds other datasets, and trials on a few queries."""
     newest = jobs[-1].job
     asked = {(query.id, query.text) for query in newest.queries}
-    judged = set(newest.labels.labels.judged_qids())
-    yardsticks = [asked, {(qid, text) for qid, text in asked if qid in judged} or asked]
+    judged: set[str] = set()
+    with suppress(InputError):  # Scoring refuses damaged labels, unless others were given.
+        judged.update(newest.labels.labels.judged_qids())
+    labelled = {(qid, text) for qid, text in asked if qid in judged} or asked
 
     def is_alike(job: JobFolder) -> bool:
         own = {(query.id, query.text) for query in job.queries}
-        return (
-            any(2 * len(own & wanted) >= len(wanted) for wanted in yardsticks)
-            and job.record.spans == newest.record.spans
-        )
+        has_half = any(2 * len(own & wanted) >= len(wanted) for wanted in (asked, labelled))
+        return has_half and job.record.spans == newest.record.spans
 
     kept = [dated for dated in jobs if is_alike(dated.job)]
     if others := [dated.name for dated in jobs if dated not in kept]:
