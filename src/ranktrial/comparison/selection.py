@@ -14,7 +14,7 @@ from ranktrial.scoring.measures import direction
 FOLDS = 5
 # Each fold helps to choose for the others, so their differences are not independent. The variance
 # is raised by the ratio of held-out to training queries, after Nadeau and Bengio 2003.
-_FOLD_WIDENING = (1 + 1 / (FOLDS - 1)) ** 0.5
+FOLD_WIDENING = (1 + 1 / (FOLDS - 1)) ** 0.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,10 @@ class Selection:
 def shuffled(qids: Iterable[str]) -> list[str]:
     """A seeded order that depends on the ids alone."""
     return sorted(qids, key=lambda qid: hashlib.sha256(f"{SEED}:{qid}".encode()).digest())
+
+
+def folds_of(qids: Iterable[str]) -> dict[str, int]:
+    return {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
 
 
 def held_out_qids(qids: Collection[str], share: float) -> set[str]:
@@ -56,7 +60,7 @@ def select(
     elif len(names) == 2:
         method, result = "direct", against_baseline[names[1]]
     else:
-        method, result = "cross_validation", paired_test(_unseen(deltas, qids, sign), sign, test, _FOLD_WIDENING)
+        method, result = "cross_validation", paired_test(_unseen(deltas, qids, sign), sign, test, FOLD_WIDENING)
 
     if best != 0 and result.significant and (result.delta or 0) * sign > 0:
         verdict = "better"
@@ -74,11 +78,18 @@ def against_the_best(latest: Scores, others: Mapping[str, Scores], measure: str,
     best = _best_on(leads, sign)
     measured = result = paired_test(-leads[best], sign, test)
     if len(names) > 1:
-        result = paired_test(-_unseen(leads, latest.qids, sign), sign, test, _FOLD_WIDENING)
+        result = paired_test(-_unseen(leads, latest.qids, sign), sign, test, FOLD_WIDENING)
     verdict = "no_detectable_difference"
     if result.significant and (result.delta or 0) * (measured.delta or 0) > 0:
         verdict = "better" if (result.delta or 0) * sign > 0 else "worse"
     return Selection(names[best], measured.delta, result, verdict, "cross_validation" if names[1:] else "direct")
+
+
+def best_without(candidates: Mapping[str, Scores], measure: str, unseen: Collection[str]) -> str:
+    """The best on all queries but these. The candidates are on the same ones."""
+    seen = np.array([qid not in unseen for qid in next(iter(candidates.values())).qids])
+    values = np.array([scores.values[measure][seen] for scores in candidates.values()])
+    return list(candidates)[_best_on(values, direction(measure))]
 
 
 def _best_on(deltas: Floats, sign: int) -> int:
@@ -89,6 +100,6 @@ def _best_on(deltas: Floats, sign: int) -> int:
 
 def _unseen(deltas: Floats, qids: Sequence[str], sign: int) -> Floats:
     """Each query's value in the row that is best on the other folds."""
-    fold_of = {qid: place % FOLDS for place, qid in enumerate(shuffled(qids))}
+    fold_of = folds_of(qids)
     folds = np.array([fold_of[qid] for qid in qids])
     return np.concatenate([deltas[_best_on(deltas[:, folds != fold], sign), folds == fold] for fold in range(FOLDS)])

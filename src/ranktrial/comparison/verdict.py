@@ -56,6 +56,16 @@ def best_so_far_sentence(selection: Selection, newest: str, measure: str, earlie
     return f"{newest} is {selection.verdict} than {best}: {measure} {figures}."
 
 
+def audit_sentence(test: PairedTest, verdict: str, measure: str, candidate: str, baseline: str, method: str) -> str:
+    figures = f"{measure} {_evidence(test, 'held-out ' if method == 'holdout' else '')}"
+    figures += ", cross-validated to allow for picking the best" if method == "cross_validation" else ""
+    subject = candidate if method == "direct" else f"the best candidate, {candidate},"
+    if verdict == "no_detectable_difference":
+        reach = _reach(test) if test.detectable else ""
+        return f"Audited: no detectable difference between {subject} and {baseline}: {figures}.{reach}"
+    return f"Audited: {subject} is {verdict} than {baseline}: {figures}."
+
+
 def format_p(p_value: float | None) -> str:
     return "n/a" if p_value is None else "<0.0001" if p_value < 0.0001 else f"{p_value:.4f}"
 

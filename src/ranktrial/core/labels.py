@@ -2,24 +2,37 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ranktrial.core.records import Span
 from ranktrial.errors import InputError, did_you_mean
 
 Qrels = dict[str, dict[str, float]]
 """Query id to document id to grade."""
+Pair = tuple[str, str]
+"""A query's id and a document's."""
 HUMAN = "human"
+MODEL = "model"
 CLICKS = "clicks"
 CONFLICT_RULES = ("error", "last", "mean")
+GRADES = {
+    0: ("Irrelevant", "It has nothing to do with what is wanted"),
+    1: ("Related", "It is on the subject, but is not what is wanted"),
+    2: ("Good", "It gives what is wanted, though in part or among other things"),
+    3: ("Perfect", "It is exactly what is wanted"),
+}
+"""The scale that judges and people are asked for, so that the two can be compared."""
+TOP_GRADE = max(GRADES)
 _USUAL_GRADES = frozenset(range(-2, 11))
-_PRECEDENCE = {HUMAN: 2, "model": 1, CLICKS: 0}
+_PRECEDENCE = {HUMAN: 2, MODEL: 1, CLICKS: 0}
 
 
-def source_named(text: object) -> str:
-    """`model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is a person."""
+def source_named(text: object, default: str = HUMAN) -> str:
+    """`human`, `model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is the default."""
     kind, colon, name = str(text).strip().partition(":")
-    return kind.lower() + colon + name if kind.lower() in ("model", CLICKS) else HUMAN
+    if kind.lower() in (MODEL, CLICKS):
+        return kind.lower() + colon + name
+    return HUMAN if kind.lower() == HUMAN else default
 
 
 def look_like_grades(numbers: Iterable[float]) -> bool:
@@ -28,6 +41,15 @@ def look_like_grades(numbers: Iterable[float]) -> bool:
 
 def precedence(source: str) -> int:
     return _PRECEDENCE[source.partition(":")[0]]
+
+
+class ModelGrade(NamedTuple):
+    grade: float
+    """On the model's own scale."""
+    source: str
+    reason: str = ""
+    top: float | None = None
+    """Of that scale, where it is known."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +63,8 @@ class Labels:
     """By query and document, of the grades that no person gave."""
     excluded: dict[str, set[str]] = field(default_factory=dict)
     """By query: documents that are taken out of a ranking before it is scored."""
+    model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
+    """By query and document, even where a person's grade wins. `qrels` has the others on people's scale."""
 
     @property
     def is_empty(self) -> bool:
@@ -52,6 +76,20 @@ class Labels:
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN
+
+    def human_grades(self) -> dict[Pair, float]:
+        return {
+            (qid, doc): grade
+            for qid, grades in self.qrels.items()
+            for doc, grade in grades.items()
+            if doc not in self.sources.get(qid, ())
+        }
+
+    def models_alone(self) -> "Labels":
+        """What the models said, as if nobody else had."""
+        qrels = {qid: {doc: one.grade for doc, one in of.items()} for qid, of in self.model_grades.items()}
+        sources = {qid: {doc: one.source for doc, one in of.items()} for qid, of in self.model_grades.items()}
+        return Labels(qrels, sources=sources, model_grades=self.model_grades)
 
     def judged_qids(self) -> list[str]:
         return list(self.qrels if self.spans is None else self.spans)
@@ -69,7 +107,8 @@ class Labels:
             return {qid: value for qid, value in by_query.items() if qid not in qids}
 
         spans = None if self.spans is None else others(self.spans)
-        return Labels(others(self.qrels), spans, others(self.answers), others(self.sources), others(self.excluded))
+        sources, model_grades = others(self.sources), others(self.model_grades)
+        return Labels(others(self.qrels), spans, others(self.answers), sources, others(self.excluded), model_grades)
 
     def includes(self, other: "Labels") -> bool:
         spans = self.spans or {}
@@ -97,6 +136,11 @@ class LabelMerger:
         self.votes: dict[tuple[str, str], int] = {}
         """For a grade that is the mean of several, how many."""
         self._conflicts = conflicts
+
+    def add_model_grade(self, qid: str, doc: str, given: ModelGrade, votes: int = 1) -> None:
+        self.add(qid, doc, given.grade, given.source, votes)
+        merged = given.grade if self.labels.source_of(qid, doc) == HUMAN else self.labels.qrels[qid][doc]
+        self.labels.model_grades.setdefault(qid, {})[doc] = given._replace(grade=merged)
 
     def add(self, qid: str, doc: str, grade: float, source: str = HUMAN, votes: int = 1) -> None:
         grades = self.labels.qrels.setdefault(qid, {})

@@ -1,0 +1,106 @@
+"""A difference between runs as people would find it, from their ratings of a sample and a model's grades of the rest.
+
+This is prediction-powered inference (Angelopoulos et al. 2023), at the level of pairs.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from ranktrial.comparison.audit_sample import Drawn, Weights
+from ranktrial.comparison.statistics import PairedTest, paired_test
+from ranktrial.core.ids import Floats, Ints
+from ranktrial.core.labels import Pair
+
+FEWEST_RATINGS = 30
+MOST_SKIPPED = 0.15
+
+
+@dataclass(frozen=True)
+class Design:
+    qids: Sequence[str]
+    weights: Weights
+    sample: Sequence[Drawn]
+    widening: float = 1
+    """Of the standard error, where the candidate was picked by cross-validation."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    test: PairedTest
+    """Its interval allows for any rating of the skipped rows."""
+    without_extremes: PairedTest
+    """With the skipped rows as predicted."""
+
+
+def usable_rows(rated: Sequence[bool]) -> int:
+    """The longest start of a sheet that ends with a rating and has few gaps. Only a start is a random sample."""
+    done = list(accumulate(rated))
+    ends = (end for end in range(len(rated), 0, -1) if rated[end - 1] and end - done[end - 1] <= MOST_SKIPPED * end)
+    return next(ends, 0)
+
+
+def corrected_difference(
+    design: Design,
+    gains: Sequence[float | None],
+    known: Mapping[Pair, float],
+    predictions: Mapping[Pair, float],
+    top_gain: float,
+) -> Estimate:
+    """`gains` are those of the sample's first rows, with None for a skipped one. `known` ones were never drawn."""
+    place_of = {pair: place for place, pair in enumerate(design.weights)}
+    weights = np.array(list(design.weights.values()))
+    query_of = {qid: number for number, qid in enumerate(design.qids)}
+    queries = np.array([query_of[qid] for qid, _ in design.weights])
+    reached = design.sample[: len(gains)]
+    sampled = np.array([place_of[drawn.pair] for drawn in reached], int)
+    chances = np.array([drawn.probability for drawn in reached]) * len(reached) / max(1, len(design.sample))
+    human = np.array(gains, float)
+    skipped = np.isnan(human)
+    predicted = np.array([predictions.get(pair, np.nan) for pair in design.weights])
+    fit = _fitted(predicted, sampled[~skipped], human[~skipped])
+    fit[[place_of[pair] for pair in known]] = list(known.values())
+
+    def tested(stand_ins: Floats) -> PairedTest:
+        values = fit.copy()
+        values[sampled] += (np.where(skipped, stand_ins, human) - fit[sampled]) / chances
+        differences = np.bincount(queries, weights * values, len(design.qids)).astype(float)
+        return paired_test(differences, widening=design.widening)
+
+    typical = tested(fit[sampled])
+    if not skipped.any():
+        return Estimate(typical, typical)
+    helps = weights[sampled] > 0
+    return Estimate(_spanning(typical, tested(top_gain * ~helps), tested(top_gain * helps)), typical)
+
+
+def _fitted(predicted: Floats, rated: Ints, human: Floats) -> Floats:
+    """People's gains regressed on the model's. A pair that it did not grade takes its mean grade."""
+    if not len(rated):
+        return np.zeros(len(predicted))
+    graded = ~np.isnan(predicted)
+    predicted = np.where(graded, predicted, predicted[graded].mean() if graded.any() else 0)
+    offsets = predicted - predicted[rated].mean()
+    spread = float(offsets[rated] @ offsets[rated])
+    slope = np.clip(offsets[rated] @ human / spread, 0, 1) if spread > 1e-9 else 0
+    return np.asarray(human.mean() + slope * offsets, float)
+
+
+def _spanning(typical: PairedTest, *extremes: PairedTest) -> PairedTest:
+    tests = [typical, *extremes]
+    bounds = [bound for test in tests for bound in (test.ci_low, test.ci_high) if bound is not None]
+    if len(bounds) < 2 * len(tests):
+        return replace(typical, p_value=None, p_adjusted=None, ci_low=None, ci_high=None, detectable=None)
+    agree = len({(test.delta or 0) > 0 for test in tests}) == 1
+    p_value = max(test.p_value or 0 for test in tests) if agree else 1.0
+    return replace(
+        typical, p_value=p_value, p_adjusted=p_value, ci_low=min(bounds), ci_high=max(bounds), detectable=None
+    )
+
+
+def verdict_of(test: PairedTest) -> str:
+    if not test.significant:
+        return "no_detectable_difference"
+    return "better" if (test.delta or 0) > 0 else "worse"

@@ -1,0 +1,94 @@
+"""Which pairs decide a comparison, and a random sample of them for people to rate.
+
+A sheet is read by drawing it again, so what is drawn here for given inputs must never change.
+"""
+
+import hashlib
+import math
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+
+from ranktrial.comparison.selection import FOLDS, best_without, folds_of
+from ranktrial.core.ids import Floats
+from ranktrial.core.labels import Pair
+from ranktrial.core.scores import Scores
+from ranktrial.scoring.measures import Measure
+
+Rankings = Mapping[str, Sequence[str]]
+Weights = dict[Pair, float]
+_USUAL_DEPTH = 10
+
+
+class Drawn(NamedTuple):
+    pair: Pair
+    probability: float
+
+
+def audited_measure(primary: Measure) -> Measure:
+    """It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn."""
+    if primary.name in ("precision", "dcg", "ndcg") and primary.k:
+        return Measure(primary.name.removeprefix("n"), primary.k)
+    return Measure("dcg", _USUAL_DEPTH)
+
+
+def fold_picks(candidates: Mapping[str, Scores], measure: str, qids: Collection[str]) -> list[str]:
+    """For each fold of the queries, the best on the others. An audit on those that picked it would keep its luck."""
+    fold_of = folds_of(qids)
+    return [best_without(candidates, measure, {q for q in qids if fold_of[q] == fold}) for fold in range(FOLDS)]
+
+
+def picked_rankings(picks: Sequence[Rankings], qids: Collection[str]) -> Rankings:
+    """Each query's ranking by its fold's pick, or by the only one."""
+    return {qid: picks[fold % len(picks)].get(qid, ()) for qid, fold in folds_of(qids).items()}
+
+
+def pair_weights(baseline: Rankings, candidate: Rankings, qids: Collection[str], measure: Measure) -> Weights:
+    """What one unit of a pair's gain adds to its query's difference. By query, then by weight; none is 0."""
+    depth = measure.k or _USUAL_DEPTH
+
+    def discounts(docs: Sequence[str]) -> dict[str, float]:
+        ranked = enumerate(docs[:depth], 1)
+        return {doc: 1 / math.log2(rank + 1) if measure.name == "dcg" else 1 / depth for rank, doc in ranked}
+
+    weights: Weights = {}
+    for qid in sorted(qids):
+        before, after = discounts(baseline.get(qid, ())), discounts(candidate.get(qid, ()))
+        moved = sorted((after.get(doc, 0) - before.get(doc, 0), doc) for doc in {*before, *after})
+        weights |= {(qid, doc): weight for weight, doc in moved if weight}
+    return weights
+
+
+def draw_sample(weights: Weights, known: Collection[Pair], budget: int, seed: int) -> list[Drawn]:
+    """About `budget` pairs, in a random order, so that the first few are a sample too."""
+    pairs = [pair for pair in weights if pair not in known]
+    chances = _probabilities(np.abs([weights[pair] for pair in pairs]), budget)
+    sample = []
+    # Systematic within a query, from a start of its own, so that queries stay independent.
+    for qid, listed in groupby(map(Drawn, pairs, chances.tolist()), key=lambda drawn: drawn.pair[0]):
+        left = _uniform(seed, "start", qid)
+        for drawn in listed:
+            left -= drawn.probability
+            if left < 0:
+                sample.append(drawn)
+                left += 1
+    return sorted(sample, key=lambda drawn: _uniform(seed, "order", *drawn.pair))
+
+
+def _probabilities(sizes: Floats, budget: int) -> Floats:
+    """In proportion to size, capped at 1, and adding up to the budget."""
+    certain = np.full(len(sizes), budget >= len(sizes))
+    while not certain.all():
+        shares = sizes * (budget - certain.sum()) / math.fsum(sizes[~certain])
+        if not (more := (shares >= 1) & ~certain).any():
+            return np.where(certain, 1.0, shares)
+        certain |= more
+    return np.ones(len(sizes))
+
+
+def _uniform(seed: int, *names: str) -> float:
+    """From a hash, which unlike a library's generator is the same in every version."""
+    digest = hashlib.sha256("\0".join([str(seed), *names]).encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48
