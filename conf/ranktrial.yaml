@@ -6,6 +6,7 @@ defaults:
   - embedding: none
   - rewrite: none
   - rerank: none
+  - judge: none
   - chunking: none
   - metrics: default
   - gates: none

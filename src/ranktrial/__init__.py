@@ -12,6 +12,7 @@ from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialW
 
 if TYPE_CHECKING:
     from ranktrial.api import (
+        audit,
         clicks,
         compare,
         evaluate,
@@ -19,21 +20,35 @@ if TYPE_CHECKING:
         export,
         fuse,
         history,
+        judge,
+        label,
         local_engine_url,
         matrix,
+        pool,
         queries,
         run,
         sweep,
     )
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
-    from ranktrial.results import Charted, Compared, Evaluated, Explained, Fused, JobResult, LogRows, Swept
+    from ranktrial.results import (
+        Charted,
+        Compared,
+        Evaluated,
+        Explained,
+        Fused,
+        JobResult,
+        JudgedRows,
+        LogRows,
+        Rows,
+        Swept,
+    )
 
 __all__ = [
     "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
-    "InputError", "JobResult", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning", "Result", "Swept",
-    "clicks", "compare", "evaluate", "explain", "export", "fuse", "history", "local_engine_url", "matrix", "queries",
-    "run", "sweep",
+    "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning",
+    "Result", "Rows", "Swept", "audit", "clicks", "compare", "evaluate", "explain", "export", "fuse", "history",
+    "judge", "label", "local_engine_url", "matrix", "pool", "queries", "run", "sweep",
 ]  # fmt: skip
 
 

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,19 +14,39 @@ from ranktrial.analysis.history import assess_history
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.core.records import as_list
 from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.errors import EngineError, InputError, RanktrialWarning
+from ranktrial.experiment.rating_sheets import Audited, DrawnSheet, audited_sheet, place_for_sheet, pooled_sheet
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
-from ranktrial.results import Charted, Compared, Evaluated, Explained, Fused, JobResult, LogRows, Swept
+from ranktrial.judging.sheets import Shown
+from ranktrial.results import (
+    Charted,
+    Compared,
+    Evaluated,
+    Explained,
+    Fused,
+    JobResult,
+    JudgedRows,
+    LogRows,
+    Rows,
+    Swept,
+)
 from ranktrial.retrieval.fusion import Fusion, method_named
-from ranktrial.runtime.atomic_files import write_text
+from ranktrial.runtime.atomic_files import json_lines, write_text
 from ranktrial.runtime.progress import Progress
-from ranktrial.store.log_outputs import place_for_click_labels, place_for_query_set, query_set_lines
+from ranktrial.store.log_outputs import (
+    place_for_click_labels,
+    place_for_model_labels,
+    place_for_query_set,
+    query_set_lines,
+)
 from ranktrial.store.sweep_folder import is_sweep
 
 if TYPE_CHECKING:
     from ranktrial.experiment.export import Export
+    from ranktrial.judging.page.server import LabellingPage
 
 RunLike: TypeAlias = Any
 """A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`.
@@ -163,6 +183,115 @@ def _paths(given: Sequence[PathLike] | PathLike) -> list[PathLike]:
     return paths
 
 
+def judge(
+    run: Sequence[RunLike] | RunLike,
+    qrels: QrelsLike = None,
+    *,
+    dry_run: bool = False,
+    output: PathLike | None = None,
+    **keywords: Any,
+) -> JudgedRows:
+    """Have a model label the unjudged hits of some runs. The keywords are the command's flags and the judge's keys."""
+    from ranktrial.config.judge_schema import JudgeConfig
+    from ranktrial.experiment.judged_runs import judge_runs
+
+    keys = {name: keywords.pop(name) for name in JudgeConfig.model_fields if name in keywords}
+    keys = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in keys.items()}
+    options = _options(None, keywords)
+    inputs = [one for given in (qrels, options.add_qrels, options.model_qrels) for one in as_list(given)]
+    path = None if output is None else place_for_model_labels(output, inputs)
+    done = judge_runs(_runs(run), qrels, options, keys, dry_run, Progress())
+    if path is not None and done.rows:
+        write_text(path, json_lines(done.rows))
+    _warn(done.warnings)
+    rows = pl.DataFrame(done.rows, infer_schema_length=None)
+    return JudgedRows(rows, done.summary, list(map(asdict, done.failed)), done.warnings)
+
+
+def pool(
+    run: Sequence[RunLike] | RunLike,
+    qrels: QrelsLike = None,
+    *,
+    depth: int = 10,
+    limit: int | None = None,
+    fields: Sequence[str] | str = (),
+    picture: str | None = None,
+    output: PathLike | None = None,
+    **options: Any,
+) -> Rows:
+    """List the unjudged hits most worth rating. An output named .json is a book for Quepid."""
+    path = None if output is None else place_for_sheet(output, of_audit=False)
+    shown = Shown(_names(fields), picture)
+    drawn = pooled_sheet(_runs(run), qrels, _options(None, options), depth, limit, shown, Progress())
+    _warn(drawn.sheet.warnings)
+    return _saved(drawn, path)
+
+
+def audit(
+    baseline_run: RunLike | Mapping[str, RunLike] | Sequence[RunLike],
+    candidate_run: RunLike = None,
+    qrels: QrelsLike = None,
+    measures: Measures = None,
+    *,
+    baseline_name: str | None = None,
+    budget: int = 200,
+    seed: int = 0,
+    fields: Sequence[str] | str = (),
+    picture: str | None = None,
+    output: PathLike | None = None,
+    **options: Any,
+) -> Rows:
+    """Draw the pairs that settle a comparison. With no candidate, the first argument is what `matrix` takes."""
+    path = None if output is None else place_for_sheet(output, of_audit=True)
+    if candidate_run is not None:
+        audited = Audited({"baseline": baseline_run, "candidate": candidate_run}, "baseline")
+    elif isinstance(baseline_run, str | os.PathLike):
+        if not is_sweep(Path(baseline_run)):
+            raise InputError(f"{baseline_run} is not a finished sweep's folder. Give that, or two runs.")
+        audited = Audited.of_sweep(Path(baseline_run).expanduser(), baseline_name)
+    else:
+        runs = baseline_run if isinstance(baseline_run, Mapping) else _named(baseline_run)
+        audited = Audited(runs, baseline_name or next(iter(runs), ""))
+    shown = Shown(_names(fields), picture)
+    drawn = audited_sheet(audited, qrels, _options(measures, options), budget, seed, shown, Progress())
+    _warn(drawn.sheet.warnings)
+    return _saved(drawn, path)
+
+
+def label(
+    sheet: PathLike,
+    *,
+    port: int = 0,
+    no_browser: bool = False,
+    fields: Sequence[str] | str | None = None,
+    picture: str | None = None,
+) -> "LabellingPage":
+    """Serve a page that fills in a sheet. It returns at once: the page is at `url` until `close` is called."""
+    import webbrowser
+
+    from ranktrial.judging.page.server import LabellingPage
+
+    page = LabellingPage(sheet, port, None if fields is None else _names(fields), picture)
+    if not no_browser:
+        webbrowser.open(page.one_time_url())
+    return page
+
+
+def _runs(given: Sequence[RunLike] | RunLike) -> list[RunLike]:
+    return list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _names(given: Sequence[str] | str) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _saved(drawn: DrawnSheet, path: Path | None) -> Rows:
+    if path is not None:
+        write_text(path, drawn.text_for(path))
+    columns = {name: [row[name] for row in drawn.sheet.rows] for name in drawn.sheet.columns}
+    return Rows(pl.DataFrame(columns), drawn.summary, drawn.sheet.warnings)
+
+
 def fuse(
     runs: Sequence[RunLike] | Mapping[str, RunLike],
     method: str = "rrf",
@@ -188,15 +317,16 @@ def run(
     search: Function | None = None,
     rewrite: Function | None = None,
     rerank: Function | None = None,
+    judge: Function | None = None,
 ) -> JobResult:
     """Run one experiment, as the command does with these overrides. A failed gate shows in `passed`.
 
-    `search`, `rewrite` and `rerank` take the functions that those groups would name.
+    `search`, `rewrite`, `rerank` and `judge` take the functions that those groups would name.
     """
     from ranktrial.experiment.earlier_run import planning
     from ranktrial.experiment.job import run_job
 
-    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank)
+    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
     if {"-m", "--multirun"} & set(words):
         raise InputError("ranktrial.run does one experiment. For several, call ranktrial.sweep.")
     with planning(words, config_dir) as composer:
@@ -213,13 +343,14 @@ def sweep(
     search: Function | None = None,
     rewrite: Function | None = None,
     rerank: Function | None = None,
+    judge: Function | None = None,
 ) -> Swept:
     """Run and compare a job for each value, as the command does with -m. The keywords are those of `run`."""
     from ranktrial.config.hydra_sweep import Sweep
     from ranktrial.experiment.earlier_run import planning
     from ranktrial.experiment.sweep import run_sweep
 
-    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank)
+    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
     words = [word for word in words if word not in ("-m", "--multirun")]
     with planning(words, config_dir) as composer:
         planned = Sweep(composer, words)

@@ -236,13 +236,11 @@ class Explained:
         return to_notebook_html(explanation_title(self._explanation), explanation_outline(self._explanation))
 
 
-class LogRows:
+class Rows:
     """The rows of the command's file. A query set can be passed as `queries`, and labels as `qrels`."""
 
-    def __init__(self, rows: pl.DataFrame, summary: str, dropped: dict[str, int], warnings: list[str]) -> None:
+    def __init__(self, rows: pl.DataFrame, summary: str, warnings: list[str]) -> None:
         self._rows, self._summary = rows, summary
-        self.dropped = dropped
-        """How much was left out, by the reason."""
         self.warnings = warnings
 
     def __iter__(self) -> Iterator[Json]:
@@ -255,7 +253,21 @@ class LogRows:
         return self._rows
 
     def __repr__(self) -> str:
-        return self._summary
+        return printable(self._summary)
+
+
+class LogRows(Rows):
+    def __init__(self, rows: pl.DataFrame, summary: str, dropped: dict[str, int], warnings: list[str]) -> None:
+        super().__init__(rows, summary, warnings)
+        self.dropped = dropped
+        """How much was left out, by the reason."""
+
+
+class JudgedRows(Rows):
+    def __init__(self, rows: pl.DataFrame, summary: str, failed: list[Json], warnings: list[str]) -> None:
+        super().__init__(rows, summary, warnings)
+        self.failed = failed
+        """The pairs that got no grade, each with its cause."""
 
 
 class Charted:

@@ -22,6 +22,8 @@ REQUIRED = {
     "search=http": ["search.url=http://localhost/search?q={{ question }}"],
     "search=solr": ["search.url=http://localhost:8983/solr/shop"],
     "search=python": ["search.function=mine:search"],
+    "judge=openai": ["judge.url=http://localhost:1/v1", "judge.model=m"],
+    "judge=python": ["judge.function=mine:grade"],
     "search=custom": ["search.template={query:{match_all:{}}}"],
 }
 
@@ -43,7 +45,9 @@ def test_every_shipped_option_composes(choice):
 
 
 DEFAULTS = {"cluster": "local", "dataset": "sample", "index": "english", "search": "bm25", "metrics": "default"}
-DEFAULTS |= dict.fromkeys(["embedding", "rewrite", "rerank", "chunking", "gates"], "none") | {"experiment": "bm25"}
+DEFAULTS |= dict.fromkeys(["embedding", "rewrite", "rerank", "judge", "chunking", "gates"], "none") | {
+    "experiment": "bm25"
+}
 
 
 @pytest.mark.parametrize(

@@ -100,7 +100,11 @@ def test_a_person_wins_over_a_model_and_a_model_over_clicks():
         rows = [{"qid": "q", "query": "red", "doc_id": d, "label": g, "source": source} for d, g in labels.items()]
         return write_lines(f"{source}.jsonl".replace(":", "-"), rows)
 
-    files = [write("people.txt", "q 0 x 1\n"), label_file("model:m", x=3, y=2), label_file("Clicks", x=9, y=9)]
+    files = [
+        write("people.txt", "q 0 x 1\nother 0 x 3\n"),
+        label_file("model:m", x=3, y=2),
+        label_file("Clicks", x=9, y=9),
+    ]
     assert grades(*files) == grades(*files[::-1], conflicts="mean") == [1, 2]
     with pytest.raises(InputError, match="--conflicts"):
         grades(*files, label_file("model:other", y=0))

@@ -31,7 +31,7 @@ def installed(prefix, *packages):
 
 
 @contextmanager
-def _running(command, folder, is_ready, **environment):
+def running(command, folder, is_ready, **environment):
     log = folder / "server.log"
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -68,7 +68,7 @@ def solr_server():
             with suppress(ValueError):  # While it starts, it answers in HTML.
                 return json_request(url, "GET", "/solr/shop/admin/ping")[0] == 200
 
-        with _running(command, folder, is_ready, **environment):
+        with running(command, folder, is_ready, **environment):
             yield url
 
 
@@ -78,5 +78,5 @@ def meilisearch_server(key):
         prefix = installed(folder / "meilisearch", "meilisearch ==1.5.1")
         address = f"127.0.0.1:{free_ports(1)[0]}"
         command = [prefix / "bin/meilisearch", "--http-addr", address, "--no-analytics", "--master-key", key]
-        with _running(command, folder, lambda: json_request(f"http://{address}", "GET", "/health")[0] == 200):
+        with running(command, folder, lambda: json_request(f"http://{address}", "GET", "/health")[0] == 200):
             yield f"http://{address}"

@@ -34,9 +34,8 @@ def serving(answer, tls=None):
                 self.close_connection = True
                 return
             self.send_response(reply[0])
-            self.send_header("content-type", "application/json")
             self.send_header("content-length", str(len(reply[1])))
-            for header in reply[2].items() if reply[2:] else ():
+            for header in ({"content-type": "application/json"} | (reply[2] if reply[2:] else {})).items():
                 self.send_header(*header)
             self.end_headers()
             if isinstance(reply[1], Dripping):

@@ -1,5 +1,6 @@
 """From scores to findings: segments, gates and, for several runs, the verdict."""
 
+import re
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -13,6 +14,7 @@ from ranktrial.comparison.segments import Breakdown
 from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS
 from ranktrial.comparison.unjudged import reversal_warning
 from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.errors import some_of
 
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
@@ -44,6 +46,7 @@ def comparison_findings(
     findings = _unscored(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
+    doubts = [] if options.audit else [*doubts, *_own_judge_warnings(findings)]
     doubts += [gate.warning() for gate in options.drop_gates(comparison.primary)]
     warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
     findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])
@@ -58,6 +61,24 @@ def _unscored(
     scores = {name: run.scores for name, run in runs.items()}
     behaviour = behaviour_of(scores, baseline, loaded.queries, loaded.listed, options.slicing)
     return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries)
+
+
+def _own_judge_warnings(findings: Findings) -> list[str]:
+    sources = {one.source for graded in findings.labels.model_grades.values() for one in graded.values()}
+    warnings = []
+    for source in sorted(sources):
+        judge = _bare_name(source.partition(":")[2])
+        if names := [name for name, run in findings.runs.items() if judge in map(_bare_name, run.rerankers)]:
+            warnings.append(
+                f"{source} is both the judge and the reranker of {some_of(names, 2)}. A judge calls its own order "
+                "better, even where people find it worse: trust no verdict before an audit."
+            )
+    return warnings
+
+
+def _bare_name(model: str) -> str:
+    """A model is the same with or without its maker's name, and however it is spelt."""
+    return re.sub(r"[\W_]", "", model.rpartition("/")[2]).lower()
 
 
 def _few_warning(comparison: Comparison) -> str | None:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from ranktrial.comparison.agreement import Agreement
 from ranktrial.comparison.behaviour import Behaviour
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.overlap import RBO
 from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.segments import Breakdown
+from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query
@@ -34,6 +36,27 @@ class ScoredRun:
     """By query, where a gate needs them."""
     place: str | None = None
     """Its file or folder, as a command would name it."""
+    rerankers: list[str] = field(default_factory=list)
+    """All that may name its reranker."""
+
+
+@dataclass(frozen=True)
+class Audit:
+    """A comparison by people's ratings of a sample."""
+
+    measure: str
+    baseline: str
+    candidate: str
+    method: str
+    """How the candidate was picked, as in a selection."""
+    test: PairedTest
+    verdict: str
+    n_labels: int
+    n_rows: int
+    n_skipped: int
+    n_known: int
+    agreement: Agreement | None
+    sheet: Input
 
 
 @dataclass(frozen=True)
@@ -54,7 +77,9 @@ class Findings:
     failures: dict[str, str] = field(default_factory=dict)
     """A sweep's failed jobs, by label."""
     next_commands: list[str] = field(default_factory=list)
-    """Of a comparison with no labels: those that would tell which run is better."""
+    """Of a comparison with no labels, or with none from people: those that would tell which run is better."""
+    audit: Audit | None = None
+    """It gives the verdict, where there is one. The other figures are not corrected by it."""
 
     @property
     def is_labelled(self) -> bool:
@@ -75,12 +100,18 @@ class Findings:
 
     @property
     def verdict(self) -> str | None:
+        if self.audit:
+            return self.audit.verdict
         return self.comparison.selection.verdict if self.comparison else UNLABELLED if self.pair else None
 
     @property
     def unconfirmed_sources(self) -> set[str]:
-        """The kinds of label behind the figures that no person gave. With any, a verdict is provisional."""
+        """The kinds of label behind the figures that no person gave."""
         return self.labels.kinds_of_source(next(iter(self.scores.values())).qids)
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.audit is None and bool(self.unconfirmed_sources)
 
     @property
     def scores(self) -> dict[str, Scores]:
@@ -96,7 +127,11 @@ class Findings:
 
     @property
     def inputs(self) -> list[Input]:
-        return [*(run.source for run in self.runs.values()), *self.label_inputs]
+        return [
+            *(run.source for run in self.runs.values()),
+            *self.label_inputs,
+            *([self.audit.sheet] if self.audit else []),
+        ]
 
     @property
     def measures(self) -> list[str]:

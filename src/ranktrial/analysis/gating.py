@@ -1,7 +1,7 @@
 """The gates that the options ask for, applied to runs."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.options import Options
@@ -43,6 +43,11 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
 
 def gate_results(findings: Findings, options: Options, owed: Owed | None = None) -> list[GateResult]:
     behaviour, results = findings.behaviour, []
+    doubt = "; provisional, on labels that no person gave" if findings.unconfirmed_sources else ""
+
+    def marked(result: GateResult) -> GateResult:
+        return replace(result, detail=result.detail + doubt)
+
     for name, run in findings.runs.items():
         is_baseline = name == behaviour.baseline
         if is_baseline and findings.kind != "matrix":
@@ -57,9 +62,11 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
             run.milliseconds,
             owed.set_aside if owed else (),
         )
-        results += [gate.check(evidence) for gate in options.requirements if not (is_baseline and gate.needs_baseline)]
+        for gate in options.requirements:
+            if not (is_baseline and gate.needs_baseline):
+                results.append(marked(gate.check(evidence)) if gate.measure else gate.check(evidence))
         if findings.comparison and not is_baseline:
             before = findings.runs[findings.comparison.baseline].scores
             counting = owed.counting if owed else before.qids
-            results += [gate.check(evidence, before, counting) for gate in options.drop_gates(findings.primary)]
+            results += [marked(gate.check(evidence, before, counting)) for gate in options.drop_gates(findings.primary)]
     return results

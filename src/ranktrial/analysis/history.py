@@ -57,6 +57,7 @@ class History:
 
 
 def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) -> History:
+    options.refuse_audit()
     jobs, warnings = jobs_in_order(folders)
     jobs = _comparable(jobs, warnings)
     # The first of the sources decides the labels, the measures and the conventions.

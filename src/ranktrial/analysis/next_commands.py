@@ -1,34 +1,90 @@
-"""The commands that lead from a comparison with no labels to a verdict."""
+"""The commands that lead from a comparison with no labels, or with none from people, to a verdict."""
 
 import os
 import shlex
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
+from ranktrial.core.records import as_list
 
 _SHEET = "sheet.csv"
+AUDIT_SHEET = "audit.csv"
+_REPEATED_FLAGS = (
+    "add_qrels",
+    "model_qrels",
+    "query_file",
+    "query_param",
+    "conflicts",
+    "order",
+    "gain",
+    "min_relevance",
+)
 
 
 def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options) -> list[str]:
     """None for runs that are only in memory."""
-    ordered = [runs[name].place for name in dict.fromkeys([baseline, *runs])]
-    if len(places := [nearby(place) for place in ordered if place]) < len(runs):
+    if not (places := _places(runs, baseline)):
         return []
     texts = ["--query-file", nearby(options.query_file)] if options.query_file else []
     rated = ["--add-qrels" if any(run.job for run in runs.values()) else "--qrels", _SHEET]
-    first, *others = places
-    again = (
-        ["matrix", "--run", *places] if others[1:] else ["compare", "--baseline-run", first, "--candidate-run", *others]
-    )
     pool = ["pool", "--run", *places, *texts, "--limit", "200", "--output", _SHEET]
-    return [shlex.join(["ranktrial", *words]) for words in (pool, [*again, *texts, *rated])]
+    return _commands(pool, ["matrix" if places[2:] else "compare", *run_flags(places), *texts, *rated])
 
 
 def command_for_sweep(folder: Path) -> str:
     """In place of the last, since it keeps the jobs' names."""
     return shlex.join(["ranktrial", "matrix", nearby(folder), "--add-qrels", _SHEET])
+
+
+def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep: list[str] | None = None) -> Findings:
+    """Where the verdict is provisional. `sweep` is the words that name a sweep and its baseline."""
+    if not (findings.comparison and findings.is_provisional):
+        return findings
+    places, labels = _places(findings.runs, findings.comparison.baseline), label_flags(qrels, options)
+    if not places or labels is None:
+        return findings
+    runs = sweep or run_flags(places)
+    corpus = ["--corpus", nearby(options.corpus)] if options.corpus else []
+    [draw] = _commands(["audit", *runs, *labels, *corpus, "--output", AUDIT_SHEET])
+    return replace(findings, next_commands=[draw, *after_audit(runs, labels, AUDIT_SHEET)])
+
+
+def after_audit(runs: list[str], labels: list[str], sheet: str) -> list[str]:
+    again = "compare" if runs[0] == "--baseline-run" else "matrix"
+    return _commands(["label", sheet], [again, *runs, *labels, "--audit", sheet])
+
+
+def run_flags(places: list[str]) -> list[str]:
+    """The baseline is the first."""
+    return ["--run", *places] if places[2:] else ["--baseline-run", places[0], "--candidate-run", places[1]]
+
+
+def sweep_flags(folder: Path, baseline: str | None) -> list[str]:
+    return [nearby(folder), *([] if baseline is None else ["--baseline-name", baseline])]
+
+
+def label_flags(qrels: Any, options: Options) -> list[str] | None:
+    """Those that give the same labels and measure again. None where some labels are only in memory."""
+    words = []
+    for name, given in {"qrels": qrels, **{name: getattr(options, name) for name in _REPEATED_FLAGS}}.items():
+        for value in as_list(given):
+            if not isinstance(value, str | os.PathLike | int | float):
+                return None
+            words += [f"--{name.replace('_', '-')}", nearby(value) if isinstance(value, os.PathLike) else str(value)]
+    return words + (["--measures", str(options.chosen_measures(spans=False)[0])] if options.names_measures else [])
+
+
+def _places(runs: Mapping[str, ScoredRun], baseline: str) -> list[str]:
+    ordered = [runs[name].place for name in dict.fromkeys([baseline, *runs])]
+    return [nearby(place) for place in ordered if place] if all(ordered) else []
+
+
+def _commands(*commands: list[str]) -> list[str]:
+    return [shlex.join(["ranktrial", *words]) for words in commands]
 
 
 def nearby(path: str | os.PathLike[str]) -> str:

@@ -52,6 +52,10 @@ class Options:
     weighted: bool = False
     """Whether the gates weigh queries by their traffic."""
     no_qrels: bool = False
+    model_qrels: Any = None
+    """As `add_qrels`, for labels that a model gave."""
+    audit: PathLike | None = None
+    """A sheet that `audit` drew for these runs, and people rated."""
 
     def __post_init__(self) -> None:
         """Everything is checked before a large file is read."""
@@ -88,6 +92,16 @@ class Options:
         """What a job stores, so that its folder is later read as it was run."""
         chosen = {field.name: getattr(self, field.name) for field in fields(JobSettings)}
         return replace(JobSettings(**chosen), measures=list(measures))
+
+    def refuse_audit(self) -> None:
+        if self.audit is not None:
+            raise InputError(
+                "An audit settles a comparison of the runs that it was drawn for. Give it to compare or matrix."
+            )
+
+    @property
+    def adds_labels(self) -> bool:
+        return self.add_qrels is not None or self.model_qrels is not None
 
     @property
     def names_measures(self) -> bool:

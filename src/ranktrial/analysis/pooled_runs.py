@@ -1,51 +1,52 @@
-"""The unjudged hits of several runs, most worth judging first."""
+"""The first hits of several stored runs, with the labels that they have so far."""
 
+import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
+from ranktrial.analysis.next_commands import nearby
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.comparison.unjudged import unjudged_pairs
 from ranktrial.core.run import Run
-from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.errors import InputError, check_positive
 from ranktrial.scoring.coverage import coverage_of
+from ranktrial.store.job_folder import JobFolder
+from ranktrial.store.sweep_folder import SweepFolder, is_sweep
 
 
 @dataclass(frozen=True)
 class Pool:
-    pairs: list[tuple[str, str]]
-    """Query text and document id, most worth judging first."""
-    unjudged: int
-    warnings: list[str]
-    on_jobs_labels: bool
+    runs: list[Run]
+    loaded: LoadedLabels
+    jobs: list[JobFolder]
 
 
-def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int, limit: int | None) -> Pool:
+def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
+    """A sweep's folder stands for its jobs."""
     check_positive("depth", depth)
-    check_positive("limit", limit)
-    stored = [RunSource(source, options.order) for source in sources]
+    stored = [RunSource(one, options.order) for source in sources for one in _jobs_or_itself(source)]
+    if not stored:
+        raise InputError("There is no run to pool. Give run files, job folders or a sweep's folder.")
     jobs = [run.job for run in stored if run.job]
     options = options.filled_from([job.record.settings for job in jobs], ["conflicts"])
     loaded = RunLabels(jobs, qrels, options).shared(default=())
     if loaded.labels.spans is not None:
         raise InputError("Span labels have no unjudged hits to pool. Give document judgments.")
+    for job in jobs[1:]:
+        if doubts := reworded(jobs[0], job.queries, nearby(job.path)):
+            loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
     runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
     if loaded.labels.qrels:
         for run in runs:
             coverage_of(dict.fromkeys(run.qids, 1), loaded.labels, asked_is_known=False)
-    pairs = unjudged_pairs(runs, loaded.labels.qrels, depth)
-    texts = {qid: query.text for qid, query in loaded.queries.items()}
-    warnings = list(loaded.warnings)
-    if textless := list(dict.fromkeys(pair.qid for pair in pairs if pair.qid not in texts)):
-        warnings.append(
-            f"The id stands in for the text of {counted(len(textless), 'query', 'queries')} "
-            f"({some_of(textless, 3)}). Give their text with --query-file."
-        )
-    return Pool(
-        [(texts.get(pair.qid, pair.qid), pair.doc) for pair in pairs[:limit]],
-        len(pairs),
-        warnings,
-        bool(jobs) and qrels is None,
-    )
+    return Pool(runs, loaded, jobs)
+
+
+def _jobs_or_itself(source: Any) -> list[Any]:
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    return list(SweepFolder(path.expanduser()).finished.values()) if path and is_sweep(path) else [source]

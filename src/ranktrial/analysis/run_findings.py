@@ -2,22 +2,22 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
+from ranktrial.analysis.audit_findings import with_audit
 from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings
-from ranktrial.analysis.next_commands import nearby
+from ranktrial.analysis.next_commands import nearby, with_audit_commands
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
 from ranktrial.core.records import Query
+from ranktrial.datasets.corpus import named_corpus
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.judging.audit_sheet import read_audit_sheet
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.store.schemas import JobSettings
 
@@ -25,6 +25,7 @@ JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
+    options.refuse_audit()
     scoring = Scoring({name: source}, qrels, options, keep_hits)
     return scoring.titled(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
 
@@ -45,8 +46,12 @@ def compare_runs(
     baseline = next(iter(sources)) if baseline is None else baseline
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
+    sheet = None if options.audit is None else read_audit_sheet(options.audit)
     scoring = Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
-    return scoring.titled(comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out))
+    findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out)
+    if sheet is None:
+        return scoring.titled(with_audit_commands(findings, qrels, options))
+    return scoring.titled(with_audit(findings, sheet, scoring.stored, baseline))
 
 
 class Scoring:
@@ -56,6 +61,7 @@ class Scoring:
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
         stored = {name: RunSource(source, options.order) for name, source in sources.items() if not callable(source)}
+        self.stored = stored
         self._titles: dict[str, str] = {}
         self._jobs = [run.job for run in stored.values() if run.job]
         self._keep_hits = keep_hits
@@ -87,9 +93,8 @@ class Scoring:
             return findings
         titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
         if (corpus := self.options.corpus) is not None:
-            file = TextFile(Path(corpus, "corpus.jsonl") if Path(corpus).is_dir() else corpus)
             shown = shown_ids((run.scores for run in self.runs.values()), findings.labels)
-            titles |= CorpusDocuments(lambda: read_corpus(file, FieldMap())).titles(shown)
+            titles |= CorpusDocuments(named_corpus(corpus)).titles(shown)
         return replace(findings, titles=titles)
 
 

@@ -1,17 +1,18 @@
 """Which labels stored runs are scored with: those given, else a job's own, and any that are added."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
-from ranktrial.datasets.label_loader import LoadedLabels, load_labels
+from ranktrial.datasets.label_loader import ByModel, LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.text.text_file import TextFile
+from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.store.job_folder import JobFolder, read_any_queries
 
 DEFAULT_QRELS = "msmarco-passage/dev/small"
@@ -22,7 +23,7 @@ class RunLabels:
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
-        if options.no_qrels and (self._given or options.add_qrels is not None):
+        if options.no_qrels and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
         if options.query_file is not None:
@@ -43,14 +44,17 @@ class RunLabels:
                 raise InputError(
                     "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
                 )
-            return self._loaded(default)
+            return self._loaded(() if self._options.model_qrels is not None or self._options.audit else default)
         first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
         warnings = first.label_warnings()
-        if _had_different_labels(self._jobs):
+        if not _had_different_labels(self._jobs):
+            return self._loaded(_labels_of(first), warnings)
+        judged = [job for job in self._jobs if job.record.model_grades]
+        if not judged or len({fingerprint(sorted(job.labels.labels.human_grades().items())) for job in self._jobs}) > 1:
             warnings.append(
                 f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
             )
-        return self._loaded(_labels_of(first), warnings)
+        return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)], warnings)
 
     def of_each(self) -> list[LoadedLabels]:
         """For a sweep's jobs on one dataset, which may have set different queries aside."""
@@ -76,7 +80,7 @@ class RunLabels:
 
     def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
         options = self._options
-        sources = [*sources, *_sources(options.add_qrels)]
+        sources = [*sources, *_sources(options.add_qrels), *map(ByModel, _sources(options.model_qrels))]
         loaded = load_labels(sources, self._queries, options.query_param, options.conflicts or "error")
         return replace(loaded, warnings=[*warnings, *loaded.warnings])
 
@@ -90,6 +94,19 @@ def _sources(qrels: Any) -> list[Any]:
 def _labels_of(job: JobFolder) -> list[LabelFile]:
     """A job with none is read all the same, so that labels typed into its folder are not passed over unsaid."""
     return [] if job.labels.labels.is_empty else [job.labels]
+
+
+def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iterator[LabelFile]:
+    """A job's judge saw only that job's hits. On its labels alone, what only another job finds would count as 0."""
+    seen = {(qid, doc) for qid, graded in first.record.model_grades.items() for doc in graded}
+    for job in others:
+        grades = job.record.model_grades
+        fresh = {
+            qid: {doc: one for doc, one in graded.items() if (qid, doc) not in seen} for qid, graded in grades.items()
+        }
+        seen |= {(qid, doc) for qid, graded in fresh.items() for doc in graded}
+        if fresh := {qid: graded for qid, graded in fresh.items() if graded}:
+            yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
 
 
 def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:

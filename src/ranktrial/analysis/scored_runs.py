@@ -25,7 +25,7 @@ def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Convent
         return UnlabelledScorer(conventions, SHOWN_HITS)
     if labels.spans is not None:
         return SpanScorer(labels, measures, conventions)
-    return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits else 0)
+    return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits or labels.sources else 0)
 
 
 def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool) -> ScoredRun:
@@ -50,14 +50,13 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool)
         job.details.requests if keep_hits else {},
         milliseconds=job.details.milliseconds if options.gates_latency else {},
         place=run.name,
+        rerankers=job.record.rerankers,
     )
 
 
 def _swapped(run: RunSource, labels: Labels) -> list[str]:
     """Both are {query: {document: number}}, and other libraries take the qrels first."""
-    if not run.has_grades_for_scores or look_like_grades(
-        g for judged in labels.qrels.values() for g in judged.values()
-    ):
+    if not run.has_grades_for_scores or labels.sources or look_like_grades(labels.human_grades().values()):
         return []
     return [
         "The run and the qrels look swapped: the run's scores are a few whole numbers, as labels are, "

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.analysis.next_commands import command_for_sweep
+from ranktrial.analysis.next_commands import command_for_sweep, sweep_flags, with_audit_commands
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import JOB_CONVENTIONS, compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
@@ -52,10 +52,14 @@ def assess_sweep(folder: Path, baseline: str | None, qrels: Any, options: Option
     base = baseline_among(by_row_name(jobs), sweep.record.baseline if baseline is None else baseline)
     failures = {name: job.error for name, job in by_row_name(jobs).items() if job.error}
     groups = _by_dataset(sweep)
-    if len(groups) > 1 and options.add_qrels is not None:
-        raise InputError(f"The sweep has results on {len(groups)} datasets. Give --add-qrels the job folders of one.")
+    if len(groups) > 1 and (options.adds_labels or options.audit):
+        raise InputError(
+            f"The sweep has results on {len(groups)} datasets. To add labels or an audit, give the job folders of one."
+        )
     # What differs between datasets but never within one names the dataset; the rest names the row.
-    dataset_keys = [k for k in varying(jobs) if k.split(".")[0] in ("dataset", "experiment") and len(groups) > 1]
+    dataset_keys = [
+        k for k in varying(jobs) if k.split(".")[0] in ("dataset", "experiment", "judge") and len(groups) > 1
+    ]
     dataset_keys = [k for k in dataset_keys if not any(k in varying(group) for group in groups)]
     row_keys = [key for key in varying(jobs) if key not in dataset_keys]
     by_dataset, finished = {}, {}
@@ -66,7 +70,9 @@ def assess_sweep(folder: Path, baseline: str | None, qrels: Any, options: Option
         chosen, doubts = counterpart(base, rows, dataset_keys)
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         findings = _findings(sweep, finished[dataset], chosen, qrels, options)
-        if findings.next_commands and len(groups) == 1:
+        if findings.is_labelled and len(groups) == 1:
+            findings = with_audit_commands(findings, qrels, options, sweep_flags(folder, baseline))
+        elif findings.next_commands and len(groups) == 1:
             findings = replace(findings, next_commands=[*findings.next_commands[:-1], command_for_sweep(folder)])
         by_dataset[dataset] = replace(
             findings, warnings=[*doubts, *findings.warnings], failures=failures if len(groups) == 1 else {}
@@ -113,7 +119,7 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     }
     unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
     gates = [*findings.gates, *unmet]
-    same_labels = qrels is None and options.add_qrels is None and not options.no_qrels
+    same_labels = qrels is None and not options.adds_labels and not options.no_qrels
     as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name].scores)]
     own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
     recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]

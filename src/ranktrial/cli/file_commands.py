@@ -9,15 +9,14 @@ from ranktrial.analysis import rag_results
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.history import assess_history
-from ranktrial.analysis.options import Options
-from ranktrial.analysis.pooled_runs import pool_runs
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.cli.arguments import named_runs, options_of, run_paths
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.streams import print_lines
 from ranktrial.cli.terminal import say, show, warn
 from ranktrial.errors import InputError, counted, printable
-from ranktrial.formats.labels.rating_sheet import refuse_ratings, refuse_unless_unrated, unrated_csv
+from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
 from ranktrial.reports.history_report import history_outline
@@ -29,10 +28,6 @@ from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.sweep_folder import is_sweep
 
 
-def _options(flags: Namespace) -> Options:
-    return Options.from_keywords({name: getattr(flags, name) for name in Options.names() if name in flags})
-
-
 def _report(findings: Findings, flags: Namespace, html: bool) -> int:
     with flags.folder.files() as files:
         add_report(files, findings, html=html)
@@ -42,37 +37,35 @@ def _report(findings: Findings, flags: Namespace, html: bool) -> int:
 
 def evaluate(flags: Namespace) -> int:
     flags.folder.clear_for_report()
-    return _report(evaluate_run(flags.run, flags.run_name, flags.qrels, _options(flags), flags.html), flags, flags.html)
+    return _report(
+        evaluate_run(flags.run, flags.run_name, flags.qrels, options_of(flags), flags.html), flags, flags.html
+    )
 
 
 def compare(flags: Namespace) -> int:
     flags.folder.clear_for_report()
     runs = {flags.baseline_name: flags.baseline_run, flags.candidate_name: flags.candidate_run}
-    return _report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
+    return _report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, options_of(flags)), flags, html=True)
 
 
 def matrix(flags: Namespace) -> int:
     flags.folder.clear_for_report()
     given = [flags.sweep, *flags.run] if flags.sweep else flags.run
     if len(given) == 1 and is_sweep(given[0]):
-        sweep = assess_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, _options(flags))
+        sweep = assess_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, options_of(flags))
         with flags.folder.files() as files:
             add_sweep_report(files, sweep)
         show_sweep(sweep, files.folder)
         return status_of(sweep.gates, failed=not sweep.by_dataset or bool(sweep.gates and sweep.failures))
     if flags.sweep:
         raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
-    runs: dict[str, str] = {}
-    for name, path in map(_named, given):
-        if name in runs:
-            raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
-        runs[name] = path
-    return _report(compare_runs("matrix", runs, flags.baseline_name, flags.qrels, _options(flags)), flags, html=True)
+    runs = named_runs(given)
+    return _report(compare_runs("matrix", runs, flags.baseline_name, flags.qrels, options_of(flags)), flags, html=True)
 
 
 def history(flags: Namespace) -> int:
     flags.folder.clear_for_report()
-    charted = assess_history(flags.folders, flags.qrels, _options(flags))
+    charted = assess_history(flags.folders, flags.qrels, options_of(flags))
     with flags.folder.files() as files:
         add_history_report(files, charted)
     show(history_outline(charted))
@@ -81,47 +74,17 @@ def history(flags: Namespace) -> int:
     return status_of(charted.gates)
 
 
-def _named(run: str) -> tuple[str, str]:
-    """Names and paths may both hold '=', so the split is the one that leaves a real path."""
-    if "=" not in run or Path(run).exists():
-        return Path(Path(run).name.removesuffix(".gz")).stem or run, run
-    splits = [(run[:at], run[at + 1 :]) for at, char in enumerate(run) if char == "="]
-    name, path = next((split for split in splits if Path(split[1]).expanduser().exists()), splits[0])
-    if not name or not path:
-        raise InputError(f"Cannot read --run '{run}'. Write it as NAME=PATH.")
-    return name, path
-
-
 def fuse(flags: Namespace) -> int:
     try:
         weights = flags.weights and [number(part, "weight") for word in flags.weights for part in word.split(",")]
     except BadValue as fault:
         raise InputError(f"--weights: {fault}") from None
-    paths = [_named(run)[1] for run in flags.run]
+    paths = run_paths(flags.run)
     fusion = Fusion(method_named(flags.method), weights, flags.rrf_k)
     fused, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth)
     warn(warnings)
     _emit(trec_lines(fused, flags.run_name), flags.output, paths)
     say(f"Fused {len(paths)} runs over {counted(len(fused.qids), 'query', 'queries')} by {fusion.method}.")
-    return 0
-
-
-def pool(flags: Namespace) -> int:
-    paths = [_named(run)[1] for run in flags.run]
-    if flags.output not in (None, "-"):
-        refuse_unless_unrated(Path(flags.output).expanduser())
-    pooled = pool_runs(paths, flags.qrels, _options(flags), flags.depth, flags.limit)
-    warn(pooled.warnings)
-    _emit(
-        [unrated_csv(pooled.pairs)],
-        flags.output,
-        [*paths, *(flags.qrels or ()), *(flags.add_qrels or ()), flags.query_file],
-    )
-    how = "--add-qrels" if pooled.on_jobs_labels else "a further --qrels"
-    say(
-        f"Listed {len(pooled.pairs):,} of {counted(pooled.unjudged, 'unjudged pair')}, most worth judging first. "
-        f"Fill in the ratings, then give the file as {how}."
-    )
     return 0
 
 
@@ -144,7 +107,7 @@ def evaluate_spans(flags: Namespace) -> int:
         flags.folder.clear_for_report()
         if not 0 <= threshold <= 1:
             raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
-        options = replace(_options(flags), require=[f"recall@5>={threshold}"])
+        options = replace(options_of(flags), require=[f"recall@5>={threshold}"])
         findings = rag_results.evaluate_span_results(
             flags.results, flags.dataset, flags.k, flags.max_context_length, options
         )
@@ -162,7 +125,7 @@ def evaluate_answers(flags: Namespace) -> int:
     if flags.dataset is not None:
         flags.folder.clear_for_report()
         return _report(
-            rag_results.evaluate_answer_results(flags.answers, flags.dataset, _options(flags)), flags, html=False
+            rag_results.evaluate_answer_results(flags.answers, flags.dataset, options_of(flags)), flags, html=False
         )
     if flags.require:
         raise InputError("--require needs scores. Give the DATASET too.")

@@ -20,6 +20,9 @@ COMMANDS = {
     "history": "chart jobs in the order that they ran, and catch a slow decline",
     "fuse": "merge runs by RRF or a weighted sum",
     "pool": "list the unjudged hits most worth judging",
+    "judge": "have a model label the unjudged hits of stored runs",
+    "audit": "draw the pairs that people should rate to settle a comparison",
+    "label": "rate a sheet in the browser",
     "evaluate-spans": "score RAG results against labelled character spans",
     "evaluate-answers": "score generated answers against reference ones",
     "engine": "status, start, stop or clean the local engine",
@@ -98,9 +101,15 @@ def _labels(add: Any, default: str) -> None:
         metavar="FILE|ID",
         help="judgments to add to a job folder's own; may be repeated",
     )
+    add("--model-qrels", action="append", metavar="FILE", help="judgments to add that a model gave; may be repeated")
     add("--conflicts", metavar="error|last|mean", help="what to do with labels that disagree (error)")
     add("--query-file", metavar="FILE", help="the queries' text and other fields")
     add("--query-param", metavar="NAME", help="which param of a _rank_eval or RRE file is the query's text")
+
+
+def _gains(add: Any) -> None:
+    add("--min-relevance", type=float, metavar="X", help="the lowest label that is relevant (any above 0)")
+    add("--gain", metavar="linear|binary|exponential", help="a label's gain in nDCG (linear)")
 
 
 def _overlap(add: Any) -> None:
@@ -119,8 +128,7 @@ def _scoring(parser: Parser) -> None:
     add("--measures", nargs="+", action="extend", metavar="M", help="such as ndcg@10 map; the first is the primary one")
     for name, default in (("mrr", "10"), ("ndcg", "10"), ("recall", "100 1000")):
         add(f"--ks-{name}", nargs="+", type=int, metavar="K", help=f"cutoffs of {name}, without --measures ({default})")
-    add("--min-relevance", type=float, metavar="X", help="the lowest label that is relevant (any above 0)")
-    add("--gain", metavar="linear|binary|exponential", help="a label's gain in nDCG (linear)")
+    _gains(add)
     _order(add)
     add(
         "--queries",
@@ -142,6 +150,12 @@ def _comparing(parser: Parser) -> None:
     add("--k-recall", type=int, default=100, metavar="K", help="depth of per-query recall (100)")
 
 
+def _audited(parser: Parser) -> None:
+    parser.add_argument(
+        "--audit", metavar="SHEET", help="a rated sheet from 'ranktrial audit', which gives the verdict"
+    )
+
+
 def _evaluate(parser: Parser) -> None:
     parser.add_argument("--run", required=True, help="a run file or a job folder")
     parser.add_argument("--run-name", default="run", metavar="NAME", help="its name in the report (run)")
@@ -153,6 +167,7 @@ def _compare(parser: Parser) -> None:
     for role in ("baseline", "candidate"):
         parser.add_argument(f"--{role}-run", required=True, metavar="RUN", help="a run file or a job folder")
         parser.add_argument(f"--{role}-name", default=role, metavar="NAME", help=f"its name in the report ({role})")
+    _audited(parser)
     _comparing(parser)
 
 
@@ -167,6 +182,7 @@ def _matrix(parser: Parser) -> None:
         help="two or more; by default named by file",
     )
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
+    _audited(parser)
     _comparing(parser)
 
 
@@ -213,12 +229,70 @@ def _fuse(parser: Parser) -> None:
 
 def _pool(parser: Parser) -> None:
     add = parser.add_argument
-    add("--run", nargs="+", action="extend", required=True, help="run files or job folders")
-    _labels(add, "a job folder's own, else none")
-    add("--depth", type=int, default=10, metavar="N", help="how far down each ranking to look (10)")
+    _pooled(add)
     add("--limit", type=int, metavar="N", help="the most pairs to list (all)")
-    add("--output", metavar="FILE", help="the CSV to write, which Quepid imports (standard output)")
+    _shown(add)
+    add("--output", metavar="FILE", help="a CSV sheet or, as .json, a book for Quepid (standard output)")
+
+
+def _pooled(add: Any) -> None:
+    add("--run", nargs="+", action="extend", required=True, help="run files, job folders or a sweep's folder")
+    _hits_to_read(add)
+    add("--no-qrels", action="store_true", help="take every hit as unjudged")
+    add("--depth", type=int, default=10, metavar="N", help="how far down each ranking to look (10)")
+
+
+def _hits_to_read(add: Any) -> None:
+    _labels(add, "a job folder's own, else none")
+    add("--corpus", metavar="FILE", help="the documents (those that a job kept or searched)")
     _order(add)
+
+
+def _shown(add: Any) -> None:
+    add("--fields", nargs="+", action="extend", metavar="FIELD", help="fields to show beside the title and text")
+    add("--picture", metavar="FIELD", help="the field that holds the address of a picture")
+
+
+def _judge(parser: Parser) -> None:
+    _pooled(add := parser.add_argument)
+    add("--dry-run", action="store_true", help="count the pairs and tokens, and send nothing")
+    add("--output", metavar="FILE", help="the labels, as JSON Lines (standard output)")
+    add = parser.add_argument_group("the judge").add_argument
+    add("--url", help="an OpenAI-compatible chat endpoint, up to and including /v1")
+    add("--model", metavar="NAME", help="the endpoint's model; with no --url, minilm or another local cross-encoder")
+    add("--api-key-env", metavar="NAME", help="the environment variable that holds the endpoint's key")
+    add("--prompt", metavar="FILE", help="a Jinja file of your own")
+    add("--thresholds", nargs=3, type=float, metavar="X", help="a cross-encoder's scores for the grades 1, 2 and 3")
+    add("--function", metavar="FILE.py:NAME", help="a function of your own, called as function(question, document)")
+    add("--fields", nargs="+", action="extend", metavar="FIELD", help="what it reads of a document (title and text)")
+    add("--max-pairs", type=int, metavar="N", help="the most pairs to send; cached ones are free (all)")
+    add("--shared-pairs", type=int, metavar="N", help="also grade so many hits that people labelled, to compare (0)")
+    add("--concurrency", type=int, metavar="N", help="requests at once (4; for a function, 1)")
+
+
+def _audit(parser: Parser) -> None:
+    add = parser.add_argument
+    add("sweep", nargs="?", metavar="SWEEP", help="a sweep's folder, to audit its winner against its baseline")
+    for role in ("baseline", "candidate"):
+        add(f"--{role}-run", metavar="RUN", help="a run file or a job folder")
+    add("--run", nargs="+", action="extend", default=[], metavar="[NAME=]PATH", help="several runs, as for matrix")
+    add("--baseline-name", metavar="NAME", help="of a sweep or of several runs (the first)")
+    _hits_to_read(add)
+    add("--measures", nargs="+", action="extend", metavar="M", help="ndcg@K is audited as dcg@K; or precision@K")
+    _gains(add)
+    add("--budget", type=int, default=200, metavar="N", help="about how many pairs to draw (200)")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed and runs give the same sheet (0)")
+    _shown(add)
+    add("--output", metavar="FILE", help="the CSV sheet (standard output)")
+
+
+def _label(parser: Parser) -> None:
+    add = parser.add_argument
+    add("sheet", metavar="SHEET", help="a CSV sheet from audit or pool, which gets the ratings")
+    add("--port", type=int, default=0, metavar="N", help="on 127.0.0.1 (any free one)")
+    add("--no-browser", action="store_true", help="only print the address")
+    add("--fields", nargs="+", action="extend", metavar="COLUMN", help="the columns to show (those that --fields drew)")
+    add("--picture", metavar="COLUMN", help="the column that holds the address of a picture (picture)")
 
 
 def _evaluate_spans(parser: Parser) -> None:
@@ -272,6 +346,9 @@ _FLAGS = {
     "clicks": _clicks,
     "fuse": _fuse,
     "pool": _pool,
+    "judge": _judge,
+    "audit": _audit,
+    "label": _label,
     "evaluate-spans": _evaluate_spans,
     "evaluate-answers": _evaluate_answers,
     "engine": _engine,

@@ -1,21 +1,18 @@
 """The commands that read logs of searches and clicks."""
 
 from argparse import Namespace
-from collections.abc import Iterable
-from pathlib import Path
 
-from ranktrial.cli.streams import print_lines
+from ranktrial.cli.streams import emit
 from ranktrial.cli.terminal import TerminalProgress, say, warn
 from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
-from ranktrial.runtime.atomic_files import write_text
 from ranktrial.store.log_outputs import place_for_click_labels, place_for_query_set, query_set_lines
 
 
 def queries(flags: Namespace) -> int:
     path = None if flags.output in (None, "-") else place_for_query_set(flags.output, flags.logs)
     sample = sample_queries(flags.logs, flags.size, flags.seed, TerminalProgress())
-    _emit(query_set_lines(sample.rows, path), path)
+    emit(query_set_lines(sample.rows, path), path)
     _tell(sample.summary(), sample.dropped.notes(), sample.warnings)
     return 0
 
@@ -24,16 +21,9 @@ def clicks(flags: Namespace) -> int:
     path = None if flags.output in (None, "-") else place_for_click_labels(flags.output, flags.logs)
     settings = ClickSettings(flags.model, flags.prior_grade, flags.prior_weight, flags.min_views, flags.click_actions)
     with labelled_clicks(flags.logs, settings, TerminalProgress()) as labeller:
-        _emit((frame.write_ndjson() for frame in labeller.frames()), path)
+        emit((frame.write_ndjson() for frame in labeller.frames()), path)
     _tell(labeller.summary(), labeller.dropped.notes(), labeller.warnings())
     return 0
-
-
-def _emit(lines: Iterable[str], path: Path | None) -> None:
-    if path is None:
-        print_lines(lines)
-    else:
-        write_text(path, lines)
 
 
 def _tell(summary: str, notes: list[str], warnings: list[str]) -> None:

@@ -85,6 +85,7 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
 
 def _call(command: str, flags: Namespace) -> int:
     module = f"{command}_command" if command in ("engine", "explain", "init") else "file_commands"
+    module = "label_commands" if command in ("judge", "audit", "label", "pool") else module
     module = "log_commands" if command in ("queries", "clicks") else module
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))
 

@@ -3,9 +3,11 @@
 import io
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TextIO
 
 from ranktrial.errors import printable
+from ranktrial.runtime.atomic_files import write_text
 
 
 class _UntilClosed(io.FileIO):
@@ -43,3 +45,10 @@ def _prepared(stream: TextIO | None) -> TextIO:
     return io.TextIOWrapper(
         file, stream.encoding, "replace", line_buffering=stream.line_buffering or stream.write_through
     )
+
+
+def emit(lines: Iterable[str], path: Path | None) -> None:
+    if path is None:
+        print_lines(lines)
+    else:
+        write_text(path, lines)

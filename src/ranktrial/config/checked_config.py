@@ -10,8 +10,9 @@ from omegaconf import DictConfig
 from pydantic import ValidationError
 
 from ranktrial.config.index_definition import take_in_definition
+from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.overrides import unknown_key
-from ranktrial.config.schema import Config, RerankConfig, RewriteConfig
+from ranktrial.config.schema import Config, ModelConfig, RerankConfig, RewriteConfig
 from ranktrial.config.search_schema import OneSearch
 from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret
 from ranktrial.config.trees import plain
@@ -36,20 +37,21 @@ def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Confi
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
-        raise _explained(error) from None
+        raise explained(error) from None
     _check_index_params(config, unresolved)
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _anchor_paths(config, cwd)
     take_in_definition(config.index)
+    config.judge.prompt = prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
     for search in (config.search, *config.search.searches.values()):
         _read_template(search, folders, cwd)
     return config
 
 
-def _explained(error: ValidationError) -> InputError:
+def explained(error: ValidationError, within: Sequence[str] = ()) -> InputError:
     first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    path = [str(part) for part in first["loc"] if not re.search(r"[\[\]]|^(str|int|float)$", str(part))]
+    path = [str(part) for part in (*within, *first["loc"]) if not re.search(r"[\[\]]|^(str|int|float)$", str(part))]
     if first["type"] == "extra_forbidden":
         return unknown_key(path[:-1], path[-1])
     message = first["msg"].removeprefix("Value error, ")
@@ -78,8 +80,10 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
             if (path := getattr(group, key)) is not None:
                 setattr(group, key, anchored(path))
     # These may be names instead: an ir_datasets id, a model on the hub.
+    config.dataset.model_qrels = list(map(anchored, config.dataset.model_qrels))
     config.dataset.qrels = [anchored(path) if Path(anchored(path)).is_file() else path for path in config.dataset.qrels]
-    for model in (config.embedding, config.rerank):
+    models: list[ModelConfig | JudgeConfig] = [config.embedding, config.rerank]
+    for model in [*models, config.judge] if config.judge.thresholds else models:
         if model.model and Path(anchored(model.model)).is_dir():
             model.model = anchored(model.model)
     searches = {config.search.place_of(name): search for name, search in config.search.named().items()}
@@ -93,6 +97,8 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
             )
         if file.endswith(".py"):
             group.function = f"{anchored(file)}:{function}"
+    if (file := (config.judge.function or "").rpartition(":")[0]).endswith(".py"):
+        config.judge.function = anchored(file) + (config.judge.function or "").removeprefix(file)
     for (place, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATES):
         if (path := getattr(group, key)) is not None:
             setattr(group, key, anchored(path))
@@ -113,3 +119,16 @@ def _read_template(search: OneSearch, folders: Sequence[Path], cwd: Path) -> Non
         search.template = "".join(TextFile(found).lines())
     elif isinstance(name := search.template, str) and "{" not in name:
         raise InputError(f"search.template: there is no file '{name}', here or in conf/search. Check the path.")
+
+
+def prompt_text(prompt: str | None, places: Sequence[Path]) -> str | None:
+    """A prompt is the name of a file or, as a job saves it, its text."""
+    if prompt is None or "{{" in prompt:
+        return prompt
+    for path in (place / Path(prompt).expanduser() for place in places):
+        if path.is_file():
+            text = "".join(TextFile(path).lines()).replace("\r\n", "\n")
+            if "{{" in text:
+                return text
+            raise InputError(f"judge.prompt: {path} has no variable. Put {{{{ query }}}} and {{{{ document }}}} in it.")
+    raise InputError(f"judge.prompt: there is no file '{prompt}', here or in conf/judge. Check the path.")

@@ -31,7 +31,7 @@ Functions = Mapping[str, Callable[..., Any]]
 """Those that were passed from Python, by the config key that they stand for."""
 _LONGEST_NAME = 80
 _EXTRAS = {"joblib": "parallel", "ray": "ray", "optuna": "tune"}
-_NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|cache")
+_NOT_IN_NAMES = re.compile(r"hydra|output_dir|baseline|cluster|gates|judge|cache")
 _IMPLIED_OPTIONS = {
     r"search\.url=": "search=http",
     r"search\.function=": "search=python",
@@ -89,7 +89,8 @@ def idle_key_warnings(job: Job) -> list[str]:
 def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
     """Of the keys that may name an earlier run's files. Only a baseline is read as a whole folder."""
     paths = []
-    for key in ("dataset.corpus", "dataset.queries", "dataset.qrels", "dataset.questions", "gates.baseline"):
+    files = ("corpus", "queries", "qrels", "model_qrels", "questions")
+    for key in (*(f"dataset.{name}" for name in files), "gates.baseline"):
         value = by_dotted_key.get(key)
         named = [os.path.expanduser(str(item)) for item in (value if isinstance(value, list) else [value]) if item]  # noqa: PTH111
         paths += [Path(name) for name in named if key == "gates.baseline" or os.path.isfile(name)]  # noqa: PTH113

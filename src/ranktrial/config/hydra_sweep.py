@@ -27,6 +27,7 @@ from ranktrial.config.trees import dotted, plain
 from ranktrial.errors import InputError
 
 _CHOOSES_A_SEARCH = re.compile(r"(experiment|embedding|search|search\..*template|search@.*)$")
+_MAY_HOLD_SECRETS = ("cluster", "embedding", "experiment", "search", "rewrite", "rerank", "judge")
 _TO_MAXIMISE = {"direction": "maximize", "maximize": "true", "minimize": "false"}
 """As Optuna, Nevergrad and Ax say it. The last two minimise unless told."""
 
@@ -91,14 +92,7 @@ class Sweep:
         tree = plain(composed, resolve=False)
         refuse_secret("", tree)
         refuse_interpolated_secrets(tree)
-        for group in (
-            "cluster",
-            "embedding",
-            "experiment",
-            "search",
-            "rewrite",
-            "rerank",
-        ):  # A swept option may hold one too.
+        for group in _MAY_HOLD_SECRETS:  # A swept option may hold one too.
             for option in by_key(self._overrides).get(group, "").split(",")[1:]:
                 refuse_secret("", composer.unresolved([f"{group}={option}"]))
         self._mixes_searches = any(
@@ -118,6 +112,11 @@ class Sweep:
             self.warnings.append(
                 f"hydra/sweeper={choices['hydra/sweeper']} has no key direction, maximize or minimize for ranktrial to "
                 "set. Jobs return a value to maximise: a sweeper that minimises looks for the worst config."
+            )
+        if self.tunes and any((tree.get("judge") or {}).get(key) for key in ("url", "model", "function")):
+            raise InputError(
+                "A tuner needs the same labels in every trial, and a judge would add to them. Label a few varied "
+                "jobs with 'ranktrial judge', and tune with its file as dataset.model_qrels."
             )
         if not self.tunes and (spans := [o for o in self._overrides if "interval(" in o]):
             raise InputError(f"{spans[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")

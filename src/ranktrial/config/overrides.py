@@ -14,7 +14,7 @@ from ranktrial.errors import InputError, did_you_mean
 _OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int|float|str|bool)\(")
 _ALWAYS_TEXT = re.compile(
-    r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|qrels|root|questions)"
+    r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|(model_)?qrels|root|questions)"
 )
 _CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights|headers|headers_env|query_env)\.")
 
@@ -33,7 +33,7 @@ def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
         return word
     is_tree = key.startswith("search") and value.startswith("{") and (parsed := parse(f"key={value}"))
     refuse_secret(key, parsed.value() if is_tree and parsed and not parsed.is_sweep_override() else value)
-    if key in ("cluster", "embedding") and value.startswith("{"):
+    if key in ("cluster", "embedding", "judge") and value.startswith("{"):
         raise InputError(f"Set the keys of {key} one by one, as in {key}.url=...")
     if is_group(key.partition("@")[0]):
         # Habit from other Hydra projects, where experiment is not in the defaults list.

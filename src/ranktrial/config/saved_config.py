@@ -5,14 +5,15 @@ from pathlib import Path
 
 import yaml
 
-from ranktrial.config.schema import ClusterConfig
+from ranktrial.config.schema import ClusterConfig, DatasetConfig, IndexConfig
 from ranktrial.errors import InputError
 
 
 @dataclass(frozen=True)
 class SavedConfig:
     cluster: ClusterConfig
-    id_field: str
+    dataset: DatasetConfig
+    index: IndexConfig
     on_engine: dict[str, bool]
     """Its searches that ran there, and whether verbatim."""
     searches: list[str]
@@ -26,7 +27,8 @@ def read_saved_config(path: Path) -> SavedConfig:
         named = top["searches"] or {"search": top}
         return SavedConfig(
             ClusterConfig.model_validate(tree["cluster"]),
-            tree["index"]["id_field"],
+            DatasetConfig.model_validate(tree["dataset"]),
+            IndexConfig.model_validate(tree["index"]),
             {
                 name: bool(search.get("verbatim") or top.get("verbatim"))
                 for name, search in named.items()

@@ -8,16 +8,17 @@ from pydantic import Field, field_validator, model_validator
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.requirements import Requirement
 from ranktrial.config.group import Address, Concurrency, FunctionName, Group, Positive, Seconds, Texts, Tree
+from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.scoring.measures import Measure, depth_for, parse_measures
 
 _KEYS_OF_KIND = {
-    "sample": {"queries", "qrels", "fields"},
-    "ir_datasets": {"id", "queries", "qrels", "fields", "id_field", "query_field"},
-    "beir": {"path", "split", "queries", "qrels", "fields", "id_field"},
-    "files": {"corpus", "queries", "qrels", "fields", "id_field", "include", "exclude"},
+    "sample": {"queries", "qrels", "model_qrels", "fields"},
+    "ir_datasets": {"id", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
+    "beir": {"path", "split", "queries", "qrels", "model_qrels", "fields", "id_field"},
+    "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "include", "exclude"},
     "spans": {"root", "questions", "include", "exclude"},
 }
 _KEYS_OF_RERANKER = {
@@ -77,6 +78,7 @@ class DatasetConfig(Group):
     corpus: str | None = None
     queries: str | None = None
     qrels: Texts = []
+    model_qrels: Texts = []
     root: str | None = None
     questions: str | None = None
     include: Texts = ["*"]
@@ -99,7 +101,7 @@ class DatasetConfig(Group):
         for key in sorted(self.changed() & set().union(*_KEYS_OF_KIND.values()) - _KEYS_OF_KIND[self.kind]):
             kind = next(kind for kind in reversed(_KEYS_OF_KIND) if key in _KEYS_OF_KIND[kind])
             raise ValueError(f"{key} means nothing to dataset={self.kind}; choose dataset={kind}, or leave it out")
-        needed = {"ir_datasets": self.id, "beir": self.path, "files": self.qrels or self.queries}
+        needed = {"ir_datasets": self.id, "beir": self.path, "files": self.qrels or self.model_qrels or self.queries}
         if self.kind in needed and not needed[self.kind]:
             key = {"ir_datasets": "id", "beir": "path", "files": "queries"}[self.kind]
             other = ", or dataset.qrels where the judgments hold the queries' text" if self.kind == "files" else ""
@@ -268,6 +270,7 @@ class Config(Group):
     embedding: EmbeddingConfig = EmbeddingConfig()
     rewrite: RewriteConfig = RewriteConfig()
     rerank: RerankConfig = RerankConfig()
+    judge: JudgeConfig = JudgeConfig()
     chunking: ChunkingConfig = ChunkingConfig()
     metrics: MetricsConfig = MetricsConfig()
     gates: GatesConfig = GatesConfig()
@@ -283,6 +286,8 @@ class Config(Group):
             self.check_cutoffs()
         if self.index.existing and self.dataset.kind != "spans" and self.chunking.method != "none":
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
+        if self.judge.is_chosen and self.dataset.kind == "spans":
+            raise ValueError("span labels leave no hit unjudged, so a judge has nothing to do; leave it out")
         if self.dataset.kind == "files" and self.builds_index and not self.dataset.corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self

@@ -10,7 +10,7 @@ from ranktrial.errors import InputError
 _SECRET_KEY = re.compile(r"(?i)pass(word|wd)?|api_?key|secret|token|(basic|bearer|http)_auth|auth(orization)?")
 _URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@|[?&](api[-_]?key|key|token|password)=", re.IGNORECASE)
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
-_GUARDED_GROUPS = ("cluster", "embedding", "rerank")
+_GUARDED_GROUPS = ("cluster", "embedding", "rerank", "judge")
 _OF_A_SEARCH = r"search(?:\.searches\.[^.]+)?"
 _SECRET_HEADER = re.compile(r"(?i)auth(?!or\b)|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
 _SURELY_SECRET = (
@@ -28,7 +28,7 @@ def refuse_secret(key: str, value: Any) -> None:
     """Runs before Hydra sees an override or saves a config, since it writes both to files."""
     group, _, name = key.rpartition(".")
     if isinstance(value, dict):
-        if re.fullmatch(f"{_OF_A_SEARCH}|rewrite|rerank", key) and (value.get("url") or value.get("function")):
+        if re.fullmatch(f"{_OF_A_SEARCH}|rewrite|rerank|judge", key) and (value.get("url") or value.get("function")):
             _refuse_secret_params(key, value)
         for inner, item in value.items():
             refuse_secret(f"{key}.{inner}".lstrip("."), item)
@@ -39,7 +39,7 @@ def refuse_secret(key: str, value: Any) -> None:
         return
     elif of_search := re.fullmatch(rf"({_OF_A_SEARCH})\.(url|headers|headers_env|query_env|client_key)\b\.?(.*)", key):
         _refuse_in_search(of_search[1], of_search[2], of_search[3], str(value))
-    elif (group and group.split(".")[0] not in _GUARDED_GROUPS) or group.startswith("rerank.params"):
+    elif (group and group.split(".")[0] not in _GUARDED_GROUPS) or group.startswith(("rerank.params", "judge.params")):
         return
     elif name == "client_key":
         _refuse_key_text(key, str(value))
@@ -59,7 +59,7 @@ def refuse_secret(key: str, value: Any) -> None:
                 f"{key} holds a colon, so it seems to hold a password, which would be saved. "
                 f"Give the name alone, and the password's environment variable as {group or 'cluster'}.password_env."
             )
-    elif (key == "rerank.url" and _SECRET_IN_A_URL.search(str(value))) or (
+    elif (key in ("rerank.url", "judge.url") and _SECRET_IN_A_URL.search(str(value))) or (
         (group or "://" in str(value)) and _URL_WITH_LOGIN.search(str(value))
     ):
         raise InputError(
@@ -103,7 +103,7 @@ def _refuse_secret_params(key: str, group: dict[str, Any]) -> None:
 
 def refuse_interpolated_secrets(unresolved: dict[str, Any]) -> None:
     """What ${oc.env:...} gives is saved with the config, and shown with each request."""
-    for key in ("search", "rewrite", "rerank"):
+    for key in ("search", "rewrite", "rerank", "judge"):
         written = unresolved.get(key)
         if isinstance(written, dict) and any(name in ("url", "function") and value for name, value in entries(written)):
             shown = (value for name, value in entries(written) if name in ("url", "template", "params", "headers"))

@@ -14,11 +14,14 @@ from ranktrial.core.records import Json
 
 GROUPS = ("cluster", "index", "search", "embedding", "rerank", "chunking", "metrics", "gates", "dataset")
 """An experiment that chooses every one of these is a whole config, as a sweep's winner is."""
+_LATER_GROUPS = ("rewrite", "judge")
+"""A released winner chooses none of these, and is whole all the same."""
 _DEFINING_KEYS = {
     "dataset": ("kind", "id", "path", "corpus", "queries", "qrels", "root", "questions"),
     "index": ("params.analyzer",),
     "embedding": ("model",),
     "rerank": ("model",),
+    "judge": ("model", "url", "function"),
     "chunking": ("method",),
     "metrics": ("measures",),
 }
@@ -26,7 +29,9 @@ _DEFINING_KEYS = {
 
 def typed_options(overrides: Sequence[str]) -> dict[str, str]:
     pairs = (override.partition("=") for override in overrides)
-    return {group: option for group, _, option in pairs if group in (*GROUPS, "rewrite") and not option.startswith("{")}
+    return {
+        group: option for group, _, option in pairs if group in (*GROUPS, *_LATER_GROUPS) and not option.startswith("{")
+    }
 
 
 def let_typed_win(composed: DictConfig, bare: DictConfig, typed: dict[str, str], chosen: Collection[str]) -> None:

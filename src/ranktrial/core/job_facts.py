@@ -1,6 +1,6 @@
 """How a run was made, when ranktrial made it. The fields are keys of metrics.json."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -65,9 +65,30 @@ class Provenance:
 
 
 @dataclass(frozen=True)
+class FailedPair:
+    qid: str
+    doc_id: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class JudgeFacts:
+    """In a sweep, of the pool of all its jobs."""
+
+    source: str
+    n_pairs: int
+    n_labelled: int = 0
+    n_cached: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    failed: list[FailedPair] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class JobFacts:
     index: IndexFacts | None
     """None for a search that has no index of which ranktrial knows."""
     search: SearchFacts
     latency: Latency
     provenance: Provenance
+    judge: JudgeFacts | None = None

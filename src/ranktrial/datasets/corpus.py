@@ -11,7 +11,7 @@ from ranktrial.errors import counted, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.corpora.text_folders import list_files, read_exact_text
 from ranktrial.formats.text.cells import BadValue
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.text.text_file import PathLike, TextFile
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,12 @@ def file_corpus(path: Path, field_map: FieldMap) -> Corpus:
     digest = file.sha256()
     stamp = [digest, *field_map.identity()]
     return Corpus(str(path), lambda: read_corpus(file, field_map), stamp, digest)
+
+
+def named_corpus(name: PathLike) -> Callable[[], Iterator[tuple[int, Record]]]:
+    """As --corpus gives it: a file, or a folder that holds corpus.jsonl."""
+    file = TextFile(Path(name, "corpus.jsonl") if Path(name).is_dir() else name)
+    return lambda: read_corpus(file, FieldMap())
 
 
 def collection_corpus(collection: IrCollection, field_map: FieldMap) -> Corpus:

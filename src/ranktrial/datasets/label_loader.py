@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ranktrial.core.labels import LabelConflict, LabelMerger, Labels, id_within
+from ranktrial.comparison.agreement import model_scales, on_human_scale, scale_warnings
+from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
 from ranktrial.core.records import Input, Query
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.query_matcher import QueryMatcher
@@ -30,20 +31,33 @@ class LoadedLabels:
     """The queries that were given, and not only found among the labels."""
 
 
+@dataclass(frozen=True)
+class ByModel:
+    """A file, dict or frame whose labels are a model's, unless they name another source."""
+
+    source: Any
+
+
 def load_labels(
     sources: Iterable[Any], queries: Sequence[Query] = (), query_param: str | None = None, conflicts: str = "error"
 ) -> LoadedLabels:
-    """A source is a path, an ir_datasets id, a dict, a frame or a LabelFile. `queries` give ids to bare texts."""
+    """A source is a path, an ir_datasets id, a dict, a frame, a LabelFile or ByModel.
+
+    `queries` give ids to bare texts.
+    """
     files = [_read(source, query_param, conflicts) for source in sources]
     matcher = QueryMatcher(queries, files)
     new_ids = [matcher.ids_for(file) for file in files]
     labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, conflicts)
+    scales = model_scales(labels)
+    if len(files) != 1 or not files[0].is_scaled:
+        labels = on_human_scale(labels, scales)
     indexes: dict[str, dict[str, str]] = {}
     for file, renamed in zip(files, new_ids, strict=True):
         for old, named in file.indexes.items():
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
-    warnings = [*matcher.warnings, *_shared_id_warnings(indexes)]
+    warnings = [*matcher.warnings, *_shared_id_warnings(indexes), *scale_warnings(scales)]
     listed = [query.id for query in queries]
     return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], warnings, indexes, listed)
 
@@ -61,6 +75,9 @@ def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
 def _read(source: Any, query_param: str | None, conflicts: str) -> LabelFile:
     if isinstance(source, LabelFile):
         return source
+    if isinstance(source, ByModel):
+        name = Path(source.source).name.removesuffix(".gz") if isinstance(source.source, str | os.PathLike) else ""
+        return QrelsReader(source.source, query_param, conflicts, f"{MODEL}:{Path(name).stem or 'unnamed'}").read()
     if isinstance(source, str) and _could_be_dataset_id(source):
         return IrCollection(source, or_file=True).labels()
     return QrelsReader(source, query_param, conflicts).read()
@@ -80,7 +97,10 @@ def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]
     for file, renamed in zip(files, new_ids, strict=True):
         for qid, doc, grade, source, votes in _entries(file, renamed):
             try:
-                merger.add(qid, doc, grade, source, votes)
+                if isinstance(source, ModelGrade):
+                    merger.add_model_grade(qid, doc, source, votes)
+                else:
+                    merger.add(qid, doc, grade, source, votes)
             except LabelConflict as conflict:
                 held = (qid, doc, conflict.earlier)
                 other = next(
@@ -93,8 +113,16 @@ def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]
     return merger.labels
 
 
-def _entries(file: LabelFile, renamed: Mapping[str, list[str]]) -> Iterator[tuple[str, str, float, str, int]]:
+def _entries(
+    file: LabelFile, renamed: Mapping[str, list[str]]
+) -> Iterator[tuple[str, str, float, str | ModelGrade, int]]:
+    """A model's grades come as it gave them, to be scaled anew beside all the human labels."""
     for old, grades in file.labels.qrels.items():
+        by_model = file.labels.model_grades.get(old, {})
         for qid in renamed.get(old, [old]):
             for doc, grade in grades.items():
-                yield qid, doc, grade, file.labels.source_of(old, doc), file.votes.get((old, doc), 1)
+                source, votes = file.labels.source_of(old, doc), file.votes.get((old, doc), 1)
+                if not (doc in by_model and source.startswith(MODEL)):
+                    yield qid, doc, grade, source, votes
+                if doc in by_model:
+                    yield qid, doc, by_model[doc].grade, by_model[doc], votes

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ranktrial.core.records import Input, Query
 from ranktrial.datasets.corpus import Corpus, FolderFilter, collection_corpus, file_corpus, folder_corpus
 from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.label_loader import ByModel
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
@@ -30,7 +31,7 @@ class DatasetSource:
     corpus: Callable[[], Corpus]
     queries: Callable[[], QuerySet] | None
     """None where the labels' files hold the queries."""
-    labels: Callable[[], Sequence[str | LabelFile]]
+    labels: Callable[[], Sequence[str | LabelFile | ByModel]]
     split: str | None = None
     """Of a collection that keeps the queries of all its splits in one list. Only the judged ones are asked."""
     spans: bool = False

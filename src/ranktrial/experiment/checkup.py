@@ -18,6 +18,7 @@ from ranktrial.experiment.job_backend import JobBackend, open_backend
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.experiment.pipeline import searcher_of, with_rewrites
+from ranktrial.experiment.searched_job import check_judge
 from ranktrial.retrieval.answers import abridged, remark_warnings
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
@@ -44,9 +45,15 @@ def check_job(job: Job, progress: Progress) -> Checkup:
     counting = sum(query.id in positive for query in dataset.queries)
     measures = f"Measures {', '.join(map(str, config.measures()))}"
     labelled = f"of which {counting:,} have something relevant"
-    if dataset.labels.is_empty:
+    judge = check_judge(inputs, progress)
+    if dataset.labels.is_empty and judge:
+        labelled = "with no labels yet"
+    elif dataset.labels.is_empty:
         measures, labelled = "No measures", "with no labels, so a job can tell what changed but not what is better"
     facts = [f"Config: valid. {measures}; depth {config.depth}.", f"Queries: {len(dataset.queries):,}, {labelled}."]
+    if judge:
+        most = len(dataset.queries) * config.judge.depth
+        facts.append(f"Judge: {judge}, for up to {counted(most, 'pair')} a job. Nothing was sent to it.")
     checkup = Checkup(facts, [*job.warnings, *idle_model_warnings(config), *dataset.warnings])
     if config.rewrite.function:
         inputs, _ = with_rewrites(

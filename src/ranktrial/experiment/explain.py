@@ -4,16 +4,15 @@ import math
 from contextlib import ExitStack
 from pathlib import Path
 
-from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.explaining.explainer import Explainer
 from ranktrial.backends.elastic.index_documents import IndexDocuments
-from ranktrial.backends.elastic.target import Target
 from ranktrial.config.saved_config import read_saved_config
 from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
 from ranktrial.core.records import Query, Span
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.experiment.connection import connect
+from ranktrial.experiment.stored_jobs import searched_target
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.answers import TOP
 from ranktrial.retrieval.rewritten_searcher import REWRITE
@@ -92,8 +91,7 @@ class _Side:
     def __init__(self, job: JobFolder, query: Query, resources: ExitStack, progress: Progress) -> None:
         if (requests := job.details.requests.get(query.id)) is None:
             raise InputError(f"{job.path} did not ask the query '{query.id}'. Give jobs of one dataset.")
-        self._job, self._config = job, read_saved_config(job.path / CONFIG_FILE)
-        config, run = self._config, job.whole_run()
+        self._job, config, run = job, read_saved_config(job.path / CONFIG_FILE), job.whole_run()
         block = next(block for block in run.in_blocks() if query.id in block.qids)
         self.hits = dict(block.hits()[query.id])
         self._qid = query.id
@@ -102,7 +100,7 @@ class _Side:
         self._documents = None
         if config.on_engine:
             cluster = resources.enter_context(connect(config.cluster, progress))
-            target = self._target(cluster)
+            target = searched_target(job, config, cluster)
             self._documents = IndexDocuments(cluster, target)
             self.explainers = {
                 name: Explainer(cluster, target, requests[name], v) for name, v in config.on_engine.items()
@@ -119,22 +117,6 @@ class _Side:
             *(["reranked its first hits, so these scores only chose them."] if config.is_reranked else []),
         ]
         self._kept_the_engines_scores = len(config.searches) == 1 and not config.is_reranked
-
-    def _target(self, cluster: Cluster) -> Target:
-        record = self._job.record
-        if (facts := record.facts.index) is None:
-            raise InputError(
-                f"{self._job.path / CONFIG_FILE} is not that of this job. Restore it, or run the job again."
-            )
-        if (fingerprint := record.facts.provenance.fingerprints.index) is None:
-            return Target.existing(cluster, facts.name, self._config.id_field, "vector")
-        for index in cluster.describe(facts.name):
-            if (stamp := index.stamp or {}).get("fingerprint") == fingerprint and stamp.get("complete"):
-                return Target.own(index, None, has_passages=bool(facts.passages) and not record.spans)
-        raise InputError(
-            f"The index that {self._job.path} searched, {facts.name}, is gone or was rebuilt. "
-            f"This builds it again: ranktrial --config {self._job.path / CONFIG_FILE}"
-        )
 
     def has(self, doc: str) -> bool:
         return doc in self.hits or self._indexed_as(doc) != doc

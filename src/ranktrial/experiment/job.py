@@ -1,32 +1,24 @@
 """One config to one job folder."""
 
-from contextlib import chdir
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
-from ranktrial.analysis.scored_runs import shown_ids
+from ranktrial.analysis.next_commands import with_audit_commands
+from ranktrial.analysis.options import Options
 from ranktrial.config.composer import Job
 from ranktrial.config.trees import as_yaml, saved_form
-from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import Input
-from ranktrial.core.scores import Scores
 from ranktrial.datasets.label_loader import LoadedLabels
-from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.experiment import job_backend
-from ranktrial.experiment.backend import Backend, OpenBackend
-from ranktrial.experiment.job_inputs import JobInputs, read_inputs
-from ranktrial.experiment.models import idle_model_warnings, open_reranker
-from ranktrial.experiment.pipeline import searcher_of, with_rewrites
+from ranktrial.experiment.backend import OpenBackend
+from ranktrial.experiment.judged_jobs import judged_together
+from ranktrial.experiment.models import reranker_names
+from ranktrial.experiment.searched_job import SearchedJob, search_job
 from ranktrial.reports.report_files import add_report
-from ranktrial.retrieval.searcher import Retrieved
-from ranktrial.runtime.git import working_commit
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.stopwatch import Stopwatch
-from ranktrial.runtime.versions import versions
 from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
 from ranktrial.store.job_folder import JobContents, add_job
 from ranktrial.store.output_folder import OutputFolder
@@ -41,73 +33,32 @@ class FinishedJob:
     """With gates.baseline."""
 
 
-@dataclass(frozen=True)
-class _Searched:
-    retrieved: Retrieved
-    scores: Scores
-    titles: dict[str, str]
-    facts: JobFacts
-
-
 def run_job(
     job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = job_backend.open_backend
 ) -> FinishedJob:
-    config, clock = job.config, Stopwatch()
-    started, (commit, dirty) = datetime.now(UTC).isoformat(timespec="milliseconds"), working_commit()
-    output = OutputFolder(folder or config.output_dir, job.inputs)
-    output.clear_for_job(spans=config.dataset.kind == "spans")
-    inputs = read_inputs(job)
-    for warning in () if job.shares_vectors else idle_model_warnings(config):
-        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
-        job = replace(job, warnings=[*job.warnings, warning])
-    with Journal(progress, config.cache) as journal:
-        # A user's function may change the working directory, which output_dir starts from.
-        with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
-            as_sent, rewrites = with_rewrites(inputs, journal)
-            with open_backend(as_sent, progress, journal) as backend:
-                clock.lap("preparing")
-                backend.build()
-                clock.lap("indexing")
-                searcher = searcher_of(config, backend, rewrites, reranker, journal)
-                retrieved = searcher.search(inputs.dataset.queries, config.depth)
-                clock.lap("retrieval")
-                job = replace(job, warnings=[*job.warnings, *journal.warnings])
-                searched = _score(job, inputs, backend, retrieved, clock)
-        provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
-        searched = replace(searched, facts=replace(searched.facts, provenance=provenance))
-        finished = _assess(job.name, inputs, searched, output.path)
-        return _write(finished, inputs, searched, output)
+    output = cleared_folder(job, folder)
+    with Journal(progress, job.config.cache) as journal:
+        searched = search_job(job, progress, journal, open_backend)
+        if job.config.judge.is_chosen:
+            searched = judged_together([searched], job.functions, progress).given_to(searched)
+        return finish_job(searched, output)
 
 
-def _score(job: Job, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> _Searched:
-    dataset, scorer, system = inputs.dataset, inputs.scorer(), backend.facts()
-    scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=job.config.depth)
-    titles = backend.titles(shown := shown_ids([scores], dataset.labels))
-    absent = absent_documents(dataset.labels.relevant_ids(), titles, backend.id_setting) if backend.id_setting else []
-    titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
-    scores = scores.warned([*job.warnings, *dataset.warnings, *absent, *system.warnings, *retrieved.warnings])
-    files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
-    provenance = Provenance(
-        system.engine,
-        versions(),
-        Fingerprints(
-            system.index_fingerprint,
-            system.corpus_fingerprint,
-            inputs.labels_fingerprint,
-            dataset.identity,
-            dataset.corpus.sha256 if dataset.corpus else None,
-        ),
-        {file.path: file.sha256 for file in files if file and file.sha256},
-        clock.seconds,
-    )
-    facts = JobFacts(system.index, SearchFacts(job.config.depth, system.dense), retrieved.latency(), provenance)
-    return _Searched(retrieved, scores, titles, facts)
+def cleared_folder(job: Job, folder: Path | None) -> OutputFolder:
+    output = OutputFolder(folder or job.config.output_dir, job.inputs)
+    output.clear_for_job(spans=job.config.dataset.kind == "spans")
+    return output
 
 
-def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> FinishedJob:
-    dataset, options, retrieved = inputs.dataset, inputs.options, searched.retrieved
-    run = ScoredRun(searched.scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests)
-    run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder))
+def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    return _write(_assess(searched, output.path), searched, output)
+
+
+def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
+    name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
+    dataset, options = inputs.dataset, inputs.options
+    run = ScoredRun(searched.scores(), Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests)
+    run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder), rerankers=reranker_names(inputs.config))
     queries = {query.id: query for query in inputs.all_queries}
     loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
     alone = options if inputs.baseline is None else options.without_gates()
@@ -116,6 +67,7 @@ def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> 
         return FinishedJob(folder, findings, None)
     runs = {"baseline": inputs.baseline, "this job": run}
     compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
+    compared = with_audit_commands(compared, None, Options())
     gates = [replace(gate, run_name=name) for gate in compared.gates]
     # Python and sweeps see only the job's own warnings.
     warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
@@ -125,8 +77,8 @@ def _assess(name: str, inputs: JobInputs, searched: _Searched, folder: Path) -> 
     )
 
 
-def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output: OutputFolder) -> FinishedJob:
-    findings, dataset = finished.findings, inputs.dataset
+def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    findings, inputs, dataset = finished.findings, searched.inputs, searched.inputs.dataset
     [(name, scored)] = findings.runs.items()
     record = JobRecord(
         inputs.options.settings(map(str, inputs.config.measures())),
@@ -135,6 +87,7 @@ def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output
         findings.warnings,
         spans=dataset.labels.spans is not None,
         label_files=[file.path for file in dataset.label_inputs],
+        rerankers=scored.rerankers,
     )
     span_depth = max(SHOWN_HITS, *(measure.k or 0 for measure in inputs.config.measures()))
     config_yaml = as_yaml(saved_form(inputs.config))
@@ -147,6 +100,7 @@ def _write(finished: FinishedJob, inputs: JobInputs, searched: _Searched, output
         scored.requests,
         scored.milliseconds,
         span_depth,
+        searched.documents,
     )
     with output.files() as files:
         source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])

@@ -1,7 +1,7 @@
 """All that a job reads before it searches, checked so that a mistake costs no work."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,10 +12,12 @@ from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import Scorer, score_run, scorer_for
 from ranktrial.config.composer import Functions, Job
-from ranktrial.config.schema import Config
+from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
+from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query
 from ranktrial.datasets.corpus import FolderFilter
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
+from ranktrial.datasets.label_loader import ByModel, load_labels
 from ranktrial.datasets.sources import (
     DatasetSource,
     beir_source,
@@ -27,8 +29,10 @@ from ranktrial.datasets.sources import (
 )
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.labelled_queries import holds_labels
 from ranktrial.formats.text.text_file import TextFile
+from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.store.job_folder import read_any_queries
 from ranktrial.store.own_files import outputs_among
@@ -41,13 +45,41 @@ class JobInputs:
     dataset: Dataset
     labels_fingerprint: str
     """Of all the labels, whatever max_queries chose."""
-    baseline: ScoredRun | None
-    """Scored with this job's labels and measures, so that only the ranking differs."""
-    owed: Owed | None
     functions: Functions
-    baseline_titles: dict[str, str]
     all_queries: list[Query]
     """With those that max_queries set aside, which a gate may still pick."""
+    baseline: ScoredRun | None = None
+    """Scored with this job's labels and measures, so that only the ranking differs."""
+    owed: Owed | None = None
+    baseline_titles: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def has_only_hits(self) -> bool:
+        """Nothing but the hits themselves tells what a document says. A public collection may take hours to fetch."""
+        has_corpus = self.dataset.corpus is not None and self.config.dataset.kind != "ir_datasets"
+        return not (self.config.search.uses_engine or has_corpus or self.config.dataset.kind == "spans")
+
+    @property
+    def keeps_documents(self) -> bool:
+        """Those of its first hits, for a judge now or for people later."""
+        return self.config.judge.is_chosen or self.has_only_hits
+
+    def with_labels(self, added: LabelFile) -> "JobInputs":
+        dataset, known = self.dataset, self.dataset.labels
+        merged = load_labels([LabelFile(known), added], conflicts="last")
+        asked = {query.id for query in dataset.queries}
+        labels = merged.labels.without(set(added.labels.qrels) - asked - set(known.qrels))
+        inputs = replace(
+            self,
+            dataset=replace(
+                dataset,
+                labels=labels,
+                label_inputs=[*dataset.label_inputs, added.origin],
+                warnings=(*dataset.warnings, *merged.warnings),
+            ),
+            labels_fingerprint=fingerprint(self.labels_fingerprint, added.labels.qrels, added.labels.sources),
+        )
+        return _with_baseline(inputs, merged.labels)
 
     def function(self, key: str, name: str) -> UserFunction:
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
@@ -59,33 +91,38 @@ class JobInputs:
 def read_inputs(job: Job) -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
-    whole = load_dataset(_source_of(config), data.query_param, data.conflicts, _reads_corpus(config))
+    whole = load_dataset(source_of(data, config.index), data.query_param, data.conflicts, _reads_corpus(config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(whole.queries)
-    labelled = not dataset.labels.is_empty
+    labelled = config.judge.is_chosen or not dataset.labels.is_empty
     if labelled:
         config.check_cutoffs()
     check_gates(options, whole.queries, labelled, compares=config.gates.baseline is not None)
-    baseline, owed, titles = None, None, {}
-    if config.gates.baseline is not None:
-        options = replace(options, max_drop=options.max_drop or 0.0) if labelled else options
-        stored = RunSource(config.gates.baseline)
-        baseline = score_run(stored, whole.labels, options, keep_hits=True)
-        if stored.job:
-            titles = stored.job.details.titles
-            dataset = replace(dataset, warnings=(*dataset.warnings, *reworded(stored.job, dataset.queries, "this job")))
-        set_aside = {query.id for query in whole.queries} - {query.id for query in dataset.queries}
-        counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
-        owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
-        if baseline.scores.asked.keys().isdisjoint(query.id for query in dataset.queries):
-            raise InputError(
-                f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
-                f"the job {some_of((query.id for query in dataset.queries), 3)}. Run both on the same queries."
-            )
-    fingerprint = labels_fingerprint(whole.labels)
-    inputs = JobInputs(config, options, dataset, fingerprint, baseline, owed, job.functions, titles, whole.queries)
+    if config.gates.baseline is not None and labelled:
+        options = replace(options, max_drop=options.max_drop or 0.0)
+    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), job.functions, whole.queries)
+    inputs = _with_baseline(inputs, whole.labels)
     inputs.scorer()  # It refuses measures that these labels cannot give.
     return inputs
+
+
+def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
+    if inputs.config.gates.baseline is None:
+        return inputs
+    dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline)
+    baseline, asked = score_run(stored, labels, inputs.options, keep_hits=True), [query.id for query in dataset.queries]
+    if baseline.scores.asked.keys().isdisjoint(asked):
+        raise InputError(
+            f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
+            f"the job {some_of(asked, 3)}. Run both on the same queries."
+        )
+    if stored.job:
+        dataset = replace(dataset, warnings=(*dataset.warnings, *reworded(stored.job, dataset.queries, "this job")))
+    set_aside = {query.id for query in inputs.all_queries}.difference(asked)
+    counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
+    owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
+    titles = stored.job.details.titles if stored.job else {}
+    return replace(inputs, dataset=dataset, baseline=baseline, owed=owed, baseline_titles=titles)
 
 
 def _once_counted(baseline: RunSource) -> list[str]:
@@ -107,11 +144,12 @@ def _reads_corpus(config: Config) -> bool:
     return data.kind != "files" or data.corpus is not None
 
 
-def _source_of(config: Config) -> DatasetSource:
-    data, index = config.dataset, config.index
+def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
     declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
     field_map = FieldMap(data.id_field, data.fields, declared)
-    label_files = [Path(name).resolve() for name in (data.questions, data.queries, *data.qrels) if name]
+    label_files = [
+        Path(name).resolve() for name in (data.questions, data.queries, *data.qrels, *data.model_qrels) if name
+    ]
     chosen = FolderFilter(data.include, data.exclude, label_files, outputs_among)
     source = {
         "sample": lambda: sample_source(field_map),
@@ -126,4 +164,7 @@ def _source_of(config: Config) -> DatasetSource:
         source = replace(source, queries=partial(query_file, data.queries, read_any_queries))
     elif data.queries and not holds_labels(TextFile(data.queries)):
         source = replace(source, queries=partial(query_file, data.queries, read_any_queries), labels=list)
+    if data.model_qrels:
+        own = source.labels if data.qrels or data.queries or data.kind != "files" else list
+        source = replace(source, labels=lambda: [*own(), *map(ByModel, data.model_qrels)])
     return source

@@ -7,6 +7,7 @@ from ranktrial.config.schema import Config, ModelConfig
 from ranktrial.config.secrets import read_secret
 from ranktrial.errors import InputError
 from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.experiment.judges import short_name
 from ranktrial.experiment.outside_searches import api_templates
 from ranktrial.experiment.template_searches import searches_of
 from ranktrial.neural.cross_encoder import CrossEncoder
@@ -62,6 +63,13 @@ def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | 
             yield ModelReranker(CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size))
     else:
         yield None
+
+
+def reranker_names(config: Config) -> list[str]:
+    """A function may be told its model in a param."""
+    rerank = config.rerank
+    params = (value for value in rerank.params.values() if isinstance(value, str))
+    return list(filter(None, [rerank.model, rerank.function and short_name(rerank.function), *params]))
 
 
 def searches_vectors(config: Config) -> bool:

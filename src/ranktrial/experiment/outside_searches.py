@@ -48,7 +48,7 @@ class OutsideSearches:
         self.searchers: dict[str, ApiSearcher | FunctionSearcher] = {}
         for name in (*self.templates, *functions):
             one, place = top.named()[name], top.place_of(name)
-            shape = HitShape(place, one.hits, one.id, one.score, one.fields, _kept_fields(config))
+            shape = HitShape(place, one.hits, one.id, one.score, one.fields, _kept_fields(inputs))
             cached = one.cache or top.cache
             if name in functions:
                 read = self.params_read[name]
@@ -75,11 +75,14 @@ def _params_of(function: UserFunction) -> Read:
     return [one.name for one in listed[1:] if one.name != "depth"]
 
 
-def _kept_fields(config: Config) -> KeptFields:
-    """In a fusion, a hit from any depth may rise to be reranked."""
-    rerank = config.rerank
+def _kept_fields(inputs: JobInputs) -> KeptFields:
+    """In a fusion, a hit from any depth may rise to be reranked or read."""
+    config, rerank = inputs.config, inputs.config.rerank
     names = [ALL_FIELDS] if rerank.function else [*rerank.fields, "passages"] if rerank.is_chosen else []
-    return KeptFields(names, None if config.search.searches else rerank.top_n)
+    top_n = rerank.top_n if rerank.is_chosen else 0
+    if inputs.keeps_documents:
+        names, top_n = [ALL_FIELDS], max(top_n, config.judge.depth)
+    return KeptFields(names, None if config.search.searches else top_n)
 
 
 def _http_settings(search: OneSearch, place: str) -> tuple[HttpSettings, dict[str, str]]:

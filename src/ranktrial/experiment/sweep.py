@@ -15,6 +15,7 @@ from ranktrial.config.recipe import recipe
 from ranktrial.errors import EngineError, InputError, describe, exit_status_of
 from ranktrial.experiment.job import run_job
 from ranktrial.experiment.models import searches_vectors
+from ranktrial.experiment.waiting_jobs import WaitingJobs
 from ranktrial.reports.report_files import add_sweep_report, dataset_folder
 from ranktrial.runtime.atomic_files import FileSet
 from ranktrial.runtime.progress import Progress
@@ -33,6 +34,7 @@ _FAILED_TRIAL = -1e9
 class Winner:
     conf_folder: Path
     is_proven: bool
+    is_provisional: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,12 +62,27 @@ class TrialRunner:
         try:
             swept, objective = self._run(trial, swept)
         except Exception as error:
-            if self.debug:
-                self.progress.note(traceback.format_exc())
-            status = exit_status_of(error)
-            swept, objective = replace(swept, error=" ".join(describe(error).split()), status=status), _FAILED_TRIAL
+            swept, objective = self.failed(swept, error), _FAILED_TRIAL
         write_outcome(trial.folder, JobOutcome(self.token, trial.overrides, swept))
         return objective
+
+    def failed(self, swept: SweptJob, error: Exception) -> SweptJob:
+        if self.debug:
+            self.progress.note(traceback.format_exc())
+        return replace(swept, error=" ".join(describe(error).split()), status=exit_status_of(error))
+
+    def finish_judged(self, folder: Path) -> None:
+        """Once every job has searched."""
+        waiting = WaitingJobs(self.token, self.progress)
+        outcomes = {folder / outcome.job.folder: outcome for outcome in read_outcomes(folder, self.token)}
+        try:
+            for place, labels in waiting.judged(list(outcomes), self.functions or {}).items():
+                try:
+                    waiting.finish(place, labels)
+                except Exception as error:
+                    write_outcome(place, replace(outcomes[place], job=self.failed(outcomes[place].job, error)))
+        finally:
+            waiting.discard(list(outcomes))
 
     def _run(self, trial: Trial, swept: SweptJob) -> tuple[SweptJob, float]:
         job = trial.load()
@@ -73,6 +90,9 @@ class TrialRunner:
         job = replace(job, functions=self.functions or {})
         shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
         self.progress.note(f"Job {swept.folder}: {shown}")
+        if job.config.judge.is_chosen:
+            WaitingJobs(self.token, self.progress).search(job, trial.folder)
+            return swept, 0.0
         findings = run_job(job, self.progress, trial.folder).findings
         if not findings.is_labelled:
             return swept, 0.0
@@ -108,6 +128,7 @@ def run_sweep(
         if (untuned / RECORD_FILE).is_file() and not JobFolder(untuned).record.is_labelled:
             raise InputError("A tuner needs labels to tell better from worse, and there are none. Give dataset.qrels.")
     sweep.run(runner, folder)
+    runner.finish_judged(folder)
     outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}
     jobs = [outcome.job for outcome in outcomes.values()]
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
@@ -123,6 +144,6 @@ def run_sweep(
             best = findings.jobs[dataset][selection.best if selection else next(iter(found.runs))]
             place = dataset_folder(findings, dataset)
             files.add(place / WINNER_FILE, recipe(sweep.composer, outcomes[best.folder].arguments))
-            winners.append(Winner(folder / place, selection is not None and selection.verdict in ("better", "worse")))
+            winners.append(Winner(folder / place, found.verdict in ("better", "worse"), found.is_provisional))
         add_sweep_report(files, findings)
     return FinishedSweep(folder, findings, winners)

@@ -22,6 +22,13 @@ class Misunderstood(EngineError):
     """The endpoint does not take a body of this shape."""
 
 
+class Choked(EngineError):
+    """The server failed on this request time and again, and may well answer another."""
+
+
+_REFUSALS = {400: Misunderstood, 422: Misunderstood, 500: Choked}
+
+
 class ModelEndpoint:
     def __init__(self, group: str, url: str, api_key: str | None, concurrency: int = 4) -> None:
         self._group = group
@@ -34,6 +41,9 @@ class ModelEndpoint:
     def close(self) -> None:
         self._client.close()
 
+    def masked(self, text: str) -> str:
+        return self._client.masked(text)
+
     def post(self, body: dict[str, Any]) -> HttpReply:
         reply = self._client.send("POST", self._url, json.dumps(body).encode(), is_final=_is_too_large)
         if reply.ok:
@@ -45,7 +55,7 @@ class ModelEndpoint:
             404: f"Check {group}.url and {group}.model.",
             429: "Wait for the rate limit or the quota; the same command resumes.",
         }.get(status, "Once it is well, the same command resumes." if status >= 500 else f"Check the keys of {group}.")
-        kind = TooLarge if _is_too_large(reply) else Misunderstood if status in (400, 422) else EngineError
+        kind = TooLarge if _is_too_large(reply) else _REFUSALS.get(status, EngineError)
         raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {mend}")
 
 

@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.analysis.findings import SHOWN_HITS, Audit, Findings
 from ranktrial.analysis.missed_spans import MissedSpan, missed_spans
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.query_figures import QueryFigures
+from ranktrial.comparison.selection import Selection
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.spans import source_json
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
+from ranktrial.reports.label_sources import has_other_sources, labels_json
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.scoring.measures import Measure, parse_measure
 from ranktrial.scoring.spans import overlap
@@ -63,6 +65,8 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
     return {
         "format_version": FORMAT_VERSION,
         **body,
+        **({"audit": _audit(findings.audit)} if findings.audit else {}),
+        **({"labels": labels_json(findings)} if has_other_sources(findings) else {}),
         "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.label_inputs)},
         "input_sha256": {source.path: source.sha256 for source in findings.inputs if source.sha256},
         "gates": [asdict(gate) for gate in findings.gates],
@@ -72,7 +76,7 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
 
 def evaluation_json(findings: Findings) -> Json:
     [(name, run)] = findings.runs.items()
-    body = summary(findings, name)
+    body = summary(findings, name) | {"provisional": findings.is_provisional}
     if (missed := missed_spans(findings)) is not None:
         body["missed"] = list(map(_missed_json, missed))
     return _document(findings, body, {"run": run.source.path})
@@ -107,7 +111,11 @@ def _selection(findings: Findings) -> Json | None:
     """With no labels it has the same keys, and no figures."""
     if findings.pair is None:
         return None
-    selection = findings.comparison.selection if findings.comparison else None
+    selection, audit = findings.comparison.selection if findings.comparison else None, findings.audit
+    measure = audit.measure if audit else selection and findings.primary
+    if audit:
+        best = audit.candidate if (audit.test.delta or 0) > 0 else audit.baseline
+        selection = Selection(best, audit.test.delta, audit.test, audit.verdict, audit.method)
     held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
     return {
         "best": selection and selection.best,
@@ -119,11 +127,22 @@ def _selection(findings: Findings) -> Json | None:
         "p_value": held_out.p_adjusted,
         "detectable_delta": held_out.detectable,
         "n_held_out_qids": held_out.queries,
-        "measure": selection and findings.primary,
+        "measure": measure,
         "method": selection and selection.method,
         "sentence": verdict_text(findings),
-        "provisional": bool(findings.unconfirmed_sources),
-        **({} if selection else {"next_commands": findings.next_commands}),
+        "provisional": findings.is_provisional,
+        **({} if selection and not findings.is_provisional else {"next_commands": findings.next_commands}),
+    }
+
+
+def _audit(audit: Audit) -> Json:
+    counts = {name: getattr(audit, name) for name in ("n_labels", "n_rows", "n_skipped", "n_known")}
+    return {
+        **{name: getattr(audit, name) for name in ("measure", "baseline", "candidate", "method", "verdict")},
+        **{name: getattr(audit.test, name) for name in ("delta", "ci_low", "ci_high", "p_value")},
+        "n_queries": audit.test.queries,
+        **counts,
+        "kappa": audit.agreement and audit.agreement.kappa,
     }
 
 

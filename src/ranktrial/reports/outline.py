@@ -14,6 +14,7 @@ from ranktrial.errors import counted
 from ranktrial.reports.behaviour_tables import behaviour_by_segment, behaviour_table
 from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Section, Table
 from ranktrial.reports.figures import size_text
+from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
 from ranktrial.reports.query_lists import CHANGED, EMPTY, WORST, query_lists
 from ranktrial.reports.tables import (
     CHANGE,
@@ -28,10 +29,9 @@ from ranktrial.reports.tables import (
     tests_by_measure,
     tests_by_run,
 )
-from ranktrial.reports.verdicts import empty_results, provisional_note, verdict_text
+from ranktrial.reports.verdicts import audit_notes, empty_results, provisional_note, verdict_text
 from ranktrial.scoring.answers import CAVEAT
 
-NEXT_STEPS = "List the hits most worth rating, fill in the sheet's ratings, and compare again with them:"
 _MOST_MISSES = 50
 _MOST_QUERIES = 10
 
@@ -53,12 +53,13 @@ def outline(findings: Findings) -> list[Section]:
     by_segment = behaviour_by_segment(findings)
     sections = [
         *opening,
+        Section("Labels", _label_blocks(findings), brief=True),
         Section("All queries, judged or not", [behaviour_table(findings)] if comparison else [], brief=True),
         Section("All queries, by segment", [by_segment] if by_segment else [], brief=not findings.is_labelled),
         *_listed_queries(findings),
         failures_section(findings.failures),
         gates_section(findings.gates, several_runs=len(findings.runs) > 1),
-        Section("To tell which is better", _next_steps(findings.next_commands), brief=True),
+        _next_steps(findings),
         Section("Warnings", [Bullets(findings.warnings)] if findings.warnings else []),
         Section("Segments", [segments.without(CHANGE)] if segments else []),
         Section("Missed", list(missed_blocks(findings) or ())),
@@ -74,7 +75,7 @@ def _evaluated(findings: Findings) -> Section:
 
 
 def _unlabelled(findings: Findings) -> Section:
-    return Section("", [Paragraph(verdict_text(findings) or "", strong=True), behaviour_table(findings)], brief=True)
+    return Section("", [*_verdict_blocks(findings), behaviour_table(findings)], brief=True)
 
 
 def _listed_queries(findings: Findings) -> Iterator[Section]:
@@ -84,8 +85,32 @@ def _listed_queries(findings: Findings) -> Iterator[Section]:
         yield Section(f"{one.title}: {one.note}", [one.table], brief=one.key == leading)
 
 
-def _next_steps(commands: list[str]) -> list[Block]:
-    return [Paragraph(NEXT_STEPS), Commands(commands)] if commands else []
+def next_steps(findings: Findings) -> tuple[str, str]:
+    """A heading, and what the commands under it do."""
+    if findings.is_labelled:
+        return "To settle it", "Draw about 200 pairs, have a person rate them, and compare again:"
+    return (
+        "To tell which is better",
+        "List the hits most worth rating, fill in the sheet's ratings, and compare again with them:",
+    )
+
+
+def _next_steps(findings: Findings) -> Section:
+    heading, steps = next_steps(findings)
+    return Section(
+        heading, [Paragraph(steps), Commands(findings.next_commands)] if findings.next_commands else [], brief=True
+    )
+
+
+def _label_blocks(findings: Findings) -> list[Block]:
+    if not has_other_sources(findings):
+        return []
+    return [sources_table(findings), *([Bullets(notes)] if (notes := source_notes(findings)) else [])]
+
+
+def _verdict_blocks(findings: Findings) -> list[Block]:
+    notes = " ".join(audit_notes(findings))
+    return [Paragraph(verdict_text(findings) or "", strong=True), *([Paragraph(notes)] if notes else [])]
 
 
 def gates_section(gates: list[GateResult], several_runs: bool) -> Section:
@@ -124,15 +149,15 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
 
 
 def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
-    verdict = Paragraph(verdict_text(findings) or "", strong=True)
+    verdict = _verdict_blocks(findings)
     runs = runs_table(findings, comparison).without(CHANGE)
     moved = f"First relevant hit in the top {comparison.movements[comparison.challenger].k_rank}"
     if findings.kind == "compare":
         pair = runs.unmarked().transposed("measure").beside(tests_by_measure(comparison).without(*COUNTS))
-        return [Section("", [verdict, pair], brief=True), Section(moved, [movement_table(comparison)], brief=True)]
+        return [Section("", [*verdict, pair], brief=True), Section(moved, [movement_table(comparison)], brief=True)]
     tests = tests_by_run(comparison).without(*COUNTS)
     return [
-        Section("", [verdict, runs], brief=True),
+        Section("", [*verdict, runs], brief=True),
         Section(f"{comparison.label(comparison.primary)} against {comparison.baseline}", [tests], brief=True),
         Section(moved, [movement_table(comparison)]),
     ]
@@ -192,6 +217,11 @@ def method_notes(findings: Findings) -> list[str]:
             ],
             "holdout": ["The verdict rests on queries that the tuner never saw. The tables use all queries."],
         }.get(comparison.selection.method, [])
+    if findings.audit:
+        notes.append(
+            f"The audit, {Path(findings.audit.sheet.path).name}, is a random sample of the pairs that the runs rank "
+            "differently. Its ratings correct a prediction of the rest, and the differences get a paired t-test."
+        )
     for job in (run.job for run in findings.runs.values() if run.job):
         engine = job.provenance.engine
         notes += [f"Engine: {engine.product} {engine.version}."] if engine else []

@@ -3,22 +3,42 @@
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
 from ranktrial.comparison.overlap import CHANGED
-from ranktrial.comparison.verdict import verdict_sentence
-from ranktrial.core.labels import CLICKS
+from ranktrial.comparison.verdict import audit_sentence, verdict_sentence
+from ranktrial.core.labels import CLICKS, MODEL
 from ranktrial.errors import counted
 from ranktrial.reports.figures import percent
+from ranktrial.reports.label_sources import agreement_text
 
 _DOUBTS = {
     CLICKS: "labels come from clicks, which favour the system that was logged",
-    "model": "labels come from a model, and no person has checked them",
+    MODEL: "labels come from a model, and no person has checked them",
 }
 
 
 def verdict_text(findings: Findings) -> str | None:
     """None for one run."""
+    if audit := findings.audit:
+        sentence = audit_sentence(
+            audit.test, audit.verdict, audit.measure, audit.candidate, audit.baseline, audit.method
+        )
+        return f"{sentence} It rests on {counted(audit.n_labels, 'rating')} by people."
     if findings.comparison:
-        return f"{verdict_sentence(findings.comparison)} {provisional_note(findings)}".strip()
+        settling = " To settle it, rate the sheet that 'ranktrial audit' draws." if findings.is_provisional else ""
+        return f"{verdict_sentence(findings.comparison)} {provisional_note(findings)}".strip() + settling
     return _what_changed(findings, *findings.pair) if findings.pair else None
+
+
+def audit_notes(findings: Findings) -> list[str]:
+    if (audit := findings.audit) is None:
+        return []
+    known = f", beside {audit.n_known:,} that people had labelled before" if audit.n_known else ""
+    notes = [f"{audit.n_labels:,} of the sheet's {counted(audit.n_rows, 'pair')} count{known}."]
+    notes += [f"The model and the raters: {agreement_text(audit.agreement)}."] if audit.agreement else []
+    if findings.comparison:
+        notes.append(
+            f"The tables are not corrected by the audit. On their labels: {verdict_sentence(findings.comparison)}"
+        )
+    return notes
 
 
 def provisional_note(findings: Findings) -> str:

@@ -48,7 +48,7 @@ class RerankedSearcher:
             parts.append(run_in_order(rankings))
         run, unscored = Run.joined([run for run, _ in parts]), {qid for _, qids in parts for qid in qids}
         warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
-        return replace(retrieved, run=run, unscored=unscored, warnings=warnings, passages={}).after("reranking", took)
+        return replace(retrieved, run=run, unscored=unscored, warnings=warnings).after("reranking", took)
 
     def _scored(self, tasks: list[_Task]) -> list[Scored]:
         return [self.reranker.score(query, texts) if texts else Scored([], 0.0) for query, texts in tasks]

@@ -27,7 +27,7 @@ class Retrieved:
     titles: dict[str, str] = field(default_factory=dict)
     """Those that came with the hits."""
     passages: dict[str, dict[str, list[Json]]] = field(default_factory=dict)
-    """By query and document: the fields that came with its hits, where a reranker wants them."""
+    """By query and document: the fields that came with its first hits, where anything may want them."""
 
     def latency(self) -> Latency:
         took = np.array(list(self.milliseconds.values()), float)

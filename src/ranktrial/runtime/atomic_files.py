@@ -4,6 +4,7 @@ import json
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,13 +37,16 @@ class FileSet:
             for partial in self._partials.values():
                 partial.unlink(missing_ok=True)
 
-    def add(self, name: str | Path, text: Text) -> None:
+    def add(self, name: str | Path, text: Text, like: Path | None = None) -> None:
+        """It gets the permissions of the file `like`."""
         path = self.folder / name
         if self._inputs and path.resolve() in self._inputs:
             raise InputError(f"The command would overwrite {path}, which it reads. Choose another folder.")
         make_folder(path.parent)
         self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         with _explained(path), self._partials[path].open("w", encoding="utf-8", errors="replace", newline="") as file:
+            if like is not None:
+                shutil.copymode(like, self._partials[path])
             file.writelines([text] if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
@@ -60,9 +64,9 @@ def _explained(path: Path) -> Iterator[None]:
         raise kind(f"Cannot write {path}: {error.strerror}. Mend that, then run the same command again.") from error
 
 
-def write_text(path: Path, text: Text) -> None:
+def write_text(path: Path, text: Text, like: Path | None = None) -> None:
     with FileSet(path.parent) as files:
-        files.add(path.name, text)
+        files.add(path.name, text, like)
 
 
 def json_text(value: Any) -> str:

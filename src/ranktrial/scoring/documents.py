@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.ids import Hashes, Ids, Ints
-from ranktrial.core.labels import CLICKS, Labels
+from ranktrial.core.labels import CLICKS, MODEL, Labels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import some_of
@@ -89,7 +89,18 @@ class DocumentScorer:
             )
         if not any(self.conventions.is_relevant(max(j.labels, default=0)) for j in lists.values()):
             found.append("No label reaches min_relevance, so every binary measure is 0.")
-        return (*found, *self._threshold_warnings(lists))
+        return (*found, *self._threshold_warnings(lists), *self._scaled_below_threshold(lists))
+
+    def _scaled_below_threshold(self, lists: dict[str, JudgedList]) -> list[str]:
+        labels, threshold = self.labels, self.conventions.min_relevance
+        sources = ((qid, doc, source) for qid in lists for doc, source in labels.sources.get(qid, {}).items())
+        best = max((labels.qrels[qid][doc] for qid, doc, source in sources if source.startswith(MODEL)), default=None)
+        if threshold is None or best is None or best >= threshold:
+            return []
+        return [
+            f"A model's best grade counts as {best:g}, below min_relevance, so the binary measures take none of its "
+            "labels as relevant. Lower it, or read the graded measures."
+        ]
 
     def _threshold_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
         binary = [str(measure) for measure in self.measures if measure.name not in GRADED_MEASURES]

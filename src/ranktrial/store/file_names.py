@@ -7,6 +7,7 @@ QRELS_FILE = "qrels.txt"
 QUESTIONS_FILE = "questions.json"
 SPAN_RESULTS_FILE = "search_results.json"
 DETAILS_FILE = "details.json"
+DOCUMENTS_FILE = "hit_documents.jsonl"
 RECORD_FILE = "job_record.json"
 BASELINE_FOLDER = "vs_baseline"
 
@@ -36,4 +37,4 @@ OVERVIEW_CSV_FILE = "across_datasets.csv"
 def job_files(spans: bool) -> list[str]:
     """What a job writes beside its report."""
     labels = [QUESTIONS_FILE, SPAN_RESULTS_FILE] if spans else [QRELS_FILE]
-    return [RUN_FILE, CONFIG_FILE, QUERIES_FILE, *labels, RECORD_FILE, DETAILS_FILE]
+    return [RUN_FILE, CONFIG_FILE, QUERIES_FILE, *labels, DOCUMENTS_FILE, RECORD_FILE, DETAILS_FILE]

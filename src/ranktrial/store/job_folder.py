@@ -1,12 +1,13 @@
 """A job's folder, written and read back. No file of it goes through a reader that guesses."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from ranktrial.core.labels import Labels
+from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError
@@ -17,6 +18,7 @@ from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, r
 from ranktrial.formats.runs.span_results import results_json
 from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
 from ranktrial.formats.text.text_file import TextFile
+from ranktrial.retrieval.readable import Documents
 from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
 from ranktrial.runtime.checksums import has_checksum
 from ranktrial.runtime.fingerprint import fingerprint
@@ -24,6 +26,7 @@ from ranktrial.scoring.spans import spans_of
 from ranktrial.store.file_names import (
     CONFIG_FILE,
     DETAILS_FILE,
+    DOCUMENTS_FILE,
     METRICS_FILE,
     QRELS_FILE,
     QUERIES_FILE,
@@ -52,6 +55,7 @@ class JobContents:
     milliseconds: dict[str, float]
     span_depth: int
     """How many spans a question gets in search_results.json."""
+    documents: Documents
 
 
 def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobRecord:
@@ -68,6 +72,8 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         texts[QUESTIONS_FILE] = json_text(questions_json(labels, queries))
         found = {qid: spans_of(doc for doc, _ in hits) for qid, hits in contents.run.hits(contents.span_depth).items()}
         files.add(SPAN_RESULTS_FILE, json_text(results_json(found, queries, contents.span_depth)))
+    if contents.documents:
+        texts[DOCUMENTS_FILE] = json_lines(_document_rows(contents.documents))
     for name, text in texts.items():
         files.add(name, text)
     shadowed = {query.id: {k: v for k, v in query.fields.items() if k in WRITTEN_KEYS} for query in queries}
@@ -76,6 +82,7 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         checksums={name: files.sha256(name) for name in texts},
         true_scores=fingerprint(true_scores),
         label_sources=labels.sources,
+        model_grades=labels.model_grades,
         shadowed_fields={qid: fields for qid, fields in shadowed.items() if fields},
     )
     files.add(CONFIG_FILE, contents.config_yaml)
@@ -84,6 +91,14 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
     files.add(DETAILS_FILE, json_lines([stored_form(details)]))
     files.add(RECORD_FILE, json_text(stored_form(record)))
     return record
+
+
+def _document_rows(documents: Documents) -> Iterator[Json]:
+    """A document stands once for all the queries that saw the same of it."""
+    rows: dict[tuple[str, str], Json] = {}
+    for (qid, doc), fields in documents.items():
+        rows.setdefault((doc, fingerprint(fields)), {"id": doc, "qids": [], "fields": fields})["qids"].append(qid)
+    yield from rows.values()
 
 
 class JobFolder:
@@ -114,10 +129,12 @@ class JobFolder:
         if self.record.spans:
             labels = read_questions(file).labels
         else:
-            labels = Labels(read_written_qrels(file), sources=self.record.label_sources)
+            labels = Labels(
+                read_written_qrels(file), sources=self.record.label_sources, model_grades=self.record.model_grades
+            )
         if self._older and self._older.lacks_queries(labels):
             raise self._damaged(name)
-        return LabelFile(labels, origin=origin)
+        return LabelFile(labels, origin=origin, is_scaled=True)
 
     @cached_property
     def run_name(self) -> str:
@@ -131,6 +148,13 @@ class JobFolder:
     def details(self) -> JobDetails:
         path = self.path / DETAILS_FILE
         return read_stored(path, JobDetails) if path.is_file() else JobDetails()
+
+    def documents(self, pairs: Iterable[Pair]) -> Documents:
+        """Those that it kept."""
+        if DOCUMENTS_FILE not in self.record.checksums or not (self.path / DOCUMENTS_FILE).is_file():
+            return {}
+        wanted, rows = set(pairs), map(json.loads, self._intact(DOCUMENTS_FILE)[0].lines())
+        return {(qid, row["id"]): row["fields"] for row in rows for qid in row["qids"] if (qid, row["id"]) in wanted}
 
     @cached_property
     def _run_file(self) -> tuple[TextFile, Input]:

@@ -1,9 +1,11 @@
-"""A query set or a file of click labels replaces only what the same command wrote and nobody has added to."""
+"""A query set, or labels from clicks or a judge, replace only what the same command wrote and nobody has added to."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 
-from ranktrial.core.labels import CLICKS
+from ranktrial.core.labels import CLICKS, MODEL
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError
 from ranktrial.formats.queries import query_entries
@@ -30,10 +32,18 @@ def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
 
 
 def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
-    def is_own(file: TextFile) -> bool:
-        return all(str(row.get("source")).startswith(f"{CLICKS}:") for _, row in stream_objects(file))
+    return _replaceable(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
 
-    return _replaceable(output, logs, is_own, "labels from clicks")
+
+def place_for_model_labels(output: PathLike, inputs: Iterable[object]) -> Path:
+    path = _replaceable(output, (), partial(_holds_only, MODEL), "a model's labels")
+    if any(isinstance(one, str | os.PathLike) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
+        raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
+    return path
+
+
+def _holds_only(kind: str, file: TextFile) -> bool:
+    return all(str(row.get("source")).startswith(f"{kind}:") for _, row in stream_objects(file))
 
 
 def _replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], own: str) -> Path:

@@ -23,7 +23,7 @@ class _Counts:
     n_positive_qrels_qids: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class _Summary(JobFacts):
     settings: _Settings
     coverage: _Counts

@@ -9,6 +9,7 @@ import msgspec
 
 from ranktrial.comparison.gates import GateResult
 from ranktrial.core.job_facts import JobFacts
+from ranktrial.core.labels import ModelGrade
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.version import FORMAT_VERSION
@@ -45,6 +46,9 @@ class JobRecord:
     """A fingerprint of those in the details."""
     label_sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """As in Labels. qrels.txt has no column for them."""
+    model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
+    rerankers: list[str] = field(default_factory=list)
+    """All that may name its reranker: a model, a function and the function's params."""
     shadowed_fields: dict[str, Json] = field(default_factory=dict)
     """By query: its fields named id or text, for which queries.jsonl has no room."""
 

@@ -4,10 +4,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from ranktrial.core.labels import HUMAN, LabelConflict, LabelMerger, Labels, id_within, precedence
+from ranktrial.core.labels import (
+    HUMAN,
+    MODEL,
+    LabelConflict,
+    LabelMerger,
+    Labels,
+    ModelGrade,
+    id_within,
+    precedence,
+    source_named,
+)
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.errors import InputError
-from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, number
+from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, is_number, number
 from ranktrial.formats.text.frames import Origin
 
 
@@ -23,6 +33,8 @@ class LabelFile:
     origin: Input = IN_MEMORY
     indexes: dict[str, dict[str, str]] = field(default_factory=dict)
     """By query and document: the index that the rating names."""
+    is_scaled: bool = False
+    """A model's grades are on people's scale already, as a job's are."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -33,8 +45,10 @@ def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
 
 
 class LabelCollector:
-    def __init__(self, origin: Origin, conflicts: str) -> None:
+    def __init__(self, origin: Origin, conflicts: str, source: str = HUMAN) -> None:
+        """`source` is that of the labels that name none."""
         self.origin = origin
+        self._source = source
         self.queries: dict[str, Query] = {}
         self._indexes: dict[str, dict[str, str]] = {}
         self._merger = LabelMerger(conflicts)
@@ -58,7 +72,11 @@ class LabelCollector:
             raise self.error(place, f"the query id '{key}' has two texts. Give each query its own id.")
         return key
 
-    def add(self, place: int | str, qid: Any, doc: Any, label: Any, source: str = HUMAN, index: Any = None) -> None:
+    def add(
+        self, place: int | str, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
+    ) -> None:
+        """`row` may hold the label's `source`, and a model's `reason` and `top_grade`."""
+        source = source_named(row.get("source"), self._source) if row else self._source
         try:
             pair = identifier(qid, "query id"), identifier(doc, "document id")
             grade = number(label, "label")
@@ -71,7 +89,10 @@ class LabelCollector:
                 claimed[pair[1]] = index
         first = self._places.setdefault(pair if source == HUMAN else (*pair, precedence(source)), place)
         try:
-            self._merger.add(*pair, grade, source)
+            if source.startswith(MODEL):
+                self._merger.add_model_grade(*pair, _model_grade(grade, source, row or {}))
+            else:
+                self._merger.add(*pair, grade, source)
         except LabelConflict as conflict:
             there = f"on line {first}" if isinstance(first, int) else f"at {first}"
             raise self.error(
@@ -82,3 +103,10 @@ class LabelCollector:
         if not self._merger.labels.qrels:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
         return LabelFile(self._merger.labels, list(self.queries.values()), self._merger.votes, indexes=self._indexes)
+
+
+def _model_grade(grade: float, source: str, row: Mapping[str, Any]) -> ModelGrade:
+    reason, top = row.get("reason"), str(row.get("top_grade"))
+    return ModelGrade(
+        grade, source, reason if isinstance(reason, str) else "", number(top, "") if is_number(top) else None
+    )

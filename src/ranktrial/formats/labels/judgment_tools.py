@@ -6,6 +6,7 @@ from typing import Any
 from ranktrial.core.records import Json
 from ranktrial.errors import did_you_mean
 from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.text.cells import BadValue, number
 
 _RRE_LEVELS = ("topics", "query_groups", "queries")
 
@@ -14,6 +15,8 @@ def read_tool_export(export: Mapping[str, Any], collector: LabelCollector, query
     """False if it is no tool's export."""
     if isinstance(export.get("judgmentRatings"), list):
         _workbench(export, collector)
+    elif isinstance(export.get("query_doc_pairs"), list):
+        _quepid_book(export, collector)
     elif isinstance(export.get("requests"), list):
         _rank_eval(export, collector, query_param)
     elif any(isinstance(export.get(level), list) for level in _RRE_LEVELS) or "relevant_documents" in export:
@@ -29,8 +32,8 @@ def _children(
     listed = parent.get(key) or []
     if not isinstance(listed, list) or not all(isinstance(child, dict) for child in listed):
         raise collector.error(f"{place}{key}", "expected a list of objects. Export the file again.")
-    for number, child in enumerate(listed):
-        yield f"{place}{key}[{number}]", child
+    for position, child in enumerate(listed):
+        yield f"{place}{key}[{position}]", child
 
 
 def _workbench(export: Mapping[str, Any], collector: LabelCollector) -> None:
@@ -39,6 +42,21 @@ def _workbench(export: Mapping[str, Any], collector: LabelCollector) -> None:
         for at, rating in _children(judged, "ratings", collector, f"{place}."):
             if rating.get("rating", "missing") not in (None, ""):
                 collector.add(at, qid, rating.get("docId"), rating.get("rating"))
+
+
+def _quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
+    """Several raters are the rule in a book, so a pair takes their mean."""
+    for place, pair in _children(export, "query_doc_pairs", collector):
+        qid = collector.query(place, pair.get("query_text"))
+        ratings = []
+        for at, judgement in _children(pair, "judgements", collector, f"{place}."):
+            if judgement.get("rating") not in (None, "") and not judgement.get("unrateable"):
+                try:
+                    ratings.append(number(judgement["rating"], "rating"))
+                except BadValue as fault:
+                    raise collector.error(at, str(fault)) from None
+        if ratings:
+            collector.add(place, qid, pair.get("doc_id"), sum(ratings) / len(ratings))
 
 
 def _rank_eval(export: Mapping[str, Any], collector: LabelCollector, query_param: str | None) -> None:

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.core.labels import Qrels, source_named
+from ranktrial.core.labels import HUMAN, Qrels
 from ranktrial.formats.labels.collector import LabelCollector, LabelFile
 from ranktrial.formats.labels.judgment_tools import read_tool_export
+from ranktrial.formats.labels.pair_keys import KEY, restored
 from ranktrial.formats.labels.span_questions import parse_questions
 from ranktrial.formats.queries import parse_queries
 from ranktrial.formats.text import cells
@@ -19,6 +20,7 @@ from ranktrial.formats.text.text_file import TextFile
 
 _SWAPPED = "This looks like a run: are the run and the qrels swapped?"
 _LONGEST_LABEL_SCALE = 6
+_OF_A_LABEL = ("source", "reason", "top_grade")
 
 
 def _positions(row: list[str]) -> dict[str, int] | None:
@@ -43,8 +45,9 @@ QRELS_TABLE = TableKind(
 
 
 class QrelsReader:
-    def __init__(self, source: Any, query_param: str | None = None, conflicts: str = "error") -> None:
-        self._source, self._query_param, self._conflicts = source, query_param, conflicts
+    def __init__(self, source: Any, query_param: str | None = None, conflicts: str = "error", by: str = HUMAN) -> None:
+        """`by` is who gave the labels that do not say."""
+        self._source, self._query_param, self._conflicts, self._by = source, query_param, conflicts, by
 
     def read(self) -> LabelFile:
         if not isinstance(self._source, str | os.PathLike):
@@ -61,7 +64,7 @@ class QrelsReader:
         return self._from_memory(values[0][1], file) if len(values) == 1 else _from_rows(values, self._collector(file))
 
     def _collector(self, origin: Origin) -> LabelCollector:
-        return LabelCollector(origin, self._conflicts)
+        return LabelCollector(origin, self._conflicts, self._by)
 
     def _from_memory(self, value: Any, origin: Origin) -> LabelFile:
         if not isinstance(value, Mapping):
@@ -90,8 +93,14 @@ def _from_table(file: TextFile, collector: LabelCollector) -> LabelFile:
         raise file.error(table.first_line, f"there is a rank column and no label. {_SWAPPED}")
     label_at = at.get("label", at.get("score", 0))
     extras = {name: place for place, name in enumerate(table.header or ()) if name and place not in at.values()}
+    of_label = {name.lower(): place for name, place in extras.items() if name.lower() in _OF_A_LABEL}
+    key_at, named_at = extras.get(KEY), at.get("qid", at.get("text", 0))
+    if "title" in extras and "text" in extras:  # From there on, a sheet's columns tell of the document.
+        extras = {name: place for name, place in extras.items() if place < extras["title"]}
     for line, row in table.rows():
         table.check_width(line, row)
+        if key_at is not None:
+            row[named_at], row[at["doc"]] = restored(row[named_at], row[at["doc"]], row[key_at])
         qid, doc = row[at["qid"]] if "qid" in at else None, row[at["doc"]]
         if "text" in at:
             qid = collector.query(line, row[at["text"]], qid, {name: row[place] for name, place in extras.items()})
@@ -99,7 +108,7 @@ def _from_table(file: TextFile, collector: LabelCollector) -> LabelFile:
                 continue  # Quepid lists unrated pairs too.
         elif table.is_trec:
             qid, doc = unescape_id(qid or ""), unescape_id(doc)
-        collector.add(line, qid, doc, row[label_at])
+        collector.add(line, qid, doc, row[label_at], row={name: row[place] for name, place in of_label.items()})
     collected = collector.collected()
     if table.header is None and table.width == 3 and _all_ranks(collected.labels.qrels):
         raise file.error(
@@ -134,7 +143,7 @@ def _from_rows(rows: Sequence[tuple[int, Any]], collector: LabelCollector) -> La
             qid = collector.query(line, row.get(keys["text"]), qid)
             if label is None or str(label) in ("", "nan", "<NA>"):
                 continue  # Unrated, as in Quepid's CSV.
-        collector.add(line, qid, row.get(keys["doc"]), label, source_named(row.get("source")))
+        collector.add(line, qid, row.get(keys["doc"]), label, row=row)
     return collector.collected()
 
 

@@ -1,23 +1,53 @@
-"""Pairs for a person to rate, as Quepid's CSV."""
+"""Pairs for a person to rate, as a CSV sheet or a Quepid book."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from ranktrial.core.labels import GRADES
+from ranktrial.core.records import Json
 from ranktrial.errors import InputError
+from ranktrial.formats.labels.pair_keys import KEY
 from ranktrial.formats.labels.qrels_reader import QRELS_TABLE, QrelsReader
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import DelimitedFile, sniff_table
-from ranktrial.formats.text.json_files import is_json
+from ranktrial.formats.text.json_files import is_json, read_values
 from ranktrial.formats.text.text_file import TextFile
 
+PICTURE, ROW, DRAW, SKIPPED = "picture", "row", "draw", "skipped"
+FIELD_PREFIX = "field:"
+"""A product may well have a rating of its own."""
+_WRITTEN_BY_US = ("title", "text", PICTURE, ROW, KEY, DRAW)
 
-def unrated_csv(pairs: Iterable[tuple[str, str]]) -> str:
-    """Query texts and document ids, with the ratings left to fill in."""
-    return spreadsheet_csv([("query", "docid", "rating"), *((query, doc, "") for query, doc in pairs)])
+
+def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    return spreadsheet_csv([columns, *([row.get(name, "") for name in columns] for row in rows)])
+
+
+def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
+    """Quepid's import of ratings drops a row that has none, and its import of a book keeps it."""
+    names = {PICTURE: "image", "title": "title", "text": "text"}
+    pairs = [
+        {
+            "query_text": row["query"],
+            "doc_id": row["docid"],
+            "document_fields": {
+                names.get(name, name.removeprefix(FIELD_PREFIX)): value
+                for name, value in row.items()
+                if value and (name in names or name.startswith(FIELD_PREFIX))
+            },
+            "judgements": [],
+        }
+        for row in rows
+    ]
+    labels = {str(grade): name for grade, (name, _) in GRADES.items()}
+    scale = {"scale": list(GRADES), "scale_with_labels": labels, "show_rank": False}
+    return {"name": "ranktrial pool", **scale, "query_doc_pairs": pairs}
 
 
 def refuse_unless_unrated(path: Path) -> None:
     """A new sheet replaces only one that is known to hold nobody's work. A file that cannot be read may hold some."""
+    if _is_unrated_book(path):
+        return
     refuse_ratings(path)
     if _has_content(path) and _is_filled_in(path) is not False:
         raise InputError(f"{path} is no unrated sheet, and what it holds would be lost. Choose another name.")
@@ -26,6 +56,15 @@ def refuse_unless_unrated(path: Path) -> None:
 def refuse_ratings(path: Path) -> None:
     if _has_content(path) and (_is_filled_in(path) or _reads_as_labels(path)):
         raise InputError(f"{path} holds ratings, or what reads like them, which would be lost. Choose another name.")
+
+
+def _is_unrated_book(path: Path) -> bool:
+    try:
+        [(_, book)] = read_values(TextFile(path)) if _has_content(path) and is_json(TextFile(path)) else []
+        written = quepid_book([{"query": "", "docid": ""}])["query_doc_pairs"][0].keys()
+        return all(pair.keys() == written and not pair["judgements"] for pair in book["query_doc_pairs"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return False
 
 
 def _has_content(path: Path) -> bool:
@@ -41,6 +80,7 @@ def _is_filled_in(path: Path) -> bool | None:
     if table is None or table.header is None or "label" not in table.columns:
         return None
     pair = [table.columns.get(role) for role in ("qid", "text", "doc")]
+    pair += [at for at, name in enumerate(table.header) if name in _WRITTEN_BY_US or name.startswith(FIELD_PREFIX)]
     try:
         return any(cell for _, row in table.rows() for place, cell in enumerate(row) if place not in pair)
     except InputError:

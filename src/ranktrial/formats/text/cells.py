@@ -96,9 +96,9 @@ def unescape_id(text: str) -> str:
     return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), text) if "\\u" in text else text
 
 
-def spreadsheet_csv(rows: Iterable[Iterable[object]]) -> str:
+def spreadsheet_csv(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(
         [_spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return text.getvalue()

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.findings import Audit, Findings
 from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.overlap import CHANGED, JACCARD, RBO
+from ranktrial.comparison.statistics import PairedTest
 from ranktrial.errors import counted
 from ranktrial.reports.figures import figure, percent, signed, size_text, tone_of
 from ranktrial.reports.html.names import short_names
@@ -33,6 +34,8 @@ class Headline:
 
 
 def headline(findings: Findings) -> Headline:
+    if findings.audit:
+        return _audited(findings, findings.audit)
     if findings.comparison:
         return _verdict(findings, findings.comparison)
     return _what_changed(findings, findings.pair[1]) if findings.pair else _single_run(findings)
@@ -55,6 +58,28 @@ def _what_changed(findings: Findings, name: str) -> Headline:
     ]
     heading = f"{short_names(findings)[name]} changes {tiles[0].value} of the top tens"
     return Headline(heading, verdict_text(findings) or "", tiles, "No labels, so no verdict")
+
+
+def _audited(findings: Findings, audit: Audit) -> Headline:
+    names, test = short_names(findings), audit.test
+    candidate, baseline = names[audit.candidate], names[audit.baseline]
+    badge, tone, heading = {
+        "better": ("Better", "good", f"{candidate} beats {baseline}"),
+        "worse": ("Worse", "bad", f"{candidate} loses to {baseline}"),
+    }.get(audit.verdict, ("No detectable difference", "flat", f"Too close to call: {candidate} and {baseline}"))
+    tiles = [
+        _change(f"Audited change in {audit.measure}", test, audit.measure),
+        Tile("Rated by people", f"{audit.n_labels:,}", f"of {counted(audit.n_rows, 'pair')} drawn"),
+    ]
+    if audit.agreement:
+        same = f"the same grade for {percent(audit.agreement.same)}"
+        tiles.append(Tile("The model's kappa", "n/a" if (k := audit.agreement.kappa) is None else f"{k:.2f}", same))
+    return Headline(heading, verdict_text(findings) or "", tiles, badge, tone)
+
+
+def _change(label: str, test: PairedTest, measure: str) -> Tile:
+    interval = "" if test.ci_low is None else f"95% interval {signed(test.ci_low)} to {signed(test.ci_high)}"
+    return Tile(label, signed(test.delta), interval, tone_of(test.delta, measure) if test.significant else "")
 
 
 def _verdict(findings: Findings, comparison: Comparison) -> Headline:
@@ -89,12 +114,7 @@ def _verdict_tiles(comparison: Comparison, names: dict[str, str]) -> list[Tile]:
             Tile(f"{role} {comparison.label(measure)}", figure(comparison.runs[name].mean(measure)), names[name])
             for role, name in roles.items()
         ),
-        Tile(
-            "Held-out change" if held_out else "Change",
-            signed(test.delta),
-            "" if test.ci_low is None else f"95% interval {signed(test.ci_low)} to {signed(test.ci_high)}",
-            tone_of(test.delta, measure) if test.significant else "",
-        ),
+        _change("Held-out change" if held_out else "Change", test, measure),
         Tile("Queries better / worse", f"{direct.wins:,} / {direct.losses:,}", f"{direct.ties:,} unchanged"),
     ]
 

@@ -14,9 +14,11 @@ from ranktrial.reports.html.frame import assets, gate_lines, page_template
 from ranktrial.reports.html.headline import headline
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.reports.html.query_data import compact_json, query_data
-from ranktrial.reports.outline import NEXT_STEPS, method_notes, missed_blocks, title
+from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
+from ranktrial.reports.outline import method_notes, missed_blocks, next_steps, title
 from ranktrial.reports.query_lists import query_lists
 from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
+from ranktrial.reports.verdicts import audit_notes
 
 _MOST_LISTED = 50
 
@@ -30,12 +32,15 @@ def render_page(findings: Findings) -> str:
         comparison=comparison,
         pair=findings.pair,
         labelled=findings.is_labelled,
-        provisional=bool(findings.unconfirmed_sources),
+        provisional=findings.is_provisional,
+        audit_notes=audit_notes(findings),
+        sources=sources_table(findings) if has_other_sources(findings) else None,
+        source_notes=source_notes(findings),
         primary=next(iter(findings.measures), None),
         behaviour=behaviour_table(findings),
         behaviour_by_segment=behaviour_by_segment(findings),
         query_lists=query_lists(findings, _MOST_LISTED),
-        next_steps=NEXT_STEPS,
+        next_steps=next_steps(findings),
         next_commands=findings.next_commands,
         left_out=data["leftOut"],
         names=short_names(findings),

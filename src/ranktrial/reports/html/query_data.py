@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.comparison.overlap import JACCARD
 from ranktrial.core.records import Json, Span
+from ranktrial.errors import shorten
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.scoring.measures import direction, parse_measure
@@ -15,6 +16,7 @@ from ranktrial.scoring.spans import overlap, spans_of
 
 BYTES_FOR_RUNS = 1_000_000
 """Past this no further run is carried. The baseline and its challenger always are."""
+BYTES_FOR_REASONS = 3_000_000
 MOST_UNSCORED = 3000
 _MOST_MISSED = 5
 _Item = TypeVar("_Item", bound=Hashable)
@@ -55,6 +57,7 @@ def query_data(findings: Findings) -> Json:
         "qids": packer.qids,
         "texts": packer.texts,
         "labels": packer.labels,
+        "origins": packer.origins if any(packer.origins) else [],
         "segments": _segments(findings, packer.qids),
         "documents": documents,
         "titles": {number: title for number, doc in enumerate(documents) if (title := findings.titles.get(doc))},
@@ -107,6 +110,9 @@ class _Packer:
         self.texts = [findings.queries[qid].text if qid in findings.queries else "" for qid in self.qids]
         self.labels: list[dict[int, float]] = [{} for _ in self.qids]
         """By document: its label, or for a span that matches, its overlap."""
+        self.origins: list[dict[int, tuple[str, str]]] = [{} for _ in self.qids]
+        """By document: the kind of its label's source, unless that is a person, and what a model said of it."""
+        self.reason_bytes = 0
         self.documents: _Pool[str] = _Pool()
         self.requests: _Pool[tuple[str, ...]] = _Pool()
 
@@ -146,8 +152,21 @@ class _Packer:
             labels, missed = _matches(known.spans.get(qid, []), hits, scores.conventions.min_overlap)
         number, listed = self.documents.number, missed[:_MOST_MISSED]
         self.labels[row].update((number(doc), labels[doc]) for doc in (*hits, *listed) if doc in labels)
+        self._note_origins(row, [*hits, *listed])
         further_down = [rank for rank in relevant_at if rank > SHOWN_HITS][:_MOST_MISSED]
         return [list(map(number, hits)), list(map(number, listed)), len(missed), further_down]
+
+    def _note_origins(self, row: int, docs: list[str]) -> None:
+        qid, labels = self.qids[row], self.findings.labels
+        sources, by_model = labels.sources.get(qid, {}), labels.model_grades.get(qid, {})
+        for doc in docs:
+            if (doc in sources or doc in by_model) and (number := self.documents.number(doc)) not in self.origins[row]:
+                given = by_model.get(doc) if self.reason_bytes < BYTES_FOR_REASONS else None
+                said = (
+                    f"{given.source} graded it {given.grade:g}. {shorten(given.reason, 400)}".strip() if given else ""
+                )
+                self.origins[row][number] = sources.get(doc, "").partition(":")[0], said
+                self.reason_bytes += len(said)
 
     def _requests(self, bodies: Json, row: int) -> list[tuple[str, int]]:
         """Cut at the query's text, a run's bodies are mostly alike. The browser joins the pieces again."""

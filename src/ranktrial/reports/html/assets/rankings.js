@@ -19,18 +19,24 @@ function countUnjudged(run, row) {
   return data.spans || !data.scored ? 0 : rankingOf(run, row).hits.filter((doc) => !(doc in data.labels[row])).length;
 }
 
-function judgment(run, label) {
+function originOf(row, doc) {
+  const [kind, reason] = data.origins[row]?.[doc] ?? [];
+  return { giver: kind || "label", reason };
+}
+
+function judgment(run, label, giver) {
   if (data.spans) {
     return label === undefined ? ["irrelevant", "no match"] : ["relevant", `match ${Math.round(label * 100)}%`];
   }
   if (label === undefined) return ["unjudged", "unjudged"];
   const relevant = run.minRelevance === null ? label > 0 : label >= run.minRelevance;
-  return [relevant ? "relevant" : "irrelevant", `label ${label}`];
+  return [relevant ? "relevant" : "irrelevant", `${giver} ${label}`];
 }
 
-function documentName(doc) {
+function documentName(doc, reason) {
   const [id, title] = [data.documents[doc], data.titles[doc]];
-  return element("span", "document", element("span", "title", title ?? id), title && element("span", "id", id));
+  const name = [element("span", "title", title ?? id), title && element("span", "id", id)];
+  return element("span", "document", ...name, reason && element("span", "reason", reason));
 }
 
 function movementMark(doc, place, baselineHits) {
@@ -45,12 +51,13 @@ function hitList(run, row, baseline) {
   const { hits } = rankingOf(run, row);
   if (!hits.length) return element("p", "aside", "Nothing was retrieved.");
   const items = hits.map((doc, place) => {
-    const [kind, text] = judgment(run, data.labels[row][doc]);
+    const { giver, reason } = originOf(row, doc);
+    const [kind, text] = judgment(run, data.labels[row][doc], giver);
     const item = element(
       "li",
       `hit ${kind}${place === data.cutoff ? " past-cutoff" : ""}`,
       element("span", "rank", String(place + 1)),
-      documentName(doc),
+      documentName(doc, reason),
       baseline && movementMark(doc, place, rankingOf(baseline, row).hits),
       data.scored && element("span", `pill ${kind}`, text),
     );
@@ -64,7 +71,7 @@ function missedList(run, row) {
   const { missed, missedCount, furtherDown } = rankingOf(run, row);
   if (!missedCount) return null;
   const items = missed.map((doc) => {
-    const label = !data.spans && element("span", "pill", `label ${data.labels[row][doc]}`);
+    const label = !data.spans && element("span", "pill", `${originOf(row, doc).giver} ${data.labels[row][doc]}`);
     return element("li", "", documentName(doc), label);
   });
   const notes = [

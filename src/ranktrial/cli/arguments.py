@@ -1,0 +1,36 @@
+"""From parsed flags to what the commands on stored runs take."""
+
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from ranktrial.analysis.options import Options
+from ranktrial.errors import InputError
+
+
+def options_of(flags: Namespace) -> Options:
+    return Options.from_keywords({name: getattr(flags, name) for name in Options.names() if name in flags})
+
+
+def run_paths(given: Iterable[str]) -> list[str]:
+    return [_named(run)[1] for run in given]
+
+
+def named_runs(given: Iterable[str]) -> dict[str, str]:
+    runs: dict[str, str] = {}
+    for name, path in map(_named, given):
+        if name in runs:
+            raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
+        runs[name] = path
+    return runs
+
+
+def _named(run: str) -> tuple[str, str]:
+    """Names and paths may both hold '=', so the split is the one that leaves a real path."""
+    if "=" not in run or Path(run).exists():
+        return Path(Path(run).name.removesuffix(".gz")).stem or run, run
+    splits = [(run[:at], run[at + 1 :]) for at, char in enumerate(run) if char == "="]
+    name, path = next((split for split in splits if Path(split[1]).expanduser().exists()), splits[0])
+    if not name or not path:
+        raise InputError(f"Cannot read --run '{run}'. Write it as NAME=PATH.")
+    return name, path

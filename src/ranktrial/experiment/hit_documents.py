@@ -1,0 +1,37 @@
+"""What the hits of stored runs say: by a corpus that is given, or else by what their jobs kept or searched."""
+
+from collections.abc import Sequence
+
+from ranktrial.core.labels import Pair
+from ranktrial.datasets.corpus import named_corpus
+from ranktrial.errors import RanktrialError
+from ranktrial.formats.text.text_file import PathLike
+from ranktrial.retrieval.documents import CorpusDocuments
+from ranktrial.retrieval.readable import Documents, documents_in
+from ranktrial.runtime.progress import Progress
+from ranktrial.store.job_folder import JobFolder
+
+
+def hit_documents(
+    pairs: Sequence[Pair], corpus: PathLike | None, jobs: Sequence[JobFolder], progress: Progress
+) -> tuple[Documents, list[str]]:
+    """And warnings."""
+    found = {} if corpus is None else documents_in(CorpusDocuments(named_corpus(corpus)), pairs)
+    for job in jobs:
+        found = job.documents(pair for pair in pairs if pair not in found) | found
+    # The jobs of a sweep mostly share their documents.
+    places = {(j.record.facts.provenance.fingerprints.corpus_file or _index_name(j)): j for j in reversed(jobs)}
+    warnings = []
+    for job in reversed(places.values()):
+        if missing := [pair for pair in pairs if pair not in found]:
+            from ranktrial.experiment.stored_jobs import searched_documents  # Bare runs need no engine's client.
+
+            try:
+                found |= searched_documents(job, missing, progress)
+            except RanktrialError as error:
+                warnings.append(f"The documents of {job.path} cannot be read: {error}")
+    return found, warnings
+
+
+def _index_name(job: JobFolder) -> str | None:
+    return job.record.facts.index.name if job.record.facts.index else None

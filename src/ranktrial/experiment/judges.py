@@ -1,0 +1,53 @@
+"""From the judge group to its judge."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ranktrial.config.judge_schema import JudgeConfig
+from ranktrial.config.secrets import read_secret
+from ranktrial.judging.judges import ChatJudge, CrossEncoderJudge, FunctionJudge, Judge
+from ranktrial.judging.prompts import Prompt, default_prompt
+from ranktrial.neural.chat_model import ChatModel
+from ranktrial.neural.cross_encoder import CrossEncoder
+from ranktrial.neural.model_source import ModelSource
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.user_code import NO_NAME, UserFunction, load_function
+
+FUNCTION_KEY = "judge.function"
+_AT_ONCE = 4
+_BATCH_SIZE = 16
+
+
+@contextmanager
+def open_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
+    """Opening checks it, and sends nothing. `given` is a function that was passed from Python."""
+    with _opened(config, given, progress) as judge:
+        # A function with no name to import it by cannot be told from another.
+        judge.cached = config.cache and not (config.function or "").startswith(NO_NAME)
+        yield judge
+
+
+@contextmanager
+def _opened(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
+    model = config.model or ""
+    if name := config.function:
+        function = UserFunction(FUNCTION_KEY, name, given) if given else load_function(FUNCTION_KEY, name)
+        yield FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
+    elif config.url:
+        prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or _AT_ONCE
+        api_key = read_secret("judge.api_key_env", config.api_key_env)
+        with closing(ChatModel("judge", config.url, model, api_key, config.params, concurrency)) as chat:
+            yield ChatJudge(model, chat, prompt, concurrency)
+    else:
+        source = ModelSource("judge", model, config.revision, config.device)
+        source.check_installed()
+        encoder = CrossEncoder(source, Cache(None, progress), progress, _BATCH_SIZE)
+        yield CrossEncoderJudge(model, encoder, source.identity(), config.grade_thresholds)
+
+
+def short_name(function: str) -> str:
+    """Without the folder of its file."""
+    return Path(function).name.removeprefix(f"{NO_NAME}:")

@@ -1,0 +1,50 @@
+"""A sweep's jobs that wait for their judge. Each may have searched in another process, and leaves a file."""
+
+import pickle
+from dataclasses import replace
+from pathlib import Path
+
+from ranktrial.config.composer import Functions, Job
+from ranktrial.experiment import job_backend
+from ranktrial.experiment.job import cleared_folder, finish_job
+from ranktrial.experiment.judged_jobs import PoolLabels, judged_together, pool_key
+from ranktrial.experiment.searched_job import SearchedJob, search_job
+from ranktrial.runtime.journal import Journal
+from ranktrial.runtime.progress import Progress
+from ranktrial.store.output_folder import OutputFolder
+
+
+class WaitingJobs:
+    def __init__(self, token: str, progress: Progress) -> None:
+        # The sweep's random token is in the name, so only its own files are unpickled. A later run clears partial ones.
+        self._name = f".searched-{token[8:]}.{token[:8]}.partial"
+        self._progress = progress
+
+    def search(self, job: Job, folder: Path) -> None:
+        output = cleared_folder(job, folder)
+        with Journal(self._progress, job.config.cache) as journal:
+            searched = search_job(job, self._progress, journal, job_backend.open_backend)
+            inputs = replace(searched.inputs, functions={}, dataset=replace(searched.inputs.dataset, corpus=None))
+            (output.path / self._name).write_bytes(pickle.dumps(replace(searched, inputs=inputs)))
+
+    def judged(self, folders: list[Path], functions: Functions) -> dict[Path, PoolLabels]:
+        """The labels for each of these that waits."""
+        pools: dict[str, list[Path]] = {}
+        for folder in folders:
+            if (folder / self._name).is_file():
+                pools.setdefault(pool_key(self._read(folder)), []).append(folder)
+        labels: dict[Path, PoolLabels] = {}
+        for pool in pools.values():
+            labels |= dict.fromkeys(pool, judged_together(map(self._read, pool), functions, self._progress))
+        return labels
+
+    def finish(self, folder: Path, labels: PoolLabels) -> None:
+        finish_job(labels.given_to(self._read(folder)), OutputFolder(folder))
+
+    def discard(self, folders: list[Path]) -> None:
+        for folder in folders:
+            (folder / self._name).unlink(missing_ok=True)
+
+    def _read(self, folder: Path) -> SearchedJob:
+        searched: SearchedJob = pickle.loads((folder / self._name).read_bytes())
+        return searched

@@ -1,0 +1,42 @@
+"""A spreadsheet saves the id 007 as 7, and a long number as 8.57E+11. A sheet's `key` column keeps the true ones."""
+
+import math
+import re
+from urllib.parse import quote, unquote
+
+from ranktrial.formats.text.cells import is_number, number
+
+KEY = "key"
+_KEY = re.compile(r"pair:([^/]+)/([^/]+)")
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_FRAGILE = re.compile(
+    rf"""(?![1-9]\d{{0,10}}$) [$(]? \.? \d [\d.,/:e%)+\ -]*  # a number, a time or a date, but no short whole number
+    | ({_MONTH}) [a-z]* [-/\ ]? \d+ | \d+ [-/\ ]? ({_MONTH}) .*
+    | true | false | [-=+@'\s] .* | .* \s
+    | .* [^\ -~] .*  # lost when the sheet is saved in another encoding""",
+    re.IGNORECASE | re.VERBOSE | re.DOTALL,
+)
+
+
+def pair_key(query: str, doc: str) -> str:
+    """`query` is its id or, in a sheet that has none, its text."""
+    return f"pair:{quote(query, safe='')}/{quote(doc, safe='')}"
+
+
+def is_fragile(text: str) -> bool:
+    return text != "0" and _FRAGILE.fullmatch(text) is not None
+
+
+def restored(query: str, doc: str, key: str) -> tuple[str, str]:
+    """Only a change that a spreadsheet could have made is undone. Any other is a person's."""
+    if (found := _KEY.fullmatch(key)) is None:
+        return query, doc
+    return _restored(query, unquote(found[1])), _restored(doc, unquote(found[2]))
+
+
+def _restored(cell: str, original: str) -> str:
+    if is_number(cell) and original.isdecimal() and is_number(original):
+        return (
+            original if math.isclose(number(cell, ""), float(original), rel_tol=0.005 * ("E" in cell) + 1e-14) else cell
+        )
+    return original if is_fragile(original) else cell

@@ -1,0 +1,130 @@
+"""What grades a pair: a chat model, a cross-encoder or the user's function."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from ranktrial.core.labels import TOP_GRADE
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import shorten
+from ranktrial.judging.prompts import REMINDER, REPLY_SCHEMA, Prompt, grade_in
+from ranktrial.neural.chat_model import ChatModel
+from ranktrial.neural.endpoint import Choked, Misunderstood, TooLarge
+from ranktrial.retrieval.readable import as_text
+from ranktrial.retrieval.rerankers import HitText, PassageScorer
+from ranktrial.runtime.user_code import UserFunction
+
+_TRIES = 3
+_CHARACTERS_A_TOKEN = 4
+_TOKENS_A_REPLY = 40
+
+
+class Task(NamedTuple):
+    query: Query
+    document: HitText
+
+
+class Graded(NamedTuple):
+    grade: float | None
+    reason: str
+    """With no grade, what went wrong."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+
+class Judge(ABC):
+    name: str
+    top: float | None = TOP_GRADE
+    concurrency = 1
+    batch = 1
+    cached = True
+
+    @abstractmethod
+    def identity(self, task: Task) -> Any:
+        """All that shapes its grade."""
+
+    @abstractmethod
+    def grade(self, tasks: Sequence[Task]) -> list[Graded]: ...
+
+    def tokens(self, task: Task) -> int:
+        """About how many it is paid for."""
+        return 0
+
+
+class ChatJudge(Judge):
+    def __init__(self, name: str, model: ChatModel, prompt: Prompt, concurrency: int) -> None:
+        self.name, self.concurrency = name, concurrency
+        self._model, self._prompt = model, prompt
+
+    def identity(self, task: Task) -> Any:
+        return ["chat", self._model.identity, self._prompt.rendered(*task)]
+
+    def tokens(self, task: Task) -> int:
+        return len(self._prompt.rendered(*task).encode()) // _CHARACTERS_A_TOKEN + _TOKENS_A_REPLY
+
+    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
+        return [self._asked(self._prompt.rendered(*task)) for task in tasks]
+
+    def _asked(self, prompt: str) -> Graded:
+        read = written = 0
+        for attempt in range(_TRIES):
+            try:  # At temperature 0, the same words would get the same reply.
+                reply = self._model.reply(prompt + REMINDER * attempt, REPLY_SCHEMA)
+            except (Choked, Misunderstood, TooLarge) as refusal:  # Of this pair alone, as by a content filter.
+                return Graded(None, str(refusal), read, written)
+            read, written = read + reply.prompt_tokens, written + reply.completion_tokens
+            if found := grade_in(reply.text):
+                return Graded(*found, read, written)
+        return Graded(None, f"no grade in {_TRIES} replies; the last was {shorten(reply.text, 100)!r}", read, written)
+
+
+class CrossEncoderJudge(Judge):
+    batch = 64
+
+    def __init__(self, name: str, model: PassageScorer, model_identity: Any, thresholds: Sequence[float]) -> None:
+        """`thresholds` are the scores from which the grades 1, 2 and 3 start."""
+        self.name, self._model, self._thresholds = name, model, list(thresholds)
+        self._identity = ["cross-encoder", model_identity, self._thresholds]
+
+    def identity(self, task: Task) -> Any:
+        return [self._identity, task.query.text, str(task.document)]
+
+    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
+        return [
+            Graded(bisect_right(self._thresholds, score), f"The cross-encoder scores it {score:.2f}.")
+            for question, own in groupby(tasks, key=lambda task: task.query.text)
+            for score in self._model.score(question, [str(task.document) for task in own])[0]
+        ]
+
+
+class FunctionJudge(Judge):
+    top = None
+
+    def __init__(self, name: str, function: UserFunction, params: Json, concurrency: int) -> None:
+        if misfit := function.misfit("", "", **params):
+            raise function.refuse("function(question, document, **params)", misfit)
+        self.name, self.concurrency = name, concurrency
+        self._function, self._params = function, params
+
+    def identity(self, task: Task) -> Any:
+        return ["function", self._function.identity, self._params, task.query.text, task.document.key]
+
+    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
+        return [_read(self._function.timed(q, q.text, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
+
+
+def _read(result: Any) -> Graded:
+    grade, reason = result, ""
+    if isinstance(result, Mapping):
+        grade, reason = result.get("grade"), result.get("reason", "")
+    elif isinstance(result, tuple | list) and len(result) == 2:
+        grade, reason = result
+    grade = grade.item() if type(grade).__module__ == "numpy" and grade.size == 1 else grade
+    if isinstance(grade, numbers.Real) and 0 <= float(grade) < math.inf:
+        return Graded(float(grade), as_text(reason))
+    return Graded(None, f"the function gave {shorten(ascii(result), 100)}, and no number of 0 or more")

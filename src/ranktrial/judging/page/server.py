@@ -1,0 +1,165 @@
+"""The labelling page's server. It listens on loopback, and answers only whoever has the address that it gave."""
+
+import os
+import secrets
+import socket
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+from filelock import FileLock, Timeout
+from flask import Flask, abort, redirect, render_template_string, request
+from flask.typing import ResponseReturnValue
+from werkzeug import Response
+from werkzeug.serving import WSGIRequestHandler, make_server
+
+from ranktrial.core.labels import GRADES
+from ranktrial.errors import InputError, RanktrialError, counted
+from ranktrial.formats.text.text_file import PathLike
+from ranktrial.judging.page.sheet_file import Changed, SheetFile
+from ranktrial.runtime.atomic_files import make_folder
+from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.home import ranktrial_home
+
+_HOST = "127.0.0.1"
+_REFUSAL = "This address is not, or no longer, that of a sheet. Open the one that 'ranktrial label' printed."
+_HEADERS = {"Referrer-Policy": "same-origin", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+"""A picture's host must not learn the address."""
+
+
+class _Rating(msgspec.Struct):
+    id: str
+    rating: str
+    skipped: bool = False
+    was: str = ""
+
+
+class _Unlogged(WSGIRequestHandler):
+    def log(self, *_: Any) -> None:
+        """An address holds the token."""
+
+
+class LabellingPage:
+    """It serves from a thread of its own until it is closed."""
+
+    def __init__(
+        self, sheet: PathLike, port: int = 0, fields: Sequence[str] | None = None, picture: str | None = None
+    ) -> None:
+        path = Path(sheet).expanduser().resolve()
+        self._sheet = SheetFile(path, fields, picture)
+        if not self._sheet.pairs():
+            raise InputError(f"{sheet} has no pair to rate. Draw one with audit or pool.")
+        if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+            raise InputError(
+                f"{sheet} or its folder cannot be written, so no rating could be saved. Copy it elsewhere."
+            )
+        self._token = secrets.token_urlsafe(24)
+        self._one_time_tokens: set[str] = set()
+        with ExitStack() as resources:
+            try:
+                lock = make_folder(ranktrial_home() / "sheets") / f"{fingerprint(os.fsencode(path))[:32]}.lock"
+                resources.enter_context(FileLock(lock, timeout=0, thread_local=False))
+                listening = resources.enter_context(socket.create_server((_HOST, port)))
+            except Timeout:
+                raise InputError(f"Another 'ranktrial label' is serving {sheet}. Use its page, or stop it.") from None
+            except (OSError, OverflowError) as error:
+                raise InputError(
+                    f"Cannot listen on port {port}: {error}. Choose another, or leave --port out."
+                ) from None
+            self._port = listening.getsockname()[1]
+            server = make_server(_HOST, port, self._app(), True, request_handler=_Unlogged, fd=listening.fileno())
+            self._thread = threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True)
+            self._thread.start()
+            resources.callback(self._thread.join)
+            resources.callback(server.shutdown)
+            self._resources = resources.pop_all()
+
+    @property
+    def url(self) -> str:
+        return f"http://{_HOST}:{self._port}/?token={self._token}"
+
+    def one_time_url(self) -> str:
+        """For a browser's command line, which other users of the machine can read."""
+        self._one_time_tokens.add(once := secrets.token_urlsafe(24))
+        return f"http://{_HOST}:{self._port}/?once={once}"
+
+    def progress(self) -> str:
+        pairs = self._sheet.pairs()
+        return f"{sum(bool(pair['rating']) for pair in pairs):,} of {counted(len(pairs), 'pair')} rated."
+
+    def wait(self) -> None:
+        while self._thread.is_alive():
+            self._thread.join(0.2)
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"LabellingPage({self._sheet.path.name})"
+
+    def _app(self) -> Flask:
+        app, nonce = Flask(__name__, static_folder=None), secrets.token_urlsafe(16)
+        # A name that another site points at this machine is refused.
+        app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=1 << 16)
+        app.before_request(self._admit)
+
+        @app.get("/")
+        def page() -> str:
+            parts = {name: _asset(f"page.{name}") for name in ("css", "js")}
+            return render_template_string(
+                _asset("page.html"), **parts, nonce=nonce, grades=GRADES, name=self._sheet.path.name
+            )
+
+        @app.get("/pairs")
+        def pairs() -> ResponseReturnValue:
+            return {"pairs": self._sheet.pairs()}
+
+        @app.post("/rating")
+        def rating() -> ResponseReturnValue:
+            try:
+                given = msgspec.json.decode(request.get_data(), type=_Rating)
+            except msgspec.DecodeError:
+                abort(400)
+            self._sheet.rate(given.id, given.rating, given.skipped, given.was)
+            return {}
+
+        @app.errorhandler(RanktrialError)
+        def failed(error: RanktrialError) -> ResponseReturnValue:
+            return {"error": str(error)}, 409 if isinstance(error, Changed) else 422
+
+        @app.after_request
+        def confined(response: Response) -> Response:
+            policy = (
+                f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; "
+                "img-src https: http: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+            )
+            response.headers.update({"Content-Security-Policy": policy, **_HEADERS})
+            return response
+
+        return app
+
+    def _admit(self) -> ResponseReturnValue | None:
+        """No cookie is used: any server on this machine would be sent it, and any site could ride on it."""
+        refusal = _REFUSAL, 403, {"Content-Type": "text/plain; charset=utf-8"}
+        if request.routing_exception and request.routing_exception.code == 400:
+            return refusal
+        if request.path == "/" and (once := request.args.get("once")) in self._one_time_tokens:
+            self._one_time_tokens.remove(once)
+            return redirect(f"/?token={self._token}")
+        given = request.args.get("token") if request.path == "/" else request.headers.get("X-Token")
+        is_own_page = request.headers.get("Origin") in (None, f"http://{request.host}")
+        return None if is_own_page and secrets.compare_digest((given or "").encode(), self._token.encode()) else refusal
+
+
+def _asset(name: str) -> str:
+    return (files("ranktrial.judging.page") / name).read_text(encoding="utf-8")

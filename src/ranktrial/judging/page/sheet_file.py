@@ -1,0 +1,129 @@
+"""A sheet on disk, rated one cell at a time. It is read anew each time, since a spreadsheet may have saved it."""
+
+import codecs
+import csv
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from ranktrial.core.labels import GRADES
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, RanktrialError, did_you_mean
+from ranktrial.formats.labels.qrels_reader import QRELS_TABLE
+from ranktrial.formats.labels.rating_sheet import FIELD_PREFIX, PICTURE, ROW, SKIPPED
+from ranktrial.formats.text.cells import spreadsheet_csv
+from ranktrial.formats.text.delimited import SPACES, sniff_table
+from ranktrial.formats.text.json_files import is_json
+from ranktrial.formats.text.text_file import TextFile
+from ranktrial.runtime.atomic_files import write_text
+from ranktrial.runtime.fingerprint import fingerprint
+
+MOST_ROWS = 10_000
+_NO_SHEET = "it is no sheet to rate. Give a CSV file from audit or pool, with the columns query, docid and rating."
+
+
+class Changed(RanktrialError):
+    """The page knows an older sheet than the one on disk."""
+
+
+class _Table:
+    def __init__(self, path: Path) -> None:
+        file = TextFile(path)
+        if file.is_gzip or file.is_parquet or is_json(file):
+            raise file.error(None, _NO_SHEET)
+        table = sniff_table(file, QRELS_TABLE)
+        if table.header is None or table.separator == SPACES or "label" not in table.columns:
+            raise file.error(None, _NO_SHEET)
+        self.header, self.at, self._separator = list(table.header), table.columns, table.separator
+        for count, (line, cells) in enumerate(table.rows(), 1):
+            table.check_width(line, cells)
+            if count > MOST_ROWS:
+                raise file.error(None, f"the page takes at most {MOST_ROWS:,} rows. Split it, or use pool --limit.")
+        lines = list(file.lines())
+        with path.open("rb") as raw:  # Excel needs the mark that it wrote.
+            mark = "\ufeff" if raw.read(2) in (codecs.BOM_UTF8[:2], codecs.BOM_UTF16_LE) else ""
+        self._above = mark + "".join(lines[: table.first_line - 2])
+        try:
+            reader = csv.reader(
+                lines[table.first_line - 1 :], delimiter=table.separator, skipinitialspace=True, strict=True
+            )
+            self.rows = list(reader)
+        except csv.Error:
+            raise file.error(None, "its quotes cannot be kept as they are. Save it as CSV.") from None
+
+    def pairs(self) -> list[list[str]]:
+        return [row for row in self.rows if any(row[self.at["doc"] :][:1]) and row[: len(self.header)] != self.header]
+
+    def cell(self, row: list[str], name: str) -> str:
+        place = self.header.index(name) if name in self.header else len(row)
+        return row[place].strip() if place < len(row) else ""
+
+    def id_of(self, row: list[str]) -> str:
+        """It stays the same when the rows are sorted or rated."""
+        fixed = (name for name in self.header if name not in (self.header[self.at["label"]], SKIPPED))
+        return fingerprint([self.cell(row, name) for name in fixed])[:16]
+
+    def answer(self, row: list[str], rating: str, skipped: bool) -> None:
+        if skipped and SKIPPED not in self.header:
+            for other in self.pairs():
+                other[len(self.header) :] = [""]
+            self.header.append(SKIPPED)
+        row[self.at["label"]] = rating
+        if SKIPPED in self.header:
+            row[self.header.index(SKIPPED)] = "yes" if skipped else ""
+
+    def text(self) -> str:
+        return self._above + spreadsheet_csv([self.header, *self.rows], self._separator)
+
+
+class SheetFile:
+    def __init__(self, path: Path, fields: Sequence[str] | None, picture: str | None) -> None:
+        self.path = path
+        header = _Table(path).header
+        drawn = [name for name in header if name.startswith(FIELD_PREFIX)]
+        self._fields = drawn if fields is None else [_column(name, header, "--fields") for name in fields]
+        self._picture = PICTURE if picture is None else _column(picture, header, "--picture")
+        self._allowed = {"", *map(str, GRADES)}
+        self._writing = threading.Lock()
+
+    def pairs(self) -> list[Json]:
+        """An audit's come in the order of the draw, however the sheet is sorted."""
+        table = _Table(self.path)
+        rows = sorted(table.pairs(), key=lambda row: table.cell(row, ROW).zfill(9))
+        return list({table.id_of(row): self._shown(table, row) for row in rows}.values())
+
+    def _shown(self, table: _Table, row: list[str]) -> Json:
+        at, others = table.at, (name for name in self._fields if name not in ("title", "text"))
+        return {
+            "id": table.id_of(row),
+            "query": row[at.get("text", at.get("qid", 0))].strip(),
+            "doc": row[at["doc"]].strip(),
+            "title": table.cell(row, "title"),
+            "text": table.cell(row, "text"),
+            "fields": [[name.removeprefix(FIELD_PREFIX), value] for name in others if (value := table.cell(row, name))],
+            "picture": table.cell(row, self._picture),
+            "rating": row[at["label"]].strip(),
+            "skipped": bool(table.cell(row, SKIPPED)),
+        }
+
+    def rate(self, pair: str, rating: str, skipped: bool, was: str) -> None:
+        """It is on disk when this returns. `was` is the rating that the page saw, so that no other is overwritten."""
+        with self._writing:
+            if rating not in self._allowed:
+                raise InputError("That is no grade.")
+            table = _Table(self.path)
+            rows = [row for row in table.pairs() if table.id_of(row) == pair]
+            if not rows or any(row[table.at["label"]].strip() not in (was, rating, "") for row in rows):
+                raise Changed("The sheet was changed elsewhere, so that was not saved. This is how it stands now.")
+            self._allowed.add(was)  # For undo.
+            for row in rows:
+                table.answer(row, rating, skipped)
+            write_text(self.path, table.text(), like=self.path)
+
+
+def _column(name: str, header: list[str], flag: str) -> str:
+    for column in (FIELD_PREFIX + name, name):
+        if column in header:
+            return column
+    hint = did_you_mean(name, (column.removeprefix(FIELD_PREFIX) for column in header))
+    raise InputError(f"{flag}: the sheet has no column '{name}'. {hint} audit and pool add columns with {flag}.")
