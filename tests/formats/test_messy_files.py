@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from support.commands import write
 
+from ranktrial.errors import InputError
 from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries import read_queries
@@ -105,6 +106,14 @@ def test_queries(saving, text):
         ("2", '27" screen, café'),
         ("3", "query"),
     ]
+
+
+def test_a_tab_inside_a_text_with_no_header_is_part_of_it():
+    lines = "a\tred shoes\nb\tsize\t42\t\twide\nc\ttent\n"
+    expected = ["red shoes", "size\t42\t\twide", "tent"]
+    assert [query.text for query in read_queries(TextFile(write("file", lines)))] == expected
+    with pytest.raises(InputError, match="line 2: expected 2 columns, found 3"):
+        read_queries(TextFile(write("columns", "a\tuntitled\nb\tShoes\tred\nc\tTent\tlight\n")))
 
 
 def test_corpora():

@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from ranktrial.core.records import Json
 from ranktrial.formats.text.cells import BadValue, Roles, find_roles
-from ranktrial.formats.text.delimited import TableKind, sniff_table
+from ranktrial.formats.text.delimited import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text.frames import frame_rows
 from ranktrial.formats.text.json_files import is_json, stream_objects
 from ranktrial.formats.text.text_file import TextFile
+
+_SAMPLE_ROWS = 200
 
 
 def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Iterator[tuple[int, Json]]:
@@ -25,9 +28,19 @@ def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Ite
         names = table.header or ["id", "text"]
         if len(set(filter(None, names))) < len(list(filter(None, names))):
             raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
-        for line, cells in table.rows():
+        text_has_tabs = _may_have_tabs_in_text(table)
+        for line, row in table.rows():
+            cells = [row[0], "\t".join(row[1:])] if text_has_tabs and len(row) > table.width else row
             table.check_width(line, cells)
             yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
+
+
+def _may_have_tabs_in_text(table: DelimitedFile) -> bool:
+    """Where most rows have further tabs, they are columns that lack a header."""
+    if table.header is not None or table.separator != "\t" or table.csv_quoting:
+        return False
+    widths = [len(cells) for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
+    return 2 * widths.count(table.width) > len(widths)
 
 
 def _id_and_text(cells: list[str]) -> dict[str, int] | None:
