@@ -196,6 +196,7 @@ def judge(
     from ranktrial.experiment.judged_runs import judge_runs
 
     keys = {name: keywords.pop(name) for name in JudgeConfig.model_fields if name in keywords}
+    keys |= {"cache": False} if keywords.pop("no_cache", False) else {}
     keys = {name: os.fspath(value) if isinstance(value, os.PathLike) else value for name, value in keys.items()}
     options = _options(None, keywords)
     inputs = [one for given in (qrels, options.add_qrels, options.model_qrels) for one in as_list(given)]

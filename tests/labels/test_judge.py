@@ -52,7 +52,9 @@ def test_the_cache_knows_the_model_the_prompt_the_query_and_the_text():
             ranktrial(*asking(chat, *flags, **keywords))
         return len(chat.bodies)
 
-    assert [asked_anew(), asked_anew(), asked_anew(model="other")] == [4, 0, 4]
+    assert [asked_anew(), asked_anew(), asked_anew(model="other"), asked_anew("--no-cache")] == [4, 0, 4, 4]
+    ranktrial("engine", "clean", "--caches")
+    assert asked_anew() == 0
     assert asked_anew("--prompt", write("mine.j2", "{{ query }} {{ document.title }} {{ text }}")) == 4
     write("corpus.jsonl", Path("corpus.jsonl").read_text().replace("about <d0>", "all about <d0>"))
     assert asked_anew() == 2

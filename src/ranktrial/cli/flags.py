@@ -268,6 +268,7 @@ def _judge(parser: Parser) -> None:
     add("--max-pairs", type=int, metavar="N", help="the most pairs to send; cached ones are free (all)")
     add("--shared-pairs", type=int, metavar="N", help="also grade so many hits that people labelled, to compare (0)")
     add("--concurrency", type=int, metavar="N", help="requests at once (4; for a function, 1)")
+    add("--no-cache", action="store_true", help="neither reuse grades nor keep them")
 
 
 def _audit(parser: Parser) -> None:

@@ -28,7 +28,7 @@ def judge(flags: Namespace) -> int:
 
     inputs = [*(flags.qrels or ()), *(flags.add_qrels or ()), *(flags.model_qrels or ())]
     path = None if flags.output in (None, "-") else place_for_model_labels(flags.output, inputs)
-    keys = {name: getattr(flags, name) for name in _KEYS_OF_A_JUDGE}
+    keys = {name: getattr(flags, name) for name in _KEYS_OF_A_JUDGE} | {"cache": not flags.no_cache}
     done = judge_runs(run_paths(flags.run), flags.qrels, options_of(flags), keys, flags.dry_run, TerminalProgress())
     if done.rows:
         emit(json_lines(done.rows), path)

@@ -1,6 +1,7 @@
 """The unjudged hits of some runs, put to a judge. Each grade is kept as it comes, so none is paid for twice."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -14,8 +15,9 @@ from ranktrial.errors import EngineError, InputError, counted, shorten, some_of
 from ranktrial.judging.judges import Graded, Judge, Task
 from ranktrial.retrieval.readable import MOST_CHARACTERS, Documents, check_fields, document_text
 from ranktrial.retrieval.rerankers import HitText
-from ranktrial.runtime.cache import Cache, open_cache
+from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched, in_threads
 
@@ -86,7 +88,7 @@ class PoolJudging:
                 "nothing to read. Give the documents as --corpus or dataset.corpus, or name their text in judge.fields."
             )
         self._keys = {pair: fingerprint(judge.identity(task)) for pair, task in self._tasks.items()}
-        with open_cache("judgments", progress, judge.cached) as cache:
+        with self._kept_grades() as cache:
             self._earlier = {key: Graded(*kept) for key, kept in cache.get(list(self._keys.values())).items()}
         self._graded = {key: one for key, one in self._earlier.items() if one.grade is not None}
         self._n_cached = sum(key in self._graded for key in self._keys.values())
@@ -118,10 +120,14 @@ class PoolJudging:
         facts = JudgeFacts(self._source, len(self._pairs), len(grades), self._n_cached, *tokens, failed)
         return Judged(facts, grades, list(self._warnings(grades, failed)))
 
+    def _kept_grades(self) -> closing[Cache]:
+        """They were paid for, so they stay out of the folder of caches, which may be cleaned."""
+        return closing(Cache(ranktrial_home() / "judgments.sqlite" if self._judge.cached else None, self._progress))
+
     def _sent(self) -> Iterator[tuple[str, Graded]]:
         judge, in_a_row = self._judge, 0
         with (
-            open_cache("judgments", self._progress, judge.cached) as cache,
+            self._kept_grades() as cache,
             self._progress.task("Judging", len(self._to_send)) as advance,
         ):
             step, batches = partial(self._kept, cache), batched(self._to_send, judge.batch)
