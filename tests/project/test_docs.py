@@ -18,9 +18,10 @@ from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.config.schema import keys_under
 
 PAGES = [PROJECT / "README.md", *sorted((PROJECT / "docs").glob("*.md"))]
-# These need the reader's own cluster or files, a download or an extra, so they are only composed or parsed.
+# These need the reader's own cluster, files or ratings, a download or an extra, so they are only composed or parsed.
 NEEDS_MORE = re.compile(
     r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|searches\.log|dataset\.root=docs"
+    r"|^ranktrial (label|audit sweep) | --audit "
 )
 
 
