@@ -12,7 +12,7 @@ from ranktrial.formats.labels.pair_keys import KEY, restored
 from ranktrial.formats.labels.span_questions import parse_questions
 from ranktrial.formats.queries import parse_queries
 from ranktrial.formats.text import cells
-from ranktrial.formats.text.cells import find_roles, is_number, unescape_id
+from ranktrial.formats.text.cells import is_number, unescape_id
 from ranktrial.formats.text.delimited import TableKind, sniff_table
 from ranktrial.formats.text.frames import InMemory, Origin, frame_rows
 from ranktrial.formats.text.json_files import is_json, read_values
@@ -41,6 +41,7 @@ QRELS_TABLE = TableKind(
     },
     is_header=lambda found: "doc" in found and bool({"qid", "text"} & found.keys()) and len(found) > 2,
     positions=_positions,
+    own_columns=frozenset({"query", "docid", "rating", KEY}),
 )
 
 
@@ -130,7 +131,7 @@ def _from_rows(rows: Sequence[tuple[int, Any]], collector: LabelCollector) -> La
     if "answers" in rows[0][1]:
         return _from_questions(rows, collector)
     names = list(rows[0][1])
-    keys = {role: names[place] for role, place in find_roles(names, QRELS_TABLE.roles).items()}
+    keys = {role: names[place] for role, place in QRELS_TABLE.roles_in(names).items()}
     label_key = keys.get("label") or (None if "rank" in keys else keys.get("score"))
     if not QRELS_TABLE.is_header(dict.fromkeys(keys, 0)) or label_key is None:
         found = ", ".join(map(str, names))

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -32,6 +32,13 @@ class TableKind:
     """The roles in a row of a file with no header, or None if it is no such row."""
     free_text: bool = False
     """Cells hold prose, so spaces never separate and quotes may be part of the text."""
+    own_columns: frozenset[str] = frozenset()
+    """A table that has them all is one that we wrote, and no column that was added to it takes their roles."""
+
+    def roles_in(self, names: Sequence[object]) -> dict[str, int]:
+        if not self.own_columns.issubset(names):
+            return find_roles(names, self.roles)
+        return find_roles(names, {role: (*self.own_columns.intersection(of), *of) for role, of in self.roles.items()})
 
 
 @dataclass(frozen=True)
@@ -147,7 +154,7 @@ def _with_header(
         below = list(islice((text for _, text in sample[place + 1 :] if not text.startswith("#")), 5))
         for separator in separators:
             cells = _filled(_cells(line.lstrip("# "), separator))
-            columns = find_roles(cells, kind.roles)
+            columns = kind.roles_in(cells)
             if not kind.is_header(columns):
                 continue
             above = [_filled(_cells(text, separator)) for _, text in sample[:place] if not text.startswith("#")]
