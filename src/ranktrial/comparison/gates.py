@@ -39,7 +39,7 @@ class Evidence:
     """The baseline's queries that it need not have been asked."""
 
     def cautious(self, measure: str) -> QueryFigures:
-        """A bare run's missing queries count as 0, except where lower is better and that would reward them."""
+        """Queries that it may have failed on count as 0, except where lower is better and that would reward them."""
         scores = self.scores.with_missing_as_zero() if direction(measure) > 0 else self.scores
         return QueryFigures(scores.qids, {measure: scores.values[measure]})
 

@@ -70,6 +70,8 @@ class Coverage:
     no_hits: tuple[str, ...]
     asked_is_known: bool
     """False for a bare run file, where a missing query may have been asked and found nothing."""
+    fruitless: tuple[str, ...] = ()
+    """Those with nothing relevant only because a model, which sees no more than the hits, found nothing."""
 
     def notable(self) -> dict[str, tuple[str, ...]]:
         """The queries that were left out or found nothing, by their key in the reports."""
@@ -119,10 +121,10 @@ class Scores:
         return replace(self, warnings=tuple(dict.fromkeys([*warnings, *self.warnings])))
 
     def with_missing_as_zero(self) -> "Scores":
-        """The cautious reading of a bare run file. A job knows what it asked, and is left alone."""
-        present = set(self.qids)
-        missing = tuple(qid for qid in self.coverage.qrels_only if qid not in present)
-        if self.coverage.asked_is_known or not missing:
+        """The cautious reading: queries that are left out may be those on which the run failed."""
+        present, unasked = set(self.qids), () if self.coverage.asked_is_known else self.coverage.qrels_only
+        missing = tuple(qid for qid in (*unasked, *self.coverage.fruitless) if qid not in present)
+        if not missing:
             return self
         values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
         return replace(self, qids=self.qids + missing, values=values)

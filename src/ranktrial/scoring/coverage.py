@@ -1,10 +1,12 @@
 """Which queries count, and what the reader must be told of the others."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from ranktrial.core.labels import Labels
-from ranktrial.core.scores import Coverage, Scores
+import numpy as np
+
+from ranktrial.core.labels import MODEL, Labels
+from ranktrial.core.scores import Coverage, Scores, mean_of
 from ranktrial.errors import InputError, counted, some_of
 
 
@@ -25,7 +27,15 @@ def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: boo
         qrels_only=tuple(qid for qid in positive if qid not in returned),
         no_hits=tuple(qid for qid, hits in returned.items() if not hits and qid in is_positive),
         asked_is_known=asked_is_known,
+        fruitless=tuple(_fruitless(returned, labels, is_positive)) if labels.model_grades else (),
     )
+
+
+def _fruitless(returned: Mapping[str, int], labels: Labels, positive: set[str]) -> Iterator[str]:
+    for qid, hits in returned.items():
+        by_model = (source.startswith(MODEL) for source in labels.sources.get(qid, {}).values())
+        if qid not in positive and (any(by_model) if qid in labels.qrels else not hits):
+            yield qid
 
 
 def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[str, ...]:
@@ -42,21 +52,27 @@ def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[
 
 def with_coverage_warnings(scores: Scores) -> Scores:
     coverage, found = scores.coverage, []
-    counts = set(scores.qids)
+    counts, fruitless = set(scores.qids), set(coverage.fruitless)
     if left_out := [qid for qid in coverage.qrels_only if qid not in counts]:
-        primary = next(iter(scores.values))
-        cautious = scores.with_missing_as_zero().mean(primary)
-        effect = ""
-        if cautious is not None and not coverage.asked_is_known:
-            effect = f" With those at 0, {primary} is {cautious:.4f}."
+        effect = "" if coverage.asked_is_known else _at_zero(scores, left_out)
         found.append(f"Left out {_queries(left_out)} with a relevant document but not in the run.{effect}")
-    if coverage.never_judged:
-        found.append(f"Left out {_queries(coverage.never_judged)} of the run that nobody judged.")
-    if left_out := [qid for qid in coverage.nothing_relevant if qid not in counts]:
+    if left_out := [qid for qid in coverage.fruitless if qid not in counts]:
+        found.append(
+            f"Left out {_queries(left_out)} with no hit that a model found relevant.{_at_zero(scores, left_out)}"
+        )
+    if left_out := [qid for qid in coverage.never_judged if qid not in fruitless]:
+        found.append(f"Left out {_queries(left_out)} of the run that nobody judged.")
+    if left_out := [qid for qid in coverage.nothing_relevant if qid not in counts and qid not in fruitless]:
         found.append(f"Left out {_queries(left_out)} with nothing relevant to find.")
     if coverage.no_hits:
         found.append(f"No hits for {_queries(coverage.no_hits)}, scored as 0.")
     return replace(scores, warnings=(*found, *scores.warnings))
+
+
+def _at_zero(scores: Scores, qids: list[str]) -> str:
+    primary, values = next(iter(scores.values.items()))
+    cautious = mean_of(np.append(values, np.zeros(len(qids))))
+    return f" With those at 0, {primary} is {cautious:.4f}."
 
 
 def _queries(qids: list[str] | tuple[str, ...]) -> str:
