@@ -105,6 +105,34 @@ def test_jobs_that_were_judged_apart_are_compared_on_the_labels_of_both(api):
 
 
 @pytest.mark.slow
+def test_jobs_of_different_judges_are_warned_of(api):
+    with chat_endpoint() as chat:
+        for name in ("old", "new"):
+            job(*api, *judged_by(chat)[:2], f"judge.model={name}", f"search.params.run={name}", folder=name)
+    assert "different judges ('model:new', 'model:old')" in " ".join(compare("old", "new").warnings)
+    assert ranktrial("history", "old", "new").out.count("Provisional") == 2
+
+
+@pytest.mark.slow
+def test_a_jobs_qrels_keep_their_source_when_they_are_named_as_a_file(api):
+    with chat_endpoint() as chat:
+        judged = job(*api, *judged_by(chat), folder="judged")
+    assert job(*api, "dataset.qrels=judged/qrels.txt")["provisional"] is True
+    result = evaluate("old.trec", "judged/qrels.txt").to_dict()
+    assert (result["provisional"], result["metrics"]["ndcg@10"]) == (True, judged["metrics"]["ndcg@10"])
+    write("judged/qrels.txt", Path("judged/qrels.txt").read_text() + "q0 0 other 1\n")
+    assert evaluate("old.trec", Path("judged/qrels.txt")).to_dict()["labels"]["n_labels"]["human"] == 1
+
+
+@pytest.mark.slow
+def test_a_search_that_breaks_does_not_pass_a_gate_on_the_few_queries_that_it_answers(api):
+    write("runs.json", json.dumps({"old": {qid: [] for qid in OLD} | {"q0": ["d3"], "q1": ["d4"]}}))
+    done = ranktrial(*api, "judge.function=mine.py:grade", "gates.require=ndcg@10>=0.9", "output_dir=job", status=1)
+    assert read_json("job/metrics.json")["gates"][0]["value"] == pytest.approx(1 / 30)
+    assert "With those at 0, ndcg@10 is 0.0333" in " ".join(done.err.split())
+
+
+@pytest.mark.slow
 def test_a_judge_that_is_also_the_reranker_is_warned_of(api):
     reranked = ["rerank.function=mine.py:reverse", "rerank.params.model=M,other"]
     with chat_endpoint() as chat:

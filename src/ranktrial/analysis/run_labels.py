@@ -8,12 +8,12 @@ from typing import Any
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import ByModel, LoadedLabels, load_labels
-from ranktrial.errors import InputError, counted
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.store.job_folder import JobFolder, read_any_queries
+from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
 
 DEFAULT_QRELS = "msmarco-passage/dev/small"
 
@@ -54,6 +54,7 @@ class RunLabels:
             warnings.append(
                 f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
             )
+        warnings += _judges_warnings(judged)
         return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)], warnings)
 
     def of_each(self) -> list[LoadedLabels]:
@@ -80,7 +81,8 @@ class RunLabels:
 
     def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
         options = self._options
-        sources = [*sources, *_sources(options.add_qrels), *map(ByModel, _sources(options.model_qrels))]
+        sources = list(map(with_known_sources, [*sources, *_sources(options.add_qrels)]))
+        sources += map(ByModel, _sources(options.model_qrels))
         loaded = load_labels(sources, self._queries, options.query_param, options.conflicts or "error")
         return replace(loaded, warnings=[*warnings, *loaded.warnings])
 
@@ -107,6 +109,16 @@ def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iter
         seen |= {(qid, doc) for qid, graded in fresh.items() for doc in graded}
         if fresh := {qid: graded for qid, graded in fresh.items() if graded}:
             yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
+
+
+def _judges_warnings(jobs: Sequence[JobFolder]) -> list[str]:
+    judges = [{one.source for of in job.record.model_grades.values() for one in of.values()} for job in jobs]
+    if all(own == judges[0] for own in judges):
+        return []
+    return [
+        f"The jobs had different judges ({some_of(sorted(set().union(*judges)))}), so a difference may come from "
+        "those. Where both graded a hit, the first job's grade holds. Run them again with one judge."
+    ]
 
 
 def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:

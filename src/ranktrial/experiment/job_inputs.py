@@ -34,7 +34,7 @@ from ranktrial.formats.labels.labelled_queries import holds_labels
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
-from ranktrial.store.job_folder import read_any_queries
+from ranktrial.store.job_folder import read_any_queries, with_known_sources
 from ranktrial.store.own_files import outputs_among
 
 
@@ -159,7 +159,7 @@ def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
         "spans": lambda: span_source(data.root, data.questions, chosen),
     }[data.kind or "files"]()
     if data.qrels:
-        source = replace(source, labels=lambda: data.qrels)
+        source = replace(source, labels=lambda: list(map(with_known_sources, data.qrels)))
     if data.queries and (data.qrels or data.kind != "files"):
         source = replace(source, queries=partial(query_file, data.queries, read_any_queries))
     elif data.queries and not holds_labels(TextFile(data.queries)):

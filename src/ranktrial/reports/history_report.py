@@ -13,7 +13,7 @@ from ranktrial.reports.blocks import Bullets, Cell, Column, Paragraph, Section, 
 from ranktrial.reports.figures import percent, signed, tone_of
 from ranktrial.reports.outline import gates_section, method_notes
 from ranktrial.reports.tables import figure_cell
-from ranktrial.reports.verdicts import verdict_text
+from ranktrial.reports.verdicts import provisional_note, verdict_text
 
 
 def history_title(history: History) -> str:
@@ -25,7 +25,8 @@ def history_sentences(history: History) -> dict[str, str]:
     sentences = {"first": verdict_text(history.against_first) or ""}
     if best := history.against_best:
         measure = history.against_first.label(history.figure)
-        sentences["best"] = best_so_far_sentence(best, history.newest, measure, len(history.steps) - 1)
+        sentence = best_so_far_sentence(best, history.newest, measure, len(history.steps) - 1)
+        sentences["best"] = f"{sentence} {provisional_note(history.against_first)}".strip()
     return sentences
 
 

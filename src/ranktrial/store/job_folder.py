@@ -1,6 +1,7 @@
 """A job's folder, written and read back. No file of it goes through a reader that guesses."""
 
 import json
+import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.collector import LabelFile
+from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.labels.span_questions import questions_json, read_questions
 from ranktrial.formats.labels.trec_qrels import qrels_lines, read_written_qrels
 from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, read_written_queries
@@ -126,15 +128,10 @@ class JobFolder:
     def labels(self) -> LabelFile:
         name = QUESTIONS_FILE if self.record.spans else QRELS_FILE
         file, origin = self._intact(name)
-        if self.record.spans:
-            labels = read_questions(file).labels
-        else:
-            labels = Labels(
-                read_written_qrels(file), sources=self.record.label_sources, model_grades=self.record.model_grades
-            )
-        if self._older and self._older.lacks_queries(labels):
+        stored = _recorded_labels(file, origin, self.record)
+        if self._older and self._older.lacks_queries(stored.labels):
             raise self._damaged(name)
-        return LabelFile(labels, origin=origin, is_scaled=True)
+        return stored
 
     @cached_property
     def run_name(self) -> str:
@@ -199,6 +196,14 @@ class JobFolder:
         )
 
 
+def _recorded_labels(file: TextFile, origin: Input, record: JobRecord) -> LabelFile:
+    if record.spans:
+        labels = read_questions(file).labels
+    else:
+        labels = Labels(read_written_qrels(file), sources=record.label_sources, model_grades=record.model_grades)
+    return LabelFile(labels, origin=origin, is_scaled=True)
+
+
 def refuse_job_file(path: Path) -> None:
     """For a command that writes one file wherever it is told to."""
     if (
@@ -207,6 +212,24 @@ def refuse_job_file(path: Path) -> None:
         and OwnFiles(path.parent).is_job
     ):
         raise InputError(f"{path} is a job's own file, and the job needs it. Choose another name.")
+
+
+def with_known_sources(source: T) -> T | LabelFile:
+    """Labels that the user names may be a job's own. Only its record says which of them no person gave."""
+    path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
+    if path.name != QRELS_FILE or not (path.is_file() and path.with_name(RECORD_FILE).is_file()):
+        return source
+    record = read_stored(path.with_name(RECORD_FILE), JobRecord)
+    if not record.label_sources:
+        return source
+    if has_checksum(path, record.checksums.get(QRELS_FILE) or ""):
+        return _recorded_labels(file := TextFile(path), file.as_input(), record)
+    edited = QrelsReader(path).read()
+    sources = {
+        qid: {doc: by for doc, by in of_query.items() if doc in edited.labels.qrels.get(qid, ())}
+        for qid, of_query in record.label_sources.items()
+    }
+    return replace(edited, labels=replace(edited.labels, sources=sources))
 
 
 def read_any_queries(file: TextFile) -> list[Query]:
