@@ -72,6 +72,15 @@ def test_max_pairs_stops_after_whole_queries_and_the_next_run_goes_on():
     assert len(set(chat.pairs)) == len(chat.pairs) == len(labels()) == 100
 
 
+def test_with_no_cache_it_cannot_go_on_and_labels_from_elsewhere_are_kept():
+    with chat_endpoint() as chat:
+        assert "goes on" not in ranktrial(*asking(chat, "--max-pairs", 2, "--no-cache")).err
+        write_lines("labels.jsonl", [{"qid": "q0", "doc_id": "d0", "label": 1, "source": "model:theirs"}])
+        assert "would be lost" in refusal(*asking(chat))
+    assert len(chat.pairs) == 2
+    assert "'ranktrial audit' checks" in ranktrial("pool", *BOTH, "--model-qrels", write_qrels("gpt.txt")).err
+
+
 def test_requests_run_at_once():
     together = threading.Barrier(4, timeout=20)
     with chat_endpoint(lambda prompt, body: graded(together.wait() % 2)) as chat:

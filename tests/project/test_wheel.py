@@ -14,6 +14,8 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path, monkeypatch):
         wheel = build_wheel(str(tmp_path))
     zipfile.ZipFile(wheel).extractall("site")
     assert Path("site/ranktrial/py.typed").exists()
+    assets = ("judging/prompt.j2", "judging/page/page.js", "judging/page/page.html")
+    assert [name for name in assets if not Path("site/ranktrial", name).exists()] == []
     program = "import ranktrial; print(ranktrial.__file__, ranktrial.run(['output_dir=job']).metrics['ndcg@10'])"
     done = subprocess.run(
         [sys.executable, "-c", program], env=os.environ | {"PYTHONPATH": "site"}, capture_output=True, text=True

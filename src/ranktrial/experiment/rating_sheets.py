@@ -64,11 +64,15 @@ def pooled_sheet(
     documents, warnings = _documents(unjudged[:limit], options, pool.jobs, progress)
     sheet = pool_sheet(unjudged[:limit], pool.loaded.queries, documents, shown)
     how = "--add-qrels" if pool.jobs and qrels is None else "a further --qrels"
-    return DrawnSheet(
-        replace(sheet, warnings=[*pool.loaded.warnings, *warnings, *sheet.warnings]),
-        f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}, most worth judging first. "
-        f"Fill in the ratings, as with 'ranktrial label', then give the file as {how}.",
-    )
+    summary = f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}"
+    if unjudged:
+        summary += (
+            f", most worth judging first. Fill in the ratings, as with 'ranktrial label', then give the file as {how}."
+        )
+    else:
+        summary += f": the first {depth} hits all have labels."
+        summary += " 'ranktrial audit' checks those that no person gave." * bool(pool.loaded.labels.sources)
+    return DrawnSheet(replace(sheet, warnings=[*pool.loaded.warnings, *warnings, *sheet.warnings]), summary)
 
 
 @dataclass(frozen=True)

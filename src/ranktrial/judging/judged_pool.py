@@ -164,7 +164,7 @@ class PoolJudging:
         if self._n_past_limit:
             yield (
                 f"The judge stopped at max_pairs, and left {counted(self._n_past_limit, 'pair')} unjudged. "
-                "The same command goes on with the next ones."
+                + ("The same command goes on with the next ones." if self._judge.cached else "Raise it.")
             )
         if cut := [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]:
             yield f"The judge read only the first {MOST_CHARACTERS:,} characters for {_named(cut)}."

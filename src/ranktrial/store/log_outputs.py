@@ -15,6 +15,7 @@ from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.runtime.atomic_files import json_lines
 
 _DRAWN_KEYS = ["id", "text", "count", "traffic", "segment"]
+_JUDGED_KEYS = {"qid", "query", "doc_id", "label", "source", "reason", "top_grade"}
 
 
 def query_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
@@ -36,7 +37,10 @@ def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
 
 
 def place_for_model_labels(output: PathLike, inputs: Iterable[object]) -> Path:
-    path = _replaceable(output, (), partial(_holds_only, MODEL), "a model's labels")
+    def is_own(file: TextFile) -> bool:
+        return _holds_only(MODEL, file) and all(row.keys() == _JUDGED_KEYS for _, row in stream_objects(file))
+
+    path = _replaceable(output, (), is_own, "labels as judge wrote them")
     if any(isinstance(one, str | os.PathLike) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
         raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     return path
