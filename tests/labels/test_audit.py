@@ -27,6 +27,8 @@ from support.shops import trec
 
 from ranktrial import InputError, audit, compare, evaluate, matrix, pool
 from ranktrial.comparison.audit_sample import draw_sample, pair_weights
+from ranktrial.comparison.selection import folds_of
+from ranktrial.judging.page.sheet_file import SheetFile
 from ranktrial.scoring.measures import Measure
 
 pytestmark = [pytest.mark.usefixtures("world"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
@@ -136,6 +138,28 @@ def test_the_sheet_survives_a_spreadsheet():
     assert "segments" not in as_labels
 
 
+@pytest.mark.parametrize("added", ["label", "Relevance", "docno", "id"])
+def test_an_added_column_takes_the_place_of_none(added):
+    draw()
+    rows = rate()
+    save_sheet([{added: 3 - row["rating"]} | row for row in rows], "more.csv")
+    assert audited(sheet="more.csv") == audited()
+    as_rows = [{added: 3 - row["rating"]} | row for row in rows]
+    scored = [evaluate("new.trec", labels).metrics for labels in ("more.csv", as_rows, "audit.csv")]
+    assert scored[0] == scored[1] == scored[2]
+    assert SheetFile(Path("more.csv"), None, None).pairs()[0]["rating"] == str(rows[0]["rating"])
+
+
+def test_a_measure_or_a_gate_that_the_audit_does_not_speak_for_is_warned_of():
+    draw()
+    rate()
+    assert "drawn for dcg@10, so the audit says nothing of precision@10" in compared(measures="P@10").warnings[0]
+    assert compared(measures="ndcg@10").warnings == []
+    biased = write_qrels("gpt.txt", lambda qid, doc: 3 * (doc in OLD[qid]))
+    result = compare("new.trec", "old.trec", audit="audit.csv", model_qrels=biased, max_drop=0)
+    assert "The gates pass, though the audit says worse" in result.warnings[0]
+
+
 def test_a_part_filled_sheet_gives_a_wider_interval_or_says_what_remains():
     draw()
     rows = rate()
@@ -193,6 +217,8 @@ def test_a_sheet_is_for_its_own_runs_in_either_order():
     ("change", "expected"),
     [
         (lambda rows: [rows[0] | {"rating": "33"}, *rows[1:]], "line 2: the rating 33"),
+        (lambda rows: [rows[0] | {"rating": "-1"}, *rows[1:]], "line 2: the rating -1"),
+        (lambda rows: [row | {"Source": "model:gpt"} for row in rows], "line 2: this rating is from model:gpt"),
         (lambda rows: [rows[0] | {"rating": "good"}, *rows[1:]], "line 2: the rating is no number"),
         (lambda rows: [*rows, rows[0] | {"rating": 3 - rows[0]["rating"]}], "another rating"),
         (lambda rows: [rows[0] | {"docid": "other"}, *rows[1:]], "only some columns"),
@@ -229,6 +255,28 @@ def test_of_many_runs_each_query_is_audited_on_a_pick_made_without_it():
     assert width(result) == pytest.approx(width(direct) * 1.25**0.5)
     with pytest.raises(InputError, match="no labels"):
         audit(runs)
+
+
+def test_a_run_is_not_called_better_for_what_another_folds_pick_gained():
+    # The model's favourite leads by little, so without any of three folds it picks the run that people prefer.
+    liked, good, fold_of = {qid: docs[::-1] for qid, docs in OLD.items()}, ranking(9, "good"), folds_of(QIDS)
+    runs = {"old": "old.trec", "liked": trec("liked.trec", liked), "good": trec("good.trec", good)}
+    everything = [(qid, f"d{number}") for qid in QIDS for number in range(25)]
+
+    def grade(qid, doc):
+        return 3 * (doc == liked[qid][0]) if fold_of[qid] < 3 else 4 * (doc == good[qid][0])
+
+    options = {"model_qrels": write_qrels("gpt.txt", grade, everything), "measures": "dcg@1"}
+    audit(runs, **options, budget=10_000, output="audit.csv")
+    rate()
+    result = matrix(runs, **options, audit="audit.csv")
+    exact = compare("old.trec", "liked.trec", write_qrels("people.txt", pairs=everything), "dcg@1")
+    document = result.to_dict()
+    assert (document["audit"]["candidate"], document["audit"]["ci_low"] > 0) == ("liked", True)
+    assert (result.verdict, exact.verdict) == ("no_detectable_difference",) * 2
+    assert document["selection"]["in_sample_delta"] == pytest.approx(exact.deltas["dcg@1"])
+    assert f"{exact.deltas['dcg@1']:+.4f}" in document["selection"]["sentence"]
+    assert "some folds picked 'good'" in result.warnings[0]
 
 
 def test_a_pool_sheet_shows_its_documents_and_goes_to_quepid_and_back():

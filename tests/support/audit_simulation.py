@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from ranktrial.comparison.audit_estimate import Design, corrected_difference, verdict_of
-from ranktrial.comparison.audit_sample import draw_sample, fold_picks, pair_weights, picked_rankings
+from ranktrial.comparison.audit_sample import draw_sample, fold_picks, larger_weights, pair_weights, picked_rankings
 from ranktrial.comparison.selection import FOLD_WIDENING
 from ranktrial.comparison.statistics import paired_test
 from ranktrial.scoring.measures import Measure
@@ -85,22 +85,28 @@ class Collection:
             scores = {n: SimpleNamespace(qids=self.qids, values={"dcg@10": values[n]}) for n in range(1, equal_runs)}
             picked = picked_rankings([runs[pick] for pick in fold_picks(scores, "dcg@10", self.qids)], self.qids)
             winner = runs[1 + values[1:].sum(axis=1).argmax()]
-            tests = (
-                self._audit(origin, runs[0], picked, judge, 200, None, trial, FOLD_WIDENING),
-                self._audit(origin, runs[0], winner, judge, 200, None, trial),
+            of_picks, of_winner = (pair_weights(runs[0], after, self.qids, DCG) for after in (picked, winner))
+            design, gains, predictions = self._rated(
+                origin, larger_weights(of_picks, of_winner), judge, 200, None, trial
             )
-            better.append([verdict_of(test) == "better" for test in tests])
+            both = design.weighted(of_picks, FOLD_WIDENING), design.weighted(of_winner)
+            tests = [corrected_difference(one, gains, {}, predictions, 3).test for one in both]
+            plain = self._audit(origin, runs[0], winner, judge, 200, None, trial)
+            better.append([verdict_of(*tests) == "better", verdict_of(plain) == "better"])
         return np.mean(better, axis=0).tolist()
 
-    def _audit(self, origin, before, after, judge, budget, rows, seed, widening=1):
-        weights = pair_weights(before, after, origin, DCG)
+    def _audit(self, origin, before, after, judge, budget, rows, seed):
+        if not (weights := pair_weights(before, after, origin, DCG)):
+            return paired_test(np.zeros(len(origin)))
+        design, gains, predictions = self._rated(origin, weights, judge, budget, rows, seed)
+        return corrected_difference(design, gains, {}, predictions, 3).test
+
+    def _rated(self, origin, weights, judge, budget, rows, seed):
         sample = draw_sample(weights, (), budget, seed)
         gains = [self.labels["human"].get((origin[qid], doc), 0) for (qid, doc), _ in sample[:rows]]
         grades = self.labels[judge]
         predictions = {(qid, doc): grades[origin[qid], doc] for qid, doc in weights if (origin[qid], doc) in grades}
-        if not weights:
-            return paired_test(np.zeros(len(origin)))
-        return corrected_difference(Design(list(origin), weights, sample, widening), gains, {}, predictions, 3).test
+        return Design(list(origin), weights, sample), gains, predictions
 
 
 def figures(outcomes, of="audited"):

@@ -73,9 +73,15 @@ def draw_audit(
     before, after, *of_folds = (runs.hashes[name] for name in (baseline, best, *picks))
     audited = packed([qid in qids for qid in runs.qids])
     draw = Draw(str(measure), budget, seed, runs.all_runs, before, after, of_folds, method, audited, b"")
-    weights, by_people = runs.weights(draw)[1], loaded.labels.human_grades()
+    compared, by_people = runs.compared(draw), loaded.labels.human_grades()
+    if not compared.of_picks:
+        raise InputError(
+            f"On the queries that did not pick it, the best candidate has the same first hits as {baseline}, "
+            "so there is nothing to audit."
+        )
+    weights = compared.weights()
     draw = msgspec.structs.replace(draw, known=packed([pair in by_people for pair in weights]))
-    design, known = runs.design(draw)
+    design, known = compared.design(draw)
     if not design.sample:
         cause = "People have labelled all" if len(known) == len(weights) else "The budget is too small to draw from"
         raise InputError(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ranktrial.analysis.audited_runs import AuditedRuns
 from ranktrial.analysis.findings import Audit, Findings
+from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.comparison.agreement import Agreement, agreement_of
 from ranktrial.comparison.audit_estimate import (
@@ -17,6 +18,8 @@ from ranktrial.comparison.audit_estimate import (
     usable_rows,
     verdict_of,
 )
+from ranktrial.comparison.audit_sample import Weights
+from ranktrial.comparison.selection import FOLD_WIDENING
 from ranktrial.core.labels import TOP_GRADE, Labels, Pair
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, counted, some_of
@@ -27,7 +30,9 @@ from ranktrial.scoring.measures import parse_measure
 _HIGHEST_RATING = 10
 
 
-def with_audit(findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSource], baseline: str) -> Findings:
+def with_audit(
+    findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSource], baseline: str, options: Options
+) -> Findings:
     draw, labels = sheet.draw, findings.labels
     if stored.keys() != findings.runs.keys():
         raise InputError("An audit needs stored runs, and a function was given. Save its run with ranktrial.run.")
@@ -39,11 +44,10 @@ def with_audit(findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSo
         raise sheet.file.error(
             None, f"it was drawn for {other}, and is no sample of these. {mend} as they were, or draw a new one."
         )
-    design, known_pairs = runs.design(draw)
-    if is_swapped:
-        design = replace(design, weights={pair: -weight for pair, weight in design.weights.items()})
+    compared = runs.compared(draw)
+    design, known_pairs = compared.design(draw)
     known = _known(known_pairs, labels, sheet)
-    ratings = _ratings(sheet, design, highest=max([_HIGHEST_RATING, *known.values()]))
+    ratings = _ratings(sheet, design, scale=[0, _HIGHEST_RATING, *known.values()])
     used = _usable(ratings, sheet)
     rated = {drawn.pair: rating for drawn, rating in zip(design.sample, used, strict=False) if rating is not None}
     grades = _model_grades(design, labels)
@@ -52,14 +56,22 @@ def with_audit(findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSo
     scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
     of_rated, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
     in_order = [of_rated.get(drawn.pair) for drawn in design.sample[: len(used)]]
-    estimate = corrected_difference(design, in_order, gains.of(known), gains.of(scaled), top)
+
+    def estimated(weights: Weights, widening: float = 1) -> Estimate:
+        signed = design.weighted({pair: -w if is_swapped else w for pair, w in weights.items()}, widening)
+        return corrected_difference(signed, in_order, gains.of(known), gains.of(scaled), top)
+
+    estimates = [estimated(compared.of_picks, FOLD_WIDENING if draw.picks[1:] else 1), estimated(compared.of_candidate)]
+    tests = [estimate.test for estimate in estimates]
     audit = Audit(
         draw.measure,
         baseline,
         runs.name_of(draw.baseline if is_swapped else draw.candidate),
         draw.method,
-        estimate.test,
-        verdict_of(estimate.test),
+        tests[0],
+        verdict_of(*tests),
+        as_measured=tests[1],
+        other_picks=[runs.name_of(pick) for pick in dict.fromkeys(draw.picks) if pick != draw.candidate],
         n_labels=len(rated),
         n_rows=len(ratings),
         n_skipped=len(used) - len(rated),
@@ -67,7 +79,8 @@ def with_audit(findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSo
         agreement=_agreement(grades, rated, model_top, human_top),
         sheet=sheet.file.as_input(),
     )
-    warnings = [*_sheet_warnings(audit, estimate, ratings), *_scale_warnings(list(rated.values()), known)]
+    warnings = [*_sheet_warnings(audit, estimates, ratings), *_scale_warnings(list(rated.values()), known)]
+    warnings += _reach_warnings(audit, findings, options)
     return replace(findings, audit=audit, warnings=[*warnings, *findings.warnings], next_commands=[])
 
 
@@ -93,14 +106,17 @@ def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pai
     return {pair: by_people[pair] for pair in pairs}
 
 
-def _ratings(sheet: RatedSheet, design: Design, highest: float) -> list[float | None]:
+def _ratings(sheet: RatedSheet, design: Design, scale: Sequence[float]) -> list[float | None]:
     """In the order of the draw. A row that was deleted is unrated."""
     ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
+    lowest, highest = min(scale), max(scale)
     for line, pair, rating in sheet.rows:
         if pair not in ratings:
             raise sheet.file.error(line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels.")
-        if rating is not None and not -2 <= rating <= highest:
-            raise sheet.file.error(line, f"the rating {rating:g} is far off the scale of 0 to {TOP_GRADE}. Mend it.")
+        if rating is not None and not lowest <= rating <= highest:
+            raise sheet.file.error(
+                line, f"the rating {rating:g} is off the scale of 0 to {TOP_GRADE}. Mend it, or leave it empty to skip."
+            )
         if rating is not None and ratings[pair] not in (None, rating):
             raise sheet.file.error(line, "this pair has another rating further up. Keep one.")
         ratings[pair] = ratings[pair] if rating is None else rating
@@ -136,7 +152,7 @@ def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float
     return agreement_of([grades[pair] for pair in both], [rated[pair] for pair in both], *tops) if both else None
 
 
-def _sheet_warnings(audit: Audit, estimate: Estimate, ratings: Sequence[float | None]) -> Iterator[str]:
+def _sheet_warnings(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> Iterator[str]:
     unused = len(ratings) - ratings.count(None) - audit.n_labels
     if remaining := len(ratings) - audit.n_labels - audit.n_skipped - unused:
         yield (
@@ -146,7 +162,7 @@ def _sheet_warnings(audit: Audit, estimate: Estimate, ratings: Sequence[float | 
     if unused:
         yield f"{counted(unused, 'rating')} after long gaps went unused. Rate in the order of the column 'row'."
     if audit.n_skipped:
-        hoped = verdict_of(estimate.without_extremes)
+        hoped = verdict_of(*(estimate.without_extremes for estimate in estimates))
         effect = (
             "would not change the verdict" if hoped == audit.verdict else f"would change the verdict from '{hoped}'"
         )
@@ -154,6 +170,20 @@ def _sheet_warnings(audit: Audit, estimate: Estimate, ratings: Sequence[float | 
             f"{counted(audit.n_skipped, 'row')} of the sheet {'was' if audit.n_skipped == 1 else 'were'} skipped, "
             f"perhaps not at random. The interval allows for their extreme ratings, which {effect}."
         )
+
+
+def _reach_warnings(audit: Audit, findings: Findings, options: Options) -> Iterator[str]:
+    """Of what a reader may take the audit to have settled."""
+    if audit.other_picks:
+        yield (
+            f"{audit.candidate} is the best on the given labels, but some folds picked {some_of(audit.other_picks)}, "
+            "and the cross-validated figure is of those too. To audit one run alone, name it as --candidate-run."
+        )
+    asked = options.chosen_measures(spans=False)[0]
+    if options.names_measures and str(asked) not in (audit.measure, audit.measure.replace("dcg", "ndcg")):
+        yield f"The sheet was drawn for {audit.measure}, so the audit says nothing of {asked}."
+    if audit.verdict == "worse" and findings.gates and findings.passed:
+        yield "The gates pass, though the audit says worse: they stay on the labels that were given."
 
 
 def _scale_warnings(ratings: Sequence[float], known: Mapping[Pair, float]) -> Iterator[str]:

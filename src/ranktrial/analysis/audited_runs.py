@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 from itertools import compress
+from typing import NamedTuple
 
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.comparison.audit_estimate import Design
-from ranktrial.comparison.audit_sample import Rankings, Weights, draw_sample, pair_weights, picked_rankings
-from ranktrial.comparison.selection import FOLD_WIDENING
+from ranktrial.comparison.audit_sample import (
+    Rankings,
+    Weights,
+    draw_sample,
+    larger_weights,
+    pair_weights,
+    picked_rankings,
+)
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.run import Run
 from ranktrial.judging.audit_sheet import Draw, unpacked
@@ -14,6 +21,23 @@ from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.scoring.measures import Measure, parse_measure
 
 _HASH_LENGTH = 8
+
+
+class Compared(NamedTuple):
+    """The two differ only where some fold picks another run than the candidate."""
+
+    qids: list[str]
+    of_picks: Weights
+    of_candidate: Weights
+
+    def weights(self) -> Weights:
+        return larger_weights(self.of_picks, self.of_candidate)
+
+    def design(self, draw: Draw) -> tuple[Design, list[Pair]]:
+        """And the pairs that were known."""
+        weights = self.weights()
+        known = list(compress(weights, unpacked(draw.known, len(weights))))
+        return Design(self.qids, weights, draw_sample(weights, set(known), draw.budget, draw.seed)), known
 
 
 class AuditedRuns:
@@ -35,15 +59,9 @@ class AuditedRuns:
     def name_of(self, run_hash: str) -> str:
         return next(name for name, own in self.hashes.items() if own == run_hash)
 
-    def weights(self, draw: Draw) -> tuple[list[str], Weights]:
-        """And the queries that they are of."""
-        qids = list(compress(self.qids, unpacked(draw.queries, len(self.qids))))
-        baseline, *picks = (self.rankings[self.name_of(run)] for run in (draw.baseline, *draw.picks))
-        return qids, pair_weights(baseline, picked_rankings(picks, qids), qids, parse_measure(draw.measure))
-
-    def design(self, draw: Draw) -> tuple[Design, list[Pair]]:
-        """And the pairs that were known."""
-        qids, weights = self.weights(draw)
-        known = list(compress(weights, unpacked(draw.known, len(weights))))
-        sample = draw_sample(weights, set(known), draw.budget, draw.seed)
-        return Design(qids, weights, sample, FOLD_WIDENING if draw.picks[1:] else 1), known
+    def compared(self, draw: Draw) -> Compared:
+        qids, measure = list(compress(self.qids, unpacked(draw.queries, len(self.qids)))), parse_measure(draw.measure)
+        runs = draw.baseline, draw.candidate, *draw.picks
+        baseline, candidate, *picks = (self.rankings[self.name_of(run)] for run in runs)
+        picked = picked_rankings(picks, qids)
+        return Compared(qids, *(pair_weights(baseline, after, qids, measure) for after in (picked, candidate)))

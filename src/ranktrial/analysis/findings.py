@@ -51,6 +51,9 @@ class Audit:
     """How the candidate was picked, as in a selection."""
     test: PairedTest
     verdict: str
+    as_measured: PairedTest
+    """Of the candidate on every query, where `test` is of each fold's pick. A verdict needs both."""
+    other_picks: list[str]
     n_labels: int
     n_rows: int
     n_skipped: int

@@ -51,7 +51,7 @@ def compare_runs(
     findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out)
     if sheet is None:
         return scoring.titled(with_audit_commands(findings, qrels, options))
-    return scoring.titled(with_audit(findings, sheet, scoring.stored, baseline))
+    return scoring.titled(with_audit(findings, sheet, scoring.stored, baseline, options))
 
 
 class Scoring:

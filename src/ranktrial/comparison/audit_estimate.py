@@ -26,6 +26,10 @@ class Design:
     widening: float = 1
     """Of the standard error, where the candidate was picked by cross-validation."""
 
+    def weighted(self, weights: Weights, widening: float = 1) -> "Design":
+        """The same sample, for a comparison that rests on some of its pairs."""
+        return replace(self, weights={pair: weights.get(pair, 0) for pair in self.weights}, widening=widening)
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -100,7 +104,8 @@ def _spanning(typical: PairedTest, *extremes: PairedTest) -> PairedTest:
     )
 
 
-def verdict_of(test: PairedTest) -> str:
-    if not test.significant:
+def verdict_of(*tests: PairedTest) -> str:
+    """That which all of them give."""
+    if not all(test.significant for test in tests) or len({(test.delta or 0) > 0 for test in tests}) > 1:
         return "no_detectable_difference"
-    return "better" if (test.delta or 0) > 0 else "worse"
+    return "better" if (tests[0].delta or 0) > 0 else "worse"

@@ -61,6 +61,12 @@ def pair_weights(baseline: Rankings, candidate: Rankings, qids: Collection[str],
     return weights
 
 
+def larger_weights(one: Weights, other: Weights) -> Weights:
+    """For a sample that serves two comparisons. It is in the order of `pair_weights`."""
+    larger = {pair: max(one.get(pair, 0), other.get(pair, 0), key=abs) for pair in one | other}
+    return {pair: larger[pair] for pair in sorted(larger, key=lambda pair: (pair[0], larger[pair], pair[1]))}
+
+
 def draw_sample(weights: Weights, known: Collection[Pair], budget: int, seed: int) -> list[Drawn]:
     """About `budget` pairs, in a random order, so that the first few are a sample too."""
     pairs = [pair for pair in weights if pair not in known]

@@ -56,12 +56,16 @@ def best_so_far_sentence(selection: Selection, newest: str, measure: str, earlie
     return f"{newest} is {selection.verdict} than {best}: {measure} {figures}."
 
 
-def audit_sentence(test: PairedTest, verdict: str, measure: str, candidate: str, baseline: str, method: str) -> str:
-    figures = f"{measure} {_evidence(test, 'held-out ' if method == 'holdout' else '')}"
-    figures += ", cross-validated to allow for picking the best" if method == "cross_validation" else ""
+def audit_sentence(
+    test: PairedTest, as_measured: PairedTest, verdict: str, measure: str, candidate: str, baseline: str, method: str
+) -> str:
+    figures = _evidence(test, "held-out " if method == "holdout" else "")
+    if method == "cross_validation":
+        figures = f"{_evidence(as_measured)} as measured; cross-validated, to allow for picking the best, {figures}"
+    figures = f"{measure} {figures}"
     subject = candidate if method == "direct" else f"the best candidate, {candidate},"
     if verdict == "no_detectable_difference":
-        reach = _reach(test) if test.detectable else ""
+        reach = _reach(test) if test.detectable and not test.significant else ""
         return f"Audited: no detectable difference between {subject} and {baseline}: {figures}.{reach}"
     return f"Audited: {subject} is {verdict} than {baseline}: {figures}."
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ranktrial.core.labels import Pair
+from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.pair_keys import KEY, pair_key, restored
 from ranktrial.formats.labels.qrels_reader import QRELS_TABLE
@@ -102,6 +102,8 @@ def read_audit_sheet(path: PathLike) -> RatedSheet:
                 "its qid and docid are not those of its key, as when only some columns are sorted or a row is added. "
                 "Undo that, so that each rating stands beside its own pair.",
             )
+        if "source" in at and cells[at["label"]] and (source := source_named(cells[at["source"]])) != HUMAN:
+            raise file.error(line, f"this rating is from {source}, and an audit needs a person's. Have one rate it.")
         try:
             rows.append(RatedRow(line, pair, number(cells[at["label"]], "rating") if cells[at["label"]] else None))
         except BadValue:

@@ -114,8 +114,8 @@ def _selection(findings: Findings) -> Json | None:
     selection, audit = findings.comparison.selection if findings.comparison else None, findings.audit
     measure = audit.measure if audit else selection and findings.primary
     if audit:
-        best = audit.candidate if (audit.test.delta or 0) > 0 else audit.baseline
-        selection = Selection(best, audit.test.delta, audit.test, audit.verdict, audit.method)
+        best = audit.candidate if (audit.as_measured.delta or 0) > 0 else audit.baseline
+        selection = Selection(best, audit.as_measured.delta, audit.test, audit.verdict, audit.method)
     held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
     return {
         "best": selection and selection.best,

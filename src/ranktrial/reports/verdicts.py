@@ -19,7 +19,7 @@ def verdict_text(findings: Findings) -> str | None:
     """None for one run."""
     if audit := findings.audit:
         sentence = audit_sentence(
-            audit.test, audit.verdict, audit.measure, audit.candidate, audit.baseline, audit.method
+            audit.test, audit.as_measured, audit.verdict, audit.measure, audit.candidate, audit.baseline, audit.method
         )
         return f"{sentence} It rests on {counted(audit.n_labels, 'rating')} by people."
     if findings.comparison:

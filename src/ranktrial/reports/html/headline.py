@@ -61,7 +61,7 @@ def _what_changed(findings: Findings, name: str) -> Headline:
 
 
 def _audited(findings: Findings, audit: Audit) -> Headline:
-    names, test = short_names(findings), audit.test
+    names, test = short_names(findings), audit.as_measured if audit.other_picks else audit.test
     candidate, baseline = names[audit.candidate], names[audit.baseline]
     badge, tone, heading = {
         "better": ("Better", "good", f"{candidate} beats {baseline}"),
