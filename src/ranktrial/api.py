@@ -142,11 +142,16 @@ def history(
 
 
 def queries(
-    logs: Sequence[PathLike] | PathLike, *, size: int = 500, seed: int = 0, output: PathLike | None = None
+    logs: Sequence[PathLike] | PathLike,
+    *,
+    size: int = 500,
+    seed: int = 0,
+    encoding: str | None = None,
+    output: PathLike | None = None,
 ) -> LogRows:
     """Draw a query set from search logs, in proportion to traffic."""
     path = None if output is None else place_for_query_set(output, _paths(logs))
-    sample = sample_queries(_paths(logs), size, seed, Progress())
+    sample = sample_queries(_paths(logs), size, seed, Progress(), encoding)
     if path is not None:
         write_text(path, query_set_lines(sample.rows, path))
     _warn(sample.warnings)
@@ -162,12 +167,13 @@ def clicks(
     prior_weight: float | None = None,
     min_views: int = 1,
     click_actions: Sequence[str] | str | None = None,
+    encoding: str | None = None,
     output: PathLike | None = None,
 ) -> LogRows:
     """Turn click logs into labels, by `sdbn` or `coec`."""
     path = None if output is None else place_for_click_labels(output, _paths(logs))
     settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions)
-    with labelled_clicks(_paths(logs), settings, Progress()) as labeller:
+    with labelled_clicks(_paths(logs), settings, Progress(), encoding) as labeller:
         frames = list(labeller.frames())
     if path is not None:
         write_text(path, (frame.write_ndjson() for frame in frames))
@@ -301,12 +307,13 @@ def fuse(
     rrf_k: float = 60,
     depth: int | None = None,
     order: str = "score",
+    encoding: str | None = None,
 ) -> Fused:
     """Merge runs by `rrf`, or by a weighted sum of `minmax` or `zscore` normalised scores."""
     if isinstance(runs, str | os.PathLike):
         raise InputError("fuse takes a list of two runs or more.")
     sources = list(runs.values() if isinstance(runs, Mapping) else runs)
-    fused, doubts = fuse_runs(sources, Fusion(method_named(method), weights, rrf_k), order, depth)
+    fused, doubts = fuse_runs(sources, Fusion(method_named(method), weights, rrf_k), order, depth, encoding)
     _warn(doubts)
     return Fused(fused.qids, fused.offsets, fused.docs, fused.scores)
 

@@ -14,9 +14,10 @@ from support.commands import COMMAND, refusal, write
 
 from ranktrial import InputError
 from ranktrial.datasets.sources import SAMPLES
-from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
+from ranktrial.formats.corpora.corpus_files import read_corpus
+from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.queries import read_queries
+from ranktrial.formats.queries.query_reader import read_queries
 from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.text_file import TextFile

@@ -5,11 +5,12 @@ from support.commands import write
 
 from ranktrial import InputError
 from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.reading import Reading
 
 
 def by_text(content, **options):
     judgments = QrelsReader(
-        write("file", content if isinstance(content, str) else json.dumps(content)), **options
+        write("file", content if isinstance(content, str) else json.dumps(content)), Reading(**options)
     ).read()
     return {query.text: judgments.labels.qrels.get(query.id) for query in judgments.queries}
 

@@ -8,9 +8,10 @@ import pytest
 from support.commands import write
 
 from ranktrial.errors import InputError
-from ranktrial.formats.corpora.corpus_files import FieldMap, read_corpus
+from ranktrial.formats.corpora.corpus_files import read_corpus
+from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.queries import read_queries
+from ranktrial.formats.queries.query_reader import read_queries
 from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.formats.text.cells import escape_id, unescape_id
 from ranktrial.formats.text.text_file import TextFile

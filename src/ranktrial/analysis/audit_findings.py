@@ -79,7 +79,11 @@ def with_audit(
         agreement=_agreement(grades, rated, model_top, human_top),
         sheet=sheet.file.as_input(),
     )
-    warnings = [*_sheet_warnings(audit, estimates, ratings), *_scale_warnings(list(rated.values()), known)]
+    warnings = [
+        *sheet.file.warnings,
+        *_sheet_warnings(audit, estimates, ratings),
+        *_scale_warnings(list(rated.values()), known),
+    ]
     warnings += _reach_warnings(audit, findings, options)
     return replace(findings, audit=audit, warnings=[*warnings, *findings.warnings], next_commands=[])
 

@@ -9,22 +9,31 @@ from ranktrial.analysis.run_source import RunSource
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.formats.text.text_file import check_encoding
 from ranktrial.retrieval.fusion import Fusion
 
 
-def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None) -> tuple[Run, list[str]]:
+def fuse_runs(
+    sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None
+) -> tuple[Run, list[str]]:
     """The fused run, and warnings."""
     fusion.check(len(sources))
     Conventions(order=order)
+    check_encoding(encoding)
     check_positive("depth", depth)
-    stored = [RunSource(source, order) for source in sources]
+    stored = [RunSource(source, order, encoding) for source in sources]
     runs = [run.whole() for run in stored]
     shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
     if not shared:
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
     fused = fusion.apply(runs)
-    warnings = [f"{source.name}: {text}" for source in stored if source.name for text in source.warnings]
+    warnings = [
+        text if text.startswith(source.name) else f"{source.name}: {text}"
+        for source in stored
+        if source.name
+        for text in source.warnings
+    ]
     for source, run in zip(stored, runs, strict=True) if fusion.method != "rrf" else ():
         if source.name and (ranked := _counting_down(run)):
             warnings.append(

@@ -18,6 +18,8 @@ _REPEATED_FLAGS = (
     "model_qrels",
     "query_file",
     "query_param",
+    "query_field",
+    "encoding",
     "conflicts",
     "order",
     "gain",
@@ -30,6 +32,8 @@ def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options
     if not (places := _places(runs, baseline)):
         return []
     texts = ["--query-file", nearby(options.query_file)] if options.query_file else []
+    texts += ["--query-field", options.query_field] if options.query_field else []
+    texts += ["--encoding", options.encoding] if options.encoding else []
     rated = ["--add-qrels" if any(run.job for run in runs.values()) else "--qrels", _SHEET]
     pool = ["pool", "--run", *places, *texts, "--limit", "200", "--output", _SHEET]
     return _commands(pool, ["matrix" if places[2:] else "compare", *run_flags(places), *texts, *rated])
@@ -48,7 +52,7 @@ def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep:
     if not places or labels is None:
         return findings
     runs = sweep or run_flags(places)
-    corpus = ["--corpus", nearby(options.corpus)] if options.corpus else []
+    corpus = [word for name in options.corpus_names for word in ("--corpus", nearby(name))]
     [draw] = _commands(["audit", *runs, *labels, *corpus, "--output", AUDIT_SHEET])
     return replace(findings, next_commands=[draw, *after_audit(runs, labels, AUDIT_SHEET)])
 
@@ -75,6 +79,8 @@ def label_flags(qrels: Any, options: Options) -> list[str] | None:
             if not isinstance(value, str | os.PathLike | int | float):
                 return None
             words += [f"--{name.replace('_', '-')}", nearby(value) if isinstance(value, os.PathLike) else str(value)]
+    if mapped := options.reading.label_map:
+        words += ["--label-map", *(f"{word}={grade:g}" for word, grade in mapped.items())]
     return words + (["--measures", str(options.chosen_measures(spans=False)[0])] if options.names_measures else [])
 
 

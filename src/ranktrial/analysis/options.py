@@ -1,5 +1,7 @@
 """How to score and compare: the commands' flags, the Python API's keywords and a job's config all give this."""
 
+import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -11,7 +13,9 @@ from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import check_conflict_rule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.cells import BadValue, number
+from ranktrial.formats.text.text_file import PathLike, check_encoding
 from ranktrial.scoring.measures import Measure, parse_measures
 from ranktrial.store.schemas import JobSettings
 
@@ -41,7 +45,7 @@ class Options:
     query_texts: Mapping[Any, str] | Sequence[str] | None = None
     """In place of the file: by id, or texts that are their own ids."""
     query_param: str | None = None
-    corpus: PathLike | None = None
+    corpus: Sequence[PathLike] | PathLike | None = None
     segment_by: Sequence[str] | str | None = None
     weight_field: str | None = None
     test: str | None = None
@@ -56,6 +60,10 @@ class Options:
     """As `add_qrels`, for labels that a model gave."""
     audit: PathLike | None = None
     """A sheet that `audit` drew for these runs, and people rated."""
+    encoding: str | None = None
+    query_field: str | None = None
+    label_map: Mapping[str, float] | Sequence[str] | str | None = None
+    """Words to grades, or each as WORD=GRADE."""
 
     def __post_init__(self) -> None:
         """Everything is checked before a large file is read."""
@@ -68,6 +76,7 @@ class Options:
             test_named(self.test)
         if self.conflicts is not None:
             check_conflict_rule(self.conflicts)
+        check_encoding(self.reading.encoding)
         self.conventions()
         self.chosen_measures(spans=False)
 
@@ -98,6 +107,15 @@ class Options:
             raise InputError(
                 "An audit settles a comparison of the runs that it was drawn for. Give it to compare or matrix."
             )
+
+    @property
+    def reading(self) -> Reading:
+        mapped = _label_map(self.label_map or {})
+        return Reading(self.encoding, self.query_field, self.query_param, self.conflicts or "error", mapped)
+
+    @property
+    def corpus_names(self) -> list[PathLike]:
+        return [self.corpus] if isinstance(self.corpus, str | os.PathLike) else list(self.corpus or ())
 
     @property
     def adds_labels(self) -> bool:
@@ -147,6 +165,23 @@ class Options:
             names = DEFAULT_SPAN_MEASURES
         gated = filter(None, (gate.measure for gate in self.requirements))
         return list(dict.fromkeys([*parse_measures(names), *gated]))
+
+
+def _label_map(given: Mapping[str, float] | Sequence[str] | str) -> dict[str, float]:
+    if isinstance(given, Mapping):
+        pairs: list[Any] = list(given.items())
+    else:
+        pairs = [part.rpartition("=")[::2] for word in _listed(given) for part in re.split(r"(?<=\d),(?=.+=)", word)]
+    grades: dict[str, float] = {}
+    for word, grade in pairs:
+        try:
+            if not str(word).strip():
+                raise BadValue(f"'{grade}' is not WORD=GRADE. Write it like Exact=2.")
+            if grades.setdefault(str(word).strip().casefold(), value := number(grade, "grade")) != value:
+                raise BadValue(f"'{word}' has two grades. Keep one.")
+        except BadValue as fault:
+            raise InputError(f"--label-map: {fault}") from None
+    return grades
 
 
 def _listed(value: Sequence[str] | str) -> list[str]:

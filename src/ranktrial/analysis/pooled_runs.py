@@ -29,7 +29,7 @@ class Pool:
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
     """A sweep's folder stands for its jobs."""
     check_positive("depth", depth)
-    stored = [RunSource(one, options.order) for source in sources for one in _jobs_or_itself(source)]
+    stored = [RunSource(one, options.order, options.encoding) for source in sources for one in _jobs_or_itself(source)]
     if not stored:
         raise InputError("There is no run to pool. Give run files, job folders or a sweep's folder.")
     jobs = [run.job for run in stored if run.job]
@@ -41,6 +41,9 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
         if doubts := reworded(jobs[0], job.queries, nearby(job.path)):
             loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
     runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
+    loaded = replace(
+        loaded, warnings=[*loaded.warnings, *(text for run in stored if run.file for text in run.file.warnings)]
+    )
     if loaded.labels.qrels:
         for run in runs:
             coverage_of(dict.fromkeys(run.qids, 1), loaded.labels, asked_is_known=False)

@@ -8,6 +8,7 @@ from ranktrial.analysis.assessment import comparison_findings, evaluation_findin
 from ranktrial.analysis.audit_findings import with_audit
 from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.named_documents import named_corpus
 from ranktrial.analysis.next_commands import nearby, with_audit_commands
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded import reworded
@@ -15,7 +16,6 @@ from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
 from ranktrial.core.records import Query
-from ranktrial.datasets.corpus import named_corpus
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.judging.audit_sheet import read_audit_sheet
 from ranktrial.retrieval.documents import CorpusDocuments
@@ -46,7 +46,7 @@ def compare_runs(
     baseline = next(iter(sources)) if baseline is None else baseline
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
-    sheet = None if options.audit is None else read_audit_sheet(options.audit)
+    sheet = None if options.audit is None else read_audit_sheet(options.audit, options.encoding)
     scoring = Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
     findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out)
     if sheet is None:
@@ -60,7 +60,11 @@ class Scoring:
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
-        stored = {name: RunSource(source, options.order) for name, source in sources.items() if not callable(source)}
+        stored = {
+            name: RunSource(source, options.order, options.encoding)
+            for name, source in sources.items()
+            if not callable(source)
+        }
         self.stored = stored
         self._titles: dict[str, str] = {}
         self._jobs = [run.job for run in stored.values() if run.job]
@@ -83,7 +87,9 @@ class Scoring:
         for place, (name, source) in enumerate(sources.items()):
             own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
             if name in stored:
-                self.runs[name] = score_run(stored[name], loaded[place].labels, own, keep_hits)
+                self.runs[name] = score_run(
+                    stored[name], loaded[place].labels, own, keep_hits, loaded[place].are_id_lists
+                )
             else:
                 self.runs[name], titles = score_function(source, loaded[place], own, keep_hits)
                 self._titles |= titles
@@ -92,10 +98,10 @@ class Scoring:
         if not self._keep_hits:
             return findings
         titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
-        if (corpus := self.options.corpus) is not None:
-            shown = shown_ids((run.scores for run in self.runs.values()), findings.labels)
-            titles |= CorpusDocuments(named_corpus(corpus)).titles(shown)
-        return replace(findings, titles=titles)
+        shown = shown_ids((run.scores for run in self.runs.values()), findings.labels) if self.options.corpus else []
+        if corpus := named_corpus(self.options, shown):
+            titles |= CorpusDocuments(corpus.read).titles(shown)
+        return replace(findings, titles=titles, warnings=[*findings.warnings, *(corpus.warnings if corpus else ())])
 
 
 def _with_slicing_of(jobs: Sequence[JobSettings], options: Options, queries: list[Query]) -> Options:

@@ -8,10 +8,11 @@ from typing import Any
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import ByModel, LoadedLabels, load_labels
+from ranktrial.datasets.sources import query_file
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.queries import queries_in
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.queries.query_reader import queries_in
+from ranktrial.formats.reading import Reading
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
 
@@ -26,8 +27,10 @@ class RunLabels:
         if options.no_qrels and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
+        self._warnings: Sequence[str] = ()
         if options.query_file is not None:
-            queries |= {query.id: query for query in read_any_queries(TextFile(options.query_file))}
+            listed, _, self._warnings = query_file(options.query_file, options.reading, read_any_queries)
+            queries |= {query.id: query for query in listed}
         if (texts := options.query_texts) is not None:
             queries |= {query.id: query for query in queries_in(texts)}
         self._queries = list(queries.values())
@@ -63,7 +66,7 @@ class RunLabels:
             return [self.shared()] * len(self._jobs)
         if not _had_different_labels(self._jobs):
             return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
-        merged = load_labels([job.labels for job in self._jobs], conflicts="last").labels
+        merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
         changed = (
             "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."
         )
@@ -83,8 +86,8 @@ class RunLabels:
         options = self._options
         sources = list(map(with_known_sources, [*sources, *_sources(options.add_qrels)]))
         sources += map(ByModel, _sources(options.model_qrels))
-        loaded = load_labels(sources, self._queries, options.query_param, options.conflicts or "error")
-        return replace(loaded, warnings=[*warnings, *loaded.warnings])
+        loaded = load_labels(sources, self._queries, options.reading)
+        return replace(loaded, warnings=[*self._warnings, *warnings, *loaded.warnings])
 
 
 def _sources(qrels: Any) -> list[Any]:

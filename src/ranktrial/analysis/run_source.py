@@ -14,18 +14,18 @@ T = TypeVar("T")
 
 
 class RunSource:
-    def __init__(self, source: Any, order: str | None = None) -> None:
+    def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
         self._order = order or "score"
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
             source = JobFolder(Path(source).expanduser())
-        self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order)
+        self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order, encoding)
         self.job = self._source if isinstance(self._source, JobFolder) else None
         self.file = self._source.file if isinstance(self._source, RunReader) else None
 
     @property
     def name(self) -> str | None:
         """None for what is in memory."""
-        return str(self.job.path) if self.job else self.file.name if self.file else None
+        return str(self.job.path) if self.job else self.file.given if self.file else None
 
     @property
     def warnings(self) -> list[str]:
@@ -41,6 +41,11 @@ class RunSource:
     def can_list_empty(self) -> bool:
         """Known once it has been read."""
         return isinstance(self._source, RunReader) and self._source.can_list_empty
+
+    @property
+    def tag(self) -> str | None:
+        """Known once it has been read."""
+        return self._source.tag if isinstance(self._source, RunReader) else None
 
     def as_input(self) -> Input:
         return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY

@@ -28,7 +28,7 @@ def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Convent
     return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits or labels.sources else 0)
 
 
-def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool) -> ScoredRun:
+def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool, id_lists: bool = False) -> ScoredRun:
     measures, conventions = options.chosen_measures(spans=labels.spans is not None), options.conventions()
     with ThreadPoolExecutor(1) as pool:
         source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
@@ -39,7 +39,7 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool)
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
         scores = replace(scores, can_list_empty=run.can_list_empty)
-        return ScoredRun(scores.warned([*_swapped(run, labels), *run.warnings]), origin, place=run.name)
+        return ScoredRun(scores.warned([*_swapped(run, labels, id_lists), *run.warnings]), origin, place=run.name)
     depth = job.record.facts.search.depth
     deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
     too_deep = [f"The job kept {depth} hits a query, too few for {measure}." for measure in deep]
@@ -54,9 +54,13 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool)
     )
 
 
-def _swapped(run: RunSource, labels: Labels) -> list[str]:
+def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:
     """Both are {query: {document: number}}, and other libraries take the qrels first."""
-    if not run.has_grades_for_scores or labels.sources or look_like_grades(labels.human_grades().values()):
+    if (
+        not run.has_grades_for_scores
+        or labels.sources
+        or (not id_lists and look_like_grades(labels.human_grades().values()))
+    ):
         return []
     return [
         "The run and the qrels look swapped: the run's scores are a few whole numbers, as labels are, "

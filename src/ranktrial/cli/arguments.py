@@ -27,6 +27,8 @@ def named_runs(given: Iterable[str]) -> dict[str, str]:
 
 def _named(run: str) -> tuple[str, str]:
     """Names and paths may both hold '=', so the split is the one that leaves a real path."""
+    if run == "-":
+        return "stdin", run
     if "=" not in run or Path(run).exists():
         return Path(Path(run).name.removesuffix(".gz")).stem or run, run
     splits = [(run[:at], run[at + 1 :]) for at, char in enumerate(run) if char == "="]

@@ -81,7 +81,7 @@ def fuse(flags: Namespace) -> int:
         raise InputError(f"--weights: {fault}") from None
     paths = run_paths(flags.run)
     fusion = Fusion(method_named(flags.method), weights, flags.rrf_k)
-    fused, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth)
+    fused, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth, flags.encoding)
     warn(warnings)
     _emit(trec_lines(fused, flags.run_name), flags.output, paths)
     say(f"Fused {len(paths)} runs over {counted(len(fused.qids), 'query', 'queries')} by {fusion.method}.")
@@ -129,8 +129,9 @@ def evaluate_answers(flags: Namespace) -> int:
         )
     if flags.require:
         raise InputError("--require needs scores. Give the DATASET too.")
+    count = rag_results.count_answers(flags.answers, flags.encoding)
     print(
-        f"{printable(flags.answers)} is valid and holds {counted(rag_results.count_answers(flags.answers), 'answer')}. "
+        f"{printable(flags.answers)} is valid and holds {counted(count, 'answer')}. "
         "To score them, give a DATASET too: JSON whose rag_questions each have a reference answer."
     )
     return 0

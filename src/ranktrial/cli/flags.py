@@ -50,10 +50,16 @@ class Parser(argparse.ArgumentParser):
         for flag, action in self._option_string_actions.items():
             if flag.endswith(("-run", "-file")) and named.count(flag) > 1 and type(action) is argparse._StoreAction:
                 raise InputError(f"{self.prog} takes {flag} once. For several runs, use 'ranktrial matrix'.")
+        if sum(word == "-" or word.endswith("=-") for word in _without_output(spelt)) > 1:
+            raise InputError("Standard input is named twice, and holds one file. Give the other by its path.")
         return self.parse_intermixed_args(spelt)
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message[:1].upper()}{message[1:]}. See '{self.prog} --help'.")
+
+
+def _without_output(words: list[str]) -> list[str]:
+    return [word for before, word in zip(["", *words], words, strict=False) if "--output" not in (before, word[:8])]
 
 
 def _with_dashes(arguments: list[str]) -> list[str]:
@@ -72,6 +78,8 @@ def output_and_inputs(arguments: list[str]) -> tuple[str | None, list[str]]:
 def parser_for(command: str) -> Parser:
     parser = Parser(command)
     _FLAGS[command](parser)
+    if command not in ("label", "engine", "explain", "init"):
+        parser.add_argument("--encoding", metavar="NAME", help="of the files that are not UTF-8, such as cp1250")
     return parser
 
 
@@ -104,6 +112,8 @@ def _labels(add: Any, default: str) -> None:
     add("--model-qrels", action="append", metavar="FILE", help="judgments to add that a model gave; may be repeated")
     add("--conflicts", metavar="error|last|mean", help="what to do with labels that disagree (error)")
     add("--query-file", metavar="FILE", help="the queries' text and other fields")
+    add("--query-field", metavar="FIELD", help="which field of the query file is the text (text, query or title)")
+    add("--label-map", nargs="+", action="extend", metavar="WORD=GRADE", help="for labels that are words: Exact=2")
     add("--query-param", metavar="NAME", help="which param of a _rank_eval or RRE file is the query's text")
 
 
@@ -121,7 +131,7 @@ def _scoring(parser: Parser) -> None:
     add = parser.add_argument_group("labels and texts").add_argument
     _labels(add, "a job folder's own, else msmarco-passage/dev/small")
     add("--no-qrels", action="store_true", help="use no labels, and tell only of empty results and overlap")
-    add("--corpus", metavar="FILE", help="documents, for titles in report.html")
+    add("--corpus", action="append", metavar="PATH", help="documents, for titles in report.html")
     add("--segment-by", nargs="+", metavar="FIELD", help="query fields to break results down by (any with few values)")
     add("--weight-field", metavar="FIELD", help="the query field that holds traffic (weight or traffic)")
     add = parser.add_argument_group("scoring").add_argument
@@ -244,7 +254,7 @@ def _pooled(add: Any) -> None:
 
 def _hits_to_read(add: Any) -> None:
     _labels(add, "a job folder's own, else none")
-    add("--corpus", metavar="FILE", help="the documents (those that a job kept or searched)")
+    add("--corpus", action="append", metavar="PATH", help="the documents (those that a job kept or searched)")
     _order(add)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from ranktrial.comparison.query_figures import Traffic, weighted_mean
 from ranktrial.core.ids import Floats
+from ranktrial.core.numbers import NumberColumn, ambiguity
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
@@ -95,9 +96,7 @@ class Slicing:
         return _unusable_weights(queries) if name is None else list(_doubts(queries, name))
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
-        numeric = (
-            name for name in _named_like_weights(queries) if all(_weight(query, name) is not None for query in queries)
-        )
+        numeric = (name for name in _named_like_weights(queries) if not _faults(queries, name))
         return self.weight_field or next(numeric, None)
 
 
@@ -108,7 +107,7 @@ def _named_like_weights(queries: Sequence[Query]) -> list[str]:
 def _unusable_weights(queries: Sequence[Query]) -> list[str]:
     """A field of words, such as head and tail, is a segment. One with digits was meant for weights."""
     return [
-        f"Nothing is weighted by {name}. {next(_faults(queries, name))}"
+        f"Nothing is weighted by {name}. {_faults(queries, name)[0]}"
         for name in _named_like_weights(queries)
         if any(re.search(r"\d", str(query.fields.get(name))) for query in queries)
     ]
@@ -121,9 +120,10 @@ def _doubts(queries: Sequence[Query], name: str) -> Iterator[str]:
             f"The weighted means leave out {len(bare):,} of {counted(len(cells), 'query', 'queries')}, "
             f"which have no {name} ({some_of(bare, 3)})."
         )
-    pointed = [cell for cell in cells.values() if isinstance(cell, str) and "." in cell]
-    if 0 < len(pointed) < len(cells) - len(bare) and all(re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", c) for c in pointed):
-        yield f"The {name} {pointed[0]} is read as {float(pointed[0]):g}. If its point parts thousands, remove it."
+    column = NumberColumn(cells.items())
+    if "." in column.unsure and not column.shown:
+        text = column.unsure["."][1]
+        yield f"The {name} {text} is read as {float(text):g}. If its point parts thousands, remove it."
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
@@ -157,22 +157,27 @@ def _label(value: object) -> str:
     return NO_VALUE if value in (None, "", []) else str(value)
 
 
-def _weight(query: Query, name: str) -> float | None:
-    """A query without one has no traffic. 0,5 is a half, but 1,234 is ambiguous."""
-    try:
-        weight = float(re.sub(r",(?!\d{3}$)", ".", str(query.fields.get(name) or 0)))
-    except ValueError:
-        return None
-    return weight if 0 <= weight < math.inf else None
-
-
-def _faults(queries: Sequence[Query], name: str) -> Iterator[str]:
+def _read_weights(queries: Sequence[Query], name: str) -> Iterator[float | str]:
+    """Or what is wrong with one. A query without one has no traffic."""
+    column = NumberColumn((query.id, query.fields.get(name)) for query in queries)
+    if column.ambiguous:
+        yield f"Query '{column.ambiguous[0]}': {ambiguity(name, column.ambiguous[1])}"
     for query in queries:
-        if _weight(query, name) is None:
+        try:
+            weight = float(str(column.plain(query.fields.get(name) or 0)))
+        except ValueError:
+            weight = math.nan
+        if 0 <= weight < math.inf:
+            yield weight
+        else:
             yield f"Query '{query.id}' has the {name} '{query.fields[name]}'. Give a plain number from 0 up."
+
+
+def _faults(queries: Sequence[Query], name: str) -> list[str]:
+    return [weight for weight in _read_weights(queries, name) if isinstance(weight, str)]
 
 
 def _weights(queries: Sequence[Query], name: str) -> Floats:
     for fault in _faults(queries, name):
         raise InputError(fault)
-    return np.array([_weight(query, name) for query in queries])
+    return np.array(list(_read_weights(queries, name)))

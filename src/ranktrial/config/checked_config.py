@@ -9,9 +9,11 @@ from pathlib import Path
 from omegaconf import DictConfig
 from pydantic import ValidationError
 
+from ranktrial.config.analysis_files import take_in_word_lists
 from ranktrial.config.index_definition import take_in_definition
 from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.overrides import unknown_key
+from ranktrial.config.pasted_search import search_body
 from ranktrial.config.schema import Config, ModelConfig, RerankConfig, RewriteConfig
 from ranktrial.config.search_schema import OneSearch
 from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret
@@ -29,8 +31,8 @@ _PATHS = {
 _CERTIFICATES = ("ca_certs", "client_cert", "client_key")
 
 
-def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
-    """`folders` are the conf folders, where template files may lie."""
+def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> tuple[Config, list[str]]:
+    """And warnings. `folders` are the conf folders, where template files may lie."""
     refuse_interpolated_secrets(unresolved := plain(composed, resolve=False))
     tree = plain(composed, resolve=True)
     refuse_secret("", tree)
@@ -42,11 +44,15 @@ def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Confi
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _anchor_paths(config, cwd)
-    take_in_definition(config.index)
+    encoding = config.dataset.encoding
+    beside = [Path(config.index.definition).parent] if config.index.definition else []
+    warnings = take_in_definition(config.index, encoding)
+    places = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
+    warnings += take_in_word_lists(config.index, places, encoding)
     config.judge.prompt = prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
     for search in (config.search, *config.search.searches.values()):
-        _read_template(search, folders, cwd)
-    return config
+        warnings += _read_template(search, folders, cwd, encoding)
+    return config, warnings
 
 
 def explained(error: ValidationError, within: Sequence[str] = ()) -> InputError:
@@ -78,7 +84,7 @@ def _anchor_paths(config: Config, cwd: Path) -> None:
         group = getattr(config, name)
         for key in keys:
             if (path := getattr(group, key)) is not None:
-                setattr(group, key, anchored(path))
+                setattr(group, key, anchored(path) if isinstance(path, str) else list(map(anchored, path)))
     # These may be names instead: an ir_datasets id, a model on the hub.
     config.dataset.model_qrels = list(map(anchored, config.dataset.model_qrels))
     config.dataset.qrels = [anchored(path) if Path(anchored(path)).is_file() else path for path in config.dataset.qrels]
@@ -114,11 +120,16 @@ def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | No
     return next((path for place in places if (path := place / Path(name).expanduser()).is_file()), None)
 
 
-def _read_template(search: OneSearch, folders: Sequence[Path], cwd: Path) -> None:
-    if found := template_file(search.template, folders, cwd):
-        search.template = "".join(TextFile(found).lines())
+def _read_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> list[str]:
+    """It gives warnings."""
+    file = TextFile(found, encoding) if (found := template_file(search.template, folders, cwd)) else None
+    if file:
+        search.template = "".join(file.lines())
     elif isinstance(name := search.template, str) and "{" not in name:
         raise InputError(f"search.template: there is no file '{name}', here or in conf/search. Check the path.")
+    if isinstance(search.template, str) and search.kind == "engine":
+        search.template = search_body(search.template, file.name if file else "search.template")
+    return file.warnings if file else []
 
 
 def prompt_text(prompt: str | None, places: Sequence[Path]) -> str | None:

@@ -74,9 +74,9 @@ def _as_typed(value: str) -> str:
 
 
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> Job:
-    config = validated(composed, folders, cwd)
+    config, doubts = validated(composed, folders, cwd)
     inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
-    return Job(config, by_key(overrides), inputs=inputs, warnings=list(composed.get(WARNINGS_KEY, ())))
+    return Job(config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *doubts])
 
 
 def idle_key_warnings(job: Job) -> list[str]:

@@ -5,28 +5,30 @@ from ranktrial.backends.elastic.portable_definition import PIPELINES, portable_m
 from ranktrial.config.schema import IndexConfig
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, some_of
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.json_files import read_values
 from ranktrial.formats.text.text_file import TextFile
 
 _PARTS = {"settings", "mappings", "aliases"}
 
 
-def take_in_definition(index: IndexConfig) -> None:
+def take_in_definition(index: IndexConfig, encoding: str | None) -> list[str]:
     """The config's own settings and mappings go on top of the file's. Its aliases are production's, and stay out."""
     if index.definition is None:
-        return
+        return []
     if "analyzer" in index.params and "dynamic_templates" in index.mappings:
         raise InputError(
             "index.definition would be overwritten by the built-in mappings of the chosen index option. "
             "Choose index=custom."
         )
-    body = _body(TextFile(index.definition))
+    body = _body(file := open_input(index.definition, encoding))
     settings = flat_settings(body.get("settings", {}))
     if not settings.keys().isdisjoint(["uuid", "provided_name", "creation_date"]):
         settings = portable_settings(settings) | {name: settings[name] for name in PIPELINES if name in settings}
     index.settings = settings | flat_settings(index.settings)
     index.mappings = _merged(portable_mappings(body.get("mappings", {})), index.mappings)
     index.definition, index.resolved_definition = None, index.definition
+    return file.warnings
 
 
 def _body(file: TextFile) -> Json:

@@ -16,7 +16,7 @@ _SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int
 _ALWAYS_TEXT = re.compile(
     r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|(model_)?qrels|root|questions)"
 )
-_CHECKED_LATER = re.compile(r"\.(params|settings|fields|weights|headers|headers_env|query_env)\.")
+_CHECKED_LATER = re.compile(r"\.(params|settings|fields|label_map|weights|headers|headers_env|query_env)\.")
 
 
 def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> list[str]:

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.requirements import Requirement
@@ -12,13 +12,15 @@ from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.text_file import check_encoding
 from ranktrial.scoring.measures import Measure, depth_for, parse_measures
 
 _KEYS_OF_KIND = {
     "sample": {"queries", "qrels", "model_qrels", "fields"},
     "ir_datasets": {"id", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
-    "beir": {"path", "split", "queries", "qrels", "model_qrels", "fields", "id_field"},
-    "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "include", "exclude"},
+    "beir": {"path", "split", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
+    "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude"},
     "spans": {"root", "questions", "include", "exclude"},
 }
 _KEYS_OF_RERANKER = {
@@ -70,12 +72,16 @@ class ClusterConfig(Group):
         return self
 
 
+def _with_text_keys(value: Any) -> Any:
+    return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value or {}
+
+
 class DatasetConfig(Group):
     kind: Literal["sample", "ir_datasets", "beir", "files", "spans"] | None = None
     id: str | None = None
     path: str | None = None
     split: str = "test"
-    corpus: str | None = None
+    corpus: str | list[str] | None = None
     queries: str | None = None
     qrels: Texts = []
     model_qrels: Texts = []
@@ -87,6 +93,8 @@ class DatasetConfig(Group):
     fields: dict[str, Texts] = {}
     query_field: str | None = None
     query_param: str | None = None
+    encoding: str | None = None
+    label_map: Annotated[dict[str, FiniteFloat], BeforeValidator(_with_text_keys)] = {}
     conflicts: Literal["error", "last", "mean"] = "error"
     repeated_ids: Literal["error", "keep_first"] = "error"
     max_queries: Positive | None = None
@@ -108,7 +116,12 @@ class DatasetConfig(Group):
             raise ValueError(f"dataset.{key} is not set; give it{other}")
         if bool(self.root) != bool(self.questions):
             raise ValueError("root and questions go together; set both")
+        check_encoding(self.encoding)
         return self
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.encoding, self.query_field, self.query_param, self.conflicts, self.label_map)
 
 
 class IndexConfig(Group):
@@ -319,6 +332,7 @@ class Config(Group):
             weighted=self.gates.weighted,
             conflicts=None if data.conflicts == "error" else data.conflicts,
             query_param=data.query_param,
+            encoding=data.encoding,
             segment_by=data.segment_by or None,
             weight_field=data.weight_field,
         )

@@ -99,6 +99,9 @@ class Labels:
             return [qid for qid, spans in self.spans.items() if spans]
         return [qid for qid, grades in self.qrels.items() if max(grades.values(), default=0) > 0]
 
+    def judged_ids(self) -> set[str]:
+        return {doc for grades in self.qrels.values() for doc in grades}
+
     def relevant_ids(self) -> list[str]:
         return list(dict.fromkeys(doc for grades in self.qrels.values() for doc, grade in grades.items() if grade > 0))
 

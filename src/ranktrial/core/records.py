@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from ranktrial.errors import shorten
 
 Json = dict[str, Any]
+TERMS_FIELD = "vector_terms"
+"""Of a document or a query: its sparse vector."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +80,19 @@ def text_of(fields: Mapping[str, Any], names: Iterable[str]) -> str:
 
 
 def field_value(fields: Mapping[str, Any], name: str) -> Any:
-    """A dotted name reaches into objects."""
+    """A dotted name reaches into objects, and into each of a list of them."""
     if name in fields:
         return fields[name]
     head, _, rest = name.partition(".")
+    if rest and isinstance(inner := fields.get(head), list):
+        found = [value for item in inner if isinstance(item, Mapping) for value in as_list(field_value(item, rest))]
+        return found or None
     return field_value(fields[head], rest) if rest and isinstance(fields.get(head), Mapping) else None
+
+
+def feature_name(term: str) -> str:
+    """The engines take a dot in a term for a path, so a full-width one stands for it."""
+    return term.replace(".", "\uff0e")
 
 
 def entries(node: Any) -> Iterator[tuple[str, Any]]:

@@ -8,6 +8,7 @@ from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.label_loader import load_labels
 from ranktrial.datasets.sources import DatasetSource, QuerySet
 from ranktrial.errors import InputError, some_of
+from ranktrial.formats.reading import Reading
 from ranktrial.runtime.fingerprint import fingerprint
 
 
@@ -44,10 +45,10 @@ class Dataset:
         return replace(self, queries=chosen, labels=self.labels.without(others))
 
 
-def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str, with_corpus: bool) -> Dataset:
+def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> Dataset:
     label_sources = source.labels()
     given = source.queries() if source.queries else QuerySet([])
-    loaded = load_labels(label_sources, given.queries, query_param, conflicts)
+    loaded = load_labels(label_sources, given.queries, reading)
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
     if label_sources:
         _check(queries, labels, loaded.inputs[0].path, source.spans)
@@ -55,7 +56,7 @@ def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str,
     if source.split is not None:
         judged = set(labels.judged_qids())
         queries = [query for query in queries if query.id in judged]
-    corpus = source.corpus() if with_corpus else None
+    corpus = source.corpus(labels.judged_ids) if with_corpus else None
     return Dataset(
         queries,
         labels,
@@ -63,7 +64,7 @@ def load_dataset(source: DatasetSource, query_param: str | None, conflicts: str,
         given.origin,
         corpus,
         identity,
-        (*source.warnings, *loaded.warnings, *_counts_for_texts(given.queries)),
+        (*source.warnings, *given.warnings, *loaded.warnings, *_counts_for_texts(given.queries)),
         loaded.indexes,
     )
 

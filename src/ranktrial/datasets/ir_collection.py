@@ -8,7 +8,7 @@ from typing import Any
 from ranktrial.core.labels import Labels, Qrels
 from ranktrial.core.records import Input, Json, Query, Record
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten, some_of
-from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
 
 READER_VERSION = 2

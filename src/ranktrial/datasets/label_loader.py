@@ -14,8 +14,9 @@ from ranktrial.datasets.query_matcher import QueryMatcher
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelFile, conflict_message
 from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.reading import AS_IT_COMES, Reading
 
-_FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet"}
+_FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet", ".xlsx", ".zip"}
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class LoadedLabels:
     """By query and document: the index that the rating names."""
     listed: Sequence[str] = ()
     """The queries that were given, and not only found among the labels."""
+    are_id_lists: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,15 @@ class ByModel:
     source: Any
 
 
-def load_labels(
-    sources: Iterable[Any], queries: Sequence[Query] = (), query_param: str | None = None, conflicts: str = "error"
-) -> LoadedLabels:
+def load_labels(sources: Iterable[Any], queries: Sequence[Query] = (), reading: Reading = AS_IT_COMES) -> LoadedLabels:
     """A source is a path, an ir_datasets id, a dict, a frame, a LabelFile or ByModel.
 
     `queries` give ids to bare texts.
     """
-    files = [_read(source, query_param, conflicts) for source in sources]
+    files = [_read(source, reading) for source in sources]
     matcher = QueryMatcher(queries, files)
     new_ids = [matcher.ids_for(file) for file in files]
-    labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, conflicts)
+    labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, reading.conflicts)
     scales = model_scales(labels)
     if len(files) != 1 or not files[0].is_scaled:
         labels = on_human_scale(labels, scales)
@@ -57,9 +57,22 @@ def load_labels(
         for old, named in file.indexes.items():
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
-    warnings = [*matcher.warnings, *_shared_id_warnings(indexes), *scale_warnings(scales)]
+    warnings = [
+        *(text for file in files for text in file.warnings),
+        *matcher.warnings,
+        *_shared_id_warnings(indexes),
+        *scale_warnings(scales),
+    ]
     listed = [query.id for query in queries]
-    return LoadedLabels(labels, matcher.queries(), [file.origin for file in files], warnings, indexes, listed)
+    return LoadedLabels(
+        labels,
+        matcher.queries(),
+        [file.origin for file in files],
+        warnings,
+        indexes,
+        listed,
+        any(file.is_id_lists for file in files),
+    )
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
@@ -72,15 +85,15 @@ def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
     ]
 
 
-def _read(source: Any, query_param: str | None, conflicts: str) -> LabelFile:
+def _read(source: Any, reading: Reading) -> LabelFile:
     if isinstance(source, LabelFile):
         return source
     if isinstance(source, ByModel):
         name = Path(source.source).name.removesuffix(".gz") if isinstance(source.source, str | os.PathLike) else ""
-        return QrelsReader(source.source, query_param, conflicts, f"{MODEL}:{Path(name).stem or 'unnamed'}").read()
+        return QrelsReader(source.source, reading, f"{MODEL}:{Path(name).stem or 'unnamed'}").read()
     if isinstance(source, str) and _could_be_dataset_id(source):
         return IrCollection(source, or_file=True).labels()
-    return QrelsReader(source, query_param, conflicts).read()
+    return QrelsReader(source, reading).read()
 
 
 def _could_be_dataset_id(source: str) -> bool:

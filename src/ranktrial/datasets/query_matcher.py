@@ -7,7 +7,8 @@ from dataclasses import replace
 from ranktrial.core.records import Query
 from ranktrial.errors import some_of
 from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.text.cells import folded, id_from_text
+from ranktrial.formats.text.cells import folded, id_from_text, query_key
+from ranktrial.formats.workbench import ANSWER
 
 
 class QueryMatcher:
@@ -27,7 +28,9 @@ class QueryMatcher:
         own = {query.id for query in _with_own_id(file)}
         new_ids = {}
         for query in bare:
-            text = query.text.strip()
+            text = query_key(query.text.strip())
+            if ANSWER in query.fields and (joined := f"{text}#{query.fields[ANSWER]}") in self._given_ids:
+                text = joined  # The # was part of the query after all.
             if ids := self._given_ids.get(text) or (None if query.id in own else self._named_ids.get(text)):
                 new_ids[query.id] = ids
         new_ids |= self._alike(file, new_ids)
@@ -115,5 +118,5 @@ def _is_known_by_text(query: Query) -> bool:
 def _ids_by_text(queries: Iterable[Query]) -> dict[str, list[str]]:
     ids: dict[str, dict[str, None]] = {}
     for query in queries:
-        ids.setdefault(query.text.strip(), {})[query.id] = None
+        ids.setdefault(query_key(query.text.strip()), {})[query.id] = None
     return {text: list(found) for text, found in ids.items()}

@@ -38,9 +38,11 @@ class QuerySample:
         )
 
 
-def sample_queries(logs: Sequence[PathLike], size: int, seed: int, progress: Progress) -> QuerySample:
+def sample_queries(
+    logs: Sequence[PathLike], size: int, seed: int, progress: Progress, encoding: str | None
+) -> QuerySample:
     check_positive("size", size)
-    files, dropped = log_files(logs), Dropped()
+    dropped = Dropped(files := log_files(logs, encoding))
     tables = QueryTables(dropped)
     with progress.task("Reading the log") as advance:
         spellings = count_queries(files, tables, dropped, advance)

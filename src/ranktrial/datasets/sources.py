@@ -1,34 +1,39 @@
 """Where each kind of dataset keeps its documents, queries and labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ranktrial.core.records import Input, Query
-from ranktrial.datasets.corpus import Corpus, FolderFilter, collection_corpus, file_corpus, folder_corpus
+from ranktrial.datasets.corpus import Corpus, collection_corpus
+from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus, span_corpus
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.label_loader import ByModel
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
-from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.span_questions import read_questions
-from ranktrial.formats.queries import read_queries
+from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.text_file import PathLike, TextFile
 
 SAMPLES = Path(__file__).parents[1] / "samples"
+KnownIds = Callable[[], Collection[str]]
 
 
 class QuerySet(NamedTuple):
     queries: list[Query]
     origin: Input | None = None
+    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class DatasetSource:
     """Each part is opened only when needed, since the config may replace it."""
 
-    corpus: Callable[[], Corpus]
+    corpus: Callable[[KnownIds], Corpus]
     queries: Callable[[], QuerySet] | None
     """None where the labels' files hold the queries."""
     labels: Callable[[], Sequence[str | LabelFile | ByModel]]
@@ -38,15 +43,15 @@ class DatasetSource:
     warnings: tuple[str, ...] = ()
 
 
-def sample_source(field_map: FieldMap) -> DatasetSource:
+def sample_source(choices: CorpusChoices) -> DatasetSource:
     shop = SAMPLES / "shop"
-    return replace(beir_source(shop, "test", field_map), labels=lambda: [str(shop / "qrels.txt")])
+    return replace(beir_source(shop, "test", choices, Reading()), labels=lambda: [str(shop / "qrels.txt")])
 
 
-def beir_source(folder: Path, split: str, field_map: FieldMap) -> DatasetSource:
+def beir_source(folder: Path, split: str, choices: CorpusChoices, reading: Reading) -> DatasetSource:
     return DatasetSource(
-        lambda: file_corpus(_beir_file(folder, "corpus.jsonl"), field_map),
-        lambda: query_file(_beir_file(folder, "queries.jsonl")),
+        lambda _: file_corpus([_beir_file(folder, "corpus.jsonl")], choices),
+        lambda: query_file(_beir_file(folder, "queries.jsonl"), reading),
         lambda: [str(_beir_file(folder, f"qrels/{split}.tsv"))],
         split,
     )
@@ -55,34 +60,33 @@ def beir_source(folder: Path, split: str, field_map: FieldMap) -> DatasetSource:
 def collection_source(dataset_id: str, query_field: str | None, field_map: FieldMap) -> DatasetSource:
     collection = IrCollection(dataset_id)
     return DatasetSource(
-        lambda: collection_corpus(collection, field_map),
+        lambda _: collection_corpus(collection, field_map),
         lambda: QuerySet(collection.queries(query_field)),
         lambda: [collection.labels()],
         dataset_id,
     )
 
 
-def files_source(corpus: Path, labels: Sequence[str], field_map: FieldMap, chosen: FolderFilter) -> DatasetSource:
-    path = corpus / "corpus.jsonl" if (corpus / "corpus.jsonl").is_file() else corpus
-    return DatasetSource(
-        lambda: folder_corpus(path, chosen) if path.is_dir() else file_corpus(path, field_map), None, lambda: labels
-    )
+def files_source(corpus: Sequence[str], labels: Sequence[str], choices: CorpusChoices) -> DatasetSource:
+    return DatasetSource(lambda known: file_corpus(corpus, replace(choices, known_ids=known)), None, lambda: labels)
 
 
-def span_source(root: str | None, questions: str | None, chosen: FolderFilter) -> DatasetSource:
+def span_source(root: str | None, questions: str | None, choices: CorpusChoices) -> DatasetSource:
     example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
     return DatasetSource(
-        lambda: folder_corpus(Path(root or SAMPLES / "rag/files"), chosen),
+        lambda _: span_corpus(Path(root or SAMPLES / "rag/files"), choices.chosen, choices.encoding),
         None,
-        lambda: [_span_questions(TextFile(questions or SAMPLES / "rag/questions.json"))],
+        lambda: [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))],
         spans=True,
         warnings=() if root else (example,),
     )
 
 
-def query_file(path: PathLike, read: Callable[[TextFile], list[Query]] = read_queries) -> QuerySet:
-    file = TextFile(path)
-    return QuerySet(read(file), file.as_input())
+def query_file(
+    path: PathLike, reading: Reading, read: Callable[[TextFile, Reading], list[Query]] = read_queries
+) -> QuerySet:
+    file = open_input(path, reading.encoding)
+    return QuerySet(read(file, reading), file.as_input(), file.warnings)
 
 
 def _span_questions(file: TextFile) -> LabelFile:

@@ -15,7 +15,7 @@ def corpus_warnings(
     corpus_units: CorpusUnits,
     survey: Survey,
 ) -> list[str]:
-    warnings = list(corpus_units.corpus.warnings)
+    warnings = list(survey.warnings)
     for group, chosen in (("embedding", config.embedding), ("rerank", config.rerank)):
         lacking = [name for name in chosen.fields if name.partition(".")[0] not in survey.fields]
         unusual = [name for name in lacking if name not in ("title", "text")]

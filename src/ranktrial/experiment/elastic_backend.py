@@ -17,7 +17,7 @@ from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
 from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
-from ranktrial.backends.elastic.template_fields import ranges_on_text, unknown_fields
+from ranktrial.backends.elastic.template_fields import field_patterns, ranges_on_text, unknown_fields
 from ranktrial.backends.elastic.template_search import TemplateSearch, vectors_of
 from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
@@ -160,7 +160,8 @@ class ElasticBackend(Backend):
     def template_warnings(self, built: bool) -> list[str]:
         """Such as of fields that the index lacks. Before it is built, the plan tells what it will have."""
         types = self.cluster.field_caps(self.target.name).fields if built else {}
-        known = self.plan.searchable_fields(list(types) if built else None) if self.plan else list(types)
+        mapped = field_patterns(types)
+        known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
         warnings = []
         for search in self.searches.values() if known else ():
             body, place = (

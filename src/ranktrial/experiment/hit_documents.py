@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from ranktrial.analysis.named_documents import named_corpus
+from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Pair
-from ranktrial.datasets.corpus import named_corpus
 from ranktrial.errors import RanktrialError
-from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.retrieval.readable import Documents, documents_in
 from ranktrial.runtime.progress import Progress
@@ -13,15 +13,16 @@ from ranktrial.store.job_folder import JobFolder
 
 
 def hit_documents(
-    pairs: Sequence[Pair], corpus: PathLike | None, jobs: Sequence[JobFolder], progress: Progress
+    pairs: Sequence[Pair], options: Options, jobs: Sequence[JobFolder], progress: Progress
 ) -> tuple[Documents, list[str]]:
     """And warnings."""
-    found = {} if corpus is None else documents_in(CorpusDocuments(named_corpus(corpus)), pairs)
+    corpus = named_corpus(options, {doc for _, doc in pairs})
+    found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
     for job in jobs:
         found = job.documents(pair for pair in pairs if pair not in found) | found
     # The jobs of a sweep mostly share their documents.
     places = {(j.record.facts.provenance.fingerprints.corpus_file or _index_name(j)): j for j in reversed(jobs)}
-    warnings = []
+    warnings = list(corpus.warnings) if corpus else []
     for job in reversed(places.values()):
         if missing := [pair for pair in pairs if pair not in found]:
             from ranktrial.experiment.stored_jobs import searched_documents  # Bare runs need no engine's client.

@@ -14,9 +14,10 @@ from ranktrial.analysis.scored_runs import Scorer, score_run, scorer_for
 from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Query
-from ranktrial.datasets.corpus import FolderFilter
+from ranktrial.core.records import Query, as_list
 from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
+from ranktrial.datasets.file_corpus import CorpusChoices
+from ranktrial.datasets.file_groups import FolderFilter
 from ranktrial.datasets.label_loader import ByModel, load_labels
 from ranktrial.datasets.sources import (
     DatasetSource,
@@ -28,10 +29,11 @@ from ranktrial.datasets.sources import (
     span_source,
 )
 from ranktrial.errors import InputError, some_of
-from ranktrial.formats.corpora.corpus_files import FieldMap
+from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.labelled_queries import holds_labels
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.store.job_folder import read_any_queries, with_known_sources
@@ -66,7 +68,7 @@ class JobInputs:
 
     def with_labels(self, added: LabelFile) -> "JobInputs":
         dataset, known = self.dataset, self.dataset.labels
-        merged = load_labels([LabelFile(known), added], conflicts="last")
+        merged = load_labels([LabelFile(known), added], reading=Reading(conflicts="last"))
         asked = {query.id for query in dataset.queries}
         labels = merged.labels.without(set(added.labels.qrels) - asked - set(known.qrels))
         inputs = replace(
@@ -91,7 +93,7 @@ class JobInputs:
 def read_inputs(job: Job) -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
-    whole = load_dataset(source_of(data, config.index), data.query_param, data.conflicts, _reads_corpus(config))
+    whole = load_dataset(source_of(data, config.index), data.reading, _reads_corpus(config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(whole.queries)
     labelled = config.judge.is_chosen or not dataset.labels.is_empty
@@ -109,7 +111,7 @@ def read_inputs(job: Job) -> JobInputs:
 def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if inputs.config.gates.baseline is None:
         return inputs
-    dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline)
+    dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
     baseline, asked = score_run(stored, labels, inputs.options, keep_hits=True), [query.id for query in dataset.queries]
     if baseline.scores.asked.keys().isdisjoint(asked):
         raise InputError(
@@ -147,23 +149,22 @@ def _reads_corpus(config: Config) -> bool:
 def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
     declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
     field_map = FieldMap(data.id_field, data.fields, declared)
-    label_files = [
-        Path(name).resolve() for name in (data.questions, data.queries, *data.qrels, *data.model_qrels) if name
-    ]
-    chosen = FolderFilter(data.include, data.exclude, label_files, outputs_among)
+    others = (data.questions, data.queries, *data.qrels, *data.model_qrels, index.resolved_definition)
+    chosen = FolderFilter(data.include, data.exclude, [Path(name).resolve() for name in others if name], outputs_among)
+    choices, reading = CorpusChoices(field_map, chosen, data.encoding), data.reading
     source = {
-        "sample": lambda: sample_source(field_map),
-        "beir": lambda: beir_source(Path(data.path or ""), data.split, field_map),
+        "sample": lambda: sample_source(choices),
+        "beir": lambda: beir_source(Path(data.path or ""), data.split, choices, reading),
         "ir_datasets": lambda: collection_source(data.id or "", data.query_field, field_map),
-        "files": lambda: files_source(Path(data.corpus or ""), [data.queries or ""], field_map, chosen),
-        "spans": lambda: span_source(data.root, data.questions, chosen),
+        "files": lambda: files_source(as_list(data.corpus), [data.queries or ""], choices),
+        "spans": lambda: span_source(data.root, data.questions, choices),
     }[data.kind or "files"]()
     if data.qrels:
         source = replace(source, labels=lambda: list(map(with_known_sources, data.qrels)))
     if data.queries and (data.qrels or data.kind != "files"):
-        source = replace(source, queries=partial(query_file, data.queries, read_any_queries))
-    elif data.queries and not holds_labels(TextFile(data.queries)):
-        source = replace(source, queries=partial(query_file, data.queries, read_any_queries), labels=list)
+        source = replace(source, queries=partial(query_file, data.queries, reading, read_any_queries))
+    elif data.queries and not holds_labels(open_input(data.queries, data.encoding), reading):
+        source = replace(source, queries=partial(query_file, data.queries, reading, read_any_queries), labels=list)
     if data.model_qrels:
         own = source.labels if data.qrels or data.queries or data.kind != "files" else list
         source = replace(source, labels=lambda: [*own(), *map(ByModel, data.model_qrels)])

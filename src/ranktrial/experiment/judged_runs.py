@@ -48,7 +48,7 @@ def judge_runs(
             lacking = f"There is no text for {counted(len(textless), 'query', 'queries')} ({some_of(textless, 3)})"
             if textless and not pairs:
                 raise InputError(f"{lacking}, and a judge needs it. Give it with --query-file.")
-            documents, warnings = hit_documents(pairs, options.corpus, pool.jobs, progress)
+            documents, warnings = hit_documents(pairs, options, pool.jobs, progress)
             warnings = [*pool.loaded.warnings, *warnings, *[f"{lacking}, so they stay unjudged."] * bool(textless)]
             for warning in warnings if pairs and not documents else ():
                 progress.note(f"warning: {warning}")  # It is why there will be nothing to read.

@@ -106,6 +106,6 @@ def _documents(
     pairs: Sequence[Pair], options: Options, jobs: Sequence[JobFolder], progress: Progress
 ) -> tuple[Documents, list[str]]:
     """A person can make do with the title that a job's report shows."""
-    documents, warnings = hit_documents(pairs, options.corpus, jobs, progress)
+    documents, warnings = hit_documents(pairs, options, jobs, progress)
     titles = {doc: title for job in jobs for doc, title in job.details.titles.items() if title}
     return {(qid, doc): {"title": titles[doc]} for qid, doc in pairs if doc in titles} | documents, warnings

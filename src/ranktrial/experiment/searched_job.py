@@ -84,7 +84,10 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
     config, depth = inputs.config, inputs.config.judge.depth
     if config.gates.baseline is None or not config.judge.is_chosen:
         return [run.cut(depth)]
-    asked, blocks = set(run.qids), RunSource(config.gates.baseline).map(lambda block: block.hits(depth))
+    asked, blocks = (
+        set(run.qids),
+        RunSource(config.gates.baseline, encoding=config.dataset.encoding).map(lambda block: block.hits(depth)),
+    )
     return [
         run.cut(depth),
         Run.from_hits({qid: hits for block in blocks for qid, hits in block.items() if qid in asked}),

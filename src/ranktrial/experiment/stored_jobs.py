@@ -38,7 +38,7 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
             return documents_in(IndexDocuments(cluster, searched_target(job, config, cluster)), pairs)
     if config.dataset.kind == "files" and not config.dataset.corpus:
         return {}
-    corpus = source_of(config.dataset, config.index).corpus()
+    corpus = source_of(config.dataset, config.index).corpus(lambda: {doc for _, doc in pairs})
     if not config.on_engine and corpus.is_large():
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):

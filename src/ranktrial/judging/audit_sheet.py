@@ -11,12 +11,13 @@ import numpy as np
 
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.errors import InputError
+from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.pair_keys import KEY, pair_key, restored
-from ranktrial.formats.labels.qrels_reader import QRELS_TABLE
 from ranktrial.formats.labels.rating_sheet import DRAW, ROW
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue, number
 from ranktrial.formats.text.delimited import sniff_table
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.judging.sheets import Sheet
 
@@ -81,8 +82,8 @@ class RatedSheet:
     rows: list[RatedRow]
 
 
-def read_audit_sheet(path: PathLike) -> RatedSheet:
-    file = TextFile(path)
+def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
+    file = open_input(path, encoding)
     table = sniff_table(file, QRELS_TABLE)
     at = {name.lower(): place for place, name in enumerate(table.header or ())} | table.columns
     if not at.keys() >= {DRAW, KEY, "qid", "label"}:

@@ -48,8 +48,10 @@ class ClickSettings:
 
 
 @contextmanager
-def labelled_clicks(logs: Sequence[PathLike], settings: ClickSettings, progress: Progress) -> Iterator["ClickLabeller"]:
-    files, dropped = log_files(logs), Dropped()
+def labelled_clicks(
+    logs: Sequence[PathLike], settings: ClickSettings, progress: Progress, encoding: str | None
+) -> Iterator["ClickLabeller"]:
+    dropped = Dropped(files := log_files(logs, encoding))
     with ExitStack() as resources:
         impressions = Impressions(resources, dropped)
         impressions.read(files, settings.actions, progress)

@@ -20,7 +20,7 @@ class DocumentSource(Protocol):
 class CorpusDocuments:
     """Each call is one pass over the corpus."""
 
-    def __init__(self, read: Callable[[], Iterable[tuple[int, Record]]]) -> None:
+    def __init__(self, read: Callable[[], Iterable[tuple[object, Record]]]) -> None:
         self._read = read
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:

@@ -3,6 +3,7 @@
 import json
 import re
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
@@ -11,11 +12,11 @@ import jinja2
 from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ranktrial.core.records import Json, Query
+from ranktrial.core.records import TERMS_FIELD, Json, Query, feature_name
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 from ranktrial.retrieval.placeholders import foreign_placeholder, searches_for
 
-VARIABLES = ("question", "vector", "params", "query", "nearest")
+VARIABLES = ("question", "vector", "params", "query", "nearest", "terms")
 _LUCENE_SYNTAX = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/]|\b(?:AND|OR|NOT)\b')
 Context = Mapping[str, Any]
 _Renderer = Callable[[Context], Any]
@@ -58,7 +59,9 @@ def _lucene_escaped(text: Any) -> str:
 
 def context_of(query: Query, params: Json) -> Json:
     fields = {**query.fields, "id": query.id, "text": query.text}
-    return {"question": query.text, "vector": query.vector, "params": params, "query": fields}
+    # Anserini's encoded queries repeat each term as often as it weighs.
+    terms = query.fields.get(TERMS_FIELD) or Counter(feature_name(query.text).split())
+    return {"question": query.text, "vector": query.vector, "params": params, "query": fields, "terms": terms}
 
 
 class Template:

@@ -16,7 +16,9 @@ from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.labels.span_questions import questions_json, read_questions
 from ranktrial.formats.labels.trec_qrels import qrels_lines, read_written_qrels
-from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, read_written_queries
+from ranktrial.formats.queries.query_lines import WRITTEN_KEYS, query_lines, read_written_queries
+from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.formats.reading import Reading
 from ranktrial.formats.runs.span_results import results_json
 from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
 from ranktrial.formats.text.text_file import TextFile
@@ -232,8 +234,8 @@ def with_known_sources(source: T) -> T | LabelFile:
     return replace(edited, labels=replace(edited.labels, sources=sources))
 
 
-def read_any_queries(file: TextFile) -> list[Query]:
+def read_any_queries(file: TextFile, reading: Reading) -> list[Query]:
     """A query file that the user names, which may be a job's own."""
     if file.path.name == QUERIES_FILE and all(file.path.with_name(name).is_file() for name in (RUN_FILE, DETAILS_FILE)):
-        return read_written_queries(file)
-    return read_queries(file)
+        return read_queries(file, reading) if reading.query_field else read_written_queries(file)
+    return read_queries(file, reading)

@@ -8,7 +8,7 @@ from pathlib import Path
 from ranktrial.core.labels import CLICKS, MODEL
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError
-from ranktrial.formats.queries import query_entries
+from ranktrial.formats.queries.query_reader import query_entries
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.json_files import stream_objects
 from ranktrial.formats.text.text_file import PathLike, TextFile

@@ -11,6 +11,7 @@ _KEYED_BY_FIELD = {
     "match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "terms", "terms_set",
     "prefix", "wildcard", "regexp", "fuzzy", "range", "intervals", "span_term", "gauss", "exp", "linear",
 }  # fmt: skip
+_WITH_ANY_KEYS = {"rank_features", "sparse_vector", "flattened", "flat_object"}
 _NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
 _LEFT_ALONE = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
 
@@ -23,6 +24,8 @@ def fields_named(node: Any) -> Iterator[str]:
     for key, value in node.items() if isinstance(node, dict) else ():
         if key in _KEYED_BY_FIELD and isinstance(value, dict) and "retrievers" not in value:
             yield from (name for name in value if name not in _NOT_FIELDS)
+        elif key == "rank_feature" and isinstance(value, dict):  # What follows a last dot may be a term.
+            yield str(value.get("field")).rpartition(".")[0] or str(value.get("field"))
         elif key in ("fields", "field", "default_field", "sort"):
             for entry in value if isinstance(value, list) else [value]:
                 names = (
@@ -31,6 +34,10 @@ def fields_named(node: Any) -> Iterator[str]:
                 yield from (name.partition("^")[0] for name in names)
         elif key not in _LEFT_ALONE:
             yield from fields_named(value)
+
+
+def field_patterns(types: dict[str, Json]) -> list[str]:
+    return [*types, *(f"{name}.*" for name, kinds in types.items() if not _WITH_ANY_KEYS.isdisjoint(kinds))]
 
 
 def unknown_fields(body: Json, known: Collection[str], place: str) -> list[str]:

@@ -1,116 +1,33 @@
-"""Corpus files, streamed, and how their fields become id, title and text."""
+"""The documents of one file, streamed."""
 
-import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from ranktrial.core.records import Json, Record
-from ranktrial.errors import InputError, did_you_mean
-from ranktrial.formats.text.cells import DOC_ID, BadValue, find_roles, identifier
-from ranktrial.formats.text.entries import read_entries, vector_of
+from ranktrial.formats.corpora.engine_dumps import is_dump, without_envelopes
+from ranktrial.formats.corpora.field_map import ROLES, FieldMap
+from ranktrial.formats.corpora.trec_documents import is_trec_sgml, trec_documents
+from ranktrial.formats.text.cells import BadValue, plain_name
+from ranktrial.formats.text.entries import read_entries
 from ranktrial.formats.text.text_file import TextFile
 
-_ROLES = {
-    "id": ("id", *DOC_ID[:7], "sku"),
-    "title": ("title", "headline", "name"),
-    "text": ("text", "contents", "content", "body", "abstract", "description", "passage"),
-    "vector": ("vector",),
-    "passages": ("passages",),
-}
-_ENGINE_METADATA = {"_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_ignored"}
-_EXPECTED = "JSON Lines, a JSON array, Parquet, 'id<TAB>text' lines, or a header with an id column (dataset.id_field)"
-
-
-_Plan = tuple[str, set[str], dict[str, str]]
-"""For entries with certain keys: the id's name, the names to drop, and those to rename."""
-
-
-@dataclass
-class FieldMap:
-    """Turns a source's fields into id, title, text and the rest."""
-
-    id_field: str | None = None
-    fields: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    """An indexed field to the source fields that are joined to make it."""
-    declared: Collection[str] = ()
-    """Fields that an index definition names. They are indexed as they are, and stand in for no other."""
-    _plans: dict[tuple[str, ...], _Plan] = field(default_factory=dict)
-    _seen: set[str] = field(default_factory=set)
-
-    def record(self, entry: Json) -> Record:
-        names = tuple(entry)
-        id_name, dropped, renames = self._plans.get(names) or self._plan(names)
-        doc_id = identifier(entry[id_name], "document id")
-        fields = entry.copy()
-        for name in dropped:
-            del fields[name]
-        if None in (values := fields.values()) or "" in values:
-            fields = {name: value for name, value in fields.items() if value is not None and value != ""}
-        for role, name in renames.items():
-            if name in fields:
-                fields[role] = fields[name]
-                if name.lower() == role:
-                    del fields[name]
-        for target, sources in self.fields.items():
-            parts = [entry[name] for name in _listed(sources) if entry.get(name) not in (None, "")]
-            if parts:
-                fields[target] = parts[0] if len(parts) == 1 else " ".join(map(str, parts))
-        if "vector" in fields:
-            fields["vector"] = vector_of(fields["vector"])
-        if "passages" in fields:
-            fields["passages"] = _passages(fields["passages"])
-        return Record(doc_id, fields)
-
-    def identity(self) -> list[object]:
-        return [self.id_field, dict(self.fields), *([sorted(self.declared)] if self.declared else [])]
-
-    def check_all_found(self) -> None:
-        """Once the whole corpus has been read: a mapped field that no document had is a typo."""
-        for name in (name for sources in self.fields.values() for name in _listed(sources)):
-            if self._seen and name not in self._seen:
-                raise InputError(
-                    f"dataset.fields: no document has the field '{name}'. {did_you_mean(name, self._seen)}"
-                )
-
-    def _plan(self, names: tuple[str, ...]) -> _Plan:
-        found = {role: names[place] for role, place in find_roles(names, _ROLES).items()}
-        id_name = self.id_field or found.get("id")
-        if id_name not in names:
-            wanted = f"'{self.id_field}'" if self.id_field else "an id"
-            raise BadValue(f"no field is {wanted} (found: {', '.join(names)}). Name one with dataset.id_field.")
-        renames = {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
-        renames = {role: name for role, name in renames.items() if name not in self.declared}
-        plan = id_name, {*({id_name}.difference(self.declared)), *_ENGINE_METADATA.intersection(names)}, renames
-        self._seen.update(names)
-        if len(self._plans) < 1000:
-            self._plans[names] = plan
-        return plan
-
-
-def _listed(names: str | Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
-
-
-def _passages(value: Any) -> list[Json]:
-    try:
-        listed = json.loads(value) if isinstance(value, str) else value
-        passages: list[Json] = [{"text": passage} if isinstance(passage, str) else dict(passage) for passage in listed]
-    except (TypeError, ValueError, RecursionError):
-        raise BadValue('\'passages\' is not a list of objects. Write it like [{"text": "..."}].') from None
-    for passage in passages:
-        if vector := vector_of(passage.pop("vector", None)):
-            passage["vector"] = vector
-    return passages
+_EXPECTED = (
+    "JSON Lines, a JSON array, bulk NDJSON, hits, Parquet, TREC SGML, 'id<TAB>text' lines, "
+    "or a header with an id column (dataset.id_field)"
+)
 
 
 def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
-    roles = _ROLES
-    if field_map.id_field:
-        roles = _ROLES | {"id": ("".join(filter(str.isalnum, field_map.id_field)).lower(),)}
-    for line, entry in read_entries(file, roles, "id", _EXPECTED):
+    for line, entry in _entries(file, field_map.id_field):
         try:
             yield line, field_map.record(entry)
         except BadValue as fault:
             raise file.error(line, str(fault)) from None
-    field_map.check_all_found()
+
+
+def _entries(file: TextFile, id_field: str | None) -> Iterator[tuple[int, Json]]:
+    if is_trec_sgml(file):
+        return trec_documents(file)
+    entries = read_entries(file, ROLES | ({"id": (plain_name(id_field),)} if id_field else {}), "id", _EXPECTED)
+    start = list(islice(entries, 1))
+    return without_envelopes(chain(start, entries), file) if start and is_dump(start[0][1]) else chain(start, entries)

@@ -1,4 +1,4 @@
-"""A folder of text files, each one a document."""
+"""The files of a folder, and the exact text of one."""
 
 import codecs
 import os
@@ -10,6 +10,8 @@ from typing import NamedTuple
 from ranktrial.errors import InputError
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
+
+NOT_UTF8 = "not UTF-8"
 
 
 class Listing(NamedTuple):
@@ -38,22 +40,22 @@ def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Li
             continue
         for folder, subfolders, names in os.walk(top, onerror=lambda error: skip(error.filename, "unreadable")):
             base, real = Path(folder).relative_to(root), Path(folder).resolve()
-            subfolders[:] = sorted(name for name in subfolders if not _matches((base / name).as_posix(), exclude))
+            subfolders[:] = sorted(name for name in subfolders if not matches((base / name).as_posix(), exclude))
             new_links = [name for name in subfolders if (real / name).is_symlink() and real / name not in links]
             links.update(real / name for name in new_links)
             tops += [Path(folder, name) for name in new_links]
             for name in names:
                 path = (base / name).as_posix()
                 if (
-                    _matches(path, include)
-                    and not _matches(path, exclude)
+                    matches(path, include)
+                    and not matches(path, exclude)
                     and found.setdefault(real / name, path) != path
                 ):
                     skip(top, "a link to what is read already")
     return Listing(sorted(found.values()), skipped)
 
 
-def _matches(path: str, globs: Sequence[str]) -> bool:
+def matches(path: str, globs: Sequence[str]) -> bool:
     """A * crosses folders, **/ may match none, and a glob with no slash also matches a bare name."""
     name = path.rpartition("/")[2]
     return any(
@@ -64,22 +66,36 @@ def _matches(path: str, globs: Sequence[str]) -> bool:
     )
 
 
-def read_exact_text(path: Path) -> str:
-    """Line ends stay as they are, since spans count characters. Raises BadValue with the reason."""
+def read_bytes(path: Path) -> bytes:
+    """Raises BadValue with the reason."""
     try:
         if not path.is_file():
             raise BadValue("not a regular file")
         if path.stat().st_size > limits.RECORD_BYTES:
             raise BadValue("too large")
         str(path).encode()
-        data = path.read_bytes()
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+        return path.read_bytes()
     except UnicodeEncodeError:
         raise BadValue("name is not UTF-8") from None
-    except UnicodeDecodeError:
-        raise BadValue("binary" if b"\0" in data else "not UTF-8") from None
     except OSError:
         raise BadValue("unreadable") from None
+
+
+def is_utf16(data: bytes) -> bool:
+    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def exact_text(data: bytes, encoding: str | None = None) -> str:
+    """Line ends stay as they are, since spans count characters. `encoding` is for what is not UTF-8."""
+    try:
+        text = data.decode("utf-16" if is_utf16(data) else "utf-8")
+    except UnicodeDecodeError:
+        if b"\0" in data or not encoding:
+            raise BadValue("binary" if b"\0" in data else NOT_UTF8) from None
+        try:
+            text = data.decode(encoding)
+        except UnicodeError:
+            raise BadValue(f"not {encoding}") from None
     if "\0" in text:
         raise BadValue("binary")
     return text

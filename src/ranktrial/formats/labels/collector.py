@@ -1,6 +1,6 @@
 """Collects the labels of one file, whatever its format, and says where a fault lies."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,9 +15,11 @@ from ranktrial.core.labels import (
     precedence,
     source_named,
 )
-from ranktrial.core.records import IN_MEMORY, Input, Query
-from ranktrial.errors import InputError
-from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, is_number, number
+from ranktrial.core.numbers import NumberColumn, ambiguity
+from ranktrial.core.records import IN_MEMORY, Input, Json, Query
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.cells import BadValue, id_from_text, identifier, is_number, number, query_key
 from ranktrial.formats.text.frames import Origin
 
 
@@ -35,6 +37,9 @@ class LabelFile:
     """By query and document: the index that the rating names."""
     is_scaled: bool = False
     """A model's grades are on people's scale already, as a job's are."""
+    warnings: list[str] = field(default_factory=list)
+    is_id_lists: bool = False
+    """{query: [document, ...]}, which is a run's shape too."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -45,13 +50,16 @@ def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
 
 
 class LabelCollector:
-    def __init__(self, origin: Origin, conflicts: str, source: str = HUMAN) -> None:
+    def __init__(self, origin: Origin, reading: Reading, source: str = HUMAN) -> None:
         """`source` is that of the labels that name none."""
-        self.origin = origin
-        self._source = source
+        self.origin, self.reading = origin, reading
+        self.is_id_lists = False
+        self._words = {word.strip().casefold(): grade for word, grade in reading.label_map.items()}
+        self._column = NumberColumn[int | str](())
+        self.source = source
         self.queries: dict[str, Query] = {}
         self._indexes: dict[str, dict[str, str]] = {}
-        self._merger = LabelMerger(conflicts)
+        self._merger = LabelMerger(reading.conflicts)
         self._places: dict[tuple[object, ...], int | str] = {}
 
     def error(self, place: int | str, message: str) -> InputError:
@@ -62,13 +70,61 @@ class LabelCollector:
             else self.origin.error(None, f"{place}: {message}")
         )
 
+    def children(self, parent: Mapping[str, Any], key: str, place: str = "") -> Iterator[tuple[str, Json]]:
+        """The objects of a list in a JSON export, each with its place."""
+        listed, place = parent.get(key) or [], f"{place}.{key}" if place else key
+        if not isinstance(listed, list) or not all(isinstance(child, dict) for child in listed):
+            raise self.error(place, "expected a list of objects. Export the file again.")
+        for position, child in enumerate(listed):
+            yield f"{place}[{position}]", child
+
+    def survey(self, cells: Iterable[tuple[int, Any]], decimal_comma_is_usual: bool = False) -> None:
+        """The whole column of labels, before any is added."""
+        firsts: dict[Any, int] = {}
+        for place, cell in cells:
+            firsts.setdefault(cell if isinstance(cell, str | None) else 0, place)
+        column = self._column = NumberColumn((place, cell) for cell, place in firsts.items())
+        if column.ambiguous and not (column.is_one_scale and decimal_comma_is_usual):
+            raise self.error(column.ambiguous[0], ambiguity("label", column.ambiguous[1]))
+        if words := [cell for cell in firsts if self._is_unknown_word(cell)]:
+            raise self._unknown_words(firsts[words[0]], words)
+
+    def grade(self, place: int | str, label: Any) -> float:
+        if self._words and (word := str(label).strip().casefold().removesuffix(".0")) in self._words:
+            return float(self._words[word])
+        try:
+            return number(label if isinstance(label, str) and label.isdecimal() else self._column.plain(label), "label")
+        except BadValue as fault:
+            raise (
+                self._unknown_words(place, [label]) if self._is_unknown_word(label) else self.error(place, str(fault))
+            ) from None
+
+    def _is_unknown_word(self, label: Any) -> bool:
+        word = label.strip().casefold() if isinstance(label, str) else ""
+        return word[:1].isalpha() and word not in ("nan", "inf", *self._words)
+
+    def _unknown_words(self, place: int | str, words: list[str]) -> InputError:
+        others = f", nor are {some_of(words[1:])}" if words[1:] else ""
+        return self.error(
+            place,
+            f"the label {some_of(words[:1])} is not a number{others}. Mend it, or give each word a grade with "
+            "--label-map WORD=GRADE or dataset.label_map.",
+        )
+
+    def add_mean(self, place: int | str, qid: Any, doc: Any, ratings: Iterable[Any]) -> None:
+        """Of a tool's several raters, who may each have given none."""
+        if grades := [self.grade(place, rating) for rating in ratings if rating not in (None, "")]:
+            self._add(place, qid, doc, sum(grades) / len(grades))
+
     def query(self, place: int | str, text: Any, qid: Any = None, fields: Mapping[str, Any] | None = None) -> str:
         try:
             text = identifier(text, "query's text").strip()
-            key = id_from_text(text) if qid is None else identifier(qid, "query id")
+            key = id_from_text(text) if qid is None else query_key(identifier(qid, "query id"))
         except BadValue as fault:
             raise self.error(place, str(fault)) from None
-        if self.queries.setdefault(key, Query(key, text, fields or {})).text != text:
+        if self.queries.setdefault(key, Query(key, text, fields or {})).text != text and query_key(
+            self.queries[key].text
+        ) != query_key(text):
             raise self.error(place, f"the query id '{key}' has two texts. Give each query its own id.")
         return key
 
@@ -76,10 +132,20 @@ class LabelCollector:
         self, place: int | str, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
         """`row` may hold the label's `source`, and a model's `reason` and `top_grade`."""
-        source = source_named(row.get("source"), self._source) if row else self._source
+        self._add(place, qid, doc, self.grade(place, label), index, row)
+
+    def _add(
+        self,
+        place: int | str,
+        qid: Any,
+        doc: Any,
+        grade: float,
+        index: Any = None,
+        row: Mapping[str, Any] | None = None,
+    ) -> None:
+        source = source_named(row.get("source"), self.source) if row else self.source
         try:
-            pair = identifier(qid, "query id"), identifier(doc, "document id")
-            grade = number(label, "label")
+            pair = query_key(identifier(qid, "query id")), identifier(doc, "document id")
         except BadValue as fault:
             raise self.error(place, str(fault)) from None
         if index and isinstance(index, str):
@@ -99,14 +165,24 @@ class LabelCollector:
                 place, conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
             ) from None
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._merger.labels.qrels
+
     def collected(self) -> LabelFile:
-        if not self._merger.labels.qrels:
+        if self.is_empty:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
-        return LabelFile(self._merger.labels, list(self.queries.values()), self._merger.votes, indexes=self._indexes)
+        merged, queries, warnings = self._merger, list(self.queries.values()), self.origin.warnings
+        return LabelFile(
+            merged.labels, queries, merged.votes, indexes=self._indexes, warnings=warnings, is_id_lists=self.is_id_lists
+        )
 
 
 def _model_grade(grade: float, source: str, row: Mapping[str, Any]) -> ModelGrade:
     reason, top = row.get("reason"), str(row.get("top_grade"))
     return ModelGrade(
-        grade, source, reason if isinstance(reason, str) else "", number(top, "") if is_number(top) else None
+        grade,
+        source,
+        reason if isinstance(reason, str) else "",
+        float(top.replace(",", ".")) if is_number(top) else None,
     )

@@ -1,33 +1,48 @@
 """A file of queries may hold their labels too, as a question list or a judgment tool's export does."""
 
+from dataclasses import replace
+
 from ranktrial.errors import InputError
-from ranktrial.formats.labels.qrels_reader import QRELS_TABLE, QrelsReader
-from ranktrial.formats.queries import query_entries
+from ranktrial.formats.id_lists import RELEVANT, list_column
+from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.labels.exports import reader_of
+from ranktrial.formats.labels.label_tables import QRELS_TABLE
+from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.labels.ranklib import is_ranklib
+from ranktrial.formats.queries.query_reader import query_entries
+from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.cells import QUERY_TEXT, find_roles
 from ranktrial.formats.text.text_file import TextFile
 
-_KEYS_OF_EXPORTS = {"rag_questions", "requests", "judgmentRatings", "topics", "query_groups"}
 
-
-def holds_labels(file: TextFile) -> bool:
+def holds_labels(file: TextFile, reading: Reading) -> bool:
     """Told by its names where it can be, so that damaged labels are reported and never pass for bare queries."""
+    reading = replace(reading, conflicts="last")
+    if not file.is_parquet and is_ranklib(file):
+        return True
     try:
-        names = list(dict.fromkeys(name for _, entry in query_entries(file) for name in entry))
+        entries = [entry for _, entry in query_entries(file, reading.query_field)]
     except InputError:
-        names = []
+        entries = []
+    if len(entries) == 1 and (read := reader_of(entries[0])):
+        read(entries[0], collector := LabelCollector(file, reading))
+        return not collector.is_empty
+    names = list(dict.fromkeys(name for entry in entries for name in entry))
     if not find_roles(names, {"text": ("text", *QUERY_TEXT)}):
-        return not _KEYS_OF_EXPORTS.isdisjoint(names) or _reads(file)
-    if "answers" in names or "negative_answers" in names:
+        return "rag_questions" in names or _reads(file, reading)
+    if "answers" in names or "negative_answers" in names or list_column(names, RELEVANT):
         return True
     roles = find_roles(names, QRELS_TABLE.roles)
-    if "doc" not in roles or roles.keys().isdisjoint(["label", "score"]):
+    if "doc" not in roles:
         return False
-    return names[roles["doc"]].lower() != "id" or _reads(file)  # A bare id may be the query's.
+    # A bare id may be the query's, and a book's ratings stand under its judges' names.
+    is_bare_id, has_label = names[roles["doc"]].lower() == "id", not roles.keys().isdisjoint(["label", "score"])
+    return (has_label and not is_bare_id) or ((has_label or not is_bare_id) and _reads(file, reading))
 
 
-def _reads(file: TextFile) -> bool:
+def _reads(file: TextFile, reading: Reading) -> bool:
     try:
-        QrelsReader(file.path, conflicts="last").read()
+        QrelsReader(file, reading).read()
     except InputError:
         return False
     return True

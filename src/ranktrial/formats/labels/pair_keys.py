@@ -4,7 +4,7 @@ import math
 import re
 from urllib.parse import quote, unquote
 
-from ranktrial.formats.text.cells import is_number, number
+from ranktrial.formats.text.cells import is_number
 
 KEY = "key"
 _KEY = re.compile(r"pair:([^/]+)/([^/]+)")
@@ -37,6 +37,8 @@ def restored(query: str, doc: str, key: str) -> tuple[str, str]:
 def _restored(cell: str, original: str) -> str:
     if is_number(cell) and original.isdecimal() and is_number(original):
         return (
-            original if math.isclose(number(cell, ""), float(original), rel_tol=0.005 * ("E" in cell) + 1e-14) else cell
+            original
+            if math.isclose(float(cell.replace(",", ".")), float(original), rel_tol=0.005 * ("E" in cell) + 1e-14)
+            else cell
         )
     return original if is_fragile(original) else cell

@@ -1,13 +1,17 @@
 """Pairs for a person to rate, as a CSV sheet or a Quepid book."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ranktrial.core.labels import GRADES
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError
+from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.pair_keys import KEY
-from ranktrial.formats.labels.qrels_reader import QRELS_TABLE, QrelsReader
+from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.archives import is_archive
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import DelimitedFile, sniff_table
 from ranktrial.formats.text.json_files import is_json, read_values
@@ -88,17 +92,19 @@ def _is_filled_in(path: Path) -> bool | None:
 
 
 def _reads_as_labels(path: Path) -> bool:
-    """Or is JSON, Parquet or the start of TREC qrels, which may be damaged labels. No run that we write is."""
+    """Or is JSON, binary or the start of TREC qrels, which may be damaged labels. No run that we write is."""
+    with suppress(InputError):
+        return bool(QrelsReader(path, Reading(conflicts="last")).read().labels.judged_qids())
     try:
         if (table := _table_in(path)) is None:
             return True
-        if table.header is None and table.width == 4 and "label" in table.columns:
-            return True
-        return bool(QrelsReader(path, conflicts="last").read().labels.judged_qids())
+        return table.header is None and table.width == 4 and "label" in table.columns
     except InputError:
         return False
 
 
 def _table_in(path: Path) -> DelimitedFile | None:
     file = TextFile(path)
-    return None if file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)
+    return (
+        None if file.is_zip or is_archive(file) or file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)
+    )

@@ -31,7 +31,7 @@ def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
         if text is not None and str(text).strip():
             queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in _QUESTION_KEYS}))
     faults.refuse()
-    return LabelFile(Labels(spans=spans, answers=answers), queries)
+    return LabelFile(Labels(spans=spans, answers=answers), queries, warnings=origin.warnings)
 
 
 def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:

@@ -1,15 +1,17 @@
 """What was left out of a log, and why. It names places and never quotes them: they hold people's ids."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import polars as pl
 
-from ranktrial.errors import counted, some_of
+from ranktrial.errors import counted, first_few, some_of
 from ranktrial.formats.text.text_file import TextFile
 
 
 class Dropped:
-    def __init__(self) -> None:
+    def __init__(self, files: Sequence[TextFile] = ()) -> None:
+        self._files = files
         self.counts: Counter[str] = Counter()
         """By a phrase that follows the number."""
         self.actions: Counter[str] = Counter()
@@ -43,7 +45,8 @@ class Dropped:
         ]
 
     def warnings(self) -> list[str]:
-        return [
+        faults = (
             f"Left out, {reason}: {self.counts[reason]:,}. The first is in {place}."
             for reason, place in self._first_faults.items()
-        ]
+        )
+        return [*first_few(text for file in self._files for text in file.warnings), *faults]

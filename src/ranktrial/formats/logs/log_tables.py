@@ -160,6 +160,8 @@ class LogTable:
                 pointed["line"][0],
                 f"the count {pointed[role][0]} may be thousands or a fraction. Write it without the point.",
             )
+        if pointed.height and self._table:
+            self._file.warn("its counts have points, as in 1.500, which were taken to part thousands.")
         is_grouped = cell.str.contains(_GROUPED) & (pl.lit(self._table is not None) | ~cell.str.contains(r"\."))
         return number_from_zero(pl.when(is_grouped).then(cell.str.replace_all(r"\D", "")).otherwise(cell))
 

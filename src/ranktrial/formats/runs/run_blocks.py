@@ -11,10 +11,9 @@ from typing import TypeVar
 
 from ranktrial.core.run import Run
 from ranktrial.formats.runs.hits import Hits
-from ranktrial.formats.runs.run_lines import parse_block
+from ranktrial.formats.runs.run_lines import RunTable
 from ranktrial.formats.runs.run_order import RunBuilder
 from ranktrial.formats.text import limits
-from ranktrial.formats.text.delimited import DelimitedFile
 from ranktrial.runtime.threads import in_threads
 
 BLOCK_BYTES = 6 * limits.MIB
@@ -24,23 +23,24 @@ _WORKERS = min(4, os.cpu_count() or 1)
 T = TypeVar("T")
 
 
-def map_blocks(table: DelimitedFile, builder: RunBuilder, consume: Callable[[Run], T]) -> list[T]:
+def map_blocks(run: RunTable, builder: RunBuilder, consume: Callable[[Run], T]) -> list[T]:
     """`consume` sees each query in exactly one of the blocks whose results are returned."""
     seen: set[str] = set()
     results: list[T] = []
-    for qids, result in _in_file_order(table, lambda hits: consume(builder.build(hits))):
+    for qids, result in _in_file_order(run, lambda hits: consume(builder.build(hits))):
         if len(set(qids)) < len(qids) or not seen.isdisjoint(qids):
-            return [consume(builder.build(hits)) for hits in _partitions(table)]
+            return [consume(builder.build(hits)) for hits in _partitions(run)]
         seen.update(qids)
         results += result
     return results
 
 
-def _in_file_order(table: DelimitedFile, process: Callable[[Hits], T]) -> Iterator[tuple[list[str], list[T]]]:
+def _in_file_order(run: RunTable, process: Callable[[Hits], T]) -> Iterator[tuple[list[str], list[T]]]:
     """A block's inner queries are done on its thread. Its first and last may go on in its neighbours."""
+    table = run.table
 
     def work(block: tuple[int, bytes]) -> tuple[list[Hits], list[str], list[T]]:
-        hits = parse_block(table, *block)
+        hits = run.parse(*block)
         last = len(hits.qids) - 1
         edges = [hits.stretches(place, place + 1) for place in sorted({0, last})] if hits.qids else []
         inner = hits.qids[1:last]
@@ -65,9 +65,10 @@ def _in_file_order(table: DelimitedFile, process: Callable[[Hits], T]) -> Iterat
         yield held[0].qids, [process(Hits.joined(held))]
 
 
-def _partitions(table: DelimitedFile) -> Iterator[Hits]:
+def _partitions(run: RunTable) -> Iterator[Hits]:
     """For a file whose queries are interleaved: deal them out to temporary files by hash."""
-    size = table.file.path.stat().st_size * (_GZIP_EXPANSION if table.file.is_gzip else 1)
+    table = run.table
+    size = table.file.path.stat().st_size * (_GZIP_EXPANSION if table.file.is_compressed else 1)
     count = size // PARTITION_BYTES + 1
 
     def part_of(qid: str) -> int:
@@ -75,7 +76,7 @@ def _partitions(table: DelimitedFile) -> Iterator[Hits]:
 
     with tempfile.TemporaryDirectory(prefix="ranktrial-") as folder:
         for block in table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES):
-            hits = parse_block(table, *block)
+            hits = run.parse(*block)
             hits, first = hits.regrouped(sorted(dict.fromkeys(hits.qids), key=part_of)), 0
             for part, qids in groupby(hits.qids, part_of):
                 end = first + len(list(qids))

@@ -1,86 +1,87 @@
 """Lines of a run file to columns: at full speed when they are tidy, one by one when not."""
 
 import io
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ranktrial.core.ids import Ids
+from ranktrial.core.numbers import NumberColumn, ambiguity, needs_its_column
 from ranktrial.errors import shorten
 from ranktrial.formats.runs.hits import Hits
 from ranktrial.formats.text.cells import (
-    DOC_ID,
-    QUERY_ID,
-    QUERY_TEXT,
     BadValue,
     identifier,
     is_number,
     number,
+    query_key,
     unescape_id,
 )
-from ranktrial.formats.text.delimited import SPACES, DelimitedFile, TableKind, sniff_table
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.text.delimited import SPACES, DelimitedFile
+from ranktrial.formats.text.frames import Origin
 
-TREC_COLUMNS = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
 FEW_BYTES = 300_000
 """Up to here, parsing line by line is quicker than importing Polars."""
-_SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
 
 
-def _positions(cells: list[str]) -> dict[str, int] | None:
-    if len(cells) >= 6 and is_number(cells[3]) and (is_number(cells[4]) or cells[1].upper() == "Q0"):
-        return TREC_COLUMNS | {"tag": 5}
-    if len(cells) == 5 and is_number(cells[3]) and is_number(cells[4]):
-        return TREC_COLUMNS
-    if len(cells) == 3 and is_number(cells[2]):
-        return {"qid": 0, "doc": 1, "rank": 2}
-    if len(cells) == 4 and is_number(cells[3]):
-        return {"label": 3}
-    return None
+class NeedsWholeColumn(Exception):
+    """A number was met that its column must explain."""
 
 
-RUN_TABLE = TableKind(
-    expected="'qid Q0 doc rank score tag', 'qid doc rank', or a header that names the columns",
-    roles={
-        "qid": QUERY_ID + QUERY_TEXT,
-        "doc": (*DOC_ID, "id"),
-        "rank": ("rank", "position", "pos", "ranking"),
-        "score": ("score", "sim", "similarity"),
-        "tag": ("tag", "run", "runid", "runname", "runtag", "system"),
-        "label": ("label", "relevance", "rel", "rating", "grade"),
-    },
-    is_header=lambda found: {"qid", "doc"} <= found.keys() and bool({"rank", "score", "label"} & found.keys()),
-    positions=_positions,
-)
+@dataclass(frozen=True)
+class RunTable:
+    table: DelimitedFile
+    is_ours: bool = False
+    """ranktrial wrote it, so its ids are exact."""
+    number_columns: dict[str, NumberColumn[int]] = field(default_factory=dict)
+
+    def with_number_columns(self) -> "RunTable":
+        """It reads the whole file."""
+        table, columns = self.table, {}
+        for role in table.columns.keys() & {"rank", "score"}:
+            at = table.columns[role]
+            columns[role] = checked_column(
+                NumberColumn((line, cells[at]) for line, cells in table.rows() if at < len(cells)), role, table.file
+            )
+            if table.separator == SPACES and any(mark not in columns[role].shown for mark in columns[role].unsure):
+                _refuse_two_marks(
+                    {mark: line for mark, (line, _) in columns[role].unsure.items()} | columns[role].shown, table.file
+                )
+        return replace(self, number_columns=columns)
+
+    def parse(self, first_line: int, block: bytes) -> Hits:
+        hits = _parse_block(self, first_line, block)
+        return hits if self.is_ours else replace(hits, qids=list(map(query_key, hits.qids)))
 
 
-def sniff_run(file: TextFile) -> DelimitedFile:
-    table = sniff_table(file, RUN_TABLE)
-    if not {"rank", "score"} & table.columns.keys():
-        mend = "If it is a run, add a header such as 'qid doc rank score'."
-        raise file.error(table.first_line, f"no rank or score column. {_SWAPPED} {mend}")
-    if table.header == ["query-id", "corpus-id", "score"] and "." not in file.head().partition("score")[2][:2000]:
-        raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {_SWAPPED}")
-    if table.header is None and table.width == 5:
-        # Without tags, only the Q0 shows that these are TREC's columns.
-        line, cells = next(table.rows(), (table.first_line, []))
-        table.check_width(line, cells)
-        if cells[1].upper() not in ("Q0", "0"):
-            raise file.error(line, f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
-    return table
+def checked_column(column: NumberColumn[int], role: str, origin: Origin) -> NumberColumn[int]:
+    _refuse_two_marks(column.shown, origin)
+    if role == "rank" and not column.shown and "," in column.unsure and not column.is_one_scale:
+        column.shown["."] = column.unsure[","][0]  # Ranks are whole.
+    if column.ambiguous and not column.is_one_scale:
+        raise origin.error(column.ambiguous[0], ambiguity(role, column.ambiguous[1]))
+    return column
 
 
-def parse_block(table: DelimitedFile, first_line: int, block: bytes) -> Hits:
+def _refuse_two_marks(lines: dict[str, int], origin: Origin) -> None:
+    if len(lines) == 2:
+        first, second = sorted(lines.values())
+        raise origin.error(second, f"the numbers mix points and commas (line {first}). Use points only.")
+
+
+def _parse_block(run: RunTable, first_line: int, block: bytes) -> Hits:
+    table = run.table
     while first_line < table.first_line and block:
         first_line, block = first_line + 1, block[block.find(b"\n") + 1 :] if b"\n" in block else b""
     if block.isspace():
         block = b""
-    if _is_worth_polars(block) and b'"' not in block and b"\\" not in block:
+    if _is_worth_polars(block) and not run.number_columns and b'"' not in block and b"\\" not in block:
         if (hits := _parse_tidy(table, first_line, block, table.separator, whole_ranks=True)) is not None:
             return hits
         tidied = (_single_spaced(block), SPACES) if table.is_trec else (block, table.separator)
         if (hits := _parse_tidy(table, first_line, *tidied, whole_ranks=False)) is not None:
             return hits
-    return _parse_each_line(table, first_line, block)
+    return _parse_each_line(run, first_line, block)
 
 
 def _is_worth_polars(block: bytes) -> bool:
@@ -109,6 +110,8 @@ def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, separator: 
         frame = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
     except pl.exceptions.PolarsError:
         return None
+    if not block.isascii():  # As the other parser strips a no-break space.
+        frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     if any(column.null_count() for column in frame):
         return None
     numbers = {role: frame[role].cast(pl.Float64).to_numpy() for role in types if role in schema}
@@ -126,10 +129,10 @@ def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, separator: 
     )
 
 
-def _parse_each_line(table: DelimitedFile, first_line: int, block: bytes) -> Hits:
-    at = table.columns
+def _parse_each_line(run: RunTable, first_line: int, block: bytes) -> Hits:
+    table, at, columns = run.table, run.table.columns, run.number_columns
     numeric = [role for role in ("rank", "score") if role in at]
-    rows, decimal_marks = [], {}
+    rows = []
     for line, cells in table.rows(io.StringIO(block.decode(), newline="\n"), first_line):
         if at.get("tag") == table.width - 1 and len(cells) > table.width:
             if is_number(cells[table.width - 1]):
@@ -140,16 +143,13 @@ def _parse_each_line(table: DelimitedFile, first_line: int, block: bytes) -> Hit
                 )
             del cells[table.width :]
         table.check_width(line, cells)
+        texts = {role: cells[at[role]] for role in numeric}
+        if not columns and any(map(needs_its_column, texts.values())):
+            raise NeedsWholeColumn
         try:
             ids = [identifier(cells[at["qid"]], "query id"), identifier(cells[at["doc"]], "document id")]
-            numbers = [number(cells[at[role]], role) for role in numeric]
+            numbers = [number(columns[role].plain(text) if columns else text, role) for role, text in texts.items()]
         except BadValue as fault:
             raise table.file.error(line, str(fault)) from None
-        decimal_marks.update({mark: line for mark in ".," if mark in cells[at[numeric[-1]]]})
-        if len(decimal_marks) == 2:
-            raise table.file.error(
-                line,
-                f"the numbers mix points and commas (line {min(decimal_marks.values())}). Use points only.",
-            )
         rows.append((line, *(map(unescape_id, ids) if table.is_trec else ids), *numbers))
     return Hits.from_rows(rows, numeric)

@@ -2,17 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 from ranktrial.core.labels import look_like_grades
+from ranktrial.core.numbers import NumberColumn
 from ranktrial.core.run import Hit, Run
+from ranktrial.errors import some_of
+from ranktrial.formats.id_lists import RETRIEVED, has_list_header, list_column, table_rows
+from ranktrial.formats.labels.exports import reader_of
+from ranktrial.formats.quepid_tables import is_quepid_table
 from ranktrial.formats.runs.hits import Hits
 from ranktrial.formats.runs.run_blocks import map_blocks
-from ranktrial.formats.runs.run_lines import RUN_TABLE, sniff_run
+from ranktrial.formats.runs.run_columns import RUN_TABLE, sniff_run
+from ranktrial.formats.runs.run_lines import NeedsWholeColumn, RunTable, checked_column
 from ranktrial.formats.runs.run_order import RunBuilder
 from ranktrial.formats.runs.span_results import parse_results
-from ranktrial.formats.text.cells import BadValue, find_roles, identifier, number
-from ranktrial.formats.text.frames import InMemory, frame_rows
+from ranktrial.formats.runs.tool_runs import listed_run, quepid_table_run, unwrapped_run
+from ranktrial.formats.text.cells import BadValue, find_roles, identifier, number, query_key
+from ranktrial.formats.text.frames import InMemory, Origin, by_row, frame_rows
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.json_files import is_json, read_values
 from ranktrial.formats.text.text_file import TextFile
 
@@ -20,12 +29,17 @@ T = TypeVar("T")
 
 
 class RunReader:
-    def __init__(self, source: Any, order: str = "score") -> None:
-        self.file = TextFile(source) if isinstance(source, str | os.PathLike) else None
-        self.warnings: list[str] = []
+    def __init__(self, source: Any, order: str = "score", encoding: str | None = None) -> None:
+        self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
+        self.tag: str | None = None
+        self._order_warnings: list[str] = []
         self.has_grades_for_scores = False
         self.can_list_empty = False
         self._source, self._order = source, order
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.file.warnings if self.file else ()), *self._order_warnings]
 
     def whole(self) -> Run:
         return Run.joined(self.map(lambda block: block))
@@ -44,26 +58,49 @@ class RunReader:
             if len(values) > 1:
                 return [consume(self._from_rows(values, file, "line"))]
             return [consume(self._from_memory(values[0][1], file))]
-        builder = RunBuilder(self._order, file.error)
-        if not (results := map_blocks(sniff_run(file), builder, consume)):
+        if is_quepid_table(file):
+            return [consume(self._from_rankings(quepid_table_run(file), file))]
+        if has_list_header(file):
+            return [consume(self._from_rows(table_rows(file), file, "line"))]
+        return self._map_lines(file, consume)
+
+    def _map_lines(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
+        run = RunTable(table := sniff_run(file))
+        try:
+            results = map_blocks(run, builder := RunBuilder(self._order, file.error), consume)
+        except NeedsWholeColumn:
+            results = map_blocks(run.with_number_columns(), builder := RunBuilder(self._order, file.error), consume)
+        if not results:
             raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
-        self.warnings = builder.warnings
+        if "tag" in table.columns:
+            first = next(table.rows(file.head().split("\n")), None)
+            self.tag = first[1][table.columns["tag"]] if first else None
+        self._order_warnings = builder.warnings
         return results
 
-    def _from_memory(self, value: Any, origin: TextFile | InMemory) -> Run:
-        self.can_list_empty = isinstance(value, Mapping)
+    def _from_memory(self, value: Any, origin: Origin) -> Run:
         if isinstance(value, Run):
             return value
         if not isinstance(value, Mapping):
-            return self._from_rows(frame_rows(value, origin), InMemory(origin.name), "row")
+            return self._from_rows(frame_rows(value, origin), by_row(origin), "row")
         if "search_results" in value:
+            self.can_list_empty = True
             return parse_results(value, origin).run
-        if {"rag_questions", "judgmentRatings", "requests"} & value.keys():
+        if list_column(value, RETRIEVED):
+            return self._from_rows([(1, value)], origin, "line")
+        return self._from_rankings(unwrapped_run(value, origin), origin)
+
+    def _from_rankings(self, value: Mapping[Any, Any], origin: Origin) -> Run:
+        self.can_list_empty = True
+        has_objects = any(
+            isinstance(item, Mapping) for one in value.values() if isinstance(one, list) for item in one[:1]
+        )
+        if "rag_questions" in value or (has_objects and reader_of(value)):
             raise origin.error(None, "this holds judgments, not a run. Are the run and the qrels swapped?")
         hits: dict[str, list[Hit]] = {}
         for key, listed in value.items():
             try:
-                if (qid := identifier(key, "query id")) in hits:
+                if (qid := query_key(identifier(key, "query id"))) in hits:
                     raise BadValue("it appears twice. Keep one.")
                 hits[qid] = self._hits(listed)
             except BadValue as fault:
@@ -80,7 +117,7 @@ class RunReader:
         if isinstance(listed, list | tuple):
             hits = [(identifier(doc, "document id"), -float(rank)) for rank, doc in enumerate(listed, 1)]
         elif not isinstance(listed, Mapping):
-            raise BadValue("expected {document: score} or a list of documents.")
+            raise BadValue(f"expected {{document: score}} or a list of documents, found {some_of([listed])}.")
         elif self._order == "rank":
             raise BadValue("there is no rank to order by. Leave out --order rank.")
         else:
@@ -92,29 +129,39 @@ class RunReader:
             seen.add(doc)
         return hits
 
-    def _from_rows(self, rows: Iterable[tuple[int, Any]], origin: TextFile | InMemory, unit: str) -> Run:
-        keys: dict[str, Any] = {}
-        parsed = []
-        for line, row in rows:
-            if not keys and isinstance(row, Mapping):
-                names = list(row)
-                keys = {role: names[place] for role, place in find_roles(names, RUN_TABLE.roles).items()}
-            numeric = [role for role in ("rank", "score") if role in keys]
+    def _from_rows(self, given: Iterable[tuple[int, Any]], origin: Origin, unit: str) -> Run:
+        rows = iter(given)
+        start = list(islice(rows, 1))
+        names = list(start[0][1]) if start and isinstance(start[0][1], Mapping) else []
+        if (column := list_column(names, RETRIEVED)) is not None:
+            return self._from_rankings(listed_run([*start, *rows], column, origin), origin)
+        keys = {role: names[place] for role, place in find_roles(names, RUN_TABLE.roles).items()}
+        numeric = [role for role in ("rank", "score") if role in keys]
+        cells: list[tuple[Any, ...]] = []
+        for line, row in chain(start, rows):
             if not isinstance(row, Mapping) or not numeric or not {"qid", "doc"} <= keys.keys():
-                raise origin.error(line, "expected the fields qid, doc_id, and score or rank.")
+                found = some_of(row, 12) if isinstance(row, Mapping) else some_of([row])
+                expected = "the fields qid, doc_id, and score or rank, or a query and its retrieved_ids"
+                raise origin.error(line, f"expected {expected}; found {found}.")
+            cells.append((line, *(row.get(keys[role]) for role in ("qid", "doc", *numeric))))
+        columns = {
+            role: checked_column(NumberColumn((row[0], row[at]) for row in cells), role, origin)
+            for at, role in enumerate(numeric, 3)
+        }
+        parsed = []
+        for line, qid, doc, *values in cells:
             try:
-                ids = (
-                    identifier(row.get(keys["qid"]), "query id"),
-                    identifier(row.get(keys["doc"]), "document id"),
+                numbers = (
+                    number(columns[role].plain(value), role) for role, value in zip(numeric, values, strict=True)
                 )
-                parsed.append((line, *ids, *(number(row.get(keys[role]), role) for role in numeric)))
+                parsed.append((line, query_key(identifier(qid, "query id")), identifier(doc, "document id"), *numbers))
             except BadValue as fault:
                 raise origin.error(line, str(fault)) from None
         if not parsed:
             raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
         builder = RunBuilder(self._order, origin.error, unit)
         run = builder.build(Hits.from_rows(parsed, numeric))
-        self.warnings = builder.warnings
+        self._order_warnings = builder.warnings
         return run
 
 

@@ -9,22 +9,24 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping
 
+from ranktrial.core.numbers import ambiguity, may_be_thousands
 from ranktrial.errors import shorten
 
 Roles = Mapping[str, tuple[str, ...]]
 """A role to the names that people give it, most telling first."""
 
 QUERY_ID = ("qid", "queryid", "questionid", "topicid", "topic", "qno")
-QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm")
+QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm", "userinput")
 # PyTerrier's frames have both, and their docid is internal.
 DOC_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "productid", "doc", "document")
-LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain")
+LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain", "escilabel")
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _NUMBER_WIDTH = 400
 # White space would split a TREC line, a leading # would hide it, and a leading quote would be stripped.
 _NEEDS_ESCAPE = re.compile(r'[\s\x00\ufeff]|^[#"]|\\(?=u[0-9a-f]{4})')
 _ESCAPED = re.compile(r"\\u(00(?:0[09a-d]|1[c-f]|2[023]|5c|85|a0)|1680|20(?:0[0-9a]|2[89f]|5f)|3000|feff)")
+_NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
 _READABLE_ID = 64
 
 
@@ -32,9 +34,13 @@ class BadValue(ValueError):
     """The cause and the mend; whoever catches it adds the place."""
 
 
+def plain_name(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name)).lower()
+
+
 def find_roles(names: Iterable[object], roles: Roles) -> dict[str, int]:
     """Each role's place among the names, whatever their case, spaces and punctuation."""
-    plain = [re.sub(r"[\W_]", "", str(name)).lower() for name in names]
+    plain = list(map(plain_name, names))
     found: dict[str, int] = {}
     for role, aliases in roles.items():
         places = (at for alias in aliases for at, name in enumerate(plain) if name == alias)
@@ -48,6 +54,8 @@ def is_number(text: str) -> bool:
 
 
 def number(value: object, what: str) -> float:
+    if isinstance(value, str) and "," in value and may_be_thousands(value.strip(), ","):
+        raise BadValue(ambiguity(what, value.strip()))
     try:
         if isinstance(value, str):
             text = value.strip().replace("\u2212", "-")
@@ -75,9 +83,14 @@ def identifier(value: object, what: str) -> str:
     raise BadValue(f"the {what} {shorten(ascii(value))} is neither text nor a number. Write it as text.")
 
 
+def query_key(text: str) -> str:
+    """A no-break space cannot be seen, and makes no other query."""
+    return text if text.isascii() or not _NO_BREAK_SPACES.search(text) else _NO_BREAK_SPACES.sub(" ", text).strip()
+
+
 def id_from_text(text: str) -> str:
     """A stable id for a query that came without one: its text, shortened by a hash when long."""
-    if len(text) <= _READABLE_ID:
+    if len(text := query_key(text)) <= _READABLE_ID:
         return text
     return f"{text[: _READABLE_ID - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 

@@ -7,9 +7,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from ranktrial.errors import shorten
+from ranktrial.errors import counted, shorten
 from ranktrial.formats.text import limits
-from ranktrial.formats.text.cells import QUERY_TEXT, Roles, find_roles
+from ranktrial.formats.text.cells import QUERY_TEXT, Roles, find_roles, plain_name
+from ranktrial.formats.text.diagnosis import what_it_is
 from ranktrial.formats.text.text_file import TextFile
 
 SPACES = " "
@@ -32,11 +33,13 @@ class TableKind:
     """The roles in a row of a file with no header, or None if it is no such row."""
     free_text: bool = False
     """Cells hold prose, so spaces never separate and quotes may be part of the text."""
+    is_partial_header: Callable[[dict[str, int]], bool] | None = None
+    """Where no line has enough, one with these is the header, and its reader says what it lacks."""
     own_columns: frozenset[str] = frozenset()
-    """A table that has them all is one that we wrote, and no column that was added to it takes their roles."""
+    """A table that has them all is a tool's, and no column that was added to it takes their roles."""
 
     def roles_in(self, names: Sequence[object]) -> dict[str, int]:
-        if not self.own_columns.issubset(names):
+        if not self.own_columns.issubset(map(plain_name, names)):
             return find_roles(names, self.roles)
         return find_roles(names, {role: (*self.own_columns.intersection(of), *of) for role, of in self.roles.items()})
 
@@ -76,7 +79,8 @@ class DelimitedFile:
 
     def check_width(self, line: int, cells: list[str]) -> None:
         if len(cells) < self.width:
-            mend = "Is the line cut short?"
+            unseen = self.separator == SPACES and any("\u00a0" in cell for cell in cells)
+            mend = "It has a no-break space; use a plain one." if unseen else "Is the line cut short?"
         elif len(cells) > self.width:
             mend = "Put a value that holds the separator in double quotes."
         else:
@@ -119,7 +123,8 @@ class DelimitedFile:
 def _cells(line: str, separator: str, free_text: bool = False) -> list[str]:
     if separator == SPACES:
         line = line.strip()
-        return [_unquote(c) for c in _SPACED_CELL.findall(line)] if '"' in line else _GAP.split(line)
+        cells = [_unquote(c) for c in _SPACED_CELL.findall(line)] if '"' in line else _GAP.split(line)
+        return cells if line.isascii() else [cell.strip() for cell in cells if not cell.isspace()]
     if separator == "\t":
         cells = [cell.strip() for cell in line.split("\t")]
         # In prose, "exact phrase" keeps its quotes unless doubled ones show that a CSV writer added them.
@@ -140,10 +145,17 @@ def _filled(cells: list[str]) -> list[str]:
 
 
 def sniff_table(file: TextFile, kind: TableKind) -> DelimitedFile:
+    if found := what_it_is(file.head()):
+        raise file.error(None, f"this is {found}. Expected {kind.expected}.")
     numbered = ((n, line) for n, line in enumerate(file.head().split("\n"), 1) if line.strip(" \t\r,;"))
     sample = list(islice(numbered, _SAMPLE_LINES * 10))
-    separators = ["\t", ";", ",", "|", *(() if kind.free_text else (SPACES,))]
-    table = _with_header(file, kind, sample, separators) or _without_header(file, kind, sample, separators)
+    separators = [","] if file.is_workbook else ["\t", ";", ",", "|", *(() if kind.free_text else (SPACES,))]
+    table = _with_header(file, kind, sample, separators)
+    if table is None and kind.is_partial_header:
+        uncommented = [(number, line) for number, line in sample if not line.startswith("#")]
+        partial = replace(kind, is_header=kind.is_partial_header)
+        table = _with_header(file, partial, uncommented, [one for one in separators if one != SPACES])
+    table = table or _without_header(file, kind, sample, separators)
     return replace(table, csv_quoting=True) if table.separator == "\t" and _csv_writer_made(table) else table
 
 
@@ -189,27 +201,40 @@ def _without_header(
     fitting = {separator: sum(kind.positions(cells) is not None for cells in split[separator]) for separator in split}
     separator = max(separators, key=fitting.__getitem__)
     # Tabs keep the spaces inside ids, and are never there by chance.
-    if kind.positions(split["\t"][0]) and (kind.free_text or separator == SPACES):
+    if "\t" in split and kind.positions(split["\t"][0]) and (kind.free_text or separator == SPACES):
         separator = "\t"
     first = split[separator][0]
     columns = kind.positions(first) or next(filter(None, map(kind.positions, split[separator])), None)
     if columns is None:
-        raise file.error(rows[0][0], f"cannot read {shorten(rows[0][1].strip(), 60)!r}. Expected {kind.expected}.")
+        widest = max((cells[0] for cells in split.values()), key=len)
+        found = f"{counted(len(widest), 'column')} in {shorten(rows[0][1].strip(), 80)!r}"
+        raise file.error(rows[0][0], f"cannot read the {found}. Expected {kind.expected}.")
     # The first row may itself be the broken one; its error then names it.
     start = rows[0][0] if separator in (SPACES, "\t") or sample[0][1].startswith("# ") else sample[0][0]
     return DelimitedFile(file, separator, start, columns, max(columns.values()) + 1, None, kind.free_text)
 
 
 def _csv_writer_made(table: DelimitedFile) -> bool:
-    """Whether its first cells are all quoted, or some quoted cell spans lines."""
+    """Whether its first cells are all quoted, or some quoted cell spans lines that are no rows of their own."""
     lines = io.StringIO(table.file.head(), newline="\n").readlines()[table.first_line - 1 :]
     if not table.free_text or not any('"' in line for line in lines):
         return False
     if all(line.startswith('"') for line in lines[:_SAMPLE_LINES] if line.strip()):
         return table.width > 1
-    reader = csv.reader(lines, delimiter="\t", strict=True)
+    reader, spans_lines = csv.reader(lines, delimiter="\t", strict=True), False
     try:
-        rows = [row for row in islice(reader, max(2, len(lines) // 2)) if row]
+        for _ in range(max(2, len(lines) // 2)):
+            start, row = reader.line_num, next(reader, [])
+            if row and len(row) != table.width:
+                return False
+            spanned = [line for line in lines[start : reader.line_num] if line.strip()]
+            spans_lines |= len(spanned) > 1 and (table.width == 1 or any(_is_part(line, table) for line in spanned))
     except csv.Error:
         return False
-    return any("\n" in cell for row in rows for cell in row) and all(len(row) == table.width for row in rows)
+    return spans_lines
+
+
+def _is_part(line: str, table: DelimitedFile) -> bool:
+    """Of a row. A stray quote at the start of one text and the end of another has only whole rows between."""
+    cells = line.split("\t")
+    return len(cells) < table.width or not (cells[0].strip() or table.header)

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from ranktrial.core.records import Json
+from ranktrial.errors import some_of
 from ranktrial.formats.text.cells import BadValue, Roles, find_roles
 from ranktrial.formats.text.delimited import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text.frames import frame_rows
@@ -24,7 +25,10 @@ def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Ite
     else:
         table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, True))
         if table.header is None and (first := next(table.rows(), None)) and "id" in find_roles(first[1][:1], roles):
-            raise file.error(first[0], f"the header lacks a column that is needed. Expected {expected}.")
+            found = some_of(first[1], 12)
+            raise file.error(
+                first[0], f"the header lacks a column that is needed; it has {found}. Expected {expected}."
+            )
         names = table.header or ["id", "text"]
         if len(set(filter(None, names))) < len(list(filter(None, names))):
             raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")

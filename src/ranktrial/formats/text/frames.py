@@ -1,7 +1,7 @@
 """Rows that are not lines of text: data frames, lists of dicts and Parquet."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -16,12 +16,22 @@ class InMemory:
     """Stands in for a file in error messages."""
 
     name: str
+    warnings: list[str] = field(default_factory=list)
+
+    def warn(self, message: str) -> None:
+        if (warning := f"{self.name}: {message}") not in self.warnings:
+            self.warnings.append(warning)
 
     def error(self, row: int | None, message: str) -> InputError:
         return InputError(f"{self.name}, row {row}: {message}" if row else f"{self.name}: {message}")
 
 
 Origin = TextFile | InMemory
+
+
+def by_row(origin: Origin) -> InMemory:
+    """For what has rows and no lines."""
+    return InMemory(origin.name, origin.warnings)
 
 
 def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int, Any]]:

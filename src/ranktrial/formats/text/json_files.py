@@ -63,16 +63,7 @@ def _broken(file: TextFile, first_line: int, error: Exception) -> InputError:
 def read_values(file: TextFile) -> list[tuple[int, Any]]:
     """Every top-level value with its line: one for JSON, many for JSON Lines."""
     _check_nesting(file, None, file.head())
-    pieces, size = [], 0 if file.is_gzip else file.path.stat().st_size
-    held = 0
-    for piece in file.pieces():
-        held += len(piece)
-        if max(size, held) > limits.WHOLE_JSON_BYTES:
-            limit = limits.WHOLE_JSON_BYTES // limits.MIB
-            raise file.error(None, f"the JSON is over the limit of {limit} MiB. Use TREC lines, which are streamed.")
-        pieces.append(piece)
-    text = "".join(pieces)
-    del pieces
+    text = file.whole(limits.WHOLE_JSON_BYTES, "JSON is read whole. Use TREC lines, which are streamed.")
     _check_nesting(file, None, text)
     values, position, line = [], 0, 1
     while (start := _skip(text, position)) < len(text):

@@ -1,60 +1,81 @@
 """Any file as people save it, as UTF-8 with line numbers."""
 
 import codecs
-import gzip
 import io
 import os
 import re
-import shutil
-import tempfile
-import zlib
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import closing
+from functools import cache, cached_property
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 
 from ranktrial.core.records import Input
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, shorten
 from ranktrial.formats.text import limits
+from ranktrial.formats.text.cells import BadValue
+from ranktrial.formats.text.packing import Spool, compression_of, pieces_of, unpacked
 from ranktrial.runtime.checksums import checksum
 
 PathLike = str | os.PathLike[str]
+STANDARD_INPUT = "-"
+CHOOSE_ENCODING = "name its encoding with --encoding or dataset.encoding"
 HEAD_BYTES = 1 << 18
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
-    b"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
-    b"BZh91AY": "compressed with bzip2. Unpack it, or use gzip",
-    b"\xfd7zXZ": "compressed with xz. Unpack it, or use gzip",
+    b"\xd0\xcf\x11\xe0": "an Excel workbook of the old kind, or has a password. Save it as .xlsx or CSV",
+    b"%PDF-": "a PDF file. Give its text",
+    b"\x1f\x9d": "packed with Unix compress. Unpack it with gunzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
 }
 _NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 
 class TextFile:
-    """Undoes gzip, byte order marks, UTF-16, Windows-1252 and old Mac line ends."""
+    """Undoes compression, byte order marks, UTF-16, Windows-1252 and old Mac line ends."""
 
-    def __init__(self, path: PathLike) -> None:
-        self.name = os.fspath(path)
-        self.path = Path(path).expanduser()
+    def __init__(self, path: PathLike, encoding: str | None = None) -> None:
+        """`encoding` is that of a file that is not UTF-8."""
+        self.name = self.given = os.fspath(path)
+        self.path, self.encoding = Path(path).expanduser(), encoding
+        self.warnings: list[str] = []
+        """They grow while it is read."""
+        self.is_workbook = False
+        self._spool = _standard_input(sys.stdin.buffer) if self.name == STANDARD_INPUT else None
         try:
+            if self._spool is None and not self.path.is_file():  # A pipe can be read only once, and we read twice.
+                with self.path.open("rb") as pipe:
+                    self._spool = Spool(pieces_of(pipe))
+            self.path = self._spool.path if self._spool else self.path
             with self.path.open("rb") as file:
-                if not self.path.is_file():  # A pipe can be read only once, and we read twice.
-                    self._spool = tempfile.NamedTemporaryFile()  # noqa: SIM115
-                    shutil.copyfileobj(file, self._spool)
-                    self._spool.flush()
-                    self.path = Path(self._spool.name)
+                self._magic = file.read(16)
         except FileNotFoundError:
             raise InputError(f"{self.name}: no such file. Check the path; it is read from {Path.cwd()}.") from None
         except (OSError, ValueError) as error:
             raise InputError(f"{self.name}: cannot be read ({error}). Give a readable file.") from None
-        with self.path.open("rb") as file:
-            self._magic = file.read(8)
+        self.name = "standard input" if self.given == STANDARD_INPUT else self.name
+        self._whole: TextFile | None = None
         self._head: str | None = None
+        self._has_told = False
+
+    def derived(self, content: Iterable[bytes], name: str | None = None) -> "TextFile":
+        """A part or another form of it. The user's file stays the input, and gets the warnings."""
+        spool = Spool(content)
+        part = TextFile(spool.path, self.encoding)
+        part.name, part.given, part.warnings = name or self.name, self.given, self.warnings
+        part._spool, part._whole = spool, self
+        return part
+
+    def warn(self, message: str) -> None:
+        if (warning := f"{self.name}: {message}") not in self.warnings:
+            self.warnings.append(warning)
 
     @property
-    def is_gzip(self) -> bool:
-        return self._magic.startswith(b"\x1f\x8b")
+    def is_compressed(self) -> bool:
+        return compression_of(self._magic) is not None
 
     @property
     def is_zip(self) -> bool:
@@ -68,10 +89,10 @@ class TextFile:
         return InputError(f"{self.name}, line {line}: {message}" if line else f"{self.name}: {message}")
 
     def sha256(self) -> str:
-        return checksum(self.path).result()
+        return self._whole.sha256() if self._whole else checksum(self.path).result()
 
     def as_input(self) -> Input:
-        return Input(self.name, self.sha256())
+        return Input(self.given, self.sha256())
 
     def head(self) -> str:
         """The start of the text, to tell its format by."""
@@ -117,18 +138,28 @@ class TextFile:
             carried, line = data[end:], line + count_lines(chunk)
         yield self._as_utf8(carried, line).decode()
 
+    def whole(self, limit: int, mend: str = "Is this the right file?") -> str:
+        pieces, held = [], 0
+        size = 0 if self.is_compressed else self.path.stat().st_size
+        for piece in self.pieces():
+            if max(size, held := held + len(piece)) > limit:
+                raise self.error(None, f"the file is over the limit of {limit // limits.MIB} MiB. {mend}")
+            pieces.append(piece)
+        return "".join(pieces)
+
     def too_long(self, line: int, limit: int) -> InputError:
         return self.error(line, f"the entry is over the limit of {limit // limits.MIB} MiB. Is this the right file?")
 
     def _chunks(self, size: int) -> Iterator[bytes]:
         decoder, old_mac = None, False
         for number, chunk in enumerate(self._decompressed(size)):
-            if number == 0 and (encoding := _wide_encoding(chunk)):
+            if number == 0 and (encoding := self._encoding_of(chunk)):
                 decoder = codecs.getincrementaldecoder(encoding)()
             try:
                 text = decoder.decode(chunk, final=len(chunk) < size).encode() if decoder else chunk
             except UnicodeError:
-                raise self.error(None, "the UTF-16 text is damaged or cut short. Save it again as UTF-8.") from None
+                cause = f"the text is not {encoding}, or is damaged or cut short"
+                raise self.error(None, f"{cause}. Save it as UTF-8, or {CHOOSE_ENCODING}.") from None
             if number == 0:
                 text = text.removeprefix(codecs.BOM_UTF8)
                 old_mac = b"\n" not in text
@@ -136,22 +167,32 @@ class TextFile:
                 text = text[:-1].replace(b"\r", b"\n") + text[-1:].replace(b"\r", b"\n")
             yield text
 
+    def _encoding_of(self, start: bytes) -> str | None:
+        if wide := _wide_encoding(start):
+            self._tell(wide.upper())
+        return wide or (self.encoding if self.encoding and not self._is_utf8 else None)
+
+    @cached_property
+    def _is_utf8(self) -> bool:
+        """Asked of the whole, since a short line in another encoding may pass for UTF-8."""
+        try:
+            return all("\0" not in text for text in codecs.iterdecode(self._decompressed(limits.MIB), "utf-8"))
+        except UnicodeError:
+            return False
+
+    def _tell(self, encoding: str) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self.warn(f"it is not UTF-8, and was read as {encoding}.")
+
     def _decompressed(self, size: int) -> Iterator[bytes]:
         for magic, what in _NOT_TEXT.items():
             if self._magic.startswith(magic):
                 raise self.error(None, f"this is {what}.")
-        with self.path.open("rb") as raw:
-            stream = gzip.GzipFile(fileobj=raw) if self.is_gzip else raw
-            try:
-                while chunk := stream.read(size if self.is_gzip else _up_to_line_end(raw, size)):
-                    if stream.tell() > max(limits.EXPANSION_GRACE_BYTES, raw.tell() * limits.EXPANSION):
-                        raise self.error(
-                            None,
-                            f"it unpacks past the limit of {limits.EXPANSION} times its size. Unpack it first.",
-                        )
-                    yield chunk
-            except (EOFError, zlib.error, gzip.BadGzipFile):
-                raise self.error(None, "the gzip data is damaged or cut short. Copy the file again.") from None
+        try:
+            yield from unpacked(self.path, size)
+        except BadValue as fault:
+            raise self.error(None, str(fault)) from None
 
     def _as_utf8(self, block: bytes, first_line: int) -> bytes:
         if (zero := block.find(b"\0")) >= 0:
@@ -173,18 +214,24 @@ class TextFile:
             partly_utf8 = not line.decode(errors="ignore").isascii()
             text = line.decode("cp1252", errors="replace")
             if partly_utf8 or "\ufffd" in text or _NOT_WESTERN.search(line):
-                raise self.error(number, "the text is neither UTF-8 nor Windows-1252. Save it as UTF-8.") from None
+                cause = "the text is neither UTF-8 nor Windows-1252"
+                raise self.error(number, f"{cause}. Save it as UTF-8, or {CHOOSE_ENCODING}.") from None
+            word = shorten(next(filter(lambda word: not word.isascii(), re.findall(r'[^\s,;"]+', text)), ""), 30)
+            self._tell(f"Windows-1252, so line {number} has {word!r}. If that is wrong, {CHOOSE_ENCODING}")
             return text.encode()
         return line
 
 
-def _up_to_line_end(file: io.BufferedReader, size: int) -> int:
-    """A read that ends with a line needs no copying afterwards."""
-    start = file.tell()
-    file.seek(start + size)
-    rest = file.read(1024).find(b"\n") + 1
-    file.seek(start)
-    return size + rest
+@cache
+def _standard_input(stream: BinaryIO) -> Spool:
+    return Spool(pieces_of(stream))
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        b"x".decode(name or "utf-8", errors="ignore")
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown encoding '{name}'. Give one such as cp1250, cp1251, shift_jis or gbk.") from None
 
 
 def count_lines(block: bytes) -> int:

@@ -9,8 +9,9 @@ from pathlib import Path
 from ranktrial.core.labels import GRADES
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, did_you_mean
-from ranktrial.formats.labels.qrels_reader import QRELS_TABLE
+from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.rating_sheet import FIELD_PREFIX, PICTURE, ROW, SKIPPED
+from ranktrial.formats.text.archives import is_archive
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import SPACES, sniff_table
 from ranktrial.formats.text.json_files import is_json
@@ -29,7 +30,7 @@ class Changed(RanktrialError):
 class _Table:
     def __init__(self, path: Path) -> None:
         file = TextFile(path)
-        if file.is_gzip or file.is_parquet or is_json(file):
+        if file.is_compressed or is_archive(file) or file.is_zip or file.is_parquet or is_json(file):
             raise file.error(None, _NO_SHEET)
         table = sniff_table(file, QRELS_TABLE)
         if table.header is None or table.separator == SPACES or "label" not in table.columns:

@@ -8,7 +8,7 @@ from ranktrial.backends.elastic.cluster import Cluster, called_pipelines
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
-from ranktrial.core.records import Json
+from ranktrial.core.records import TERMS_FIELD, Json
 from ranktrial.neural.embedder import Embedder
 from ranktrial.runtime.fingerprint import fingerprint
 
@@ -75,6 +75,8 @@ def plan_index(
     nested = corpus_units.layout.nested and (survey.has_passages or corpus_units.layout.chunker is not None)
     if nested:
         mappings["properties"].setdefault("passages", {}).setdefault("type", "nested")
+    if TERMS_FIELD in survey.fields:
+        mappings["properties"].setdefault(TERMS_FIELD, {"type": "rank_features"})
     definition = IndexDefinition.on(cluster, settings, mappings)
     if dimensions := embedding.embedder.dimensions() if embedding.embedder else survey.dimensions:
         vectors = VectorField(storage_of(cluster), dimensions, embedding.similarity)

@@ -12,14 +12,14 @@ import numpy as np
 
 from ranktrial.backends.elastic.indexing.units import Unit, UnitLayout
 from ranktrial.core.records import Record
-from ranktrial.datasets.corpus import Corpus
+from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
 
-_SURVEY_VERSION = 1
+_SURVEY_VERSION = 2
 _WORTH_CACHING = 50_000
 _BATCH = 256
 encode = msgspec.json.Encoder(enc_hook=str).encode
@@ -41,6 +41,7 @@ class Survey:
     passage_vectors: bool = False
     has_passages: bool = False
     repeated: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class CorpusUnits:
@@ -69,8 +70,10 @@ class CorpusUnits:
         if places := self._places_of(set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())):
             if not self.keep_first:
                 first, lines = next(iter(places.items()))
+                here = f"{self.corpus.name}, line {lines[1]}" if isinstance(lines[1], int) else lines[1]
+                there = f"on line {lines[0]}" if isinstance(lines[0], int) else f"in {lines[0]}"
                 raise InputError(
-                    f"{self.corpus.name}, line {lines[1]}: the id '{first}' was used on line {lines[0]} too"
+                    f"{here}: the id '{first}' was used {there} too"
                     f"{f' ({len(places):,} ids repeat: {some_of(places)})' if len(places) > 1 else ''}. "
                     "Mend the corpus, or set dataset.repeated_ids=keep_first."
                 )
@@ -113,6 +116,7 @@ class CorpusUnits:
                     survey.units += len(records)
                 advance(len(records))
         survey.digest, survey.documents, survey.fields = digest.hexdigest(), len(hashes), sorted(names)
+        survey.warnings = list(self.corpus.warnings)
         return survey, np.array(hashes)
 
     def _note_vectors(self, record: Record, survey: Survey) -> None:
@@ -129,8 +133,8 @@ class CorpusUnits:
                     f"those before it {survey.dimensions}. Embed all with one model."
                 )
 
-    def _places_of(self, hashes: set[int]) -> dict[str, list[int]]:
-        places: dict[str, list[int]] = {}
+    def _places_of(self, hashes: set[int]) -> dict[str, list[Place]]:
+        places: dict[str, list[Place]] = {}
         for line, record in self.corpus.read() if hashes else ():
             if hash(record.id) in hashes:
                 places.setdefault(record.id, []).append(line)

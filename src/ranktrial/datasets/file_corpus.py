@@ -1,0 +1,152 @@
+"""A corpus from what the user names: files, folders, globs and archives, of records or of single documents."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ranktrial.core.records import Record
+from ranktrial.datasets.corpus import Corpus, Place
+from ranktrial.datasets.file_documents import FILE_IDS, file_documents, is_page
+from ranktrial.datasets.file_groups import FileGroup, FolderFilter, in_archive, in_folder, in_glob
+from ranktrial.errors import InputError, did_you_mean, first_few, some_of
+from ranktrial.formats.corpora.corpus_files import read_corpus
+from ranktrial.formats.corpora.field_map import FieldMap
+from ranktrial.formats.corpora.trec_documents import is_trec_sgml
+from ranktrial.formats.text.archives import is_archive, is_data
+from ranktrial.formats.text.inputs import unwrapped
+from ranktrial.formats.text.text_file import PathLike, TextFile
+from ranktrial.runtime.fingerprint import fingerprint
+
+_RECORD_FILE = re.compile(r".*\.(jsonl?|ndjson|csv|tsv|parquet|xlsx|zip|tar|tgz)(\.(gz|bz2|xz))?", re.IGNORECASE)
+_SURELY_RECORDS = (".jsonl", ".ndjson", ".parquet")
+_BEIR_FILE = "corpus.jsonl"
+
+
+@dataclass(frozen=True)
+class CorpusChoices:
+    field_map: FieldMap = field(default_factory=FieldMap)
+    chosen: FolderFilter = field(default_factory=FolderFilter)
+    encoding: str | None = None
+    known_ids: Callable[[], Collection[str]] = tuple
+    """Those that labels or hits name. They show what a file is called, and whether it is a document."""
+
+
+@dataclass(frozen=True)
+class _Documents:
+    group: FileGroup
+    id_field: str
+
+
+_Part = TextFile | FileGroup | _Documents
+"""A file of records, several of those, or files that are documents."""
+
+
+def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
+    notes: list[str] = []
+    parts = [part for name in names for part in _parts(Path(name).expanduser(), choices, notes)]
+    warnings: list[str] = []
+
+    def read() -> Iterator[tuple[Place, Record]]:
+        found: list[str] = []
+        for part in parts:
+            yield from _records(part, choices, len(parts) > 1, found)
+        choices.field_map.check_all_found()
+        warnings[:] = [*notes, *found] if len(parts) == 1 else [*notes, *first_few(found, 6)]
+
+    name = " + ".join(map(str, names))
+    if any(isinstance(part, _Documents) for part in parts):
+        return Corpus(name, read, warnings=warnings)
+    sources = [part.place if isinstance(part, FileGroup) else part for part in parts]
+    digests = [source.sha256() for source in sources if isinstance(source, TextFile)]
+    members = [part.names for part in parts if isinstance(part, FileGroup)]
+    stamp = [digests, members, choices.encoding, *choices.field_map.identity()]
+    return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests), warnings)
+
+
+def span_corpus(root: Path, chosen: FolderFilter, encoding: str | None) -> Corpus:
+    group, warnings = in_folder(root, chosen), list[str]()
+
+    def read() -> Iterator[tuple[Place, Record]]:
+        found = list(group.warnings)
+        yield from (
+            (entry["path"], Record(entry["path"], entry)) for entry in file_documents(group, encoding, True, found)
+        )
+        warnings[:] = found
+
+    return Corpus(str(root), read, warnings=warnings)
+
+
+def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+    if (path / _BEIR_FILE).is_file():
+        return [TextFile(path / _BEIR_FILE, choices.encoding)]
+    if path.is_dir():
+        return _group_parts(in_folder(path, choices.chosen), choices, notes)
+    if not path.exists() and re.search(r"[*?[]", str(path)):
+        return _group_parts(in_glob(path, choices.chosen), choices, notes)
+    file = TextFile(path, choices.encoding)
+    if is_archive(file):
+        return _group_parts(in_archive(file, choices.chosen), choices, notes)
+    return _group_parts(FileGroup(path.parent, [path.name]), choices, notes) if is_page(path.name) else [file]
+
+
+def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+    notes += group.warnings
+    given, data = choices.field_map.id_field, group.only(list(filter(is_data, group.names)))
+    if isinstance(group.place, TextFile) and (beir := [name for name in data.names if Path(name).name == _BEIR_FILE]):
+        return [group.only(beir)]
+    known = set() if given else set(choices.known_ids())
+    named_by = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
+    if _holds_records(data, "path" if given == "path" else named_by, choices.encoding):
+        if isinstance(data.place, TextFile):
+            return [data]
+        return [part for name in data.names for part in _parts(data.place / name, choices, notes)]
+    if given not in (None, *FILE_IDS):
+        hint = did_you_mean(given or "", FILE_IDS)
+        raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{given}'. {hint}")
+    if not (given or named_by) and (records := [name for name in data.names if name.endswith(_SURELY_RECORDS)]):
+        notes.append(
+            f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
+            "To read the records, choose their files with dataset.include or a glob."
+        )
+    return [_Documents(group, given or named_by or "path")]
+
+
+def _holds_records(data: FileGroup, named_by: str | None, encoding: str | None) -> bool:
+    """A stem proves little: 1.json may well hold the document 1."""
+    if not data.names or named_by in ("path", "name") or is_page(data.names[0]):
+        return False
+    if all(map(_RECORD_FILE.fullmatch, data.names)):
+        return True
+    if isinstance(data.place, TextFile) and len(data.names) == 1 and not named_by:
+        return True
+    with suppress(InputError):  # It is empty, or no text.
+        return is_trec_sgml(next(data.only(data.names[:1]).files(encoding)))
+    return False
+
+
+def _records(
+    part: _Part, choices: CorpusChoices, is_one_of_several: bool, warnings: list[str]
+) -> Iterator[tuple[Place, Record]]:
+    if isinstance(part, _Documents):
+        yield from _documents(part, choices, warnings)
+        return
+    told: list[str] = []
+    for file in map(unwrapped, [part] if isinstance(part, TextFile) else part.files(choices.encoding)):
+        records = read_corpus(file, choices.field_map)
+        if is_one_of_several or file.name != file.given:
+            yield from ((f"{file.name}, line {line}", record) for line, record in records)
+        else:
+            yield from records
+        told = file.warnings
+    warnings += first_few(told)
+
+
+def _documents(part: _Documents, choices: CorpusChoices, warnings: list[str]) -> Iterator[tuple[Place, Record]]:
+    id_of = FILE_IDS[part.id_field]
+    for entry in file_documents(part.group, choices.encoding, False, warnings):
+        yield (
+            f"{part.group.name}: {entry['path']}",
+            Record(id_of(entry["path"]), entry | choices.field_map.mapped(entry)),
+        )

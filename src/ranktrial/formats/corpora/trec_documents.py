@@ -1,0 +1,55 @@
+"""TREC's SGML: <DOC>, its <DOCNO>, and tags that differ from source to source."""
+
+import re
+from collections.abc import Iterator
+
+from ranktrial.core.records import Json
+from ranktrial.formats.text import limits
+from ranktrial.formats.text.markup import first_tags, title_and_text, without_tags
+from ranktrial.formats.text.text_file import TextFile
+
+_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
+_END = re.compile(r"</DOC>", re.IGNORECASE)
+_ID = re.compile(r'<DOCNO>([^<]*+)</DOCNO>|\A<DOC\s+id="([^"]*+)"', re.IGNORECASE)
+_TITLES = "HEADLINE|TITLE|HL|HEAD|TTL|TI"
+_TEXTS = "TEXT|LP|LEADPARA"
+
+
+def is_trec_sgml(file: TextFile) -> bool:
+    return not file.is_parquet and "doc" in first_tags(file.head())[:2]
+
+
+def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
+    held, line = "", 1
+    for _, block in file.blocks():
+        *whole, rest = _END.split(block.decode())
+        for ending in whole:
+            text, held = held + ending, ""
+            yield _document(text, line, file)
+            line += text.count("\n")
+        if len(held := held + rest) > limits.RECORD_BYTES:
+            raise file.too_long(line, limits.RECORD_BYTES)
+    if unclosed := _START.search(held):
+        raise file.error(line + held.count("\n", 0, unclosed.start()), "the <DOC> has no end. Is the file cut short?")
+
+
+def _document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
+    start = found.start() if (found := _START.search(text)) else len(text)
+    line, text = line + text.count("\n", 0, start), text[start:]
+    if (named := _ID.search(text)) is None:
+        raise file.error(line, "the document has no <DOC> or no <DOCNO>. Give it both.")
+    if len(re.findall("<DOCNO>", text, re.IGNORECASE)) > 1:
+        raise file.error(line, "the <DOC> has two <DOCNO>s. Is a </DOC> missing?")
+    _, *page = re.split("</DOCHDR>", text, maxsplit=1, flags=re.IGNORECASE)
+    if page:
+        title, body = title_and_text(page[0])
+    elif texts := _contents(text, _TEXTS):
+        titles = _contents(re.split("<TEXT[ >]", text, maxsplit=1, flags=re.IGNORECASE)[0], _TITLES)
+        title, body = without_tags(" ".join(titles)), without_tags(" ".join(texts))
+    else:
+        title, body = title_and_text(_ID.sub("", _START.sub("", text)))
+    return line, {"id": (named[1] or named[2] or "").strip(), "title": title, "text": body}
+
+
+def _contents(text: str, tags: str) -> list[str]:
+    return [found[2] for found in re.finditer(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", text, re.I | re.DOTALL)]

@@ -1,0 +1,70 @@
+"""Rows that hold a query and a list of document ids, as those of Ragas and of most RAG scripts do."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import shorten
+from ranktrial.formats.queries.query_rows import ROLES, parse_queries
+from ranktrial.formats.text.cells import find_roles
+from ranktrial.formats.text.entries import read_entries
+from ranktrial.formats.text.frames import Origin
+from ranktrial.formats.text.text_file import TextFile
+
+RELEVANT = (
+    "referencecontextids", "relevantids", "relevantdocids", "relevantdocs", "expectedids", "expecteddocids",
+    "groundtruthids", "goldids", "positiveids",
+)  # fmt: skip
+RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
+_NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|\d++)\s*+,?""")
+_LISTS = {"relevant": RELEVANT, "retrieved": RETRIEVED}
+
+
+def list_column(names: Iterable[Any], kind: Sequence[str]) -> Any:
+    names = list(names)
+    return next((names[place] for place in find_roles(names, {"ids": tuple(kind)}).values()), None)
+
+
+def has_list_header(file: TextFile) -> bool:
+    header = file.head().lstrip().partition("\n")[0]
+    return len(names := re.split("[\t,;]", header)) > 1 and bool(find_roles(names, _LISTS))
+
+
+def table_rows(file: TextFile) -> list[tuple[int, Json]]:
+    return list(read_entries(file, _LISTS | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
+
+
+def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, list[Any]]]:
+    """A query that came with an id alone has no text."""
+    for line, row in rows:
+        if not isinstance(row, Mapping):
+            raise origin.error(line, "expected an object. Mend or remove it.")
+    by_line, roles = dict(rows), find_roles(names := list(rows[0][1]), ROLES)
+    textless = "text" not in roles and "id" in roles
+    named = [(line, {**row, "text": row.get(names[roles["id"]])}) for line, row in rows] if textless else rows
+    for query, line in parse_queries(named, origin):
+        fields = {name: value for name, value in query.fields.items() if not find_roles([name], _LISTS)}
+        if column not in by_line[line]:
+            raise origin.error(line, f"'{column}' is missing. Give a list, even if empty.")
+        ids = _ids(by_line[line][column], line, origin)
+        yield line, replace(query, text="" if textless else query.text, fields=fields), ids
+
+
+def _ids(value: Any, line: int, origin: Origin) -> list[Any]:
+    """A table's cell holds the list as JSON or Python writes it, or as NumPy does, with no commas."""
+    if not isinstance(value, str):
+        return list(value) if isinstance(value, Iterable) else [] if value is None or value != value else [value]
+    if not re.search(r"^\[|[,;|]", value):
+        return [value] if value else []
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            listed = ast.literal_eval(_NUMPY_GAP.sub(lambda found: f"{found[1]},", value))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        listed = None
+    if not isinstance(listed, list):
+        raise origin.error(line, f'{shorten(value, 60)!r} is no list of ids. Write it like ["a", "b"].')
+    return listed

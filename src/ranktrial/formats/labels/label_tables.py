@@ -1,0 +1,155 @@
+"""Labels in delimited text: TREC's qrels and prels, a sheet, and any table whose header names its columns."""
+
+from ranktrial.core.labels import Qrels
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.labels.pair_keys import KEY, restored
+from ranktrial.formats.quepid_tables import quepid_rows
+from ranktrial.formats.runs.run_columns import RUN_TABLE, has_rank_and_score
+from ranktrial.formats.text import cells
+from ranktrial.formats.text.cells import find_roles, is_number, plain_name, unescape_id
+from ranktrial.formats.text.delimited import DelimitedFile, TableKind, sniff_table
+from ranktrial.formats.text.text_file import TextFile
+
+SWAPPED = "This looks like a run: are the run and the qrels swapped?"
+_LONGEST_LABEL_SCALE = 6
+_OF_A_LABEL = ("source", "reason", "top_grade")
+_Rows = list[tuple[int, list[str]]]
+
+
+def _positions(row: list[str]) -> dict[str, int] | None:
+    if len(row) in (3, 4) and is_number(row[-1]):
+        return {"qid": 0, "doc": len(row) - 2, "label": len(row) - 1}
+    if len(row) == 5 and all(map(is_number, row[2:])) and row[1].upper() not in ("0", "Q0") and row[3].isdecimal():
+        return {"qid": 0, "doc": 1, "label": 2, "probability": 4}
+    if len(row) == 4 and row[1].upper() in ("0", "Q0"):  # Its labels may be words.
+        return {"qid": 0, "doc": 2, "label": 3}
+    is_run = len(row) >= 5 and is_number(row[3]) and is_number(row[4]) and row[1].upper() in ("0", "Q0")
+    return {"rank": 3} if is_run else None
+
+
+def _names_a_pair(found: dict[str, int]) -> bool:
+    return "doc" in found and bool({"qid", "text"} & found.keys())
+
+
+QRELS_TABLE = TableKind(
+    expected=(
+        "'qid 0 doc label', 'qid doc label', prels, RankLib lines, a header such as 'query,docid,rating', "
+        "or a judgment tool's export"
+    ),
+    roles={
+        "qid": cells.QUERY_ID,
+        "text": cells.QUERY_TEXT,
+        "doc": (*cells.DOC_ID, "id"),
+        "label": cells.LABEL,
+        "score": ("score",),
+        "rank": ("rank",),
+    },
+    is_header=lambda found: _names_a_pair(found) and len(found) > 2,
+    is_partial_header=_names_a_pair,
+    positions=_positions,
+    own_columns=frozenset({"query", "docid", "rating"}),
+)
+
+
+def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
+    rows = list(quepid_rows(file))
+    if rows and "rating" not in rows[0][1]:
+        raise file.error(None, f"it is a snapshot, which has no ratings. {SWAPPED}")
+    collector.survey(((line, row["rating"]) for line, row in rows), decimal_comma_is_usual=True)
+    for line, row in rows:
+        qid = collector.query(line, row["query"])
+        if row["rating"]:
+            collector.add(line, qid, row["doc"], row["rating"])
+
+
+def read_table(file: TextFile, collector: LabelCollector) -> None:
+    table = sniff_table(file, QRELS_TABLE)
+    at, rows = table.columns, list(table.rows())
+    if "label" not in at and "rank" in at:
+        found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
+        raise file.error(table.first_line, f"{found}. {SWAPPED}")
+    for line, row in rows:
+        if len(row) == 1 and at.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
+            row += [""] * (table.width - 1)
+        table.check_width(line, row)
+    if "label" not in at and "score" not in at:
+        _read_raters(table, rows, collector)
+        return
+    if table.header is None and table.width == 4:
+        _refuse_other_shapes(table, rows, collector.reading.conflicts)
+    if "probability" in at:
+        file.warn("it was read as prels. The measures take its labels as they are, and not their sampling weights.")
+    _read_labels(table, rows, collector)
+    if table.header is None and table.width == 3 and _all_ranks(collector.collected().labels.qrels):
+        raise file.error(
+            None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
+        )
+
+
+def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
+    at, header = table.columns, table.header or []
+    label_at = at.get("label", at.get("score", 0))
+    extras = {name: place for place, name in enumerate(header) if name and place not in at.values()}
+    of_label = {name.lower(): place for name, place in extras.items() if name.lower() in _OF_A_LABEL}
+    key_at, named_at = extras.get(KEY), at.get("qid", at.get("text", 0))
+    if key_at is None and (rivals := [name for name in extras if plain_name(name) in cells.LABEL]):
+        table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}.")
+    if "title" in extras and "text" in extras:  # From there on, a sheet's columns tell of the document.
+        extras = {name: place for name, place in extras.items() if place < extras["title"]}
+    collector.survey(((line, row[label_at]) for line, row in rows), table.separator == ";")
+    for line, row in rows:
+        if key_at is not None:
+            row[named_at], row[at["doc"]] = restored(row[named_at], row[at["doc"]], row[key_at])
+        qid, doc = row[at["qid"]] if "qid" in at else None, row[at["doc"]]
+        if "text" in at:
+            qid = collector.query(line, row[at["text"]], qid, {name: row[place] for name, place in extras.items()})
+            if not row[label_at]:
+                continue  # Quepid lists unrated pairs too.
+        elif table.is_trec:
+            qid, doc = unescape_id(qid or ""), unescape_id(doc)
+        collector.add(line, qid, doc, row[label_at], row={name: row[place] for name, place in of_label.items()})
+
+
+def _read_raters(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
+    """A Quepid book's CSV has a column for each judge, named for the judge."""
+    header, words = table.header or [], {word.casefold() for word in collector.reading.label_map}
+    raters, given = header[2:], {part for _, row in rows for cell in row[2:] for part in cell.split("|")}
+    if "rank" in find_roles(raters, RUN_TABLE.roles):
+        raise table.file.error(table.first_line - 1, f"its columns are {some_of(header, 12)}. {SWAPPED}")
+    are_grades = all(not cell or is_number(cell) or cell.casefold() in words for cell in given)
+    if table.columns != {"text": 0, "doc": 1} or not raters or not are_grades:
+        raise _no_label(table)
+    collector.survey((line, cell) for line, row in rows for cell in row[2:] if "|" not in cell)
+    for line, row in rows:
+        collector.add_mean(line, collector.query(line, row[0]), row[1], "|".join(row[2:]).split("|"))
+    table.file.warn(f"no column is named rating, so {some_of(raters)} were read as raters. A pair takes their mean.")
+
+
+def _no_label(table: DelimitedFile) -> InputError:
+    return table.file.error(
+        table.first_line - 1,
+        f"none of its columns ({some_of(table.header or (), 12)}) is a label. Name one rating, label or relevance.",
+    )
+
+
+def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> None:
+    """ColBERT's rankings and diversity qrels have four columns too."""
+    if has_rank_and_score([row for _, row in rows[:1000]]) and any(not row[3].isdecimal() for _, row in rows[:1000]):
+        raise table.file.error(table.first_line, f"its lines read as 'qid doc rank score'. {SWAPPED}")
+    if conflicts != "error" or len({row[1] for _, row in rows}) == 1:
+        return
+    firsts: dict[tuple[str, str], list[str]] = {}
+    for line, row in rows:
+        if (first := firsts.setdefault((row[0], row[2]), row))[1] != row[1] and first[3] != row[3]:
+            raise table.file.error(
+                line,
+                f"document {row[2]!r} has a label for each subtopic or round of query {row[0]!r} (the second column), "
+                "and no measure here reads those. Give the ad hoc qrels, or merge them with --conflicts mean or last.",
+            )
+
+
+def _all_ranks(qrels: Qrels) -> bool:
+    lists = [sorted(labels.values()) for labels in qrels.values()]
+    counting = all(v[0] in (0, 1) and v == [v[0] + step for step in range(len(v))] for v in lists)
+    return counting and max(map(len, lists), default=0) > _LONGEST_LABEL_SCALE

@@ -1,0 +1,1 @@
+"""Queries, from files, dicts and frames."""

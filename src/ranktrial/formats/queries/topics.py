@@ -1,0 +1,86 @@
+"""TREC topics: the classic SGML, the XML of later tracks, and CACM's."""
+
+import html
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from ranktrial.core.records import Json
+from ranktrial.formats.text import limits
+from ranktrial.formats.text.markup import first_tags, read_xml
+from ranktrial.formats.text.text_file import TextFile
+
+_TAG = re.compile(r"<(/?)([a-zA-Z][\w-]*+)(?:\s+[\w-]+=[^<>]*+)?>")
+_LABEL = re.compile(r"^(?:Number|Topic|Title|Description|Narrative|Summary|Domain|\w+\(s\)) ?: ?", re.IGNORECASE)
+_NAMES = {"num": "id", "number": "id", "docno": "id", "desc": "description", "narr": "narrative"}
+_SGML_FIELDS = {
+    *_NAMES,
+    "title",
+    "query",
+    "head",
+    "dom",
+    "smry",
+    "con",
+    "fac",
+    "nat",
+    "def",
+    "querytime",
+    "querytweettime",
+}
+_USUAL_TEXTS = ("query", "title", "text", "question", "summary", "description")
+
+
+def is_topics(file: TextFile) -> bool:
+    tags = first_tags(file.head())
+    return not {"top", "topic", "query"}.isdisjoint(tags[:3]) or tags[:2] == ["doc", "docno"]
+
+
+def topic_entries(file: TextFile, text_field: str | None) -> Iterator[tuple[int, Json]]:
+    """`text_field` may be a tag's short name, such as desc."""
+    sgml = next((tag for tag in first_tags(file.head())[:3] if tag in ("top", "doc")), None)
+    for line, fields in _sgml_topics(file, sgml) if sgml else _xml_topics(file):
+        if "id" not in fields:
+            raise file.error(line, "the topic has no number. Give it one.")
+        fields["id"] = re.sub(r"^(?:MB)?0*(?=\d+$)", "", fields["id"])  # The qrels of 051 and of MB051 say 51.
+        if text_field:
+            yield line, {text_field: fields.pop(_NAMES.get(text_field, text_field), None), **fields}
+        elif name := next((name for name in _USUAL_TEXTS if name in fields), None):
+            yield line, {"text": fields.pop(name), **{key: value for key, value in fields.items() if key != "text"}}
+        else:
+            yield line, fields
+
+
+def _sgml_topics(file: TextFile, outer: str) -> Iterator[tuple[int, Json]]:
+    """A field runs to the next tag, closed or not."""
+    text, line, counted_to = file.whole(limits.RECORD_BYTES), 1, 0
+    starts = [found.start() for found in re.finditer(rf"<{outer}[\s>]", text, re.IGNORECASE)]
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        line, counted_to = line + text.count("\n", counted_to, start), start
+        topic, *closed = re.split(rf"</{outer}>", text[start:end], flags=re.IGNORECASE)
+        if not closed and end == len(text):
+            raise file.error(line, f"the topic has no </{outer}>. Is the file cut short?")
+        _, *parts = _TAG.split(topic)
+        fields: dict[str, str] = {}
+        name = "text"
+        for closes, tag, content in zip(parts[::3], map(str.lower, parts[1::3]), parts[2::3], strict=True):
+            if tag in _SGML_FIELDS or "-" in tag:
+                name = "text" if closes else _NAMES.get(tag.rpartition("-")[2], tag.rpartition("-")[2])
+            if words := " ".join(html.unescape(content).split()):
+                fields[name] = f"{fields[name]} {words}" if name in fields else _LABEL.sub("", words)
+        yield line, dict(fields)
+
+
+def _xml_topics(file: TextFile) -> Iterator[tuple[int, Json]]:
+    root = read_xml(file)
+    for topic in list(root.iter("{*}topic")) or root.iter("{*}query"):
+        fields: Json = {_NAMES.get(name, name): value for name, value in topic.attrib.items()}
+        fields |= {"text": words} if (words := _words(topic.text)) else {}
+        for child in topic.iterchildren("*"):
+            name = child.get("name") if child.tag == "field" else child.tag.rpartition("}")[2].lower()
+            if name not in (None, "subtopic") and (words := _words(*child.itertext())):
+                fields[_NAMES.get(name, name)] = words
+        yield topic.sourceline, fields
+
+
+def _words(*texts: Any) -> str:
+    return " ".join("".join(filter(None, texts)).split())

@@ -1,0 +1,122 @@
+"""The files in a zip or tar archive. Nothing is ever unpacked under its own name."""
+
+import io
+import tarfile
+import zipfile
+from collections.abc import Callable, Collection, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from pathlib import PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from ranktrial.formats.text import limits
+from ranktrial.formats.text.cells import BadValue
+from ranktrial.formats.text.packing import DAMAGED, check_expansion, compression_of, pieces_of, unpacked
+from ranktrial.formats.text.text_file import TextFile
+
+_DAMAGED = (*DAMAGED, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError)
+_OF_AN_OFFICE_FILE = {"[Content_Types].xml", "META-INF/manifest.xml"}
+_NO_DATA = (".", "__macosx", "_success", "readme", "license", "licence")
+
+
+class _Member(NamedTuple):
+    name: str
+    size: int
+    open: Callable[[], IO[bytes] | None]
+
+
+def is_data(name: str) -> bool:
+    """Not one of the files that lie beside data."""
+    return not any(part.lower().startswith(_NO_DATA) for part in PurePosixPath(name).parts)
+
+
+def is_office_file(file: TextFile) -> bool:
+    return file.is_zip and not _OF_AN_OFFICE_FILE.isdisjoint(member_names(file))
+
+
+def is_archive(file: TextFile) -> bool:
+    if file.is_zip:
+        return not is_office_file(file)
+    with suppress(BadValue), closing(unpacked(file.path, 512)) as chunks:  # type: ignore[type-var]
+        return next(chunks, b"")[257:263] in (b"ustar\0", b"ustar ")
+    return False
+
+
+def member_names(archive: TextFile) -> list[str]:
+    """It refuses an archive whose files are too large."""
+    with _explained(archive):
+        return [member.name for member in _members(archive)]
+
+
+def opened_members(archive: TextFile, names: Collection[str]) -> Iterator[tuple[str, TextFile]]:
+    packed, plain = archive.path.stat().st_size, 0
+
+    def content(member: _Member) -> Iterator[bytes]:
+        """A compressed member is unpacked here, so that one limit holds for the whole."""
+        nonlocal plain
+        stream: Any = member.open()
+        opener = compression_of(stream.peek(16))
+        for chunk in pieces_of(opener(stream) if opener else stream):
+            check_expansion(packed, plain := plain + len(chunk))
+            yield chunk
+
+    wanted = set(names)
+    with _explained(archive):
+        for member in _members(archive):
+            if member.name in wanted:
+                yield member.name, archive.derived(content(member), f"{archive.name}: {member.name}")
+
+
+@contextmanager
+def _explained(archive: TextFile) -> Iterator[None]:
+    try:
+        yield
+    except BadValue as fault:
+        raise archive.error(None, str(fault)) from None
+    except _DAMAGED:
+        kind = "zip archive or Excel workbook" if archive.is_zip else "tar archive"
+        raise archive.error(None, f"the {kind} is damaged, cut short or has a password. Copy it again.") from None
+
+
+def _members(archive: TextFile) -> Iterator[_Member]:
+    packed, plain = archive.path.stat().st_size, 0
+    for count, member in enumerate(_in_zip(archive) if archive.is_zip else _in_tar(archive), 1):
+        check_expansion(packed, plain := plain + member.size)
+        if count > limits.ARCHIVE_FILES:
+            raise BadValue(f"it holds more than the limit of {limits.ARCHIVE_FILES:,} files. Split it.")
+        yield member._replace(name=PurePosixPath(member.name).as_posix())
+
+
+def _in_zip(archive: TextFile) -> Iterator[_Member]:
+    with zipfile.ZipFile(archive.path) as opened:
+        for info in opened.infolist():
+            if not info.filename.endswith("/"):
+                yield _Member(info.filename, info.file_size, partial(opened.open, info))
+
+
+def _in_tar(archive: TextFile) -> Iterator[_Member]:
+    """tarfile takes a missing header for the end, so the rest is read to see that it is only the closing zeros."""
+    stream = _Chunks(unpacked(archive.path, limits.MIB))
+    with tarfile.open(fileobj=stream, mode="r|", errors="replace") as opened:
+        for info in opened:
+            if info.isfile():
+                yield _Member(info.name, info.size, partial(opened.extractfile, info))
+        if any(piece.strip(b"\0") for piece in stream.rest()) or stream.given < opened.offset + tarfile.BLOCKSIZE:
+            raise EOFError
+
+
+class _Chunks(io.RawIOBase):
+    """As a stream."""
+
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._held, self.given = chunks, io.BytesIO(), 0
+
+    def read(self, size: int = -1) -> bytes:
+        if not (data := self._held.read(size)):
+            self._held = io.BytesIO(next(self._chunks, b""))
+            data = self._held.read(size)
+        self.given += len(data)
+        return data
+
+    def rest(self) -> Iterator[bytes]:
+        return iter(lambda: self.read(limits.MIB), b"")

@@ -1,0 +1,35 @@
+"""The one way in for a user's file: whatever it is wrapped in is taken off."""
+
+from itertools import chain
+
+from ranktrial.errors import counted, some_of
+from ranktrial.formats.text.archives import is_archive, is_data, is_office_file, member_names, opened_members
+from ranktrial.formats.text.console import pasted_request
+from ranktrial.formats.text.text_file import PathLike, TextFile
+from ranktrial.formats.text.workbooks import first_sheet
+
+
+def open_input(path: PathLike, encoding: str | None = None) -> TextFile:
+    file = TextFile(path, encoding)
+    return unwrapped(_only_member(file) if is_archive(file) else file)
+
+
+def unwrapped(file: TextFile) -> TextFile:
+    if is_office_file(file):
+        return first_sheet(file)
+    if is_archive(file):
+        raise file.error(None, "it is an archive within an archive. Unpack the outer one first.")
+    if file.is_parquet or pasted_request(file.head()) is None:
+        return file
+    blocks = (block for _, block in file.blocks())
+    request = pasted_request(first := next(blocks).decode())
+    return file.derived(chain([(request.body if request else first).encode()], blocks))
+
+
+def _only_member(archive: TextFile) -> TextFile:
+    names = list(filter(is_data, member_names(archive)))
+    if len(names) != 1:
+        found = counted(len(names), "file") + (f" ({some_of(names, 3)})" if names else "")
+        raise archive.error(None, f"the archive holds {found}, and one is needed here. Unpack it, and name that.")
+    [(_, member)] = opened_members(archive, names)
+    return member

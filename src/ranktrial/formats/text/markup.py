@@ -1,0 +1,104 @@
+"""HTML, SGML and XML. No entity is expanded, and nothing that they name is fetched."""
+
+import re
+from typing import Any
+
+from ranktrial.formats.text import limits
+from ranktrial.formats.text.text_file import TextFile
+
+_PROLOGUE = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+", re.DOTALL | re.IGNORECASE)
+_TAG = re.compile(r"<([a-zA-Z][\w:-]*+)(?:\s[^<>]*+)?/?>")
+_UNSEEN = {"script", "style", "template"}
+_WITHIN_A_WORD = {
+    "a",
+    "abbr",
+    "b",
+    "code",
+    "em",
+    "font",
+    "i",
+    "mark",
+    "small",
+    "span",
+    "strong",
+    "sub",
+    "sup",
+    "u",
+    "wbr",
+}
+
+
+def first_tags(text: str) -> list[str]:
+    """In lower case. None unless the text starts with one."""
+    start = prologue.end() if (prologue := _PROLOGUE.match(text)) else 0
+    if not (first := _TAG.match(text, start)) or text.startswith(tuple("\t,;|"), first.end()):  # An id, as DBpedia's.
+        return []
+    return [name.lower() for name in _TAG.findall(text, start, start + 4000)]
+
+
+def is_html(text: str) -> bool:
+    declared = re.match(r"\s*<!doctype html", text, re.IGNORECASE)
+    return bool(declared) or first_tags(text)[:1] in (["html"], ["head"], ["body"])
+
+
+class _Words:
+    """A target for lxml, which then builds no tree and so has no depth to cut it at."""
+
+    def __init__(self) -> None:
+        self.title: list[str] = []
+        self.text: list[str] = []
+        self._within: str | None = None
+
+    def start(self, tag: str, _attributes: object) -> None:
+        if self._within is None and (tag in _UNSEEN or (tag == "title" and not self.title)):
+            self._within = tag
+        self._part(tag)
+
+    def end(self, tag: str) -> None:
+        self._within = None if tag == self._within else self._within
+        self._part(tag)
+
+    def data(self, text: str) -> None:
+        if self._within not in _UNSEEN:
+            (self.title if self._within else self.text).append(text)
+
+    def close(self) -> tuple[str, str]:
+        return " ".join("".join(self.title).split()), " ".join("".join(self.text).split())
+
+    def _part(self, tag: str) -> None:
+        if tag not in _WITHIN_A_WORD:
+            self.text.append(" ")
+
+
+def title_and_text(page: str | bytes) -> tuple[str, str]:
+    """What a reader sees. Bytes are read in the encoding that the page declares."""
+    from lxml import etree
+
+    words, is_text = _Words(), isinstance(page, str)
+    parser = etree.HTMLParser(target=words, huge_tree=True, encoding="utf-8" if is_text else None)  # type: ignore
+    if page.strip():
+        etree.fromstring(page.encode() if isinstance(page, str) else page, parser)
+    return words.close()
+
+
+def without_tags(text: str) -> str:
+    if "<" in text or "&" in text:
+        return " ".join(filter(None, title_and_text(text)))
+    return " ".join(text.split())
+
+
+def read_xml(file: TextFile) -> Any:
+    """Its root."""
+    from lxml import etree
+
+    text = file.whole(limits.RECORD_BYTES)
+    if (at := text.find("<!ENTITY")) >= 0:
+        raise file.error(text.count("\n", 0, at) + 1, "it defines an XML entity, and none is expanded. Write it out.")
+    parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_comments=True, remove_pis=True)
+    try:
+        root = etree.fromstring(text.lstrip().encode(), parser)
+    except etree.XMLSyntaxError as error:
+        raise file.error(error.lineno, f"broken XML ({error.msg}). Mend it there.") from None
+    if root.xpath("*" + "/*" * (limits.NESTING - 1)):
+        raise file.error(None, f"the XML nests past the limit of {limits.NESTING} levels. Is this the right file?")
+    return root
