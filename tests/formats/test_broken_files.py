@@ -3,6 +3,7 @@
 import contextlib
 import gzip
 import json
+import os
 import subprocess
 import sys
 
@@ -11,6 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.commands import COMMAND, refusal, write
+from support.readers import documents_of, tarred, texts_of, workbook, zipped
 
 from ranktrial import InputError
 from ranktrial.datasets.sources import SAMPLES
@@ -46,6 +48,12 @@ QRELS = "q 0 a 1\n"
         ('{"q":\n {"a": 1', "line 2: broken JSON"),
         (gzip.compress(LINE.encode() * 99, mtime=0)[:-9], "cut short"),
         (b"PK\x03\x04....", "Excel"),
+        ("<top>\n<num> Number: 1\n<title> a b\n</top>\n", "this is TREC topics. Expected 'qid Q0"),
+        ("<!DOCTYPE html>\n<p>Sign in, please", "this is an HTML page"),
+        ('```json\n{"q": ["a"]}\n```\n', "Markdown fence"),
+        ("version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 3\n", "Git LFS"),
+        ("qid,docid,colour\nq,a,red\n", "none of its columns ('qid', 'docid', 'colour') is a rank or score"),
+        ('[{"topic": 1, "url": "a"}]', "found 'topic', 'url'"),
         (LINE.encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 2: the text is neither"),
     ],
 )
@@ -59,6 +67,11 @@ def test_runs(run, expected, both_parsers):
     ("qrels", "expected"),
     [
         (LINE, "swapped"),
+        ("q a b 1 2 c d\n", "cannot read the 7 columns"),
+        ("qid,docid,query,colour\nq,a,x,red\n", "none of its columns ('qid', 'docid', 'query', 'colour') is a label"),
+        ("query,docid,position\nq,a,1\n", "swapped"),
+        ("<DOC>\n<DOCNO> 1 </DOCNO>\n", "this is TREC documents"),
+        ("1 qid:1 1:0.5\n", "names no document"),
         ("".join(f"q d{n} {n}\n" for n in range(1, 11)), "swapped"),
         ("q 0 b high\n" + QRELS, "line 1: the label 'high'"),
         (QRELS + "q 0 b", "line 2: expected 4 columns"),
@@ -88,9 +101,23 @@ SEEDS = [
     '{"queries": [{"placeholders": {"$query": "a"}, "relevant_documents": {"a": {"gain": 1}}}]}',
     '{"requests": [{"id": "a", "params": {"q": "a"}, "ratings": [{"_id": "a", "rating": 1}]}]}',
     json.dumps({"rag_questions": json.loads((SAMPLES / "rag/questions.json").read_text())["rag_questions"][:1]}),
+    "<top>\n<num> Number: 1\n<title> a\n</top>\n",
+    '<topics><topic number="1"><query>a</query><field name="b">c</field></topic></topics>',
+    "<DOC><DOCNO>1</DOCNO><TEXT>a &amp; <b>b</b></TEXT></DOC>\n<DOC><DOCNO>2</DOCNO></DOC>",
+    'POST _bulk\n{"index": {"_id": 1}}\n{"text": """a""", "vector": {"a": 1}}\n',
+    "# qid:1: a*1\n1 qid:1 1:2 # b c\n",
+    "Team Name,Case ID,Query Text,Doc ID,Doc Position,Rating\nT,7,a,b,1,1\nT,7,c\n",
+    "query,docid,Ann,Bob\na,b,1|2,\n",
+    "user_input,retrieved_ids,relevant_ids\na,['b' 'c'],\"[1, 2]\"\n",
+    "qid;docid;score\nq;a;1.200\nq;b;0,5\n",
+    "1\t11\t1\t2.5\n1\t12\t2\t1\n",
+    "1 a 1 1 0.5\n",
+    zipped({"a.jsonl": '{"id": 1, "text": "a"}', "b.html": "<p>b"}),
+    tarred({"a.tsv": "1\ta\n"})[:1536],
+    workbook(s=[["query", "docid", "rating"], ["a", "b", 1]]),
 ]
 SPLINTERS = [
-    *(bytes([byte]) for byte in b'"\n\r\t ,;#{}[]\\0-.\xff\xe9\x00'),
+    *(bytes([byte]) for byte in b'"\n\r\t ,;#{}[]<>&|\\0-.\xff\xe9\x00'),
     b"",
     b"nan",
     b"1e999",
@@ -99,6 +126,8 @@ SPLINTERS = [
 ]
 JSON_KEYS = "id text question answers vector passages queries placeholders relevant_documents requests params ratings"
 JSON_KEYS += " judgmentRatings rag_questions search_results question_id sources retrieved_sources qid doc score"
+JSON_KEYS += " hits _source _id index docs query query_text query_id querySetQueries queryText relevant_docs corpus"
+JSON_KEYS += " request match mteb_model_meta retrieved_ids relevant_ids query_doc_pairs judgements rating doc_id"
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(JSON_KEYS.split()), inner, max_size=4),
@@ -108,7 +137,8 @@ JSON_VALUES = st.recursive(
 
 @st.composite
 def damaged(draw):
-    data = draw(st.sampled_from(SEEDS)).encode()
+    data = draw(st.sampled_from(SEEDS))
+    data = data.encode() if isinstance(data, str) else data
     for _ in range(draw(st.integers(1, 4))):
         at = draw(st.integers(0, len(data)))
         data = data[:at] + draw(st.sampled_from(SPLINTERS)) + data[at + draw(st.integers(0, 3)) :]
@@ -116,14 +146,14 @@ def damaged(draw):
 
 
 @given(damaged() | st.binary(max_size=40) | JSON_VALUES.map(json.dumps))
-@settings(max_examples=600)
+@settings(max_examples=int(os.environ.get("RANKTRIAL_FUZZ_EXAMPLES", 600)))
 def test_fuzzing_gives_a_result_or_an_input_error(both_parsers, data):
     path = write("fuzzed", data)
     for read in (
         lambda: RunReader(path).whole().qids,
         lambda: QrelsReader(path).read().labels.judged_qids(),
-        lambda: [query.id for query in read_queries(TextFile(path))],
-        lambda: [record.id for _, record in read_corpus(TextFile(path), FieldMap())],
+        lambda: texts_of(path),
+        lambda: documents_of(path),
     ):
         with contextlib.suppress(InputError):
             assert all(isinstance(name, str) and name for name in read())
@@ -140,8 +170,10 @@ PEAK += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit
         (lambda: gzip.compress(LINE.encode()) + gzip.compress(b"\n" * (1 << 24)) * 200, "200 times its size"),
         (lambda: gzip.compress(b'{"q": "') + gzip.compress(b"a" * (1 << 24)) * 200, "200 times its size"),
         (lambda: b"[" * 5_000_000, "100 levels"),
+        (lambda: zipped({"run": b" " * (1 << 27)}), "200 times its size"),
+        (lambda: zipped({"[Content_Types].xml": "", "xl/workbook.xml": b" " * (1 << 27)}), "200 times its size"),
     ],
-    ids=["long line", "endless lines", "endless JSON", "nesting"],
+    ids=["long line", "endless lines", "endless JSON", "nesting", "archive", "workbook"],
 )
 @pytest.mark.slow
 def test_past_the_limits_a_file_is_refused_in_little_memory(make, expected):

@@ -97,7 +97,7 @@ def test_odd_questions_and_ids_arrive_exactly():
 
 
 def test_a_failed_query_is_named_and_nothing_is_scored():
-    queries = {"short": "apple", "long": " ".join(f"w{n}" for n in range(1100))}
+    queries = {"short": "apple", "long": " ".join(f"w{n}" for n in range(70_000))}
     data = dataset({"a": "apple"}, queries, {"short": {"a": 1}, "long": {"a": 1}})
     assert "query 'long'" in refusal(*data, "output_dir=job", status=3)
     assert not Path("job/metrics.json").exists()

@@ -97,7 +97,7 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
     if isinstance(group.place, TextFile) and (beir := [name for name in data.names if Path(name).name == _BEIR_FILE]):
         return [group.only(beir)]
     known = set() if given else set(choices.known_ids())
-    named_by = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
+    named_by = next((key for key in ("path", "stem") if not known.isdisjoint(map(FILE_IDS[key], group.names))), None)
     if _holds_records(data, "path" if given == "path" else named_by, choices.encoding):
         if isinstance(data.place, TextFile):
             return [data]
@@ -115,7 +115,7 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
 
 def _holds_records(data: FileGroup, named_by: str | None, encoding: str | None) -> bool:
     """A stem proves little: 1.json may well hold the document 1."""
-    if not data.names or named_by in ("path", "name") or is_page(data.names[0]):
+    if not data.names or named_by == "path" or is_page(data.names[0]):
         return False
     if all(map(_RECORD_FILE.fullmatch, data.names)):
         return True

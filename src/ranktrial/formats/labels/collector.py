@@ -107,7 +107,7 @@ class LabelCollector:
         others = f", nor are {some_of(words[1:])}" if words[1:] else ""
         return self.error(
             place,
-            f"the label {some_of(words[:1])} is not a number{others}. Mend it, or give each word a grade with "
+            f"the label {some_of(words[:1])} is not a finite number{others}. Mend it, or give each word a grade with "
             "--label-map WORD=GRADE or dataset.label_map.",
         )
 

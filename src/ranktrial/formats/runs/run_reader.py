@@ -74,7 +74,7 @@ class RunReader:
             raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
         if "tag" in table.columns:
             first = next(table.rows(file.head().split("\n")), None)
-            self.tag = first[1][table.columns["tag"]] if first else None
+            self.tag = first[1][table.columns["tag"]].partition(" ")[0] if first else None
         self._order_warnings = builder.warnings
         return results
 

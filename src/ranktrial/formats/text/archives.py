@@ -3,11 +3,12 @@
 import io
 import tarfile
 import zipfile
+from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from pathlib import PurePosixPath
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Self
 
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
@@ -27,7 +28,7 @@ class _Member(NamedTuple):
 
 def is_data(name: str) -> bool:
     """Not one of the files that lie beside data."""
-    return not any(part.lower().startswith(_NO_DATA) for part in PurePosixPath(name).parts)
+    return not any(part.lower().startswith(_NO_DATA) for part in PurePosixPath(name).parts if part != "..")
 
 
 def is_office_file(file: TextFile) -> bool:
@@ -95,28 +96,33 @@ def _in_zip(archive: TextFile) -> Iterator[_Member]:
 
 
 def _in_tar(archive: TextFile) -> Iterator[_Member]:
-    """tarfile takes a missing header for the end, so the rest is read to see that it is only the closing zeros."""
-    stream = _Chunks(unpacked(archive.path, limits.MIB))
-    with tarfile.open(fileobj=stream, mode="r|", errors="replace") as opened:
+    chunks = unpacked(archive.path, limits.MIB)
+    with tarfile.open(fileobj=_Chunks(chunks), mode="r|", errors="replace", tarinfo=_WholeHeader) as opened:
         for info in opened:
             if info.isfile():
                 yield _Member(info.name, info.size, partial(opened.extractfile, info))
-        if any(piece.strip(b"\0") for piece in stream.rest()) or stream.given < opened.offset + tarfile.BLOCKSIZE:
-            raise EOFError
+    deque(chunks, 0)  # The checksum of compressed data comes last.
+
+
+class _WholeHeader(tarfile.TarInfo):
+    """tarfile takes a missing or damaged header for the archive's end."""
+
+    @classmethod
+    def fromtarfile(cls, opened: tarfile.TarFile) -> Self:
+        try:
+            return super().fromtarfile(opened)
+        except tarfile.HeaderError as error:
+            raise (error if type(error).__name__ == "EOFHeaderError" else EOFError()) from None
 
 
 class _Chunks(io.RawIOBase):
     """As a stream."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
-        self._chunks, self._held, self.given = chunks, io.BytesIO(), 0
+        self._chunks, self._held = chunks, io.BytesIO()
 
     def read(self, size: int = -1) -> bytes:
         if not (data := self._held.read(size)):
             self._held = io.BytesIO(next(self._chunks, b""))
             data = self._held.read(size)
-        self.given += len(data)
         return data
-
-    def rest(self) -> Iterator[bytes]:
-        return iter(lambda: self.read(limits.MIB), b"")

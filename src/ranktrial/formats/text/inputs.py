@@ -1,6 +1,6 @@
 """The one way in for a user's file: whatever it is wrapped in is taken off."""
 
-from itertools import chain
+from itertools import chain, islice
 
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.text.archives import is_archive, is_data, is_office_file, member_names, opened_members
@@ -22,7 +22,7 @@ def unwrapped(file: TextFile) -> TextFile:
     if file.is_parquet or pasted_request(file.head()) is None:
         return file
     blocks = (block for _, block in file.blocks())
-    request = pasted_request(first := next(blocks).decode())
+    request = pasted_request(first := b"".join(islice(blocks, 2)).decode())
     return file.derived(chain([(request.body if request else first).encode()], blocks))
 
 

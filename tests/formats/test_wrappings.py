@@ -1,0 +1,129 @@
+"""Archives, workbooks, compression and standard input."""
+
+import bz2
+import datetime
+import gzip
+import io
+import lzma
+import subprocess
+from pathlib import Path
+
+import pytest
+from openpyxl import load_workbook
+from support.commands import COMMAND, ranktrial, read_json, refusal, write
+from support.readers import documents_of, hits_of, labels_of, queries_of, tarred, texts_of, workbook, zipped
+
+from ranktrial import InputError
+from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.text import limits
+
+RUN, QRELS = "q Q0 a 1 2 t\nq Q0 b 2 1 t\n", "q 0 b 1\n"
+DOCS = {name: f'{{"id": "{name}", "text": "x"}}\n' for name in "abc"}
+PACKERS = [zipped, tarred, *(lambda files, how=how: tarred(files, how) for how in ("gz", "bz2", "xz"))]
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_archives(pack):
+    beside = {"README.md": "Hello", "__MACOSX/._run": b"\0\0", "._run": b"\0\0"}
+    assert hits_of(pack({"../run": RUN, **beside})) == {"q": ["a", "b"]}
+    assert not Path("../run").exists()
+    files = {"./1.jsonl": DOCS["a"], "more/2.jsonl.gz": gzip.compress(DOCS["b"].encode()), **beside}
+    assert list(documents_of(pack(files | {"3.xlsx": workbook(s=[["id", "text"], ["c", "x"]])}))) == ["a", "b", "c"]
+    assert list(documents_of(pack({"set/corpus.jsonl": DOCS["a"], "set/queries.jsonl": DOCS["b"]}))) == ["a"]
+    with pytest.raises(InputError, match=r"holds 2 files \('a', 'b'\)"):
+        hits_of(pack({"a": RUN, "b": RUN}))
+    with pytest.raises(InputError, match=r"file: 2\.jsonl, line 2: broken JSON"):
+        documents_of(pack({"1.jsonl": DOCS["a"], "2.jsonl": DOCS["b"] + "{"}))
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+def test_other_compression(compress):
+    assert labels_of(compress(QRELS.encode())) == {"q": {"b": 1}}
+
+
+@pytest.mark.parametrize("pack", PACKERS)
+def test_no_cut_archive_passes_for_a_smaller_one(pack):
+    whole = pack({f"{name}.jsonl": line for name, line in DOCS.items()})
+    for length in {*range(300, len(whole), 256), *range(512, len(whole), 512), len(whole) // 2, len(whole) - 9}:
+        try:
+            assert len(documents_of(whole[:length])) == 3, length
+        except InputError:
+            continue
+
+
+def test_a_damaged_header_does_not_end_a_tar_archive():
+    whole = tarred({f"{name}.jsonl": line for name, line in DOCS.items()})
+    with pytest.raises(InputError, match="damaged"):
+        documents_of(whole[:2048] + b"x" * 100 + whole[2148:])
+
+
+@pytest.mark.parametrize("pack", [zipped, lambda files: tarred(files, "gz")])
+@pytest.mark.parametrize("inner", [bytes, gzip.compress])
+def test_the_limit_of_expansion_holds_for_all_members_together(pack, inner, monkeypatch):
+    monkeypatch.setattr(limits, "EXPANSION_GRACE_BYTES", limits.MIB)
+    bomb = pack({f"{n}.jsonl.gz": inner(DOCS["a"].encode() + b" " * 900_000) for n in range(9)})
+    with pytest.raises(InputError, match="200 times its size"):
+        documents_of(bomb)
+
+
+def test_other_limits_of_an_archive(monkeypatch):
+    with pytest.raises(InputError, match="archive within an archive"):
+        documents_of(zipped({"inner.zip": zipped({"a.jsonl": DOCS["a"]})}))
+    monkeypatch.setattr(limits, "ARCHIVE_FILES", 2)
+    with pytest.raises(InputError, match="limit of 2 files"):
+        documents_of(zipped(DOCS))
+
+
+def test_a_workbook_serves_as_every_table():
+    ratings = [
+        ["Ratings, March"],
+        [],
+        ["Query", "DocID", "Rating"],
+        ['27" tv; red, big', 7.0, 2.5],
+        ["tent", "b", None],
+    ]
+    assert labels_of(workbook(s=ratings)) == {'27" tv; red, big': {"7": 2.5}}
+    assert hits_of(workbook(s=[["q", "Q0", "my doc", 1, 1.2, "t"], ["q", "Q0", 5, 2, 999, "t"]])) == {
+        "q": ["5", "my doc"]
+    }
+    assert list(texts_of(workbook(s=[["red, big"], ["a, b"], ["tent"]])).values()) == ["red, big", "a, b", "tent"]
+    assert texts_of(workbook(s=[["query"], ["red, big"]])) == {"red, big": "red, big"}
+    rows = [["id", "text", "day"], [1, "two\nlines", datetime.date(2024, 2, 1)], [2, "x"]]
+    assert documents_of(workbook(s=rows)) == {"1": {"text": "two\nlines", "day": "2024-02-01"}, "2": {"text": "x"}}
+    log = write("log.xlsx", workbook(s=[["query", "count"], ["tent", 1200]]))
+    assert '"count": 1200' in ranktrial("queries", log).out
+
+
+def test_an_id_keeps_the_zeros_that_excel_shows():
+    book = load_workbook(io.BytesIO(workbook(s=[["id", "text"], [7, "x"]])))
+    book.active["A2"].number_format = "000"
+    book.save("book.xlsx")
+    assert [query.id for query in queries_of(Path("book.xlsx"))] == ["007"]
+
+
+def test_other_sheets_are_named():
+    rows = [["query", "docid", "rating"], ["tent", "a", 1]]
+    read = QrelsReader(write("book.xlsx", workbook(empty=[], Ann=rows, Bob=rows))).read()
+    assert "only the sheet 'Ann' was read, not 'Bob'" in read.warnings[0]
+    assert read.origin.path == "book.xlsx"
+
+
+def test_a_workbook_is_never_overwritten():
+    before = write("sheet.xlsx", workbook(s=[["query", "docid", "rating"], ["q", "a", None]])).read_bytes()
+    run = write("run", RUN)
+    refusal("pool", "--run", run, "--no-qrels", "--output", "sheet.xlsx")
+    refusal("fuse", "--run", run, run, "--output", "sheet.xlsx")
+    refusal("label", "sheet.xlsx", "--no-browser")
+    assert Path("sheet.xlsx").read_bytes() == before
+
+
+@pytest.mark.parametrize(("piped", "flags"), [(RUN, "--run - --qrels qrels"), (QRELS, "--run run --qrels -")])
+def test_standard_input(piped, flags):
+    write("run", RUN), write("qrels", QRELS)
+    command = [*COMMAND, "evaluate", *flags.split(), "--output-dir", "out"]
+    subprocess.run(command, input=gzip.compress(piped.encode()), check=True, capture_output=True)
+    assert read_json("out/metrics.json")["metrics"]["mrr@10"] == 0.5
+
+
+def test_standard_input_holds_one_file():
+    assert "named twice" in refusal("evaluate", "--run", "-", "--qrels", "-")
