@@ -28,6 +28,7 @@ if TYPE_CHECKING:
         queries,
         run,
         sweep,
+        table,
     )
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
@@ -42,13 +43,14 @@ if TYPE_CHECKING:
         LogRows,
         Rows,
         Swept,
+        Tabulated,
     )
 
 __all__ = [
     "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
     "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning",
-    "Result", "Rows", "Swept", "audit", "clicks", "compare", "evaluate", "explain", "export", "fuse", "history",
-    "judge", "label", "local_engine_url", "matrix", "pool", "queries", "run", "sweep",
+    "Result", "Rows", "Swept", "Tabulated", "audit", "clicks", "compare", "evaluate", "explain", "export", "fuse",
+    "history", "judge", "label", "local_engine_url", "matrix", "pool", "queries", "run", "sweep", "table",
 ]  # fmt: skip
 
 

@@ -13,7 +13,9 @@ from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.history import assess_history
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
+from ranktrial.analysis.run_names import by_own_names
 from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.analysis.tabled_runs import RunsOn, tabled_runs
 from ranktrial.core.records import as_list
 from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.errors import EngineError, InputError, RanktrialWarning
@@ -32,6 +34,7 @@ from ranktrial.results import (
     LogRows,
     Rows,
     Swept,
+    Tabulated,
 )
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import json_lines, write_text
@@ -118,11 +121,34 @@ def matrix(
             raise InputError(f"The sweep has results on {len(by_dataset)} datasets. Give the job folders of one.")
         [findings] = by_dataset.values()
     else:
-        findings = compare_runs(
-            "matrix", runs if isinstance(runs, Mapping) else _named(runs), baseline_name, qrels, chosen
-        )
+        findings = compare_runs("matrix", *_by_name(runs, baseline_name), qrels, chosen)
     _warn([*findings.warnings, *(f"{label} failed: {error}" for label, error in findings.failures.items())])
     return Compared(findings)
+
+
+def table(
+    sweeps: Sequence[PathLike] | PathLike = (),
+    measures: Measures = None,
+    *,
+    dataset: Mapping[str, tuple[QrelsLike, Mapping[str, RunLike] | Sequence[RunLike]]] | None = None,
+    baseline_name: str | None = None,
+    **options: Any,
+) -> Tabulated:
+    """Set systems against datasets. `dataset` gives each one's name its qrels and its runs."""
+    datasets = []
+    for name, (qrels, given) in (dataset or {}).items():
+        runs, baseline_name = _by_name(given, baseline_name)
+        datasets.append(RunsOn(name, qrels, runs))
+    chosen = _options(measures, options)
+    tabled = tabled_runs(_paths(sweeps) if sweeps else [], datasets, baseline_name, chosen)
+    _warn(tabled.warnings)
+    return Tabulated(tabled, chosen.names_measures)
+
+
+def _by_name(
+    runs: Mapping[str, RunLike] | Sequence[RunLike], baseline: str | None
+) -> tuple[Mapping[str, RunLike], str | None]:
+    return (runs, baseline) if isinstance(runs, Mapping) else by_own_names(_named(runs), baseline)
 
 
 def _named(runs: Sequence[RunLike]) -> dict[str, RunLike]:
@@ -257,7 +283,7 @@ def audit(
             raise InputError(f"{baseline_run} is not a finished sweep's folder. Give that, or two runs.")
         audited = Audited.of_sweep(Path(baseline_run).expanduser(), baseline_name)
     else:
-        runs = baseline_run if isinstance(baseline_run, Mapping) else _named(baseline_run)
+        runs, baseline_name = _by_name(baseline_run, baseline_name)
         audited = Audited(runs, baseline_name or next(iter(runs), ""))
     shown = Shown(_names(fields), picture)
     drawn = audited_sheet(audited, qrels, _options(measures, options), budget, seed, shown, Progress())

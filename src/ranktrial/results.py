@@ -1,7 +1,7 @@
 """What the Python API returns."""
 
-from collections.abc import Iterator
-from dataclasses import asdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,6 +10,7 @@ import polars as pl
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep_findings import SweepFindings
+from ranktrial.analysis.tabled_runs import Tabled
 from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.core.explanation import Explanation
 from ranktrial.core.records import Json
@@ -19,14 +20,17 @@ from ranktrial.errors import InputError, printable, some_of
 from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.text_file import PathLike
+from ranktrial.reports.blocks import Section
 from ranktrial.reports.explanation_outline import explanation_outline, explanation_title
 from ranktrial.reports.history_report import history_json, history_outline, history_sentences, history_title
 from ranktrial.reports.json_documents import document
 from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.reports.outline import outline, title
+from ranktrial.reports.printed import Printout, blocks_of
 from ranktrial.reports.report_files import add_history_report, add_report
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.runtime.atomic_files import write_text
+from ranktrial.scoring.spellings import key_among
 from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.output_folder import OutputFolder
 
@@ -35,13 +39,28 @@ if TYPE_CHECKING:
 
 
 def _frame(scores: Scores | QueryFigures) -> pl.DataFrame:
-    return pl.DataFrame({"qid": scores.qids, **scores.values}).fill_nan(None)
+    return pl.DataFrame({"qid": scores.qids, **scores.columns()}).fill_nan(None)
 
 
 def _as_pandas(frame: pl.DataFrame) -> "pandas.DataFrame":
     import pandas  # By way of lists, so that pyarrow is not needed.
 
     return pandas.DataFrame(frame.to_dict(as_series=False))
+
+
+class ByMeasure(dict[str, Any]):
+    """A figure is found under any spelling of its measure."""
+
+    def __missing__(self, spelling: str) -> Any:
+        if (key := key_among(self, spelling)) is None:
+            raise KeyError(spelling)
+        return self[key]
+
+    def __contains__(self, spelling: object) -> bool:
+        return super().__contains__(spelling) or key_among(self, spelling) is not None
+
+    def get(self, spelling: str, default: Any = None) -> Any:
+        return self[spelling] if spelling in self else default  # noqa: SIM401
 
 
 class _Reported:
@@ -80,12 +99,19 @@ class _Reported:
     def to_markdown(self) -> str:
         return to_markdown(title(self._findings), outline(self._findings))
 
-    def save(self, folder: PathLike | None = None) -> Path:
-        """Write the command's files, report.html among them."""
+    def to_text(self, format: str, per_query: bool = False) -> str:
+        """What the command prints with this --format."""
+        return Printout({"": self._findings}, per_query).text(format)
+
+    def to_latex(self) -> str:
+        return self.to_text("latex")
+
+    def save(self, folder: PathLike | None = None, charts: Sequence[str] = ()) -> Path:
+        """Write the command's files, report.html among them. `charts` saves those too: as svg, pdf or png."""
         output = OutputFolder(folder, [source.path for source in self._findings.inputs])
         output.clear_for_report()
         with output.files() as files:
-            add_report(files, self._findings)
+            add_report(files, self._findings, charts=charts)
         return output.path
 
     def _repr_html_(self) -> str:
@@ -96,7 +122,7 @@ class _Reported:
 class Evaluated(_Reported):
     @property
     def metrics(self) -> dict[str, float | None]:
-        return next(iter(self._findings.scores.values())).means()
+        return ByMeasure(next(iter(self._findings.scores.values())).means())
 
     @property
     def behaviour(self) -> Json:
@@ -125,15 +151,21 @@ class Compared(_Reported):
     @property
     def metrics(self) -> dict[str, dict[str, float | None]]:
         """By run, on the matched queries."""
-        return {name: scores.means() for name, scores in self._findings.scores.items()}
+        return {name: ByMeasure(scores.means()) for name, scores in self._findings.scores.items()}
 
     @property
     def deltas(self) -> Json:
-        return dict(self.to_dict()["deltas" if self._findings.kind == "compare" else "deltas_vs_baseline"])
+        return self._by_measure("deltas" if self._findings.kind == "compare" else "deltas_vs_baseline")
 
     @property
     def significance(self) -> Json:
-        return dict(self.to_dict()["significance"])
+        return self._by_measure("significance")
+
+    def _by_measure(self, key: str) -> Json:
+        found = self.to_dict()[key]
+        return (
+            ByMeasure(found) if self._findings.kind == "compare" else {run: ByMeasure(of) for run, of in found.items()}
+        )
 
     @property
     def selection(self) -> Json:
@@ -174,6 +206,9 @@ class Swept(Compared):
         """Whether every job finished, and every gate passed."""
         return not self.failures and all(gate.passed for gate in self._sweep.gates)
 
+    def to_text(self, format: str, per_query: bool = False) -> str:
+        return Printout(self._sweep.by_dataset, per_query).text(format)
+
     @property
     def jobs(self) -> dict[str, Path]:
         """The folder of each finished job, by the name of its row."""
@@ -187,6 +222,33 @@ class Swept(Compared):
 
     def _repr_html_(self) -> str:
         return "".join(compared._repr_html_() for compared in self.by_dataset.values())
+
+
+class Tabulated:
+    """Systems by datasets. It prints as Markdown, and renders in a notebook."""
+
+    def __init__(self, tabled: Tabled, names_measures: bool) -> None:
+        self._printout = Printout(tabled.by_dataset, names_measures=names_measures)
+        self.by_dataset = {dataset: Compared(findings) for dataset, findings in tabled.by_dataset.items()}
+        self.warnings = tabled.warnings
+
+    def to_text(self, format: str, per_query: bool = False) -> str:
+        return replace(self._printout, per_query=per_query).text(format)
+
+    def to_dict(self) -> Json:
+        return self._printout.document()
+
+    def to_markdown(self) -> str:
+        return self.to_text("markdown")
+
+    def to_latex(self) -> str:
+        return self.to_text("latex")
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return to_notebook_html("Systems by datasets", [Section("", blocks_of(self._printout.tables()))])
 
 
 class Fused(Run):
@@ -288,11 +350,11 @@ class Charted:
     def to_markdown(self) -> str:
         return to_markdown(history_title(self._history), history_outline(self._history))
 
-    def save(self, folder: PathLike | None = None) -> Path:
+    def save(self, folder: PathLike | None = None, charts: Sequence[str] = ()) -> Path:
         output = OutputFolder(folder, [step.dated.job.path for step in self._history.steps])
         output.clear_for_report()
         with output.files() as files:
-            add_history_report(files, self._history)
+            add_history_report(files, self._history, charts)
         return output.path
 
     def __repr__(self) -> str:

@@ -4,7 +4,7 @@ import pytest
 from support.commands import ranktrial, read_json, read_lines
 
 from ranktrial import InputError
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.spellings import parse_measure
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_trec_eval_outputs(shared, expected, run, qrels, flags):
         *measures,
     )
     rows = [*read_lines("out/per_query.jsonl"), {"qid": "all", **read_json("out/metrics.json")["metrics"]}]
-    assert {(m, row["qid"]): row[m] for row in rows for m in measures} == pytest.approx(wanted, abs=5.1e-5)
+    assert {(m, row["qid"]): row[m] for row in rows for m in measures if m in row} == pytest.approx(wanted, abs=5.1e-5)
 
 
 def test_dl19_matrix(shared):

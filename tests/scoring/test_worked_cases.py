@@ -4,7 +4,7 @@ import pytest
 from support.commands import ranktrial, read_json, refusal, write
 
 from ranktrial import InputError, evaluate
-from ranktrial.scoring.measures import parse_measures
+from ranktrial.scoring.spellings import parse_measures
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 FIVE = {"r1": 1, "r2": 1, "r3": 1, "n1": 0, "n2": 0}
@@ -89,6 +89,10 @@ def test_other_tools_spellings():
     spellings = "ndcg_cut.10 P_10 nDCG@5 RR@10 AP R@100 recip_rank P.5,20 Rprec f1 map_cut_5"
     expected = "ndcg@10 precision@10 ndcg@5 mrr@10 map recall@100 mrr precision@5 precision@20 rprec f1 map@5"
     assert " ".join(map(str, parse_measures(spellings))) == expected
-    for wrong, hint in {"ndgc@10": "Did you mean 'ndcg'", "ndcg@0": "1 or more", "P(rel=2)@5": "min_relevance"}.items():
+    for wrong, hint in {
+        "ndgc@10": "Did you mean 'ndcg'",
+        "ndcg@0": "1 or more",
+        "P(level=2)@5": "no parameter",
+    }.items():
         with pytest.raises(InputError, match=hint):
             parse_measures(wrong)

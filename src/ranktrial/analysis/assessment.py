@@ -60,7 +60,7 @@ def _unscored(
     check_gates(options, list(loaded.queries.values()), not loaded.labels.is_empty, compares=baseline is not None)
     scores = {name: run.scores for name, run in runs.items()}
     behaviour = behaviour_of(scores, baseline, loaded.queries, loaded.listed, options.slicing)
-    return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries)
+    return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries, spellings=options.spellings)
 
 
 def _own_judge_warnings(findings: Findings) -> list[str]:

@@ -25,7 +25,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.audit_sheet import RatedSheet
 from ranktrial.scoring.formulas import Columns
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.spellings import parse_measure
 
 _HIGHEST_RATING = 10
 
@@ -90,7 +90,7 @@ def with_audit(
 
 class _Gains:
     def __init__(self, measure: str, conventions: Conventions) -> None:
-        columns = Columns([], conventions)
+        columns = Columns([], parse_measure(measure).under(conventions))
         self._formula = columns.is_relevant if parse_measure(measure).name == "precision" else columns.gain
 
     def of(self, labels: Mapping[Pair, float]) -> dict[Pair, float]:

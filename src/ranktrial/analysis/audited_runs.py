@@ -18,7 +18,8 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.run import Run
 from ranktrial.judging.audit_sheet import Draw, unpacked
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.spellings import parse_measure
 
 _HASH_LENGTH = 8
 

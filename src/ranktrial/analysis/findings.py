@@ -16,9 +16,11 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.scores import Conventions, Scores, label_of, mean_of
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.spellings import parse_measure
 
 SHOWN_HITS = 10
+ROLES = ("run", "baseline", "candidate")
 UNLABELLED = "unlabelled"
 
 
@@ -38,6 +40,10 @@ class ScoredRun:
     """Its file or folder, as a command would name it."""
     rerankers: list[str] = field(default_factory=list)
     """All that may name its reranker."""
+    own_name: str | None = None
+    """The `name` in its job's config."""
+    tag: str | None = None
+    """The last column of its TREC lines."""
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,8 @@ class Findings:
     """Of a comparison with no labels, or with none from people: those that would tell which run is better."""
     audit: Audit | None = None
     """It gives the verdict, where there is one. The other figures are not corrected by it."""
+    spellings: dict[str, str] = field(default_factory=dict)
+    """Each measure as it was asked for, to its key. Empty where all are spelt as their keys."""
 
     @property
     def is_labelled(self) -> bool:
@@ -151,6 +159,12 @@ class Findings:
     def passed(self) -> bool:
         """A job that failed was held to no gate, and so passed none."""
         return all(gate.passed and not self.failures for gate in self.gates)
+
+    def shown_name(self, name: str) -> str:
+        """A job's own name says more than its role."""
+        taken = {*self.runs, *(run.own_name for other, run in self.runs.items() if other != name)}
+        own = self.runs[name].own_name
+        return own if own and name in ROLES and own not in taken else name
 
     def text_of(self, qid: str) -> str:
         return self.queries[qid].text if qid in self.queries else qid

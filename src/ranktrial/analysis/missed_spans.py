@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.records import Span
-from ranktrial.scoring.measures import parse_measure
 from ranktrial.scoring.spans import nearest, overlap, spans_of
+from ranktrial.scoring.spellings import parse_measure
 
 
 @dataclass(frozen=True)

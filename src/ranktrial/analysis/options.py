@@ -16,7 +16,8 @@ from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.cells import BadValue, number
 from ranktrial.formats.text.text_file import PathLike, check_encoding
-from ranktrial.scoring.measures import Measure, parse_measures
+from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.spellings import OFFICIAL, other_spellings, parse_measures, words_of
 from ranktrial.store.schemas import JobSettings
 
 DEFAULT_SPAN_MEASURES = (
@@ -100,7 +101,8 @@ class Options:
     def settings(self, measures: Iterable[str]) -> JobSettings:
         """What a job stores, so that its folder is later read as it was run."""
         chosen = {field.name: getattr(self, field.name) for field in fields(JobSettings)}
-        return replace(JobSettings(**chosen), measures=list(measures))
+        primary, *others = measures
+        return replace(JobSettings(**chosen), measures=[primary, *[OFFICIAL] * self._is_official, *others])
 
     def refuse_audit(self) -> None:
         if self.audit is not None:
@@ -150,7 +152,17 @@ class Options:
 
     def conventions(self) -> Conventions:
         names = ("min_relevance", "gain", "order", "queries", "min_overlap")
-        return Conventions(**{name: value for name in names if (value := getattr(self, name)) is not None})
+        chosen = {name: value for name in names if (value := getattr(self, name)) is not None}
+        return replace(Conventions(queries="judged" if self._is_official else "run"), **chosen)
+
+    @property
+    def _is_official(self) -> bool:
+        """trec_eval's set, which comes with its rule of which queries count."""
+        return OFFICIAL in map(str.lower, words_of(self.measures or ()))
+
+    @property
+    def spellings(self) -> dict[str, str]:
+        return other_spellings(self.measures or ())
 
     def chosen_measures(self, spans: bool) -> list[Measure]:
         """The primary one first, and those that the gates need last."""

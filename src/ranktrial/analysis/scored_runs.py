@@ -39,10 +39,12 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool,
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
         scores = replace(scores, can_list_empty=run.can_list_empty)
-        return ScoredRun(scores.warned([*_swapped(run, labels, id_lists), *run.warnings]), origin, place=run.name)
+        return ScoredRun(
+            scores.warned([*_swapped(run, labels, id_lists), *run.warnings]), origin, place=run.name, tag=run.tag
+        )
     depth = job.record.facts.search.depth
     deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
-    too_deep = [f"The job kept {depth} hits a query, too few for {measure}." for measure in deep]
+    too_deep = [f"The job kept {depth} hits a query, too few for {', '.join(map(str, deep))}."] if deep else []
     return ScoredRun(
         replace(scores, depth=depth).warned(too_deep),
         origin,
@@ -51,6 +53,7 @@ def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool,
         milliseconds=job.details.milliseconds if options.gates_latency else {},
         place=run.name,
         rerankers=job.record.rerankers,
+        own_name=job.record.name,
     )
 
 

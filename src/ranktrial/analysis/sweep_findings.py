@@ -15,7 +15,7 @@ from ranktrial.comparison.matched import merged_warnings
 from ranktrial.comparison.requirements import needs_no_labels
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.spellings import named_cutoffs
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.schemas import SweptJob
 from ranktrial.store.sweep_folder import SweepFolder
@@ -66,7 +66,7 @@ def assess_sweep(folder: Path, baseline: str | None, qrels: Any, options: Option
     for number, group in enumerate(groups, 1):
         dataset = " ".join(group[0].overrides[key] for key in dataset_keys if key in group[0].overrides)
         dataset = dataset if dataset and dataset not in by_dataset else f"dataset {number}"
-        rows = by_row_name(jobs if len(groups) == 1 else group, row_keys)
+        rows = by_row_name(jobs if len(groups) == 1 else group, row_keys, among=jobs)
         chosen, doubts = counterpart(base, rows, dataset_keys)
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         findings = _findings(sweep, finished[dataset], chosen, qrels, options)
@@ -102,7 +102,7 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     if not options.names_measures:
         depth = min(job.record.facts.search.depth for job in jobs.values())
         wanted = jobs[baseline].record.settings.measures
-        options = replace(options, measures=[m for m in wanted if (parse_measure(m).k or 0) <= depth] or wanted)
+        options = replace(options, measures=[m for m in wanted if (named_cutoffs(m)[0].k or 0) <= depth] or wanted)
     against_baseline: list[object] = []
     if len(jobs) == 1:
         alone = replace(options, require=[str(gate) for gate in options.requirements if not gate.needs_baseline])
@@ -139,5 +139,5 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
 
 
 def _is_scored_as_it_ran(job: JobFolder, scores: Scores) -> bool:
-    own = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
+    own = Options().filled_from([job.record.settings], [*JOB_CONVENTIONS, "measures"]).conventions()
     return scores.conventions == own.applied_to(scores.conventions.labels)

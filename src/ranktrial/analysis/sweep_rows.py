@@ -1,6 +1,7 @@
 """What a sweep's jobs are called in its tables, and which of them is the baseline."""
 
 import re
+from collections import Counter
 
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.store.schemas import SweptJob
@@ -11,13 +12,23 @@ def varying(jobs: list[SweptJob]) -> list[str]:
     return [key for key in keys if len({job.overrides.get(key) for job in jobs}) > 1]
 
 
-def by_row_name(jobs: list[SweptJob], keys: list[str] | None = None) -> dict[str, SweptJob]:
+def by_row_name(
+    jobs: list[SweptJob], keys: list[str] | None = None, among: list[SweptJob] | None = None
+) -> dict[str, SweptJob]:
+    """A job's `name`, where that stands for one row on every dataset of `among`. Else what it varies."""
     keys = varying(jobs) if keys is None else keys
+    pairs = {(_label(job, keys), job.name) for job in among or jobs if not job.error}
+    uses = Counter(part for label, name in pairs for part in {label, name})
+    names = {label: name for label, name in pairs if name and uses[label] == uses[name] == 1}
     found: dict[str, SweptJob] = {}
     for job in jobs:
-        label = " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
+        label = names.get(_label(job, keys)) or _label(job, keys)
         found[f"{label} (job {job.folder})" if label in found else label] = job
     return found
+
+
+def _label(job: SweptJob, keys: list[str]) -> str:
+    return " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
 
 
 def _short(value: str) -> str:
@@ -26,11 +37,12 @@ def _short(value: str) -> str:
 
 
 def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
-    """By label, by job number, or by some of its overrides."""
+    """By name or label, by job number, or by some of its overrides."""
     if wanted is None:
         return next(iter(jobs.values()))
     parts = set(re.split(r"[\s,]+", wanted))
-    matches = [job for name, job in jobs.items() if wanted in (name, job.folder)] or [
+    keys = varying(list(jobs.values()))
+    matches = [job for name, job in jobs.items() if wanted in (name, job.folder, job.name, _label(job, keys))] or [
         job
         for job in jobs.values()
         if parts <= {text for key, value in job.overrides.items() for text in (f"{key}={value}", value)}

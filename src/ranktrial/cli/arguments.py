@@ -1,10 +1,11 @@
 """From parsed flags to what the commands on stored runs take."""
 
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_names import by_own_names
 from ranktrial.errors import InputError
 
 
@@ -23,6 +24,12 @@ def named_runs(given: Iterable[str]) -> dict[str, str]:
             raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
         runs[name] = path
     return runs
+
+
+def matrix_runs(given: Sequence[str], baseline: str | None) -> tuple[dict[str, str], str | None]:
+    """And the baseline's name among them."""
+    chosen = [name for run in given for name, path in [_named(run)] if path != run]
+    return by_own_names(named_runs(given), baseline, chosen)
 
 
 def _named(run: str) -> tuple[str, str]:

@@ -1,7 +1,7 @@
 """The commands that work on stored runs and need no engine."""
 
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,16 +11,21 @@ from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.history import assess_history
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_findings import assess_sweep
-from ranktrial.cli.arguments import named_runs, options_of, run_paths
+from ranktrial.analysis.tabled_runs import RunsOn, tabled_runs
+from ranktrial.cli.arguments import matrix_runs, options_of, run_paths
 from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
+from ranktrial.cli.printing import chart_kinds, print_for_pipe, printout_of, show_queries, tell_gates
 from ranktrial.cli.streams import print_lines
 from ranktrial.cli.terminal import say, show, warn
 from ranktrial.errors import InputError, counted, printable
 from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
+from ranktrial.reports.blocks import Section
 from ranktrial.reports.history_report import history_outline
+from ranktrial.reports.printed import blocks_of, history_text
 from ranktrial.reports.report_files import add_history_report, add_report, add_sweep_report
+from ranktrial.reports.systems_table import ByDataset
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import write_text
 from ranktrial.store.file_names import PAGE_FILE
@@ -30,9 +35,15 @@ from ranktrial.store.sweep_folder import is_sweep
 
 def _report(findings: Findings, flags: Namespace, html: bool) -> int:
     with flags.folder.files() as files:
-        add_report(files, findings, html=html)
-    show_findings(findings, files.folder, html)
+        add_report(files, findings, html=html, charts=chart_kinds(flags))
+    _print({"": findings}, flags)
+    show_findings(findings, files.folder, html, tables=flags.format == "table")
     return status_of(findings.gates)
+
+
+def _print(by_dataset: ByDataset, flags: Namespace) -> None:
+    if by_dataset:
+        (show_queries if flags.format == "table" else print_for_pipe)(by_dataset, flags)
 
 
 def evaluate(flags: Namespace) -> int:
@@ -54,21 +65,44 @@ def matrix(flags: Namespace) -> int:
     if len(given) == 1 and is_sweep(given[0]):
         sweep = assess_sweep(Path(given[0]).expanduser(), flags.baseline_name, flags.qrels, options_of(flags))
         with flags.folder.files() as files:
-            add_sweep_report(files, sweep)
-        show_sweep(sweep, files.folder)
+            add_sweep_report(files, sweep, chart_kinds(flags))
+        _print(sweep.by_dataset, flags)
+        show_sweep(sweep, files.folder, tables=flags.format == "table")
         return status_of(sweep.gates, failed=not sweep.by_dataset or bool(sweep.gates and sweep.failures))
     if flags.sweep:
         raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
-    runs = named_runs(given)
-    return _report(compare_runs("matrix", runs, flags.baseline_name, flags.qrels, options_of(flags)), flags, html=True)
+    runs, baseline = matrix_runs(given, flags.baseline_name)
+    return _report(compare_runs("matrix", runs, baseline, flags.qrels, options_of(flags)), flags, html=True)
+
+
+def table(flags: Namespace) -> int:
+    datasets, baseline = [], flags.baseline_name
+    for words in flags.dataset:
+        if len(words) < 3:
+            raise InputError(f"--dataset {words[0]} needs its judgments and its runs, as in: dl19 qrels.txt runs/*")
+        runs, baseline = matrix_runs(words[2:], baseline)
+        datasets.append(RunsOn(words[0], words[1], runs))
+    by_dataset, warnings = tabled_runs(flags.sweeps, datasets, baseline, options_of(flags))
+    if flags.format == "table":
+        show([Section("", blocks_of(printout_of(by_dataset, flags).tables()), brief=True)])
+    else:
+        print_for_pipe(by_dataset, flags)
+    warn(warnings)
+    return 0
 
 
 def history(flags: Namespace) -> int:
     flags.folder.clear_for_report()
+    if flags.per_query or flags.format == "trec":
+        raise InputError("A history has a row for each job. For --per-query or --format trec, use 'ranktrial matrix'.")
     charted = assess_history(flags.folders, flags.qrels, options_of(flags))
     with flags.folder.files() as files:
-        add_history_report(files, charted)
-    show(history_outline(charted))
+        add_history_report(files, charted, chart_kinds(flags))
+    if flags.format == "table":
+        show(history_outline(charted))
+    else:
+        print_lines([history_text(charted, flags.format)])
+        tell_gates(charted.gates, several_runs=False)
     warn(charted.warnings)
     say(f"Report: {files.folder / PAGE_FILE}")
     return status_of(charted.gates)
@@ -101,7 +135,8 @@ def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]
 
 
 def evaluate_spans(flags: Namespace) -> int:
-    """The last line is True or False, whatever happens: graders' scripts read it."""
+    """With no --format, the last line is True or False whatever happens: graders' scripts read it."""
+    tell: Callable[[str], None] = print if flags.format == "table" else say
     threshold = rag_results.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
     try:
         flags.folder.clear_for_report()
@@ -113,11 +148,11 @@ def evaluate_spans(flags: Namespace) -> int:
         )
         status = _report(findings, flags, flags.html)
     except Exception:
-        print(False)
+        tell("False")
         raise
     [scores] = findings.scores.values()
-    print("  ".join(f"Recall@{k}: {scores.mean(f'recall@{k}'):.4f}" for k in (1, 3, 5, 10)))
-    print(status == 0)
+    tell("  ".join(f"Recall@{k}: {scores.mean(f'recall@{k}'):.4f}" for k in (1, 3, 5, 10)))
+    tell(str(status == 0))
     return status
 
 
@@ -127,8 +162,8 @@ def evaluate_answers(flags: Namespace) -> int:
         return _report(
             rag_results.evaluate_answer_results(flags.answers, flags.dataset, options_of(flags)), flags, html=False
         )
-    if flags.require:
-        raise InputError("--require needs scores. Give the DATASET too.")
+    if flags.require or flags.per_query or flags.format != "table":
+        raise InputError("--require, --format and --per-query need scores. Give the DATASET too.")
     count = rag_results.count_answers(flags.answers, flags.encoding)
     print(
         f"{printable(flags.answers)} is valid and holds {counted(count, 'answer')}. "

@@ -17,6 +17,7 @@ COMMANDS = {
     "evaluate": "score one run file or job folder",
     "compare": "compare a candidate run with a baseline",
     "matrix": "compare several runs, or a sweep's folder",
+    "table": "set systems against datasets, with significance marks, as for a paper",
     "history": "chart jobs in the order that they ran, and catch a slow decline",
     "fuse": "merge runs by RRF or a weighted sum",
     "pool": "list the unjudged hits most worth judging",
@@ -85,6 +86,13 @@ def parser_for(command: str) -> Parser:
 
 def _output(parser: Parser) -> None:
     parser.add_argument("--output-dir", metavar="DIR", help="where the report goes (outputs/<date>/<time>)")
+    _format(parser)
+
+
+def _format(parser: Parser) -> None:
+    forms = ("table", "json", "tsv", "trec", "markdown", "latex")
+    parser.add_argument("--format", choices=forms, default="table", help="what goes to standard output (table)")
+    parser.add_argument("--per-query", action="store_true", help="print each query's figures too")
 
 
 def _require(add: Any) -> None:
@@ -110,9 +118,13 @@ def _labels(add: Any, default: str) -> None:
         help="judgments to add to a job folder's own; may be repeated",
     )
     add("--model-qrels", action="append", metavar="FILE", help="judgments to add that a model gave; may be repeated")
-    add("--conflicts", metavar="error|last|mean", help="what to do with labels that disagree (error)")
     add("--query-file", metavar="FILE", help="the queries' text and other fields")
     add("--query-field", metavar="FIELD", help="which field of the query file is the text (text, query or title)")
+    _label_rules(add)
+
+
+def _label_rules(add: Any) -> None:
+    add("--conflicts", metavar="error|last|mean", help="what to do with labels that disagree (error)")
     add("--label-map", nargs="+", action="extend", metavar="WORD=GRADE", help="for labels that are words: Exact=2")
     add("--query-param", metavar="NAME", help="which param of a _rank_eval or RRE file is the query's text")
 
@@ -126,6 +138,20 @@ def _overlap(add: Any) -> None:
     add("--min-overlap", type=float, metavar="X", help="spans match above this intersection over union (0.05)")
 
 
+def _measures(add: Any) -> None:
+    examples = "such as ndcg@10 'P(rel=2)@10', or official; the first is the primary one"
+    add("--measures", nargs="+", action="extend", metavar="M", help=examples)
+
+
+def _conventions(add: Any) -> None:
+    _gains(add)
+    _order(add)
+    counted = (
+        "'judged' adds those with nothing relevant, as trec_eval does; 'all' those that the run lacks, as -c (run)"
+    )
+    add("--queries", metavar="run|judged|all", help=counted)
+
+
 def _scoring(parser: Parser) -> None:
     _output(parser)
     add = parser.add_argument_group("labels and texts").add_argument
@@ -135,16 +161,10 @@ def _scoring(parser: Parser) -> None:
     add("--segment-by", nargs="+", metavar="FIELD", help="query fields to break results down by (any with few values)")
     add("--weight-field", metavar="FIELD", help="the query field that holds traffic (weight or traffic)")
     add = parser.add_argument_group("scoring").add_argument
-    add("--measures", nargs="+", action="extend", metavar="M", help="such as ndcg@10 map; the first is the primary one")
+    _measures(add)
     for name, default in (("mrr", "10"), ("ndcg", "10"), ("recall", "100 1000")):
         add(f"--ks-{name}", nargs="+", type=int, metavar="K", help=f"cutoffs of {name}, without --measures ({default})")
-    _gains(add)
-    _order(add)
-    add(
-        "--queries",
-        metavar="run|all",
-        help="'all' counts judged queries that the run lacks as 0, like trec_eval -c (run)",
-    )
+    _conventions(add)
     _overlap(add)
     _require(add)
     add("--weighted", action="store_true", help="the gates weigh queries by their traffic")
@@ -152,6 +172,8 @@ def _scoring(parser: Parser) -> None:
 
 def _comparing(parser: Parser) -> None:
     _scoring(parser)
+    kinds = "save the charts too (svg; unasked, with --format markdown or latex)"
+    parser.add_argument("--charts", nargs="*", choices=("svg", "pdf", "png"), help=kinds)
     add = parser.add_argument_group("comparing").add_argument
     add("--test", metavar="t|randomisation", help="the paired test (a job folder's own, else t)")
     add("--max-drop", type=float, metavar="X", help="a gate: the primary measure may worsen by at most this")
@@ -194,6 +216,19 @@ def _matrix(parser: Parser) -> None:
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
     _audited(parser)
     _comparing(parser)
+
+
+def _table(parser: Parser) -> None:
+    add = parser.add_argument
+    add("sweeps", nargs="*", metavar="SWEEP", help="sweeps' folders")
+    of_one = "a dataset, its judgments and its runs, which are matched by name; may be repeated"
+    add("--dataset", nargs="+", action="append", default=[], metavar=("NAME QRELS", "[NAME=]RUN"), help=of_one)
+    add("--baseline-name", metavar="NAME", help="the run that the others are tested against (the first)")
+    add("--test", metavar="t|randomisation", help="the paired test (t)")
+    _format(parser)
+    _measures(add)
+    _conventions(add)
+    _label_rules(add)
 
 
 def _history(parser: Parser) -> None:
@@ -352,6 +387,7 @@ _FLAGS = {
     "evaluate": _evaluate,
     "compare": _compare,
     "matrix": _matrix,
+    "table": _table,
     "history": _history,
     "queries": _queries,
     "clicks": _clicks,

@@ -7,7 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from ranktrial.analysis.next_commands import after_audit, label_flags, run_flags, sweep_flags
-from ranktrial.cli.arguments import named_runs, options_of, run_paths
+from ranktrial.cli.arguments import matrix_runs, options_of, run_paths
 from ranktrial.cli.streams import emit, print_lines
 from ranktrial.cli.terminal import TerminalProgress, say, warn
 from ranktrial.errors import InputError
@@ -78,8 +78,8 @@ def _audited(flags: Namespace) -> tuple[Audited, list[str]]:
         raise InputError(
             "Give --baseline-run and --candidate-run, or a finished sweep's folder, or several runs as --run."
         )
-    runs = named_runs(given)
-    baseline = flags.baseline_name or next(iter(runs))
+    runs, chosen = matrix_runs(given, flags.baseline_name)
+    baseline = chosen or next(iter(runs))
     return Audited(runs, baseline), ["--run", *given, "--baseline-name", baseline]
 
 

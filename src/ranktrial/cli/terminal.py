@@ -61,7 +61,7 @@ def show(sections: Iterable[Section]) -> None:
 def _fitted(table: Table, width: int) -> Iterator[RichTable]:
     """A figure is never cut: labels fold, and columns that still do not fit go to another table."""
     titles = [column.title for column in table.columns]
-    texts = ([cell.text for cell in row] for row in table.rows)
+    texts = ([cell.text + cell.arrow for cell in row] for row in table.rows)
     widths = [max(map(cell_len, column)) + 3 for column in zip(titles, *texts, strict=True)]
     room = width - min(widths[0], max(_NARROWEST_LABEL, width - sum(widths[1:]), width // 2 - 4))
     groups: list[list[int]] = [[]]
@@ -75,7 +75,7 @@ def _fitted(table: Table, width: int) -> Iterator[RichTable]:
         for column in group:
             part.add_column(_text(titles[column]), justify="right", no_wrap=True)
         for row in table.rows:
-            part.add_row(*(_text(row[c].text, "bold green" if row[c].best else "") for c in (0, *group)))
+            part.add_row(*(_text(row[c].text + row[c].arrow, "bold green" if row[c].best else "") for c in (0, *group)))
         yield part
 
 

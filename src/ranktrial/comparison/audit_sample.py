@@ -30,7 +30,7 @@ class Drawn(NamedTuple):
 def audited_measure(primary: Measure) -> Measure:
     """It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn."""
     if primary.name in ("precision", "dcg", "ndcg") and primary.k:
-        return Measure(primary.name.removeprefix("n"), primary.k)
+        return Measure(primary.name.removeprefix("n"), primary.k, primary.rel, primary.gain)
     return Measure("dcg", _USUAL_DEPTH)
 
 

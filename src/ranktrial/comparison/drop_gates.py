@@ -9,7 +9,8 @@ from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.scores import Scores, mean_of
 from ranktrial.errors import InputError, counted
-from ranktrial.scoring.measures import UNBOUNDED_MEASURES, direction, parse_measure
+from ranktrial.scoring.measures import UNBOUNDED_MEASURES, direction
+from ranktrial.scoring.spellings import parse_measure
 
 
 def check_allowed_drop(max_drop: float) -> None:

@@ -25,6 +25,9 @@ class QueryFigures:
     qids: tuple[str, ...]
     values: dict[str, Floats]
 
+    def columns(self) -> dict[str, Floats]:
+        return self.values
+
     def among(self, qids: Iterable[str]) -> "QueryFigures":
         """On those of its queries that are named."""
         wanted = set(qids)

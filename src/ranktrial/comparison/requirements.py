@@ -15,14 +15,15 @@ from ranktrial.comparison.segments import queries_where
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, counted, did_you_mean
-from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.measures import TOTALS, Measure
+from ranktrial.scoring.spellings import parse_measure
 
 _PERCENTILES = {"p50_ms": 50, "p95_ms": 95}
 LATENCIES = (*_PERCENTILES, "mean_ms")
 _SHARES = (ZERO_RESULTS, *OVERLAPS)
 _WITHOUT_LABELS = (*_SHARES, *LATENCIES)
 _REQUIREMENT = re.compile(
-    r"\s*(?P<each>each\s+)?(?P<name>[^<>=\s]+)\s*(?P<relation>>=|<=|>|<)\s*"
+    r"\s*(?P<each>each\s+)?(?P<name>(?:\([^()]*\)|[^<>=\s])++)\s*(?P<relation>>=|<=|>|<)\s*"
     r"(?P<bound>[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)"
     r"(?:\s+where\s+(?P<field>[^=\s][^=]*?)\s*=\s*(?P<value>[^=\s].*?))?\s*",
     re.IGNORECASE,
@@ -168,8 +169,11 @@ def _figure_named(spelling: str) -> str:
     if spelling.lower() in _WITHOUT_LABELS:
         return spelling.lower()
     try:
-        return str(parse_measure(spelling))
+        measure = parse_measure(spelling)
     except InputError:
         if (hint := did_you_mean(spelling.lower(), _WITHOUT_LABELS)).startswith("Did"):
             raise InputError(f"A gate knows no '{spelling}'. {hint}") from None
         raise
+    if measure.name in TOTALS:
+        raise InputError(f"{measure} is no mean over the queries, so no gate takes it. Gate on map or recall.")
+    return str(measure)

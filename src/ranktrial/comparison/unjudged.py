@@ -12,7 +12,8 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import direction, parse_measure
+from ranktrial.scoring.measures import direction
+from ranktrial.scoring.spellings import parse_measure
 
 _QUERIES_AT_ONCE = 200
 
@@ -21,8 +22,8 @@ def reversal_warning(comparison: Comparison) -> str | None:
     """Give the top label to each unjudged hit that favours the loser, and see whether it then leads."""
     measure = parse_measure(comparison.primary)
     conventions = comparison.runs[comparison.baseline].conventions
-    verdict = comparison.selection.verdict
-    if verdict == "no_detectable_difference" or conventions.labels != "documents" or measure.name in ("judged", "fpr"):
+    verdict, is_blind = comparison.selection.verdict, measure.judged_only or measure.name in ("judged", "fpr")
+    if verdict == "no_detectable_difference" or conventions.labels != "documents" or is_blind:
         return None
     names = [comparison.challenger, comparison.baseline]
     winner, loser = names if verdict == "better" else names[::-1]

@@ -87,6 +87,10 @@ def _quoted_as_needed(key: str, value: str) -> str:
         return _quote(value) if number and (_ALWAYS_TEXT.fullmatch(key) or re.match(r"0\d", value)) else value
     if _SWEEP_FUNCTIONS.match(value):
         raise InputError(f"{key}: Hydra cannot read the sweep '{value}'. Check its arguments.")
+    if key in ("metrics.measures", "gates.require") and "(" in value and not re.search("['\"]", value):
+        named = re.findall(r"(?:[^,(]|\([^()]*\)|\()+", value.removeprefix("[").removesuffix("]"))
+        if value.startswith("[") or len(named) == 1:
+            return f"[{','.join(_quote(item.strip()) for item in named)}]"
     if listed := re.fullmatch(r"\[([^\[\]{}'\"]*)\]", value):
         items = (item.strip() for item in listed[1].split(","))
         return f"[{','.join(item if parse(f'key=[{item}]') else _quote(item) for item in items)}]"

@@ -14,7 +14,8 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
-from ranktrial.scoring.measures import Measure, depth_for, parse_measures
+from ranktrial.scoring.measures import Measure, depth_for
+from ranktrial.scoring.spellings import named_cutoffs, parse_measures, words_of
 
 _KEYS_OF_KIND = {
     "sample": {"queries", "qrels", "model_qrels", "fields"},
@@ -251,7 +252,8 @@ class MetricsConfig(Group):
     @field_validator("measures")
     @classmethod
     def _spelt_right(cls, measures: list[str]) -> list[str]:
-        return list(map(str, parse_measures(measures)))
+        parse_measures(measures)
+        return words_of(measures)
 
     @model_validator(mode="after")
     def _known_conventions(self) -> Self:
@@ -306,7 +308,8 @@ class Config(Group):
         return self
 
     def check_cutoffs(self) -> None:
-        for measure in self.measures():
+        gated = (Requirement.parse(gate).measure for gate in self.gates.require)
+        for measure in [*named_cutoffs(self.metrics.measures), *filter(None, gated)]:
             if (measure.k or 0) > self.depth:
                 raise InputError(
                     f"The cutoff of {measure} is past search.depth, {self.depth}. "

@@ -11,7 +11,12 @@ from ranktrial.core.ids import Floats, Ids
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
-_CHOICES = {"gain": ("linear", "binary", "exponential"), "order": ("score", "rank"), "queries": ("run", "all")}
+_LEAST_AP = 1e-5
+_CHOICES = {
+    "gain": ("linear", "binary", "exponential"),
+    "order": ("score", "rank"),
+    "queries": ("run", "judged", "all"),
+}
 
 
 @dataclass(frozen=True)
@@ -83,6 +88,19 @@ class Coverage:
         }
 
 
+class Total(NamedTuple):
+    """A figure of trec_eval that is a sum or a geometric mean."""
+
+    name: str
+    by_query: dict[str, float]
+
+    def of(self, qids: Iterable[str]) -> float:
+        values = [self.by_query.get(qid, 0) for qid in qids]
+        if self.name != "gm_map":
+            return round(sum(values))
+        return math.exp(math.fsum(math.log(max(value, _LEAST_AP)) for value in values) / len(values))
+
+
 @dataclass(frozen=True)
 class Scores:
     """Per-query values of the queries that count, so none with no labels. NaN marks one that the labels cannot give."""
@@ -99,12 +117,19 @@ class Scores:
     """Every query of the run, whether it counts or not."""
     can_list_empty: bool = False
     """The run came as a mapping, which unlike lines can hold a query with no hits."""
+    totals: dict[str, Total] = field(default_factory=dict)
 
     def mean(self, measure: str) -> float | None:
         return mean_of(self.values[measure])
 
     def means(self) -> dict[str, float | None]:
-        return {measure: self.mean(measure) for measure in self.values}
+        totals = {measure: total.of(self.qids) for measure, total in self.totals.items()}
+        return {measure: self.mean(measure) for measure in self.values} | totals
+
+    def columns(self) -> dict[str, Floats]:
+        """Every figure that a query has."""
+        counts = {name: total for name, total in self.totals.items() if total.name not in ("num_q", "gm_map")}
+        return self.values | {name: np.array([int(t.by_query[q]) for q in self.qids]) for name, t in counts.items()}
 
     def counts(self) -> dict[str, int]:
         coverage = self.coverage

@@ -88,6 +88,7 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         spans=dataset.labels.spans is not None,
         label_files=[file.path for file in dataset.label_inputs],
         rerankers=scored.rerankers,
+        name=inputs.config.name,
     )
     span_depth = max(SHOWN_HITS, *(measure.k or 0 for measure in inputs.config.measures()))
     config_yaml = as_yaml(saved_form(inputs.config))

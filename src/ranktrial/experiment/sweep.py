@@ -88,6 +88,7 @@ class TrialRunner:
         job = trial.load()
         job = replace(job, shares_vectors=self.shares_vectors, warnings=[*job.warnings, *self.warnings])
         job = replace(job, functions=self.functions or {})
+        swept = replace(swept, name=job.config.name)
         shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
         self.progress.note(f"Job {swept.folder}: {shown}")
         if job.config.judge.is_chosen:

@@ -34,6 +34,12 @@ class Cell:
     """The run that it names."""
     share: float | None = None
     """From 0 to 1, for a bar beside the figure."""
+    mark: str = ""
+    """`good` or `bad`, where it differs significantly from the baseline's."""
+
+    @property
+    def arrow(self) -> str:
+        return {"good": "↑", "bad": "↓"}.get(self.mark, "")
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Column:
     lower_is_better: bool = False
     run: str | None = None
     """The run that it is about."""
+    group: str = ""
+    """The start of its title, which it shares with its neighbours."""
 
 
 @dataclass(frozen=True)

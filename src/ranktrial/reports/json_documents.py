@@ -17,19 +17,26 @@ from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
 from ranktrial.reports.label_sources import has_other_sources, labels_json
 from ranktrial.reports.verdicts import verdict_text
-from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.measures import Measure
 from ranktrial.scoring.spans import overlap
+from ranktrial.scoring.spellings import parse_measure
 
 
 def settings(scores: Scores) -> Json:
     measures = [parse_measure(name) for name in scores.values]
     cutoffs = {
-        f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k) for name in ("mrr", "ndcg", "recall")
+        f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k and not m.spelling)
+        for name in ("mrr", "ndcg", "recall")
     }
     on_documents = scores.conventions.labels == "documents"
     shown = ("min_relevance", "gain", "order", "queries") if on_documents else ("labels", "min_overlap")
     conventions = {name: getattr(scores.conventions, name) for name in shown}
-    return {**cutoffs, "measures": list(scores.values), "primary": next(iter(scores.values), None), **conventions}
+    return {
+        **cutoffs,
+        "measures": [*scores.values, *scores.totals],
+        "primary": next(iter(scores.values), None),
+        **conventions,
+    }
 
 
 def summary(findings: Findings, name: str) -> Json:
@@ -42,6 +49,8 @@ def summary(findings: Findings, name: str) -> Json:
         "coverage_ids": {key: list(qids) for key, qids in scores.coverage.notable().items()},
         "behaviour": behaviour_json(findings, name),
     }
+    if findings.spellings and findings.is_labelled:
+        result["as_asked"] = {asked: result["metrics"][key] for asked, key in findings.spellings.items()}
     if findings.judged_measure:
         at_a_cutoff = str(Measure("judged", parse_measure(findings.judged_measure).k or SHOWN_HITS))
         measures = dict.fromkeys([at_a_cutoff, findings.judged_measure])
@@ -94,7 +103,7 @@ def _missed_json(miss: MissedSpan) -> Json:
 
 
 def per_query_rows(scores: Scores | QueryFigures) -> Iterator[Json]:
-    columns = {measure: values.tolist() for measure, values in scores.values.items()}
+    columns = {measure: values.tolist() for measure, values in scores.columns().items()}
     for row, qid in enumerate(scores.qids):
         yield {"qid": qid, **{m: None if math.isnan(v[row]) else v[row] for m, v in columns.items()}}
 

@@ -23,11 +23,11 @@ def to_markdown(title: str, sections: Iterable[Section]) -> str:
     parts = [f"# {markdown_text(title)}"]
     for section in sections:
         parts += [f"## {markdown_text(section.title)}"] if section.title else []
-        parts += map(_markdown_block, section.blocks)
+        parts += map(markdown_block, section.blocks)
     return "\n\n".join(parts) + "\n"
 
 
-def _markdown_block(block: Block) -> str:
+def markdown_block(block: Block) -> str:
     if isinstance(block, Paragraph):
         return f"**{markdown_text(block.text)}**" if block.strong else markdown_text(block.text)
     if isinstance(block, Bullets):
@@ -37,7 +37,10 @@ def _markdown_block(block: Block) -> str:
     lines = [
         [markdown_text(column.title) for column in block.columns],
         ["---" if column.is_text else "---:" for column in block.columns],
-        *([f"**{cell.text}**" if cell.best else markdown_text(cell.text) for cell in row] for row in block.rows),
+        *(
+            [(f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + cell.arrow for cell in row]
+            for row in block.rows
+        ),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -16,11 +16,11 @@ from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Sectio
 from ranktrial.reports.figures import size_text
 from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
 from ranktrial.reports.query_lists import CHANGED, EMPTY, WORST, query_lists
+from ranktrial.reports.systems_table import systems_caption, systems_table
 from ranktrial.reports.tables import (
     CHANGE,
     COUNTS,
     coverage_table,
-    datasets_table,
     means_table,
     missed_table,
     movement_table,
@@ -31,6 +31,7 @@ from ranktrial.reports.tables import (
 )
 from ranktrial.reports.verdicts import audit_notes, empty_results, provisional_note, verdict_text
 from ranktrial.scoring.answers import CAVEAT
+from ranktrial.scoring.spellings import parse_measure
 
 _MOST_MISSES = 50
 _MOST_QUERIES = 10
@@ -109,7 +110,8 @@ def _label_blocks(findings: Findings) -> list[Block]:
 
 
 def _verdict_blocks(findings: Findings) -> list[Block]:
-    notes = " ".join(audit_notes(findings))
+    named = [f"The {role} is {own}." for role in findings.runs if (own := findings.shown_name(role)) != role]
+    notes = " ".join([*named, *audit_notes(findings)])
     return [Paragraph(verdict_text(findings) or "", strong=True), *([Paragraph(notes)] if notes else [])]
 
 
@@ -178,9 +180,10 @@ def missed_blocks(findings: Findings) -> tuple[Paragraph, Table] | None:
 def sweep_outline(sweep: SweepFindings) -> list[Section]:
     """For a sweep that has not exactly one dataset's results."""
     verdicts = [f"{name}: {verdict_text(found)}" for name, found in sweep.by_dataset.items() if found.pair]
+    across: list[Block] = [systems_table(sweep.by_dataset, False), Paragraph(systems_caption(sweep.by_dataset))]
     sections = [
         Section("Verdicts", [Bullets(verdicts)] if verdicts else []),
-        Section("Across datasets", [datasets_table(sweep)] if sweep.by_dataset else [], brief=True),
+        Section("Across datasets", across if sweep.by_dataset else [], brief=True),
         failures_section(sweep.failures),
     ]
     return [section for section in sections if section.blocks]
@@ -194,6 +197,8 @@ def failures_section(failures: dict[str, str]) -> Section:
 def method_notes(findings: Findings) -> list[str]:
     """The conventions behind the figures, and where the inputs came from."""
     notes = [_conventions(scores.conventions) for scores in findings.scores.values() if findings.is_labelled]
+    if any(measure.rel or measure.gain for measure in map(parse_measure, findings.measures)):
+        notes.append("A measure's own parameters win over those conventions.")
     if findings.pair:
         notes.append(
             "Overlap is of the top tens, on every query that both runs were asked: Jaccard's, and extrapolated "
@@ -240,5 +245,6 @@ def _conventions(used: Conventions) -> str:
         )
     relevant = "above 0" if used.min_relevance is None else f"of {used.min_relevance:g} or more"
     order = "score, then id descending" if used.order == "score" else "the rank column"
-    queries = "every judged query" if used.queries == "all" else "each query that was asked and has a label above 0"
+    asked = "each query that was asked and has a label"
+    queries = {"all": "every judged query", "judged": asked, "run": f"{asked} above 0"}[used.queries]
     return f"Relevant means a label {relevant}; {used.gain} gain; ordered by {order}; {queries} counts."

@@ -1,13 +1,17 @@
 """The files of a report. Its JSON document comes last, so its presence means that the rest is there."""
 
 import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import product
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.core.records import Json
-from ranktrial.errors import printable
+from ranktrial.errors import InputError, did_you_mean, printable
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.history_report import history_json, history_outline, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
@@ -18,14 +22,19 @@ from ranktrial.reports.spreadsheets import csv_text, matrix_rows
 from ranktrial.runtime.atomic_files import FileSet, json_lines, json_text
 from ranktrial.store import file_names as names
 
+if TYPE_CHECKING:
+    from ranktrial.reports.html.canvas import Chart
 
-def add_report(files: FileSet, findings: Findings, place: Path = Path(), html: bool = True) -> None:
+
+def add_report(
+    files: FileSet, findings: Findings, place: Path = Path(), html: bool = True, charts: Sequence[str] = ()
+) -> None:
     comparison = findings.comparison
     files.add(place / names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings)))
     if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
-        files.add(place / names.PAGE_FILE, printable(render_page(findings)))
+        _add_page(files, place, partial(render_page, findings), charts)
     if findings.gates or findings.failures:
         files.add(place / names.JUNIT_FILE, junit(findings.gates, findings.failures))
     if findings.kind == "matrix":
@@ -44,10 +53,10 @@ def add_report(files: FileSet, findings: Findings, place: Path = Path(), html: b
     files.add(place / name, json_text(document(findings)))
 
 
-def add_sweep_report(files: FileSet, sweep: SweepFindings) -> None:
+def add_sweep_report(files: FileSet, sweep: SweepFindings, charts: Sequence[str] = ()) -> None:
     """A matrix for each dataset and, unless there is just one, an overview."""
     for dataset, findings in sweep.by_dataset.items():
-        add_report(files, findings, dataset_folder(sweep, dataset))
+        add_report(files, findings, dataset_folder(sweep, dataset), charts=charts)
     if len(sweep.by_dataset) == 1:
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))
@@ -61,14 +70,24 @@ def add_sweep_report(files: FileSet, sweep: SweepFindings) -> None:
         files.add(names.OVERVIEW_FILE, json_text(overview))
 
 
-def add_history_report(files: FileSet, history: History) -> None:
+def add_history_report(files: FileSet, history: History, charts: Sequence[str] = ()) -> None:
     from ranktrial.reports.html.history_page import render_history  # Jinja and matplotlib are slow to import.
 
     files.add(names.MARKDOWN_FILE, to_markdown(history_title(history), history_outline(history)))
-    files.add(names.PAGE_FILE, printable(render_history(history)))
+    _add_page(files, Path(), partial(render_history, history), charts)
     if history.gates:
         files.add(names.JUNIT_FILE, junit(history.gates, {}))
     files.add(names.HISTORY_FILE, json_text(history_json(history)))
+
+
+def _add_page(files: FileSet, place: Path, render: Callable[[list["Chart"]], str], kinds: Sequence[str]) -> None:
+    """And each of its charts as a file of these kinds."""
+    for kind in set(kinds).difference(names.CHART_KINDS):
+        raise InputError(f"A chart cannot be saved as '{kind}'. {did_you_mean(kind, names.CHART_KINDS)}")
+    charts: list[Chart] = []
+    files.add(place / names.PAGE_FILE, printable(render(charts)))
+    for chart, kind in product(charts, set(kinds)):
+        files.add(place / names.CHARTS_FOLDER / f"{chart.key}.{kind}", chart.as_file(kind))
 
 
 def dataset_folder(sweep: SweepFindings, dataset: str) -> Path:

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.missed_spans import MissedSpan
-from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
@@ -32,7 +31,7 @@ _COVERAGE = {
 
 
 def figure_cell(value: float | None) -> Cell:
-    return Cell(figure(value), value)
+    return count_cell(value) if isinstance(value, int) else Cell(figure(value), value)
 
 
 def count_cell(number: int) -> Cell:
@@ -53,13 +52,14 @@ def table_of(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], low
 
 
 def shown_measures(findings: Findings) -> list[str]:
-    return list(dict.fromkeys(filter(None, [*findings.measures, findings.judged_measure])))
+    return list(dict.fromkeys(filter(None, [*next(iter(findings.scores.values())).means(), findings.judged_measure])))
 
 
 def means_table(findings: Findings) -> Table:
     """Of one run: a row for each of the shown measures."""
     [(name, scores)] = findings.scores.items()
-    means = {m: scores.mean(m) if m in scores.values else findings.judged(name, m) for m in shown_measures(findings)}
+    known = scores.means()
+    means = {m: known[m] if m in known else findings.judged(name, m) for m in shown_measures(findings)}
     columns = {"value": means}
     if field := findings.breakdown.weight_field:
         columns["weighted" if field == "weight" else f"weighted by {field}"] = findings.breakdown.weighted[name]
@@ -96,7 +96,8 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
 
 
 def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
-    cells = {}
+    scores = findings.scores[name]
+    cells = {measure: figure_cell(total.of(scores.qids)) for measure, total in scores.totals.items()}
     if (judged := findings.judged_measure) and judged not in findings.measures:
         cells[findings.label(judged)] = figure_cell(findings.judged(name, judged))
     if job := findings.runs[name].job:
@@ -197,12 +198,3 @@ def missed_table(missed: Sequence[MissedSpan]) -> Table:
             nearest = f"another file: {miss.first_hit.id}" if miss.first_hit else "nothing retrieved"
         rows.append([Cell(text) for text in (miss.qid, shorten(miss.question or "", 120), miss.truth.id, nearest)])
     return Table([Column(title, is_text=True) for title in ("id", "question", "true span", "nearest")], rows)
-
-
-def datasets_table(sweep: SweepFindings) -> Table:
-    """A row for each run, with its primary measure on each dataset."""
-    by_run = sweep.across_datasets()
-    titles = list(dict.fromkeys(title for row in by_run.values() for title in row))
-    return table_of(
-        "run", titles, ([run_cell(name), *(figure_cell(row.get(t)) for t in titles)] for name, row in by_run.items())
-    )

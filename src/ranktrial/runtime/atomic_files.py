@@ -37,7 +37,7 @@ class FileSet:
             for partial in self._partials.values():
                 partial.unlink(missing_ok=True)
 
-    def add(self, name: str | Path, text: Text, like: Path | None = None) -> None:
+    def add(self, name: str | Path, text: Text | bytes, like: Path | None = None) -> None:
         """It gets the permissions of the file `like`."""
         path = self.folder / name
         if self._inputs and path.resolve() in self._inputs:
@@ -47,7 +47,10 @@ class FileSet:
         with _explained(path), self._partials[path].open("w", encoding="utf-8", errors="replace", newline="") as file:
             if like is not None:
                 shutil.copymode(like, self._partials[path])
-            file.writelines([text] if isinstance(text, str) else text)
+            if isinstance(text, bytes):
+                file.buffer.write(text)
+            else:
+                file.writelines([text] if isinstance(text, str) else text)
             file.flush()
             os.fsync(file.fileno())
 

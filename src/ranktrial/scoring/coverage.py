@@ -41,7 +41,7 @@ def _fruitless(returned: Mapping[str, int], labels: Labels, positive: set[str]) 
 def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[str, ...]:
     if which == "all":
         return tuple(labels.judged_qids())
-    positive = set(coverage.positive)
+    positive = set(labels.judged_qids() if which == "judged" else coverage.positive)
     if qids := tuple(qid for qid in coverage.run if qid in positive):
         return qids
     raise InputError(

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from ranktrial.core.ids import Hashes, Ids, Ints
 from ranktrial.core.labels import CLICKS, MODEL, Labels
 from ranktrial.core.run import Run
-from ranktrial.core.scores import Conventions, JudgedList, Scores
+from ranktrial.core.scores import Conventions, JudgedList, Scores, Total
 from ranktrial.errors import some_of
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import DOCUMENT_MEASURES, GRADED_MEASURES, Measure, require_kind
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, GRADED_MEASURES, TOTALS, Measure, require_kind
 
 
 class DocumentScorer:
@@ -75,7 +75,12 @@ class DocumentScorer:
         lists = {qid: asked.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
         conventions = self.conventions.applied_to("documents")
         values = per_query_values(list(lists.values()), self.measures, self.conventions)
-        scores = Scores(qids, values, lists, coverage, conventions, asked=asked)
+        totals = {
+            str(measure): Total(measure.name, dict(zip(qids, values.pop(str(measure)).tolist(), strict=True)))
+            for measure in self.measures
+            if measure.name in TOTALS
+        }
+        scores = Scores(qids, values, lists, coverage, conventions, asked=asked, totals=totals)
         return with_coverage_warnings(replace(scores, warnings=self._suspicions(lists)))
 
     def _suspicions(self, lists: dict[str, JudgedList]) -> tuple[str, ...]:
@@ -87,8 +92,11 @@ class DocumentScorer:
                 f"No retrieved document is judged, so every figure is 0. The run has ids like "
                 f"{some_of(retrieved)}, the judgments {some_of(known)}."
             )
-        if not any(self.conventions.is_relevant(max(j.labels, default=0)) for j in lists.values()):
+        top = max(max(judged.labels, default=0) for judged in lists.values())
+        if not self.conventions.is_relevant(top):
             found.append("No label reaches min_relevance, so every binary measure is 0.")
+        if unreached := [str(measure) for measure in self.measures if (measure.rel or top) > top]:
+            found.append(f"The top label is {top:g}, so nothing is relevant to {some_of(unreached)}.")
         return (*found, *self._threshold_warnings(lists), *self._scaled_below_threshold(lists))
 
     def _scaled_below_threshold(self, lists: dict[str, JudgedList]) -> list[str]:
@@ -103,7 +111,7 @@ class DocumentScorer:
         ]
 
     def _threshold_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
-        binary = [str(measure) for measure in self.measures if measure.name not in GRADED_MEASURES]
+        binary = [str(measure) for measure in self.measures if measure.name not in GRADED_MEASURES and not measure.rel]
         if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
             return []
         qrels, source_of = self.labels.qrels, self.labels.source_of

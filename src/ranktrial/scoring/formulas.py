@@ -19,8 +19,8 @@ _LARGEST_EXPONENT = 1000
 class Columns:
     """The judged hits and the labels of many queries, as flat arrays."""
 
-    def __init__(self, lists: Sequence[JudgedList], conventions: Conventions) -> None:
-        self.conventions = conventions
+    def __init__(self, lists: Sequence[JudgedList], conventions: Conventions, gains_by_threshold: bool = False) -> None:
+        self.conventions, self.gains_by_threshold = conventions, gains_by_threshold
         self.size = len(lists)
         self.returned = np.array([judged.returned for judged in lists], float)
         self.query = np.repeat(np.arange(self.size), [len(judged.hits) for judged in lists])
@@ -38,7 +38,7 @@ class Columns:
     def gain(self, labels: Floats) -> Floats:
         positive = np.maximum(labels, 0)
         if self.conventions.gain == "binary":
-            return (positive > 0).astype(float)
+            return (self.is_relevant(labels) if self.gains_by_threshold else positive > 0).astype(float)
         if self.conventions.gain == "linear":
             return positive
         if positive.max(initial=0) > _LARGEST_EXPONENT:
@@ -134,22 +134,44 @@ def _err(c: Columns, k: float) -> Floats:
     return c.total(stop * reached / c.rank, k)
 
 
-def _rbp(c: Columns, k: float) -> Floats:
+def _rbp(c: Columns, k: float, p: float = RBP_PERSISTENCE) -> Floats:
     """Moffat and Zobel 2008. As in trec_eval, each query's gains are scaled to at most 1."""
     largest = np.ones(c.size)
     np.maximum.at(largest, c.ideal_query, c.gain(c.ideal_label))
-    return (1 - RBP_PERSISTENCE) * c.total(c.gain(c.label) * RBP_PERSISTENCE ** (c.rank - 1), k) / largest
+    return (1 - p) * c.total(c.gain(c.label) * p ** (c.rank - 1), k) / largest
 
 
-_FORMULAS: dict[str, Callable[[Columns, float], Floats]] = {
+def _iprec(c: Columns, k: float, p: float) -> Floats:
+    """The best precision at the recall `p` or more. trec_eval 10 rounds that to a number of documents."""
+    found, best = c.above(c.relevant) + 1, np.zeros(c.size)
+    reached = c.relevant & (found >= np.floor(p * c.n_relevant + 0.5)[c.query])
+    np.maximum.at(best, c.query[reached], (found / c.rank)[reached])
+    return best
+
+
+_FORMULAS: dict[str, Callable[..., Floats]] = {
     "precision": _precision, "recall": _recall, "f1": _f1, "map": _map, "mrr": _mrr,
     "success": _success, "rprec": _rprec, "cg": _cg, "dcg": _dcg, "ndcg": _ndcg,
-    "bpref": _bpref, "fpr": _fpr, "judged": _judged, "err": _err, "rbp": _rbp,
+    "bpref": _bpref, "fpr": _fpr, "judged": _judged, "err": _err, "rbp": _rbp, "iprec": _iprec, "gm_map": _map,
+    "num_q": lambda c, _: np.ones(c.size), "num_ret": lambda c, k: np.minimum(c.returned, k),
+    "num_rel": lambda c, _: c.n_relevant, "num_rel_ret": lambda c, k: c.total(c.relevant, k),
 }  # fmt: skip
 
 
 def per_query_values(
     lists: Sequence[JudgedList], measures: Iterable[Measure], conventions: Conventions
 ) -> dict[str, Floats]:
-    columns = Columns(lists, conventions)
-    return {str(measure): _FORMULAS[measure.name](columns, measure.k or np.inf) for measure in measures}
+    values, columns = {}, dict[object, Columns]()
+    for measure in measures:
+        if (key := (measure.rel, measure.gain, measure.judged_only)) not in columns:
+            ranked = list(map(_condensed, lists)) if measure.judged_only else lists
+            columns[key] = Columns(ranked, measure.under(conventions), gains_by_threshold=measure.rel is not None)
+        p = () if measure.p is None else (measure.p,)
+        values[str(measure)] = _FORMULAS[measure.name](columns[key], measure.k or np.inf, *p)
+    return values
+
+
+def _condensed(judged: JudgedList) -> JudgedList:
+    """As trec_eval -J, which takes a negative label as none."""
+    hits = list(enumerate((label for _, label in judged.hits if label >= 0), 1))
+    return judged._replace(returned=len(hits), hits=hits)

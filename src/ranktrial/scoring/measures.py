@@ -1,15 +1,18 @@
-"""A measure is a value with one spelling, `name@k`. Other tools' spellings are read too."""
+"""A measure is a value that owns its cutoff and its parameters."""
 
-import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
-from ranktrial.errors import InputError, did_you_mean
+from ranktrial.core.scores import Conventions
+from ranktrial.errors import InputError
 
 DEFAULT_DEPTH = 100
+TOTALS = ("num_q", "num_ret", "num_rel", "num_rel_ret", "gm_map")
+"""No mean of their values by query, so they are reported and never tested or gated."""
 DOCUMENT_MEASURES = (
     "precision", "recall", "map", "mrr", "success", "rprec", "f1", "err", "rbp",
-    "cg", "dcg", "ndcg", "bpref", "fpr", "judged",
+    "cg", "dcg", "ndcg", "bpref", "fpr", "judged", "iprec", *TOTALS,
 )  # fmt: skip
 GRADED_MEASURES = ("err", "rbp", "cg", "dcg", "ndcg", "judged")
 """No threshold of relevance changes these."""
@@ -18,65 +21,47 @@ UNBOUNDED_MEASURES = ("cg", "dcg")
 SPAN_MEASURES = ("recall", "mrr", "success", "precision", "char_precision", "char_recall")
 ANSWER_MEASURES = ("exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
 
-_NAMES = {*DOCUMENT_MEASURES, *SPAN_MEASURES, *ANSWER_MEASURES}
-_ALIASES = {
-    "p": "precision", "set_p": "precision", "setp": "precision",
-    "r": "recall", "set_recall": "recall", "setr": "recall",
-    "ap": "map", "map_cut": "map", "ndcg_cut": "ndcg",
-    "rr": "mrr", "recip_rank": "mrr",
-    "set_f": "f1", "setf": "f1",
-    "hit_rate": "success", "r-precision": "rprec",
-}  # fmt: skip
-_SPELLING = re.compile(r"(.+?)(?:[@._](\d{1,9}))?")
-
 
 class Measure(NamedTuple):
     name: str
     k: int | None = None
+    rel: float | None = None
+    """The lowest relevant label. This and `gain` win over the conventions."""
+    gain: str | None = None
+    judged_only: bool = False
+    p: float | None = None
+    """The persistence of rbp, or the recall at which iprec is taken."""
+    spelling: str = ""
+    """One that has parameters keeps the name that it was asked by."""
 
     def __str__(self) -> str:
-        return self.name if self.k is None else f"{self.name}@{self.k}"
+        if self.spelling:
+            return self.spelling
+        own = ",".join(f"{name}={value}" for name in ("rel", "gain") if (value := getattr(self, name)) is not None)
+        return self.name + (f"({own})" if own else "") + ("" if self.k is None else f"@{self.k}")
 
+    @property
+    def meaning(self) -> "Measure":
+        """Equal for two spellings of one measure."""
+        return self._replace(spelling="")
 
-def parse_measure(spelling: str) -> Measure:
-    if "(" in spelling:
-        raise InputError(
-            f"The measure '{spelling}' has parameters. Leave them out, and use --min-relevance or --gain; "
-            "in a config, metrics.min_relevance or metrics.gain."
+    def under(self, conventions: Conventions) -> Conventions:
+        return replace(
+            conventions, min_relevance=self.rel or conventions.min_relevance, gain=self.gain or conventions.gain
         )
-    match = _SPELLING.fullmatch(spelling.strip().lower())
-    name = _ALIASES.get(match[1], match[1]) if match else ""
-    if match is None or name not in _NAMES:
-        stem, at, cutoff = (name or spelling).partition("@")
-        if at and _ALIASES.get(stem, stem) in _NAMES:
-            raise InputError(f"The cutoff '{cutoff}' in '{spelling}' is not a whole number of 1 or more.")
-        raise InputError(f"Unknown measure '{spelling}'. {did_you_mean(stem, _NAMES)}")
-    if match[2] is not None and int(match[2]) < 1:
-        raise InputError(f"The cutoff in '{spelling}' must be 1 or more.")
-    return Measure(name, None if match[2] is None else int(match[2]))
-
-
-def parse_measures(spellings: Iterable[str] | str) -> list[Measure]:
-    """Without repeats, in order. Commas separate, and trec_eval's `P.5,10` is two measures."""
-    measures: list[Measure] = []
-    for spelling in [spellings] if isinstance(spellings, str) else spellings:
-        for part in filter(None, re.split(r"[,\s]+", str(spelling))):
-            another_cutoff = part.isdecimal() and measures
-            measures.append(parse_measure(f"{measures[-1].name}@{part}" if another_cutoff else part))
-    if not measures:
-        raise InputError("No measure was given. Name at least one, such as ndcg@10.")
-    return list(dict.fromkeys(measures))
 
 
 def require_kind(measures: Iterable[Measure], allowed: tuple[str, ...], labels: str) -> None:
     for measure in measures:
         if measure.name not in allowed:
             raise InputError(f"'{measure}' cannot be scored from {labels}. Choose from: {', '.join(allowed)}.")
+        if measure.spelling and allowed is not DOCUMENT_MEASURES:
+            raise InputError(f"'{measure}' has parameters, which {labels} give no meaning. Leave them out.")
 
 
 def direction(measure: str) -> int:
     """1 where higher is better, -1 where lower is."""
-    return -1 if measure.partition("@")[0] == "fpr" else 1
+    return -1 if measure.lower().startswith("fpr") else 1
 
 
 def depth_for(measures: Iterable[Measure]) -> int:

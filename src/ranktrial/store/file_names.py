@@ -22,6 +22,9 @@ TUNER_FILE = "optimization_results.yaml"
 
 MARKDOWN_FILE = "report.md"
 PAGE_FILE = "report.html"
+CHARTS_FOLDER = "charts"
+CHART_KINDS = ("svg", "pdf", "png")
+CHART_FILE = rf"(intervals|gains|latency|heat-map|parameter-\d+|history)\.({'|'.join(CHART_KINDS)})"
 JUNIT_FILE = "junit.xml"
 METRICS_FILE = "metrics.json"
 COMPARISON_FILE = "comparison.json"

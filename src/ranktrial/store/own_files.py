@@ -1,6 +1,7 @@
 """Which files of a folder an earlier run wrote. A name alone is no proof: other tools write metrics.json too."""
 
 import json
+import re
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -65,7 +66,9 @@ class OwnFiles:
         own = [*(companion for name in proofs for companion in _REPORT_COMPANIONS[name]), *proofs]
         nested = [path for folder in self._dataset_folders() for path in OwnFiles(folder).report()]
         partial = [path for path in self.folder.glob(".*.partial") if PARTIAL_NAME.fullmatch(path.name)]
-        return [*nested, *partial, *(self.folder / name for name in own)]
+        drawn = (self.folder / names.CHARTS_FOLDER).glob("*") if names.PAGE_FILE in self._proofs else ()
+        charts = [path for path in drawn if re.fullmatch(names.CHART_FILE, path.name)]
+        return [*nested, *partial, *charts, *(self.folder / name for name in own)]
 
     def everything(self, keeping: Collection[Path]) -> list[Path]:
         """`keeping` holds resolved paths of files, and of job folders to leave whole."""

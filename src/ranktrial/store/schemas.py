@@ -51,6 +51,8 @@ class JobRecord:
     """All that may name its reranker: a model, a function and the function's params."""
     shadowed_fields: dict[str, Json] = field(default_factory=dict)
     """By query: its fields named id or text, for which queries.jsonl has no room."""
+    name: str | None = None
+    """Where its config gave one."""
 
     @property
     def is_labelled(self) -> bool:
@@ -82,6 +84,7 @@ class SweptJob:
     error: str | None = None
     status: int = 0
     held_out: list[str] | None = None
+    name: str | None = None
 
 
 @dataclass(frozen=True)

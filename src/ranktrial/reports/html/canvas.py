@@ -21,7 +21,9 @@ WIDTH = 5.0
 """Inches. Narrow, so that the text can still be read on a phone."""
 _RIGHT_MARGIN = 0.2
 
+_SVG_START = '<svg xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink" '
 _STYLE = {
+    "pdf.fonttype": 42,  # Publishers refuse Type 3.
     "svg.fonttype": "none",
     "svg.hashsalt": "ranktrial",  # The same findings give the same page.
     "text.parse_math": False,
@@ -52,6 +54,15 @@ class Chart:
     title: str
     caption: str
     svg: Markup
+    figure: Figure
+
+    def as_file(self, kind: str) -> bytes:
+        if kind == "svg":  # Drawing it again would take as long as the page.
+            return str(self.svg).replace("<svg ", _SVG_START, 1).encode()
+        data = io.BytesIO()
+        with chart_style():
+            self.figure.savefig(data, format=kind, dpi=300, metadata={"CreationDate": None} if kind == "pdf" else None)
+        return data.getvalue()
 
 
 @contextmanager
@@ -91,4 +102,4 @@ def finished(axes: Axes, key: str, title: str, caption: str) -> Chart:
     inner = re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{key}-", tag[0]), inner)
     width, height = figure.get_size_inches() * 72
     opening = Markup('<svg viewBox="0 0 {:.1f} {:.1f}" role="img" aria-label="{}">').format(width, height, title)
-    return Chart(key, title, caption, opening + Markup(inner))  # matplotlib has escaped the text.
+    return Chart(key, title, caption, opening + Markup(inner), figure)  # matplotlib has escaped the text.

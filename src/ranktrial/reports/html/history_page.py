@@ -13,9 +13,10 @@ _TONES = {"better": "good", "worse": "bad"}
 _MARKS = {"labels": (SERIES[1], "--"), "corpus": (SERIES[2], ":"), "queries": (SERIES[3], "-.")}
 
 
-def render_history(history: History) -> str:
+def render_history(history: History, drawn: list[Chart]) -> str:
+    """Its chart is added to `drawn`."""
     with chart_style():
-        chart = _chart(history)
+        drawn.append(chart := _chart(history))
     return page_template("history.html.j2").render(
         title=history_title(history),
         headline=_headline(history),

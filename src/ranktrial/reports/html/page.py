@@ -1,6 +1,7 @@
 """report.html: one file that holds its style, script, charts and data."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
@@ -20,13 +21,20 @@ from ranktrial.reports.query_lists import query_lists
 from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
 from ranktrial.reports.verdicts import audit_notes
 
+if TYPE_CHECKING:
+    from ranktrial.reports.html.canvas import Chart
+
 _MOST_LISTED = 50
 
 
-def render_page(findings: Findings) -> str:
+def render_page(findings: Findings, drawn: list["Chart"] | None = None) -> str:
+    """Its charts are added to `drawn`."""
     comparison, data = findings.comparison, query_data(findings)
+    compared = _compared(findings, comparison) if comparison else {"sweep_charts": [], "latency_charts": []}
+    if drawn is not None:
+        drawn += [chart for key, charts in compared.items() if key.endswith("_charts") for chart in charts]
     return page_template("page.html.j2").render(
-        _compared(findings, comparison) if comparison else {"sweep_charts": [], "latency_charts": []},
+        compared,
         title=title(findings),
         headline=headline(findings),
         comparison=comparison,

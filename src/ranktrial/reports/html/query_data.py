@@ -11,8 +11,9 @@ from ranktrial.core.records import Json, Span
 from ranktrial.errors import shorten
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
-from ranktrial.scoring.measures import direction, parse_measure
+from ranktrial.scoring.measures import direction
 from ranktrial.scoring.spans import overlap, spans_of
+from ranktrial.scoring.spellings import parse_measure
 
 BYTES_FOR_RUNS = 1_000_000
 """Past this no further run is carried. The baseline and its challenger always are."""
