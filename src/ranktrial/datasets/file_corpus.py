@@ -98,14 +98,16 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
         return [group.only(beir)]
     known = set() if given else set(choices.known_ids())
     named_by = next((key for key in ("path", "stem") if not known.isdisjoint(map(FILE_IDS[key], group.names))), None)
-    if _holds_records(data, "path" if given == "path" else named_by, choices.encoding):
+    records = [name for name in data.names if name.endswith(_SURELY_RECORDS)]
+    is_chosen = given in ("path", "stem") and not records
+    if not is_chosen and _holds_records(data, named_by, choices.encoding):
         if isinstance(data.place, TextFile):
             return [data]
         return [part for name in data.names for part in _parts(data.place / name, choices, notes)]
     if given not in (None, *FILE_IDS):
         hint = did_you_mean(given or "", FILE_IDS)
         raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{given}'. {hint}")
-    if not (given or named_by) and (records := [name for name in data.names if name.endswith(_SURELY_RECORDS)]):
+    if not (given or named_by) and records:
         notes.append(
             f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
             "To read the records, choose their files with dataset.include or a glob."
