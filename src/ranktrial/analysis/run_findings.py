@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
-from ranktrial.analysis.audit_findings import with_audit
 from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.named_documents import named_corpus
@@ -17,7 +16,6 @@ from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.judging.audit_sheet import read_audit_sheet
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.store.schemas import JobSettings
 
@@ -41,6 +39,9 @@ def compare_runs(
     held_out: Collection[str] | None = None,
 ) -> Findings:
     """`each_as_it_ran` is for a sweep, whose jobs may differ in conventions on purpose."""
+    from ranktrial.analysis.audit_findings import with_audit  # evaluate starts sooner without these.
+    from ranktrial.judging.audit_sheet import read_audit_sheet
+
     if len(sources) < 2:
         raise InputError("A comparison needs two runs or more, each with a name of its own.")
     baseline = next(iter(sources)) if baseline is None else baseline

@@ -8,11 +8,11 @@ from typing import Any
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import ByModel, LoadedLabels, load_labels
-from ranktrial.datasets.sources import query_file
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.queries.query_reader import queries_in
 from ranktrial.formats.reading import Reading
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
 
@@ -29,8 +29,9 @@ class RunLabels:
         queries = {query.id: query for job in jobs for query in job.queries}
         self._warnings: Sequence[str] = ()
         if options.query_file is not None:
-            listed, _, self._warnings = query_file(options.query_file, options.reading, read_any_queries)
-            queries |= {query.id: query for query in listed}
+            file = open_input(options.query_file, options.encoding)
+            queries |= {query.id: query for query in read_any_queries(file, options.reading)}
+            self._warnings = file.warnings
         if (texts := options.query_texts) is not None:
             queries |= {query.id: query for query in queries_in(texts)}
         self._queries = list(queries.values())
