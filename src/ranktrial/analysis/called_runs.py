@@ -9,9 +9,8 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.scored_runs import scorer_for, shown_ids
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import IN_MEMORY, Input, Query
-from ranktrial.datasets.dataset import labels_fingerprint
 from ranktrial.datasets.ir_collection import IrCollection
-from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.datasets.label_loader import LoadedLabels, labels_fingerprint
 from ranktrial.errors import InputError, some_of
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.stopwatch import Stopwatch

@@ -105,7 +105,8 @@ class Run:
         if not len(tied):
             return tied, tied
         starts = np.flatnonzero(opens)
-        groups = np.unique(np.searchsorted(starts, tied, side="right") - 1)
+        groups = np.sort(np.searchsorted(starts, tied, side="right") - 1)
+        groups = groups[np.diff(groups, prepend=-1) > 0]  # np.unique spends longer importing numpy.ma.
         sizes = starts[groups + 1] - starts[groups]
         slots = _ranges(starts[groups], sizes)
         return slots, self.docs.descending_within(np.repeat(groups, sizes), slots)

@@ -69,10 +69,6 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
     )
 
 
-def labels_fingerprint(labels: Labels) -> str:
-    return fingerprint(labels.qrels, labels.spans)
-
-
 def _counts_for_texts(queries: list[Query]) -> list[str]:
     """Lines of a query and its count have the shape of an id and its text."""
     has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)

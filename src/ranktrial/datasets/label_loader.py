@@ -15,6 +15,7 @@ from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelFile, conflict_message
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.reading import AS_IT_COMES, Reading
+from ranktrial.runtime.fingerprint import fingerprint
 
 _FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet", ".xlsx", ".zip"}
 
@@ -73,6 +74,10 @@ def load_labels(sources: Iterable[Any], queries: Sequence[Query] = (), reading: 
         listed,
         any(file.is_id_lists for file in files),
     )
+
+
+def labels_fingerprint(labels: Labels) -> str:
+    return fingerprint(labels.qrels, labels.spans)
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:

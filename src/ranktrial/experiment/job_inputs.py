@@ -15,10 +15,10 @@ from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
-from ranktrial.datasets.dataset import Dataset, labels_fingerprint, load_dataset
+from ranktrial.datasets.dataset import Dataset, load_dataset
 from ranktrial.datasets.file_corpus import CorpusChoices
 from ranktrial.datasets.file_groups import FolderFilter
-from ranktrial.datasets.label_loader import ByModel, load_labels
+from ranktrial.datasets.label_loader import ByModel, labels_fingerprint, load_labels
 from ranktrial.datasets.sources import (
     DatasetSource,
     beir_source,

@@ -7,7 +7,7 @@ from ranktrial.comparison.gates import GateResult
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Json
-from ranktrial.datasets.dataset import labels_fingerprint
+from ranktrial.datasets.label_loader import labels_fingerprint
 from ranktrial.errors import InputError
 from ranktrial.store.file_names import CONFIG_FILE, METRICS_FILE, RUN_FILE
 from ranktrial.store.schemas import JobRecord, JobSettings, read_stored
