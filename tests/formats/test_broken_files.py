@@ -69,6 +69,7 @@ def test_runs(run, expected, both_parsers):
         (LINE, "swapped"),
         ("q a b 1 2 c d\n", "cannot read the 7 columns"),
         ("qid,docid,query,colour\nq,a,x,red\n", "none of its columns ('qid', 'docid', 'query', 'colour') is a label"),
+        ("query,docid,Ann\nq,a,1\nq,b,n/a\n", "line 3: the label 'n/a'"),
         ("query,docid,position\nq,a,1\n", "swapped"),
         ("<DOC>\n<DOCNO> 1 </DOCNO>\n", "this is TREC documents"),
         ("1 qid:1 1:0.5\n", "names no document"),

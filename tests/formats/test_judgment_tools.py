@@ -68,6 +68,8 @@ SNAPSHOT = "Snapshot Name,Snapshot Time,Case ID,Query Text,Doc ID,Doc Position,s
     "export",
     [
         DETAILED + "T,C,7,none\r\nT,C,7,tent,a,A,2\r\nT,C,7,tent,b,B,\r\n",
+        DETAILED.replace(",", ", ") + "T, C, 7, none,\r\nT, C, 7, tent, a, A, 2\r\n",
+        "Bob,docid,Remarks,query\n,b,unsure,none\n2,a,,tent\n",
         "query,docid,rating\nnone\ntent,a,2.0",
         'query,docid,Ann,Anonymous,Anonymous\nnone,b,"",,\ntent,a,3.0,"",1.0|2.0\n',
         {"queries": [{"query": "none"}, {"query": "tent", "ratings": {"a": 2.0}}]},

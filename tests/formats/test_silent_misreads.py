@@ -19,6 +19,12 @@ def test_stray_quotes_merge_no_rows(header, between):
 
 def test_a_quoted_text_may_still_span_lines():
     assert texts_of('a\t"two\nlines"\nb\tx\nc\ty\n') == {"a": "two\nlines", "b": "x", "c": "y"}
+    assert texts_of('"a"\t"two\nlines\there"\n"b"\t"x"\n') == {"a": "two\nlines\there", "b": "x"}
+
+
+def test_mixed_line_ends_merge_no_rows():
+    with pytest.raises(InputError, match="line 3"):
+        texts_of("a\tx\nb\ty\nc\tz\rd\tw\n")
 
 
 @pytest.mark.parametrize("field", ["question", "relevance", "qid", "docno", "score", "source", "rating", "rank"])

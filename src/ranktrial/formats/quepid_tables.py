@@ -18,7 +18,7 @@ _OWN = {
     "rank": ("docposition",),
     "rating": ("rating",),
 }
-_HEADER = re.compile(r'case id"?[,;\t]"?query text"?[,;\t]"?doc id', re.IGNORECASE)
+_HEADER = re.compile(r"(?=.*case\W?id)(?=.*query\W?text)(?=.*doc\W?id)", re.IGNORECASE)
 _TABLE = TableKind(
     "Quepid's header", _OWN, lambda found: {"case", "query", "doc"} <= found.keys(), lambda _: None, True
 )
@@ -26,7 +26,7 @@ _CELL = re.compile(r'(?P<quoted> ?"(?:[^"]|"")*+"(?=,|\r?\n|\Z))|[^,\r\n]+')
 
 
 def is_quepid_table(file: TextFile) -> bool:
-    return any(map(_HEADER.search, file.head().split("\n", 12)[:12]))
+    return any(map(_HEADER.match, file.head()[:20_000].split("\n", 12)[:12]))
 
 
 def quepid_rows(file: TextFile) -> Iterator[tuple[int, Json]]:
@@ -39,7 +39,7 @@ def quepid_rows(file: TextFile) -> Iterator[tuple[int, Json]]:
     if "snapshot" in at:
         at.pop("rating", None)
     for line, cells in table.rows():
-        if len(cells) == at["doc"]:  # A query with no results.
+        if at["query"] < len(cells) < table.width and not any(cells[at["query"] + 1 :]):  # A query with no results.
             cells += [""] * (table.width - len(cells))
         table.check_width(line, cells)
         yield line, {role: cells[place] for role, place in at.items()}

@@ -33,7 +33,7 @@ def to_latex(table: Table, caption: str) -> str:
     rules = "".join(rf"\providecommand{{\{rule}}}{{\hline}}" for rule in ("toprule", "midrule", "bottomrule"))
     heading = rf"\caption{{{latex_text(caption)}}}"
     body = [r"\toprule", *_header(table), r"\midrule", *(_row(map(_cell, row)) for row in table.rows), r"\bottomrule"]
-    opening = [r"\begin{table}", r"\centering", rules, heading, rf"\begin{{tabular}}{{{shape}}}"]
+    opening = [r"\begin{table}", r"\centering", rules, heading + r"\smallskip", rf"\begin{{tabular}}{{{shape}}}"]
     return "\n".join([*opening, *body, r"\end{tabular}", r"\end{table}", ""])
 
 

@@ -113,17 +113,24 @@ def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -
 
 def _read_raters(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
     """A Quepid book's CSV has a column for each judge, named for the judge."""
-    header, words = table.header or [], {word.casefold() for word in collector.reading.label_map}
-    raters, given = header[2:], {part for _, row in rows for cell in row[2:] for part in cell.split("|")}
-    if "rank" in find_roles(raters, RUN_TABLE.roles):
+    header, at = table.header or [], table.columns
+    if "rank" in find_roles(header, RUN_TABLE.roles):
         raise table.file.error(table.first_line - 1, f"its columns are {some_of(header, 12)}. {SWAPPED}")
-    are_grades = all(not cell or is_number(cell) or cell.casefold() in words for cell in given)
-    if table.columns != {"text": 0, "doc": 1} or not raters or not are_grades:
+    words = {word.casefold() for word in collector.reading.label_map}
+    others = {place: {row[place] for _, row in rows} - {""} for place in range(len(header)) if place not in at.values()}
+    raters = [place for place, given in others.items() if any(_is_rating(cell, words) for cell in given)]
+    if at.keys() != {"text", "doc"} or not raters:
         raise _no_label(table)
-    collector.survey((line, cell) for line, row in rows for cell in row[2:] if "|" not in cell)
+    collector.survey((line, row[place]) for line, row in rows for place in raters if "|" not in row[place])
     for line, row in rows:
-        collector.add_mean(line, collector.query(line, row[0]), row[1], "|".join(row[2:]).split("|"))
-    table.file.warn(f"no column is named rating, so {some_of(raters)} were read as raters. A pair takes their mean.")
+        ratings = (rating for place in raters for rating in row[place].split("|"))
+        collector.add_mean(line, collector.query(line, row[at["text"]]), row[at["doc"]], ratings)
+    names = some_of(header[place] for place in raters)
+    table.file.warn(f"no column is named rating, so {names} were read as raters. A pair takes their mean.")
+
+
+def _is_rating(cell: str, words: set[str]) -> bool:
+    return is_number(cell.partition("|")[0]) or cell.casefold() in words
 
 
 def _no_label(table: DelimitedFile) -> InputError:

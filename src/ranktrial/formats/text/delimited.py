@@ -228,13 +228,14 @@ def _csv_writer_made(table: DelimitedFile) -> bool:
             if row and len(row) != table.width:
                 return False
             spanned = [line for line in lines[start : reader.line_num] if line.strip()]
-            spans_lines |= len(spanned) > 1 and (table.width == 1 or any(_is_part(line, table) for line in spanned))
+            spans_lines |= len(spanned) > 1 and (table.width == 1 or _is_one_row(spanned, table))
     except csv.Error:
         return False
     return spans_lines
 
 
-def _is_part(line: str, table: DelimitedFile) -> bool:
-    """Of a row. A stray quote at the start of one text and the end of another has only whole rows between."""
-    cells = line.split("\t")
-    return len(cells) < table.width or not (cells[0].strip() or table.header)
+def _is_one_row(lines: list[str], table: DelimitedFile) -> bool:
+    """A stray quote at the start of one text and the end of another has only whole rows between."""
+    rows = [line.split("\t") for line in lines]
+    has_quoted_id = _QUOTED.fullmatch(rows[0][0]) is not None and table.header is None
+    return has_quoted_id or any(len(row) < table.width or not (row[0].strip() or table.header) for row in rows)

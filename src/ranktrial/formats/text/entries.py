@@ -34,7 +34,9 @@ def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Ite
             raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
         text_has_tabs = _may_have_tabs_in_text(table)
         for line, row in table.rows():
-            cells = [row[0], "\t".join(row[1:])] if text_has_tabs and len(row) > table.width else row
+            # A lone carriage return before a further tab ends a row.
+            is_one_text = text_has_tabs and len(row) > table.width and "\r" not in "".join(row[:-1])
+            cells = [row[0], "\t".join(row[1:])] if is_one_text else row
             table.check_width(line, cells)
             yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
 
