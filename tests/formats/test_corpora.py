@@ -129,3 +129,20 @@ def test_dotted_paths():
     assert (fields["title"], fields["text"]) == ("Pot", "Pot lid base")
     with pytest.raises(InputError, match=r"no document has the field 'meta\.nmae'"):
         documents_of([row], fields={"title": "meta.nmae"})
+
+
+def test_shards_are_lost_to_no_name():
+    for number, name in enumerate(["license_plates.jsonl", "licences/a.jsonl", "readme_docs.jsonl", "part-00000"]):
+        write_lines(f"d/{name}", [{"id": number, "text": "x"}])
+    write("d/part-00001", "")
+    assert len(documents_of(Path("d"))) == 4
+
+
+@pytest.mark.parametrize(("name", "content"), [("a.xml", "<doc><p>x</p></doc>"), ("a.json", '{"text": "x"}')])
+def test_files_that_only_look_like_records(name, content):
+    assert list(documents_of(write(f"d/{name}", content).parent, known=["a"])) == ["a"]
+
+
+def test_sgml_loses_no_words():
+    text = "<DOC><DOCNO>1</DOCNO><TEXT>if a<b then c > d <F P=1>or</F> <![CDATA[x<y]]></TEXT><TITLE>T</TITLE></DOC>"
+    assert documents_of(text)["1"] == {"title": "T", "text": "if a<b then c > d or x<y"}

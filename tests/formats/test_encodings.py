@@ -48,11 +48,11 @@ def test_a_wrong_choice(name, expected):
 
 def test_documents_that_are_files():
     folder = write("docs/a.txt", "łoś".encode("cp1250")).parent
-    write("docs/b.html", '<meta charset="windows-1251"><p>лось'.encode("cp1251"))
+    write("docs/b.html", "<p>лось".encode("utf-16"))
     assert documents_of(folder, encoding="cp1250")["a.txt"]["text"] == "łoś"
     corpus = corpus_of(folder)
     assert [record.fields["text"] for _, record in corpus.read()] == ["лось"]
-    assert all(told in " ".join(corpus.warnings) for told in ("'a.txt'", "dataset.encoding", "they declare"))
+    assert all(told in " ".join(corpus.warnings) for told in ("'a.txt'", "dataset.encoding", "UTF-16"))
 
 
 def test_a_log():

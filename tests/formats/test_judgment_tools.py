@@ -4,7 +4,7 @@ import pytest
 from support.commands import write
 from support.readers import hits_of, labels_of, queries_of, saved, texts_of
 
-from ranktrial import InputError
+from ranktrial import InputError, evaluate
 from ranktrial.core.records import Query
 from ranktrial.datasets.label_loader import load_labels
 from ranktrial.formats.labels.labelled_queries import holds_labels
@@ -111,14 +111,14 @@ def test_the_workbenchs_queries_lose_their_answers():
     stored = {"querySetQueries": [{"queryText": key} for key in keys]}
     assert list(texts_of(stored).values()) == list(texts_of(reply(stored)).values()) == texts
     assert queries_of(stored)[0].fields["referenceAnswer"] == "Because #1."
-    assert list(texts_of({"querySetQueries": [{"queryText": "c#net", "customFields": {}}]})) == ["c#net"]
+    assert list(texts_of({"querySetQueries": [{"queryText": "no#1", "customFields": {}}]})) == ["no#1"]
     with pytest.raises(InputError, match="2 sets"):
         by_text(reply(judged, judged))
 
 
 def test_a_hash_that_is_part_of_a_known_query_stays():
-    write("labels", json.dumps({"judgmentRatings": [{"query": "c#net", "ratings": [{"docId": "a", "rating": 1}]}]}))
-    assert load_labels(["labels"], [Query("7", "c#net")]).labels.qrels == {"7": {"a": 1}}
+    write("labels", json.dumps({"judgmentRatings": [{"query": "no#1", "ratings": [{"docId": "a", "rating": 1}]}]}))
+    assert load_labels(["labels"], [Query("7", "no#1")]).labels.qrels == {"7": {"a": 1}}
 
 
 def test_rank_eval_with_its_searches_written_out():
@@ -154,7 +154,12 @@ def test_prels_and_subtopics():
 
 @pytest.mark.parametrize(
     "content",
-    ["q 0 a EXACT\nq 0 b -2\n", "qid,docid,label\nq,a,exact\nq,b,-2.0\n", {"q": {"a": "Exact", "b": -2}}],
+    [
+        "q a Exact\nq b -2\n",
+        "q 0 a EXACT\nq 0 b -2\n",
+        "qid,docid,label\nq,a,exact\nq,b,-2.0\n",
+        {"q": {"a": "Exact", "b": -2}},
+    ],
 )
 def test_words_for_labels(content):
     assert labels_of(content, label_map={"Exact": 2, "-2": 0}) == {"q": {"a": 2, "b": 0}}
@@ -193,3 +198,15 @@ def test_mteb_with_several_subsets_is_refused():
 def test_an_export_as_the_query_file(content, labelled):
     assert holds_labels(TextFile(saved(content)), Reading()) == labelled
     assert labelled or texts_of(content) == {"tent": "tent"}
+
+
+@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+@pytest.mark.parametrize("key", ["Why?", "Why?#Because"])
+def test_a_run_may_name_a_workbench_query_with_its_answer_or_without(key):
+    judged = [{"query": query, "ratings": [{"docId": "a", "rating": 1}]} for query in ("Why?#Because", "c#net")]
+    assert evaluate({key: ["a"], "c#net": ["b"]}, {"judgmentRatings": judged}, "mrr").metrics == {"mrr": 0.5}
+
+
+def test_two_answers_to_one_text_stay_two_queries():
+    judged = [{"query": f"Why?#{n}x", "ratings": [{"docId": "a", "rating": n}]} for n in (1, 2)]
+    assert labels_of({"judgmentRatings": judged}) == {"Why?#1x": {"a": 1}, "Why?#2x": {"a": 2}}

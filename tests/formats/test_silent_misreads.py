@@ -6,6 +6,8 @@ from support.readers import documents_of, hits_of, labels_of, texts_of
 
 from ranktrial import InputError
 from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.formats.text.text_file import TextFile
 
 
 @pytest.mark.parametrize("header", ["", "id\ttext\n"])
@@ -130,3 +132,22 @@ def test_colberts_ranking_is_no_qrels():
     colbert = write("colbert", "1\t11\t1\t25.5\n1\t12\t2\t21.25\n")
     assert "swapped" in refusal("evaluate", "--run", colbert, "--qrels", colbert)
     assert labels_of("1 0 1 0.5\n1 0 2 1\n") == {"1": {"1": 0.5, "2": 1}}
+
+
+def test_each_quote_is_judged_by_itself_and_told():
+    rows = "".join(f"d{n}\tplain text\n" for n in range(30_000))
+    file = TextFile(write("file", f'{rows}a\t"open\nb\tshut"\nc\t"two\nlines"\n'))
+    assert [query.text for query in read_queries(file)[-3:]] == ['"open', 'shut"', "two\nlines"]
+    assert "line 30001 and closes on line 30002, and lines like these were read as rows" in file.warnings[0]
+    read_queries(file := TextFile(write("file", 'query\n"open\ntent\nshut"\n')))
+    assert "read as one cell" in file.warnings[0]
+
+
+def test_lists_keep_their_labels_and_scores():
+    row = {"qid": "q", "relevant_docs": {"a": 2, "b": 0}, "retrieved_ids": {"b": 1, "a": 2}}
+    assert (labels_of([row]), hits_of([row])) == ({"q": {"a": 2, "b": 0}}, {"q": ["a", "b"]})
+    assert labels_of('qid,relevant_ids\nq,"[11.0, 12.0]"\n') == {"q": {"11": 1, "12": 1}}
+    assert labels_of("qid,docid,label,relevant_docs\nq,a,1,2\nq,b,2,2\n") == {"q": {"a": 1, "b": 2}}
+    for cell in ("a b", '"a\nb"', '"1,2"'):
+        with pytest.raises(InputError, match="no list of ids"):
+            labels_of(f"qid,relevant_ids\nq,{cell}\n")

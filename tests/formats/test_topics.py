@@ -72,3 +72,16 @@ def test_faults(content, expected):
     write("secret", "hidden")
     with pytest.raises(InputError, match=expected):
         texts_of(content)
+
+
+def test_no_other_part_passes_for_the_text():
+    assert texts_of('<t><topic number="1">Has <b>fever</b> now</topic></t>') == {"1": "Has fever now"}
+    assert texts_of("<top><num>1<title>pot<description>long</top>") == {"1": "pot"}
+    for content in ("<top><num>1</num><url>a</url></top>", TIPSTER + "<top><num>2<title><desc>long</top>"):
+        with pytest.raises(InputError, match="text"):
+            texts_of(content)
+
+
+def test_numbered_lines():
+    assert texts_of("1:after school\n2:10 pots\n3:tax\n") == {"1": "after school", "2": "10 pots", "3": "tax"}
+    assert list(texts_of("10:30\n11:45 train\n")) == ["10:30", "11:45 train"]

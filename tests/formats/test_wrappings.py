@@ -127,3 +127,8 @@ def test_standard_input(piped, flags):
 
 def test_standard_input_holds_one_file():
     assert "named twice" in refusal("evaluate", "--run", "-", "--qrels", "-")
+
+
+def test_a_formula_with_no_value_is_no_empty_rating():
+    with pytest.raises(InputError, match="formula in C3"):
+        labels_of(workbook(s=[["query", "docid", "rating"], ["q", "a", 1], ["q", "b", "=1+1"]]))

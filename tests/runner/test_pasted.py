@@ -35,6 +35,7 @@ def test_the_users_synonyms_are_part_of_the_index(shop):
     }
     mappings = {"properties": {"text": {"type": "text", "analyzer": "standard", "search_analyzer": "same"}}}
     write("index/shop.json", "PUT shop\n" + json.dumps({"settings": {"analysis": analysis}, "mappings": mappings}))
+    assert "neither here nor on the cluster" in refusal(*shop, "index.definition=index/shop.json")
     results = []
     for rules in ("# Ours\r\n\r\nshelter, tent\r\n", "shelter, hut\n"):
         write("index/analysis/synonyms.txt", rules)

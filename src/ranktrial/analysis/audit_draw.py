@@ -15,7 +15,7 @@ from ranktrial.analysis.scored_runs import score_run
 from ranktrial.comparison.audit_estimate import FEWEST_RATINGS
 from ranktrial.comparison.audit_sample import audited_measure, fold_picks
 from ranktrial.comparison.selection import best_without
-from ranktrial.core.labels import Labels, Pair
+from ranktrial.core.labels import Pair
 from ranktrial.core.scores import Scores
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError, check_positive, counted, some_of
@@ -67,7 +67,7 @@ def draw_audit(
         )
     best, picks, method = next(iter(rivals)), list(rivals), "direct" if held_out is None else "holdout"
     if len(rivals) > 1:
-        scores = _on_common_queries(rivals, loaded.labels, options)
+        scores = _on_common_queries(rivals, loaded, options)
         best = best_without(scores, str(primary), held_out or ())
         picks, method = ([best], method) if held_out else (fold_picks(scores, str(primary), qids), "cross_validation")
     before, after, *of_folds = (runs.hashes[name] for name in (baseline, best, *picks))
@@ -116,12 +116,12 @@ def _left_out(runs: AuditedRuns, qids: set[str], loaded: LoadedLabels, held_out:
     return [f"The audit leaves out {counted(len(others), 'query', 'queries')} that {why} ({some_of(others, 3)})."]
 
 
-def _on_common_queries(rivals: Mapping[str, RunSource], labels: Labels, options: Options) -> dict[str, Scores]:
-    if labels.is_empty:
+def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, options: Options) -> dict[str, Scores]:
+    if loaded.labels.is_empty:
         raise InputError(
             f"With no labels, none of the {len(rivals)} candidates is the best one to audit. "
             "Have a judge label them, or name one with --baseline-run and --candidate-run."
         )
-    scores = {name: score_run(run, labels, options, keep_hits=False).scores for name, run in rivals.items()}
+    scores = {name: score_run(run, loaded, options, keep_hits=False).scores for name, run in rivals.items()}
     common = sorted(set.intersection(*(set(scored.qids) for scored in scores.values())))
     return {name: scored.on(common) for name, scored in scores.items()}

@@ -88,9 +88,7 @@ class Scoring:
         for place, (name, source) in enumerate(sources.items()):
             own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
             if name in stored:
-                self.runs[name] = score_run(
-                    stored[name], loaded[place].labels, own, keep_hits, loaded[place].are_id_lists
-                )
+                self.runs[name] = score_run(stored[name], loaded[place], own, keep_hits)
             else:
                 self.runs[name], titles = score_function(source, loaded[place], own, keep_hits)
                 self._titles |= titles

@@ -8,7 +8,9 @@ from ranktrial.analysis.findings import SHOWN_HITS, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.core.labels import Labels, look_like_grades
-from ranktrial.core.scores import Conventions, Scores
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, JudgedList, Scores
+from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError
 from ranktrial.formats.runs.span_results import read_results
 from ranktrial.scoring.answers import score_answers
@@ -28,19 +30,23 @@ def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Convent
     return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits or labels.sources else 0)
 
 
-def score_run(run: RunSource, labels: Labels, options: Options, keep_hits: bool, id_lists: bool = False) -> ScoredRun:
+def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits: bool) -> ScoredRun:
+    labels = loaded.labels
     measures, conventions = options.chosen_measures(spans=labels.spans is not None), options.conventions()
     with ThreadPoolExecutor(1) as pool:
         source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
         if measures[0].name in ANSWER_MEASURES:
             scores = _answer_scores(run, labels, measures, conventions)
         else:
-            scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits))
+            scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits), loaded.other_ids)
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
         scores = replace(scores, can_list_empty=run.can_list_empty)
         return ScoredRun(
-            scores.warned([*_swapped(run, labels, id_lists), *run.warnings]), origin, place=run.name, tag=run.tag
+            scores.warned([*_swapped(run, labels, loaded.are_id_lists), *run.warnings]),
+            origin,
+            place=run.name,
+            tag=run.tag,
         )
     depth = job.record.facts.search.depth
     deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
@@ -71,8 +77,11 @@ def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:
     ]
 
 
-def _ranking_scores(run: RunSource, scorer: Scorer) -> Scores:
-    lists = {qid: judged for part in run.map(scorer.judge) for qid, judged in part.items()}
+def _ranking_scores(run: RunSource, scorer: Scorer, other_ids: dict[str, str]) -> Scores:
+    def judge(block: Run) -> dict[str, JudgedList]:
+        return scorer.judge(block.renamed(other_ids) if other_ids and not run.job else block)
+
+    lists = {qid: judged for part in run.map(judge) for qid, judged in part.items()}
     if run.job:
         lists = {query.id: lists[query.id] for query in run.job.queries}
     try:

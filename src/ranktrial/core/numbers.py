@@ -28,10 +28,10 @@ class NumberColumn(Generic[Place]):
         self._all_unsure = True
         for place, cell in cells:
             if not isinstance(cell, str):
-                self._all_unsure &= cell is None
+                self._all_unsure &= not cell
             elif found := _EITHER.fullmatch(text := cell.strip()):
                 self.unsure.setdefault(found[1], (place, text))
-            elif text:
+            elif text not in ("", "0"):
                 self._all_unsure = False
                 if mark := _decimal_mark(text):
                     self.shown.setdefault(mark, place)

@@ -58,6 +58,9 @@ class Run:
                 self.qids[first : first + queries], offsets - offsets[0], self.docs.taken(rows), self.scores[rows]
             )
 
+    def renamed(self, qids: Mapping[str, str]) -> "Run":
+        return Run([qids.get(qid, qid) for qid in self.qids], self.offsets, self.docs, self.scores)
+
     def query_of(self, rows: Ints) -> Ints:
         return np.searchsorted(self.offsets, rows, side="right") - 1
 

@@ -19,7 +19,9 @@ from ranktrial.formats.text.inputs import unwrapped
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.runtime.fingerprint import fingerprint
 
-_RECORD_FILE = re.compile(r".*\.(jsonl?|ndjson|csv|tsv|parquet|xlsx|zip|tar|tgz)(\.(gz|bz2|xz))?", re.IGNORECASE)
+_RECORD_FILE = re.compile(
+    r"(.*\.(jsonl?|ndjson|csv|tsv|parquet|xlsx|zip|tar|tgz)|(.*/)?part-\d+)(\.(gz|bz2|xz))?", re.IGNORECASE
+)
 _SURELY_RECORDS = (".jsonl", ".ndjson", ".parquet")
 _BEIR_FILE = "corpus.jsonl"
 
@@ -97,16 +99,17 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
     if isinstance(group.place, TextFile) and (beir := [name for name in data.names if Path(name).name == _BEIR_FILE]):
         return [group.only(beir)]
     known = set() if given else set(choices.known_ids())
-    named_by = next((key for key in ("path", "stem") if not known.isdisjoint(map(FILE_IDS[key], group.names))), None)
+    named_by = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
     records = [name for name in data.names if name.endswith(_SURELY_RECORDS)]
-    is_chosen = given in ("path", "stem") and not records
-    if not is_chosen and _holds_records(data, named_by, choices.encoding):
+    is_chosen = given in FILE_IDS and not records
+    if not is_chosen and _holds_records(data, named_by, choices):
         if isinstance(data.place, TextFile):
             return [data]
         return [part for name in data.names for part in _parts(data.place / name, choices, notes)]
     if given not in (None, *FILE_IDS):
         hint = did_you_mean(given or "", FILE_IDS)
         raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{given}'. {hint}")
+    records = records or [name for name in data.names if known and _RECORD_FILE.fullmatch(name)]
     if not (given or named_by) and records:
         notes.append(
             f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
@@ -115,16 +118,19 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
     return [_Documents(group, given or named_by or "path")]
 
 
-def _holds_records(data: FileGroup, named_by: str | None, encoding: str | None) -> bool:
-    """A stem proves little: 1.json may well hold the document 1."""
+def _holds_records(data: FileGroup, named_by: str | None, choices: CorpusChoices) -> bool:
+    """A stem proves little, since 1.json may well hold the document 1. So then the first file must show it."""
     if not data.names or named_by == "path" or is_page(data.names[0]):
         return False
-    if all(map(_RECORD_FILE.fullmatch, data.names)):
+    is_alone = isinstance(data.place, TextFile) and len(data.names) == 1
+    is_named_so = is_alone or all(map(_RECORD_FILE.fullmatch, data.names))
+    if is_named_so and not named_by:
         return True
-    if isinstance(data.place, TextFile) and len(data.names) == 1 and not named_by:
-        return True
-    with suppress(InputError):  # It is empty, or no text.
-        return is_trec_sgml(next(data.only(data.names[:1]).files(encoding)))
+    with suppress(InputError):  # It is empty, or no text, or has no id.
+        first = next(data.only(data.names[:1]).files(choices.encoding))
+        if not is_named_so:
+            return is_trec_sgml(first)
+        return is_archive(first) or any(read_corpus(unwrapped(first), choices.field_map))
     return False
 
 
@@ -135,7 +141,9 @@ def _records(
         yield from _documents(part, choices, warnings)
         return
     told: list[str] = []
-    for file in map(unwrapped, [part] if isinstance(part, TextFile) else part.files(choices.encoding)):
+    files = [part] if isinstance(part, TextFile) else part.files(choices.encoding)
+    is_shard = is_one_of_several or isinstance(part, FileGroup)  # Spark leaves empty ones.
+    for file in (unwrapped(file) for file in files if file.path.stat().st_size or not is_shard):
         records = read_corpus(file, choices.field_map)
         if is_one_of_several or file.name != file.given:
             yield from ((f"{file.name}, line {line}", record) for line, record in records)

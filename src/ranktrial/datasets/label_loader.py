@@ -15,6 +15,8 @@ from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelFile, conflict_message
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.reading import AS_IT_COMES, Reading
+from ranktrial.formats.text.cells import id_from_text
+from ranktrial.formats.workbench import whole_key
 from ranktrial.runtime.fingerprint import fingerprint
 
 _FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet", ".xlsx", ".zip"}
@@ -32,6 +34,12 @@ class LoadedLabels:
     listed: Sequence[str] = ()
     """The queries that were given, and not only found among the labels."""
     are_id_lists: bool = False
+
+    @property
+    def other_ids(self) -> dict[str, str]:
+        """A run may call a query by the Workbench's whole key."""
+        keys = {id_from_text(key): qid for qid, query in self.queries.items() if (key := whole_key(query))}
+        return {key: qid for key, qid in keys.items() if key not in self.labels.qrels}
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from ranktrial.core.records import Query
 from ranktrial.errors import some_of
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.text.cells import folded, id_from_text, query_key
-from ranktrial.formats.workbench import ANSWER
+from ranktrial.formats.workbench import whole_key
 
 
 class QueryMatcher:
@@ -29,7 +29,7 @@ class QueryMatcher:
         new_ids = {}
         for query in bare:
             text = query_key(query.text.strip())
-            if ANSWER in query.fields and (joined := f"{text}#{query.fields[ANSWER]}") in self._given_ids:
+            if (joined := whole_key(query)) and joined in self._given_ids:
                 text = joined  # The # was part of the query after all.
             if ids := self._given_ids.get(text) or (None if query.id in own else self._named_ids.get(text)):
                 new_ids[query.id] = ids

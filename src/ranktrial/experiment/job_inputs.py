@@ -18,7 +18,7 @@ from ranktrial.core.records import Query, as_list
 from ranktrial.datasets.dataset import Dataset, load_dataset
 from ranktrial.datasets.file_corpus import CorpusChoices
 from ranktrial.datasets.file_groups import FolderFilter
-from ranktrial.datasets.label_loader import ByModel, labels_fingerprint, load_labels
+from ranktrial.datasets.label_loader import ByModel, LoadedLabels, labels_fingerprint, load_labels
 from ranktrial.datasets.sources import (
     DatasetSource,
     beir_source,
@@ -112,7 +112,10 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if inputs.config.gates.baseline is None:
         return inputs
     dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
-    baseline, asked = score_run(stored, labels, inputs.options, keep_hits=True), [query.id for query in dataset.queries]
+    baseline, asked = (
+        score_run(stored, LoadedLabels(labels, {}, []), inputs.options, keep_hits=True),
+        [query.id for query in dataset.queries],
+    )
     if baseline.scores.asked.keys().isdisjoint(asked):
         raise InputError(
             f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "

@@ -10,7 +10,7 @@ from typing import Any
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import shorten
 from ranktrial.formats.queries.query_rows import ROLES, parse_queries
-from ranktrial.formats.text.cells import find_roles
+from ranktrial.formats.text.cells import DOC_ID, LABEL, find_roles
 from ranktrial.formats.text.entries import read_entries
 from ranktrial.formats.text.frames import Origin
 from ranktrial.formats.text.text_file import TextFile
@@ -20,25 +20,30 @@ RELEVANT = (
     "groundtruthids", "goldids", "positiveids",
 )  # fmt: skip
 RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
-_NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|\d++)\s*+,?""")
+_NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|[\d.]++)\s*+,?""")
+Ids = list[Any] | Mapping[Any, Any]
+"""Bare, or each with its label or score."""
+_OF_ONE_PAIR = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
 _LISTS = {"relevant": RELEVANT, "retrieved": RETRIEVED}
 
 
 def list_column(names: Iterable[Any], kind: Sequence[str]) -> Any:
-    names = list(names)
+    """None in a table whose rows are single pairs, whatever else they hold."""
+    if len(find_roles(names := list(names), _OF_ONE_PAIR)) == len(_OF_ONE_PAIR):
+        return None
     return next((names[place] for place in find_roles(names, {"ids": tuple(kind)}).values()), None)
 
 
 def has_list_header(file: TextFile) -> bool:
     header = file.head().lstrip().partition("\n")[0]
-    return len(names := re.split("[\t,;]", header)) > 1 and bool(find_roles(names, _LISTS))
+    return len(names := re.split("[\t,;]", header)) > 1 and list_column(names, RELEVANT + RETRIEVED) is not None
 
 
 def table_rows(file: TextFile) -> list[tuple[int, Json]]:
     return list(read_entries(file, _LISTS | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
 
 
-def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, list[Any]]]:
+def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, Ids]]:
     """A query that came with an id alone has no text."""
     for line, row in rows:
         if not isinstance(row, Mapping):
@@ -54,17 +59,19 @@ def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> 
         yield line, replace(query, text="" if textless else query.text, fields=fields), ids
 
 
-def _ids(value: Any, line: int, origin: Origin) -> list[Any]:
+def _ids(value: Any, line: int, origin: Origin) -> Ids:
     """A table's cell holds the list as JSON or Python writes it, or as NumPy does, with no commas."""
+    if isinstance(value, Mapping):
+        return value
     if not isinstance(value, str):
         return list(value) if isinstance(value, Iterable) else [] if value is None or value != value else [value]
-    if not re.search(r"^\[|[,;|]", value):
+    if not re.search(r"^[\[{(]|[,;|\s]", value):
         return [value] if value else []
     try:
         with warnings.catch_warnings(action="ignore"):
-            listed = ast.literal_eval(_NUMPY_GAP.sub(lambda found: f"{found[1]},", value))
+            listed = ast.literal_eval(value if value.startswith("{") else _NUMPY_GAP.sub(r"\1,", value))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         listed = None
-    if not isinstance(listed, list):
+    if not (value.startswith(("[", "{", "(")) and isinstance(listed, list | tuple | set | dict)):
         raise origin.error(line, f'{shorten(value, 60)!r} is no list of ids. Write it like ["a", "b"].')
-    return listed
+    return listed if isinstance(listed, dict) else list(listed)

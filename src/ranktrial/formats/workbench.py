@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import some_of
 from ranktrial.formats.replies import hits_in
 from ranktrial.formats.text.frames import Origin
 
 ANSWER = "referenceAnswer"
-# The Workbench parts them at any first #, but people do search for "c# book" and "size #10".
-_JOINED = re.compile(r"([^#]*[^#\s])#([^#\s].*)|([^#]+)#(\{.*\})", re.DOTALL)
+# The Workbench parts them at any first #, but people do search for "c#net" and "size #10".
+_JOINED = re.compile(r"([^#]*[^#\s]{2}|[^#]*[^#\s\w])#([^#\s].*)|([^#]+)#(\{.*\})", re.DOTALL)
 
 
 def records_with(value: Mapping[str, Any], *keys: str) -> list[Mapping[str, Any]]:
@@ -43,6 +43,11 @@ def text_and_fields(key: Any, origin: Origin) -> tuple[Any, Json]:
             return text, fields
     origin.warn("where a query has a # within a word, what follows was read as its reference answer.")
     return text, {ANSWER: rest}
+
+
+def whole_key(query: Query) -> str | None:
+    """What it was before its answer was parted from it."""
+    return f"{query.text}#{query.fields[ANSWER]}" if ANSWER in query.fields else None
 
 
 def query_set_rows(value: Mapping[str, Any], origin: Origin) -> list[Any] | None:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from ranktrial.core.scores import Scores
+from ranktrial.core.scores import Conventions, Scores
 from ranktrial.formats.text.cells import escape_id
 from ranktrial.scoring.measures import Measure
 from ranktrial.scoring.spellings import parse_measure
@@ -18,7 +18,7 @@ _ORDER = (
 
 def trec_eval_lines(run_id: str, scores: Scores, per_query: bool) -> Iterator[str]:
     means = scores.means()
-    named = {key: _named(parse_measure(key), scores.conventions.labels == "documents") for key in means}
+    named = {key: _named(parse_measure(key), scores.conventions) for key in means}
     keys = sorted(means, key=lambda key: named[key][:2])
     columns = scores.columns()
     for qid, row in sorted((qid, row) for row, qid in enumerate(scores.qids)) if per_query else ():
@@ -31,12 +31,14 @@ def trec_eval_lines(run_id: str, scores: Scores, per_query: bool) -> Iterator[st
             yield _line(named[key][2], "all", str(mean) if isinstance(mean, int) else f"{mean:6.4f}")
 
 
-def _named(measure: Measure, of_documents: bool) -> tuple[int, float, str]:
+def _named(measure: Measure, conventions: Conventions) -> tuple[int, float, str]:
     """Its place, and its name. One that trec_eval lacks keeps its own, and comes last."""
     if measure.meaning == Measure("iprec", p=measure.p):
         return _ORDER.index("iprec_at_recall"), measure.p or 0, f"iprec_at_recall_{measure.p:.2f}"
+    if measure.name in ("ndcg", "rbp") and conventions.gain != "linear" and not measure.spelling:
+        return len(_ORDER), 0, str(measure._replace(gain=conventions.gain))
     family = _AT_A_CUTOFF.get(measure.name) if measure.k else _WHOLE_LIST.get(measure.name, measure.name)
-    if family not in _ORDER or measure.spelling or not of_documents:
+    if family not in _ORDER or measure.spelling or conventions.labels != "documents":
         return len(_ORDER), 0, str(measure).replace(" ", "")
     return _ORDER.index(family), measure.k or 0, f"{family}_{measure.k}" if measure.k else family
 

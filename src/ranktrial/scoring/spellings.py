@@ -34,7 +34,7 @@ _RECALLS = [f"iprec_at_recall_{tenth / 10:.2f}" for tenth in range(11)]
 _SETS = {name: [name, *(f"{name}@{k}" for k in _CUTOFFS)] for name in ("P", "ndcg_cut", "map_cut")}
 _SETS |= {"iprec_at_recall": _RECALLS, OFFICIAL: ["map", *TOTALS, "Rprec", "bpref", "mrr", *_RECALLS, *_SETS["P"][1:]]}
 _SPELLING = re.compile(r"(?P<name>[^(]+?)(?:\((?P<parameters>[^()]*)\))?(?:[@._](?P<k>\d{1,9}))?(?:-l(?P<rel>\d))?")
-_PERSISTENCE = re.compile(r"rbp(?:\.(?P<digits>\d{1,9})|[._]p=(?P<p>[^@]+))")
+_PERSISTENCE = re.compile(r"rbp(?:\.(?P<digits>\d{1,9})|[._]p=(?P<p>[^@]+?))(?P<level>-l\d)?")
 _RECALL_LEVEL = re.compile(r"(iprec\w*?(?:\(.*\))?)[@._]([01]?\.\d+|[01])")
 _WORD = re.compile(r"(?:[^,\s(]|\([^()]*\)|\()+")
 _GAINS = {"log2": "linear", "exp-log2": "exponential", **{name: name for name in ("linear", "binary", "exponential")}}
@@ -43,14 +43,14 @@ _GAINS = {"log2": "linear", "exp-log2": "exponential", **{name: name for name in
 def parse_measure(spelling: str) -> Measure:
     text, own = (spelling := spelling.strip()).lower(), dict[str, Any]()
     if found := _PERSISTENCE.fullmatch(text):
-        text = f"rbp(p={found['p'] or '0.' + found['digits']})"
+        text = f"rbp(p={found['p'] or '0.' + found['digits']}){found['level'] or ''}"
     elif found := _RECALL_LEVEL.fullmatch(text):
         text, own = found[1], {"p": float(found[2])}
     match = _SPELLING.fullmatch(re.sub(r"^(n?dcg)_burges", r"\1(gain=exponential)", text))
     name = _ALIASES.get(match["name"], match["name"]) if match else ""
     if match is None or name not in _NAMES:
         stem, at, cutoff = re.sub(r"\([^()]*\)", "", text).partition("@")
-        if "(" in stem or ")" in stem + cutoff:
+        if "(" in stem or ")" in stem or "(" in text.partition("@")[2]:
             raise InputError(f"Cannot read the measure '{spelling}'. Write it like 'P(rel=2)@10', in quotes.")
         if at and _ALIASES.get(stem, stem) in _NAMES:
             raise InputError(f"The cutoff '{cutoff}' in '{spelling}' is not a whole number of 1 or more.")
@@ -115,7 +115,7 @@ def parse_measures(spellings: Spellings) -> list[Measure]:
 
 
 def _meant_by(word: str) -> list[Measure]:
-    if (persistence := _PERSISTENCE.fullmatch(word.lower())) and persistence["digits"]:
+    if (persistence := _PERSISTENCE.fullmatch(word.lower())) and persistence["digits"] and not persistence["level"]:
         return [parse_measure(word), parse_measure(word.replace(".", "@"))]  # Programs read that key too.
     return list(map(parse_measure, _SETS.get(word) or _SETS.get(word.lower()) or [word]))
 

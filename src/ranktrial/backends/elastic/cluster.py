@@ -205,7 +205,10 @@ class Cluster:
         if reply.ok or "resource_already_exists" in reply.reason():
             return reply.ok
         if reply.status == 400:
-            raise InputError(f"The engine refused the index: {reply.reason()}. Mend index.settings or index.mappings.")
+            mend = "Mend index.settings or index.mappings."
+            if "_path" in reply.reason():
+                mend = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
+            raise InputError(f"The engine refused the index: {reply.reason()}. {mend}")
         raise self.client.refusal(reply, f"create the index '{name}'")
 
     def delete(self, index: IndexState) -> None:

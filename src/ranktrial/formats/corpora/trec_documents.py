@@ -16,7 +16,8 @@ _TEXTS = "TEXT|LP|LEADPARA"
 
 
 def is_trec_sgml(file: TextFile) -> bool:
-    return not file.is_parquet and "doc" in first_tags(file.head())[:2]
+    tags = [] if file.is_parquet else first_tags(file.head())
+    return "doc" in tags[:2] and ("docno" in tags or '<DOC id="' in file.head()[:4000])
 
 
 def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
@@ -44,12 +45,17 @@ def _document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
     if page:
         title, body = title_and_text(page[0])
     elif texts := _contents(text, _TEXTS):
-        titles = _contents(re.split("<TEXT[ >]", text, maxsplit=1, flags=re.IGNORECASE)[0], _TITLES)
+        titles = _contents(_element(_TEXTS).sub("", text), _TITLES)
         title, body = without_tags(" ".join(titles)), without_tags(" ".join(texts))
     else:
-        title, body = title_and_text(_ID.sub("", _START.sub("", text)))
+        rest = _ID.sub("", _START.sub("", text))
+        title, body = title_and_text(rest) if "<html" in rest.lower() else ("", without_tags(rest))
     return line, {"id": (named[1] or named[2] or "").strip(), "title": title, "text": body}
 
 
+def _element(tags: str) -> re.Pattern[str]:
+    return re.compile(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+
+
 def _contents(text: str, tags: str) -> list[str]:
-    return [found[2] for found in re.finditer(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", text, re.I | re.DOTALL)]
+    return [found[2] for found in _element(tags).finditer(text)]

@@ -82,7 +82,7 @@ class LabelCollector:
         """The whole column of labels, before any is added."""
         firsts: dict[Any, int] = {}
         for place, cell in cells:
-            firsts.setdefault(cell if isinstance(cell, str | None) else 0, place)
+            firsts.setdefault(cell if isinstance(cell, str | None) else 1, place)
         column = self._column = NumberColumn((place, cell) for cell, place in firsts.items())
         if column.ambiguous and not (column.is_one_scale and decimal_comma_is_usual):
             raise self.error(column.ambiguous[0], ambiguity("label", column.ambiguous[1]))

@@ -58,6 +58,6 @@ def _read_questions(rows: _Rows, collector: LabelCollector) -> None:
 
 def _read_lists(rows: _Rows, column: Any, collector: LabelCollector) -> None:
     for line, query, ids in listed_ids(rows, column, collector.origin):
-        for doc in ids:
-            collector.add(line, query.id, doc, 1)
+        for doc, label in ids.items() if isinstance(ids, Mapping) else ((doc, 1) for doc in ids):
+            collector.add(line, query.id, doc, label)
         collector.queries |= {query.id: query} if query.text else {}

@@ -1,5 +1,7 @@
 """Labels in delimited text: TREC's qrels and prels, a sheet, and any table whose header names its columns."""
 
+from dataclasses import replace
+
 from ranktrial.core.labels import Qrels
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelCollector
@@ -64,7 +66,12 @@ def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
 
 
 def read_table(file: TextFile, collector: LabelCollector) -> None:
-    table = sniff_table(file, QRELS_TABLE)
+    words = {word.casefold() for word in collector.reading.label_map}
+
+    def positions(row: list[str]) -> dict[str, int] | None:
+        return _positions([*row[:-1], "0"] if row and row[-1].casefold() in words else row)
+
+    table = sniff_table(file, replace(QRELS_TABLE, positions=positions))
     at, rows = table.columns, list(table.rows())
     if "label" not in at and "rank" in at:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
@@ -72,9 +79,10 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
     for line, row in rows:
         if len(row) == 1 and at.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
             row += [""] * (table.width - 1)
+            file.warn("a line with one cell was read as a query that has no rating.")
         table.check_width(line, row)
     if "label" not in at and "score" not in at:
-        _read_raters(table, rows, collector)
+        _read_raters(table, rows, collector, words)
         return
     if table.header is None and table.width == 4:
         _refuse_other_shapes(table, rows, collector.reading.conflicts)
@@ -94,7 +102,8 @@ def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -
     of_label = {name.lower(): place for name, place in extras.items() if name.lower() in _OF_A_LABEL}
     key_at, named_at = extras.get(KEY), at.get("qid", at.get("text", 0))
     if key_at is None and (rivals := [name for name in extras if plain_name(name) in cells.LABEL]):
-        table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}.")
+        later = " further right" if header[label_at] in rivals else ""
+        table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}{later}.")
     if "title" in extras and "text" in extras:  # From there on, a sheet's columns tell of the document.
         extras = {name: place for name, place in extras.items() if place < extras["title"]}
     collector.survey(((line, row[label_at]) for line, row in rows), table.separator == ";")
@@ -111,12 +120,11 @@ def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -
         collector.add(line, qid, doc, row[label_at], row={name: row[place] for name, place in of_label.items()})
 
 
-def _read_raters(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
+def _read_raters(table: DelimitedFile, rows: _Rows, collector: LabelCollector, words: set[str]) -> None:
     """A Quepid book's CSV has a column for each judge, named for the judge."""
     header, at = table.header or [], table.columns
     if "rank" in find_roles(header, RUN_TABLE.roles):
         raise table.file.error(table.first_line - 1, f"its columns are {some_of(header, 12)}. {SWAPPED}")
-    words = {word.casefold() for word in collector.reading.label_map}
     others = {place: {row[place] for _, row in rows} - {""} for place in range(len(header)) if place not in at.values()}
     raters = [place for place, given in others.items() if any(_is_rating(cell, words) for cell in given)]
     if at.keys() != {"text", "doc"} or not raters:
@@ -142,7 +150,8 @@ def _no_label(table: DelimitedFile) -> InputError:
 
 def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> None:
     """ColBERT's rankings and diversity qrels have four columns too."""
-    if has_rank_and_score([row for _, row in rows[:1000]]) and any(not row[3].isdecimal() for _, row in rows[:1000]):
+    start = [row for _, row in rows[:1000]]
+    if has_rank_and_score(start) and any(row[2] == "3" or not row[3].isdecimal() for row in start):
         raise table.file.error(table.first_line, f"its lines read as 'qid doc rank score'. {SWAPPED}")
     if conflicts != "error" or len({row[1] for _, row in rows}) == 1:
         return

@@ -1,10 +1,12 @@
 """A judgment list of the Search Relevance Workbench, as it is imported or as GET returns it."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
 from ranktrial.core.labels import HUMAN
 from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.text.cells import id_from_text
 from ranktrial.formats.workbench import only_record, records_with, text_and_fields
 
 _KEY = "judgmentRatings"
@@ -18,9 +20,12 @@ def read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) -> 
     record = only_record(records_with(export, _KEY), collector.origin)
     if record.get("type") == "LLM_JUDGMENT" and collector.source == HUMAN:
         collector.origin.warn("a model gave these labels. Give it as --model-qrels or dataset.model_qrels to say so.")
-    for place, judged in collector.children(record, _KEY):
-        text, fields = text_and_fields(judged.get("query"), collector.origin)
-        qid = collector.query(place, text, fields=fields)
+    listed = list(collector.children(record, _KEY))
+    parted = {str(one.get("query")): text_and_fields(one.get("query"), collector.origin) for _, one in listed}
+    uses = Counter(str(text) for text, _ in parted.values())
+    for place, judged in listed:
+        text, fields = parted[key := str(judged.get("query"))]
+        qid = collector.query(place, text, id_from_text(key) if uses[str(text)] > 1 else None, fields)
         for at, rating in collector.children(judged, "ratings", place):
             if rating.get("rating", "missing") not in (None, ""):
                 collector.add(at, qid, rating.get("docId"), rating.get("rating"))

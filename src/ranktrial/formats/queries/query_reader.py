@@ -9,7 +9,7 @@ from ranktrial.core.records import Json, Query
 from ranktrial.formats.labels.collector import LabelCollector
 from ranktrial.formats.labels.exports import reader_of
 from ranktrial.formats.queries.query_rows import CHOOSE_FIELD, parse_queries, roles_with
-from ranktrial.formats.queries.topics import is_topics, topic_entries
+from ranktrial.formats.queries.topics import is_numbered_lines, is_topics, numbered_entries, topic_entries
 from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.text.entries import read_entries
 from ranktrial.formats.text.frames import InMemory, frame_rows
@@ -40,6 +40,8 @@ def query_entries(file: TextFile, text_field: str | None = None) -> Iterator[tup
     roles = roles_with(text_field)
     if not file.is_parquet and is_topics(file):
         return topic_entries(file, text_field)
+    if not file.is_parquet and is_numbered_lines(file):
+        return numbered_entries(file)
     if is_plain_lines(file, roles):
         return ((line, {"text": text}) for line, text in plain_lines(file))
     return read_entries(file, roles, "text", _EXPECTED)

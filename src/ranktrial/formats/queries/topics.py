@@ -1,4 +1,4 @@
-"""TREC topics: the classic SGML, the XML of later tracks, and CACM's."""
+"""TREC topics: the classic SGML, the XML of later tracks, CACM's, and the Million Query track's lines."""
 
 import html
 import re
@@ -7,26 +7,14 @@ from typing import Any
 
 from ranktrial.core.records import Json
 from ranktrial.formats.text import limits
-from ranktrial.formats.text.markup import first_tags, read_xml
+from ranktrial.formats.text.markup import INLINE_TAGS, first_tags, read_xml
+from ranktrial.formats.text.plain_lines import plain_lines, sampled_lines
 from ranktrial.formats.text.text_file import TextFile
 
 _TAG = re.compile(r"<(/?)([a-zA-Z][\w-]*+)(?:\s+[\w-]+=[^<>]*+)?>")
 _LABEL = re.compile(r"^(?:Number|Topic|Title|Description|Narrative|Summary|Domain|\w+\(s\)) ?: ?", re.IGNORECASE)
+_NUMBERED = re.compile(r"(\d+):([^\t]+)")
 _NAMES = {"num": "id", "number": "id", "docno": "id", "desc": "description", "narr": "narrative"}
-_SGML_FIELDS = {
-    *_NAMES,
-    "title",
-    "query",
-    "head",
-    "dom",
-    "smry",
-    "con",
-    "fac",
-    "nat",
-    "def",
-    "querytime",
-    "querytweettime",
-}
 _USUAL_TEXTS = ("query", "title", "text", "question", "summary", "description")
 
 
@@ -35,17 +23,36 @@ def is_topics(file: TextFile) -> bool:
     return not {"top", "topic", "query"}.isdisjoint(tags[:3]) or tags[:2] == ["doc", "docno"]
 
 
+def is_numbered_lines(file: TextFile) -> bool:
+    """`number:text`, and not times of day."""
+    found = [_NUMBERED.fullmatch(line.strip()) for line in sampled_lines(file)]
+    worded = [one for one in found if one and not one[2][:2].isdecimal()]
+    return all(found) and 1 < len(found) < 2 * len(worded)
+
+
+def numbered_entries(file: TextFile) -> Iterator[tuple[int, Json]]:
+    for line, text in plain_lines(file):
+        if (found := _NUMBERED.fullmatch(text)) is None:
+            raise file.error(line, "expected 'number:text', as on the lines above. Mend or remove it.")
+        yield line, {"id": found[1], "text": found[2]}
+
+
 def topic_entries(file: TextFile, text_field: str | None) -> Iterator[tuple[int, Json]]:
     """`text_field` may be a tag's short name, such as desc."""
     sgml = next((tag for tag in first_tags(file.head())[:3] if tag in ("top", "doc")), None)
-    for line, fields in _sgml_topics(file, sgml) if sgml else _xml_topics(file):
+    topics = list(_sgml_topics(file, sgml) if sgml else _xml_topics(file))
+    usual = next((name for name in _USUAL_TEXTS if any(name in fields for _, fields in topics)), None)
+    for line, fields in topics:
         if "id" not in fields:
             raise file.error(line, "the topic has no number. Give it one.")
         fields["id"] = re.sub(r"^(?:MB)?0*(?=\d+$)", "", fields["id"])  # The qrels of 051 and of MB051 say 51.
         if text_field:
             yield line, {text_field: fields.pop(_NAMES.get(text_field, text_field), None), **fields}
-        elif name := next((name for name in _USUAL_TEXTS if name in fields), None):
-            yield line, {"text": fields.pop(name), **{key: value for key, value in fields.items() if key != "text"}}
+        elif usual:
+            yield (
+                line,
+                {"text": fields.pop(usual, None), **{key: value for key, value in fields.items() if key != "text"}},
+            )
         else:
             yield line, fields
 
@@ -61,10 +68,10 @@ def _sgml_topics(file: TextFile, outer: str) -> Iterator[tuple[int, Json]]:
             raise file.error(line, f"the topic has no </{outer}>. Is the file cut short?")
         _, *parts = _TAG.split(topic)
         fields: dict[str, str] = {}
-        name = "text"
+        name = loose = "text" if outer == "doc" else "other"
         for closes, tag, content in zip(parts[::3], map(str.lower, parts[1::3]), parts[2::3], strict=True):
-            if tag in _SGML_FIELDS or "-" in tag:
-                name = "text" if closes else _NAMES.get(tag.rpartition("-")[2], tag.rpartition("-")[2])
+            if tag not in (*INLINE_TAGS, "p", "br", outer):
+                name = loose if closes else _NAMES.get(tag.rpartition("-")[2], tag.rpartition("-")[2])
             if words := " ".join(html.unescape(content).split()):
                 fields[name] = f"{fields[name]} {words}" if name in fields else _LABEL.sub("", words)
         yield line, dict(fields)
@@ -74,7 +81,8 @@ def _xml_topics(file: TextFile) -> Iterator[tuple[int, Json]]:
     root = read_xml(file)
     for topic in list(root.iter("{*}topic")) or root.iter("{*}query"):
         fields: Json = {_NAMES.get(name, name): value for name, value in topic.attrib.items()}
-        fields |= {"text": words} if (words := _words(topic.text)) else {}
+        if _words(topic.text, *(child.tail for child in topic)):
+            fields["text"] = _words(*topic.itertext())
         for child in topic.iterchildren("*"):
             name = child.get("name") if child.tag == "field" else child.tag.rpartition("}")[2].lower()
             if name not in (None, "subtopic") and (words := _words(*child.itertext())):

@@ -58,10 +58,11 @@ def sniff_run(file: TextFile) -> DelimitedFile:
     if table.header is None and table.width == 4 and has_rank_and_score([row for _, row in islice(table.rows(), 200)]):
         return replace(table, columns={"qid": 0, "doc": 1, "rank": 2, "score": 3})
     if not {"rank", "score"} & table.columns.keys():
-        found = f"none of its columns ({some_of(table.header, 12)}) is" if table.header else "no column is"
+        found = f"none of its columns ({some_of(table.header or (), 12)}) is a rank or score"
+        found = found if table.header else "it has four columns, and the third is no rank that counts up from 1"
         mend = "Name one so." if table.header else "If it is a run, add a header such as 'qid doc rank score'."
         swapped = f"{_SWAPPED} " if "label" in table.columns else ""
-        raise file.error(table.first_line - bool(table.header), f"{found} a rank or score. {swapped}{mend}")
+        raise file.error(table.first_line - bool(table.header), f"{found}. {swapped}{mend}")
     if table.header == ["query-id", "corpus-id", "score"] and "." not in file.head().partition("score")[2][:2000]:
         raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {_SWAPPED}")
     if table.header is None and table.width == 5:

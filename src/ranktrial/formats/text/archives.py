@@ -1,6 +1,7 @@
 """The files in a zip or tar archive. Nothing is ever unpacked under its own name."""
 
 import io
+import re
 import tarfile
 import zipfile
 from collections import deque
@@ -17,7 +18,7 @@ from ranktrial.formats.text.text_file import TextFile
 
 _DAMAGED = (*DAMAGED, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError)
 _OF_AN_OFFICE_FILE = {"[Content_Types].xml", "META-INF/manifest.xml"}
-_NO_DATA = (".", "__macosx", "_success", "readme", "license", "licence")
+_NO_DATA = re.compile(r"\.(?!\.$).*|__macosx|_success|(readme|licen[cs]e)(\.(md|txt|rst|html))?", re.IGNORECASE)
 
 
 class _Member(NamedTuple):
@@ -28,7 +29,7 @@ class _Member(NamedTuple):
 
 def is_data(name: str) -> bool:
     """Not one of the files that lie beside data."""
-    return not any(part.lower().startswith(_NO_DATA) for part in PurePosixPath(name).parts if part != "..")
+    return not any(map(_NO_DATA.fullmatch, PurePosixPath(name).parts))
 
 
 def is_office_file(file: TextFile) -> bool:

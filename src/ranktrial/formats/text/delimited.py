@@ -11,6 +11,7 @@ from ranktrial.errors import counted, shorten
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import QUERY_TEXT, Roles, find_roles, plain_name
 from ranktrial.formats.text.diagnosis import what_it_is
+from ranktrial.formats.text.tab_quotes import csv_cells, lines_like_rows, quoted_spans
 from ranktrial.formats.text.text_file import TextFile
 
 SPACES = " "
@@ -81,6 +82,8 @@ class DelimitedFile:
         if len(cells) < self.width:
             unseen = self.separator == SPACES and any("\u00a0" in cell for cell in cells)
             mend = "It has a no-break space; use a plain one." if unseen else "Is the line cut short?"
+        elif len(cells) > self.width and self.file.is_workbook:
+            mend = "Give the further column a header, or clear it."
         elif len(cells) > self.width:
             mend = "Put a value that holds the separator in double quotes."
         else:
@@ -89,13 +92,16 @@ class DelimitedFile:
         raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {mend}")
 
     def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, list[str]]]:
+        if self.separator == "\t" and self.free_text:
+            yield from self._split_prose(lines, start)
+            return
         if not self.quotes_may_span_lines:
             comments = self.is_trec
             for number, line in enumerate(lines, start):
-                if not self.free_text and len(line) > limits.TABLE_LINE_BYTES:
+                if len(line) > limits.TABLE_LINE_BYTES:
                     raise self.file.too_long(number, limits.TABLE_LINE_BYTES)
                 if not (comments and line.lstrip().startswith("#")):
-                    cells = _cells(line, self.separator, self.free_text)
+                    cells = _cells(line, self.separator)
                     # TREC files mix tabs and spaces freely.
                     mixed = comments and self.separator == "\t" and (len(cells) < self.width or "" in cells)
                     spaced = _cells(line, SPACES) if mixed else cells
@@ -118,6 +124,24 @@ class DelimitedFile:
                 number,
                 f"broken CSV quoting ({error}). Put the whole cell in quotes, and double those inside it.",
             ) from None
+
+    def _split_prose(self, lines: Iterable[str], number: int) -> Iterator[tuple[int, list[str]]]:
+        has_told = False
+        for span in quoted_spans(lines):
+            if span[1:] and limits.is_past_record_limit(span):
+                raise self.file.too_long(number, limits.RECORD_BYTES)
+            is_one = _is_one_row(span, self) if span[1:] else self.csv_quoting and '"' in span[0]
+            if span[1:] and not has_told and (has_told := any(lines_like_rows(span[1:], self.width))):
+                read_as = "one cell" if is_one else "rows of their own"
+                self.file.warn(
+                    f"a quote opens on line {number} and closes on line {number + len(span) - 1}, and lines like "
+                    f"these were read as {read_as}. If that is wrong, give the file as JSON Lines."
+                )
+            if is_one and (cells := csv_cells(span)) is not None:
+                yield number, cells
+            else:
+                yield from ((at, _cells(line, "\t", free_text=True)) for at, line in enumerate(span, number))
+            number += len(span)
 
 
 def _cells(line: str, separator: str, free_text: bool = False) -> list[str]:
@@ -221,21 +245,11 @@ def _csv_writer_made(table: DelimitedFile) -> bool:
         return False
     if all(line.startswith('"') for line in lines[:_SAMPLE_LINES] if line.strip()):
         return table.width > 1
-    reader, spans_lines = csv.reader(lines, delimiter="\t", strict=True), False
-    try:
-        for _ in range(max(2, len(lines) // 2)):
-            start, row = reader.line_num, next(reader, [])
-            if row and len(row) != table.width:
-                return False
-            spanned = [line for line in lines[start : reader.line_num] if line.strip()]
-            spans_lines |= len(spanned) > 1 and (table.width == 1 or _is_one_row(spanned, table))
-    except csv.Error:
-        return False
-    return spans_lines
+    spans = [span for span in quoted_spans(lines) if span[1:]]
+    return any(_is_one_row(span, table) and len(csv_cells(span) or ()) == table.width for span in spans)
 
 
-def _is_one_row(lines: list[str], table: DelimitedFile) -> bool:
+def _is_one_row(span: list[str], table: DelimitedFile) -> bool:
     """A stray quote at the start of one text and the end of another has only whole rows between."""
-    rows = [line.split("\t") for line in lines]
-    has_quoted_id = _QUOTED.fullmatch(rows[0][0]) is not None and table.header is None
-    return has_quoted_id or any(len(row) < table.width or not (row[0].strip() or table.header) for row in rows)
+    has_quoted_id = table.header is None and _QUOTED.fullmatch(span[0].partition("\t")[0]) is not None
+    return has_quoted_id or table.width == 1 or not all(lines_like_rows(span, table.width))

@@ -46,7 +46,7 @@ def _may_have_tabs_in_text(table: DelimitedFile) -> bool:
     if table.header is not None or table.separator != "\t" or table.csv_quoting:
         return False
     widths = [len(cells) for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
-    return 2 * widths.count(table.width) > len(widths)
+    return 2 * widths.count(table.width) >= len(widths)
 
 
 def _id_and_text(cells: list[str]) -> dict[str, int] | None:

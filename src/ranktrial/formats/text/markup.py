@@ -1,5 +1,6 @@
 """HTML, SGML and XML. No entity is expanded, and nothing that they name is fetched."""
 
+import html
 import re
 from typing import Any
 
@@ -8,24 +9,12 @@ from ranktrial.formats.text.text_file import TextFile
 
 _PROLOGUE = re.compile(r"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"<([a-zA-Z][\w:-]*+)(?:\s[^<>]*+)?/?>")
+_NO_TAG = re.compile(r"<(?!!--|/?[a-zA-Z][\w:.-]*+(?:\s++[\w-]++\s*+=[^<>]*+)?\s*+/?>)")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 _UNSEEN = {"script", "style", "template"}
-_WITHIN_A_WORD = {
-    "a",
-    "abbr",
-    "b",
-    "code",
-    "em",
-    "font",
-    "i",
-    "mark",
-    "small",
-    "span",
-    "strong",
-    "sub",
-    "sup",
-    "u",
-    "wbr",
-}
+INLINE_TAGS = {
+    "a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u", "wbr",
+}  # fmt: skip
 
 
 def first_tags(text: str) -> list[str]:
@@ -66,23 +55,24 @@ class _Words:
         return " ".join("".join(self.title).split()), " ".join("".join(self.text).split())
 
     def _part(self, tag: str) -> None:
-        if tag not in _WITHIN_A_WORD:
+        if tag not in INLINE_TAGS:
             self.text.append(" ")
 
 
-def title_and_text(page: str | bytes) -> tuple[str, str]:
-    """What a reader sees. Bytes are read in the encoding that the page declares."""
+def title_and_text(page: str) -> tuple[str, str]:
+    """What a reader sees."""
     from lxml import etree
 
-    words, is_text = _Words(), isinstance(page, str)
-    parser = etree.HTMLParser(target=words, huge_tree=True, encoding="utf-8" if is_text else None)  # type: ignore
+    parser = etree.HTMLParser(target=(words := _Words()), huge_tree=True, encoding="utf-8")  # type: ignore
     if page.strip():
-        etree.fromstring(page.encode() if isinstance(page, str) else page, parser)
+        etree.fromstring(page.encode(), parser)
     return words.close()
 
 
 def without_tags(text: str) -> str:
+    """SGML's text is often not escaped, so only what is clearly a tag is taken for one."""
     if "<" in text or "&" in text:
+        text = _NO_TAG.sub("&lt;", _CDATA.sub(lambda found: html.escape(found[1]), text))
         return " ".join(filter(None, title_and_text(text)))
     return " ".join(text.split())
 

@@ -27,10 +27,16 @@ def first_sheet(file: TextFile) -> TextFile:
         with warnings.catch_warnings(), file.path.open("rb") as stream:
             warnings.simplefilter("ignore")  # Of styles and the like, which it does not keep.
             with closing(load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                filled = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and any(_rows(sheet))]
+                filled = [
+                    sheet for sheet in book.worksheets if sheet.sheet_state == "visible" and any(_rows(sheet, set()))
+                ]
                 if not filled:
                     raise file.error(None, "the workbook is empty. Check that whatever wrote it finished.")
-                table = file.derived(_csv(filled[0], file), f"{file.name}, sheet {shorten(filled[0].title)!r}")
+                blank: set[str] = set()
+                table = file.derived(_csv(filled[0], file, blank), f"{file.name}, sheet {shorten(filled[0].title)!r}")
+            if blank:
+                with closing(load_workbook(stream, read_only=True, keep_links=False)) as book:
+                    _refuse_formulas(book[filled[0].title], blank)
     except InputError:
         raise
     except BadValue as fault:
@@ -44,22 +50,31 @@ def first_sheet(file: TextFile) -> TextFile:
     return table
 
 
-def _rows(sheet: Any) -> Iterator[list[str]]:
-    """Without their empty ends."""
+def _refuse_formulas(sheet: Any, blank: set[str]) -> None:
+    """A script can write one, but only a spreadsheet gives it a value."""
+    sheet.reset_dimensions()
+    for cell in (cell for row in sheet.iter_rows() for cell in row if cell.data_type == "f"):
+        if cell.coordinate in blank:
+            raise BadValue(f"the formula in {cell.coordinate} was never computed. Open it in Excel, and save it.")
+
+
+def _rows(sheet: Any, blank: set[str]) -> Iterator[list[str]]:
+    """Without their empty ends. `blank` gets the cells that are stored with no value."""
     sheet.reset_dimensions()  # Some writers state too few rows.
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > _MOST_ROWS:
             raise BadValue("it has more rows than Excel allows. Save it again.")
         cells = ["" if cell.value is None else _text(cell) for cell in row]
+        blank.update(c.coordinate for c in row if c.value is None and c.data_type == "n" and hasattr(c, "row"))
         while cells and not cells[-1]:
             cells.pop()
         yield cells
 
 
-def _csv(sheet: Any, file: TextFile) -> Iterator[bytes]:
+def _csv(sheet: Any, file: TextFile, blank: set[str]) -> Iterator[bytes]:
     """A row is as wide as the widest above it, as its header is."""
     packed, plain, width = file.path.stat().st_size, 0, 0
-    for cells in _rows(sheet):
+    for cells in _rows(sheet, blank):
         width = max(width, len(cells))
         line = io.StringIO()
         csv.writer(line).writerow(cells and cells + [""] * (width - len(cells)))
