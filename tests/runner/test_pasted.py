@@ -77,4 +77,5 @@ def test_sparse_vectors_score_by_their_dot_product(as_words):
 
 
 def test_a_missing_field_of_features_is_one_warning(shop):
+    write("queries.jsonl", "q\ta red tent\n")
     assert ranktrial(*shop, "search=sparse").err.count("which the index lacks") == 1

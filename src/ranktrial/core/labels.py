@@ -72,7 +72,8 @@ class Labels:
 
     def kinds_of_source(self, qids: Iterable[str]) -> set[str]:
         """Of these queries' grades that no person gave: `model`, `clicks`, both or neither."""
-        return {source.partition(":")[0] for qid in qids for source in set(self.sources.get(qid, {}).values())}
+        sources = (self.sources.get(qid, {}).values() for qid in (qids if self.sources else ()))
+        return {source.partition(":")[0] for of_query in sources for source in set(of_query)}
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN
