@@ -298,13 +298,15 @@ def label(
     no_browser: bool = False,
     fields: Sequence[str] | str | None = None,
     picture: str | None = None,
+    encoding: str | None = None,
 ) -> "LabellingPage":
     """Serve a page that fills in a sheet. It returns at once: the page is at `url` until `close` is called."""
     import webbrowser
 
     from ranktrial.judging.page.server import LabellingPage
 
-    page = LabellingPage(sheet, port, None if fields is None else _names(fields), picture)
+    page = LabellingPage(sheet, port, None if fields is None else _names(fields), picture, encoding)
+    _warn(page.warnings)
     if not no_browser:
         webbrowser.open(page.one_time_url())
     return page

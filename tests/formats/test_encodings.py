@@ -2,6 +2,9 @@ import pytest
 from support.commands import ranktrial, read_json, read_lines, refusal, write
 from support.readers import corpus_of, documents_of, texts_of
 
+from ranktrial import RanktrialWarning, label
+from ranktrial.judging.page.sheet_file import SheetFile
+
 RATINGS = "query,docid,rating\nżółć,a,1\n"
 RUN = '{"żółć": ["a"]}'
 
@@ -70,3 +73,10 @@ def test_a_job_indexes_anew_for_another_encoding():
     assert read_json("job/metrics.json")["metrics"]["mrr@10"] == 0.5
     ranktrial(*words, "dataset.encoding=cp1250")
     assert read_json("job/metrics.json")["metrics"]["mrr@10"] == 1
+
+
+def test_a_sheet_to_rate():
+    sheet = write("sheet.csv", "query,docid,rating\nłoś,a,\n".encode("cp1250"))
+    with pytest.warns(RanktrialWarning, match="Windows-1252"):
+        label(sheet, no_browser=True).close()
+    assert SheetFile(sheet, None, None, "cp1250").pairs()[0]["query"] == "łoś"

@@ -151,3 +151,8 @@ def test_lists_keep_their_labels_and_scores():
     for cell in ("a b", '"a\nb"', '"1,2"'):
         with pytest.raises(InputError, match="no list of ids"):
             labels_of(f"qid,relevant_ids\nq,{cell}\n")
+
+
+def test_a_quote_that_never_closes_is_text_however_long_the_file(monkeypatch):
+    monkeypatch.setattr("ranktrial.formats.text.limits.RECORD_BYTES", 1000)
+    assert len(texts_of('a\t"open\n' + "".join(f"d{n}\tplain\n" for n in range(500)))) == 501

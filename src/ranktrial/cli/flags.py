@@ -79,7 +79,7 @@ def output_and_inputs(arguments: list[str]) -> tuple[str | None, list[str]]:
 def parser_for(command: str) -> Parser:
     parser = Parser(command)
     _FLAGS[command](parser)
-    if command not in ("label", "engine", "explain", "init"):
+    if command not in ("engine", "explain", "init"):
         parser.add_argument("--encoding", metavar="NAME", help="of the files that are not UTF-8, such as cp1250")
     return parser
 

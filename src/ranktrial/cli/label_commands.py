@@ -92,7 +92,8 @@ def _hand_over(drawn: DrawnSheet, path: Path | None) -> None:
 def label(flags: Namespace) -> int:
     from ranktrial.judging.page.server import LabellingPage  # Flask is slow to import.
 
-    with closing(LabellingPage(flags.sheet, flags.port, flags.fields, flags.picture)) as page:
+    with closing(LabellingPage(flags.sheet, flags.port, flags.fields, flags.picture, flags.encoding)) as page:
+        warn(page.warnings)
         print(page.url, flush=True)
         say(
             f"{page.progress()} Open that address, and keep it to yourself. Each rating is saved at once; Ctrl-C stops."

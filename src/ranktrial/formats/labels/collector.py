@@ -122,9 +122,8 @@ class LabelCollector:
             key = id_from_text(text) if qid is None else query_key(identifier(qid, "query id"))
         except BadValue as fault:
             raise self.error(place, str(fault)) from None
-        if self.queries.setdefault(key, Query(key, text, fields or {})).text != text and query_key(
-            self.queries[key].text
-        ) != query_key(text):
+        first = self.queries.setdefault(key, Query(key, text, fields or {}))
+        if query_key(first.text) != query_key(text):
             raise self.error(place, f"the query id '{key}' has two texts. Give each query its own id.")
         return key
 

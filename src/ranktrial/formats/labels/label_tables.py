@@ -72,10 +72,11 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         return _positions([*row[:-1], "0"] if row and row[-1].casefold() in words else row)
 
     table = sniff_table(file, replace(QRELS_TABLE, positions=positions))
-    at, rows = table.columns, list(table.rows())
+    at = table.columns
     if "label" not in at and "rank" in at:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
         raise file.error(table.first_line, f"{found}. {SWAPPED}")
+    rows = list(table.rows())
     for line, row in rows:
         if len(row) == 1 and at.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
             row += [""] * (table.width - 1)

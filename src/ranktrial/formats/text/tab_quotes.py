@@ -21,7 +21,7 @@ def quoted_spans(lines: Iterable[str]) -> Iterator[list[str]]:
         while is_open and size <= limits.RECORD_BYTES and (more := ahead.popleft() if ahead else next(rest, None)):
             span.append(more)
             size, is_open = size + len(more), _STAYS_OPEN.fullmatch(more) is not None
-        if span[1:] and size <= limits.RECORD_BYTES and csv_cells(span) is None:
+        if span[1:] and (is_open or csv_cells(span) is None):
             ahead.extendleft(reversed(span[1:]))
             del span[1:]
         yield span

@@ -47,10 +47,16 @@ class LabellingPage:
     """It serves from a thread of its own until it is closed."""
 
     def __init__(
-        self, sheet: PathLike, port: int = 0, fields: Sequence[str] | None = None, picture: str | None = None
+        self,
+        sheet: PathLike,
+        port: int = 0,
+        fields: Sequence[str] | None = None,
+        picture: str | None = None,
+        encoding: str | None = None,
     ) -> None:
         path = Path(sheet).expanduser().resolve()
-        self._sheet = SheetFile(path, fields, picture)
+        self._sheet = SheetFile(path, fields, picture, encoding)
+        self.warnings = self._sheet.warnings
         if not self._sheet.pairs():
             raise InputError(f"{sheet} has no pair to rate. Draw one with audit or pool.")
         if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):

@@ -15,7 +15,7 @@ from ranktrial.formats.text.archives import is_archive
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import SPACES, sniff_table
 from ranktrial.formats.text.json_files import is_json
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.text.text_file import TextFile, check_encoding
 from ranktrial.runtime.atomic_files import write_text
 from ranktrial.runtime.fingerprint import fingerprint
 
@@ -28,8 +28,9 @@ class Changed(RanktrialError):
 
 
 class _Table:
-    def __init__(self, path: Path) -> None:
-        file = TextFile(path)
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        file = TextFile(path, encoding)
+        self.warnings = file.warnings
         if file.is_compressed or is_archive(file) or file.is_zip or file.is_parquet or is_json(file):
             raise file.error(None, _NO_SHEET)
         table = sniff_table(file, QRELS_TABLE)
@@ -78,9 +79,13 @@ class _Table:
 
 
 class SheetFile:
-    def __init__(self, path: Path, fields: Sequence[str] | None, picture: str | None) -> None:
-        self.path = path
-        header = _Table(path).header
+    def __init__(
+        self, path: Path, fields: Sequence[str] | None, picture: str | None, encoding: str | None = None
+    ) -> None:
+        check_encoding(encoding)
+        self.path, self._encoding = path, encoding
+        table = _Table(path, encoding)
+        header, self.warnings = table.header, table.warnings
         drawn = [name for name in header if name.startswith(FIELD_PREFIX)]
         self._fields = drawn if fields is None else [_column(name, header, "--fields") for name in fields]
         self._picture = PICTURE if picture is None else _column(picture, header, "--picture")
@@ -89,7 +94,7 @@ class SheetFile:
 
     def pairs(self) -> list[Json]:
         """An audit's come in the order of the draw, however the sheet is sorted."""
-        table = _Table(self.path)
+        table = _Table(self.path, self._encoding)
         rows = sorted(table.pairs(), key=lambda row: table.cell(row, ROW).zfill(9))
         return list({table.id_of(row): self._shown(table, row) for row in rows}.values())
 
@@ -112,7 +117,7 @@ class SheetFile:
         with self._writing:
             if rating not in self._allowed:
                 raise InputError("That is no grade.")
-            table = _Table(self.path)
+            table = _Table(self.path, self._encoding)
             rows = [row for row in table.pairs() if table.id_of(row) == pair]
             if not rows or any(row[table.at["label"]].strip() not in (was, rating, "") for row in rows):
                 raise Changed("The sheet was changed elsewhere, so that was not saved. This is how it stands now.")
