@@ -128,9 +128,13 @@ class DelimitedFile:
     def _split_prose(self, lines: Iterable[str], number: int) -> Iterator[tuple[int, list[str]]]:
         has_told = False
         for span in quoted_spans(lines):
+            if '"' not in span[0]:
+                yield number, [cell.strip() for cell in span[0].split("\t")]
+                number += 1
+                continue
             if span[1:] and limits.is_past_record_limit(span):
                 raise self.file.too_long(number, limits.RECORD_BYTES)
-            is_one = _is_one_row(span, self) if span[1:] else self.csv_quoting and '"' in span[0]
+            is_one = _is_one_row(span, self) if span[1:] else self.csv_quoting
             if span[1:] and not has_told and (has_told := any(lines_like_rows(span[1:], self.width))):
                 read_as = "one cell" if is_one else "rows of their own"
                 self.file.warn(
