@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from ranktrial.comparison.agreement import Agreement
 from ranktrial.comparison.behaviour import Behaviour
@@ -173,6 +174,15 @@ class Findings:
         return label_of(measure, self.scores.values())
 
     def judged(self, name: str, measure: str) -> float | None:
-        scores = self.scores[name]
-        lists = [scores.lists[qid] for qid in scores.qids]
-        return mean_of(per_query_values(lists, [parse_measure(measure)], Conventions())[measure])
+        if (name, measure) not in self._judged:
+            scores = self.scores[name]
+            lists = [scores.lists[qid] for qid in scores.qids]
+            self._judged[name, measure] = mean_of(
+                per_query_values(lists, [parse_measure(measure)], Conventions())[measure]
+            )
+        return self._judged[name, measure]
+
+    @cached_property
+    def _judged(self) -> dict[tuple[str, str], float | None]:
+        """Each form of a report asks again."""
+        return {}

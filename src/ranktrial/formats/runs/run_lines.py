@@ -110,7 +110,7 @@ def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, separator: 
         frame = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-    if not block.isascii():  # As the other parser strips a no-break space.
+    if not table.file.is_ascii_so_far:  # As the other parser strips a no-break space.
         frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
     if any(column.null_count() for column in frame):
         return None

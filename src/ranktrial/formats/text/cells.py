@@ -27,6 +27,7 @@ _NUMBER_WIDTH = 400
 _NEEDS_ESCAPE = re.compile(r'[\s\x00\ufeff]|^[#"]|\\(?=u[0-9a-f]{4})')
 _ESCAPED = re.compile(r"\\u(00(?:0[09a-d]|1[c-f]|2[023]|5c|85|a0)|1680|20(?:0[0-9a]|2[89f]|5f)|3000|feff)")
 _NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
+_NO_LETTER = re.compile(r"[\W_]")
 _READABLE_ID = 64
 
 
@@ -35,7 +36,7 @@ class BadValue(ValueError):
 
 
 def plain_name(name: object) -> str:
-    return re.sub(r"[\W_]", "", str(name)).lower()
+    return _NO_LETTER.sub("", str(name)).lower()
 
 
 def find_roles(names: Iterable[object], roles: Roles) -> dict[str, int]:
@@ -43,7 +44,7 @@ def find_roles(names: Iterable[object], roles: Roles) -> dict[str, int]:
     plain = list(map(plain_name, names))
     found: dict[str, int] = {}
     for role, aliases in roles.items():
-        places = (at for alias in aliases for at, name in enumerate(plain) if name == alias)
+        places = (at for alias in aliases if alias in plain for at, name in enumerate(plain) if name == alias)
         if (place := next((at for at in places if at not in found.values()), None)) is not None:
             found[role] = place
     return found

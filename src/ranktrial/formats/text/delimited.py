@@ -157,6 +157,8 @@ def _cells(line: str, separator: str, free_text: bool = False) -> list[str]:
         cells = [cell.strip() for cell in line.split("\t")]
         # In prose, "exact phrase" keeps its quotes unless doubled ones show that a CSV writer added them.
         return [_unquote(c) if not free_text or '""' in c else c for c in cells] if '"' in line else cells
+    if separator not in line and '"' not in line:
+        return [line.strip()]
     try:
         return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
     except (csv.Error, StopIteration):

@@ -44,6 +44,7 @@ class TextFile:
         self.warnings: list[str] = []
         """They grow while it is read."""
         self.is_workbook = False
+        self.is_ascii_so_far = True
         self._spool = _standard_input(sys.stdin.buffer) if self.name == STANDARD_INPUT else None
         try:
             if self._spool is None and not self.path.is_file():  # A pipe can be read only once, and we read twice.
@@ -200,6 +201,7 @@ class TextFile:
             raise self.error(line, "it holds a NUL byte, so it is binary or damaged. Give a text file.")
         if block.isascii():
             return block
+        self.is_ascii_so_far = False
         try:
             block.decode()
         except UnicodeDecodeError:
