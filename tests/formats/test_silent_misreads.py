@@ -1,5 +1,6 @@
 """Files that can be read in more than one way."""
 
+import pandas as pd
 import pytest
 from support.commands import ranktrial, read_json, refusal, write, write_lines
 from support.readers import documents_of, hits_of, labels_of, texts_of
@@ -7,6 +8,7 @@ from support.readers import documents_of, hits_of, labels_of, texts_of
 from ranktrial import InputError
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.formats.runs.run_reader import RunReader
 from ranktrial.formats.text.text_file import TextFile
 
 
@@ -156,3 +158,15 @@ def test_lists_keep_their_labels_and_scores():
 def test_a_quote_that_never_closes_is_text_however_long_the_file(monkeypatch):
     monkeypatch.setattr("ranktrial.formats.text.limits.RECORD_BYTES", 1000)
     assert len(texts_of('a\t"open\n' + "".join(f"d{n}\tplain\n" for n in range(500)))) == 501
+
+
+def test_a_case_id_alone_makes_no_table_quepids():
+    header = "Case ID,Query Text,Doc ID,"
+    assert hits_of(header + "Score\n7,tent,a,1\n7,tent,b,2\n") == {"tent": ["b", "a"]}
+    assert labels_of(header + "Relevance\n7,tent,a,1\n") == {"tent": {"a": 1}}
+
+
+def test_a_frames_missing_score_is_named():
+    frame = pd.DataFrame({"qid": ["q", "q"], "docid": ["a", "b"], "score": pd.array([1, None], dtype="Float64")})
+    with pytest.raises(InputError, match="row 2: the score"):
+        RunReader(frame).whole()

@@ -28,7 +28,7 @@ class NumberColumn(Generic[Place]):
         self._all_unsure = True
         for place, cell in cells:
             if not isinstance(cell, str):
-                self._all_unsure &= not cell
+                self._all_unsure &= cell is None or (isinstance(cell, int | float) and not cell)
             elif found := _EITHER.fullmatch(text := cell.strip()):
                 self.unsure.setdefault(found[1], (place, text))
             elif text not in ("", "0"):

@@ -18,7 +18,7 @@ _OWN = {
     "rank": ("docposition",),
     "rating": ("rating",),
 }
-_HEADER = re.compile(r"(?=.*case\W?id)(?=.*query\W?text)(?=.*doc\W?id)", re.IGNORECASE)
+_HEADER = re.compile(r"(?=.*case\W?id)(?=.*query\W?text)(?=.*doc\W?id)(?=.*(doc\W?position|rating))", re.IGNORECASE)
 _TABLE = TableKind(
     "Quepid's header", _OWN, lambda found: {"case", "query", "doc"} <= found.keys(), lambda _: None, True
 )
