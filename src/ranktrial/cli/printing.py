@@ -8,7 +8,7 @@ from ranktrial.cli.streams import print_lines
 from ranktrial.cli.terminal import say, show
 from ranktrial.comparison.gates import GateResult
 from ranktrial.reports.blocks import Section
-from ranktrial.reports.outline import gate_line
+from ranktrial.reports.outline import gate_outcome
 from ranktrial.reports.printed import Printout, blocks_of
 from ranktrial.reports.systems_table import ByDataset
 from ranktrial.reports.verdicts import verdict_text
@@ -25,7 +25,8 @@ def chart_kinds(flags: Namespace) -> list[str]:
 
 
 def show_queries(by_dataset: ByDataset, flags: Namespace) -> None:
-    show([Section("", blocks_of(printout_of(by_dataset, flags).query_tables()), brief=True)])
+    if flags.per_query:
+        show([Section("", blocks_of(printout_of(by_dataset, flags).query_tables()), brief=True)])
 
 
 def print_for_pipe(by_dataset: ByDataset, flags: Namespace) -> None:
@@ -39,4 +40,4 @@ def print_for_pipe(by_dataset: ByDataset, flags: Namespace) -> None:
 
 def tell_gates(gates: Iterable[GateResult], several_runs: bool) -> None:
     for gate in gates:
-        say(f"{'PASS' if gate.passed else 'FAIL'} {gate_line(gate, several_runs)}", "" if gate.passed else "red")
+        say(gate_outcome(gate, several_runs), "" if gate.passed else "red")

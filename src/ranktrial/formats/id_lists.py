@@ -21,7 +21,7 @@ RELEVANT = (
 )  # fmt: skip
 RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
 _NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|[\d.]++)\s*+,?""")
-Ids = list[Any] | Mapping[Any, Any]
+_Listed = list[Any] | Mapping[Any, Any]
 """Bare, or each with its label or score."""
 _OF_ONE_PAIR = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
 _LISTS = {"relevant": RELEVANT, "retrieved": RETRIEVED}
@@ -43,7 +43,7 @@ def table_rows(file: TextFile) -> list[tuple[int, Json]]:
     return list(read_entries(file, _LISTS | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
 
 
-def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, Ids]]:
+def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, _Listed]]:
     """A query that came with an id alone has no text."""
     for line, row in rows:
         if not isinstance(row, Mapping):
@@ -59,7 +59,7 @@ def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> 
         yield line, replace(query, text="" if textless else query.text, fields=fields), ids
 
 
-def _ids(value: Any, line: int, origin: Origin) -> Ids:
+def _ids(value: Any, line: int, origin: Origin) -> _Listed:
     """A table's cell holds the list as JSON or Python writes it, or as NumPy does, with no commas."""
     if isinstance(value, Mapping):
         return value

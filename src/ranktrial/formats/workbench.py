@@ -16,14 +16,10 @@ ANSWER = "referenceAnswer"
 _JOINED = re.compile(r"([^#]*[^#\s]{2}|[^#]*[^#\s\w])#([^#\s].*)|([^#]+)#(\{.*\})", re.DOTALL)
 
 
-def records_with(value: Mapping[str, Any], *keys: str) -> list[Mapping[str, Any]]:
+def records_with(value: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
     """The record itself, or those of a reply to GET."""
     found = [hit.get("_source") for hit in hits_in(value) or ()]
-    return [one for one in (value, *found) if isinstance(one, Mapping) and any(_has_many(one, key) for key in keys)]
-
-
-def _has_many(record: Mapping[str, Any], key: str) -> bool:
-    return isinstance(record.get(key), list | dict)
+    return [one for one in (value, *found) if isinstance(one, Mapping) and isinstance(one.get(key), list | dict)]
 
 
 def only_record(records: list[Mapping[str, Any]], origin: Origin) -> Mapping[str, Any]:

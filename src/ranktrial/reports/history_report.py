@@ -70,10 +70,12 @@ def history_notes(history: History) -> list[str]:
     return [*notes, *method_notes(history.against_first)]
 
 
+def history_summary(history: History) -> list[str]:
+    return [f"Against the {job}: {text}" for job, text in history_sentences(history).items()]
+
+
 def history_outline(history: History) -> list[Section]:
-    sentences = [
-        Paragraph(f"Against the {job}: {text}", strong=True) for job, text in history_sentences(history).items()
-    ]
+    sentences = [Paragraph(text, strong=True) for text in history_summary(history)]
     sections = [
         Section("", [*sentences, history_table(history)], brief=True),
         gates_section(history.gates, several_runs=False),

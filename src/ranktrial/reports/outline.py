@@ -116,7 +116,7 @@ def _verdict_blocks(findings: Findings) -> list[Block]:
 
 
 def gates_section(gates: list[GateResult], several_runs: bool) -> Section:
-    lines = [f"{'PASS' if gate.passed else 'FAIL'} {gate_line(gate, several_runs)}" for gate in gates]
+    lines = [gate_outcome(gate, several_runs) for gate in gates]
     return Section("Gates", [Bullets(lines)] if lines else [], brief=True)
 
 
@@ -163,6 +163,10 @@ def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
         Section(f"{comparison.label(comparison.primary)} against {comparison.baseline}", [tests], brief=True),
         Section(moved, [movement_table(comparison)]),
     ]
+
+
+def gate_outcome(gate: GateResult, several_runs: bool) -> str:
+    return f"{'PASS' if gate.passed else 'FAIL'} {gate_line(gate, several_runs)}"
 
 
 def gate_line(gate: GateResult, several_runs: bool) -> str:

@@ -11,7 +11,7 @@ from ranktrial.errors import InputError, did_you_mean, printable
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Table
-from ranktrial.reports.history_report import history_json, history_sentences, history_table
+from ranktrial.reports.history_report import history_json, history_summary, history_table
 from ranktrial.reports.json_documents import document, per_query_rows
 from ranktrial.reports.latex import to_latex
 from ranktrial.reports.markdown import markdown_block
@@ -85,7 +85,7 @@ def history_text(history: History, form: str) -> str:
     if form == "tsv":
         jobs = history_json(history)["jobs"]
         return _tsv([{k: v for k, v in job.items() if k != "metrics"} | job["metrics"] for job in jobs])
-    caption = " ".join(f"Against the {job}: {text}" for job, text in history_sentences(history).items())
+    caption = " ".join(history_summary(history))
     return _tables_as(form, [(history_table(history), caption)])
 
 

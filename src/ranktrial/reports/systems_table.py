@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import ZERO_RESULTS
+from ranktrial.comparison.segments import Means
 from ranktrial.comparison.statistics import ALPHA
 from ranktrial.errors import counted
 from ranktrial.reports.blocks import Cell, Column, Table
@@ -23,12 +24,12 @@ def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
     by_measure: dict[str, list[dict[str, Cell]]] = {}
     for dataset, findings in by_dataset.items():
         group = dataset if len(by_dataset) > 1 else ""
-        measures = list(next(iter(findings.scores.values())).means()) if findings.is_labelled else [ZERO_RESULTS]
+        by_run = {name: figures.means() for name, figures in findings.per_query.items()}
+        measures = list(next(iter(by_run.values()))) if findings.is_labelled else [ZERO_RESULTS]
         for measure in measures if all_measures else measures[:1]:
-            cells = _with_best(_cells(findings, measure), measure)
-            columns[
-                Column(f"{group} {findings.label(measure) if findings.is_labelled else measure}".strip(), group=group)
-            ] = cells
+            cells = _with_best(_cells(findings, by_run, measure), measure)
+            label = findings.label(measure) if findings.is_labelled else measure
+            columns[Column(f"{group} {label}".strip(), group=group)] = cells
             by_measure.setdefault(measure, []).append(cells)
     names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
     for measure, of_each in by_measure.items():
@@ -40,12 +41,12 @@ def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
     return Table([Column("run", is_text=True), *columns], rows)
 
 
-def _cells(findings: Findings, measure: str) -> dict[str, Cell]:
+def _cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
     cells = {}
-    for name, figures in findings.per_query.items():
+    for name, means in by_run.items():
         test = findings.comparison.tests.get(name, {}).get(measure) if findings.comparison else None
         mark = tone_of(test.delta, measure) if test and test.significant else ""
-        cells[findings.shown_name(name)] = replace(figure_cell(figures.means()[measure]), mark=mark)
+        cells[findings.shown_name(name)] = replace(figure_cell(means[measure]), mark=mark)
     return cells
 
 

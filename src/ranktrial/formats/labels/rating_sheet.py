@@ -11,7 +11,7 @@ from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.pair_keys import KEY
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.text.archives import is_archive
+from ranktrial.formats.text.archives import is_container
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import DelimitedFile, sniff_table
 from ranktrial.formats.text.json_files import is_json, read_values
@@ -105,6 +105,4 @@ def _reads_as_labels(path: Path) -> bool:
 
 def _table_in(path: Path) -> DelimitedFile | None:
     file = TextFile(path)
-    return (
-        None if file.is_zip or is_archive(file) or file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)
-    )
+    return None if is_container(file) or file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)

@@ -44,6 +44,11 @@ def is_archive(file: TextFile) -> bool:
     return False
 
 
+def is_container(file: TextFile) -> bool:
+    """An archive or an office file, which text must never be written over."""
+    return file.is_zip or is_archive(file)
+
+
 def member_names(archive: TextFile) -> list[str]:
     """It refuses an archive whose files are too large."""
     with _explained(archive):

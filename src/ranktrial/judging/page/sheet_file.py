@@ -11,7 +11,7 @@ from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, did_you_mean
 from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.rating_sheet import FIELD_PREFIX, PICTURE, ROW, SKIPPED
-from ranktrial.formats.text.archives import is_archive
+from ranktrial.formats.text.archives import is_container
 from ranktrial.formats.text.cells import spreadsheet_csv
 from ranktrial.formats.text.delimited import SPACES, sniff_table
 from ranktrial.formats.text.json_files import is_json
@@ -31,7 +31,7 @@ class _Table:
     def __init__(self, path: Path, encoding: str | None) -> None:
         file = TextFile(path, encoding)
         self.warnings = file.warnings
-        if file.is_compressed or is_archive(file) or file.is_zip or file.is_parquet or is_json(file):
+        if file.is_compressed or is_container(file) or file.is_parquet or is_json(file):
             raise file.error(None, _NO_SHEET)
         table = sniff_table(file, QRELS_TABLE)
         if table.header is None or table.separator == SPACES or "label" not in table.columns:

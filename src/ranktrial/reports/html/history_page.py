@@ -4,7 +4,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from ranktrial.analysis.history import History
 from ranktrial.reports.figures import figure, percent, signed
-from ranktrial.reports.history_report import history_notes, history_sentences, history_table, history_title
+from ranktrial.reports.history_report import history_notes, history_summary, history_table, history_title
 from ranktrial.reports.html.canvas import ACCENT, MUTED, SERIES, TONES, Chart, chart_style, finished, new_axes
 from ranktrial.reports.html.frame import assets, gate_lines, page_template
 from ranktrial.reports.html.headline import Headline, Tile
@@ -35,7 +35,7 @@ def render_history(history: History, drawn: list[Chart]) -> str:
 
 def _headline(history: History) -> Headline:
     first, best, newest = history.against_first, history.against_best, history.newest
-    sentence = " ".join(f"Against the {job}: {text}" for job, text in history_sentences(history).items())
+    sentence = " ".join(history_summary(history))
     if first.comparison is None or best is None:
         ends = {"First": history.steps[0], "Newest": history.steps[-1]}
         tiles = [Tile(f"{role}, no results", percent(s.zero_results), s.dated.name) for role, s in ends.items()]
