@@ -1,5 +1,5 @@
 # @package _global_
-# Questions whose answers are labelled as character spans in a folder of files.
+# Questions whose answers are labelled by quotes, file names or character offsets in a folder of files.
 defaults:
   - override /chunking: fixed
   - override /metrics: rag

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
         clicks,
         compare,
         evaluate,
+        evaluate_answers,
+        evaluate_spans,
         explain,
         export,
         fuse,
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
         matrix,
         pool,
         queries,
+        questions,
         run,
         sweep,
         table,
@@ -49,8 +52,9 @@ if TYPE_CHECKING:
 __all__ = [
     "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
     "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning",
-    "Result", "Rows", "Swept", "Tabulated", "audit", "clicks", "compare", "evaluate", "explain", "export", "fuse",
-    "history", "judge", "label", "local_engine_url", "matrix", "pool", "queries", "run", "sweep", "table",
+    "Result", "Rows", "Swept", "Tabulated", "audit", "clicks", "compare", "evaluate", "evaluate_answers",
+    "evaluate_spans", "explain", "export", "fuse", "history", "judge", "label", "local_engine_url", "matrix", "pool",
+    "queries", "questions", "run", "sweep", "table",
 ]  # fmt: skip
 
 

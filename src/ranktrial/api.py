@@ -11,15 +11,16 @@ import polars as pl
 
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.history import assess_history
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import CHAT_KEYS, Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.run_names import by_own_names
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.analysis.tabled_runs import RunsOn, tabled_runs
 from ranktrial.core.records import as_list
 from ranktrial.datasets.query_sample import sample_queries
-from ranktrial.errors import EngineError, InputError, RanktrialWarning
+from ranktrial.errors import EngineError, InputError, RanktrialWarning, did_you_mean
 from ranktrial.experiment.rating_sheets import Audited, DrawnSheet, audited_sheet, place_for_sheet, pooled_sheet
+from ranktrial.formats.runs.span_results import Limits
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
 from ranktrial.judging.sheets import Shown
@@ -69,7 +70,12 @@ def _warn(messages: Iterable[str]) -> None:
 
 
 def _options(measures: Measures, keywords: dict[str, Any]) -> Options:
-    return Options.from_keywords({"measures": measures, **keywords})
+    options = Options.from_keywords({"measures": measures} | {k: v for k, v in keywords.items() if k not in CHAT_KEYS})
+    if not any(map(keywords.get, CHAT_KEYS)):
+        return options
+    from ranktrial.experiment.chats import chat_of
+
+    return replace(options, chat=chat_of(keywords, Progress()))
 
 
 def evaluate(
@@ -310,6 +316,68 @@ def label(
     if not no_browser:
         webbrowser.open(page.one_time_url())
     return page
+
+
+def questions(
+    corpus: PathLike,
+    *,
+    count: int = 100,
+    seed: int = 0,
+    include: Sequence[str] | str = (),
+    exclude: Sequence[str] | str = (),
+    encoding: str | None = None,
+    dry_run: bool = False,
+    output: PathLike | None = None,
+    **chat: Any,
+) -> LogRows:
+    """Have a chat model write questions from a folder or a corpus. `url`, `model` and the other flags choose it."""
+    from ranktrial.experiment.chats import chat_of
+    from ranktrial.experiment.written_questions import question_files, written_questions
+    from ranktrial.store.question_sets import place_for_questions, question_set_lines
+
+    for name in chat.keys() - CHAT_KEYS:
+        raise InputError(f"Unknown option '{name}'. {did_you_mean(name, CHAT_KEYS)}")
+    path = None if output is None else place_for_questions(output)
+    files = question_files(corpus, _names(include), _names(exclude), encoding, path)
+    done = written_questions(files, chat_of(chat, Progress(), dry_run), count, seed, dry_run)
+    if path is not None and done.rows:
+        write_text(path, question_set_lines(done.rows, path))
+    _warn(done.warnings)
+    return LogRows(pl.DataFrame(done.rows), done.summary, done.dropped, done.warnings)
+
+
+def evaluate_spans(
+    results: RunLike,
+    dataset: QrelsLike,
+    measures: Measures = None,
+    *,
+    k: int = 10,
+    max_context_length: int = 2000,
+    threshold: float | None = None,
+    criteria: str | None = None,
+    **options: Any,
+) -> Evaluated:
+    """Score RAG results against quotes or spans. Either may be a path, a dict, a frame or rows."""
+    from ranktrial.analysis.rag_results import evaluate_span_results
+
+    limits = Limits(k, max_context_length)
+    findings = evaluate_span_results(results, dataset, limits, threshold, criteria, _options(measures, options))
+    _warn(findings.warnings)
+    return Evaluated(findings)
+
+
+def evaluate_answers(
+    answers: RunLike, dataset: QrelsLike = None, measures: Measures = None, *, dry_run: bool = False, **options: Any
+) -> Evaluated | str:
+    """Score generated answers; with `url` and `model`, by their meaning too. A dry run gives its forecast."""
+    from ranktrial.analysis.rag_results import AnswerResults
+
+    results = AnswerResults(answers, dataset, _options(measures, options))
+    if dry_run:
+        return results.forecast()
+    findings = results.findings()
+    _warn(findings.warnings)
+    return Evaluated(findings)
 
 
 def _runs(given: Sequence[RunLike] | RunLike) -> list[RunLike]:

@@ -8,7 +8,7 @@ import pytest
 from support.commands import write
 
 import ranktrial
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import CHAT_KEYS, Options
 from ranktrial.cli.flags import parser_for
 from ranktrial.store.schemas import JobSettings
 
@@ -91,7 +91,7 @@ print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotl
 
 def test_every_option_is_a_flag_and_every_stored_setting_an_option():
     flags = parser_for("compare").read(["--baseline-run", "a", "--candidate-run", "b"])
-    names = set(Options.names()) - {"query_texts"}  # On the command line they are a file.
+    names = set(Options.names()) - {"query_texts", "chat"} | set(CHAT_KEYS)  # Flags give a file, and several keys.
     assert names <= set(vars(flags))
     assert Options.from_keywords({name: getattr(flags, name) for name in names}) == Options(require=[])
     assert {field.name for field in fields(JobSettings)} <= set(Options.names())

@@ -7,23 +7,20 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from importlib.resources import files
 
 import matplotlib
 import pytest
 from support.browser import chromium, watched_page
 
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.rag_results import evaluate_answer_results, evaluate_span_results
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.comparison.verdict import verdict_sentence
 from ranktrial.core.job_facts import EngineInfo, Fingerprints, IndexFacts, JobFacts, Latency, Provenance, SearchFacts
-from ranktrial.core.records import Query, Span
+from ranktrial.core.records import Query
 from ranktrial.reports.html.page import render_page
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
-RAG = files("ranktrial") / "samples" / "rag"
 HOSTILE = '</script><script>alert(1)</script><!-- <img src=x onerror=alert(2)> "$\\frac$" {{ 1+1 }} 検索'
 QRELS = {
     "q1": {"tent": 2, "tarp": 1, "stove": 0},
@@ -267,27 +264,6 @@ def test_one_run_opens_with_its_figure_gates_and_segments(show, options, kind):
     page.click("[data-bucket=near_top]")
     assert listed(page) == ["q1"]
     assert len(open_query(page, "")) == 1
-
-
-def test_spans_are_marked_as_matching_and_never_as_unjudged(show):
-    findings = evaluate_span_results(str(RAG / "results.json"), str(RAG / "questions.json"), 10, 2000, Options())
-    [scores] = findings.scores.values()
-    qid = next(qid for qid in scores.qids if len(scores.lists[qid].hits) == len(scores.lists[qid].labels) == 1)
-    page = show(findings)
-    [side] = open_query(page, qid)
-    first_match = side.locator(".hit.relevant").first
-    assert int(first_match.locator(".rank").inner_text()) == scores.lists[qid].hits[0][0]
-    assert Span.from_id(first_match.locator(".title").inner_text()).path == findings.labels.spans[qid][0].path
-    assert "unjudged" not in page.inner_text("main")
-    assert page.locator("#missed-table tbody tr").count() > 0
-
-
-def test_answers_carry_their_caveat(tmp_path):
-    results = json.loads((RAG / "results.json").read_text(encoding="utf-8"))
-    results["search_results"] = [result | {"answer": "Node"} for result in results["search_results"]]
-    (tmp_path / "answers.json").write_text(json.dumps(results))
-    findings = evaluate_answer_results(tmp_path / "answers.json", str(RAG / "questions.json"), Options())
-    assert "These measures count shared words." in render_page(findings)
 
 
 @pytest.mark.parametrize("measure", ["ndcg@10", "fpr"])

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import replace
+from statistics import fmean
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.gating import Owed, check_gates, gate_results
@@ -15,6 +16,10 @@ from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS
 from ranktrial.comparison.unjudged import reversal_warning
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import some_of
+from ranktrial.scoring.span_matches import spans_of
+from ranktrial.scoring.spellings import parse_measure
+
+_MUCH_LONGER = 1.5
 
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
@@ -34,7 +39,7 @@ def comparison_findings(
     owed: Owed | None = None,
 ) -> Findings:
     scores = {name: run.scores for name, run in runs.items()}
-    if loaded.labels.is_empty:
+    if not runs[baseline].scores.values:
         findings = _unscored(kind, runs, baseline, loaded, options)
         of_runs = merged_warnings({name: scored.warnings for name, scored in scores.items()})
         warnings = [*loaded.warnings, *findings.behaviour.warnings, *of_runs]
@@ -47,6 +52,7 @@ def comparison_findings(
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
     doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
     doubts = [] if options.audit else [*doubts, *_own_judge_warnings(findings)]
+    doubts.append(_more_text_warning(runs, comparison))
     doubts += [gate.warning() for gate in options.drop_gates(comparison.primary)]
     warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
     findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])
@@ -57,7 +63,8 @@ def _unscored(
     kind: str, runs: dict[str, ScoredRun], baseline: str | None, loaded: LoadedLabels, options: Options
 ) -> Findings:
     """All that needs no labels."""
-    check_gates(options, list(loaded.queries.values()), not loaded.labels.is_empty, compares=baseline is not None)
+    labelled = any(run.scores.values for run in runs.values())
+    check_gates(options, list(loaded.queries.values()), labelled, compares=baseline is not None)
     scores = {name: run.scores for name, run in runs.items()}
     behaviour = behaviour_of(scores, baseline, loaded.queries, loaded.listed, options.slicing)
     return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries, spellings=options.spellings)
@@ -79,6 +86,24 @@ def _own_judge_warnings(findings: Findings) -> list[str]:
 def _bare_name(model: str) -> str:
     """A model is the same with or without its maker's name, and however it is spelt."""
     return re.sub(r"[\W_]", "", model.rpartition("/")[2]).lower()
+
+
+def _more_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> str | None:
+    measure = parse_measure(comparison.primary)
+    if not measure.k or measure.name == "char_precision" or any(run.spans is None for run in runs.values()):
+        return None
+    lengths = {
+        name: fmean([span.length for qid in s.qids for span in spans_of(s.lists[qid].top[: measure.k])] or [0])
+        for name, s in comparison.runs.items()
+    }
+    short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
+    if not lengths[long] >= _MUCH_LONGER * lengths[short] > 0:
+        return None
+    return (
+        f"The hits of {long} are {lengths[long] / lengths[short]:.1f} times as long as those of {short}, which favours "
+        f"it on {measure}. A budget gives each the same amount of text: "
+        "metrics=rag_budget, or --measures recall@4000chars."
+    )
 
 
 def _few_warning(comparison: Comparison) -> str | None:

@@ -56,7 +56,9 @@ def draw_audit(
     )
     loaded = RunLabels(jobs, qrels, options).shared(default=())
     if loaded.labels.spans is not None:
-        raise InputError("Span labels have no unjudged hits to audit. Give document judgments.")
+        raise InputError(
+            "An audit is of graded documents, and these labels are spans. To rate chunks, use 'ranktrial pool'."
+        )
     primary = options.chosen_measures(spans=False)[0]
     runs = AuditedRuns(stored, measure := audited_measure(primary), loaded.labels)
     qids = _audited_queries(runs, loaded, held_out)

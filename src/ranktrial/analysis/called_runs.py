@@ -38,23 +38,40 @@ def score_function(
     function: Callable[..., Any], loaded: LoadedLabels, options: Options, keep_hits: bool
 ) -> tuple[ScoredRun, dict[str, str]]:
     """Also the titles that came with the hits."""
+    from ranktrial.analysis.span_runs import PlacedRun, require_places, span_scores
     from ranktrial.backends.outside.function_searcher import FunctionSearcher
     from ranktrial.backends.outside.hits import HitShape
+    from ranktrial.datasets.placing.placed_hits import HitPlacer
+    from ranktrial.datasets.placing.span_texts import SpanTexts
+    from ranktrial.retrieval.placing_searcher import PlacingSearcher
+    from ranktrial.retrieval.searcher import Searcher
     from ranktrial.runtime.journal import Journal
     from ranktrial.runtime.user_code import UserFunction, name_of
     from ranktrial.runtime.versions import versions
 
     labels, clock = loaded.labels, Stopwatch()
     measures = options.chosen_measures(spans=labels.spans is not None)
-    scorer, depth = scorer_for(labels, measures, options.conventions(), keep_hits), depth_for(measures)
+    conventions, depth = options.conventions(), depth_for(measures)
+    scorer = scorer_for(labels, measures, conventions, keep_hits) if labels.spans is None else None
     asked = loaded.listed or loaded.queries
     queries = [replace(loaded.queries[qid], excluded=frozenset(labels.excluded.get(qid, ()))) for qid in asked]
-    named = UserFunction("The search function", name_of(function), function)
+    named, texts = (
+        UserFunction("The search function", name_of(function), function),
+        SpanTexts(loaded.span_files, options.tokenizer),
+    )
+    require_places(labels, loaded)
     with Journal(Progress(), enabled=False) as journal:
-        retrieved = FunctionSearcher("search", named, {}, HitShape(), journal).search(queries, depth)
+        searcher: Searcher = FunctionSearcher("search", named, {}, HitShape(are_spans=scorer is None), journal)
+        if labels.spans is not None:
+            searcher = PlacingSearcher(searcher, HitPlacer(texts, labels.spans), named.key)
+        retrieved = searcher.search(queries, depth)
     clock.lap("retrieval")
-    scores = replace(scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), depth=depth)
+    if scorer is None:
+        scores, spans = span_scores(PlacedRun(retrieved.run, labels, texts), measures, conventions, asked_is_known=True)
+    else:
+        scores, spans = scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), None
     provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
     facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
-    run = ScoredRun(scores.warned(retrieved.warnings), Input(named.name), facts, milliseconds=retrieved.milliseconds)
+    scores = replace(scores, depth=depth).warned(retrieved.warnings)
+    run = ScoredRun(scores, Input(named.name), facts, milliseconds=retrieved.milliseconds, spans=spans)
     return run, retrieved.titles_of(shown_ids([scores], labels))

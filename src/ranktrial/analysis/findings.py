@@ -12,17 +12,31 @@ from ranktrial.comparison.overlap import RBO
 from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.segments import Breakdown
 from ranktrial.comparison.statistics import PairedTest
+from ranktrial.core.answers import Answers
 from ranktrial.core.job_facts import JobFacts
-from ranktrial.core.labels import Labels
+from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.scores import Conventions, Scores, label_of, mean_of
 from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure
+from ranktrial.scoring.span_matches import Found, SpanMatcher
 from ranktrial.scoring.spellings import parse_measure
 
 SHOWN_HITS = 10
 ROLES = ("run", "baseline", "candidate")
 UNLABELLED = "unlabelled"
+
+
+@dataclass(frozen=True)
+class RunSpans:
+    """Each run has its own, since the files may change between two."""
+
+    matcher: SpanMatcher
+    texts: dict[str, str]
+    """By id, of its first hits and the true spans, where they could be had."""
+
+    def text_of(self, found: Found) -> str | None:
+        return self.texts.get(found.place.id) or found.truth.text or (found.truth.given and found.truth.given.text)
 
 
 @dataclass(frozen=True)
@@ -45,6 +59,8 @@ class ScoredRun:
     """The `name` in its job's config."""
     tag: str | None = None
     """The last column of its TREC lines."""
+    spans: RunSpans | None = None
+    answers: Answers | None = None
 
 
 @dataclass(frozen=True)
@@ -95,7 +111,7 @@ class Findings:
 
     @property
     def is_labelled(self) -> bool:
-        return not self.labels.is_empty
+        return any(run.scores.values for run in self.runs.values())
 
     @property
     def primary(self) -> str:
@@ -119,11 +135,16 @@ class Findings:
     @property
     def unconfirmed_sources(self) -> set[str]:
         """The kinds of label behind the figures that no person gave."""
-        return self.labels.kinds_of_source(next(iter(self.scores.values())).qids)
+        judged = {ANSWERS} if self.is_labelled and self.primary in JUDGED_ANSWER_MEASURES else set()
+        return self.labels.kinds_of_source(next(iter(self.scores.values())).qids) | judged
 
     @property
     def is_provisional(self) -> bool:
         return self.audit is None and bool(self.unconfirmed_sources)
+
+    @property
+    def can_be_audited(self) -> bool:
+        return self.is_provisional and not any(run.spans for run in self.runs.values())
 
     @property
     def scores(self) -> dict[str, Scores]:

@@ -1,13 +1,18 @@
 """The gates that the options ask for, applied to runs."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
-from ranktrial.analysis.findings import Findings
+import numpy as np
+
+from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import Evidence, GateResult
+from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, counted
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,11 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
 
 def gate_results(findings: Findings, options: Options, owed: Owed | None = None) -> list[GateResult]:
     behaviour, results = findings.behaviour, []
-    doubt = "; provisional, on labels that no person gave" if findings.unconfirmed_sources else ""
+    on_others_labels = bool(findings.unconfirmed_sources - {ANSWERS})
 
-    def marked(result: GateResult) -> GateResult:
-        return replace(result, detail=result.detail + doubt)
+    def marked(result: GateResult, measure: str) -> GateResult:
+        is_doubtful = on_others_labels or measure in JUDGED_ANSWER_MEASURES
+        return replace(result, detail=result.detail + "; provisional, on labels that no person gave" * is_doubtful)
 
     for name, run in findings.runs.items():
         is_baseline = name == behaviour.baseline
@@ -64,9 +70,25 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
         )
         for gate in options.requirements:
             if not (is_baseline and gate.needs_baseline):
-                results.append(marked(gate.check(evidence)) if gate.measure else gate.check(evidence))
+                result = _whatever_is_unjudged(gate.check, evidence, run, gate.name)
+                results.append(marked(result, gate.name) if gate.measure else result)
         if findings.comparison and not is_baseline:
-            before = findings.runs[findings.comparison.baseline].scores
-            counting = owed.counting if owed else before.qids
-            results += [marked(gate.check(evidence, before, counting)) for gate in options.drop_gates(findings.primary)]
+            before = findings.runs[findings.comparison.baseline]
+            counting = owed.counting if owed else before.scores.qids
+            for drop in options.drop_gates(findings.primary):
+                check = partial(drop.check, baseline=before.scores, owed=counting)
+                results.append(marked(_whatever_is_unjudged(check, evidence, run, drop.measure), drop.measure))
     return results
+
+
+def _whatever_is_unjudged(
+    check: Callable[[Evidence], GateResult], evidence: Evidence, run: ScoredRun, measure: str
+) -> GateResult:
+    """A gate passes only if the answers that the model failed on could not change that."""
+    result, verdicts = check(evidence), run.answers and run.answers.verdicts
+    if not verdicts or not (failed := {one.qid for one in verdicts.failed if one.measure == measure}):
+        return result
+    worst = np.where([qid in failed for qid in run.scores.qids], 0.0, run.scores.values[measure])
+    holds = result.passed and check(replace(evidence, scores=replace(run.scores, values={measure: worst}))).passed
+    unjudged = f"; no verdict on {counted(len(failed), 'answer')}" + ", which could fail it" * (result.passed > holds)
+    return replace(result, passed=holds, detail=result.detail + unjudged)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.records import Span
-from ranktrial.scoring.spans import nearest, overlap, spans_of
+from ranktrial.scoring.span_matches import spans_of
 from ranktrial.scoring.spellings import parse_measure
 
 
@@ -16,21 +16,26 @@ class MissedSpan:
     nearest: tuple[int, Span] | None
     """Its rank too. None where nothing came from the right file."""
     first_hit: Span | None
+    true_text: str | None
+    retrieved_text: str | None
+    """Of the nearest, or else of the first hit."""
 
 
 def missed_spans(findings: Findings) -> list[MissedSpan] | None:
     """None unless the findings are one run's, on spans."""
-    scores = next(iter(findings.scores.values()))
-    if findings.pair or scores.conventions.labels != "spans":
+    scores, spans = next(iter(findings.scores.values())), next(iter(findings.runs.values())).spans
+    if findings.pair or spans is None or scores.conventions.labels != "spans":
         return None
-    k, needed = parse_measure(findings.primary).k, scores.conventions.min_overlap
-    missed = []
+    primary, missed = parse_measure(findings.primary), []
     for qid in scores.qids:
         retrieved = spans_of(scores.lists[qid].top)
         question = findings.queries[qid].text if qid in findings.queries else None
-        missed += [
-            MissedSpan(qid, question, truth, nearest(truth, retrieved), retrieved[0] if retrieved else None)
-            for truth in (findings.labels.spans or {})[qid]
-            if all(overlap(truth, span) <= needed for span in retrieved[:k])
-        ]
+        seen, first = spans.matcher.seen_by(primary, retrieved), retrieved[0] if retrieved else None
+        judged = spans.matcher.judged(qid, seen)
+        for found in spans.matcher.finds(qid, seen) if len(judged.hits) < len(judged.labels) else ():
+            if not found.rank:
+                close = spans.matcher.nearest(found.place, retrieved)
+                shown = close[1] if close else first
+                texts = spans.text_of(found), shown and spans.texts.get(shown.id)
+                missed.append(MissedSpan(qid, question, found.place, close, first, *texts))
     return missed

@@ -46,7 +46,7 @@ def command_for_sweep(folder: Path) -> str:
 
 def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep: list[str] | None = None) -> Findings:
     """Where the verdict is provisional. `sweep` is the words that name a sweep and its baseline."""
-    if not (findings.comparison and findings.is_provisional):
+    if not (findings.comparison and findings.can_be_audited):
         return findings
     places, labels = _places(findings.runs, findings.comparison.baseline), label_flags(qrels, options)
     if not places or labels is None:

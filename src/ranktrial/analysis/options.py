@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ranktrial.comparison.drop_gates import DropGate, check_allowed_drop
 from ranktrial.comparison.requirements import LATENCIES, Requirement
@@ -20,6 +20,11 @@ from ranktrial.scoring.measures import Measure
 from ranktrial.scoring.spellings import OFFICIAL, other_spellings, parse_measures, words_of
 from ranktrial.store.schemas import JobSettings
 
+if TYPE_CHECKING:
+    from ranktrial.judging.chat import Chat
+
+CHAT_KEYS = ("url", "model", "api_key_env", "max_requests", "concurrency", "no_cache")
+"""The flags that make `chat`."""
 DEFAULT_SPAN_MEASURES = (
     "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5",
 )  # fmt: skip
@@ -65,6 +70,10 @@ class Options:
     query_field: str | None = None
     label_map: Mapping[str, float] | Sequence[str] | str | None = None
     """Words to grades, or each as WORD=GRADE."""
+    match: str | None = None
+    tokenizer: str | None = None
+    chat: "Chat | None" = None
+    """The model that judges answers."""
 
     def __post_init__(self) -> None:
         """Everything is checked before a large file is read."""
@@ -151,7 +160,7 @@ class Options:
         return Slicing(None if self.segment_by is None else _listed(self.segment_by), self.weight_field)
 
     def conventions(self) -> Conventions:
-        names = ("min_relevance", "gain", "order", "queries", "min_overlap")
+        names = ("min_relevance", "gain", "order", "queries", "min_overlap", "match")
         chosen = {name: value for name in names if (value := getattr(self, name)) is not None}
         return replace(Conventions(queries="judged" if self._is_official else "run"), **chosen)
 

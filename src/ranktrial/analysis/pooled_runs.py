@@ -11,7 +11,9 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
+from ranktrial.analysis.span_runs import placed_run
 from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError, check_positive
 from ranktrial.scoring.coverage import coverage_of
@@ -24,6 +26,9 @@ class Pool:
     runs: list[Run]
     loaded: LoadedLabels
     jobs: list[JobFolder]
+    conventions: Conventions
+    span_texts: dict[str, str]
+    """Of contexts that have no place in the files, and of what the jobs kept."""
 
 
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
@@ -33,21 +38,28 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
     if not stored:
         raise InputError("There is no run to pool. Give run files, job folders or a sweep's folder.")
     jobs = [run.job for run in stored if run.job]
-    options = options.filled_from([job.record.settings for job in jobs], ["conflicts"])
-    loaded = RunLabels(jobs, qrels, options).shared(default=())
-    if loaded.labels.spans is not None:
-        raise InputError("Span labels have no unjudged hits to pool. Give document judgments.")
+    options = options.filled_from([job.record.settings for job in jobs], ["conflicts", "match", "min_overlap"])
+    loaded = RunLabels(jobs, qrels, options, sources).shared(default=())
     for job in jobs[1:]:
         if doubts := reworded(jobs[0], job.queries, nearby(job.path)):
             loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
-    runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
+    texts: dict[str, str] = {}
+    if loaded.labels.spans is None:
+        runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
+    else:
+        placed = [placed_run(run, loaded, options) for run in stored]
+        runs, texts = (
+            [one.run.cut(depth) for one in placed],
+            {d: t for one in placed for d, t in one.texts.known.items()},
+        )
+        loaded = replace(loaded, warnings=[*loaded.warnings, *(text for one in placed for text in one.warnings)])
     loaded = replace(
         loaded, warnings=[*loaded.warnings, *(text for run in stored if run.file for text in run.file.warnings)]
     )
     if loaded.labels.qrels:
         for run in runs:
             coverage_of(dict.fromkeys(run.qids, 1), loaded.labels, asked_is_known=False)
-    return Pool(runs, loaded, jobs)
+    return Pool(runs, loaded, jobs, options.conventions(), texts)
 
 
 def _jobs_or_itself(source: Any) -> list[Any]:

@@ -19,7 +19,7 @@ from ranktrial.errors import InputError, did_you_mean
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.store.schemas import JobSettings
 
-JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap")
+JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap", "match", "tokenizer")
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
@@ -74,7 +74,7 @@ class Scoring:
         options = options.filled_from(settings, ["test", "conflicts"])
         if qrels is None and not options.names_measures:
             options = options.filled_from(settings[:1], ["measures"])
-        labels = RunLabels(self._jobs, qrels, options)
+        labels = RunLabels(self._jobs, qrels, options, sources.values())
         if len(stored) < len(sources):
             loaded = [with_query_texts(labels.shared(default=()))] * len(sources)
         else:
@@ -97,6 +97,8 @@ class Scoring:
         if not self._keep_hits:
             return findings
         titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
+        if findings.labels.spans is not None:  # Each run has its own texts.
+            return replace(findings, titles=titles)
         shown = shown_ids((run.scores for run in self.runs.values()), findings.labels) if self.options.corpus else []
         if corpus := named_corpus(self.options, shown):
             titles |= CorpusDocuments(corpus.read).titles(shown)

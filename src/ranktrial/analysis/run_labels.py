@@ -1,10 +1,11 @@
 """Which labels stored runs are scored with: those given, else a job's own, and any that are added."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from ranktrial.analysis.named_documents import named_files
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.datasets.label_loader import ByModel, LoadedLabels, load_labels
@@ -20,10 +21,12 @@ DEFAULT_QRELS = "msmarco-passage/dev/small"
 
 
 class RunLabels:
-    def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options) -> None:
+    def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
+        """`runs` name the runs' files, which are no part of the corpus."""
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
+        self._span_files = named_files(options, [*self._given, *_sources(options.add_qrels), *runs])
         if options.no_qrels and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
@@ -65,7 +68,7 @@ class RunLabels:
         """For a sweep's jobs on one dataset, which may have set different queries aside."""
         if self._given or self._options.no_qrels:
             return [self.shared()] * len(self._jobs)
-        if not _had_different_labels(self._jobs):
+        if not _had_different_labels(self._jobs) or self._jobs[0].record.spans:
             return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
         merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
         changed = (
@@ -87,7 +90,7 @@ class RunLabels:
         options = self._options
         sources = list(map(with_known_sources, [*sources, *_sources(options.add_qrels)]))
         sources += map(ByModel, _sources(options.model_qrels))
-        loaded = load_labels(sources, self._queries, options.reading)
+        loaded = load_labels(sources, self._queries, options.reading, self._span_files)
         return replace(loaded, warnings=[*self._warnings, *warnings, *loaded.warnings])
 
 
@@ -99,7 +102,7 @@ def _sources(qrels: Any) -> list[Any]:
 
 def _labels_of(job: JobFolder) -> list[LabelFile]:
     """A job with none is read all the same, so that labels typed into its folder are not passed over unsaid."""
-    return [] if job.labels.labels.is_empty else [job.labels]
+    return [] if job.labels.labels.is_empty and not job.record.spans else [job.labels]
 
 
 def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iterator[LabelFile]:

@@ -19,6 +19,7 @@ class RunSource:
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
             source = JobFolder(Path(source).expanduser())
         self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order, encoding)
+        self.given = source
         self.job = self._source if isinstance(self._source, JobFolder) else None
         self.file = self._source.file if isinstance(self._source, RunReader) else None
 

@@ -1,7 +1,8 @@
 """A run with its scores."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 
 from ranktrial.analysis.findings import SHOWN_HITS, ScoredRun
@@ -12,41 +13,46 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError
-from ranktrial.formats.runs.span_results import read_results
-from ranktrial.scoring.answers import score_answers
 from ranktrial.scoring.documents import DocumentScorer
-from ranktrial.scoring.measures import ANSWER_MEASURES, Measure, require_kind
-from ranktrial.scoring.spans import SpanScorer
+from ranktrial.scoring.measures import ANSWER_MEASURES, Measure
 from ranktrial.scoring.unlabelled import UnlabelledScorer
 
-Scorer = DocumentScorer | SpanScorer | UnlabelledScorer
+Scorer = DocumentScorer | UnlabelledScorer
 
 
 def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_hits: bool) -> Scorer:
+    """Of documents."""
     if labels.is_empty:
         return UnlabelledScorer(conventions, SHOWN_HITS)
-    if labels.spans is not None:
-        return SpanScorer(labels, measures, conventions)
     return DocumentScorer(labels, measures, conventions, SHOWN_HITS if keep_hits or labels.sources else 0)
 
 
 def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits: bool) -> ScoredRun:
-    labels = loaded.labels
+    labels, spans = loaded.labels, None
     measures, conventions = options.chosen_measures(spans=labels.spans is not None), options.conventions()
+    if options.chat or measures[0].name in ANSWER_MEASURES:
+        from ranktrial.analysis.answer_runs import answer_run  # A run of documents starts sooner without these.
+
+        return answer_run(run, loaded, options).scored()
     with ThreadPoolExecutor(1) as pool:
         source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
-        if measures[0].name in ANSWER_MEASURES:
-            scores = _answer_scores(run, labels, measures, conventions)
-        else:
+        if labels.spans is None:
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits), loaded.other_ids)
+        else:
+            from ranktrial.analysis.span_runs import placed_run, span_scores
+
+            placed = placed_run(run, loaded, options)
+            with _naming(run):
+                scores, spans = span_scores(placed, measures, conventions, asked_is_known=run.job is not None)
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
-        scores = replace(scores, can_list_empty=run.can_list_empty)
+        scores = replace(scores, can_list_empty=run.can_list_empty or spans is not None)
         return ScoredRun(
             scores.warned([*_swapped(run, labels, loaded.are_id_lists), *run.warnings]),
             origin,
             place=run.name,
             tag=run.tag,
+            spans=spans,
         )
     depth = job.record.facts.search.depth
     deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
@@ -60,6 +66,7 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         place=run.name,
         rerankers=job.record.rerankers,
         own_name=job.record.name,
+        spans=spans,
     )
 
 
@@ -84,19 +91,16 @@ def _ranking_scores(run: RunSource, scorer: Scorer, other_ids: dict[str, str]) -
     lists = {qid: judged for part in run.map(judge) for qid, judged in part.items()}
     if run.job:
         lists = {query.id: lists[query.id] for query in run.job.queries}
-    try:
+    with _naming(run):
         return scorer.finish([lists], asked_is_known=run.job is not None)
+
+
+@contextmanager
+def _naming(run: RunSource) -> Iterator[None]:
+    try:
+        yield
     except InputError as error:
         raise (InputError(f"{run.name}: {error}") if run.name else error) from None
-
-
-def _answer_scores(run: RunSource, labels: Labels, measures: Sequence[Measure], conventions: Conventions) -> Scores:
-    require_kind(measures, ANSWER_MEASURES, "answers")
-    if run.file is None or any(measure.k for measure in measures):
-        raise InputError("Answer measures take no cutoff, and are scored from a results file with answers.")
-    results = read_results(run.file, None, None, need_answers=True)
-    scores = score_answers(results.answers, results.run, labels, conventions)
-    return replace(scores, values={measure.name: scores.values[measure.name] for measure in measures})
 
 
 def shown_ids(scores: Iterable[Scores], labels: Labels) -> list[str]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.next_commands import command_for_sweep, sweep_flags, with_audit_commands
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import JOB_CONVENTIONS, compare_runs, evaluate_run
@@ -13,8 +13,8 @@ from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
 from ranktrial.comparison.requirements import needs_no_labels
-from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
+from ranktrial.scoring.span_matches import span_conventions
 from ranktrial.scoring.spellings import named_cutoffs
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.schemas import SweptJob
@@ -120,7 +120,7 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
     gates = [*findings.gates, *unmet]
     same_labels = qrels is None and not options.adds_labels and not options.no_qrels
-    as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name].scores)]
+    as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name])]
     own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
     recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]
     if options.weighted and recorded and not gates:
@@ -138,6 +138,7 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     return replace(findings, runs=runs, gates=recorded + gates, warnings=list(dict.fromkeys(warnings)))
 
 
-def _is_scored_as_it_ran(job: JobFolder, scores: Scores) -> bool:
+def _is_scored_as_it_ran(job: JobFolder, run: ScoredRun) -> bool:
     own = Options().filled_from([job.record.settings], [*JOB_CONVENTIONS, "measures"]).conventions()
-    return scores.conventions == own.applied_to(scores.conventions.labels)
+    used = run.scores.conventions
+    return used == (span_conventions(own, run.spans.matcher.labels) if run.spans else own.applied_to(used.labels))

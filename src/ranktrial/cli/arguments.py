@@ -2,15 +2,22 @@
 
 from argparse import Namespace
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import CHAT_KEYS, Options
 from ranktrial.analysis.run_names import by_own_names
 from ranktrial.errors import InputError
 
 
 def options_of(flags: Namespace) -> Options:
-    return Options.from_keywords({name: getattr(flags, name) for name in Options.names() if name in flags})
+    options = Options.from_keywords({name: getattr(flags, name) for name in Options.names() if name in flags})
+    if "max_requests" not in flags or not any(getattr(flags, name) for name in CHAT_KEYS):
+        return options
+    from ranktrial.cli.terminal import TerminalProgress
+    from ranktrial.experiment.chats import chat_of  # It loads the config's schema.
+
+    return replace(options, chat=chat_of(vars(flags), TerminalProgress(), getattr(flags, "dry_run", False)))
 
 
 def run_paths(given: Iterable[str]) -> list[str]:

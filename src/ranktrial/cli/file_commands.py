@@ -1,11 +1,9 @@
 """The commands that work on stored runs and need no engine."""
 
 from argparse import Namespace
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
 
-from ranktrial.analysis import rag_results
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.fused_runs import fuse_runs
 from ranktrial.analysis.history import assess_history
@@ -17,7 +15,7 @@ from ranktrial.cli.outcomes import show_findings, show_sweep, status_of
 from ranktrial.cli.printing import chart_kinds, print_for_pipe, printout_of, show_queries, tell_gates
 from ranktrial.cli.streams import print_lines
 from ranktrial.cli.terminal import say, show, warn
-from ranktrial.errors import InputError, counted, printable
+from ranktrial.errors import InputError, counted
 from ranktrial.formats.labels.rating_sheet import refuse_ratings
 from ranktrial.formats.runs.trec_run import trec_lines
 from ranktrial.formats.text.cells import BadValue, number
@@ -33,7 +31,7 @@ from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.sweep_folder import is_sweep
 
 
-def _report(findings: Findings, flags: Namespace, html: bool) -> int:
+def report(findings: Findings, flags: Namespace, html: bool) -> int:
     with flags.folder.files() as files:
         add_report(files, findings, html=html, charts=chart_kinds(flags))
     _print({"": findings}, flags)
@@ -48,7 +46,7 @@ def _print(by_dataset: ByDataset, flags: Namespace) -> None:
 
 def evaluate(flags: Namespace) -> int:
     flags.folder.clear_for_report()
-    return _report(
+    return report(
         evaluate_run(flags.run, flags.run_name, flags.qrels, options_of(flags), flags.html), flags, flags.html
     )
 
@@ -56,7 +54,7 @@ def evaluate(flags: Namespace) -> int:
 def compare(flags: Namespace) -> int:
     flags.folder.clear_for_report()
     runs = {flags.baseline_name: flags.baseline_run, flags.candidate_name: flags.candidate_run}
-    return _report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, options_of(flags)), flags, html=True)
+    return report(compare_runs("compare", runs, flags.baseline_name, flags.qrels, options_of(flags)), flags, html=True)
 
 
 def matrix(flags: Namespace) -> int:
@@ -72,7 +70,7 @@ def matrix(flags: Namespace) -> int:
     if flags.sweep:
         raise InputError(f"{flags.sweep} is not a finished sweep's folder on its own. Give runs as --run NAME=PATH.")
     runs, baseline = matrix_runs(given, flags.baseline_name)
-    return _report(compare_runs("matrix", runs, baseline, flags.qrels, options_of(flags)), flags, html=True)
+    return report(compare_runs("matrix", runs, baseline, flags.qrels, options_of(flags)), flags, html=True)
 
 
 def table(flags: Namespace) -> int:
@@ -132,41 +130,3 @@ def _emit(lines: Iterable[str], output: str | None, inputs: Iterable[str | None]
     refuse_job_file(path)
     refuse_ratings(path)
     write_text(path, lines)
-
-
-def evaluate_spans(flags: Namespace) -> int:
-    """With no --format, the last line is True or False whatever happens: graders' scripts read it."""
-    tell: Callable[[str], None] = print if flags.format == "table" else say
-    threshold = rag_results.THRESHOLDS[flags.criteria or "code"] if flags.threshold is None else flags.threshold
-    try:
-        flags.folder.clear_for_report()
-        if not 0 <= threshold <= 1:
-            raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
-        options = replace(options_of(flags), require=[f"recall@5>={threshold}"])
-        findings = rag_results.evaluate_span_results(
-            flags.results, flags.dataset, flags.k, flags.max_context_length, options
-        )
-        status = _report(findings, flags, flags.html)
-    except Exception:
-        tell("False")
-        raise
-    [scores] = findings.scores.values()
-    tell("  ".join(f"Recall@{k}: {scores.mean(f'recall@{k}'):.4f}" for k in (1, 3, 5, 10)))
-    tell(str(status == 0))
-    return status
-
-
-def evaluate_answers(flags: Namespace) -> int:
-    if flags.dataset is not None:
-        flags.folder.clear_for_report()
-        return _report(
-            rag_results.evaluate_answer_results(flags.answers, flags.dataset, options_of(flags)), flags, html=False
-        )
-    if flags.require or flags.per_query or flags.format != "table":
-        raise InputError("--require, --format and --per-query need scores. Give the DATASET too.")
-    count = rag_results.count_answers(flags.answers, flags.encoding)
-    print(
-        f"{printable(flags.answers)} is valid and holds {counted(count, 'answer')}. "
-        "To score them, give a DATASET too: JSON whose rag_questions each have a reference answer."
-    )
-    return 0

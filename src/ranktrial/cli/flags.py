@@ -24,8 +24,9 @@ COMMANDS = {
     "judge": "have a model label the unjudged hits of stored runs",
     "audit": "draw the pairs that people should rate to settle a comparison",
     "label": "rate a sheet in the browser",
-    "evaluate-spans": "score RAG results against labelled character spans",
-    "evaluate-answers": "score generated answers against reference ones",
+    "questions": "have a model write RAG questions from a folder, each with its quote",
+    "evaluate-spans": "score RAG results against quotes or character spans",
+    "evaluate-answers": "score generated answers by their words, or by their meaning with a model",
     "engine": "status, start, stop or clean the local engine",
 }
 
@@ -136,6 +137,21 @@ def _gains(add: Any) -> None:
 
 def _overlap(add: Any) -> None:
     add("--min-overlap", type=float, metavar="X", help="spans match above this intersection over union (0.05)")
+    add("--match", metavar="iou|contains", help="what finds a true span (contains for quotes, iou for offsets)")
+
+
+def _tokenizer(add: Any) -> None:
+    add("--tokenizer", metavar="NAME", help="for a budget such as recall@1000tokens (openai-community/gpt2)")
+
+
+def _chat(parser: Parser, title: str) -> None:
+    add = parser.add_argument_group(title).add_argument
+    add("--url", help="an OpenAI-compatible chat endpoint, up to and including /v1")
+    add("--model", metavar="NAME", help="the endpoint's model")
+    add("--api-key-env", metavar="NAME", help="the environment variable that holds the endpoint's key")
+    add("--max-requests", type=int, metavar="N", help="the most to send; cached ones are free (all)")
+    add("--concurrency", type=int, metavar="N", help="requests at once (4)")
+    add("--no-cache", action="store_true", help="neither reuse replies nor keep them")
 
 
 def _measures(add: Any) -> None:
@@ -157,7 +173,12 @@ def _scoring(parser: Parser) -> None:
     add = parser.add_argument_group("labels and texts").add_argument
     _labels(add, "a job folder's own, else msmarco-passage/dev/small")
     add("--no-qrels", action="store_true", help="use no labels, and tell only of empty results and overlap")
-    add("--corpus", action="append", metavar="PATH", help="documents, for titles in report.html")
+    add(
+        "--corpus",
+        action="append",
+        metavar="PATH",
+        help="documents, for titles; for RAG, the folder that quotes are placed in",
+    )
     add("--segment-by", nargs="+", metavar="FIELD", help="query fields to break results down by (any with few values)")
     add("--weight-field", metavar="FIELD", help="the query field that holds traffic (weight or traffic)")
     add = parser.add_argument_group("scoring").add_argument
@@ -166,6 +187,7 @@ def _scoring(parser: Parser) -> None:
         add(f"--ks-{name}", nargs="+", type=int, metavar="K", help=f"cutoffs of {name}, without --measures ({default})")
     _conventions(add)
     _overlap(add)
+    _tokenizer(add)
     _require(add)
     add("--weighted", action="store_true", help="the gates weigh queries by their traffic")
 
@@ -201,6 +223,7 @@ def _compare(parser: Parser) -> None:
         parser.add_argument(f"--{role}-name", default=role, metavar="NAME", help=f"its name in the report ({role})")
     _audited(parser)
     _comparing(parser)
+    _chat(parser, "for generated answers: the model that judges them")
 
 
 def _matrix(parser: Parser) -> None:
@@ -216,6 +239,7 @@ def _matrix(parser: Parser) -> None:
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
     _audited(parser)
     _comparing(parser)
+    _chat(parser, "for generated answers: the model that judges them")
 
 
 def _table(parser: Parser) -> None:
@@ -341,26 +365,53 @@ def _label(parser: Parser) -> None:
     add("--picture", metavar="COLUMN", help="the column that holds the address of a picture (picture)")
 
 
+def _questions(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--corpus", required=True, metavar="PATH", help="a folder of files, or a corpus file")
+    add("--count", type=int, default=100, metavar="N", help="how many questions to keep (100)")
+    add("--seed", type=int, default=0, metavar="N", help="the same seed and corpus give the same passages (0)")
+    add("--include", nargs="+", action="extend", default=[], metavar="GLOB", help="the files to ask about (all)")
+    add("--exclude", nargs="+", action="extend", default=[], metavar="GLOB", help="beside .git, .env files and keys")
+    add("--dry-run", action="store_true", help="count the requests and tokens, and send nothing")
+    add("--output", metavar="FILE", help="the questions, as JSON Lines, .json or .csv (standard output)")
+    _chat(parser, "the model that writes them")
+
+
+def _of_rag_results(parser: Parser) -> None:
+    add = parser.add_argument
+    add("--corpus", action="append", metavar="PATH", help="the folder that quotes, contexts and spans are from")
+    add("--html", action="store_true", help="write report.html too")
+    _overlap(add)
+    _require(add)
+    _output(parser)
+
+
 def _evaluate_spans(parser: Parser) -> None:
     add = parser.add_argument
-    add("results", metavar="RESULTS", help="JSON with search_results")
-    add("dataset", metavar="DATASET", help="JSON with rag_questions")
+    add("results", metavar="RESULTS", help="JSON with search_results, or rows with retrieved_contexts")
+    add("dataset", metavar="DATASET", help="JSON with rag_questions, or rows of a question and a quote")
     add("--k", type=int, default=10, help="the most sources a question may have (10)")
     add("--max-context-length", type=int, default=2000, metavar="N", help="the longest span allowed (2000)")
     add("--threshold", type=float, metavar="X", help="the Recall@5 needed to pass; wins over --criteria (0.5)")
     add("--criteria", choices=("code", "docs"), help="a threshold of 0.5 or 0.8")
-    add("--html", action="store_true", help="write report.html too")
-    _overlap(add)
-    _output(parser)
+    add("--measures", nargs="+", action="extend", metavar="M", help="such as recall@4000chars; the first is primary")
+    _tokenizer(add)
+    _of_rag_results(parser)
 
 
 def _evaluate_answers(parser: Parser) -> None:
     add = parser.add_argument
-    add("answers", metavar="ANSWERS", help="JSON with search_results, each with an answer")
-    add("dataset", metavar="DATASET", nargs="?", help="JSON with rag_questions; without it the file is only validated")
-    _overlap(add)
-    _require(add)
-    _output(parser)
+    add("answers", metavar="ANSWERS", help="JSON with search_results, or rows, each with an answer")
+    add(
+        "dataset",
+        metavar="DATASET",
+        nargs="?",
+        help="the questions with their reference answers, unless ANSWERS has them",
+    )
+    add("--measures", nargs="+", action="extend", metavar="M", help="such as correctness (all that the files allow)")
+    add("--dry-run", action="store_true", help="count the requests and tokens, and send nothing")
+    _of_rag_results(parser)
+    _chat(parser, "the model that judges correctness and faithfulness")
 
 
 def _engine(parser: Parser) -> None:
@@ -398,6 +449,7 @@ _FLAGS = {
     "label": _label,
     "evaluate-spans": _evaluate_spans,
     "evaluate-answers": _evaluate_answers,
+    "questions": _questions,
     "engine": _engine,
     "explain": _explain,
     "init": _init,

@@ -87,6 +87,7 @@ def _call(command: str, flags: Namespace) -> int:
     module = f"{command}_command" if command in ("engine", "explain", "init") else "file_commands"
     module = "label_commands" if command in ("judge", "audit", "label", "pool") else module
     module = "log_commands" if command in ("queries", "clicks") else module
+    module = "rag_commands" if command in ("questions", "evaluate-spans", "evaluate-answers") else module
     return int(getattr(importlib.import_module(f"ranktrial.cli.{module}"), command.replace("-", "_"))(flags))
 
 

@@ -11,6 +11,7 @@ from ranktrial.config.group import Address, Concurrency, FunctionName, Group, Po
 from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.scores import Conventions
+from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS
 from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
@@ -22,8 +23,9 @@ _KEYS_OF_KIND = {
     "ir_datasets": {"id", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
     "beir": {"path", "split", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
     "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude"},
-    "spans": {"root", "questions", "include", "exclude"},
+    "spans": {"root", "questions", "include", "exclude", "qrels", "model_qrels"},
 }
+_OTHER_NAMES = {("spans", "queries"): "questions", ("spans", "corpus"): "root"}
 _KEYS_OF_RERANKER = {
     "model": {"model", "revision", "device", "max_length", "trust_remote_code", "batch_size"},
     "url": {"url", "model", "api", "api_key_env", "concurrency", "cache"},
@@ -89,7 +91,7 @@ class DatasetConfig(Group):
     root: str | None = None
     questions: str | None = None
     include: Texts = ["*"]
-    exclude: Texts = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
+    exclude: Texts = list(DEFAULT_EXCLUSIONS)
     id_field: str | None = None
     fields: dict[str, Texts] = {}
     query_field: str | None = None
@@ -109,6 +111,8 @@ class DatasetConfig(Group):
             self.kind = "ir_datasets" if self.id else "beir" if self.path else "spans" if self.root else "files"
         for key in sorted(self.changed() & set().union(*_KEYS_OF_KIND.values()) - _KEYS_OF_KIND[self.kind]):
             kind = next(kind for kind in reversed(_KEYS_OF_KIND) if key in _KEYS_OF_KIND[kind])
+            if (self.kind, key) in _OTHER_NAMES:
+                raise ValueError(f"dataset=spans calls {key} dataset.{_OTHER_NAMES[self.kind, key]}; rename it")
             raise ValueError(f"{key} means nothing to dataset={self.kind}; choose dataset={kind}, or leave it out")
         needed = {"ir_datasets": self.id, "beir": self.path, "files": self.qrels or self.model_qrels or self.queries}
         if self.kind in needed and not needed[self.kind]:
@@ -228,17 +232,21 @@ class ChunkingConfig(Group):
     method: Literal["none", "fixed", "structure", "markdown"] = "none"
     size: Positive | None = None
     overlap: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
+    unit: Literal["characters", "tokens"] = "characters"
+    tokenizer: str | None = None
 
     @model_validator(mode="after")
     def _fits(self) -> Self:
         if self.method == "none" and self.changed():
             raise ValueError("size and overlap have no effect with chunking=none; choose chunking=fixed")
-        if self.method != "none" and self.overlap_characters >= (self.size or 0):
-            raise ValueError(f"the size ({self.size}) must be above the overlap ({self.overlap_characters})")
+        if self.tokenizer and self.unit != "tokens":
+            raise ValueError("tokenizer has no effect on a size in characters; set chunking.unit=tokens")
+        if self.method != "none" and self.overlap_units >= (self.size or 0):
+            raise ValueError(f"the size ({self.size}) must be above the overlap ({self.overlap_units})")
         return self
 
     @property
-    def overlap_characters(self) -> int:
+    def overlap_units(self) -> int:
         return int(self.overlap * (self.size or 0) if self.overlap < 1 else self.overlap)
 
 
@@ -247,6 +255,8 @@ class MetricsConfig(Group):
     min_relevance: float | None = None
     gain: str = "linear"
     min_overlap: float = 0.05
+    match: Literal["iou", "contains"] | None = None
+    tokenizer: str | None = None
     test: Literal["t", "randomisation", "randomization"] = "t"
 
     @field_validator("measures")
@@ -301,8 +311,8 @@ class Config(Group):
             self.check_cutoffs()
         if self.index.existing and self.dataset.kind != "spans" and self.chunking.method != "none":
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
-        if self.judge.is_chosen and self.dataset.kind == "spans":
-            raise ValueError("span labels leave no hit unjudged, so a judge has nothing to do; leave it out")
+        if self.metrics.match and self.dataset.kind != "spans":
+            raise ValueError("metrics.match is about spans; choose dataset=spans, or leave it out")
         if self.dataset.kind == "files" and self.builds_index and not self.dataset.corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self
@@ -328,6 +338,8 @@ class Config(Group):
             min_relevance=metrics.min_relevance,
             gain=metrics.gain,
             min_overlap=metrics.min_overlap,
+            match=metrics.match,
+            tokenizer=metrics.tokenizer,
             test=None if metrics.test == "t" else metrics.test,
             require=self.gates.require,
             max_drop=self.gates.max_drop,

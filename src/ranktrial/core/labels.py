@@ -1,10 +1,10 @@
 """What is known to be right, and who said so."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from ranktrial.core.records import Span
+from ranktrial.core.quotes import TrueSpan, Unplaced
 from ranktrial.errors import InputError, did_you_mean
 
 Qrels = dict[str, dict[str, float]]
@@ -14,6 +14,8 @@ Pair = tuple[str, str]
 HUMAN = "human"
 MODEL = "model"
 CLICKS = "clicks"
+QUESTIONS, ANSWERS = "questions", "answers"
+"""Beside the kinds of source: a model wrote the question with its label, or judged the answer."""
 CONFLICT_RULES = ("error", "last", "mean")
 GRADES = {
     0: ("Irrelevant", "It has nothing to do with what is wanted"),
@@ -54,10 +56,10 @@ class ModelGrade(NamedTuple):
 
 @dataclass(frozen=True)
 class Labels:
-    """Graded documents, or true spans and reference answers."""
+    """Graded documents, or true spans and reference answers. Beside spans, the graded documents are chunks."""
 
     qrels: Qrels = field(default_factory=dict)
-    spans: dict[str, list[Span]] | None = None
+    spans: dict[str, list[TrueSpan]] | None = None
     answers: dict[str, list[str]] = field(default_factory=dict)
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """By query and document, of the grades that no person gave."""
@@ -65,15 +67,28 @@ class Labels:
     """By query: documents that are taken out of a ranking before it is scored."""
     model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
     """By query and document, even where a person's grade wins. `qrels` has the others on people's scale."""
+    writers: dict[str, str] = field(default_factory=dict)
+    """By question: the model that wrote it, as `model:NAME`."""
+    unplaced: list[Unplaced] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:
-        return not (self.qrels or self.answers) and self.spans is None
+        return not (self.qrels or any(self.answers.values()) or any((self.spans or {}).values()))
 
-    def kinds_of_source(self, qids: Iterable[str]) -> set[str]:
-        """Of these queries' grades that no person gave: `model`, `clicks`, both or neither."""
+    @property
+    def has_quotes(self) -> bool:
+        """Or files' names: anything but offsets."""
+        return any(truth.given for truths in (self.spans or {}).values() for truth in truths)
+
+    @property
+    def awaits_placing(self) -> bool:
+        return any(not truth.places for truths in (self.spans or {}).values() for truth in truths)
+
+    def kinds_of_source(self, qids: Collection[str]) -> set[str]:
+        """Of these queries' labels that no person gave: any of `model`, `clicks` and `questions`."""
         sources = (self.sources.get(qid, {}).values() for qid in (qids if self.sources else ()))
-        return {source.partition(":")[0] for of_query in sources for source in set(of_query)}
+        kinds = {source.partition(":")[0] for of_query in sources for source in set(of_query)}
+        return kinds | ({QUESTIONS} if self.writers and not self.writers.keys().isdisjoint(qids) else set())
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN
@@ -96,9 +111,8 @@ class Labels:
         return list(self.qrels if self.spans is None else self.spans)
 
     def positive_qids(self) -> list[str]:
-        if self.spans is not None:
-            return [qid for qid, spans in self.spans.items() if spans]
-        return [qid for qid, grades in self.qrels.items() if max(grades.values(), default=0) > 0]
+        graded = dict.fromkeys(qid for qid, grades in self.qrels.items() if max(grades.values(), default=0) > 0)
+        return list(graded) if self.spans is None else [q for q, true in self.spans.items() if true or q in graded]
 
     def judged_ids(self) -> set[str]:
         return {doc for grades in self.qrels.values() for doc in grades}
@@ -110,9 +124,8 @@ class Labels:
         def others(by_query: dict[str, Any]) -> dict[str, Any]:
             return {qid: value for qid, value in by_query.items() if qid not in qids}
 
-        spans = None if self.spans is None else others(self.spans)
-        sources, model_grades = others(self.sources), others(self.model_grades)
-        return Labels(others(self.qrels), spans, others(self.answers), sources, others(self.excluded), model_grades)
+        kept: dict[str, Any] = {name: others(value) for name, value in vars(self).items() if isinstance(value, dict)}
+        return Labels(**kept, unplaced=[one for one in self.unplaced if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
         spans = self.spans or {}

@@ -11,6 +11,7 @@ from ranktrial.core.ids import Floats, Ids
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
+IOU, CONTAINS = _MATCHES = ("iou", "contains")
 _LEAST_AP = 1e-5
 _CHOICES = {
     "gain": ("linear", "binary", "exponential"),
@@ -29,11 +30,17 @@ class Conventions:
     queries: str = "run"
     min_overlap: float = 0.05
     labels: LabelKind = "documents"
+    match: str | None = None
+    """None leaves it to the labels: `contains` for quotes, and `iou` for offsets."""
+    min_rating: float | None = None
+    """Beside spans, the lowest rating that makes a chunk a hit."""
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             if (value := getattr(self, name)) not in choices:
                 raise InputError(f"Unknown {name} '{value}'. {did_you_mean(str(value), choices)}")
+        if self.match not in (None, *_MATCHES):
+            raise InputError(f"Unknown match '{self.match}'. {did_you_mean(str(self.match), _MATCHES)}")
         if self.min_relevance is not None and not 0 < self.min_relevance < math.inf:
             raise InputError(f"min_relevance is {self.min_relevance}. Give a number above 0.")
         if not 0 <= self.min_overlap < 1:
@@ -43,7 +50,7 @@ class Conventions:
         """Those that bear on such labels. The others take their defaults, so that equal figures have equal ones."""
         if labels == "documents":
             return Conventions(self.min_relevance, self.gain, self.order, self.queries)
-        return Conventions(min_overlap=self.min_overlap, labels=labels)
+        return Conventions(min_overlap=self.min_overlap, labels=labels, match=self.match)
 
     def is_relevant(self, label: float) -> bool:
         return label > 0 if self.min_relevance is None else label >= self.min_relevance

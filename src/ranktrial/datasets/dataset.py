@@ -6,6 +6,7 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Query
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.label_loader import load_labels
+from ranktrial.datasets.placing.span_files import SpanFiles
 from ranktrial.datasets.sources import DatasetSource, QuerySet
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.reading import Reading
@@ -24,6 +25,7 @@ class Dataset:
     warnings: tuple[str, ...]
     rated_indexes: dict[str, dict[str, str]]
     """By query and document: the index that the rating names."""
+    span_files: SpanFiles | None = None
 
     def with_exclusions(self, exclude_self: bool) -> "Dataset":
         """Each query then knows the documents that a search must leave out."""
@@ -48,10 +50,11 @@ class Dataset:
 def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> Dataset:
     label_sources = source.labels()
     given = source.queries() if source.queries else QuerySet([])
-    loaded = load_labels(label_sources, given.queries, reading)
+    loaded = load_labels(label_sources, given.queries, reading, source.span_files)
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
+    are_bare_questions = source.span_files is not None and labels.is_empty
     if label_sources:
-        _check(queries, labels, loaded.inputs[0].path, source.spans)
+        _check(queries, labels, loaded.inputs[0].path, source.span_files is not None)
     identity = fingerprint(source.split, sorted((query.id, query.text) for query in queries))
     if source.split is not None:
         judged = set(labels.judged_qids())
@@ -60,12 +63,13 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
     return Dataset(
         queries,
         labels,
-        loaded.inputs,
-        given.origin,
+        [] if are_bare_questions else loaded.inputs,
+        loaded.inputs[0] if are_bare_questions else given.origin,
         corpus,
         identity,
         (*source.warnings, *given.warnings, *loaded.warnings, *_counts_for_texts(given.queries)),
         loaded.indexes,
+        source.span_files,
     )
 
 
@@ -83,6 +87,8 @@ def _counts_for_texts(queries: list[Query]) -> list[str]:
 def _check(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:
     if labels.spans is not None and not spans:
         raise InputError(f"{name} labels spans. Use dataset=spans, with it as dataset.questions.")
+    if spans and queries and labels.is_empty:
+        return
     if not (positive := labels.positive_qids()):
         raise InputError(f"{name} marks nothing as relevant. Check its labels.")
     if not queries:

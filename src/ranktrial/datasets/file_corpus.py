@@ -67,19 +67,6 @@ def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
     return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests), warnings)
 
 
-def span_corpus(root: Path, chosen: FolderFilter, encoding: str | None) -> Corpus:
-    group, warnings = in_folder(root, chosen), list[str]()
-
-    def read() -> Iterator[tuple[Place, Record]]:
-        found = list(group.warnings)
-        yield from (
-            (entry["path"], Record(entry["path"], entry)) for entry in file_documents(group, encoding, True, found)
-        )
-        warnings[:] = found
-
-    return Corpus(str(root), read, warnings=warnings)
-
-
 def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
     if (path / _BEIR_FILE).is_file():
         return [TextFile(path / _BEIR_FILE, choices.encoding)]

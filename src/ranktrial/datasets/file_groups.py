@@ -11,6 +11,8 @@ from ranktrial.formats.corpora.text_folders import list_files, matches
 from ranktrial.formats.text.archives import member_names, opened_members
 from ranktrial.formats.text.text_file import TextFile
 
+DEFAULT_EXCLUSIONS = (".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key")
+
 
 @dataclass(frozen=True)
 class FolderFilter:

@@ -2,22 +2,25 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ranktrial.comparison.agreement import model_scales, on_human_scale, scale_warnings
 from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
-from ranktrial.core.records import Input, Query
+from ranktrial.core.records import Input, Query, Span
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.query_matcher import QueryMatcher
-from ranktrial.errors import InputError, some_of
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.labels.collector import LabelFile, conflict_message
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.text.cells import id_from_text
 from ranktrial.formats.workbench import whole_key
 from ranktrial.runtime.fingerprint import fingerprint
+
+if TYPE_CHECKING:
+    from ranktrial.datasets.placing.span_files import SpanFiles
 
 _FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet", ".xlsx", ".zip"}
 
@@ -34,6 +37,7 @@ class LoadedLabels:
     listed: Sequence[str] = ()
     """The queries that were given, and not only found among the labels."""
     are_id_lists: bool = False
+    span_files: "SpanFiles | None" = None
 
     @property
     def other_ids(self) -> dict[str, str]:
@@ -49,12 +53,17 @@ class ByModel:
     source: Any
 
 
-def load_labels(sources: Iterable[Any], queries: Sequence[Query] = (), reading: Reading = AS_IT_COMES) -> LoadedLabels:
+def load_labels(
+    sources: Iterable[Any],
+    queries: Sequence[Query] = (),
+    reading: Reading = AS_IT_COMES,
+    span_files: "SpanFiles | None" = None,
+) -> LoadedLabels:
     """A source is a path, an ir_datasets id, a dict, a frame, a LabelFile or ByModel.
 
-    `queries` give ids to bare texts.
+    `queries` give ids to bare texts. Quotes are placed in `span_files`.
     """
-    files = [_read(source, reading) for source in sources]
+    files = [_placed(_read(source, reading), span_files) for source in sources]
     matcher = QueryMatcher(queries, files)
     new_ids = [matcher.ids_for(file) for file in files]
     labels = files[0].labels if len(files) == 1 and not new_ids[0] else _merged(files, new_ids, reading.conflicts)
@@ -71,6 +80,7 @@ def load_labels(sources: Iterable[Any], queries: Sequence[Query] = (), reading: 
         *matcher.warnings,
         *_shared_id_warnings(indexes),
         *scale_warnings(scales),
+        *_unplaced_warnings(labels),
     ]
     listed = [query.id for query in queries]
     return LoadedLabels(
@@ -81,11 +91,39 @@ def load_labels(sources: Iterable[Any], queries: Sequence[Query] = (), reading: 
         indexes,
         listed,
         any(file.is_id_lists for file in files),
+        span_files,
     )
 
 
 def labels_fingerprint(labels: Labels) -> str:
-    return fingerprint(labels.qrels, labels.spans)
+    """Of quotes as they were given, so that it stays when the files change."""
+    if labels.spans is None:
+        return fingerprint(labels.qrels, None)
+    given = {qid: [truth.given or truth.places[0] for truth in truths] for qid, truths in labels.spans.items()}
+    for one in labels.unplaced:
+        given[one.qid].append(one.given)
+    return fingerprint(
+        labels.qrels, {qid: sorted(of, key=repr) for qid, of in given.items()} if labels.has_quotes else given
+    )
+
+
+def _placed(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
+    """A job's own stay where the job found them."""
+    if span_files is None or file.is_scaled or not file.labels.has_quotes:
+        return file
+    from ranktrial.datasets.placing.placed_labels import placed_labels
+
+    labels, warnings = placed_labels(file.labels, span_files, file.origin.path)
+    return replace(file, labels=labels, warnings=[*file.warnings, *warnings])
+
+
+def _unplaced_warnings(labels: Labels) -> list[str]:
+    if not labels.unplaced:
+        return []
+    total = len(labels.unplaced) + sum(map(len, (labels.spans or {}).values()))
+    first = "; ".join(map(str, labels.unplaced[:3]))
+    more = " The report lists all." * (len(labels.unplaced) > 3)
+    return [f"Left out {len(labels.unplaced):,} of {counted(total, 'label')} that cannot be placed: {first}.{more}"]
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
@@ -117,8 +155,6 @@ def _could_be_dataset_id(source: str) -> bool:
 
 
 def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]], conflicts: str) -> Labels:
-    if any(file.labels.spans is not None for file in files):
-        raise InputError("Span labels cannot be merged with other files. Give one dataset.")
     merger = LabelMerger(conflicts)
     for file, renamed in zip(files, new_ids, strict=True):
         for qid, doc, grade, source, votes in _entries(file, renamed):
@@ -136,7 +172,29 @@ def _merged(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]
                 raise InputError(f"The labels disagree: {conflict_message(qid, doc, now, earlier)}") from None
     for qid, docs in (entry for file in files for entry in file.labels.excluded.items()):
         merger.labels.excluded.setdefault(qid, set()).update(docs)
-    return merger.labels
+    with_spans = [(file.labels, ids) for file, ids in zip(files, new_ids, strict=True) if file.labels.spans is not None]
+    if with_spans[1:]:
+        raise InputError("Two files label spans, and those cannot be merged. Give one dataset.")
+    return _with_spans(merger.labels, *with_spans[0]) if with_spans else merger.labels
+
+
+def _with_spans(ratings: Labels, of_spans: Labels, new_ids: Mapping[str, list[str]]) -> Labels:
+    def renamed(by_question: Mapping[str, Any]) -> dict[str, Any]:
+        return {qid: value for old, value in by_question.items() for qid in new_ids.get(old, [old])}
+
+    if strangers := [doc for doc in ratings.judged_ids() if Span.from_id(doc) is None]:
+        raise InputError(
+            f"Span labels cannot be merged with those of documents ({some_of(sorted(strangers), 3)}). "
+            "Give one dataset, and beside it only ratings of chunks, whose ids read path:start-end."
+        )
+    spans = renamed(of_spans.spans or {})
+    return replace(
+        ratings,
+        spans=spans | {qid: [] for qid in ratings.qrels if qid not in spans},
+        answers=renamed(of_spans.answers),
+        writers=renamed(of_spans.writers),
+        unplaced=[one._replace(qid=qid) for one in of_spans.unplaced for qid in new_ids.get(one.qid, [one.qid])],
+    )
 
 
 def _entries(

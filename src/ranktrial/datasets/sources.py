@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from ranktrial.core.records import Input, Query
 from ranktrial.datasets.corpus import Corpus, collection_corpus
-from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus, span_corpus
+from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.label_loader import ByModel
+from ranktrial.datasets.placing.span_files import SpanFiles
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
@@ -39,7 +40,7 @@ class DatasetSource:
     labels: Callable[[], Sequence[str | LabelFile | ByModel]]
     split: str | None = None
     """Of a collection that keeps the queries of all its splits in one list. Only the judged ones are asked."""
-    spans: bool = False
+    span_files: SpanFiles | None = None
     warnings: tuple[str, ...] = ()
 
 
@@ -73,11 +74,12 @@ def files_source(corpus: Sequence[str], labels: Sequence[str], choices: CorpusCh
 
 def span_source(root: str | None, questions: str | None, choices: CorpusChoices) -> DatasetSource:
     example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
+    files = SpanFiles([Path(root or SAMPLES / "rag/files")], choices.chosen, choices.encoding)
     return DatasetSource(
-        lambda _: span_corpus(Path(root or SAMPLES / "rag/files"), choices.chosen, choices.encoding),
+        lambda _: files.corpus(),
         None,
         lambda: [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))],
-        spans=True,
+        span_files=files,
         warnings=() if root else (example,),
     )
 
@@ -94,7 +96,7 @@ def _span_questions(file: TextFile) -> LabelFile:
     asked = {query.id for query in questions.queries}
     if textless := [qid for qid in questions.labels.positive_qids() if qid not in asked]:
         raise file.error(None, f"no text for {counted(len(textless), 'question')} ({some_of(textless)}). Add it.")
-    return questions
+    return replace(questions, labels=replace(questions.labels, answers={}))  # A job only retrieves.
 
 
 def _beir_file(folder: Path, name: str) -> Path:

@@ -3,8 +3,9 @@
 from collections.abc import Collection
 
 from ranktrial.core.records import Span
+from ranktrial.core.scores import CONTAINS
 from ranktrial.errors import counted, some_of
-from ranktrial.scoring.spans import overlap
+from ranktrial.scoring.span_matches import SpanMatcher, shared
 
 
 def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:
@@ -20,19 +21,32 @@ def absent_documents(relevant: list[str], present: Collection[str], id_setting: 
     ]
 
 
-def unreachable_spans(truth: dict[str, list[Span]], chunks: dict[str, list[Span]], min_overlap: float) -> list[str]:
+def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> list[str]:
     """`chunks` holds those of the indexed files that the true spans name."""
-    spans = [span for listed in truth.values() for span in listed]
-    warnings = []
-    if outside := [span.path for span in spans if span.path not in chunks]:
+    outside, missed, total = [], [], 0
+    for qid, truths in matcher.truths.items():
+        total += len(truths)
+        places = [place for truth in truths for place in truth.places]
+        near = [chunk for place in places for chunk in chunks.get(place.path, ()) if shared(place, chunk)]
+        for found in matcher.finds(qid, list(dict.fromkeys(near))):
+            if not any(place.path in chunks for place in found.truth.places):
+                outside.append(found.place.path)
+            elif not found.rank:
+                missed.append(found.place.id)
+    warnings, rules = [], matcher.conventions
+    if outside:
         warnings.append(
-            f"No chunk can match {len(outside):,} of {counted(len(spans), 'true span')}, whose files are not indexed "
+            f"No chunk can match {len(outside):,} of {counted(total, 'true span')}, whose files are not indexed "
             f"({some_of(dict.fromkeys(outside), 3)}). Paths start at dataset.root; check it, include and exclude."
         )
-    missed = [s.id for s in spans if s.path in chunks and all(overlap(s, c) <= min_overlap for c in chunks[s.path])]
     if missed:
+        cause = (
+            "no chunks hold all of it. Try metrics.match=iou."
+            if rules.match == CONTAINS
+            else f"none overlaps by more than {rules.min_overlap:g} (metrics.min_overlap). "
+            "To count a chunk that holds a short span, set metrics.match=contains; or try another chunking.size."
+        )
         warnings.append(
-            f"No chunk can match {len(missed):,} of {counted(len(spans), 'true span')} ({some_of(missed, 3)}): "
-            f"none overlaps by more than {min_overlap:g}. Try another chunking.size."
+            f"No chunk can match {len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)}): {cause}"
         )
     return warnings

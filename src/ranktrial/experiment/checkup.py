@@ -97,7 +97,7 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
     if searchable:
         checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
         checkup.warnings += backend.production_warnings()
-    if relevant := dataset.labels.relevant_ids():
+    if dataset.labels.spans is None and (relevant := dataset.labels.relevant_ids()):
         present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
         checkup.warnings += absent_documents(relevant, present, backend.id_setting or "")
     return searchable
@@ -107,7 +107,7 @@ def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: C
     config, searcher, tried = inputs.config, backend.outside.searchers[name], backend.queries[:_TRIED_OUTSIDE]
     place, depth = config.search.place_of(name), config.depth_of(name)
     raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
-    retrieved = searcher.search(tried, depth)
+    retrieved = backend.searcher(name).search(tried, depth)
     ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}
     titles = retrieved.titles_of(top := ids[tried[0].id][:_SHOWN_ITEMS])
     first = {doc: titles.get(doc) for doc in top}

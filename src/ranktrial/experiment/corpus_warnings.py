@@ -6,7 +6,8 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Span
 from ranktrial.datasets.unreachable import unreachable_spans
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
-from ranktrial.scoring.spans import path_warnings
+from ranktrial.scoring.span_matches import SpanMatcher, span_conventions
+from ranktrial.scoring.span_warnings import path_warnings
 
 
 def corpus_warnings(
@@ -36,15 +37,17 @@ def corpus_warnings(
         warnings.append(
             f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
         )
-    if truth := labels.spans:
-        wanted = {span.path for spans in truth.values() for span in spans}
+    if truths := labels.spans:
+        wanted = {place.path for listed in truths.values() for truth in listed for place in truth.places}
         paths, chunks = [], {}
-        for _, record in corpus_units.corpus.read():
-            paths.append(Span(record.id, 0, 0))
+        for _, record in corpus_units.corpus.read() if wanted else ():
+            paths.append(record.id)
             if record.id in wanted:
                 chunks[record.id] = [
                     Span(record.id, *cut) for cut in corpus_units.layout.cuts(record.fields["text"], record.id)
                 ]
-        warnings += unreachable_spans(truth, chunks, config.metrics.min_overlap)
-        warnings += path_warnings(truth, {"": paths})
+        warnings += unreachable_spans(
+            SpanMatcher(labels, span_conventions(config.options().conventions(), labels)), chunks
+        )
+        warnings += path_warnings(truths, paths)
     return warnings

@@ -34,6 +34,7 @@ from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.template_searches import check_rendering, searches_of
 from ranktrial.experiment.unread_params import Read, refuse_unread_params
 from ranktrial.neural.embedder import Embedder
+from ranktrial.neural.tokenizer import DEFAULT_TOKENIZER
 from ranktrial.retrieval.searcher import Searcher
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.cache import open_cache
@@ -222,7 +223,8 @@ class ElasticBackend(Backend):
 
 def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
     chunking = config.chunking
-    chunker = Chunker(chunking.method, chunking.size, chunking.overlap_characters) if chunking.size else None
+    tokenizer = chunking.tokenizer or DEFAULT_TOKENIZER if chunking.unit == "tokens" else None
+    chunker = Chunker(chunking.method, chunking.size, chunking.overlap_units, tokenizer) if chunking.size else None
     declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
     queried = any('"passages.' in f"{search.template.text}{search.mustache}" for search in searches)
     id_field = HIDDEN_ID_FIELD if config.index.resolved_definition else ID_FIELD

@@ -4,12 +4,13 @@ import math
 from contextlib import ExitStack
 from pathlib import Path
 
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_findings import JOB_CONVENTIONS
 from ranktrial.backends.elastic.explaining.explainer import Explainer
 from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.config.saved_config import read_saved_config
 from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
 from ranktrial.core.records import Query, Span
-from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.stored_jobs import searched_target
@@ -17,7 +18,7 @@ from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.answers import TOP
 from ranktrial.retrieval.rewritten_searcher import REWRITE
 from ranktrial.runtime.progress import Progress
-from ranktrial.scoring.spans import overlap, spans_of
+from ranktrial.scoring.span_matches import SpanMatcher, overlap, span_conventions, spans_of
 from ranktrial.store.file_names import CONFIG_FILE
 from ranktrial.store.job_folder import JobFolder
 
@@ -72,12 +73,11 @@ def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
     """With span labels: of each hit, and of the true spans that all of them miss."""
     if (labels := job.labels.labels).spans is None:
         return labels.qrels.get(qid, {})
-    truths, needed = labels.spans.get(qid, []), job.record.settings.min_overlap or Conventions().min_overlap
-    found = {hit.id: [truth for truth in truths if overlap(truth, hit) > needed] for hit in spans_of(hits)}
-    covered = {truth for matched in found.values() for truth in matched}
-    return {doc: float(bool(matched)) for doc, matched in found.items()} | {
-        t.id: 1.0 for t in truths if t not in covered
-    }
+    rules = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
+    matcher, retrieved = SpanMatcher(labels, span_conventions(rules, labels)), spans_of(hits)
+    matching = matcher.matching_ranks(qid, retrieved)
+    missed = {found.place.id: 1.0 for found in matcher.finds(qid, retrieved) if not found.rank}
+    return {doc: float(rank in matching) for rank, doc in enumerate(hits, 1)} | missed
 
 
 def _worth_showing(sides: list["_Side"], grades: dict[str, float]) -> list[str]:

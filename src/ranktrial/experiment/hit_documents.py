@@ -1,23 +1,32 @@
 """What the hits of stored runs say: by a corpus that is given, or else by what their jobs kept or searched."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from ranktrial.analysis.named_documents import named_corpus
+from ranktrial.analysis.named_documents import named_corpus, named_files
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Pair
+from ranktrial.core.records import Span
+from ranktrial.datasets.placing.span_texts import SpanTexts
 from ranktrial.errors import RanktrialError
 from ranktrial.retrieval.documents import CorpusDocuments
-from ranktrial.retrieval.readable import Documents, documents_in
+from ranktrial.retrieval.readable import Documents, documents_in, readable
 from ranktrial.runtime.progress import Progress
 from ranktrial.store.job_folder import JobFolder
 
 
 def hit_documents(
-    pairs: Sequence[Pair], options: Options, jobs: Sequence[JobFolder], progress: Progress
+    pairs: Sequence[Pair],
+    options: Options,
+    jobs: Sequence[JobFolder],
+    progress: Progress,
+    span_texts: Mapping[str, str] | None = None,
 ) -> tuple[Documents, list[str]]:
     """And warnings."""
     corpus = named_corpus(options, {doc for _, doc in pairs})
     found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
+    chunks = {(qid, doc): span for qid, doc in pairs if (qid, doc) not in found and (span := Span.from_id(doc))}
+    texts = SpanTexts(named_files(options), known=dict(span_texts or {})).shown(chunks.values())
+    found |= {pair: readable([{"path": s.path, "text": texts[s.id]}]) for pair, s in chunks.items() if s.id in texts}
     for job in jobs:
         found = job.documents(pair for pair in pairs if pair not in found) | found
     # The jobs of a sweep mostly share their documents.

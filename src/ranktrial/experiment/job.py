@@ -57,7 +57,8 @@ def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
 def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
     dataset, options = inputs.dataset, inputs.options
-    run = ScoredRun(searched.scores(), Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests)
+    scores, spans = searched.scored()
+    run = ScoredRun(scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests, spans=spans)
     run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder), rerankers=reranker_names(inputs.config))
     queries = {query.id: query for query in inputs.all_queries}
     loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
@@ -90,7 +91,8 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         rerankers=scored.rerankers,
         name=inputs.config.name,
     )
-    span_depth = max(SHOWN_HITS, *(measure.k or 0 for measure in inputs.config.measures()))
+    cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
+    span_depth = max(SHOWN_HITS, *cutoffs)
     config_yaml = as_yaml(saved_form(inputs.config))
     contents = JobContents(
         config_yaml,
@@ -102,6 +104,8 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         scored.milliseconds,
         span_depth,
         searched.documents,
+        scored.spans.texts if scored.spans else {},
+        inputs.span_texts.tokens,
     )
     with output.files() as files:
         source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])

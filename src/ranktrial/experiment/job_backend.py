@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 
+from ranktrial.datasets.placing.placed_hits import HitPlacer
 from ranktrial.experiment.backend import Backend, BackendFacts
 from ranktrial.experiment.elastic_backend import ElasticBackend
 from ranktrial.experiment.job_inputs import JobInputs
 from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.outside_searches import OutsideSearches
 from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
+from ranktrial.retrieval.placing_searcher import PlacingSearcher
 from ranktrial.retrieval.searcher import Searcher
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.cache import open_cache
@@ -26,6 +28,7 @@ def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Ite
 class JobBackend(Backend):
     def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
         config, self._dataset = inputs.config, inputs.dataset
+        self._search, self._span_texts = config.search, inputs.span_texts
         self.outside = OutsideSearches(inputs, journal, resources)
         self.engine = None
         if config.search.uses_engine:
@@ -46,10 +49,13 @@ class JobBackend(Backend):
     def searcher(self, name: str) -> Searcher:
         if self.engine and name in self.engine.searches:
             return self.engine.searcher(name)
-        if name not in self.outside.needing_vectors:
-            return self.outside.searchers[name]
-        vectors = {query.id: query.vector for query in self.queries}
-        return VectorSearcher(self.outside.searchers[name], vectors, self._embedding_milliseconds)
+        searcher: Searcher = self.outside.searchers[name]
+        if name in self.outside.needing_vectors:
+            vectors = {query.id: query.vector for query in self.queries}
+            searcher = VectorSearcher(searcher, vectors, self._embedding_milliseconds)
+        if (truths := self._dataset.labels.spans) is None:
+            return searcher
+        return PlacingSearcher(searcher, HitPlacer(self._span_texts, truths), self._search.place_of(name))
 
     def documents(self) -> DocumentSource:
         if self.engine:

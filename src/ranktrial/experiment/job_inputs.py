@@ -5,20 +5,24 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.findings import RunSpans, ScoredRun
 from ranktrial.analysis.gating import Owed, check_gates
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.analysis.scored_runs import Scorer, score_run, scorer_for
+from ranktrial.analysis.scored_runs import score_run, scorer_for
+from ranktrial.analysis.span_runs import PlacedRun, span_scores
 from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
 from ranktrial.datasets.dataset import Dataset, load_dataset
 from ranktrial.datasets.file_corpus import CorpusChoices
 from ranktrial.datasets.file_groups import FolderFilter
 from ranktrial.datasets.label_loader import ByModel, LoadedLabels, labels_fingerprint, load_labels
+from ranktrial.datasets.placing.span_texts import SpanTexts
 from ranktrial.datasets.sources import (
     DatasetSource,
     beir_source,
@@ -36,6 +40,7 @@ from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.inputs import open_input
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
+from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
 from ranktrial.store.job_folder import read_any_queries, with_known_sources
 from ranktrial.store.own_files import outputs_among
 
@@ -50,6 +55,7 @@ class JobInputs:
     functions: Functions
     all_queries: list[Query]
     """With those that max_queries set aside, which a gate may still pick."""
+    span_texts: SpanTexts
     baseline: ScoredRun | None = None
     """Scored with this job's labels and measures, so that only the ranking differs."""
     owed: Owed | None = None
@@ -86,8 +92,12 @@ class JobInputs:
     def function(self, key: str, name: str) -> UserFunction:
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
 
-    def scorer(self) -> Scorer:
-        return scorer_for(self.dataset.labels, self.config.measures(), self.options.conventions(), keep_hits=True)
+    def scored(self, run: Run) -> tuple[Scores, RunSpans | None]:
+        labels, measures, conventions = self.dataset.labels, self.config.measures(), self.options.conventions()
+        if labels.spans is not None:
+            return span_scores(PlacedRun(run, labels, self.span_texts), measures, conventions, asked_is_known=True)
+        scorer = scorer_for(labels, measures, conventions, keep_hits=True)
+        return scorer.finish([scorer.judge(run)], asked_is_known=True), None
 
 
 def read_inputs(job: Job) -> JobInputs:
@@ -102,18 +112,36 @@ def read_inputs(job: Job) -> JobInputs:
     check_gates(options, whole.queries, labelled, compares=config.gates.baseline is not None)
     if config.gates.baseline is not None and labelled:
         options = replace(options, max_drop=options.max_drop or 0.0)
-    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), job.functions, whole.queries)
+    texts = SpanTexts(dataset.span_files, options.tokenizer)
+    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), job.functions, whole.queries, texts)
     inputs = _with_baseline(inputs, whole.labels)
-    inputs.scorer()  # It refuses measures that these labels cannot give.
+    if labelled:
+        _check_measures(inputs)
     return inputs
+
+
+def _check_measures(inputs: JobInputs) -> None:
+    labels, measures = inputs.dataset.labels, inputs.config.measures()
+    if labels.spans is None:
+        scorer_for(labels, measures, inputs.options.conventions(), keep_hits=True)
+        return
+    require_kind(measures, SPAN_MEASURES, "spans")
+    if any(measure.budget and measure.budget.unit == "tokens" for measure in measures):
+        inputs.span_texts.loaded_tokenizer()
 
 
 def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if inputs.config.gates.baseline is None:
         return inputs
     dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+    known = {query.id: query for query in inputs.all_queries} if labels.spans is not None else {}
     baseline, asked = (
-        score_run(stored, LoadedLabels(labels, {}, []), inputs.options, keep_hits=True),
+        score_run(
+            stored,
+            LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files),
+            inputs.options,
+            keep_hits=True,
+        ),
         [query.id for query in dataset.queries],
     )
     if baseline.scores.asked.keys().isdisjoint(asked):
@@ -162,8 +190,9 @@ def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
         "files": lambda: files_source(as_list(data.corpus), [data.queries or ""], choices),
         "spans": lambda: span_source(data.root, data.questions, choices),
     }[data.kind or "files"]()
-    if data.qrels:
-        source = replace(source, labels=lambda: list(map(with_known_sources, data.qrels)))
+    if data.qrels:  # Ratings of chunks add to the questions.
+        kept = source.labels if data.kind == "spans" else list
+        source = replace(source, labels=lambda: [*kept(), *map(with_known_sources, data.qrels)])
     if data.queries and (data.qrels or data.kind != "files"):
         source = replace(source, queries=partial(query_file, data.queries, reading, read_any_queries))
     elif data.queries and not holds_labels(open_input(data.queries, data.encoding), reading):

@@ -45,7 +45,7 @@ class PoolLabels:
                 "so there is nothing to score. Check the searches, judge.fields and judge.max_pairs."
             )
         warnings, primary = [*job.late_warnings, *self.judged.warnings], config.measures()[0]
-        if (primary.k or config.depth) > config.judge.depth:
+        if not primary.budget and (primary.k or config.depth) > config.judge.depth:
             warnings.append(
                 f"{primary} looks past judge.depth, {config.judge.depth}, where most hits are unjudged. "
                 "Raise that, or put a shallower measure first."
@@ -76,7 +76,7 @@ def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress:
             widest = job.inputs
     assert widest is not None
     config = widest.config.judge
-    pairs = pairs_to_judge(runs, widest.dataset.labels, config.depth, config.shared_pairs)
+    pairs = pairs_to_judge(runs, widest.dataset.labels, widest.options.conventions(), config.depth, config.shared_pairs)
     with chdir(Path.cwd()), open_judge(config, functions.get(FUNCTION_KEY), progress) as judge:
         judging = PoolJudging(judge, pairs, queries, documents, config.fields, config.max_pairs, progress)
         progress.note(judging.forecast())

@@ -1,8 +1,6 @@
 """A judge's labels for the unjudged hits of stored runs."""
 
-import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,9 +14,10 @@ from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.secrets import refuse_secret
 from ranktrial.core.job_facts import FailedPair
 from ranktrial.core.records import Json
-from ranktrial.errors import InputError, RanktrialError, counted, some_of
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.experiment.hit_documents import hit_documents
 from ranktrial.experiment.judges import open_judge
+from ranktrial.judging.chat import naming_flags
 from ranktrial.judging.judged_pool import PoolJudging, pairs_to_judge
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.user_code import name_of
@@ -38,17 +37,17 @@ def judge_runs(
 ) -> JudgedRuns:
     """`keys` are those of the judge group, where `function` may be the function itself."""
     function: Callable[..., Any] | None = keys["function"] if callable(keys.get("function")) else None
-    with _naming_flags():
-        config = _config(keys | ({"function": name_of(function)} if function else {}), dry_run)
+    with naming_flags(JudgeConfig.model_fields):
+        config = judge_config(keys | ({"function": name_of(function)} if function else {}), dry_run)
         with open_judge(config, function, progress) as judge:
             pool = pool_runs(sources, qrels, options, config.depth)
             queries = pool.loaded.queries
-            every = pairs_to_judge(pool.runs, pool.loaded.labels, config.depth, config.shared_pairs)
+            every = pairs_to_judge(pool.runs, pool.loaded.labels, pool.conventions, config.depth, config.shared_pairs)
             pairs, textless = [p for p in every if p[0] in queries], {q: None for q, _ in every if q not in queries}
             lacking = f"There is no text for {counted(len(textless), 'query', 'queries')} ({some_of(textless, 3)})"
             if textless and not pairs:
                 raise InputError(f"{lacking}, and a judge needs it. Give it with --query-file.")
-            documents, warnings = hit_documents(pairs, options, pool.jobs, progress)
+            documents, warnings = hit_documents(pairs, options, pool.jobs, progress, pool.span_texts)
             warnings = [*pool.loaded.warnings, *warnings, *[f"{lacking}, so they stay unjudged."] * bool(textless)]
             for warning in warnings if pairs and not documents else ():
                 progress.note(f"warning: {warning}")  # It is why there will be nothing to read.
@@ -69,7 +68,7 @@ def _plain(grade: float) -> float:
     return int(grade) if grade.is_integer() else grade
 
 
-def _config(keys: Json, dry_run: bool) -> JudgeConfig:
+def judge_config(keys: Json, dry_run: bool) -> JudgeConfig:
     """A dry run needs no key."""
     given = {name: value for name, value in keys.items() if value is not None}
     if dry_run:
@@ -86,13 +85,3 @@ def _config(keys: Json, dry_run: bool) -> JudgeConfig:
         raise explained(error, ["judge"]) from None
     config.prompt = prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
     return config
-
-
-@contextmanager
-def _naming_flags() -> Iterator[None]:
-    try:
-        yield
-    except RanktrialError as error:
-        keys = "|".join(JudgeConfig.model_fields)
-        message = re.sub(rf"(?<![\w/])judge\.({keys})\b", lambda key: "--" + key[1].replace("_", "-"), str(error))
-        raise type(error)(message.removeprefix("judge: ")) from error.__cause__

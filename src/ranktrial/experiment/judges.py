@@ -17,7 +17,7 @@ from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.user_code import NO_NAME, UserFunction, load_function
 
 FUNCTION_KEY = "judge.function"
-_AT_ONCE = 4
+AT_ONCE = 4
 _BATCH_SIZE = 16
 
 
@@ -37,7 +37,7 @@ def _opened(config: JudgeConfig, given: Callable[..., Any] | None, progress: Pro
         function = UserFunction(FUNCTION_KEY, name, given) if given else load_function(FUNCTION_KEY, name)
         yield FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
     elif config.url:
-        prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or _AT_ONCE
+        prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or AT_ONCE
         api_key = read_secret("judge.api_key_env", config.api_key_env)
         with closing(ChatModel("judge", config.url, model, api_key, config.params, concurrency)) as chat:
             yield ChatJudge(model, chat, prompt, concurrency)

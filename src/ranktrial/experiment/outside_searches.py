@@ -48,7 +48,9 @@ class OutsideSearches:
         self.searchers: dict[str, ApiSearcher | FunctionSearcher] = {}
         for name in (*self.templates, *functions):
             one, place = top.named()[name], top.place_of(name)
-            shape = HitShape(place, one.hits, one.id, one.score, one.fields, _kept_fields(inputs))
+            shape = HitShape(
+                place, one.hits, one.id, one.score, one.fields, _kept_fields(inputs), config.dataset.kind == "spans"
+            )
             cached = one.cache or top.cache
             if name in functions:
                 read = self.params_read[name]

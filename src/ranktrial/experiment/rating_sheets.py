@@ -20,6 +20,7 @@ from ranktrial.judging.sheets import Sheet, Shown, pair_rows, pool_sheet
 from ranktrial.retrieval.readable import Documents
 from ranktrial.runtime.atomic_files import json_text
 from ranktrial.runtime.progress import Progress
+from ranktrial.scoring.span_matches import without_matches
 from ranktrial.store.job_folder import JobFolder, refuse_job_file
 
 
@@ -61,7 +62,8 @@ def pooled_sheet(
     check_positive("limit", limit)
     pool = pool_runs(sources, qrels, options, depth)
     unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pool.runs, pool.loaded.labels.qrels, depth)]
-    documents, warnings = _documents(unjudged[:limit], options, pool.jobs, progress)
+    unjudged = without_matches(unjudged, pool.loaded.labels, pool.conventions)
+    documents, warnings = _documents(unjudged[:limit], options, pool.jobs, progress, pool.span_texts)
     sheet = pool_sheet(unjudged[:limit], pool.loaded.queries, documents, shown)
     how = "--add-qrels" if pool.jobs and qrels is None else "a further --qrels"
     summary = f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}"
@@ -71,7 +73,8 @@ def pooled_sheet(
         )
     else:
         summary += f": the first {depth} hits all have labels."
-        summary += " 'ranktrial audit' checks those that no person gave." * bool(pool.loaded.labels.sources)
+        can_audit = bool(pool.loaded.labels.sources) and pool.loaded.labels.spans is None
+        summary += " 'ranktrial audit' checks those that no person gave." * can_audit
     return DrawnSheet(replace(sheet, warnings=[*pool.loaded.warnings, *warnings, *sheet.warnings]), summary)
 
 
@@ -97,15 +100,19 @@ def audited_sheet(
     audited: Audited, qrels: Any, options: Options, budget: int, seed: int, shown: Shown, progress: Progress
 ) -> DrawnSheet:
     drawn = draw_audit(audited.runs, audited.baseline, qrels, options, budget, seed, audited.held_out)
-    documents, warnings = _documents(drawn.pairs, options, drawn.jobs, progress)
+    documents, warnings = _documents(drawn.pairs, options, drawn.jobs, progress, {})
     sheet = audit_sheet(pair_rows(drawn.pairs, drawn.loaded.queries, documents, shown), drawn.draw)
     return DrawnSheet(replace(sheet, warnings=[*drawn.warnings, *warnings, *sheet.warnings]), drawn.summary)
 
 
 def _documents(
-    pairs: Sequence[Pair], options: Options, jobs: Sequence[JobFolder], progress: Progress
+    pairs: Sequence[Pair],
+    options: Options,
+    jobs: Sequence[JobFolder],
+    progress: Progress,
+    span_texts: Mapping[str, str],
 ) -> tuple[Documents, list[str]]:
     """A person can make do with the title that a job's report shows."""
-    documents, warnings = hit_documents(pairs, options, jobs, progress)
+    documents, warnings = hit_documents(pairs, options, jobs, progress, span_texts)
     titles = {doc: title for job in jobs for doc, title in job.details.titles.items() if title}
     return {(qid, doc): {"title": titles[doc]} for qid, doc in pairs if doc in titles} | documents, warnings

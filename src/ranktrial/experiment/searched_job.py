@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ranktrial.analysis.findings import SHOWN_HITS
+from ranktrial.analysis.findings import SHOWN_HITS, RunSpans
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.config.composer import Job
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
@@ -18,7 +18,7 @@ from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.judges import FUNCTION_KEY, open_judge
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.experiment.pipeline import searcher_of, with_rewrites
-from ranktrial.retrieval.documents import CorpusDocuments
+from ranktrial.retrieval.documents import CorpusDocuments, SpanDocuments
 from ranktrial.retrieval.readable import Documents, documents_in, is_worth_reading, readable
 from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.git import working_commit
@@ -41,10 +41,10 @@ class SearchedJob:
     late_warnings: list[str]
     """The dataset's come between the two."""
 
-    def scores(self) -> Scores:
-        scorer, config = self.inputs.scorer(), self.inputs.config
-        scores = replace(scorer.finish([scorer.judge(self.retrieved.run)], asked_is_known=True), depth=config.depth)
-        return scores.warned([*self.early_warnings, *self.inputs.dataset.warnings, *self.late_warnings])
+    def scored(self) -> tuple[Scores, RunSpans | None]:
+        scores, spans = self.inputs.scored(self.retrieved.run)
+        warnings = [*self.early_warnings, *self.inputs.dataset.warnings, *self.late_warnings]
+        return replace(scores, depth=self.inputs.config.depth).warned(warnings), spans
 
 
 def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
@@ -96,7 +96,8 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
 
 def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
     """All that is still wanted of the backend."""
-    dataset, system, relevant = inputs.dataset, backend.facts(), inputs.dataset.labels.relevant_ids()
+    dataset, system = inputs.dataset, backend.facts()
+    relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # Chunks of any size are rated.
     hits = (doc for listed in retrieved.run.hits(SHOWN_HITS).values() for doc, _ in listed)
     titles = backend.titles(shown := list(dict.fromkeys([*hits, *relevant])))
     absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
@@ -131,6 +132,9 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
         return came
     if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
         came = baseline.documents(pairs) | came
-    # An index holds a chunked document in pieces.
-    source = CorpusDocuments(corpus.read) if corpus and config.chunking.method != "none" else backend.documents()
+    source = backend.documents()
+    if corpus and inputs.dataset.labels.spans is not None:  # Its index lacks the baseline's chunks.
+        source = SpanDocuments(CorpusDocuments(corpus.read))
+    elif corpus and config.chunking.method != "none":  # An index holds a chunked document in pieces.
+        source = CorpusDocuments(corpus.read)
     return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])

@@ -10,7 +10,7 @@ from ranktrial.core.labels import Pair
 from ranktrial.errors import InputError
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.job_inputs import source_of
-from ranktrial.retrieval.documents import CorpusDocuments
+from ranktrial.retrieval.documents import CorpusDocuments, SpanDocuments
 from ranktrial.retrieval.readable import Documents, documents_in
 from ranktrial.runtime.progress import Progress
 from ranktrial.store.file_names import CONFIG_FILE
@@ -43,4 +43,5 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
         progress.note(f"warning: {corpus.name} has changed since {job.path} searched it.")
-    return documents_in(CorpusDocuments(corpus.read), pairs)
+    documents = CorpusDocuments(corpus.read)
+    return documents_in(SpanDocuments(documents) if job.record.spans else documents, pairs)

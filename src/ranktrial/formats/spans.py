@@ -1,14 +1,35 @@
 """Character spans in JSON, as RAG datasets and results both hold them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ranktrial.core.records import Json, Span
 from ranktrial.errors import InputError, counted
 from ranktrial.formats.text.cells import BadValue, identifier, number
 from ranktrial.formats.text.frames import Origin
 
+OFFSETS = ("first_character_index", "last_character_index")
 _LARGEST_OFFSET = 10**14
+_MOST_LINES = 8
+
+
+class ManyFaults(InputError):
+    """Its message sums them up."""
+
+    def __init__(self, message: str, faults: list[str] | None = None) -> None:
+        super().__init__(message)
+        self.faults = faults or []
+
+
+class _Fault(NamedTuple):
+    place: str
+    message: str
+    flag: str
+    """Of the limit that it is past, if that is the fault."""
+    needed: int
+
+    def __str__(self) -> str:
+        return f"{self.place}: {self.message}" if self.place else self.message
 
 
 class SpanFaults:
@@ -16,7 +37,10 @@ class SpanFaults:
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
-        self.found: list[str] = []
+        self._found: list[_Fault] = []
+
+    def add(self, place: str, message: object, flag: str = "", needed: int = 0) -> None:
+        self._found.append(_Fault(place, str(message), flag, needed))
 
     def entries(self, document: Mapping[str, Any], key: str) -> Iterator[tuple[str, Json]]:
         listed, seen = document[key], set()
@@ -26,45 +50,56 @@ class SpanFaults:
             try:
                 qid = identifier(entry.get("question_id") if isinstance(entry, dict) else None, "question_id")
             except BadValue as fault:
-                self.found.append(f"{key}[{place}]: {fault}")
+                self.add(f"{key}[{place}]", fault)
                 continue
             if qid in seen:
-                self.found.append(f"question '{qid}': its id repeats at {key}[{place}]. Keep one.")
+                self.add(f"question '{qid}'", f"its id repeats at {key}[{place}]. Keep one.")
             seen.add(qid)
             yield qid, entry
 
-    def spans(self, qid: str, sources: Any, key: str, longest: int | None = None) -> list[Span]:
+    def sources(self, qid: str, sources: Any, key: str) -> Iterator[tuple[str, Any]]:
+        """Each with its place."""
         if not isinstance(sources, list):
-            self.found.append(f"question '{qid}': '{key}' is missing or is no list. Give one, even if empty.")
-            return []
-        spans = []
-        for place, source in enumerate(sources):
-            try:
-                spans.append(_span(source, longest))
-            except BadValue as fault:
-                self.found.append(f"question '{qid}', {key}[{place}]: {fault}")
-        return spans
+            self.add(f"question '{qid}'", f"'{key}' is missing or is no list. Give one, even if empty.")
+            return
+        yield from ((f"question '{qid}', {key}[{place}]", source) for place, source in enumerate(sources))
 
     def refuse(self) -> None:
-        if len(self.found) == 1:
-            raise self.origin.error(None, self.found[0])
-        if self.found:
-            raise InputError("\n  ".join([f"{self.origin.name} has {counted(len(self.found), 'fault')}:", *self.found]))
+        if len(self._found) == 1:
+            raise self.origin.error(None, str(self._found[0]))
+        if not self._found:
+            return
+        kinds: dict[str, list[_Fault]] = {}
+        for fault in self._found:
+            kinds.setdefault(fault.flag or fault.message.rpartition(". ")[2], []).append(fault)
+        every = list(map(str, self._found))
+        lines = every if len(every) <= _MOST_LINES else list(map(_summed_up, kinds.values()))[:_MOST_LINES]
+        heading = f"{self.origin.name} has {counted(len(every), 'fault')}:"
+        raise ManyFaults("\n  ".join([heading, *lines]), [] if lines == every else every)
 
 
-def _span(source: Any, longest: int | None) -> Span:
-    if not isinstance(source, dict):
+def _summed_up(faults: list[_Fault]) -> str:
+    if len(faults) == 1:
+        return str(faults[0])
+    flag, needed = faults[0].flag, max(fault.needed for fault in faults)
+    return f"{len(faults):,} like this: {faults[0]}" + (f" {flag} {needed} allows them all." if flag else "")
+
+
+def has_offsets(source: Any) -> bool:
+    return isinstance(source, Mapping) and not source.keys().isdisjoint(OFFSETS)
+
+
+def parse_span(source: Any) -> Span:
+    if not isinstance(source, Mapping):
         raise BadValue("expected file_path, first_character_index and last_character_index.")
-    start, end = (number(source.get(key), key) for key in ("first_character_index", "last_character_index"))
+    start, end = (number(source.get(key), key) for key in OFFSETS)
     if not (start.is_integer() and end.is_integer()) or max(start, end) > _LARGEST_OFFSET:
-        raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file.")
+        raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file. Mend it.")
     span = Span(identifier(source.get("file_path"), "file_path"), int(start), int(end))
     if min(start, end) < 0:
         raise BadValue(f"the span {span.start} to {span.end} is negative. Count from 0.")
     if end < start:
         raise BadValue(f"the span {span.start} to {span.end} is reversed. Swap its ends.")
-    if longest is not None and span.length > longest:
-        raise BadValue(f"the span has {span.length} characters, over --max-context-length {longest}. Shorten it.")
     return span
 
 

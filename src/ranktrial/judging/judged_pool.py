@@ -1,9 +1,7 @@
-"""The unjudged hits of some runs, put to a judge. Each grade is kept as it comes, so none is paid for twice."""
+"""The unjudged hits of some runs, put to a judge."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
-from functools import partial
 
 from ranktrial.comparison.selection import shuffled
 from ranktrial.comparison.unjudged import unjudged_pairs
@@ -11,26 +9,23 @@ from ranktrial.core.job_facts import FailedPair, JudgeFacts
 from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, ModelGrade, Pair
 from ranktrial.core.records import Query
 from ranktrial.core.run import Run
-from ranktrial.errors import EngineError, InputError, counted, shorten, some_of
-from ranktrial.judging.judges import Graded, Judge, Task
+from ranktrial.core.scores import Conventions
+from ranktrial.errors import EngineError, InputError, counted, some_of
+from ranktrial.judging.judges import Judge, Task
+from ranktrial.judging.paid_work import MOST_FAILURES_IN_A_ROW, PaidWork, Worker, about_tokens
 from ranktrial.retrieval.readable import MOST_CHARACTERS, Documents, check_fields, document_text
 from ranktrial.retrieval.rerankers import HitText
-from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.threads import batched, in_threads
-
-_MOST_FAILURES_IN_A_ROW = 20
-_LONGEST_REASON = 400
-_AHEAD = 64
+from ranktrial.scoring.span_matches import without_matches
 
 
-def pairs_to_judge(runs: Sequence[Run], labels: Labels, depth: int, shared_pairs: int) -> list[Pair]:
+def pairs_to_judge(
+    runs: Sequence[Run], labels: Labels, rules: Conventions, depth: int, shared_pairs: int
+) -> list[Pair]:
     """A query at a time, so that a limit leaves whole ones. First come some that people labelled, for comparison."""
-    if labels.spans is not None:
-        raise InputError("Span labels leave no hit unjudged, so a judge has nothing to do. Leave it out.")
     hits = [(qid, doc) for qid, doc, _ in unjudged_pairs(runs, {}, depth) if doc not in labels.excluded.get(qid, ())]
+    hits = without_matches(hits, labels, rules)
     source = {pair: labels.source_of(*pair) for pair in hits if pair[1] in labels.qrels.get(pair[0], ())}
     by_people = [
         (q, doc) for (q, doc), by in source.items() if by == HUMAN and doc not in labels.model_grades.get(q, ())
@@ -75,7 +70,7 @@ class PoolJudging:
         progress: Progress,
     ) -> None:
         check_fields("judge.fields", fields, documents)
-        self._judge, self._pairs, self._progress = judge, pairs, progress
+        self._judge, self._pairs = judge, pairs
         self._source = f"{MODEL}:{judge.name}"
         self._tasks = {
             (qid, doc): Task(queries[qid], HitText(text, doc, documents[qid, doc]))
@@ -88,65 +83,38 @@ class PoolJudging:
                 "nothing to read. Give the documents as --corpus or dataset.corpus, or name their text in judge.fields."
             )
         self._keys = {pair: fingerprint(judge.identity(task)) for pair, task in self._tasks.items()}
-        with self._kept_grades() as cache:
-            self._earlier = {key: Graded(*kept) for key, kept in cache.get(list(self._keys.values())).items()}
-        self._graded = {key: one for key, one in self._earlier.items() if one.grade is not None}
-        self._n_cached = sum(key in self._graded for key in self._keys.values())
-        waiting = {key: self._tasks[pair] for pair, key in self._keys.items() if key not in self._graded}
-        self._to_send = sorted(waiting.items(), key=lambda item: item[0] in self._earlier)[:max_pairs]
-        self._n_past_limit = len(waiting) - len(self._to_send)
+        worker: Worker[Task] = Worker(
+            judge.grade,
+            lambda count, cause: self._broken(f"{count} pairs in a row", cause),
+            judge.concurrency,
+            judge.batch,
+            judge.cached,
+        )
+        self._work = PaidWork(worker, {key: self._tasks[pair] for pair, key in self._keys.items()}, max_pairs, progress)
+        self._n_cached = sum(key in self._work.cached for key in self._keys.values())
 
     def forecast(self) -> str:
-        tokens = sum(self._judge.tokens(task) for _, task in self._to_send)
+        work = self._work
         return (
             f"{self._source}: {counted(len(self._pairs), 'pair')} to label, {self._n_cached:,} in the cache, "
-            f"{len(self._to_send):,} to judge now"
-            + (f", for about {int(float(f'{tokens:.2g}')):,} tokens" if tokens else "")
-            + (f". max_pairs leaves {self._n_past_limit:,}." if self._n_past_limit else ".")
+            f"{len(work.to_send):,} to judge now{about_tokens(sum(map(self._judge.tokens, work.to_send.values())))}"
+            + (f". max_pairs leaves {work.n_past_limit:,}." if work.n_past_limit else ".")
         )
 
     def run(self) -> Judged:
-        fresh = dict(self._sent())
-        results = self._graded | fresh
+        fresh = self._work.run("Judging")
+        results = self._work.cached | fresh
         grades, failed = {}, []
         for pair, key in self._keys.items():
-            if (result := results.get(key)) and result.grade is None:
+            if (result := results.get(key)) and result.value is None:
                 failed.append(FailedPair(*pair, result.reason))
-            elif result and result.grade is not None:
-                grades[pair] = ModelGrade(float(result.grade), self._source, result.reason, self._judge.top)
+            elif result:
+                grades[pair] = ModelGrade(float(result.value), self._source, result.reason, self._judge.top)
         if failed and not grades:
             raise self._broken(_named([(pair.qid, pair.doc_id) for pair in failed]), failed[-1].cause)
         tokens = sum(one.prompt_tokens for one in fresh.values()), sum(one.completion_tokens for one in fresh.values())
         facts = JudgeFacts(self._source, len(self._pairs), len(grades), self._n_cached, *tokens, failed)
         return Judged(facts, grades, list(self._warnings(grades, failed)))
-
-    def _kept_grades(self) -> closing[Cache]:
-        """They were paid for, so they stay out of the folder of caches, which may be cleaned."""
-        return closing(Cache(ranktrial_home() / "judgments.sqlite" if self._judge.cached else None, self._progress))
-
-    def _sent(self) -> Iterator[tuple[str, Graded]]:
-        judge, in_a_row = self._judge, 0
-        with (
-            self._kept_grades() as cache,
-            self._progress.task("Judging", len(self._to_send)) as advance,
-        ):
-            step, batches = partial(self._kept, cache), batched(self._to_send, judge.batch)
-            for done in (
-                in_threads(step, batches, judge.concurrency, _AHEAD) if judge.concurrency > 1 else map(step, batches)
-            ):
-                advance(len(done))
-                for key, result in done.items():
-                    # A pair that failed in an earlier run says nothing new of the judge.
-                    in_a_row = 0 if result.grade is not None else in_a_row + (key not in self._earlier)
-                    if in_a_row >= _MOST_FAILURES_IN_A_ROW:
-                        raise self._broken(f"{in_a_row} pairs in a row", result.reason)
-                    yield key, result
-
-    def _kept(self, cache: Cache, batch: list[tuple[str, Task]]) -> dict[str, Graded]:
-        results = self._judge.grade([task for _, task in batch])
-        done = {key: one._replace(reason=_short(one.reason)) for (key, _), one in zip(batch, results, strict=True)}
-        cache.put(done)
-        return done
 
     def _broken(self, pairs: str, cause: str) -> EngineError:
         return EngineError(
@@ -161,19 +129,15 @@ class PoolJudging:
             )
         if textless := [pair for pair in self._pairs if pair not in self._tasks]:
             yield f"There is no text to judge for {_named(textless)}, so they stay unjudged."
-        if self._n_past_limit:
+        if self._work.n_past_limit:
             yield (
-                f"The judge stopped at max_pairs, and left {counted(self._n_past_limit, 'pair')} unjudged. "
+                f"The judge stopped at max_pairs, and left {counted(self._work.n_past_limit, 'pair')} unjudged. "
                 + ("The same command goes on with the next ones." if self._judge.cached else "Raise it.")
             )
         if cut := [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]:
             yield f"The judge read only the first {MOST_CHARACTERS:,} characters for {_named(cut)}."
-        if len(grades) >= _MOST_FAILURES_IN_A_ROW and len(given := {one.grade for one in grades.values()}) == 1:
+        if len(grades) >= MOST_FAILURES_IN_A_ROW and len(given := {one.grade for one in grades.values()}) == 1:
             yield f"{self._source} gave every pair the grade {given.pop():g}, which tells no runs apart."
-
-
-def _short(reason: str) -> str:
-    return shorten(" ".join(reason.split()), _LONGEST_REASON).encode(errors="replace").decode()
 
 
 def _named(pairs: Sequence[Pair]) -> str:

@@ -12,29 +12,20 @@ from typing import Any, NamedTuple
 from ranktrial.core.labels import TOP_GRADE
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import shorten
+from ranktrial.judging.chat import ReplyForm
+from ranktrial.judging.paid_work import Outcome
 from ranktrial.judging.prompts import REMINDER, REPLY_SCHEMA, Prompt, grade_in
 from ranktrial.neural.chat_model import ChatModel
-from ranktrial.neural.endpoint import Choked, Misunderstood, TooLarge
 from ranktrial.retrieval.readable import as_text
 from ranktrial.retrieval.rerankers import HitText, PassageScorer
 from ranktrial.runtime.user_code import UserFunction
 
-_TRIES = 3
-_CHARACTERS_A_TOKEN = 4
-_TOKENS_A_REPLY = 40
+_GRADE = ReplyForm("grade", REPLY_SCHEMA, REMINDER, grade_in, usual_tokens=40)
 
 
 class Task(NamedTuple):
     query: Query
     document: HitText
-
-
-class Graded(NamedTuple):
-    grade: float | None
-    reason: str
-    """With no grade, what went wrong."""
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
 
 
 class Judge(ABC):
@@ -49,7 +40,7 @@ class Judge(ABC):
         """All that shapes its grade."""
 
     @abstractmethod
-    def grade(self, tasks: Sequence[Task]) -> list[Graded]: ...
+    def grade(self, tasks: Sequence[Task]) -> list[Outcome]: ...
 
     def tokens(self, task: Task) -> int:
         """About how many it is paid for."""
@@ -65,22 +56,10 @@ class ChatJudge(Judge):
         return ["chat", self._model.identity, self._prompt.rendered(*task)]
 
     def tokens(self, task: Task) -> int:
-        return len(self._prompt.rendered(*task).encode()) // _CHARACTERS_A_TOKEN + _TOKENS_A_REPLY
+        return _GRADE.tokens(self._prompt.rendered(*task))
 
-    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
-        return [self._asked(self._prompt.rendered(*task)) for task in tasks]
-
-    def _asked(self, prompt: str) -> Graded:
-        read = written = 0
-        for attempt in range(_TRIES):
-            try:  # At temperature 0, the same words would get the same reply.
-                reply = self._model.reply(prompt + REMINDER * attempt, REPLY_SCHEMA)
-            except (Choked, Misunderstood, TooLarge) as refusal:  # Of this pair alone, as by a content filter.
-                return Graded(None, str(refusal), read, written)
-            read, written = read + reply.prompt_tokens, written + reply.completion_tokens
-            if found := grade_in(reply.text):
-                return Graded(*found, read, written)
-        return Graded(None, f"no grade in {_TRIES} replies; the last was {shorten(reply.text, 100)!r}", read, written)
+    def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
+        return [_GRADE.asked(self._model, self._prompt.rendered(*task)) for task in tasks]
 
 
 class CrossEncoderJudge(Judge):
@@ -94,9 +73,9 @@ class CrossEncoderJudge(Judge):
     def identity(self, task: Task) -> Any:
         return [self._identity, task.query.text, str(task.document)]
 
-    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
+    def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
         return [
-            Graded(bisect_right(self._thresholds, score), f"The cross-encoder scores it {score:.2f}.")
+            Outcome(bisect_right(self._thresholds, score), f"The cross-encoder scores it {score:.2f}.")
             for question, own in groupby(tasks, key=lambda task: task.query.text)
             for score in self._model.score(question, [str(task.document) for task in own])[0]
         ]
@@ -114,11 +93,11 @@ class FunctionJudge(Judge):
     def identity(self, task: Task) -> Any:
         return ["function", self._function.identity, self._params, task.query.text, task.document.key]
 
-    def grade(self, tasks: Sequence[Task]) -> list[Graded]:
+    def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
         return [_read(self._function.timed(q, q.text, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
 
 
-def _read(result: Any) -> Graded:
+def _read(result: Any) -> Outcome:
     grade, reason = result, ""
     if isinstance(result, Mapping):
         grade, reason = result.get("grade"), result.get("reason", "")
@@ -126,5 +105,5 @@ def _read(result: Any) -> Graded:
         grade, reason = result
     grade = grade.item() if type(grade).__module__ == "numpy" and grade.size == 1 else grade
     if isinstance(grade, numbers.Real) and 0 <= float(grade) < math.inf:
-        return Graded(float(grade), as_text(reason))
-    return Graded(None, f"the function gave {shorten(ascii(result), 100)}, and no number of 0 or more")
+        return Outcome(float(grade), as_text(reason))
+    return Outcome(None, f"the function gave {shorten(ascii(result), 100)}, and no number of 0 or more")

@@ -1,7 +1,5 @@
 """A chat judge's prompt, and the grade in its reply. Users' text is only ever a value in the template."""
 
-import json
-from collections.abc import Iterator
 from importlib.resources import files
 from typing import Any
 
@@ -10,24 +8,19 @@ from jinja2 import meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ranktrial.core.labels import GRADES
-from ranktrial.core.records import Json, Query
+from ranktrial.core.records import Query
 from ranktrial.errors import InputError, did_you_mean
+from ranktrial.judging.chat import object_schema, objects_in
 from ranktrial.retrieval.readable import as_text
 from ranktrial.retrieval.rerankers import HitText
 from ranktrial.runtime.fingerprint import fingerprint
 
-REPLY_SCHEMA = {
-    "type": "object",
-    "properties": {"reason": {"type": "string"}, "grade": {"type": "integer", "enum": list(GRADES)}},
-    "required": ["reason", "grade"],
-    "additionalProperties": False,
-}
+REPLY_SCHEMA = object_schema(reason={"type": "string"}, grade={"type": "integer", "enum": list(GRADES)})
 REMINDER = (
     '\n\nYour last reply could not be read. Give only JSON: {"reason": "<one sentence>", "grade": <0, 1, 2 or 3>}'
 )
 _OF_THE_QUERY, _OF_THE_DOCUMENT = {"query", "question"}, {"document", "title", "text"}
 _NAMES = {*_OF_THE_QUERY, *_OF_THE_DOCUMENT, "fence", "grades"}
-_MOST_TRIED_BRACES = 100
 
 
 def default_prompt() -> str:
@@ -70,23 +63,8 @@ class Prompt:
 
 def grade_in(reply: str) -> tuple[int, str] | None:
     """And its reason. None unless the reply gives one grade of the scale: a second may be quoted from the document."""
-    after_thinking = reply.rpartition("</think>")[2].partition("<think>")[0]
-    answers = [found for found in _objects_in(after_thinking) if "grade" in found]
+    answers = [found for found in objects_in(reply) if "grade" in found]
     grades = {str(answer["grade"]).strip().removesuffix(".0") for answer in answers}
     if len(grades) != 1 or not grades <= set(map(str, GRADES)):
         return None
     return int(grades.pop()), as_text(answers[-1].get("reason"))
-
-
-def _objects_in(text: str) -> Iterator[Json]:
-    """Models wrap their JSON in prose and code fences."""
-    decoder, at = json.JSONDecoder(strict=False), 0
-    for _ in range(_MOST_TRIED_BRACES):
-        if (at := text.find("{", at)) < 0:
-            return
-        try:
-            found, at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError):
-            at += 1
-        else:
-            yield {name.lower(): value for name, value in found.items()}

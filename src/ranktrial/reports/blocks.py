@@ -36,6 +36,14 @@ class Cell:
     """From 0 to 1, for a bar beside the figure."""
     mark: str = ""
     """`good` or `bad`, where it differs significantly from the baseline's."""
+    highlight: tuple[int, int] = (0, 0)
+    """The part of its text that two spans share."""
+
+    @property
+    def pieces(self) -> tuple[str, str, str]:
+        """Before the highlight, it, and after it."""
+        start, end = self.highlight
+        return self.text[:start], self.text[start:end], self.text[end:]
 
     @property
     def arrow(self) -> str:
@@ -51,6 +59,7 @@ class Column:
     """The run that it is about."""
     group: str = ""
     """The start of its title, which it shares with its neighbours."""
+    is_prose: bool = False
 
 
 @dataclass(frozen=True)
@@ -83,6 +92,16 @@ class Table:
         by_name = {row[0].text: row[1:] for row in other.rows}
         blank = [Cell()] * (len(other.columns) - 1)
         return Table(self.columns + other.columns[1:], [row + by_name.get(row[0].text, blank) for row in self.rows])
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A table that is a section of its own."""
+
+    key: str
+    title: str
+    note: str
+    table: Table
 
 
 Block = Paragraph | Bullets | Commands | Table

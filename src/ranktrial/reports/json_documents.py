@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from ranktrial.analysis.findings import SHOWN_HITS, Audit, Findings
-from ranktrial.analysis.missed_spans import MissedSpan, missed_spans
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.selection import Selection
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
-from ranktrial.formats.spans import source_json
 from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.answer_tables import moved_json, verdicts_json
 from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
 from ranktrial.reports.label_sources import has_other_sources, labels_json
+from ranktrial.reports.span_tables import spans_json
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.scoring.measures import Measure
-from ranktrial.scoring.spans import overlap
 from ranktrial.scoring.spellings import parse_measure
 
 
@@ -29,7 +28,11 @@ def settings(scores: Scores) -> Json:
         for name in ("mrr", "ndcg", "recall")
     }
     on_documents = scores.conventions.labels == "documents"
-    shown = ("min_relevance", "gain", "order", "queries") if on_documents else ("labels", "min_overlap")
+    shown = (
+        ("min_relevance", "gain", "order", "queries")
+        if on_documents
+        else ("labels", "min_overlap", "match", "min_rating")
+    )
     conventions = {name: getattr(scores.conventions, name) for name in shown}
     return {
         **cutoffs,
@@ -67,13 +70,17 @@ def summary(findings: Findings, name: str) -> Json:
             field: {value: {"n_queries": len(s.qids), "metrics": s.means[name]} for value, s in segments.items()}
             for field, segments in breakdown.segments.items()
         }
-    return result | (asdict(job) if (job := findings.runs[name].job) else {})
+    return (
+        result | verdicts_json(findings.runs[name].answers) | (asdict(job) if (job := findings.runs[name].job) else {})
+    )
 
 
 def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
     return {
         "format_version": FORMAT_VERSION,
         **body,
+        **spans_json(findings),
+        **moved_json(findings),
         **({"audit": _audit(findings.audit)} if findings.audit else {}),
         **({"labels": labels_json(findings)} if has_other_sources(findings) else {}),
         "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.label_inputs)},
@@ -86,20 +93,7 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
 def evaluation_json(findings: Findings) -> Json:
     [(name, run)] = findings.runs.items()
     body = summary(findings, name) | {"provisional": findings.is_provisional}
-    if (missed := missed_spans(findings)) is not None:
-        body["missed"] = list(map(_missed_json, missed))
     return _document(findings, body, {"run": run.source.path})
-
-
-def _missed_json(miss: MissedSpan) -> Json:
-    close = miss.nearest
-    return {
-        "question_id": miss.qid,
-        "question": miss.question,
-        "source": source_json(miss.truth),
-        "nearest": close and {**source_json(close[1]), "rank": close[0], "overlap": overlap(miss.truth, close[1])},
-        "first_hit": miss.first_hit and source_json(miss.first_hit),
-    }
 
 
 def per_query_rows(scores: Scores | QueryFigures) -> Iterator[Json]:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.comparison.agreement import Agreement, ModelScale, model_scales
+from ranktrial.core.labels import HUMAN
 from ranktrial.core.records import Json
 from ranktrial.errors import counted
 from ranktrial.reports.blocks import Cell, Column, Table
@@ -15,7 +16,8 @@ UNJUDGED = "unjudged"
 
 def _counts(findings: Findings) -> Counter[str]:
     labels, qids = findings.labels, next(iter(findings.scores.values())).qids
-    return Counter(labels.source_of(qid, doc) for qid in qids for doc in labels.qrels.get(qid, ()))
+    of_spans = Counter(labels.writers.get(qid, HUMAN) for qid in qids for _ in (labels.spans or {}).get(qid, ()))
+    return of_spans + Counter(labels.source_of(qid, doc) for qid in qids for doc in labels.qrels.get(qid, ()))
 
 
 def _hit_shares(findings: Findings, name: str) -> dict[str, float]:
@@ -29,14 +31,19 @@ def _hit_shares(findings: Findings, name: str) -> dict[str, float]:
 
 
 def has_other_sources(findings: Findings) -> bool:
-    return bool(findings.labels.sources or findings.labels.model_grades)
+    labels = findings.labels
+    return bool(labels.sources or labels.model_grades or labels.writers)
 
 
 def sources_table(findings: Findings) -> Table:
     counts, names = _counts(findings), list(findings.pair or findings.runs)
+    names = names if findings.labels.spans is None else []  # Beside spans, most hits have no label of their own.
     of_hits = [_hit_shares(findings, name) for name in names]
     columns = [Column("source", is_text=True), Column("labels"), Column("share")]
-    columns += [Column(f"top ten, {role}") for role in (("baseline", "candidate") if findings.pair else ("share",))]
+    columns += [
+        Column(f"top ten, {role}")
+        for role in (("baseline", "candidate") if findings.pair else ("share",))[: len(names)]
+    ]
     rows = [
         [Cell(source), Cell(f"{count:,}", count), _share(count / counts.total())]
         + [_share(shares.get(source, 0)) for shares in of_hits]

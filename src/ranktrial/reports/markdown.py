@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 
 from ranktrial.errors import printable
-from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Section
+from ranktrial.reports.blocks import Block, Bullets, Cell, Commands, Paragraph, Section
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<![^\W_])_|_(?![^\W_])")
 _WOULD_MENTION = re.compile(r"(?<!\w)@(?=\w)")
@@ -37,12 +37,19 @@ def markdown_block(block: Block) -> str:
     lines = [
         [markdown_text(column.title) for column in block.columns],
         ["---" if column.is_text else "---:" for column in block.columns],
-        *(
-            [(f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + cell.arrow for cell in row]
-            for row in block.rows
-        ),
+        *(list(map(_cell_text, row)) for row in block.rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell_text(cell: Cell) -> str:
+    if not cell.pieces[1].strip():
+        return (f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + cell.arrow
+    # Asterisks would not hold within a word.
+    before, shared, after = (
+        " " * part[:1].isspace() + markdown_text(part) + " " * part[1:][-1:].isspace() for part in cell.pieces
+    )
+    return f"{before}<b>{shared}</b>{after}"
 
 
 def to_notebook_html(title: str, sections: Iterable[Section]) -> str:

@@ -4,25 +4,25 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.analysis.missed_spans import missed_spans
 from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
 from ranktrial.core.job_facts import JobFacts
-from ranktrial.core.scores import Conventions
+from ranktrial.core.scores import CONTAINS, Conventions
 from ranktrial.errors import counted
+from ranktrial.reports.answer_tables import answer_listings
 from ranktrial.reports.behaviour_tables import behaviour_by_segment, behaviour_table
-from ranktrial.reports.blocks import Block, Bullets, Commands, Paragraph, Section, Table
+from ranktrial.reports.blocks import Block, Bullets, Commands, Listing, Paragraph, Section
 from ranktrial.reports.figures import size_text
 from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
 from ranktrial.reports.query_lists import CHANGED, EMPTY, WORST, query_lists
+from ranktrial.reports.span_tables import span_listings
 from ranktrial.reports.systems_table import systems_caption, systems_table
 from ranktrial.reports.tables import (
     CHANGE,
     COUNTS,
     coverage_table,
     means_table,
-    missed_table,
     movement_table,
     runs_table,
     segments_table,
@@ -33,7 +33,6 @@ from ranktrial.reports.verdicts import audit_notes, empty_results, provisional_n
 from ranktrial.scoring.answers import CAVEAT
 from ranktrial.scoring.spellings import parse_measure
 
-_MOST_MISSES = 50
 _MOST_QUERIES = 10
 
 
@@ -63,7 +62,7 @@ def outline(findings: Findings) -> list[Section]:
         _next_steps(findings),
         Section("Warnings", [Bullets(findings.warnings)] if findings.warnings else []),
         Section("Segments", [segments.without(CHANGE)] if segments else []),
-        Section("Missed", list(missed_blocks(findings) or ())),
+        *(Section(one.title, [Paragraph(one.note), one.table]) for one in rag_listings(findings)),
         Section("Coverage", [coverage_table(findings)] if findings.is_labelled else []),
         Section("Method", [Bullets(method_notes(findings))]),
     ]
@@ -135,7 +134,7 @@ def run_facts(findings: Findings) -> list[str]:
     ):
         facts.append(empty_results(findings, name))
     facts += [provisional_note(findings), *(_job_facts(run.job) if run.job else ())]
-    return [" ".join(filter(None, facts)), *([CAVEAT] if are_answers else [])]
+    return [" ".join(filter(None, facts)), *([CAVEAT] if run.answers and not run.answers.verdicts else [])]
 
 
 def _job_facts(job: JobFacts) -> Iterator[str]:
@@ -173,12 +172,8 @@ def gate_line(gate: GateResult, several_runs: bool) -> str:
     return f"{gate.gate}: {gate.detail}" + (f" ({gate.run_name})" if several_runs else "")
 
 
-def missed_blocks(findings: Findings) -> tuple[Paragraph, Table] | None:
-    if not (missed := missed_spans(findings)):
-        return None
-    more = f" The first {_MOST_MISSES} are shown; metrics.json has all." if len(missed) > _MOST_MISSES else ""
-    intro = Paragraph(f"{counted(len(missed), 'true span')} missed by {findings.primary}.{more}")
-    return intro, missed_table(missed[:_MOST_MISSES])
+def rag_listings(findings: Findings) -> list[Listing]:
+    return [*answer_listings(findings), *span_listings(findings)]
 
 
 def sweep_outline(sweep: SweepFindings) -> list[Section]:
@@ -226,6 +221,14 @@ def method_notes(findings: Findings) -> list[str]:
             ],
             "holdout": ["The verdict rests on queries that the tuner never saw. The tables use all queries."],
         }.get(comparison.selection.method, [])
+    notes += [
+        f"{run.answers.verdicts.source} judged the answers claim by claim. correctness is the share of the reference's "
+        "claims that an answer conveys, and faithfulness the share of its own that the retrieved text supports."
+        for run in findings.runs.values()
+        if run.answers and run.answers.verdicts
+    ]
+    if any(parse_measure(measure).budget for measure in findings.measures):
+        notes.append("A budget takes the hits in order until it is spent, and cuts the last one there.")
     if findings.audit:
         notes.append(
             f"The audit, {Path(findings.audit.sheet.path).name}, is a random sample of the pairs that the runs rank "
@@ -243,10 +246,13 @@ def method_notes(findings: Findings) -> list[str]:
 
 def _conventions(used: Conventions) -> str:
     if used.labels != "documents":
-        return (
-            f"A span matches a true one in the same file when intersection over union is above "
-            f"{used.min_overlap:g}. An unanswered question scores 0."
+        rule = (
+            "A true span is found, at any of its places, once a hit holds all of it or several do together."
+            if used.match == CONTAINS
+            else f"A span matches a true one of its file when intersection over union is above {used.min_overlap:g}."
         )
+        rated = f" A chunk rated {used.min_rating:g} or more is a hit too." if used.min_rating else ""
+        return f"{rule}{rated} An unanswered question scores 0."
     relevant = "above 0" if used.min_relevance is None else f"of {used.min_relevance:g} or more"
     order = "score, then id descending" if used.order == "score" else "the rank column"
     asked = "each query that was asked and has a label"

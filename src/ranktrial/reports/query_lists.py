@@ -1,25 +1,16 @@
 """The queries worth a look: those that got worst, changed most, or found nothing."""
 
 from collections.abc import Sized
-from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.errors import counted
 from ranktrial.reports.behaviour_tables import changed_table, empty_table, worst_table
-from ranktrial.reports.blocks import Table
+from ranktrial.reports.blocks import Listing
 
 WORST, CHANGED, EMPTY = "worst", "changed", "empty"
 
 
-@dataclass(frozen=True)
-class QueryList:
-    key: str
-    title: str
-    note: str
-    table: Table
-
-
-def query_lists(findings: Findings, most: int) -> list[QueryList]:
+def query_lists(findings: Findings, most: int) -> list[Listing]:
     behaviour, comparison, pair = findings.behaviour, findings.comparison, findings.pair
     name = pair[1] if pair else next(iter(findings.runs))
     whose = f", with {name}" if len(findings.runs) > 2 else ""
@@ -32,14 +23,14 @@ def query_lists(findings: Findings, most: int) -> list[QueryList]:
     lists = []
     if comparison and (fallen := comparison.worsened(name)):
         table = worst_table(findings, comparison, fallen[:most])
-        lists.append(QueryList(WORST, "Got worse", note(fallen, ", by the size of the drop"), table))
+        lists.append(Listing(WORST, "Got worse", note(fallen, ", by the size of the drop"), table))
     if pair and (changed := behaviour.most_changed(name)):
         order = f", by change times {traffic.field}" if traffic else ""
         table = changed_table(findings, *pair, changed[:most])
-        lists.append(QueryList(CHANGED, "Most changed", note(changed, order), table))
+        lists.append(Listing(CHANGED, "Most changed", note(changed, order), table))
     if empty := behaviour.without_results(name):
         before = behaviour.runs[pair[0]].tops if pair else {}
         empty.sort(key=lambda qid: not before.get(qid))
         order = (", the newly empty first" if pair else "") + (f", by {traffic.field}" if traffic else "")
-        lists.append(QueryList(EMPTY, "No results", note(empty, order), empty_table(findings, empty[:most])))
+        lists.append(Listing(EMPTY, "No results", note(empty, order), empty_table(findings, empty[:most])))
     return lists

@@ -1,20 +1,17 @@
 """The one model of each table. A format may leave columns out, or order the rows."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.analysis.missed_spans import MissedSpan
 from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.movement import BUCKETS
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.comparison.verdict import format_p
-from ranktrial.errors import shorten
 from ranktrial.reports.blocks import Cell, Column, Table
 from ranktrial.reports.figures import figure, signed, size_text, tone_of
 from ranktrial.scoring.measures import direction
-from ranktrial.scoring.spans import overlap
 
 CHANGE = "change"
 TALLY = "win/tie/loss"
@@ -186,15 +183,3 @@ def coverage_table(findings: Findings) -> Table:
     counts = {name: scores.counts() | {ZERO_RESULTS: empty[name]} for name, scores in findings.scores.items()}
     rows = ([run_cell(name), *(count_cell(row[key]) for key in _COVERAGE)] for name, row in counts.items())
     return table_of("queries", _COVERAGE.values(), rows)
-
-
-def missed_table(missed: Sequence[MissedSpan]) -> Table:
-    rows = []
-    for miss in missed:
-        if miss.nearest:
-            rank, span = miss.nearest
-            nearest = f"{span.id} at rank {rank}, overlap {overlap(miss.truth, span):.2f}"
-        else:
-            nearest = f"another file: {miss.first_hit.id}" if miss.first_hit else "nothing retrieved"
-        rows.append([Cell(text) for text in (miss.qid, shorten(miss.question or "", 120), miss.truth.id, nearest)])
-    return Table([Column(title, is_text=True) for title in ("id", "question", "true span", "nearest")], rows)

@@ -4,7 +4,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
 from ranktrial.comparison.overlap import CHANGED
 from ranktrial.comparison.verdict import audit_sentence, verdict_sentence
-from ranktrial.core.labels import CLICKS, MODEL
+from ranktrial.core.labels import ANSWERS, CLICKS, MODEL, QUESTIONS
 from ranktrial.errors import counted
 from ranktrial.reports.figures import percent
 from ranktrial.reports.label_sources import agreement_text
@@ -12,6 +12,8 @@ from ranktrial.reports.label_sources import agreement_text
 _DOUBTS = {
     CLICKS: "labels come from clicks, which favour the system that was logged",
     MODEL: "labels come from a model, and no person has checked them",
+    QUESTIONS: "the questions are model-written. They rank systems, but flatter the scores: real ones are harder",
+    ANSWERS: "a model judged the answers, so read those that the report lists",
 }
 
 
@@ -23,7 +25,7 @@ def verdict_text(findings: Findings) -> str | None:
         )
         return f"{sentence} It rests on {counted(audit.n_labels, 'rating')} by people."
     if findings.comparison:
-        settling = " To settle it, rate the sheet that 'ranktrial audit' draws." if findings.is_provisional else ""
+        settling = " To settle it, rate the sheet that 'ranktrial audit' draws." if findings.can_be_audited else ""
         return f"{verdict_sentence(findings.comparison)} {provisional_note(findings)}".strip() + settling
     return _what_changed(findings, *findings.pair) if findings.pair else None
 

@@ -3,22 +3,25 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ranktrial.core.answers import Answers, Claim
 from ranktrial.core.labels import Labels
-from ranktrial.core.run import Run
-from ranktrial.core.scores import Conventions, Scores
-from ranktrial.errors import InputError, counted, some_of
+from ranktrial.core.records import Span
+from ranktrial.core.scores import Scores
+from ranktrial.errors import counted, some_of
 from ranktrial.scoring.coverage import coverage_of, with_coverage_warnings
-from ranktrial.scoring.measures import Measure
-from ranktrial.scoring.spans import SpanScorer, path_warnings, spans_of
+from ranktrial.scoring.measures import FAITHFULNESS, Measure
+from ranktrial.scoring.span_matches import SpanMatcher
+from ranktrial.scoring.span_warnings import path_warnings
+from ranktrial.scoring.spans import share_of
 
 CAVEAT = (
     "These measures count shared words. They cannot tell whether an answer is true: a right answer in other "
     "words scores low, and a wrong one that adds 'not' scores high. Use them to compare systems on the same "
-    "questions, and read the answers that moved."
+    "questions, and read the answers that moved. With --url and --model, a chat model judges their meaning."
 )
 _ARTICLES = {"a", "an", "the"}
 # Chinese and Japanese have no spaces, so each of their characters is a token.
@@ -62,29 +65,33 @@ def rouge_l(answer: str, reference: str) -> float:
     return _f_measure(len(wanted) - row.bit_count(), len(given), len(wanted))
 
 
-def score_answers(answers: Mapping[str, str], cited: Run, labels: Labels, conventions: Conventions) -> Scores:
-    """Every question with a reference answer counts; source measures need true spans as well."""
-    references = {qid: texts for qid, texts in labels.answers.items() if texts}
-    if not references:
-        raise InputError("The dataset holds no reference answer. Give each of its questions an 'answer'.")
-    # For coverage, a question is positive when it has a reference answer.
-    stand_in = Labels({qid: {"": 1.0} if qid in references else {} for qid in labels.judged_qids()})
-    coverage = coverage_of(dict.fromkeys(cited.qids, 1), stand_in, asked_is_known=True)
-    qids = coverage.positive
-    values = {
-        measure.__name__: np.array([max(measure(answers.get(q, ""), text) for text in references[q]) for q in qids])
-        for measure in (exact_match, token_f1, rouge_l)
-    }
-    scorer = SpanScorer(labels, [], conventions)
-    cited_ids = {qid: [doc for doc, _ in hits] for qid, hits in cited.hits().items()}
-    lists = {qid: scorer.judge_list(qid, cited_ids.get(qid, [])) for qid in qids}
-    retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}
+def score_answers(
+    answers: Answers, cited: Mapping[str, list[Span]], matcher: SpanMatcher, qids: Sequence[str]
+) -> Scores:
+    """`qids` count. Source measures need true spans, and a question that lacks what a measure needs has NaN."""
+    labels, texts = matcher.labels, answers.texts
+    stand_in = Labels({qid: {} for qid in labels.judged_qids()} | {qid: {"": 1.0} for qid in qids})
+    coverage = coverage_of(dict.fromkeys(cited, 1), stand_in, asked_is_known=True)
+    qids, values = coverage.positive, {}
+    for name, claims in answers.verdicts.claims.items() if answers.verdicts else ():
+        values[name] = np.array([supported_share(claims[qid]) if qid in claims else np.nan for qid in qids])
+    for measure in (exact_match, token_f1, rouge_l) if any(labels.answers.values()) else ():
+        values[measure.__name__] = np.array(
+            [max(measure(texts.get(q, ""), one) for one in labels.answers[q]) for q in qids]
+        )
+    lists = {qid: matcher.judged(qid, cited.get(qid, [])) for qid in qids}
     values["source_precision"] = np.array(
-        [scorer.value(Measure("precision"), q, retrieved[q]) if lists[q].labels else np.nan for q in qids]
+        [share_of(matcher, Measure("precision"), q, cited.get(q, [])) if lists[q].labels else np.nan for q in qids]
     )
     values["source_recall"] = np.array([len(j.hits) / len(j.labels) if j.labels else np.nan for j in lists.values()])
-    warnings = path_warnings(scorer.truth, retrieved)
-    if unanswered := [qid for qid in qids if not answers.get(qid, "").strip()]:
-        warnings += (f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0.",)
-    used = conventions.applied_to("answers")
-    return with_coverage_warnings(Scores(qids, values, lists, coverage, used, warnings, asked=lists))
+    warnings = path_warnings(matcher.truths, (span.path for qid in qids for span in cited.get(qid, ())))
+    if unanswered := [qid for qid in qids if not texts.get(qid, "").strip()]:
+        but = ", with no faithfulness" * (FAITHFULNESS in values)
+        warnings += (
+            f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0{but}.",
+        )
+    return with_coverage_warnings(Scores(qids, values, lists, coverage, matcher.conventions, warnings, asked=lists))
+
+
+def supported_share(claims: Sequence[Claim]) -> float:
+    return sum(claim.supported for claim in claims) / len(claims)

@@ -19,7 +19,20 @@ GRADED_MEASURES = ("err", "rbp", "cg", "dcg", "ndcg", "judged")
 UNBOUNDED_MEASURES = ("cg", "dcg")
 """These can pass 1."""
 SPAN_MEASURES = ("recall", "mrr", "success", "precision", "char_precision", "char_recall")
-ANSWER_MEASURES = ("exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
+JUDGED_ANSWER_MEASURES = CORRECTNESS, FAITHFULNESS = ("correctness", "faithfulness")
+"""These need a chat model."""
+ANSWER_MEASURES = (*JUDGED_ANSWER_MEASURES, "exact_match", "token_f1", "rouge_l", "source_precision", "source_recall")
+
+
+class Budget(NamedTuple):
+    """A cutoff by the amount of text, in place of the number of hits."""
+
+    size: int
+    unit: str
+    """`chars` or `tokens`."""
+
+    def __str__(self) -> str:
+        return f"{self.size}{self.unit}"
 
 
 class Measure(NamedTuple):
@@ -33,12 +46,13 @@ class Measure(NamedTuple):
     """The persistence of rbp, or the recall at which iprec is taken."""
     spelling: str = ""
     """One that has parameters keeps the name that it was asked by."""
+    budget: Budget | None = None
 
     def __str__(self) -> str:
         if self.spelling:
             return self.spelling
         own = ",".join(f"{name}={value}" for name in ("rel", "gain") if (value := getattr(self, name)) is not None)
-        return self.name + (f"({own})" if own else "") + ("" if self.k is None else f"@{self.k}")
+        return self.name + (f"({own})" if own else "") + (f"@{cutoff}" if (cutoff := self.budget or self.k) else "")
 
     @property
     def meaning(self) -> "Measure":
@@ -55,6 +69,8 @@ def require_kind(measures: Iterable[Measure], allowed: tuple[str, ...], labels: 
     for measure in measures:
         if measure.name not in allowed:
             raise InputError(f"'{measure}' cannot be scored from {labels}. Choose from: {', '.join(allowed)}.")
+        if measure.budget and allowed is not SPAN_MEASURES:
+            raise InputError(f"'{measure}' counts the text of chunks, which {labels} lack. It needs dataset=spans.")
         if measure.spelling and allowed is not DOCUMENT_MEASURES:
             raise InputError(f"'{measure}' has parameters, which {labels} give no meaning. Leave them out.")
 

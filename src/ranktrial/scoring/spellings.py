@@ -13,6 +13,7 @@ from ranktrial.scoring.measures import (
     GRADED_MEASURES,
     SPAN_MEASURES,
     TOTALS,
+    Budget,
     Measure,
 )
 
@@ -36,12 +37,15 @@ _SETS |= {"iprec_at_recall": _RECALLS, OFFICIAL: ["map", *TOTALS, "Rprec", "bpre
 _SPELLING = re.compile(r"(?P<name>[^(]+?)(?:\((?P<parameters>[^()]*)\))?(?:[@._](?P<k>\d{1,9}))?(?:-l(?P<rel>\d))?")
 _PERSISTENCE = re.compile(r"rbp(?:\.(?P<digits>\d{1,9})|[._]p=(?P<p>[^@]+?))(?P<level>-l\d)?")
 _RECALL_LEVEL = re.compile(r"(iprec\w*?(?:\(.*\))?)[@._]([01]?\.\d+|[01])")
+_BUDGETED = re.compile(r"(?P<name>\w+)@(?P<size>[1-9]\d{0,8})(?:(?P<chars>char(?:acter)?s)|tokens)")
 _WORD = re.compile(r"(?:[^,\s(]|\([^()]*\)|\()+")
 _GAINS = {"log2": "linear", "exp-log2": "exponential", **{name: name for name in ("linear", "binary", "exponential")}}
 
 
 def parse_measure(spelling: str) -> Measure:
     text, own = (spelling := spelling.strip()).lower(), dict[str, Any]()
+    if (found := _BUDGETED.fullmatch(text)) and found["name"] in SPAN_MEASURES:
+        return Measure(found["name"], budget=Budget(int(found["size"]), "chars" if found["chars"] else "tokens"))
     if found := _PERSISTENCE.fullmatch(text):
         text = f"rbp(p={found['p'] or '0.' + found['digits']}){found['level'] or ''}"
     elif found := _RECALL_LEVEL.fullmatch(text):
@@ -53,7 +57,8 @@ def parse_measure(spelling: str) -> Measure:
         if "(" in stem or ")" in stem or "(" in text.partition("@")[2]:
             raise InputError(f"Cannot read the measure '{spelling}'. Write it like 'P(rel=2)@10', in quotes.")
         if at and _ALIASES.get(stem, stem) in _NAMES:
-            raise InputError(f"The cutoff '{cutoff}' in '{spelling}' is not a whole number of 1 or more.")
+            budgets = ", nor a budget such as 4000chars or 1000tokens" * (stem in SPAN_MEASURES)
+            raise InputError(f"The cutoff '{cutoff}' in '{spelling}' is not a whole number of 1 or more{budgets}.")
         raise InputError(f"Unknown measure '{spelling}'. {did_you_mean(stem, [*_NAMES, OFFICIAL])}")
     if name == "iprec" and (match["k"] or not 0 <= own.get("p", -1) <= 1):
         raise InputError(f"'{spelling}' needs a recall from 0 to 1, as in IPrec@0.5.")

@@ -26,7 +26,7 @@ from ranktrial.retrieval.readable import Documents
 from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
 from ranktrial.runtime.checksums import has_checksum
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.scoring.spans import spans_of
+from ranktrial.scoring.span_matches import spans_of
 from ranktrial.store.file_names import (
     CONFIG_FILE,
     DETAILS_FILE,
@@ -60,6 +60,8 @@ class JobContents:
     span_depth: int
     """How many spans a question gets in search_results.json."""
     documents: Documents
+    span_texts: dict[str, str]
+    span_tokens: dict[str, int]
 
 
 def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobRecord:
@@ -91,7 +93,9 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
     )
     files.add(CONFIG_FILE, contents.config_yaml)
     milliseconds = {qid: round(float(spent), 3) for qid, spent in contents.milliseconds.items()}
-    details = JobDetails(contents.titles, contents.requests, true_scores, milliseconds)
+    details = JobDetails(
+        contents.titles, contents.requests, true_scores, milliseconds, contents.span_texts, contents.span_tokens
+    )
     files.add(DETAILS_FILE, json_lines([stored_form(details)]))
     files.add(RECORD_FILE, json_text(stored_form(record)))
     return record
@@ -200,7 +204,7 @@ class JobFolder:
 
 def _recorded_labels(file: TextFile, origin: Input, record: JobRecord) -> LabelFile:
     if record.spans:
-        labels = read_questions(file).labels
+        labels = replace(read_questions(file).labels, sources=record.label_sources, model_grades=record.model_grades)
     else:
         labels = Labels(read_written_qrels(file), sources=record.label_sources, model_grades=record.model_grades)
     return LabelFile(labels, origin=origin, is_scaled=True)

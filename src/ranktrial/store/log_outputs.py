@@ -29,18 +29,18 @@ def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
     def is_own(file: TextFile) -> bool:
         return all(list(row) == _DRAWN_KEYS and all(row.values()) for _, row in query_entries(file))
 
-    return _replaceable(output, logs, is_own, "a query set as it was drawn")
+    return replaceable(output, logs, is_own, "a query set as it was drawn")
 
 
 def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
-    return _replaceable(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
+    return replaceable(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
 
 
 def place_for_model_labels(output: PathLike, inputs: Iterable[object]) -> Path:
     def is_own(file: TextFile) -> bool:
         return _holds_only(MODEL, file) and all(row.keys() == _JUDGED_KEYS for _, row in stream_objects(file))
 
-    path = _replaceable(output, (), is_own, "labels as judge wrote them")
+    path = replaceable(output, (), is_own, "labels as judge wrote them")
     if any(isinstance(one, str | os.PathLike) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
         raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     return path
@@ -50,7 +50,7 @@ def _holds_only(kind: str, file: TextFile) -> bool:
     return all(str(row.get("source")).startswith(f"{kind}:") for _, row in stream_objects(file))
 
 
-def _replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], own: str) -> Path:
+def replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], own: str) -> Path:
     path = Path(output).expanduser()
     if any(path.resolve().is_relative_to(Path(log).expanduser().resolve()) for log in logs):
         raise InputError(f"{path} is one of the logs, or lies among them. Choose another place.")

@@ -12,10 +12,10 @@ from functools import cached_property
 from itertools import count
 from pathlib import Path
 
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, printable
 from ranktrial.runtime.atomic_files import FileSet, make_folder
 from ranktrial.runtime.checksums import checksum
-from ranktrial.store.file_names import CONFIG_FILE, RUN_FILE, job_files
+from ranktrial.store.file_names import CONFIG_FILE, FAULTS_FILE, FAULTS_HEADING, RUN_FILE, job_files
 from ranktrial.store.own_files import OwnFiles
 
 
@@ -33,6 +33,11 @@ class OutputFolder:
     def files(self) -> FileSet:
         # A job may run again from its own config.yaml.
         return FileSet(self.path, {path for path in self._inputs if path.name != CONFIG_FILE})
+
+    def add_faults(self, faults: Iterable[str]) -> Path:
+        with self.files() as files:
+            files.add(FAULTS_FILE, (f"{printable(line)}\n" for line in (FAULTS_HEADING, *faults)))
+        return self.path / FAULTS_FILE
 
     def clear_for_job(self, spans: bool) -> None:
         """A job writes names as common as qrels.txt, so it overwrites only an earlier job's."""

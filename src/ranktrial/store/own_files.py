@@ -26,6 +26,7 @@ _KEYS = {
 _SIGNATURES = {
     names.PAGE_FILE: " · ranktrial</title>",
     names.JUNIT_FILE: '<testsuites name="ranktrial">',
+    names.FAULTS_FILE: names.FAULTS_HEADING,
     names.HYDRA_FILE: "provider: ranktrial:",
 }
 _REPORT_COMPANIONS = {
@@ -36,6 +37,7 @@ _REPORT_COMPANIONS = {
     names.HISTORY_FILE: [names.MARKDOWN_FILE],
     names.JUNIT_FILE: [names.MARKDOWN_FILE],
     names.PAGE_FILE: [],
+    names.FAULTS_FILE: [],
 }
 
 

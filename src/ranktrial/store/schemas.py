@@ -29,6 +29,8 @@ class JobSettings:
     segment_by: list[str] | None = None
     weight_field: str | None = None
     conflicts: str | None = None
+    match: str | None = None
+    tokenizer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,10 @@ class JobDetails:
     scores: dict[str, list[float]] = field(default_factory=dict)
     """The true scores of each query whose scores count down in run.tsv."""
     milliseconds: dict[str, float] = field(default_factory=dict)
+    span_texts: dict[str, str] = field(default_factory=dict)
+    """Of the first hits and the true spans, by id."""
+    span_tokens: dict[str, int] = field(default_factory=dict)
+    """Of the hits that a budget of tokens counted."""
 
 
 @dataclass(frozen=True)

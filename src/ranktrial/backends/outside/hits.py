@@ -4,13 +4,17 @@ import math
 import numbers
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
 from ranktrial.backends.outside.paths import JsonPath, Mismatch, ids_in, scores_in, suggestion
+from ranktrial.core.quotes import Quote, is_context
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import shorten
+from ranktrial.formats.quote_cells import text_in
+from ranktrial.formats.spans import has_offsets, parse_span
 from ranktrial.formats.text.cells import BadValue, find_roles, identifier
 from ranktrial.retrieval.answers import Answer
 from ranktrial.retrieval.documents import ALL_FIELDS
@@ -47,6 +51,8 @@ class HitShape:
     score: str | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
     kept: KeptFields = KeptFields()
+    are_spans: bool = False
+    """A hit is then known by its offsets or, to be placed later, by its text."""
 
 
 class HitReader:
@@ -60,6 +66,8 @@ class HitReader:
         self._finds_scores = finds_scores
 
     def ids(self, hits: Sequence[Any]) -> list[str]:
+        if self.shape.are_spans:
+            return list(map(self._span_id_of, hits))
         column = self._id.of_each(hits) if self._id else hits
         if _are_all(column, str) and "".join(column).isascii() and all(map(str.strip, column)):  # The usual case.
             return list(column)
@@ -90,6 +98,22 @@ class HitReader:
             if _are_all(column, str) and all(column) and hits[0].keys().isdisjoint(_HOLDERS):
                 return column
         return list(map(self._title_of, hits))
+
+    def _span_id_of(self, hit: Any) -> str:
+        if not isinstance(hit, dict):
+            return self._id_of(hit)
+        fields, named = self._fields_of(hit), None
+        with suppress(Mismatch):
+            named = self._id_of(hit)
+        try:
+            if named and not is_context(named):
+                return named
+            if has_offsets(fields):
+                return parse_span(fields).id
+            file = next((str(fields[name]) for name in (*_ORIGINS, "file", "path") if fields.get(name)), named)
+            return Quote(text, file).id if (text := text_in(fields.get("text"))) or file else self._id_of(hit)
+        except BadValue as fault:
+            raise Mismatch(f"in the hit {shorten(ascii(hit), 120)}, {fault}") from None
 
     def _id_of(self, hit: Any) -> str:
         value = hit

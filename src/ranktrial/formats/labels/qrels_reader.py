@@ -1,6 +1,7 @@
 """Labels from a file in any format, a nested dict or a data frame."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,9 +14,11 @@ from ranktrial.formats.labels.exports import reader_of
 from ranktrial.formats.labels.label_rows import read_rows
 from ranktrial.formats.labels.label_tables import SWAPPED, read_quepid_table, read_table
 from ranktrial.formats.labels.nested_labels import is_nested, read_nested
+from ranktrial.formats.labels.quote_rows import holds_quotes, parse_quote_rows
 from ranktrial.formats.labels.ranklib import is_ranklib, read_ranklib
 from ranktrial.formats.labels.span_questions import parse_questions
 from ranktrial.formats.quepid_tables import is_quepid_table
+from ranktrial.formats.queries.query_reader import query_entries
 from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.replies import hits_in
 from ranktrial.formats.text.frames import InMemory, Origin, by_row, frame_rows
@@ -44,15 +47,17 @@ class QrelsReader:
 
     def _from_file(self, file: TextFile) -> LabelFile:
         if file.is_parquet:
-            return self._collected(read_rows, list(frame_rows(file)), by_row(file))
+            return self._from_rows(list(frame_rows(file)), by_row(file))
+        if not is_json(file) and holds_quotes(re.split("[\t,;]", file.head().lstrip().partition("\n")[0])):
+            return parse_quote_rows(list(query_entries(file)), file)
         if not is_json(file):
             return self._collected(next((read for fits, read in _LINE_SHAPES if fits(file)), read_table), file, file)
         values = read_values(file)
-        return self._from_value(values[0][1], file) if len(values) == 1 else self._collected(read_rows, values, file)
+        return self._from_value(values[0][1], file) if len(values) == 1 else self._from_rows(values, file)
 
     def _from_value(self, value: Any, origin: Origin) -> LabelFile:
         if not isinstance(value, Mapping):
-            return self._collected(read_rows, list(frame_rows(value, origin)), by_row(origin))
+            return self._from_rows(list(frame_rows(value, origin)), by_row(origin))
         if "rag_questions" in value:
             return parse_questions(value, origin)
         if "search_results" in value or "mteb_model_meta" in value:
@@ -63,7 +68,12 @@ class QrelsReader:
             raise origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
         if is_nested(value):
             return self._collected(read_nested, value, origin)
-        return self._collected(read_rows, [(1, value)], origin)
+        return self._from_rows([(1, value)], origin)
+
+    def _from_rows(self, rows: list[tuple[int, Any]], origin: Origin) -> LabelFile:
+        if rows and isinstance(rows[0][1], Mapping) and holds_quotes(rows[0][1]):
+            return parse_quote_rows(rows, origin)
+        return self._collected(read_rows, rows, origin)
 
     def _collected(self, read: Callable[[Any, LabelCollector], None], source: Any, origin: Origin) -> LabelFile:
         read(source, collector := LabelCollector(origin, self._reading, self._by))

@@ -1,43 +1,110 @@
-"""RAG datasets: questions, their true spans and their reference answers."""
+"""RAG datasets: questions, what says where their answers are, and their reference answers."""
 
+import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.core.labels import Labels
-from ranktrial.core.records import Json, Query
+from ranktrial.core.labels import MODEL, Labels
+from ranktrial.core.quotes import Quote, TrueSpan, Unplaced
+from ranktrial.core.records import IN_MEMORY, Json, Query, as_list
 from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.spans import SpanFaults, source_json
-from ranktrial.formats.text.frames import Origin
-from ranktrial.formats.text.json_files import read_object
+from ranktrial.formats.labels.quote_rows import parse_quote_rows
+from ranktrial.formats.queries.query_reader import query_entries
+from ranktrial.formats.quote_cells import quote_of, text_in
+from ranktrial.formats.rag_files import QUESTIONS_KEY, document_or_rows, is_table
+from ranktrial.formats.spans import SpanFaults, has_offsets, parse_span, source_json
+from ranktrial.formats.text.cells import BadValue, number
+from ranktrial.formats.text.frames import InMemory, Origin
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.text_file import TextFile
 
-_QUESTION_KEYS = ("question_id", "question", "question_str", "answer", "sources")
+_QUESTION_KEYS = ("question_id", "question", "question_str", "answer", "sources", "unplaced", "rated_chunks")
+_GIVEN = "placed_from"
+"""In a source: the quote or the name that its offsets were found by."""
 
 
-def read_questions(file: TextFile) -> LabelFile:
-    return replace(parse_questions(read_object(file, "rag_questions", "a RAG dataset"), file), origin=file.as_input())
+def read_questions(source: Any, encoding: str | None = None) -> LabelFile:
+    """From a path, a file, a dict, a frame or rows."""
+    source = open_input(source, encoding) if isinstance(source, str | os.PathLike) else source
+    file = source if isinstance(source, TextFile) else None
+    origin: Origin = file or InMemory("the dataset")
+    content, origin = (list(query_entries(source)), origin) if is_table(source) else document_or_rows(source, origin)
+    if isinstance(content, Mapping) and QUESTIONS_KEY not in content:
+        raise origin.error(
+            None, "it holds search results, and questions are expected. Are the files in the right order?"
+        )
+    read = parse_questions(content, origin) if isinstance(content, Mapping) else parse_quote_rows(content, origin)
+    return replace(read, origin=file.as_input() if file else IN_MEMORY)
 
 
 def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
-    faults = SpanFaults(origin)
-    spans, answers, queries = {}, {}, []
-    for qid, entry in faults.entries(dataset, "rag_questions"):
-        spans[qid] = list(dict.fromkeys(faults.spans(qid, entry.get("sources") or [], "sources")))
-        given = entry.get("answer")
-        listed = given if isinstance(given, list) else [given]
-        answers[qid] = [str(answer) for answer in listed if answer is not None and str(answer).strip()]
+    faults, spans, queries = SpanFaults(origin), dict[str, list[TrueSpan]](), []
+    labels = Labels(spans=spans)
+    for qid, entry in faults.entries(dataset, QUESTIONS_KEY):
+        own = {key: entry[key] for key in ("quote", "file") if entry.get(key) and not entry.get("sources")}
+        truths = []
+        for place, source in faults.sources(qid, entry.get("sources") or ([own] if own else []), "sources"):
+            try:
+                truths.append(_truth(source))
+            except BadValue as fault:
+                faults.add(place, fault)
+        spans[qid] = list(dict.fromkeys(truths))
+        labels.answers[qid] = [str(one) for one in as_list(entry.get("answer")) if one is not None and str(one).strip()]
+        try:
+            _add_kept(labels, qid, entry)
+        except (BadValue, AttributeError, KeyError, TypeError):
+            faults.add(f"question '{qid}'", "'unplaced' or 'rated_chunks' is not as a job writes it. Remove it.")
         text = entry.get("question", entry.get("question_str"))
         if text is not None and str(text).strip():
-            queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in _QUESTION_KEYS}))
+            taken = {*_QUESTION_KEYS, *own, *["source"] * (qid in labels.writers)}
+            queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in taken}))
     faults.refuse()
-    return LabelFile(Labels(spans=spans, answers=answers), queries, warnings=origin.warnings)
+    return LabelFile(labels, queries, warnings=origin.warnings)
+
+
+def _truth(source: Any) -> TrueSpan:
+    if not has_offsets(source):
+        if not isinstance(source, str | Mapping) or (quote := quote_of(source)) is None:
+            raise BadValue("expected a quote, or file_path, first_character_index and last_character_index.")
+        return TrueSpan(given=quote)
+    if not isinstance(given := source.get(_GIVEN), Mapping):
+        return TrueSpan((parse_span(source),))
+    places = tuple(map(parse_span, [source, *as_list(source.get("also_at"))]))
+    return TrueSpan(places, quote_of(given), str(source.get("quote") or ""))
+
+
+def _add_kept(labels: Labels, qid: str, entry: Json) -> None:
+    if str(entry.get("source")).startswith(f"{MODEL}:"):
+        labels.writers[qid] = entry["source"]
+    for one in entry.get("unplaced") or ():
+        labels.unplaced.append(Unplaced(qid, Quote(text_in(one["quote"]), text_in(one["file"])), str(one["cause"])))
+    if rated := entry.get("rated_chunks"):
+        labels.qrels[qid] = {doc: number(grade, "rating") for doc, grade in rated.items()}
 
 
 def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:
-    texts = {query.id: query.text for query in queries}
-    questions = [
-        {"question_id": qid, "question": texts.get(qid), "sources": list(map(source_json, spans))}
-        for qid, spans in (labels.spans or {}).items()
-    ]
-    return {"rag_questions": questions}
+    texts, unplaced = {query.id: query.text for query in queries}, dict[str, list[Json]]()
+    for one in labels.unplaced:
+        unplaced.setdefault(one.qid, []).append({**given_json(one.given), "cause": one.cause})
+    questions = []
+    for qid, truths in (labels.spans or {}).items():
+        optional = {
+            "answer": answers[0] if len(answers := labels.answers.get(qid, [])) == 1 else answers,
+            "source": labels.writers.get(qid),
+            "unplaced": unplaced.get(qid),
+            "rated_chunks": labels.qrels.get(qid),
+        }
+        entry = {"question_id": qid, "question": texts.get(qid), "sources": list(map(_truth_json, truths))}
+        questions.append(entry | {key: value for key, value in optional.items() if value})
+    return {QUESTIONS_KEY: questions}
+
+
+def _truth_json(truth: TrueSpan) -> Json:
+    first, *others = map(source_json, truth.places)
+    placed = {"quote": truth.text, "also_at": others, _GIVEN: truth.given and given_json(truth.given)}
+    return first | {key: value for key, value in placed.items() if value}
+
+
+def given_json(given: Quote) -> Json:
+    return {"quote": given.text, "file": given.file}

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from ranktrial.core.labels import look_like_grades
 from ranktrial.core.numbers import NumberColumn
+from ranktrial.core.quotes import is_context
 from ranktrial.core.run import Hit, Run
 from ranktrial.errors import some_of
 from ranktrial.formats.id_lists import RETRIEVED, has_list_header, list_column, table_rows
@@ -17,7 +18,7 @@ from ranktrial.formats.runs.run_blocks import map_blocks
 from ranktrial.formats.runs.run_columns import RUN_TABLE, sniff_run
 from ranktrial.formats.runs.run_lines import NeedsWholeColumn, RunTable, checked_column
 from ranktrial.formats.runs.run_order import RunBuilder
-from ranktrial.formats.runs.span_results import parse_results
+from ranktrial.formats.runs.span_results import Limits, parse_results
 from ranktrial.formats.runs.tool_runs import listed_run, quepid_table_run, unwrapped_run
 from ranktrial.formats.text.cells import BadValue, find_roles, identifier, number, query_key
 from ranktrial.formats.text.frames import InMemory, Origin, by_row, frame_rows
@@ -85,7 +86,12 @@ class RunReader:
             return self._from_rows(frame_rows(value, origin), by_row(origin), "row")
         if "search_results" in value:
             self.can_list_empty = True
-            return parse_results(value, origin).run
+            results = parse_results(value, origin, Limits(), need_answers=False)
+            if any(is_context(doc) for docs in results.hits.values() for doc in docs):
+                raise origin.error(
+                    None, "its sources are text. To place them, give RAG questions as --qrels, and --corpus."
+                )
+            return results.run
         if list_column(value, RETRIEVED):
             return self._from_rows([(1, value)], origin, "line")
         return self._from_rankings(unwrapped_run(value, origin), origin)

@@ -1,56 +1,175 @@
-"""RAG results: each question's retrieved spans, and maybe its answer."""
+"""RAG results: what each question retrieved, as spans or as text, and maybe its answer."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from ranktrial.core.records import Json, Query, Span
 from ranktrial.core.run import Run
-from ranktrial.formats.spans import SpanFaults, source_json
-from ranktrial.formats.text.cells import BadValue, number
-from ranktrial.formats.text.frames import Origin
-from ranktrial.formats.text.json_files import read_object
+from ranktrial.errors import some_of
+from ranktrial.formats.labels.quote_rows import QUESTION, REFERENCE, RETRIEVED_TEXTS
+from ranktrial.formats.queries.query_rows import ROLES
+from ranktrial.formats.quote_cells import listed, quote_of, text_in
+from ranktrial.formats.rag_files import RESULTS_KEY, Rows, document_or_rows, is_table
+from ranktrial.formats.spans import SpanFaults, has_offsets, parse_span, source_json
+from ranktrial.formats.text.cells import BadValue, find_roles, id_from_text, identifier, number, query_key
+from ranktrial.formats.text.entries import read_entries
+from ranktrial.formats.text.frames import InMemory, Origin
 from ranktrial.formats.text.text_file import TextFile
+
+_ROLES = {
+    "id": ROLES["id"],
+    "question": QUESTION,
+    "sources": (*RETRIEVED_TEXTS, "contexts"),
+    "answer": ("response", "actualoutput", "generatedanswer", "answer"),
+}
+_EXPECTED = f"a JSON object with '{RESULTS_KEY}', or rows of a question with its retrieved_contexts or its answer"
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Those that a grader sets."""
+
+    k: int | None = None
+    longest: int | None = None
 
 
 @dataclass(frozen=True)
 class SpanResults:
-    run: Run
-    answers: dict[str, str]
+    hits: dict[str, list[str]] = field(default_factory=dict)
+    """Each is the id of a Span or of a Quote."""
+    answers: dict[str, str] = field(default_factory=dict)
+    questions: dict[str, str] = field(default_factory=dict)
+    """The text of those that have one."""
+
+    @property
+    def run(self) -> Run:
+        ranked = {qid: [(doc, -float(rank)) for rank, doc in enumerate(ids, 1)] for qid, ids in self.hits.items()}
+        return Run.from_hits(ranked)
+
+    def renamed(self, qids: Mapping[str, str]) -> "SpanResults":
+        return SpanResults(*({qids.get(q, q): value for q, value in part.items()} for part in vars(self).values()))
 
 
-def read_results(file: TextFile, k: int | None, longest: int | None, need_answers: bool = False) -> SpanResults:
-    return parse_results(read_object(file, "search_results", "search results"), file, k, longest, need_answers)
+def results_in(source: Any) -> bool:
+    """Whether a run that may be of any kind is of this one."""
+    return RESULTS_KEY in (names := _first_names(source)) or _are_columns(names)
 
 
-def parse_results(
-    results: Mapping[str, Any],
-    origin: Origin,
-    k: int | None = None,
-    longest: int | None = None,
-    need_answers: bool = False,
-) -> SpanResults:
-    faults = SpanFaults(origin)
-    try:
-        if k is not None and number(results.get("k", k), "k") > k:
-            raise BadValue(f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.")
-    except BadValue as fault:
-        faults.found.append(str(fault))
-    hits, answers = {}, {}
-    for qid, entry in faults.entries(results, "search_results"):
-        sources = entry.get("retrieved_sources", [] if need_answers else None)
-        if k is not None and isinstance(sources, list) and len(sources) > k:
-            faults.found.append(f"question '{qid}': it has {len(sources)} sources, over --k {k}. Keep the first {k}.")
-        spans = faults.spans(qid, sources, "retrieved_sources", longest)
-        hits[qid] = [(span.id, -float(rank)) for rank, span in enumerate(spans, 1)]
+def holds_references(source: Any) -> bool:
+    """As the rows of a Ragas evaluation do, beside the answers."""
+    return RESULTS_KEY not in (names := _first_names(source)) and bool(find_roles(names, {"any": REFERENCE}))
+
+
+def _first_names(source: Any) -> list[Any]:
+    """Only the start of a file is looked at."""
+    if isinstance(source, TextFile) and not source.is_parquet:
+        head = source.head().lstrip()
+        return re.split("[\t,;]", head.partition("\n")[0]) if is_table(source) else re.findall(r'"([^"\\]+)"\s*:', head)
+    if isinstance(source, Run | Iterator):
+        return []
+    content, _ = document_or_rows(source, InMemory("the run"))
+    first = content if isinstance(content, Mapping) else content[0][1] if content else None
+    return list(first) if isinstance(first, Mapping) else []
+
+
+def _are_columns(names: Iterable[Any]) -> bool:
+    roles = find_roles(names, _ROLES).keys()
+    return not roles.isdisjoint(["sources", "answer"]) and not roles.isdisjoint(["id", "question"])
+
+
+def read_results(source: Any, limits: Limits = Limits(), need_answers: bool = False) -> SpanResults:
+    """From a file, a dict, a frame or rows."""
+    origin: Origin = source if isinstance(source, TextFile) else InMemory("the results")
+    if is_table(source) and not results_in(source):
+        raise origin.error(None, f"expected {_EXPECTED}. Are the files in the right order?")
+    roles = {"any": (*ROLES["id"], *QUESTION), **_ROLES}
+    content, origin = (
+        (list(read_entries(source, roles, "any", _EXPECTED)), origin)
+        if is_table(source)
+        else document_or_rows(source, origin)
+    )
+    return parse_results(content, origin, limits, need_answers)
+
+
+def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Limits, need_answers: bool) -> SpanResults:
+    faults, results = SpanFaults(origin), SpanResults()
+    if not isinstance(content, Mapping):
+        entries = _row_entries(content, faults)
+    elif RESULTS_KEY not in content:
+        raise origin.error(None, f"it holds questions. Expected {_EXPECTED}. Are the files in the right order?")
+    else:
+        _check_k(content, limits.k, faults)
+        entries = faults.entries(content, RESULTS_KEY)
+    for qid, entry in entries:
+        sources = entry.get("retrieved_sources", entry.get("retrieved_contexts", [] if need_answers else None))
+        if (k := limits.k) is not None and isinstance(sources, list) and len(sources) > k:
+            fault = f"it has {len(sources)} sources, over --k {k}. Keep the first {k}, or raise --k."
+            faults.add(f"question '{qid}'", fault, "--k", len(sources))
+        results.hits[qid] = list(_hits(faults.sources(qid, sources, "retrieved_sources"), limits.longest, faults))
         if isinstance(answer := entry.get("answer"), str | int | float):
-            answers[qid] = str(answer)
+            results.answers[qid] = text_in(answer) or ""
         elif need_answers and answer is not None:
-            faults.found.append(f"question '{qid}': its answer is not text. Give one string.")
-    if need_answers and not answers:
-        faults.found.append("no result has an 'answer'. Add them, or score the sources with evaluate-spans.")
+            faults.add(f"question '{qid}'", "its answer is not text. Give one string.")
+        if isinstance(question := entry.get("question_str", entry.get("question")), str) and question.strip():
+            results.questions[qid] = text_in(question) or ""
+    if need_answers and not results.answers:
+        faults.add("", "no result has an 'answer'. Add them, or score the sources with evaluate-spans.")
     faults.refuse()
-    return SpanResults(Run.from_hits(hits), answers)
+    return results
+
+
+def _check_k(results: Mapping[str, Any], k: int | None, faults: SpanFaults) -> None:
+    try:
+        if k is not None and (own := number(results.get("k", k), "k")) > k:
+            faults.add("", f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.", "--k", int(own))
+    except BadValue as fault:
+        faults.add("", fault)
+
+
+def _hits(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanFaults) -> Iterator[str]:
+    for place, source in sources:
+        try:
+            if has_offsets(source) or not isinstance(source, str | Mapping):
+                doc, length = (span := parse_span(source)).id, span.length
+            elif (quote := quote_of(source)) is None or quote.text is None:
+                raise BadValue("expected a text, or file_path, first_character_index and last_character_index.")
+            else:
+                doc, length = quote.id, len(quote.text)
+        except BadValue as fault:
+            faults.add(place, fault)
+            continue
+        if longest is not None and length > longest:
+            too_long = (
+                f"the span has {length} characters, over --max-context-length {longest}. Shorten it, or raise that."
+            )
+            faults.add(place, too_long, "--max-context-length", length)
+        yield doc
+
+
+def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
+    """As `search_results` has them."""
+    names = list(dict.fromkeys(name for _, row in rows if isinstance(row, Mapping) for name in row))
+    if not _are_columns(names):
+        found = some_of(names, 12) or "no field"
+        raise faults.origin.error(None, f"it has {found}. Expected {_EXPECTED}. Are the files in the right order?")
+    columns, seen = {role: names[place] for role, place in find_roles(names, _ROLES).items()}, set()
+    for line, row in rows:
+        cells = {role: row.get(name) for role, name in columns.items()} if isinstance(row, Mapping) else {}
+        try:
+            if "id" in columns:
+                qid = query_key(identifier(cells.get("id"), "question's id"))
+            else:
+                qid = id_from_text(identifier(cells.get("question"), "question").strip())
+            if qid in seen:
+                raise BadValue(f"the question '{qid}' repeats. Keep one row for it.")
+            seen.add(qid)
+            entry = {"question": cells.get("question"), "answer": cells.get("answer")}
+            sources = [one for one in listed(cells.get("sources"), True) if isinstance(one, Mapping) or text_in(one)]
+            yield qid, entry | ({"retrieved_sources": sources} if "sources" in columns else {})
+        except BadValue as fault:
+            faults.add(f"row {line}" if isinstance(faults.origin, InMemory) else f"line {line}", fault)
 
 
 def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Query], k: int) -> Json:
@@ -62,4 +181,4 @@ def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Quer
         }
         for q in queries
     ]
-    return {"k": k, "search_results": results}
+    return {"k": k, RESULTS_KEY: results}

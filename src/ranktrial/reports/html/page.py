@@ -16,7 +16,7 @@ from ranktrial.reports.html.headline import headline
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.reports.html.query_data import compact_json, query_data
 from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
-from ranktrial.reports.outline import method_notes, missed_blocks, next_steps, title
+from ranktrial.reports.outline import method_notes, next_steps, rag_listings, title
 from ranktrial.reports.query_lists import query_lists
 from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
 from ranktrial.reports.verdicts import audit_notes
@@ -58,14 +58,14 @@ def render_page(findings: Findings, drawn: list["Chart"] | None = None) -> str:
         buckets=buckets(findings),
         segments=_segments(findings),
         coverage=_coverage(findings),
-        missed=missed_blocks(findings),
+        rag_listings=rag_listings(findings),
         method=method_notes(findings),
         has_unjudged=findings.judged_measure is not None,
         carried=len(data["runs"]),
         # With no "<" left, nothing in the data can end its script element or open a comment.
         query_json=Markup(compact_json(data).replace("<", "\\u003c")),
         style=assets("page.css", "queries.css"),
-        script=assets("sorting.js", "rankings.js", "queries.js"),
+        script=assets("sorting.js", "rankings.js", "passages.js", "queries.js"),
     )
 
 

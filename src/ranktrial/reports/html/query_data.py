@@ -5,14 +5,16 @@ import math
 from collections.abc import Collection, Hashable
 from typing import Generic, TypeVar
 
+import numpy as np
+
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.comparison.overlap import JACCARD
-from ranktrial.core.records import Json, Span
+from ranktrial.core.records import Json
 from ranktrial.errors import shorten
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
+from ranktrial.reports.html.passage_data import PassagePacker, carried_texts, cutoff_of
 from ranktrial.scoring.measures import direction
-from ranktrial.scoring.spans import overlap, spans_of
 from ranktrial.scoring.spellings import parse_measure
 
 BYTES_FOR_RUNS = 1_000_000
@@ -48,7 +50,9 @@ def query_data(findings: Findings) -> Json:
         sizes.append(len(compact_json(runs[-1])))
     documents = list(packer.documents.numbers)
     return {
-        "measures": [{"name": measure, "direction": direction(measure)} for measure in findings.measures],
+        "measures": [
+            {"name": m, "direction": direction(m), "cutoff": cutoff_of(parse_measure(m))} for m in findings.measures
+        ],
         "primary": findings.primary if findings.is_labelled else None,
         "cutoff": parse_measure(findings.primary).k if findings.is_labelled else None,
         "scored": packer.scored,
@@ -64,6 +68,21 @@ def query_data(findings: Findings) -> Json:
         "titles": {number: title for number, doc in enumerate(documents) if (title := findings.titles.get(doc))},
         "requests": list(packer.requests.numbers),
         "runs": runs,
+        **(_passages(findings, packer, runs) if findings.labels.spans is not None else {}),
+    }
+
+
+def _passages(findings: Findings, packer: "_Packer", runs: list[Json]) -> Json:
+    spans = [findings.runs[name].spans for name in _by_interest(findings)]
+    merits = [0.0] * len(packer.qids)
+    if findings.is_labelled:  # The largest changes first, or one run's lowest values.
+        values = np.nan_to_num([findings.scores[name].values[findings.primary] for name in _by_interest(findings)[:2]])
+        merits[: packer.scored] = (-np.abs(values[1] - values[0]) if findings.pair else values[0]).tolist()
+    questions = [(own, run["questions"]) for own, run in zip(spans, runs, strict=False) if own]
+    rows = sorted(range(len(merits)), key=merits.__getitem__)
+    return {
+        "passages": carried_texts(questions, list(packer.documents.numbers), rows),
+        "references": packer.passages.references(packer.qids),
     }
 
 
@@ -110,11 +129,12 @@ class _Packer:
         """The scored queries come first, and only they have values and buckets."""
         self.texts = [findings.queries[qid].text if qid in findings.queries else "" for qid in self.qids]
         self.labels: list[dict[int, float]] = [{} for _ in self.qids]
-        """By document: its label, or for a span that matches, its overlap."""
+        """By document."""
         self.origins: list[dict[int, tuple[str, str]]] = [{} for _ in self.qids]
         """By document: the kind of its label's source, unless that is a person, and what a model said of it."""
         self.reason_bytes = 0
         self.documents: _Pool[str] = _Pool()
+        self.passages = PassagePacker(findings, self.documents.number)
         self.requests: _Pool[tuple[str, ...]] = _Pool()
 
     @property
@@ -138,19 +158,18 @@ class _Packer:
             "notable": [row_of[qid] for qid in _notable(self.findings, name) if qid in row_of],
             "rankings": [self._ranking(name, row, relevant_at.get(row, [])) for row in range(len(self.qids))],
             "requests": [self._requests(sent.get(qid, {}), row) for row, qid in enumerate(self.qids)] if sent else [],
+            "questions": [self.passages.question(name, qid) for qid in self.qids]
+            if self.findings.runs[name].spans
+            else [],
         }
 
     def _ranking(self, name: str, row: int, relevant_at: list[int]) -> list[object]:
         """The hits, the first few missed documents, how many are missed, and the next relevant ranks."""
         qid, known, scores = self.qids[row], self.findings.labels, self.findings.scores[name]
         hits = self.findings.behaviour.runs[name].tops.get(qid, [])
-        if known.spans is None:
-            labels = known.qrels.get(qid, {})
-            rules = scores.conventions
-            missed = [doc for doc, label in labels.items() if rules.is_relevant(label) and doc not in hits]
-            missed.sort(key=lambda doc: -labels[doc])
-        else:
-            labels, missed = _matches(known.spans.get(qid, []), hits, scores.conventions.min_overlap)
+        labels, rules = known.qrels.get(qid, {}), scores.conventions
+        missed = [doc for doc, label in labels.items() if rules.is_relevant(label) and doc not in hits]
+        missed = sorted(missed, key=lambda doc: -labels[doc]) if known.spans is None else []
         number, listed = self.documents.number, missed[:_MOST_MISSED]
         self.labels[row].update((number(doc), labels[doc]) for doc in (*hits, *listed) if doc in labels)
         self._note_origins(row, [*hits, *listed])
@@ -176,11 +195,3 @@ class _Packer:
             (search, self.requests.number(tuple(json.dumps(body, ensure_ascii=False, indent=2).split(cut))))
             for search, body in bodies.items()
         ]
-
-
-def _matches(truths: list[Span], hits: list[str], needed: float) -> tuple[dict[str, float], list[str]]:
-    """The overlap of each hit that matches, and the true spans that none does."""
-    retrieved = spans_of(hits)
-    closest = (max((overlap(truth, span) for truth in truths), default=0.0) for span in retrieved)
-    matching = {hit: round(share, 4) for hit, share in zip(hits, closest, strict=True) if share > needed}
-    return matching, [truth.id for truth in truths if all(overlap(truth, span) <= needed for span in retrieved)]

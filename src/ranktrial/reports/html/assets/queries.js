@@ -95,7 +95,7 @@ function queryRow({ row, merit }) {
     ...figureCells(run, row, merit),
   );
   const view = element("details", "query", summary);
-  const fill = () => view.children.length > 1 || view.append(rankingsView(row, run, baseline));
+  const fill = () => view.children.length > 1 || view.append(rankingsView(row, run, baseline, chosenMeasure()));
   summary.addEventListener("click", fill);
   view.addEventListener("toggle", () => {
     if (!view.open) return openRows.delete(row);

@@ -25,9 +25,6 @@ function originOf(row, doc) {
 }
 
 function judgment(run, label, giver) {
-  if (data.spans) {
-    return label === undefined ? ["irrelevant", "no match"] : ["relevant", `match ${Math.round(label * 100)}%`];
-  }
   if (label === undefined) return ["unjudged", "unjudged"];
   const relevant = run.minRelevance === null ? label > 0 : label >= run.minRelevance;
   return [relevant ? "relevant" : "irrelevant", `${giver} ${label}`];
@@ -71,7 +68,7 @@ function missedList(run, row) {
   const { missed, missedCount, furtherDown } = rankingOf(run, row);
   if (!missedCount) return null;
   const items = missed.map((doc) => {
-    const label = !data.spans && element("span", "pill", `${originOf(row, doc).giver} ${data.labels[row][doc]}`);
+    const label = element("span", "pill", `${originOf(row, doc).giver} ${data.labels[row][doc]}`);
     return element("li", "", documentName(doc), label);
   });
   const notes = [
@@ -81,7 +78,7 @@ function missedList(run, row) {
   return element(
     "div",
     "missed",
-    element("h4", "", `${data.spans ? "True spans" : "Relevant, but"} not in the top ${data.shownHits}`),
+    element("h4", "", `Relevant, but not in the top ${data.shownHits}`),
     element("ul", "", ...items),
     notes.length && element("p", "aside", notes.join(" ")),
   );
@@ -99,14 +96,15 @@ function requestViews(run, row) {
   );
 }
 
-function rankingView(run, row, role, baseline) {
+function rankingView(run, row, measure, role, baseline) {
   const heading = element("h3", "", role && role !== run.name && element("span", "pill", role), run.name);
-  return element("div", "ranking", heading, hitList(run, row, baseline), missedList(run, row), ...requestViews(run, row));
+  const lists = data.spans ? passageLists(run, row, measure) : [hitList(run, row, baseline), missedList(run, row)];
+  return element("div", "ranking", heading, ...lists, ...requestViews(run, row));
 }
 
-function rankingsView(row, run, baseline) {
-  if (!baseline) return element("div", "rankings", rankingView(run, row));
-  const sides = [rankingView(baseline, row, "baseline"), rankingView(run, row, "candidate", baseline)];
+function rankingsView(row, run, baseline, measure) {
+  if (!baseline) return element("div", "rankings", rankingView(run, row, measure));
+  const sides = [rankingView(baseline, row, measure, "baseline"), rankingView(run, row, measure, "candidate", baseline)];
   const view = element("div", "rankings", ...sides);
   // Pointing at a document shows where the other side has it.
   const pointAt = (doc) => {

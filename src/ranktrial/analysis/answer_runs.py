@@ -1,0 +1,146 @@
+"""A stored run of generated answers, scored by their words and, with a chat model, by their meaning."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ranktrial.analysis.findings import ScoredRun
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_source import RunSource
+from ranktrial.analysis.span_runs import named_as_labels, run_spans
+from ranktrial.core.answers import Answers
+from ranktrial.core.quotes import Quote, is_context
+from ranktrial.core.records import Span
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.datasets.placing.placed_hits import HitPlacer, unplaced_span
+from ranktrial.datasets.placing.span_texts import SpanTexts
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.runs.span_results import SpanResults, read_results
+from ranktrial.judging.answer_judge import AnswerCase, AnswerJudging
+from ranktrial.scoring.answers import score_answers
+from ranktrial.scoring.measures import (
+    ANSWER_MEASURES,
+    CORRECTNESS,
+    FAITHFULNESS,
+    JUDGED_ANSWER_MEASURES,
+    Measure,
+    require_kind,
+)
+from ranktrial.scoring.span_matches import SpanMatcher, span_conventions, spans_of
+
+_NO_REFERENCE = "The dataset holds no reference answer. Give each of its questions an 'answer'."
+
+
+@dataclass(frozen=True)
+class AnswerRun:
+    """Read and checked. Nothing is sent until `scored`."""
+
+    source: RunSource
+    results: SpanResults
+    cited: dict[str, list[Span]]
+    texts: SpanTexts
+    matcher: SpanMatcher
+    qids: list[str]
+    measures: list[str]
+    judging: AnswerJudging | None
+    warnings: list[str]
+
+    def scored(self) -> ScoredRun:
+        verdicts, doubts = self.judging.run() if self.judging else (None, [])
+        answers = Answers(self.results.answers, verdicts)
+        scores = score_answers(answers, self.cited, self.matcher, self.qids)
+        scores = replace(scores, values={name: scores.values[name] for name in self.measures}, can_list_empty=True)
+        return ScoredRun(
+            scores.warned([*self.source.warnings, *self.warnings, *doubts]),
+            self.source.as_input(),
+            place=self.source.name,
+            spans=run_spans(self.matcher, scores, self.texts),
+            answers=answers,
+        )
+
+
+def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_measures: bool = False) -> AnswerRun:
+    """With `all_measures`, or with none named, it has those that its files allow."""
+    named = options.chosen_measures(spans=True) if options.names_measures else []
+    asked = [*named, *filter(None, (gate.measure for gate in options.requirements))]
+    require_kind(asked, ANSWER_MEASURES, "answers")
+    if source.job or any(measure.k for measure in asked):
+        raise InputError("Answer measures take no cutoff, and are scored from a results file with answers.")
+    results = named_as_labels(read_results(source.file or source.given, need_answers=True), loaded)
+    labels, texts = loaded.labels, SpanTexts(loaded.span_files)
+    has_contexts = any(is_context(doc) for docs in results.hits.values() for doc in docs)
+    is_placed = not labels.awaits_placing and (texts.files is not None or not has_contexts)
+    if is_placed:
+        placer = HitPlacer(texts, labels.spans or {})
+        cited = {qid: spans_of(placer.placed(qid, docs)) for qid, docs in results.hits.items()}
+        warnings = placer.warnings(source.name or "The answers")
+    else:
+        labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
+        cited, warnings = {qid: [_as_it_came(doc, texts) for doc in docs] for qid, docs in results.hits.items()}, []
+    qids = [qid for qid, references in labels.answers.items() if references]
+    lacking = _lacking(bool(qids), is_placed, results, texts, options)
+    qids = qids or list(results.answers)
+    measures = _measures(named, asked, lacking, all_measures)
+    if options.chat and FAITHFULNESS in lacking and not named:
+        warnings.append(f"There is no faithfulness. {lacking[FAITHFULNESS]}")
+    judging = None
+    if judged := [name for name in measures if name in JUDGED_ANSWER_MEASURES]:
+        assert options.chat is not None
+        if results.hits.keys().isdisjoint(qids):
+            raise InputError(
+                f"The answers and the dataset share no question: the answers have {some_of(results.hits, 3)}, "
+                f"the dataset {some_of(qids, 3)}. Give files that belong together."
+            )
+        cases = {qid: _case(qid, results, loaded, texts if FAITHFULNESS in judged else None) for qid in qids}
+        judging = AnswerJudging(options.chat, cases, judged)
+    matcher = SpanMatcher(labels, span_conventions(options.conventions(), labels, "answers"))
+    return AnswerRun(source, results, cited, texts, matcher, qids, measures, judging, warnings)
+
+
+def _as_it_came(doc: str, texts: SpanTexts) -> Span:
+    if not is_context(doc):
+        return spans_of([doc])[0]
+    span = unplaced_span(text := Quote.from_id(doc).text or "", "context")
+    texts.known[span.id] = text
+    return span
+
+
+def _lacking(
+    has_references: bool, is_placed: bool, results: SpanResults, texts: SpanTexts, options: Options
+) -> dict[str, str]:
+    """The measures that cannot be had, each with what would give it."""
+    lacking, hits = dict[str, str](), [doc for docs in results.hits.values() for doc in docs]
+    if not has_references:
+        lacking |= {name: _NO_REFERENCE for name in ANSWER_MEASURES if name != FAITHFULNESS}
+    elif not is_placed:
+        lacking |= dict.fromkeys(["source_precision", "source_recall"], "Give the folder of the files as --corpus.")
+    if not hits:
+        lacking[FAITHFULNESS] = "It needs what was retrieved: give each answer its retrieved_contexts."
+    elif texts.files is None and not all(map(is_context, hits)):
+        lacking[FAITHFULNESS] = "It needs the text of the retrieved spans: give their folder as --corpus."
+    if options.chat is None:
+        lacking |= dict.fromkeys(JUDGED_ANSWER_MEASURES, "A chat model judges it: give --url and --model.")
+    return lacking
+
+
+def _measures(named: Sequence[Measure], asked: Sequence[Measure], lacking: dict[str, str], every: bool) -> list[str]:
+    for measure in asked:
+        if measure.name in lacking:
+            raise InputError(f"There is no {measure.name}. {lacking[measure.name]}")
+    usual = ANSWER_MEASURES if every else (CORRECTNESS, FAITHFULNESS, "token_f1")
+    chosen = [measure.name for measure in named] or [name for name in usual if name not in lacking]
+    if not chosen:
+        raise InputError(_NO_REFERENCE)
+    return list(dict.fromkeys([*chosen, *(measure.name for measure in asked)]))
+
+
+def _case(qid: str, results: SpanResults, loaded: LoadedLabels, texts: SpanTexts | None) -> AnswerCase:
+    """The model reads a context as the system got it, and not as the files have it."""
+    contexts = []
+    for doc in results.hits.get(qid, ()) if texts else ():
+        assert texts is not None
+        text = Quote.from_id(doc).text if is_context(doc) else texts.whole(spans_of([doc])[0])
+        if text is None:
+            raise InputError(f"--corpus lacks the file of the source '{doc}'. Give the folder that its path starts at.")
+        contexts.append(text)
+    question = loaded.queries[qid].text if qid in loaded.queries else results.questions.get(qid, "")
+    return AnswerCase(question, results.answers.get(qid, ""), loaded.labels.answers.get(qid, []), contexts)

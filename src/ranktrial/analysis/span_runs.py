@@ -1,0 +1,102 @@
+"""A stored run whose hits are spans, or texts that can be made spans."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ranktrial.analysis.findings import SHOWN_HITS, RunSpans
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.run_source import RunSource
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Span
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, Scores
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.datasets.placing.placed_hits import HitPlacer
+from ranktrial.datasets.placing.placed_labels import as_placed_for
+from ranktrial.datasets.placing.span_texts import SpanTexts
+from ranktrial.errors import InputError
+from ranktrial.formats.runs.span_results import Limits, SpanResults, read_results, results_in
+from ranktrial.formats.text.cells import folded
+from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.span_matches import SpanMatcher, span_conventions, spans_of
+from ranktrial.scoring.spans import SpanScorer
+from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.unlabelled import UnlabelledScorer
+
+MOST_SHOWN_HITS = 30
+
+
+@dataclass(frozen=True)
+class PlacedRun:
+    run: Run
+    labels: Labels
+    """As they stand in the files that it searched."""
+    texts: SpanTexts
+    warnings: Sequence[str] = ()
+
+
+def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> PlacedRun:
+    """With `limits`, it must be a file of results."""
+    labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.tokenizer)
+    job = source.job
+    with suppress(InputError):  # Its own are damaged, which may be why others were given.
+        labels = as_placed_for(labels, job.labels.labels) if job else labels
+    require_places(labels, loaded)
+    if job:
+        tokens = job.details.span_tokens if job.record.settings.tokenizer == options.tokenizer else {}
+        hits = source.whole().hits()
+        run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
+        return PlacedRun(run, labels, replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens)))
+    if limits or results_in(source.file or source.given):
+        hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
+    else:
+        hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
+    placer = HitPlacer(texts, labels.spans or {})
+    placed = SpanResults({qid: placer.placed(qid, docs) for qid, docs in hits_given.items()})
+    return PlacedRun(placed.run, labels, texts, placer.warnings(source.name or "The run"))
+
+
+def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
+    """Either file may know a question only by its text."""
+    ids = {folded(query.text): qid for qid, query in loaded.queries.items() if qid not in results.hits}
+    strangers = {qid: folded(text) for qid, text in results.questions.items() if qid not in loaded.queries}
+    return results.renamed({qid: ids.pop(text) for qid, text in strangers.items() if text in ids})
+
+
+def span_scores(
+    placed: PlacedRun, measures: Sequence[Measure], conventions: Conventions, asked_is_known: bool
+) -> tuple[Scores, RunSpans]:
+    labels = placed.labels
+    matcher = SpanMatcher(labels, span_conventions(conventions, labels), placed.texts.tokens_in)
+    scorer = UnlabelledScorer(conventions, SHOWN_HITS) if labels.is_empty else SpanScorer(matcher, measures)
+    scores = scorer.finish([scorer.judge(placed.run)], asked_is_known)
+    return scores.warned(placed.warnings), run_spans(matcher, scores, placed.texts)
+
+
+def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:
+    quoted = {t.places[0].id: t.text for truths in matcher.truths.values() for t in truths if t.text and t.places}
+    return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted)
+
+
+def shown_depth(matcher: SpanMatcher, scores: Scores, retrieved: list[Span]) -> int:
+    cutoffs = [measure for measure in map(parse_measure, scores.values) if measure.k or measure.budget]
+    return min(MOST_SHOWN_HITS, max([SHOWN_HITS, *(len(matcher.seen_by(measure, retrieved)) for measure in cutoffs)]))
+
+
+def _worth_showing(matcher: SpanMatcher, scores: Scores) -> Iterator[Span]:
+    for qid, judged in scores.asked.items():
+        retrieved = spans_of(judged.top)
+        yield from retrieved[: shown_depth(matcher, scores, retrieved) if qid in scores.lists else SHOWN_HITS]
+        for found in matcher.finds(qid, retrieved):
+            close = matcher.nearest(found.place, retrieved)
+            yield from (found.place, *found.truth.places[:1], *(close[1:] if close else ()))
+
+
+def require_places(labels: Labels, loaded: LoadedLabels) -> None:
+    """A job knows where its own quotes stand, or that they stand nowhere."""
+    if labels.awaits_placing and loaded.labels.awaits_placing:
+        raise InputError(
+            f"{loaded.inputs[0].path} labels by quotes or files' names, which must be placed in the files. "
+            "Give their folder as --corpus."
+        )

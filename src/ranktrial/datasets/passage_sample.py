@@ -1,0 +1,38 @@
+"""A seeded sample of a corpus's passages. A larger one starts with the smaller."""
+
+import heapq
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ranktrial.core.records import Span
+from ranktrial.datasets.chunker import Chunker
+from ranktrial.datasets.corpus import Corpus
+from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.progress import Progress
+
+_CHUNKER = Chunker("structure", 1200, 0)
+_FEWEST_LETTERS = 40
+
+
+class Passage(NamedTuple):
+    span: Span
+    text: str
+
+
+def sample_passages(corpus: Corpus, count: int, seed: int, progress: Progress) -> list[Passage]:
+    """Each text is as likely as any other, however often it stands in the corpus."""
+    drawn: dict[str, Passage] = {}
+    for passage in _passages(corpus, progress):
+        drawn.setdefault(fingerprint(seed, passage.text.split()), passage)
+        if len(drawn) > 2 * count:
+            drawn = {lot: drawn[lot] for lot in heapq.nsmallest(count, drawn)}
+    return [drawn[lot] for lot in heapq.nsmallest(count, drawn)]
+
+
+def _passages(corpus: Corpus, progress: Progress) -> Iterator[Passage]:
+    with progress.task("Reading the corpus") as advance:
+        for _, (path, fields) in corpus.read():
+            for start, end in _CHUNKER.spans(fields["text"], path):
+                if sum(map(str.isalpha, text := fields["text"][start:end])) >= _FEWEST_LETTERS:
+                    yield Passage(Span(path, start, end), text)
+            advance(1)

@@ -1,0 +1,1 @@
+"""From quotes, files' names and contexts given as text to spans of the files."""

@@ -1,0 +1,146 @@
+"""The files that spans point into, or a corpus whose documents stand for files."""
+
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ranktrial.core.records import Record, Span
+from ranktrial.datasets.corpus import Corpus, Place
+from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus
+from ranktrial.datasets.file_documents import file_documents
+from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS, FolderFilter, in_folder
+from ranktrial.errors import InputError, counted, some_of
+
+if TYPE_CHECKING:
+    from ranktrial.datasets.placing.quote_finder import QuoteFinder
+
+MOST_CHARACTERS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class SpanFiles:
+    """Nothing is read until it is needed."""
+
+    roots: Sequence[Path]
+    chosen: FolderFilter
+    encoding: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"roots": self.roots, "chosen": self.chosen, "encoding": self.encoding}
+
+    @property
+    def name(self) -> str:
+        return " + ".join(map(str, self.roots))
+
+    def corpus(self) -> Corpus:
+        """Each record has `path` and `text`."""
+        parts, warnings = list(map(self._corpus_at, self.roots)), list[str]()
+
+        def read() -> Iterator[tuple[Place, Record]]:
+            for part in parts:
+                yield from part.read()
+            warnings[:] = [warning for part in parts for warning in part.warnings]
+
+        return Corpus(self.name, read, warnings=warnings)
+
+    @cached_property
+    def texts(self) -> dict[str, str]:
+        texts, size = {}, 0
+        for _, record in self.corpus().read():
+            texts[record.id] = record.fields["text"]
+            if (size := size + len(texts[record.id])) > MOST_CHARACTERS:
+                raise InputError(
+                    f"{self.name} holds over {MOST_CHARACTERS:,} characters, the most that quotes are placed in. "
+                    "Choose a part of it, as with dataset.include."
+                )
+        return texts
+
+    @cached_property
+    def finder(self) -> "QuoteFinder":
+        from ranktrial.datasets.placing.quote_finder import QuoteFinder  # Offsets need no rapidfuzz.
+
+        return QuoteFinder(self.texts)
+
+    def left_out(self) -> "SpanFiles | None":
+        """With those that the user's own include and exclude keep from the index."""
+        usual = replace(self.chosen, include=["*"], exclude=list(DEFAULT_EXCLUSIONS))
+        is_usual = (list(self.chosen.include), list(self.chosen.exclude)) == (usual.include, usual.exclude)
+        return None if is_usual else replace(self, chosen=usual)
+
+    def texts_at(self, spans: Collection[Span], longest: int | None = None) -> dict[Span, str]:
+        """In one pass, unless all are in memory. A span of a file that is not there is left out."""
+        by_path: dict[str, list[Span]] = {}
+        for span in spans:
+            by_path.setdefault(span.path, []).append(span)
+        if not by_path:
+            return {}
+        files = (
+            self.texts.items() if "texts" in vars(self) else ((r.id, r.fields["text"]) for _, r in self.corpus().read())
+        )
+        return {
+            span: text[span.start : min(span.end, span.start + (longest or span.length))]
+            for path, text in files
+            for span in by_path.get(path, ())
+        }
+
+    def named(self, name: str) -> list[str]:
+        """By the path from the root, a longer or shorter one, or else the name with another extension or none."""
+        if (tidy := posixpath.normpath(name.strip().replace("\\", "/"))) in self.texts or name in self.texts:
+            return [name if name in self.texts else tidy]
+        wanted = f"/{tidy.casefold().lstrip('/')}"
+        alike = {path: f"/{path.casefold()}" for path in self._by_stem.get(_stem(wanted), ())}
+        for plain in (str, lambda path: posixpath.splitext(path)[0]):
+            within = [path for path, own in alike.items() if plain(wanted).endswith(plain(own))]
+            if within:
+                return [max(within, key=len)]
+            if around := [path for path, own in alike.items() if plain(own).endswith(plain(wanted))]:
+                return around
+        return []
+
+    @cached_property
+    def _by_stem(self) -> dict[str, list[str]]:
+        paths: dict[str, list[str]] = {}
+        for path in self.texts:
+            paths.setdefault(_stem(path.casefold()), []).append(path)
+        return paths
+
+    def _corpus_at(self, root: Path) -> Corpus:
+        if root.is_file():
+            return _as_files(file_corpus([root], CorpusChoices(chosen=self.chosen, encoding=self.encoding)))
+        group, warnings = in_folder(root, self.chosen), list[str]()
+
+        def read() -> Iterator[tuple[Place, Record]]:
+            found = list(group.warnings)
+            for entry in file_documents(group, self.encoding, True, found):
+                yield entry["path"], Record(entry["path"], entry)
+            warnings[:] = found
+
+        return Corpus(str(root), read, warnings=warnings)
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(posixpath.basename(path))[0]
+
+
+def _as_files(corpus: Corpus) -> Corpus:
+    warnings: list[str] = []
+
+    def read() -> Iterator[tuple[Place, Record]]:
+        textless, count = [], 0
+        for count, (place, (doc, fields)) in enumerate(corpus.read(), 1):  # noqa: B007
+            if isinstance(fields.get("text"), str):
+                yield (
+                    place,
+                    Record(doc, {"path": doc, **{name: fields[name] for name in ("title", "text") if name in fields}}),
+                )
+            else:
+                textless.append(doc)
+        if len(textless) == count:
+            raise InputError(f"{corpus.name}: no document has a field named text, which spans point into. Add one.")
+        skipped = f"Skipped {counted(len(textless), 'document')} with no text: {some_of(textless, 3)}."
+        warnings[:] = [*corpus.warnings, *[skipped] * bool(textless)]
+
+    return Corpus(corpus.name, read, warnings=warnings)

@@ -1,0 +1,52 @@
+"""What the spans of one run say, and how many tokens that is."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ranktrial.core.records import Span
+from ranktrial.datasets.placing.span_files import SpanFiles
+from ranktrial.errors import InputError
+from ranktrial.neural.tokenizer import DEFAULT_TOKENIZER, Tokenizer, tokenizer_named
+
+LONGEST_SHOWN = 6000
+
+
+@dataclass
+class SpanTexts:
+    files: SpanFiles | None = None
+    tokenizer: str | None = None
+    known: dict[str, str] = field(default_factory=dict)
+    """By id: contexts as they came, or what a job kept. A job keeps only the start of a long one."""
+    tokens: dict[str, int] = field(default_factory=dict)
+    """By id, of those that were counted."""
+
+    def shown(self, spans: Iterable[Span]) -> dict[str, str]:
+        """By id, as the files have them. A report does without those that cannot be had."""
+        wanted = {span.id: span for span in spans}
+        texts = {doc: self.known[doc][:LONGEST_SHOWN] for doc in wanted if doc in self.known}
+        with suppress(InputError):  # With offsets and a live index, nothing else reads the files.
+            unknown = [span for doc, span in wanted.items() if doc not in texts]
+            texts |= {
+                s.id: text for s, text in (self.files.texts_at(unknown, LONGEST_SHOWN) if self.files else {}).items()
+            }
+        return texts
+
+    def whole(self, span: Span) -> str | None:
+        if len(text := self.known.get(span.id, "")) >= span.length:
+            return text
+        return (
+            self.files.texts[span.path][span.start : span.end] if self.files and span.path in self.files.texts else None
+        )
+
+    def tokens_in(self, span: Span) -> int:
+        if span.id not in self.tokens:
+            if (text := self.whole(span)) is None:
+                raise InputError(
+                    f"A budget of tokens needs the text of the hit '{span.id}'. Give its folder as --corpus."
+                )
+            self.tokens[span.id] = self.loaded_tokenizer().count(text)
+        return self.tokens[span.id]
+
+    def loaded_tokenizer(self) -> Tokenizer:
+        return tokenizer_named("metrics.tokenizer", self.tokenizer or DEFAULT_TOKENIZER)

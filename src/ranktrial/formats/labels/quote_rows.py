@@ -1,0 +1,111 @@
+"""Rows of a question with a quote, a file's name or an answer, as a spreadsheet or a Ragas test set has them."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import cycle
+from typing import Any
+
+from ranktrial.core.labels import HUMAN, MODEL, Labels, source_named
+from ranktrial.core.quotes import Quote, TrueSpan
+from ranktrial.errors import some_of
+from ranktrial.formats.id_lists import RELEVANT
+from ranktrial.formats.labels.collector import LabelFile
+from ranktrial.formats.queries.query_rows import ROLES, parse_queries
+from ranktrial.formats.quote_cells import FILE, listed, quote_of, text_in
+from ranktrial.formats.text.cells import DOC_ID, LABEL, QUERY_TEXT, BadValue, find_roles, identifier, plain_name
+from ranktrial.formats.text.frames import Origin
+
+QUESTION = (*QUERY_TEXT, "questionstr", "input", "text")
+REFERENCE = ("reference", "groundtruth", "groundtruths", "referenceanswer", "expectedanswer", "expectedoutput")
+RETRIEVED_TEXTS = ("retrievedcontexts", "retrievedsources", "retrievalcontext", "retrievedchunks")
+_QUOTES = ("quotes", "referencecontexts", "groundtruthcontexts", "references")
+_QUOTE = ("quote", *_QUOTES, "referencecontext", "groundtruthcontext", "evidence", "excerpt", "snippet", "passage")
+_CONTEXT = ("contexts", "context")
+_ROLES = {
+    "id": ROLES["id"],
+    "question": QUESTION,
+    "quote": (*_QUOTE, *_CONTEXT),
+    "file": (*FILE[:-1], "files", "corpusid"),
+    "answer": (*REFERENCE, "answer", "answers"),
+    "source": ("source",),
+    "ragas": ("synthesizername", "evolutiontype"),
+}
+_PLURALS = {*_QUOTES, "contexts", "files", "answers", "groundtruths"}
+_NO_FIELDS = {*RETRIEVED_TEXTS, *_CONTEXT, "answer", "response", "firstcharacterindex", "lastcharacterindex"}
+
+
+def columns_of(names: Sequence[Any]) -> dict[str, Any]:
+    """By role. Beside a reference and an answer, bare contexts are what a system retrieved."""
+    plain = set(map(plain_name, names))
+    has_results = not plain.isdisjoint(["answer", "response"]) and not plain.isdisjoint(REFERENCE)
+    roles = _ROLES | ({"quote": _QUOTE} if has_results else {})
+    return {role: names[place] for role, place in find_roles(names, roles).items()}
+
+
+def holds_quotes(names: Iterable[Any]) -> bool:
+    """Among all that a label file may be. One that names documents or grades them is another kind."""
+    columns = columns_of(names := list(names))
+    of_documents = find_roles(names, {"any": (*LABEL, "score", "answers", *RELEVANT)})
+    has_ids = "quote" not in columns and find_roles(names, {"any": DOC_ID})
+    return "question" in columns and not (
+        of_documents or has_ids or columns.keys().isdisjoint(["quote", "file", "answer"])
+    )
+
+
+def parse_quote_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> LabelFile:
+    """Rows of one question add up: each of its quotes is to be found."""
+    if stray := [line for line, row in rows if not isinstance(row, Mapping)]:
+        raise origin.error(stray[0], "expected an object with a question. Mend or remove it.")
+    names = list(dict.fromkeys(name for _, row in rows for name in row))
+    if "question" not in (columns := columns_of(names)):
+        raise origin.error(None, f"no field is named question (found: {some_of(names, 12) or 'none'}). Rename one.")
+    own = [name for role, name in columns.items() if role != "ragas"]
+    fields = [name for name in names if name not in own and plain_name(name) not in _NO_FIELDS]
+    labels, firsts = Labels(spans={}), dict[str, tuple[int, Any]]()
+    for line, row in rows:
+        try:
+            question = identifier(row.get(columns["question"]), "question").strip()
+            entry = {"id": row.get(columns["id"])} if "id" in columns else {}
+            [(query, _)] = parse_queries([(line, {**entry, "text": question})], origin)
+            first = firsts.setdefault(query.id, (line, replace(query, fields={n: row[n] for n in fields if n in row})))
+            if first[1].text != question:
+                raise BadValue(f"the id '{query.id}' has another question on line {first[0]}. Give each its own.")
+            add_row(labels, query.id, row, columns)
+        except BadValue as fault:
+            raise origin.error(line, str(fault)) from None
+    if not firsts:
+        raise origin.error(None, "it holds no question. Check that whatever wrote it finished.")
+    if fields and not labels.has_quotes and columns.keys().isdisjoint(["quote", "file"]):
+        origin.warn(
+            f"no field is named quote or file, so nothing says where the answers are. It has {some_of(names, 12)}."
+        )
+    return LabelFile(labels, [query for _, query in firsts.values()], warnings=origin.warnings)
+
+
+def add_row(labels: Labels, qid: str, row: Mapping[Any, Any], columns: Mapping[str, Any]) -> None:
+    def cells(role: str) -> list[Any]:
+        return listed(row.get(columns[role]), plain_name(columns[role]) in _PLURALS) if role in columns else []
+
+    assert labels.spans is not None
+    # LangChain calls a file its source, and a label file so calls who gave the label.
+    sources = [text for text in map(text_in, cells("source")) if text]
+    writers = [
+        source for text in sources if (source := source_named(text, "")) and source.partition(":")[0] in (HUMAN, MODEL)
+    ]
+    files = [text_in(name) for name in cells("file")] if "file" in columns else [] if writers else list(sources)
+    quotes = list(filter(None, map(quote_of, cells("quote"))))
+    given = _paired(quotes, list(filter(None, files)))
+    labels.spans[qid] = list(dict.fromkeys([*labels.spans.get(qid, ()), *(TrueSpan(given=quote) for quote in given)]))
+    answers = filter(None, map(text_in, cells("answer")))
+    labels.answers[qid] = list(dict.fromkeys([*labels.answers.get(qid, ()), *answers]))
+    writer = writers[0] if writers else f"{MODEL}:ragas" if any(map(text_in, cells("ragas"))) else HUMAN
+    if writer != HUMAN:
+        labels.writers[qid] = writer
+
+
+def _paired(quotes: list[Quote], files: list[str]) -> list[Quote]:
+    if not quotes:
+        return [Quote(None, file) for file in files]
+    if len(files) not in (1, len(quotes)):
+        return quotes
+    return [Quote(quote.text, quote.file or file) for quote, file in zip(quotes, cycle(files))]

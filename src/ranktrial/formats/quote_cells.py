@@ -1,0 +1,61 @@
+"""Quotes and contexts as people's files hold them: one text, a list, or a list written into a table's cell."""
+
+import ast
+import json
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ranktrial.core.quotes import Quote
+from ranktrial.errors import shorten
+from ranktrial.formats.text.cells import BadValue, find_roles
+
+FILE = ("file", "filepath", "filename", "path", "sourcefile", "document", "doc", "docid", "documentid", "source")
+_OF_AN_OBJECT = {"text": ("quote", "text", "pagecontent", "content", "contents", "chunk"), "file": FILE}
+_STRING = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
+_HOP = re.compile(r"\A<\d+-hop>\s+")
+"""Ragas puts it before each context of a question that needs several."""
+
+
+def text_in(value: Any) -> str | None:
+    """None for an empty cell, which pandas writes as NaN."""
+    if isinstance(value, Mapping | list | tuple):
+        raise BadValue(f"expected one text, found {shorten(ascii(value), 60)}. Give a string.")
+    text = "" if value is None or value != value else str(value).strip()
+    return text.encode(errors="replace").decode() or None
+
+
+def listed(value: Any, may_be_written: bool) -> list[Any]:
+    """`may_be_written` is for a column whose name is a plural. A single quote may well start with a bracket."""
+    if isinstance(value, str):
+        is_list = may_be_written and re.match(r"""\s*\[\s*(["'{]|\]\s*$)""", value)
+        return _written_list(value.strip()) if is_list else [value]
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+
+
+def _written_list(cell: str) -> list[Any]:
+    with suppress(ValueError, RecursionError):
+        return list(json.loads(cell, strict=False))
+    # NumPy writes no commas, and Python would join such strings into one.
+    parted = f"[{','.join(_STRING.findall(cell))}]" if re.fullmatch(r"\[[\s,]*\]", _STRING.sub("", cell)) else cell
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        return list(ast.literal_eval(parted))
+    raise BadValue(f'{shorten(cell, 60)!r} is no whole list. Was the cell cut short? Write it like ["a", "b"].')
+
+
+def quote_of(item: Any, file: str | None = None) -> Quote | None:
+    """From a text, or an object with its text and maybe its file. None where it has neither."""
+    if isinstance(item, Mapping):
+        fields = {**(item["metadata"] if isinstance(item.get("metadata"), Mapping) else {}), **item}
+        names = list(fields)
+        found = {role: text_in(fields[names[place]]) for role, place in find_roles(names, _OF_AN_OBJECT).items()}
+        if not found:
+            raise BadValue(f"{shorten(ascii(item), 60)} has no text. Give a string, or an object with 'text'.")
+        item, file = found.get("text"), found.get("file") or file
+    text = _HOP.sub("", text_in(item) or "") or None
+    return Quote(text, file) if text or file else None

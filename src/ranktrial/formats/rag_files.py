@@ -1,0 +1,30 @@
+"""A file of questions or of RAG results is one JSON object with a known key, or else rows."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ranktrial.formats.text.frames import Origin, by_row, frame_rows
+from ranktrial.formats.text.json_files import is_json, read_values
+from ranktrial.formats.text.text_file import TextFile
+
+Rows = list[tuple[int, Any]]
+QUESTIONS_KEY, RESULTS_KEY = "rag_questions", "search_results"
+_WRAPPERS = ("examples", "samples", "questions", "results", "data")
+
+
+def document_or_rows(value: Any, origin: Origin) -> tuple[Mapping[str, Any] | Rows, Origin]:
+    """Of what is in memory, or of a file that is no table."""
+    if isinstance(value, TextFile) and not value.is_parquet:
+        values = read_values(value)
+        if len(values) != 1:
+            return values, origin
+        value = values[0][1]
+    if isinstance(value, Mapping):
+        if QUESTIONS_KEY in value or RESULTS_KEY in value:
+            return value, origin
+        value = next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), [value])
+    return list(frame_rows(value, origin)), by_row(origin)
+
+
+def is_table(value: Any) -> bool:
+    return isinstance(value, TextFile) and not value.is_parquet and not is_json(value)

@@ -1,0 +1,138 @@
+"""A chat model's verdict on generated answers, claim by claim."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from ranktrial.core.answers import Claim, Unjudged, Verdicts
+from ranktrial.errors import counted, some_of
+from ranktrial.judging.chat import Chat, ReplyForm, Request, fenced, object_schema, objects_in
+from ranktrial.judging.paid_work import one_line
+from ranktrial.scoring.answers import supported_share
+from ranktrial.scoring.measures import CORRECTNESS, FAITHFULNESS
+
+_SHAPE = '{"claims": [{"claim": "<one fact>", "reason": "<one short sentence>", "supported": <true or false>}]}'
+_TASKS = {
+    CORRECTNESS: (
+        "You check a system's answer to a question against the reference answer, which is right. Split the reference "
+        "into the separate facts that the question asks for, and give at least one. For each, decide whether the "
+        "system's answer conveys it, in any words or language. A fact that the answer leaves out, denies, hedges "
+        "against another or gives with a different name or number is not supported. Shared words alone do not count, "
+        "and neither do length or style."
+    ),
+    FAITHFULNESS: (
+        "You check whether a system's answer keeps to the text that was retrieved for it. Split the answer into the "
+        "separate facts that it asserts. For each, decide whether the retrieved text says it, or it follows directly "
+        "from what that says. Use nothing that you know yourself: a true fact that the text lacks is not supported. "
+        "An answer that only declines to answer asserts nothing, and its list is empty."
+    ),
+}
+_TEXT = {"type": "string"}
+_CLAIM = object_schema(claim=_TEXT, reason=_TEXT, supported={"type": "boolean"})
+_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_PAST_THE_LIMIT = "--max-requests was reached"
+
+
+class AnswerCase(NamedTuple):
+    question: str
+    answer: str
+    references: Sequence[str]
+    contexts: Sequence[str]
+
+
+def claims_in(reply: str, fewest: int) -> tuple[list[Claim], str] | None:
+    """None unless it gives one list, with a verdict on each claim: a second may be quoted from the answer."""
+    lists = [found["claims"] for found in objects_in(reply) if "claims" in found]
+    if not lists or any(other != lists[0] for other in lists) or not isinstance(lists[0], list):
+        return None
+    claims = list(filter(None, map(_claim, lists[0])))
+    return (list(dict.fromkeys(claims)), "") if fewest <= len(claims) == len(lists[0]) else None
+
+
+def _claim(given: Any) -> Claim | None:
+    fields = {str(name).lower(): value for name, value in given.items()} if isinstance(given, dict) else {}
+    supported, claim = _WORDS.get(str(fields.get("supported")).lower()), one_line(str(fields.get("claim") or ""))
+    return (
+        Claim(claim, one_line(str(fields.get("reason") or "")), supported) if claim and supported is not None else None
+    )
+
+
+_FORMS = {
+    measure: ReplyForm(
+        "list of claims",
+        object_schema(claims={"type": "array", "items": _CLAIM}),
+        f"\n\nYour last reply could not be read. Give only JSON: {_SHAPE}",
+        partial(claims_in, fewest=fewest),
+        usual_tokens=200,
+    )
+    for measure, fewest in ((CORRECTNESS, 1), (FAITHFULNESS, 0))
+}
+
+
+def _requests(measure: str, case: AnswerCase) -> Iterator[Request]:
+    """Correctness has one for each reference, and the best counts."""
+    grounds = [{"reference": text} for text in case.references]
+    for ground in grounds if measure == CORRECTNESS else [{"retrieved": "\n\n---\n\n".join(case.contexts)}]:
+        material = fenced(question=case.question, **ground, answer=case.answer)
+        yield (
+            f"{_TASKS[measure]}\n\n{material}\n\nReply with one JSON object and nothing else: {_SHAPE}",
+            _FORMS[measure],
+        )
+
+
+class AnswerJudging:
+    """Nothing is sent until `run`."""
+
+    def __init__(self, chat: Chat, cases: Mapping[str, AnswerCase], measures: Sequence[str]) -> None:
+        self._chat, self._cases, self._measures = chat, cases, measures
+        self._asked = [
+            (qid, measure, request)
+            for qid, case in cases.items()
+            for measure in (measures if case.answer.strip() else ())
+            for request in _requests(measure, case)
+        ]
+
+    def forecast(self) -> str:
+        return self._chat.forecast([request for _, _, request in self._asked])
+
+    def run(self) -> tuple[Verdicts, list[str]]:
+        """And warnings."""
+        chat = self._chat
+        chat.progress.note(self.forecast())
+        outcomes = chat.outcomes([request for _, _, request in self._asked], "Judging answers")
+        given: dict[tuple[str, str], list[list[Claim]]] = {}
+        failed: dict[tuple[str, str], Unjudged] = {}
+        for (qid, measure, _), outcome in zip(self._asked, outcomes, strict=True):
+            if outcome is None or outcome.value is None:
+                failed[qid, measure] = Unjudged(qid, measure, outcome.reason if outcome else _PAST_THE_LIMIT)
+            else:
+                given.setdefault((qid, measure), []).append([Claim(*claim) for claim in outcome.value])
+        verdicts = Verdicts(chat.source, {measure: {} for measure in self._measures}, list(failed.values()))
+        for (qid, measure), lists in given.items():
+            if (qid, measure) not in failed and all(lists):
+                verdicts.claims[measure][qid] = max(lists, key=supported_share)
+        self._refuse_blanks(verdicts)
+        for qid, case in self._cases.items() if CORRECTNESS in self._measures else ():
+            if not case.answer.strip():
+                verdicts.claims[CORRECTNESS][qid] = [Claim(one_line(case.references[0]), "There is no answer.", False)]
+        silent = [qid for (qid, _), lists in given.items() if not all(lists)]
+        return verdicts, list(self._warnings(verdicts, silent))
+
+    def _refuse_blanks(self, verdicts: Verdicts) -> None:
+        for measure, claims in verdicts.claims.items():
+            if not claims and (failed := [one for one in verdicts.failed if one.measure == measure]):
+                raise self._chat.broken(f"any request for {measure}", failed[0].cause)
+
+    def _warnings(self, verdicts: Verdicts, silent: list[str]) -> Iterator[str]:
+        for measure in self._measures:
+            if failed := [one for one in verdicts.failed if one.measure == measure]:
+                yield (
+                    f"{verdicts.source} gave no {measure} for {counted(len(failed), 'answer')} "
+                    f"({some_of((one.qid for one in failed), 3)}): {failed[0].cause.rstrip('.')}. The mean leaves them "
+                    "out, the report lists them, and the same command asks for them again."
+                )
+        if silent:
+            yield (
+                f"Left out of {FAITHFULNESS}: {counted(len(silent), 'answer')} with no claim to check "
+                f"({some_of(silent, 3)})."
+            )

@@ -1,0 +1,95 @@
+"""The data behind a RAG question's view: its true text, its hits' text and its answer."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from ranktrial.analysis.findings import SHOWN_HITS, Findings, RunSpans
+from ranktrial.analysis.span_runs import shown_depth
+from ranktrial.core.records import Json, Span
+from ranktrial.errors import shorten
+from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.span_matches import Found, shared, spans_of
+from ranktrial.scoring.spellings import parse_measure
+
+CHARACTERS_FOR_TEXTS = 3_000_000
+_LONGEST_ANSWER = 3000
+_MOST_TRUTHS = 10
+
+
+def cutoff_of(measure: Measure) -> str:
+    """Measures with the same one share their data."""
+    return str(measure.budget or measure.k or "")
+
+
+@dataclass(frozen=True)
+class PassagePacker:
+    findings: Findings
+    number: Callable[[str], int]
+    """Of a span's id."""
+
+    def question(self, name: str, qid: str) -> Json:
+        """Each hit with the parts that are true, and by cutoff: what it sees, which hits match, and the true spans."""
+        run, scores = self.findings.runs[name], self.findings.scores[name]
+        assert run.spans is not None
+        matcher, retrieved = run.spans.matcher, spans_of(scores.asked[qid].top if qid in scores.asked else ())
+        places = [p for truth in matcher.truths.get(qid, ()) if not truth.is_whole_file for p in truth.places]
+        measures = {cutoff_of(measure): measure for measure in map(parse_measure, scores.values)}
+        depth = shown_depth(matcher, scores, retrieved) if qid in scores.lists else None
+        ranks = [found.rank for found in matcher.finds(qid, retrieved)]
+        views = {}
+        for cutoff, measure in measures.items() if qid in scores.lists else ():
+            seen = matcher.seen_by(measure, retrieved)
+            finds = zip(matcher.finds(qid, seen)[:_MOST_TRUTHS], ranks, strict=False)
+            views[cutoff] = {
+                "seen": len(seen),
+                "cut": seen[-1].length if seen and seen[-1] != retrieved[len(seen) - 1] else None,
+                "matching": sorted(matcher.matching_ranks(qid, seen)),
+                "truths": [self._truth(found, seen, rank) for found, rank in finds],
+            }
+        data: Json = {
+            "hits": [[self.number(hit.id), _marks(hit, places)] for hit in retrieved[: depth or SHOWN_HITS]],
+            "matching": sorted(matcher.matching_ranks(qid, retrieved[: depth or 0])),
+            "truths": len(ranks),
+            "views": views,
+        }
+        if run.answers:
+            data["answer"] = shorten(run.answers.texts.get(qid, ""), _LONGEST_ANSWER)
+            data["claims"] = run.answers.claims_of(qid)
+        return data
+
+    def _truth(self, found: Found, seen: Sequence[Span], rank_at_any_depth: int) -> Json:
+        marks = [] if found.truth.is_whole_file else _marks(found.place, seen)
+        packed = {"doc": self.number(found.place.id), "marks": marks, "rank": found.rank, "later": rank_at_any_depth}
+        return packed | {"places": len(found.truth.places), "file": found.truth.is_whole_file}
+
+    def references(self, qids: Iterable[str]) -> list[list[str]]:
+        answers = self.findings.labels.answers
+        return [[shorten(text, _LONGEST_ANSWER) for text in answers.get(qid, ())] for qid in qids]
+
+
+def _marks(span: Span, others: Iterable[Span]) -> list[tuple[int, int]]:
+    """From its start."""
+    touching = (other for other in others if shared(span, other))
+    return sorted({(max(0, o.start - span.start), min(span.end, o.end) - span.start) for o in touching})
+
+
+def carried_texts(runs: Sequence[tuple[RunSpans, list[Json]]], ids: Sequence[str], rows: Sequence[int]) -> Json:
+    """Each text once, and for each run its spans' numbers among them. `rows` come first that are most worth reading."""
+    texts: dict[str, int] = {}
+    numbers: list[dict[int, int]] = [{} for _ in runs]
+    size = 0
+    for place, doc in _by_worth([questions for _, questions in runs], rows):
+        if (text := runs[place][0].texts.get(ids[doc])) and (text in texts or size < CHARACTERS_FOR_TEXTS):
+            size += 0 if text in texts else len(text)
+            numbers[place][doc] = texts.setdefault(text, len(texts))
+    return {"texts": list(texts), "numbers": numbers, "isWhole": size < CHARACTERS_FOR_TEXTS}
+
+
+def _by_worth(runs: Sequence[list[Json]], rows: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """A run's place and a span's number. The baseline and its challenger come before the other runs."""
+    for places in (range(len(runs))[:2], range(2, len(runs))):
+        for row in rows:
+            for place in places:
+                question = runs[place][row]
+                yield from ((place, truth["doc"]) for view in question["views"].values() for truth in view["truths"])
+                yield from ((place, doc) for doc, _ in question["hits"])

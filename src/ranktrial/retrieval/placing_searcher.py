@@ -1,0 +1,40 @@
+"""A search whose hits may be texts, made one whose hits are spans."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from ranktrial.core.records import Query
+from ranktrial.datasets.placing.placed_hits import HitPlacer
+from ranktrial.retrieval.rankings import Ranking, run_in_order
+from ranktrial.retrieval.searcher import Retrieved, Searcher
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class PlacingSearcher:
+    searcher: Searcher
+    placer: HitPlacer
+    name: str
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        found = self.searcher.search(queries, depth)
+        rankings: dict[str, Ranking] = {}
+        passages, titles = {}, dict[str, str]()
+        for qid, hits in found.run.hits().items():
+            scores, kept = dict(hits), dict[str, str]()
+            for span, doc in zip(self.placer.placed(qid, scores), scores, strict=True):
+                kept.setdefault(span, doc)  # Two texts may have one place.
+            rankings[qid] = list(kept), [scores[doc] for doc in kept.values()]
+            passages[qid] = _renamed(found.passages.get(qid, {}), kept)
+            titles |= _renamed(found.titles, kept)
+        run, unscored = run_in_order(rankings)
+        warnings = [*found.warnings, *self.placer.warnings(self.name)]
+        return replace(
+            found, run=run, unscored=found.unscored | unscored, passages=passages, titles=titles, warnings=warnings
+        )
+
+
+def _renamed(by_id: Mapping[str, T], old_ids: Mapping[str, str]) -> dict[str, T]:
+    return {new: by_id[old] for new, old in old_ids.items() if old in by_id}

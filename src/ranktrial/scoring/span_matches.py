@@ -1,0 +1,201 @@
+"""Which retrieved spans find a true one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ranktrial.core.labels import Labels, Pair
+from ranktrial.core.quotes import TrueSpan
+from ranktrial.core.records import Span
+from ranktrial.core.scores import CONTAINS, IOU, Conventions, JudgedList, LabelKind
+from ranktrial.errors import InputError
+from ranktrial.scoring.measures import Measure
+
+Ranked = tuple[int, Span]
+
+
+def shared(first: Span, second: Span) -> int:
+    return max(0, min(first.end, second.end) - max(first.start, second.start)) if first.path == second.path else 0
+
+
+def overlap(first: Span, second: Span) -> float:
+    """Intersection over union; 0 across files."""
+    return both / (first.length + second.length - both) if (both := shared(first, second)) else 0.0
+
+
+def holds(outer: Span, inner: Span) -> bool:
+    return 0 < shared(outer, inner) == inner.length
+
+
+def covered(spans: Iterable[Span]) -> int:
+    total, path, reached = 0, None, 0
+    for span in sorted(spans):
+        if span.path != path:
+            path, reached = span.path, 0
+        total += max(0, span.end - max(span.start, reached))
+        reached = max(reached, span.end)
+    return total
+
+
+def spans_of(doc_ids: Iterable[str]) -> list[Span]:
+    spans = []
+    for doc_id in doc_ids:
+        if (span := Span.from_id(doc_id)) is None:
+            raise InputError(
+                f"The labels are spans, but the run has the document id '{doc_id}'. "
+                "Give span results, or a run whose ids read path:start-end."
+            )
+        spans.append(span)
+    return spans
+
+
+def span_conventions(chosen: Conventions, labels: Labels, kind: LabelKind = "spans") -> Conventions:
+    """With what was left to the labels filled in."""
+    match = chosen.match or (CONTAINS if labels.has_quotes else IOU)
+    return replace(
+        chosen.applied_to(kind),
+        match=match,
+        min_rating=chosen.min_relevance or _upper_half(labels) if labels.qrels else None,
+    )
+
+
+def _upper_half(labels: Labels) -> float:
+    """On the scale of 0 to 3, a 1 is on the subject and holds no answer. On that of 0 and 1, it does."""
+    grades = {grade for rated in labels.qrels.values() for grade in rated.values()}
+    tops = () if labels.human_grades() else (one.top or 0 for of in labels.model_grades.values() for one in of.values())
+    top = max(0, *grades, *tops) or 1
+    return min((grade for grade in grades if grade > top / 2), default=top)
+
+
+class Found(NamedTuple):
+    truth: TrueSpan
+    place: Span
+    """Of its places, the one that was found first, or else the one that the hits came closest to."""
+    rank: int
+    """From which on it is found; 0 for never."""
+    finders: frozenset[int]
+    """The ranks of the hits that match it, alone or together."""
+
+
+@dataclass(frozen=True)
+class SpanMatcher:
+    labels: Labels
+    conventions: Conventions
+    """As `span_conventions` gives them."""
+    tokens_in: Callable[[Span], int] | None = None
+
+    @cached_property
+    def truths(self) -> Mapping[str, list[TrueSpan]]:
+        return self.labels.spans or {}
+
+    def seen_by(self, measure: Measure, retrieved: Sequence[Span]) -> list[Span]:
+        """The hit that passes a budget is cut there, so that every run gets the same amount of text."""
+        if measure.budget is None:
+            return list(retrieved[: measure.k])
+        seen, room = list[Span](), measure.budget.size
+        for span in retrieved:
+            if (size := self.size_of(span, measure)) >= room:
+                return [*seen, span._replace(end=span.start + span.length * room // size)]
+            seen.append(span)
+            room -= size
+        return seen
+
+    def size_of(self, span: Span, measure: Measure) -> int:
+        if measure.budget is None or measure.budget.unit != "tokens":
+            return span.length
+        assert self.tokens_in is not None
+        return self.tokens_in(span)
+
+    def finds(self, qid: str, retrieved: Sequence[Span]) -> list[Found]:
+        by_path: dict[str, list[Ranked]] = {}
+        for rank, span in enumerate(retrieved, 1):
+            by_path.setdefault(span.path, []).append((rank, span))
+        return [self._found(truth, by_path) for truth in self.truths.get(qid, [])]
+
+    def nearest(self, truth: Span, retrieved: Sequence[Span]) -> Ranked | None:
+        """The rank and the span that came closest, within the right file."""
+        closeness = shared if self.conventions.match == CONTAINS else overlap
+        return min(
+            ((rank, span) for rank, span in enumerate(retrieved, 1) if span.path == truth.path),
+            key=lambda hit: (-closeness(truth, hit[1]), max(0, hit[1].start - truth.end, truth.start - hit[1].end)),
+            default=None,
+        )
+
+    def approved(self, qid: str) -> list[Span]:
+        """The chunks that are rated as answering it."""
+        rated, lowest = self.labels.qrels.get(qid, {}), self.conventions.min_rating or 0
+        return spans_of(doc for doc, grade in rated.items() if grade >= lowest)
+
+    def approved_ranks(self, qid: str, retrieved: Sequence[Span]) -> list[int]:
+        """Of the hits that hold such a chunk. A hit's own rating wins."""
+        if not (approved := self.approved(qid)):
+            return []
+        rated = self.labels.qrels[qid]
+        return [
+            rank
+            for rank, span in enumerate(retrieved, 1)
+            if (span in approved if span.id in rated else any(holds(span, chunk) for chunk in approved))
+        ]
+
+    def matching_ranks(self, qid: str, retrieved: Sequence[Span]) -> set[int]:
+        finders = (rank for found in self.finds(qid, retrieved) for rank in found.finders)
+        return {*finders, *self.approved_ranks(qid, retrieved)}
+
+    def judged(self, qid: str, retrieved: Sequence[Span]) -> JudgedList:
+        """Each true span is a relevant document. The approved chunks together stand in for one of them."""
+        finds = self.finds(qid, retrieved)
+        wanted = len(finds) or int(qid in self.labels.qrels)
+        others = [r for r in self.approved_ranks(qid, retrieved) if not any(r in found.finders for found in finds)]
+        ranks = sorted([*(found.rank for found in finds if found.rank), *others[:1]])[:wanted]
+        return JudgedList(len(retrieved), [(rank, 1.0) for rank in ranks], [1.0] * wanted, [s.id for s in retrieved])
+
+    def _found(self, truth: TrueSpan, by_path: Mapping[str, list[Ranked]]) -> Found:
+        outcomes = [
+            Found(truth, place, *self._finders(truth, place, by_path[place.path]))
+            for place in truth.places
+            if place.path in by_path
+        ]
+        if found := [outcome for outcome in outcomes if outcome.rank]:
+            finders = frozenset(rank for outcome in found for rank in outcome.finders)
+            return min(found, key=lambda outcome: outcome.rank)._replace(finders=finders)
+        first = truth.places[0] if truth.places else Span("", 0, 0)
+        closest = max(
+            (outcome.place for outcome in outcomes),
+            key=lambda place: sum(shared(place, span) for _, span in by_path[place.path]),
+            default=first,
+        )
+        return Found(truth, closest, 0, frozenset())
+
+    def _finders(self, truth: TrueSpan, place: Span, hits: list[Ranked]) -> tuple[int, frozenset[int]]:
+        if truth.is_whole_file:
+            ranks = [rank for rank, _ in hits]
+        elif self.conventions.match != CONTAINS:
+            ranks = [rank for rank, span in hits if overlap(place, span) > self.conventions.min_overlap]
+        else:
+            touching = [(rank, span) for rank, span in hits if shared(place, span)]
+            ranks = [rank for rank, span in touching if holds(span, place)]
+            pieces = [(rank, span) for rank, span in touching if not ranks or rank < ranks[0]]
+            for count in range(1, len(pieces) + 1):
+                if _hold_together([span for _, span in pieces[:count]], place, truth.text):
+                    return pieces[count - 1][0], frozenset([*(rank for rank, _ in pieces[:count]), *ranks])
+        return min(ranks, default=0), frozenset(ranks)
+
+
+def without_matches(pairs: list[Pair], labels: Labels, chosen: Conventions) -> list[Pair]:
+    """A hit that matches a true span needs no rating."""
+    if labels.spans is None:
+        return pairs
+    matcher = SpanMatcher(labels, span_conventions(chosen, labels))
+    return [(qid, doc) for qid, doc in pairs if not any(found.rank for found in matcher.finds(qid, spans_of([doc])))]
+
+
+def _hold_together(spans: list[Span], place: Span, text: str) -> bool:
+    """A splitter drops the white space between two chunks."""
+    reached = place.start
+    for span in sorted([*spans, Span(place.path, place.end, place.end)]):
+        gap = text[reached - place.start : span.start - place.start] if len(text) == place.length else ""
+        if span.start > reached and not gap.isspace():
+            return False
+        reached = max(reached, span.end)
+    return True

@@ -1,0 +1,52 @@
+"""The judge and the pool, on chunks."""
+
+import pytest
+from support.commands import job, ranktrial, read_json, read_lines, refusal, write
+from support.handbook import FILES, LICENCE, RETRY, TIMEOUT, function_job, material, write_quotes
+from support.rated_world import chat_endpoint, graded, read_sheet, save_sheet
+
+import ranktrial as api
+
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+HITS = [FILES["notes.txt"], TIMEOUT, RETRY]
+
+
+def by_timeout(prompt, body):
+    return graded(3 if "timeout is" in material(prompt)["document"] else 1)
+
+
+def test_the_pool_lists_the_chunks_that_match_no_quote_and_a_rating_makes_one_a_hit():
+    write_quotes(a=RETRY, b=LICENCE)
+    assert job(*function_job(repr(HITS)))["metrics"]["mrr@10"] == pytest.approx(1 / 6)
+    ranktrial("pool", "--run", "job", "--output", "sheet.csv")
+    rows = read_sheet("sheet.csv")
+    assert sorted(row["text"] for row in rows if row["query"] == "a?") == [HITS[0].strip(), TIMEOUT]
+    save_sheet([row | {"rating": {TIMEOUT: 2, RETRY: ""}.get(row["text"], 1)} for row in rows], "sheet.csv")
+    rated = api.evaluate("job", add_qrels="sheet.csv")
+    assert [rated.metrics[name] for name in ("mrr@10", "recall@1", "recall@5")] == [0.5, 0, 1]
+    assert "not 1 of the 6 hits" in "".join(rated.warnings)
+    assert api.evaluate("job", add_qrels="sheet.csv", min_relevance=1).metrics["mrr@10"] == 1
+    assert job(*function_job(repr(HITS)), "dataset.qrels=sheet.csv", folder="again")["metrics"] == rated.metrics
+    assert api.evaluate("again").metrics == rated.metrics
+    assert "only ratings of chunks" in refusal("evaluate", "--run", "job", "--add-qrels", write("j.txt", "a 0 d 1\n"))
+
+
+def test_the_judge_grades_the_chunks_of_bare_questions(own_cache):
+    summary = job(*function_job(repr(HITS), write("bare.txt", "How long?\nHow soon?\n")))
+    assert summary["metrics"] == {}
+    with chat_endpoint(by_timeout) as chat:
+        ranktrial("judge", "--run", "job", "--url", chat.url, "--model", "m", "--output", "labels.jsonl")
+    assert len(read_lines("labels.jsonl")) == 6
+    scored = api.evaluate("job", model_qrels="labels.jsonl").to_dict()
+    assert (scored["metrics"]["mrr@10"], scored["provisional"]) == (0.5, True)
+
+
+def test_a_sweep_of_chunk_sizes_with_a_judge_and_no_labels():
+    data = ["dataset=spans", "dataset.root=files", f"dataset.questions={write('bare.txt', 'default timeout')}"]
+    with chat_endpoint(by_timeout) as chat:
+        judge = ["judge=openai", f"judge.url={chat.url}", "judge.model=m", "+judge.cache=false"]
+        ranktrial("-m", *data, "chunking.size=300,3000", *judge, "output_dir=sweep")
+    matrix = read_json("sweep/matrix.json")
+    assert [run["metrics"]["recall@5"] for run in matrix["runs"].values()] == [1, 1]
+    assert matrix["selection"]["provisional"]
+    assert "times as long" in "".join(matrix["warnings"])
