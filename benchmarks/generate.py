@@ -1,6 +1,7 @@
 """Seeded synthetic inputs."""
 
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -37,13 +38,19 @@ def run(folder: Path, ids: str, queries: str, hits: str) -> None:
             qrels.write_csv(qrels_file, separator=" ", include_header=False)
 
 
-def corpus(folder: Path, size: str) -> None:
-    """Passages of about 56 words by Zipf's law, as in MS MARCO. A query is three to seven words of one."""
-    generator = np.random.default_rng(0)
+def _vocabulary(generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Words, and their cumulated odds."""
     syllables = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
     made_up = ("".join(generator.choice(syllables, generator.integers(2, 5))) for _ in range(VOCABULARY))
     words = np.array([*_COMMONEST, *made_up], object)
     odds = np.cumsum(1 / np.arange(1, len(words) + 1))
+    return words, odds
+
+
+def corpus(folder: Path, size: str) -> None:
+    """Passages of about 56 words by Zipf's law, as in MS MARCO. A query is three to seven words of one."""
+    generator = np.random.default_rng(0)
+    words, odds = _vocabulary(generator)
     every = int(size) // QUERIES
     with (
         (folder / "corpus.jsonl").open("w") as corpus_file,
@@ -58,6 +65,32 @@ def corpus(folder: Path, size: str) -> None:
                 question = " ".join(generator.choice(drawn, generator.integers(3, 8), replace=False))
                 print(json.dumps({"_id": f"q{number}", "text": question}), file=queries_file)
                 print(f"q{number} 0 {number} 1", file=qrels_file)
+
+
+def quotes(folder: Path, count: str) -> None:
+    """Files of 900 words, and a quote of 10 to 30 words from each. Its result is a window around the true place."""
+    generator = np.random.default_rng(0)
+    words, odds = _vocabulary(generator)
+    (folder / "files").mkdir(exist_ok=True)
+    rows, results = [], []
+    for number in range(int(count)):
+        drawn = list(words[np.searchsorted(odds, generator.random(930) * odds[-1])])
+        text = "".join(word + (".\n" if place % 15 == 14 else " ") for place, word in enumerate(drawn[:900]))
+        (folder / "files" / f"{number}.md").write_text(text)
+        first, length = generator.integers(0, 870), generator.integers(10, 31)
+        quote = "".join(re.findall(r"\S+\s", text)[first : first + length]).strip()
+        start = text.index(quote)
+        window = {"first_character_index": max(0, start - 50), "last_character_index": start + len(quote) + 50}
+        results.append({"question_id": number, "retrieved_sources": [{"file_path": f"{number}.md", **window}]})
+        if number % 20 == 0:
+            quote = " ".join(drawn[900 : 900 + length])  # It stands nowhere.
+        elif number % 20 < 5:
+            quote = "".join(char for place, char in enumerate(quote) if place % 25 != 12)
+        elif number % 20 < 10:
+            quote = f"\u201c{' '.join(quote.split()).capitalize()}\u201d"
+        rows.append({"id": number, "question": f"Question {number}", "quote": quote})
+    pl.DataFrame(rows).write_ndjson(folder / "quotes.jsonl")
+    (folder / "results.json").write_text(json.dumps({"search_results": results}))
 
 
 def clicks(folder: Path, shape: str, events: str) -> None:
@@ -97,4 +130,4 @@ def _as_ubi(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 if __name__ == "__main__":
-    {"run": run, "corpus": corpus, "clicks": clicks}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    {"run": run, "corpus": corpus, "clicks": clicks, "quotes": quotes}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -1,0 +1,33 @@
+"""`ranktrial evaluate-spans` placing 10,000 quotes in 10,000 files, beside a loop that reads every file for each."""
+
+import json
+import statistics
+import sys
+
+from measuring import HERE, RANKTRIAL, WORK, generated, measure, print_table, read_json
+
+QUOTES, IN_THE_LOOP, ROUNDS = 10_000, 40, 3
+
+if __name__ == "__main__":
+    folder, report = generated("quotes", QUOTES), WORK / "quotes-report"
+    files = [folder / "results.json", folder / "quotes.jsonl", "--corpus", folder / "files"]
+    rounds = [measure([*RANKTRIAL, "evaluate-spans", *files, "--output-dir", report]) for _ in range(ROUNDS)]
+    loop = json.loads(measure([sys.executable, HERE / "peers/quote_loop.py", folder, IN_THE_LOOP]).output)
+    summary, seconds = read_json(report / "metrics.json"), statistics.median(one.seconds for one in rounds)
+    placed = QUOTES - len(summary["unplaced"])
+    right = round(summary["metrics"]["recall@1"] * placed)
+    rates = QUOTES / seconds, IN_THE_LOOP / loop["seconds"]
+    print_table(
+        ["placed", "at the true place", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
+        [
+            [
+                f"{placed:,}",
+                f"{right:,}",
+                f"{seconds:.1f}",
+                f"{rounds[0].megabytes:.0f}",
+                f"{rates[0]:.0f}",
+                f"{rates[1]:.1f}",
+                f"{rates[0] / rates[1]:,.0f}",
+            ]
+        ],
+    )
