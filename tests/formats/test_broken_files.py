@@ -19,9 +19,12 @@ from ranktrial.datasets.sources import SAMPLES
 from ranktrial.formats.corpora.corpus_files import read_corpus
 from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats.labels.span_questions import read_questions
 from ranktrial.formats.queries.query_reader import read_queries
 from ranktrial.formats.runs.run_reader import RunReader
+from ranktrial.formats.runs.span_results import read_results
 from ranktrial.formats.text import limits
+from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.text_file import TextFile
 
 LINE = "q Q0 a 1 2.5 t\n"
@@ -110,6 +113,8 @@ SEEDS = [
     "Team Name,Case ID,Query Text,Doc ID,Doc Position,Rating\nT,7,a,b,1,1\nT,7,c\n",
     "query,docid,Ann,Bob\na,b,1|2,\n",
     "user_input,retrieved_ids,relevant_ids\na,['b' 'c'],\"[1, 2]\"\n",
+    "question,quotes,file,answer\na,\"['b' 'c']\",d,e\n",
+    '{"user_input": "a", "retrieved_contexts": ["b", {"text": "c"}], "reference_contexts": ["d"], "response": "e"}',
     "qid;docid;score\nq;a;1.200\nq;b;0,5\n",
     "1\t11\t1\t2.5\n1\t12\t2\t1\n",
     "1 a 1 1 0.5\n",
@@ -129,6 +134,7 @@ JSON_KEYS = "id text question answers vector passages queries placeholders relev
 JSON_KEYS += " judgmentRatings rag_questions search_results question_id sources retrieved_sources qid doc score"
 JSON_KEYS += " hits _source _id index docs query query_text query_id querySetQueries queryText relevant_docs corpus"
 JSON_KEYS += " request match mteb_model_meta retrieved_ids relevant_ids query_doc_pairs judgements rating doc_id"
+JSON_KEYS += " quote file retrieved_contexts answer source"
 JSON_VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=3),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(JSON_KEYS.split()), inner, max_size=4),
@@ -153,6 +159,8 @@ def test_fuzzing_gives_a_result_or_an_input_error(both_parsers, data):
     for read in (
         lambda: RunReader(path).whole().qids,
         lambda: QrelsReader(path).read().labels.judged_qids(),
+        lambda: read_questions(path).labels.judged_qids(),
+        lambda: read_results(open_input(path)).hits,
         lambda: texts_of(path),
         lambda: documents_of(path),
     ):

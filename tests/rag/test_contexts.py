@@ -90,3 +90,53 @@ def test_a_corpus_file_may_stand_for_the_folder():
     write_lines("q.jsonl", [{"question": "How often are requests retried?", "quote": RETRY}])
     summary = job("dataset=spans", "dataset.root=corpus.jsonl", "dataset.questions=q.jsonl", "chunking.size=400")
     assert summary["metrics"]["recall@1"] == 1
+
+
+def test_a_text_that_ends_like_the_id_of_a_span():
+    verse = write("files/verse.md", "The blessings stand in Matthew 5:3-12").read_text()
+    write_quotes(a="The blessings stand in Matthew")
+    assert job(*function_job(repr([verse])))["metrics"]["recall@1"] == 1
+
+
+def test_a_chunk_that_ends_in_a_link_is_not_the_linked_file():
+    link = write("files/see.md", "For more on this, read ../docs/client.md").read_text()
+    write_quotes(a=RETRY)
+    assert job(*function_job(repr([link])))["metrics"]["recall@5"] == 0
+
+
+def test_a_hit_is_never_quietly_widened_to_its_file():
+    write_quotes(a=RETRY)
+    assert job(*function_job(repr([{"source": "docs/client.md", "chunk_text": TIMEOUT}])))["metrics"]["recall@5"] == 0
+    by_other_offsets = function_job(repr([{"path": "docs/client.md", "start": 0, "end": 9}]))
+    assert "'start', 'end' may mark a chunk" in refusal(*by_other_offsets, status=3)
+    assert "stands for the whole file" in job(*function_job(repr([{"id": "docs/client.md"}])))["warnings"][0]
+
+
+BEFORE = "The client speaks to one server at a time. It opens a connection on first use, and keeps it while it lives. "
+AFTER = (
+    " Each wait is twice the last, up to a minute. A reply that names its own delay is obeyed in place of that rule."
+)
+
+
+@pytest.mark.parametrize("changed", [RETRY.replace("three", "nine"), "", "..."])
+def test_a_context_that_lost_the_quote_on_its_way_is_a_miss(changed):
+    write("files/docs/client.md", BEFORE + RETRY + AFTER)
+    summary = evaluated(write_results(a=[context := BEFORE + changed + AFTER]), write_quotes(a=RETRY))
+    assert (summary["metrics"]["recall@5"], summary["missed"][0]["retrieved_text"]) == (0, context)
+    assert "lacks its words" in summary["warnings"][0]
+
+
+def test_a_title_before_a_chunk_does_not_widen_it():
+    write("files/docs/client.md", BEFORE + RETRY + AFTER)
+    chunk = (RETRY + AFTER).partition("three ")[2]
+    titled = write_results(a=[f"Client handbook > Retries\n{chunk}"], b=[f"Requests and their retries\n{chunk}"])
+    summary = evaluated(titled, write_quotes(a=RETRY, b=RETRY))
+    assert summary["metrics"]["recall@5"] == 0
+    assert summary["missed"][0]["nearest"]["first_character_index"] == (BEFORE + RETRY).index("times before")
+
+
+def test_fusing_runs_of_two_chunkings_warns():
+    small, large = (write(f"{end}.trec", f"a Q0 docs/client.md:0-{end} 1 1 run\n") for end in (200, 400))
+    beside = write("beside.trec", "a Q0 docs/client.md:150-350 1 1 run\n")
+    assert "different chunkings" in ranktrial("fuse", "--run", small, large, "--output", "both.trec").err
+    assert "chunkings" not in ranktrial("fuse", "--run", small, beside, "--output", "same.trec").err

@@ -157,3 +157,23 @@ def test_the_text_of_retrieved_spans_comes_from_the_folder():
 def test_what_counts_as_a_list_of_claims(reply, verdicts):
     found = claims_in(reply, fewest=1)
     assert (found and [claim.supported for claim in found[0]]) == verdicts
+
+
+def test_a_comparison_has_the_measures_that_both_files_allow():
+    bare = write_lines("bare.jsonl", [{"question": f"{qid}?", "answer": fact} for qid, fact in FACTS.items()])
+    with chat_endpoint(by_the_letter) as chat:
+        compared = api.compare(write_answers(), bare, "answers.jsonl", url=chat.url, model="m")
+    assert list(compared.deltas) == ["correctness", "token_f1"]
+    assert "There is no faithfulness" in "".join(compared.warnings)
+
+
+def test_what_one_run_lacks_is_in_no_mean_of_a_comparison_and_cannot_pass_its_gate():
+    def reply(prompt, body):
+        return completion("?") if material(prompt)["answer"] == FACTS["q0"] else by_the_letter(prompt)
+
+    runs = write_answers("old.jsonl"), write_answers("new.jsonl", q0="")
+    with chat_endpoint(reply) as chat:
+        compared = api.compare(*runs, "old.jsonl", url=chat.url, model="m", max_drop=0.05)
+    assert [metrics["correctness"] for metrics in compared.metrics.values()] == [1, 1]
+    assert "correctness is compared on the 7 of 8" in "".join(compared.warnings)
+    assert (compared.passed, "on 7 queries of the baseline's 8" in compared.to_markdown()) == (False, True)

@@ -113,11 +113,12 @@ class TestWriting:
             bad = [
                 good | {"quote": "The porter keeps every key in his desk."},
                 good | {"question": f"Room r{n}x is kept locked at night?"},
+                good | {"question": "What hangs by the door, according to the passage?"},
                 good,
                 good,
                 dict.fromkeys(good, ""),
             ]
-            return said(**bad[n]) if n < len(bad) else completion("I cannot.") if n == 5 else asks(prompt)
+            return said(**bad[n]) if n < len(bad) else completion("I cannot.") if n == 6 else asks(prompt)
 
         with chat_endpoint(reply) as chat:
             written = api.questions("rooms", count=ROOMS, url=chat.url, model="m")
@@ -126,14 +127,15 @@ class TestWriting:
                 "the quote is not in the text",
                 "the question copies the text",
                 "a repeat",
+                "the question makes no sense without its passage",
                 "the model found nothing to ask",
                 "no usable reply",
             ],
             1,
         )
-        assert len(written) == ROOMS - 5
+        assert len(written) == ROOMS - 6
         with chat_endpoint(reply) as chat:
-            assert len(api.questions("rooms", count=7, url=chat.url, model="m")) == 7
+            assert len(api.questions("rooms", count=6, url=chat.url, model="m")) == 6
 
     def test_a_model_that_writes_nothing_of_use_leaves_no_file(self):
         with chat_endpoint(lambda *_: said(question="Why?", answer="So.", quote="It is in no file at all.")) as chat:
@@ -150,3 +152,9 @@ class TestWriting:
         with chat_endpoint(lambda *_: (401, b"{}")) as chat:
             assert "Check --api-key-env" in refusal(*command(chat), status=3)
         assert "needs both --url" in refusal("questions", "--corpus", "rooms", "--model", "m")
+
+    def test_a_word_that_serves_as_a_key_stays_in_a_question(self, monkeypatch):
+        monkeypatch.setenv("KEY", "key")
+        with chat_endpoint(asks) as chat:
+            ranktrial(*command(chat, "--api-key-env", "KEY"))
+        assert "get the key for" in read_lines("q.jsonl")[0]["question"]

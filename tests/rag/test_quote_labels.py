@@ -57,6 +57,16 @@ DATASETS = {
     "xlsx": workbook,
     "jsonl": lambda: write_lines("q.jsonl", ROWS),
     "json": lambda: write("q.json", json.dumps(ROWS, indent=1)),
+    "columns": lambda: write("q.json", json.dumps(pandas.DataFrame(RAGAS).to_dict("list"))),
+    "columns by pandas": lambda: write("q.json", pandas.DataFrame(RAGAS).to_json()),
+    "llamaindex": lambda: write("q.json", json.dumps({"examples": RAGAS})),
+    "numbered": lambda: write_table(
+        "q.csv",
+        [
+            {"input": ROWS[0]["question"], "quote 1": RETRY, "quote 2": TIMEOUT},
+            {"input": ROWS[2]["question"], "quote 1": LICENCE},
+        ],
+    ),
     "ragas": lambda: write_lines("q.jsonl", RAGAS),
     "ragas by pandas": lambda: with_cells(str),
     "ragas by numpy": lambda: with_cells(lambda texts: "[" + "\n ".join(map(repr, texts)) + "]"),
@@ -207,3 +217,23 @@ def test_repeated_faults_are_summed_up_and_kept_in_a_file():
     assert len(Path("out/faults.txt").read_text().splitlines()) == 1 + 390
     evaluated(results, "quotes.jsonl", "--k", 12, "--max-context-length", longest)
     assert not Path("out/faults.txt").exists()
+
+
+def test_a_table_whose_questions_have_another_name_is_not_taken_for_bare_ones():
+    table = write_table("q.csv", [{"frage": "Wie oft?", "quote": RETRY}])
+    assert "no field is named question (found: 'frage', 'quote')" in refusal(*function_job("[]", table))
+
+
+def test_questions_that_a_job_never_asked_are_not_its_misses():
+    write_quotes(a=RETRY, b=RETRY, c=RETRY)
+    job(*(search := function_job(repr([RETRY]))), folder="all")
+    job(*search, "dataset.max_queries=2", folder="some")
+    assert api.compare("all", "some").deltas["recall@5"] == 0
+
+
+@pytest.mark.parametrize(("name", "scored"), [("old/notes.txt", [0]), ("gone/notes.txt", []), ("files/notes.txt", [1])])
+def test_a_files_name_does_not_move_to_another_folder(name, scored):
+    write("files/old/notes.txt", "Older notes.")
+    write_lines("quotes.jsonl", [{"question": "a", "file": "docs/terms.md"}, {"question": "b", "file": name}])
+    job(*function_job(repr(["notes.txt"])), "dataset.exclude=[old]")
+    assert api.evaluate("job").per_query["recall@5"].to_list()[1:] == scored

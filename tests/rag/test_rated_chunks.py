@@ -1,7 +1,7 @@
 """The judge and the pool, on chunks."""
 
 import pytest
-from support.commands import job, ranktrial, read_json, read_lines, refusal, write
+from support.commands import job, ranking, ranktrial, read_json, read_lines, refusal, write
 from support.handbook import FILES, LICENCE, RETRY, TIMEOUT, function_job, material, write_quotes
 from support.rated_world import chat_endpoint, graded, read_sheet, save_sheet
 
@@ -50,3 +50,19 @@ def test_a_sweep_of_chunk_sizes_with_a_judge_and_no_labels():
     assert [run["metrics"]["recall@5"] for run in matrix["runs"].values()] == [1, 1]
     assert matrix["selection"]["provisional"]
     assert "times as long" in "".join(matrix["warnings"])
+
+
+def test_a_rated_chunk_that_a_budget_cuts_counts_from_its_half_on():
+    job(*function_job(repr([TIMEOUT]), write("bare.txt", "How long?\n")))
+    ratings = {"How long?": {ranking()["How\\u0020long?"][0]: 3}}
+    metrics = api.evaluate("job", add_qrels=ratings, measures=["recall@27chars", "recall@28chars"]).metrics
+    assert list(metrics.values()) == [0, 1]
+
+
+def test_the_pool_shows_no_text_from_a_file_that_has_changed():
+    write_quotes(a=LICENCE)
+    job(*function_job(repr([f"docs/client.md:{start}-{start + 50}" for start in range(0, 600, 50)])))
+    write("files/docs/client.md", "Other words. " * 100)
+    pooled = api.pool("job", depth=12)
+    assert [row for row in pooled if "Other" in row["text"]] == []
+    assert "changed after it ran" in "".join(pooled.warnings)

@@ -143,6 +143,11 @@ class Findings:
         return self.audit is None and bool(self.unconfirmed_sources)
 
     @property
+    def labels_hits(self) -> bool:
+        """Answers may be scored with nothing known of what should be retrieved."""
+        return any(judged.labels for scores in self.scores.values() for judged in scores.lists.values())
+
+    @property
     def can_be_audited(self) -> bool:
         return self.is_provisional and not any(run.spans for run in self.runs.values())
 

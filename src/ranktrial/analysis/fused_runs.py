@@ -1,16 +1,19 @@
 """Several stored runs as one."""
 
 from collections.abc import Sequence
+from itertools import islice, permutations, product
 from typing import Any
 
 import numpy as np
 
 from ranktrial.analysis.run_source import RunSource
+from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.text.text_file import check_encoding
 from ranktrial.retrieval.fusion import Fusion
+from ranktrial.scoring.span_matches import holds
 
 
 def fuse_runs(
@@ -40,6 +43,11 @@ def fuse_runs(
                 f"{source.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
                 f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
             )
+    if nested := _nested_spans(runs):
+        warnings.append(
+            f"The runs seem to be of different chunkings: {nested[0].id} holds {nested[1].id}, "
+            "but they are fused as two documents, whose scores do not add up."
+        )
     if partial := [qid for qid in fused.qids if qid not in shared]:
         warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
     return (fused if depth is None else fused.cut(depth)), warnings
@@ -49,3 +57,14 @@ def _counting_down(run: Run) -> list[str]:
     """The queries whose scores are n, ..., 2, 1, as a job's run.tsv has where the true ones would not do."""
     spans = zip(run.qids, run.offsets.tolist(), run.lengths.tolist(), strict=False)
     return [qid for qid, at, n in spans if n > 2 and np.array_equal(run.scores[at : at + n], np.arange(n, 0, -1))]
+
+
+def _nested_spans(runs: Sequence[Run]) -> tuple[Span, Span] | None:
+    """One of a run that holds one of another. The tops of the first queries are enough to show it."""
+    tops = [block.hits(10) for run in runs for block in islice(run.in_blocks(20), 1)]
+    for one, other in permutations(tops, 2):
+        for qid in filter(other.__contains__, one):
+            spans = (filter(None, (Span.from_id(doc) for doc, _ in top[qid])) for top in (one, other))
+            if nested := next((pair for pair in product(*spans) if pair[0] != pair[1] and holds(*pair)), None):
+                return nested[0], nested[1]
+    return None

@@ -8,9 +8,12 @@ import numpy as np
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
+from ranktrial.comparison.drop_gates import DropGate
 from ranktrial.comparison.gates import Evidence, GateResult
+from ranktrial.comparison.requirements import Requirement
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
 
@@ -70,25 +73,40 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
         )
         for gate in options.requirements:
             if not (is_baseline and gate.needs_baseline):
-                result = _whatever_is_unjudged(gate.check, evidence, run, gate.name)
+                result = _whatever_is_unjudged(partial(_check, gate, evidence), [run], gate.name)
                 results.append(marked(result, gate.name) if gate.measure else result)
         if findings.comparison and not is_baseline:
             before = findings.runs[findings.comparison.baseline]
             counting = owed.counting if owed else before.scores.qids
             for drop in options.drop_gates(findings.primary):
-                check = partial(drop.check, baseline=before.scores, owed=counting)
-                results.append(marked(_whatever_is_unjudged(check, evidence, run, drop.measure), drop.measure))
+                check = partial(_check_drop, drop, evidence, counting)
+                results.append(marked(_whatever_is_unjudged(check, [run, before], drop.measure), drop.measure))
     return results
 
 
-def _whatever_is_unjudged(
-    check: Callable[[Evidence], GateResult], evidence: Evidence, run: ScoredRun, measure: str
-) -> GateResult:
-    """A gate passes only if the answers that the model failed on could not change that."""
-    result, verdicts = check(evidence), run.answers and run.answers.verdicts
-    if not verdicts or not (failed := {one.qid for one in verdicts.failed if one.measure == measure}):
+def _check(gate: Requirement, evidence: Evidence, scores: Scores) -> GateResult:
+    return gate.check(replace(evidence, scores=scores))
+
+
+def _check_drop(gate: DropGate, evidence: Evidence, owed: Sequence[str], scores: Scores, before: Scores) -> GateResult:
+    return gate.check(replace(evidence, scores=scores), before, owed)
+
+
+def _whatever_is_unjudged(check: Callable[..., GateResult], runs: list[ScoredRun], measure: str) -> GateResult:
+    """A gate passes only if it would with the answers that the model failed on at 0, and the baseline's at 1."""
+    result = check(*(run.scores for run in runs))
+    failed = [run.answers.unjudged(measure) if run.answers else set() for run in runs]
+    if not any(failed):
         return result
-    worst = np.where([qid in failed for qid in run.scores.qids], 0.0, run.scores.values[measure])
-    holds = result.passed and check(replace(evidence, scores=replace(run.scores, values={measure: worst}))).passed
-    unjudged = f"; no verdict on {counted(len(failed), 'answer')}" + ", which could fail it" * (result.passed > holds)
+    worst = (
+        replace(
+            run.scores,
+            values={measure: np.where([q in qids for q in run.scores.qids], float(value), run.scores.values[measure])},
+        )
+        for value, (run, qids) in enumerate(zip(runs, failed, strict=True))
+    )
+    holds = result.passed and check(*worst).passed
+    unjudged = f"; no verdict on {counted(sum(map(len, failed)), 'answer')}" + ", which could fail it" * (
+        result.passed > holds
+    )
     return replace(result, passed=holds, detail=result.detail + unjudged)

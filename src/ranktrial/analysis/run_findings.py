@@ -6,7 +6,7 @@ from typing import Any
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
 from ranktrial.analysis.called_runs import score_function, with_query_texts
-from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.named_documents import named_corpus
 from ranktrial.analysis.next_commands import nearby, with_audit_commands
 from ranktrial.analysis.options import Options
@@ -84,7 +84,7 @@ class Scoring:
             warnings += reworded(self._jobs[0], job.queries, nearby(job.path))
         self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(warnings)))
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
-        self.runs = {}
+        self.runs: dict[str, ScoredRun] = {}
         for place, (name, source) in enumerate(sources.items()):
             own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
             if name in stored:
@@ -92,6 +92,7 @@ class Scoring:
             else:
                 self.runs[name], titles = score_function(source, loaded[place], own, keep_hits)
                 self._titles |= titles
+        self.runs = _on_shared_measures(self.runs)
 
     def titled(self, findings: Findings) -> Findings:
         if not self._keep_hits:
@@ -103,6 +104,19 @@ class Scoring:
         if corpus := named_corpus(self.options, shown):
             titles |= CorpusDocuments(corpus.read).titles(shown)
         return replace(findings, titles=titles, warnings=[*findings.warnings, *(corpus.warnings if corpus else ())])
+
+
+def _on_shared_measures(runs: dict[str, ScoredRun]) -> dict[str, ScoredRun]:
+    """Only files of answers may differ, as when one lacks the contexts. Its warning says so."""
+    if not any(run.answers for run in runs.values()):
+        return runs
+    shared = set.intersection(*(set(run.scores.values) for run in runs.values()))
+    return {
+        name: replace(
+            run, scores=replace(run.scores, values={m: v for m, v in run.scores.values.items() if m in shared})
+        )
+        for name, run in runs.items()
+    }
 
 
 def _with_slicing_of(jobs: Sequence[JobSettings], options: Options, queries: list[Query]) -> Options:

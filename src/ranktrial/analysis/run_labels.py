@@ -68,8 +68,10 @@ class RunLabels:
         """For a sweep's jobs on one dataset, which may have set different queries aside."""
         if self._given or self._options.no_qrels:
             return [self.shared()] * len(self._jobs)
-        if not _had_different_labels(self._jobs) or self._jobs[0].record.spans:
+        if not _had_different_labels(self._jobs):
             return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
+        if self._jobs[0].record.spans:  # Those cannot be merged.
+            return [self.shared()] * len(self._jobs)
         merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
         changed = (
             "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."

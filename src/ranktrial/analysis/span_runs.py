@@ -15,7 +15,7 @@ from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.datasets.placing.placed_hits import HitPlacer
 from ranktrial.datasets.placing.placed_labels import as_placed_for
 from ranktrial.datasets.placing.span_texts import SpanTexts
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.runs.span_results import Limits, SpanResults, read_results, results_in
 from ranktrial.formats.text.cells import folded
 from ranktrial.scoring.measures import Measure
@@ -47,7 +47,11 @@ def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits
         tokens = job.details.span_tokens if job.record.settings.tokenizer == options.tokenizer else {}
         hits = source.whole().hits()
         run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
-        return PlacedRun(run, labels, replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens)))
+        unasked = [qid for qid in labels.positive_qids() if qid not in hits]
+        left_out = f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)})."
+        labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
+        texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
+        return PlacedRun(run, labels, texts, [left_out] * bool(unasked))
     if limits or results_in(source.file or source.given):
         hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
     else:

@@ -144,7 +144,7 @@ def _tokenizer(add: Any) -> None:
     add("--tokenizer", metavar="NAME", help="for a budget such as recall@1000tokens (openai-community/gpt2)")
 
 
-def _chat(parser: Parser, title: str) -> None:
+def _chat(parser: Parser, title: str = "for generated answers: the model that judges them") -> None:
     add = parser.add_argument_group(title).add_argument
     add("--url", help="an OpenAI-compatible chat endpoint, up to and including /v1")
     add("--model", metavar="NAME", help="the endpoint's model")
@@ -215,6 +215,7 @@ def _evaluate(parser: Parser) -> None:
     parser.add_argument("--run-name", default="run", metavar="NAME", help="its name in the report (run)")
     parser.add_argument("--html", action="store_true", help="write report.html too")
     _scoring(parser)
+    _chat(parser)
 
 
 def _compare(parser: Parser) -> None:
@@ -223,7 +224,7 @@ def _compare(parser: Parser) -> None:
         parser.add_argument(f"--{role}-name", default=role, metavar="NAME", help=f"its name in the report ({role})")
     _audited(parser)
     _comparing(parser)
-    _chat(parser, "for generated answers: the model that judges them")
+    _chat(parser)
 
 
 def _matrix(parser: Parser) -> None:
@@ -239,7 +240,7 @@ def _matrix(parser: Parser) -> None:
     parser.add_argument("--baseline-name", metavar="NAME", help="the run that the others are compared with (the first)")
     _audited(parser)
     _comparing(parser)
-    _chat(parser, "for generated answers: the model that judges them")
+    _chat(parser)
 
 
 def _table(parser: Parser) -> None:

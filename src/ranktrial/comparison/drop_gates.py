@@ -51,8 +51,8 @@ class DropGate:
             return failed(NOTHING_JUDGED, delta)
         if direction(measure) > 0 and not (mean_of(now) or mean_of(before)):
             return failed(f"{measure} is 0 in both runs, so no drop could show. Check the labels and the ids", delta)
-        on = counted(len(after.qids), "query", "queries")
-        on += f" of the baseline's {len(baseline.qids):,}" if len(after.qids) < len(baseline.qids) else ""
+        on = counted(compared := len(changes.by_query(measure)), "query", "queries")
+        on += f" of the baseline's {len(baseline.qids):,}" if compared < len(baseline.qids) else ""
         on += run.zeros(after.qids)
         if self.of_each_query:
             return self._worst_of(run, changes.by_query(measure), on)

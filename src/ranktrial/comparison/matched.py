@@ -3,6 +3,8 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from ranktrial.comparison.movement import Movement, movement
 from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
@@ -77,7 +79,7 @@ def compare_scores(
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
         raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
-    matched = {name: scores.on(qids) for name, scores in runs.items()}
+    matched, gaps = _without_gaps({name: scores.on(qids) for name, scores in runs.items()})
     candidates = [name for name in matched if name != baseline]
     tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
     for measure, before in matched[baseline].values.items():
@@ -93,8 +95,24 @@ def compare_scores(
         tests=tests,
         movements={name: movement(matched[baseline], matched[name], k_rank, k_recall) for name in candidates},
         selection=select(matched, baseline, primary, {n: tests[n][primary] for n in candidates}, test, held_out),
-        warnings=_warnings(runs, qids),
+        warnings=(*gaps, *_warnings(runs, qids)),
     )
+
+
+def _without_gaps(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
+    """A value that one run lacks, as of an answer that was not judged, is left out of all the means. And warnings."""
+    warnings = []
+    for measure in next(iter(runs.values())).values:
+        lacking = np.isnan([scores.values[measure] for scores in runs.values()])
+        if (gaps := lacking.any(axis=0)).sum() > lacking.all(axis=0).sum():
+            runs = {
+                name: replace(s, values=s.values | {measure: np.where(gaps, np.nan, s.values[measure])})
+                for name, s in runs.items()
+            }
+            warnings.append(
+                f"{measure} is compared on the {(~gaps).sum():,} of {gaps.size:,} queries where every run has it."
+            )
+    return runs, warnings
 
 
 def _in_all(lists: list[tuple[str, ...]]) -> list[str]:

@@ -35,3 +35,6 @@ class Answers:
         """By measure."""
         by_measure = self.verdicts.claims if self.verdicts else {}
         return {measure: claims[qid] for measure, claims in by_measure.items() if qid in claims}
+
+    def unjudged(self, measure: str) -> set[str]:
+        return {one.qid for one in (self.verdicts.failed if self.verdicts else ()) if one.measure == measure}

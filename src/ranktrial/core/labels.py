@@ -128,10 +128,11 @@ class Labels:
         return Labels(**kept, unplaced=[one for one in self.unplaced if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
-        spans = self.spans or {}
-        return all(grades.items() <= self.qrels.get(qid, {}).items() for qid, grades in other.qrels.items()) and all(
-            set(true) <= set(spans.get(qid, ())) for qid, true in (other.spans or {}).items()
-        )
+        def given(labels: Labels) -> set[tuple[str, object]]:
+            return {(qid, truth.given or truth.places) for qid, of in (labels.spans or {}).items() for truth in of}
+
+        has_grades = all(grades.items() <= self.qrels.get(qid, {}).items() for qid, grades in other.qrels.items())
+        return has_grades and given(other) <= given(self)
 
 
 def check_conflict_rule(name: str) -> None:

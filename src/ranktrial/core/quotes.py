@@ -53,6 +53,6 @@ class Unplaced(NamedTuple):
 
 
 def is_context(doc_id: str) -> bool:
-    """A text may well end as the id of a span does, with 'at 10:30-45'."""
+    """Or a file's name: any hit that is not the id of a span."""
     span = Span.from_id(doc_id)
     return span is None or _BEFORE_TEXT in doc_id or "\n" in doc_id or span.length < 0

@@ -96,6 +96,12 @@ def _span_questions(file: TextFile) -> LabelFile:
     asked = {query.id for query in questions.queries}
     if textless := [qid for qid in questions.labels.positive_qids() if qid not in asked]:
         raise file.error(None, f"no text for {counted(len(textless), 'question')} ({some_of(textless)}). Add it.")
+    if not questions.labels.positive_qids() and (
+        fields := {n: None for query in questions.queries for n in query.fields}
+    ):
+        file.warn(
+            f"no field is named quote or file, so nothing says where the answers are. It has {some_of(fields, 12)}."
+        )
     return replace(questions, labels=replace(questions.labels, answers={}))  # A job only retrieves.
 
 

@@ -7,7 +7,7 @@ from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.target import Target
 from ranktrial.config.saved_config import SavedConfig, read_saved_config
 from ranktrial.core.labels import Pair
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.job_inputs import source_of
 from ranktrial.retrieval.documents import CorpusDocuments, SpanDocuments
@@ -43,5 +43,10 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
         progress.note(f"warning: {corpus.name} has changed since {job.path} searched it.")
-    documents = CorpusDocuments(corpus.read)
-    return documents_in(SpanDocuments(documents) if job.record.spans else documents, pairs)
+    if not job.record.spans:
+        return documents_in(CorpusDocuments(corpus.read), pairs)
+    chunks, kept = SpanDocuments(CorpusDocuments(corpus.read)), job.details.span_texts
+    now = chunks.documents(list(kept), ["text"])
+    if changed := sorted({found["path"] for doc, [found] in now.items() if not found["text"].startswith(kept[doc])}):
+        raise InputError(f"{some_of(changed, 3)} changed after it ran, so its deeper hits are lost. Run it again.")
+    return documents_in(chunks, pairs)

@@ -13,7 +13,10 @@ from ranktrial.errors import shorten
 from ranktrial.formats.text.cells import BadValue, find_roles
 
 FILE = ("file", "filepath", "filename", "path", "sourcefile", "document", "doc", "docid", "documentid", "source")
-_OF_AN_OBJECT = {"text": ("quote", "text", "pagecontent", "content", "contents", "chunk"), "file": FILE}
+_OF_AN_OBJECT = {
+    "text": ("quote", "text", "pagecontent", "content", "contents", "chunktext", "chunk", "snippet"),
+    "file": FILE,
+}
 _STRING = re.compile(r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\"""", re.DOTALL)
 _HOP = re.compile(r"\A<\d+-hop>\s+")
 """Ragas puts it before each context of a question that needs several."""

@@ -22,8 +22,19 @@ def document_or_rows(value: Any, origin: Origin) -> tuple[Mapping[str, Any] | Ro
     if isinstance(value, Mapping):
         if QUESTIONS_KEY in value or RESULTS_KEY in value:
             return value, origin
-        value = next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), [value])
+        value = rows_in(value)
     return list(frame_rows(value, origin)), by_row(origin)
+
+
+def rows_in(value: Mapping[Any, Any]) -> list[Any]:
+    """A list under some key; columns, as a dict of lists or as pandas writes them; or else one row."""
+    if wrapped := next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), None):
+        return list(wrapped)
+    if all(isinstance(column, Mapping) for column in value.values()):
+        return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()), ())]
+    if all(isinstance(column, list) for column in value.values()) and len({*map(len, value.values())}) == 1:
+        return [dict(zip(value, cells, strict=True)) for cells in zip(*value.values(), strict=True)]
+    return [value]
 
 
 def is_table(value: Any) -> bool:

@@ -5,8 +5,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ranktrial.core.answers import Claim, Unjudged, Verdicts
-from ranktrial.errors import counted, some_of
-from ranktrial.judging.chat import Chat, ReplyForm, Request, fenced, object_schema, objects_in
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, prompt_of
 from ranktrial.judging.paid_work import one_line
 from ranktrial.scoring.answers import supported_share
 from ranktrial.scoring.measures import CORRECTNESS, FAITHFULNESS
@@ -73,11 +73,8 @@ def _requests(measure: str, case: AnswerCase) -> Iterator[Request]:
     """Correctness has one for each reference, and the best counts."""
     grounds = [{"reference": text} for text in case.references]
     for ground in grounds if measure == CORRECTNESS else [{"retrieved": "\n\n---\n\n".join(case.contexts)}]:
-        material = fenced(question=case.question, **ground, answer=case.answer)
-        yield (
-            f"{_TASKS[measure]}\n\n{material}\n\nReply with one JSON object and nothing else: {_SHAPE}",
-            _FORMS[measure],
-        )
+        prompt = prompt_of(_TASKS[measure], _SHAPE, question=case.question, **ground, answer=case.answer)
+        yield prompt, _FORMS[measure]
 
 
 class AnswerJudging:
@@ -100,6 +97,7 @@ class AnswerJudging:
         chat = self._chat
         chat.progress.note(self.forecast())
         outcomes = chat.outcomes([request for _, _, request in self._asked], "Judging answers")
+        chat.progress.note(chat.summary())
         given: dict[tuple[str, str], list[list[Claim]]] = {}
         failed: dict[tuple[str, str], Unjudged] = {}
         for (qid, measure, _), outcome in zip(self._asked, outcomes, strict=True):
@@ -121,7 +119,11 @@ class AnswerJudging:
     def _refuse_blanks(self, verdicts: Verdicts) -> None:
         for measure, claims in verdicts.claims.items():
             if not claims and (failed := [one for one in verdicts.failed if one.measure == measure]):
-                raise self._chat.broken(f"any request for {measure}", failed[0].cause)
+                if not (causes := [one.cause for one in failed if one.cause != _PAST_THE_LIMIT]):
+                    raise InputError(
+                        f"--max-requests leaves no request for {measure}. Raise it, or run the command again."
+                    )
+                raise self._chat.broken(f"any request for {measure}", causes[0])
 
     def _warnings(self, verdicts: Verdicts, silent: list[str]) -> Iterator[str]:
         for measure in self._measures:

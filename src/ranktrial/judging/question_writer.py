@@ -1,5 +1,6 @@
 """Questions that a chat model writes about passages, each with an answer and the quote that supports it."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from ranktrial.datasets.passage_sample import Passage
 from ranktrial.datasets.placing.letter_index import FEWEST_LETTERS
 from ranktrial.datasets.placing.letters import letters_of
 from ranktrial.datasets.placing.quote_finder import QuoteFinder
-from ranktrial.judging.chat import Chat, ReplyForm, Request, fenced, object_schema, objects_in
+from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, prompt_of
 from ranktrial.judging.paid_work import Outcome
 
 _KEYS = ("question", "answer", "quote")
@@ -26,7 +27,7 @@ _TASK = (
 )
 _ALIKE = 90
 """In percent of their letters."""
-NO_REPLY = "no usable reply"
+_OF_ITS_PASSAGE = re.compile(r"\b(the|this) (given |above )?(passage|excerpt)\b(?! of)", re.IGNORECASE)
 
 
 class Question(NamedTuple):
@@ -69,8 +70,7 @@ _FORM = ReplyForm(
 
 
 def request_for(passage: Passage) -> Request:
-    material = fenced(file=passage.span.path, passage=passage.text)
-    return f"{_TASK}\n\n{material}\n\nReply with one JSON object and nothing else: {_SHAPE}", _FORM
+    return prompt_of(_TASK, _SHAPE, file=passage.span.path, passage=passage.text), _FORM
 
 
 def write_questions(chat: Chat, passages: Sequence[Passage], count: int) -> Written:
@@ -88,7 +88,7 @@ def write_questions(chat: Chat, passages: Sequence[Passage], count: int) -> Writ
 
 def _add(written: Written, known: list[str], passage: Passage, outcome: Outcome) -> None:
     if outcome.value is None:
-        written.dropped[NO_REPLY] += 1
+        written.dropped["no usable reply"] += 1
         written.failures.append((passage.span, outcome.reason))
         return
     try:
@@ -117,6 +117,8 @@ def _is_repeat(question: Question, alike: Question) -> bool:
 def _checked(passage: Passage, question: str, answer: str, quote: str) -> Question:
     if not (letters_of(question) and answer and quote):
         raise _Dropped("the model found nothing to ask")
+    if _OF_ITS_PASSAGE.search(question) and not _OF_ITS_PASSAGE.search(passage.text):
+        raise _Dropped("the question makes no sense without its passage")
     finder, (path, start, _) = QuoteFinder({passage.span.path: passage.text}), passage.span
     if not (places := finder.unedited(quote).spans or finder.edited(quote).spans):
         raise _Dropped("the quote is not in the text")

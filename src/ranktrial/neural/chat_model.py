@@ -11,6 +11,9 @@ from ranktrial.neural.endpoint import Misunderstood, ModelEndpoint, TooLarge
 
 _OF_THE_FORMAT = re.compile(r"response[_ ]format|json[_ ](schema|object|mode)|structured|grammar|guided", re.IGNORECASE)
 
+_SHORTEST_SECRET = 8
+"""Local servers take a word for a key, such as ollama, which a reply may well quote from a document."""
+
 
 class _Message(msgspec.Struct):
     content: str | list[Json] | None = None
@@ -46,6 +49,7 @@ class ChatModel:
         base = base.rstrip("/").removesuffix("/chat/completions")
         base += "/v1" if re.fullmatch(r"https?://[^/]+", base) and "/chat/completions" not in url else ""
         self._endpoint = ModelEndpoint(group, f"{base}/chat/completions{mark}{query}", api_key, concurrency)
+        self._key = api_key or ""
         self._fixed = {"model": model, **params}
         self._formats = ["json_schema", "json_object"]
         self._takes_temperature = True
@@ -67,7 +71,9 @@ class ChatModel:
                 if not self._gave_up_some(optional, str(refusal)):
                     raise
             else:
-                return self._parsed(reply.content)
+                parsed = self._parsed(reply.content)
+                is_a_word = 0 < len(self._key) < _SHORTEST_SECRET and self._key in prompt
+                return parsed if is_a_word else parsed._replace(text=self._endpoint.masked(parsed.text))
 
     def _optional(self, schema: Json) -> Json:
         optional: Json = {"temperature": 0} if self._takes_temperature else {}
@@ -94,4 +100,4 @@ class ChatModel:
         usage = completion.usage or _Usage()
         said: Any = next((choice.message.content or choice.message.refusal for choice in completion.choices), None)
         text = "".join(str(part.get("text", "")) for part in said) if isinstance(said, list) else said or ""
-        return ChatReply(self._endpoint.masked(text), usage.prompt_tokens or 0, usage.completion_tokens or 0)
+        return ChatReply(text, usage.prompt_tokens or 0, usage.completion_tokens or 0)

@@ -56,6 +56,11 @@ class ModelEndpoint:
             429: "Wait for the rate limit or the quota; the same command resumes.",
         }.get(status, "Once it is well, the same command resumes." if status >= 500 else f"Check the keys of {group}.")
         kind = TooLarge if _is_too_large(reply) else _REFUSALS.get(status, EngineError)
+        mend = (
+            "Send less text, or choose a model that takes more."
+            if "context" in reply.text and kind is TooLarge
+            else mend
+        )
         raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {mend}")
 
 

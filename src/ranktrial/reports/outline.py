@@ -153,14 +153,15 @@ def _compared(findings: Findings, comparison: Comparison) -> list[Section]:
     verdict = _verdict_blocks(findings)
     runs = runs_table(findings, comparison).without(CHANGE)
     moved = f"First relevant hit in the top {comparison.movements[comparison.challenger].k_rank}"
+    movement: list[Block] = [movement_table(comparison)] if findings.labels_hits else []
     if findings.kind == "compare":
         pair = runs.unmarked().transposed("measure").beside(tests_by_measure(comparison).without(*COUNTS))
-        return [Section("", [*verdict, pair], brief=True), Section(moved, [movement_table(comparison)], brief=True)]
+        return [Section("", [*verdict, pair], brief=True), Section(moved, movement, brief=True)]
     tests = tests_by_run(comparison).without(*COUNTS)
     return [
         Section("", [*verdict, runs], brief=True),
         Section(f"{comparison.label(comparison.primary)} against {comparison.baseline}", [tests], brief=True),
-        Section(moved, [movement_table(comparison)]),
+        Section(moved, movement),
     ]
 
 

@@ -135,7 +135,7 @@ class SpanMatcher:
         return [
             rank
             for rank, span in enumerate(retrieved, 1)
-            if (span in approved if span.id in rated else any(holds(span, chunk) for chunk in approved))
+            if (span in approved if span.id in rated else any(_stands_for(span, chunk) for chunk in approved))
         ]
 
     def matching_ranks(self, qid: str, retrieved: Sequence[Span]) -> set[int]:
@@ -180,6 +180,11 @@ class SpanMatcher:
                 if _hold_together([span for _, span in pieces[:count]], place, truth.text):
                     return pieces[count - 1][0], frozenset([*(rank for rank, _ in pieces[:count]), *ranks])
         return min(ranks, default=0), frozenset(ranks)
+
+
+def _stands_for(span: Span, chunk: Span) -> bool:
+    """Nobody said where in a rated chunk the answer is, so one that a budget cuts counts from its half on."""
+    return holds(span, chunk) or (span.start == chunk.start and 2 * shared(span, chunk) >= chunk.length > 0)
 
 
 def without_matches(pairs: list[Pair], labels: Labels, chosen: Conventions) -> list[Pair]:

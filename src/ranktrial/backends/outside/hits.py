@@ -12,9 +12,9 @@ from typing import Any
 from ranktrial.backends.outside.paths import JsonPath, Mismatch, ids_in, scores_in, suggestion
 from ranktrial.core.quotes import Quote, is_context
 from ranktrial.core.records import Json, Query
-from ranktrial.errors import shorten
+from ranktrial.errors import shorten, some_of
 from ranktrial.formats.quote_cells import text_in
-from ranktrial.formats.spans import has_offsets, parse_span
+from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span
 from ranktrial.formats.text.cells import BadValue, find_roles, identifier
 from ranktrial.retrieval.answers import Answer
 from ranktrial.retrieval.documents import ALL_FIELDS
@@ -30,6 +30,9 @@ _METADATA = ("metadata", "meta")
 _HOLDERS = ("_source", "document", "payload", "fields", *_METADATA)
 _TITLE_CHARACTERS = 200
 _ORIGINS = ("source", "file_name", "file_path")
+_FILES = (*_ORIGINS, "file", "path")
+_CHUNK_TEXTS = ("text", "chunk_text", "snippet")
+_OF_A_CHUNK = re.compile(r"start|(?<![a-z])end|offset|chunk|text|content(?!.type)|(?<![a-z])lines?\b", re.IGNORECASE)
 _MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
@@ -110,8 +113,16 @@ class HitReader:
                 return named
             if has_offsets(fields):
                 return parse_span(fields).id
-            file = next((str(fields[name]) for name in (*_ORIGINS, "file", "path") if fields.get(name)), named)
-            return Quote(text, file).id if (text := text_in(fields.get("text"))) or file else self._id_of(hit)
+            file = next((str(fields[name]) for name in _FILES if fields.get(name)), named)
+            text = next(filter(None, (text_in(fields.get(name)) for name in _CHUNK_TEXTS)), None)
+            if text is None and (
+                unread := [name for name in fields if _OF_A_CHUNK.search(str(name)) and name not in _CHUNK_TEXTS]
+            ):
+                raise BadValue(
+                    f"{some_of(unread, 3)} may mark a chunk, but is not read. Name its text in "
+                    f"{self.shape.place}.fields.text, or give file_path, {' and '.join(OFFSETS)}."
+                )
+            return Quote(text, file).id if text or file else self._id_of(hit)
         except BadValue as fault:
             raise Mismatch(f"in the hit {shorten(ascii(hit), 120)}, {fault}") from None
 

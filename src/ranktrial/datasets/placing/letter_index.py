@@ -82,6 +82,13 @@ class LetterIndex:
             if fitted := _fitted(letters, self._letters[found], at - offset, most_edits):
                 yield fitted[0], Stretch(found, *fitted[1:])
 
+    def trimmed(self, letters: str, stretch: Stretch) -> Stretch:
+        """From the first long run that it shares with the letters to the last. Short ones match by chance."""
+        number, start, end = stretch
+        blocks = Levenshtein.editops(letters, self._letters[number][start:end]).as_matching_blocks()
+        runs = [block for block in blocks if block.size >= _RUN]
+        return Stretch(number, start + runs[0].b, start + runs[-1].b + runs[-1].size) if runs else stretch
+
     def _candidates(self, letters: str, slack: int, number: int | None) -> Iterator[tuple[int, int]]:
         """Each of the rarest runs votes for where the quote would start. Gives a run's place in the texts and in it."""
         first, last = self._rows(letters, number)

@@ -71,9 +71,7 @@ class _Placer:
     def placed(self, qid: str, given: Quote) -> TrueSpan:
         """What stands only in a file that is kept from the index is a miss, and no reason to drop the question."""
         if given.text is None:
-            return _whole_file(
-                given, self._files if self._files.named(given.file or "") else self._all_files or self._files
-            )
+            return _whole_file(given, self._holding(given.file or ""))
         for with_edits in (False, True):
             for is_indexed in (True, False):
                 if (files := self._files if is_indexed else self._all_files) and (
@@ -81,6 +79,11 @@ class _Placer:
                 ):
                     return truth
         raise _NoPlace(_NOWHERE)
+
+    def _holding(self, name: str) -> SpanFiles:
+        if self._files.exactly(name) or (others := self._all_files) is None:
+            return self._files
+        return others if others.exactly(name) or not self._files.named(name) else self._files
 
     def _quote(self, qid: str, given: Quote, files: SpanFiles, with_edits: bool) -> TrueSpan | None:
         text, finder = given.text or "", files.finder

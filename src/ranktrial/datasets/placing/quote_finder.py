@@ -10,11 +10,11 @@ from rapidfuzz.distance import Levenshtein
 
 from ranktrial.core.records import Span
 from ranktrial.datasets.placing.letter_index import FEWEST_LETTERS, LetterIndex, Stretch
-from ranktrial.datasets.placing.letters import DROPPED, as_string, folded_codes, plain
+from ranktrial.datasets.placing.letters import DROPPED, as_string, folded_codes, letters_of, plain
 
 MOST_PLACES = 1000
-QUOTE_EDITS = 0.15
-"""The share of its letters in which a quote may differ."""
+_QUOTE_EDITS, _CONTEXT_EDITS = 0.15, 0.3
+"""The share of its letters in which each may differ."""
 _EDITABLE = range(20, 20_001)
 """In letters. A shorter quote is soon another sentence, and a longer one takes seconds to align."""
 _ELLIPSIS = re.compile(r"\s*[\[(]?(?:\.{3}|\u2026)[\])]?\s*")
@@ -53,17 +53,23 @@ class QuoteFinder:
         fewest = min(faults.values())
         return Places(sorted(span for span, fault in faults.items() if fault == fewest))
 
-    def edited(self, quote: str, paths: Sequence[str] | None = None, share: float = QUOTE_EDITS) -> Places:
+    def edited(self, quote: str, paths: Sequence[str] | None = None) -> Places:
         """The places that take the fewest edits."""
-        if abridged := self._abridged(quote, paths):
-            return Places(abridged, True)
-        codes = folded_codes(quote)
-        if len(letters := as_string(codes[codes != DROPPED])) not in _EDITABLE:
-            return Places([])
-        most_edits = int(share * len(letters))
-        found = [one for number in self._among(paths) for one in self._index.near(letters, most_edits, number)]
+        spans = self._abridged(quote, paths)
+        nearest = [] if spans else self._nearest(letters_of(quote), paths, _QUOTE_EDITS)
+        return Places(spans or sorted({self._whole_words(self._span(one)) for one in nearest}), True)
+
+    def in_part(self, context: str, paths: Sequence[str] | None = None) -> Places:
+        """Without its ends where those are not the file's, as when a title was put before a chunk."""
+        spans, letters = self._abridged(context, paths), letters_of(context)
+        nearest = [] if spans else self._nearest(letters, paths, _CONTEXT_EDITS)
+        return Places(spans or sorted({self._span(self._index.trimmed(letters, one)) for one in nearest}), True)
+
+    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[Stretch]:
+        numbers = self._among(paths) if len(letters) in _EDITABLE else []
+        found = [one for number in numbers for one in self._index.near(letters, int(share * len(letters)), number)]
         fewest = min((edits for edits, _ in found), default=0)
-        return Places(sorted({self._whole_words(self._span(one)) for edits, one in found if edits == fewest}), True)
+        return [stretch for edits, stretch in found if edits == fewest]
 
     def _abridged(self, quote: str, paths: Sequence[str] | None) -> list[Span]:
         """From its first part to its last, where dots stand for what was left out."""

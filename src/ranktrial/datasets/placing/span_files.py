@@ -1,6 +1,7 @@
 """The files that spans point into, or a corpus whose documents stand for files."""
 
 import posixpath
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from ranktrial.datasets.placing.quote_finder import QuoteFinder
 
 MOST_CHARACTERS = 1_000_000_000
+_EXTENSION = re.compile(r"(?<=[^/])\.[a-z]\w{0,8}$")
+_ABSOLUTE = re.compile(r"[/\\~]|\w+:[/\\]")
 
 
 @dataclass(frozen=True)
@@ -86,16 +89,27 @@ class SpanFiles:
             for span in by_path.get(path, ())
         }
 
+    def exactly(self, name: str) -> list[str]:
+        return [path for path in (name, _tidy(name)) if path in self.texts][:1]
+
     def named(self, name: str) -> list[str]:
         """By the path from the root, a longer or shorter one, or else the name with another extension or none."""
-        if (tidy := posixpath.normpath(name.strip().replace("\\", "/"))) in self.texts or name in self.texts:
-            return [name if name in self.texts else tidy]
-        wanted = f"/{tidy.casefold().lstrip('/')}"
+        if exact := self.exactly(name):
+            return exact
+        wanted = f"/{_tidy(name).casefold().lstrip('/')}"
         alike = {path: f"/{path.casefold()}" for path in self._by_stem.get(_stem(wanted), ())}
-        for plain in (str, lambda path: posixpath.splitext(path)[0]):
-            within = [path for path, own in alike.items() if plain(wanted).endswith(plain(own))]
+        # billing/README.md is not the README.md at the root.
+        from_a_root = posixpath.basename(posixpath.dirname(wanted)) in (
+            "",
+            *(r.resolve().name.casefold() for r in self.roots),
+        )
+        may_be_at_root = from_a_root or (len(alike) == 1 and _ABSOLUTE.match(name) is not None)
+        for plain in (str, lambda path: _EXTENSION.sub("", path)):
+            within = [
+                p for p, own in alike.items() if plain(wanted).endswith(plain(own)) and ("/" in p or may_be_at_root)
+            ]
             if within:
-                return [max(within, key=len)]
+                return [path for path in within if path.count("/") == max(p.count("/") for p in within)]
             if around := [path for path, own in alike.items() if plain(own).endswith(plain(wanted))]:
                 return around
         return []
@@ -121,8 +135,12 @@ class SpanFiles:
         return Corpus(str(root), read, warnings=warnings)
 
 
+def _tidy(name: str) -> str:
+    return posixpath.normpath(name.strip().replace("\\", "/"))
+
+
 def _stem(path: str) -> str:
-    return posixpath.splitext(posixpath.basename(path))[0]
+    return _EXTENSION.sub("", posixpath.basename(path))
 
 
 def _as_files(corpus: Corpus) -> Corpus:

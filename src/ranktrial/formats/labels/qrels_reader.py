@@ -1,7 +1,6 @@
 """Labels from a file in any format, a nested dict or a data frame."""
 
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,11 +13,11 @@ from ranktrial.formats.labels.exports import reader_of
 from ranktrial.formats.labels.label_rows import read_rows
 from ranktrial.formats.labels.label_tables import SWAPPED, read_quepid_table, read_table
 from ranktrial.formats.labels.nested_labels import is_nested, read_nested
-from ranktrial.formats.labels.quote_rows import holds_quotes, parse_quote_rows
+from ranktrial.formats.labels.quote_rows import header_in, holds_quotes, parse_quote_rows, question_rows
 from ranktrial.formats.labels.ranklib import is_ranklib, read_ranklib
 from ranktrial.formats.labels.span_questions import parse_questions
 from ranktrial.formats.quepid_tables import is_quepid_table
-from ranktrial.formats.queries.query_reader import query_entries
+from ranktrial.formats.rag_files import rows_in
 from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.replies import hits_in
 from ranktrial.formats.text.frames import InMemory, Origin, by_row, frame_rows
@@ -48,8 +47,8 @@ class QrelsReader:
     def _from_file(self, file: TextFile) -> LabelFile:
         if file.is_parquet:
             return self._from_rows(list(frame_rows(file)), by_row(file))
-        if not is_json(file) and holds_quotes(re.split("[\t,;]", file.head().lstrip().partition("\n")[0])):
-            return parse_quote_rows(list(query_entries(file)), file)
+        if not is_json(file) and holds_quotes(header_in(file)):
+            return parse_quote_rows(question_rows(file), file)
         if not is_json(file):
             return self._collected(next((read for fits, read in _LINE_SHAPES if fits(file)), read_table), file, file)
         values = read_values(file)
@@ -64,6 +63,10 @@ class QrelsReader:
             raise origin.error(None, f"it holds search results. {SWAPPED}")
         if read := reader_of(value):
             return self._collected(read, value, origin)
+        if "examples" in value or holds_quotes(value):
+            rows = list(enumerate(rows_in(value), 1))
+            if _are_quotes(rows):
+                return parse_quote_rows(rows, by_row(origin))
         if "querySetQueries" in value or hits_in(value) is not None:
             raise origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
         if is_nested(value):
@@ -71,10 +74,14 @@ class QrelsReader:
         return self._from_rows([(1, value)], origin)
 
     def _from_rows(self, rows: list[tuple[int, Any]], origin: Origin) -> LabelFile:
-        if rows and isinstance(rows[0][1], Mapping) and holds_quotes(rows[0][1]):
+        if _are_quotes(rows):
             return parse_quote_rows(rows, origin)
         return self._collected(read_rows, rows, origin)
 
     def _collected(self, read: Callable[[Any, LabelCollector], None], source: Any, origin: Origin) -> LabelFile:
         read(source, collector := LabelCollector(origin, self._reading, self._by))
         return collector.collected()
+
+
+def _are_quotes(rows: list[tuple[int, Any]]) -> bool:
+    return bool(rows) and isinstance(rows[0][1], Mapping) and holds_quotes(rows[0][1])

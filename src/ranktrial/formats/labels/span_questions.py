@@ -9,8 +9,7 @@ from ranktrial.core.labels import MODEL, Labels
 from ranktrial.core.quotes import Quote, TrueSpan, Unplaced
 from ranktrial.core.records import IN_MEMORY, Json, Query, as_list
 from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.labels.quote_rows import parse_quote_rows
-from ranktrial.formats.queries.query_reader import query_entries
+from ranktrial.formats.labels.quote_rows import parse_quote_rows, question_rows
 from ranktrial.formats.quote_cells import quote_of, text_in
 from ranktrial.formats.rag_files import QUESTIONS_KEY, document_or_rows, is_table
 from ranktrial.formats.spans import SpanFaults, has_offsets, parse_span, source_json
@@ -29,7 +28,7 @@ def read_questions(source: Any, encoding: str | None = None) -> LabelFile:
     source = open_input(source, encoding) if isinstance(source, str | os.PathLike) else source
     file = source if isinstance(source, TextFile) else None
     origin: Origin = file or InMemory("the dataset")
-    content, origin = (list(query_entries(source)), origin) if is_table(source) else document_or_rows(source, origin)
+    content, origin = (question_rows(source), origin) if is_table(source) else document_or_rows(source, origin)
     if isinstance(content, Mapping) and QUESTIONS_KEY not in content:
         raise origin.error(
             None, "it holds search results, and questions are expected. Are the files in the right order?"

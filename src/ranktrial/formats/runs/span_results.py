@@ -59,7 +59,8 @@ def results_in(source: Any) -> bool:
 
 def holds_references(source: Any) -> bool:
     """As the rows of a Ragas evaluation do, beside the answers."""
-    return RESULTS_KEY not in (names := _first_names(source)) and bool(find_roles(names, {"any": REFERENCE}))
+    found = find_roles(names := _first_names(source), {"answer": _ROLES["answer"], "reference": (*REFERENCE, "answer")})
+    return RESULTS_KEY not in names and len(found) == 2
 
 
 def _first_names(source: Any) -> list[Any]:

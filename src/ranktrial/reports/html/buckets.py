@@ -32,7 +32,7 @@ class Bucket:
 
 
 def buckets(findings: Findings) -> list[Bucket]:
-    if not findings.is_labelled:
+    if not findings.labels_hits:
         return []
     comparison = findings.comparison
     keys = bucket_keys(findings, comparison.challenger if comparison else next(iter(findings.runs)))
