@@ -15,7 +15,7 @@ from support.maven import Refused
 from support.needs import need_module
 from support.rated_world import chat_endpoint, completion, graded, rate
 
-from ranktrial import compare
+from ranktrial import EngineError, compare, evaluate_answers, questions
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 RUNS = ["runs/p_bm25.trec", "runs/NLE_P_v1.trec"]
@@ -130,9 +130,22 @@ def test_real_llama_cpp_takes_the_protocol(files, monkeypatch):
             command = ["judge", "--run", RUNS[0], *files, "--url", url, "--model", "smol", "--max-pairs", 4]
             assert "refused the key" in refusal(*command, status=3)
             err = ranktrial(*command, "--api-key-env", "LLAMA_KEY", "--output", "smol.jsonl").err
+            chat = {"url": url, "model": "smol", "api_key_env": "LLAMA_KEY"}
+            write("pages/kettle.md", "The red kettle holds two litres of water, and is made of stainless steel.")
+            try:
+                asked = str(questions("pages", count=1, **chat))
+            except EngineError as error:  # So small a model seldom quotes its passage.
+                asked = str(error)
+            answered = [
+                {"question": f"How much does {n} hold?", "response": "Two litres.", "reference": "Two litres."}
+                for n in "abc"
+            ]
+            judged = evaluate_answers(answered, **chat)
     except Refused as refused:
         pytest.skip(str(refused))
     rows = read_lines("smol.jsonl")
     assert len(rows) >= 2
     assert all(row["label"] in range(4) and row["reason"] for row in rows)
     assert re.search(r"used [\d,]{5,} prompt and [1-9][\d,]+ completion tokens", err)
+    assert re.search(r"Wrote 1 question|Dropped 1 \(the (quote|question|model) ", asked)
+    assert 0 <= judged.metrics["correctness"] <= 1

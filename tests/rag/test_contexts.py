@@ -140,3 +140,14 @@ def test_fusing_runs_of_two_chunkings_warns():
     beside = write("beside.trec", "a Q0 docs/client.md:150-350 1 1 run\n")
     assert "different chunkings" in ranktrial("fuse", "--run", small, large, "--output", "both.trec").err
     assert "chunkings" not in ranktrial("fuse", "--run", small, beside, "--output", "same.trec").err
+
+
+@pytest.mark.parametrize("above", ["", "sep=,\n", "Results of the first trial\n\n"])
+def test_a_table_of_contexts_may_have_lines_above_its_header(above):
+    table = write("results.csv", f"{above}question,retrieved_contexts\na?,{RETRY}\n")
+    assert evaluated(table, write_quotes(a=RETRY))["metrics"]["recall@1"] == 1
+
+
+def test_a_table_with_other_columns_is_told_what_it_has():
+    table = write("results.csv", f"asked,found\na?,{RETRY}\n")
+    assert "it has 'asked', 'found'" in refusal("evaluate-spans", table, write_quotes(a=RETRY), "--corpus", "files")

@@ -46,6 +46,16 @@ def test_the_missed_table_has_both_texts_with_their_overlap_marked():
     report = Path("out/report.md").read_text()
     assert "| <b>Requests are retr</b>ied three times" in report
     assert "the page. <b>Requests are retr</b> |" in report
+    assert "| id | question |" in report
+
+
+def test_a_question_that_has_no_id_is_not_said_twice(browser):
+    asked = "How many times does the client send a request again before it gives up on the server for good?"
+    results = write_lines("r.jsonl", [{"question": asked, "contexts": [TIMEOUT]}])
+    evaluated(results, write_lines("q.jsonl", [{"question": asked, "quote": RETRY}]), "--html")
+    assert "\n| question | true span |" in Path("out/report.md").read_text()
+    with watched_page(browser, Path("out/report.html").resolve(), 1200) as page:
+        assert page.locator(".query .question").all_inner_texts() == [asked]
 
 
 def test_a_jobs_folder_keeps_the_text():

@@ -8,6 +8,7 @@ from ranktrial.core.records import Json, Span
 from ranktrial.errors import counted, shorten
 from ranktrial.formats.labels.span_questions import given_json
 from ranktrial.formats.spans import source_json
+from ranktrial.formats.text.cells import id_from_text
 from ranktrial.reports.blocks import Cell, Column, Listing, Table
 from ranktrial.scoring.span_matches import overlap, shared
 
@@ -60,7 +61,8 @@ def _missed_table(missed: Sequence[MissedSpan]) -> Table:
     texts = {"should be found": any(m.true_text for m in missed), "retrieved": any(m.retrieved_text for m in missed)}
     titles = ("id", "question", "true span", "should be found", "nearest", "retrieved")
     table = Table([Column(title, is_text=True, is_prose=title in texts) for title in titles], rows)
-    return table.keeping(lambda column: texts.get(column.title, True))
+    has_ids = any(miss.qid != id_from_text(miss.question or "") for miss in missed)
+    return table.keeping(lambda column: (texts | {"id": has_ids}).get(column.title, True))
 
 
 def _excerpt(text: str, span: Span, other: Span) -> Cell:

@@ -69,10 +69,15 @@ def holds_quotes(names: Iterable[Any]) -> bool:
     return "question" in columns and not (of_documents or has_ids or columns.keys().isdisjoint(_OF_LABELS))
 
 
+def top_rows(file: TextFile) -> list[list[str]]:
+    """Those that may be a table's header, roughly split."""
+    return [re.split("[\t,;|]", line.strip()) for line in sampled_lines(file)[:_HEADER_LINES]]
+
+
 def header_in(file: TextFile) -> list[str]:
     """Of a table of labels. Below the first line it must name the question too, or it may be a row."""
-    for number, line in enumerate(sampled_lines(file)[:_HEADER_LINES]):
-        columns = columns_of(cells := re.split("[\t,;|]", line.strip()))
+    for number, cells in enumerate(top_rows(file)):
+        columns = columns_of(cells)
         if cells[1:] and not columns.keys().isdisjoint(_OF_LABELS) and (number == 0 or "question" in columns):
             return cells
     return []

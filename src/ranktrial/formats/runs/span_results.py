@@ -7,8 +7,8 @@ from typing import Any
 
 from ranktrial.core.records import Json, Query, Span
 from ranktrial.core.run import Run
-from ranktrial.errors import some_of
-from ranktrial.formats.labels.quote_rows import QUESTION, REFERENCE, RETRIEVED_TEXTS
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.labels.quote_rows import QUESTION, REFERENCE, RETRIEVED_TEXTS, top_rows
 from ranktrial.formats.queries.query_rows import ROLES
 from ranktrial.formats.quote_cells import listed, quote_of, text_in
 from ranktrial.formats.rag_files import RESULTS_KEY, Rows, document_or_rows, is_table
@@ -65,9 +65,11 @@ def holds_references(source: Any) -> bool:
 
 def _first_names(source: Any) -> list[Any]:
     """Only the start of a file is looked at."""
+    if is_table(source):
+        rows = top_rows(source)
+        return next(filter(_are_columns, rows), rows[0] if rows else [])
     if isinstance(source, TextFile) and not source.is_parquet:
-        head = source.head().lstrip()
-        return re.split("[\t,;]", head.partition("\n")[0]) if is_table(source) else re.findall(r'"([^"\\]+)"\s*:', head)
+        return re.findall(r'"([^"\\]+)"\s*:', source.head())
     if isinstance(source, Run | Iterator):
         return []
     content, _ = document_or_rows(source, InMemory("the run"))
@@ -84,7 +86,7 @@ def read_results(source: Any, limits: Limits = Limits(), need_answers: bool = Fa
     """From a file, a dict, a frame or rows."""
     origin: Origin = source if isinstance(source, TextFile) else InMemory("the results")
     if is_table(source) and not results_in(source):
-        raise origin.error(None, f"expected {_EXPECTED}. Are the files in the right order?")
+        raise _other_fields(_first_names(source), origin)
     roles = {"any": (*ROLES["id"], *QUESTION), **_ROLES}
     content, origin = (
         (list(read_entries(source, roles, "any", _EXPECTED)), origin)
@@ -149,12 +151,16 @@ def _hits(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanF
         yield doc
 
 
+def _other_fields(names: list[Any], origin: Origin) -> InputError:
+    found = some_of(names, 12) or "no row"
+    return origin.error(None, f"it has {found}. Expected {_EXPECTED}. Are the files in the right order?")
+
+
 def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
     """As `search_results` has them."""
     names = list(dict.fromkeys(name for _, row in rows if isinstance(row, Mapping) for name in row))
     if not _are_columns(names):
-        found = some_of(names, 12) or "no field"
-        raise faults.origin.error(None, f"it has {found}. Expected {_EXPECTED}. Are the files in the right order?")
+        raise _other_fields(names, faults.origin)
     columns, seen = {role: names[place] for role, place in find_roles(names, _ROLES).items()}, set()
     for line, row in rows:
         cells = {role: row.get(name) for role, name in columns.items()} if isinstance(row, Mapping) else {}

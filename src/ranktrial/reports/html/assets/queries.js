@@ -78,6 +78,12 @@ function figureCells(run, row, merit) {
   return [...counts, baseline && element("span", "number", figure(run.overlaps[row]))];
 }
 
+// A query that came with no id goes by its text, or by the start of that and a hash.
+function repeatsText(qid, text) {
+  const [id, whole] = [qid.toLowerCase(), text.toLowerCase()];
+  return id === whole || (/.~[0-9a-f]{12}$/.test(id) && whole.startsWith(id.slice(0, -13)));
+}
+
 function queryRow({ row, merit }) {
   const [run, qid, text] = [chosenRun(), data.qids[row], data.texts[row]];
   const unjudged = countUnjudged(run, row);
@@ -88,7 +94,7 @@ function queryRow({ row, merit }) {
       "span",
       "question",
       element("span", "title", text || qid),
-      text && text.toLowerCase() !== qid.toLowerCase() && element("span", "id", qid),
+      text && !repeatsText(qid, text) && element("span", "id", qid),
       !hitsAt(run, row).length && element("span", "pill empty", "no results"),
       unjudged && element("span", "pill unjudged", `${unjudged} unjudged`),
     ),
