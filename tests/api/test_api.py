@@ -91,8 +91,8 @@ print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotl
 
 def test_every_option_is_a_flag_and_every_stored_setting_an_option():
     flags = parser_for("compare").read(["--baseline-run", "a", "--candidate-run", "b"])
-    names = set(Options.names()) - {"query_texts", "chat"} | set(CHAT_KEYS)  # Flags give a file, and several keys.
-    assert names <= set(vars(flags))
+    names = set(Options.names()) - {"query_texts", "chat"}  # Flags give a file, and several keys.
+    assert {*names, *CHAT_KEYS} <= set(vars(flags))
     assert Options.from_keywords({name: getattr(flags, name) for name in names}) == Options(require=[])
     assert {field.name for field in fields(JobSettings)} <= set(Options.names())
 

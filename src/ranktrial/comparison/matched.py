@@ -10,7 +10,7 @@ from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
 from ranktrial.core.scores import Scores, label_of
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction
 from ranktrial.scoring.spellings import parse_measure
 
 
@@ -100,9 +100,9 @@ def compare_scores(
 
 
 def _without_gaps(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
-    """A value that one run lacks, as of an answer that was not judged, is left out of all the means. And warnings."""
+    """An answer that has no verdict in one run is left out of all the means. And warnings."""
     warnings = []
-    for measure in next(iter(runs.values())).values:
+    for measure in filter(JUDGED_ANSWER_MEASURES.__contains__, next(iter(runs.values())).values):
         lacking = np.isnan([scores.values[measure] for scores in runs.values()])
         if (gaps := lacking.any(axis=0)).sum() > lacking.all(axis=0).sum():
             runs = {
