@@ -17,6 +17,7 @@ from ranktrial.analysis.run_names import by_own_names
 from ranktrial.analysis.sweep_findings import assess_sweep
 from ranktrial.analysis.tabled_runs import RunsOn, tabled_runs
 from ranktrial.core.records import as_list
+from ranktrial.core.run import Run
 from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.errors import EngineError, InputError, RanktrialWarning, did_you_mean
 from ranktrial.experiment.rating_sheets import Audited, DrawnSheet, audited_sheet, place_for_sheet, pooled_sheet
@@ -409,7 +410,8 @@ def fuse(
     if isinstance(runs, str | os.PathLike):
         raise InputError("fuse takes a list of two runs or more.")
     sources = list(runs.values() if isinstance(runs, Mapping) else runs)
-    fused, doubts = fuse_runs(sources, Fusion(method_named(method), weights, rrf_k), order, depth, encoding)
+    blocks, _, doubts = fuse_runs(sources, Fusion(method_named(method), weights, rrf_k), order, depth, encoding)
+    fused = Run.joined(list(blocks))
     _warn(doubts)
     return Fused(fused.qids, fused.offsets, fused.docs, fused.scores)
 

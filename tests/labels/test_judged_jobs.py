@@ -176,7 +176,6 @@ def test_mistakes_are_refused_before_any_search(api):
         assert "no variable 'doc'" in refusal(*api, *judged_by(chat), f"judge.prompt={write('p.j2', '{{ doc }}')}")
         assert "secret" in refusal(*api, *judged_by(chat), "+judge.params.api_key=abc")
     assert "without a judge" in refusal(*api, "judge.depth=5")
-    assert "span labels" in refusal("dataset=spans", "judge.function=mine.py:grade")
     need_module("optuna", "tune")
     tuned = ["-m", "hydra/sweeper=optuna", "search.params.title_boost=interval(1,2)"]
     assert "dataset.model_qrels" in refusal(*tuned, "judge.function=mine.py:grade")

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from support.commands import write
 
 from ranktrial import evaluate
-from ranktrial.formats.runs import run_blocks, run_lines
+from ranktrial.formats.runs import run_blocks
+from ranktrial.formats.text import tidy_blocks
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 DOCS = st.sampled_from(["a", "B", "b", "10", "9", "007", "é", "z", "a#1", "aa", "ab", "中"])
@@ -31,7 +32,7 @@ def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved, a
     with pytest.MonkeyPatch.context() as patch:  # Tiny blocks, so that queries and ties straddle them.
         patch.setattr(run_blocks, "BLOCK_BYTES", 64)
         patch.setattr(run_blocks, "PARTITION_BYTES", 200)
-        patch.setattr(run_lines, "_is_worth_polars", lambda block: at_speed and bool(block))
+        patch.setattr(tidy_blocks, "is_worth_polars", lambda block: at_speed and bool(block))
         result = evaluate(write("run", "".join(lines)), qrels, SHARED, min_relevance=level)
     found = {qid: values for qid, *values in result.per_query.iter_rows()}
     assert found == {qid: pytest.approx([values[name] for name in SHARED]) for qid, values in expected.items()}

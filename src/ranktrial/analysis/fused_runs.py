@@ -1,8 +1,8 @@
 """Several stored runs as one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice, permutations, product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,14 @@ from ranktrial.retrieval.fusion import Fusion
 from ranktrial.scoring.span_matches import holds
 
 
-def fuse_runs(
-    sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None
-) -> tuple[Run, list[str]]:
-    """The fused run, and warnings."""
+class FusedRuns(NamedTuple):
+    blocks: Iterator[Run]
+    """Each is fused when it is asked for."""
+    n_queries: int
+    warnings: list[str]
+
+
+def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None) -> FusedRuns:
     fusion.check(len(sources))
     Conventions(order=order)
     check_encoding(encoding)
@@ -30,7 +34,7 @@ def fuse_runs(
     if not shared:
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
-    fused = fusion.apply(runs)
+    qids = dict.fromkeys(qid for run in runs for qid in run.qids)
     warnings = [
         text if text.startswith(source.name) else f"{source.name}: {text}"
         for source in stored
@@ -48,9 +52,10 @@ def fuse_runs(
             f"The runs seem to be of different chunkings: {nested[0].id} holds {nested[1].id}, "
             "but they are fused as two documents, whose scores do not add up."
         )
-    if partial := [qid for qid in fused.qids if qid not in shared]:
+    if partial := [qid for qid in qids if qid not in shared]:
         warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
-    return (fused if depth is None else fused.cut(depth)), warnings
+    blocks = (block if depth is None else block.cut(depth) for block in fusion.in_blocks(runs))
+    return FusedRuns(blocks, len(qids), warnings)
 
 
 def _counting_down(run: Run) -> list[str]:

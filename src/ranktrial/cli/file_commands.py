@@ -26,6 +26,7 @@ from ranktrial.reports.report_files import add_history_report, add_report, add_s
 from ranktrial.reports.systems_table import ByDataset
 from ranktrial.retrieval.fusion import Fusion, method_named
 from ranktrial.runtime.atomic_files import write_text
+from ranktrial.runtime.threads import in_threads
 from ranktrial.store.file_names import PAGE_FILE
 from ranktrial.store.job_folder import refuse_job_file
 from ranktrial.store.sweep_folder import is_sweep
@@ -113,10 +114,11 @@ def fuse(flags: Namespace) -> int:
         raise InputError(f"--weights: {fault}") from None
     paths = run_paths(flags.run)
     fusion = Fusion(method_named(flags.method), weights, flags.rrf_k)
-    fused, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth, flags.encoding)
+    blocks, n_queries, warnings = fuse_runs(paths, fusion, flags.order or "score", flags.depth, flags.encoding)
     warn(warnings)
-    _emit(trec_lines(fused, flags.run_name), flags.output, paths)
-    say(f"Fused {len(paths)} runs over {counted(len(fused.qids), 'query', 'queries')} by {fusion.method}.")
+    texts = in_threads(lambda block: "".join(trec_lines(block, flags.run_name)), blocks, workers=1)
+    _emit(texts, flags.output, paths)
+    say(f"Fused {len(paths)} runs over {counted(n_queries, 'query', 'queries')} by {fusion.method}.")
     return 0
 
 

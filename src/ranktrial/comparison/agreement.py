@@ -86,9 +86,11 @@ def _means(
 
 
 def on_human_scale(labels: Labels, scales: dict[str, ModelScale]) -> Labels:
+    if not scales:
+        return labels
     converters = {source: scale.converter() for source, scale in scales.items()}
     qrels = dict(labels.qrels)
-    for qid, of_query in labels.model_grades.items() if scales else ():
+    for qid, of_query in labels.model_grades.items():
         standing = {doc: one for doc, one in of_query.items() if labels.source_of(qid, doc) != HUMAN}
         qrels[qid] = qrels[qid] | {doc: converters[one.source](one.grade) for doc, one in standing.items()}
     return replace(labels, qrels=qrels)

@@ -1,13 +1,14 @@
 """What is known to be right, and who said so."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ranktrial.core.grade_columns import GradeColumns
 from ranktrial.core.quotes import TrueSpan, Unplaced
 from ranktrial.errors import InputError, did_you_mean
 
-Qrels = dict[str, dict[str, float]]
+Qrels = Mapping[str, dict[str, float]]
 """Query id to document id to grade."""
 Pair = tuple[str, str]
 """A query's id and a document's."""
@@ -111,7 +112,10 @@ class Labels:
         return list(self.qrels if self.spans is None else self.spans)
 
     def positive_qids(self) -> list[str]:
-        graded = dict.fromkeys(qid for qid, grades in self.qrels.items() if max(grades.values(), default=0) > 0)
+        qrels = self.qrels
+        in_dicts = (max(grades.values(), default=0) for grades in qrels.values())
+        best = qrels.best_grades() if isinstance(qrels, GradeColumns) else in_dicts
+        graded = dict.fromkeys(qid for qid, grade in zip(qrels, best, strict=True) if grade > 0)
         return list(graded) if self.spans is None else [q for q, true in self.spans.items() if true or q in graded]
 
     def judged_ids(self) -> set[str]:
@@ -121,10 +125,10 @@ class Labels:
         return list(dict.fromkeys(doc for grades in self.qrels.values() for doc, grade in grades.items() if grade > 0))
 
     def without(self, qids: set[str]) -> "Labels":
-        def others(by_query: dict[str, Any]) -> dict[str, Any]:
-            return {qid: value for qid, value in by_query.items() if qid not in qids}
+        def others(by_query: Mapping[str, Any]) -> dict[str, Any]:
+            return {qid: by_query[qid] for qid in by_query if qid not in qids}
 
-        kept: dict[str, Any] = {name: others(value) for name, value in vars(self).items() if isinstance(value, dict)}
+        kept: dict[str, Any] = {name: others(value) for name, value in vars(self).items() if isinstance(value, Mapping)}
         return Labels(**kept, unplaced=[one for one in self.unplaced if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
@@ -150,7 +154,8 @@ class LabelMerger:
 
     def __init__(self, conflicts: str = "error") -> None:
         check_conflict_rule(conflicts)
-        self.labels = Labels()
+        self._qrels: dict[str, dict[str, float]] = {}
+        self.labels = Labels(self._qrels)
         self.votes: dict[tuple[str, str], int] = {}
         """For a grade that is the mean of several, how many."""
         self._conflicts = conflicts
@@ -161,7 +166,7 @@ class LabelMerger:
         self.labels.model_grades.setdefault(qid, {})[doc] = given._replace(grade=merged)
 
     def add(self, qid: str, doc: str, grade: float, source: str = HUMAN, votes: int = 1) -> None:
-        grades = self.labels.qrels.setdefault(qid, {})
+        grades = self._qrels.setdefault(qid, {})
         if doc in grades:
             lead = precedence(source) - precedence(self.labels.source_of(qid, doc))
             if lead < 0:

@@ -1,11 +1,12 @@
 """Whatever ranks gives a Run."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from ranktrial.core.ids import Floats, Ids, Ints
+from ranktrial.core.ids import Floats, Hashes, Ids, Ints
 
 Hit = tuple[str, float]
 
@@ -24,7 +25,11 @@ class Run:
         self.docs = docs
         self.scores = scores
         self.lengths: Ints = np.diff(offsets)
-        self.hashes = docs.hashes_under(qids, self.lengths)
+
+    @cached_property
+    def hashes(self) -> Hashes:
+        """Of each row's query and document."""
+        return self.docs.hashes_under(self.qids, self.lengths)
 
     @classmethod
     def from_hits(cls, hits: Mapping[str, Iterable[Hit]]) -> "Run":
@@ -58,6 +63,18 @@ class Run:
                 self.qids[first : first + queries], offsets - offsets[0], self.docs.taken(rows), self.scores[rows]
             )
 
+    def of_queries(self, qids: Iterable[str]) -> "Run":
+        """Those of them that it has, in their order."""
+        had = [qid for qid in qids if qid in self._numbers]
+        numbers = np.array([self._numbers[qid] for qid in had], int)
+        lengths = self.lengths[numbers]
+        rows = _ranges(self.offsets[numbers], lengths)
+        return Run(had, np.concatenate([[0], lengths.cumsum()]), self.docs.taken(rows), self.scores[rows])
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {qid: number for number, qid in enumerate(self.qids)}
+
     def renamed(self, qids: Mapping[str, str]) -> "Run":
         return Run([qids.get(qid, qid) for qid in self.qids], self.offsets, self.docs, self.scores)
 
@@ -77,7 +94,8 @@ class Run:
         bounds = pairwise([0, *lengths.cumsum().tolist()])
         return {qid: flat[start:end] for qid, (start, end) in zip(self.qids, bounds, strict=True)}
 
-    def cut(self, depth: int) -> "Run":
+    def cut(self, depth: int | None) -> "Run":
+        """Its ties then lie in their order too."""
         rows, lengths = self._first_rows(depth)
         return Run(self.qids, np.concatenate([[0], lengths.cumsum()]), self.docs.taken(rows), self.scores[rows])
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ranktrial.core.labels import Labels, Qrels
+from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query, Record
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten, some_of
 from ranktrial.formats.corpora.field_map import FieldMap
@@ -41,7 +41,7 @@ class IrCollection:
 
     def labels(self) -> LabelFile:
         """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
-        qrels: Qrels = {}
+        qrels: dict[str, dict[str, float]] = {}
         excluded: dict[str, set[str]] = {}
         with self._reading("qrels"):
             for qrel in self._dataset.qrels_iter():

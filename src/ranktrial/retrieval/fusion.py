@@ -1,7 +1,7 @@
 """Merge several rankings into one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,9 @@ import numpy as np
 from ranktrial.core.ids import Floats, Ids
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError, did_you_mean
+from ranktrial.runtime.threads import batched
 
+_HITS_AT_ONCE = 100_000
 METHODS = ("rrf", "minmax", "zscore")
 
 
@@ -44,10 +46,18 @@ class Fusion:
             raise InputError(f"The weights are {list(self.weights)}. Give numbers of 0 or more, not all 0.")
 
     def apply(self, runs: Sequence[Run]) -> Run:
-        import polars as pl
+        return Run.joined(list(self.in_blocks(runs)))
 
+    def in_blocks(self, runs: Sequence[Run]) -> Iterator[Run]:
+        """A few queries at a time, so that memory need hold little but the runs."""
         self.check(len(runs))
         qids = list(dict.fromkeys(qid for run in runs for qid in run.qids))
+        size = max(1, len(qids) * _HITS_AT_ONCE // max(1, sum(len(run.scores) for run in runs)))
+        return (self._fused([run.of_queries(some) for run in runs], some) for some in batched(qids, size))
+
+    def _fused(self, runs: Sequence[Run], qids: list[str]) -> Run:
+        import polars as pl
+
         number_of = {qid: number for number, qid in enumerate(qids)}
         shares = [
             pl.DataFrame(

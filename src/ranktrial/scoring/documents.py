@@ -1,14 +1,17 @@
 """Score a run against labelled documents, a block of whole queries at a time."""
 
 import math
+import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.core.grade_columns import GradeColumns
 from ranktrial.core.ids import Hashes, Ids, Ints
-from ranktrial.core.labels import CLICKS, MODEL, Labels
+from ranktrial.core.labels import CLICKS, MODEL, Labels, Qrels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores, Total
 from ranktrial.errors import some_of
@@ -29,18 +32,14 @@ class DocumentScorer:
         self.conventions = conventions
         self.keep_top = keep_top
         self._filters: tuple[NDArray[np.bool_], Hashes] | None = None
+        self._making_filters = threading.Lock()
 
     def _candidates(self, run: Run) -> Ints:
         """Rows whose hash is a judged pair's. A small table on its low bits first turns most others away."""
         if not run.docs.is_column:
             return np.arange(len(run.docs))
-        if self._filters is None:
-            qrels = self.labels.qrels
-            docs = Ids(Ids([doc for grades in qrels.values() for doc in grades]).column())
-            hashes = docs.hashes_under(list(qrels), np.array([len(grades) for grades in qrels.values()], int))
-            table = np.zeros(1 << min(26, (len(hashes) * 32).bit_length()), bool)
-            table[hashes.view(np.int64) & (len(table) - 1)] = True
-            self._filters = table, np.sort(hashes)
+        with self._making_filters:
+            self._filters = self._filters or _filters_of(self.labels.qrels)
         table, judged = self._filters
         rows = np.flatnonzero(table.take(run.hashes.view(np.int64) & (len(table) - 1)))
         places = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
@@ -48,23 +47,20 @@ class DocumentScorer:
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
         run = run.without(self.labels.excluded) if self.labels.excluded else run
-        grades = [self.labels.qrels.get(qid, {}) for qid in run.qids]
         rows = self._candidates(run)
-        candidates = zip(rows.tolist(), run.query_of(rows).tolist(), run.docs.at(rows), strict=True)
-        judged = [(row, query, grades[query][doc]) for row, query, doc in candidates if doc in grades[query]]
-        ranks = run.ranks_of(np.array([row for row, _, _ in judged], int))
-        hits: list[list[tuple[int, float]]] = [[] for _ in run.qids]
-        for (_, query, label), rank in zip(judged, ranks.tolist(), strict=True):
-            hits[query].append((rank, label))
+        ranks, docs = run.ranks_of(rows).tolist(), run.docs.at(rows)
+        hits, labels = [], []
+        for qid, (start, end) in zip(run.qids, pairwise(rows.searchsorted(run.offsets).tolist()), strict=True):
+            grades = self.labels.qrels.get(qid, {})  # One query's at a time, since they may be read from columns.
+            hits.append([(ranks[at], grades[docs[at]]) for at in range(start, end) if docs[at] in grades])
+            labels.append(list(grades.values()))
         # With nothing else kept, one id still shows the user what the run's ids look like.
         top = run.hits(self.keep_top) if self.keep_top else _first_hit(run)
         deep = self.keep_top and (self.measures[0].k or math.inf) > self.keep_top
         ranked = run.ranked_ids(self.measures[0].k) if deep else {}
         return {
-            qid: JudgedList(
-                returned, sorted(found), list(known.values()), [doc for doc, _ in top.get(qid, ())], ranked.get(qid)
-            )
-            for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, grades, strict=True)
+            qid: JudgedList(returned, sorted(found), known, [doc for doc, _ in top.get(qid, ())], ranked.get(qid))
+            for qid, returned, found, known in zip(run.qids, run.lengths.tolist(), hits, labels, strict=True)
         }
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
@@ -123,6 +119,20 @@ class DocumentScorer:
             "relevant. Set --min-relevance, or metrics.min_relevance, above the prior grade. "
             f"The median label is {np.median(grades):.3g}."
         ]
+
+
+def _filters_of(qrels: Qrels) -> tuple[NDArray[np.bool_], Hashes]:
+    """A table by the low bits of the judged pairs' hashes, and those in order."""
+    if isinstance(qrels, GradeColumns):
+        docs, lengths = qrels.docs, np.diff(qrels.offsets)
+    else:
+        docs = Ids([doc for grades in qrels.values() for doc in grades])
+        lengths = np.array([len(grades) for grades in qrels.values()], int)
+    hashes = Ids(docs.column()).hashes_under(list(qrels), lengths)
+    table = np.zeros(1 << min(24, (len(hashes) * 32).bit_length()), bool)
+    table[hashes.view(np.int64) & (len(table) - 1)] = True
+    hashes.sort()
+    return table, hashes
 
 
 def _first_hit(run: Run) -> dict[str, list[tuple[str, float]]]:

@@ -1,6 +1,7 @@
 """The document measures, for all queries at once. The reference is trec_eval 10."""
 
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -24,11 +25,11 @@ class Columns:
         self.size = len(lists)
         self.returned = np.array([judged.returned for judged in lists], float)
         self.query = np.repeat(np.arange(self.size), [len(judged.hits) for judged in lists])
-        hits = np.array([hit for judged in lists for hit in judged.hits], float).reshape(-1, 2)
+        hits = np.fromiter(chain.from_iterable(chain.from_iterable(j.hits for j in lists)), float).reshape(-1, 2)
         self.rank, self.label = hits[:, 0], hits[:, 1]
         self.relevant = self.is_relevant(self.label)
         self.ideal_query = np.repeat(np.arange(self.size), [len(judged.labels) for judged in lists])
-        self.ideal_label = np.array([x for judged in lists for x in sorted(judged.labels, reverse=True)], float)
+        self.ideal_label = np.fromiter(chain.from_iterable(sorted(j.labels, reverse=True) for j in lists), float)
         self.n_relevant = self.count_labels(self.is_relevant(self.ideal_label))
 
     def is_relevant(self, labels: Floats) -> NDArray[np.bool_]:
@@ -106,7 +107,9 @@ def _dcg(c: Columns, k: float) -> Floats:
 def _ndcg(c: Columns, k: float) -> Floats:
     """Järvelin and Kekäläinen 2002. The ideal list holds every judgment and is cut only at k."""
     rank = np.arange(len(c.ideal_query)) - _first_of_group(c.ideal_query) + 1
-    return _ratio(_dcg(c, k), c.count_labels(c.gain(c.ideal_label) / np.log2(rank + 1) * (rank <= k)))
+    within = rank <= k
+    ideal = c.gain(c.ideal_label[within]) / np.log2(rank[within] + 1)
+    return _ratio(_dcg(c, k), np.bincount(c.ideal_query[within], ideal, c.size).astype(float))
 
 
 def _bpref(c: Columns, k: float) -> Floats:

@@ -1,9 +1,10 @@
 """Collects the labels of one file, whatever its format, and says where a fault lies."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ranktrial.core.grade_columns import GradeColumns
 from ranktrial.core.labels import (
     HUMAN,
     MODEL,
@@ -163,6 +164,13 @@ class LabelCollector:
             raise self.error(
                 place, conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
             ) from None
+
+    def grade_of(self, qid: str, doc: str) -> float:
+        return self._merger.labels.qrels[qid][doc]
+
+    def take_columns(self, columns: GradeColumns) -> None:
+        """In place of those that were added, which they include."""
+        self._merger.labels = replace(self._merger.labels, qrels=columns)
 
     @property
     def is_empty(self) -> bool:

@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from ranktrial.core.labels import Qrels
+from ranktrial.core.labels import HUMAN, Qrels
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.labels.label_columns import LabelColumns
 from ranktrial.formats.labels.pair_keys import KEY, restored
 from ranktrial.formats.quepid_tables import quepid_rows
 from ranktrial.formats.runs.run_columns import RUN_TABLE, has_rank_and_score
@@ -15,6 +16,7 @@ from ranktrial.formats.text.text_file import TextFile
 
 SWAPPED = "This looks like a run: are the run and the qrels swapped?"
 _LONGEST_LABEL_SCALE = 6
+_TELLING_ROWS = 1000
 _OF_A_LABEL = ("source", "reason", "top_grade")
 _Rows = list[tuple[int, list[str]]]
 
@@ -76,12 +78,8 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
     if "label" not in at and "rank" in at:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
         raise file.error(table.first_line, f"{found}. {SWAPPED}")
-    rows = list(table.rows())
-    for line, row in rows:
-        if len(row) == 1 and at.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
-            row += [""] * (table.width - 1)
-            file.warn("a line with one cell was read as a query that has no rating.")
-        table.check_width(line, row)
+    columns = LabelColumns.of(table) if _is_bare(table) and collector.source == HUMAN else None
+    rows = columns.telling_rows(_TELLING_ROWS) if columns else _whole_rows(table)
     if "label" not in at and "score" not in at:
         _read_raters(table, rows, collector, words)
         return
@@ -89,11 +87,32 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         _refuse_other_shapes(table, rows, collector.reading.conflicts)
     if "probability" in at:
         file.warn("it was read as prels. The measures take its labels as they are, and not their sampling weights.")
-    _read_labels(table, rows, collector)
+    if columns:
+        collector.take_columns(columns.grades(collector))
+    else:
+        _read_labels(table, rows, collector)
     if table.header is None and table.width == 3 and _all_ranks(collector.collected().labels.qrels):
         raise file.error(
             None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
         )
+
+
+def _is_bare(table: DelimitedFile) -> bool:
+    """It holds two ids and a label, and nothing that tells of a query or of a label's source."""
+    roles = table.columns.keys()
+    others = {plain_name(name) for place, name in enumerate(table.header or ()) if place not in table.columns.values()}
+    has_label = not roles.isdisjoint(["label", "score"])
+    return has_label and "text" not in roles and not table.free_text and others <= {"iteration", "q0"}
+
+
+def _whole_rows(table: DelimitedFile) -> _Rows:
+    rows = list(table.rows())
+    for line, row in rows:
+        if len(row) == 1 and table.columns.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
+            row += [""] * (table.width - 1)
+            table.file.warn("a line with one cell was read as a query that has no rating.")
+        table.check_width(line, row)
+    return rows
 
 
 def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
@@ -151,7 +170,7 @@ def _no_label(table: DelimitedFile) -> InputError:
 
 def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> None:
     """ColBERT's rankings and diversity qrels have four columns too."""
-    start = [row for _, row in rows[:1000]]
+    start = [row for _, row in rows[:_TELLING_ROWS]]
     if has_rank_and_score(start) and any(row[2] == "3" or not row[3].isdecimal() for row in start):
         raise table.file.error(table.first_line, f"its lines read as 'qid doc rank score'. {SWAPPED}")
     if conflicts != "error" or len({row[1] for _, row in rows}) == 1:
@@ -167,6 +186,6 @@ def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> N
 
 
 def _all_ranks(qrels: Qrels) -> bool:
-    lists = [sorted(labels.values()) for labels in qrels.values()]
+    lists = (sorted(labels.values()) for labels in qrels.values())
     counting = all(v[0] in (0, 1) and v == [v[0] + step for step in range(len(v))] for v in lists)
-    return counting and max(map(len, lists), default=0) > _LONGEST_LABEL_SCALE
+    return counting and max(map(len, qrels.values()), default=0) > _LONGEST_LABEL_SCALE

@@ -39,7 +39,7 @@ def read_questions(source: Any, encoding: str | None = None) -> LabelFile:
 
 def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
     faults, spans, queries = SpanFaults(origin), dict[str, list[TrueSpan]](), []
-    labels = Labels(spans=spans)
+    labels = Labels(rated := dict[str, dict[str, float]](), spans)
     for qid, entry in faults.entries(dataset, QUESTIONS_KEY):
         own = {key: entry[key] for key in ("quote", "file") if entry.get(key) and not entry.get("sources")}
         truths = []
@@ -52,6 +52,8 @@ def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
         labels.answers[qid] = [str(one) for one in as_list(entry.get("answer")) if one is not None and str(one).strip()]
         try:
             _add_kept(labels, qid, entry)
+            if chunks := entry.get("rated_chunks"):
+                rated[qid] = {doc: number(grade, "rating") for doc, grade in chunks.items()}
         except (BadValue, AttributeError, KeyError, TypeError):
             faults.add(f"question '{qid}'", "'unplaced' or 'rated_chunks' is not as a job writes it. Remove it.")
         text = entry.get("question", entry.get("question_str"))
@@ -78,8 +80,6 @@ def _add_kept(labels: Labels, qid: str, entry: Json) -> None:
         labels.writers[qid] = entry["source"]
     for one in entry.get("unplaced") or ():
         labels.unplaced.append(Unplaced(qid, Quote(text_in(one["quote"]), text_in(one["file"])), str(one["cause"])))
-    if rated := entry.get("rated_chunks"):
-        labels.qrels[qid] = {doc: number(grade, "rating") for doc, grade in rated.items()}
 
 
 def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:

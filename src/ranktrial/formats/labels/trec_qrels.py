@@ -15,7 +15,7 @@ def qrels_lines(qrels: Qrels) -> Iterator[str]:
 
 def read_written_qrels(file: TextFile) -> Qrels:
     """Exactly what `qrels_lines` gives, with nothing guessed."""
-    qrels: Qrels = {}
+    qrels: dict[str, dict[str, float]] = {}
     for line, text in enumerate(file.lines(), 1):
         try:
             qid, _, doc, grade = text.split("\t")

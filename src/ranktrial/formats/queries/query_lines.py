@@ -10,9 +10,10 @@ WRITTEN_KEYS = ("id", "text")
 
 
 def query_lines(queries: Iterable[Query]) -> Iterator[str]:
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for query in queries:
         extra = {name: value for name, value in query.fields.items() if name not in WRITTEN_KEYS}
-        yield (json.dumps({"id": query.id, "text": query.text, **extra}, ensure_ascii=False, default=str) + "\n")
+        yield encode({"id": query.id, "text": query.text, **extra}) + "\n"
 
 
 def read_written_queries(file: TextFile) -> list[Query]:

@@ -9,6 +9,7 @@ from ranktrial.core.ids import Ids
 from ranktrial.core.numbers import NumberColumn, ambiguity, needs_its_column
 from ranktrial.errors import shorten
 from ranktrial.formats.runs.hits import Hits
+from ranktrial.formats.text import tidy_blocks
 from ranktrial.formats.text.cells import (
     BadValue,
     identifier,
@@ -19,9 +20,6 @@ from ranktrial.formats.text.cells import (
 )
 from ranktrial.formats.text.delimited import SPACES, DelimitedFile
 from ranktrial.formats.text.frames import Origin
-
-FEW_BYTES = 300_000
-"""Up to here, parsing line by line is quicker than importing Polars."""
 
 
 class NeedsWholeColumn(Exception):
@@ -70,61 +68,29 @@ def _refuse_two_marks(lines: dict[str, int], origin: Origin) -> None:
 
 
 def _parse_block(run: RunTable, first_line: int, block: bytes) -> Hits:
-    table = run.table
-    while first_line < table.first_line and block:
-        first_line, block = first_line + 1, block[block.find(b"\n") + 1 :] if b"\n" in block else b""
-    if block.isspace():
-        block = b""
-    if _is_worth_polars(block) and not run.number_columns and b'"' not in block and b"\\" not in block:
-        if (hits := _parse_tidy(table, first_line, block, table.separator, whole_ranks=True)) is not None:
-            return hits
-        tidied = (_single_spaced(block), SPACES) if table.is_trec else (block, table.separator)
-        if (hits := _parse_tidy(table, first_line, *tidied, whole_ranks=False)) is not None:
+    first_line, block = tidy_blocks.past_header(run.table, first_line, block)
+    for strictly in (True, False) if tidy_blocks.is_worth_polars(block) and not run.number_columns else ():
+        if (hits := _parse_tidy(run.table, first_line, block, strictly)) is not None:
             return hits
     return _parse_each_line(run, first_line, block)
 
 
-def _is_worth_polars(block: bytes) -> bool:
-    """Not for a little text, nor for mostly blank lines, each of which would fill a row."""
-    return len(block) > FEW_BYTES and block.count(b"\n", -4000) < 1000
-
-
-def _single_spaced(block: bytes) -> bytes:
-    block = block.replace(b"\t", b" ").replace(b"\r\n", b"\n")
-    while b"  " in block:
-        block = block.replace(b"  ", b" ")
-    return block.replace(b" \n", b"\n").replace(b"\n ", b"\n").lstrip(b" ")
-
-
-def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, separator: str, whole_ranks: bool) -> Hits | None:
-    """None unless every line has exactly its columns, parted by one separator. Whole ranks parse faster."""
+def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, strictly: bool) -> Hits | None:
+    """Whole ranks and even gaps parse faster."""
     import polars as pl
 
-    if (b"\t" if separator == SPACES else b" ") in block:
+    types = {"rank": pl.UInt32 if strictly else pl.Float64, "score": pl.Float64}
+    if (frame := tidy_blocks.tidy_frame(table, block, types, respace=not strictly)) is None:
         return None
-    types = {"rank": pl.UInt32 if whole_ranks else pl.Float64, "score": pl.Float64}
-    role_at = {place: role for role, place in table.columns.items()}
-    # Every column is read: selecting some would switch off the check of their number.
-    schema = {role_at.get(at, f"_{at}"): types.get(role_at.get(at, ""), pl.String) for at in range(table.width)}
-    try:
-        frame = pl.read_csv(block, has_header=False, separator=separator, quote_char=None, schema=schema)
-    except pl.exceptions.PolarsError:
+    numbers = {role: frame[role].cast(pl.Float64).to_numpy() for role in types if role in table.columns}
+    if not all(np.isfinite(values).all() for values in numbers.values()):
         return None
-    if not table.file.is_ascii_so_far:  # As the other parser strips a no-break space.
-        frame = frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
-    if any(column.null_count() for column in frame):
-        return None
-    numbers = {role: frame[role].cast(pl.Float64).to_numpy() for role in types if role in schema}
     stretches = frame["qid"].rle().struct.unnest()
-    has_comment = b"#" in block and frame.to_series(0).cast(pl.String).str.starts_with("#").any()
-    if has_comment or not all(np.isfinite(values).all() for values in numbers.values()):
-        return None
-    lines = np.arange(first_line, first_line + len(frame))
     return Hits(
         stretches["value"].to_list(),
         stretches["len"].to_numpy().astype(int),
         Ids(frame["doc"].rechunk()),
-        lines,
+        np.arange(first_line, first_line + len(frame)),
         numbers,
     )
 

@@ -1,0 +1,46 @@
+"""Many labels, in columns."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranktrial.core.ids import Ids, Ints
+
+_QUERIES_AT_HAND = 8
+
+
+class GradeColumns(Mapping[str, dict[str, float]]):
+    """Reads as {query: {document: grade}}. Query i owns rows `offsets[i]` to `offsets[i + 1]`, and has at least one."""
+
+    def __init__(self, qids: list[str], offsets: Ints, docs: Ids, scale: list[float], steps: NDArray[Any]) -> None:
+        """A row's grade is its step on the `scale`, so that equal grades are one object."""
+        self.offsets, self.docs, self._steps = offsets, docs, steps
+        self._scale = np.array(scale, object)
+        self._numbers = {qid: number for number, qid in enumerate(qids)}
+        self._grades_of = lru_cache(_QUERIES_AT_HAND)(self._read)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GradeColumns, (list(self), self.offsets, self.docs, self._scale.tolist(), self._steps)
+
+    def __len__(self) -> int:
+        return len(self._numbers)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._numbers)
+
+    def __contains__(self, qid: object) -> bool:
+        return qid in self._numbers
+
+    def __getitem__(self, qid: str) -> dict[str, float]:
+        return self._grades_of(self._numbers[qid])
+
+    def best_grades(self) -> list[float]:
+        """Of each query, in order."""
+        return list(np.maximum.reduceat(self._scale.astype(float)[self._steps], self.offsets[:-1]).tolist())
+
+    def _read(self, number: int) -> dict[str, float]:
+        rows = slice(*self.offsets[number : number + 2].tolist())
+        return dict(zip(self.docs.taken(rows).as_list(), self._scale[self._steps[rows]].tolist(), strict=True))
