@@ -110,6 +110,11 @@ def test_segments_and_traffic():
     assert "moves the other way" in result.warnings[0]
 
 
+def test_a_field_of_objects_is_no_segment():
+    rows = [{"id": q, "text": "t", "kind": "ab"[q == "q0"], "evidence": [{"doc": 1}] * (q == "q0")} for q in QIDS]
+    assert list(evaluate(GOOD, QRELS, query_file=write_lines("q.jsonl", rows)).to_dict()["segments"]) == ["kind"]
+
+
 def test_missing_queries_never_help_a_gate():
     few = {qid: GOOD[qid] for qid in QIDS[:3]}
     assert not compare(few, POOR, QRELS, "mrr", max_drop=0.4).passed

@@ -10,7 +10,7 @@ import numpy as np
 from ranktrial.comparison.query_figures import Traffic, weighted_mean
 from ranktrial.core.ids import Floats
 from ranktrial.core.numbers import NumberColumn, ambiguity
-from ranktrial.core.records import Query
+from ranktrial.core.records import Query, as_list
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 
@@ -78,7 +78,7 @@ class Slicing:
     def segments(self, queries: Sequence[Query]) -> dict[str, dict[str, list[str]]]:
         """By field, then by its value: the queries' ids."""
         weight_field = self._weight_field(queries)
-        present = [name for name in dict.fromkeys(n for q in queries for n in q.fields) if name != weight_field]
+        present = [name for name in _plain_fields(queries) if name != weight_field]
         if weight_field == "traffic" and {"count", "segment"} <= set(present):  # A set that was drawn from a log.
             present.remove("count")
         grouped = {name: _groups(queries, name) for name in (present if self.fields is None else self.fields)}
@@ -98,6 +98,13 @@ class Slicing:
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
         numeric = (name for name in _named_like_weights(queries) if not _faults(queries, name))
         return self.weight_field or next(numeric, None)
+
+
+def _plain_fields(queries: Sequence[Query]) -> list[str]:
+    """An object names no segment. SciFact's queries have one for each document that bears on them."""
+    fields = [field for query in queries for field in query.fields.items()]
+    of_objects = {name for name, value in fields if any(isinstance(item, dict) for item in as_list(value))}
+    return [name for name in dict.fromkeys(name for name, _ in fields) if name not in of_objects]
 
 
 def _named_like_weights(queries: Sequence[Query]) -> list[str]:
