@@ -55,6 +55,14 @@ def test_ties_and_shards(cluster):
     assert Path("job/run.tsv").read_text() == Path("one/run.tsv").read_text()
 
 
+def test_another_k1_is_a_clone_with_the_same_scores(cluster):
+    data = [*tied_dataset(300, 10, seed=2), "index.settings.number_of_shards=2"]
+    job(*cluster, *data, folder="source")
+    assert "Cloned" in ranktrial(*cluster, *data, "index.params.k1=3", "index.params.b=0.1", "output_dir=job").err
+    job(*cluster, *tied_dataset(300, 10, seed=2, shuffle=1), "index.params.k1=3", "index.params.b=0.1", folder="built")
+    assert Path("job/run.tsv").read_text() == Path("built/run.tsv").read_text() != Path("source/run.tsv").read_text()
+
+
 def test_a_rejected_document_and_a_failed_query_are_named(cluster):
     data = dataset({"a": "x", "bad": {"size": "large"}}, {"q": "x"}, {"q": {"a": 1}})
     assert "'bad'" in refusal(*cluster, *data, "+index.mappings.properties.size.type=long", status=3)

@@ -21,10 +21,10 @@ from support.json_http import json_request
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.backends.local_node.layout import Layout
-from ranktrial.backends.local_node.locks import is_held
 from ranktrial.backends.local_node.record import NodeRecord, wait_until
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.locks import is_held
 from ranktrial.runtime.progress import Progress
 
 pytestmark = pytest.mark.slow

@@ -9,7 +9,7 @@ from support.tied_corpus import tied_dataset
 
 from ranktrial.config.composer import Composer
 from ranktrial.config.hydra_sweep import Trial
-from ranktrial.experiment.sweep import TrialRunner
+from ranktrial.experiment.trial_runner import TrialRunner
 from ranktrial.runtime.progress import Progress
 
 

@@ -16,6 +16,7 @@ from ranktrial.errors import InputError
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import ANSWER_MEASURES, Measure
 from ranktrial.scoring.unlabelled import UnlabelledScorer
+from ranktrial.store.job_folder import JobFolder
 
 Scorer = DocumentScorer | UnlabelledScorer
 
@@ -36,7 +37,9 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         return answer_run(run, loaded, options).scored()
     with ThreadPoolExecutor(1) as pool:
         source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
-        if labels.spans is None:
+        if run.job and (known := _known_scores(run.job, labels, measures, conventions)):
+            scores = known
+        elif labels.spans is None:
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits), loaded.other_ids)
         else:
             from ranktrial.analysis.span_runs import placed_run, span_scores
@@ -68,6 +71,14 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         own_name=job.record.name,
         spans=spans,
     )
+
+
+def _known_scores(job: JobFolder, labels: Labels, measures: Sequence[Measure], rules: Conventions) -> Scores | None:
+    """The job's own, if they are at hand and scoring it again would give the same."""
+    if job.own_scores is None or labels.spans is not None or labels is not job.labels.labels:
+        return None
+    has_its_measures = list(map(str, measures)) == job.record.settings.measures
+    return job.own_scores if has_its_measures and job.own_scores.conventions == rules.applied_to("documents") else None
 
 
 def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """From a sweep's folder to findings, one for each dataset."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
 from ranktrial.comparison.requirements import needs_no_labels
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
 from ranktrial.scoring.span_matches import span_conventions
 from ranktrial.scoring.spellings import named_cutoffs
@@ -46,8 +48,13 @@ class SweepFindings:
         return rows
 
 
-def assess_sweep(folder: Path, baseline: str | None, qrels: Any, options: Options) -> SweepFindings:
+def assess_sweep(
+    folder: Path, baseline: str | None, qrels: Any, options: Options, known: Mapping[str, Scores] | None = None
+) -> SweepFindings:
+    """`known` holds, by folder, the scores of jobs that have just run."""
     sweep = SweepFolder(folder)
+    for name, job_folder in sweep.finished.items():
+        job_folder.own_scores = (known or {}).get(name)
     jobs = sweep.record.jobs
     base = baseline_among(by_row_name(jobs), sweep.record.baseline if baseline is None else baseline)
     failures = {name: job.error for name, job in by_row_name(jobs).items() if job.error}

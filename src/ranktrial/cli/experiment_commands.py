@@ -21,6 +21,7 @@ from ranktrial.experiment.job import FinishedJob, run_job
 from ranktrial.experiment.sweep import FinishedSweep, run_sweep
 from ranktrial.reports.outline import outline
 from ranktrial.runtime.atomic_files import json_text
+from ranktrial.runtime.second_process import SecondProcess
 from ranktrial.store.file_names import BASELINE_FOLDER, WINNER
 
 _EXAMPLES = """\
@@ -68,7 +69,7 @@ def _read_flags(command: str, arguments: list[str]) -> argparse.Namespace:
     return parser.read(arguments)
 
 
-def run(arguments: list[str], debug: bool) -> int:
+def run(arguments: list[str], debug: bool, helper: SecondProcess | None) -> int:
     flags = _read_flags("", arguments)
     if flags.cfg:
         job = Composer(flags.config_dir, flags.config_name).job(flags.overrides)
@@ -78,7 +79,7 @@ def run(arguments: list[str], debug: bool) -> int:
         sweeps = flags.multirun or composer.wants_sweep(flags.overrides)
         planned = Sweep(composer, flags.overrides) if sweeps else composer.job(flags.overrides)
     if isinstance(planned, Sweep):
-        return _show_sweep(run_sweep(planned, TerminalProgress(), debug))
+        return _show_sweep(run_sweep(planned, TerminalProgress(), debug, helper=helper))
     return _show_job(run_job(planned, TerminalProgress()))
 
 

@@ -8,7 +8,7 @@ import re
 import signal
 import sys
 from argparse import Namespace
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn
@@ -17,6 +17,15 @@ from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, TAKE_OVERRIDES, ou
 from ranktrial.cli.streams import prepare_streams
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
 from ranktrial.runtime.checksums import started_early
+from ranktrial.runtime.second_process import SecondProcess, second_process
+
+_FOR_REPORTS = (
+    "ranktrial.experiment.job",
+    "polars",
+    "ranktrial.reports.html.page",
+    "ranktrial.reports.html.sweep_charts",
+)
+"""What a sweep's second process imports at once."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -32,13 +41,16 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 def main() -> NoReturn:
     # Imports and scoring make many objects and next to no garbage.
     gc.set_threshold(200_000, 20, 20)
+    # Polars otherwise holds freed memory for over a second, which adds a tenth to the peak.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     prepare_streams()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
     # ir_datasets tells of its downloads, which is welcome, and of every file that it opens, which is not.
     logging.getLogger("ir_datasets").addFilter(lambda record: "opening" not in str(record.msg).lower())
     try:
-        status = run(sys.argv[1:])
+        with second_process(_FOR_REPORTS) if {"-m", "--multirun"} & set(sys.argv) else nullcontext() as helper:
+            status = run(sys.argv[1:], helper)
         sys.stdout.flush()
     except KeyboardInterrupt as interruption:
         print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr, flush=True)
@@ -48,9 +60,9 @@ def main() -> NoReturn:
     sys.exit(status)
 
 
-def run(arguments: list[str]) -> int:
+def run(arguments: list[str], helper: SecondProcess | None = None) -> int:
     try:
-        return _dispatch([word for word in arguments if word != "--debug"], "--debug" in arguments)
+        return _dispatch([word for word in arguments if word != "--debug"], "--debug" in arguments, helper)
     except Exception as error:
         if "--debug" in arguments:
             sys.excepthook(type(error), error, error.__traceback__)
@@ -59,7 +71,7 @@ def run(arguments: list[str]) -> int:
         return exit_status_of(error)
 
 
-def _dispatch(arguments: list[str], debug: bool) -> int:
+def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -> int:
     first = arguments[0] if arguments else ""
     command = ALIASES.get(first.replace("-", "_"), first.replace("_", "-"))
     if command in TAKE_OVERRIDES or command not in COMMANDS:
@@ -74,7 +86,7 @@ def _dispatch(arguments: list[str], debug: bool) -> int:
 
         if command in TAKE_OVERRIDES:
             return int(getattr(experiment_commands, command)(arguments[1:]))
-        return experiment_commands.run(arguments, debug)
+        return experiment_commands.run(arguments, debug, helper)
     flags = _read_flags(command, arguments[1:])
     if command != "evaluate":
         return _call(command, flags)

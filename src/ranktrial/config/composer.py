@@ -23,6 +23,7 @@ from ranktrial.config.schema import Config
 from ranktrial.config.trees import WARNINGS_KEY, dotted, plain
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, shorten
+from ranktrial.runtime.shared_work import SharedWork
 
 _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
@@ -53,6 +54,7 @@ class Job:
     shares_vectors: bool = False
     """Another job of its sweep searches the vectors that it embeds."""
     functions: Functions = field(default_factory=dict)
+    shared: SharedWork = field(default_factory=SharedWork, compare=False)
 
     @property
     def name(self) -> str:

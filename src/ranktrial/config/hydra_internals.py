@@ -3,18 +3,51 @@
 A loader of our own needs no global Hydra, and disturbs none.
 """
 
+import pickle
 from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
-from hydra._internal.config_repository import IConfigRepository
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_repository import ConfigRepository, IConfigRepository
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.default_element import GroupDefault, ResultDefault
-from omegaconf import DictConfig
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override
+from hydra.core.plugins import Plugins
+from hydra.core.utils import JobReturn, JobStatus, env_override
+from hydra.plugins.config_source import ConfigResult
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf
 
 from ranktrial.config.typed_options import let_typed_win, typed_options
+from ranktrial.runtime.atomic_files import make_folder
+
+Task = Callable[[DictConfig], float]
+
+
+class _Repository(ConfigRepository):
+    """Parses each file once. The copies that Hydra makes of it share what was parsed."""
+
+    def __init__(self, search_path: ConfigSearchPath) -> None:
+        super().__init__(search_path)
+        self._loaded: dict[tuple[str, ...], bytes] = {}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "_Repository":
+        return copy(self)
+
+    def load_config(self, config_path: str) -> ConfigResult | None:
+        if (key := (config_path, *map(repr, self.sources))) not in self._loaded:
+            self._loaded[key] = pickle.dumps(super().load_config(config_path))
+        loaded: ConfigResult | None = pickle.loads(self._loaded[key])
+        return loaded
 
 
 class Loader(ConfigLoaderImpl):
@@ -25,7 +58,43 @@ class Loader(ConfigLoaderImpl):
         for folder in reversed(folders):
             search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
         super().__init__(search_path)
+        self.repository = _Repository(search_path)
         self._overrides: list[str] = []
+        self._master: DictConfig | None = None
+        self._bases: dict[tuple[str, ...], bytes] = {}
+        self._parsed: dict[str, Override] = {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A launcher sends the loader along with each job."""
+        return vars(self) | {"_bases": {}, "_parsed": {}, "_master": None}
+
+    def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
+        """Hydra would compose each job twice. Here the jobs that choose the same options share one composing."""
+        self._master = master_config
+        for word in set(sweep_overrides) - self._parsed.keys():
+            self._parsed[word] = OverridesParser.create().parse_override(word)
+        typed = [self._parsed[word] for word in sweep_overrides]
+        is_value = list(map(self._sets_a_value, typed))
+        options = [word for word, sets_one in zip(sweep_overrides, is_value, strict=True) if not sets_one]
+        if (key := tuple(options)) not in self._bases:
+            self._bases[key] = pickle.dumps(super().load_sweep_config(master_config, options))
+        composed: DictConfig = pickle.loads(self._bases[key])
+        self._apply_overrides_to_config(list(compress(typed, is_value)), composed)
+        of_the_task, job = [parsed for parsed in typed if not parsed.is_hydra_override()], composed.hydra.job
+        composed.hydra.overrides.task = [parsed.input_line for parsed in of_the_task]
+        job.override_dirname = get_overrides_dirname(of_the_task, **job.config.override_dirname)
+        return composed
+
+    def _sets_a_value(self, override: Override) -> bool:
+        """Within a group. Such overrides keep their order, and no other bears on them."""
+        key = override.key_or_group
+        if override.package is not None or override.is_sweep_override() or override.is_hydra_override():
+            return False
+        return isinstance(override.value(), dict) or ("." in key and not self.repository.group_exists(key))
+
+    def swept_job(self, overrides: list[str]) -> DictConfig | None:
+        """Of the sweep that has run. None if only other processes composed its jobs."""
+        return None if self._master is None else self.load_sweep_config(self._master, overrides)
 
     def load_configuration(
         self, config_name: str | None, overrides: list[str], *args: Any, **kwargs: Any
@@ -47,8 +116,43 @@ class Loader(ConfigLoaderImpl):
             let_typed_win(composed, super()._compose_config_from_defaults_list(others, repo), typed, chosen)
         return composed
 
-    def multirun(self, name: str, root: str, task: Callable[[DictConfig], float], overrides: list[str]) -> None:
-        Hydra(name, self).multirun(root, task, overrides, with_log_configuration=False)
+    def multirun(self, name: str, root: str, task: Task, overrides: list[str], in_turn: bool) -> None:
+        """`in_turn` is for the basic launcher with no callbacks."""
+        hydra = Hydra(name, self)
+        if not in_turn:
+            hydra.multirun(root, task, overrides, with_log_configuration=False)
+            return
+        master = hydra.compose_config(root, overrides, RunMode.MULTIRUN)
+        sweeper: Any = Plugins.instance().instantiate_sweeper(
+            config=master, hydra_context=HydraContext(self, Callbacks(master)), task_function=task
+        )
+        sweeper.launcher = _InTurn(self, master, task)
+        sweeper.validate_batch_is_legal = lambda batch: None  # The launcher composes them all before the first runs.
+        sweeper.sweep(list(map(str, OmegaConf.to_container(master.hydra.overrides.task) or ())))
+
+
+@dataclass(frozen=True)
+class _InTurn:
+    """As Hydra's basic launcher, without its four copies of each job's config."""
+
+    loader: Loader
+    master: DictConfig
+    task: Task
+
+    def launch(self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int) -> list[JobReturn]:
+        jobs = [self.loader.load_sweep_config(self.master, list(overrides)) for overrides in job_overrides]
+        return [self._run(number, composed) for number, composed in enumerate(jobs, initial_job_idx)]
+
+    def _run(self, number: int, composed: DictConfig) -> JobReturn:
+        current: Any = HydraConfig.instance()
+        hydra, earlier, current.cfg = composed.hydra, current.cfg, composed
+        try:
+            hydra.job.id = hydra.job.num = number
+            hydra.runtime.output_dir = str(make_folder(Path(hydra.sweep.dir, str(number))))
+            with env_override(hydra.job.env_set):
+                return JobReturn(status=JobStatus.COMPLETED, _return_value=self.task(composed))
+        finally:
+            current.cfg = earlier
 
 
 def _is_in(group: str, config_path: str | None) -> bool:

@@ -21,6 +21,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from ranktrial.config.composer import ROOT_NAME, Composer, Job, by_key, checked_job, idle_key_warnings
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import parse
+from ranktrial.config.recipe import recipe
 from ranktrial.config.search_schema import foreign_keys_beside
 from ranktrial.config.secrets import refuse_interpolated_secrets, refuse_secret
 from ranktrial.config.trees import dotted, plain
@@ -103,6 +104,8 @@ class Sweep:
             self.baseline: str | None = None if composed.get("baseline") is None else str(composed.baseline)
         choices = composed.hydra.runtime.choices
         self.tunes: bool = choices["hydra/sweeper"] != "basic"
+        self.runs_in_turn: bool = not (self.tunes or choices["hydra/launcher"] != "basic" or composed.hydra.callbacks)
+        """In this process, and with nothing that waits for a job's result or files."""
         self._on_ray = str(choices["hydra/launcher"]).startswith("ray")
         self._sweeper = composed.hydra.sweeper
         self._has_model = bool((tree.get("embedding") or {}).get("model"))
@@ -166,7 +169,8 @@ class Sweep:
         taken = by_key(fixed)
         overrides = [override for override in self._overrides if next(iter(by_key([override]))) not in taken]
         with self.composer.explaining(overrides):
-            self.composer.loader.multirun(ROOT_NAME, self.composer.root, self._task(work), [*overrides, *fixed])
+            loader, root = self.composer.loader, self.composer.root
+            loader.multirun(ROOT_NAME, root, self._task(work), [*overrides, *fixed], self.runs_in_turn)
 
     def _task(self, work: Callable[[Trial], float]) -> _Task:
         return _Task(work, self.composer.folders, self.composer.cwd, self._mixes_searches)
@@ -178,6 +182,12 @@ class Sweep:
         ]
         fixed = [override for override, meaning in parsed if meaning and not meaning.is_sweep_override()]
         self._task(work).run(folder, deepcopy(self.composer.compose(fixed, RunMode.MULTIRUN)), fixed)
+
+    def recipe(self, overrides: list[str]) -> str:
+        """Of one of its jobs."""
+        with self.composer.explaining(overrides):
+            composed = self.composer.loader.swept_job(overrides)
+        return recipe(self.composer, composed or self.composer.compose(overrides, RunMode.MULTIRUN), overrides)
 
     def _quieten(self) -> None:
         if self.tunes and importlib.util.find_spec("optuna"):

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from hydra.types import RunMode
+from omegaconf import DictConfig
 
 from ranktrial.config.checked_config import template_file
 from ranktrial.config.composer import Composer, by_key
@@ -19,9 +19,8 @@ from ranktrial.store.file_names import WINNER, WINNER_FILE
 _NOT_IN_RECIPES = ("output_dir", "baseline", "name")
 
 
-def recipe(composer: Composer, overrides: list[str]) -> str:
+def recipe(composer: Composer, composed: DictConfig, overrides: list[str]) -> str:
     """A group is its option and what differs from that. Where that cannot give it, it is written out in full."""
-    composed = composer.compose(overrides, RunMode.MULTIRUN)
     wanted = {key: value for key, value in plain(composed, resolve=False).items() if key not in _NOT_IN_RECIPES}
     anywhere = Composer()
     _inline_templates(wanted.get("search") or {}, composer, anywhere)

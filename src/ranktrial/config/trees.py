@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
+import yaml
 from omegaconf import DictConfig, OmegaConf
+from omegaconf._utils import OmegaConfDumper
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from ranktrial.config.schema import Config
@@ -16,9 +19,10 @@ WARNINGS_KEY = "_warnings_"
 
 
 def plain(composed: DictConfig, resolve: bool) -> Json:
-    job = OmegaConf.masked_copy(composed, [str(key) for key in composed if key not in ("hydra", WARNINGS_KEY)])
+    keys = [key for key in composed if key not in ("hydra", WARNINGS_KEY)]
+    as_plain = partial(OmegaConf.to_container, resolve=resolve, throw_on_missing=resolve)
     try:
-        return dict(OmegaConf.to_container(job, resolve=resolve, throw_on_missing=resolve))  # type: ignore[arg-type]
+        return {str(k): as_plain(v) if OmegaConf.is_config(v) else v for k, v in composed.items_ex(resolve, keys)}
     except MissingMandatoryValue as error:
         raise InputError(f"{error.full_key} is not set. Give it, as in {error.full_key}=...") from None
     except OmegaConfBaseException as error:
@@ -42,8 +46,18 @@ def literal(node: Any) -> Any:
     return re.sub(r"(\\*)\$\{", lambda match: match[1] * 2 + "\\${", node) if isinstance(node, str) else node
 
 
+class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
+    """It writes what OmegaConf would, several times faster."""
+
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+_Dumper.add_representer(str, OmegaConfDumper.str_representer)
+
+
 def as_yaml(tree: Json) -> str:
-    return OmegaConf.to_yaml(OmegaConf.create(tree))
+    return yaml.dump(tree, Dumper=_Dumper, allow_unicode=True, sort_keys=False)
 
 
 def dotted(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ranktrial.errors import shorten
 
 Json = dict[str, Any]
@@ -110,3 +112,10 @@ def entries(node: Any) -> Iterator[tuple[str, Any]]:
 def as_list(value: Any) -> list[Any]:
     """For JSON that may hold one item, several or null."""
     return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def entries_ending(node: Any, *endings: str) -> Iterator[tuple[str, Any]]:
+    """Those of `entries` whose key ends so. Most requests have none, which their JSON shows far sooner than a walk."""
+    text = msgspec.json.encode(node, enc_hook=str)
+    if any(f'{ending}":'.encode() in text for ending in endings):
+        yield from ((key, value) for key, value in entries(node) if key.endswith(endings))

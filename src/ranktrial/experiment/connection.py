@@ -10,6 +10,7 @@ from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.schema import ClusterConfig
 from ranktrial.config.secrets import read_secret
+from ranktrial.runtime.disk_limits import INDEX_LIMIT, disk_limit
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
 
@@ -24,6 +25,7 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
         if config.cloud_id:
             urls = [cloud_url(config.cloud_id)]
         elif not urls:
+            disk_limit(INDEX_LIMIT)  # A mistake in it should cost no indexing.
             engine = LocalEngine(ranktrial_home(), progress)
             stack.enter_context(engine.in_use())
             urls, revive = [engine.start()], engine.start
@@ -43,4 +45,4 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
             revive=revive,
             sign=AwsSigner(config.aws_region, config.aws_service) if config.aws_region else None,
         )
-        yield Cluster(stack.enter_context(closing(client)))
+        yield Cluster(stack.enter_context(closing(client)), is_local=revive is not None)

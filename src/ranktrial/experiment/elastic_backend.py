@@ -1,6 +1,6 @@
 """A job on Elasticsearch or OpenSearch: its index, planned or existing, and the searches on it."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -8,6 +8,7 @@ from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
+from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, UnitLayout
@@ -55,6 +56,7 @@ class ElasticBackend(Backend):
         """What can be checked without a cluster is checked before one is started. `others_read` is by search."""
         config, dataset = inputs.config, inputs.dataset
         self._config, self._progress, self._journal = config, progress, journal
+        self._shared = inputs.shared
         self._built: BuiltIndex | None = None
         self._query_milliseconds: dict[str, float] = {}
         self.warnings: list[str] = []
@@ -68,6 +70,9 @@ class ElasticBackend(Backend):
         surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
         self.cluster = resources.enter_context(connect(config.cluster, progress))
         self.plan = self._planned(*surveyed, embedder) if surveyed else None
+        resources.enter_context(
+            index_in_use(ranktrial_home(), self.plan.name if self.plan else config.index.name or "")
+        )
         self.target = self._target_before_building(dataset.rated_indexes)
         self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
         self._results = resources.enter_context(open_cache("results", progress))
@@ -93,8 +98,10 @@ class ElasticBackend(Backend):
 
     def build(self) -> None:
         if self.plan is not None:
-            max_rejected = self._config.index.max_rejected
-            self._built = IndexBuilder(self.cluster, self.plan, ranktrial_home(), self._progress, max_rejected).ensure()
+            rejected, started = self._config.index.max_rejected, self._shared.started
+            self._built = IndexBuilder(
+                self.cluster, self.plan, ranktrial_home(), self._progress, rejected, started
+            ).ensure()
             self.warnings += self._built.warnings
             self.use(self._built.state)
         self.warnings += self.template_warnings(built=True)
@@ -133,6 +140,10 @@ class ElasticBackend(Backend):
 
     def documents(self) -> IndexDocuments:
         return IndexDocuments(self.cluster, self.target)
+
+    def titles_key(self) -> Hashable | None:
+        """A live index may change between two jobs."""
+        return self.plan and self.plan.family
 
     def facts(self) -> BackendFacts:
         """Raises if the index is no longer the one that was searched."""
@@ -176,8 +187,12 @@ class ElasticBackend(Backend):
         config = self._config
         layout = _layout_of(config, list(self.searches.values()))
         units = CorpusUnits(corpus, layout, keep_first=config.dataset.repeated_ids == "keep_first")
-        with open_cache("corpora", self._progress, config.cache) as cache:
-            survey = units.survey(cache, self._progress)
+
+        def surveyed() -> Survey:
+            with open_cache("corpora", self._progress, config.cache) as cache:
+                return units.survey(cache, self._progress)
+
+        survey = self._shared.once("survey", (corpus.read, layout, units.keep_first), surveyed)
         self.warnings += corpus_warnings(config, labels, units, survey)
         return units, survey
 

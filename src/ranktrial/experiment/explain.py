@@ -8,6 +8,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import JOB_CONVENTIONS
 from ranktrial.backends.elastic.explaining.explainer import Explainer
 from ranktrial.backends.elastic.index_documents import IndexDocuments
+from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.config.saved_config import read_saved_config
 from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
 from ranktrial.core.records import Query, Span
@@ -17,6 +18,7 @@ from ranktrial.experiment.stored_jobs import searched_target
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.answers import TOP
 from ranktrial.retrieval.rewritten_searcher import REWRITE
+from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
 from ranktrial.scoring.span_matches import SpanMatcher, overlap, span_conventions, spans_of
 from ranktrial.store.file_names import CONFIG_FILE
@@ -101,6 +103,7 @@ class _Side:
         if config.on_engine:
             cluster = resources.enter_context(connect(config.cluster, progress))
             target = searched_target(job, config, cluster)
+            resources.enter_context(index_in_use(ranktrial_home(), target.name))
             self._documents = IndexDocuments(cluster, target)
             self.explainers = {
                 name: Explainer(cluster, target, requests[name], v) for name, v in config.on_engine.items()

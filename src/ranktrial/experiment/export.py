@@ -8,6 +8,7 @@ from pathlib import Path
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_scan import START, IndexScan, number_of
 from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
 from ranktrial.backends.elastic.portable_definition import definition_from_types, definition_of
@@ -19,6 +20,7 @@ from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
 from ranktrial.store.export_folder import CORPUS_FILE, DEFINITION_FILE, Exported, ExportFolder, Position
 from ranktrial.store.output_folder import OutputFolder
@@ -41,7 +43,7 @@ def export_index(composer: Composer, words: Sequence[str], progress: Progress) -
         raise InputError("export reads a live index. Name it: index=existing index.name=NAME.")
     if config.output_dir is None:
         raise InputError("export needs a folder, in which it also resumes. Give output_dir=DIR.")
-    with connect(config.cluster, progress) as cluster:
+    with connect(config.cluster, progress) as cluster, index_in_use(ranktrial_home(), config.index.name or ""):
         target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
         indexes = sorted(cluster.describe(target.name, needed=False), key=lambda index: index.name)
         definition, warnings = _definition(cluster, target, indexes)

@@ -1,6 +1,8 @@
 """One config to one job folder."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
@@ -10,6 +12,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.config.composer import Job
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.records import Input
+from ranktrial.core.scores import Scores
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.experiment import job_backend
 from ranktrial.experiment.backend import OpenBackend
@@ -17,8 +20,11 @@ from ranktrial.experiment.judged_jobs import judged_together
 from ranktrial.experiment.models import reranker_names
 from ranktrial.experiment.searched_job import SearchedJob, search_job
 from ranktrial.reports.report_files import add_report
+from ranktrial.runtime.cache_eviction import bounded_caches
+from ranktrial.runtime.disk_limits import CACHE_LIMIT, disk_limit
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.second_process import SecondProcess
 from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
 from ranktrial.store.job_folder import JobContents, add_job
 from ranktrial.store.output_folder import OutputFolder
@@ -31,17 +37,52 @@ class FinishedJob:
     findings: Findings
     against_baseline: Findings | None
     """With gates.baseline."""
+    bare_scores: Scores
+    """As the scorer gave them."""
 
 
 def run_job(
     job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = job_backend.open_backend
 ) -> FinishedJob:
+    with bounded_caches(progress):
+        return start_job(job, progress, folder, open_backend).finish()
+
+
+@dataclass(frozen=True)
+class StartedJob:
+    """It has searched. It is scored and written by either method, on any thread."""
+
+    searched: SearchedJob
+    output: OutputFolder
+    journal: ExitStack
+
+    def finish(self) -> FinishedJob:
+        with self.journal:
+            return finish_job(self.searched, self.output)
+
+    def finish_in(self, helper: SecondProcess) -> Scores:
+        """Gives its bare scores. Spans are shown from files that only this process holds."""
+        with self.journal:
+            if self.searched.inputs.dataset.span_files:
+                return _bare_scores(self.searched, self.output)
+            return helper.call(partial(_bare_scores, self.searched.portable(), self.output))
+
+
+def _bare_scores(searched: SearchedJob, output: OutputFolder) -> Scores:
+    return finish_job(searched, output).bare_scores
+
+
+def start_job(
+    job: Job, progress: Progress, folder: Path | None, open_backend: OpenBackend = job_backend.open_backend
+) -> StartedJob:
     output = cleared_folder(job, folder)
-    with Journal(progress, job.config.cache) as journal:
+    disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
+    with ExitStack() as started:
+        journal = started.enter_context(Journal(progress, job.config.cache))
         searched = search_job(job, progress, journal, open_backend)
         if job.config.judge.is_chosen:
             searched = judged_together([searched], job.functions, progress).given_to(searched)
-        return finish_job(searched, output)
+        return StartedJob(searched, output, started.pop_all())
 
 
 def cleared_folder(job: Job, folder: Path | None) -> OutputFolder:
@@ -57,7 +98,8 @@ def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
 def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
     dataset, options = inputs.dataset, inputs.options
-    scores, spans = searched.scored()
+    bare, spans = inputs.scored(retrieved.run)
+    scores = searched.with_warnings(bare)
     run = ScoredRun(scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests, spans=spans)
     run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder), rerankers=reranker_names(inputs.config))
     queries = {query.id: query for query in inputs.all_queries}
@@ -65,7 +107,7 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     alone = options if inputs.baseline is None else options.without_gates()
     findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
     if inputs.baseline is None:
-        return FinishedJob(folder, findings, None)
+        return FinishedJob(folder, findings, None, bare)
     runs = {"baseline": inputs.baseline, "this job": run}
     compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
     compared = with_audit_commands(compared, None, Options())
@@ -74,7 +116,7 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
     titles = inputs.baseline_titles | searched.titles
     return FinishedJob(
-        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles)
+        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles), bare
     )
 
 

@@ -28,7 +28,7 @@ def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Ite
 class JobBackend(Backend):
     def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
         config, self._dataset = inputs.config, inputs.dataset
-        self._search, self._span_texts = config.search, inputs.span_texts
+        self._search, self._span_texts, self._shared = config.search, inputs.span_texts, inputs.shared
         self.outside = OutsideSearches(inputs, journal, resources)
         self.engine = None
         if config.search.uses_engine:
@@ -65,7 +65,14 @@ class JobBackend(Backend):
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         corpus = self._dataset.corpus
-        return {} if self.prefers_hits and corpus and corpus.is_large() else super().titles(ids)
+        if self.prefers_hits and corpus and corpus.is_large():
+            return {}
+        if (key := self.engine.titles_key() if self.engine else corpus and corpus.read) is None:
+            return super().titles(ids)
+        wanted, known = list(ids), self._shared.once("titles", key, dict[str, str | None])
+        if unknown := [doc for doc in wanted if doc not in known]:
+            known |= dict.fromkeys(unknown) | super().titles(unknown)
+        return {doc: title for doc in wanted if (title := known[doc]) is not None}
 
     def facts(self) -> BackendFacts:
         return self.engine.facts() if self.engine else BackendFacts()

@@ -1,5 +1,6 @@
 """All that a job reads before it searches, checked so that a mistake costs no work."""
 
+import os
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -39,6 +40,7 @@ from ranktrial.formats.labels.labelled_queries import holds_labels
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.inputs import open_input
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.shared_work import SharedWork
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
 from ranktrial.store.job_folder import read_any_queries, with_known_sources
@@ -56,6 +58,7 @@ class JobInputs:
     all_queries: list[Query]
     """With those that max_queries set aside, which a gate may still pick."""
     span_texts: SpanTexts
+    shared: SharedWork
     baseline: ScoredRun | None = None
     """Scored with this job's labels and measures, so that only the ranking differs."""
     owed: Owed | None = None
@@ -103,7 +106,7 @@ class JobInputs:
 def read_inputs(job: Job) -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
-    whole = load_dataset(source_of(data, config.index), data.reading, _reads_corpus(config))
+    whole, of_labels = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(whole.queries)
     labelled = config.judge.is_chosen or not dataset.labels.is_empty
@@ -113,11 +116,28 @@ def read_inputs(job: Job) -> JobInputs:
     if config.gates.baseline is not None and labelled:
         options = replace(options, max_drop=options.max_drop or 0.0)
     texts = SpanTexts(dataset.span_files, options.tokenizer)
-    inputs = JobInputs(config, options, dataset, labels_fingerprint(whole.labels), job.functions, whole.queries, texts)
+    inputs = JobInputs(config, options, dataset, of_labels, job.functions, whole.queries, texts, job.shared)
     inputs = _with_baseline(inputs, whole.labels)
     if labelled:
         _check_measures(inputs)
     return inputs
+
+
+def _read_dataset(config: Config) -> tuple[Dataset, str]:
+    """And its labels' fingerprint."""
+    whole = load_dataset(source_of(config.dataset, config.index), config.dataset.reading, _reads_corpus(config))
+    return whole, labels_fingerprint(whole.labels)
+
+
+def _dataset_key(config: Config) -> str:
+    """All that reading it depends on. A file that has changed is read again, as when people add labels."""
+    data, index = config.dataset, config.index
+    named = (data.questions, data.queries, data.root, *as_list(data.corpus), *data.qrels, *data.model_qrels)
+    of_beir = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
+    files = [*map(str, filter(None, named)), *(sorted(map(str, of_beir)) if data.path else ())]
+    changed = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, filter(os.path.isfile, files))]
+    declared = index.resolved_definition and [index.resolved_definition, list(index.mappings.get("properties", ()))]
+    return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config))
 
 
 def _check_measures(inputs: JobInputs) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from ranktrial.analysis.findings import SHOWN_HITS, RunSpans
+from ranktrial.analysis.findings import SHOWN_HITS
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.config.composer import Job
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
@@ -41,10 +41,15 @@ class SearchedJob:
     late_warnings: list[str]
     """The dataset's come between the two."""
 
-    def scored(self) -> tuple[Scores, RunSpans | None]:
-        scores, spans = self.inputs.scored(self.retrieved.run)
+    def portable(self) -> "SearchedJob":
+        """Without what cannot be pickled, none of which is needed to finish it."""
+        return replace(
+            self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
+        )
+
+    def with_warnings(self, scores: Scores) -> Scores:
         warnings = [*self.early_warnings, *self.inputs.dataset.warnings, *self.late_warnings]
-        return replace(scores, depth=self.inputs.config.depth).warned(warnings), spans
+        return replace(scores, depth=self.inputs.config.depth).warned(warnings)
 
 
 def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:

@@ -1,7 +1,6 @@
 """A sweep's jobs that wait for their judge. Each may have searched in another process, and leaves a file."""
 
 import pickle
-from dataclasses import replace
 from pathlib import Path
 
 from ranktrial.config.composer import Functions, Job
@@ -24,8 +23,7 @@ class WaitingJobs:
         output = cleared_folder(job, folder)
         with Journal(self._progress, job.config.cache) as journal:
             searched = search_job(job, self._progress, journal, job_backend.open_backend)
-            inputs = replace(searched.inputs, functions={}, dataset=replace(searched.inputs.dataset, corpus=None))
-            (output.path / self._name).write_bytes(pickle.dumps(replace(searched, inputs=inputs)))
+            (output.path / self._name).write_bytes(pickle.dumps(searched.portable()))
 
     def judged(self, folders: list[Path], functions: Functions) -> dict[Path, PoolLabels]:
         """The labels for each of these that waits."""

@@ -7,8 +7,7 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from ranktrial.errors import EngineError, shorten
-from ranktrial.runtime.cache import Cache
-from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.cache import Cache, paid_work_file
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched, in_threads
 
@@ -55,8 +54,7 @@ class PaidWork(Generic[T]):
         return dict(self._sent(activity))
 
     def _kept_outcomes(self) -> closing[Cache]:
-        """They were paid for, so they stay out of the folder of caches, which may be cleaned."""
-        return closing(Cache(ranktrial_home() / "judgments.sqlite" if self._worker.cached else None, self._progress))
+        return closing(Cache(paid_work_file() if self._worker.cached else None, self._progress))
 
     def _sent(self, activity: str) -> Iterator[tuple[str, Outcome]]:
         worker, in_a_row = self._worker, 0

@@ -1,7 +1,7 @@
 """The files of a report. Its JSON document comes last, so its presence means that the rest is there."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -27,11 +27,14 @@ if TYPE_CHECKING:
 
 
 def add_report(
-    files: FileSet, findings: Findings, place: Path = Path(), html: bool = True, charts: Sequence[str] = ()
+    files: FileSet, findings: Findings, place: Path = Path(), html: bool | str = True, charts: Sequence[str] = ()
 ) -> None:
+    """`html` may be the page itself."""
     comparison = findings.comparison
     files.add(place / names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings)))
-    if html:
+    if isinstance(html, str):
+        files.add(place / names.PAGE_FILE, html)
+    elif html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
         _add_page(files, place, partial(render_page, findings), charts)
@@ -53,10 +56,19 @@ def add_report(
     files.add(place / name, json_text(document(findings)))
 
 
-def add_sweep_report(files: FileSet, sweep: SweepFindings, charts: Sequence[str] = ()) -> None:
-    """A matrix for each dataset and, unless there is just one, an overview."""
+def sweep_pages(sweep: SweepFindings) -> dict[str, str]:
+    """By dataset."""
+    from ranktrial.reports.html.page import render_page
+
+    return {dataset: printable(render_page(findings)) for dataset, findings in sweep.by_dataset.items()}
+
+
+def add_sweep_report(
+    files: FileSet, sweep: SweepFindings, charts: Sequence[str] = (), pages: Mapping[str, str] | None = None
+) -> None:
+    """A matrix for each dataset and, unless there is just one, an overview. `pages` were drawn before."""
     for dataset, findings in sweep.by_dataset.items():
-        add_report(files, findings, dataset_folder(sweep, dataset), charts=charts)
+        add_report(files, findings, dataset_folder(sweep, dataset), pages[dataset] if pages else True, charts)
     if len(sweep.by_dataset) == 1:
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))

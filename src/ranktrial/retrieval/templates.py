@@ -151,7 +151,12 @@ class Template:
             return lambda context: [item(context) for item in items]
         if not isinstance(node, str) or not re.search(r"\{[{%]", node):
             return lambda context: node
-        body = self._parse(node.strip(), place).body
+        tree = self._parse(node.strip(), place)
+        renderer = self._compile_string(node, tree.body)
+        is_fixed = meta.find_undeclared_variables(tree) <= {"params"} and "random" not in node
+        return _once_for_its_params(renderer) if is_fixed else renderer
+
+    def _compile_string(self, node: str, body: list[nodes.Node]) -> _Renderer:
         lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
         if not (lone and (inner := re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL))):
             return self._environment.overlay(finalize=self._in_text).from_string(node).render
@@ -190,6 +195,19 @@ class Template:
                 ) from None
 
         return render
+
+
+def _once_for_its_params(render: _Renderer) -> _Renderer:
+    """For what reads nothing of the query. A list or an object is made anew, since its body may be added to."""
+    last: list[tuple[object, Any]] = [(None, None)]
+
+    def rendered(context: Context) -> Any:
+        params, value = last[0]
+        if params is not context["params"] or isinstance(value, list | dict):
+            last[0] = context["params"], (value := render(context))
+        return value
+
+    return rendered
 
 
 def _swap_tokens(node: Any, token: re.Pattern[str], values: list[Any]) -> Any:

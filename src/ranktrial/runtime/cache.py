@@ -2,8 +2,9 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +12,14 @@ import msgspec
 from filelock import FileLock
 
 from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.locks import marked_in_use
 from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.threads import batched
 
 T = TypeVar("T")
 _BUSY_SECONDS = 60
+_KEYS_AT_ONCE = 500
+_USES_AT_ONCE = 10_000
 
 
 class Cache:
@@ -25,11 +30,18 @@ class Cache:
         self._progress = progress
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
+        self._used: list[str] = []
 
     def get(self, keys: Sequence[str]) -> dict[str, Any]:
         def read(database: sqlite3.Connection) -> dict[str, Any]:
-            rows = (database.execute("SELECT key, value FROM entries WHERE key = ?", (k,)).fetchone() for k in keys)
-            return {row[0]: msgspec.msgpack.decode(row[1]) for row in rows if row}
+            found: dict[str, Any] = {}
+            for some in batched(keys, _KEYS_AT_ONCE):
+                rows = database.execute(
+                    f"SELECT key, value FROM entries WHERE key IN ({','.join('?' * len(some))})", some
+                )
+                found |= {key: msgspec.msgpack.decode(value) for key, value in rows}
+            self._note_use(database, found)
+            return {key: found[key] for key in keys if key in found}
 
         return self._attempt(read) or {}
 
@@ -38,13 +50,27 @@ class Cache:
             rows = [(key, msgspec.msgpack.encode(value)) for key, value in entries.items()]
             with database:
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
+            self._note_use(database, entries)
 
         if entries:
             self._attempt(write)
 
     def close(self) -> None:
         with self._lock:
+            if self._database is not None and self._used:
+                self._write_uses(self._database)
             self._close()
+
+    def _note_use(self, database: sqlite3.Connection, keys: Iterable[str]) -> None:
+        self._used += keys
+        if len(self._used) >= _USES_AT_ONCE:
+            self._write_uses(database)
+
+    def _write_uses(self, database: sqlite3.Connection) -> None:
+        """A cache that cannot be written can still be read."""
+        used, self._used, now = self._used, [], time.time()
+        with suppress(sqlite3.Error), database:
+            database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?)", [(key, now) for key in used])
 
     def _close(self) -> None:
         if self._database is not None:
@@ -56,7 +82,7 @@ class Cache:
             if (path := self._path) is None:
                 return None
             try:
-                self._database = self._database or _open(path)
+                self._database = self._database or open_database(path)
                 return action(self._database)
             except (sqlite3.OperationalError, OSError) as error:
                 self._close()
@@ -70,15 +96,18 @@ class Cache:
             return None
 
 
-def _open(path: Path) -> sqlite3.Connection:
+def open_database(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Switching to the write-ahead log does not wait its turn, as other statements do.
     with FileLock(f"{path}.lock"):
         database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
         try:
+            if not path.stat().st_size:
+                database.execute("PRAGMA auto_vacuum = FULL")
             database.execute("PRAGMA journal_mode = WAL")
             database.execute("PRAGMA synchronous = NORMAL")
             database.execute("CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB)")
+            database.execute("CREATE TABLE IF NOT EXISTS uses (key TEXT PRIMARY KEY, time REAL) WITHOUT ROWID")
         except sqlite3.Error:
             database.close()
             raise
@@ -89,5 +118,18 @@ def cache_folder() -> Path:
     return ranktrial_home() / "cache"
 
 
-def open_cache(name: str, progress: Progress, wanted: bool = True) -> AbstractContextManager[Cache]:
-    return closing(Cache(cache_folder() / f"{name}.sqlite" if wanted else None, progress))
+def paid_work_file() -> Path:
+    """Outside the folder of caches, from which anything may go."""
+    return ranktrial_home() / "judgments.sqlite"
+
+
+def use_lock() -> Path:
+    """Shared by all that are using the caches."""
+    return ranktrial_home() / "locks" / "caches.use"
+
+
+@contextmanager
+def open_cache(name: str, progress: Progress, wanted: bool = True) -> Iterator[Cache]:
+    path = cache_folder() / f"{name}.sqlite" if wanted else None
+    with marked_in_use(use_lock()), closing(Cache(path, progress)) as cache:
+        yield cache

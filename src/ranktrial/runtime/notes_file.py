@@ -20,7 +20,7 @@ class NotesFile:
                 if time.time() - other.stat().st_mtime > kept_seconds:
                     other.unlink()
         self._path = path
-        self._lock = FileLock(path.with_suffix(".lock"), timeout=0)
+        self._lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
         self._lock.acquire()
         self._file = path.open("ab", buffering=0)
         with path.open(encoding="ascii", errors="replace") as lines:

@@ -21,15 +21,15 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: 
         for item in items:
             pending.append(pool.submit(work, item))
             while pending and (len(pending) > workers + ahead or pending[0].done()):
-                yield _awaited(pending.popleft())
+                yield awaited(pending.popleft())
         while pending:
-            yield _awaited(pending.popleft())
+            yield awaited(pending.popleft())
     finally:
         # After an error or Ctrl-C, nobody should wait for a request that is backing off.
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _awaited(future: Future[U]) -> U:
+def awaited(future: Future[U]) -> U:
     # Polars makes endless waits restart after SIGINT, which would put off Ctrl-C.
     while not future.done():
         wait([future], timeout=0.2)

@@ -2,9 +2,13 @@
 
 import importlib.metadata
 import platform
+from functools import cache
 
 _LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
 
 
+_version_of = cache(importlib.metadata.version)
+
+
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version(), **{name: importlib.metadata.version(name) for name in _LIBRARIES}}
+    return {"python": platform.python_version(), **{name: _version_of(name) for name in _LIBRARIES}}

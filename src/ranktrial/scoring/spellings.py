@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from ranktrial.errors import InputError, did_you_mean
@@ -42,6 +43,7 @@ _WORD = re.compile(r"(?:[^,\s(]|\([^()]*\)|\()+")
 _GAINS = {"log2": "linear", "exp-log2": "exponential", **{name: name for name in ("linear", "binary", "exponential")}}
 
 
+@lru_cache(1024)
 def parse_measure(spelling: str) -> Measure:
     text, own = (spelling := spelling.strip()).lower(), dict[str, Any]()
     if (found := _BUDGETED.fullmatch(text)) and found["name"] in SPAN_MEASURES:

@@ -11,6 +11,7 @@ from typing import TypeVar
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.qrels_reader import QrelsReader
@@ -26,6 +27,7 @@ from ranktrial.retrieval.readable import Documents
 from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
 from ranktrial.runtime.checksums import has_checksum
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.shared_work import SharedWork
 from ranktrial.scoring.span_matches import spans_of
 from ranktrial.store.file_names import (
     CONFIG_FILE,
@@ -112,19 +114,23 @@ def _document_rows(documents: Documents) -> Iterator[Json]:
 class JobFolder:
     """Each file is checked against the record when it is first read."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, shared: SharedWork | None = None) -> None:
+        """A sweep's jobs mostly have the same queries and labels, which `shared` then holds once."""
         if (path / SWEEP_FILE).is_file() and not (path / RUN_FILE).is_file():
             raise InputError(f"{path} is a sweep's folder. Name one of its jobs, such as {path / '0'}.")
         if not (path / RUN_FILE).is_file() or not (path / METRICS_FILE).is_file():
             raise InputError(f"{path} is not a finished job's folder: it lacks {RUN_FILE} or {METRICS_FILE}.")
-        self.path = path
+        self.path, self._shared = path, shared or SharedWork()
+        self.own_scores: Scores | None = None
+        """Where the job has just run in this process."""
         self._older = None if (path / RECORD_FILE).is_file() else OlderJob(path)
         self.record = self._older.record() if self._older else read_stored(path / RECORD_FILE, JobRecord)
 
     @cached_property
     def queries(self) -> list[Query]:
         """Every query that the job asked, found or not."""
-        queries = read_written_queries(self._intact(QUERIES_FILE)[0])
+        file, origin = self._intact(QUERIES_FILE)
+        queries = self._shared.once("queries", origin.sha256, lambda: read_written_queries(file))
         if len(queries) != self.record.facts.latency.queries:
             raise self._damaged(QUERIES_FILE)
         shadowed = self.record.shadowed_fields
@@ -134,7 +140,7 @@ class JobFolder:
     def labels(self) -> LabelFile:
         name = QUESTIONS_FILE if self.record.spans else QRELS_FILE
         file, origin = self._intact(name)
-        stored = _recorded_labels(file, origin, self.record)
+        stored = _recorded_labels(file, origin, self.record, self._shared)
         if self._older and self._older.lacks_queries(stored.labels):
             raise self._damaged(name)
         return stored
@@ -202,11 +208,12 @@ class JobFolder:
         )
 
 
-def _recorded_labels(file: TextFile, origin: Input, record: JobRecord) -> LabelFile:
+def _recorded_labels(file: TextFile, origin: Input, record: JobRecord, shared: SharedWork) -> LabelFile:
     if record.spans:
         labels = replace(read_questions(file).labels, sources=record.label_sources, model_grades=record.model_grades)
     else:
-        labels = Labels(read_written_qrels(file), sources=record.label_sources, model_grades=record.model_grades)
+        qrels = shared.once("qrels", origin.sha256, lambda: read_written_qrels(file))
+        labels = Labels(qrels, sources=record.label_sources, model_grades=record.model_grades)
     return LabelFile(labels, origin=origin, is_scaled=True)
 
 
@@ -229,7 +236,7 @@ def with_known_sources(source: T) -> T | LabelFile:
     if not record.label_sources:
         return source
     if has_checksum(path, record.checksums.get(QRELS_FILE) or ""):
-        return _recorded_labels(file := TextFile(path), file.as_input(), record)
+        return _recorded_labels(file := TextFile(path), file.as_input(), record, SharedWork())
     edited = QrelsReader(path).read()
     sources = {
         qid: {doc: by for doc, by in of_query.items() if doc in edited.labels.qrels.get(qid, ())}

@@ -5,6 +5,7 @@ from typing import Any
 
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.atomic_files import json_text, write_text
+from ranktrial.runtime.shared_work import SharedWork
 from ranktrial.store.file_names import OUTCOME_FILE, RECORD_FILE, SWEEP_FILE
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.schemas import JobOutcome, SweepRecord, SweptJob, read_stored, stored_form
@@ -42,7 +43,8 @@ def write_sweep(folder: Path, baseline: str | None, jobs: list[SweptJob]) -> Non
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.record = read_stored(path / SWEEP_FILE, SweepRecord)
-        self.finished = {job.folder: JobFolder(path / job.folder) for job in self.record.jobs if not job.error}
+        shared = SharedWork()
+        self.finished = {job.folder: JobFolder(path / job.folder, shared) for job in self.record.jobs if not job.error}
         for job in self.finished.values():
             if (job.path / RECORD_FILE).is_file() and not (job.path / OUTCOME_FILE).is_file():
                 raise InputError(

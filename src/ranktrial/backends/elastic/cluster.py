@@ -8,7 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from ranktrial.backends.elastic.client import Client, Reply
-from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
+from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, STAMP_PATH, IndexState
 from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.records import Json, entries
 from ranktrial.errors import EngineError, InputError
@@ -50,6 +50,10 @@ class _Stats(msgspec.Struct):
     indices: dict[str, Json] = {}
 
 
+class _Sizes(msgspec.Struct):
+    indices: dict[str, Json] = {}
+
+
 class _Shards(msgspec.Struct):
     total: int
     successful: int
@@ -70,8 +74,9 @@ def path_of(name: str) -> str:
 class Cluster:
     """A login that may only read gets None for what it may not see."""
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, is_local: bool = False) -> None:
+        """`is_local` is for the engine that ranktrial runs."""
+        self.client, self.is_local = client, is_local
         self.info = self._identify()
 
     def _identify(self) -> EngineInfo:
@@ -114,13 +119,37 @@ class Cluster:
         if not reply.ok:
             raise self.client.refusal(reply, f"describe the index '{name}'")
         return [
-            IndexState(concrete, {k.removeprefix("index."): v for k, v in body.settings.items()}, body.mappings)
+            IndexState(
+                concrete,
+                {k.removeprefix("index."): v for k, v in body.settings.items() if v is not None},
+                body.mappings,
+                list(body.aliases),
+            )
             for concrete, body in reply.parsed(dict[str, _Described]).items()
         ]
 
+    def stamps(self, pattern: str) -> dict[str, Json]:
+        """By name, of ranktrial's indexes. Far less is sent than to describe them."""
+        path = f"{path_of(pattern)}/_mapping?filter_path=*.{STAMP_PATH}"
+        found = self._optional(path, dict[str, _Described], "list its indexes") or {}
+        return {name: stamp for name, body in found.items() if (stamp := IndexState(name, {}, body.mappings).stamp)}
+
+    def sizes(self) -> dict[str, tuple[int, int]]:
+        """The bytes and the shards of every index that has started."""
+        path = "/_stats/store?level=shards&filter_path=indices.*.total,indices.*.shards.*.routing.primary"
+        stats = self._optional(path, _Sizes, "give the sizes of its indexes")
+        return {
+            name: (index["total"].get("store", {}).get("size_in_bytes", 0), sum(map(len, index["shards"].values())))
+            for name, index in (stats.indices if stats else {}).items()
+        }
+
+    def aliases(self) -> dict[str, list[str]]:
+        """By index."""
+        found = self._optional("/_alias", dict[str, _Described], "list its indexes") or {}
+        return {index: list(body.aliases) for index, body in found.items()}
+
     def names(self) -> list[str]:
-        aliases = self._optional("/_alias", dict[str, _Described], "list its indexes") or {}
-        return [name for index, body in aliases.items() for name in (index, *body.aliases) if name[0] != "."]
+        return [name for index, aliases in self.aliases().items() for name in (index, *aliases) if name[0] != "."]
 
     def field_caps(self, name: str) -> FieldCaps:
         """Unlike the mappings, these need only the right to read. Empty without it."""
@@ -208,6 +237,11 @@ class Cluster:
             mend = "Mend index.settings or index.mappings."
             if "_path" in reply.reason():
                 mend = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
+            if "maximum" in reply.reason() and "shards open" in reply.reason():
+                raise EngineError(
+                    f"The cluster has no room for another shard: {reply.reason()}. Delete the indexes that you no "
+                    "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
+                )
             raise InputError(f"The engine refused the index: {reply.reason()}. {mend}")
         raise self.client.refusal(reply, f"create the index '{name}'")
 

@@ -45,6 +45,7 @@ class EngineSearcher:
         self._progress = progress
         self._journal = journal or Journal(progress, enabled=False)
         self._asked = self._asked_again = 0
+        self._expects_ties = False
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         search, concurrency = self._search, self._cluster.client.concurrency
@@ -77,11 +78,15 @@ class EngineSearcher:
         body = search.body(self._cluster.client, query, target, depth)
         if search.verbatim:
             return VerbatimSearch(query, body, target, depth, search.size)
-        return PendingSearch(query, body, target, depth, sizing_of(body, target, search.size), by_id)
+        return PendingSearch(
+            query, body, target, depth, sizing_of(body, target, search.size), by_id, self._expects_ties
+        )
 
     def answers(self, queries: Sequence[Query], depth: int) -> list[Answer]:
-        # Both ways give one ranking. Where most queries end in a long tie, sorting at once is cheaper.
-        by_id = self._asked >= 50 and self._asked_again > self._asked / 3
+        # All ways give one ranking. Where lists often end in a tie, more hits are cheaper; where most do, sorting.
+        if not self._expects_ties and self._asked_again > self._asked / 10:
+            self._expects_ties, self._asked, self._asked_again = True, 0, 0
+        by_id, expected_ties = self._asked >= 50 and self._asked_again > self._asked / 3, self._expects_ties
         searches = [self.pending(query, depth, by_id) for query in queries]
         requests = [abridged(search.request()) for search in searches]
         repeatable = [search for search in searches if isinstance(search, PendingSearch)]
@@ -92,7 +97,7 @@ class EngineSearcher:
         found = {search.query.id: search.found for search in fresh if search.found}
         if self._cache:
             self._cache.put(keys, found)
-        if not by_id:
+        if not by_id and expected_ties == self._expects_ties:
             self._asked += len(fresh)
             self._asked_again += sum(search.asked_again for search in repeatable)
         found |= cached

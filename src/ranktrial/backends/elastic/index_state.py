@@ -1,5 +1,6 @@
 """An index as the cluster describes it."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ranktrial.core.records import Json
@@ -7,6 +8,13 @@ from ranktrial.core.records import Json
 DEFAULT_WINDOW = 10_000
 NO_PIPELINE = "_none"
 _META_KEY = "ranktrial"
+STAMP_PATH = f"mappings._meta.{_META_KEY}"
+_UNFINISHED_CLONE = {"fingerprint": None, "complete": False, "builder": "unknown"}
+
+
+def write_alias(index_name: str) -> str:
+    """Exists only while the index is being built, so a late writer fails instead of re-creating it."""
+    return f"{index_name}-building"
 
 
 @dataclass(frozen=True)
@@ -15,12 +23,18 @@ class IndexState:
     settings: Json
     """Flat, and without the leading `index.`."""
     mappings: Json
+    aliases: Collection[str] = ()
 
     @property
     def stamp(self) -> Json | None:
         """What ranktrial wrote into an index that it made. None for anybody else's."""
         stamp = self.mappings.get("_meta", {}).get(_META_KEY)
-        return stamp if isinstance(stamp, dict) and stamp.get("index") == self.name else None
+        if not isinstance(stamp, dict):
+            return None
+        if stamp.get("index") == self.name:
+            return stamp
+        # A clone starts with its source's stamp. Only ranktrial's own come with that alias.
+        return {"index": self.name, **_UNFINISHED_CLONE} if write_alias(self.name) in self.aliases else None
 
     @property
     def identity(self) -> str:

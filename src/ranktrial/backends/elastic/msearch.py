@@ -7,7 +7,7 @@ import msgspec
 
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
-from ranktrial.core.records import Json, entries
+from ranktrial.core.records import Json, entries_ending
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.retries import TryAgain, is_passing, retried
 
@@ -134,7 +134,10 @@ class MultiSearch:
 
 
 def is_hybrid(body: Json) -> bool:
-    return any(key == "hybrid" and isinstance(value, dict) and "queries" in value for key, value in entries(body))
+    return any(
+        key == "hybrid" and isinstance(value, dict) and "queries" in value
+        for key, value in entries_ending(body, "hybrid")
+    )
 
 
 def _failed(name: str, fault: str) -> EngineError:

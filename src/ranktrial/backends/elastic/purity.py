@@ -5,7 +5,7 @@ from typing import Any
 
 from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
-from ranktrial.core.records import Json, as_list, entries
+from ranktrial.core.records import Json, as_list, entries, entries_ending
 
 _BESIDE_THE_RANKING = {
     "size", "from", "min_score", "track_total_hits", "track_scores", "timeout", "explain", "highlight", "aggs",
@@ -138,7 +138,7 @@ def _has_pure_filters(node: Any) -> bool:
 
 
 def _has_pure_scripts(node: Any) -> bool:
-    scripts = (value for key, value in entries(node) if key == "script" or key.endswith("_script"))
+    scripts = (value for key, value in entries_ending(node, "script") if key == "script" or key.endswith("_script"))
     # A script query and a script sort hold the script itself one level down.
     return all(_is_pure_script(s) for s in scripts if not (isinstance(s, dict) and "script" in s))
 

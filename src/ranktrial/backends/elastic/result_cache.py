@@ -12,6 +12,8 @@ from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.fingerprint import fingerprint
 
 _RESULTS_VERSION = 2
+_OF_CLONING = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
+"""Settings that come and go."""
 
 
 class ResultCache:
@@ -25,7 +27,8 @@ class ResultCache:
         """None unless all that the index's answers depend on can be seen."""
         if not (index.identity and is_self_contained(index)) or (revision := cluster.revision(index.name)) is None:
             return None
-        key = fingerprint(_RESULTS_VERSION, cluster.info, index.identity, index.settings, index.mappings, revision)
+        settings = {name: value for name, value in index.settings.items() if not name.startswith(_OF_CLONING)}
+        key = fingerprint(_RESULTS_VERSION, cluster.info, index.identity, settings, index.mappings, revision)
         return cls(cache, key, has_date_fields(index))
 
     def keys(self, searches: Sequence[PendingSearch]) -> dict[str, str]:

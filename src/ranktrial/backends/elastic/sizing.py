@@ -6,7 +6,7 @@ from typing import Any
 from ranktrial.backends.elastic.index_state import NO_PIPELINE
 from ranktrial.backends.elastic.msearch import is_hybrid
 from ranktrial.backends.elastic.target import Target
-from ranktrial.core.records import Json, as_list, entries
+from ranktrial.core.records import Json, as_list, entries_ending
 
 DEFAULT_SIZE = 10
 """The engines' own, and that of every window."""
@@ -63,7 +63,7 @@ def _ranks_by_size(body: Json) -> bool:
     return is_hybrid(body) or any(
         (key == "knn" and any(map(_takes_k_from_size, _objects(value))))
         or (key == "semantic" and any("field" in query for query in _objects(value)))
-        for key, value in entries(body)
+        for key, value in entries_ending(body, "knn", "semantic")
     )
 
 

@@ -16,7 +16,7 @@ from ranktrial.backends.elastic.msearch import RawHit, Response
 from ranktrial.backends.elastic.sizing import Cap, Sizing, runs_pipeline
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
-from ranktrial.core.records import Json, Query, as_list, entries
+from ranktrial.core.records import Json, Query, as_list, entries_ending
 from ranktrial.errors import counted
 
 PASSAGES_PER_PARENT = 8
@@ -24,6 +24,7 @@ _RETURNED = ("_source", "fields", "docvalue_fields", "stored_fields")
 _UNSORTABLE = {"rescore", "knn", "rank", "retriever", "search_after"}
 _PLAIN = {"query", "sort", "knn", "rescore", "min_score", "track_total_hits", "post_filter", "timeout", "from"}
 _GROWTH = 4
+_FEWEST_EXTRA = 8
 
 _Pairs = list[tuple[Any, str]]
 """What each hit is ordered by, and its id."""
@@ -31,7 +32,7 @@ _Pairs = list[tuple[Any, str]]
 
 def first_size(depth: int) -> int:
     """An extra hit is cheap, and asking again is not. Ties grow longer down the list."""
-    return depth + max(8, min(depth // 2, 30 + depth // 5))
+    return depth + max(_FEWEST_EXTRA, min(depth // 2, 30 + depth // 5))
 
 
 class Found(NamedTuple):
@@ -52,6 +53,7 @@ class PendingSearch:
     depth: int
     sizing: Sizing
     by_id: bool = False
+    expects_ties: bool = True
     found: Found | None = None
     asked_again: bool = False
 
@@ -65,6 +67,8 @@ class PendingSearch:
         self._can_sort = self.target.sortable and not sizing.exact and _UNSORTABLE.isdisjoint(body)
         self.by_id = self._can_sort and (self.by_id or "sort" in body)
         size = self.depth + bool(self.query.excluded) if self.by_id else first_size(self.depth)
+        if self._can_sort and not (self.expects_ties or self.target.has_passages or self.query.excluded):
+            size = min(size, self.depth + _FEWEST_EXTRA)
         size *= 2 if self.target.has_passages else 1
         self._size = min(self._ceiling, sizing.page or size, self._ceiling if sizing.page_comes_first else size)
         self._collapse = False
@@ -82,7 +86,7 @@ class PendingSearch:
         if self._may_run_pipeline:  # Its processors read the documents.
             body |= self.target.also_returning_ids(body)
         else:
-            has_inner_hits = any(key == "inner_hits" for key, _ in entries(body))
+            has_inner_hits = any(key == "inner_hits" for key, _ in entries_ending(body, "inner_hits"))
             body |= self.target.returning_ids(has_inner_hits or not body.keys() <= _PLAIN)
         body["size"] = self._size
         if not self.sizing.exact:

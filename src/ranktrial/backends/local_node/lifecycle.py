@@ -10,13 +10,14 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ranktrial.backends.local_node import locks, node_log, probes, settings
+from ranktrial.backends.local_node import node_log, probes, settings
 from ranktrial.backends.local_node.children import run_module
 from ranktrial.backends.local_node.install import install
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Layout
 from ranktrial.backends.local_node.placement import place_folder
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
 from ranktrial.errors import EngineError
+from ranktrial.runtime import locks
 from ranktrial.runtime.progress import Progress
 
 _LAUNCH_ATTEMPTS = 3

@@ -15,8 +15,8 @@ from pathlib import Path
 
 from ranktrial.backends.local_node.account import is_root, make_readable_folder, node_can_enter
 from ranktrial.backends.local_node.layout import Layout
-from ranktrial.backends.local_node.locks import is_held
 from ranktrial.errors import EngineError
+from ranktrial.runtime.locks import is_held
 from ranktrial.runtime.progress import Progress
 
 _SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/ranktrial-root")

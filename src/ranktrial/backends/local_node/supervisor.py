@@ -15,12 +15,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ranktrial.backends.local_node import locks, probes
+from ranktrial.backends.local_node import probes
 from ranktrial.backends.local_node.jvm import launch_node
 from ranktrial.backends.local_node.layout import Layout
 from ranktrial.backends.local_node.placement import remove_if_abandoned
 from ranktrial.backends.local_node.ports import free_port
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
+from ranktrial.runtime import locks
 
 _TICK_SECONDS = 0.5
 _LONGEST_BETWEEN_LOOKS_SECONDS = 15

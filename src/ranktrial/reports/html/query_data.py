@@ -25,8 +25,7 @@ _MOST_MISSED = 5
 _Item = TypeVar("_Item", bound=Hashable)
 
 
-def compact_json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
 class _Pool(Generic[_Item]):
@@ -44,10 +43,11 @@ def query_data(findings: Findings) -> Json:
     runs: list[Json] = []
     sizes: list[int] = []
     for name in _by_interest(findings):
-        if len(runs) >= 2 and sum(sizes) + packer.request_bytes > BYTES_FOR_RUNS:
-            break
+        if len(runs) >= 2:
+            sizes += [len(compact_json(run)) for run in runs[len(sizes) :]]
+            if sum(sizes) + packer.request_bytes > BYTES_FOR_RUNS:
+                break
         runs.append(packer.run(name))
-        sizes.append(len(compact_json(runs[-1])))
     documents = list(packer.documents.numbers)
     return {
         "measures": [
@@ -136,6 +136,7 @@ class _Packer:
         self.documents: _Pool[str] = _Pool()
         self.passages = PassagePacker(findings, self.documents.number)
         self.requests: _Pool[tuple[str, ...]] = _Pool()
+        self._shapes: dict[tuple[str, ...], int] = {}
 
     @property
     def request_bytes(self) -> int:
@@ -190,8 +191,10 @@ class _Packer:
 
     def _requests(self, bodies: Json, row: int) -> list[tuple[str, int]]:
         """Cut at the query's text, a run's bodies are mostly alike. The browser joins the pieces again."""
-        cut = json.dumps(self.texts[row], ensure_ascii=False)
-        return [
-            (search, self.requests.number(tuple(json.dumps(body, ensure_ascii=False, indent=2).split(cut))))
-            for search, body in bodies.items()
-        ]
+        return [(search, self._request_number(body, self.texts[row])) for search, body in bodies.items()]
+
+    def _request_number(self, body: Json, text: str) -> int:
+        """Indenting is slow, so each shape is indented once."""
+        if (shape := tuple(compact_json(body).split(cut := compact_json(text)))) not in self._shapes:
+            self._shapes[shape] = self.requests.number(tuple(json.dumps(body, ensure_ascii=False, indent=2).split(cut)))
+        return self._shapes[shape]

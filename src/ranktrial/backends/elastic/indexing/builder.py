@@ -4,6 +4,7 @@ import secrets
 import socket
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -12,16 +13,18 @@ from filelock import FileLock, Timeout
 
 from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
 from ranktrial.backends.elastic.cluster import Cluster, path_of
-from ranktrial.backends.elastic.index_state import IndexState
-from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
+from ranktrial.backends.elastic.index_state import IndexState, write_alias
+from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoint_path
+from ranktrial.backends.elastic.indexing.cloner import IndexCloner
 from ranktrial.backends.elastic.indexing.drift import (
     changed_settings,
-    has_changed_mappings,
+    damage_to,
     mappings_fingerprint,
     unplanned_settings,
 )
+from ranktrial.backends.elastic.indexing.eviction import evict_indexes
 from ranktrial.backends.elastic.indexing.feeder import check_rejected, feed, with_vectors
-from ranktrial.backends.elastic.indexing.lease import Lease, write_alias
+from ranktrial.backends.elastic.indexing.lease import Lease
 from ranktrial.backends.elastic.indexing.plan import INDEX_FORMAT, IndexPlan
 from ranktrial.backends.elastic.indexing.survey import CorpusChanged
 from ranktrial.backends.elastic.indexing.units import Unit
@@ -47,11 +50,6 @@ class _Unsound(Exception):
     """The index holds what it should not, and must be made again."""
 
 
-def checkpoint_path(home: Path, index: IndexState) -> Path:
-    """Two clusters may hold indexes of one name, but not of one uuid."""
-    return home / "checkpoints" / f"{index.name}-{fingerprint(index.identity)[:8]}.json"
-
-
 def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
     states = cluster.describe(name)
     if states and (len(states) > 1 or states[0].name != name or "fingerprint" not in (states[0].stamp or {})):
@@ -64,24 +62,33 @@ def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
 
 class IndexBuilder:
     def __init__(
-        self, cluster: Cluster, plan: IndexPlan, home: Path, progress: Progress, max_rejected: int = 0
+        self, cluster: Cluster, plan: IndexPlan, home: Path, progress: Progress, max_rejected: int, started: float
     ) -> None:
+        """`started` is the time when the command did."""
         self._cluster = cluster
+        self._started = started
         self._plan = plan
         self._home = home
         self._progress = progress
         self._max_rejected = max_rejected
         self._lease = Lease(cluster, fingerprint(socket.gethostname(), str(home))[:16])
+        self._cloner = IndexCloner(cluster, plan, home, self._lease)
 
     def ensure(self) -> BuiltIndex:
-        lock = FileLock(make_folder(self._home / "locks") / f"{fingerprint(self._plan.name)[:16]}.lock")
+        """A job waits for any other of its family, whose index it can then clone."""
+        with self._locked(self._plan.family), self._locked(self._plan.name):
+            return self._ensure()
+
+    @contextmanager
+    def _locked(self, key: str) -> Iterator[None]:
+        lock = FileLock(make_folder(self._home / "locks") / f"{fingerprint(key)[:16]}.lock")
         try:
             lock.acquire(timeout=1)
         except Timeout:
-            self._progress.note(f"Waiting for another job that is building {self._plan.name}.")
+            self._progress.note(f"Waiting for another job that is building {self._plan.name}, or one like it.")
             lock.acquire()
         try:
-            return self._ensure()
+            yield
         finally:
             lock.release()
 
@@ -92,22 +99,30 @@ class IndexBuilder:
             stamp = (index and index.stamp) or {}
             try:
                 if index is None:
-                    self._create()
+                    self._make_room()
+                    built = not built and self._cloner.clone()
+                    if built:
+                        self._progress.note(f"Cloned {self._plan.name} from an index with the same documents.")
+                    else:
+                        self._create()
                 elif not stamp["complete"] and not self._lease.is_free(stamp):
                     if not waited:
                         self._progress.note(f"Waiting for another machine that is building {index.name}.")
                     waited = True
                     time.sleep(0.5)
                 elif stamp["fingerprint"] != self._plan.fingerprint:
+                    self._cloner.set_aside(index)
                     raise _Unsound("was built from another corpus or config")
                 elif changed := changed_settings(index, self._plan.definition):
                     raise _Unsound(f"has had its settings changed ({some_of(changed, 3)})")
                 elif stamp["complete"]:
-                    self._check_intact(index, stamp)
+                    if damage := damage_to(self._cluster, index, self._plan.definition):
+                        raise _Unsound(damage)
                     return self._ready(index, stamp, reused=not built)
                 elif self._lease.claim(index):
                     self._build(index, stamp)
                     built = True
+                    self._make_room()
             except (_Unsound, IndexGone) as trouble:
                 what = trouble if isinstance(trouble, _Unsound) else "vanished while it was being written"
                 if (attempts := attempts + 1) >= _ATTEMPTS:
@@ -118,12 +133,17 @@ class IndexBuilder:
                 if index and isinstance(trouble, _Unsound):
                     self._cluster.delete(index)
 
+    def _make_room(self) -> None:
+        if self._cluster.is_local:
+            evict_indexes(self._cluster, self._home, self._progress, self._plan.family, self._started)
+
     def _create(self) -> None:
         plan = self._plan
         stamp = {
             "format": INDEX_FORMAT,
             "index": plan.name,
             "fingerprint": plan.fingerprint,
+            "family": plan.family,
             "corpus": Path(plan.corpus_units.corpus.name).name,
             "complete": False,
             "builder": self._lease.owner,
@@ -136,19 +156,6 @@ class IndexBuilder:
         for index in self._cluster.describe(plan.name):
             if index.stamp == stamp and (unplanned := unplanned_settings(index, plan.definition)):
                 self._lease.write(index, stamp | {"unplanned": unplanned})
-
-    def _check_intact(self, index: IndexState, stamp: Json) -> None:
-        if has_changed_mappings(index, self._plan.definition):
-            raise _Unsound("has had its mappings changed")
-        stats = self._cluster.stats(index.name)
-        written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)
-        if stats and (written_since or stats.deleted > stamp["deleted"]):
-            raise _Unsound("has had documents changed or deleted")
-        # Statistics cost no search, but are partial while shards recover; the count waits for them.
-        if not (stats and stats.lucene_docs == stamp["lucene_docs"]):
-            count = self._cluster.count(index.name)
-            if count != stamp["stored"]:
-                raise _Unsound(f"holds {counted(count or 0, 'document')}, not {stamp['stored']:,}")
 
     def _ready(self, index: IndexState, stamp: Json, reused: bool) -> BuiltIndex:
         check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
@@ -201,8 +208,7 @@ class IndexBuilder:
             "n_dropped": len(checkpoint.dropped),
             "dropped": checkpoint.dropped[:_NAMES_IN_STAMP],
         }
-        self._lease.write(index, stamp | outcome)
-        cluster.client.request("DELETE", f"{path_of(index.name)}/_alias{path_of(write_alias(index.name))}")
+        self._lease.finish(index, stamp | outcome)
 
     def _resume_point(self, index: IndexState) -> Checkpoint | None:
         log = checkpoint_path(self._home, index)

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.runtime.atomic_files import json_text, write_text
+from ranktrial.runtime.fingerprint import fingerprint
 
 
 @dataclass
@@ -38,3 +40,8 @@ class Checkpoint:
     @property
     def stored(self) -> int:
         return self.processed_count - len(self.rejected) - len(self.dropped)
+
+
+def checkpoint_path(home: Path, index: IndexState) -> Path:
+    """Two clusters may hold indexes of one name, but not of one uuid."""
+    return home / "checkpoints" / f"{index.name}-{fingerprint(index.identity)[:8]}.json"

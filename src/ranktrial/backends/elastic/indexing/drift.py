@@ -4,9 +4,11 @@ from typing import Any
 
 import msgspec
 
+from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition
 from ranktrial.core.records import Json
+from ranktrial.errors import counted
 from ranktrial.runtime.fingerprint import fingerprint
 
 # Replicas, blocks, routing and the like are the cluster's business, and no reason to build again.
@@ -66,3 +68,18 @@ def _as_stored(value: Any) -> Any:
     if isinstance(value, list):
         return [_as_stored(item) for item in value]
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def damage_to(cluster: Cluster, index: IndexState, definition: IndexDefinition) -> str | None:
+    """Of a complete index's mappings and documents. It ends a sentence that names the index."""
+    stamp = index.stamp or {}
+    if has_changed_mappings(index, definition):
+        return "has had its mappings changed"
+    stats = cluster.stats(index.name)
+    written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)
+    if stats and (written_since or stats.deleted > stamp["deleted"]):
+        return "has had documents changed or deleted"
+    # Statistics cost no search, but are partial while shards recover; the count waits for them.
+    if (stats and stats.lucene_docs == stamp["lucene_docs"]) or (count := cluster.count(index.name)) == stamp["stored"]:
+        return None
+    return f"holds {counted(count or 0, 'document')}, not {stamp['stored']:,}"

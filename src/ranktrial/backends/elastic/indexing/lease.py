@@ -11,18 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from ranktrial.backends.elastic.cluster import Cluster, path_of
-from ranktrial.backends.elastic.index_state import IndexState, stamped
+from ranktrial.backends.elastic.index_state import IndexState, stamped, write_alias
 from ranktrial.core.records import Json
 from ranktrial.errors import RanktrialError
 
 BEAT_SECONDS = 5.0
 STALE_SECONDS = 30.0
 _SETTLE_SECONDS = 1.0
-
-
-def write_alias(index_name: str) -> str:
-    """Exists only while the index is being built, so a late writer fails instead of re-creating it."""
-    return f"{index_name}-building"
 
 
 class Lease:
@@ -56,6 +51,10 @@ class Lease:
         reply = self._cluster.client.request("PUT", path, {"_meta": stamped(index.mappings, stamp)}, retry=retry)
         if not reply.ok and reply.status != 404:
             raise self._cluster.client.refusal(reply, f"mark the index '{index.name}'")
+
+    def finish(self, index: IndexState, stamp: Json) -> None:
+        self.write(index, stamp)
+        self._cluster.client.request("DELETE", f"{path_of(index.name)}/_alias{path_of(write_alias(index.name))}")
 
     @contextmanager
     def held(self, index: IndexState) -> Iterator[None]:

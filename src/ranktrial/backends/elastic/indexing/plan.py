@@ -5,8 +5,11 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ranktrial.backends.elastic.cluster import Cluster, called_pipelines
+from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition
+from ranktrial.backends.elastic.indexing.search_time import search_time_settings
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
+from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
 from ranktrial.core.records import TERMS_FIELD, Json
 from ranktrial.neural.embedder import Embedder
@@ -29,6 +32,8 @@ class Embedding:
 class IndexPlan:
     name: str
     fingerprint: str
+    family: str
+    """The same for indexes that store the same, and differ only in how they are searched."""
     definition: IndexDefinition
     pipeline: str | None
     inline_pipeline: Json | None
@@ -91,10 +96,18 @@ def plan_index(
     embedded = embedding.embedder and [embedding.embedder.document_key, list(embedding.fields)]
     similarity = definition.vectors and definition.vectors.similarity
     content = [survey.digest, corpus_units.layout.identity()]
-    digest = fingerprint(INDEX_FORMAT, content, settings, mappings, pipeline, pipelines, embedded, similarity)
+    searching = search_time_settings(settings, mappings)
+    storing = {name: value for name, value in settings.items() if name not in searching}
+    if outside_settings(IndexState("", storing, {})):  # Two builds may have read different files.
+        storing = settings
+    digest, family = (
+        fingerprint(INDEX_FORMAT, content, some, mappings, pipeline, pipelines, embedded, similarity)
+        for some in (settings, storing)
+    )
     return IndexPlan(
         name=name or PREFIX + digest[:16],
         fingerprint=digest,
+        family=family,
         definition=definition,
         pipeline=PREFIX + fingerprint(inline)[:16] if isinstance(pipeline, dict) else pipeline,
         inline_pipeline=inline,

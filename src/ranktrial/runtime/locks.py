@@ -6,7 +6,7 @@ filelock serves where one process excludes the rest; these can also be shared an
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 if sys.platform != "win32":
@@ -16,6 +16,9 @@ if sys.platform != "win32":
 @contextmanager
 def shared(path: Path) -> Iterator[None]:
     """Hold the lock along with any others. Letting go touches the file, so brief holds show too."""
+    if sys.platform == "win32":
+        yield
+        return
     with path.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_SH)
         try:
@@ -23,6 +26,35 @@ def shared(path: Path) -> Iterator[None]:
         finally:
             os.utime(file.fileno())
             fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough once the process has forked
+
+
+@contextmanager
+def marked_in_use(path: Path) -> Iterator[None]:
+    """As `shared`, but a home that cannot be written is no reason to stop: nothing is removed from it either."""
+    with ExitStack() as holding:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            holding.enter_context(shared(path))
+        yield
+
+
+@contextmanager
+def alone(path: Path) -> Iterator[bool]:
+    """Whether nobody else holds the lock. If so, nobody can until the block ends."""
+    if sys.platform == "win32":
+        yield True
+        return
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            fcntl.flock(file, fcntl.LOCK_UN)
 
 
 def hold_for_life(path: Path) -> bool:

@@ -1,0 +1,28 @@
+"""What the jobs of one command work out alike, and so only once."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_KEPT_OF_A_KIND = 4
+
+
+class SharedWork:
+    """In another process it starts empty."""
+
+    def __init__(self, started: float | None = None) -> None:
+        self.started = started or time.time()
+        self._kept: dict[str, dict[Hashable, Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SharedWork, (self.started,)
+
+    def once(self, kind: str, key: Hashable, work: Callable[[], T]) -> T:
+        """Only the last few of a kind are kept, since each may be as large as a dataset."""
+        kept = self._kept.setdefault(kind, {})
+        result: T = kept.pop(key) if key in kept else work()
+        kept[key] = result
+        if len(kept) > _KEPT_OF_A_KIND:
+            del kept[next(iter(kept))]
+        return result
