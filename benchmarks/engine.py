@@ -5,15 +5,10 @@ import json
 import sys
 from statistics import median
 
-from measuring import HERE, RANKTRIAL, WORK, generated, measure, peer_python, print_table, read_json
+from measuring import HERE, HOME, RANKTRIAL, WORK, engine, generated, measure, peer_python, print_table, read_json
 
 PASSAGES = 200_000
 QUERIES_AT_DEPTH = {100: 1000, 1000: 300}
-HOME = {"RANKTRIAL_HOME": str(WORK / "home")}
-
-
-def engine(action):
-    return measure([*RANKTRIAL, "engine", action], **HOME).output.strip()
 
 
 def job(folder, depth):
@@ -44,7 +39,7 @@ def against_peers(rounds):
     }
     asked = [f"{depth}:{count}" for depth, count in QUERIES_AT_DEPTH.items()]
     runs = {"ranktrial": [], "beir": [], "evaluator": []}
-    for passages in [PASSAGES // 10, *[PASSAGES] * rounds]:  # The first round only warms the engine.
+    for passages in [PASSAGES] * (1 + rounds):  # The first round only warms the engine.
         folder = generated("corpus", passages)
         runs["ranktrial"].append(ours(folder))
         for name, python in pythons.items():
@@ -59,12 +54,16 @@ def against_peers(rounds):
     print_table(["", "ranktrial", "BEIR", "elasticsearch-ir-evaluator"], rows)
 
 
-def growth():
+def growth(rounds):
     rows = []
     for passages in (PASSAGES, PASSAGES * 10):
-        seconds, process = job(generated("corpus", passages), 100)
-        engine("clean")
-        rows.append([f"{passages:,}", f"{seconds['preparing'] + seconds['indexing']:.1f}", f"{process.megabytes:.0f}"])
+        took, peaks = [], []
+        for _ in range(rounds):
+            seconds, process = job(generated("corpus", passages), 100)
+            engine("clean")
+            took.append(seconds["preparing"] + seconds["indexing"])
+            peaks.append(process.megabytes)
+        rows.append([f"{passages:,}", f"{median(took):.1f}", f"{max(peaks):.0f}"])
     print_table(["passages", "seconds to index", "client's peak MB"], rows)
 
 
@@ -76,6 +75,6 @@ if __name__ == "__main__":
     try:
         engine("clean")
         against_peers(rounds)
-        growth()
+        growth(rounds)
     finally:
         engine("stop")

@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -36,6 +37,24 @@ def run(folder: Path, ids: str, queries: str, hits: str) -> None:
             missed = pl.Series(np.where(generator.random(count) < 0.15, "x", ""))
             qrels = frame[places].select("qid", pl.lit(0), pl.col("doc") + missed, label=pl.lit(1))
             qrels.write_csv(qrels_file, separator=" ", include_header=False)
+
+
+def pools(folder: Path, queries: str, depth: str) -> None:
+    """Labels and two runs, each of `depth` lines a query. Any two of them share about a fifth of their documents."""
+    generator, size = np.random.default_rng(0), int(depth)
+    with ExitStack() as stack:
+        qrels, *runs = (stack.enter_context((folder / name).open("wb")) for name in ("qrels.txt", "a.trec", "b.trec"))
+        for qids in np.array_split(np.arange(int(queries)), 20):
+            firsts = generator.integers(0, 8_000_000, (len(qids), 1))
+            for file in (qrels, *runs):
+                drawn = generator.permuted(np.tile(np.arange(5 * size), (len(qids), 1)), axis=1)[:, :size]
+                columns = {"qid": np.repeat(qids, size), "iteration": "Q0", "doc": (firsts + 7 * drawn).ravel()}
+                if file is qrels:
+                    columns |= {"iteration": "0", "label": generator.choice(4, drawn.size, p=[0.7, 0.15, 0.1, 0.05])}
+                else:
+                    scores = -np.sort(-generator.gamma(9, 1.2, drawn.shape), axis=1).ravel()
+                    columns |= {"rank": np.tile(np.arange(1, size + 1), len(qids)), "score": scores, "tag": "run"}
+                pl.DataFrame(columns).write_csv(file, separator=" ", include_header=False, float_precision=6)
 
 
 def _vocabulary(generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
@@ -130,4 +149,5 @@ def _as_ubi(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 if __name__ == "__main__":
-    {"run": run, "corpus": corpus, "clicks": clicks, "quotes": quotes}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])
+    kinds = {"run": run, "pools": pools, "corpus": corpus, "clicks": clicks, "quotes": quotes}
+    kinds[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -6,12 +6,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).parent
 WORK = Path(os.environ.get("RANKTRIAL_BENCHMARK_DIR", HERE.parent / "outputs" / "benchmarks")).resolve()
 RANKTRIAL = [sys.executable, "-m", "ranktrial"]
+HOME = {"RANKTRIAL_HOME": str(WORK / "home")}
 # Without bytecode, imports are several times slower for everybody.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
@@ -40,6 +43,15 @@ def measure(command: list, **environment: str) -> Measured:
         return Measured(seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024), out.read())
 
 
+def summed_up(rounds: Sequence[Measured]) -> Measured:
+    """The median time and the highest peak."""
+    return Measured(median(one.seconds for one in rounds), max(one.megabytes for one in rounds), rounds[-1].output)
+
+
+def engine(*arguments: str) -> str:
+    return measure([*RANKTRIAL, "engine", *arguments], **HOME).output.strip()
+
+
 def peer_python(name: str, *requirements: str, bare: tuple[str, ...] = ()) -> Path:
     """The peers' pins conflict with ours and with each other. `bare` ones come without their dependencies."""
     python = WORK / f"venv-{name}" / "bin" / "python"
@@ -50,6 +62,10 @@ def peer_python(name: str, *requirements: str, bare: tuple[str, ...] = ()) -> Pa
             subprocess.run([python, "-m", "pip", "install", "-q", "--no-deps", *bare], check=True)
         done.touch()
     return python
+
+
+def scoring_python() -> Path:
+    return peer_python("scoring", "pytrec-eval-terrier==0.5.11", "ir_measures==0.4.3", "ranx==0.3.21")
 
 
 def generated(kind: str, *arguments: object) -> Path:

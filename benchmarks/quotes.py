@@ -12,11 +12,12 @@ if __name__ == "__main__":
     folder, report = generated("quotes", QUOTES), WORK / "quotes-report"
     files = [folder / "results.json", folder / "quotes.jsonl", "--corpus", folder / "files"]
     rounds = [measure([*RANKTRIAL, "evaluate-spans", *files, "--output-dir", report]) for _ in range(ROUNDS)]
-    loop = json.loads(measure([sys.executable, HERE / "peers/quote_loop.py", folder, IN_THE_LOOP]).output)
+    loop = [sys.executable, HERE / "peers/quote_loop.py", folder, IN_THE_LOOP]
+    loop_seconds = statistics.median(json.loads(measure(loop).output)["seconds"] for _ in range(ROUNDS))
     summary, seconds = read_json(report / "metrics.json"), statistics.median(one.seconds for one in rounds)
     placed = QUOTES - len(summary["unplaced"])
     right = round(summary["metrics"]["recall@1"] * placed)
-    rates = QUOTES / seconds, IN_THE_LOOP / loop["seconds"]
+    rates = QUOTES / seconds, IN_THE_LOOP / loop_seconds
     print_table(
         ["placed", "at the true place", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
         [
