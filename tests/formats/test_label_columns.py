@@ -100,5 +100,5 @@ def test_fusion_is_the_same_a_query_at_a_time(first, second, method):
     runs = [run_of(first), run_of(second, in_columns=True)]
     whole = fusion.Fusion(method).apply(runs).hits()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(fusion, "_HITS_AT_ONCE", 1)
+        patch.setattr("ranktrial.core.run._HITS_AT_ONCE", 1)
         assert list(fusion.Fusion(method).apply(runs).hits().items()) == list(whole.items())

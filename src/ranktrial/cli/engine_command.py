@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from datetime import datetime
 
-from ranktrial.backends.elastic.indexing.checkpoint import checkpoint_path
+from ranktrial.backends.elastic.indexing.checkpoint import delete_with_checkpoint
 from ranktrial.backends.elastic.indexing.eviction import MOST_SHARDS, bytes_on_disk, held_indexes
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.cli.terminal import TerminalProgress, say
@@ -87,8 +87,7 @@ def _clean(local: LocalEngine, dry_run: bool, caches: bool) -> None:
                 print(printable(f"{index.name}  {(index.stamp or {}).get('corpus')}  {size}"))
                 removed += 1
                 if not dry_run:
-                    cluster.delete(index)
-                    checkpoint_path(ranktrial_home(), index).unlink(missing_ok=True)
+                    delete_with_checkpoint(cluster, ranktrial_home(), index)
     if caches and not dry_run:
         shutil.rmtree(cache_folder(), ignore_errors=True)
     what = counted(removed, "index", "indexes") + (" and the caches" if caches else "")

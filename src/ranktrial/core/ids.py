@@ -73,5 +73,12 @@ class Ids:
         return frame.sort("group", "id", descending=[False, True])["row"].to_numpy()
 
 
+def repeated_rows(hashes: Hashes) -> Ints:
+    """Those whose hash stands more than once. A few may merely meet by chance."""
+    in_order = np.sort(hashes)
+    twins = in_order[1:][in_order[1:] == in_order[:-1]]
+    return np.flatnonzero(np.isin(hashes, twins)) if len(twins) else np.zeros(0, int)
+
+
 def _hashed(texts: Sequence[str]) -> Hashes:
     return np.fromiter(map(hash, texts), np.int64, len(texts)).view(np.uint64)

@@ -9,6 +9,7 @@ import numpy as np
 from ranktrial.core.ids import Floats, Hashes, Ids, Ints
 
 Hit = tuple[str, float]
+_HITS_AT_ONCE = 100_000
 
 
 class Run:
@@ -131,6 +132,11 @@ class Run:
         sizes = starts[groups + 1] - starts[groups]
         slots = _ranges(starts[groups], sizes)
         return slots, self.docs.descending_within(np.repeat(groups, sizes), slots)
+
+
+def queries_at_once(queries: int, hits: int) -> int:
+    """How many to take at a time, for work in columns that needs little memory."""
+    return max(1, queries * _HITS_AT_ONCE // max(1, hits))
 
 
 def _ranges(starts: Ints, lengths: Ints) -> Ints:

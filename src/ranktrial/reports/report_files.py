@@ -27,14 +27,11 @@ if TYPE_CHECKING:
 
 
 def add_report(
-    files: FileSet, findings: Findings, place: Path = Path(), html: bool | str = True, charts: Sequence[str] = ()
+    files: FileSet, findings: Findings, place: Path = Path(), html: bool = True, charts: Sequence[str] = ()
 ) -> None:
-    """`html` may be the page itself."""
     comparison = findings.comparison
     files.add(place / names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings)))
-    if isinstance(html, str):
-        files.add(place / names.PAGE_FILE, html)
-    elif html:
+    if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
         _add_page(files, place, partial(render_page, findings), charts)
@@ -68,7 +65,10 @@ def add_sweep_report(
 ) -> None:
     """A matrix for each dataset and, unless there is just one, an overview. `pages` were drawn before."""
     for dataset, findings in sweep.by_dataset.items():
-        add_report(files, findings, dataset_folder(sweep, dataset), pages[dataset] if pages else True, charts)
+        place = dataset_folder(sweep, dataset)
+        if pages:
+            files.add(place / names.PAGE_FILE, pages[dataset])
+        add_report(files, findings, place, html=not pages, charts=charts)
     if len(sweep.by_dataset) == 1:
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))

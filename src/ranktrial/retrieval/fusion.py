@@ -7,11 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranktrial.core.ids import Floats, Ids
-from ranktrial.core.run import Run
+from ranktrial.core.run import Run, queries_at_once
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.runtime.threads import batched
 
-_HITS_AT_ONCE = 100_000
 METHODS = ("rrf", "minmax", "zscore")
 
 
@@ -52,7 +51,7 @@ class Fusion:
         """A few queries at a time, so that memory need hold little but the runs."""
         self.check(len(runs))
         qids = list(dict.fromkeys(qid for run in runs for qid in run.qids))
-        size = max(1, len(qids) * _HITS_AT_ONCE // max(1, sum(len(run.scores) for run in runs)))
+        size = queries_at_once(len(qids), sum(len(run.scores) for run in runs))
         return (self._fused([run.of_queries(some) for run in runs], some) for some in batched(qids, size))
 
     def _fused(self, runs: Sequence[Run], qids: list[str]) -> Run:

@@ -1,7 +1,6 @@
 """A long table of bare labels, read into columns. Only distinct cells and repeated pairs are checked singly."""
 
 import io
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.grade_columns import GradeColumns
-from ranktrial.core.ids import Ids, Ints
+from ranktrial.core.ids import Ids, Ints, repeated_rows
 from ranktrial.formats.labels.collector import LabelCollector
 from ranktrial.formats.text import limits, tidy_blocks
-from ranktrial.formats.text.cells import query_key, unescape_id
+from ranktrial.formats.text.cells import has_no_break_space, query_key, unescape_id
 from ranktrial.formats.text.delimited import DelimitedFile
 from ranktrial.runtime.threads import batched
 
@@ -24,7 +23,6 @@ if TYPE_CHECKING:
 
 BLOCK_BYTES = limits.MIB
 _ROWS_AT_ONCE = 50_000
-_NO_BREAK_SPACE = re.compile("\u00a0|\u2007|\u202f".encode())
 
 
 @dataclass(frozen=True)
@@ -77,12 +75,8 @@ class LabelColumns:
 
     @cached_property
     def _repeated(self) -> Ints:
-        """Rows, among them the few whose hashes merely meet."""
         pairs = self.cells.select(str(self.table.columns[role]) for role in ("qid", "doc"))
-        hashes = np.concatenate([part.hash_rows().to_numpy() for part in pairs.iter_slices(_ROWS_AT_ONCE)])
-        in_order = np.sort(hashes)
-        twins = in_order[1:][in_order[1:] == in_order[:-1]]
-        return np.flatnonzero(np.isin(hashes, twins)) if len(twins) else np.zeros(0, int)
+        return repeated_rows(np.concatenate([part.hash_rows().to_numpy() for part in pairs.iter_slices(_ROWS_AT_ONCE)]))
 
     def _rows(self, rows: Ints) -> Iterator[tuple[int, list[str]]]:
         return ((line, cells) for *cells, line in self.cells[rows].iter_rows(buffer_size=_ROWS_AT_ONCE))
@@ -105,7 +99,7 @@ def _frames(table: DelimitedFile) -> Iterator["pl.DataFrame"]:
 def _tidy_frame(table: DelimitedFile, first_line: int, block: bytes) -> "pl.DataFrame | None":
     import polars as pl
 
-    if not tidy_blocks.is_worth_polars(block) or (not block.isascii() and _NO_BREAK_SPACE.search(block)):
+    if not tidy_blocks.is_worth_polars(block) or has_no_break_space(block.decode()):
         return None
     for respace in (False, True):
         if (frame := tidy_blocks.tidy_frame(table, block, {}, respace)) is not None:

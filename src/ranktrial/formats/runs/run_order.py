@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ranktrial.core.ids import Floats, Ints
+from ranktrial.core.ids import Floats, Ints, repeated_rows
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError
 from ranktrial.formats.runs.hits import Hits
@@ -44,9 +44,7 @@ class RunBuilder:
         else:
             raise self._error(None, "there is no rank column to order by. Leave out --order rank.")
         run = Run(hits.qids, offsets, hits.docs, scores)
-        in_order = np.sort(run.hashes)
-        if len(twins := in_order[1:][in_order[1:] == in_order[:-1]]):
-            rows = np.flatnonzero(np.isin(run.hashes, twins))
+        if len(rows := repeated_rows(run.hashes)):
             self._refuse_repeats(hits, rows, [f"the document {doc!r}" for doc in hits.docs.at(rows)], "Keep one.")
         return run
 

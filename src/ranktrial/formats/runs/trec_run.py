@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from ranktrial.core.run import Hit, Run
+from ranktrial.core.run import Hit, Run, queries_at_once
 from ranktrial.errors import InputError
 from ranktrial.formats.runs.run_blocks import map_blocks
 from ranktrial.formats.runs.run_columns import TREC_COLUMNS
@@ -16,7 +16,6 @@ from ranktrial.formats.text.delimited import DelimitedFile
 from ranktrial.formats.text.text_file import TextFile
 
 T = TypeVar("T")
-_HITS_AT_ONCE = 100_000
 _MAY_NEED_ESCAPE = r'[\s\x00-\x1f\x{feff}\\]|^[#"]'
 
 
@@ -28,7 +27,7 @@ def trec_lines(run: Run, tag: str, replaced: dict[str, list[float]] | None = Non
     if not tag:
         raise InputError("The run's name is empty. Give it one.")
     tag = escape_id(tag)
-    for block in run.in_blocks(max(1, len(run.qids) * _HITS_AT_ONCE // max(1, len(run.scores)))):
+    for block in run.in_blocks(queries_at_once(len(run.qids), len(run.scores))):
         if block.docs.is_column and (text := _plain_lines(block.cut(None), tag, replaced is not None)) is not None:
             yield text
             continue

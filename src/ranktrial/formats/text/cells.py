@@ -84,9 +84,13 @@ def identifier(value: object, what: str) -> str:
     raise BadValue(f"the {what} {shorten(ascii(value))} is neither text nor a number. Write it as text.")
 
 
+def has_no_break_space(text: str) -> bool:
+    return not text.isascii() and _NO_BREAK_SPACES.search(text) is not None
+
+
 def query_key(text: str) -> str:
     """A no-break space cannot be seen, and makes no other query."""
-    return text if text.isascii() or not _NO_BREAK_SPACES.search(text) else _NO_BREAK_SPACES.sub(" ", text).strip()
+    return _NO_BREAK_SPACES.sub(" ", text).strip() if has_no_break_space(text) else text
 
 
 def id_from_text(text: str) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_state import IndexState
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.runtime.atomic_files import json_text, write_text
@@ -45,3 +46,8 @@ class Checkpoint:
 def checkpoint_path(home: Path, index: IndexState) -> Path:
     """Two clusters may hold indexes of one name, but not of one uuid."""
     return home / "checkpoints" / f"{index.name}-{fingerprint(index.identity)[:8]}.json"
+
+
+def delete_with_checkpoint(cluster: Cluster, home: Path, index: IndexState) -> None:
+    cluster.delete(index)
+    checkpoint_path(home, index).unlink(missing_ok=True)

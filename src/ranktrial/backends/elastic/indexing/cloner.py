@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.index_state import IndexState, stamped, write_alias
-from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoint_path
+from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoint_path, delete_with_checkpoint
 from ranktrial.backends.elastic.indexing.drift import changed_settings, damage_to
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.lease import Lease
@@ -104,5 +104,4 @@ class IndexCloner:
     def _remove(self, name: str, only_unfinished: bool = False) -> None:
         for index in self._cluster.describe(name, needed=False):
             if index.name == name and index.stamp and not (only_unfinished and index.stamp["fingerprint"]):
-                self._cluster.delete(index)
-                checkpoint_path(self._home, index).unlink(missing_ok=True)
+                delete_with_checkpoint(self._cluster, self._home, index)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_state import write_alias
-from ranktrial.backends.elastic.indexing.checkpoint import checkpoint_path
+from ranktrial.backends.elastic.indexing.checkpoint import delete_with_checkpoint
 from ranktrial.backends.elastic.indexing.plan import PREFIX
 from ranktrial.errors import counted, some_of
 from ranktrial.runtime.disk_limits import INDEX_LIMIT, disk_limit
@@ -69,8 +69,7 @@ def evict_indexes(cluster: Cluster, home: Path, progress: Progress, family: str,
             continue
         with alone(_use_lock(home, index.name)) as is_unused:
             for state in cluster.describe(index.name) if is_unused else ():
-                cluster.delete(state)
-                checkpoint_path(home, state).unlink(missing_ok=True)
+                delete_with_checkpoint(cluster, home, state)
                 held.remove(index)
                 removed.append(index.name)
     if removed:
