@@ -89,10 +89,10 @@ def test_a_job_that_cannot_be_written_fails_alone():
 def test_the_second_process_does_the_work_until_something_goes_wrong(monkeypatch):
     monkeypatch.setattr(os, "cpu_count", lambda: 2)
     with second_process([]) as helper:
-        assert helper.call(os.getpid) != os.getpid()
+        assert helper.start(os.getpid)() != os.getpid()
         with pytest.raises(InputError, match="count"):
-            helper.call(partial(check_positive, "count", 0))
-        assert helper.call(os.getpid) == os.getpid()
+            helper.start(partial(check_positive, "count", 0))()
+        assert helper.start(os.getpid)() == os.getpid()
 
 
 def test_a_swept_job_sees_hydras_own_values():

@@ -17,7 +17,8 @@ from ranktrial.errors import counted, printable
 from ranktrial.experiment.checkup import check_job
 from ranktrial.experiment.earlier_run import planning
 from ranktrial.experiment.export import export_index
-from ranktrial.experiment.job import FinishedJob, run_job
+from ranktrial.experiment.finished_job import FinishedJob
+from ranktrial.experiment.job import run_job
 from ranktrial.experiment.sweep import FinishedSweep, run_sweep
 from ranktrial.reports.outline import outline
 from ranktrial.runtime.atomic_files import json_text

@@ -17,13 +17,14 @@ from ranktrial.cli.flags import ALIASES, COMMANDS, REPORTING, TAKE_OVERRIDES, ou
 from ranktrial.cli.streams import prepare_streams
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
 from ranktrial.runtime.checksums import started_early
-from ranktrial.runtime.second_process import SecondProcess, second_process
+from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
 _FOR_REPORTS = (
-    "ranktrial.experiment.job",
+    "ranktrial.experiment.finished_job",
     "polars",
     "ranktrial.reports.html.page",
     "ranktrial.reports.html.sweep_charts",
+    "scipy.special",
 )
 """What a sweep's second process imports at once."""
 
@@ -39,8 +40,9 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 
 
 def main() -> NoReturn:
-    # Imports and scoring make many objects and next to no garbage.
-    gc.set_threshold(200_000, 20, 20)
+    collect_rarely()
+    # OpenBLAS's idle threads otherwise spin for a tenth of a second, on cores that have work to do.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
     # Polars otherwise holds freed memory for over a second, which adds a tenth to the peak.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     prepare_streams()
@@ -90,7 +92,6 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
     flags = _read_flags(command, arguments[1:])
     if command != "evaluate":
         return _call(command, flags)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the core that hashes.
     with started_early(Path(flags.run)):
         return _call(command, flags)
 

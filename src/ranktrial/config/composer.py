@@ -102,7 +102,9 @@ def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
 class Composer:
     """The first folder that has an option wins: --config-dir, then ./conf, then the built-in one."""
 
-    def __init__(self, config_dir: str | None = None, config_name: str | None = None) -> None:
+    def __init__(
+        self, config_dir: str | None = None, config_name: str | None = None, beside: "Composer | None" = None
+    ) -> None:
         self.cwd = Path.cwd()
         self.root = config_name or ROOT_NAME
         chosen = [] if config_dir is None else [Path(config_dir).expanduser().resolve()]
@@ -111,7 +113,7 @@ class Composer:
         if chosen and not chosen[0].is_dir():
             raise InputError(f"--config-dir: there is no folder {config_dir}. Check the path.")
         self.folders = [folder for folder in dict.fromkeys([*chosen, self.cwd / "conf", BUILT_IN]) if folder.is_dir()]
-        self.loader = Loader(self.folders)
+        self.loader: Loader = Loader(self.folders, beside.loader if beside else None)
         self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def prepare(self, words: Sequence[str]) -> list[str]:

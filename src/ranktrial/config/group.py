@@ -28,7 +28,7 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class Group(BaseModel):
-    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True)
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True, defer_build=True)
 
     def changed(self) -> set[str]:
         return set(self.model_dump(exclude_defaults=True))

@@ -19,6 +19,7 @@ from hydra._internal.utils import create_config_search_path
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.default_element import GroupDefault, ResultDefault
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
@@ -36,15 +37,15 @@ Task = Callable[[DictConfig], float]
 class _Repository(ConfigRepository):
     """Parses each file once. The copies that Hydra makes of it share what was parsed."""
 
-    def __init__(self, search_path: ConfigSearchPath) -> None:
+    def __init__(self, search_path: ConfigSearchPath, loaded: dict[tuple[str, str], bytes]) -> None:
         super().__init__(search_path)
-        self._loaded: dict[tuple[str, ...], bytes] = {}
+        self._loaded = loaded
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "_Repository":
         return copy(self)
 
     def load_config(self, config_path: str) -> ConfigResult | None:
-        if (key := (config_path, *map(repr, self.sources))) not in self._loaded:
+        if (key := (config_path, repr(self._find_object_source(config_path, ObjectType.CONFIG)))) not in self._loaded:
             self._loaded[key] = pickle.dumps(super().load_config(config_path))
         loaded: ConfigResult | None = pickle.loads(self._loaded[key])
         return loaded
@@ -53,20 +54,23 @@ class _Repository(ConfigRepository):
 class Loader(ConfigLoaderImpl):
     """The first of the folders that has an option wins."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], beside: "Loader | None" = None) -> None:
+        """No file is parsed again that the loader `beside` it has parsed."""
         search_path = create_config_search_path(None)
         for folder in reversed(folders):
             search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
         super().__init__(search_path)
-        self.repository = _Repository(search_path)
+        self._loaded: dict[tuple[str, str], bytes] = beside._loaded if beside else {}
+        self.repository = _Repository(search_path, self._loaded)
         self._overrides: list[str] = []
         self._master: DictConfig | None = None
         self._bases: dict[tuple[str, ...], bytes] = {}
+        self._merged: dict[str, bytes] = {}
         self._parsed: dict[str, Override] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A launcher sends the loader along with each job."""
-        return vars(self) | {"_bases": {}, "_parsed": {}, "_master": None}
+        return vars(self) | {"_bases": {}, "_merged": {}, "_parsed": {}, "_master": None}
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
         """Hydra would compose each job twice. Here the jobs that choose the same options share one composing."""
@@ -104,7 +108,7 @@ class Loader(ConfigLoaderImpl):
 
     def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
         """Hydra applies the typed values after this, so they win over all."""
-        composed = super()._compose_config_from_defaults_list(defaults, repo)
+        composed = self._merge(defaults, repo)
         experiments = [default for default in defaults if _is_in("experiment", default.config_path)]
         if experiments and (typed := typed_options(self._overrides)):
             others = [
@@ -113,8 +117,15 @@ class Loader(ConfigLoaderImpl):
                 if not any(_is_in(g, path) for g in ("experiment", "hydra") for path in (d.config_path, d.parent))
             ]
             chosen = {group for default in experiments for group in _groups_chosen(default, repo)}
-            let_typed_win(composed, super()._compose_config_from_defaults_list(others, repo), typed, chosen)
+            let_typed_win(composed, self._merge(others, repo), typed, chosen)
         return composed
+
+    def _merge(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
+        """Once for the same options, whatever values are typed."""
+        if (key := repr((defaults, repo.get_sources()))) not in self._merged:
+            self._merged[key] = pickle.dumps(super()._compose_config_from_defaults_list(defaults, repo))
+        merged: DictConfig = pickle.loads(self._merged[key])
+        return merged
 
     def multirun(self, name: str, root: str, task: Task, overrides: list[str], in_turn: bool) -> None:
         """`in_turn` is for the basic launcher with no callbacks."""

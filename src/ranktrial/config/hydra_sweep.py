@@ -159,8 +159,7 @@ class Sweep:
             "hydra.output_subdir=null",
             "hydra.job.chdir=false",
             "hydra.mode=MULTIRUN",
-            "hydra/job_logging=none",
-            "hydra/hydra_logging=none",
+            *(() if self.runs_in_turn else ("hydra/job_logging=none", "hydra/hydra_logging=none")),
             *self._maximising,
         ]
         if isinstance(sampler := self._sweeper.get("sampler"), DictConfig) and sampler.get("seed", 0) is None:

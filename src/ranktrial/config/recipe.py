@@ -27,8 +27,8 @@ def recipe(composer: Composer, composed: DictConfig, overrides: list[str]) -> st
     choices = composed.hydra.runtime.choices
     options = {group: choices.get(group) if choices.get(group) in anywhere.options(group) else None for group in GROUPS}
     while True:
-        body = _changes(_composed(_text(options, {})), wanted, set(by_key(overrides)))
-        given = _composed(text := _text(options, body))
+        body = _changes(_composed(_text(options, {}), composer), wanted, set(by_key(overrides)))
+        given = _composed(text := _text(options, body), composer)
         # As JSON, since the order of keys may matter, and 1 is not true.
         wrong = [group for group in GROUPS if json.dumps(given.get(group)) != json.dumps(wanted.get(group))]
         if not wrong or not any(options.values()):
@@ -42,10 +42,10 @@ def _text(options: Mapping[str, str | None], body: Json) -> str:
     return "# @package _global_\n" + as_yaml({"defaults": defaults, **body})
 
 
-def _composed(text: str) -> Json:
+def _composed(text: str, beside: Composer) -> Json:
     with tempfile.TemporaryDirectory(prefix="ranktrial-") as folder:
         write_text(Path(folder, WINNER_FILE), text)
-        return Composer(folder).unresolved([f"experiment={WINNER}"])
+        return Composer(folder, beside=beside).unresolved([f"experiment={WINNER}"])
 
 
 def _inline_templates(search: Json, composer: Composer, anywhere: Composer) -> None:

@@ -14,11 +14,11 @@ from ranktrial.datasets.dataset import Dataset
 from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
 from ranktrial.experiment.elastic_backend import ElasticBackend
+from ranktrial.experiment.job import check_judge
 from ranktrial.experiment.job_backend import JobBackend, open_backend
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.experiment.pipeline import searcher_of, with_rewrites
-from ranktrial.experiment.searched_job import check_judge
 from ranktrial.retrieval.answers import abridged, remark_warnings
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.index_documents import IndexDocuments
@@ -68,14 +69,18 @@ class ElasticBackend(Backend):
         embedder = embedder_of(config, resources.enter_context(open_cache("embeddings", progress)), progress)
         self._embedder = embedder
         surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
-        self.cluster = resources.enter_context(connect(config.cluster, progress))
+        self.cluster = resources.enter_context(
+            self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
+        )
         self.plan = self._planned(*surveyed, embedder) if surveyed else None
         resources.enter_context(
             index_in_use(ranktrial_home(), self.plan.name if self.plan else config.index.name or "")
         )
         self.target = self._target_before_building(dataset.rated_indexes)
         self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
-        self._results = resources.enter_context(open_cache("results", progress))
+        self._results = resources.enter_context(
+            self._shared.opened("results", partial(open_cache, "results", progress))
+        )
         self._result_cache: ResultCache | None = None
         self._dense = [search for search in self.searches.values() if search.template.needs_vector]
         if self._dense:

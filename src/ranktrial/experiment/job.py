@@ -1,44 +1,39 @@
 """One config to one job folder."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, chdir
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
-from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
-from ranktrial.analysis.next_commands import with_audit_commands
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.findings import SHOWN_HITS
+from ranktrial.analysis.run_source import RunSource
 from ranktrial.config.composer import Job
-from ranktrial.config.trees import as_yaml, saved_form
+from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.records import Input
 from ranktrial.core.scores import Scores
-from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.experiment import job_backend
-from ranktrial.experiment.backend import OpenBackend
+from ranktrial.experiment.backend import Backend, OpenBackend
+from ranktrial.experiment.finished_job import FinishedJob, bare_scores_of, finish_job
+from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.judged_jobs import judged_together
-from ranktrial.experiment.models import reranker_names
-from ranktrial.experiment.searched_job import SearchedJob, search_job
-from ranktrial.reports.report_files import add_report
+from ranktrial.experiment.judges import FUNCTION_KEY, open_judge
+from ranktrial.experiment.models import idle_model_warnings, open_reranker, reranker_names
+from ranktrial.experiment.pipeline import searcher_of, with_rewrites
+from ranktrial.experiment.searched_job import SearchedJob, first_hits
+from ranktrial.retrieval.documents import CorpusDocuments, SpanDocuments
+from ranktrial.retrieval.readable import Documents, documents_in, is_worth_reading, readable
+from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.cache_eviction import bounded_caches
 from ranktrial.runtime.disk_limits import CACHE_LIMIT, disk_limit
+from ranktrial.runtime.git import working_commit
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.second_process import SecondProcess
-from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
-from ranktrial.store.job_folder import JobContents, add_job
+from ranktrial.runtime.stopwatch import Stopwatch
+from ranktrial.runtime.versions import versions
 from ranktrial.store.output_folder import OutputFolder
-from ranktrial.store.schemas import JobRecord
-
-
-@dataclass(frozen=True)
-class FinishedJob:
-    folder: Path
-    findings: Findings
-    against_baseline: Findings | None
-    """With gates.baseline."""
-    bare_scores: Scores
-    """As the scorer gave them."""
 
 
 def run_job(
@@ -64,12 +59,8 @@ class StartedJob:
         """Gives its bare scores. Spans are shown from files that only this process holds."""
         with self.journal:
             if self.searched.inputs.dataset.span_files:
-                return _bare_scores(self.searched, self.output)
-            return helper.call(partial(_bare_scores, self.searched.portable(), self.output))
-
-
-def _bare_scores(searched: SearchedJob, output: OutputFolder) -> Scores:
-    return finish_job(searched, output).bare_scores
+                return bare_scores_of(self.searched, self.output)
+            return helper.start(partial(bare_scores_of, self.searched.portable(), self.output))()
 
 
 def start_job(
@@ -91,68 +82,80 @@ def cleared_folder(job: Job, folder: Path | None) -> OutputFolder:
     return output
 
 
-def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
-    return _write(_assess(searched, output.path), searched, output)
+def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
+    config, clock = job.config, Stopwatch()
+    started, (commit, dirty) = datetime.now(UTC).isoformat(timespec="milliseconds"), working_commit()
+    inputs = read_inputs(job)
+    for warning in () if job.shares_vectors else idle_model_warnings(config):
+        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
+        job = replace(job, warnings=[*job.warnings, warning])
+    # A user's function may change the working directory, which output_dir starts from.
+    with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
+        check_judge(inputs, progress)
+        as_sent, rewrites = with_rewrites(inputs, journal)
+        with open_backend(as_sent, progress, journal) as backend:
+            clock.lap("preparing")
+            backend.build()
+            clock.lap("indexing")
+            searcher = searcher_of(config, backend, rewrites, reranker, journal)
+            retrieved = searcher.search(inputs.dataset.queries, config.depth)
+            clock.lap("retrieval")
+            searched = _gathered(job.name, inputs, backend, retrieved, clock)
+    provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
+    facts = replace(searched.facts, provenance=provenance)
+    return replace(searched, facts=facts, early_warnings=[*job.warnings, *journal.warnings])
 
 
-def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
-    name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
-    dataset, options = inputs.dataset, inputs.options
-    bare, spans = inputs.scored(retrieved.run)
-    scores = searched.with_warnings(bare)
-    run = ScoredRun(scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests, spans=spans)
-    run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder), rerankers=reranker_names(inputs.config))
-    queries = {query.id: query for query in inputs.all_queries}
-    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
-    alone = options if inputs.baseline is None else options.without_gates()
-    findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
-    if inputs.baseline is None:
-        return FinishedJob(folder, findings, None, bare)
-    runs = {"baseline": inputs.baseline, "this job": run}
-    compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
-    compared = with_audit_commands(compared, None, Options())
-    gates = [replace(gate, run_name=name) for gate in compared.gates]
-    # Python and sweeps see only the job's own warnings.
-    warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
-    titles = inputs.baseline_titles | searched.titles
-    return FinishedJob(
-        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles), bare
+def check_judge(inputs: JobInputs, progress: Progress) -> str | None:
+    """Its name. A mistake in it should cost no indexing."""
+    if not inputs.config.judge.is_chosen:
+        return None
+    with open_judge(inputs.config.judge, inputs.functions.get(FUNCTION_KEY), progress) as judge:
+        return judge.name
+
+
+def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
+    """All that is still wanted of the backend."""
+    dataset, system = inputs.dataset, backend.facts()
+    relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # Chunks of any size are rated.
+    hits = (doc for listed in retrieved.run.hits(SHOWN_HITS).values() for doc, _ in listed)
+    titles = backend.titles(shown := list(dict.fromkeys([*hits, *relevant])))
+    absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
+    titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
+    files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
+    provenance = Provenance(
+        system.engine,
+        versions(),
+        Fingerprints(
+            system.index_fingerprint,
+            system.corpus_fingerprint,
+            inputs.labels_fingerprint,
+            dataset.identity,
+            dataset.corpus.sha256 if dataset.corpus else None,
+        ),
+        {file.path: file.sha256 for file in files if file and file.sha256},
+        clock.seconds,
     )
+    facts = JobFacts(system.index, SearchFacts(inputs.config.depth, system.dense), retrieved.latency(), provenance)
+    documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
+    warnings = [*absent, *system.warnings, *retrieved.warnings]
+    retrieved, rerankers = replace(retrieved, passages={}), reranker_names(inputs.config)
+    return SearchedJob(name, inputs, retrieved, facts, titles, documents, rerankers, [], warnings)
 
 
-def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:
-    findings, inputs, dataset = finished.findings, searched.inputs, searched.inputs.dataset
-    [(name, scored)] = findings.runs.items()
-    record = JobRecord(
-        inputs.options.settings(map(str, inputs.config.measures())),
-        searched.facts,
-        findings.gates,
-        findings.warnings,
-        spans=dataset.labels.spans is not None,
-        label_files=[file.path for file in dataset.label_inputs],
-        rerankers=scored.rerankers,
-        name=inputs.config.name,
-    )
-    cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
-    span_depth = max(SHOWN_HITS, *cutoffs)
-    config_yaml = as_yaml(saved_form(inputs.config))
-    contents = JobContents(
-        config_yaml,
-        dataset.queries,
-        dataset.labels,
-        searched.retrieved.run,
-        findings.titles,
-        scored.requests,
-        scored.milliseconds,
-        span_depth,
-        searched.documents,
-        scored.spans.texts if scored.spans else {},
-        inputs.span_texts.tokens,
-    )
-    with output.files() as files:
-        source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])
-        findings = replace(findings, runs={name: replace(scored, source=source)})
-        if finished.against_baseline is not None:
-            add_report(files, finished.against_baseline, Path(BASELINE_FOLDER))
-        add_report(files, findings)
-    return replace(finished, findings=findings)
+def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
+    config, corpus = inputs.config, inputs.dataset.corpus
+    runs = first_hits(inputs, retrieved.run)
+    pairs = list(dict.fromkeys((qid, doc) for run in runs for qid, hits in run.hits().items() for doc, _ in hits))
+    came = {(qid, doc): readable(found) for qid, doc in pairs if (found := retrieved.passages.get(qid, {}).get(doc))}
+    came = {pair: fields for pair, fields in came.items() if is_worth_reading(fields)}
+    if not config.judge.is_chosen:
+        return came
+    if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
+        came = baseline.documents(pairs) | came
+    source = backend.documents()
+    if corpus and inputs.dataset.labels.spans is not None:  # Its index lacks the baseline's chunks.
+        source = SpanDocuments(CorpusDocuments(corpus.read))
+    elif corpus and config.chunking.method != "none":  # An index holds a chunked document in pieces.
+        source = CorpusDocuments(corpus.read)
+    return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import RunSpans, ScoredRun
 from ranktrial.analysis.gating import Owed, check_gates
@@ -13,7 +14,6 @@ from ranktrial.analysis.reworded import reworded
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, scorer_for
 from ranktrial.analysis.span_runs import PlacedRun, span_scores
-from ranktrial.config.composer import Functions, Job
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
@@ -46,6 +46,9 @@ from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
 from ranktrial.store.job_folder import read_any_queries, with_known_sources
 from ranktrial.store.own_files import outputs_among
 
+if TYPE_CHECKING:
+    from ranktrial.config.composer import Functions, Job
+
 
 @dataclass(frozen=True)
 class JobInputs:
@@ -54,7 +57,7 @@ class JobInputs:
     dataset: Dataset
     labels_fingerprint: str
     """Of all the labels, whatever max_queries chose."""
-    functions: Functions
+    functions: "Functions"
     all_queries: list[Query]
     """With those that max_queries set aside, which a gate may still pick."""
     span_texts: SpanTexts
@@ -103,7 +106,7 @@ class JobInputs:
         return scorer.finish([scorer.judge(run)], asked_is_known=True), None
 
 
-def read_inputs(job: Job) -> JobInputs:
+def read_inputs(job: "Job") -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
     whole, of_labels = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))

@@ -1,31 +1,14 @@
 """A job up to the end of its searches. It is scored apart, since a judge may first add to its labels."""
 
-from contextlib import chdir
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from pathlib import Path
 
-from ranktrial.analysis.findings import SHOWN_HITS
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.config.composer import Job
-from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
-from ranktrial.core.records import Input
+from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
-from ranktrial.datasets.unreachable import absent_documents
-from ranktrial.experiment.backend import Backend, OpenBackend
-from ranktrial.experiment.job_inputs import JobInputs, read_inputs
-from ranktrial.experiment.judges import FUNCTION_KEY, open_judge
-from ranktrial.experiment.models import idle_model_warnings, open_reranker
-from ranktrial.experiment.pipeline import searcher_of, with_rewrites
-from ranktrial.retrieval.documents import CorpusDocuments, SpanDocuments
-from ranktrial.retrieval.readable import Documents, documents_in, is_worth_reading, readable
+from ranktrial.experiment.job_inputs import JobInputs
+from ranktrial.retrieval.readable import Documents
 from ranktrial.retrieval.searcher import Retrieved
-from ranktrial.runtime.git import working_commit
-from ranktrial.runtime.journal import Journal
-from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.stopwatch import Stopwatch
-from ranktrial.runtime.versions import versions
 
 
 @dataclass(frozen=True)
@@ -37,6 +20,7 @@ class SearchedJob:
     titles: dict[str, str]
     documents: Documents
     """Of its first hits and its baseline's, where it keeps them."""
+    rerankers: list[str]
     early_warnings: list[str]
     late_warnings: list[str]
     """The dataset's come between the two."""
@@ -52,38 +36,6 @@ class SearchedJob:
         return replace(scores, depth=self.inputs.config.depth).warned(warnings)
 
 
-def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
-    config, clock = job.config, Stopwatch()
-    started, (commit, dirty) = datetime.now(UTC).isoformat(timespec="milliseconds"), working_commit()
-    inputs = read_inputs(job)
-    for warning in () if job.shares_vectors else idle_model_warnings(config):
-        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
-        job = replace(job, warnings=[*job.warnings, warning])
-    # A user's function may change the working directory, which output_dir starts from.
-    with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
-        check_judge(inputs, progress)
-        as_sent, rewrites = with_rewrites(inputs, journal)
-        with open_backend(as_sent, progress, journal) as backend:
-            clock.lap("preparing")
-            backend.build()
-            clock.lap("indexing")
-            searcher = searcher_of(config, backend, rewrites, reranker, journal)
-            retrieved = searcher.search(inputs.dataset.queries, config.depth)
-            clock.lap("retrieval")
-            searched = _gathered(job.name, inputs, backend, retrieved, clock)
-    provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
-    facts = replace(searched.facts, provenance=provenance)
-    return replace(searched, facts=facts, early_warnings=[*job.warnings, *journal.warnings])
-
-
-def check_judge(inputs: JobInputs, progress: Progress) -> str | None:
-    """Its name. A mistake in it should cost no indexing."""
-    if not inputs.config.judge.is_chosen:
-        return None
-    with open_judge(inputs.config.judge, inputs.functions.get(FUNCTION_KEY), progress) as judge:
-        return judge.name
-
-
 def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
     """As deep as they are judged: the job's own and, for a judge, its baseline's on the same queries."""
     config, depth = inputs.config, inputs.config.judge.depth
@@ -97,49 +49,3 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
         run.cut(depth),
         Run.from_hits({qid: hits for block in blocks for qid, hits in block.items() if qid in asked}),
     ]
-
-
-def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
-    """All that is still wanted of the backend."""
-    dataset, system = inputs.dataset, backend.facts()
-    relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # Chunks of any size are rated.
-    hits = (doc for listed in retrieved.run.hits(SHOWN_HITS).values() for doc, _ in listed)
-    titles = backend.titles(shown := list(dict.fromkeys([*hits, *relevant])))
-    absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
-    titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
-    files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
-    provenance = Provenance(
-        system.engine,
-        versions(),
-        Fingerprints(
-            system.index_fingerprint,
-            system.corpus_fingerprint,
-            inputs.labels_fingerprint,
-            dataset.identity,
-            dataset.corpus.sha256 if dataset.corpus else None,
-        ),
-        {file.path: file.sha256 for file in files if file and file.sha256},
-        clock.seconds,
-    )
-    facts = JobFacts(system.index, SearchFacts(inputs.config.depth, system.dense), retrieved.latency(), provenance)
-    documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
-    warnings = [*absent, *system.warnings, *retrieved.warnings]
-    return SearchedJob(name, inputs, replace(retrieved, passages={}), facts, titles, documents, [], warnings)
-
-
-def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
-    config, corpus = inputs.config, inputs.dataset.corpus
-    runs = first_hits(inputs, retrieved.run)
-    pairs = list(dict.fromkeys((qid, doc) for run in runs for qid, hits in run.hits().items() for doc, _ in hits))
-    came = {(qid, doc): readable(found) for qid, doc in pairs if (found := retrieved.passages.get(qid, {}).get(doc))}
-    came = {pair: fields for pair, fields in came.items() if is_worth_reading(fields)}
-    if not config.judge.is_chosen:
-        return came
-    if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
-        came = baseline.documents(pairs) | came
-    source = backend.documents()
-    if corpus and inputs.dataset.labels.spans is not None:  # Its index lacks the baseline's chunks.
-        source = SpanDocuments(CorpusDocuments(corpus.read))
-    elif corpus and config.chunking.method != "none":  # An index holds a chunked document in pieces.
-        source = CorpusDocuments(corpus.read)
-    return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from ranktrial.analysis.options import Options
@@ -52,8 +52,11 @@ def _run_jobs(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondPro
         sweep.run_untuned(runner, untuned := folder / UNTUNED_FOLDER)
         if (untuned / RECORD_FILE).is_file() and not JobFolder(untuned).record.is_labelled:
             raise InputError("A tuner needs labels to tell better from worse, and there are none. Give dataset.qrels.")
-    with Background() as writer:
-        sweep.run(replace(runner, writer=writer, helper=helper) if sweep.runs_in_turn else runner, folder)
+    if sweep.runs_in_turn:
+        with Background() as writer, runner.shared.holding():
+            sweep.run(replace(runner, writer=writer, helper=helper), folder)
+    else:
+        sweep.run(runner, folder)
     runner.finish_judged(folder)
 
 
@@ -80,12 +83,10 @@ def run_sweep(
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
     write_sweep(folder, sweep.baseline, jobs)
-    findings = assess_sweep(folder, None, None, Options(), runner.scores)
-    winners = []
-    with FileSet(folder) as files, Background() as drawing:
-        # matplotlib changes the filters of warnings, as composing does, so the two cannot share a process at once.
-        draw = partial(helper.call, partial(sweep_pages, findings))
-        pages = drawing.start(draw) if helper.is_running else draw
+    assess, winners = partial(assess_sweep, folder, None, None, Options(), runner.scores), []
+    pages = cache(helper.start(partial(sweep_pages, assess))) if helper.is_running else None
+    findings = assess()
+    with FileSet(folder) as files:
         for dataset, found in findings.by_dataset.items():
             if not found.is_labelled:
                 continue
@@ -94,5 +95,5 @@ def run_sweep(
             place = dataset_folder(findings, dataset)
             files.add(place / WINNER_FILE, sweep.recipe(outcomes[best.folder].arguments))
             winners.append(Winner(folder / place, found.verdict in ("better", "worse"), found.is_provisional))
-        add_sweep_report(files, findings, pages=pages())
+        add_sweep_report(files, findings, pages=pages)
     return FinishedSweep(folder, findings, winners)

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from ranktrial.config.composer import Functions, Job
 from ranktrial.experiment import job_backend
-from ranktrial.experiment.job import cleared_folder, finish_job
+from ranktrial.experiment.finished_job import finish_job
+from ranktrial.experiment.job import cleared_folder, search_job
 from ranktrial.experiment.judged_jobs import PoolLabels, judged_together, pool_key
-from ranktrial.experiment.searched_job import SearchedJob, search_job
+from ranktrial.experiment.searched_job import SearchedJob
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 from ranktrial.store.output_folder import OutputFolder

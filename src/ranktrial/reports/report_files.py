@@ -1,7 +1,7 @@
 """The files of a report. Its JSON document comes last, so its presence means that the rest is there."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -19,7 +19,7 @@ from ranktrial.reports.junit import junit
 from ranktrial.reports.markdown import to_markdown
 from ranktrial.reports.outline import outline, sweep_outline, title
 from ranktrial.reports.spreadsheets import csv_text, matrix_rows
-from ranktrial.runtime.atomic_files import FileSet, json_lines, json_text
+from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
 from ranktrial.store import file_names as names
 
 if TYPE_CHECKING:
@@ -29,46 +29,58 @@ if TYPE_CHECKING:
 def add_report(
     files: FileSet, findings: Findings, place: Path = Path(), html: bool = True, charts: Sequence[str] = ()
 ) -> None:
-    comparison = findings.comparison
-    files.add(place / names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings)))
     if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
         _add_page(files, place, partial(render_page, findings), charts)
+    for name, text in _texts(findings):
+        files.add(place / name, text)
+
+
+def _texts(findings: Findings) -> Iterator[tuple[str, Text]]:
+    """All its files but the page, by name."""
+    comparison = findings.comparison
+    yield names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings))
     if findings.gates or findings.failures:
-        files.add(place / names.JUNIT_FILE, junit(findings.gates, findings.failures))
+        yield names.JUNIT_FILE, junit(findings.gates, findings.failures)
     if findings.kind == "matrix":
-        files.add(place / names.PAIRWISE_FILE, json_lines(pairwise_rows(comparison) if comparison else []))
-        files.add(place / names.MATRIX_CSV_FILE, csv_text(matrix_rows(findings)))
+        yield names.PAIRWISE_FILE, json_lines(pairwise_rows(comparison) if comparison else [])
+        yield names.MATRIX_CSV_FILE, csv_text(matrix_rows(findings))
         name = names.MATRIX_FILE
     elif pair := findings.pair:
         rows = (
             comparison.movements[pair[1]].rows if comparison else per_query_rows(findings.behaviour.overlaps[pair[1]])
         )
-        files.add(place / names.PER_QUERY_FILE, json_lines(rows))
+        yield names.PER_QUERY_FILE, json_lines(rows)
         name = names.COMPARISON_FILE
     else:
-        files.add(place / names.PER_QUERY_FILE, json_lines(per_query_rows(*findings.per_query.values())))
+        yield names.PER_QUERY_FILE, json_lines(per_query_rows(*findings.per_query.values()))
         name = names.METRICS_FILE
-    files.add(place / name, json_text(document(findings)))
+    yield name, json_text(document(findings))
 
 
-def sweep_pages(sweep: SweepFindings) -> dict[str, str]:
-    """By dataset."""
+def sweep_pages(assess: Callable[[], SweepFindings]) -> dict[str, str]:
+    """By dataset. Another process has its own findings sooner than it could be sent them."""
     from ranktrial.reports.html.page import render_page
 
-    return {dataset: printable(render_page(findings)) for dataset, findings in sweep.by_dataset.items()}
+    return {dataset: printable(render_page(findings)) for dataset, findings in assess().by_dataset.items()}
 
 
 def add_sweep_report(
-    files: FileSet, sweep: SweepFindings, charts: Sequence[str] = (), pages: Mapping[str, str] | None = None
+    files: FileSet,
+    sweep: SweepFindings,
+    charts: Sequence[str] = (),
+    pages: Callable[[], Mapping[str, str]] | None = None,
 ) -> None:
-    """A matrix for each dataset and, unless there is just one, an overview. `pages` were drawn before."""
+    """A matrix for each dataset and, unless there is just one, an overview. `pages` are being drawn meanwhile."""
     for dataset, findings in sweep.by_dataset.items():
         place = dataset_folder(sweep, dataset)
-        if pages:
-            files.add(place / names.PAGE_FILE, pages[dataset])
-        add_report(files, findings, place, html=not pages, charts=charts)
+        if pages is None:
+            add_report(files, findings, place, charts=charts)
+            continue
+        texts = dict(_texts(findings))
+        for name, text in ({names.PAGE_FILE: pages()[dataset]} | texts).items():
+            files.add(place / name, text)
     if len(sweep.by_dataset) == 1:
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import chain
 
 import numpy as np
 
-from ranktrial.core.ids import Floats, Ids
+from ranktrial.core.ids import Floats, Ids, Ints
 from ranktrial.core.run import Run
 
 Ranking = tuple[list[str], Sequence[float | None]]
@@ -14,24 +15,31 @@ Ranking = tuple[list[str], Sequence[float | None]]
 
 def run_in_order(rankings: Mapping[str, Ranking]) -> tuple[Run, set[str]]:
     """Also the queries whose scores do not tell their order, as after a sort. Theirs count down."""
-    parts, unscored = [np.zeros(0)], set()
-    for qid, (ids, given) in rankings.items():
-        scores = np.array(given, float)
-        if not _made_to_tell_the_order(ids, scores):
-            scores = np.arange(len(ids), 0, -1, dtype=float)
-            unscored.add(qid)
-        parts.append(scores)
-    docs = Ids(Ids([doc for ids, _ in rankings.values() for doc in ids]).column())
-    return Run(list(rankings), np.cumsum([len(part) for part in parts]), docs, np.concatenate(parts)), unscored
+    docs = list(chain.from_iterable(ids for ids, _ in rankings.values()))
+    scores = np.array(list(chain.from_iterable(given for _, given in rankings.values())), float)
+    offsets = np.cumsum([0, *(len(ids) for ids, _ in rankings.values())])
+    run, unscored = Run(list(rankings), offsets, Ids(Ids(docs).column()), scores), set()
+    for number in set(run.query_of(_out_of_order(run, docs)).tolist()):
+        rows = slice(offsets[number], offsets[number + 1])
+        if not _made_to_tell_the_order(scores[rows]):
+            scores[rows] = np.arange(run.lengths[number], 0, -1)
+            unscored.add(run.qids[number])
+    return run, unscored
 
 
-def _made_to_tell_the_order(ids: list[str], scores: Floats) -> bool:
+def _out_of_order(run: Run, docs: list[str]) -> Ints:
+    """The rows that their score, and in a tie their id, would not put after the row before."""
+    follows = np.ones(len(docs) + 1, bool)
+    follows[1:-1] = run.scores[1:] < run.scores[:-1]
+    for row in (np.flatnonzero(run.scores[1:] == run.scores[:-1]) + 1).tolist():
+        follows[row] = docs[row - 1] > docs[row]
+    follows[run.offsets] = True
+    return np.flatnonzero(~(follows[:-1] & np.isfinite(run.scores)))
+
+
+def _made_to_tell_the_order(scores: Floats) -> bool:
     """A run breaks ties by id. Where the search broke them otherwise, they part by the least step there is."""
-    if not (np.isfinite(scores).all() and (scores[1:] <= scores[:-1]).all()):
-        return False
-    if all(ids[at] > ids[at + 1] for at in np.flatnonzero(scores[1:] == scores[:-1]).tolist()):
-        return True
-    if scores[0] == scores[-1]:
+    if not (np.isfinite(scores).all() and (scores[1:] <= scores[:-1]).all()) or scores[0] == scores[-1]:
         return False
     for at in range(1, len(scores)):
         scores[at] = min(float(scores[at]), math.nextafter(scores[at - 1], -math.inf))

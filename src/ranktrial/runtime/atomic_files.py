@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from ranktrial.errors import InputError, RanktrialError
 from ranktrial.runtime.checksums import checksum
 
@@ -81,9 +83,19 @@ def json_lines(rows: Iterable[Any]) -> Iterator[str]:
     return (_escaped(encode(row)) + "\n" for row in rows)
 
 
+def compact_json(value: Any) -> str:
+    """For what is large, and read by programs alone."""
+    try:
+        return _escaped(msgspec.json.encode(value).decode())
+    except UnicodeEncodeError:  # Half a character, which a file replaces and msgspec refuses.
+        return _escaped(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+
+
 def _escaped(text: str) -> str:
     """JSON escapes the first block of control codes, but terminals obey the second too."""
-    return text if text.isascii() else re.sub("[\x80-\x9f]", lambda code: f"\\u{ord(code[0]):04x}", text)
+    if text.isascii() or not re.search(rb"\xc2[\x80-\x9f]", text.encode(errors="ignore")):  # Quicker on bytes.
+        return text
+    return re.sub("[\x80-\x9f]", lambda code: f"\\u{ord(code[0]):04x}", text)
 
 
 def make_folder(path: Path) -> Path:

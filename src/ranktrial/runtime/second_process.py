@@ -9,9 +9,9 @@ import os
 import pickle
 import subprocess
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -21,25 +21,36 @@ class SecondProcess:
     """With none, the work is done here."""
 
     def __init__(self, process: "subprocess.Popen[bytes] | None" = None) -> None:
-        self._process, self._lock = process, threading.Lock()
+        self._process = process
 
     @property
     def is_running(self) -> bool:
         return self._process is not None
 
-    def call(self, work: Callable[[], T]) -> T:
-        """`work` must be safe to repeat: whatever goes wrong there, it is done here, where errors are seen."""
-        with self._lock:
-            if (process := self._process) is not None:
-                assert process.stdin and process.stdout
-                try:
-                    process.stdin.write(pickle.dumps(work, pickle.HIGHEST_PROTOCOL))
-                    process.stdin.flush()
-                    result: T = pickle.load(process.stdout)
-                    return result
-                except Exception:  # It ends at any fault.
-                    self._process = None
+    def start(self, work: Callable[[], T]) -> Callable[[], T]:
+        """What it gives waits for the result, and must be called before more work is started.
+
+        `work` must be safe to repeat: whatever goes wrong there, it is done here, where errors are seen.
+        """
+        with self._dropped_at_a_fault():
+            if self._process and (requests := self._process.stdin):
+                requests.write(pickle.dumps(work, pickle.HIGHEST_PROTOCOL))
+                requests.flush()
+        return partial(self._result_of, work)
+
+    def _result_of(self, work: Callable[[], T]) -> T:
+        with self._dropped_at_a_fault():
+            if self._process and (replies := self._process.stdout):
+                result: T = pickle.load(replies)
+                return result
         return work()
+
+    @contextmanager
+    def _dropped_at_a_fault(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self._process = None
 
 
 @contextmanager
@@ -64,9 +75,14 @@ def second_process(modules: Sequence[str]) -> Iterator[SecondProcess]:
             process.communicate()
 
 
+def collect_rarely() -> None:
+    """For a process of our own. Imports and scoring make many objects and next to no garbage."""
+    gc.set_threshold(1_000_000, 10, 10)
+
+
 def _serve(modules: Sequence[str]) -> None:
     replies, sys.stdout = sys.stdout.buffer, sys.stderr
-    gc.set_threshold(200_000, 20, 20)
+    collect_rarely()
     for module in modules:
         importlib.import_module(module)
     while True:  # Until its input ends, which raises.

@@ -1,7 +1,8 @@
-"""What the jobs of one command work out alike, and so only once."""
+"""What the jobs of one command work out or open alike, and so only once."""
 
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -14,6 +15,8 @@ class SharedWork:
     def __init__(self, started: float | None = None) -> None:
         self.started = started or time.time()
         self._kept: dict[str, dict[Hashable, Any]] = {}
+        self._holding: ExitStack | None = None
+        self._held: dict[Hashable, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SharedWork, (self.started,)
@@ -26,3 +29,19 @@ class SharedWork:
         if len(kept) > _KEPT_OF_A_KIND:
             del kept[next(iter(kept))]
         return result
+
+    @contextmanager
+    def holding(self) -> Iterator[None]:
+        """What jobs open through `opened` stays open until this block ends."""
+        try:
+            with ExitStack() as self._holding:
+                yield
+        finally:
+            self._holding, self._held = None, {}
+
+    def opened(self, key: Hashable, opening: Callable[[], AbstractContextManager[T]]) -> AbstractContextManager[T]:
+        if self._holding is None:
+            return opening()
+        if key not in self._held:
+            self._held[key] = self._holding.enter_context(opening())
+        return nullcontext(self._held[key])

@@ -24,7 +24,7 @@ from ranktrial.formats.runs.span_results import results_json
 from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
 from ranktrial.formats.text.text_file import TextFile
 from ranktrial.retrieval.readable import Documents
-from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
+from ranktrial.runtime.atomic_files import FileSet, Text, compact_json, json_lines, json_text
 from ranktrial.runtime.checksums import has_checksum
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.shared_work import SharedWork
@@ -98,7 +98,7 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
     details = JobDetails(
         contents.titles, contents.requests, true_scores, milliseconds, contents.span_texts, contents.span_tokens
     )
-    files.add(DETAILS_FILE, json_lines([stored_form(details)]))
+    files.add(DETAILS_FILE, [compact_json(stored_form(details)), "\n"])
     files.add(RECORD_FILE, json_text(stored_form(record)))
     return record
 

@@ -1,6 +1,5 @@
 """What the JSON files of job and sweep folders hold, and how they are checked when read."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
@@ -117,7 +116,7 @@ def stored_form(record: object) -> Json:
 
 def read_stored(path: Path, schema: type[T]) -> T:
     try:
-        stored = json.loads(path.read_bytes())
+        stored = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
         if (version := msgspec.convert(stored, _Versioned).format_version) <= FORMAT_VERSION:
             return msgspec.convert(stored, schema)
     except (ValueError, RecursionError) as error:

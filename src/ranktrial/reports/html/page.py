@@ -14,12 +14,13 @@ from ranktrial.reports.html.buckets import buckets
 from ranktrial.reports.html.frame import assets, gate_lines, page_template
 from ranktrial.reports.html.headline import headline
 from ranktrial.reports.html.names import best_first, short_names
-from ranktrial.reports.html.query_data import compact_json, query_data
+from ranktrial.reports.html.query_data import query_data
 from ranktrial.reports.label_sources import has_other_sources, source_notes, sources_table
 from ranktrial.reports.outline import method_notes, next_steps, rag_listings, title
 from ranktrial.reports.query_lists import query_lists
 from ranktrial.reports.tables import TALLY, coverage_table, runs_table, segments_table, tests_by_measure, tests_by_run
 from ranktrial.reports.verdicts import audit_notes
+from ranktrial.runtime.atomic_files import compact_json
 
 if TYPE_CHECKING:
     from ranktrial.reports.html.canvas import Chart

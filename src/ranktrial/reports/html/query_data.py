@@ -14,6 +14,7 @@ from ranktrial.errors import shorten
 from ranktrial.reports.html.buckets import bucket_keys, relevant_ranks
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.reports.html.passage_data import PassagePacker, carried_texts, cutoff_of
+from ranktrial.runtime.atomic_files import compact_json
 from ranktrial.scoring.measures import direction
 from ranktrial.scoring.spellings import parse_measure
 
@@ -23,9 +24,6 @@ BYTES_FOR_REASONS = 3_000_000
 MOST_UNSCORED = 3000
 _MOST_MISSED = 5
 _Item = TypeVar("_Item", bound=Hashable)
-
-
-compact_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
 class _Pool(Generic[_Item]):
@@ -195,6 +193,7 @@ class _Packer:
 
     def _request_number(self, body: Json, text: str) -> int:
         """Indenting is slow, so each shape is indented once."""
-        if (shape := tuple(compact_json(body).split(cut := compact_json(text)))) not in self._shapes:
-            self._shapes[shape] = self.requests.number(tuple(json.dumps(body, ensure_ascii=False, indent=2).split(cut)))
+        if (shape := tuple(compact_json(body).split(compact_json(text)))) not in self._shapes:
+            indented, cut = json.dumps(body, ensure_ascii=False, indent=2), json.dumps(text, ensure_ascii=False)
+            self._shapes[shape] = self.requests.number(tuple(indented.split(cut)))
         return self._shapes[shape]

@@ -1,0 +1,100 @@
+"""A job from the end of its searches: scored, and written to its folder."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ranktrial.analysis.assessment import comparison_findings, evaluation_findings
+from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun
+from ranktrial.analysis.next_commands import with_audit_commands
+from ranktrial.analysis.options import Options
+from ranktrial.config.trees import as_yaml, saved_form
+from ranktrial.core.records import Input
+from ranktrial.core.scores import Scores
+from ranktrial.datasets.label_loader import LoadedLabels
+from ranktrial.experiment.searched_job import SearchedJob
+from ranktrial.reports.report_files import add_report
+from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
+from ranktrial.store.job_folder import JobContents, add_job
+from ranktrial.store.output_folder import OutputFolder
+from ranktrial.store.schemas import JobRecord
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    folder: Path
+    findings: Findings
+    against_baseline: Findings | None
+    """With gates.baseline."""
+    bare_scores: Scores
+    """As the scorer gave them."""
+
+
+def bare_scores_of(searched: SearchedJob, output: OutputFolder) -> Scores:
+    return finish_job(searched, output).bare_scores
+
+
+def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    return _write(_assess(searched, output.path), searched, output)
+
+
+def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
+    name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
+    dataset, options = inputs.dataset, inputs.options
+    bare, spans = inputs.scored(retrieved.run)
+    scores = searched.with_warnings(bare)
+    run = ScoredRun(scores, Input(str(folder / RUN_FILE)), searched.facts, retrieved.requests, spans=spans)
+    run = replace(run, milliseconds=retrieved.milliseconds, place=str(folder), rerankers=searched.rerankers)
+    queries = {query.id: query for query in inputs.all_queries}
+    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
+    alone = options if inputs.baseline is None else options.without_gates()
+    findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
+    if inputs.baseline is None:
+        return FinishedJob(folder, findings, None, bare)
+    runs = {"baseline": inputs.baseline, "this job": run}
+    compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
+    compared = with_audit_commands(compared, None, Options())
+    gates = [replace(gate, run_name=name) for gate in compared.gates]
+    # Python and sweeps see only the job's own warnings.
+    warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
+    titles = inputs.baseline_titles | searched.titles
+    return FinishedJob(
+        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles), bare
+    )
+
+
+def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    findings, inputs, dataset = finished.findings, searched.inputs, searched.inputs.dataset
+    [(name, scored)] = findings.runs.items()
+    record = JobRecord(
+        inputs.options.settings(map(str, inputs.config.measures())),
+        searched.facts,
+        findings.gates,
+        findings.warnings,
+        spans=dataset.labels.spans is not None,
+        label_files=[file.path for file in dataset.label_inputs],
+        rerankers=scored.rerankers,
+        name=inputs.config.name,
+    )
+    cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
+    span_depth = max(SHOWN_HITS, *cutoffs)
+    config_yaml = as_yaml(saved_form(inputs.config))
+    contents = JobContents(
+        config_yaml,
+        dataset.queries,
+        dataset.labels,
+        searched.retrieved.run,
+        findings.titles,
+        scored.requests,
+        scored.milliseconds,
+        span_depth,
+        searched.documents,
+        scored.spans.texts if scored.spans else {},
+        inputs.span_texts.tokens,
+    )
+    with output.files() as files:
+        source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])
+        findings = replace(findings, runs={name: replace(scored, source=source)})
+        if finished.against_baseline is not None:
+            add_report(files, finished.against_baseline, Path(BASELINE_FOLDER))
+        add_report(files, findings)
+    return replace(finished, findings=findings)
