@@ -1,6 +1,7 @@
 """How alike two rankings are. It tells how much changed, and never whether for the better."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 DEPTH = 10
 PERSISTENCE = 0.9
@@ -19,10 +20,16 @@ def rank_biased_overlap(first: Sequence[str], second: Sequence[str]) -> float:
         return float(first == second)
     in_long = {doc: rank for rank, doc in enumerate(long, 1)}
     shared_from = [max(rank, in_long[doc]) for rank, doc in enumerate(short, 1) if doc in in_long]
-    at_end_of_short = sum(depth <= len(short) for depth in shared_from) / len(short)
+    return _overlap_from(tuple(sorted(shared_from)), len(short), len(long))
+
+
+@lru_cache(10_000)  # Most pairs of top tens agree in one of a few ways.
+def _overlap_from(shared_from: tuple[int, ...], short: int, long: int) -> float:
+    """`shared_from` holds the depth from which each document is in both lists. The others are their lengths."""
+    at_end_of_short = sum(depth <= short for depth in shared_from) / short
     total, shared, agreement = 0.0, 0, 0.0
-    for depth in range(1, len(long) + 1):
+    for depth in range(1, long + 1):
         shared += shared_from.count(depth)
-        agreement = (shared + at_end_of_short * max(0, depth - len(short))) / depth
+        agreement = (shared + at_end_of_short * max(0, depth - short)) / depth
         total += (1 - PERSISTENCE) * PERSISTENCE ** (depth - 1) * agreement
-    return min(1.0, total + agreement * PERSISTENCE ** len(long))
+    return min(1.0, total + agreement * PERSISTENCE**long)

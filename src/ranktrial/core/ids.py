@@ -1,8 +1,10 @@
 """A column of document ids."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,7 +14,7 @@ if TYPE_CHECKING:
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
-FEW = 20_000
+FEW = 40_000
 
 
 class Ids:
@@ -26,10 +28,16 @@ class Ids:
     @classmethod
     def joined(cls, parts: Sequence["Ids"]) -> "Ids":
         if not any(part.is_column for part in parts):
-            return cls([value for part in parts for value in part._values])
+            return cls(list(chain.from_iterable(part._values for part in parts)))
         import polars as pl
 
         return cls(pl.concat([part.column() for part in parts]))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """pickle itself is slow with many short texts."""
+        if isinstance(self._values, list):
+            return _unpacked, (msgspec.msgpack.encode(self._values),)
+        return Ids, (self._values,)
 
     def __len__(self) -> int:
         return len(self._values)
@@ -71,6 +79,10 @@ class Ids:
 
         frame = pl.DataFrame({"group": groups, "id": self._values.gather(rows), "row": rows})
         return frame.sort("group", "id", descending=[False, True])["row"].to_numpy()
+
+
+def _unpacked(packed: bytes) -> Ids:
+    return Ids(msgspec.msgpack.decode(packed))
 
 
 def repeated_rows(hashes: Hashes) -> Ints:

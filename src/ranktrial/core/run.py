@@ -76,6 +76,10 @@ class Run:
     def _numbers(self) -> dict[str, int]:
         return {qid: number for number, qid in enumerate(self.qids)}
 
+    def in_columns(self) -> "Run":
+        """However few its hits are."""
+        return Run(self.qids, self.offsets, Ids(self.docs.column()), self.scores)
+
     def renamed(self, qids: Mapping[str, str]) -> "Run":
         return Run([qids.get(qid, qid) for qid in self.qids], self.offsets, self.docs, self.scores)
 

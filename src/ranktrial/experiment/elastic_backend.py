@@ -25,6 +25,7 @@ from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
+from ranktrial.core.records import Json
 from ranktrial.datasets.chunker import Chunker
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import EngineError, some_of
@@ -176,7 +177,7 @@ class ElasticBackend(Backend):
 
     def template_warnings(self, built: bool) -> list[str]:
         """Such as of fields that the index lacks. Before it is built, the plan tells what it will have."""
-        types = self.cluster.field_caps(self.target.name).fields if built else {}
+        types = self._field_types() if built else {}
         mapped = field_patterns(types)
         known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
         warnings = []
@@ -187,6 +188,11 @@ class ElasticBackend(Backend):
             )
             warnings += unknown_fields(body, known, place) + ranges_on_text(body, types, place)
         return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
+
+    def _field_types(self) -> dict[str, Json]:
+        """A live index may change between two jobs."""
+        asking, index = partial(self.cluster.field_caps, self.target.name), self.target.built
+        return (self._shared.once("fields", index.identity, asking) if index else asking()).fields
 
     def _surveyed(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
         config = self._config

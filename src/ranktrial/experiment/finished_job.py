@@ -30,7 +30,9 @@ class FinishedJob:
 
 
 def bare_scores_of(searched: SearchedJob, output: OutputFolder) -> Scores:
-    return finish_job(searched, output).bare_scores
+    """For a sweep, where importing Polars pays even on small runs."""
+    retrieved = replace(searched.retrieved, run=searched.retrieved.run.in_columns())
+    return finish_job(replace(searched, retrieved=retrieved), output).bare_scores
 
 
 def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:

@@ -58,9 +58,9 @@ class StartedJob:
     def finish_in(self, helper: SecondProcess) -> Scores:
         """Gives its bare scores. Spans are shown from files that only this process holds."""
         with self.journal:
-            if self.searched.inputs.dataset.span_files:
-                return bare_scores_of(self.searched, self.output)
-            return helper.start(partial(bare_scores_of, self.searched.portable(), self.output))()
+            portable = not self.searched.inputs.dataset.span_files
+            searched = self.searched.portable() if portable else self.searched
+            return helper.start(partial(bare_scores_of, searched, self.output), portable)()
 
 
 def start_job(
@@ -84,7 +84,8 @@ def cleared_folder(job: Job, folder: Path | None) -> OutputFolder:
 
 def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
     config, clock = job.config, Stopwatch()
-    started, (commit, dirty) = datetime.now(UTC).isoformat(timespec="milliseconds"), working_commit()
+    started = datetime.now(UTC).isoformat(timespec="milliseconds")
+    commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
     inputs = read_inputs(job)
     for warning in () if job.shares_vectors else idle_model_warnings(config):
         progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
@@ -118,7 +119,7 @@ def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retriev
     """All that is still wanted of the backend."""
     dataset, system = inputs.dataset, backend.facts()
     relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # Chunks of any size are rated.
-    hits = (doc for listed in retrieved.run.hits(SHOWN_HITS).values() for doc, _ in listed)
+    hits = retrieved.run.cut(SHOWN_HITS).docs.as_list()
     titles = backend.titles(shown := list(dict.fromkeys([*hits, *relevant])))
     absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
     titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))

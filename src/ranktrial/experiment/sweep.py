@@ -53,7 +53,8 @@ def _run_jobs(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondPro
         if (untuned / RECORD_FILE).is_file() and not JobFolder(untuned).record.is_labelled:
             raise InputError("A tuner needs labels to tell better from worse, and there are none. Give dataset.qrels.")
     if sweep.runs_in_turn:
-        with Background() as writer, runner.shared.holding():
+        # The second process never waits while its next job is pickled.
+        with Background(at_once=2 if helper.is_running else 1) as writer, runner.shared.holding():
             sweep.run(replace(runner, writer=writer, helper=helper), folder)
     else:
         sweep.run(runner, folder)

@@ -1,7 +1,9 @@
 """From the search group to the engine's templates, checked before any engine is started."""
 
 import json
+import pickle
 from dataclasses import replace
+from functools import lru_cache
 
 from ranktrial.backends.elastic.mustache import Mustache
 from ranktrial.backends.elastic.target import Target
@@ -30,7 +32,7 @@ def searches_of(config: Config) -> list[TemplateSearch]:
 
 
 def _jinja(search: OneSearch, place: str) -> Template:
-    template = Template(search.template or {}, f"{place}.template")
+    template = _compiled(pickle.dumps(search.template or {}), f"{place}.template")
     query = search.template.get("query") if isinstance(search.template, dict) else None
     if isinstance(query, dict) and len(query) > 1:
         raise InputError(
@@ -38,6 +40,12 @@ def _jinja(search: OneSearch, place: str) -> Template:
             "the chosen search's; start from nothing with search=custom, or 'override /search: custom'."
         )
     return template
+
+
+@lru_cache(16)
+def _compiled(source: bytes, place: str) -> Template:
+    """A sweep's jobs mostly differ in params alone."""
+    return Template(pickle.loads(source), place)
 
 
 def _mustache(search: OneSearch, place: str, params: Json) -> tuple[Template, Mustache]:

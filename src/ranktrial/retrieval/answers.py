@@ -5,6 +5,7 @@ from dataclasses import replace
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from ranktrial.core.ids import FEW
 from ranktrial.core.records import Json, Query, entries
 from ranktrial.core.run import Run
 from ranktrial.errors import counted, some_of
@@ -42,12 +43,12 @@ def are_alike(one: Answer, other: Answer) -> bool:
 
 
 def gathered(name: str, place: str, timed: str, answers: Iterable[tuple[Query, Answer, bool]]) -> Retrieved:
-    """Each answer comes with whether it is from an earlier run. Their ids turn into columns as they come."""
-    runs, remarks = [], {}
+    """Each answer comes with whether it is from an earlier run. Many ids turn into columns as they come."""
+    runs, remarks, hits = [], {}, 0
     found = Retrieved(Run.from_hits({}), {}, (timed,))
     for block in batched(answers, _QUERIES_IN_BLOCK):
         run, unscored = run_in_order({query.id: (answer.ids, answer.scores) for query, answer, _ in block})
-        runs.append(run)
+        runs.append(run.in_columns() if (hits := hits + len(run.docs)) > FEW else run)
         found.unscored.update(unscored)
         for query, answer, is_earlier in block:
             found.milliseconds[query.id] = answer.milliseconds
@@ -73,7 +74,7 @@ def remark_warnings(place: str, by_query: dict[str, list[str]]) -> list[str]:
 def abridged(node: Any) -> Any:
     """A request with its vectors cut short."""
     if isinstance(node, dict):
-        return {key: abridged(value) for key, value in node.items()}
+        return {key: abridged(value) if isinstance(value, (dict, list)) else value for key, value in node.items()}
     if not isinstance(node, list):
         return node
     if len(node) > 4 * _SHOWN_NUMBERS and isinstance(node[0], float):

@@ -18,7 +18,7 @@ def run_in_order(rankings: Mapping[str, Ranking]) -> tuple[Run, set[str]]:
     docs = list(chain.from_iterable(ids for ids, _ in rankings.values()))
     scores = np.array(list(chain.from_iterable(given for _, given in rankings.values())), float)
     offsets = np.cumsum([0, *(len(ids) for ids, _ in rankings.values())])
-    run, unscored = Run(list(rankings), offsets, Ids(Ids(docs).column()), scores), set()
+    run, unscored = Run(list(rankings), offsets, Ids(docs), scores), set()
     for number in set(run.query_of(_out_of_order(run, docs)).tolist()):
         rows = slice(offsets[number], offsets[number + 1])
         if not _made_to_tell_the_order(scores[rows]):

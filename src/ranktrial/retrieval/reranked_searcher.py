@@ -45,7 +45,8 @@ class RerankedSearcher:
                 rankings[query.id] = self._reranked(ids[query.id], texts, scores)
                 read = {text.id for text in texts if text}
                 textless |= dict.fromkeys(doc for doc in ids[query.id][: self.top_n] if doc not in read)
-            parts.append(run_in_order(rankings))
+            run, unscored = run_in_order(rankings)
+            parts.append((run.in_columns() if retrieved.run.docs.is_column else run, unscored))
         run, unscored = Run.joined([run for run, _ in parts]), {qid for _, qids in parts for qid in qids}
         warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
         return replace(retrieved, run=run, unscored=unscored, warnings=warnings).after("reranking", took)

@@ -1,5 +1,6 @@
 """Files appear whole or not at all."""
 
+import hashlib
 import json
 import os
 import re
@@ -13,7 +14,6 @@ from typing import Any, Self
 import msgspec
 
 from ranktrial.errors import InputError, RanktrialError
-from ranktrial.runtime.checksums import checksum
 
 PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 Text = str | Iterable[str]
@@ -26,6 +26,7 @@ class FileSet:
         self.folder = folder
         self._inputs = inputs
         self._partials: dict[Path, Path] = {}
+        self._digests: dict[Path, hashlib._Hash] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -46,18 +47,18 @@ class FileSet:
             raise InputError(f"The command would overwrite {path}, which it reads. Choose another folder.")
         make_folder(path.parent)
         self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
-        with _explained(path), self._partials[path].open("w", encoding="utf-8", errors="replace", newline="") as file:
+        self._digests[path] = digest = hashlib.sha256()
+        with _explained(path), self._partials[path].open("wb") as file:
             if like is not None:
                 shutil.copymode(like, self._partials[path])
-            if isinstance(text, bytes):
-                file.buffer.write(text)
-            else:
-                file.writelines([text] if isinstance(text, str) else text)
+            for piece in [text] if isinstance(text, str | bytes) else text:
+                file.write(data := piece if isinstance(piece, bytes) else piece.encode(errors="replace"))
+                digest.update(data)
             file.flush()
             os.fsync(file.fileno())
 
     def sha256(self, name: str) -> str:
-        return checksum(self._partials[self.folder / name]).result()
+        return self._digests[self.folder / name].hexdigest()
 
 
 @contextmanager

@@ -1,38 +1,34 @@
-"""One piece of work at a time, done while its caller goes on."""
+"""Work that is done while its caller goes on."""
 
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
-from typing import Any, Self, TypeVar
+from typing import Self
 
 from ranktrial.runtime.threads import awaited
 
-T = TypeVar("T")
-
 
 class Background:
-    def __init__(self) -> None:
-        self._pool = ThreadPoolExecutor(1)
-        self._pending: Future[Any] | None = None
+    def __init__(self, at_once: int) -> None:
+        self._at_once = at_once
+        self._pool = ThreadPoolExecutor(at_once)
+        self._pending: deque[Future[None]] = deque()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """The last piece is finished even after an error."""
+        """What was started is finished even after an error."""
         try:
             self.wait()
         finally:
             self._pool.shutdown(wait=False)
 
-    def start(self, work: Callable[[], T]) -> Callable[[], T]:
-        """What it gives waits for the result."""
-        self.wait()
-        self._pending = self._pool.submit(work)
-        return partial(awaited, self._pending)
+    def start(self, work: Callable[[], None]) -> None:
+        self.wait(leaving=self._at_once - 1)
+        self._pending.append(self._pool.submit(work))
 
-    def wait(self) -> None:
+    def wait(self, leaving: int = 0) -> None:
         """Raises what the work raised."""
-        pending, self._pending = self._pending, None
-        if pending is not None:
-            awaited(pending)
+        while len(self._pending) > leaving:
+            awaited(self._pending.popleft())

@@ -9,10 +9,11 @@ import os
 import pickle
 import subprocess
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import IO, Any, TypeVar
 
 T = TypeVar("T")
 
@@ -21,29 +22,35 @@ class SecondProcess:
     """With none, the work is done here."""
 
     def __init__(self, process: "subprocess.Popen[bytes] | None" = None) -> None:
-        self._process = process
+        self._process, self._turn = process, threading.Lock()
 
     @property
     def is_running(self) -> bool:
         return self._process is not None
 
-    def start(self, work: Callable[[], T]) -> Callable[[], T]:
-        """What it gives waits for the result, and must be called before more work is started.
+    def start(self, work: Callable[[], T], portable: bool = True) -> Callable[[], T]:
+        """What it gives waits for the result. No other work starts until then.
 
         `work` must be safe to repeat: whatever goes wrong there, it is done here, where errors are seen.
         """
+        request = None
+        with suppress(Exception):
+            request = pickle.dumps(work, pickle.HIGHEST_PROTOCOL) if portable and self._process else None
+        self._turn.acquire()
         with self._dropped_at_a_fault():
-            if self._process and (requests := self._process.stdin):
-                requests.write(pickle.dumps(work, pickle.HIGHEST_PROTOCOL))
-                requests.flush()
-        return partial(self._result_of, work)
+            if request and self._process and self._process.stdin:
+                _send(request, self._process.stdin)
+        return partial(self._result_of, work, was_sent=request is not None)
 
-    def _result_of(self, work: Callable[[], T]) -> T:
-        with self._dropped_at_a_fault():
-            if self._process and (replies := self._process.stdout):
-                result: T = pickle.load(replies)
-                return result
-        return work()
+    def _result_of(self, work: Callable[[], T], was_sent: bool) -> T:
+        try:
+            with self._dropped_at_a_fault():
+                if was_sent and self._process and self._process.stdout:
+                    result: T = _received(self._process.stdout)
+                    return result
+            return work()
+        finally:
+            self._turn.release()
 
     @contextmanager
     def _dropped_at_a_fault(self) -> Iterator[None]:
@@ -86,8 +93,17 @@ def _serve(modules: Sequence[str]) -> None:
     for module in modules:
         importlib.import_module(module)
     while True:  # Until its input ends, which raises.
-        replies.write(pickle.dumps(pickle.load(sys.stdin.buffer)(), pickle.HIGHEST_PROTOCOL))
-        replies.flush()
+        _send(pickle.dumps(_received(sys.stdin.buffer)(), pickle.HIGHEST_PROTOCOL), replies)
+
+
+def _send(pickled: bytes, pipe: IO[bytes]) -> None:
+    """As one piece, so that the sender does not wait while it is unpickled."""
+    pickle.dump(pickled, pipe, pickle.HIGHEST_PROTOCOL)
+    pipe.flush()
+
+
+def _received(pipe: IO[bytes]) -> Any:
+    return pickle.loads(pickle.load(pipe))
 
 
 if __name__ == "__main__":

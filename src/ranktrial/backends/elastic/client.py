@@ -248,7 +248,7 @@ class Client:
 
 def _without_half_characters(raw: bytes) -> bytes:
     """The engine keeps a text that was cut inside a character, and returns it as JSON that no strict parser takes."""
-    if b"\\ud" not in raw and b"\\uD" not in raw:
+    if b"\\" not in raw or (b"\\ud" not in raw and b"\\uD" not in raw):  # One byte is found far sooner.
         return raw
     return _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
 

@@ -13,7 +13,7 @@ from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.template_search import TemplateSearch
 from ranktrial.backends.elastic.ties import PendingSearch
 from ranktrial.backends.elastic.verbatim import VerbatimSearch, difference_from_production
-from ranktrial.core.records import Query
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import some_of
 from ranktrial.retrieval.answers import TOP, Answer, abridged, are_alike, gathered
 from ranktrial.retrieval.searcher import Retrieved
@@ -88,12 +88,12 @@ class EngineSearcher:
             self._expects_ties, self._asked, self._asked_again = True, 0, 0
         by_id, expected_ties = self._asked >= 50 and self._asked_again > self._asked / 3, self._expects_ties
         searches = [self.pending(query, depth, by_id) for query in queries]
-        requests = [abridged(search.request()) for search in searches]
+        requests = {search.query.id: search.request() for search in searches}
         repeatable = [search for search in searches if isinstance(search, PendingSearch)]
         keys = self._cache.keys(repeatable) if self._cache else {}
         cached = self._cache.get(keys) if self._cache else {}
         fresh = [search for search in searches if search.query.id not in cached]
-        self._complete(fresh)
+        self._complete(fresh, requests)
         found = {search.query.id: search.found for search in fresh if search.found}
         if self._cache:
             self._cache.put(keys, found)
@@ -102,17 +102,18 @@ class EngineSearcher:
             self._asked_again += sum(search.asked_again for search in repeatable)
         found |= cached
         return [
-            Answer(*found[query.id], request=request, cached=query.id in cached)
-            for query, request in zip(queries, requests, strict=True)
+            Answer(*found[query.id], request=abridged(requests[query.id]), cached=query.id in cached)
+            for query in queries
         ]
 
-    def _complete(self, searches: list[PendingSearch | VerbatimSearch]) -> None:
-        while waiting := [search for search in searches if search.found is None]:
-            responses = self._multi_search.search(
-                [(f"query '{search.query.id}'", search.request()) for search in waiting]
-            )
-            for search, response in zip(waiting, responses, strict=True):
+    def _complete(self, waiting: list[PendingSearch | VerbatimSearch], requests: dict[str, Json]) -> None:
+        """`requests` holds the first of each."""
+        while waiting:
+            named = [(f"query '{search.query.id}'", requests[search.query.id]) for search in waiting]
+            for search, response in zip(waiting, self._multi_search.search(named), strict=True):
                 search.take(response)
+            waiting = [search for search in waiting if search.found is None]
+            requests = {search.query.id: search.request() for search in waiting}
 
     def warnings(self, sample: PendingSearch | VerbatimSearch) -> list[str]:
         if isinstance(sample, VerbatimSearch) or not (overridden := sample.overridden()):

@@ -130,7 +130,9 @@ class PendingSearch:
     def _keys_of(self, hits: list[RawHit]) -> list[Any]:
         if self.body.get("sort"):
             return [tuple(hit.sort or ()) for hit in hits]
-        return [hit.sort[0] if hit.score is None and hit.sort and self.by_id else hit.score for hit in hits]
+        if not self.by_id:
+            return [hit.score for hit in hits]
+        return [hit.sort[0] if hit.score is None and hit.sort else hit.score for hit in hits]
 
     def _deepen(self, pairs: _Pairs) -> bool:
         """Once, and by no more than is needed. A short page is no end, since a pipeline may have dropped hits."""
