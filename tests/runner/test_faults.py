@@ -235,7 +235,7 @@ def test_a_job_restarts_the_local_engine_that_dies_under_it(engine):
     assert Path("job/run.tsv").read_text() == expected
 
 
-def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine):
+def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine, monkeypatch):
     data = tied_dataset(300, 5, seed=17)
     name, _ = undisturbed(engine, data)
 
@@ -244,9 +244,33 @@ def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine):
             tied_dataset(300, 5, seed=18)
         return forward()
 
+    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 10)
+    logs = set(ranktrial_home().glob(f"checkpoints/{name}-*"))
     with proxy(engine.url, meddle) as cluster:
         assert "changed while it was being indexed" in refusal(*data, *cluster)
     assert name not in engine.request("GET", "/_alias")
+    assert set(ranktrial_home().glob(f"checkpoints/{name}-*")) <= logs
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_no_more_searches_are_sent_at_once_than_allowed_and_none_after_giving_up(engine, fails):
+    under_way, seen = [], []
+
+    def meddle(method, path, body, forward):
+        if "_msearch" not in path:
+            return forward()
+        under_way.append(body)
+        seen.append(len(under_way))
+        time.sleep(0.3)
+        under_way.pop()
+        return (503, b"{}") if fails else forward()
+
+    with proxy(engine.url, meddle) as cluster:
+        words = [*tied_dataset(20, 150, seed=19), *cluster, "cluster.concurrency=2", "cluster.retry_seconds=0"]
+        refusal(*words, "cache=false", status=3) if fails else job(*words, "cache=false")
+        time.sleep(0.1)
+    assert max(seen) == 2
+    assert len(seen) == 2 if fails else len(seen) >= 6
 
 
 @pytest.mark.parametrize("path_part", ["_mapping", "_bulk", "_refresh", "_msearch", "_stats"])

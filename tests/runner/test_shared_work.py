@@ -15,9 +15,10 @@ from support.tied_corpus import tied_dataset
 from ranktrial.analysis import scored_runs
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits
 from ranktrial.errors import InputError, check_positive
+from ranktrial.experiment import finished_job, job_inputs
 from ranktrial.experiment import job as jobs
-from ranktrial.experiment import job_inputs
 from ranktrial.runtime.second_process import second_process
+from ranktrial.runtime.threads import in_threads
 
 BOOSTS = ["-m", "search.params.title_boost=1,2,3", "output_dir=sweep"]
 
@@ -30,15 +31,17 @@ def counting(monkeypatch, owner, name):
 
 def test_the_dataset_the_corpus_and_each_title_are_read_once(engine, monkeypatch):
     watched = (job_inputs, "load_dataset"), (CorpusUnits, "_measure"), (scored_runs, "_ranking_scores")
-    calls, fetched = [counting(monkeypatch, *one) for one in watched], []
+    calls, fetched, paths = [counting(monkeypatch, *one) for one in watched], [], []
 
     def noting(method, path, body, forward):
+        paths.append(path)
         fetched.extend(doc["_id"] for doc in (json.loads(body)["docs"] if path.endswith("_mget") else ()))
         return forward()
 
     with proxy(engine.url, noting) as cluster:
         ranktrial(*BOOSTS, *cluster)
     assert (list(map(len, calls)), len(fetched)) == ([1, 1, 0], len(set(fetched)))
+    assert (paths.count("/"), sum("_field_caps" in path for path in paths)) == (1, 1)
     job("search.params.title_boost=3")
     assert read_json("sweep/2/details.json")["titles"] == read_json("job/details.json")["titles"]
 
@@ -74,7 +77,9 @@ def test_a_job_searches_while_the_last_is_written_unless_its_time_is_gated(monke
 
     monkeypatch.setattr(jobs, "search_job", searching)
     patience = 60 if overlaps else 0.5
-    monkeypatch.setattr(jobs, "finish_job", lambda *given: waits.append(second_search.wait(patience)) or finish(*given))
+    monkeypatch.setattr(
+        finished_job, "finish_job", lambda *given: waits.append(second_search.wait(patience)) or finish(*given)
+    )
     ranktrial("-m", "search.params.title_boost=1,2", *gates)
     assert waits == [overlaps, True]
 
@@ -93,6 +98,25 @@ def test_the_second_process_does_the_work_until_something_goes_wrong(monkeypatch
         with pytest.raises(InputError, match="count"):
             helper.start(partial(check_positive, "count", 0))()
         assert helper.start(os.getpid)() == os.getpid()
+
+
+def test_the_second_process_takes_work_from_two_threads_in_turn(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    texts = [str(number) * 100_000 for number in range(40)]
+    with second_process([]) as helper:
+        assert list(in_threads(lambda text: helper.start(partial(str, text))(), texts, 2)) == texts
+        assert helper.start(os.getpid, portable=False)() == os.getpid() != helper.start(os.getpid)()
+
+
+def test_a_sweep_over_clusters_asks_each_its_own(engine):
+    asked = [], []
+
+    def noting(paths):
+        return proxy(engine.url, lambda method, path, body, forward: paths.append(path) or forward())
+
+    with noting(asked[0]) as (kind, first), noting(asked[1]) as (_, second):
+        ranktrial("-m", kind, f"{first},{second.partition('=')[2]}", "cache=false")
+    assert [any("_msearch" in path for path in paths) for paths in asked] == [True, True]
 
 
 def test_a_swept_job_sees_hydras_own_values():

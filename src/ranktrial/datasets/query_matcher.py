@@ -17,8 +17,9 @@ class QueryMatcher:
         self._given = {query.id: query for query in given}
         self._several_files = len(files) > 1
         named = [query for file in files for query in _with_own_id(file)]
-        self._texts = {query.id: folded(query.text) for query in (*named, *given)}
-        self._given_ids, self._named_ids = _ids_by_text(given), _ids_by_text(named)
+        to_match = given if any(file.queries for file in files) else ()  # Most files hold ids alone.
+        self._texts = {query.id: folded(query.text) for query in (*named, *to_match)}
+        self._given_ids, self._named_ids = _ids_by_text(to_match), _ids_by_text(named)
         self._found: dict[str, tuple[Query, str]] = {}
         """Each query of the files, with the name of the latest that held it."""
 

@@ -1,4 +1,4 @@
-"""A file's SHA-256, taken on another thread. Light to import, so that it can start before the rest has loaded."""
+"""A file's SHA-256. Light to import, so that it can start before the rest has loaded."""
 
 import hashlib
 import os
@@ -19,31 +19,26 @@ def _digest(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _begin(path: Path) -> Future[str]:
-    pool = ThreadPoolExecutor(1)
-    future = pool.submit(_digest, path)
-    pool.shutdown(wait=False)
-    return future
-
-
 @contextmanager
 def started_early(path: Path) -> Iterator[None]:
     """One that the block did not ask for is forgotten, since the file may change afterwards."""
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on some bad names)
-        _started[path] = _begin(path)
+        pool = ThreadPoolExecutor(1)
+        _started[path] = pool.submit(_digest, path)
+        pool.shutdown(wait=False)
     try:
         yield
     finally:
         _started.pop(path, None)
 
 
-def checksum(path: Path) -> Future[str]:
-    return _started.pop(path, None) or _begin(path)
+def checksum(path: Path) -> str:
+    return early.result() if (early := _started.pop(path, None)) else _digest(path)
 
 
 def has_checksum(path: Path, expected: str) -> bool:
     """Or had it, before git gave the file Windows' line ends."""
-    if checksum(path).result() == expected:
+    if checksum(path) == expected:
         return True
     digest = hashlib.sha256()
     with path.open("rb") as file:

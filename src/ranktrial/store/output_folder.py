@@ -84,7 +84,7 @@ class OutputFolder:
     def _set_aside(self, edited: list[Path]) -> None:
         for path in edited:
             if self._inputs.isdisjoint([path.resolve(), path.parent.resolve()]):
-                path.replace(path.with_stem(f"{path.stem}.edited-{checksum(path).result()[:8]}"))
+                path.replace(path.with_stem(f"{path.stem}.edited-{checksum(path)[:8]}"))
 
     def _remove(self, paths: list[Path]) -> None:
         for path in paths:

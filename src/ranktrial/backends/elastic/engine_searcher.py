@@ -57,7 +57,8 @@ class EngineSearcher:
             partial(self.answers, depth=depth),
             Answer,
             are_alike,
-            concurrency,
+            # While some threads read their replies, others keep the engine busy.
+            2 * concurrency if concurrency > 1 else 1,
             batch=max(1, min(_MOST_IN_BATCH, _HITS_IN_BATCH // depth, len(queries) // concurrency)),
             cached=search.cached,
         )

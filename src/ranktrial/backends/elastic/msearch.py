@@ -1,11 +1,12 @@
 """Send searches in batches. Each is answered in full, or the job stops and names it."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, reason_of
+from ranktrial.backends.elastic.client import Client, Reply, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.core.records import Json, entries_ending
 from ranktrial.errors import EngineError, shorten
@@ -72,6 +73,8 @@ class MultiSearch:
         """`hit_keys` are wanted of each hit, beside its score, id, fields and sort values."""
         self._verbatim = verbatim
         self._client = client
+        self._turns = threading.Semaphore(client.concurrency)
+        self._failure: EngineError | None = None
         self._global_statistics = global_statistics
         kept = ",".join([_KEPT, *(f"responses.hits.hits.{key}" for key in hit_keys)])
         # One search at a time in each batch makes cluster.concurrency the true bound on the load.
@@ -111,10 +114,22 @@ class MultiSearch:
             [header, {k: v for k, v in body.items() if k not in _URL_PARAMETERS}]
         )
 
+    def _in_turn(self, lines: bytes) -> Reply:
+        """A batch that waited while the cluster was given up on does not try it all over again."""
+        earlier = self._failure
+        with self._turns:
+            if self._failure is not None and self._failure is not earlier:
+                raise self._failure
+            try:
+                return self._client.request("POST", self._path, lines, divisible=True)
+            except EngineError as error:
+                self._failure = self._failure if isinstance(error, TooMuchAtOnce) else error
+                raise
+
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         lines = b"".join(self._lines_of(body) for _, body in named_bodies)
         try:
-            reply = self._client.request("POST", self._path, lines, divisible=True)
+            reply = self._in_turn(lines)
             fault = "" if reply.ok else reply.reason()
         except TooMuchAtOnce as error:
             reply, fault = None, str(error)

@@ -42,6 +42,8 @@ _SETTINGS = {
     "cluster.routing.allocation.disk.threshold_enabled": False,
     # This breaker counts garbage as used, which the parallel collector leaves until the heap is full.
     "indices.breaker.total.use_real_memory": False,
+    # Counting each search's processor time and memory takes a twentieth of that time, and nothing reads it.
+    "task_resource_tracking.enabled": False,
     # Each word of a query is a clause for each field, and the usual 1,024 refuses a document used as a query.
     "indices.query.bool.max_clause_count": 65_536,
 }

@@ -90,7 +90,7 @@ class TextFile:
         return InputError(f"{self.name}, line {line}: {message}" if line else f"{self.name}: {message}")
 
     def sha256(self) -> str:
-        return self._whole.sha256() if self._whole else checksum(self.path).result()
+        return self._whole.sha256() if self._whole else checksum(self.path)
 
     def as_input(self) -> Input:
         return Input(self.given, self.sha256())

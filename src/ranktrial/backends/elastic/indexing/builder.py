@@ -14,7 +14,7 @@ from filelock import FileLock, Timeout
 from ranktrial.backends.elastic.bulk import BulkWriter, IndexGone
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.index_state import IndexState, write_alias
-from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoint_path
+from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoint_path, delete_with_checkpoint
 from ranktrial.backends.elastic.indexing.cloner import IndexCloner
 from ranktrial.backends.elastic.indexing.drift import (
     changed_settings,
@@ -131,7 +131,7 @@ class IndexBuilder:
                     ) from None
                 self._progress.note(f"The index {self._plan.name} {what}. Building it again.")
                 if index and isinstance(trouble, _Unsound):
-                    self._cluster.delete(index)
+                    delete_with_checkpoint(self._cluster, self._home, index)
 
     def _make_room(self) -> None:
         if self._cluster.is_local:
@@ -247,5 +247,5 @@ class IndexBuilder:
             yield from islice(self._plan.corpus_units.units(self._plan.survey), sent, None)
         except CorpusChanged:
             if index := find_own_index(self._cluster, self._plan.name):
-                self._cluster.delete(index)
+                delete_with_checkpoint(self._cluster, self._home, index)
             raise
