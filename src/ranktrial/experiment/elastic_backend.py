@@ -14,6 +14,7 @@ from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_p
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, UnitLayout
 from ranktrial.backends.elastic.mustache import names_in
+from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
 from ranktrial.backends.elastic.portable_definition import without_foreign_vectors
 from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
@@ -124,6 +125,11 @@ class ElasticBackend(Backend):
     def use(self, index: IndexState) -> None:
         """The planned index, now that it exists."""
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
+        hits = len(self.queries) * self._config.depth
+        if self.cluster.is_local and self.plan and numbering_pays(index, self.plan.survey.units, hits):
+            known = self._shared.once("numbers", index.identity, dict[int | None, str])
+            numbered = NumberedIds(self.cluster.client, index, self.target.id_field, known)
+            self.target = replace(self.target, numbered=numbered)
         if self._config.cache:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
         if outside := outside_settings(index):

@@ -110,6 +110,8 @@ class EngineSearcher:
     def _complete(self, waiting: list[PendingSearch | VerbatimSearch], requests: dict[str, Json]) -> None:
         """`requests` holds the first of each."""
         while waiting:
+            if numbered := self._target.numbered:
+                requests = {qid: numbered.asking(request) for qid, request in requests.items()}
             named = [(f"query '{search.query.id}'", requests[search.query.id]) for search in waiting]
             for search, response in zip(waiting, self._multi_search.search(named), strict=True):
                 search.take(response)

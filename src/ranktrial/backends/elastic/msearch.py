@@ -17,9 +17,10 @@ _KEPT = ",".join(
     f"responses.{key}"
     for key in (
         "status", "error", "took", "timed_out", "_shards", "_clusters.skipped",
-        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort",
+        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort", "hits.hits._seq_no",
     )
 )  # fmt: skip
+WITH_NUMBERS: Json = {"seq_no_primary_term": True}
 _URL_PARAMETERS = ("search_type", "preference", "routing")
 _NODE_TROUBLE = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
 
@@ -31,6 +32,7 @@ class RawHit(msgspec.Struct, gc=False):
     source: Json | None = msgspec.field(name="_source", default=None)
     fields: dict[str, list[Any]] | None = None
     sort: list[Any] | None = None
+    number: int | None = msgspec.field(name="_seq_no", default=None)
     routing: str | None = msgspec.field(name="_routing", default=None)
     explanation: Json | None = msgspec.field(name="_explanation", default=None)
 
@@ -78,7 +80,8 @@ class MultiSearch:
         self._global_statistics = global_statistics
         kept = ",".join([_KEPT, *(f"responses.hits.hits.{key}" for key in hit_keys)])
         # One search at a time in each batch makes cluster.concurrency the true bound on the load.
-        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1&filter_path={kept}"
+        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1"
+        self._filtered_path = f"{self._path}&filter_path={kept}"
 
     def search(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         """A name, such as "query 'q1'", is for the error."""
@@ -114,22 +117,24 @@ class MultiSearch:
             [header, {k: v for k, v in body.items() if k not in _URL_PARAMETERS}]
         )
 
-    def _in_turn(self, lines: bytes) -> Reply:
+    def _in_turn(self, path: str, lines: bytes) -> Reply:
         """A batch that waited while the cluster was given up on does not try it all over again."""
         earlier = self._failure
         with self._turns:
             if self._failure is not None and self._failure is not earlier:
                 raise self._failure
             try:
-                return self._client.request("POST", self._path, lines, divisible=True)
+                return self._client.request("POST", path, lines, divisible=True)
             except EngineError as error:
                 self._failure = self._failure if isinstance(error, TooMuchAtOnce) else error
                 raise
 
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         lines = b"".join(self._lines_of(body) for _, body in named_bodies)
+        # Hits that are mere numbers are sooner sent whole than filtered.
+        are_bare = all(WITH_NUMBERS.items() <= body.items() for _, body in named_bodies)
         try:
-            reply = self._in_turn(lines)
+            reply = self._in_turn(self._path if are_bare else self._filtered_path, lines)
             fault = "" if reply.ok else reply.reason()
         except TooMuchAtOnce as error:
             reply, fault = None, str(error)

@@ -8,6 +8,7 @@ from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
 from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
 from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
+from ranktrial.backends.elastic.numbered_ids import NumberedIds
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
 from ranktrial.core.records import Json, as_list, field_value
@@ -32,6 +33,7 @@ class Target:
     indexes: Sequence[str] = ()
     """Those behind the name of an existing one."""
     rated: RatedIndexes | None = None
+    numbered: NumberedIds | None = None
 
     @classmethod
     def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
@@ -98,6 +100,8 @@ class Target:
     def ids_of(self, qid: str, hits: Sequence[RawHit]) -> list[str]:
         if self.rated:
             return self.rated.names(qid, [self.id_of(hit) for hit in hits], [hit.index for hit in hits])
+        if self.numbered and hits and hits[0].number is not None:
+            return self.numbered.of(hits)
         if self.id_field in OWN_ID_FIELDS:
             with suppress(TypeError, KeyError):  # The slow way names the hit that lacks it.
                 return [hit.fields[self.id_field][0] for hit in hits]  # type: ignore[index]
