@@ -1,5 +1,6 @@
 """Run a sweep's jobs, each recording its own outcome, then report on all of them."""
 
+import importlib
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -56,6 +57,7 @@ def _run_jobs(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondPro
         # The second process never waits while its next job is pickled.
         with Background(at_once=2 if helper.is_running else 1) as writer, runner.shared.holding():
             sweep.run(replace(runner, writer=writer, helper=helper), folder)
+            importlib.import_module("scipy.special")  # For the comparison, while the last job is written.
     else:
         sweep.run(runner, folder)
     runner.finish_judged(folder)
