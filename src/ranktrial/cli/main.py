@@ -24,7 +24,8 @@ _FOR_REPORTS = (
     "polars",
     "ranktrial.reports.html.page",
     "ranktrial.reports.html.sweep_charts",
-    "scipy.special",
+    "ranktrial.reports.html.comparison_charts",
+    "matplotlib.backends.backend_svg",
 )
 """What a sweep's second process imports at once."""
 

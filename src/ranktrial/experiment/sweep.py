@@ -86,9 +86,8 @@ def run_sweep(
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
     write_sweep(folder, sweep.baseline, jobs)
-    assess, winners = partial(assess_sweep, folder, None, None, Options(), runner.scores), []
-    pages = cache(helper.start(partial(sweep_pages, assess))) if helper.is_running else None
-    findings = assess()
+    findings, winners = assess_sweep(folder, None, None, Options(), runner.scores), []
+    pages = cache(helper.start(partial(sweep_pages, findings))) if helper.is_running else None
     with FileSet(folder) as files:
         for dataset, found in findings.by_dataset.items():
             if not found.is_labelled:

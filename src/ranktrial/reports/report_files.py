@@ -59,11 +59,11 @@ def _texts(findings: Findings) -> Iterator[tuple[str, Text]]:
     yield name, json_text(document(findings))
 
 
-def sweep_pages(assess: Callable[[], SweepFindings]) -> dict[str, str]:
-    """By dataset. Another process has its own findings sooner than it could be sent them."""
+def sweep_pages(sweep: SweepFindings) -> dict[str, str]:
+    """By dataset."""
     from ranktrial.reports.html.page import render_page
 
-    return {dataset: printable(render_page(findings)) for dataset, findings in assess().by_dataset.items()}
+    return {dataset: printable(render_page(findings)) for dataset, findings in sweep.by_dataset.items()}
 
 
 def add_sweep_report(
