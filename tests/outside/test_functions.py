@@ -158,9 +158,9 @@ def test_the_queries_come_from_wherever_they_are():
         api.evaluate(echo, QRELS)
 
 
-@pytest.mark.parametrize("name", ["mine/finder.py:search", "mine.finder:search"])
+@pytest.mark.parametrize("name", ["own_package/finder.py:search", "own_package.finder:search"])
 def test_a_function_is_found_by_its_file_or_its_module(name):
-    write("mine/finder.py", SEARCH)
+    write("own_package/finder.py", SEARCH)
     assert job(*labelled_queries(), f"search.function={name}", "search.params.place=3")["metrics"] == {"mrr@10": 0.25}
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support.commands import job, own_search, refusal
+from support.commands import job, own_search, refusal, write
 from support.tied_corpus import tied_dataset
 
 from ranktrial.backends.elastic.numbered_ids import NumberedIds
@@ -55,3 +55,12 @@ def test_a_document_written_meanwhile_is_not_taken_for_another(engine, monkeypat
     monkeypatch.setattr(NumberedIds, "_filled", fill_and_write)
     message = refusal(*tied_dataset(200, 120, seed=33), "cluster.concurrency=1", status=3)
     assert "was written to while it was searched" in message
+
+
+@pytest.mark.parametrize("numbered", [True, False])
+def test_a_pipeline_that_removes_the_id_is_named(engine, numbered):
+    write(
+        "conf/index/own.yaml", "defaults: [english, _self_]\npipeline: {processors: [{remove: {field: ranktrial_id}}]}"
+    )
+    cluster = [] if numbered else ["cluster=opensearch", f"cluster.url={engine.url}"]
+    assert "index.pipeline must leave" in refusal(*tied_dataset(200, 20, seed=34), "index=own", *cluster, status=3)

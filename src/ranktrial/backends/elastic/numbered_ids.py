@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.indexing.units import lost_id
 from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError
@@ -47,5 +48,7 @@ class NumberedIds:
     def _filled(self) -> dict[int | None, str]:
         body = {"size": self._index.window, "stored_fields": "_none_", "docvalue_fields": [self._id_field]}
         [response] = self._search.search([("the listing of its ids", body | WITH_NUMBERS)])
+        if not all(hit.fields for hit in response.hits.hits):
+            raise lost_id(self._index.name, self._id_field)
         self._known |= {hit.number: hit.fields[self._id_field][0] for hit in response.hits.hits if hit.fields}
         return self._known

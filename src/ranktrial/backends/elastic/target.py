@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
 from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
-from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS
+from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, lost_id
 from ranktrial.backends.elastic.msearch import RawHit
 from ranktrial.backends.elastic.numbered_ids import NumberedIds
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes
@@ -113,6 +113,8 @@ class Target:
         try:
             return identifier(value[0] if isinstance(value, list) and len(value) == 1 else value, "id")
         except BadValue:
+            if self.built:
+                raise lost_id(self.name, self.id_field) from None
             raise EngineError(
                 f"The hit with _id '{hit.id}' in '{self.name}' has no single value in '{self.id_field}'. "
                 "Set index.id_field to a field that every document has."

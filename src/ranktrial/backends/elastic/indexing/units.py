@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ranktrial.core.records import Json, Record, Span
 from ranktrial.datasets.chunker import Chunker
+from ranktrial.errors import EngineError
 
 ID_FIELD = "ranktrial_id"
 """What a hit counts as: its document, its parent, or its span. Doc values are faster to read than _id."""
@@ -22,6 +23,10 @@ class Unit(NamedTuple):
     def holders(self) -> list[Json]:
         """The parts that may carry a vector: itself, and its nested passages."""
         return [self.source, *self.source.get("passages", ())]
+
+
+def lost_id(index: str, id_field: str) -> EngineError:
+    return EngineError(f"A document in '{index}' has no '{id_field}'. index.pipeline must leave that field as it is.")
 
 
 def engine_id(name: str) -> str:
