@@ -270,7 +270,7 @@ def test_no_more_searches_are_sent_at_once_than_allowed_and_none_after_giving_up
         refusal(*words, "cache=false", status=3) if fails else job(*words, "cache=false")
         time.sleep(0.1)
     assert max(seen) == 2
-    assert len(seen) == 2 if fails else len(seen) >= 6
+    assert len(seen) == 2 if fails else len(seen) >= 6, seen
 
 
 @pytest.mark.parametrize("path_part", ["_mapping", "_bulk", "_refresh", "_msearch", "_stats"])

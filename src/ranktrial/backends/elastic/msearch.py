@@ -22,6 +22,8 @@ _KEPT = ",".join(
 )  # fmt: skip
 WITH_NUMBERS: Json = {"seq_no_primary_term": True}
 _URL_PARAMETERS = ("search_type", "preference", "routing")
+_MAY_BE_ONE_SEARCH = (200, 400, 500)
+"""The statuses of a failed batch whose other searches may be sound."""
 _NODE_TROUBLE = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
 
 
@@ -76,7 +78,7 @@ class MultiSearch:
         self._verbatim = verbatim
         self._client = client
         self._turns = threading.Semaphore(client.concurrency)
-        self._failure: EngineError | None = None
+        self._last_word: Reply | EngineError | None = None
         self._global_statistics = global_statistics
         kept = ",".join([_KEPT, *(f"responses.hits.hits.{key}" for key in hit_keys)])
         # One search at a time in each batch makes cluster.concurrency the true bound on the load.
@@ -118,16 +120,19 @@ class MultiSearch:
         )
 
     def _in_turn(self, path: str, lines: bytes) -> Reply:
-        """A batch that waited while the cluster was given up on does not try it all over again."""
-        earlier = self._failure
+        """Once one batch has given up on the cluster, the others end as it did, and do not try it all over again."""
         with self._turns:
-            if self._failure is not None and self._failure is not earlier:
-                raise self._failure
+            if isinstance(self._last_word, EngineError):
+                raise self._last_word
             try:
-                return self._client.request("POST", path, lines, divisible=True)
+                reply = self._last_word or self._client.request("POST", path, lines, divisible=True)
             except EngineError as error:
-                self._failure = self._failure if isinstance(error, TooMuchAtOnce) else error
+                if not isinstance(error, TooMuchAtOnce):
+                    self._last_word = error
                 raise
+            if not reply.ok and reply.status not in _MAY_BE_ONE_SEARCH:
+                self._last_word = reply
+            return reply
 
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         lines = b"".join(self._lines_of(body) for _, body in named_bodies)
@@ -147,7 +152,7 @@ class MultiSearch:
                 return responses
             fault = f"the reply holds {len(responses)} answers to {len(named_bodies)} searches"
         # One search that cannot be parsed fails its whole batch. Halving finds it.
-        if len(named_bodies) == 1 or (reply is not None and reply.status not in (200, 400, 500)):
+        if len(named_bodies) == 1 or (reply is not None and reply.status not in _MAY_BE_ONE_SEARCH):
             raise _failed(named_bodies[0][0], fault)
         half = len(named_bodies) // 2
         return self._send(named_bodies[:half]) + self._send(named_bodies[half:])
