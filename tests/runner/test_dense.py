@@ -102,6 +102,15 @@ def test_an_endpoint_resumes_and_embeds_nothing_twice(monkeypatch):
     assert not any("s3cret" in path.read_text() for path in Path("job").iterdir())
 
 
+def test_without_the_cache_queries_are_embedded_and_timed_again_but_no_document(monkeypatch):
+    with endpoint(monkeypatch) as (embedding, embedded):
+        dense = [*embedding, "search=dense", "embedding.query_prefix='again '"]
+        before = job(*dense)["metrics"]
+        embedded.clear()
+        assert job(*dense, "cache=false")["metrics"] == before
+    assert len(embedded) == sum(text.startswith("again ") for text in embedded) == 58
+
+
 def test_many_chunks_of_one_parent_do_not_shorten_the_list():
     docs = {"long": "red red " * 400, **{f"d{n:02}": "red hat" for n in range(30)}}
     data = dataset(docs, {"q": "red"}, {"q": {"long": 1}})

@@ -1,10 +1,11 @@
 """Endpoints' limits and logins, and local models' own prompts and code."""
 
 import json
+import time
 from pathlib import Path
 
 import pytest
-from support.commands import job, ranking, refusal, write
+from support.commands import dataset, job, ranking, refusal, start, write
 from support.endpoints import embedding_endpoint, tiny_dataset, vectors_for
 from support.needs import need_module
 from support.servers import Dripping
@@ -127,3 +128,33 @@ def test_a_models_own_code_runs_only_when_trusted(monkeypatch, tmp_path):
     words = [*tiny_dataset(), model, "search=dense"]
     assert "embedding.trust_remote_code=true" in refusal(*words)
     assert job(*words, "embedding.trust_remote_code=true")["metrics"]["recall@100"] == 1
+
+
+def reranked_shoes():
+    need_module("sentence_transformers", "neural")
+    return [*dataset({"a": "red shoes", "b": "old shoes"}, {"q": "shoes"}, {"q": {"a": 1}}), "rerank=minilm"]
+
+
+@pytest.mark.slow
+def test_a_reranker_is_timed_again_only_without_the_cache(monkeypatch):
+    words = reranked_shoes()
+    job(*words)
+    asked = []
+
+    def predict(self, pairs, **options):
+        asked.append(pairs)
+        time.sleep(0.5)
+        return [0.0] * len(pairs)
+
+    monkeypatch.setattr("sentence_transformers.CrossEncoder.predict", predict)
+    job(*words)
+    assert not asked
+    assert job(*words, "cache=false")["latency"]["p50_ms"] >= 500
+    assert asked
+
+
+@pytest.mark.slow
+def test_a_command_that_loaded_a_model_leaves_no_notice_of_leaks():
+    process = start(*reranked_shoes(), "cache=false")
+    assert "leaked" not in process.communicate()[1]
+    assert process.returncode == 0

@@ -59,7 +59,8 @@ def main() -> NoReturn:
         print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr, flush=True)
         # Threads may be waiting on the network, and an orderly exit would wait for them.
         os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
-    gc.freeze()  # Spares the last collection.
+    if "torch" not in sys.modules:  # Its libraries list as leaks whatever was not collected.
+        gc.freeze()  # Spares the last collection.
     sys.exit(status)
 
 

@@ -32,7 +32,7 @@ def embedder_of(config: Config, cache: Cache, progress: Progress) -> Embedder | 
     else:
         api_key = read_secret("embedding.api_key_env", chosen.api_key_env)
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)
-    embedder = Embedder(encoder, cache, chosen.batch_size, chosen.query_prefix, chosen.document_prefix)
+    embedder = Embedder(encoder, cache, chosen.batch_size, chosen.query_prefix, chosen.document_prefix, config.cache)
     if chosen.dimensions not in (None, actual := chosen.dimensions and embedder.dimensions()):
         raise InputError(
             f"embedding.dimensions is {chosen.dimensions}, but {chosen.model} gives {actual}. Leave it out."
@@ -59,7 +59,7 @@ def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | 
         with closing(HostedReranker(config.url, config.model, config.api, api_key, concurrency)) as hosted:
             yield ModelReranker(hosted, ["rerank", config.url, config.model, config.api], concurrency, config.cache)
     elif config.model:
-        with open_cache("reranks", progress) as cache:
+        with open_cache("reranks", progress, inputs.config.cache) as cache:
             yield ModelReranker(CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size))
     else:
         yield None

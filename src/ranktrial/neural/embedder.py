@@ -83,7 +83,10 @@ class Embedder:
         batch_size: int = 32,
         query_prefix: str | None = None,
         document_prefix: str | None = None,
+        caches_queries: bool = True,
     ) -> None:
+        """A query that is not cached is timed afresh."""
+        self._caches_queries = caches_queries
         self._encoder = encoder
         self._cache = cache
         self._batch_size = batch_size
@@ -124,7 +127,8 @@ class Embedder:
     def _embed(self, texts: list[str], role: Role) -> list[Embedded]:
         model_key = self._key_for(role)
         keys = {text: fingerprint(model_key, text) for text in texts}
-        known = self._cache.get(list(keys.values()))
+        is_cached = role == "document" or self._caches_queries
+        known = self._cache.get(list(keys.values())) if is_cached else {}
         # Texts of like length share a batch, so little of it is padding.
         for batch in batched(sorted((t for t, key in keys.items() if key not in known), key=len), self._batch_size):
             self._encoder.prepare()
@@ -133,7 +137,8 @@ class Embedder:
             vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
             share = (time.perf_counter() - started) * 1000 / len(batch)
             fresh = {keys[text]: (vector.tobytes(), share) for text, vector in zip(batch, vectors, strict=True)}
-            self._cache.put(fresh)
+            if is_cached:
+                self._cache.put(fresh)
             known |= fresh
         entries = (known[keys[text]] for text in texts)
         return [Embedded(self._checked(np.frombuffer(data, np.float32)), share) for data, share in entries]
