@@ -122,10 +122,13 @@ class MultiSearch:
     def _in_turn(self, path: str, lines: bytes) -> Reply:
         """Once one batch has given up on the cluster, the others end as it did, and do not try it all over again."""
         with self._turns:
-            if isinstance(self._last_word, EngineError):
-                raise self._last_word
+            last_word = self._last_word  # Read once, since another batch may end at any moment.
+            if isinstance(last_word, EngineError):
+                raise last_word
+            if last_word is not None:
+                return last_word
             try:
-                reply = self._last_word or self._client.request("POST", path, lines, divisible=True)
+                reply = self._client.request("POST", path, lines, divisible=True)
             except EngineError as error:
                 if not isinstance(error, TooMuchAtOnce):
                     self._last_word = error
