@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 from elasticsearch import Elasticsearch
 from support.commands import job, ranktrial, read_json, read_lines, write
+from support.released import INCIDENTAL, assert_holds, copy_released
 
 from ranktrial import Document, ElasticsearchIrEvaluator, QandA
 from ranktrial.runtime.home import ranktrial_home
@@ -17,29 +17,11 @@ from ranktrial.runtime.home import ranktrial_home
 HERE = Path(__file__).parent
 INDEXES = read_json(HERE / "format_1/indexes.json")
 DATA = ["dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "dataset.qrels=qrels.json"]
-# Where the files lay and how the warnings are worded are no figures.
-INCIDENTAL = {"inputs", "input_sha256", "warnings"}
 
 
 @pytest.fixture(autouse=True)
 def released_project(in_an_empty_folder):
-    shutil.copytree(HERE / "format_1", ".", dirs_exist_ok=True)
-    for config in Path().rglob("*.yaml"):
-        config.write_text(config.read_text().replace("/project", str(Path.cwd())))
-
-
-def assert_holds(now, released, place="", but=INCIDENTAL):
-    """Every released key is still there, with its value. New keys may stand beside them."""
-    if isinstance(released, dict):
-        for key in released.keys() - but:
-            assert key in now, f"{place}.{key} is gone"
-            assert_holds(now[key], released[key], f"{place}.{key}", but)
-    elif isinstance(released, list):
-        assert len(now) == len(released), place
-        for number, (item, expected) in enumerate(zip(now, released, strict=True)):
-            assert_holds(item, expected, f"{place}[{number}]", but)
-    else:
-        assert now == (pytest.approx(released, abs=1e-12) if isinstance(released, float) else released), place
+    copy_released("format_1")
 
 
 def restore(engine, index):

@@ -2,12 +2,11 @@
 
 import json
 import os
-import shutil
 from pathlib import Path
 
 import pytest
 from support.commands import job, ranktrial, read_json, refusal, write
-from support.needs import PROJECT
+from support.released import copy_released
 
 import ranktrial as api
 
@@ -20,9 +19,7 @@ USERS = {"notes.md", "questions.json", "vs_baseline/why.txt", "0/plot.png", "exp
 @pytest.fixture(autouse=True)
 def used_folders(in_an_empty_folder):
     """`job` has passed its gates against a baseline, and `sweep` has two finished jobs and two failed ones."""
-    shutil.copytree(PROJECT / "tests/released/format_1", ".", dirs_exist_ok=True)
-    for config in Path().rglob("*.yaml"):
-        config.write_text(config.read_text().replace("/project", str(Path.cwd())))
+    copy_released("format_1")
 
 
 def files_in(folder):

@@ -1,0 +1,55 @@
+"""The grades, ratings and exports that format 1 stored still open whole."""
+
+from pathlib import Path
+
+import pytest
+from support.commands import job, ranktrial, read_json, read_lines, write
+from support.rated_world import chat_endpoint
+from support.released import assert_holds, copy_released
+
+PAIR = ["--baseline-run", "unjudged-job", "--candidate-run", "judged-job", "--model-qrels", "labels.jsonl"]
+
+
+@pytest.fixture(autouse=True)
+def released_project(in_an_empty_folder):
+    copy_released("format_1_labels")
+
+
+@pytest.fixture
+def stored_grades(monkeypatch, tmp_path):
+    monkeypatch.setenv("RANKTRIAL_HOME", str(tmp_path / "home"))
+    write("home/judgments.sqlite", Path("judgments.sqlite").read_bytes())
+
+
+def judge(chat, *more):
+    ranktrial("judge", "--run", "unjudged-job", "--url", chat.url, "--model", "m", "--output", "again.jsonl", *more)
+
+
+def test_a_judged_job_gives_its_figures():
+    released = read_json("judged-job/metrics.json")
+    ranktrial("evaluate", "--run", "judged-job", "--run-name", released["run_name"], "--output-dir", "out")
+    assert_holds(read_json("out/metrics.json"), released)
+    assert read_lines("out/per_query.jsonl") == read_lines("judged-job/per_query.jsonl")
+
+
+@pytest.mark.parametrize(("name", "words"), [("provisional", []), ("audited", ["--audit", "audit.csv"])])
+def test_a_label_file_and_a_rated_sheet_give_their_verdicts(name, words):
+    ranktrial("compare", *PAIR, *words, "--output-dir", "out")
+    assert_holds(read_json("out/comparison.json"), read_json(f"{name}.json"))
+
+
+def test_stored_grades_are_not_paid_for_again(stored_grades):
+    # Under another home the job's index is gone, so the corpus gives the documents.
+    with chat_endpoint() as chat:
+        judge(chat, "--corpus", "corpus.jsonl")
+    assert chat.bodies == []
+    assert read_lines("again.jsonl") == read_lines("labels.jsonl")
+
+
+def test_an_export_is_indexed_and_can_be_renewed():
+    copy = ["dataset=files", "dataset.corpus=export/corpus.jsonl", "index.definition=export/index.json"]
+    summary = job(*copy, "dataset.queries=queries.jsonl", "dataset.qrels=judged-job/qrels.txt")
+    assert summary["metrics"] == read_json("judged-job/metrics.json")["metrics"]
+    exported = read_lines("export/corpus.jsonl")
+    ranktrial("export", f"index.name={summary['index']['name']}", "output_dir=export")
+    assert read_lines("export/corpus.jsonl") == exported
