@@ -14,7 +14,12 @@ def test_the_wheel_runs_outside_the_checkout(tmp_path, monkeypatch):
         wheel = build_wheel(str(tmp_path))
     zipfile.ZipFile(wheel).extractall("site")
     assert Path("site/ranktrial/py.typed").exists()
-    assets = ("judging/prompt.j2", "judging/page/page.js", "judging/page/page.html")
+    assets = (
+        "judging/prompt.j2",
+        "judging/page/page.js",
+        "judging/page/page.html",
+        "backends/local_node/LoginPlugin.java",
+    )
     assert [name for name in assets if not Path("site/ranktrial", name).exists()] == []
     program = "import ranktrial; print(ranktrial.__file__, ranktrial.run(['output_dir=job']).metrics['ndcg@10'])"
     done = subprocess.run(

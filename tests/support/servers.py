@@ -5,7 +5,8 @@ import time
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+
+from support.json_http import address_and_login
 
 
 class Dripping(bytes):
@@ -72,10 +73,11 @@ def proxy(engine_url, meddle, tls=None, watch=None):
             return refusal
 
         def forward(sent=body):
-            connection = HTTPConnection(urlsplit(engine_url).netloc)
+            address, login = address_and_login(engine_url)
+            connection = HTTPConnection(address)
             try:
                 connection.request(
-                    request.command, request.path, sent, {"content-type": request.headers["content-type"]}
+                    request.command, request.path, sent, {"content-type": request.headers["content-type"], **login}
                 )
                 response = connection.getresponse()
                 return response.status, response.read()

@@ -98,7 +98,7 @@ def explain(
 
 
 def local_engine_url() -> str:
-    """Start the local engine if need be, installing it on first use."""
+    """Return the local engine's URL, which holds its secret login. The engine is installed and started if need be."""
     from ranktrial.backends.local_node import LocalEngine
     from ranktrial.runtime.home import ranktrial_home
 

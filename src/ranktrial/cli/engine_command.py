@@ -37,7 +37,7 @@ def engine(flags: Namespace) -> int:
 
 def _status(local: LocalEngine) -> None:
     status = local.status()
-    print(status.url or "Not running.")
+    print(local.start() if status.url else "Not running.")  # A node that lacks the login is replaced first.
     if status.pid or status.installed:
         process = f", process {status.pid}" if status.pid else ""
         say(f"OpenSearch {status.version} in {status.folder}{process}.")

@@ -14,7 +14,7 @@ from ranktrial.config.index_definition import take_in_definition
 from ranktrial.config.overrides import unknown_key
 from ranktrial.config.schema import Config, RerankConfig, RewriteConfig
 from ranktrial.config.search_schema import OneSearch
-from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret
+from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret, without_engine_login
 from ranktrial.config.template_files import prompt_text, take_in_template
 from ranktrial.config.trees import plain
 from ranktrial.core.records import Json
@@ -26,6 +26,8 @@ def validated(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> tuple
     """And warnings. `folders` are the conf folders, where template files may lie."""
     refuse_interpolated_secrets(unresolved := plain(composed, resolve=False))
     tree = plain(composed, resolve=True)
+    if isinstance(tree.get("cluster"), dict):  # An interpolation may have given the login.
+        tree["cluster"]["url"] = without_engine_login(tree["cluster"].get("url"))
     refuse_secret("", tree)
     try:
         config = Config.model_validate(tree)

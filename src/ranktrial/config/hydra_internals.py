@@ -28,6 +28,7 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from ranktrial.config.secrets import without_engine_login
 from ranktrial.config.typed_options import let_typed_win, typed_options
 from ranktrial.runtime.atomic_files import make_folder
 
@@ -118,6 +119,7 @@ class Loader(ConfigLoaderImpl):
             ]
             chosen = {group for default in experiments for group in _groups_chosen(default, repo)}
             let_typed_win(composed, self._merge(others, repo), typed, chosen)
+        _drop_engine_login(composed)
         return composed
 
     def _merge(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
@@ -164,6 +166,14 @@ class _InTurn:
                 return JobReturn(status=JobStatus.COMPLETED, _return_value=self.task(composed))
         finally:
             current.cfg = earlier
+
+
+def _drop_engine_login(composed: DictConfig) -> None:
+    """A conf file may hold the local engine's URL, and Hydra saves a sweep's config as it was composed."""
+    cluster = dict(composed.items_ex(resolve=False)).get("cluster")
+    written: Any = OmegaConf.to_container(cluster) if isinstance(cluster, DictConfig) else {}
+    if (urls := without_engine_login(written.get("url"))) != written.get("url"):
+        composed.cluster.url = urls
 
 
 def _is_in(group: str, config_path: str | None) -> bool:

@@ -8,7 +8,7 @@ from hydra.core.override_parser.types import Override
 from hydra.errors import HydraException
 
 from ranktrial.config.schema import keys_under
-from ranktrial.config.secrets import refuse_secret
+from ranktrial.config.secrets import refuse_secret, without_engine_login
 from ranktrial.errors import InputError, did_you_mean
 
 _OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w./@-]+)(?:=(.*))?", re.DOTALL)
@@ -45,6 +45,8 @@ def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
     prefix, key, value = match[1] or "", match[2], match[3]
     if value is None:
         return word
+    if key == "cluster.url":
+        value = without_engine_login(value)
     is_tree = key.startswith("search") and value.startswith("{") and (parsed := parse(f"key={value}"))
     refuse_secret(key, parsed.value() if is_tree and parsed and not parsed.is_sweep_override() else value)
     if key in ("cluster", "embedding", "judge") and value.startswith("{"):

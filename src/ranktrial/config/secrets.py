@@ -2,26 +2,47 @@
 
 import os
 import re
+import sys
 from typing import Any
+from urllib.parse import unquote
 
 from ranktrial.core.json_values import entries
 from ranktrial.errors import InputError
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.progress import Progress
 
 _SECRET_KEY = re.compile(r"(?i)pass(word|wd)?|api_?key|secret|token|(basic|bearer|http)_auth|auth(orization)?")
-_URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@|[?&](api[-_]?key|key|token|password)=", re.IGNORECASE)
+_URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@")
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _GUARDED_GROUPS = ("cluster", "embedding", "rerank", "judge")
 _OF_A_SEARCH = r"search(?:\.searches\.[^.]+)?"
 _SECRET_HEADER = re.compile(r"(?i)auth(?!or\b)|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
-_SURELY_SECRET = (
-    r"pass(word|wd)|([\w-]*[-_])?(api_?key|secret)|(access|api|app|auth|bearer|subscription)[-_]?(token|key)"
+_SECRET_PARAM = re.compile(
+    r"(?i)([\w.-]*[-_.])?(pass(word|wd)|pwd|secret|authorization|credentials?)"
+    r"|[\w.-]*(access|api|app|auth|bearer|client|functions|private|secret|security|subscription)[-_.]?(token|key|secret)"
 )
-_SECRET_PARAM = re.compile(_SURELY_SECRET, re.IGNORECASE)
-_SECRET_IN_A_URL = re.compile(rf"[?&](key|token|auth|{_SURELY_SECRET})=(?!\{{\{{)", re.IGNORECASE)
+_SECRET_IN_A_REQUEST = re.compile(r"(?i)key|token|auth|x-[\w-]*-(key|token)")
+"""Deeper in a body, or among a function's params, these often name a field."""
+_SECRET_IF_LONG = re.compile(r"(?i)code|sig|jwt|hmac|[\w.-]*signature")
+_LONG_VALUE = re.compile(r"[^\s{}]{16,}")
+_SECRET_IF_RANDOM = re.compile(r"(?i)code|sig|[\w.-]*(key|token|auth)")
+_RANDOM_VALUE = re.compile(r"(?i)(?=[a-z]*\d)[a-z\d]{16}|\b[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}\b")
+_PARAM_IN_A_URL = re.compile(r"[?&;#]([^=&;#?\s]+)=([^&#]*)")
 _LOGIN_IN_TEXT = re.compile(r"://[^\s/:]*:[^\s/]+@")
 _SECRET_VARIABLE = re.compile(
     r"(?i)oc\.env:\s*((\w+_)?(tok(en)?|(api)?key|secret|pass(word)?|auth|credentials?)(_\w+)?)\b"
 )
+
+
+def without_engine_login(urls: Any) -> Any:
+    """Take the local engine's login out of cluster.url, which is saved. Connecting finds it in the home again."""
+    if isinstance(urls, list):
+        return [without_engine_login(url) for url in urls]
+    if not (isinstance(urls, str) and "@" in urls) or sys.platform == "win32":
+        return urls
+    from ranktrial.backends.local_node import LocalEngine  # Few configs need it.
+
+    return LocalEngine(ranktrial_home(), Progress()).without_login(urls)
 
 
 def refuse_secret(key: str, value: Any) -> None:
@@ -59,17 +80,15 @@ def refuse_secret(key: str, value: Any) -> None:
                 f"{key} holds a colon, so it seems to hold a password, which would be saved. "
                 f"Give the name alone, and the password's environment variable as {group or 'cluster'}.password_env."
             )
-    elif (key in ("rerank.url", "judge.url") and _SECRET_IN_A_URL.search(str(value))) or (
-        (group or "://" in str(value)) and _URL_WITH_LOGIN.search(str(value))
-    ):
+    elif (group or "://" in str(value)) and name != "prompt" and _is_secret_url(str(value)):
         raise InputError(
-            f"{key}: the URL holds a login, which would be saved. "
+            f"{key}: the URL holds a login or a key, which would be saved. "
             "Use username and password_env, or api_key_env, with the secret in that environment variable."
         )
 
 
 def _refuse_in_search(search: str, part: str, name: str, value: str) -> None:
-    if part == "url" and (_URL_WITH_LOGIN.search(value) or _SECRET_IN_A_URL.search(value)):
+    if part == "url" and _is_secret_url(value):
         raise InputError(
             f"{search}.url: the URL holds a login or a key, which would be saved. Put the secret in an environment "
             f"variable, and name that under {search}.headers_env or {search}.query_env."
@@ -86,19 +105,46 @@ def _refuse_in_search(search: str, part: str, name: str, value: str) -> None:
             read_header(f"{search}.{part}.{name}", choice.strip("'\""))
 
 
+def _is_secret_url(url: str) -> bool:
+    return bool(_URL_WITH_LOGIN.search(url)) or _has_secret_param(url)
+
+
+def _has_secret_param(url: str) -> bool:
+    return any(_is_secret_in_a_request(unquote(name), value) for name, value in _PARAM_IN_A_URL.findall(url))
+
+
+def _is_secret_in_a_request(name: str, value: Any) -> bool:
+    """Whether a parameter of a query string, or one at the top of a body, seems to hold a secret."""
+    if value in (None, "???"):
+        return False
+    if _SECRET_IN_A_REQUEST.fullmatch(name):
+        return "{{" not in str(value)
+    is_long = _SECRET_IF_LONG.fullmatch(name) and _LONG_VALUE.fullmatch(str(value))
+    return bool(is_long or _SECRET_PARAM.fullmatch(name)) or _is_secret_by_its_value(name, value)
+
+
+def _is_secret_by_its_value(name: str, value: Any) -> bool:
+    """Names such as code and sort_key also have harmless values, which are short or are words."""
+    return isinstance(value, str) and bool(_SECRET_IF_RANDOM.fullmatch(name) and _RANDOM_VALUE.search(value))
+
+
 def _refuse_key_text(key: str, value: str) -> None:
     if "PRIVATE KEY" in value:
         raise InputError(f"{key} holds the key itself, which would be saved. Give the path of its file.")
 
 
 def _refuse_secret_params(key: str, group: dict[str, Any]) -> None:
-    """Deeper in a body, `key` often names a field."""
     template = group.get("template")
-    at_the_top = template.keys() & {"key", "token", "auth"} if isinstance(template, dict) else set()
+    at_the_top = template.items() if isinstance(template, dict) else ()
+    names = [name for name, value in at_the_top if _is_secret_in_a_request(str(name), value)]
     for name, value in entries([group.get("params"), template]):
-        is_named = _SECRET_PARAM.fullmatch(str(name)) or (name in at_the_top and "{{" not in str(value))
-        if (is_named and value not in (None, "???")) or (isinstance(value, str) and _LOGIN_IN_TEXT.search(value)):
-            raise _saved(key, f"'{name}' seems to hold a secret", group)
+        is_named_so = _SECRET_PARAM.fullmatch(str(name)) and value not in (None, "???")
+        is_url = isinstance(value, str) and "://" in value
+        in_its_url = is_url and (_LOGIN_IN_TEXT.search(value) or _has_secret_param(value))
+        if is_named_so or in_its_url or _is_secret_by_its_value(str(name), value):
+            names.append(name)
+    if names:
+        raise _saved(key, f"'{names[0]}' seems to hold a secret", group)
 
 
 def refuse_interpolated_secrets(unresolved: dict[str, Any]) -> None:

@@ -1,8 +1,11 @@
 """From the cluster group to a connected cluster."""
 
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from urllib.parse import urlsplit
 
 from ranktrial.backends.elastic.aws_signer import AwsSigner
 from ranktrial.backends.elastic.client import Client, Login, cloud_url, node_pool
@@ -22,19 +25,23 @@ _MOST_LOCAL_CONCURRENCY = 8
 def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
     with ExitStack() as stack:
         urls, revive, concurrency = config.url, None, config.concurrency or _REMOTE_CONCURRENCY
-        if config.cloud_id:
-            urls = [cloud_url(config.cloud_id)]
-        elif not urls:
-            disk_limit(INDEX_LIMIT)  # A mistake in it should cost no indexing.
-            engine = LocalEngine(ranktrial_home(), progress)
-            stack.enter_context(engine.in_use())
-            urls, revive = [engine.start()], engine.start
-            concurrency = config.concurrency or min(_MOST_LOCAL_CONCURRENCY, (os.cpu_count() or 1) + 1)
         login = Login(
             config.username,
             read_secret("cluster.password_env", config.password_env),
             read_secret("cluster.api_key_env", config.api_key_env),
         )
+        is_local = not (config.cloud_id or urls)
+        if is_local:
+            disk_limit(INDEX_LIMIT)  # A mistake in it should cost no indexing.
+            concurrency = config.concurrency or min(_MOST_LOCAL_CONCURRENCY, (os.cpu_count() or 1) + 1)
+        if config.cloud_id:
+            urls = [cloud_url(config.cloud_id)]
+        elif is_local or _names_the_local_engine(config, progress):
+            engine = LocalEngine(ranktrial_home(), progress)
+            stack.enter_context(engine.in_use())
+            started = urlsplit(url := engine.start())
+            urls, login = [engine.without_login(url)], Login(started.username, started.password)
+            revive = partial(_restarted, engine)
         client = Client(
             node_pool(urls, concurrency, config.ca_certs, config.verify_certs, config.client_cert, config.client_key),
             login.headers(),
@@ -45,4 +52,15 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
             revive=revive,
             sign=AwsSigner(config.aws_region, config.aws_service) if config.aws_region else None,
         )
-        yield Cluster(stack.enter_context(closing(client)), is_local=revive is not None)
+        yield Cluster(stack.enter_context(closing(client)), is_local=is_local)
+
+
+def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:
+    """Whether cluster.url is the address of this home's engine, whose login is then taken from the home."""
+    if sys.platform == "win32" or len(config.url) != 1 or config.username or config.api_key_env:
+        return False
+    return LocalEngine(ranktrial_home(), progress).is_at(config.url[0])
+
+
+def _restarted(engine: LocalEngine) -> str:
+    return engine.without_login(engine.start())

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 from filelock import FileLock
 
-from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.home import PAID_WORK_FILE, ranktrial_home
 from ranktrial.runtime.locks import marked_in_use
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
@@ -120,7 +120,7 @@ def cache_folder() -> Path:
 
 def paid_work_file() -> Path:
     """Outside the folder of caches, from which anything may go."""
-    return ranktrial_home() / "judgments.sqlite"
+    return ranktrial_home() / PAID_WORK_FILE
 
 
 def use_lock() -> Path:

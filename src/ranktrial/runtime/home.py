@@ -1,12 +1,54 @@
-"""Where ranktrial keeps what outlives a command: the local engine, its data and the caches."""
+"""Where ranktrial keeps what outlives a command: the local engine, its data and the caches. No other user reads it."""
 
 import os
+import stat
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
+ENGINE_ACCOUNT = 65_529
+"""The user and group id that root runs the local engine as. Neither Debian nor systemd gives it to anybody."""
+PAID_WORK_FILE = "judgments.sqlite"
+_FOLDERS = ("cache", "checkpoints", "locks", "sheets")
+_OWN_NAMES = (*_FOLDERS, "engine", "engine-control", "engine-use", "judgments")
+
 
 def ranktrial_home() -> Path:
-    """$RANKTRIAL_HOME, or else a folder in the user's cache. Absolute; it may not exist yet."""
+    """Return $RANKTRIAL_HOME, or else a folder in the user's cache, after making it private."""
     chosen = os.environ.get("RANKTRIAL_HOME")
-    return (Path(chosen).expanduser() if chosen else user_cache_path("ranktrial")).resolve()
+    home = (Path(chosen).expanduser() if chosen else user_cache_path("ranktrial")).resolve()
+    with suppress(OSError):  # Whatever needs to write there explains that it cannot.
+        make_private(home)
+    return home
+
+
+def make_private(home: Path) -> None:
+    """Close the home to other users. A folder that has other uses too, such as /tmp, stays open around our files."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if sys.platform == "win32" or _is_private(home):
+        return
+    if is_only_a_home(home):
+        home.chmod(0o700)
+        return
+    for name in _FOLDERS:
+        (home / name).mkdir(mode=0o700, exist_ok=True)
+    # SQLite gives a database's side files the permissions of the database.
+    if not (home / PAID_WORK_FILE).exists():
+        (home / PAID_WORK_FILE).touch(mode=0o600)
+    for path in (*(home / name for name in _FOLDERS), *home.glob("judgments.*")):
+        if not (path.is_symlink() or _is_private(path)):
+            path.chmod(path.stat().st_mode & 0o700)
+
+
+def is_only_a_home(folder: Path) -> bool:
+    """Whether the folder is this user's and holds nothing but ranktrial's files, so that we may set its permissions."""
+    found = folder.stat()
+    is_ours = found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX
+    return is_ours and all(path.name.partition(".")[0] in _OWN_NAMES for path in folder.iterdir())
+
+
+def _is_private(path: Path) -> bool:
+    found = path.stat()
+    return not found.st_mode & (0o007 if found.st_gid == ENGINE_ACCOUNT else 0o077)

@@ -1,15 +1,14 @@
-"""Whom a node runs as. OpenSearch refuses root, so root lends it to `nobody`."""
+"""Whom a node runs as. OpenSearch refuses root, so root lends it an account of its own.
+
+That is not `nobody`, whose files every other service that runs as `nobody` could read.
+"""
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
-if sys.platform != "win32":
-    import pwd
-
-_USUAL_NOBODY = 65534
+from ranktrial.runtime.home import ENGINE_ACCOUNT
 
 
 def is_root() -> bool:
@@ -18,10 +17,7 @@ def is_root() -> bool:
 
 def as_node_user() -> dict[str, Any]:
     """Arguments for `subprocess` that drop root's privileges; none for an ordinary user."""
-    if not is_root():
-        return {}
-    user, group = _nobody()
-    return {"user": user, "group": group, "extra_groups": []}
+    return {"user": ENGINE_ACCOUNT, "group": ENGINE_ACCOUNT, "extra_groups": []} if is_root() else {}
 
 
 def node_can_enter(folder: Path) -> bool:
@@ -39,16 +35,20 @@ def make_readable_folder(folder: Path) -> None:
     folder.chmod(0o755)
 
 
-def make_node_folder(folder: Path) -> None:
-    """Make a folder that only the node can read and write."""
-    folder.mkdir(mode=0o700, exist_ok=True)
+def admit_only_the_node(folder: Path) -> None:
+    """Let the node pass through one of this user's folders, and keep everybody else out."""
     if is_root():
-        os.chown(folder, *_nobody(), follow_symlinks=False)
+        os.chown(folder, -1, ENGINE_ACCOUNT)
+    folder.chmod(0o710 if is_root() else 0o700)
 
 
-def _nobody() -> tuple[int, int]:
-    try:
-        entry = pwd.getpwnam("nobody")
-    except KeyError:  # slim containers list no users
-        return _USUAL_NOBODY, _USUAL_NOBODY
-    return entry.pw_uid, entry.pw_gid
+def make_node_folder(folder: Path) -> None:
+    """Make a folder that only the node can read and write. It takes over one that another account wrote."""
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if not is_root() or folder.lstat().st_uid == ENGINE_ACCOUNT:
+        return
+    # The folder itself comes last, so that an interrupted handover is made again.
+    for _, subfolders, files, descriptor in os.fwalk(folder):
+        for name in (*subfolders, *files):
+            os.chown(name, ENGINE_ACCOUNT, ENGINE_ACCOUNT, dir_fd=descriptor, follow_symlinks=False)
+    os.chown(folder, ENGINE_ACCOUNT, ENGINE_ACCOUNT, follow_symlinks=False)

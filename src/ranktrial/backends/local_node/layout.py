@@ -63,6 +63,15 @@ class Layout:
         return self.folder / "node.json"
 
     @property
+    def secret(self) -> Path:
+        return self.folder / "secret"
+
+    @property
+    def bound_ports(self) -> Path:
+        """The node writes this file once it listens on its port."""
+        return self.folder / "logs" / "http.ports"
+
+    @property
     def control_lock(self) -> Path:
         """Held by whoever is installing, starting or stopping the node."""
         return self.home / "engine-control.lock"

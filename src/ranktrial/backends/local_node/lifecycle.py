@@ -1,23 +1,28 @@
 """Starts, finds and stops the node of one home."""
 
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ranktrial.backends.local_node import node_log, probes, settings
+from ranktrial.backends.local_node import node_log, settings
 from ranktrial.backends.local_node.children import run_module
 from ranktrial.backends.local_node.install import install
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Layout
+from ranktrial.backends.local_node.login import EngineLogin, install_plugin
 from ranktrial.backends.local_node.placement import place_folder
+from ranktrial.backends.local_node.ports import is_free
+from ranktrial.backends.local_node.probes import Probes, Recovery
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
 from ranktrial.errors import EngineError
 from ranktrial.runtime import locks
+from ranktrial.runtime.home import make_private
 from ranktrial.runtime.progress import Progress
 
 _LAUNCH_ATTEMPTS = 3
@@ -30,7 +35,7 @@ _NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 class LocalStatus:
     """`url` and `pid` (the JVM's) are None when no node is running."""
 
-    url: str | None
+    url: str | None = field(repr=False)
     pid: int | None
     installed: bool
     version: str
@@ -51,22 +56,43 @@ class LocalEngine:
         self._progress = progress
 
     def start(self) -> str:
-        """The URL of a node that is ready, installed and launched if need be."""
+        """Return the URL, with its login, of a node that is ready. It is installed and launched if need be."""
         heap, idle_minutes = settings.heap_size(), settings.chosen_idle_minutes()
         with self.in_use(), self._explaining_file_errors(), self._in_control():
             node = running_node(self._layout)
+            if node and not node.demands(EngineLogin.read(self._layout)):
+                self._end(node)  # An earlier release launched it, or its secret was deleted.
+                node = None
             if not (node and self._is_serving(node)):
                 node = self._bring_up(heap, idle_minutes or settings.DEFAULT_IDLE_MINUTES)
             ready = replace(node, recovered=True, idle_minutes=idle_minutes or node.idle_minutes)
             if ready != node:
                 ready.write(self._layout)
-            return node.url
+            return node.url(EngineLogin.read(self._layout))
+
+    def is_at(self, url: str) -> bool:
+        """Whether a URL with no login is this engine's. Once it has stopped, another server may have taken its port."""
+        address = re.fullmatch(r"http://(?:127\.0\.0\.1|localhost):(\d+)/?", url)
+        with suppress(OSError):  # A home that cannot be read must not bar other clusters.
+            node = NodeRecord.read(self._layout)
+            if address and node and node.port == int(address[1]):
+                return node.is_running() or is_free(node.port)
+        return False
+
+    def without_login(self, text: str) -> str:
+        """Return the text with the login taken out of this engine's URL. Any other URL stays as it is."""
+        with self._explaining_file_errors():
+            node, login = NodeRecord.read(self._layout), EngineLogin.read(self._layout)
+        if not (node and login):
+            return text
+        own_login = rf"(?<=http://){re.escape(login.in_a_url)}@(?=(127\.0\.0\.1|localhost):{node.port}\b)"
+        return re.sub(own_login, "", text)
 
     def status(self) -> LocalStatus:
         with self._explaining_file_errors():
             node = running_node(self._layout)
             return LocalStatus(
-                url=node.url if node else None,
+                url=node.url(EngineLogin.read(self._layout)) if node else None,
                 pid=node.pid if node else None,
                 installed=self._layout.installation.is_complete(),
                 version=OPENSEARCH_VERSION,
@@ -82,8 +108,7 @@ class LocalEngine:
             with self._in_control():
                 node = running_node(self._layout)
                 if node:
-                    node.terminate()
-                    wait_until(lambda: not self._is_supervised(), seconds=10)
+                    self._end(node)
                 return node is not None
 
     @contextmanager
@@ -91,12 +116,16 @@ class LocalEngine:
         """While any live process is inside this block, the node is not idle. It starts nothing."""
         with ExitStack() as holding:
             with self._explaining_file_errors():
-                self._layout.home.mkdir(parents=True, exist_ok=True)
+                make_private(self._layout.home)
                 holding.enter_context(locks.shared(self._layout.use_lock))
             yield
 
+    def _end(self, node: NodeRecord) -> None:
+        node.terminate()
+        wait_until(lambda: not self._is_supervised(), seconds=10)
+
     def _is_serving(self, node: NodeRecord) -> bool:
-        return node.recovered and self._is_supervised() and probes.answers_as(node.port, node.cluster_name)
+        return node.recovered and self._is_supervised() and Probes(self._layout, node).answers()
 
     def _is_supervised(self) -> bool:
         return locks.is_held(self._layout.supervisor_lock)
@@ -107,6 +136,7 @@ class LocalEngine:
         if not layout.installation.is_complete():
             install(layout.installation, self._progress)
         with self._progress.task("Starting the local engine"):
+            install_plugin(layout.installation)
             for _ in range(_LAUNCH_ATTEMPTS):
                 found = running_node(layout)
                 node = found if found and self._is_supervised() else self._supervise(heap, idle_minutes)
@@ -137,17 +167,17 @@ class LocalEngine:
 
     def _await_recovery(self, node: NodeRecord) -> bool:
         """False if the node ends first. A damaged index holds up the others only briefly."""
-        stage: probes.Recovery = "silent"
-        since = time.monotonic()
+        stage: Recovery = "silent"
+        since, probes = time.monotonic(), Probes(self._layout, node)
         while node.is_running() or self._is_supervised():
-            if (latest := probes.recovery(node.port, node.cluster_name)) != stage:
+            if (latest := probes.recovery()) != stage:
                 stage, since = latest, time.monotonic()
             waited = time.monotonic() - since
             if stage == "done" or (stage == "stalled" and waited > _STALL_LIMIT_SECONDS):
                 return True
             if stage == "silent" and waited > _SILENCE_LIMIT_SECONDS:
                 raise EngineError(
-                    f"The local engine (pid {node.pid}) gave no answer at {node.url} for {waited:.0f} s. "
+                    f"The local engine (pid {node.pid}) gave no answer at {node.url()} for {waited:.0f} s. "
                     f"See {self._layout.log}; run `ranktrial engine stop` and try again."
                 )
             time.sleep(0.1)

@@ -1,8 +1,8 @@
 """Puts the engine's folder where its node can reach it.
 
-That is the home, unless we are root and `nobody` cannot enter it. The folder then goes in a system
-folder that only root can write, and the home holds a link. That link is all that ties the two, so a
-home that was deleted and made again starts afresh.
+That is the home, unless we are root and the node's account cannot reach it. The folder then goes in a
+system folder that only root can write, and the home holds a link. That link is all that ties the two,
+so a home that was deleted and made again starts afresh.
 """
 
 import hashlib
@@ -13,9 +13,10 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from ranktrial.backends.local_node.account import is_root, make_readable_folder, node_can_enter
+from ranktrial.backends.local_node.account import admit_only_the_node, is_root, make_readable_folder, node_can_enter
 from ranktrial.backends.local_node.layout import Layout
 from ranktrial.errors import EngineError
+from ranktrial.runtime.home import is_only_a_home
 from ranktrial.runtime.locks import is_held
 from ranktrial.runtime.progress import Progress
 
@@ -27,21 +28,27 @@ def place_folder(layout: Layout, progress: Progress) -> None:
     entrance = layout.entrance
     if entrance.is_symlink() and _is_in_system_folder(entrance.readlink()):
         if _home_of(layout.folder) == layout.home and _only_root_writes(layout.folder.parent):
+            admit_only_the_node(layout.folder)
             return
         entrance.unlink()  # its target was cleared away, or this home is a copy of another
+    if is_root() and not node_can_enter(layout.home):
+        is_reachable = node_can_enter(layout.home.parent)
+        if is_reachable and (entrance.exists() or is_only_a_home(layout.home)):
+            admit_only_the_node(layout.home)
     if entrance.exists() or not is_root() or node_can_enter(layout.home):
         make_readable_folder(entrance)
+        admit_only_the_node(entrance)
         return
 
     system_folder = _system_folder(layout.home)
     key = hashlib.sha256(os.fsencode(layout.home)).hexdigest()[:12]
     folder = Path(tempfile.mkdtemp(prefix=f"{key}-", dir=system_folder))
-    folder.chmod(0o755)
+    admit_only_the_node(folder)
     entrance.symlink_to(folder)
     (folder / _LINK_BACK).symlink_to(layout.home)
     progress.note(
-        f"OpenSearch refuses root, and the user nobody cannot enter {layout.home}, "
-        f"so the engine's files go in {folder}."
+        f"OpenSearch refuses root, and the engine's own account cannot enter {layout.home}, "
+        f"so its files go in {folder}."
     )
     for other in system_folder.iterdir():
         if not is_held(other / layout.supervisor_lock.name):
@@ -81,6 +88,6 @@ def _system_folder(home: Path) -> Path:
             if _only_root_writes(folder) and os.access(folder, os.W_OK) and node_can_enter(folder):
                 return folder
     raise EngineError(
-        f"OpenSearch refuses root, the user nobody cannot enter {home}, and no system folder is usable. "
-        "Set RANKTRIAL_HOME to a folder that every user can enter."
+        f"OpenSearch refuses root, the engine's own account cannot enter {home}, and no system folder is usable. "
+        "Set RANKTRIAL_HOME to a new folder within one that every user can enter."
     )

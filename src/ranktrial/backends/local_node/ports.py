@@ -12,14 +12,14 @@ _PORTS = range(20_000, 30_000)
 
 def free_port(preferred: int | None = None) -> int:
     # A node that was killed a moment ago may still be letting go.
-    if preferred and wait_until(lambda: _is_free(preferred), seconds=1):
+    if preferred and wait_until(lambda: is_free(preferred), seconds=1):
         return preferred
-    while not _is_free(port := secrets.choice(_PORTS)):
+    while not is_free(port := secrets.choice(_PORTS)):
         pass
     return port
 
 
-def _is_free(port: int) -> bool:
+def is_free(port: int) -> bool:
     with socket.socket() as listener:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the node will
         try:

@@ -4,44 +4,53 @@ import json
 from http.client import HTTPConnection, HTTPException
 from typing import Any, Literal
 
+from ranktrial.backends.local_node.layout import Layout
+from ranktrial.backends.local_node.login import EngineLogin
+from ranktrial.backends.local_node.record import NodeRecord
+
 Recovery = Literal["silent", "recovering", "stalled", "done"]
 
 
-def answers_as(port: int, cluster_name: str) -> bool:
-    return bool(_get(port, "/").get("cluster_name") == cluster_name)
+class Probes:
+    def __init__(self, layout: Layout, node: NodeRecord) -> None:
+        self._layout, self._node = layout, node
+        self._login = EngineLogin.read(layout)
 
+    def answers(self) -> bool:
+        return bool(self._get("/").get("cluster_name") == self._node.cluster_name)
 
-def recovery(port: int, cluster_name: str) -> Recovery:
-    """How far the indexes on disk have come. A damaged one leaves it at "stalled"."""
-    if not answers_as(port, cluster_name):
-        return "silent"
-    # Until its state is read from disk, a node is blocked and knows of no indexes.
-    blocks = _get(port, "/_cluster/state/blocks?local=true").get("blocks")
-    if blocks is None or any(block["retryable"] for block in blocks.get("global", {}).values()):
-        return "silent"
-    health = _get(port, "/_cluster/health?local=true")
-    if not health:
-        return "silent"
-    if health["initializing_shards"] or health["number_of_in_flight_fetch"]:
-        return "recovering"
-    return "stalled" if health["status"] == "red" else "done"
+    def recovery(self) -> Recovery:
+        """How far the indexes on disk have come. A damaged one leaves it at "stalled"."""
+        if not self.answers():
+            return "silent"
+        # Until its state is read from disk, a node is blocked and knows of no indexes.
+        blocks = self._get("/_cluster/state/blocks?local=true").get("blocks")
+        if blocks is None or any(block["retryable"] for block in blocks.get("global", {}).values()):
+            return "silent"
+        health = self._get("/_cluster/health?local=true")
+        if not health:
+            return "silent"
+        if health["initializing_shards"] or health["number_of_in_flight_fetch"]:
+            return "recovering"
+        return "stalled" if health["status"] == "red" else "done"
 
+    def traffic(self) -> object:
+        """A value that changes whenever any client indexes, deletes, gets or searches."""
+        counters = "**.index_total,**.delete_total,**.get.total,**.query_total,**.fetch_total"
+        return self._get(f"/_nodes/_local/stats/indices/indexing,get,search?filter_path={counters}")
 
-def traffic(port: int) -> object:
-    """A value that changes whenever any client indexes, deletes, gets or searches."""
-    counters = "**.index_total,**.delete_total,**.get.total,**.query_total,**.fetch_total"
-    return _get(port, f"/_nodes/_local/stats/indices/indexing,get,search?filter_path={counters}")
-
-
-def _get(port: int, path: str) -> dict[str, Any]:
-    """The reply, or nothing if whatever is on the port does not give one."""
-    connection = HTTPConnection("127.0.0.1", port, timeout=5)
-    try:
-        connection.request("GET", path)
-        response = connection.getresponse()
-        reply = json.loads(response.read())
-    except (OSError, HTTPException, ValueError):
-        return {}
-    finally:
-        connection.close()
-    return reply if response.status == 200 and isinstance(reply, dict) else {}
+    def _get(self, path: str) -> dict[str, Any]:
+        """The reply, or nothing if the node does not give one."""
+        # Until the node has its port, another user may be listening there for the login.
+        if not (self._login and self._layout.bound_ports.exists() and self._node.is_running()):
+            return {}
+        connection = HTTPConnection("127.0.0.1", self._node.port, timeout=5)
+        try:
+            connection.request("GET", path, headers={"Authorization": self._login.header})
+            response = connection.getresponse()
+            reply = json.loads(response.read())
+        except (OSError, HTTPException, ValueError):
+            return {}
+        finally:
+            connection.close()
+        return reply if response.status == 200 and isinstance(reply, dict) else {}

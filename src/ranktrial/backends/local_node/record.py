@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from ranktrial.backends.local_node.layout import Layout
+from ranktrial.backends.local_node.login import EngineLogin
 
 _CLEAN_SHUTDOWN_SECONDS = 30
 
@@ -39,9 +40,12 @@ class NodeRecord:
         draft.write_text(json.dumps(asdict(self)))
         draft.replace(layout.record)
 
-    @property
-    def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+    def url(self, login: EngineLogin | None = None) -> str:
+        return f"http://{login.in_a_url}@127.0.0.1:{self.port}" if login else f"http://127.0.0.1:{self.port}"
+
+    def demands(self, login: EngineLogin | None) -> bool:
+        """Whether the running node was launched with this login."""
+        return login is not None and login.jvm_option.encode() in _command_line(self.pid)
 
     def is_running(self) -> bool:
         """A recycled pid does not count: the process must bear the unique cluster name."""

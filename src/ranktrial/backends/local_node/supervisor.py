@@ -15,11 +15,12 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ranktrial.backends.local_node import probes
 from ranktrial.backends.local_node.jvm import launch_node
 from ranktrial.backends.local_node.layout import Layout
+from ranktrial.backends.local_node.login import PLUGIN_NAME, EngineLogin
 from ranktrial.backends.local_node.placement import remove_if_abandoned
 from ranktrial.backends.local_node.ports import free_port
+from ranktrial.backends.local_node.probes import Probes
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
 from ranktrial.runtime import locks
 
@@ -30,8 +31,8 @@ _LONGEST_BETWEEN_LOOKS_SECONDS = 15
 class _IdleClock:
     """Time since the node last had a holder or any traffic."""
 
-    def __init__(self, layout: Layout, port: int) -> None:
-        self._layout, self._port = layout, port
+    def __init__(self, layout: Layout, node: NodeRecord) -> None:
+        self._layout, self._probes = layout, Probes(layout, node)
         self._signs_of_use: object = None
         self._last_use = self._last_look = time.monotonic()
 
@@ -41,7 +42,7 @@ class _IdleClock:
     def idle_seconds(self) -> float:
         use_lock = self._layout.use_lock
         held = locks.is_shared(use_lock)
-        signs = (use_lock.exists() and use_lock.stat().st_mtime_ns, probes.traffic(self._port))
+        signs = (use_lock.exists() and use_lock.stat().st_mtime_ns, self._probes.traffic())
         self._last_look = time.monotonic()
         if held or signs != self._signs_of_use:
             self._signs_of_use, self._last_use = signs, self._last_look
@@ -54,13 +55,21 @@ def _launch(layout: Layout, heap: str, idle_minutes: float) -> tuple[NodeRecord,
     port = free_port(preferred=last.port if last else None)
     if layout.log.exists():  # it may say why the last node died
         layout.log.replace(layout.log.with_name("node.previous.log"))
+    layout.bound_ports.unlink(missing_ok=True)
+    login = EngineLogin.read(layout) or EngineLogin.create(layout)
     jvm = launch_node(
         layout.installation,
         layout.folder,
         layout.log,
         cluster_name=cluster_name,
         heap=heap,
-        settings={"discovery.type": "single-node", "http.port": port},
+        settings={
+            "discovery.type": "single-node",
+            "http.port": port,
+            "node.portsfile": True,
+            "plugin.mandatory": [PLUGIN_NAME],
+        },
+        jvm_options=[login.jvm_option],
     )
     node = NodeRecord(str(layout.folder), cluster_name, port, jvm.pid, idle_minutes)
     try:
@@ -72,7 +81,7 @@ def _launch(layout: Layout, heap: str, idle_minutes: float) -> tuple[NodeRecord,
 
 
 def _watch(layout: Layout, node: NodeRecord, jvm: subprocess.Popen[bytes] | None) -> None:
-    clock = _IdleClock(layout, node.port)
+    clock = _IdleClock(layout, node)
     while not _ends_within_a_tick(node, jvm):
         record = NodeRecord.read(layout)
         if record is None or record.cluster_name != node.cluster_name:
