@@ -10,4 +10,4 @@ dataset:
   root: null # with neither root nor questions, the bundled example is used
   questions: null
   include: ["*"]
-  exclude: [.git, .hg, .svn, .venv, node_modules, __pycache__, ".env*", "*.pem", "*.key"]
+  exclude: [] # hidden files, credentials and what a .gitignore lists are always skipped

@@ -25,9 +25,9 @@ def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles |
     """For spans. `own_files` are the command's other inputs, which hold the very quotes."""
     if not (names := options.corpus_names):
         return None
-    from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS, FolderFilter
+    from ranktrial.datasets.file_groups import FolderFilter
     from ranktrial.datasets.placing.span_files import SpanFiles
 
     inputs = [Path(name).expanduser().resolve() for name in own_files if isinstance(name, str | os.PathLike)]
-    chosen = FolderFilter(["*"], DEFAULT_EXCLUSIONS, inputs, outputs_among)
+    chosen = FolderFilter(label_files=inputs, outputs_among=outputs_among)
     return SpanFiles([Path(name).expanduser() for name in names], chosen, options.encoding)

@@ -204,7 +204,7 @@ def _questions(parser: Parser) -> None:
     add("--count", type=int, default=100, metavar="N", help="how many questions to write (default: 100)")
     shared.seed(add)
     add("--include", **SEVERAL, default=[], metavar="GLOB", help="the files to ask about (default: all)")
-    add("--exclude", **SEVERAL, default=[], metavar="GLOB", help="files to skip, as .git, .env and keys always are")
+    add("--exclude", **SEVERAL, default=[], metavar="GLOB", help="files to skip, beside hidden ones and credentials")
     shared.dry_run(add)
     shared.output_file(add, "the questions with their answers and quotes, as JSON Lines, .json or .csv")
     shared.chat(parser, "the model that writes them")

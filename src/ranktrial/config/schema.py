@@ -12,7 +12,6 @@ from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.search_schema import OneSearch, SearchConfig
 from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scores import Conventions
-from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS
 from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
@@ -26,6 +25,7 @@ _KEYS_OF_KIND = {
     "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude"},
     "spans": {"root", "questions", "include", "exclude", "qrels", "model_qrels"},
 }
+_FORMAT_1_EXCLUSIONS = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
 _OTHER_NAMES = {("spans", "queries"): "questions", ("spans", "corpus"): "root"}
 _KEYS_OF_RERANKER = {
     "model": {"model", "revision", "device", "max_length", "trust_remote_code", "batch_size"},
@@ -92,7 +92,7 @@ class DatasetConfig(Group):
     root: str | None = None
     questions: str | None = None
     include: Texts = ["*"]
-    exclude: Texts = list(DEFAULT_EXCLUSIONS)
+    exclude: Texts = []
     id_field: str | None = None
     fields: dict[str, Texts] = {}
     query_field: str | None = None
@@ -105,6 +105,12 @@ class DatasetConfig(Group):
     exclude_self: bool = False
     segment_by: Texts = []
     weight_field: str | None = None
+
+    @field_validator("exclude")
+    @classmethod
+    def _only_the_users(cls, globs: list[str]) -> list[str]:
+        """The configs that format 1 stored spell out what is always skipped, even for a dataset with no folder."""
+        return [] if globs == _FORMAT_1_EXCLUSIONS else globs
 
     @model_validator(mode="after")
     def _fit_kind(self) -> Self:

@@ -3,20 +3,22 @@
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ranktrial.core.records import Record
 from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.datasets.file_documents import FILE_IDS, file_documents, is_page
-from ranktrial.datasets.file_groups import FileGroup, FolderFilter, in_archive, in_folder, in_glob
+from ranktrial.datasets.file_groups import FileGroup, FolderFilter, in_archive, in_folder, in_glob, skip_warnings
 from ranktrial.errors import InputError, did_you_mean, first_few, some_of
 from ranktrial.formats.corpora.corpus_files import read_corpus
 from ranktrial.formats.corpora.field_map import FieldMap
+from ranktrial.formats.corpora.private_files import WITH_A_KEY, holds_private_key
 from ranktrial.formats.corpora.trec_documents import is_trec_sgml
 from ranktrial.formats.text.archives import is_archive, is_data
 from ranktrial.formats.text.inputs import unwrapped
 from ranktrial.formats.text.text_file import PathLike, TextFile
+from ranktrial.runtime.atomic_files import compact_json
 from ranktrial.runtime.fingerprint import fingerprint
 
 _RECORD_FILE = re.compile(
@@ -24,6 +26,7 @@ _RECORD_FILE = re.compile(
 )
 _SURELY_RECORDS = (".jsonl", ".ndjson", ".parquet")
 _BEIR_FILE = "corpus.jsonl"
+_LARGEST_KEY_FILE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -41,8 +44,15 @@ class _Documents:
     id_field: str
 
 
-_Part = TextFile | FileGroup | _Documents
-"""A file of records, several of those, or files that are documents."""
+@dataclass(frozen=True)
+class _Records:
+    source: TextFile | FileGroup
+    """A file of records, or an archive of such files."""
+    is_named: bool = True
+    """False for a file that was only found in a folder. Private keys in it are skipped."""
+
+
+_Part = _Records | _Documents
 
 
 def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
@@ -60,16 +70,18 @@ def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
     name = " + ".join(map(str, names))
     if any(isinstance(part, _Documents) for part in parts):
         return Corpus(name, read, warnings=warnings)
-    sources = [part.place if isinstance(part, FileGroup) else part for part in parts]
-    digests = [source.sha256() for source in sources if isinstance(source, TextFile)]
-    members = [part.names for part in parts if isinstance(part, FileGroup)]
-    stamp = [digests, members, choices.encoding, *choices.field_map.identity()]
+    sources = [part.source for part in parts if isinstance(part, _Records)]
+    files = [source.place if isinstance(source, FileGroup) else source for source in sources]
+    digests = [file.sha256() for file in files if isinstance(file, TextFile)]
+    members = [source.names for source in sources if isinstance(source, FileGroup)]
+    stamp = [digests, members, choices.encoding, *choices.field_map.identity(), choices.chosen.include, notes]
+    stamp.append([part.is_named for part in parts if isinstance(part, _Records)])
     return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests), warnings)
 
 
 def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
     if (path / _BEIR_FILE).is_file():
-        return [TextFile(path / _BEIR_FILE, choices.encoding)]
+        return [_Records(TextFile(path / _BEIR_FILE, choices.encoding))]
     if path.is_dir():
         return _group_parts(in_folder(path, choices.chosen), choices, notes)
     if not path.exists() and re.search(r"[*?[]", str(path)):
@@ -77,22 +89,30 @@ def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
     file = TextFile(path, choices.encoding)
     if is_archive(file):
         return _group_parts(in_archive(file, choices.chosen), choices, notes)
-    return _group_parts(FileGroup(path.parent, [path.name]), choices, notes) if is_page(path.name) else [file]
+    if is_page(path.name):
+        return _group_parts(FileGroup(path.parent, [path.name], named=[path.name]), choices, notes)
+    return [_Records(file)]
 
 
 def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
     notes += group.warnings
-    given, data = choices.field_map.id_field, group.only(list(filter(is_data, group.names)))
+    given = choices.field_map.id_field
+    # A hidden file has come this far only if the user named it.
+    data = group.only([name for name in group.names if is_data(name) or "/." in f"/{name}"])
     if isinstance(group.place, TextFile) and (beir := [name for name in data.names if Path(name).name == _BEIR_FILE]):
-        return [group.only(beir)]
+        return [_Records(replace(group, names=beir, named=beir))]
     known = set() if given else set(choices.known_ids())
     named_by = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
     records = [name for name in data.names if name.endswith(_SURELY_RECORDS)]
     is_chosen = given in FILE_IDS and not records
     if not is_chosen and _holds_records(data, named_by, choices):
         if isinstance(data.place, TextFile):
-            return [data]
-        return [part for name in data.names for part in _parts(data.place / name, choices, notes)]
+            return [_Records(data)]
+        return [
+            replace(part, is_named=name in data.named) if isinstance(part, _Records) else part
+            for name in data.names
+            for part in _parts(data.place / name, choices, notes)
+        ]
     if given not in (None, *FILE_IDS):
         hint = did_you_mean(given or "", FILE_IDS)
         raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{given}'. {hint}")
@@ -118,7 +138,7 @@ def _holds_records(data: FileGroup, named_by: str | None, choices: CorpusChoices
     if is_named_so and not named_by:
         return True
     with suppress(InputError):  # It is empty, or no text, or has no id.
-        first = next(data.only(data.names[:1]).files(choices.encoding))
+        _, first = next(data.only(data.names[:1]).files(choices.encoding))
         if not is_named_so:
             return is_trec_sgml(first)
         return is_archive(first) or any(read_corpus(unwrapped(first), choices.field_map))
@@ -132,16 +152,38 @@ def _records(
         yield from _documents(part, choices, warnings)
         return
     told: list[str] = []
-    files = [part] if isinstance(part, TextFile) else part.files(choices.encoding)
-    is_shard = is_one_of_several or isinstance(part, FileGroup)  # Spark leaves empty ones.
-    for file in (unwrapped(file) for file in files if file.path.stat().st_size or not is_shard):
+    source, with_keys = part.source, list[str]()
+    is_shard = is_one_of_several or isinstance(source, FileGroup)  # Spark leaves empty ones.
+    for name, found in [(source.name, source)] if isinstance(source, TextFile) else source.files(choices.encoding):
+        if is_shard and not found.path.stat().st_size:
+            continue
+        is_named = part.is_named if isinstance(source, TextFile) else name in source.named
+        if not is_named and _is_key_file(found):
+            warnings += skip_warnings("file", {WITH_A_KEY: [name]})
+            continue
+        file = unwrapped(found)
         records = read_corpus(file, choices.field_map)
+        records = records if is_named else _without_keys(records, with_keys)
         if is_one_of_several or file.name != file.given:
             yield from ((file.place(line), record) for line, record in records)
         else:
             yield from records
         told = file.warnings
-    warnings += first_few(told)
+    warnings += first_few(told) + skip_warnings("document", {WITH_A_KEY: with_keys} if with_keys else {})
+
+
+def _is_key_file(file: TextFile) -> bool:
+    """A large file of records, such as a crawl, is not given up for one pasted key. Only that record is."""
+    is_small = file.path.stat().st_size <= _LARGEST_KEY_FILE
+    return is_small and holds_private_key(file.path.read_bytes().decode("latin-1"))
+
+
+def _without_keys(records: Iterator[tuple[int, Record]], skipped: list[str]) -> Iterator[tuple[int, Record]]:
+    for line, record in records:
+        if holds_private_key(compact_json(record.fields)):
+            skipped.append(record.id)
+        else:
+            yield line, record
 
 
 def _documents(part: _Documents, choices: CorpusChoices, warnings: list[str]) -> Iterator[tuple[Place, Record]]:

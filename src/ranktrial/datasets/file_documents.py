@@ -7,6 +7,7 @@ from ranktrial.core.records import Json
 from ranktrial.datasets.file_groups import FileGroup, skip_warnings
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.corpora.exact_text import NOT_UTF8, exact_text, is_utf16, read_bytes
+from ranktrial.formats.corpora.private_files import WITH_A_KEY, holds_private_key
 from ranktrial.formats.text.cells import BadValue
 from ranktrial.formats.text.markup import title_and_text
 
@@ -28,6 +29,8 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool, warnings
     for name, path in group.paths():
         try:
             text = exact_text(data := read_bytes(path), encoding)
+            if name not in group.named and holds_private_key(text):
+                raise BadValue(WITH_A_KEY)
         except BadValue as reason:
             skipped.setdefault(str(reason), []).append(name)
             continue

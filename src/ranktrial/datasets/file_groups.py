@@ -2,32 +2,32 @@
 
 import glob
 import os
-from collections.abc import Callable, Iterator, Sequence
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.corpora.folder_listing import list_files, matches
+from ranktrial.formats.corpora.private_files import IGNORE_FILE, PrivatePaths, has_private_name
 from ranktrial.formats.text.archives import member_names, opened_members
 from ranktrial.formats.text.text_file import TextFile
 
-DEFAULT_EXCLUSIONS = (".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key")
+_TOOLS_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+"""Nobody looks for documents in these, so skipping them is not reported."""
 
 
 @dataclass(frozen=True)
 class FolderFilter:
-    """Which files of a folder are documents."""
+    """Which files of a folder are documents. Whatever the globs say, a private file is one only if it is named."""
 
     include: Sequence[str] = ("*",)
-    exclude: Sequence[str] = (".*",)
+    exclude: Sequence[str] = ()
     label_files: Sequence[Path] = ()
     """These are left out: they hold the questions, so a search for one would find them."""
     outputs_among: Callable[[list[Path]], set[Path]] = lambda _: set()
     """Picks ranktrial's own reports, which are left out for the same reason."""
-
-    def takes(self, name: str) -> bool:
-        folders = map(Path.as_posix, Path(name).parents[:-1])
-        return matches(name, self.include) and not any(matches(path, self.exclude) for path in (name, *folders))
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class FileGroup:
     names: list[str]
     """The files' paths within it, with forward slashes."""
     warnings: list[str] = field(default_factory=list)
+    named: Collection[str] = ()
+    """The user named these one by one, so they are read whatever they hold."""
 
     @property
     def name(self) -> str:
@@ -45,10 +47,10 @@ class FileGroup:
     def only(self, names: list[str]) -> "FileGroup":
         return replace(self, names=names)
 
-    def files(self, encoding: str | None) -> Iterator[TextFile]:
+    def files(self, encoding: str | None) -> Iterator[tuple[str, TextFile]]:
         if isinstance(self.place, TextFile):
-            return (member for _, member in opened_members(self.place, self.names))
-        return (TextFile(self.place / name, encoding) for name in self.names)
+            return opened_members(self.place, self.names)
+        return ((name, TextFile(self.place / name, encoding)) for name in self.names)
 
     def paths(self) -> Iterator[tuple[str, Path]]:
         """Each name with a path to read. An archive's member has a temporary one, until the next is given."""
@@ -57,32 +59,98 @@ class FileGroup:
         return ((name, self.place / name) for name in self.names)
 
 
+class _Selection:
+    """A filter at work on one folder or archive. It remembers the private files and folders that it has skipped."""
+
+    def __init__(self, chosen: FolderFilter, read_ignore_file: Callable[[str], bytes]) -> None:
+        self.named = {posixpath.normpath(pattern) for pattern in chosen.include}
+        self.skipped: set[str] = set()
+        self._chosen = chosen
+        self._private = PrivatePaths(read_ignore_file)
+
+    def enters(self, folder: str) -> bool:
+        leads_to_a_named_file = any(name.startswith(f"{folder}/") for name in self.named)
+        if matches(folder, self._chosen.exclude):
+            return False
+        return leads_to_a_named_file or self._is_public(folder, is_folder=True)
+
+    def takes(self, name: str) -> bool:
+        folders = map(Path.as_posix, Path(name).parents[:-1])
+        if self._chosen.exclude and any(matches(path, self._chosen.exclude) for path in (name, *folders)):
+            return False
+        return name in self.named or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
+
+    def warnings(self) -> list[str]:
+        if not self.skipped:
+            return []
+        folders = sum(path.endswith("/") for path in self.skipped)
+        counts = {"file": len(self.skipped) - folders, "folder": folders}
+        how_many = " and ".join(counted(count, kind) for kind, count in counts.items() if count)
+        return [
+            f"Skipped {how_many} (hidden, in a .gitignore or named as credentials are): "
+            f"{some_of(sorted(self.skipped), 10)}. To read a file, give its path in include."
+        ]
+
+    def _is_public(self, path: str, is_folder: bool) -> bool:
+        if not _TOOLS_FOLDERS.isdisjoint(path.split("/")):
+            return False
+        private = self._private.private_part(path, is_folder)
+        if private:
+            self.skipped.add(private)
+        return private is None
+
+
 def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
-    listing = list_files(root, chosen.include, chosen.exclude)
-    group = _on_disk(root, listing.paths, chosen)
+    selection = _Selection(chosen, partial(_bytes_in, root))
+    listing = list_files(root, selection.takes, selection.enters)
+    group = _on_disk(root, listing.paths, chosen, selection)
     return replace(group, warnings=[*group.warnings, *skip_warnings("folder", listing.skipped)])
 
 
 def in_glob(pattern: Path, chosen: FolderFilter) -> FileGroup:
     root = next(folder for folder in pattern.parents if folder.is_dir())
     found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207 (it skips dot files)
-    if not (names := sorted({name for name in found if (root / name).is_file()})):
+    if not (names := sorted({Path(name).as_posix() for name in found if (root / name).is_file()})):
         raise InputError(f"{pattern} matches no file. Check the pattern; it is read from {Path.cwd()}.")
-    return _on_disk(root, list(filter(chosen.takes, names)), chosen)
+    selection = _Selection(chosen, partial(_bytes_in, root))
+    return _on_disk(root, list(filter(selection.takes, names)), chosen, selection)
 
 
 def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
-    names = (name for name in member_names(archive) if chosen.takes(name))
-    return FileGroup(archive, [name for name in names if not Path(name).name.startswith("._")])  # macOS adds those.
+    names = [name for name in member_names(archive) if not Path(name).name.startswith("._")]  # macOS adds those.
+    ignore_files = [name for name in names if Path(name).name == IGNORE_FILE]
+    members = opened_members(archive, ignore_files) if ignore_files else ()
+    rules = {name: member.path.read_bytes() for name, member in members}
+    selection = _Selection(chosen, lambda name: rules.get(name, b""))
+    taken = list(filter(selection.takes, names))
+    return FileGroup(archive, taken, selection.warnings(), selection.named)
 
 
-def _on_disk(root: Path, names: list[str], chosen: FolderFilter) -> FileGroup:
-    files = {name: root / name for name in names if Path(os.path.realpath(root / name)) not in chosen.label_files}
+def _bytes_in(root: Path, name: str) -> bytes:
+    path = root / name
+    return path.read_bytes() if os.path.isfile(path) else b""  # noqa: PTH113 (it is false in an unreadable folder)
+
+
+def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Selection) -> FileGroup:
+    files, real_root = {}, root.resolve()
+    for name in names:
+        real = Path(os.path.realpath(root / name))
+        if name not in selection.named and _is_link_to_private(real_root / name, real):
+            selection.skipped.add(name)
+        elif real not in chosen.label_files:
+            files[name] = root / name
     outputs = chosen.outputs_among(list(files.values()))
     reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]} if outputs else {}
-    return FileGroup(
-        root, [name for name, file in files.items() if file not in outputs], skip_warnings("file", reports)
-    )
+    warnings = [*selection.warnings(), *skip_warnings("file", reports)]
+    return FileGroup(root, [name for name, file in files.items() if file not in outputs], warnings, selection.named)
+
+
+def _is_link_to_private(path: Path, real: Path) -> bool:
+    """Only the target and its own folder count, since data tools such as git-annex link deep into hidden folders."""
+    if real == path:
+        return False
+    in_private_folder = real.parent not in path.parents and has_private_name(real.parent.name, is_folder=True)
+    return in_private_folder or has_private_name(real.name, is_folder=False)
 
 
 def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:

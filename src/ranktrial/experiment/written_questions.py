@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ranktrial.core.records import Json
-from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS, FolderFilter
+from ranktrial.datasets.file_groups import FolderFilter
 from ranktrial.datasets.passage_sample import sample_passages
 from ranktrial.datasets.placing.span_files import SpanFiles
 from ranktrial.errors import EngineError, InputError, check_positive, counted
@@ -38,9 +38,7 @@ def question_files(
     if output is not None and output.resolve() == root.resolve():
         raise InputError(f"--output {output} is the corpus, and would be overwritten. Choose another name.")
     own = [output.resolve()] if output else []
-    return SpanFiles(
-        [root], FolderFilter(include or ["*"], [*DEFAULT_EXCLUSIONS, *exclude], own, outputs_among), encoding
-    )
+    return SpanFiles([root], FolderFilter(include or ["*"], exclude, own, outputs_among), encoding)
 
 
 def written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_run: bool) -> QuestionSet:

@@ -12,7 +12,7 @@ from ranktrial.core.records import Json, Record, Span
 from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus
 from ranktrial.datasets.file_documents import file_documents
-from ranktrial.datasets.file_groups import DEFAULT_EXCLUSIONS, FolderFilter, in_folder
+from ranktrial.datasets.file_groups import FolderFilter, in_folder
 from ranktrial.errors import InputError, counted, some_of
 
 if TYPE_CHECKING:
@@ -69,7 +69,7 @@ class SpanFiles:
 
     def with_left_out(self) -> "SpanFiles | None":
         """These files and those that the user's include and exclude keep from the index. None if they set neither."""
-        usual = replace(self.chosen, include=["*"], exclude=list(DEFAULT_EXCLUSIONS))
+        usual = replace(self.chosen, include=["*"], exclude=[])
         is_usual = (list(self.chosen.include), list(self.chosen.exclude)) == (usual.include, usual.exclude)
         return None if is_usual else replace(self, chosen=usual)
 

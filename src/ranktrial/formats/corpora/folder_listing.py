@@ -1,7 +1,7 @@
-"""The files of a folder that some globs choose."""
+"""The files of a folder, and the globs that choose among them."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,8 @@ class FolderListing(NamedTuple):
     """Folders, by the reason."""
 
 
-def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> FolderListing:
-    """Linked folders are followed, but no file is read twice through one."""
+def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Callable[[str], bool]) -> FolderListing:
+    """Linked folders are followed, but no file is read twice through one. Both tests get a path from the root."""
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
     found: dict[Path, str] = {}
@@ -35,17 +35,13 @@ def list_files(root: Path, include: Sequence[str], exclude: Sequence[str]) -> Fo
             continue
         for folder, subfolders, names in os.walk(top, onerror=lambda error: skip(error.filename, "unreadable")):
             base, real = Path(folder).relative_to(root), Path(folder).resolve()
-            subfolders[:] = sorted(name for name in subfolders if not matches((base / name).as_posix(), exclude))
+            subfolders[:] = sorted(name for name in subfolders if enters_folder((base / name).as_posix()))
             new_links = [name for name in subfolders if (real / name).is_symlink() and real / name not in links]
             links.update(real / name for name in new_links)
             tops += [Path(folder, name) for name in new_links]
             for name in names:
                 path = (base / name).as_posix()
-                if (
-                    matches(path, include)
-                    and not matches(path, exclude)
-                    and found.setdefault(real / name, path) != path
-                ):
+                if takes_file(path) and found.setdefault(real / name, path) != path:
                     skip(top, "a link to what is read already")
     return FolderListing(sorted(found.values()), skipped)
 

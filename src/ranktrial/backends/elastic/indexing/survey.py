@@ -79,7 +79,8 @@ class CorpusUnits:
                 )
             survey, _ = self._measure(list(places), progress)
         if not survey.units:
-            raise InputError(f"{self.corpus.name} holds no document. Check the path, and any include and exclude.")
+            cause = " ".join(survey.warnings) or "Check the path, and any include and exclude."
+            raise InputError(f"{self.corpus.name} holds no document. {cause}")
         if self.corpus.stamp is not None and survey.documents >= _WORTH_CACHING:
             cache.put({key: asdict(survey)})
         return survey
