@@ -304,3 +304,14 @@ def test_a_pool_sheet_shows_its_documents_and_goes_to_quepid_and_back():
     assert evaluate("few.trec", "book.json", "cg", query_file="queries.jsonl").metrics == {"cg": 2.5}
     assert "would be lost" in refusal(*flags, "book.json")
     assert [row["docid"] for row in pool("few.trec", "book.json", query_file="queries.jsonl")] == ["007"]
+
+
+def test_a_carriage_return_in_a_query_starts_no_row_of_a_sheet():
+    query = "tent\r=1+1"
+    write("run.json", json.dumps({query: ["d1", "d2"]}))
+    write_lines("queries.jsonl", [{"id": query, "text": query}])
+    ranktrial("pool", "--run", "run.json", "--query-file", "queries.jsonl", "--no-qrels", "--output", "pool.csv")
+    assert [(row["query"], row["docid"]) for row in read_sheet("pool.csv")] == [(query, "d1"), (query, "d2")]
+    save_sheet([row | {"rating": int(row["docid"] == "d2")} for row in read_sheet("pool.csv")], "pool.csv")
+    ranktrial("evaluate", "--run", "run.json", "--qrels", "pool.csv", "--output-dir", "out")
+    assert read_json("out/metrics.json")["metrics"]["mrr@10"] == 0.5
