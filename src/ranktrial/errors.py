@@ -71,7 +71,16 @@ def counted(number: int, singular: str, plural: str | None = None) -> str:
 
 
 def describe(error: Exception) -> str:
-    """The line that the user sees."""
+    """The line that the user sees. What was noted on the error's way up follows its first line."""
+    first, line_end, rest = _message_of(error).partition("\n")
+    return " ".join([first, *notes_on(error)]) + line_end + rest
+
+
+def notes_on(error: BaseException) -> list[str]:
+    return [printable(note) for note in dict.fromkeys(getattr(error, "__notes__", ()))]
+
+
+def _message_of(error: Exception) -> str:
     if isinstance(error, RanktrialError):
         return str(error)
     if isinstance(error, MemoryError):

@@ -108,11 +108,11 @@ class _Reported:
 
     def save(self, folder: PathLike | None = None, charts: Sequence[str] = ()) -> Path:
         """Write the command's files, report.html among them. `charts` saves those too: as svg, pdf or png."""
-        output = OutputFolder(folder, [source.path for source in self._findings.inputs])
-        output.clear_for_report()
-        with output.files() as files:
-            add_report(files, self._findings, charts=charts)
-        return output.path
+        with OutputFolder(folder, [source.path for source in self._findings.inputs]) as output:
+            output.clear_for_report()
+            with output.files() as files:
+                add_report(files, self._findings, charts=charts)
+            return output.path
 
     def _repr_html_(self) -> str:
         shown = [section for section in outline(self._findings) if section.brief or section.title == "Warnings"]
@@ -353,11 +353,11 @@ class Charted:
         return to_markdown(history_title(self._history), history_outline(self._history))
 
     def save(self, folder: PathLike | None = None, charts: Sequence[str] = ()) -> Path:
-        output = OutputFolder(folder, [step.dated.job.path for step in self._history.steps])
-        output.clear_for_report()
-        with output.files() as files:
-            add_history_report(files, self._history, charts)
-        return output.path
+        with OutputFolder(folder, [step.dated.job.path for step in self._history.steps]) as output:
+            output.clear_for_report()
+            with output.files() as files:
+                add_history_report(files, self._history, charts)
+            return output.path
 
     def __repr__(self) -> str:
         return printable(" ".join(history_sentences(self._history).values()))

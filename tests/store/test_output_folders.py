@@ -23,7 +23,9 @@ def used_folders(in_an_empty_folder):
 
 
 def files_in(folder):
-    return {path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file()}
+    """Apart from the earlier results that were moved aside."""
+    files = (path.relative_to(folder) for path in Path(folder).rglob("*") if path.is_file())
+    return {path.as_posix() for path in files if path.parts[0] != ".previous"}
 
 
 def with_users_files(folder):
@@ -53,7 +55,7 @@ def test_todays_folders_are_cleared_as_released_ones_are():
     assert "PASS" in Path("new/vs_baseline/report.md").read_text()
     with pytest.raises(api.InputError):
         api.run(["search.depth=many", "output_dir=new"])
-    assert list(Path("new").iterdir()) == []
+    assert list(Path("new").iterdir()) == [Path("new/.previous")]
 
 
 def test_a_folder_that_the_config_names_is_cleared_too():
@@ -86,7 +88,7 @@ def test_a_sweep_over_several_datasets_is_cleared_whole():
     ranktrial("matrix", "out", "--output-dir", "out")
     assert files_in("out") == before
     refusal("serch=x", "output_dir=out")
-    assert list(Path("out").iterdir()) == []
+    assert list(Path("out").iterdir()) == [Path("out/.previous")]
 
 
 @pytest.mark.parametrize("mistake", ["--qrels none.txt", "--measures ndgc", "--max-drop some", "--nonsense"])

@@ -8,7 +8,8 @@ import re
 import signal
 import sys
 from argparse import Namespace
-from contextlib import nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from types import FrameType
 from typing import NoReturn
@@ -89,9 +90,11 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
         from ranktrial.cli import experiment_commands
 
         return experiment_commands.run(flags, debug, helper)
-    flags = _read_flags(command, arguments[1:])
-    # The run's checksum is taken while the command is imported.
-    with started_early(Path(flags.run)) if command == "evaluate" else nullcontext():
+    with (
+        _flags_of(command, arguments[1:]) as flags,
+        # The run's checksum is taken while the command is imported.
+        started_early(Path(flags.run)) if command == "evaluate" else nullcontext(),
+    ):
         module = importlib.import_module(f"ranktrial.cli.{COMMANDS[command].module}")
         return int(getattr(module, command.replace("-", "_"))(flags))
 
@@ -106,16 +109,19 @@ def _command_in(arguments: list[str]) -> str | None:
     return None
 
 
-def _read_flags(command: str, arguments: list[str]) -> Namespace:
-    """A command that reports gets its `folder`. If its flags are wrong, the earlier report there goes all the same."""
+@contextmanager
+def _flags_of(command: str, arguments: list[str]) -> Iterator[Namespace]:
+    """A command that reports gets its `folder`. If its flags are wrong, the earlier report still moves aside."""
     if command not in REPORTING:
-        return parser_for(command).read(arguments)
+        yield parser_for(command).read(arguments)
+        return
     from ranktrial.store.output_folder import OutputFolder
 
-    folder = OutputFolder(*output_and_inputs(arguments))
-    try:
-        return Namespace(**vars(parser_for(command).read(arguments)), folder=folder)
-    except InputError:
-        with suppress(RanktrialError, OSError):
-            folder.clear_for_report()
-        raise
+    with OutputFolder(*output_and_inputs(arguments)) as folder:
+        try:
+            flags = parser_for(command).read(arguments)
+        except InputError:
+            with suppress(RanktrialError, OSError):
+                folder.clear_for_report()
+            raise
+        yield Namespace(**vars(flags), folder=folder)

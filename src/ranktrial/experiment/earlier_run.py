@@ -16,15 +16,17 @@ def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str
     composer = None
     try:
         yield (composer := Composer(config_dir, config_name))
-    except Exception:
-        _withdraw_earlier_run(words, composer)
+    except Exception as error:
+        _withdraw_earlier_run(words, composer, error)
         raise
 
 
-def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None) -> None:
+def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None, error: Exception) -> None:
     """As far as the words and the config can still be read. The command's own error is the one to report."""
     if not all("=" in word or word.startswith("~") for word in words):
         return  # A stray word, such as a late 'check', may mean that no run was wanted.
     with suppress(RanktrialError, OSError):
         if (folder := named_output(words, composer)) is not None:
-            OutputFolder(folder, named_inputs(words, composer)).clear()
+            with OutputFolder(folder, named_inputs(words, composer)) as output:
+                output.clear()
+                output.tell_of_earlier_results(error)

@@ -47,8 +47,8 @@ def export_index(composer: Composer, words: Sequence[str], progress: Progress) -
         target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
         indexes = sorted(cluster.describe(target.name, needed=False), key=lambda index: index.name)
         definition, warnings = _definition(cluster, target, indexes)
-        folder = ExportFolder(OutputFolder(config.output_dir).path)
-        with folder.held():
+        with OutputFolder(config.output_dir) as output:
+            folder = ExportFolder(output.take())
             source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
             _gather(cluster, target, folder, fingerprint(source), progress)
             documents, ids = folder.finish(definition)

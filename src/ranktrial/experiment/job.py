@@ -1,6 +1,7 @@
 """One config to one job folder."""
 
-from contextlib import ExitStack, chdir
+from collections.abc import Iterator
+from contextlib import ExitStack, chdir, contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
@@ -36,6 +37,7 @@ from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.second_process import SecondProcess
 from ranktrial.runtime.stopwatch import Stopwatch
 from ranktrial.runtime.versions import versions
+from ranktrial.store.file_names import job_outputs
 from ranktrial.store.output_folder import OutputFolder
 
 
@@ -52,15 +54,16 @@ class StartedJob:
 
     searched: SearchedJob
     output: OutputFolder
-    journal: ExitStack
+    held: ExitStack
+    """Its folder and its journal, which are let go when it is finished."""
 
     def finish(self) -> FinishedJob:
-        with self.journal:
+        with self.held:
             return finish_job(self.searched, self.output)
 
     def finish_in(self, helper: SecondProcess) -> Scores:
         """Gives its bare scores. Spans are shown from files that only this process holds."""
-        with self.journal:
+        with self.held:
             portable = not self.searched.inputs.dataset.span_files
             searched = self.searched.portable() if portable else self.searched
             return helper.start(partial(bare_scores_of, searched, self.output), portable)()
@@ -69,9 +72,9 @@ class StartedJob:
 def start_job(
     job: Job, progress: Progress, folder: Path | None, open_backend: OpenBackend = job_backend.open_backend
 ) -> StartedJob:
-    output = cleared_folder(job, folder)
-    disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
     with ExitStack() as started:
+        output = started.enter_context(cleared_folder(job, folder))
+        disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
         journal = started.enter_context(Journal(progress, job.config.cache))
         searched = search_job(job, progress, journal, open_backend)
         if job.config.judge.is_chosen:
@@ -79,10 +82,13 @@ def start_job(
         return StartedJob(searched, output, started.pop_all())
 
 
-def cleared_folder(job: Job, folder: Path | None) -> OutputFolder:
-    output = OutputFolder(folder or job.config.output_dir, job.inputs)
-    output.clear_for_job(spans=job.config.dataset.kind == "spans")
-    return output
+@contextmanager
+def cleared_folder(job: Job, folder: Path | None) -> Iterator[OutputFolder]:
+    config = job.config
+    compared = config.gates.baseline is not None
+    with OutputFolder(folder or config.output_dir, job.inputs) as output:
+        output.clear(job_outputs(config.dataset.kind == "spans", compared or bool(config.gates.require), compared))
+        yield output
 
 
 def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:

@@ -20,7 +20,7 @@ from ranktrial.runtime.background import Background
 from ranktrial.runtime.cache_eviction import bounded_caches
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.second_process import SecondProcess
-from ranktrial.store.file_names import RECORD_FILE, UNTUNED_FOLDER, WINNER_FILE
+from ranktrial.store.file_names import RECORD_FILE, SWEEP_OUTPUTS, UNTUNED_FOLDER, WINNER_FILE
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.output_folder import OutputFolder
 from ranktrial.store.sweep_folder import read_outcomes, write_sweep
@@ -71,9 +71,19 @@ def run_sweep(
     helper: SecondProcess | None = None,
 ) -> FinishedSweep:
     """`helper` writes the jobs' folders and draws the pages."""
-    helper = helper or SecondProcess()
-    output = OutputFolder(sweep.output_dir, sweep.inputs())
-    output.clear()
+    with OutputFolder(sweep.output_dir, sweep.inputs()) as output:
+        output.clear(SWEEP_OUTPUTS)
+        return _run_in(output, sweep, progress, debug, functions, helper or SecondProcess())
+
+
+def _run_in(
+    output: OutputFolder,
+    sweep: Sweep,
+    progress: Progress,
+    debug: bool,
+    functions: Functions | None,
+    helper: SecondProcess,
+) -> FinishedSweep:
     folder = output.path.resolve()
     for warning in sweep.warnings:
         progress.note(f"warning: {warning}")

@@ -22,8 +22,7 @@ class WaitingJobs:
         self._progress = progress
 
     def search(self, job: Job, folder: Path) -> None:
-        output = cleared_folder(job, folder)
-        with Journal(self._progress, job.config.cache) as journal:
+        with cleared_folder(job, folder) as output, Journal(self._progress, job.config.cache) as journal:
             searched = search_job(job, self._progress, journal, job_backend.open_backend)
             (output.path / self._name).write_bytes(pickle.dumps(searched.portable()))
 

@@ -6,7 +6,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -22,9 +22,10 @@ Text = str | Iterable[str]
 class FileSet:
     """Files that appear together when the `with` block ends, in the order added, or else not at all."""
 
-    def __init__(self, folder: Path, inputs: Collection[Path] = ()) -> None:
+    def __init__(self, folder: Path, check: Callable[[Path], None] = lambda path: None) -> None:
+        """`check` raises for a path that must not be written."""
         self.folder = folder
-        self._inputs = inputs
+        self._check = check
         self._partials: dict[Path, Path] = {}
         self._digests: dict[Path, hashlib._Hash] = {}
 
@@ -43,8 +44,7 @@ class FileSet:
     def add(self, name: str | Path, text: Text | bytes, like: Path | None = None) -> None:
         """It gets the permissions of the file `like`."""
         path = self.folder / name
-        if self._inputs and path.resolve() in self._inputs:
-            raise InputError(f"The command would overwrite {path}, which it reads. Choose another folder.")
+        self._check(path)
         make_folder(path.parent)
         self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         self._digests[path] = digest = hashlib.sha256()

@@ -4,14 +4,13 @@ import hashlib
 import os
 from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from filelock import FileLock, Timeout
 
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError
@@ -54,28 +53,19 @@ class ExportRecord:
 
 class ExportFolder:
     def __init__(self, path: Path) -> None:
+        """It never replaces a file that the user wrote or edited."""
         self.path = path
         self.record = ExportRecord()
         self._gathered = path / _GATHERED_FILE
-
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """It never replaces a file that the user wrote or edited."""
-        try:
-            lock = FileLock(self.path / ".export.lock").acquire(timeout=0)
-        except Timeout:
-            raise InputError(f"Another export is writing to {self.path}. Wait for it.") from None
-        with lock:
-            with suppress(InputError, FileNotFoundError):
-                self.record = read_stored(self.path / _RECORD_FILE, ExportRecord)
-            for name in (CORPUS_FILE, DEFINITION_FILE):
-                if (file := self.path / name).exists() and not has_checksum(file, self.record.checksums.get(name, "")):
-                    raise InputError(
-                        f"{file} is not as an export left it, and would be overwritten. Choose another folder."
-                    )
-            if not self._gathered.exists() or self._gathered.stat().st_size < self.record.size:
-                self.start(self.record.source)
-            yield
+        with suppress(InputError, FileNotFoundError):
+            self.record = read_stored(self.path / _RECORD_FILE, ExportRecord)
+        for name in (CORPUS_FILE, DEFINITION_FILE):
+            if (file := self.path / name).exists() and not has_checksum(file, self.record.checksums.get(name, "")):
+                raise InputError(
+                    f"{file} is not as an export left it, and would be overwritten. Choose another folder."
+                )
+        if not self._gathered.exists() or self._gathered.stat().st_size < self.record.size:
+            self.start(self.record.source)
 
     def start(self, source: str) -> None:
         self.record = ExportRecord(source, checksums=self.record.checksums)

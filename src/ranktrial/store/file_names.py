@@ -1,5 +1,8 @@
 """The names of all that ranktrial writes into an output folder."""
 
+LOCK_FILE = ".ranktrial.lock"
+PREVIOUS_FOLDER = ".previous"
+
 RUN_FILE = "run.tsv"
 CONFIG_FILE = "config.yaml"
 QUERIES_FILE = "queries.jsonl"
@@ -43,3 +46,17 @@ def job_files(spans: bool) -> list[str]:
     """What a job writes beside its report."""
     labels = [QUESTIONS_FILE, SPAN_RESULTS_FILE] if spans else [QRELS_FILE]
     return [RUN_FILE, CONFIG_FILE, QUERIES_FILE, *labels, DOCUMENTS_FILE, RECORD_FILE, DETAILS_FILE]
+
+
+def job_outputs(spans: bool, gated: bool, compared: bool) -> list[str]:
+    """All that a job writes, with its report."""
+    report = [MARKDOWN_FILE, PAGE_FILE, PER_QUERY_FILE, *([JUNIT_FILE] if gated else [])]
+    comparison = [f"{BASELINE_FOLDER}/{name}" for name in (*report, COMPARISON_FILE)] if compared else []
+    return [*job_files(spans), *report, METRICS_FILE, *comparison]
+
+
+SWEEP_OUTPUTS = (
+    SWEEP_FILE, HYDRA_FILE, TUNER_FILE, WINNER_FILE, MARKDOWN_FILE, PAGE_FILE, JUNIT_FILE, MATRIX_FILE,
+    MATRIX_CSV_FILE, PAIRWISE_FILE, OVERVIEW_FILE, OVERVIEW_CSV_FILE,
+)  # fmt: skip
+"""All that a sweep may write beside its jobs."""

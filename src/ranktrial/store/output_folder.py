@@ -1,65 +1,91 @@
-"""The folder that a command writes to. It holds one run's files or none.
+"""The folder that a command writes to. One command owns it at a time, and it holds one command's results or none.
 
-An earlier run's files go before the work starts, so that a failure cannot leave them to pass for its own.
-The user's other files stay, and so do the command's inputs.
+Earlier results move aside before the work starts, so that a failure cannot leave them to pass for its own.
+The user's other files stay and are never overwritten, and the command's inputs stay too.
 """
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from datetime import datetime
 from functools import cached_property
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
+from typing import Any, Self
+
+from filelock import FileLock, Timeout
 
 from ranktrial.errors import InputError, printable
 from ranktrial.runtime.atomic_files import FileSet, make_folder
-from ranktrial.runtime.checksums import checksum
-from ranktrial.store.file_names import CONFIG_FILE, FAULTS_FILE, FAULTS_HEADING, RUN_FILE, job_files
+from ranktrial.store import file_names as names
 from ranktrial.store.own_files import OwnFiles
+from ranktrial.store.previous_results import keep_edited_labels, move_to_previous
 
 
 class OutputFolder:
+    """Clearing the folder takes it, and it is let go when the `with` block ends."""
+
     def __init__(self, chosen: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         """With none chosen, a new one is made when it is first needed."""
         self._chosen = None if chosen is None else Path(chosen).expanduser()
         existing = filter(os.path.exists, map(os.path.expanduser, inputs))
         self._inputs = {Path(path).resolve() for path in existing}
+        self._ownership: ExitStack | None = None
+        self._moved_to: Path | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if error is not None:
+            self.tell_of_earlier_results(error)
+        if self._ownership is not None:
+            self._ownership.close()
+            self._ownership = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A second process may write the files, while this one goes on owning the folder."""
+        return vars(self) | {"_ownership": None}
 
     @cached_property
     def path(self) -> Path:
-        return _dated_folder() if self._chosen is None else make_folder(self._chosen)
+        return self._take(_dated_folder()) if self._chosen is None else make_folder(self._chosen)
+
+    def take(self) -> Path:
+        """Own the folder without clearing it."""
+        return self.path if self._chosen is None else self._take(self._chosen)
 
     def files(self) -> FileSet:
-        # A job may run again from its own config.yaml.
-        return FileSet(self.path, {path for path in self._inputs if path.name != CONFIG_FILE})
+        return FileSet(self.path, check=self._refuse_overwriting)
 
     def add_faults(self, faults: Iterable[str]) -> Path:
         with self.files() as files:
-            files.add(FAULTS_FILE, (f"{printable(line)}\n" for line in (FAULTS_HEADING, *faults)))
-        return self.path / FAULTS_FILE
+            files.add(names.FAULTS_FILE, (f"{printable(line)}\n" for line in (names.FAULTS_HEADING, *faults)))
+        return self.path / names.FAULTS_FILE
 
-    def clear_for_job(self, spans: bool) -> None:
-        """A job writes names as common as qrels.txt, so it overwrites only an earlier job's."""
+    def tell_of_earlier_results(self, error: BaseException) -> None:
+        if self._moved_to is not None:
+            error.add_note(f"The earlier results are now in {self._moved_to}.")
+
+    def clear(self, to_write: Iterable[str] = ()) -> None:
+        """Clear the folder for a job or a sweep. What it could not write at its end is refused now, before the work."""
         if (folder := self._chosen) is None:
             return
-        self._refuse_inputs(folder / name for name in job_files(spans) if name != CONFIG_FILE)
-        own = OwnFiles(make_folder(folder))
-        written = own.everything(keeping=())
-        if taken := [name for name in job_files(spans) if (folder / name).exists() and folder / name not in written]:
-            raise InputError(f"output_dir: {folder} holds a {taken[0]} that no job wrote. Choose another folder.")
-        self._clear(own)
-
-    def clear(self) -> None:
-        """Of any earlier job, sweep or report."""
-        if self._chosen is not None:
-            self._clear(OwnFiles(self._chosen))
+        paths = [folder / name for name in to_write]
+        for path in (folder, *paths):
+            self._refuse_input(path)
+        own = OwnFiles(self._take(folder))
+        keep_edited_labels(own, self._inputs)
+        self._move_aside(folder, own.everything(self._inputs), own.everything(keeping=()))
+        for path in paths:
+            self._refuse_overwriting(path)
 
     def clear_for_report(self) -> None:
         """A report is cheap and jobs are not, so it never takes their place."""
         if (folder := self._chosen) is None:
             return
-        if (folder / RUN_FILE).is_file() and (folder / CONFIG_FILE).is_file():
+        self._take(folder)
+        if (folder / names.RUN_FILE).is_file() and (folder / names.CONFIG_FILE).is_file():
             raise InputError(f"{folder} is a job's folder, and a report there would overwrite it. Choose another.")
         own = OwnFiles(folder)
         if own.is_sweep and folder.resolve() not in self._inputs:
@@ -68,31 +94,54 @@ class OutputFolder:
                 raise InputError(
                     f"{folder} is a sweep's folder, and this report is not about its jobs. Choose another."
                 )
-        self._remove(own.report())
+        self._move_aside(folder, own.report(), own.report())
 
-    def _clear(self, own: OwnFiles) -> None:
-        self._refuse_inputs([own.folder])
-        for job in (own, *map(OwnFiles, own.swept_jobs())):
-            self._set_aside(job.edited_labels())
-        self._remove(own.everything(self._inputs))
+    def _take(self, folder: Path) -> Path:
+        if self._ownership is not None:
+            return folder
+        missing = list(takewhile(lambda path: not os.path.lexists(path), (folder, *folder.parents)))
+        lock = FileLock(make_folder(folder).absolute() / names.LOCK_FILE, timeout=0, thread_local=False)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise InputError(
+                f"Another command is writing to {folder}. Wait for it, or choose another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+        self._ownership = ExitStack()
+        self._ownership.callback(_let_go, lock, [path.absolute() for path in missing])
+        return folder
 
-    def _refuse_inputs(self, paths: Iterable[Path]) -> None:
-        for path in paths:
-            if path.resolve() in self._inputs:
-                raise InputError(f"output_dir: the job would overwrite {path}, which it reads. Choose another folder.")
+    def _move_aside(self, folder: Path, free_to_go: list[Path], written: list[Path]) -> None:
+        leaving = [path for path in dict.fromkeys(free_to_go) if path.is_file() and path.resolve() not in self._inputs]
+        staying = [path for path in set(written).difference(leaving) if path.is_file()]
+        self._moved_to = move_to_previous(folder, leaving, staying, self._inputs) or self._moved_to
 
-    def _set_aside(self, edited: list[Path]) -> None:
-        for path in edited:
-            if self._inputs.isdisjoint([path.resolve(), path.parent.resolve()]):
-                path.replace(path.with_stem(f"{path.stem}.edited-{checksum(path)[:8]}"))
+    def _refuse_input(self, path: Path) -> None:
+        # A job may run again from its own config.yaml, and a sweep from its own winner.
+        if path.resolve() in self._inputs and not (path.name == names.CONFIG_FILE or path.match(names.WINNER_FILE)):
+            raise InputError(f"The command would overwrite {path}, which it reads. Choose another folder.")
 
-    def _remove(self, paths: list[Path]) -> None:
-        for path in paths:
-            if path.is_file() and path.resolve() not in self._inputs:
-                path.unlink()
-                with suppress(OSError):  # A subfolder goes with its last file.
-                    for parent in path.parents[: path.parents.index(self._chosen)]:
-                        parent.rmdir()
+    def _refuse_overwriting(self, path: Path) -> None:
+        if not os.path.lexists(path):
+            return
+        self._refuse_input(path)
+        is_own_winner = path.match(names.WINNER_FILE) and path.resolve() in self._inputs
+        if not (is_own_winner or path in OwnFiles(self.path).everything(keeping=())):
+            raise InputError(
+                f"{self.path} holds a {path.relative_to(self.path)} that ranktrial did not write, "
+                "and it would be overwritten. Move it, or choose another folder."
+            )
+
+
+def _let_go(lock: FileLock, made: list[Path]) -> None:
+    """Leave neither the lock's file nor an empty folder that was made only to hold it."""
+    with suppress(OSError):
+        Path(lock.lock_file).unlink()  # While it is still held, so that nobody locks a file that is about to go.
+        for folder in made:
+            folder.rmdir()
+    lock.release()
 
 
 def _dated_folder() -> Path:
