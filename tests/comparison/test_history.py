@@ -56,7 +56,7 @@ def test_small_losses_that_each_pass_add_up(decline):
     assert "<failure" in Path("out/junit.xml").read_text()
 
     refusal("history", "nowhere", "--output-dir", "out")
-    assert list(Path("out").iterdir()) == []
+    assert list(Path("out").iterdir()) == [Path("out/.previous")]
 
 
 def test_other_work_in_the_folder_is_left_out(decline):

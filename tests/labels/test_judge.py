@@ -46,10 +46,16 @@ def test_each_unjudged_pair_is_paid_for_once():
     assert (chat.bodies[0]["temperature"], chat.requests[0].path) == (0, "/v1/chat/completions")
 
 
-def test_the_cache_knows_the_model_the_prompt_the_query_and_the_text():
+@pytest.fixture
+def chat():
+    with chat_endpoint() as endpoint:
+        yield endpoint
+
+
+def test_the_cache_knows_the_model_the_prompt_the_query_and_the_text(chat):
     def asked_anew(*flags, **keywords):
-        with chat_endpoint() as chat:
-            ranktrial(*asking(chat, *flags, **keywords))
+        chat.bodies.clear()
+        ranktrial(*asking(chat, *flags, **keywords))
         return len(chat.bodies)
 
     assert [asked_anew(), asked_anew(), asked_anew(model="other"), asked_anew("--no-cache")] == [4, 0, 4, 4]
@@ -101,7 +107,7 @@ def test_a_reply_with_no_grade_is_tried_again_and_then_listed():
     assert labels() == {("q0", "d0"): 2, ("q0", "d2"): 2}
     assert re.search("query 'q0', document 'd1'.*rather not", err)
     assert re.search("query 'q1', document 'd0'.*content_filter", err)
-    with chat_endpoint() as chat:
+    with chat_endpoint(at=chat.url) as chat:
         ranktrial(*asking(chat))
     assert sorted(chat.pairs) == [("q0", "d1"), ("q1", "d0")]
 

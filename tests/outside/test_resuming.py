@@ -1,6 +1,7 @@
-"""Results that are not cached still outlast an interruption, unless they have gone stale."""
+"""Results that are not cached outlast an interruption if the user asks, unless they have gone stale."""
 
 import os
+import signal
 import threading
 import time
 from pathlib import Path
@@ -17,14 +18,14 @@ pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 
 @pytest.fixture
 def failed_at_20():
-    """Yields the server, the overrides and the server's state, after a job that got 20 of 30 answers."""
+    """Yields the server, the overrides that resume and the server's state, after a job that got 20 of 30 answers."""
     state = {"answer": lambda sent: (400, b"no") if sent["q"] == "w20" else page_of(sent)}
     with search_api(lambda sent: state["answer"](sent)) as server:
         overrides = [*labelled_queries(30), server.search(concurrency=1)]
-        refusal(*overrides, status=3)
+        assert "Add resume=true" in refusal(*overrides, status=3)
         server.sent.clear()
         state["answer"] = page_of
-        yield server, overrides, state
+        yield server, [*overrides, "resume=true"], state
 
 
 def test_a_job_resumes_once_and_says_so(failed_at_20):
@@ -37,13 +38,25 @@ def test_a_job_resumes_once_and_says_so(failed_at_20):
     assert job(*overrides)["latency"]["cached"] == 0
 
 
+def test_unasked_it_starts_over_since_a_change_may_not_show(failed_at_20):
+    server, overrides, state = failed_at_20
+    state["answer"] = lambda sent: as_reply([]) if sent["q"] == "w4" else page_of(sent)
+    summary = job(*overrides[:-1], "gates.require=[mrr@10>=0.5]", status=1)
+    assert (len(server.sent), summary["latency"]["cached"]) == (30, 0)
+
+
+def test_a_rerun_of_its_config_does_not_resume(failed_at_20):
+    job(*failed_at_20[1])
+    assert "resume: false" in Path("job/config.yaml").read_text()
+
+
 def test_a_torn_note_is_asked_for_again(failed_at_20):
     [notes] = Path("cache").rglob("*.notes")
     notes.write_bytes(notes.read_bytes()[:-40])
     assert job(*failed_at_20[1])["latency"]["cached"] == 19
 
 
-@pytest.mark.parametrize("change", ["the API", "its tail", "the config", "a day", "cache=false"])
+@pytest.mark.parametrize("change", ["the API", "its tail", "the config", "a day", "cache=false", "a latency gate"])
 def test_nothing_stale_is_resumed(failed_at_20, change):
     _, overrides, state = failed_at_20
     if change == "the API":
@@ -52,7 +65,11 @@ def test_nothing_stale_is_resumed(failed_at_20, change):
         state["answer"] = lambda sent: page_of(sent | {"n": 10})
     for path in Path("cache").rglob("*.*") if change == "a day" else ():
         os.utime(path, (time.time() - 90_000,) * 2)
-    more = {"the config": ["search.headers.X-Variant=b"], "cache=false": [change]}.get(change, [])
+    more = {
+        "the config": ["search.headers.X-Variant=b"],
+        "cache=false": [change],
+        "a latency gate": ["gates.require=[p95_ms<=60000]"],
+    }.get(change, [])
     summary = job(*overrides, *more)
     assert (summary["latency"]["cached"], summary["metrics"]["mrr@10"]) == (0, 1 if change == "the API" else 0.5)
 
@@ -62,7 +79,9 @@ def test_hits_that_have_gained_their_texts_are_not_resumed():
     with pytest.raises(api.InputError, match="have no 'title'"):
         api.run(data, search=lambda question, depth: [question])
     with serving(lambda request, body: (200, b'[{"index": 0, "score": 1}]')) as url:
-        result = api.run([*data, f"rerank.url={url}"], search=lambda question, depth: [{"id": question, "text": "x"}])
+        result = api.run(
+            [*data, "resume=true", f"rerank.url={url}"], search=lambda question, depth: [{"id": question, "text": "x"}]
+        )
     assert result.to_dict()["latency"]["cached"] == 0
 
 
@@ -85,12 +104,13 @@ def test_every_stage_resumes_after_ctrl_c():
     }
     with pytest.raises(KeyboardInterrupt):
         api.run(labelled_queries(20), **stages)
-    assert api.run(labelled_queries(20), **stages).metrics == {"mrr@10": 1}
+    assert api.run([*labelled_queries(20), "resume=true"], **stages).metrics == {"mrr@10": 1}
     assert calls == {"rewrite": 20 + 3, "search": 20 + 3, "rerank": 11 + 3 + 10}
 
 
 @pytest.mark.slow
-def test_a_killed_job_resumes():
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_job_resumes(ending):
     halfway = threading.Event()
 
     def answer(sent):
@@ -103,8 +123,9 @@ def test_a_killed_job_resumes():
         overrides = [*labelled_queries(120), server.search(), "output_dir=job"]
         with start(*overrides) as first:
             assert halfway.wait(60)
-            first.kill()
-        with start(*overrides) as second:
+            first.send_signal(ending)
+            assert ("resume=true" in first.communicate()[1]) == (ending == signal.SIGINT)
+        with start(*overrides, "resume=true") as second:
             assert second.wait(60) == 0
     assert len(server.sent) <= 120 + 3 + 6
     assert [docs[1] for docs in ranking().values()] == [f"w{number}" for number in range(120)]

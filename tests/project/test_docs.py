@@ -17,7 +17,12 @@ from ranktrial.cli.flags import COMMANDS, TAKE_OVERRIDES, parser_for
 from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.config.schema import keys_under
 
-PAGES = [PROJECT / "README.md", PROJECT / "CONTRIBUTING.md", *sorted((PROJECT / "docs").glob("*.md"))]
+PAGES = [
+    PROJECT / "README.md",
+    PROJECT / "CONTRIBUTING.md",
+    PROJECT / "CHANGELOG.md",
+    *sorted((PROJECT / "docs").glob("*.md")),
+]
 WITH_EXAMPLES = [
     p for p in PAGES if re.search("(?m)^(ranktrial |```python)", p.read_text()) and "tutorial" not in p.name
 ]

@@ -101,7 +101,7 @@ def test_a_reply_that_fails_is_listed_and_is_neither_nan_nor_zero():
     assert "Hard to say." in Path("out/report.md").read_text()
     assert [gate["passed"] for gate in summary["gates"]] == [True, False]
     assert "no verdict on 1 answer, which could fail it" in summary["gates"][1]["detail"]
-    with chat_endpoint(by_the_letter) as chat:
+    with chat_endpoint(by_the_letter, at=chat.url) as chat:
         assert judged(chat, "answers.jsonl")["answer_judge"]["failed"] == []
     assert len(chat.bodies) == 2
 

@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from elasticsearch import Elasticsearch
@@ -12,7 +13,9 @@ from support.commands import job, ranktrial, read_json, read_lines, write
 from support.released import INCIDENTAL, assert_holds, copy_released
 
 from ranktrial import Document, ElasticsearchIrEvaluator, QandA
+from ranktrial.neural.endpoint import ModelEndpoint
 from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.http_client import HttpReply
 
 HERE = Path(__file__).parent
 INDEXES = read_json(HERE / "format_1/indexes.json")
@@ -112,13 +115,36 @@ def test_the_evaluators_index_is_found_by_its_log(engine):
     assert evaluator.calculate_mrr([QandA(question="shoe", answers=["a"])]) == 1
 
 
-def test_cached_embeddings_are_found(engine, monkeypatch, tmp_path):
+@pytest.fixture
+def with_cached_embeddings(engine, monkeypatch, tmp_path):
+    """The overrides of a dense job, in a home that holds the released cache. Nothing listens at the endpoint."""
+    url = urlsplit(engine.url)
     monkeypatch.setenv("RANKTRIAL_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("requests.Session.post", lambda *_, **__: pytest.fail("a cached text was sent to the endpoint"))
+    monkeypatch.setenv("ENGINE_SECRET", url.password)
     write("home/cache/embeddings.sqlite", Path("embeddings.sqlite").read_bytes())
+    login = [f"cluster.username={url.username}", "cluster.password_env=ENGINE_SECRET"]
     model = ["embedding=openai", "embedding.url=http://127.0.0.1:9/v1", "embedding.model=m"]
-    summary = job(*DATA, *model, "search=dense", f"cluster.url={engine.url}", folder="dense")
-    assert summary["metrics"]["recall@100"] == 1
+    return [*DATA, *model, "search=dense", f"cluster.url=http://127.0.0.1:{url.port}", *login]
+
+
+def test_cached_embeddings_are_found(with_cached_embeddings):
+    assert job(*with_cached_embeddings, folder="dense")["metrics"]["recall@100"] == 1
+
+
+@pytest.mark.parametrize("is_the_same_model", [True, False])
+def test_they_and_their_index_serve_only_the_model_that_gave_them(
+    with_cached_embeddings, monkeypatch, is_the_same_model
+):
+    def post(endpoint, body):
+        sent.extend(body["input"])
+        rows = [{"embedding": [len(text), text.count("o" if is_the_same_model else "s")]} for text in body["input"]]
+        return HttpReply(200, json.dumps({"data": rows}).encode(), {}, 1)
+
+    index, sent = job(*with_cached_embeddings, folder="dense")["index"]["name"], []
+    # The released cache knows its endpoint by the port 9, on which a test cannot listen.
+    monkeypatch.setattr(ModelEndpoint, "post", post)
+    assert (job(*with_cached_embeddings, folder="dense")["index"]["name"] == index) == is_the_same_model
+    assert len(sent) == (2 if is_the_same_model else 2 + 8 + 6)
 
 
 def test_a_program_written_for_the_release_prints_the_same():

@@ -46,6 +46,21 @@ def test_stored_grades_are_not_paid_for_again(stored_grades):
     assert read_lines("again.jsonl") == read_lines("labels.jsonl")
 
 
+def test_they_go_to_the_first_endpoint_that_asks_and_a_dry_run_does_not_ask(stored_grades):
+    with chat_endpoint() as tried, chat_endpoint() as first, chat_endpoint() as second:
+        judge(tried, "--corpus", "corpus.jsonl", "--dry-run")
+        for chat in (first, second, first):
+            judge(chat, "--corpus", "corpus.jsonl")
+    assert (len(first.bodies), len(second.bodies)) == (0, len(read_lines("labels.jsonl")))
+    assert read_lines("again.jsonl") == read_lines("labels.jsonl")
+
+
+def test_the_same_job_differs_in_no_setting_from_the_released_one():
+    job("dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "index=standard")
+    ranktrial("compare", "--baseline-run", "unjudged-job", "--candidate-run", "job", "--output-dir", "out")
+    assert read_json("out/comparison.json")["config_differences"] == {}
+
+
 def test_an_export_is_indexed_and_can_be_renewed():
     copy = ["dataset=files", "dataset.corpus=export/corpus.jsonl", "index.definition=export/index.json"]
     summary = job(*copy, "dataset.queries=queries.jsonl", "dataset.qrels=judged-job/qrels.txt")

@@ -13,6 +13,7 @@ from support.servers import serving
 from support.vectors import vector_dataset
 
 from ranktrial import fuse
+from ranktrial.neural.served_model import PROBE
 
 NESTED = "+index.mappings.properties.passages.type=nested"
 
@@ -72,7 +73,7 @@ def endpoint(monkeypatch, fail_after=None):
         if len(calls) == 2 or (fail_after and len(calls) == fail_after):
             return (429, b"{}") if len(calls) == 2 else (400, b"no more for key s3cret")
         texts = json.loads(body)["input"]
-        embedded.extend(texts)
+        embedded.extend(text for text in texts if text != PROBE)
         buckets = [[zlib.crc32(word.encode()) % 256 for word in text.lower().split()] for text in texts]
         rows = [{"index": n, "embedding": [float(i in hit) for i in range(256)]} for n, hit in enumerate(buckets)]
         return 200, json.dumps({"data": rows[::-1]}).encode()
@@ -100,7 +101,7 @@ def test_an_endpoint_resumes_and_embeds_nothing_twice(monkeypatch):
         assert "gives 256" in refusal(*dense, "embedding.dimensions=8")
         monkeypatch.setenv("TEST_EMBEDDING_KEY", "wrong")
         assert "refused the key" in refusal(*dense, "embedding.revision=2", status=3)
-    assert not any("s3cret" in path.read_text() for path in Path("job").iterdir())
+    assert not any("s3cret" in path.read_text() for path in Path("job").rglob("*") if path.is_file())
 
 
 def test_without_the_cache_queries_are_embedded_and_timed_again_but_no_document(monkeypatch):

@@ -8,6 +8,7 @@ import re
 import threading
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from support.commands import write, write_lines
 from support.servers import serving
@@ -99,7 +100,8 @@ class Chat:
 
 
 @contextmanager
-def chat_endpoint(answer=lambda prompt, body: graded(truth(*pair_in(prompt)))):
+def chat_endpoint(answer=lambda prompt, body: graded(truth(*pair_in(prompt))), at=""):
+    """`at` is the URL of an earlier endpoint, whose place it takes."""
     chat, lock = Chat(), threading.Lock()
 
     def reply(request, content):
@@ -108,6 +110,6 @@ def chat_endpoint(answer=lambda prompt, body: graded(truth(*pair_in(prompt)))):
             chat.bodies.append(body := json.loads(content))
         return answer(body["messages"][-1]["content"], body)
 
-    with serving(reply) as url:
+    with serving(reply, port=urlsplit(at).port or 0) as url:
         chat.url = f"{url}/v1"
         yield chat

@@ -19,7 +19,7 @@ class Dripping(bytes):
 
 
 @contextmanager
-def serving(answer, tls=None):
+def serving(answer, tls=None, port=0):
     """`answer(request, body)` gives (status, bytes) and perhaps headers, or None to drop the connection.
 
     Yields the URL.
@@ -49,7 +49,7 @@ def serving(answer, tls=None):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
     server.handle_error = lambda *_: None  # Killed clients leave broken pipes.
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)

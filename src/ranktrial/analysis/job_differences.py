@@ -8,8 +8,9 @@ from typing import Any
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.records import Json
+from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 
-_LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "index.resolved_params")
+_LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume", "judge.cache", "index.resolved_params")
 """None of these changes a figure."""
 
 
@@ -55,7 +56,7 @@ def _tree(config_yaml: str) -> Json:
 
 def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     """A list of plain values is one leaf. What is null or empty is as good as absent."""
-    if key in _LEFT_OUT:
+    if key in _LEFT_OUT or (key, node) == ("dataset.exclude", FORMAT_1_EXCLUSIONS):
         return
     if isinstance(node, list) and any(isinstance(item, dict) for item in node):
         node = dict(enumerate(node))

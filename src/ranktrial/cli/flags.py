@@ -159,6 +159,7 @@ def _judge(parser: Parser) -> None:
     shared_pairs = "also grade this many pairs that people labelled, to measure agreement (default: 0)"
     add("--shared-pairs", type=int, metavar="N", help=shared_pairs)
     add("--concurrency", type=int, metavar="N", help="requests at once (default: 4, but 1 for a function)")
+    add("--cache", action="store_true", default=None, help="keep and reuse a function's grades, as a model's are")
     add("--no-cache", action="store_true", help="neither reuse grades nor keep them")
     shared.texts_and_labels(parser, may_ignore_labels=True)
 

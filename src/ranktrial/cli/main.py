@@ -18,7 +18,7 @@ from ranktrial.cli.commands import ALIASES, COMMANDS, REPORTING, TAKE_OVERRIDES
 from ranktrial.cli.flags import job_parser, parser_for
 from ranktrial.cli.parser import output_and_inputs
 from ranktrial.cli.streams import prepare_streams
-from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of
+from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of, notes_on
 from ranktrial.runtime.checksums import started_early
 from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
@@ -59,12 +59,21 @@ def main() -> NoReturn:
             status = run(sys.argv[1:], helper)
         sys.stdout.flush()
     except KeyboardInterrupt as interruption:
-        print("Interrupted. The same command resumes where this one stopped.", file=sys.stderr, flush=True)
+        print(_after_interruption(interruption, sys.argv[1:]), file=sys.stderr, flush=True)
         # Threads may be waiting on the network, and an orderly exit would wait for them.
         os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
     if "torch" not in sys.modules:  # Its libraries list as leaks whatever was not collected.
         gc.freeze()  # Spares the last collection.
     sys.exit(status)
+
+
+def _after_interruption(interruption: KeyboardInterrupt, arguments: list[str]) -> str:
+    sentences = ["Interrupted. The same command resumes where this one stopped.", *notes_on(interruption)]
+    if _command_in(arguments) is None:  # A sweep's jobs may have run in other processes, whose notes do not come here.
+        from ranktrial.runtime.journal import HOW_TO_RESUME
+
+        sentences[:1] = ["Interrupted. The same command resumes indexing and all that is cached.", HOW_TO_RESUME]
+    return " ".join(dict.fromkeys(sentences))
 
 
 def run(arguments: list[str], helper: SecondProcess | None = None) -> int:

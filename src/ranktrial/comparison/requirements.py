@@ -96,6 +96,8 @@ class Requirement:
         if self.name in LATENCIES:
             if run.latency is None:
                 raise _Blind("a run file has no timings. Give a job's folder")
+            if not run.latency.is_fresh:
+                raise _Blind("the job reused timings from an earlier run. Run it with cache=false, or with this gate")
             return QueryFigures(tuple(run.milliseconds), {self.name: np.array(list(run.milliseconds.values()), float)})
         if self.name == ZERO_RESULTS and not behaviour.runs[run.name].is_complete:
             raise _Blind("a run file has no line for a query that found nothing. Give --query-file, with the same ids")
@@ -125,8 +127,6 @@ class Requirement:
             detail += f", on {len(figures.qids):,} of its {counted(len(chosen), 'query', 'queries')}"
         elif left_out:
             detail += f", on {len(figures.qids):,} of the {len(figures.qids) + left_out:,} labelled queries"
-        if self.name in LATENCIES and run.latency and run.latency.cached:
-            detail += f"{run.latency.cached_note}. cache=false measures it afresh"
         return value, self._holds(value), detail
 
     def _latency(self, run: Evidence, figures: QueryFigures) -> float | None:

@@ -33,7 +33,7 @@ ROOT_NAME = "ranktrial"
 Functions = Mapping[str, Callable[..., Any]]
 """Those that were passed from Python, by the config key that they stand for."""
 _LONGEST_NAME = 80
-_NOT_IN_NAMES = re.compile(r"show_fields|hydra|output_dir|baseline|cluster|gates|judge|cache")
+_NOT_IN_NAMES = re.compile(r"show_fields|hydra|output_dir|baseline|cluster|gates|judge|cache|resume")
 _IMPLIED_OPTIONS = {
     r"search\.url=": "search=http",
     r"search\.function=": "search=python",

@@ -34,12 +34,12 @@ class JudgeConfig(Group):
     max_pairs: Annotated[int, Field(ge=0)] | None = None
     shared_pairs: Annotated[int, Field(ge=0)] = 0
     concurrency: Concurrency | None = None
-    cache: bool = True
+    cache: bool | None = None
 
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         if not self.is_chosen:
-            for key in sorted(self.changed()):
+            for key in sorted(self.changed() - {"cache"}):  # The configs that format 1 stored all set it.
                 raise ValueError(f"judge.{key} has no effect without a judge; choose one, such as judge=openai")
             return self
         kind = "function" if self.function else "url" if self.url else "model"
@@ -60,6 +60,11 @@ class JudgeConfig(Group):
     @property
     def is_chosen(self) -> bool:
         return bool(self.model or self.function or self.url)
+
+    @property
+    def is_cached(self) -> bool:
+        """A function is cached only on request, since it may depend on modules and data that we cannot see."""
+        return self.function is None if self.cache is None else self.cache
 
     @property
     def grade_thresholds(self) -> list[float]:

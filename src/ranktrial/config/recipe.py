@@ -17,7 +17,7 @@ from ranktrial.formats.text.text_file import TextFile
 from ranktrial.runtime.atomic_files import write_text
 from ranktrial.store.file_names import WINNER, WINNER_FILE
 
-_NOT_IN_RECIPES = ("output_dir", "baseline", "name")
+_NOT_IN_RECIPES = ("output_dir", "baseline", "name", "resume")
 
 
 def recipe(composer: Composer, composed: DictConfig, overrides: list[str]) -> str:

@@ -15,6 +15,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
+from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import Measure, depth_for
 from ranktrial.scoring.spellings import named_cutoffs, parse_measures, words_of
 
@@ -25,7 +26,6 @@ _KEYS_OF_KIND = {
     "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude"},
     "spans": {"root", "questions", "include", "exclude", "qrels", "model_qrels"},
 }
-_FORMAT_1_EXCLUSIONS = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
 _OTHER_NAMES = {("spans", "queries"): "questions", ("spans", "corpus"): "root"}
 _KEYS_OF_RERANKER = {
     "model": {"model", "revision", "device", "max_length", "trust_remote_code", "batch_size"},
@@ -70,7 +70,7 @@ class ClusterConfig(Group):
         if (self.api_key_env or self.username or self.client_cert or self.aws_region) and not (
             self.url or self.cloud_id
         ):
-            raise ValueError("the local engine takes no login; give a url too")
+            raise ValueError("the local engine has a login of its own; for another cluster, give a url too")
         if self.client_cert and any(url.startswith("http:") for url in self.url):
             raise ValueError("client_cert needs a url that starts with https://")
         return self
@@ -109,8 +109,8 @@ class DatasetConfig(Group):
     @field_validator("exclude")
     @classmethod
     def _only_the_users(cls, globs: list[str]) -> list[str]:
-        """The configs that format 1 stored spell out what is always skipped, even for a dataset with no folder."""
-        return [] if globs == _FORMAT_1_EXCLUSIONS else globs
+        """Stored configs hold the old default even for a dataset with no folder, which takes no exclusions."""
+        return [] if globs == FORMAT_1_EXCLUSIONS else globs
 
     @model_validator(mode="after")
     def _fit_kind(self) -> Self:
@@ -311,6 +311,7 @@ class Config(Group):
     baseline: str | None = None
     holdout: Annotated[float, Field(gt=0, lt=1)] = 0.3
     cache: bool = True
+    resume: bool = False
     show_fields: list[str] = []
 
     @model_validator(mode="after")
@@ -333,6 +334,11 @@ class Config(Group):
                     f"The cutoff of {measure} is past search.depth, {self.depth}. "
                     "Choose metrics.measures within it, or leave the depth out."
                 )
+
+    @property
+    def reuses_results(self) -> bool:
+        """A result keeps the timing of its first run, so a gate on latency has everything measured afresh."""
+        return self.cache and not self.options().gates_latency
 
     @property
     def builds_index(self) -> bool:

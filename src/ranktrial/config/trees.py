@@ -31,10 +31,10 @@ def plain(composed: DictConfig, resolve: bool) -> Json:
 
 
 def saved_form(config: Config) -> Json:
-    """What a job writes as config.yaml. Running it again goes to a new folder."""
+    """What a job writes as config.yaml. Running it again goes to a new folder, and resumes only if told to."""
     tree = config.model_dump()
     tree["index"]["resolved_params"] = dict(config.index.params)
-    return dict(literal(tree | {"output_dir": None}))
+    return dict(literal(tree | {"output_dir": None, "resume": False}))
 
 
 def literal(node: Any) -> Any:

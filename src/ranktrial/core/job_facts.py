@@ -35,12 +35,21 @@ class Latency:
     timed: str
     queries: int
     cached: int
+    """The queries whose every search was answered from an earlier run."""
+    timed_earlier: int = 0
+    """Those for which any part of the time comes from an earlier run. Format 1 did not count them."""
+
+    @property
+    def is_fresh(self) -> bool:
+        return not (self.cached or self.timed_earlier)
 
     @property
     def cached_note(self) -> str:
         """To follow a figure."""
-        how_much = "" if self.cached >= self.queries else f"for {self.cached:,} of {self.queries:,} queries "
-        return f", {how_much}from an earlier run" if self.cached else ""
+        earlier = max(self.cached, self.timed_earlier)
+        how_much = "" if earlier >= self.queries else f"for {earlier:,} of {self.queries:,} queries "
+        partly = "partly " if self.cached < earlier else ""
+        return "" if self.is_fresh else f", {how_much}{partly}from an earlier run"
 
 
 @dataclass(frozen=True)

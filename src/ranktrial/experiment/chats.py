@@ -27,4 +27,4 @@ def chat_of(flags: Mapping[str, Any], progress: Progress, dry_run: bool = False)
         api_key = read_secret("judge.api_key_env", config.api_key_env)
     concurrency, model = config.concurrency or CHAT_CONCURRENCY, config.model or ""
     opened = partial(ChatModel, "judge", config.url or "", model, api_key, {}, concurrency)
-    return Chat(model, opened, concurrency, most, config.cache, progress)
+    return Chat(model, opened, concurrency, most, config.is_cached, progress)

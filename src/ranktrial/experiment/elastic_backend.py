@@ -38,7 +38,7 @@ from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.template_searches import check_rendering, searches_of
 from ranktrial.experiment.unread_params import Read, refuse_unread_params
 from ranktrial.neural.tokenizer import DEFAULT_TOKENIZER
-from ranktrial.retrieval.searcher import Searcher
+from ranktrial.retrieval.searcher import Searcher, StageTime
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.cache import open_cache
 from ranktrial.runtime.home import ranktrial_home
@@ -63,14 +63,14 @@ class ElasticBackend(Backend):
         self._config, self._progress, self._journal = config, progress, journal
         self._shared = inputs.shared
         self._built: BuiltIndex | None = None
-        self._query_milliseconds: dict[str, float] = {}
+        self._query_milliseconds: dict[str, StageTime] = {}
         self.warnings: list[str] = []
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
         read = {name: search.template.params for name, search in self.searches.items() if not search.mustache}
         refuse_unread_params(config.search, {**others_read, **read})
         check_rendering(list(self.searches.values()), self.queries)
-        self._embedder = embedder_of(config, resources, progress)
+        self._embedder = embedder_of(inputs, resources, progress)
         surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
         self.cluster = resources.enter_context(
             self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
@@ -134,7 +134,7 @@ class ElasticBackend(Backend):
             known = self._shared.once("numbers", index.identity, dict[int | None, str])
             numbered = NumberedIds(self.cluster.client, index, self.target.id_field, known)
             self.target = replace(self.target, numbered=numbered)
-        if self._config.cache:
+        if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
         if outside := outside_settings(index):
             self.warnings.append(

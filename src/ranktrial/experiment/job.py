@@ -75,7 +75,7 @@ def start_job(
     with ExitStack() as started:
         output = started.enter_context(cleared_folder(job, folder))
         disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
-        journal = started.enter_context(Journal(progress, job.config.cache))
+        journal = started.enter_context(Journal(progress, job.config.reuses_results, job.config.resume))
         searched = search_job(job, progress, journal, open_backend)
         if job.config.judge.is_chosen:
             searched = judged_together([searched], job.functions, progress).given_to(searched)

@@ -12,7 +12,7 @@ from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.outside_searches import OutsideSearches
 from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
 from ranktrial.retrieval.placing_searcher import PlacingSearcher
-from ranktrial.retrieval.searcher import Searcher
+from ranktrial.retrieval.searcher import Searcher, StageTime
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
@@ -37,12 +37,12 @@ class JobBackend(Backend):
         # Nobody gave a public collection's documents, and they may take hours to fetch.
         self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
         self.queries = inputs.dataset.queries
-        self._embedding_milliseconds: dict[str, float] = {}
+        self._embedding_milliseconds: dict[str, StageTime] = {}
         self._embedder = None
         if self.engine and self.engine.dense_searches:  # It has embedded the queries, and counts the time.
             self.queries = self.engine.queries
         elif self.outside.needing_vectors:
-            self._embedder = embedder = embedder_of(config, resources, progress)
+            self._embedder = embedder = embedder_of(inputs, resources, progress)
             self.queries, self._embedding_milliseconds = with_query_vectors(self.queries, embedder, None, progress)
 
     def build(self) -> None:

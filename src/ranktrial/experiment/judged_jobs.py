@@ -16,7 +16,7 @@ from ranktrial.retrieval.readable import Documents
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
 
-_NO_EFFECT_ON_GRADES = {"url", "api_key_env", "concurrency", "cache", "device"}
+_NO_EFFECT_ON_GRADES = {"api_key_env", "concurrency", "cache", "device"}
 
 
 def pool_key(job: SearchedJob) -> str:

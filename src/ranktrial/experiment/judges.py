@@ -26,7 +26,7 @@ def open_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: 
     """Opening checks it, and sends nothing. `given` is a function that was passed from Python."""
     with _opened(config, given, progress) as judge:
         # A function with no name to import it by cannot be told from another.
-        judge.cached = config.cache and not (config.function or "").startswith(NO_NAME)
+        judge.cached = config.is_cached and not (config.function or "").startswith(NO_NAME)
         yield judge
 
 

@@ -22,8 +22,8 @@ from ranktrial.runtime.progress import Progress
 _RERANK_CONCURRENCY = 4
 
 
-def embedder_of(config: Config, resources: ExitStack, progress: Progress) -> Embedder | None:
-    chosen = config.embedding
+def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> Embedder | None:
+    config, chosen = inputs.config, inputs.config.embedding
     if chosen.model is None:
         return None
     encoder: Encoder
@@ -34,7 +34,10 @@ def embedder_of(config: Config, resources: ExitStack, progress: Progress) -> Emb
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)
     resources.callback(encoder.close)
     cache = resources.enter_context(open_cache("embeddings", progress))
-    embedder = Embedder(encoder, cache, chosen.batch_size, chosen.query_prefix, chosen.document_prefix, config.cache)
+    prefixes = chosen.query_prefix, chosen.document_prefix
+    embedder = Embedder(encoder, cache, chosen.batch_size, *prefixes, config.reuses_results)
+    if chosen.url is not None:
+        embedder.identify_served_model([query.text for query in inputs.dataset.queries])
     if chosen.dimensions and (actual := embedder.dimensions()) != chosen.dimensions:
         raise InputError(
             f"embedding.dimensions is {chosen.dimensions}, but {chosen.model} gives {actual}. Leave it out."
@@ -64,7 +67,7 @@ def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | 
         with closing(HostedReranker(config.url, config.model, config.api, api_key, concurrency)) as hosted:
             yield ModelReranker(hosted, ["rerank", config.url, config.model, config.api], concurrency, config.cache)
     elif config.model:
-        with open_cache("reranks", progress, inputs.config.cache) as cache:
+        with open_cache("reranks", progress, inputs.config.reuses_results) as cache:
             yield ModelReranker(CrossEncoder(_model_source("rerank", config), cache, progress, config.batch_size))
     else:
         yield None

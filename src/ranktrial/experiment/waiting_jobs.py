@@ -22,7 +22,8 @@ class WaitingJobs:
         self._progress = progress
 
     def search(self, job: Job, folder: Path) -> None:
-        with cleared_folder(job, folder) as output, Journal(self._progress, job.config.cache) as journal:
+        journal = Journal(self._progress, job.config.reuses_results, job.config.resume)
+        with cleared_folder(job, folder) as output, journal:
             searched = search_job(job, self._progress, journal, job_backend.open_backend)
             (output.path / self._name).write_bytes(pickle.dumps(searched.portable()))
 

@@ -108,6 +108,7 @@ class Chat:
             lambda count, cause: self.broken(f"{count} requests in a row", cause),
             self.concurrency,
             cached=self.cached,
+            url=model.url,
         )
         keys = [fingerprint(form.name, model.identity, prompt) for prompt, form in requests]
         most = None if self.max_requests is None else self.max_requests - self.n_sent

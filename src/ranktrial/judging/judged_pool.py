@@ -90,6 +90,7 @@ class PoolJudging:
             judge.concurrency,
             judge.batch,
             judge.cached,
+            judge.url,
         )
         self._work = PaidWork(worker, {key: self._tasks[pair] for pair, key in self._keys.items()}, max_pairs, progress)
         self._n_cached = sum(key in self._work.cached for key in self._keys.values())
@@ -118,9 +119,8 @@ class PoolJudging:
         return Judged(facts, grades, list(self._warnings(grades, failed)))
 
     def _broken(self, pairs: str, cause: str) -> EngineError:
-        return EngineError(
-            f"{self._source} gave no grade for {pairs}: {cause.rstrip('.')}. Check the judge; the same command resumes."
-        )
+        resuming = "; the same command resumes" if self._judge.cached else ""
+        return EngineError(f"{self._source} gave no grade for {pairs}: {cause.rstrip('.')}. Check the judge{resuming}.")
 
     def _warnings(self, grades: dict[Pair, ModelGrade], failed: list[FailedPair]) -> Iterator[str]:
         if failed:

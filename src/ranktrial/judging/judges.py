@@ -34,10 +34,11 @@ class Judge(ABC):
     concurrency = 1
     batch = 1
     cached = True
+    url: str | None = None
 
     @abstractmethod
     def identity(self, task: Task) -> Any:
-        """All that shapes its grade."""
+        """All that shapes its grade, apart from the URL."""
 
     @abstractmethod
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]: ...
@@ -50,7 +51,7 @@ class Judge(ABC):
 class ChatJudge(Judge):
     def __init__(self, name: str, model: ChatModel, prompt: Prompt, concurrency: int) -> None:
         self.name, self.concurrency = name, concurrency
-        self._model, self._prompt = model, prompt
+        self._model, self._prompt, self.url = model, prompt, model.url
 
     def identity(self, task: Task) -> Any:
         return ["chat", self._model.identity, self._prompt.rendered(*task)]

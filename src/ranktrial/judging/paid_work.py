@@ -8,6 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.cache import Cache, paid_work_file
+from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched, in_threads
 
@@ -34,16 +35,23 @@ class Worker(Generic[T]):
     concurrency: int = 1
     batch: int = 1
     cached: bool = True
+    url: str | None = None
+    """Of the endpoint that does the work. Two servers may give one name to different models."""
 
 
 class PaidWork(Generic[T]):
     """Nothing is sent until `run`."""
 
     def __init__(self, worker: Worker[T], tasks: Mapping[str, T], most: int | None, progress: Progress) -> None:
-        """Each task's key stands for all that shapes its result."""
+        """Each task's key stands for all that shapes its result, apart from the worker's URL."""
         self._worker, self._progress = worker, progress
         with self._open_cache() as cache:
-            self._earlier = {key: Outcome(*kept) for key, kept in cache.get(list(tasks)).items()}
+            stored = cache.get(list(map(self._stored_key, tasks)), Outcome)
+            self._earlier = {key: stored[own] for key in tasks if (own := self._stored_key(key)) in stored}
+            # Format 1 kept no URL with a result, so that goes to the first endpoint that asks for it.
+            unclaimed = cache.get([key for key in tasks if key not in self._earlier], Outcome) if worker.url else {}
+        self._earlier |= unclaimed
+        self._claims = {key: self._stored_key(key) for key in unclaimed}
         self.cached = {key: one for key, one in self._earlier.items() if one.value is not None}
         # What failed in an earlier run comes last, so that it cannot use up the limit again and again.
         waiting = sorted((key for key in tasks if key not in self.cached), key=self._earlier.__contains__)
@@ -52,7 +60,12 @@ class PaidWork(Generic[T]):
 
     def run(self, activity: str) -> dict[str, Outcome]:
         """The outcomes of the tasks that were sent, by their keys."""
+        with self._open_cache() as cache:
+            cache.rename(self._claims)
         return dict(self._sent(activity))
+
+    def _stored_key(self, key: str) -> str:
+        return fingerprint(key, self._worker.url) if self._worker.url else key
 
     def _open_cache(self) -> closing[Cache]:
         return closing(Cache(paid_work_file() if self._worker.cached else None, self._progress))
@@ -74,7 +87,7 @@ class PaidWork(Generic[T]):
     def _do_and_keep(self, cache: Cache, batch: list[tuple[str, T]]) -> dict[str, Outcome]:
         results = self._worker.do([task for _, task in batch])
         done = {key: one._replace(reason=one_line(one.reason)) for (key, _), one in zip(batch, results, strict=True)}
-        cache.put(done)
+        cache.put({self._stored_key(key): outcome for key, outcome in done.items()})
         return done
 
 

@@ -48,13 +48,14 @@ class ChatModel:
         base, mark, query = url.partition("?")
         base = base.rstrip("/").removesuffix("/chat/completions")
         base += "/v1" if re.fullmatch(r"https?://[^/]+", base) and "/chat/completions" not in url else ""
-        self._endpoint = ModelEndpoint(group, f"{base}/chat/completions{mark}{query}", api_key, concurrency)
+        self.url = f"{base}/chat/completions{mark}{query}"
+        self._endpoint = ModelEndpoint(group, self.url, api_key, concurrency)
         self._key = api_key or ""
         self._fixed = {"model": model, **params}
         self._formats = ["json_schema", "json_object"]
         self._takes_temperature = True
         self._learning = threading.Lock()
-        # A server may move to another host or port, but Azure names its model in the path.
+        # Azure names its model in the path. Stored grades are found by this, together with the URL.
         self.identity = [self._fixed, re.findall(r"/deployments/([^/]+)", base)]
 
     def close(self) -> None:

@@ -19,10 +19,11 @@ class CrossEncoder:
         self._model_key = fingerprint(source.identity())
         self._model: Any = None
 
-    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float]:
-        """A score for each text, and the milliseconds that they took when first computed."""
+    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
+        """A score for each text, the milliseconds that they took when first computed, and whether any was cached."""
         keys = {text: fingerprint(self._model_key, question, text) for text in texts}
-        known = self._cache.get(list(keys.values()))
+        known = self._cache.get(list(keys.values()), tuple[float, float])
+        any_cached = bool(known)
         if missing := sorted((text for text, key in keys.items() if key not in known), key=len):
             if self._model is None:
                 self._model = self._source.load("CrossEncoder", self._progress)
@@ -38,4 +39,4 @@ class CrossEncoder:
             fresh = {keys[text]: (float(score), share) for text, score in zip(missing, scores, strict=True)}
             self._cache.put(fresh)
             known |= fresh
-        return [known[keys[text]][0] for text in texts], sum(known[key][1] for key in keys.values())
+        return [known[keys[text]][0] for text in texts], sum(known[key][1] for key in keys.values()), any_cached

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ranktrial.errors import EngineError
 from ranktrial.neural.model_source import ModelSource
+from ranktrial.neural.served_model import ServedModels, Vector
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.runtime.http_client import Unreachable
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
 
-Vector = NDArray[np.float32]
 Role = Literal["query", "document"]
+_FOR_DIMENSIONS = "dimensions"
 _PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
 
@@ -76,6 +77,7 @@ class Embedded(NamedTuple):
     vector: Vector
     milliseconds: float
     """Its share of the batch that first computed it."""
+    is_cached: bool
 
 
 class Embedder:
@@ -98,6 +100,21 @@ class Embedder:
         self._keys: dict[Role, str] = {}
         self._model_key = fingerprint(encoder.identity())
         self._dimensions: int | None = None
+        self._unreachable: Unreachable | None = None
+
+    def identify_served_model(self, queries: Sequence[str]) -> None:
+        """Ask an endpoint which model it serves now, so that only that model's vectors and indexes are reused."""
+        served = ServedModels(self._model_key, self._cache)
+        usual_texts = [_FOR_DIMENSIONS, *(self._prefixes["query"] + text for text in queries)]
+        try:
+            self._model_key = served.current_key(self._afresh, usual_texts)
+        except Unreachable as error:
+            # A job that is wholly cached needs no endpoint. Any other fails, so no two models' vectors are mixed.
+            self._model_key, self._unreachable = served.last_key(), error
+
+    def _afresh(self, text: str) -> Vector:
+        [vector] = self._encoder.encode([text], None)
+        return np.asarray(vector, np.float32)
 
     @property
     def document_key(self) -> str:
@@ -105,7 +122,7 @@ class Embedder:
         return fingerprint(self._key_for("document"), self._prefixes["document"])
 
     def dimensions(self) -> int:
-        return self._dimensions or len(self._embed(["dimensions"], "document")[0].vector)
+        return self._dimensions or len(self._embed([_FOR_DIMENSIONS], "document")[0].vector)
 
     def queries(self, texts: Sequence[str]) -> list[Embedded]:
         return self._embed([self._prefixes["query"] + text for text in texts], "query")
@@ -115,13 +132,15 @@ class Embedder:
         return [embedded.vector for embedded in self._embed(prefixed, "document")]
 
     def warnings(self) -> list[str]:
+        if self._unreachable:
+            return ["embedding.url did not answer, so the figures are those of the model that it last served."]
         return self._encoder.warnings()
 
     def _key_for(self, role: Role) -> str:
         """The model's cache key, or one for this role if it changes the vectors. A prefix replaces the prompt."""
         if role not in self._keys:
             own_key = fingerprint(self._model_key, role, self._prompted[role])
-            if (own := self._cache.get([own_key]).get(own_key)) is None:
+            if (own := self._cache.get([own_key], bool).get(own_key)) is None:
                 own = self._encoder.tells_apart(role, self._prompted[role])
                 self._cache.put({own_key: own})  # Finding out loads the model.
             self._keys[role] = own_key if own else self._model_key
@@ -131,9 +150,12 @@ class Embedder:
         model_key = self._key_for(role)
         keys = {text: fingerprint(model_key, text) for text in texts}
         is_cached = role == "document" or self._caches_queries
-        known = self._cache.get(list(keys.values())) if is_cached else {}
+        known = self._cache.get(list(keys.values()), tuple[bytes, float]) if is_cached else {}
+        cached_keys = set(known)
         # Texts of like length share a batch, so little of it is padding.
         for batch in batched(sorted((t for t, key in keys.items() if key not in known), key=len), self._batch_size):
+            if self._unreachable:
+                raise self._unreachable
             self._encoder.prepare()
             started = time.perf_counter()
             encoded = self._encoder.encode(batch, None if model_key == self._model_key else role, self._prompted[role])
@@ -143,8 +165,8 @@ class Embedder:
             if is_cached:
                 self._cache.put(fresh)
             known |= fresh
-        entries = (known[keys[text]] for text in texts)
-        return [Embedded(self._checked(np.frombuffer(data, np.float32)), share) for data, share in entries]
+        entries = ((*known[keys[text]], keys[text] in cached_keys) for text in texts)
+        return [Embedded(self._checked(np.frombuffer(data, np.float32)), ms, cached) for data, ms, cached in entries]
 
     def _checked(self, vector: Vector) -> Vector:
         self._dimensions = self._dimensions or vector.size

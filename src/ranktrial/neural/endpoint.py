@@ -57,9 +57,9 @@ class ModelEndpoint:
         elif status == 404:
             mend = f"Check {group}.url and {group}.model."
         elif status == 429:
-            mend = "Wait for the rate limit or the quota; the same command resumes."
+            mend = "Wait for the rate limit or the quota, then run the command again."
         else:
-            mend = "Once it is well, the same command resumes." if status >= 500 else f"Check the keys of {group}."
+            mend = "Once it is well, run the command again." if status >= 500 else f"Check the keys of {group}."
         raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {mend}")
 
 

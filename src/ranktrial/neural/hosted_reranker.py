@@ -42,9 +42,9 @@ class HostedReranker:
     def close(self) -> None:
         self._endpoint.close()
 
-    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float]:
+    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
         parts = [self._fitted(question, batch) for batch in batched(texts, self._most_at_once or len(texts))]
-        return [score for scores, _ in parts for score in scores], sum(took for _, took in parts)
+        return [score for scores, _ in parts for score in scores], sum(took for _, took in parts), False
 
     def _fitted(self, question: str, texts: list[str]) -> tuple[list[float], float]:
         try:
@@ -53,7 +53,7 @@ class HostedReranker:
             if len(texts) == 1:
                 raise
             self._most_at_once = min((len(texts) + 1) // 2, self._most_at_once or len(texts))
-            return self.score(question, texts)
+            return self.score(question, texts)[:2]
         try:
             parsed = msgspec.json.decode(reply.content, type=list[_Row] | _Reply)
             rows = parsed if isinstance(parsed, list) else parsed.results or parsed.data

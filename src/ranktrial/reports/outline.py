@@ -260,7 +260,7 @@ def method_notes(findings: Findings) -> list[str]:
         engine = job.provenance.engine
         notes += [f"Engine: {engine.product} {engine.version}."] if engine else []
         notes.append(f"Latency is {job.latency.timed}.")
-        notes += ["A cached result keeps the time of its first run."] if job.latency.cached else []
+        notes += ["A cached result keeps the time of its first run."] if not job.latency.is_fresh else []
         notes += [f"Dense search: {job.search.dense}."] if job.search.dense else []
     notes += [f"Labels: {Path(source.path).name if source.sha256 else source.path}" for source in findings.label_inputs]
     return list(dict.fromkeys(notes))

@@ -58,7 +58,9 @@ def gathered(name: str, place: str, timed: str, answers: Iterable[tuple[Query, A
             found.titles.update(filter(itemgetter(1), zip(answer.ids, answer.titles or (), strict=False)))
             found.passages[query.id] = answer.passages or {}
             remarks[query.id] = answer.remarks
-    return replace(found, run=Run.joined(runs), warnings=remark_warnings(place, remarks))
+    return replace(
+        found, run=Run.joined(runs), warnings=remark_warnings(place, remarks), timed_earlier=set(found.cached)
+    )
 
 
 def remark_warnings(place: str, by_query: dict[str, list[str]]) -> list[str]:

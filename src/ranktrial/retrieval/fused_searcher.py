@@ -36,4 +36,5 @@ class FusedSearcher:
             warnings=warnings,
             titles={doc: title for part in reversed(parts) for doc, title in part.titles.items()},
             passages={qid: dict(ChainMap(*(part.passages.get(qid, {}) for part in parts))) for qid in qids},
+            timed_earlier={qid for part in parts for qid in part.timed_earlier},
         )

@@ -10,7 +10,7 @@ from ranktrial.errors import InputError, counted, some_of
 from ranktrial.retrieval.documents import ALL_FIELDS, DocumentSource, passages_in
 from ranktrial.retrieval.rankings import Ranking, run_in_order
 from ranktrial.retrieval.rerankers import HitText, Reranker, Scored
-from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.retrieval.searcher import Retrieved, Searcher, StageTime
 from ranktrial.runtime.journal import Journal, Work
 
 _DOCUMENTS_AT_ONCE = 100_000
@@ -41,8 +41,9 @@ class RerankedSearcher:
             ids = {qid: [doc for doc, _ in hits] for qid, hits in block.hits().items()}
             tasks = [(by_id[qid], texts) for qid, texts in self._texts(ids, retrieved)]
             rankings = {}
-            for (query, texts), (scores, took[query.id]), _ in self.journal.results(work, tasks, "Reranking"):
-                rankings[query.id] = self._reranked(ids[query.id], texts, scores)
+            for (query, texts), scored, is_earlier in self.journal.results(work, tasks, "Reranking"):
+                took[query.id] = StageTime(scored.milliseconds, is_earlier or scored.is_cached)
+                rankings[query.id] = self._reranked(ids[query.id], texts, scored.scores)
                 read = {text.id for text in texts if text}
                 textless |= dict.fromkeys(doc for doc in ids[query.id][: self.top_n] if doc not in read)
             run, unscored = run_in_order(rankings)

@@ -37,6 +37,7 @@ class HitText(str):
 class Scored(NamedTuple):
     scores: list[float]
     milliseconds: float
+    is_cached: bool = False
 
 
 class Reranker(ABC):
@@ -52,8 +53,8 @@ class Reranker(ABC):
 
 
 class PassageScorer(Protocol):
-    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float]:
-        """A score for each text, and the milliseconds that they took."""
+    def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
+        """A score for each text, the milliseconds that they took, and whether any came from a cache."""
 
 
 @dataclass

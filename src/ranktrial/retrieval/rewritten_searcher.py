@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import EngineError, shorten
-from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.retrieval.searcher import Retrieved, Searcher, StageTime
 from ranktrial.runtime.journal import Journal, Work
 from ranktrial.runtime.user_code import UserFunction
 
@@ -18,6 +18,7 @@ REWRITE = "rewrite.function"
 class Rewrite(NamedTuple):
     text: str
     milliseconds: float
+    is_from_earlier_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Rewriter:
             cached=self.cached,
             key_of=lambda query: [query.id, query.text],
         )
-        return {query.id: rewrite for query, rewrite, _ in journal.results(work, queries, "Rewriting")}
+        results = journal.results(work, queries, "Rewriting")
+        return {query.id: rewrite._replace(is_from_earlier_run=is_earlier) for query, rewrite, is_earlier in results}
 
     def _rewrite(self, query: Query) -> Rewrite:
         text, milliseconds = self.function.timed(query, query.text, **deepcopy(self.params))
@@ -65,5 +67,5 @@ class RewrittenSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search(rewritten(queries, self.rewrites), depth)
         requests = {q.id: {REWRITE: self.rewrites[q.id].text, **retrieved.requests.get(q.id, {})} for q in queries}
-        took = {qid: rewrite.milliseconds for qid, rewrite in self.rewrites.items()}
+        took = {qid: StageTime(one.milliseconds, one.is_from_earlier_run) for qid, one in self.rewrites.items()}
         return replace(retrieved, requests=requests).after("rewriting", took)

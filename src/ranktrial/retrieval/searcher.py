@@ -2,13 +2,20 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ranktrial.core.job_facts import Latency
 from ranktrial.core.records import Json, Query, title_of
 from ranktrial.core.run import Run
+
+
+class StageTime(NamedTuple):
+    """What a stage before or after the search took for one query."""
+
+    milliseconds: float
+    is_from_earlier_run: bool
 
 
 @dataclass(frozen=True)
@@ -28,21 +35,25 @@ class Retrieved:
     """Those that came with the hits."""
     passages: dict[str, dict[str, list[Json]]] = field(default_factory=dict)
     """By query and document: the fields that came with its first hits, where anything may want them."""
+    timed_earlier: set[str] = field(default_factory=set)
+    """Queries for which the time of any search or stage comes from an earlier run."""
 
     def latency(self) -> Latency:
         took = np.array(list(self.milliseconds.values()), float)
         p50, p95 = np.percentile(took, [50, 95]).tolist()
-        return Latency(p50, p95, float(took.mean()), ", plus ".join(self.timed), len(took), len(self.cached))
+        timed = ", plus ".join(self.timed)
+        return Latency(p50, p95, float(took.mean()), timed, len(took), len(self.cached), len(self.timed_earlier))
 
     def titles_of(self, ids: Iterable[str]) -> dict[str, str]:
         """Fit for a report. A snippet may have been cut inside a character."""
         given = {doc: self.titles[doc].encode(errors="replace").decode() for doc in ids if doc in self.titles}
         return {doc: title_of({"title": title}) for doc, title in given.items()}
 
-    def after(self, stage: str, milliseconds: Mapping[str, float]) -> "Retrieved":
+    def after(self, stage: str, times: Mapping[str, StageTime]) -> "Retrieved":
         """With another stage's time added."""
-        total = {qid: spent + milliseconds[qid] for qid, spent in self.milliseconds.items()}
-        return replace(self, milliseconds=total, timed=(*self.timed, stage))
+        total = {qid: spent + times[qid].milliseconds for qid, spent in self.milliseconds.items()}
+        earlier = self.timed_earlier | {qid for qid in total if times[qid].is_from_earlier_run}
+        return replace(self, milliseconds=total, timed=(*self.timed, stage), timed_earlier=earlier)
 
 
 class Searcher(Protocol):

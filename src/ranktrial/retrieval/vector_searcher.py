@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.neural.embedder import Embedder
-from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.retrieval.searcher import Retrieved, Searcher, StageTime
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
 
@@ -15,7 +15,7 @@ from ranktrial.runtime.threads import batched
 class VectorSearcher:
     searcher: Searcher
     vectors: Mapping[str, list[float] | None]
-    milliseconds: Mapping[str, float]
+    milliseconds: Mapping[str, StageTime]
     """What they took to compute. Empty where they came with the data, or another search counts them."""
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
@@ -27,7 +27,7 @@ class VectorSearcher:
 
 def with_query_vectors(
     queries: Sequence[Query], embedder: Embedder | None, dimensions: int | None, progress: Progress
-) -> tuple[list[Query], dict[str, float]]:
+) -> tuple[list[Query], dict[str, StageTime]]:
     """The queries, each with a vector that fits the index, and the milliseconds that each took."""
     ready, took = list(queries), {}
     if embedder is not None:
@@ -36,7 +36,7 @@ def with_query_vectors(
             for batch in batched(queries, 256):
                 for query, embedded in zip(batch, embedder.queries([query.text for query in batch]), strict=True):
                     ready.append(replace(query, vector=embedded.vector.tolist()))
-                    took[query.id] = embedded.milliseconds
+                    took[query.id] = StageTime(embedded.milliseconds, embedded.is_cached)
                 advance(len(batch))
     if bare := [query.id for query in ready if query.vector is None]:
         raise InputError(

@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import msgspec
 from filelock import FileLock
 
+from ranktrial.errors import counted
+from ranktrial.runtime.cache_repair import delete_database, is_damage, readable_entries, set_aside
 from ranktrial.runtime.home import PAID_WORK_FILE, ranktrial_home
 from ranktrial.runtime.locks import marked_in_use
 from ranktrial.runtime.progress import Progress
@@ -23,23 +25,30 @@ _USES_AT_ONCE = 10_000
 
 
 class Cache:
-    """With no path it keeps nothing. A damaged or full cache costs time, never the job."""
+    """With no path it keeps nothing. A damaged or full cache never costs the job, and damage costs only what it hit."""
 
     def __init__(self, path: Path | None, progress: Progress) -> None:
         self._path = path
         self._progress = progress
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
+        self._opened_file = 0
+        """Its inode, which shows whether another process has repaired it since."""
         self._used: list[str] = []
 
-    def get(self, keys: Sequence[str]) -> dict[str, Any]:
-        def read(database: sqlite3.Connection) -> dict[str, Any]:
-            found: dict[str, Any] = {}
+    def get(self, keys: Sequence[str], shape: type[T]) -> dict[str, T]:
+        """Return the entries that are there, in the order of the keys. One that lacks the shape is left out."""
+        decode = msgspec.msgpack.Decoder(shape).decode
+
+        def read(database: sqlite3.Connection) -> dict[str, T]:
+            found: dict[str, T] = {}
             for some in batched(keys, _KEYS_AT_ONCE):
-                rows = database.execute(
-                    f"SELECT key, value FROM entries WHERE key IN ({','.join('?' * len(some))})", some
-                )
-                found |= {key: msgspec.msgpack.decode(value) for key, value in rows}
+                wanted = f"SELECT key, CAST(value AS BLOB) FROM entries WHERE key IN ({','.join('?' * len(some))})"
+                for key, value in database.execute(wanted, some):
+                    try:
+                        found[key] = decode(value or b"")
+                    except (msgspec.DecodeError, UnicodeError, RecursionError):
+                        continue  # Its work is done again, and the result replaces it.
             self._note_use(database, found)
             return {key: found[key] for key in keys if key in found}
 
@@ -54,6 +63,17 @@ class Cache:
 
         if entries:
             self._attempt(write)
+
+    def rename(self, new_by_old: Mapping[str, str]) -> None:
+        """Move entries to other keys."""
+
+        def move(database: sqlite3.Connection) -> None:
+            rows = [(new, old) for old, new in new_by_old.items()]
+            with database:
+                database.executemany("UPDATE OR REPLACE entries SET key = ? WHERE key = ?", rows)
+
+        if new_by_old:
+            self._attempt(move)
 
     def close(self) -> None:
         with self._lock:
@@ -82,18 +102,48 @@ class Cache:
             if (path := self._path) is None:
                 return None
             try:
-                self._database = self._database or open_database(path)
-                return action(self._database)
-            except (sqlite3.OperationalError, OSError) as error:
+                try:
+                    return action(self._opened(path))
+                except sqlite3.DatabaseError as error:
+                    if not is_damage(error):
+                        raise
+                self._repair(path)
+                return action(self._opened(path))
+            except (sqlite3.Error, OSError) as error:
                 self._close()
                 self._progress.note(f"Going on without the cache {path}: {error}.")
-            except (sqlite3.DatabaseError, msgspec.DecodeError):
-                self._close()
-                for suffix in ("", "-wal", "-shm"):
-                    Path(f"{path}{suffix}").unlink(missing_ok=True)
-                self._path = path
-                self._progress.note(f"The cache {path} was damaged, and starts anew.")
-            return None
+                return None
+
+    def _opened(self, path: Path) -> sqlite3.Connection:
+        if self._database is None:
+            try:
+                self._database = open_database(path)
+            finally:
+                self._opened_file = _inode(path)
+        return self._database
+
+    def _repair(self, path: Path) -> None:
+        """Start a new file with all that can be read of the damaged one. What was paid for is never deleted."""
+        self._close()
+        self._path = path
+        with FileLock(f"{path}.repair.lock"):
+            if _inode(path) != self._opened_file:
+                return
+            damaged = set_aside(path)
+            with self._opened(path) as database:
+                saving = database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", readable_entries(damaged))
+        message = (
+            f"{path} was damaged. It now holds the {counted(saving.rowcount, 'entry', 'entries')} that could be read"
+        )
+        if path.name == PAID_WORK_FILE:
+            self._progress.note(f"{message}, and the damaged file is kept as {damaged.name}.")
+        else:
+            delete_database(damaged)
+            self._progress.note(f"{message}.")
+
+
+def _inode(path: Path) -> int:
+    return path.stat().st_ino if path.exists() else 0
 
 
 def open_database(path: Path) -> sqlite3.Connection:

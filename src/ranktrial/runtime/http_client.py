@@ -31,6 +31,10 @@ _MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
+class Unreachable(EngineError):
+    """No reply came from the address."""
+
+
 @dataclass(frozen=True)
 class HttpSettings:
     group: str
@@ -223,7 +227,7 @@ class HttpClient:
             mend = "Name its authority's file in REQUESTS_CA_BUNDLE"
         elif "SSL" in text:
             mend = f"Check {group}.url, and whether it wants a client certificate"
-        failure = EngineError(f"Cannot reach {address_of(url)} ({cause}). {mend}; the same command resumes.")
+        failure = Unreachable(f"Cannot reach {address_of(url)} ({cause}). {mend}, then run the command again.")
         return TryAgain(failure) if self._reached or failures < _TRIES_BEFORE_CONTACT - 1 else failure
 
 

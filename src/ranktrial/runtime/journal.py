@@ -1,7 +1,7 @@
-"""Results that must not be cached, kept only until their job ends, so that an interrupted one resumes.
+"""Results that must not be cached, kept only until their job ends, so that an interrupted one can resume.
 
-What gave them may have changed meanwhile, and nothing shows that. So a few are asked for again before the rest
-are trusted, and none outlives a day.
+What gave them may have changed meanwhile, and nothing shows that. So they are used only if the user asks to resume.
+Even then a few are asked for again before the rest are trusted, and none outlives a day.
 """
 
 import json
@@ -26,6 +26,7 @@ _VERSION = 1
 _KEPT_SECONDS = 24 * 3600
 _ASKED_AGAIN = 3
 _AHEAD = 256
+HOW_TO_RESUME = "Add resume=true to keep what an API, a function or a live index has answered, if it is unchanged."
 
 
 @dataclass(frozen=True)
@@ -50,18 +51,21 @@ class Work(Generic[Q, T]):
 class Journal:
     """A context that a job runs in. If that ends well, the notes go."""
 
-    def __init__(self, progress: Progress, enabled: bool = True) -> None:
+    def __init__(self, progress: Progress, enabled: bool = True, resumes: bool = False) -> None:
         self.warnings: list[str] = []
         self._progress = progress
-        self._enabled = enabled
+        self._enabled, self._resumes = enabled, resumes
+        self._notes_files: list[NotesFile] = []
         self._resources = ExitStack()
         self._finished = False
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._finished = kind is None
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._finished = error is None
+        if error is not None and not self._resumes and any(notes.has_new for notes in self._notes_files):
+            error.add_note(HOW_TO_RESUME)
         self._resources.close()
 
     def results(self, work: Work[Q, T], items: Sequence[Q], label: str) -> Iterator[tuple[Q, T, bool]]:
@@ -92,7 +96,11 @@ class Journal:
         except OSError:  # Another job is doing the same work right now, or the folder cannot be written.
             return Cache(None, self._progress)
         self._resources.callback(lambda: notes.close(keep=not self._finished))
-        if notes.earlier and not self._still_hold(work, notes.earlier, dict(zip(keys, items, strict=True))):
+        self._notes_files.append(notes)
+        if notes.earlier and not self._resumes:
+            self._progress.note(f"{work.place} may have changed since the unfinished run, so it starts anew.")
+            notes.clear()
+        elif notes.earlier and not self._still_hold(work, notes.earlier, dict(zip(keys, items, strict=True))):
             notes.clear()
         return notes
 
@@ -117,7 +125,7 @@ def _done(work: Work[Q, T], batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool
 
 
 def _kept_or_done(work: Work[Q, T], store: Cache | NotesFile, batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool]]:
-    known = store.get([key for key, _ in batch])
+    known = store.get([key for key, _ in batch], str)
     missing = {key: item for key, item in batch if key not in known}
     fresh = dict(zip(missing, work.do(list(missing.values())), strict=True)) if missing else {}
     store.put({key: _encoded(result) for key, result in fresh.items()})

@@ -20,6 +20,7 @@ class NotesFile:
                 if time.time() - other.stat().st_mtime > kept_seconds:
                     other.unlink()
         self._path = path
+        self.has_new = False
         self._lock = FileLock(path.with_suffix(".lock"), timeout=0, thread_local=False)
         self._lock.acquire()
         self._file = path.open("ab", buffering=0)
@@ -27,11 +28,12 @@ class NotesFile:
             rows = (line.rstrip("\n").split("\t") for line in lines)
             self.earlier = {row[0]: row[1] for row in rows if len(row) == 3 and row[2] == _checksum(row[1])}
 
-    def get(self, keys: Sequence[str]) -> dict[str, str]:
+    def get(self, keys: Sequence[str], shape: type[str]) -> dict[str, str]:
         return {key: self.earlier[key] for key in keys if key in self.earlier}
 
     def put(self, entries: Mapping[str, str]) -> None:
         """The texts are JSON in ASCII. A line begins with its line end, so that it never joins a torn one."""
+        self.has_new = self.has_new or bool(entries)
         with suppress(OSError, ValueError):
             self._file.write("".join(f"\n{key}\t{text}\t{_checksum(text)}" for key, text in entries.items()).encode())
 

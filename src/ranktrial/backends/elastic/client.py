@@ -242,7 +242,7 @@ class Client:
         if failures == 3:
             self._progress.note(f"No answer from {node.base_url} ({cause}). Trying for up to {self.patience:g} s.")
         return TryAgain(
-            EngineError(f"Lost the connection to {self.url}: {cause}. Once it is back, the same command resumes.")
+            EngineError(f"Lost the connection to {self.url}: {cause}. Once it is back, run the command again.")
         )
 
 

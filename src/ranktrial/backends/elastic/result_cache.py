@@ -1,6 +1,7 @@
 """Search results, kept under all that they depend on."""
 
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -15,6 +16,13 @@ from ranktrial.runtime.fingerprint import fingerprint
 _RESULTS_VERSION = 2
 _OF_CLONING = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
 """Settings that come and go."""
+
+
+class _Entry(NamedTuple):
+    ids: list[str]
+    scores: list[Any]
+    milliseconds: Any
+    remarks: list[str]
 
 
 class ResultCache:
@@ -37,11 +45,11 @@ class ResultCache:
         return {search.query.id: self._key(search) for search in searches if is_pure(search.body, self._has_dates)}
 
     def get(self, keys: dict[str, str]) -> dict[str, Answer]:
-        known = self._cache.get(list(keys.values()))
+        known = self._cache.get(list(keys.values()), _Entry)
         return {qid: Answer(*known[key])._replace(cached=True) for qid, key in keys.items() if key in known}
 
     def put(self, keys: dict[str, str], found: dict[str, Answer]) -> None:
-        entries = {qid: (one.ids, one.scores, one.milliseconds, one.remarks) for qid, one in found.items()}
+        entries = {qid: _Entry(one.ids, one.scores, one.milliseconds, one.remarks) for qid, one in found.items()}
         self._cache.put({keys[qid]: entry for qid, entry in entries.items() if qid in keys})
 
     def _key(self, search: PendingSearch) -> str:

@@ -190,9 +190,9 @@ class ApiSearcher:
             wait = (
                 f" (Retry-After: {shorten(reply.headers['retry-after'], 40)})" if "retry-after" in reply.headers else ""
             )
-            return f"Lower {place}.rate, or raise {place}.retry_seconds{wait}; the same command resumes"
+            return f"Lower {place}.rate, or raise {place}.retry_seconds{wait}"
         if reply.status >= 500:
-            return "Once it is well, the same command resumes"
+            return "Once it is well, run the command again"
         return f"Check {place}.url, method and template; 'ranktrial check' shows a request"
 
     def _refusal(self, query: Query, reply: HttpReply, what: str, mend: str) -> Refused:

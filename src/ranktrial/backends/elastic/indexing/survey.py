@@ -63,8 +63,8 @@ class CorpusUnits:
 
     def survey(self, cache: Cache, progress: Progress) -> Survey:
         key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
-        if self.corpus.stamp is not None and (known := cache.get([key])):
-            return Survey(**known[key])
+        if self.corpus.stamp is not None and (known := cache.get([key], Survey)):
+            return known[key]
         survey, hashes = self._measure([], progress)
         hashes.sort()
         if places := self._places_of(set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())):
