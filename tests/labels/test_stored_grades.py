@@ -73,6 +73,14 @@ def test_a_damaged_row_costs_one_grade(paid, value):
     assert (paid(), paid()) == (1, 0)
 
 
+@pytest.mark.parametrize("start", [0, 100, 2 * PAGE], ids=["the header", "the schema", "the root page"])
+def test_damage_to_the_files_structure_costs_no_grade(paid, start):
+    content = bytearray(GRADES.read_bytes())
+    content[start : start + 8] = b"X" * 8
+    GRADES.write_bytes(content)
+    assert paid() == 0
+
+
 @pytest.mark.parametrize("damage", ["a page", "the end"])
 def test_a_damaged_file_costs_the_grades_that_were_hit_and_is_kept(paid, damage):
     content = bytearray(GRADES.read_bytes())

@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import pytest
@@ -95,7 +96,7 @@ def put(name, *keys):
 
 def kept(name, keys):
     with open_cache(name, Progress()) as cache:
-        return "".join(cache.get(list(keys)))
+        return "".join(cache.get(list(keys), Any))
 
 
 def a_command(*keys):
@@ -114,7 +115,7 @@ def test_the_least_recently_used_entries_of_any_cache_go_and_paid_ones_stay(smal
     assert (kept("embeddings", "abd"), kept("results", "ce")) == ("ad", "e")
     assert sum(cache_sizes().values()) < 450_000
     with closing(Cache(paid_work_file(), Progress())) as paid:
-        assert len(paid.get("pqrstu")) == 6
+        assert len(paid.get("pqrstu", Any)) == 6
 
 
 def test_nothing_that_is_in_use_goes(small_caches):

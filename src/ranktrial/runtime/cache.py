@@ -124,6 +124,9 @@ class Cache:
 
     def _repair(self, path: Path) -> None:
         """Start a new file with all that can be read of the damaged one. What was paid for is never deleted."""
+        if self._database is not None:
+            with suppress(sqlite3.Error):  # The latest entries may stand only in the write-ahead log.
+                self._database.execute("PRAGMA wal_checkpoint")
         self._close()
         self._path = path
         with FileLock(f"{path}.repair.lock"):

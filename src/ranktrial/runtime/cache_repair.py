@@ -1,14 +1,22 @@
-"""Saves what can still be read from a cache whose file is damaged."""
+"""Saves what can still be read from a cache whose file is damaged.
+
+SQLite finds no row at all once the header or a root page is bad, and Python's module lacks its recovery tool.
+So the rows are read from the pages themselves, which https://www.sqlite.org/fileformat.html describes.
+"""
 
 import sqlite3
+import struct
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _SIDE_FILES = ("-wal", "-shm")
-_MOST_LOST_IN_A_ROW = 20_000
-_NEXT_ROW = "SELECT rowid, CAST(key AS BLOB), CAST(value AS BLOB) FROM entries WHERE rowid >= ? ORDER BY rowid LIMIT 1"
+_PAGE_BYTES = 4096
+_TABLE_LEAF = 0x0D
+_MOST_IN_A_LEAF, _LEAST_IN_A_LEAF = _PAGE_BYTES - 35, (_PAGE_BYTES - 12) * 32 // 255 - 23
+"""Bytes of one row. The rest of a longer row stands in a chain of overflow pages."""
 
 
 def is_damage(error: Exception) -> bool:
@@ -32,20 +40,54 @@ def delete_database(path: Path) -> None:
 
 
 def readable_entries(damaged: Path) -> Iterator[tuple[str, bytes]]:
-    """Yield each key and value. They are asked for one by one, since a scan ends at the first bad page."""
-    with closing(sqlite3.connect(f"{damaged.absolute().as_uri()}?mode=ro", uri=True)) as database:
-        with suppress(sqlite3.Error):
-            database.execute("PRAGMA writable_schema = ON")  # Without it, a file that was cut short does not open.
-        start, lost_in_a_row = 0, 0
-        while lost_in_a_row < _MOST_LOST_IN_A_ROW:
-            try:
-                row = database.execute(_NEXT_ROW, (start,)).fetchone()
-            except (sqlite3.Error, OverflowError):
-                start, lost_in_a_row = start + 1, lost_in_a_row + 1
-                continue
-            if row is None:
-                return
-            number, key, value = row
-            start, lost_in_a_row = max(start, number) + 1, 0
-            if key and value:
-                yield key.decode(errors="replace"), value
+    """Yield the key and value of each row that is whole."""
+    with damaged.open("rb") as file:
+        for number in range(2, damaged.stat().st_size // _PAGE_BYTES + 1):  # The first page holds the schema.
+            page = _page(file, number)
+            cells = int.from_bytes(page[3:5]) if page[0] == _TABLE_LEAF else 0
+            for cell in range(cells):
+                with suppress(ValueError, IndexError, struct.error):
+                    [start] = struct.unpack_from(">H", page, 8 + 2 * cell)
+                    yield _key_and_value(_row_at(file, page, start))
+
+
+def _page(file: BinaryIO, number: int) -> bytes:
+    file.seek((number - 1) * _PAGE_BYTES)
+    return file.read(_PAGE_BYTES)
+
+
+def _row_at(file: BinaryIO, page: bytes, start: int) -> bytes:
+    size, start = _varint(page, start)
+    _, start = _varint(page, start)
+    if size <= _MOST_IN_A_LEAF:
+        return page[start : start + size]
+    here = _LEAST_IN_A_LEAF + (size - _LEAST_IN_A_LEAF) % (_PAGE_BYTES - 4)
+    end = start + (here if here <= _MOST_IN_A_LEAF else _LEAST_IN_A_LEAF)
+    row, following, seen = bytearray(page[start:end]), int.from_bytes(page[end : end + 4]), {0}
+    while following not in seen:
+        seen.add(following)
+        overflow = _page(file, following)
+        row += overflow[4:]
+        following = int.from_bytes(overflow[:4])
+    if following or len(row) < size:
+        raise ValueError("The chain of overflow pages is broken.")
+    return bytes(row[:size])
+
+
+def _key_and_value(row: bytes) -> tuple[str, bytes]:
+    """A row's header gives each column's type, as twice its length plus 13 for text and plus 12 for bytes."""
+    key_start, at = _varint(row, 0)
+    key_type, at = _varint(row, at)
+    value_type, at = _varint(row, at)
+    key, value = row[key_start:][: (key_type - 13) // 2], row[key_start:][(key_type - 13) // 2 :]
+    if at != key_start or (key_type, value_type) != (2 * len(key) + 13, 2 * len(value) + 12):
+        raise ValueError("This is no row of a key and a value.")
+    return key.decode(), value
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return a number of seven bits a byte, and where it ends."""
+    number = 0
+    while data[at] & 0x80:
+        number, at = number << 7 | data[at] & 0x7F, at + 1
+    return number << 7 | data[at], at + 1
