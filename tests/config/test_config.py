@@ -145,4 +145,4 @@ def test_a_literal_secret_is_refused_and_never_repeated(words):
 def test_a_job_does_not_overwrite_the_users_files():
     data = dataset({"a": "x"}, {"q": "x"}, {"q": {"a": 1}})
     assert "would overwrite" in refusal(*data, "output_dir=.")
-    assert "ranktrial did not write" in refusal("output_dir=.")
+    assert "no job wrote" in refusal("output_dir=.")

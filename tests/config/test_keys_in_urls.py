@@ -38,6 +38,8 @@ def assert_refused(*words):
         "code",
         "sig",
         "wskey",
+        "appid",
+        "api_key%5B%5D",
     ],
 )
 def test_under_any_usual_name(name):

@@ -1,6 +1,7 @@
 """Credentials that lie in a folder or an archive reach no model, index or report."""
 
 import base64
+import gzip
 import json
 import shutil
 import subprocess
@@ -78,7 +79,16 @@ def test_only_its_path_in_include_brings_a_file_back(kind):
 def test_a_link_does_not_bring_a_file_back():
     Path("repo/notes.txt").symlink_to(".netrc")
     Path("repo/cloud").symlink_to(".aws")
-    assert read("repo")[0] == set(DOCUMENTS)
+    Path("repo/current").symlink_to("docs/build")
+    Path("repo/settings").symlink_to(write(".config/tool/hosts.yml", SECRET).parents[1].resolve())
+    Path("repo/annexed.md").symlink_to(write("repo/.git/annex/objects/1/page.md", "A page").resolve())
+    assert read("repo")[0] == {*DOCUMENTS, "annexed.md"}
+
+
+def test_nor_does_a_backup_or_a_compressed_copy():
+    for name, content in {"prod.env.gz": gzip.compress(SECRET.encode()), "secrets.yml~": SECRET}.items():
+        write(f"repo/{name}", content)
+    assert read(packed("gztar"))[0] == set(DOCUMENTS)
 
 
 def test_among_records_a_key_file_is_skipped_and_a_large_file_loses_only_the_record():

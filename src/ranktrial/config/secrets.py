@@ -25,7 +25,9 @@ _SECRET_IN_A_REQUEST = re.compile(r"(?i)key|token|auth|x-[\w-]*-(key|token)")
 """Deeper in a body, or among a function's params, these often name a field."""
 _SECRET_IF_LONG = re.compile(r"(?i)code|sig|jwt|hmac|[\w.-]*signature")
 _LONG_VALUE = re.compile(r"[^\s{}]{16,}")
-_SECRET_IF_RANDOM = re.compile(r"(?i)code|sig|[\w.-]*(key|token|auth)")
+_SECRET_IF_RANDOM = re.compile(
+    r"(?i)(auth[-_]?|pass)?code|sig|app_?id|pass|bearer|sas|ticket|session([-_]?id)?|[\w.-]*(key|token|auth)"
+)
 _RANDOM_VALUE = re.compile(r"(?i)(?=[a-z]*\d)[a-z\d]{16}|\b[a-f\d]{8}(-[a-f\d]{4}){3}-[a-f\d]{12}\b")
 _PARAM_IN_A_URL = re.compile(r"[?&;#]([^=&;#?\s]+)=([^&#]*)")
 _LOGIN_IN_TEXT = re.compile(r"://[^\s/:]*:[^\s/]+@")
@@ -110,7 +112,8 @@ def _is_secret_url(url: str) -> bool:
 
 
 def _has_secret_param(url: str) -> bool:
-    return any(_is_secret_in_a_request(unquote(name), value) for name, value in _PARAM_IN_A_URL.findall(url))
+    params = _PARAM_IN_A_URL.findall(url)
+    return any(_is_secret_in_a_request(unquote(name).removesuffix("[]"), value) for name, value in params)
 
 
 def _is_secret_in_a_request(name: str, value: Any) -> bool:

@@ -16,6 +16,8 @@ from ranktrial.formats.text.text_file import TextFile
 
 _TOOLS_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
 """Nobody looks for documents in these, so skipping them is not reported."""
+_DATA_STORES = ("/.git/annex/objects/", "/.dvc/cache/")
+"""These tools keep a dataset's files in hidden folders, and put links in their place."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,15 @@ class _Selection:
             return False
         return name in self.named or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
 
+    def is_private_target(self, target: Path, root: Path) -> bool:
+        """Whether a link leads to a private file. Outside the root, the folders that both lie in do not count."""
+        if any(store in target.as_posix() for store in _DATA_STORES):
+            return False
+        if target.is_relative_to(root):
+            return self._private.private_part(target.relative_to(root).as_posix()) is not None
+        *folders, name = Path(os.path.relpath(target, root)).parts
+        return has_private_name(name, is_folder=False) or any(has_private_name(one, is_folder=True) for one in folders)
+
     def warnings(self) -> list[str]:
         if not self.skipped:
             return []
@@ -135,7 +146,7 @@ def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Sel
     files, real_root = {}, root.resolve()
     for name in names:
         real = Path(os.path.realpath(root / name))
-        if name not in selection.named and _is_link_to_private(real_root / name, real):
+        if name not in selection.named and real != real_root / name and selection.is_private_target(real, real_root):
             selection.skipped.add(name)
         elif real not in chosen.label_files:
             files[name] = root / name
@@ -143,14 +154,6 @@ def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Sel
     reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]} if outputs else {}
     warnings = [*selection.warnings(), *skip_warnings("file", reports)]
     return FileGroup(root, [name for name, file in files.items() if file not in outputs], warnings, selection.named)
-
-
-def _is_link_to_private(path: Path, real: Path) -> bool:
-    """Only the target and its own folder count, since data tools such as git-annex link deep into hidden folders."""
-    if real == path:
-        return False
-    in_private_folder = real.parent not in path.parents and has_private_name(real.parent.name, is_folder=True)
-    return in_private_folder or has_private_name(real.name, is_folder=False)
 
 
 def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:

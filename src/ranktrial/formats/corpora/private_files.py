@@ -9,11 +9,12 @@ IGNORE_FILE = ".gitignore"
 WITH_A_KEY = "with a private key"
 _CREDENTIAL_GLOBS = (
     "*.env", "*.key", "*.pem", "*.p12", "*.pfx", "*.jks", "*.tfstate*", "*.tfvars", "*.tfvars.json",
-    "id_rsa*", "id_ecdsa*", "id_ed25519*",
+    "id_rsa*", "id_ecdsa*", "id_ed25519*", "secrets", "credentials", "client_secret*.json",
     *(f"{stem}.{kind}" for stem in ("secrets", "secrets.*", "credentials", "credentials.*", "service[-_]account*")
       for kind in ("json", "yaml", "yml", "toml")),
 )  # fmt: skip
 _CREDENTIAL_NAME = re.compile("|".join(map(translate, _CREDENTIAL_GLOBS)), re.IGNORECASE)
+_OF_A_COPY = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
 # The key itself must follow its header, or a page that only mentions the header would be lost.
 _ARMOURED_KEY = re.compile(
     r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-{4,}(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})", re.DOTALL
@@ -32,9 +33,9 @@ def holds_private_key(text: str) -> bool:
 
 
 def has_private_name(name: str, is_folder: bool) -> bool:
-    """Whether a file or folder is hidden, or a file is named as credentials are."""
+    """Whether a file or folder is hidden, or a file is named as credentials or a copy of them are."""
     is_hidden = name.startswith(".") and name != ".."
-    return is_hidden or (not is_folder and _CREDENTIAL_NAME.match(name) is not None)
+    return is_hidden or (not is_folder and _CREDENTIAL_NAME.match(_OF_A_COPY.sub("", name)) is not None)
 
 
 class _Rule(NamedTuple):
