@@ -3,6 +3,7 @@ import os
 import shutil
 import tempfile
 from dataclasses import dataclass
+from urllib.parse import urlsplit
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -70,6 +71,13 @@ class Engine:
         status, reply = json_request(self.url, method, path, body)
         assert status < 300, reply
         return reply
+
+    def from_another_home(self, monkeypatch):
+        """The overrides that reach it as any cluster with a login."""
+        url = urlsplit(self.url)
+        monkeypatch.setenv("ENGINE_SECRET", url.password)
+        login = [f"cluster.username={url.username}", "cluster.password_env=ENGINE_SECRET"]
+        return ["cluster=opensearch", f"cluster.url=http://127.0.0.1:{url.port}", *login]
 
     def totals(self, index):
         """How many documents it has indexed, and how many searches it has run."""

@@ -5,7 +5,6 @@ import json
 import subprocess
 import sys
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import pytest
 from elasticsearch import Elasticsearch
@@ -118,13 +117,10 @@ def test_the_evaluators_index_is_found_by_its_log(engine):
 @pytest.fixture
 def with_cached_embeddings(engine, monkeypatch, tmp_path):
     """The overrides of a dense job, in a home that holds the released cache. Nothing listens at the endpoint."""
-    url = urlsplit(engine.url)
     monkeypatch.setenv("RANKTRIAL_HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("ENGINE_SECRET", url.password)
     write("home/cache/embeddings.sqlite", Path("embeddings.sqlite").read_bytes())
-    login = [f"cluster.username={url.username}", "cluster.password_env=ENGINE_SECRET"]
     model = ["embedding=openai", "embedding.url=http://127.0.0.1:9/v1", "embedding.model=m"]
-    return [*DATA, *model, "search=dense", f"cluster.url=http://127.0.0.1:{url.port}", *login]
+    return [*DATA, *model, "search=dense", *engine.from_another_home(monkeypatch)]
 
 
 def test_cached_embeddings_are_found(with_cached_embeddings):
@@ -144,7 +140,7 @@ def test_they_and_their_index_serve_only_the_model_that_gave_them(
     # The released cache knows its endpoint by the port 9, on which a test cannot listen.
     monkeypatch.setattr(ModelEndpoint, "post", post)
     assert (job(*with_cached_embeddings, folder="dense")["index"]["name"] == index) == is_the_same_model
-    assert len(sent) == (2 if is_the_same_model else 2 + 8 + 6)
+    assert len(sent) == (2 if is_the_same_model else 3 + 8 + 6)
 
 
 def test_a_program_written_for_the_release_prints_the_same():

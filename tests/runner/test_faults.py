@@ -151,8 +151,8 @@ def test_a_damaged_cache_starts_anew():
     assert job()["latency"]["cached"] > 0
 
 
-def test_two_machines_build_one_index_once(engine, tmp_path):
-    data = [*tied_dataset(20_000, 10, seed=13), "cluster=opensearch", f"cluster.url={engine.url}"]
+def test_two_machines_build_one_index_once(engine, tmp_path, monkeypatch):
+    data = [*tied_dataset(20_000, 10, seed=13), *engine.from_another_home(monkeypatch)]
     jobs = [
         start(*data, f"output_dir={n}", env=os.environ | {"RANKTRIAL_HOME": str(tmp_path / f"home{n}")}) for n in "ab"
     ]

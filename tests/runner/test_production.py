@@ -76,7 +76,7 @@ def test_a_live_index_resumes(engine, sharded):
         overrides.append("+search.template.track_total_hits=true")
         refusal(*overrides, status=3)
         broken.clear()
-        assert job(*overrides)["latency"]["cached"] == 25
+        assert job(*overrides, "resume=true")["latency"]["cached"] == 25
     assert len(asked) == 40 + 3
     assert ranking() == production(engine, sharded[0])
 

@@ -54,3 +54,4 @@ def test_with_the_endpoint_gone_only_a_wholly_cached_job_runs(dense):
         job(*dense, *model)
     assert "did not answer" in job(*dense, *model)["warnings"][0]
     assert "Cannot reach" in refusal(*dense, *model, "embedding.query_prefix=new", status=3)
+    assert "Cannot reach" in refusal(*dense, *model, "gates.require=[mrr@10>=0.5]", status=3)

@@ -12,6 +12,7 @@ from support.released import copy_released
 from support.search_api import labelled_queries, page_of, search_api
 
 import ranktrial as api
+from ranktrial.store.output_folder import OutputFolder
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 DATA = ["dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "dataset.qrels=qrels.json"]
@@ -80,19 +81,24 @@ def test_a_sweep_that_was_interrupted_does_not_displace_a_finished_one():
     assert Path("sweep/.previous/later/0/run.tsv").exists()
 
 
-def test_an_interrupted_move_is_finished_by_the_next_command(monkeypatch):
-    before, move, allowed = contents("sweep"), shutil.move, iter(range(12))
+@pytest.mark.parametrize("original", ["sweep", "job", "span-job"])
+def test_a_move_that_is_interrupted_anywhere_is_finished_by_the_next_command(monkeypatch, original):
+    before, move, allowed = contents(original), shutil.move, []
 
     def failing_move(*paths):
-        if next(allowed, None) is None:
+        if not allowed:
             raise KeyboardInterrupt
         move(*paths)
+        allowed.pop()
 
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(shutil, "move", failing_move)
-        api.run([*DATA, "output_dir=sweep"])
-    refusal("serch=x", "output_dir=sweep")
-    assert contents("sweep/.previous") == before
+    for moved in range(len(before)):
+        folder, allowed[:] = shutil.copytree(original, f"out-{moved}"), range(moved)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt), OutputFolder(folder) as output:
+            patch.setattr(shutil, "move", failing_move)
+            output.clear()
+        with OutputFolder(folder) as output:
+            output.clear()
+        assert contents(folder) == {f".previous/{name}": data for name, data in before.items()}
 
 
 def test_what_the_user_put_there_or_names_as_an_input_is_not_displaced():
@@ -113,7 +119,7 @@ def test_what_the_user_put_there_or_names_as_an_input_is_not_displaced():
 )
 def test_a_file_of_the_users_is_not_overwritten(words, name):
     write(f"out/{name}", "mine")
-    assert f"holds a {name} that ranktrial did not write" in refusal(*words.split())
+    assert f"Cannot write out/{name}" in refusal(*words.split())
     assert contents("out") == {name: b"mine"}
 
 
@@ -122,6 +128,38 @@ def test_nor_by_a_sweep(name):
     write(f"out/{name}", "mine")
     refusal("-m", *DATA, "index=standard,english", "output_dir=out")
     assert contents("out") == {name: b"mine"}
+
+
+@pytest.mark.parametrize("text", ["my notes", "# Findings\n\nmy notes"])
+def test_nor_when_it_has_taken_the_place_of_a_jobs_report(text):
+    write("job/report.md", text)
+    assert "Cannot write job/report.md" in refusal(*DATA, "output_dir=job")
+    assert Path("job/report.md").read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("failing", "name", "words"),
+    [
+        ("--config job/config.yaml serch=x", "qrels.txt", []),
+        ("--config job/config.yaml serch=x", "config.yaml", []),
+        ("-m dataset.qrels=none.txt", "experiment/winner.yaml", ["-m"]),
+    ],
+)
+def test_nor_beside_what_a_failed_command_left(failing, name, words):
+    refusal(*failing.split(), "output_dir=job")
+    write(f"job/{name}", "mine")
+    assert f"Cannot write job/{name}" in refusal(*words, *DATA, "output_dir=job")
+    assert Path("job", name).read_text() == "mine"
+
+
+@pytest.mark.parametrize(
+    ("config", "folder", "words"),
+    [("--config job/config.yaml", "job", []), ("--config-dir sweep experiment=winner", "sweep", ["-m"])],
+)
+def test_a_config_that_a_failed_rerun_left_behind_is_no_obstacle(config, folder, words):
+    refusal(*words, *config.split(), "serch=x", f"output_dir={folder}")
+    for _ in range(2):
+        ranktrial(*words, *DATA, "name='<a_b> @é 1'", f"output_dir={folder}")
 
 
 def test_nor_from_python_while_a_name_that_is_not_written_is_no_obstacle():

@@ -293,6 +293,10 @@ class GatesConfig(Group):
             raise ValueError(f"{relative[0]} needs gates.baseline, a job folder or a run file")
         return self
 
+    @property
+    def are_set(self) -> bool:
+        return bool(self.require) or self.baseline is not None
+
 
 class Config(Group):
     cluster: ClusterConfig = ClusterConfig()

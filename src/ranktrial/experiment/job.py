@@ -84,10 +84,9 @@ def start_job(
 
 @contextmanager
 def cleared_folder(job: Job, folder: Path | None) -> Iterator[OutputFolder]:
-    config = job.config
-    compared = config.gates.baseline is not None
+    config, gates = job.config, job.config.gates
     with OutputFolder(folder or config.output_dir, job.inputs) as output:
-        output.clear(job_outputs(config.dataset.kind == "spans", compared or bool(config.gates.require), compared))
+        output.clear(job_outputs(config.dataset.kind == "spans", gates.are_set, gates.baseline is not None))
         yield output
 
 

@@ -37,7 +37,8 @@ def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> 
     prefixes = chosen.query_prefix, chosen.document_prefix
     embedder = Embedder(encoder, cache, chosen.batch_size, *prefixes, config.reuses_results)
     if chosen.url is not None:
-        embedder.identify_served_model([query.text for query in inputs.dataset.queries])
+        # A gate vouches for the model that is served now.
+        embedder.identify_served_model([query.text for query in inputs.dataset.queries], config.gates.are_set)
     if chosen.dimensions and (actual := embedder.dimensions()) != chosen.dimensions:
         raise InputError(
             f"embedding.dimensions is {chosen.dimensions}, but {chosen.model} gives {actual}. Leave it out."

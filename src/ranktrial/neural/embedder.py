@@ -102,13 +102,15 @@ class Embedder:
         self._dimensions: int | None = None
         self._unreachable: Unreachable | None = None
 
-    def identify_served_model(self, queries: Sequence[str]) -> None:
+    def identify_served_model(self, queries: Sequence[str], must_answer: bool) -> None:
         """Ask an endpoint which model it serves now, so that only that model's vectors and indexes are reused."""
         served = ServedModels(self._model_key, self._cache)
         usual_texts = [_FOR_DIMENSIONS, *(self._prefixes["query"] + text for text in queries)]
         try:
             self._model_key = served.current_key(self._afresh, usual_texts)
         except Unreachable as error:
+            if must_answer:
+                raise
             # A job that is wholly cached needs no endpoint. Any other fails, so no two models' vectors are mixed.
             self._model_key, self._unreachable = served.last_key(), error
 

@@ -74,7 +74,7 @@ class OutputFolder:
         paths = [folder / name for name in to_write]
         for path in (folder, *paths):
             self._refuse_input(path)
-        own = OwnFiles(self._take(folder))
+        own = OwnFiles(self._take(self.path if paths else folder))
         keep_edited_labels(own, self._inputs)
         self._move_aside(folder, own.everything(self._inputs), own.everything(keeping=()))
         for path in paths:
@@ -127,11 +127,12 @@ class OutputFolder:
         if not os.path.lexists(path):
             return
         self._refuse_input(path)
-        is_own_winner = path.match(names.WINNER_FILE) and path.resolve() in self._inputs
-        if not (is_own_winner or path in OwnFiles(self.path).everything(keeping=())):
+        own = OwnFiles(self.path)
+        is_rerun_from_it = path.resolve() in self._inputs and (own.is_job or path.match(names.WINNER_FILE))
+        if not (is_rerun_from_it or path in own.everything(keeping=())):
             raise InputError(
-                f"{self.path} holds a {path.relative_to(self.path)} that ranktrial did not write, "
-                "and it would be overwritten. Move it, or choose another folder."
+                f"Cannot write {path}: it would replace a file that no job wrote, nor any report. "
+                "Move that file, or choose another folder."
             )
 
 
