@@ -138,3 +138,19 @@ def test_a_job_with_exclusions_of_its_own_neither_embeds_nor_reports_them():
 def test_a_folder_of_nothing_else_says_why_it_is_empty():
     write("repo/.gitignore", "*\n")
     assert "in a .gitignore" in refusal("dataset=files", "dataset.corpus=repo", "dataset.queries=questions.csv")
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        {"quote": "The password of the production ... nobody else may know that"},
+        {"quote": "END OPENSSH PRIVATE KEY"},
+        {"file": "docs/build/page.md"},
+    ],
+)
+def test_an_answer_in_a_skipped_file_is_a_miss_and_its_text_stays_out_of_the_report(label):
+    found = {"question": "Who changes the password each month?", "quote": "changed every month"}
+    write_lines("questions.jsonl", [found, {"question": "What is the secret?", **label}])
+    summary = job(*SPANS, "dataset.questions=questions.jsonl", "gates.require=[recall@5>=0.9]", status=1)
+    assert summary["metrics"]["recall@5"] == 0.5
+    assert [path for path in Path("job").iterdir() if b"hunter2" in path.read_bytes()] == []

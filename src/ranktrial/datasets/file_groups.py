@@ -30,6 +30,8 @@ class FolderFilter:
     """These are left out: they hold the questions, so a search for one would find them."""
     outputs_among: Callable[[list[Path]], set[Path]] = lambda _: set()
     """Picks ranktrial's own reports, which are left out for the same reason."""
+    skips_private: bool = True
+    """False only to locate labels. Nothing that is read so may be indexed, sent or saved."""
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class _Selection:
 
     def is_private_target(self, target: Path, root: Path) -> bool:
         """Whether a link leads to a private file. Outside the root, the folders that both lie in do not count."""
-        if any(store in target.as_posix() for store in _DATA_STORES):
+        if not self._chosen.skips_private or any(store in target.as_posix() for store in _DATA_STORES):
             return False
         if target.is_relative_to(root):
             return self._private.private_part(target.relative_to(root).as_posix()) is not None
@@ -105,6 +107,8 @@ class _Selection:
     def _is_public(self, path: str, is_folder: bool) -> bool:
         if not _TOOLS_FOLDERS.isdisjoint(path.split("/")):
             return False
+        if not self._chosen.skips_private:
+            return True
         private = self._private.private_part(path, is_folder)
         if private:
             self.skipped.add(private)
@@ -134,7 +138,7 @@ def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
     rules = {name: member.path.read_bytes() for name, member in members}
     selection = _Selection(chosen, lambda name: rules.get(name, b""))
     taken = list(filter(selection.takes, names))
-    return FileGroup(archive, taken, selection.warnings(), selection.named)
+    return FileGroup(archive, taken, selection.warnings(), selection.named if chosen.skips_private else set(taken))
 
 
 def _bytes_in(root: Path, name: str) -> bytes:
@@ -153,7 +157,8 @@ def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Sel
     outputs = chosen.outputs_among(list(files.values()))
     reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]} if outputs else {}
     warnings = [*selection.warnings(), *skip_warnings("file", reports)]
-    return FileGroup(root, [name for name, file in files.items() if file not in outputs], warnings, selection.named)
+    taken = [name for name, file in files.items() if file not in outputs]
+    return FileGroup(root, taken, warnings, selection.named if chosen.skips_private else set(taken))
 
 
 def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:

@@ -59,8 +59,8 @@ def as_placed_for(labels: Labels, own: Labels) -> Labels:
 
 class _Placer:
     def __init__(self, files: SpanFiles) -> None:
-        self._files = files
-        self._all_files = files.with_left_out()
+        self._readable = [files, *filter(None, [files.with_left_out()])]
+        self._private = files.private(self._readable)
         self.edited: list[str] = []
         self.elsewhere: list[str] = []
 
@@ -69,15 +69,20 @@ class _Placer:
         if given.text is None:
             return _whole_file(given, self._holding(given.file or ""))
         for with_edits in (False, True):
-            for files in filter(None, (self._files, self._all_files)):
+            for files in self._readable:
                 if truth := self._quote(qid, given, files, with_edits):
                     return truth
+        for with_edits in (False, True):
+            if self._private.texts and (truth := self._quote(qid, given, self._private, with_edits)):
+                return TrueSpan(truth.places, given, given.text)  # The file's own words may hold a secret.
         raise _NoPlace(_NOWHERE)
 
     def _holding(self, name: str) -> SpanFiles:
-        if self._files.exactly(name) or (others := self._all_files) is None:
-            return self._files
-        return others if others.exactly(name) or not self._files.named(name) else self._files
+        for finds in (SpanFiles.exactly, SpanFiles.named):
+            for files in (*self._readable, self._private):
+                if finds(files, name):
+                    return files
+        raise _NoPlace(_NO_FILE)
 
     def _quote(self, qid: str, given: Quote, files: SpanFiles, with_edits: bool) -> TrueSpan | None:
         text, finder = given.text or "", files.finder
@@ -101,5 +106,5 @@ class _Placer:
 
 def _whole_file(given: Quote, files: SpanFiles) -> TrueSpan:
     if len(paths := files.named(given.file or "")) != 1:
-        raise _NoPlace(f"several files have that name ({some_of(paths, 2)})" if paths else _NO_FILE)
+        raise _NoPlace(f"several files have that name ({some_of(paths, 2)})")
     return TrueSpan((Span(paths[0], 0, len(files.texts[paths[0]])),), given)

@@ -30,6 +30,8 @@ class SpanFiles:
     roots: Sequence[Path]
     chosen: FolderFilter
     encoding: str | None = None
+    apart_from: "Sequence[SpanFiles]" = ()
+    """The files that these hold are left out of `texts`."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {"roots": self.roots, "chosen": self.chosen, "encoding": self.encoding}
@@ -53,6 +55,8 @@ class SpanFiles:
     def texts(self) -> dict[str, str]:
         texts, size = {}, 0
         for _, record in self.corpus().read():
+            if any(record.id in other.texts for other in self.apart_from):
+                continue
             texts[record.id] = record.fields["text"]
             if (size := size + len(texts[record.id])) > MOST_CHARACTERS:
                 raise InputError(
@@ -72,6 +76,11 @@ class SpanFiles:
         usual = replace(self.chosen, include=["*"], exclude=[])
         is_usual = (list(self.chosen.include), list(self.chosen.exclude)) == (usual.include, usual.exclude)
         return None if is_usual else replace(self, chosen=usual)
+
+    def private(self, others: "Sequence[SpanFiles]") -> "SpanFiles":
+        """Return the files that are skipped because they may hold secrets. `others` hold all the rest."""
+        everything = replace(self.chosen, include=["*"], exclude=[], skips_private=False)
+        return replace(self, chosen=everything, apart_from=others)
 
     def texts_at(self, spans: Collection[Span], longest: int | None = None) -> dict[Span, str]:
         """In one pass, unless all are in memory. A span of a file that is not there is left out."""
