@@ -22,14 +22,15 @@ def failed_at_20():
     state = {"answer": lambda sent: (400, b"no") if sent["q"] == "w20" else page_of(sent)}
     with search_api(lambda sent: state["answer"](sent)) as server:
         overrides = [*labelled_queries(30), server.search(concurrency=1)]
-        assert "Add resume=true" in refusal(*overrides, status=3)
+        state["error"] = refusal(*overrides, status=3)
         server.sent.clear()
         state["answer"] = page_of
         yield server, [*overrides, "resume=true"], state
 
 
 def test_a_job_resumes_once_and_says_so(failed_at_20):
-    server, overrides, _ = failed_at_20
+    server, overrides, state = failed_at_20
+    assert "Add resume=true" in state["error"]
     summary = job(*overrides)
     assert (len(server.sent), summary["latency"]["cached"], summary["metrics"]) == (10 + 3, 20, {"mrr@10": 0.5})
     assert "20 of 30 results come from an unfinished run" in summary["warnings"][0]

@@ -20,6 +20,7 @@ from unittest.mock import patch
 from urllib.request import Request, urlopen
 
 from elasticsearch import Elasticsearch
+from neutral_paths import neutralise_paths
 
 import ranktrial
 
@@ -159,12 +160,7 @@ def main():
     for page in project.rglob("report.html"):
         if page != project / "job/report.html":  # They are large, and nothing reads them back.
             page.unlink()
-    places = {str(project): "/project", str(project.parent): "", str(Path(ranktrial.__file__).parents[2]): "/ranktrial"}
-    for path in (*project.rglob("*.json"), *project.rglob("*.yaml")):
-        text = path.read_text()
-        for place, neutral in places.items():
-            text = text.replace(place, neutral)
-        path.write_text(text)
+    neutralise_paths(project)
     shutil.copytree(project, HERE / "format_1")
 
 

@@ -11,10 +11,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from neutral_paths import neutralise_paths
 from support.commands import ranktrial, read_json, write, write_lines
 from support.rated_world import chat_endpoint, graded, pair_in, rate, truth
-
-import ranktrial as package
 
 HERE = Path(__file__).resolve().parent
 DATA = ["dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl"]
@@ -51,12 +50,7 @@ def main():
     ranktrial("engine", "stop")
     for page in project.rglob("report.html"):  # They are large, and nothing reads them back.
         page.unlink()
-    places = {str(project): "/project", str(project.parent): "", str(Path(package.__file__).parents[2]): "/ranktrial"}
-    for path in (*project.rglob("*.json"), *project.rglob("*.yaml")):
-        text = path.read_text()
-        for place, neutral in places.items():
-            text = text.replace(place, neutral)
-        path.write_text(text)
+    neutralise_paths(project)
     write(".gitattributes", "* -text\n")
     shutil.copytree(project, HERE / "format_1_labels")
 

@@ -68,11 +68,14 @@ def main() -> NoReturn:
 
 
 def _after_interruption(interruption: KeyboardInterrupt, arguments: list[str]) -> str:
-    sentences = ["Interrupted. The same command resumes where this one stopped.", *notes_on(interruption)]
+    sentences = [
+        "Interrupted. The same command resumes from what is indexed, saved or cached.",
+        *notes_on(interruption),
+    ]
     if _command_in(arguments) is None:  # A sweep's jobs may have run in other processes, whose notes do not come here.
         from ranktrial.runtime.journal import HOW_TO_RESUME
 
-        sentences[:1] = ["Interrupted. The same command resumes indexing and all that is cached.", HOW_TO_RESUME]
+        sentences.append(HOW_TO_RESUME)
     return " ".join(dict.fromkeys(sentences))
 
 

@@ -108,7 +108,7 @@ class DatasetConfig(Group):
 
     @field_validator("exclude")
     @classmethod
-    def _only_the_users(cls, globs: list[str]) -> list[str]:
+    def _without_old_default(cls, globs: list[str]) -> list[str]:
         """Stored configs hold the old default even for a dataset with no folder, which takes no exclusions."""
         return [] if globs == FORMAT_1_EXCLUSIONS else globs
 

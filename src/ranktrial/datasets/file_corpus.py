@@ -169,7 +169,7 @@ def _records(
         else:
             yield from records
         told = file.warnings
-    warnings += first_few(told) + skip_warnings("document", {WITH_A_KEY: with_keys} if with_keys else {})
+    warnings += first_few(told) + skip_warnings("document", {WITH_A_KEY: with_keys})
 
 
 def _is_key_file(file: TextFile) -> bool:

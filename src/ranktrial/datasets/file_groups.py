@@ -155,11 +155,12 @@ def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Sel
         elif real not in chosen.label_files:
             files[name] = root / name
     outputs = chosen.outputs_among(list(files.values()))
-    reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]} if outputs else {}
+    reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]}
     warnings = [*selection.warnings(), *skip_warnings("file", reports)]
     taken = [name for name, file in files.items() if file not in outputs]
     return FileGroup(root, taken, warnings, selection.named if chosen.skips_private else set(taken))
 
 
 def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:
-    return [f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}." for why, names in by_reason.items()]
+    skipped = ((why, names) for why, names in by_reason.items() if names)
+    return [f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}." for why, names in skipped]

@@ -39,8 +39,8 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
         elif is_local or _names_the_local_engine(config, progress):
             engine = LocalEngine(ranktrial_home(), progress)
             stack.enter_context(engine.in_use())
-            started = urlsplit(url := engine.start())
-            urls, login = [engine.without_login(url)], Login(started.username, started.password)
+            url = engine.start()
+            urls, login = [engine.without_login(url)], Login(urlsplit(url).username, urlsplit(url).password)
             revive = partial(_restarted, engine)
         client = Client(
             node_pool(urls, concurrency, config.ca_certs, config.verify_certs, config.client_cert, config.client_key),

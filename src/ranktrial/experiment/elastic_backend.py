@@ -63,7 +63,7 @@ class ElasticBackend(Backend):
         self._config, self._progress, self._journal = config, progress, journal
         self._shared = inputs.shared
         self._built: BuiltIndex | None = None
-        self._query_milliseconds: dict[str, StageTime] = {}
+        self._embedding_times: dict[str, StageTime] = {}
         self.warnings: list[str] = []
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
@@ -147,7 +147,7 @@ class ElasticBackend(Backend):
             return self.engine_searcher(name)
         vectors = {query.id: query.vector for query in self.queries}
         is_first = search is self.dense_searches[0]  # A fusion adds up its searches' times.
-        return VectorSearcher(self.engine_searcher(name), vectors, self._query_milliseconds if is_first else {})
+        return VectorSearcher(self.engine_searcher(name), vectors, self._embedding_times if is_first else {})
 
     def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
         cache = self._result_cache if cached else None
@@ -246,7 +246,7 @@ class ElasticBackend(Backend):
         vectors, template = self.target.vectors, self.dense_searches[0].template
         if self.plan or "nearest" in template.variables:
             vectors_of(self.target, template)  # It refuses an index that has none.
-        self.queries, self._query_milliseconds = with_query_vectors(
+        self.queries, self._embedding_times = with_query_vectors(
             self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
         )
         if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self.dense_searches):

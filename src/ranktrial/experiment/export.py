@@ -48,7 +48,7 @@ def export_index(composer: Composer, words: Sequence[str], progress: Progress) -
         indexes = sorted(cluster.describe(target.name, needed=False), key=lambda index: index.name)
         definition, warnings = _definition(cluster, target, indexes)
         with OutputFolder(config.output_dir) as output:
-            folder = ExportFolder(output.take())
+            folder = ExportFolder(output.lock())
             source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
             _gather(cluster, target, folder, fingerprint(source), progress)
             documents, ids = folder.finish(definition)

@@ -37,13 +37,13 @@ class JobBackend(Backend):
         # Nobody gave a public collection's documents, and they may take hours to fetch.
         self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
         self.queries = inputs.dataset.queries
-        self._embedding_milliseconds: dict[str, StageTime] = {}
+        self._embedding_times: dict[str, StageTime] = {}
         self._embedder = None
         if self.engine and self.engine.dense_searches:  # It has embedded the queries, and counts the time.
             self.queries = self.engine.queries
         elif self.outside.needing_vectors:
             self._embedder = embedder = embedder_of(inputs, resources, progress)
-            self.queries, self._embedding_milliseconds = with_query_vectors(self.queries, embedder, None, progress)
+            self.queries, self._embedding_times = with_query_vectors(self.queries, embedder, None, progress)
 
     def build(self) -> None:
         if self.engine:
@@ -56,7 +56,7 @@ class JobBackend(Backend):
         if name in self.outside.needing_vectors:
             vectors = {query.id: query.vector for query in self.queries}
             is_first = name == self.outside.needing_vectors[0]  # A fusion adds up its searches' times.
-            searcher = VectorSearcher(searcher, vectors, self._embedding_milliseconds if is_first else {})
+            searcher = VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
         if (truths := self._dataset.labels.spans) is None:
             return searcher
         return PlacingSearcher(searcher, HitPlacer(self._span_texts, truths), self._search.place_of(name))

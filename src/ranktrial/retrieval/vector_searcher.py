@@ -15,20 +15,18 @@ from ranktrial.runtime.threads import batched
 class VectorSearcher:
     searcher: Searcher
     vectors: Mapping[str, list[float] | None]
-    milliseconds: Mapping[str, StageTime]
+    times: Mapping[str, StageTime]
     """What they took to compute. Empty where they came with the data, or another search counts them."""
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search([replace(query, vector=self.vectors[query.id]) for query in queries], depth)
-        return (
-            retrieved.after("its share of a batch of embeddings", self.milliseconds) if self.milliseconds else retrieved
-        )
+        return retrieved.after("its share of a batch of embeddings", self.times) if self.times else retrieved
 
 
 def with_query_vectors(
     queries: Sequence[Query], embedder: Embedder | None, dimensions: int | None, progress: Progress
 ) -> tuple[list[Query], dict[str, StageTime]]:
-    """The queries, each with a vector that fits the index, and the milliseconds that each took."""
+    """The queries, each with a vector that fits the index, and the time that each took."""
     ready, took = list(queries), {}
     if embedder is not None:
         ready = []

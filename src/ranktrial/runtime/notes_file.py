@@ -29,6 +29,7 @@ class NotesFile:
             self.earlier = {row[0]: row[1] for row in rows if len(row) == 3 and row[2] == _checksum(row[1])}
 
     def get(self, keys: Sequence[str], shape: type[str]) -> dict[str, str]:
+        """Return the notes under these keys. It takes a shape so that it can stand in for a cache."""
         return {key: self.earlier[key] for key in keys if key in self.earlier}
 
     def put(self, entries: Mapping[str, str]) -> None:

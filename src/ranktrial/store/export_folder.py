@@ -53,7 +53,7 @@ class ExportRecord:
 
 class ExportFolder:
     def __init__(self, path: Path) -> None:
-        """It never replaces a file that the user wrote or edited."""
+        """Read how far an earlier export came, and refuse a folder whose files the user wrote or edited."""
         self.path = path
         self.record = ExportRecord()
         self._gathered = path / _GATHERED_FILE

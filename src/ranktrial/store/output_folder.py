@@ -23,7 +23,7 @@ from ranktrial.store.previous_results import keep_edited_labels, move_to_previou
 
 
 class OutputFolder:
-    """Clearing the folder takes it, and it is let go when the `with` block ends."""
+    """The first call that clears or locks the folder keeps other commands out, until the `with` block ends."""
 
     def __init__(self, chosen: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         """With none chosen, a new one is made when it is first needed."""
@@ -49,11 +49,11 @@ class OutputFolder:
 
     @cached_property
     def path(self) -> Path:
-        return self._take(_dated_folder()) if self._chosen is None else make_folder(self._chosen)
+        return self._lock(_dated_folder()) if self._chosen is None else make_folder(self._chosen)
 
-    def take(self) -> Path:
-        """Own the folder without clearing it."""
-        return self.path if self._chosen is None else self._take(self._chosen)
+    def lock(self) -> Path:
+        """Lock the folder without clearing it."""
+        return self.path if self._chosen is None else self._lock(self._chosen)
 
     def files(self) -> FileSet:
         return FileSet(self.path, check=self._refuse_overwriting)
@@ -74,7 +74,9 @@ class OutputFolder:
         paths = [folder / name for name in to_write]
         for path in (folder, *paths):
             self._refuse_input(path)
-        own = OwnFiles(self._take(self.path if paths else folder))
+        if paths:  # A job or a sweep keeps its folder even if it fails. A refused config leaves none.
+            make_folder(folder)
+        own = OwnFiles(self._lock(folder))
         keep_edited_labels(own, self._inputs)
         self._move_aside(folder, own.everything(self._inputs), own.everything(keeping=()))
         for path in paths:
@@ -84,7 +86,7 @@ class OutputFolder:
         """A report is cheap and jobs are not, so it never takes their place."""
         if (folder := self._chosen) is None:
             return
-        self._take(folder)
+        self._lock(folder)
         if (folder / names.RUN_FILE).is_file() and (folder / names.CONFIG_FILE).is_file():
             raise InputError(f"{folder} is a job's folder, and a report there would overwrite it. Choose another.")
         own = OwnFiles(folder)
@@ -96,7 +98,7 @@ class OutputFolder:
                 )
         self._move_aside(folder, own.report(), own.report())
 
-    def _take(self, folder: Path) -> Path:
+    def _lock(self, folder: Path) -> Path:
         if self._ownership is not None:
             return folder
         missing = list(takewhile(lambda path: not os.path.lexists(path), (folder, *folder.parents)))
@@ -110,7 +112,7 @@ class OutputFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
         self._ownership = ExitStack()
-        self._ownership.callback(_let_go, lock, [path.absolute() for path in missing])
+        self._ownership.callback(_unlock, lock, [path.absolute() for path in missing])
         return folder
 
     def _move_aside(self, folder: Path, free_to_go: list[Path], written: list[Path]) -> None:
@@ -136,7 +138,7 @@ class OutputFolder:
             )
 
 
-def _let_go(lock: FileLock, made: list[Path]) -> None:
+def _unlock(lock: FileLock, made: list[Path]) -> None:
     """Leave neither the lock's file nor an empty folder that was made only to hold it."""
     with suppress(OSError):
         Path(lock.lock_file).unlink()  # While it is still held, so that nobody locks a file that is about to go.

@@ -112,7 +112,7 @@ class OwnFiles:
 
     @cached_property
     def _has_own_markdown(self) -> bool:
-        """Whether report.md has the title that goes with the JSON file beside it. People like that name too."""
+        """Whether report.md has the title that goes with the JSON file beside it, and so is not the user's own."""
         try:
             with (self.folder / names.MARKDOWN_FILE).open(errors="replace", encoding="utf-8") as file:
                 title = file.readline()

@@ -36,7 +36,7 @@ def place_folder(layout: Layout, progress: Progress) -> None:
         if is_reachable and (entrance.exists() or is_only_a_home(layout.home)):
             admit_only_the_node(layout.home)
     if entrance.exists() or not is_root() or node_can_enter(layout.home):
-        make_readable_folder(entrance)
+        entrance.mkdir(exist_ok=True)
         admit_only_the_node(entrance)
         return
 
