@@ -55,7 +55,7 @@ class SpanFiles:
     def texts(self) -> dict[str, str]:
         texts, size = {}, 0
         for _, record in self.corpus().read():
-            if any(record.id in other.texts for other in self.apart_from):
+            if self._is_held_elsewhere(record.id):
                 continue
             texts[record.id] = record.fields["text"]
             if (size := size + len(texts[record.id])) > MOST_CHARACTERS:
@@ -128,10 +128,14 @@ class SpanFiles:
             paths.setdefault(_stem(path.casefold()), []).append(path)
         return paths
 
+    def _is_held_elsewhere(self, path: str) -> bool:
+        return any(path in other.texts for other in self.apart_from)
+
     def _corpus_at(self, root: Path) -> Corpus:
         if root.is_file():
             return _as_files(file_corpus([root], CorpusChoices(chosen=self.chosen, encoding=self.encoding)))
         group, warnings = in_folder(root, self.chosen), list[str]()
+        group = group.only([name for name in group.names if not self._is_held_elsewhere(name)])
 
         def read() -> Iterator[tuple[Place, Record]]:
             found = list(group.warnings)
