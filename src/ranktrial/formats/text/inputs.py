@@ -1,12 +1,34 @@
-"""The one way in for a user's file: whatever it is wrapped in is taken off."""
+"""Opening a user's file, whatever it is wrapped in, and choosing the reader for its format."""
 
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Generic, TypeVar
 
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.text.archives import is_archive, is_data, is_office_file, member_names, opened_members
 from ranktrial.formats.text.console import pasted_request
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.formats.text.workbooks import first_sheet
+
+Source = TypeVar("Source")
+Reader = TypeVar("Reader")
+
+
+@dataclass(frozen=True)
+class FormatTable(Generic[Source, Reader]):
+    """The formats in which one kind of input may come, as (test, reader) pairs that are tried in order."""
+
+    formats: Sequence[tuple[Callable[[Source], bool], Reader]]
+    otherwise: Reader
+
+    def reader_for(self, source: Source) -> Reader:
+        """Return the reader of the first format whose test the source passes."""
+        return next((reader for test, reader in self.formats if test(source)), self.otherwise)
+
+
+def is_parquet(file: TextFile) -> bool:
+    return file.is_parquet
 
 
 def open_input(path: PathLike, encoding: str | None = None) -> TextFile:
