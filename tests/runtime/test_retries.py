@@ -58,3 +58,13 @@ def test_other_errors_are_not_retried(pauses):
     with pytest.raises(EngineError):
         retried(failing(EngineError("refused")), 60)
     assert pauses == []
+
+
+def test_a_slow_first_attempt_does_not_use_up_the_patience(pauses):
+    def attempt(failures):
+        if not failures:
+            time.sleep(60)
+            raise TryAgain("gave up")
+        return "answered"
+
+    assert retried(attempt, patience=30) == "answered"

@@ -1,101 +1,98 @@
-"""The one way of waiting for a busy or restarting server."""
+"""Retries of requests to a server that is busy or restarting."""
 
-import random
 import re
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type
+from tenacity import (
+    RetryCallState,
+    Retrying,
+    retry_if_exception_type,
+    stop_after_attempt,
+    stop_after_delay,
+    wait_exponential,
+    wait_random_exponential,
+)
 
 T = TypeVar("T")
 _LONGEST_PAUSE = 5.0
-_RETRIES_IF_LASTING = 4
+_TRIES_IF_LASTING = 5
 
 
 @dataclass(eq=False)
 class TryAgain(Exception):
-    """Raised by an attempt whose trouble may pass."""
+    """A failure that may be gone on the next attempt."""
 
-    last_word: Any
-    """What to raise, or else to return, when it is time to give up."""
+    outcome: Any
+    """The error to raise, or else the value to return, if there is no next attempt."""
     lasting: bool = False
-    """It seldom mends itself, as with a plain 500, so a few retries are enough."""
-    at_least: float = 0
-    """The seconds that the server asked for."""
+    """Whether this kind of failure, such as a plain 500, seldom goes away, so that a few tries are enough."""
+    retry_after: float = 0
+    """The seconds that the server asked the client to wait."""
     progressed: bool = False
-    """Some of the work was done, so the patience starts anew."""
+    """Whether the attempt did some of the work, which restarts the time limit."""
 
 
 def retried(attempt: Callable[[int], T], patience: float) -> T:
-    """`attempt` is told how many tries in a row have failed. The patience counts from the first of them."""
-    try:
-        return attempt(0)  # Most need no retry, and setting one up is slow beside a quick request.
-    except TryAgain as first:
-        troubles = [first]
+    """Call `attempt` until it stops raising TryAgain, for up to `patience` seconds after its first failure.
 
-    def again() -> T:
-        if troubles:
-            raise troubles.pop()
-        return attempt(streak.failures)
+    `attempt` is given the number of tries in a row that have failed.
+    """
+    # Half of each pause is random, so that threads which failed together do not come back together.
+    backoff = wait_exponential(0.1, _LONGEST_PAUSE / 2) + wait_random_exponential(0.1, _LONGEST_PAUSE / 2)
 
-    streak = _Streak(patience)
+    def wait(state: RetryCallState) -> float:
+        seconds_left = patience - (state.seconds_since_start or 0)
+        return max(_failure(state).retry_after, min(backoff(state), seconds_left))
+
+    def stop(state: RetryCallState) -> bool:
+        if _failure(state).lasting and stop_after_attempt(_TRIES_IF_LASTING)(state):
+            return True
+        # If the server asks for more time than is left, give up now: it must not be asked sooner.
+        return stop_after_delay(patience - _failure(state).retry_after)(state)
+
     retrying = Retrying(
-        retry=retry_if_exception_type(TryAgain),
-        after=streak.count,
-        stop=streak.is_hopeless,
-        wait=streak.pause,
-        reraise=True,
+        retry=retry_if_exception_type(TryAgain), after=_restart_clock, wait=wait, stop=stop, reraise=True
     )
     try:
-        return retrying(again)
-    except TryAgain as trouble:
-        if isinstance(trouble.last_word, Exception):
-            raise trouble.last_word from None
-        result: T = trouble.last_word
-        return result
+        for current in retrying:
+            with current:
+                result = attempt(current.retry_state.attempt_number - 1)
+    except TryAgain as failure:
+        if isinstance(failure.outcome, Exception):
+            raise failure.outcome from None
+        return cast(T, failure.outcome)
+    return result
 
 
-class _Streak:
-    def __init__(self, patience: float) -> None:
-        self.failures = 0
-        self._patience = patience
-        self._deadline = 0.0
-        self._latest = TryAgain(None)
+def _failure(state: RetryCallState) -> TryAgain:
+    return cast(TryAgain, state.outcome and state.outcome.exception())
 
-    def count(self, state: RetryCallState) -> None:
-        trouble = state.outcome and state.outcome.exception()
-        assert isinstance(trouble, TryAgain)
-        if trouble.progressed or not self.failures:
-            self.failures, self._deadline = 0, time.monotonic() + self._patience
-        self.failures += 1
-        self._latest = trouble
 
-    def is_hopeless(self, state: RetryCallState) -> bool:
-        """Rather than come back before the server asked, it gives up."""
-        is_late = time.monotonic() + self._latest.at_least >= self._deadline
-        return is_late or (self._latest.lasting and self.failures > _RETRIES_IF_LASTING)
-
-    def pause(self, state: RetryCallState) -> float:
-        jittered = min(_LONGEST_PAUSE, 0.1 * 2.0 ** min(self.failures, 10)) * random.uniform(0.5, 1)
-        return max(0, min(self._deadline - time.monotonic(), max(self._latest.at_least, jittered)))
+def _restart_clock(state: RetryCallState) -> None:
+    """Count the time and the tries from the first failure, or from the last attempt that made progress."""
+    if state.attempt_number == 1 or _failure(state).progressed:
+        state.start_time = state.outcome_timestamp = time.monotonic()
+        state.attempt_number = 1
 
 
 def is_passing(status: int) -> bool:
-    """Whether an HTTP status may be gone on the next try."""
+    """Return whether an HTTP status reports a failure that may be gone on the next try."""
     return status in (408, 429) or (status >= 500 and status != 501)
 
 
-def after_status(status: int, retry_after: str | None, last_word: Any) -> TryAgain:
-    """For a reply whose status is passing. `retry_after` is its header of that name."""
-    return TryAgain(last_word, lasting=status == 500, at_least=seconds_to_wait(retry_after))
+def after_status(status: int, retry_after: str | None, outcome: Any) -> TryAgain:
+    """Return the TryAgain for a reply with a transient status, and with this Retry-After header."""
+    return TryAgain(outcome, lasting=status == 500, retry_after=seconds_to_wait(retry_after))
 
 
 def seconds_to_wait(retry_after: str | None) -> float:
-    """The header holds seconds or a date."""
-    if re.fullmatch(r"\d+(\.\d+)?", text := (retry_after or "").strip()):
+    """Return the wait that a Retry-After header asks for, which it gives as seconds or as a date."""
+    text = (retry_after or "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", text):
         return float(text)
     date = parsedate_tz(text)
     return max(0.0, mktime_tz(date) - time.time()) if date else 0.0
