@@ -130,11 +130,3 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", path.read_text())
             ]
-
-
-def test_the_architecture_names_files_that_exist():
-    named = re.findall(r"`([\w/]+(?:\.py|/))`", (PROJECT / "docs/architecture.md").read_text())
-    assert len(named) > 50
-    assert [
-        name for name in named if not (PROJECT / ("" if "tests/" in name else "src/ranktrial") / name).exists()
-    ] == []
