@@ -43,11 +43,11 @@ def test_worked_cases(spelling, expected):
     assert evaluate(RUN, QRELS, [spelling], min_relevance=1).metrics[spelling] == pytest.approx(expected)
 
 
-def test_a_result_is_found_as_it_was_asked_and_under_its_earlier_key():
+def test_a_result_is_found_as_it_was_asked():
     metrics = evaluate(RUN, QRELS, "rbp.80 P nDCG@10").metrics
-    assert list(metrics)[:4] == ["rbp.80", "rbp@80", "precision", "precision@5"]
-    assert len(metrics) == 13
-    assert metrics["rbp@80"] == evaluate(RUN, QRELS, "rbp").metrics["rbp"] != metrics["RBP(p=0.8)"]
+    assert list(metrics)[:3] == ["rbp.80", "precision", "precision@5"]
+    assert len(metrics) == 12
+    assert metrics["rbp.80"] == metrics["RBP(p=0.8)"] != evaluate(RUN, QRELS, "rbp").metrics["rbp"]
     assert metrics["nDCG@10"] == metrics.get("ndcg_cut_10") == metrics["ndcg@10"]
     assert "P_1000" in metrics
     assert "P@7" not in metrics

@@ -4,7 +4,7 @@ import pytest
 from support.commands import ranktrial, read_json, read_lines
 
 from ranktrial import InputError
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import parse_measure
 
 
 @pytest.mark.parametrize(

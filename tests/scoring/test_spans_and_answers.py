@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.commands import ranktrial, read_json, refusal, write
 
-from ranktrial.scoring.answers import exact_match, rouge_l, token_f1
+from ranktrial.scoring.formulas import exact_match, rouge_l, token_f1
 
 
 def sources(spans):

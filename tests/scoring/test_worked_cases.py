@@ -4,7 +4,7 @@ import pytest
 from support.commands import ranktrial, read_json, refusal, write
 
 from ranktrial import InputError, evaluate
-from ranktrial.scoring.spellings import parse_measures
+from ranktrial.scoring.measures import parse_measures
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 FIVE = {"r1": 1, "r2": 1, "r3": 1, "n1": 0, "n2": 0}

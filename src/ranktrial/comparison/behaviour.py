@@ -12,8 +12,8 @@ from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
+from ranktrial.scoring.measures import ZERO_RESULTS as ZERO_RESULTS
 
-ZERO_RESULTS = "zero_results"
 ZERO_BEFORE, ZERO_AFTER = f"{ZERO_RESULTS}_before", f"{ZERO_RESULTS}_after"
 
 

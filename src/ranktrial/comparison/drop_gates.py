@@ -9,8 +9,7 @@ from ranktrial.comparison.query_figures import QueryFigures
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.scores import Scores, mean_of
 from ranktrial.errors import InputError, counted
-from ranktrial.scoring.measures import UNBOUNDED_MEASURES, direction
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import direction, parse_measure
 
 
 def check_allowed_drop(max_drop: float) -> None:
@@ -28,7 +27,7 @@ class DropGate:
         return f"{self.measure} worsens by at most {self.limit:g}{' on any query' if self.of_each_query else ''}"
 
     def warning(self) -> str | None:
-        if self.limit <= 1 or parse_measure(self.measure).name in UNBOUNDED_MEASURES:
+        if self.limit <= 1 or parse_measure(self.measure).definition.can_exceed_one:
             return None
         return f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02."
 

@@ -10,8 +10,7 @@ from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
 from ranktrial.core.scores import Scores, label_of, mean_of
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure
 
 
 @dataclass(frozen=True)

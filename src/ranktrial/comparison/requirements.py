@@ -15,8 +15,7 @@ from ranktrial.comparison.segments import queries_where
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, counted, did_you_mean
-from ranktrial.scoring.measures import TOTALS, Measure
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import TOTALS, Measure, parse_measure
 
 _PERCENTILES = {"p50_ms": 50, "p95_ms": 95}
 LATENCIES = (*_PERCENTILES, "mean_ms")

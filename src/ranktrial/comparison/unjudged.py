@@ -12,9 +12,7 @@ from ranktrial.core.labels import Qrels
 from ranktrial.core.run import Run
 from ranktrial.core.scores import JudgedList, mean_of
 from ranktrial.errors import counted
-from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import direction
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import direction, parse_measure, per_query_values
 
 _QUERIES_AT_ONCE = 200
 
@@ -23,8 +21,9 @@ def reversal_warning(comparison: Comparison) -> str | None:
     """Give the top label to each unjudged hit that favours the loser, and see whether it then leads."""
     measure = parse_measure(comparison.primary)
     conventions = comparison.runs[comparison.baseline].conventions
-    verdict, is_blind = comparison.selection.verdict, measure.judged_only or measure.name in ("judged", "fpr")
-    if verdict == NO_DIFFERENCE or conventions.labels != "documents" or is_blind:
+    verdict = comparison.selection.verdict
+    can_reverse = measure.definition.unjudged_can_reverse and not measure.judged_only
+    if verdict == NO_DIFFERENCE or conventions.labels != "documents" or not can_reverse:
         return None
     names = [comparison.challenger, comparison.baseline]
     winner, loser = names if verdict == "better" else names[::-1]

@@ -1,7 +1,7 @@
 """A run's per-query values. Every scorer gives these, so statistics, gates and reports are written once."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
@@ -12,7 +12,6 @@ from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
 IOU, CONTAINS = _MATCHES = ("iou", "contains")
-_LEAST_AP = 1e-5
 _CHOICES = {
     "gain": ("linear", "binary", "exponential"),
     "order": ("score", "rank"),
@@ -101,16 +100,14 @@ class Coverage:
 
 
 class Total(NamedTuple):
-    """A figure of trec_eval that is a sum or a geometric mean."""
+    """A measure whose per-query values are combined by something other than their mean, such as their sum."""
 
-    name: str
     by_query: dict[str, float]
+    combine: Callable[[Sequence[float]], float]
+    shown_per_query: bool
 
     def of(self, qids: Iterable[str]) -> float:
-        values = [self.by_query.get(qid, 0) for qid in qids]
-        if self.name != "gm_map":
-            return round(sum(values))
-        return math.exp(math.fsum(math.log(max(value, _LEAST_AP)) for value in values) / len(values))
+        return self.combine([self.by_query.get(qid, 0) for qid in qids])
 
 
 @dataclass(frozen=True)
@@ -140,7 +137,7 @@ class Scores:
 
     def columns(self) -> dict[str, Floats]:
         """Every figure that a query has."""
-        counts = {name: total for name, total in self.totals.items() if total.name not in ("num_q", "gm_map")}
+        counts = {name: total for name, total in self.totals.items() if total.shown_per_query}
         return self.values | {name: np.array([int(t.by_query[q]) for q in self.qids]) for name, t in counts.items()}
 
     def counts(self) -> dict[str, int]:

@@ -8,8 +8,7 @@ from ranktrial.core.answers import Claim, Unjudged, Verdicts
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, prompt_of
 from ranktrial.judging.paid_work import one_line
-from ranktrial.scoring.answers import supported_share
-from ranktrial.scoring.measures import CORRECTNESS, FAITHFULNESS
+from ranktrial.scoring.formulas import CORRECTNESS, FAITHFULNESS, supported_share
 
 _SHAPE = '{"claims": [{"claim": "<one fact>", "reason": "<one short sentence>", "supported": <true or false>}]}'
 _TASKS = {

@@ -16,8 +16,7 @@ from ranktrial.core.run import Run, ids_and_scores
 from ranktrial.core.scores import Conventions, JudgedList, Scores, Total
 from ranktrial.errors import some_of
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
-from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import DOCUMENT_MEASURES, GRADED_MEASURES, TOTALS, Measure, require_kind
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, per_query_values, require_kind
 
 
 class DocumentScorer:
@@ -77,11 +76,12 @@ class DocumentScorer:
         lists = {qid: asked.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
         conventions = self.conventions.applied_to("documents")
         values = per_query_values(list(lists.values()), self.measures, self.conventions)
-        totals = {
-            str(measure): Total(measure.name, dict(zip(qids, values.pop(str(measure)).tolist(), strict=True)))
-            for measure in self.measures
-            if measure.name in TOTALS
-        }
+        totals = {}
+        for measure in self.measures:
+            definition = measure.definition
+            if definition.total:
+                by_query = dict(zip(qids, values.pop(str(measure)).tolist(), strict=True))
+                totals[str(measure)] = Total(by_query, definition.total, definition.shown_per_query)
         scores = Scores(qids, values, lists, coverage, conventions, asked=asked, totals=totals)
         return with_coverage_warnings(replace(scores, warnings=self._warnings(lists)))
 
@@ -113,7 +113,7 @@ class DocumentScorer:
         ]
 
     def _click_prior_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
-        binary = [str(measure) for measure in self.measures if measure.name not in GRADED_MEASURES and not measure.rel]
+        binary = [str(measure) for measure in self.measures if not measure.definition.graded and not measure.rel]
         if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
             return []
         qrels, source_of = self.labels.qrels, self.labels.source_of

@@ -10,6 +10,7 @@ from ranktrial.core.quotes import TrueSpan
 from ranktrial.core.records import Span
 from ranktrial.core.scores import CONTAINS, IOU, Conventions, JudgedList, LabelKind
 from ranktrial.errors import InputError
+from ranktrial.scoring.formulas import SpanCounts
 from ranktrial.scoring.measures import Measure
 
 Ranked = tuple[int, Span]
@@ -145,12 +146,35 @@ class SpanMatcher:
         return {*finders, *self.approved_ranks(qid, retrieved)}
 
     def judged(self, qid: str, retrieved: Sequence[Span]) -> JudgedList:
-        """Each true span is a relevant document. The approved chunks together stand in for one of them."""
-        finds = self.finds(qid, retrieved)
-        wanted = len(finds) or int(qid in self.labels.qrels)
-        others = [r for r in self.approved_ranks(qid, retrieved) if not any(r in found.finders for found in finds)]
-        ranks = sorted([*(found.rank for found in finds if found.rank), *others[:1]])[:wanted]
+        """Return the hits as a judged list, in which each true span is one relevant document."""
+        ranks, wanted = self._found_ranks(qid, self.finds(qid, retrieved), self.approved_ranks(qid, retrieved))
         return JudgedList(len(retrieved), [(rank, 1.0) for rank in ranks], [1.0] * wanted, [s.id for s in retrieved])
+
+    def counts(self, qid: str, retrieved: Sequence[Span], k: int | None = None) -> SpanCounts:
+        """Count the hits, true spans and characters from which the formulas for spans are computed."""
+        finds, approved_ranks = self.finds(qid, retrieved), self.approved_ranks(qid, retrieved)
+        ranks, wanted = self._found_ranks(qid, finds, approved_ranks)
+        # If a question has only ratings, its approved chunks are all that is known of where its answer is.
+        true = [found.place for found in finds] or self.approved(qid)
+        true_chars = covered(true)
+        return SpanCounts(
+            hits=k or len(retrieved),
+            matching_hits=len(set(approved_ranks).union(*(found.finders for found in finds))),
+            true_spans=wanted,
+            found_spans=len(ranks),
+            retrieved_chars=sum(span.length for span in retrieved),
+            true_chars=true_chars,
+            shared_chars=true_chars + covered(retrieved) - covered([*true, *retrieved]),
+        )
+
+    def _found_ranks(self, qid: str, finds: list[Found], approved_ranks: list[int]) -> tuple[list[int], int]:
+        """Return the ranks at which true spans are found, and how many there are to find.
+
+        The approved chunks together stand in for one true span.
+        """
+        wanted = len(finds) or int(qid in self.labels.qrels)
+        others = [rank for rank in approved_ranks if not any(rank in found.finders for found in finds)]
+        return sorted([*(found.rank for found in finds if found.rank), *others[:1]])[:wanted], wanted
 
     def _found(self, truth: TrueSpan, by_path: Mapping[str, list[Ranked]]) -> Found:
         outcomes = [

@@ -10,12 +10,9 @@ from ranktrial.core.records import Span
 from ranktrial.core.run import Run, ids_and_scores
 from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.scoring.coverage import coverage_of, queries_that_count, with_coverage_warnings
-from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import SPAN_MEASURES, Measure, require_kind
-from ranktrial.scoring.span_matches import SpanMatcher, covered, spans_of
+from ranktrial.scoring.measures import SPAN_MEASURES, Measure, per_query_values, require_kind
+from ranktrial.scoring.span_matches import SpanMatcher, spans_of
 from ranktrial.scoring.span_warnings import span_warnings
-
-_BY_RANK = ("recall", "mrr", "success")
 
 
 class SpanScorer:
@@ -46,22 +43,16 @@ class SpanScorer:
         return with_coverage_warnings(scores)
 
     def _values(self, measure: Measure, lists: dict[str, JudgedList], retrieved: dict[str, list[Span]]) -> Floats:
-        if measure.name in _BY_RANK and measure.budget is None:
+        if measure.definition.spans_as_documents and measure.budget is None:
             return per_query_values(list(lists.values()), [measure], Conventions())[str(measure)]
         seen = {qid: self.matcher.seen_by(measure, spans) for qid, spans in retrieved.items()}
-        if measure.name in _BY_RANK:
+        if measure.definition.spans_as_documents:
             judged = [self.matcher.judged(qid, spans) for qid, spans in seen.items()]
             return per_query_values(judged, [Measure(measure.name)], Conventions())[measure.name]
         return np.array([share_of(self.matcher, measure, qid, spans) for qid, spans in seen.items()])
 
 
 def share_of(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span]) -> float:
-    """`precision`, `char_precision` or `char_recall` of the hits that the measure sees."""
-    if measure.name == "precision":
-        return len(matcher.matching_ranks(qid, seen)) / (measure.k or len(seen) or 1)
-    # A question with only ratings has no better account of where its answer is.
-    true = [found.place for found in matcher.finds(qid, seen)] or matcher.approved(qid)
-    both = covered(true) + covered(seen) - covered([*true, *seen])
-    # Characters retrieved twice are paid for twice in a prompt, so they count twice here.
-    whole = sum(span.length for span in seen) if measure.name == "char_precision" else covered(true)
-    return both / whole if whole else 0.0
+    """Apply a measure's formula for spans to one question, given the hits within the measure's cutoff."""
+    assert measure.definition.spans is not None
+    return measure.definition.spans(matcher.counts(qid, seen, measure.k))
