@@ -277,6 +277,50 @@ def test_a_redirect_keeps_the_question_and_takes_no_header_to_another_server(mon
     assert "x-api-key" not in other.requests[0].headers
 
 
+def test_a_redirect_within_a_server_keeps_the_headers_and_no_cookie_is_kept(monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+
+    def answer(sent):
+        path = api.requests[-1].path
+        if path.startswith("/find"):
+            return 302, b"moved", {"location": path.replace("/find", "/new")}
+        return *page_of(sent), {"set-cookie": "seen=1"}
+
+    with search_api(answer) as api:
+        job(*labelled_queries(2), api.search(concurrency=1))
+        assert [request.headers["cookie"] for request in api.requests] == [None] * 4
+        assert len({request.client_address for request in api.requests}) == 1
+        job(*labelled_queries(1), api.search(headers_env={"Cookie": "SHOP_TOKEN"}))
+        assert (api.requests[-1].path[:4], api.requests[-1].headers["cookie"]) == ("/new", SECRET)
+
+
+@pytest.mark.parametrize(
+    ("method", "status", "keeps_query", "requests"),
+    [("POST", 302, True, 1), ("GET", 302, False, 1), ("GET", 307, True, 6)],
+    ids=["it would lose the body", "it would lose the query string", "it never ends"],
+)
+def test_a_redirect_that_leads_to_no_hits_fails(method, status, keeps_query, requests):
+    with search_api(lambda _: (status, b"", {"location": api.requests[-1].path if keeps_query else "/"})) as api:
+        assert "It redirects to /" in refusal(*labelled_queries(1), api.search(method=method), status=3)
+    assert len(api.sent) == requests
+
+
+@pytest.mark.parametrize("status", [200, 307])
+def test_a_reply_over_the_size_limit_fails(monkeypatch, status):
+    monkeypatch.setattr("ranktrial.runtime.http_client.MOST_REPLY_BYTES", 1000)
+    with search_api(lambda _: (status, b" " * 2000, {"location": api.requests[-1].path})) as api:
+        assert "sent more than the limit" in refusal(*labelled_queries(1), api.search(), status=3)
+
+
+def test_a_login_from_netrc_is_masked_and_gives_way_to_the_users_header(monkeypatch):
+    monkeypatch.setenv("NETRC", str(write("netrc", "machine 127.0.0.1 login me password sesame").resolve()))
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    with search_api(lambda _: (400, api.requests[-1].headers["authorization"].encode())) as api:
+        assert "Basic ***" in refusal(*labelled_queries(1), api.search(), status=3)
+        search = api.search(headers_env={"Authorization": "Bearer SHOP_TOKEN"})
+        assert "Bearer ***" in refusal(*labelled_queries(1), search, status=3)
+
+
 def test_the_proxy_of_the_environment_is_used(monkeypatch):
     with search_api() as proxy, search_api() as api:
         for name in ("no_proxy", "NO_PROXY"):

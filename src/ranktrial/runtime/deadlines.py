@@ -1,4 +1,4 @@
-"""A socket's timeout starts anew with each byte, so a reply that drips needs a clock of its own."""
+"""Deadlines for whole replies. A socket's timeout restarts with each byte, so it never ends a reply that drips."""
 
 import socket
 import threading
@@ -23,23 +23,23 @@ class _Deadline:
 
 
 class _Watchdog:
-    """One thread for all deadlines, since starting a timer takes longer than a quick request. It ends when idle."""
+    """One thread that watches all deadlines, and ends when there are none."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._watched: set[_Deadline] = set()
         self._thread: threading.Thread | None = None
 
-    def add(self, one: _Deadline) -> None:
+    def add(self, watched: _Deadline) -> None:
         with self._lock:
-            self._watched.add(one)
+            self._watched.add(watched)
             if self._thread is None or not self._thread.is_alive():
                 self._thread = threading.Thread(target=self._watch, daemon=True)
                 self._thread.start()
 
-    def remove(self, one: _Deadline) -> None:
+    def remove(self, watched: _Deadline) -> None:
         with self._lock:
-            self._watched.discard(one)
+            self._watched.discard(watched)
 
     def _watch(self) -> None:
         while not threading.Event().wait(_TICK_SECONDS):
@@ -47,11 +47,12 @@ class _Watchdog:
                 if not self._watched:
                     self._thread = None
                     return
-                for one in [one for one in self._watched if one.due <= time.monotonic()]:
-                    self._watched.remove(one)
-                    one.passed = True
+                overdue = [watched for watched in self._watched if watched.due <= time.monotonic()]
+                for watched in overdue:
+                    self._watched.remove(watched)
+                    watched.passed = True
                     with suppress(OSError, ValueError, RuntimeError):  # The reply ended just now.
-                        one.hang_up()
+                        watched.hang_up()
 
 
 _WATCHDOG = _Watchdog()
@@ -59,27 +60,29 @@ _WATCHDOG = _Watchdog()
 
 @contextmanager
 def deadline(seconds: float, hang_up: Callable[[], object]) -> Iterator[None]:
-    """`hang_up` is called from another thread, and must end the block's read. The block then raises TimeoutError."""
-    _WATCHDOG.add(one := _Deadline(time.monotonic() + seconds, hang_up))
+    """Raise TimeoutError if the block takes too long. Another thread calls `hang_up`, which must end its read."""
+    watched = _Deadline(time.monotonic() + seconds, hang_up)
+    _WATCHDOG.add(watched)
     try:
         yield
     except Exception:
-        if not one.passed:
+        if not watched.passed:
             raise
     finally:
-        _WATCHDOG.remove(one)
-    if one.passed:
+        _WATCHDOG.remove(watched)
+    if watched.passed:
         raise TimeoutError
 
 
-class _ReplyInTime(HTTPConnection):
+class _DeadlineConnection(HTTPConnection):
     def getresponse(self) -> HTTPResponse:  # type: ignore[override]
-        """The plain socket's shutdown leaves the TLS state to the reading thread."""
+        # Shutting down the plain socket leaves the TLS state to the thread that reads.
         with deadline(cast(float, self.timeout), partial(socket.socket.shutdown, self.sock, socket.SHUT_RDWR)):
             return super().getresponse()
 
 
 def bound_replies(pool: Any) -> None:
-    """The timeout of a urllib3 pool then holds for all of a reply's headers, and for its body if that is preloaded."""
-    if not issubclass(pool.ConnectionCls, _ReplyInTime):
-        pool.ConnectionCls = type(pool.ConnectionCls.__name__, (_ReplyInTime, pool.ConnectionCls), {})
+    """Make the timeout of a urllib3 pool cover all of a reply's headers, and its body too if that is preloaded."""
+    connection = pool.ConnectionCls
+    if not issubclass(connection, _DeadlineConnection):
+        pool.ConnectionCls = type(connection.__name__, (_DeadlineConnection, connection), {})

@@ -1,4 +1,4 @@
-"""Requests to somebody's HTTP API: bounded in number, rate and time, and retried where the trouble may pass."""
+"""Requests to somebody's HTTP API, limited in concurrency, rate, time and size, and retried if a failure may pass."""
 
 import json
 import os
@@ -8,25 +8,28 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from http.cookiejar import DefaultCookiePolicy
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, quote_plus, urljoin, urlsplit
 
 import requests
 import urllib3
 from requests.adapters import HTTPAdapter
-from requests.sessions import SessionRedirectMixin
 
 from ranktrial.core.json_values import entries
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.deadlines import bound_replies, deadline
 from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried, seconds_to_wait
 
+if TYPE_CHECKING:
+    from pyrate_limiter import Limiter
+
 MASK = "***"
 MOST_REPLY_BYTES = 200_000_000
 _MOST_REDIRECTS = 5
-_SHORTEST_IN_CONTENT = 8
-_AS_IT_COMES = dict.fromkeys(["retries", "redirect", "assert_same_host", "preload_content"], False)
+_SHORTEST_SECRET_IN_CONTENT = 8
 _TRIES_BEFORE_CONTACT = 3
+_DEFAULT_HEADERS = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip"}
 _MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
@@ -37,15 +40,18 @@ class Unreachable(EngineError):
 
 @dataclass(frozen=True)
 class HttpSettings:
+    """How to reach one API, and how hard it may be pressed."""
+
     group: str
-    """The config group that messages name."""
+    """The config group that error messages name."""
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     secrets: Sequence[str] = field(default=(), repr=False)
     timeout: float = 120
     patience: float = 120
+    """For how many seconds a failing request is retried."""
     concurrency: int = 4
     rate: float | None = None
-    """Requests a second."""
+    """The most requests that may start in a second."""
     ca_certs: str | None = None
     client_cert: str | None = None
     client_key: str | None = None
@@ -53,11 +59,13 @@ class HttpSettings:
 
 @dataclass(frozen=True)
 class HttpReply:
+    """A reply that has been read to its end."""
+
     status: int
     content: bytes
     headers: Mapping[str, str]
     milliseconds: float
-    """Of this try, without the wait for its turn."""
+    """The time of this one request, without earlier tries or the wait for its turn."""
 
     @property
     def ok(self) -> bool:
@@ -68,70 +76,94 @@ class HttpReply:
         return self.content.decode(errors="replace")
 
 
-class _Route(NamedTuple):
-    """How requests go to one origin."""
+class _DeadlineAdapter(HTTPAdapter):
+    """An adapter whose timeout covers all of a reply's headers, however slowly they come."""
 
-    pool: Any
-    headers: dict[str, str]
-    """A login from .netrc."""
-    names_the_host: bool
-    """Requests give the whole URL and not only its path, as a plain proxy needs."""
+    def get_connection_with_tls_context(self, *arguments: Any, **keywords: Any) -> Any:
+        pool = super().get_connection_with_tls_context(*arguments, **keywords)
+        bound_replies(pool)
+        return pool
 
 
-class _Pace:
-    """Spaces the starts of requests, over all threads."""
+class _ApiSession(requests.Session):
+    """A session that keeps no cookies, never loses a query to a redirect, and sends the user's headers to one host."""
 
-    def __init__(self, rate: float | None) -> None:
-        self.stopped = threading.Event()
-        self._gap = 1 / rate if rate else 0.0
-        self._next = self._held_until = 0.0
-        self._lock = threading.Lock()
+    def __init__(self, settings: HttpSettings) -> None:
+        super().__init__()
+        self._user_headers = settings.headers
+        self.headers.update(_DEFAULT_HEADERS)
+        self.max_redirects = _MOST_REDIRECTS
+        # With cookies, a query's hits could depend on the queries before it.
+        self.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
+        for scheme in ("http://", "https://"):
+            self.mount(scheme, _DeadlineAdapter(pool_maxsize=settings.concurrency))
 
-    def hold(self, seconds: float) -> None:
-        self._held_until = max(self._held_until, time.monotonic() + seconds)
+    def prepare_request(self, request: requests.Request) -> requests.PreparedRequest:
+        """Add the user's headers last, so that a login in .netrc does not replace theirs."""
+        prepared = super().prepare_request(request)
+        prepared.headers.update(self._user_headers)
+        return prepared
 
-    def await_turn(self) -> None:
-        with self._lock:
-            while (wait := max(self._next, self._held_until) - time.monotonic()) > 0 and not self.stopped.wait(wait):
-                pass
-            self._next = time.monotonic() + self._gap
-        if self.stopped.is_set():  # The job is over, and its other threads should not go on trying.
-            raise EngineError("The connection is closed.")
+    def get_redirect_target(self, resp: requests.Response) -> str | None:
+        """Return where a reply redirects to, unless the request would lose its body or its query string."""
+        target = super().get_redirect_target(resp)
+        if target is None:
+            return None
+        if resp.request.method == "GET":
+            keeps_query = _query_of(urljoin(resp.url, target)) == _query_of(resp.url)
+        else:
+            keeps_query = resp.status_code in (307, 308)
+        return target if keeps_query else None
+
+    def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
+        """Keep all of the user's headers on a redirect within one host, and drop them on a redirect to another."""
+        previous, headers = response.request, prepared_request.headers
+        if not self.should_strip_auth(previous.url or "", prepared_request.url or ""):  # type: ignore[no-untyped-call]
+            headers.update({name: previous.headers[name] for name in self._user_headers if name in previous.headers})
+            return
+        for name in self._user_headers:
+            if name.lower() != "content-type":  # That one belongs to the body.
+                headers.pop(name, None)
+        super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
 
 
 class HttpClient:
-    """It keeps no cookies, so no query's answer depends on those before it."""
+    """A client for one API, which any number of threads may share."""
 
     def __init__(self, settings: HttpSettings) -> None:
         self.settings = settings
-        self._adapter = HTTPAdapter(pool_maxsize=settings.concurrency)
-        self._slots = threading.Semaphore(settings.concurrency)
-        self._pace = _Pace(settings.rate)
+        self._session = _ApiSession(settings)
         self._verify = settings.ca_certs or next(filter(None, map(os.environ.get, _CA_VARIABLES)), True)
-        self._routes: dict[str, _Route] = {}
-        self._routing = threading.Lock()
-        self._reached = False
-        self._secret_forms = [form for secret in settings.secrets for form in _forms_of(secret)]
+        self._cert: Any = (settings.client_cert, settings.client_key) if settings.client_cert else None
+        self._slots = threading.Semaphore(settings.concurrency)
+        self._limiter = _rate_limiter(settings.rate) if settings.rate else None
+        self._paused_until = 0.0
+        self._closed = threading.Event()
+        self._has_replied = False
+        self._secret_spellings = [spelling for secret in settings.secrets for spelling in _spellings_of(secret)]
 
     def close(self) -> None:
-        self._pace.stopped.set()
-        self._adapter.close()
+        self._closed.set()
+        self._session.close()
+        if self._limiter:
+            self._limiter.close()
 
     def masked(self, text: str) -> str:
-        """A reply may quote the request."""
-        for form in self._secret_forms:
-            text = text.replace(form, MASK)
+        """Return the text without the secrets, since a reply may quote the request."""
+        for secret in self._secret_spellings:
+            text = text.replace(secret, MASK)
         return text
 
     def masked_content(self, reply: HttpReply) -> bytes:
-        """The reply's content without the secrets. A short one may be part of an id by chance, and stays."""
+        """Return a reply's content without the secrets. A short one may be part of an id by chance, so it stays."""
         content = reply.content
-        for form in self._secret_forms:
-            content = content.replace(form.encode(), MASK.encode()) if len(form) >= _SHORTEST_IN_CONTENT else content
+        for secret in self._secret_spellings:
+            if len(secret) >= _SHORTEST_SECRET_IN_CONTENT:
+                content = content.replace(secret.encode(), MASK.encode())
         return content
 
     def excerpt(self, reply: HttpReply, width: int = 200) -> str:
-        """A refusal in brief: its message, if it has one under a usual key, or else its start."""
+        """Return a failed reply in brief: its message, if it has one under a usual key, or else its start."""
         text = reply.text
         with suppress(ValueError, RecursionError):
             messages = (value for key, value in entries(json.loads(text)) if key in _MESSAGE_KEYS)
@@ -141,100 +173,118 @@ class HttpClient:
     def send(
         self, method: str, url: str, body: bytes | None = None, is_final: Callable[[HttpReply], bool] | None = None
     ) -> HttpReply:
-        """The last reply, which may be a refusal. `is_final` tells a failure that no retry will mend."""
+        """Send a request with retries, and return the last reply, which may be a failure.
+
+        `is_final` recognises a failure that no retry will fix.
+        """
 
         def attempt(failures: int) -> HttpReply:
             try:
-                reply = self._followed(method, url, body)
+                reply = self._send_once(method, url, body)
             except (OSError, urllib3.exceptions.HTTPError) as cause:  # The errors of requests are OSErrors.
-                raise self._unreachable(url, cause, failures) from None
-            self._reached = True
+                failure = self._unreachable(url, cause)
+                # An address that has never replied is probably wrong, so it gets only a few tries.
+                if self._has_replied or failures < _TRIES_BEFORE_CONTACT - 1:
+                    raise TryAgain(failure) from None
+                raise failure from None
+            self._has_replied = True
             if not is_passing(reply.status) or (is_final and is_final(reply)):
                 return reply
-            if (seconds := seconds_to_wait(retry_after := reply.headers.get("retry-after"))) < self.settings.patience:
-                self._pace.hold(seconds)
+            retry_after = reply.headers.get("retry-after")
+            seconds = seconds_to_wait(retry_after)
+            if seconds < self.settings.patience:
+                self._paused_until = max(self._paused_until, time.monotonic() + seconds)
             raise after_status(reply.status, retry_after, reply)
 
         return retried(attempt, self.settings.patience)
 
-    def _followed(self, method: str, url: str, body: bytes | None) -> HttpReply:
-        """Only a redirect that keeps the question is followed, and no header of the user's goes to another host."""
-        headers = self.settings.headers
-        for _ in range(_MOST_REDIRECTS):
-            reply = self._sent(method, url, body, headers)
-            if not (300 < reply.status < 400 and "location" in reply.headers):
-                break
-            target = urljoin(url, reply.headers["location"])
-            keeps_method = reply.status in (307, 308) or method == "GET"
-            if not keeps_method or (method == "GET" and urlsplit(target).query != urlsplit(url).query):
-                break
-            if SessionRedirectMixin().should_strip_auth(url, target):  # type: ignore[no-untyped-call]
-                headers = {}
-            url = target
-        return reply
+    def _send_once(self, method: str, url: str, body: bytes | None) -> HttpReply:
+        replies = []
 
-    def _sent(self, method: str, url: str, body: bytes | None, given: Mapping[str, str]) -> HttpReply:
-        scheme, host, path, query, _ = urlsplit(url)
-        route, timeout = self._route_to(f"{scheme}://{host}/"), self.settings.timeout
-        headers = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip", **route.headers}
-        headers |= {} if body is None else {"content-type": "application/json"}
-        headers |= {name.lower(): value for name, value in given.items()}
-        target = url if route.names_the_host else (path or "/") + (f"?{query}" if query else "")
-        with self._slots:
-            self._pace.await_turn()
-            started = time.perf_counter()
-            reply = route.pool.urlopen(method, target, body, headers, timeout=timeout, **_AS_IT_COMES)
-            with reply, deadline(timeout, reply.shutdown):
-                content = self._content(url, reply)
-            return HttpReply(reply.status, content, reply.headers, (time.perf_counter() - started) * 1000)
+        def read_reply(response: requests.Response, **_: object) -> None:
+            # As a hook, it also limits the size, time and rate of redirects.
+            replies.append(self._read(response))
+            if self._session.get_redirect_target(response):
+                self._wait_for_turn()
 
-    def _content(self, url: str, reply: urllib3.HTTPResponse) -> bytes:
-        content = bytearray()
-        for piece in reply.stream(1 << 16, decode_content=True):
-            content += piece
-            if len(content) > MOST_REPLY_BYTES:
-                raise EngineError(
-                    f"{address_of(url)} sent more than the limit of {MOST_REPLY_BYTES // 10**6} MB in one reply. "
-                    "Ask it for less at once."
-                )
-        return bytes(content)
+        with self._slots, suppress(requests.TooManyRedirects):
+            self._wait_for_turn()
+            self._session.request(
+                method,
+                url,
+                data=body,
+                headers={} if body is None else {"content-type": "application/json"},
+                hooks={"response": read_reply},
+                stream=True,
+                timeout=self.settings.timeout,
+                verify=self._verify,
+                cert=self._cert,
+            )
+        return replies[-1]
 
-    def _route_to(self, origin: str) -> _Route:
-        """requests knows the environment's conventions. Asking it each time would take longer than a quick reply."""
-        with self._routing:
-            if origin not in self._routes:
-                settings, adapter = self.settings, self._adapter
-                cert: Any = settings.client_cert and (settings.client_cert, settings.client_key)
-                proxies = requests.utils.get_environ_proxies(origin)
-                request = requests.Request("GET", origin, auth=requests.utils.get_netrc_auth(origin)).prepare()
-                bound_replies(pool := adapter.get_connection_with_tls_context(request, self._verify, proxies, cert))
-                adapter.cert_verify(pool, origin, self._verify, cert)  # type: ignore[no-untyped-call]
-                headers = {name.lower(): str(value) for name, value in request.headers.items()}
-                self._secret_forms += [login.rpartition(" ")[2] for login in headers.values()]
-                self._routes[origin] = _Route(pool, headers, adapter.request_url(request, proxies) != "/")
-            return self._routes[origin]
+    def _wait_for_turn(self) -> None:
+        """Wait until both the rate and any Retry-After allow a request. Closing the client ends the wait."""
+        while not self._closed.wait(max(0, self._paused_until - time.monotonic())):
+            is_within_rate = self._limiter is None or self._limiter.try_acquire(timeout=0.2)
+            if is_within_rate and time.monotonic() >= self._paused_until:
+                return
+        raise EngineError("The connection is closed.")
 
-    def _unreachable(self, url: str, error: Exception, failures: int) -> Exception:
+    def _read(self, response: requests.Response) -> HttpReply:
+        """Read a reply's body within the limits on its time and size."""
+        self._mask_login(response.request)
+        started, content = time.perf_counter(), bytearray()
+        with response, deadline(self.settings.timeout, response.raw.shutdown):
+            for piece in response.raw.stream(1 << 16, decode_content=True):
+                content += piece
+                if len(content) > MOST_REPLY_BYTES:
+                    raise EngineError(
+                        f"{address_of(self.masked(response.url))} sent more than the limit of "
+                        f"{MOST_REPLY_BYTES // 10**6} MB in one reply. Ask it for less at once."
+                    )
+        seconds = response.elapsed.total_seconds() + time.perf_counter() - started
+        return HttpReply(response.status_code, bytes(content), response.headers, seconds * 1000)
+
+    def _mask_login(self, request: requests.PreparedRequest) -> None:
+        """Treat a login as a secret from now on, since the session may have taken it from .netrc."""
+        scheme, _, login = str(request.headers.get("authorization", "")).partition(" ")
+        if scheme == "Basic" and login and login not in self._secret_spellings:
+            self._secret_spellings.append(login)
+
+    def _unreachable(self, url: str, error: Exception) -> Unreachable:
+        """Explain a failure to connect. The error's own text is not shown, since it quotes the whole URL."""
         group, text = self.settings.group, str(error)
         found = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ?([^'\"()]*)", text)
-        cause, mend = found[1].strip() if found else type(error).__name__, f"Check {group}.url"
-        is_late = isinstance(error, TimeoutError | urllib3.exceptions.ReadTimeoutError)
-        if is_late:
+        cause = found[1].strip() if found else type(error).__name__
+        advice = f"Check {group}.url"
+        if isinstance(error, TimeoutError | requests.ReadTimeout | urllib3.exceptions.ReadTimeoutError):
             cause = f"no whole reply within {self.settings.timeout:g} s"
-        elif isinstance(error, urllib3.exceptions.ProxyError):
-            mend = "The proxy failed; check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
+        elif isinstance(error, requests.exceptions.ProxyError):
+            advice = "The proxy failed; check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
         elif "CERTIFICATE_VERIFY_FAILED" in text or "CA certificate bundle" in text:
-            mend = "Name its authority's file in REQUESTS_CA_BUNDLE"
-        elif "SSL" in text:
-            mend = f"Check {group}.url, and whether it wants a client certificate"
-        failure = Unreachable(f"Cannot reach {address_of(url)} ({cause}). {mend}, then run the command again.")
-        return TryAgain(failure) if self._reached or failures < _TRIES_BEFORE_CONTACT - 1 else failure
+            advice = "Name its authority's file in REQUESTS_CA_BUNDLE"
+        elif isinstance(error, requests.exceptions.SSLError | urllib3.exceptions.SSLError):
+            advice = f"Check {group}.url, and whether it wants a client certificate"
+        return Unreachable(f"Cannot reach {address_of(url)} ({cause}). {advice}, then run the command again.")
 
 
-def _forms_of(secret: str) -> list[str]:
+def _rate_limiter(per_second: float) -> "Limiter":
+    """Return a limiter that spaces requests evenly, with no bursts."""
+    from pyrate_limiter import Limiter, Rate, StateBucket  # It loads asyncio, and few searches set a rate.
+
+    milliseconds_for_1000 = max(1, round(1e6 / per_second))
+    return Limiter(StateBucket([Rate(1000, milliseconds_for_1000, burst=1)]), buffer_ms=0)
+
+
+def _spellings_of(secret: str) -> list[str]:
+    """Return a secret as it is, and as a URL or JSON may escape it."""
     return list({secret, quote(secret, safe=""), quote_plus(secret), secret.replace("/", "\\/")})
 
 
+def _query_of(url: str) -> str:
+    return urlsplit(requests.utils.requote_uri(url)).query
+
+
 def address_of(url: str) -> str:
-    """For messages. The query string is long, and may hold a key."""
+    """Return a URL for a message, without its query string, which is long and may hold a key."""
     return shorten(url.partition("?")[0], 160)
