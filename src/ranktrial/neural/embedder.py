@@ -8,13 +8,13 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ranktrial.errors import EngineError
-from ranktrial.neural.model_source import ModelSource
+from ranktrial.neural.model_source import ModelSource, distinct_by_length
 from ranktrial.neural.served_model import ServedModels, Vector
 from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.cached_work import CachedWork
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.http_client import Unreachable
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.threads import batched
 
 Role = Literal["query", "document"]
 _FOR_DIMENSIONS = "dimensions"
@@ -150,25 +150,31 @@ class Embedder:
 
     def _embed(self, texts: list[str], role: Role) -> list[Embedded]:
         model_key = self._key_for(role)
-        keys = {text: fingerprint(model_key, text) for text in texts}
-        is_cached = role == "document" or self._caches_queries
-        known = self._cache.get(list(keys.values()), tuple[bytes, float]) if is_cached else {}
-        cached_keys = set(known)
-        # Texts of like length share a batch, so little of it is padding.
-        for batch in batched(sorted((t for t, key in keys.items() if key not in known), key=len), self._batch_size):
-            if self._unreachable:
-                raise self._unreachable
-            self._encoder.prepare()
-            started = time.perf_counter()
-            encoded = self._encoder.encode(batch, None if model_key == self._model_key else role, self._prompted[role])
-            vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
-            share = (time.perf_counter() - started) * 1000 / len(batch)
-            fresh = {keys[text]: (vector.tobytes(), share) for text, vector in zip(batch, vectors, strict=True)}
-            if is_cached:
-                self._cache.put(fresh)
-            known |= fresh
-        entries = ((*known[keys[text]], keys[text] in cached_keys) for text in texts)
-        return [Embedded(self._checked(np.frombuffer(data, np.float32)), ms, cached) for data, ms, cached in entries]
+        work: CachedWork[str, tuple[bytes, float]] = CachedWork(
+            lambda batch: self._encode(batch, role),
+            lambda text: fingerprint(model_key, text),
+            self._cache if role == "document" or self._caches_queries else None,
+            tuple[bytes, float],
+            batch=self._batch_size,
+        )
+        results = list(work.results(distinct_by_length(texts)))
+        by_text = {
+            text: Embedded(self._checked(np.frombuffer(vector, np.float32)), milliseconds, is_cached)
+            for text, (vector, milliseconds), is_cached in results
+        }
+        return [by_text[text] for text in texts]
+
+    def _encode(self, texts: list[str], role: Role) -> list[tuple[bytes, float]]:
+        """Return each text's vector as bytes, and its share of the milliseconds."""
+        if self._unreachable:
+            raise self._unreachable
+        self._encoder.prepare()
+        role_matters = self._key_for(role) != self._model_key
+        started = time.perf_counter()
+        encoded = self._encoder.encode(texts, role if role_matters else None, self._prompted[role])
+        vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
+        share = (time.perf_counter() - started) * 1000 / len(texts)
+        return [(vector.tobytes(), share) for vector in vectors]
 
     def _checked(self, vector: Vector) -> Vector:
         self._dimensions = self._dimensions or vector.size

@@ -2,7 +2,7 @@
 
 import hashlib
 import importlib.util
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -68,6 +68,11 @@ class ModelSource:
         if self.max_length:
             model.max_seq_length = self.max_length
         return model
+
+
+def distinct_by_length(texts: Iterable[str]) -> list[str]:
+    """Return each text once, the shortest first. Texts of like length then share a batch, and need little padding."""
+    return sorted(dict.fromkeys(texts), key=len)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""What a search gives for one query, and many of those as one result."""
+"""The hit list that a search gives for one query, and how many of them become one run."""
 
 from collections.abc import Iterable
 from dataclasses import replace
-from operator import itemgetter
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ranktrial.core.ids import FEW
@@ -17,65 +17,76 @@ from ranktrial.runtime.threads import batched
 TOP = 10
 _QUERIES_IN_BLOCK = 200
 _SHOWN_NUMBERS = 4
-_MOST_DRIFT = 0.1
+_MOST_CHANGED_HITS = 0.1
 
 
-class Answer(NamedTuple):
+class HitList(NamedTuple):
+    """One query's hits, best first. Caches store its fields by position, so their order must not change."""
+
     ids: list[str]
     scores: list[float | None]
     milliseconds: float
     remarks: list[str]
-    """What the user should know of this list. Each ends a sentence that names the queries."""
+    """Warnings about this list. Each is the end of a sentence that begins by naming the queries."""
     request: Any = None
     titles: list[str] | None = None
     """The titles that came with the hits, one for each id."""
     passages: dict[str, list[Json]] | None = None
+    """The fields that came with the hits, by document, if a later stage will read them."""
     cached: bool = False
 
 
-def are_alike(one: Answer, other: Answer) -> bool:
-    """On a live system, scores and the tail move a little with every write."""
-
-    def top(answer: Answer) -> list[Any]:
-        fields = {name for found in (answer.passages or {}).values() for passage in found for name in passage}
-        return [answer.ids[:TOP], (answer.titles or [])[:TOP], fields]
-
-    return top(one) == top(other) and len({*one.ids} ^ {*other.ids}) <= _MOST_DRIFT * len(one.ids)
+Answer = HitList
 
 
-def gathered(name: str, place: str, timed: str, answers: Iterable[tuple[Query, Answer, bool]]) -> Retrieved:
-    """Each answer comes with whether it is from an earlier run. Many ids turn into columns as they come."""
-    runs, remarks, hits = [], {}, 0
+def are_alike(one: HitList, other: HitList) -> bool:
+    """Return whether two lists agree as far as a live system allows, where every write moves scores and the tail."""
+
+    def top(hits: HitList) -> list[Any]:
+        passages = chain.from_iterable((hits.passages or {}).values())
+        field_names = {name for passage in passages for name in passage}
+        return [hits.ids[:TOP], (hits.titles or [])[:TOP], field_names]
+
+    return top(one) == top(other) and len(set(one.ids) ^ set(other.ids)) <= _MOST_CHANGED_HITS * len(one.ids)
+
+
+def gather(name: str, config_key: str, timed: str, results: Iterable[tuple[Query, HitList, bool]]) -> Retrieved:
+    """Join the hit lists of one search. Each comes with its query, and with whether it is from an earlier run."""
+    runs, remarks, n_hits = [], {}, 0
     found = Retrieved(Run.from_hits({}), {}, (timed,))
-    for block in batched(answers, _QUERIES_IN_BLOCK):
-        run, unscored = run_in_order({query.id: (answer.ids, answer.scores) for query, answer, _ in block})
-        runs.append(run.in_columns() if (hits := hits + len(run.docs)) > FEW else run)
+    for block in batched(results, _QUERIES_IN_BLOCK):
+        run, unscored = run_in_order({query.id: (hits.ids, hits.scores) for query, hits, _ in block})
+        n_hits += len(run.docs)
+        runs.append(run.in_columns() if n_hits > FEW else run)
         found.unscored.update(unscored)
-        for query, answer, is_earlier in block:
-            found.milliseconds[query.id] = answer.milliseconds
-            found.requests[query.id] = {name: answer.request}
-            found.cached.update([query.id] if is_earlier or answer.cached else [])
-            found.titles.update(filter(itemgetter(1), zip(answer.ids, answer.titles or (), strict=False)))
-            found.passages[query.id] = answer.passages or {}
-            remarks[query.id] = answer.remarks
+        for query, hits, is_earlier in block:
+            found.milliseconds[query.id] = hits.milliseconds
+            found.requests[query.id] = {name: hits.request}
+            if is_earlier or hits.cached:
+                found.cached.add(query.id)
+            if hits.titles:
+                found.titles.update({doc: title for doc, title in zip(hits.ids, hits.titles, strict=True) if title})
+            found.passages[query.id] = hits.passages or {}
+            remarks[query.id] = hits.remarks
     return replace(
-        found, run=Run.joined(runs), warnings=remark_warnings(place, remarks), timed_earlier=set(found.cached)
+        found, run=Run.joined(runs), warnings=remark_warnings(config_key, remarks), timed_earlier=set(found.cached)
     )
 
 
-def remark_warnings(place: str, by_query: dict[str, list[str]]) -> list[str]:
-    qids: dict[str, list[str]] = {}
+def remark_warnings(config_key: str, by_query: dict[str, list[str]]) -> list[str]:
+    """Return one warning for each distinct remark, naming the queries that it applies to."""
+    by_remark: dict[str, list[str]] = {}
     for qid, remarks in by_query.items():
         for remark in remarks:
-            qids.setdefault(remark, []).append(qid)
+            by_remark.setdefault(remark, []).append(qid)
     return [
-        f"{place}: for {counted(len(those), 'query', 'queries')} ({some_of(those, 3)}), {remark}"
-        for remark, those in qids.items()
+        f"{config_key}: for {counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)}), {remark}"
+        for remark, qids in by_remark.items()
     ]
 
 
 def abridged(node: Any) -> Any:
-    """A request with its vectors cut short."""
+    """Return a request with its vectors cut short."""
     if isinstance(node, dict):
         return {key: abridged(value) if isinstance(value, (dict, list)) else value for key, value in node.items()}
     if not isinstance(node, list):
@@ -86,5 +97,6 @@ def abridged(node: Any) -> Any:
 
 
 def is_abridged(request: Any) -> bool:
+    """Return whether a vector of this request was cut short, so that it cannot be sent again."""
     lists = (value for _, value in entries(request) if isinstance(value, list) and len(value) == _SHOWN_NUMBERS + 1)
     return any(isinstance(items[0], float) and isinstance(items[-1], str) for items in lists)

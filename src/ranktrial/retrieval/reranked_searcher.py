@@ -11,10 +11,10 @@ from ranktrial.retrieval.documents import ALL_FIELDS, DocumentSource, passages_i
 from ranktrial.retrieval.rankings import Ranking, run_in_order
 from ranktrial.retrieval.rerankers import HitText, Reranker, Scored
 from ranktrial.retrieval.searcher import Retrieved, Searcher, StageTime
-from ranktrial.runtime.journal import Journal, Work
+from ranktrial.runtime.journal import Journal, Stage
 
 _DOCUMENTS_AT_ONCE = 100_000
-_Task = tuple[Query, list[HitText]]
+_RerankTask = tuple[Query, list[HitText]]
 
 
 @dataclass(frozen=True)
@@ -33,15 +33,23 @@ class RerankedSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search(queries, depth)
         by_id, reranker = {query.id: query for query in queries}, self.reranker
-        work = Work("rerank", reranker.identity, self._scored, Scored, _are_close, reranker.concurrency)
-        work = replace(work, cached=reranker.cached, key_of=lambda task: [task[0].text, [t.key for t in task[1]]])
+        stage: Stage[_RerankTask, Scored] = Stage(
+            "rerank",
+            reranker.identity,
+            self._scored,
+            Scored,
+            _are_close,
+            reranker.concurrency,
+            cached=reranker.cached,
+            item_identity=_task_identity,
+        )
         parts, took = [], {}
         textless: dict[str, None] = {}
         for block in retrieved.run.in_blocks(max(1, _DOCUMENTS_AT_ONCE // self.top_n)):
             ids = {qid: [doc for doc, _ in hits] for qid, hits in block.hits().items()}
             tasks = [(by_id[qid], texts) for qid, texts in self._texts(ids, retrieved)]
             rankings = {}
-            for (query, texts), scored, is_earlier in self.journal.results(work, tasks, "Reranking"):
+            for (query, texts), scored, is_earlier in self.journal.results(stage, tasks, "Reranking"):
                 took[query.id] = StageTime(scored.milliseconds, is_earlier or scored.is_cached)
                 rankings[query.id] = self._reranked(ids[query.id], texts, scored.scores)
                 read = {text.id for text in texts if text}
@@ -52,7 +60,7 @@ class RerankedSearcher:
         warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
         return replace(retrieved, run=run, unscored=unscored, warnings=warnings).after("reranking", took)
 
-    def _scored(self, tasks: list[_Task]) -> list[Scored]:
+    def _scored(self, tasks: list[_RerankTask]) -> list[Scored]:
         return [self.reranker.score(query, texts) if texts else Scored([], 0.0) for query, texts in tasks]
 
     def _texts(self, ids: dict[str, list[str]], retrieved: Retrieved) -> Iterator[tuple[str, list[HitText]]]:
@@ -106,6 +114,11 @@ class RerankedSearcher:
         )
         what = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
         return [f"rerank.fields: there is no {some_of(self.fields)} for {what}, so {fate}."] if docs else []
+
+
+def _task_identity(task: _RerankTask) -> list[object]:
+    query, texts = task
+    return [query.text, [text.key for text in texts]]
 
 
 def _are_close(one: Scored, other: Scored) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import EngineError, shorten
 from ranktrial.retrieval.searcher import Retrieved, Searcher, StageTime
-from ranktrial.runtime.journal import Journal, Work
+from ranktrial.runtime.journal import Journal, Stage
 from ranktrial.runtime.user_code import UserFunction
 
 REWRITE = "rewrite.function"
@@ -33,7 +33,7 @@ class Rewriter:
             raise self.function.refuse("function(question, **params)", misfit)
 
     def rewrites(self, queries: Sequence[Query], journal: Journal) -> dict[str, Rewrite]:
-        work: Work[Query, Rewrite] = Work(
+        stage: Stage[Query, Rewrite] = Stage(
             REWRITE,
             [REWRITE, self.function.identity, self.params],
             lambda batch: list(map(self._rewrite, batch)),
@@ -41,9 +41,9 @@ class Rewriter:
             lambda one, other: one.text == other.text,
             self.concurrency,
             cached=self.cached,
-            key_of=lambda query: [query.id, query.text],
+            item_identity=lambda query: [query.id, query.text],
         )
-        results = journal.results(work, queries, "Rewriting")
+        results = journal.results(stage, queries, "Rewriting")
         return {query.id: rewrite._replace(is_from_earlier_run=is_earlier) for query, rewrite, is_earlier in results}
 
     def _rewrite(self, query: Query) -> Rewrite:

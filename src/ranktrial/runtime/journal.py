@@ -1,55 +1,59 @@
-"""Results that must not be cached, kept only until their job ends, so that an interrupted one can resume.
+"""Keeps results that must not be cached until their job ends, so that an interrupted job can resume.
 
-What gave them may have changed meanwhile, and nothing shows that. So they are used only if the user asks to resume.
-Even then a few are asked for again before the rest are trusted, and none outlives a day.
+An API, a function or a live index may have changed meanwhile, and nothing shows that. So the results are used only if
+the user asks to resume. Even then a few are requested again before the rest are trusted, and none outlives a day.
 """
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self
 
 import msgspec
 
 from ranktrial.errors import counted
-from ranktrial.runtime.cache import Cache, cache_folder, open_cache
+from ranktrial.runtime.cache import cache_folder, open_cache
+from ranktrial.runtime.cached_work import CachedWork, Q, Store, T
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.notes_file import NotesFile
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.threads import batched, in_threads, spread
+from ranktrial.runtime.threads import batched, spread
 
-Q = TypeVar("Q")
-T = TypeVar("T")
-_VERSION = 1
+_JOURNAL_VERSION = 1
 _KEPT_SECONDS = 24 * 3600
-_ASKED_AGAIN = 3
-_AHEAD = 256
+_RESULTS_CHECKED = 3
+_QUERIES_AHEAD = 256
+_CACHED_QUERIES_IN_MEMORY = 1000
 HOW_TO_RESUME = "Add resume=true to keep what an API, a function or a live index has answered, if it is unchanged."
 
 
 @dataclass(frozen=True)
-class Work(Generic[Q, T]):
-    """Something that is done for each query."""
+class Stage(Generic[Q, T]):
+    """A step that a job takes for each query, such as rewriting, searching or reranking."""
 
-    place: str
-    """The config key that names it."""
+    config_key: str
     identity: Any
-    """All that is known to shape a result, beside the item. With None, nothing is kept."""
+    """Everything known to affect a result, apart from the item. With None, no result is kept."""
     do: Callable[[list[Q]], list[T]]
     shape: type[T]
     agree: Callable[[T, T], bool]
+    """Says whether an earlier result and a fresh one are close enough to resume."""
     concurrency: int = 1
-    """With 1 it runs on the caller's thread, which a user's function may need."""
     batch: int = 1
     cached: bool = False
-    """The user asked for its results to be kept for good."""
-    key_of: Callable[[Q], Any] = lambda item: item
+    """Whether the user asked to keep its results after the job has finished."""
+    item_identity: Callable[[Q], Any] = lambda item: item
+
+    def encode(self, result: T) -> str:
+        return json.dumps(result, default=str, skipkeys=True)
+
+    def decode(self, stored: str) -> T:
+        return msgspec.convert(json.loads(stored), self.shape)
 
 
 class Journal:
-    """A context that a job runs in. If that ends well, the notes go."""
+    """The context that a job runs in. It chooses each stage's store, and deletes its notes if the job succeeds."""
 
     def __init__(self, progress: Progress, enabled: bool = True, resumes: bool = False) -> None:
         self.warnings: list[str] = []
@@ -68,73 +72,59 @@ class Journal:
             error.add_note(HOW_TO_RESUME)
         self._resources.close()
 
-    def results(self, work: Work[Q, T], items: Sequence[Q], label: str) -> Iterator[tuple[Q, T, bool]]:
-        """Each item in order, its result, and whether that comes from an earlier run."""
-        if self._enabled and work.identity is not None:
-            identity = fingerprint(_VERSION, work.identity)
-            keys = [fingerprint(identity, work.key_of(item)) for item in items]
-            store = self._cache() if work.cached else self._notes(work, keys, items)
-            step = partial(_kept_or_done, work, store)
+    def results(self, stage: Stage[Q, T], items: Sequence[Q], label: str) -> Iterator[tuple[Q, T, bool]]:
+        """Yield each item in order, with its result and whether that comes from an earlier run."""
+        identity = fingerprint(_JOURNAL_VERSION, stage.identity) if self._enabled else None
+
+        def key(item: Q) -> str:
+            return fingerprint(identity, stage.item_identity(item))
+
+        store: Store | None
+        if not self._enabled or stage.identity is None:
+            store = None
+        elif stage.cached:
+            store = self._resources.enter_context(open_cache("results", self._progress))
         else:
-            keys, step = [""] * len(items), partial(_done, work)
-        batches = batched(zip(keys, items, strict=True), work.batch)
-        ahead = _AHEAD if work.batch == 1 else 0
+            store = self._open_notes(stage, list(map(key, items)), items)
+        ahead = _QUERIES_AHEAD if stage.batch == 1 else 0
+        work = CachedWork(stage.do, key, store, str, stage.encode, stage.decode, stage.batch, stage.concurrency, ahead)
         with self._progress.task(label, len(items)) as advance:
-            for done in (
-                in_threads(step, batches, work.concurrency, ahead) if work.concurrency > 1 else map(step, batches)
-            ):
-                advance(len(done))
-                yield from done
+            for block in batched(items, _CACHED_QUERIES_IN_MEMORY if stage.cached else len(items)):
+                for result in work.results(block):
+                    advance(1)
+                    yield result
 
-    def _cache(self) -> Cache:
-        return self._resources.enter_context(open_cache("results", self._progress))
-
-    def _notes(self, work: Work[Q, T], keys: list[str], items: Sequence[Q]) -> Cache | NotesFile:
+    def _open_notes(self, stage: Stage[Q, T], keys: list[str], items: Sequence[Q]) -> NotesFile | None:
+        """Open the notes of this stage for these items, and clear them unless they can be resumed."""
         path = cache_folder() / "unfinished" / f"{fingerprint(keys)[:32]}.notes"
         try:
             notes = NotesFile(path, _KEPT_SECONDS)
         except OSError:  # Another job is doing the same work right now, or the folder cannot be written.
-            return Cache(None, self._progress)
+            return None
         self._resources.callback(lambda: notes.close(keep=not self._finished))
         self._notes_files.append(notes)
         if notes.earlier and not self._resumes:
-            self._progress.note(f"{work.place} may have changed since the unfinished run, so it starts anew.")
+            self._progress.note(f"{stage.config_key} may have changed since the unfinished run, so it starts anew.")
             notes.clear()
-        elif notes.earlier and not self._still_hold(work, notes.earlier, dict(zip(keys, items, strict=True))):
+        elif notes.earlier and not self._can_resume(stage, notes.earlier, dict(zip(keys, items, strict=True))):
             notes.clear()
         return notes
 
-    def _still_hold(self, work: Work[Q, T], known: dict[str, str], items: dict[str, Q]) -> bool:
-        if len(known) <= _ASKED_AGAIN:
+    def _can_resume(self, stage: Stage[Q, T], earlier: dict[str, str], items: dict[str, Q]) -> bool:
+        """Compute a few of the earlier results again, and return whether they are unchanged."""
+        if len(earlier) <= _RESULTS_CHECKED:
             return False
-        sample = {key: known[key] for key in spread([key for key in items if key in known], _ASKED_AGAIN)}
-        again = [_decoded(work, _encoded(result)) for result in work.do([items[key] for key in sample])]
-        if not all(map(work.agree, (_decoded(work, stored) for stored in sample.values()), again)):
-            self._progress.note(f"{work.place} now answers differently than in the unfinished run, so it starts anew.")
+        sample = spread([key for key in items if key in earlier], _RESULTS_CHECKED)
+        before = [stage.decode(earlier[key]) for key in sample]
+        # A fresh result goes through JSON too, which turns tuples into lists.
+        now = [stage.decode(stage.encode(result)) for result in stage.do([items[key] for key in sample])]
+        if not all(map(stage.agree, before, now)):
+            self._progress.note(
+                f"{stage.config_key} now answers differently than in the unfinished run, so it starts anew."
+            )
             return False
         self.warnings.append(
-            f"{work.place} resumed: {len(known):,} of {counted(len(items), 'result')} come from an unfinished run, "
-            f"and the {len(sample)} that were asked again agree with it. If it has changed since, run again."
+            f"{stage.config_key} resumed: {len(earlier):,} of {counted(len(items), 'result')} come from an unfinished "
+            f"run, and the {len(sample)} that were asked again agree with it. If it has changed since, run again."
         )
         return True
-
-
-def _done(work: Work[Q, T], batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool]]:
-    items = [item for _, item in batch]
-    return [(item, result, False) for item, result in zip(items, work.do(items), strict=True)]
-
-
-def _kept_or_done(work: Work[Q, T], store: Cache | NotesFile, batch: list[tuple[str, Q]]) -> list[tuple[Q, T, bool]]:
-    known = store.get([key for key, _ in batch], str)
-    missing = {key: item for key, item in batch if key not in known}
-    fresh = dict(zip(missing, work.do(list(missing.values())), strict=True)) if missing else {}
-    store.put({key: _encoded(result) for key, result in fresh.items()})
-    return [(item, _decoded(work, known[key]) if key in known else fresh[key], key in known) for key, item in batch]
-
-
-def _encoded(result: Any) -> str:
-    return json.dumps(result, default=str, skipkeys=True)
-
-
-def _decoded(work: Work[Q, T], stored: str) -> T:
-    return msgspec.convert(json.loads(stored), work.shape)

@@ -11,10 +11,10 @@ from ranktrial.backends.outside.hits import HitReader, HitShape
 from ranktrial.backends.outside.paths import JsonPath, Mismatch, lists_in, suggestion
 from ranktrial.core.records import Query
 from ranktrial.errors import EngineError, InputError, shorten
-from ranktrial.retrieval.answers import TOP, Answer, are_alike, gathered
+from ranktrial.retrieval.answers import TOP, HitList, are_alike, gather
 from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.http_client import MASK, HttpClient, HttpReply, address_of
-from ranktrial.runtime.journal import Journal, Work
+from ranktrial.runtime.journal import Journal, Stage
 from ranktrial.runtime.retries import TryAgain, retried
 
 _PAST_THE_END = (400, 404, 416, 422)
@@ -57,18 +57,18 @@ class ApiSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         settings = self.client.settings
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
-        work: Work[Query, Answer] = Work(
+        stage: Stage[Query, HitList] = Stage(
             self._place,
             ["api", sent, self.shape, self.signs_of_failure, depth],
             lambda batch: [self.answer(query, depth) for query in batch],
-            Answer,
+            HitList,
             are_alike,
             settings.concurrency + _SPARE_THREADS * (settings.concurrency > 1),
             cached=self.cached,
         )
         timed = f"the time of each query's request, or its first page, with {settings.concurrency} running at once"
-        retrieved = gathered(
-            self.name, self._place, timed, self.journal.results(work, queries, f"Searching ({self.name})")
+        retrieved = gather(
+            self.name, self._place, timed, self.journal.results(stage, queries, f"Searching ({self.name})")
         )
         if self._lists_elsewhere and not retrieved.run.lengths.any():
             mend = suggestion(f"{self._place}.hits", self._lists_elsewhere, "")
@@ -82,7 +82,7 @@ class ApiSearcher:
         wanted = depth + len(query.excluded)
         return Page(min(self.page_size or wanted, wanted))
 
-    def answer(self, query: Query, depth: int) -> Answer:
+    def answer(self, query: Query, depth: int) -> HitList:
         page = self._first_page(query, depth)
         request = self.template.request(query, page)
         try:

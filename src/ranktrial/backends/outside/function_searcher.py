@@ -16,9 +16,9 @@ from ranktrial.backends.outside.paths import Mismatch, lists_in, suggestion
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import counted, shorten
 from ranktrial.formats.text.frames import frame_rows
-from ranktrial.retrieval.answers import Answer, gathered
+from ranktrial.retrieval.answers import HitList, gather
 from ranktrial.retrieval.searcher import Retrieved
-from ranktrial.runtime.journal import Journal, Work
+from ranktrial.runtime.journal import Journal, Stage
 from ranktrial.runtime.user_code import UserFunction
 
 _PLAIN = (str, int, dict)
@@ -51,18 +51,18 @@ class FunctionSearcher:
         return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
-        work: Work[Query, Answer] = Work(
+        stage: Stage[Query, HitList] = Stage(
             self.function.key,
             ["function", self.function.identity, self.params, self.shape, depth],
             lambda batch: [self.answer(query, depth) for query in batch],
-            Answer,
+            HitList,
             _are_same,
             self.concurrency,
             cached=self.cached,
         )
         timed = f"the time of each call of the function, with {self.concurrency} running at once"
-        answers = self.journal.results(work, queries, f"Searching ({self.name})")
-        retrieved = gathered(self.name, self.function.key, timed, answers)
+        answers = self.journal.results(stage, queries, f"Searching ({self.name})")
+        retrieved = gather(self.name, self.function.key, timed, answers)
         if self._depth_as is None and 0 < (longest := int(retrieved.run.lengths.max())) < depth:
             retrieved.warnings.append(
                 f"{self.function.key} has no parameter for the depth of {depth:,}, and gave at most "
@@ -70,7 +70,7 @@ class FunctionSearcher:
             )
         return retrieved
 
-    def answer(self, query: Query, depth: int) -> Answer:
+    def answer(self, query: Query, depth: int) -> HitList:
         asked = depth + len(query.excluded)
         arguments, keywords = self._call(query.text, asked)
         result, milliseconds = self.function.timed(query, *arguments, **keywords)
@@ -111,7 +111,7 @@ class FunctionSearcher:
         return [hit if isinstance(hit, _PLAIN) else _plain(hit) for hit in given]
 
 
-def _are_same(one: Answer, other: Answer) -> bool:
+def _are_same(one: HitList, other: HitList) -> bool:
     return one._replace(milliseconds=0) == other._replace(milliseconds=0)
 
 

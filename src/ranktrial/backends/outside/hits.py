@@ -16,7 +16,7 @@ from ranktrial.errors import shorten, some_of
 from ranktrial.formats.quote_cells import text_in
 from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span
 from ranktrial.formats.text.cells import BadValue, identifier, names_by_role
-from ranktrial.retrieval.answers import Answer
+from ranktrial.retrieval.answers import HitList
 from ranktrial.retrieval.documents import ALL_FIELDS
 
 _ROLES = {
@@ -76,7 +76,7 @@ class HitReader:
             return list(column)
         return list(map(self._id_of, hits))
 
-    def answer(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> Answer:
+    def answer(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> HitList:
         """A document stands where its first hit does. The caller adds the time and the request."""
         by_id = dict(zip(reversed(ids), reversed(hits), strict=True))
         ranked = [doc for doc in dict.fromkeys(ids) if doc not in query.excluded][:depth]
@@ -87,7 +87,7 @@ class HitReader:
             remarks.append(
                 f"'{self._score.text}' finds no score in some hits, so only their order counts. {mend}".strip()
             )
-        return Answer(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
+        return HitList(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
 
     def _scores(self, hits: Sequence[Any]) -> list[float | None]:
         if self._score and _are_all(column := self._score.of_each(hits), float) and not math.isnan(sum(column)):
