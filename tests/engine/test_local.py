@@ -24,7 +24,7 @@ from ranktrial.backends.local_node.layout import Layout
 from ranktrial.backends.local_node.record import NodeRecord, wait_until
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.locks import is_held
+from ranktrial.runtime.locks import is_locked
 from ranktrial.runtime.progress import Progress
 
 pytestmark = pytest.mark.slow
@@ -209,7 +209,7 @@ def test_a_killed_supervisor_is_replaced_and_the_node_stops_only_when_idle(home,
     supervisor = int(process_field(pid, "ppid"))
     assert "local_node.supervisor" in process_field(supervisor, "args")
     os.kill(supervisor, signal.SIGKILL)
-    assert wait_until(lambda: not is_held(Layout(home).supervisor_lock), PATIENCE)
+    assert wait_until(lambda: not is_locked(Layout(home).supervisor_lock, exclusively=True), PATIENCE)
 
     idle_seconds = 1.5
     with engine.in_use():

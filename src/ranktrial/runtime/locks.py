@@ -1,6 +1,8 @@
-"""Locks that show who is alive: the system drops one when its holder dies, however it dies.
+"""Shared locks that show what is in use. The system releases a lock when its holder dies, however it dies.
 
-filelock serves where one process excludes the rest; these can also be shared and looked at.
+They use flock, because filelock's ReadWriteLock could let something be evicted while it is in use. That lock is
+lost when its holder reads the lock file, as a scan of a corpus folder may, and is invisible to an earlier release
+that shares the home.
 """
 
 import os
@@ -14,8 +16,8 @@ if sys.platform != "win32":
 
 
 @contextmanager
-def shared(path: Path) -> Iterator[None]:
-    """Hold the lock along with any others. Letting go touches the file, so brief holds show too."""
+def shared_lock(path: Path) -> Iterator[None]:
+    """Hold the lock along with any other holders. Releasing it touches the file, which records the last use."""
     if sys.platform == "win32":
         yield
         return
@@ -25,22 +27,22 @@ def shared(path: Path) -> Iterator[None]:
             yield
         finally:
             os.utime(file.fileno())
-            fcntl.flock(file, fcntl.LOCK_UN)  # closing is not enough once the process has forked
+            fcntl.flock(file, fcntl.LOCK_UN)  # Closing the file is not enough once the process has forked.
 
 
 @contextmanager
 def marked_in_use(path: Path) -> Iterator[None]:
-    """As `shared`, but a home that cannot be written is no reason to stop: nothing is removed from it either."""
+    """Hold a shared lock if its file can be written. A read-only home needs none, since nothing is evicted from it."""
     with ExitStack() as holding:
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            holding.enter_context(shared(path))
+            holding.enter_context(shared_lock(path))
         yield
 
 
 @contextmanager
 def alone(path: Path) -> Iterator[bool]:
-    """Whether nobody else holds the lock. If so, nobody can until the block ends."""
+    """Yield whether the lock is free, without waiting. If it is, nobody else can take it until the block ends."""
     if sys.platform == "win32":
         yield True
         return
@@ -57,31 +59,12 @@ def alone(path: Path) -> Iterator[bool]:
             fcntl.flock(file, fcntl.LOCK_UN)
 
 
-def hold_for_life(path: Path) -> bool:
-    """Take the lock until this process ends, if it is free."""
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        os.close(descriptor)
-        return False
-    return True
-
-
-def is_held(path: Path) -> bool:
-    """Whether one process holds the lock alone."""
-    return _would_block(path, fcntl.LOCK_SH)
-
-
-def is_shared(path: Path) -> bool:
-    """Whether any process holds the lock, alone or with others."""
-    return _would_block(path, fcntl.LOCK_EX)
-
-
-def _would_block(path: Path, kind: int) -> bool:
+def is_locked(path: Path, *, exclusively: bool = False) -> bool:
+    """Return whether anybody holds the lock, without creating or touching its file."""
     try:
         with path.open("r+") as file:
-            fcntl.flock(file, kind | fcntl.LOCK_NB)
+            # Only an exclusive holder blocks a shared attempt, so two such checks never see each other.
+            fcntl.flock(file, (fcntl.LOCK_SH if exclusively else fcntl.LOCK_EX) | fcntl.LOCK_NB)
             fcntl.flock(file, fcntl.LOCK_UN)
     except BlockingIOError:
         return True

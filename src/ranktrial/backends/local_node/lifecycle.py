@@ -21,8 +21,8 @@ from ranktrial.backends.local_node.ports import is_free
 from ranktrial.backends.local_node.probes import Probes, Recovery
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
 from ranktrial.errors import EngineError
-from ranktrial.runtime import locks
 from ranktrial.runtime.home import make_private
+from ranktrial.runtime.locks import is_locked, shared_lock
 from ranktrial.runtime.progress import Progress
 
 _LAUNCH_ATTEMPTS = 3
@@ -117,7 +117,7 @@ class LocalEngine:
         with ExitStack() as holding:
             with self._explaining_file_errors():
                 make_private(self._layout.home)
-                holding.enter_context(locks.shared(self._layout.use_lock))
+                holding.enter_context(shared_lock(self._layout.use_lock))
             yield
 
     def _end(self, node: NodeRecord) -> None:
@@ -128,7 +128,7 @@ class LocalEngine:
         return node.recovered and self._is_supervised() and Probes(self._layout, node).answers()
 
     def _is_supervised(self) -> bool:
-        return locks.is_held(self._layout.supervisor_lock)
+        return is_locked(self._layout.supervisor_lock, exclusively=True)
 
     def _bring_up(self, heap: str, idle_minutes: float) -> NodeRecord:
         layout = self._layout

@@ -17,7 +17,7 @@ from ranktrial.backends.local_node.account import admit_only_the_node, is_root, 
 from ranktrial.backends.local_node.layout import Layout
 from ranktrial.errors import EngineError
 from ranktrial.runtime.home import is_only_a_home
-from ranktrial.runtime.locks import is_held
+from ranktrial.runtime.locks import is_locked
 from ranktrial.runtime.progress import Progress
 
 _SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/ranktrial-root")
@@ -51,7 +51,7 @@ def place_folder(layout: Layout, progress: Progress) -> None:
         f"so its files go in {folder}."
     )
     for other in system_folder.iterdir():
-        if not is_held(other / layout.supervisor_lock.name):
+        if not is_locked(other / layout.supervisor_lock.name, exclusively=True):
             remove_if_abandoned(other)
 
 

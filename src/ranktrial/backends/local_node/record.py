@@ -1,18 +1,18 @@
 """What is remembered of the last node launched, and whether that very process still runs."""
 
 import json
-import os
 import signal
-import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Self
+
+import psutil
 
 from ranktrial.backends.local_node.layout import Layout
 from ranktrial.backends.local_node.login import EngineLogin
+from ranktrial.errors import EngineError
 
 _CLEAN_SHUTDOWN_SECONDS = 30
 
@@ -45,11 +45,10 @@ class NodeRecord:
 
     def demands(self, login: EngineLogin | None) -> bool:
         """Whether the running node was launched with this login."""
-        return login is not None and login.jvm_option.encode() in _command_line(self.pid)
+        return login is not None and self._process_with(login.jvm_option) is not None
 
     def is_running(self) -> bool:
-        """A recycled pid does not count: the process must bear the unique cluster name."""
-        return f"cluster.name={self.cluster_name}".encode() in _command_line(self.pid)
+        return self._process() is not None
 
     def terminate(self) -> None:
         if not self._end_with(signal.SIGTERM):
@@ -59,10 +58,28 @@ class NodeRecord:
         self._end_with(signal.SIGKILL)
 
     def _end_with(self, signal_number: int) -> bool:
-        if self.is_running():
-            with suppress(ProcessLookupError):
-                os.kill(self.pid, signal_number)
+        """Send the node a signal, and return whether it ended in time."""
+        try:
+            if process := self._process():
+                process.send_signal(signal_number)
+        except psutil.NoSuchProcess:
+            pass
+        except psutil.AccessDenied:
+            raise EngineError(
+                f"This user may not stop the local engine (pid {self.pid}). Stop it as the user who started it."
+            ) from None
         return wait_until(lambda: not self.is_running(), _CLEAN_SHUTDOWN_SECONDS)
+
+    def _process(self) -> psutil.Process | None:
+        """Return the node's process. The pid may have been reused, so the unique cluster name identifies it."""
+        return self._process_with(f"-Ecluster.name={self.cluster_name}")
+
+    def _process_with(self, argument: str) -> psutil.Process | None:
+        with suppress(psutil.Error):
+            process = psutil.Process(self.pid)
+            if argument in process.cmdline():
+                return process
+        return None
 
 
 def running_node(layout: Layout) -> NodeRecord | None:
@@ -77,13 +94,3 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
             return False
         time.sleep(0.05)
     return True
-
-
-def _command_line(pid: int) -> bytes:
-    if not Path("/proc/self").exists():  # macOS
-        listing = ["/bin/ps", "-ww", "-o", "command=", "-p", str(pid)]
-        return subprocess.run(listing, capture_output=True, check=False).stdout
-    try:
-        return Path(f"/proc/{pid}/cmdline").read_bytes()
-    except OSError:
-        return b""

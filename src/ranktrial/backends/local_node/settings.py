@@ -5,6 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from ranktrial.errors import InputError
 
 DEFAULT_IDLE_MINUTES = 30.0
@@ -32,7 +34,7 @@ def heap_size() -> str:
 
 
 def _memory_megabytes() -> int:
-    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    limits = [psutil.virtual_memory().total]
     for path in _CONTAINER_MEMORY_LIMITS:
         with suppress(OSError, ValueError):  # no such file, or "max"
             limits.append(int(Path(path).read_text()))

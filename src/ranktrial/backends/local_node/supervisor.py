@@ -21,8 +21,8 @@ from ranktrial.backends.local_node.login import PLUGIN_NAME, EngineLogin
 from ranktrial.backends.local_node.placement import remove_if_abandoned
 from ranktrial.backends.local_node.ports import free_port
 from ranktrial.backends.local_node.probes import Probes
-from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
-from ranktrial.runtime import locks
+from ranktrial.backends.local_node.record import NodeRecord, running_node
+from ranktrial.runtime.locks import is_locked
 
 _TICK_SECONDS = 0.5
 _LONGEST_BETWEEN_LOOKS_SECONDS = 15
@@ -41,7 +41,7 @@ class _IdleClock:
 
     def idle_seconds(self) -> float:
         use_lock = self._layout.use_lock
-        held = locks.is_shared(use_lock)
+        held = is_locked(use_lock)
         signs = (use_lock.exists() and use_lock.stat().st_mtime_ns, self._probes.traffic())
         self._last_look = time.monotonic()
         if held or signs != self._signs_of_use:
@@ -110,15 +110,10 @@ def _close_output() -> None:
         os.dup2(nowhere, stream.fileno())
 
 
-def main(home: str, heap: str, idle_minutes: str) -> None:
-    if os.fork():  # leave the command's process tree, which launchers such as Ray kill whole
-        os._exit(0)
-    layout = Layout(Path(home))
-    if not wait_until(lambda: locks.hold_for_life(layout.supervisor_lock), seconds=15):
-        sys.exit("another machine or container is running it from the same folder")
+def _supervise(layout: Layout, heap: str, idle_minutes: float) -> None:
     node, jvm = running_node(layout), None
     if node is None:
-        node, jvm = _launch(layout, heap, float(idle_minutes))
+        node, jvm = _launch(layout, heap, idle_minutes)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     _close_output()
     try:
@@ -128,6 +123,17 @@ def main(home: str, heap: str, idle_minutes: str) -> None:
         if jvm:
             jvm.wait()
         remove_if_abandoned(Path(node.folder))
+
+
+def main(home: str, heap: str, idle_minutes: str) -> None:
+    if os.fork():  # This leaves the command's process tree, which launchers such as Ray kill whole.
+        os._exit(0)
+    layout = Layout(Path(home))
+    try:
+        with FileLock(layout.supervisor_lock, timeout=15, mode=0o600):
+            _supervise(layout, heap, float(idle_minutes))
+    except Timeout:
+        sys.exit("another machine or container is running it from the same folder")
 
 
 if __name__ == "__main__":
