@@ -10,6 +10,7 @@ from support.commands import write
 from ranktrial import evaluate
 from ranktrial.formats.runs import run_blocks
 from ranktrial.formats.text import tidy_blocks
+from ranktrial.runtime import spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 DOCS = st.sampled_from(["a", "B", "b", "10", "9", "007", "é", "z", "a#1", "aa", "ab", "中"])
@@ -31,7 +32,8 @@ def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved, a
     expected = pytrec_eval.RelevanceEvaluator(qrels, SHARED, relevance_level=level).evaluate(run)
     with pytest.MonkeyPatch.context() as patch:  # Tiny blocks, so that queries and ties straddle them.
         patch.setattr(run_blocks, "BLOCK_BYTES", 64)
-        patch.setattr(run_blocks, "PARTITION_BYTES", 200)
+        patch.setattr(spill, "HELD_ROWS", 6)
+        patch.setattr(spill, "PARTS", 3)
         patch.setattr(tidy_blocks, "is_worth_polars", lambda block: at_speed and bool(block))
         result = evaluate(write("run", "".join(lines)), qrels, SHARED, min_relevance=level)
     found = {qid: values for qid, *values in result.per_query.iter_rows()}

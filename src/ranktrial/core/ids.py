@@ -15,10 +15,15 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Hashes = NDArray[np.uint64]
 FEW = 40_000
+"""Up to this many ids stay in a list."""
 
 
 class Ids:
-    """A Polars column, or a plain list when there are few: importing Polars takes longer than scoring those."""
+    """Document ids in a Polars column, or in a plain list when there are few.
+
+    Both forms pay. With columns alone, importing Polars makes scoring a small run take 40% longer. With lists alone,
+    scoring 7 million lines takes 80% longer.
+    """
 
     def __init__(self, values: "list[str] | pl.Series") -> None:
         self._values = values
@@ -34,7 +39,7 @@ class Ids:
         return cls(pl.concat([part.column() for part in parts]))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """pickle itself is slow with many short texts."""
+        """Pack a list with MessagePack, because pickle is slow with many short strings."""
         if isinstance(self._values, list):
             return _unpacked, (msgspec.msgpack.encode(self._values),)
         return Ids, (self._values,)
@@ -55,23 +60,28 @@ class Ids:
         return self._values if isinstance(self._values, list) else self._values.to_list()
 
     def at(self, rows: Ints) -> list[str]:
+        """Return the ids at these rows as a list."""
         if isinstance(self._values, list):
             return [self._values[row] for row in rows.tolist()]
         return self._values.gather(rows).to_list()
 
     def taken(self, rows: Ints | slice) -> "Ids":
+        """Return the ids at these rows as new `Ids`."""
         if isinstance(rows, slice):
             return Ids(self._values[rows])
         return Ids(self.at(rows) if isinstance(self._values, list) else self._values.gather(rows))
 
     def hashes_under(self, qids: Sequence[str], lengths: Ints) -> Hashes:
-        """A hash of each row's query and document. It holds in this process, and a list's differs from a column's."""
+        """Return a hash of each row's query and document, where query i owns `lengths[i]` rows.
+
+        The hashes are valid only in this process, and those of a list differ from those of a column.
+        """
         hashes: Hashes = np.repeat(_hashed(qids) * np.uint64(0x9E3779B97F4A7C15), lengths)
         hashes += _hashed(self._values) if isinstance(self._values, list) else self._values.hash().to_numpy()
         return hashes
 
     def descending_within(self, groups: Ints, rows: Ints) -> Ints:
-        """The rows by group, then by id descending. Code points sort as UTF-8 bytes do."""
+        """Sort the rows by group, and then by id descending. Code points sort as trec_eval's UTF-8 bytes do."""
         if isinstance(self._values, list) or len(rows) < 500:
             keys = sorted(zip((-groups).tolist(), self.at(rows), rows.tolist(), strict=True), reverse=True)
             return np.array([row for _, _, row in keys], int)
@@ -86,15 +96,15 @@ def _unpacked(packed: bytes) -> Ids:
 
 
 def offsets_of(lengths: Ints) -> Ints:
-    """The row at which each group starts, and last the number of rows."""
+    """Return the row at which each group starts, followed by the total number of rows."""
     return np.concatenate([[0], lengths.cumsum()])
 
 
 def repeated_rows(hashes: Hashes) -> Ints:
-    """The rows whose hash stands more than once. A few may be collisions, so the caller checks them."""
+    """Return the rows whose hash occurs more than once. A few may be collisions, so the caller checks them."""
     in_order = np.sort(hashes)
-    twins = in_order[1:][in_order[1:] == in_order[:-1]]
-    return np.flatnonzero(np.isin(hashes, twins)) if len(twins) else np.zeros(0, int)
+    repeated = in_order[1:][in_order[1:] == in_order[:-1]]
+    return np.flatnonzero(np.isin(hashes, repeated)) if len(repeated) else np.zeros(0, int)
 
 
 def _hashed(texts: Sequence[str]) -> Hashes:

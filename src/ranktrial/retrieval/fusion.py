@@ -15,7 +15,7 @@ METHODS = ("rrf", "minmax", "zscore")
 
 
 def method_named(spelling: str) -> str:
-    """min-max and z_score are read too."""
+    """Return a method's name in its usual spelling, so that min-max and z_score are accepted too."""
     return spelling.lower().replace("-", "").replace("_", "")
 
 
@@ -31,6 +31,7 @@ class Fusion:
     k: float = 60
 
     def check(self, lists: int) -> None:
+        """Raise if these settings cannot fuse that number of rankings."""
         if self.method not in METHODS:
             raise InputError(f"Unknown fusion method '{self.method}'. {did_you_mean(self.method, METHODS)}")
         if lists < 2:
@@ -48,11 +49,11 @@ class Fusion:
         return Run.joined(list(self.in_blocks(runs)))
 
     def in_blocks(self, runs: Sequence[Run]) -> Iterator[Run]:
-        """A few queries at a time, so that memory need hold little but the runs."""
+        """Yield the fused run a few queries at a time, so that memory holds little besides the inputs."""
         self.check(len(runs))
         qids = list(dict.fromkeys(qid for run in runs for qid in run.qids))
         size = queries_at_once(len(qids), sum(len(run.scores) for run in runs))
-        return (self._fused([run.of_queries(some) for run in runs], some) for some in batched(qids, size))
+        return (self._fused([run.of_queries(block) for run in runs], block) for block in batched(qids, size))
 
     def _fused(self, runs: Sequence[Run], qids: list[str]) -> Run:
         import polars as pl
@@ -76,6 +77,7 @@ class Fusion:
         return Run(qids, offsets, Ids(fused["doc"]), fused["score"].to_numpy())
 
     def _normalised(self, run: Run) -> Floats:
+        """Return what each hit adds to its document's fused score, before weighting."""
         import polars as pl
 
         if self.method == "rrf":

@@ -1,4 +1,4 @@
-"""More rows than memory holds, grouped by a key through temporary files."""
+"""Grouping more rows than memory holds by a key, through temporary files."""
 
 import io
 import tempfile
@@ -13,12 +13,16 @@ HELD_ROWS = 400_000
 
 
 class Spill:
-    """Its files have no names, so they go with the process however that ends."""
+    """Rows that come back grouped by a key column. It keeps memory flat on long logs and interleaved runs.
+
+    Its files have no names, so they disappear with the process however that ends.
+    """
 
     def __init__(self, key: str) -> None:
         self._key = key
         self._held: list[pl.DataFrame] = []
         self._files: dict[int, tuple[IO[bytes], list[int]]] = {}
+        """Each part's file, and the sizes in bytes of the frames that were written to it."""
         self._closing = ExitStack()
 
     def __enter__(self) -> Self:
@@ -28,12 +32,13 @@ class Spill:
         self._closing.close()
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._held += [rows] if rows.height else []
+        if rows.height:
+            self._held.append(rows)
         if self._held_rows() > HELD_ROWS:
             self._write()
 
     def parts(self) -> Iterator[pl.DataFrame]:
-        """They can be read only once. All the rows of a key are in one part."""
+        """Yield the rows in parts, with all the rows of a key in one part. They can be read only once."""
         if self._files:
             self._write()
         for _, (file, sizes) in sorted(self._files.items()):
@@ -41,21 +46,21 @@ class Spill:
                 file.seek(0)
                 self._held += [pl.read_ipc(io.BytesIO(file.read(size))) for size in sizes]
             if self._held_rows() > HELD_ROWS // 2:
-                yield self._taken()
+                yield self._take_held()
         if self._held:
-            yield self._taken()
+            yield self._take_held()
 
     def _held_rows(self) -> int:
         return sum(frame.height for frame in self._held)
 
-    def _taken(self) -> pl.DataFrame:
+    def _take_held(self) -> pl.DataFrame:
         held, self._held = self._held, []
         return pl.concat(held, rechunk=True)
 
     def _write(self) -> None:
         if not self._held:
             return
-        numbered = self._taken().with_columns(_part=pl.col(self._key).hash() % PARTS)
+        numbered = self._take_held().with_columns(_part=pl.col(self._key).hash() % PARTS)
         for (part,), rows in numbered.partition_by("_part", as_dict=True, include_key=False).items():
             if part not in self._files:
                 self._files[part] = self._closing.enter_context(tempfile.TemporaryFile()), []  # noqa: SIM115

@@ -1,12 +1,7 @@
 """Stream a delimited run file as blocks of whole queries, on several threads."""
 
 import os
-import pickle
-import tempfile
-import zlib
 from collections.abc import Callable, Iterator
-from itertools import groupby
-from pathlib import Path
 from typing import TypeVar
 
 from ranktrial.core.run import Run
@@ -17,75 +12,71 @@ from ranktrial.formats.text import limits
 from ranktrial.runtime.threads import in_threads
 
 BLOCK_BYTES = 6 * limits.MIB
-PARTITION_BYTES = 8 * limits.MIB
-_GZIP_EXPANSION = 5
 _WORKERS = min(4, os.cpu_count() or 1)
 T = TypeVar("T")
 
 
 def map_blocks(parser: RunParser, builder: RunBuilder, consume: Callable[[Run], T]) -> list[T]:
-    """`consume` sees each query in exactly one of the blocks whose results are returned."""
+    """Call `consume` on blocks of whole queries, and return its results. Each query counts in exactly one result.
+
+    If a query turns out to reappear later in the file, the results so far are discarded and the file is read again.
+    """
     seen: set[str] = set()
     results: list[T] = []
     for qids, result in _in_file_order(parser, lambda hits: consume(builder.build(hits))):
         if len(set(qids)) < len(qids) or not seen.isdisjoint(qids):
-            return [consume(builder.build(hits)) for hits in _partitions(parser)]
+            return [consume(builder.build(hits)) for hits in _grouped_on_disk(parser)]
         seen.update(qids)
         results += result
     return results
 
 
 def _in_file_order(parser: RunParser, process: Callable[[ParsedHits], T]) -> Iterator[tuple[list[str], list[T]]]:
-    """A block's inner queries are done on its thread. Its first and last may go on in its neighbours."""
-    table = parser.table
+    """Yield the ids of some consecutive queries, and the result of processing them.
+
+    A block's inner queries are processed on the thread that parsed it. Its first and last query may continue in the
+    neighbouring blocks, so they are put together here. Inner queries among which one repeats get no result.
+    """
+    file = parser.table.file
 
     def work(block: tuple[int, bytes]) -> tuple[list[ParsedHits], list[str], list[T]]:
         hits = parser.parse(*block)
+        if not hits.qids:
+            return [], [], []
         last = len(hits.qids) - 1
-        edges = [hits.stretches(place, place + 1) for place in sorted({0, last})] if hits.qids else []
+        edges = [hits.groups(number, number + 1) for number in sorted({0, last})]
         inner = hits.qids[1:last]
-        wanted = inner and len(set(inner)) == len(inner)
-        return edges, inner, [process(hits.stretches(1, last))] if wanted else []
+        if not inner or len(set(inner)) < len(inner):
+            return edges, inner, []
+        return edges, inner, [process(hits.groups(1, last))]
 
-    held: list[ParsedHits] = []
-    for edges, inner, result in in_threads(work, table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES), _WORKERS):
+    unfinished: list[ParsedHits] = []
+    for edges, inner, result in in_threads(work, file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES), _WORKERS):
         for number, edge in enumerate(edges):
-            if held and (number or edge.qids != held[0].qids):
-                yield held[0].qids, [process(ParsedHits.joined(held))]
-                held = []
-            if number:
+            follows_inner = number > 0
+            if unfinished and (follows_inner or edge.qids != unfinished[0].qids):
+                yield unfinished[0].qids, [process(ParsedHits.joined(unfinished))]
+                unfinished = []
+            if follows_inner:
                 yield inner, result
-            held.append(edge)
-            if sum(len(part.docs) for part in held) > limits.QUERY_HITS:
-                raise table.file.error(
-                    int(held[0].lines[0]),
+            unfinished.append(edge)
+            if sum(len(part.docs) for part in unfinished) > limits.QUERY_HITS:
+                raise file.error(
+                    int(unfinished[0].lines[0]),
                     f"query {edge.qids[0]!r} passes the limit of {limits.QUERY_HITS:,} hits. Cut its list.",
                 )
-    if held:
-        yield held[0].qids, [process(ParsedHits.joined(held))]
+    if unfinished:
+        yield unfinished[0].qids, [process(ParsedHits.joined(unfinished))]
 
 
-def _partitions(parser: RunParser) -> Iterator[ParsedHits]:
-    """For a file whose queries are interleaved: deal them out to temporary files by hash."""
-    table = parser.table
-    size = table.file.path.stat().st_size * (_GZIP_EXPANSION if table.file.is_compressed else 1)
-    count = size // PARTITION_BYTES + 1
+def _grouped_on_disk(parser: RunParser) -> Iterator[ParsedHits]:
+    """Yield blocks of whole queries from a file whose queries are interleaved."""
+    import polars as pl
 
-    def part_of(qid: str) -> int:
-        return zlib.crc32(qid.encode()) % count
+    from ranktrial.runtime.spill import Spill
 
-    with tempfile.TemporaryDirectory(prefix="ranktrial-") as folder:
-        for block in table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES):
-            hits = parser.parse(*block)
-            hits, first = hits.regrouped(sorted(dict.fromkeys(hits.qids), key=part_of)), 0
-            for part, qids in groupby(hits.qids, part_of):
-                end = first + len(list(qids))
-                with (Path(folder) / str(part)).open("ab") as spill:
-                    pickle.dump(hits.stretches(first, end), spill)
-                first = end
-        for path in sorted(Path(folder).iterdir()):
-            with path.open("rb") as dealt:
-                pieces = []
-                while dealt.peek(1):
-                    pieces.append(pickle.load(dealt))
-            yield ParsedHits.joined(pieces)
+    with Spill("qid") as spill:
+        for block in parser.table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES):
+            spill.add(parser.parse(*block).to_frame())
+        for part in spill.parts():
+            yield ParsedHits.from_frame(part.sort(pl.col("line").min().over("qid"), "line"))

@@ -1,4 +1,4 @@
-"""A run from a file in any format, a nested dict or a data frame."""
+"""Reading a run from a file in any format, a nested dict or a data frame."""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -14,16 +14,16 @@ from ranktrial.formats.id_lists import RETRIEVED, has_list_header, list_column, 
 from ranktrial.formats.labels.exports import reader_of
 from ranktrial.formats.quepid_tables import is_quepid_table
 from ranktrial.formats.rag_files import QUESTIONS_KEY, RESULTS_KEY
-from ranktrial.formats.runs.parsed_hits import ParsedHits
+from ranktrial.formats.runs.parsed_hits import NUMERIC_ROLES, ParsedHits
 from ranktrial.formats.runs.run_blocks import map_blocks
 from ranktrial.formats.runs.run_order import RunBuilder
 from ranktrial.formats.runs.run_parser import NeedsWholeColumn, RunParser, checked_column
 from ranktrial.formats.runs.run_tables import RUN_TABLE, sniff_run
 from ranktrial.formats.runs.span_results import Limits, parse_results
-from ranktrial.formats.runs.tool_runs import listed_run, quepid_table_run, unwrapped_run
+from ranktrial.formats.runs.tool_runs import Rankings, listed_run, quepid_table_run, unwrapped_run
 from ranktrial.formats.text.cells import BadValue, identifier, names_by_role, number
 from ranktrial.formats.text.frames import frame_rows
-from ranktrial.formats.text.inputs import open_input
+from ranktrial.formats.text.inputs import FormatTable, is_parquet, open_input
 from ranktrial.formats.text.json_files import is_json, read_values
 from ranktrial.formats.text.origin import Origin
 from ranktrial.formats.text.query_keys import query_key
@@ -33,12 +33,16 @@ T = TypeVar("T")
 
 
 class RunReader:
+    """A reader of one run. Its tag, its warnings and its other findings are known once it has been read."""
+
     def __init__(self, source: Any, order: str = "score", encoding: str | None = None) -> None:
         self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
         self.tag: str | None = None
-        self._order_warnings: list[str] = []
         self.has_grades_for_scores = False
+        """Whether the scores look like grades, which suggests that the run and the labels were swapped."""
         self.can_list_empty = False
+        """Whether the format can list a query that had no hits."""
+        self._order_warnings: list[str] = []
         self._source, self._order = source, order
 
     @property
@@ -49,31 +53,47 @@ class RunReader:
         return Run.joined(self.map(lambda block: block))
 
     def map(self, consume: Callable[[Run], T]) -> list[T]:
-        """`consume` is called on blocks of whole queries, maybe from several threads."""
+        """Call `consume` on blocks of whole queries, perhaps from several threads, and return its results."""
         if self.file is None:
             return [consume(self._from_memory(self._source, Origin("the run")))]
-        return self._map_file(self.file, consume)
+        read_whole = self._FORMATS.reader_for(self.file)
+        if read_whole is None:
+            return self._map_lines(self.file, consume)
+        return [consume(read_whole(self, self.file))]
 
-    def _map_file(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
-        if file.is_parquet:
-            return [consume(self._from_rows(frame_rows(file), file))]
-        if is_json(file):
-            values = read_values(file)
-            if len(values) > 1:
-                return [consume(self._from_rows(values, file))]
-            return [consume(self._from_memory(values[0][1], file))]
-        if is_quepid_table(file):
-            return [consume(self._from_rankings(quepid_table_run(file), file))]
-        if has_list_header(file):
-            return [consume(self._from_rows(table_rows(file), file))]
-        return self._map_lines(file, consume)
+    def _read_parquet(self, file: TextFile) -> Run:
+        return self._from_rows(frame_rows(file), file)
+
+    def _read_json(self, file: TextFile) -> Run:
+        values = read_values(file)
+        if len(values) > 1:
+            return self._from_rows(values, file)
+        return self._from_memory(values[0][1], file)
+
+    def _read_quepid_table(self, file: TextFile) -> Run:
+        return self._from_rankings(quepid_table_run(file), file)
+
+    def _read_id_lists(self, file: TextFile) -> Run:
+        return self._from_rows(table_rows(file), file)
+
+    _FORMATS = FormatTable[TextFile, Callable[["RunReader", TextFile], Run] | None](
+        [
+            (is_parquet, _read_parquet),
+            (is_json, _read_json),
+            (is_quepid_table, _read_quepid_table),
+            (has_list_header, _read_id_lists),
+        ],
+        otherwise=None,  # Any other file has a hit on each line, and is streamed.
+    )
 
     def _map_lines(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
-        parser = RunParser(table := sniff_run(file))
+        table = sniff_run(file)
+        builder = RunBuilder(self._order, file)
         try:
-            results = map_blocks(parser, builder := RunBuilder(self._order, file), consume)
+            results = map_blocks(RunParser(table), builder, consume)
         except NeedsWholeColumn:
-            results = map_blocks(parser.with_number_columns(), builder := RunBuilder(self._order, file), consume)
+            builder = RunBuilder(self._order, file)  # The first builder may have warned about misread numbers.
+            results = map_blocks(RunParser(table).with_number_columns(), builder, consume)
         if not results:
             raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
         if "tag" in table.columns:
@@ -88,49 +108,51 @@ class RunReader:
         if not isinstance(value, Mapping):
             return self._from_rows(frame_rows(value, origin), origin.by_row())
         if RESULTS_KEY in value:
-            self.can_list_empty = True
-            results = parse_results(value, origin, Limits(), need_answers=False)
-            if any(is_context(doc) for docs in results.hits.values() for doc in docs):
-                raise origin.error(
-                    None, "its sources are text. To place them, give RAG questions as --qrels, and --corpus."
-                )
-            return results.run
+            return self._from_rag_results(value, origin)
         if list_column(value, RETRIEVED):
             return self._from_rows([(1, value)], origin)
         return self._from_rankings(unwrapped_run(value, origin), origin)
 
-    def _from_rankings(self, value: Mapping[Any, Any], origin: Origin) -> Run:
+    def _from_rag_results(self, value: Mapping[str, Any], origin: Origin) -> Run:
         self.can_list_empty = True
-        has_objects = any(
-            isinstance(item, Mapping) for one in value.values() if isinstance(one, list) for item in one[:1]
-        )
-        if QUESTIONS_KEY in value or (has_objects and reader_of(value)):
+        results = parse_results(value, origin, Limits(), need_answers=False)
+        if any(is_context(doc) for docs in results.hits.values() for doc in docs):
+            raise origin.error(
+                None, "its sources are text. To locate them, give RAG questions as --qrels, and --corpus."
+            )
+        return results.run
+
+    def _from_rankings(self, rankings: Rankings, origin: Origin) -> Run:
+        self.can_list_empty = True
+        if _holds_labels(rankings):
             raise origin.error(None, "this holds judgments, not a run. Are the run and the qrels swapped?")
         hits: dict[str, list[Hit]] = {}
-        for key, listed in value.items():
+        scored: list[list[Hit]] = []
+        for key, ranking in rankings.items():
             try:
-                if (qid := query_key(identifier(key, "query id"))) in hits:
+                qid = query_key(identifier(key, "query id"))
+                if qid in hits:
                     raise BadValue("it appears twice. Keep one.")
-                hits[qid] = self._hits(listed)
+                hits[qid] = self._hits(ranking)
             except BadValue as fault:
                 raise origin.error(None, f"query '{key}': {fault}") from None
+            if isinstance(ranking, Mapping):
+                scored.append(hits[qid])
         if not hits:
             raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
-        scored = [hits[qid] for qid, listed in zip(hits, value.values(), strict=True) if isinstance(listed, Mapping)]
-        self.has_grades_for_scores = (
-            any(scored) and look_like_grades(s for listed in scored for _, s in listed) and not _count_down(scored)
-        )
+        scores = (score for ranking in scored for _, score in ranking)
+        self.has_grades_for_scores = any(scored) and look_like_grades(scores) and not _scores_are_ranks(scored)
         return Run.from_hits(hits)
 
-    def _hits(self, listed: Any) -> list[Hit]:
-        if isinstance(listed, list | tuple):
-            hits = [(identifier(doc, "document id"), -float(rank)) for rank, doc in enumerate(listed, 1)]
-        elif not isinstance(listed, Mapping):
-            raise BadValue(f"expected {{document: score}} or a list of documents, found {some_of([listed])}.")
+    def _hits(self, ranking: Any) -> list[Hit]:
+        if isinstance(ranking, list | tuple):
+            hits = [(identifier(doc, "document id"), -float(rank)) for rank, doc in enumerate(ranking, 1)]
+        elif not isinstance(ranking, Mapping):
+            raise BadValue(f"expected {{document: score}} or a list of documents, found {some_of([ranking])}.")
         elif self._order == "rank":
             raise BadValue("there is no rank to order by. Leave out --order rank.")
         else:
-            hits = [(identifier(doc, "document id"), number(s, f"score of '{doc}'")) for doc, s in listed.items()]
+            hits = [(identifier(doc, "document id"), number(s, f"score of '{doc}'")) for doc, s in ranking.items()]
         seen: set[str] = set()
         for doc, _ in hits:
             if doc in seen:
@@ -139,13 +161,15 @@ class RunReader:
         return hits
 
     def _from_rows(self, given: Iterable[tuple[int, Any]], origin: Origin) -> Run:
+        """Read numbered records, each of which is either one hit or a query with its list of ids."""
         rows = iter(given)
         start = list(islice(rows, 1))
         names = list(start[0][1]) if start and isinstance(start[0][1], Mapping) else []
-        if (column := list_column(names, RETRIEVED)) is not None:
+        column = list_column(names, RETRIEVED)
+        if column is not None:
             return self._from_rankings(listed_run([*start, *rows], column, origin), origin)
         keys = names_by_role(names, RUN_TABLE.roles)
-        numeric = [role for role in ("rank", "score") if role in keys]
+        numeric = [role for role in NUMERIC_ROLES if role in keys]
         cells: list[tuple[Any, ...]] = []
         for line, row in chain(start, rows):
             if not isinstance(row, Mapping) or not numeric or not {"qid", "doc"} <= keys.keys():
@@ -174,8 +198,16 @@ class RunReader:
         return run
 
 
-def _count_down(rankings: list[list[Hit]]) -> bool:
-    """Whether each list's scores are 1 to n, as scores that were made up from ranks are."""
+def _holds_labels(rankings: Rankings) -> bool:
+    """Return whether what was given as rankings is RAG questions or the export of a judgment tool."""
+    if QUESTIONS_KEY in rankings:
+        return True
+    lists = (value for value in rankings.values() if isinstance(value, list) and value)
+    return any(isinstance(items[0], Mapping) for items in lists) and bool(reader_of(rankings))
+
+
+def _scores_are_ranks(rankings: list[list[Hit]]) -> bool:
+    """Return whether each query's scores are 1 to n, as they are when they were made up from ranks."""
     return max(map(len, rankings)) > 2 and all(
         sorted(score for _, score in hits) == list(range(1, len(hits) + 1)) for hits in rankings
     )

@@ -1,10 +1,10 @@
-"""Which column of a run file is which."""
+"""Finding which column of a run file is which."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 
-from ranktrial.errors import some_of
+from ranktrial.errors import InputError, some_of
 from ranktrial.formats.text.cells import DOC_ID, QUERY_ID, QUERY_TEXT, is_number
 from ranktrial.formats.text.delimited import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text.text_file import TextFile
@@ -13,8 +13,11 @@ TREC_COLUMNS = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
 _SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
 
 
-def _positions(cells: list[str]) -> dict[str, int] | None:
-    """The roles in a row of a run. Four columns get a label alone, until `sniff_run` tells ColBERT's from qrels."""
+def _columns_by_position(cells: list[str]) -> dict[str, int] | None:
+    """Return the roles of the cells in a row that has no header, or None if it fits no layout.
+
+    Four cells are taken for a label, until `sniff_run` distinguishes ColBERT's rankings from qrels.
+    """
     if len(cells) >= 6 and is_number(cells[3]) and (is_number(cells[4]) or cells[1].upper() == "Q0"):
         return TREC_COLUMNS | {"tag": 5}
     if len(cells) == 5 and is_number(cells[3]) and is_number(cells[4]):
@@ -38,15 +41,18 @@ RUN_TABLE = TableKind(
     },
     is_header=lambda found: {"qid", "doc"} <= found.keys() and bool({"rank", "score", "label"} & found.keys()),
     is_partial_header=lambda found: {"qid", "doc"} <= found.keys(),
-    positions=_positions,
+    positions=_columns_by_position,
 )
 
 
 def has_rank_and_score(rows: Sequence[list[str]]) -> bool:
-    """Whether four columns are ColBERT's. Qrels repeat their second, and their third does not count up from 1."""
+    """Return whether rows of four cells are ColBERT's rankings and not qrels.
+
+    Qrels repeat their second column, and their third does not count up from 1.
+    """
     if any(len(row) != 4 for row in rows) or {row[1].upper() for row in rows} <= {"0", "Q0"}:
         return False
-    lists = [list(stretch) for _, stretch in groupby(rows, lambda row: row[0])]
+    lists = [list(group) for _, group in groupby(rows, lambda row: row[0])]
     return all(
         [row[2] for row in hits] == list(map(str, range(1, len(hits) + 1)))
         and len({row[1] for row in hits}) == len(hits)
@@ -55,15 +61,12 @@ def has_rank_and_score(rows: Sequence[list[str]]) -> bool:
 
 
 def sniff_run(file: TextFile) -> DelimitedFile:
+    """Find the layout of a delimited run file, and refuse one that looks like qrels."""
     table = sniff_table(file, RUN_TABLE)
     if table.header is None and table.width == 4 and has_rank_and_score([row for _, row in islice(table.rows(), 200)]):
         return replace(table, columns={"qid": 0, "doc": 1, "rank": 2, "score": 3})
     if not {"rank", "score"} & table.columns.keys():
-        found = f"none of its columns ({some_of(table.header or (), 12)}) is a rank or score"
-        found = found if table.header else "it has four columns, and the third is no rank that counts up from 1"
-        mend = "Name one so." if table.header else "If it is a run, add a header such as 'qid doc rank score'."
-        swapped = f"{_SWAPPED} " if "label" in table.columns else ""
-        raise file.error(table.first_line - bool(table.header), f"{found}. {swapped}{mend}")
+        raise _no_rank_or_score(table)
     if table.header == ["query-id", "corpus-id", "score"] and "." not in file.head().partition("score")[2][:2000]:
         raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {_SWAPPED}")
     if table.header is None and table.width == 5:
@@ -73,3 +76,16 @@ def sniff_run(file: TextFile) -> DelimitedFile:
         if cells[1].upper() not in ("Q0", "0"):
             raise file.error(line, f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
     return table
+
+
+def _no_rank_or_score(table: DelimitedFile) -> InputError:
+    if table.header:
+        line = table.first_line - 1
+        cause = f"none of its columns ({some_of(table.header, 12)}) is a rank or score"
+        fix = "Name one rank or score."
+    else:
+        line = table.first_line
+        cause = "it has four columns, and the third is no rank that counts up from 1"
+        fix = "If it is a run, add a header such as 'qid doc rank score'."
+    swapped = f"{_SWAPPED} " if "label" in table.columns else ""
+    return table.file.error(line, f"{cause}. {swapped}{fix}")

@@ -20,18 +20,20 @@ from ranktrial.formats.text.origin import Origin
 from ranktrial.formats.text.query_keys import id_from_text, query_key
 from ranktrial.formats.text.text_file import TextFile
 
-_ROLES = {
+_RESULT_ROLES = {
     "id": ROLES["id"],
     "question": QUESTION,
     "sources": (*RETRIEVED_TEXTS, "contexts"),
     "answer": ("response", "actualoutput", "generatedanswer", "answer"),
 }
-_EXPECTED = f"a JSON object with '{RESULTS_KEY}', or rows of a question with its retrieved_contexts or its answer"
+_EXPECTED_RESULTS = (
+    f"a JSON object with '{RESULTS_KEY}', or rows of a question with its retrieved_contexts or its answer"
+)
 
 
 @dataclass(frozen=True)
 class Limits:
-    """What a grader allows: how many sources a question may have, and how many characters a source."""
+    """A grader's limits on the number of sources for a question, and on the characters of a source."""
 
     k: int | None = None
     longest: int | None = None
@@ -39,11 +41,13 @@ class Limits:
 
 @dataclass(frozen=True)
 class SpanResults:
+    """What a RAG system retrieved and answered for each question."""
+
     hits: dict[str, list[str]] = field(default_factory=dict)
-    """Each is the id of a Span or of a Quote."""
+    """What each question retrieved, as the ids of Spans or of Quotes."""
     answers: dict[str, str] = field(default_factory=dict)
     questions: dict[str, str] = field(default_factory=dict)
-    """By id, for the results that hold their question's text."""
+    """The text of each question by its id, where the results hold it."""
 
     @property
     def run(self) -> Run:
@@ -51,70 +55,80 @@ class SpanResults:
         return Run.from_hits(ranked)
 
     def renamed(self, qids: Mapping[str, str]) -> "SpanResults":
-        return SpanResults(*({qids.get(q, q): value for q, value in part.items()} for part in vars(self).values()))
+        def with_new_ids(by_question: Mapping[str, Any]) -> dict[str, Any]:
+            return {qids.get(qid, qid): value for qid, value in by_question.items()}
+
+        return SpanResults(with_new_ids(self.hits), with_new_ids(self.answers), with_new_ids(self.questions))
 
 
 def results_in(source: Any) -> bool:
-    """Whether a run of unknown kind holds RAG results."""
-    return RESULTS_KEY in (names := _first_names(source)) or _are_columns(names)
+    """Return whether a run of unknown kind holds RAG results."""
+    names = _first_field_names(source)
+    return RESULTS_KEY in names or _are_result_columns(names)
 
 
 def holds_references(source: Any) -> bool:
-    """Whether its rows have a reference answer beside the generated one, as those of a Ragas evaluation do."""
-    found = find_roles(names := _first_names(source), {"answer": _ROLES["answer"], "reference": (*REFERENCE, "answer")})
+    """Return whether the rows have a reference answer beside the generated one, as those of Ragas do."""
+    names = _first_field_names(source)
+    found = find_roles(names, {"answer": _RESULT_ROLES["answer"], "reference": (*REFERENCE, "answer")})
     return RESULTS_KEY not in names and len(found) == 2
 
 
-def _first_names(source: Any) -> list[Any]:
-    """Only the start of a file is looked at."""
+def _first_field_names(source: Any) -> list[Any]:
+    """Return the column names or keys at the start of the source, without reading all of a file."""
     if is_table(source):
         rows = top_rows(source)
-        return next(filter(_are_columns, rows), rows[0] if rows else [])
+        return next(filter(_are_result_columns, rows), rows[0] if rows else [])
     if isinstance(source, TextFile) and not source.is_parquet:
         return re.findall(r'"([^"\\]+)"\s*:', source.head())
     if isinstance(source, Run | Iterator):
         return []
     content, _ = document_or_rows(source, Origin("the run"))
-    first = content if isinstance(content, Mapping) else content[0][1] if content else None
+    if isinstance(content, Mapping):
+        return list(content)
+    first = content[0][1] if content else None
     return list(first) if isinstance(first, Mapping) else []
 
 
-def _are_columns(names: Iterable[Any]) -> bool:
-    roles = find_roles(names, _ROLES).keys()
+def _are_result_columns(names: Iterable[Any]) -> bool:
+    roles = find_roles(names, _RESULT_ROLES).keys()
     return not roles.isdisjoint(["sources", "answer"]) and not roles.isdisjoint(["id", "question"])
 
 
 def read_results(source: Any, limits: Limits = Limits(), need_answers: bool = False) -> SpanResults:
-    """From a file, a dict, a frame or rows."""
+    """Read RAG results from a file, a dict, a frame or rows."""
     origin: Origin = source if isinstance(source, TextFile) else Origin("the results")
     if not is_table(source):
         return parse_results(*document_or_rows(source, origin), limits, need_answers)
     if not results_in(source):
-        raise _other_fields(_first_names(source), origin)
-    rows = read_entries(source, {"any": (*ROLES["id"], *QUESTION), **_ROLES}, "any", _EXPECTED)
+        raise _wrong_fields_error(_first_field_names(source), origin)
+    rows = read_entries(source, {"any": (*ROLES["id"], *QUESTION), **_RESULT_ROLES}, "any", _EXPECTED_RESULTS)
     return parse_results(list(rows), origin, limits, need_answers)
 
 
 def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Limits, need_answers: bool) -> SpanResults:
-    faults, results = SpanFaults(origin), SpanResults()
+    """Check results that have been loaded, and raise one error that lists their faults."""
+    faults, results, k = SpanFaults(origin), SpanResults(), limits.k
     if not isinstance(content, Mapping):
         entries = _row_entries(content, faults)
     elif RESULTS_KEY not in content:
-        raise origin.error(None, f"it holds questions. Expected {_EXPECTED}. Are the files in the right order?")
+        raise origin.error(None, f"it holds questions. Expected {_EXPECTED_RESULTS}. Are the files in the right order?")
     else:
-        _check_k(content, limits.k, faults)
+        _check_k(content, k, faults)
         entries = faults.entries(content, RESULTS_KEY)
     for qid, entry in entries:
         sources = entry.get("retrieved_sources", entry.get("retrieved_contexts", [] if need_answers else None))
-        if (k := limits.k) is not None and isinstance(sources, list) and len(sources) > k:
+        if k is not None and isinstance(sources, list) and len(sources) > k:
             fault = f"it has {len(sources)} sources, over --k {k}. Keep the first {k}, or raise --k."
             faults.add(f"question '{qid}'", fault, "--k", len(sources))
-        results.hits[qid] = list(_hits(faults.sources(qid, sources, "retrieved_sources"), limits.longest, faults))
-        if isinstance(answer := entry.get("answer"), str | int | float):
+        results.hits[qid] = list(_source_ids(faults.sources(qid, sources, "retrieved_sources"), limits.longest, faults))
+        answer = entry.get("answer")
+        if isinstance(answer, str | int | float):
             results.answers[qid] = text_in(answer) or ""
         elif need_answers and answer is not None:
             faults.add(f"question '{qid}'", "its answer is not text. Give one string.")
-        if isinstance(question := entry.get("question_str", entry.get("question")), str) and question.strip():
+        question = entry.get("question_str", entry.get("question"))
+        if isinstance(question, str) and question.strip():
             results.questions[qid] = text_in(question) or ""
     if need_answers and not results.answers:
         faults.add("", "no result has an 'answer'. Add them, or score the sources with evaluate-spans.")
@@ -123,22 +137,22 @@ def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Lim
 
 
 def _check_k(results: Mapping[str, Any], k: int | None, faults: SpanFaults) -> None:
+    """Note a fault if the results state a larger k than is allowed."""
+    if k is None:
+        return
     try:
-        if k is not None and (own := number(results.get("k", k), "k")) > k:
-            faults.add("", f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.", "--k", int(own))
+        stated = number(results.get("k", k), "k")
     except BadValue as fault:
         faults.add("", fault)
+        return
+    if stated > k:
+        faults.add("", f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.", "--k", int(stated))
 
 
-def _hits(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanFaults) -> Iterator[str]:
+def _source_ids(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanFaults) -> Iterator[str]:
     for place, source in sources:
         try:
-            if has_offsets(source) or not isinstance(source, str | Mapping):
-                doc, length = (span := parse_span(source)).id, span.length
-            elif (quote := quote_of(source)) is None or quote.text is None:
-                raise BadValue("expected a text, or file_path, first_character_index and last_character_index.")
-            else:
-                doc, length = quote.id, len(quote.text)
+            doc, length = _id_and_length(source)
         except BadValue as fault:
             faults.add(place, fault)
             continue
@@ -150,17 +164,27 @@ def _hits(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanF
         yield doc
 
 
-def _other_fields(names: list[Any], origin: Origin) -> InputError:
+def _id_and_length(source: Any) -> tuple[str, int]:
+    if has_offsets(source) or not isinstance(source, str | Mapping):
+        span = parse_span(source)
+        return span.id, span.length
+    quote = quote_of(source)
+    if quote is None or quote.text is None:
+        raise BadValue("expected a text, or file_path, first_character_index and last_character_index.")
+    return quote.id, len(quote.text)
+
+
+def _wrong_fields_error(names: list[Any], origin: Origin) -> InputError:
     found = some_of(names, 12) or "no row"
-    return origin.error(None, f"it has {found}. Expected {_EXPECTED}. Are the files in the right order?")
+    return origin.error(None, f"it has {found}. Expected {_EXPECTED_RESULTS}. Are the files in the right order?")
 
 
 def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
-    """Each row as an entry of `search_results`, after its question's id."""
+    """Yield each row's question id, and the row in the shape of an entry of `search_results`."""
     names = list(dict.fromkeys(name for _, row in rows if isinstance(row, Mapping) for name in row))
-    if not _are_columns(names):
-        raise _other_fields(names, faults.origin)
-    columns, seen = names_by_role(names, _ROLES), set()
+    if not _are_result_columns(names):
+        raise _wrong_fields_error(names, faults.origin)
+    columns, seen = names_by_role(names, _RESULT_ROLES), set()
     for line, row in rows:
         cells = {role: row.get(name) for role, name in columns.items()} if isinstance(row, Mapping) else {}
         try:
@@ -179,6 +203,7 @@ def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
 
 
 def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Query], k: int) -> Json:
+    """Return each question's first `k` spans in the format that `read_results` reads."""
     results = [
         {
             "question_id": q.id,

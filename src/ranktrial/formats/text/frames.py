@@ -12,7 +12,7 @@ from ranktrial.formats.text.text_file import TextFile
 
 
 def frame_rows(source: Any, origin: Origin | None = None) -> Iterator[tuple[int, Any]]:
-    """Numbered rows of a Parquet file, a Polars or pandas frame, or any iterable of records."""
+    """Return the numbered rows of a Parquet file, a Polars or pandas frame, or any iterable of records."""
     rows: Iterable[Any]
     if isinstance(source, TextFile):
         rows = _parquet_rows(source)
