@@ -57,7 +57,7 @@ QRELS = "q 0 a 1\n"
         ("version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 3\n", "Git LFS"),
         ("qid,docid,colour\nq,a,red\n", "none of its columns ('qid', 'docid', 'colour') is a rank or score"),
         ('[{"topic": 1, "url": "a"}]', "found 'topic', 'url'"),
-        (LINE.encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 2: the text is neither"),
+        ("q Q0 é 1 2 t\n".encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 1 is UTF-8, and line 2 is not"),
     ],
 )
 def test_runs(run, expected, both_parsers):

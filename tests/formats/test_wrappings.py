@@ -36,9 +36,24 @@ def test_archives(pack):
         documents_of(pack({"1.jsonl": DOCS["a"], "2.jsonl": DOCS["b"] + "{"}))
 
 
-@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
-def test_other_compression(compress):
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_compression_is_undone_without_another_program(compress, monkeypatch):
+    monkeypatch.setattr(subprocess, "Popen", lambda command, **_: pytest.fail(f"{command} was started"))
     assert labels_of(compress(QRELS.encode())) == {"q": {"b": 1}}
+    assert labels_of(compress(b"q 0 a 2\n") + compress(QRELS.encode())) == {"q": {"a": 2, "b": 1}}
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress])
+def test_damaged_compressed_data_is_refused(compress):
+    whole = compress("".join(f"q 0 {number} 1\n" for number in range(999)).encode())
+    for damaged in (whole[:-5], whole[:40] + bytes(20) + whole[60:]):
+        with pytest.raises(InputError, match="damaged or cut short"):
+            labels_of(damaged)
+
+
+def test_compression_is_known_by_the_content_and_not_the_name():
+    assert labels_of(write("plain.gz", QRELS)) == {"q": {"b": 1}}
+    assert labels_of(write("packed.xz", gzip.compress(QRELS.encode()))) == {"q": {"b": 1}}
 
 
 @pytest.mark.parametrize("pack", PACKERS)

@@ -1,9 +1,11 @@
 """The files in a zip or tar archive. Nothing is ever unpacked under its own name."""
 
 import io
+import lzma
 import re
 import tarfile
 import zipfile
+import zlib
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
@@ -13,10 +15,19 @@ from typing import IO, Any, NamedTuple, Self
 
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
-from ranktrial.formats.text.packing import DAMAGED, check_expansion, compression_of, pieces_of, unpacked
+from ranktrial.formats.text.packing import check_expansion, chunks_of, compression_of, decompressed_chunks, file_chunks
 from ranktrial.formats.text.text_file import TextFile
 
-_DAMAGED = (*DAMAGED, zipfile.BadZipFile, tarfile.TarError, RuntimeError, ValueError)
+_DAMAGED = (
+    EOFError,
+    OSError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    RuntimeError,
+    ValueError,
+)
 _OF_AN_OFFICE_FILE = {"[Content_Types].xml", "META-INF/manifest.xml"}
 _NO_DATA = re.compile(r"\.(?!\.$).*|__macosx|_success|(readme|licen[cs]e)(\.(md|txt|rst|html))?", re.IGNORECASE)
 
@@ -39,7 +50,7 @@ def is_office_file(file: TextFile) -> bool:
 def is_archive(file: TextFile) -> bool:
     if file.is_zip:
         return not is_office_file(file)
-    with suppress(BadValue), closing(unpacked(file.path, 512)) as chunks:  # type: ignore[type-var]
+    with suppress(BadValue), closing(file_chunks(file.path, 512)) as chunks:  # type: ignore[type-var]
         return next(chunks, b"")[257:263] in (b"ustar\0", b"ustar ")
     return False
 
@@ -62,9 +73,10 @@ def opened_members(archive: TextFile, names: Collection[str]) -> Iterator[tuple[
         """A compressed member is unpacked here, so that one limit holds for the whole."""
         nonlocal plain
         stream: Any = member.open()
-        opener = compression_of(stream.peek(16))
-        for chunk in pieces_of(opener(stream) if opener else stream):
-            check_expansion(packed, plain := plain + len(chunk))
+        compression = compression_of(stream.peek(16))
+        for chunk in decompressed_chunks(stream, compression) if compression else chunks_of(stream):
+            plain += len(chunk)
+            check_expansion(packed, plain)
             yield chunk
 
     wanted = set(names)
@@ -102,7 +114,7 @@ def _in_zip(archive: TextFile) -> Iterator[_Member]:
 
 
 def _in_tar(archive: TextFile) -> Iterator[_Member]:
-    chunks = unpacked(archive.path, limits.MIB)
+    chunks = file_chunks(archive.path, limits.MIB)
     with tarfile.open(fileobj=_Chunks(chunks), mode="r|", errors="replace", tarinfo=_WholeHeader) as opened:
         for info in opened:
             if info.isfile():

@@ -133,7 +133,7 @@ def _lenient(file: TextFile, line: int, text: str) -> Any:
 def _sequence(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
     decoder = json.JSONDecoder(parse_constant=lambda _: None)
     pieces = file.pieces()
-    text, position, line, ended = next(pieces), 0, 1, False
+    text, position, line, ended = next(pieces, ""), 0, 1, False
     if in_array:
         position = text.index("[") + 1
         line += text.count("\n", 0, position)

@@ -1,31 +1,22 @@
-"""Bytes as they are stored: compressed, or on their way through a temporary file."""
+"""Compressed data, and the temporary files that hold what was unpacked."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import re
 import tempfile
 import weakref
-import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
 
-DAMAGED = (EOFError, OSError, zlib.error, lzma.LZMAError)
-_COMPRESSIONS: dict[bytes, Callable[[Any], Any]] = {
-    rb"\x1f\x8b": gzip.open,
-    rb"BZh\d1AY": bz2.open,
-    rb"\xfd7zXZ": lzma.open,
-}
+_COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
 
 
 class Spool:
-    """A temporary file that lasts as long as this does."""
+    """A temporary file that is deleted when this object is."""
 
     def __init__(self, content: Iterable[bytes]) -> None:
         handle, name = tempfile.mkstemp(prefix="ranktrial-")
@@ -35,35 +26,47 @@ class Spool:
             file.writelines(content)
 
 
-def pieces_of(stream: IO[bytes], size: int = limits.MIB) -> Iterator[bytes]:
+def chunks_of(stream: IO[bytes], size: int = limits.MIB) -> Iterator[bytes]:
     return iter(lambda: stream.read(size), b"")
 
 
-def compression_of(start: bytes) -> Callable[[Any], Any] | None:
-    """The function that opens a stream with these first bytes. None if it is not compressed."""
-    return next((opener for magic, opener in _COMPRESSIONS.items() if re.match(magic, start)), None)
+def compression_of(start: bytes) -> str | None:
+    """Return the compression that a file's first bytes show, if any. xopen alone would go by the file's name."""
+    return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, start)), None)
 
 
-def check_expansion(packed: int, plain: int) -> None:
-    if plain > max(limits.EXPANSION_GRACE_BYTES, packed * limits.EXPANSION):
-        raise BadValue(f"it unpacks past the limit of {limits.EXPANSION} times its size. Unpack it first.")
+def decompressed_chunks(stream: IO[bytes], compression: str, size: int = limits.MIB) -> Iterator[bytes]:
+    from xopen import xopen
 
-
-def unpacked(path: Path, size: int) -> Iterator[bytes]:
-    with path.open("rb") as raw:
-        if (opener := compression_of(raw.peek(16))) is None:
-            yield from iter(lambda: raw.read(_up_to_line_end(raw, size)), b"")
-            return
+    # Without threads=0, xopen would start a program such as xz.
+    with xopen(stream, "rb", threads=0, format=compression) as opened:
         try:
-            for chunk in pieces_of(stream := opener(raw), size):
-                check_expansion(raw.tell(), stream.tell())
-                yield chunk
-        except DAMAGED:
+            yield from chunks_of(opened, size)
+        except Exception:  # Each library that xopen may choose has errors of its own.
             raise BadValue("the compressed data is damaged or cut short. Copy the file again.") from None
 
 
-def _up_to_line_end(file: io.BufferedReader, size: int) -> int:
-    """`size`, stretched to the next line end if that is near. A block of whole lines needs no copying afterwards."""
+def check_expansion(packed_size: int, plain_size: int) -> None:
+    if plain_size > max(limits.EXPANSION_GRACE_BYTES, packed_size * limits.EXPANSION):
+        raise BadValue(f"it unpacks past the limit of {limits.EXPANSION} times its size. Unpack it first.")
+
+
+def file_chunks(path: Path, size: int) -> Iterator[bytes]:
+    """Yield the file's bytes, decompressed if need be, in chunks of about `size`."""
+    with path.open("rb") as file:
+        compression = compression_of(file.peek(16))
+        if compression is None:
+            yield from iter(lambda: file.read(_size_to_line_end(file, size)), b"")
+            return
+        plain_size = 0
+        for chunk in decompressed_chunks(file, compression, size):
+            plain_size += len(chunk)
+            check_expansion(file.tell(), plain_size)
+            yield chunk
+
+
+def _size_to_line_end(file: io.BufferedReader, size: int) -> int:
+    """Stretch `size` to the next line end if that is near, since a chunk of whole lines needs no copying later."""
     start = file.tell()
     file.seek(start + size)
     rest = file.read(1024).find(b"\n") + 1

@@ -1,13 +1,14 @@
-"""Any file as people save it, as UTF-8 with line numbers."""
+"""A text file, however it was saved, read as UTF-8 with line numbers."""
 
 import codecs
 import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
-from functools import cache, cached_property
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -17,8 +18,19 @@ from ranktrial.core.records import Input
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import BadValue
+from ranktrial.formats.text.decoding import (
+    UTF8,
+    decoder_for,
+    detect_encoding,
+    first_utf8_line,
+    has_utf8_characters,
+    is_utf8,
+    is_wide,
+    may_be_wide,
+)
+from ranktrial.formats.text.decoding import check_encoding as check_encoding
 from ranktrial.formats.text.origin import Origin
-from ranktrial.formats.text.packing import Spool, compression_of, pieces_of, unpacked
+from ranktrial.formats.text.packing import Spool, chunks_of, compression_of, file_chunks
 from ranktrial.runtime.checksums import checksum
 
 PathLike = str | os.PathLike[str]
@@ -32,14 +44,13 @@ _NOT_TEXT = {
     b"\x1f\x9d": "packed with Unix compress. Unpack it with gunzip",
     b"\x28\xb5\x2f\xfd": "compressed with zstd. Unpack it, or use gzip",
 }
-_NOT_WESTERN = re.compile(rb"[\x80-\xff]{4}")
 
 
 class TextFile(Origin):
-    """Undoes compression, byte order marks, UTF-16, Windows-1252 and old Mac line ends."""
+    """A file whose compression, encoding, byte order marks and old Mac line ends are undone as it is read."""
 
     def __init__(self, path: PathLike, encoding: str | None = None) -> None:
-        """`encoding` is that of a file that is not UTF-8."""
+        """Open the file. If it is not UTF-8, it is read in `encoding`, or else in the one that is detected."""
         self.given = os.fspath(path)
         super().__init__(self.given)
         self.path, self.encoding = Path(path).expanduser(), encoding
@@ -49,7 +60,7 @@ class TextFile(Origin):
         try:
             if self._spool is None and not self.path.is_file():  # A pipe can be read only once, and we read twice.
                 with self.path.open("rb") as pipe:
-                    self._spool = Spool(pieces_of(pipe))
+                    self._spool = Spool(chunks_of(pipe))
             self.path = self._spool.path if self._spool else self.path
             with self.path.open("rb") as file:
                 self._magic = file.read(16)
@@ -59,16 +70,19 @@ class TextFile(Origin):
             raise InputError(f"{self.name}: cannot be read ({error}). Give a readable file.") from None
         self.name = "standard input" if self.given == STANDARD_INPUT else self.name
         self.unit = "row" if self.is_parquet else "line"
-        self._whole: TextFile | None = None
+        self._parent: TextFile | None = None
         self._head: str | None = None
-        self._has_told = False
+        self._read_as: str | None = None
+        """The encoding, which is chosen when the first chunk that is not plain ASCII is read."""
+        self._first_non_utf8_line: int | None = None
+        """It is known only where an encoding other than UTF-16 or UTF-32 was detected."""
 
     def derived(self, content: Iterable[bytes], name: str | None = None) -> "TextFile":
-        """A temporary file for a member, a sheet or a mended copy. Its input and warnings are the user's file's."""
+        """Return a temporary file for a member, a sheet or a fixed copy, with this file's checksum and warnings."""
         spool = Spool(content)
         part = TextFile(spool.path, self.encoding)
         part.name, part.given, part.warnings = name or self.name, self.given, self.warnings
-        part._spool, part._whole = spool, self
+        part._spool, part._parent = spool, self
         return part
 
     @property
@@ -84,160 +98,158 @@ class TextFile(Origin):
         return self._magic.startswith(b"PAR1\x15")
 
     def sha256(self) -> str:
-        return self._whole.sha256() if self._whole else checksum(self.path)
+        return self._parent.sha256() if self._parent else checksum(self.path)
 
     def as_input(self) -> Input:
         return Input(self.given, self.sha256())
 
     def head(self) -> str:
-        """The start of the text, to tell its format by."""
+        """Return the start of the text, from which its format is recognised."""
         if self._head is None:
-            with closing(self._chunks(HEAD_BYTES)) as chunks:  # type: ignore[type-var]
-                first, more = next(chunks, b""), next(chunks, b"")
+            with closing(self._utf8_chunks(HEAD_BYTES)) as chunks:
+                first, more = next(chunks, (1, b""))[1], next(chunks, None)
             if not first.strip() and not more:
                 raise self.error(None, "the file is empty. Check that whatever wrote it finished.")
             whole_lines = first[: first.rfind(b"\n") + 1] if more else first
-            self._head = self._as_utf8(whole_lines, 1).decode() or first.decode(errors="replace")
+            self._head = (whole_lines or first).decode()
         return self._head
 
     def blocks(self, size: int = limits.MIB, line_limit: int = limits.RECORD_BYTES) -> Iterator[tuple[int, bytes]]:
-        """Whole lines of valid UTF-8, with the number of the first."""
-        line, held = 1, 0
+        """Yield blocks of whole lines in valid UTF-8, each with the number of its first line."""
         unfinished: list[bytes] = []
-        for chunk in self._chunks(size):
+        unfinished_size, unfinished_line = 0, 1
+        for line, chunk in self._utf8_chunks(size):
             end = chunk.rfind(b"\n") + 1
-            if held + (chunk.find(b"\n") if end else len(chunk)) > line_limit:
+            if unfinished_size + (chunk.find(b"\n") if end else len(chunk)) > line_limit:
                 raise self.too_long(line, line_limit)
             if end:
-                block = b"".join([*filter(None, unfinished), chunk[:end]])
-                unfinished, held = [], 0
-                yield line, self._as_utf8(block, line)
-                line += count_lines(block)
-            unfinished.append(chunk[end:])
-            held += len(chunk) - end
-        if held:
-            yield line, self._as_utf8(b"".join(unfinished), line)
+                yield line, b"".join([*unfinished, chunk[:end]])
+                unfinished, unfinished_size = [], 0
+            if end < len(chunk):
+                unfinished.append(chunk[end:])
+                unfinished_size += len(chunk) - end
+                unfinished_line = line + count_lines(chunk)
+        if unfinished:
+            yield unfinished_line, b"".join(unfinished)
 
     def lines(self, line_limit: int = limits.RECORD_BYTES) -> Iterator[str]:
-        """Each keeps its line end."""
+        """Yield each line with its line end."""
         for _, block in self.blocks(line_limit=line_limit):
             yield from io.StringIO(block.decode(), newline="\n")
 
     def pieces(self) -> Iterator[str]:
-        """The text in pieces that may end anywhere, for JSON written on one line."""
-        carried, line = b"", 1
-        for chunk in self._chunks(limits.MIB):
-            data = carried + chunk
-            end = len(data.rstrip(bytes(range(0x80, 0x100)))) or len(data)  # Never inside a character.
-            yield self._as_utf8(data[:end], line).decode()
-            carried, line = data[end:], line + count_lines(chunk)
-        yield self._as_utf8(carried, line).decode()
+        """Yield the text in pieces that may end anywhere, as JSON that is written on one line needs."""
+        return (chunk.decode() for _, chunk in self._utf8_chunks(limits.MIB))
 
-    def whole(self, limit: int, mend: str = "Is this the right file?") -> str:
-        pieces, held = [], 0
-        size = 0 if self.is_compressed else self.path.stat().st_size
+    def whole(self, limit: int, advice: str = "Is this the right file?") -> str:
+        """Return the whole text, or refuse a file that is larger than `limit`."""
+        pieces, length = [], 0
+        stored_size = 0 if self.is_compressed else self.path.stat().st_size
         for piece in self.pieces():
-            if max(size, held := held + len(piece)) > limit:
-                raise self.error(None, f"the file is over the limit of {limit // limits.MIB} MiB. {mend}")
+            length += len(piece)
+            if max(stored_size, length) > limit:
+                raise self.error(None, f"the file is over the limit of {limit // limits.MIB} MiB. {advice}")
             pieces.append(piece)
         return "".join(pieces)
 
     def too_long(self, line: int, limit: int) -> InputError:
         return self.error(line, f"the entry is over the limit of {limit // limits.MIB} MiB. Is this the right file?")
 
-    def _chunks(self, size: int) -> Iterator[bytes]:
-        decoder, old_mac = None, False
-        for number, chunk in enumerate(self._decompressed(size)):
-            if number == 0 and (encoding := self._encoding_of(chunk)):
-                decoder = codecs.getincrementaldecoder(encoding)()
-            try:
-                text = decoder.decode(chunk, final=len(chunk) < size).encode() if decoder else chunk
-            except UnicodeError:
-                cause = f"the text is not {encoding}, or is damaged or cut short"
-                raise self.error(None, f"{cause}. Save it as UTF-8, or {CHOOSE_ENCODING}.") from None
-            if number == 0:
-                text = text.removeprefix(codecs.BOM_UTF8)
-                old_mac = b"\n" not in text
-            if old_mac and b"\n" not in text:
-                text = text.replace(b"\r", b"\n")
-            yield text
+    def _utf8_chunks(self, size: int) -> Generator[tuple[int, bytes], None, None]:
+        """Yield chunks of whole characters in UTF-8, each with the number of the line on which it starts."""
+        decoder = None
+        line, is_first, starts_line, is_old_mac = 1, True, True, False
+        for stored in chain(self._stored_chunks(size), [b""]):  # The empty chunk tells the decoder of the end.
+            if decoder is None and (not stored.isascii() or (is_first and may_be_wide(stored))):
+                self._read_as = self._read_as or self._choose_encoding(stored, is_first)
+                decoder = decoder_for(self._read_as)
+            chunk = self._decode(decoder, stored, line) if decoder else stored
+            if is_first:
+                is_first, is_old_mac = False, b"\n" not in chunk
+            if is_old_mac and b"\n" not in chunk:
+                chunk = chunk.replace(b"\r", b"\n")
+            if b"\0" in chunk:
+                line += count_lines(chunk[: chunk.index(b"\0")])
+                raise self.error(line, "it holds a NUL byte, so it is binary or damaged. Give a text file.")
+            if decoder and not chunk.isascii():
+                self.is_ascii_so_far = False
+                # Files that were joined with cat keep their byte order marks.
+                chunk = chunk.removeprefix(codecs.BOM_UTF8) if starts_line else chunk
+                chunk = chunk.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+            if chunk:
+                yield line, chunk
+                line, starts_line = line + count_lines(chunk), chunk.endswith(b"\n")
 
-    def _encoding_of(self, start: bytes) -> str | None:
-        if wide := _wide_encoding(start):
-            self._tell(wide.upper())
-        return wide or (self.encoding if self.encoding and not self._is_utf8 else None)
-
-    @cached_property
-    def _is_utf8(self) -> bool:
-        """Asked of the whole, since a short line in another encoding may pass for UTF-8."""
-        try:
-            return all("\0" not in text for text in codecs.iterdecode(self._decompressed(limits.MIB), "utf-8"))
-        except UnicodeError:
-            return False
-
-    def _tell(self, encoding: str) -> None:
-        if not self._has_told:
-            self._has_told = True
-            self.warn(f"it is not UTF-8, and was read as {encoding}.")
-
-    def _decompressed(self, size: int) -> Iterator[bytes]:
+    def _stored_chunks(self, size: int) -> Iterator[bytes]:
+        """Yield the file's bytes, decompressed but still in their own encoding."""
         for magic, what in _NOT_TEXT.items():
             if self._magic.startswith(magic):
                 raise self.error(None, f"this is {what}.")
         try:
-            yield from unpacked(self.path, size)
+            yield from file_chunks(self.path, size)
         except BadValue as fault:
             raise self.error(None, str(fault)) from None
 
-    def _as_utf8(self, block: bytes, first_line: int) -> bytes:
-        if (zero := block.find(b"\0")) >= 0:
-            line = first_line + count_lines(block[:zero])
-            raise self.error(line, "it holds a NUL byte, so it is binary or damaged. Give a text file.")
-        if block.isascii():
-            return block
-        self.is_ascii_so_far = False
-        try:
-            block.decode()
-        except UnicodeDecodeError:
-            block = b"\n".join(self._mend(line, n) for n, line in enumerate(block.split(b"\n"), first_line))
-        # Files joined with cat keep their marks.
-        return block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    def _choose_encoding(self, chunk: bytes, is_first: bool) -> str:
+        """Return the file's encoding, given its first chunk that is not plain ASCII."""
+        if is_first and may_be_wide(chunk):
+            detected = detect_encoding(chunk)
+            if detected and is_wide(detected):
+                self.warn(f"it is not UTF-8, and was read as {detected.upper()}.")
+                return detected
+            return self.encoding or UTF8
+        if self.encoding:
+            # The whole file is checked, since a short line in another encoding may be valid UTF-8 by chance.
+            return UTF8 if is_utf8(self._stored_chunks(limits.MIB)) else self.encoding
+        return UTF8 if has_utf8_characters(chunk) else self._detect_encoding()
 
-    def _mend(self, line: bytes, number: int) -> bytes:
+    def _detect_encoding(self) -> str:
+        """Detect the encoding where the file stops being ASCII, and warn with a word as it is then read."""
+        lines = self._first_non_ascii_lines()
+        sample = b"".join(lines.values())  # ASCII lines would drown the evidence of the others.
+        encoding = None if has_utf8_characters(sample) else detect_encoding(sample)
+        if encoding is None or is_wide(encoding) or codecs.lookup(encoding).name.startswith(UTF8):
+            return UTF8  # If it is not, decoding names the line.
+        line = next((number for number, stored in lines.items() if not is_utf8([stored])), min(lines))
+        words = re.findall(r'[^\s,;"]+', lines[line].decode(encoding, errors="replace"))
+        word = shorten(next((word for word in words if not word.isascii()), ""), 30)
+        outcome = f"it is not UTF-8, and was read as {encoding}, so line {line} has {word!r}"
+        self.warn(f"{outcome}. If that is wrong, {CHOOSE_ENCODING}.")
+        self._first_non_utf8_line = line
+        return encoding
+
+    def _first_non_ascii_lines(self) -> dict[int, bytes]:
+        """Return the lines that are not ASCII by their numbers, from the first chunk that has any and the next."""
+        chunks, first_line = self._stored_chunks(HEAD_BYTES), 1
+        for chunk in chunks:
+            if not chunk.isascii():
+                lines = (chunk + next(chunks, b"")).splitlines(keepends=True)
+                return {number: line for number, line in enumerate(lines, first_line) if not line.isascii()}
+            first_line += count_lines(chunk)
+        return {}
+
+    def _decode(self, decoder: codecs.IncrementalDecoder, stored: bytes, line: int) -> bytes:
+        """Return a chunk that starts on `line` as UTF-8, or refuse it if it has another encoding than the file."""
+        encoding = self._read_as or UTF8
+        if self._first_non_utf8_line and (index := first_utf8_line(stored, encoding)) is not None:
+            cause = f"line {line + index} is UTF-8, and line {self._first_non_utf8_line} is not"
+            raise self.error(None, f"it mixes encodings: {cause}. Save all of it as UTF-8, or {CHOOSE_ENCODING}.")
         try:
-            line.decode()
-        except UnicodeDecodeError:
-            partly_utf8 = not line.decode(errors="ignore").isascii()
-            text = line.decode("cp1252", errors="replace")
-            if partly_utf8 or "\ufffd" in text or _NOT_WESTERN.search(line):
-                cause = "the text is neither UTF-8 nor Windows-1252"
-                raise self.error(number, f"{cause}. Save it as UTF-8, or {CHOOSE_ENCODING}.") from None
-            word = shorten(next(filter(lambda word: not word.isascii(), re.findall(r'[^\s,;"]+', text)), ""), 30)
-            self._tell(f"Windows-1252, so line {number} has {word!r}. If that is wrong, {CHOOSE_ENCODING}")
-            return text.encode()
-        return line
+            return decoder.decode(stored, final=not stored).encode()
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                line += count_lines(error.object[: error.start])
+            name = "UTF-8" if encoding == UTF8 and not self.encoding else encoding
+            cause = f"the text is not {name} here, so the file mixes encodings, or is damaged or cut short"
+            advice = f"Save all of it as UTF-8, or {CHOOSE_ENCODING}."
+            raise self.error(None if is_wide(encoding) else line, f"{cause}. {advice}") from None
 
 
 @cache
 def _standard_input(stream: BinaryIO) -> Spool:
-    return Spool(pieces_of(stream))
-
-
-def check_encoding(name: str | None) -> None:
-    try:
-        b"x".decode(name or "utf-8", errors="ignore")
-    except (LookupError, ValueError):
-        raise InputError(f"Unknown encoding '{name}'. Give one such as cp1250, cp1251, shift_jis or gbk.") from None
+    """Return the one copy of standard input, which several readers may ask for."""
+    return Spool(chunks_of(stream))
 
 
 def count_lines(block: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    zeros = "".join("0" if byte == 0 else "x" for byte in start[:4])
-    return {"x0x0": "utf-16-le", "0x0x": "utf-16-be"}.get(zeros)
