@@ -7,18 +7,15 @@ from pathlib import Path
 
 import pytest
 from support.commands import ranktrial, read_json, refusal
-from support.needs import SHARED, lacking
 
-CASES = SHARED.parent / "cases"
-LISTED = tomllib.loads((CASES / "cases.toml").read_text())["case"] if CASES.is_dir() else {"absent": None}
+CASES = Path(__file__).with_name("cases")
+LISTED = tomllib.loads((CASES / "cases.toml").read_text("utf-8"))["case"]
 
 
 @pytest.mark.parametrize("name", LISTED)
 def test_case(name):
-    if (case := LISTED[name]) is None:
-        lacking("the cases are not in ../shared")
-    shutil.copytree(CASES, ".", copy_function=shutil.copyfile, dirs_exist_ok=True)
-    Path.cwd().chmod(0o755)
+    case = LISTED[name]
+    shutil.copytree(CASES, ".", dirs_exist_ok=True)
     words = shlex.split(case["args"])
     words += ["--output-dir", "out"] if words[0] == "evaluate" else ["output_dir=out"]
     if "refused" in case:
