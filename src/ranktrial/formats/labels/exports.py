@@ -3,19 +3,33 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ranktrial.formats.labels import nested_labels, quepid_exports, rank_eval, rre, workbench_judgments
 from ranktrial.formats.labels.collector import LabelCollector
+from ranktrial.formats.labels.nested_labels import is_llama_index, read_llama_index
+from ranktrial.formats.labels.quepid_exports import is_quepid_book, is_quepid_case, read_quepid_book, read_quepid_case
+from ranktrial.formats.labels.rank_eval import is_rank_eval, read_rank_eval
+from ranktrial.formats.labels.rre import is_rre, read_rre
+from ranktrial.formats.labels.workbench_judgments import is_judgment_list, read_judgment_list
+from ranktrial.formats.text.inputs import FormatTable
 
-Reader = Callable[[Mapping[str, Any], LabelCollector], None]
-_SHAPES: list[tuple[Callable[[Mapping[str, Any]], bool], Reader]] = [
-    (workbench_judgments.is_judgment_list, workbench_judgments.read_judgment_list),
-    (quepid_exports.is_book, quepid_exports.read_book),
-    (quepid_exports.is_case, quepid_exports.read_case),
-    (rank_eval.is_rank_eval, rank_eval.read_rank_eval),
-    (nested_labels.is_llama_index, nested_labels.read_llama_index),
-    (rre.is_rre, rre.read_rre),
-]
+_EXPORTS = FormatTable[Mapping[str, Any], Callable[[Mapping[str, Any], LabelCollector], None] | None](
+    [
+        (is_judgment_list, read_judgment_list),
+        (is_quepid_book, read_quepid_book),
+        (is_quepid_case, read_quepid_case),
+        (is_rank_eval, read_rank_eval),
+        (is_llama_index, read_llama_index),
+        (is_rre, read_rre),
+    ],
+    otherwise=None,
+)
+reader_of = _EXPORTS.reader_for
 
 
-def reader_of(value: Mapping[str, Any]) -> Reader | None:
-    return next((read for fits, read in _SHAPES if fits(value)), None)
+def is_export(value: Mapping[str, Any]) -> bool:
+    return _EXPORTS.reader_for(value) is not None
+
+
+def read_export(export: Mapping[str, Any], collector: LabelCollector) -> None:
+    """Add the queries and labels of a judgment tool's export to the collector."""
+    if read := _EXPORTS.reader_for(export):
+        read(export, collector)

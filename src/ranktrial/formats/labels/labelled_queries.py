@@ -5,7 +5,7 @@ from dataclasses import replace
 from ranktrial.errors import InputError
 from ranktrial.formats.id_lists import RELEVANT, list_column
 from ranktrial.formats.labels.collector import LabelCollector
-from ranktrial.formats.labels.exports import reader_of
+from ranktrial.formats.labels.exports import is_export, read_export
 from ranktrial.formats.labels.label_tables import QRELS_TABLE
 from ranktrial.formats.labels.qrels_reader import QrelsReader
 from ranktrial.formats.labels.ranklib import is_ranklib
@@ -25,8 +25,9 @@ def holds_labels(file: TextFile, reading: Reading) -> bool:
         entries = [entry for _, entry in query_entries(file, reading.query_field)]
     except InputError:
         entries = []
-    if len(entries) == 1 and (read := reader_of(entries[0])):
-        read(entries[0], collector := LabelCollector(file, reading))
+    if len(entries) == 1 and is_export(entries[0]):
+        collector = LabelCollector(file, reading)
+        read_export(entries[0], collector)
         return not collector.is_empty
     names = list(dict.fromkeys(name for entry in entries for name in entry))
     if not find_roles(names, {"text": ("text", *QUERY_TEXT)}):

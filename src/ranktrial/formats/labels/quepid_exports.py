@@ -6,11 +6,11 @@ from typing import Any
 from ranktrial.formats.labels.collector import LabelCollector
 
 
-def is_book(export: Mapping[str, Any]) -> bool:
+def is_quepid_book(export: Mapping[str, Any]) -> bool:
     return isinstance(export.get("query_doc_pairs"), list)
 
 
-def read_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
     for place, pair in collector.children(export, "query_doc_pairs"):
         qid = collector.query(place, pair.get("query_text"))
         judgements = (judgement for _, judgement in collector.children(pair, "judgements", place))
@@ -19,13 +19,13 @@ def read_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
         )
 
 
-def is_case(export: Mapping[str, Any]) -> bool:
+def is_quepid_case(export: Mapping[str, Any]) -> bool:
     """RRE's file has `queries` too, and placeholders in each."""
     first = listed[0] if isinstance(listed := export.get("queries"), list) and listed else None
     return isinstance(first, dict) and "placeholders" not in first and ("query_text" in first or "query" in first)
 
 
-def read_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
     for place, query in collector.children(export, "queries"):
         qid = collector.query(place, query.get("query_text", query.get("query")))
         if isinstance(query.get("ratings"), dict):

@@ -14,29 +14,36 @@ from ranktrial.formats.text.text_file import TextFile
 _SAMPLE_ROWS = 200
 
 
-def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Iterator[tuple[int, Json]]:
-    """A header is a line that names the role `needs`. A table without one is `id, text`."""
+Entries = Iterator[tuple[int, Json]]
+"""Objects with named fields, each with its line or row."""
+
+
+def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Entries:
+    """Stream the entries of Parquet, JSON or delimited text. The other arguments are those of `table_entries`."""
     if file.is_parquet:
-        yield from frame_rows(file)
-    elif is_json(file):
-        yield from stream_objects(file)
-    else:
-        table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, True))
-        if table.header is None and (first := next(table.rows(), None)) and "id" in find_roles(first[1][:1], roles):
-            found = some_of(first[1], 12)
-            raise file.error(
-                first[0], f"the header lacks a column that is needed; it has {found}. Expected {expected}."
-            )
-        names = table.header or ["id", "text"]
-        if len(set(filter(None, names))) < len(list(filter(None, names))):
-            raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
-        text_has_tabs = _may_have_tabs_in_text(table)
-        for line, row in table.rows():
-            # A lone carriage return before a further tab ends a row.
-            is_one_text = text_has_tabs and len(row) > table.width and "\r" not in "".join(row[:-1])
-            cells = [row[0], "\t".join(row[1:])] if is_one_text else row
-            table.check_width(line, cells)
-            yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
+        return frame_rows(file)
+    return stream_objects(file) if is_json(file) else table_entries(file, roles, needs, expected)
+
+
+def table_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Entries:
+    """Stream a table's rows. Its header is the line that names the role `needs`; without one, rows are `id, text`."""
+    table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, free_text=True))
+    if table.header is None:
+        line, row = next(table.rows(), (0, []))
+        if "id" in find_roles(row[:1], roles):
+            cause = f"the header lacks a column that is needed; it has {some_of(row, 12)}"
+            raise file.error(line, f"{cause}. Expected {expected}.")
+    names = table.header or ["id", "text"]
+    filled_names = [name for name in names if name]
+    if len(set(filled_names)) < len(filled_names):
+        raise file.error(table.first_line - 1, "two columns have the same name. Rename one.")
+    text_has_tabs = _may_have_tabs_in_text(table)
+    for line, row in table.rows():
+        # A lone carriage return before a further tab ends a row.
+        is_one_text = text_has_tabs and len(row) > table.width and "\r" not in "".join(row[:-1])
+        cells = [row[0], "\t".join(row[1:])] if is_one_text else row
+        table.check_width(line, cells)
+        yield line, {name: cell for name, cell in zip(names, cells, strict=True) if name}
 
 
 def _may_have_tabs_in_text(table: DelimitedFile) -> bool:
