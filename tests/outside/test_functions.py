@@ -81,7 +81,7 @@ SHAPES = {
 def test_every_shape_of_hits_gives_the_same_ranking(shape):
     result = api.evaluate(lambda question, depth: SHAPES[shape], QRELS, ["mrr", "precision@2"], queries=QUERIES)
     assert result.metrics == {"mrr": 0.5, "precision@2": 0.5}
-    assert any("do not fall" in warning for warning in result.warnings) == (shape == "distances")
+    assert any("not in descending order" in warning for warning in result.warnings) == (shape == "distances")
 
 
 @pytest.mark.parametrize(

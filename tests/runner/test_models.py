@@ -67,7 +67,7 @@ def test_an_azure_deployment(monkeypatch):
         assert summary["metrics"]["mrr@10"] == 1
 
 
-@pytest.mark.parametrize(("status", "advice"), [(404, "Check embedding.url"), (501, "Once it is well")])
+@pytest.mark.parametrize(("status", "advice"), [(404, "Check embedding.url"), (501, "Once it has recovered")])
 def test_the_advice_fits_the_refusal(status, advice):
     with embedding_endpoint(lambda request, texts: (status, b"no")) as model:
         assert advice in refusal(*tiny_dataset(), *model, "search=dense", status=3)

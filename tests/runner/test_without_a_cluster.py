@@ -92,4 +92,4 @@ def test_any_searcher_can_be_reranked():
 def test_fusing_scores_that_only_count_down_is_warned_of(method, warned):
     parts = [(WordCounter("text", scored=False), None), (WordCounter("title"), 1)]
     warnings = FusedSearcher(parts, Fusion(method)).search([Query("q", "red")], 10).warnings
-    assert ["do not tell its order" in warning for warning in warnings] == [True] * warned
+    assert ["do not match its order" in warning for warning in warnings] == [True] * warned

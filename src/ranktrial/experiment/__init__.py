@@ -1,1 +1,1 @@
-"""One config to one job, and a sweep's jobs."""
+"""Runs a config as a job, and a sweep as many jobs."""

@@ -15,7 +15,7 @@ from ranktrial.runtime.progress import Progress
 
 @dataclass(frozen=True)
 class BackendFacts:
-    """What a report tells of the system. One with no cluster has none of it."""
+    """What a report says about the searched system. Most of it applies only to a cluster."""
 
     engine: EngineInfo | None = None
     index: IndexFacts | None = None
@@ -26,19 +26,19 @@ class BackendFacts:
 
 
 class Backend(ABC):
-    """A job calls `build`, then searches, then asks for the `facts`."""
+    """The system that a job searches. A job calls `build`, then searches, and then asks for the `facts`."""
 
     id_setting: str | None = "dataset.id_field"
-    """The key to check when no labelled document is found. None where it is not known what a search can find."""
+    """The config key to check if no labelled document is found, or None if it is unknown what a search can find."""
     prefers_hits = False
-    """Its documents are to be read only for what the hits lack."""
+    """Whether its documents should be read only for what the hits lack."""
 
     def build(self) -> None:  # noqa: B027
-        """Whatever must exist before a search, such as an index."""
+        """Create whatever must exist before a search, such as an index."""
 
     @abstractmethod
     def searcher(self, name: str) -> Searcher:
-        """For one of the config's named searches."""
+        """Return the searcher for one of the config's named searches."""
 
     @abstractmethod
     def documents(self) -> DocumentSource: ...

@@ -1,4 +1,4 @@
-"""From a command's flags to the chat model that writes questions or judges answers."""
+"""Sets up the chat model that writes questions or judges answers, from a command's flags."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -15,16 +15,17 @@ from ranktrial.runtime.progress import Progress
 
 
 def chat_of(flags: Mapping[str, Any], progress: Progress, dry_run: bool = False) -> Chat:
-    """The flags are checked as a judge's are."""
+    """Return the chat model that the flags choose. They are checked as a judge's are."""
     if not (flags.get("url") and flags.get("model")):
         raise InputError(
             "A chat model needs both --url, its OpenAI-compatible endpoint, and --model. Nothing was sent."
         )
-    if (most := flags.get("max_requests")) is not None and most < 0:
-        raise InputError(f"--max-requests is {most}. Give 0 or more.")
+    limit = flags.get("max_requests")
+    if limit is not None and limit < 0:
+        raise InputError(f"--max-requests is {limit}. Give 0 or more.")
     with naming_flags():
         config = judge_config({name: flags.get(name) for name in CHAT_KEYS}, dry_run)
         api_key = read_secret("judge.api_key_env", config.api_key_env)
     concurrency, model = config.concurrency or CHAT_CONCURRENCY, config.model or ""
     opened = partial(ChatModel, "judge", config.url or "", model, api_key, {}, concurrency)
-    return Chat(model, opened, concurrency, most, config.is_cached, progress)
+    return Chat(model, opened, concurrency, limit, config.is_cached, progress)

@@ -1,4 +1,4 @@
-"""From the dataset group to where its corpus, queries and labels come from."""
+"""Finds where a job's corpus, queries and labels come from, by the config's dataset group."""
 
 from dataclasses import replace
 from functools import partial
@@ -26,6 +26,7 @@ from ranktrial.store.own_files import outputs_among
 
 
 def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
+    """Return the source of the dataset that the config describes."""
     declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
     field_map = FieldMap(data.id_field, data.fields, declared)
     others = (data.questions, data.queries, *data.qrels, *data.model_qrels, index.resolved_definition)
@@ -42,7 +43,7 @@ def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
 
 
 def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSource:
-    """dataset.qrels and dataset.queries take the place of the source's own, and model_qrels add to the labels."""
+    """Replace the source's labels and queries by dataset.qrels and dataset.queries, and add dataset.model_qrels."""
     reading = data.reading
     if data.qrels:
         kept = source.labels if data.kind == "spans" else list  # Ratings of chunks add to the questions.
@@ -51,7 +52,7 @@ def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSour
         queries = partial(query_file, data.queries, reading, read_any_queries)
         if data.qrels or data.kind != "files":
             source = replace(source, queries=queries)
-        elif not holds_labels(open_input(data.queries, data.encoding), reading):  # Else it is read as the labels.
+        elif not holds_labels(open_input(data.queries, data.encoding), reading):  # Otherwise it is read as labels.
             source = replace(source, queries=queries, labels=list)
     if data.model_qrels:
         own = source.labels if data.qrels or data.queries or data.kind != "files" else list

@@ -1,4 +1,4 @@
-"""All that a config searches, as one backend. It has an engine only if a search runs on one."""
+"""Joins all that a config searches into one backend."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,12 +20,14 @@ from ranktrial.runtime.progress import Progress
 
 @contextmanager
 def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Iterator["JobBackend"]:
-    """Writes nothing to a cluster, and asks no query."""
+    """Open a job's backend, without writing to a cluster or searching."""
     with ExitStack() as resources:
         yield JobBackend(inputs, progress, journal, resources)
 
 
 class JobBackend(Backend):
+    """A config's searches, on the engine and outside it. It has an engine only if a search needs one."""
+
     def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
         config, self._dataset = inputs.config, inputs.dataset
         self._search, self._span_texts, self._shared = config.search, inputs.span_texts, inputs.shared
@@ -34,7 +36,7 @@ class JobBackend(Backend):
         if config.search.uses_engine:
             self.engine = ElasticBackend(inputs, progress, journal, resources, self.outside.params_read)
         self.id_setting = self.engine.id_setting if self.engine else None
-        # Nobody gave a public collection's documents, and they may take hours to fetch.
+        # The user did not supply a public collection's documents, and they may take hours to download.
         self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
         self.queries = inputs.dataset.queries
         self._embedding_times: dict[str, StageTime] = {}
@@ -57,9 +59,10 @@ class JobBackend(Backend):
             vectors = {query.id: query.vector for query in self.queries}
             is_first = name == self.outside.needing_vectors[0]  # A fusion adds up its searches' times.
             searcher = VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
-        if (truths := self._dataset.labels.spans) is None:
+        true_spans = self._dataset.labels.spans
+        if true_spans is None:
             return searcher
-        return PlacingSearcher(searcher, HitPlacer(self._span_texts, truths), self._search.place_of(name))
+        return PlacingSearcher(searcher, HitPlacer(self._span_texts, true_spans), self._search.place_of(name))
 
     def documents(self) -> DocumentSource:
         if self.engine:
@@ -68,16 +71,19 @@ class JobBackend(Backend):
         return corpus if self._dataset.labels.spans is None else SpanDocuments(corpus)
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
-        """The jobs of a sweep look each one up once, unless they search a live index."""
+        """Return the documents' titles. The jobs of a sweep look each up only once, unless the index is live."""
         corpus = self._dataset.corpus
         if self.prefers_hits and corpus and corpus.is_large():
             return {}
-        if (key := self.engine.titles_key() if self.engine else corpus and corpus.read) is None:
+        key = self.engine.titles_key() if self.engine else corpus and corpus.read
+        if key is None:
             return super().titles(ids)
         wanted, known = list(ids), self._shared.once("titles", key, dict[str, str | None])
-        if unknown := [doc for doc in wanted if doc not in known]:
+        unknown = [doc for doc in wanted if doc not in known]
+        if unknown:
             known |= dict.fromkeys(unknown) | super().titles(unknown)
-        return {doc: title for doc in wanted if (title := known[doc]) is not None}
+        titles = {doc: known[doc] for doc in wanted}
+        return {doc: title for doc, title in titles.items() if title is not None}
 
     def facts(self) -> BackendFacts:
         facts = self.engine.facts() if self.engine else BackendFacts()

@@ -20,7 +20,7 @@ _NO_EFFECT_ON_GRADES = {"api_key_env", "concurrency", "cache", "device"}
 
 
 def pool_key(job: SearchedJob) -> str:
-    """Equal for the jobs that share a pool."""
+    """Return a key that is equal for the jobs that share a pool."""
     inputs = job.inputs
     return fingerprint(inputs.dataset.identity, inputs.labels_fingerprint, _judge_key(job))
 
@@ -31,11 +31,14 @@ def _judge_key(job: SearchedJob) -> str:
 
 @dataclass(frozen=True)
 class PoolLabels:
+    """The labels that a judge gave to the pool of several jobs."""
+
     judged: Judged
     titles: dict[str, str]
-    """A job's report names relevant documents that only others found."""
+    """The titles of the relevant documents, since a job's report also names those that only other jobs found."""
 
     def given_to(self, job: SearchedJob) -> SearchedJob:
+        """Return the job with these labels added to its own."""
         facts, config = self.judged.facts, job.inputs.config
         added = LabelFile(self.judged.labels(), origin=Input(f"{facts.source} (judge {_judge_key(job)[:6]})"))
         inputs = job.inputs.with_labels(added) if self.judged.grades else job.inputs
@@ -64,7 +67,7 @@ class PoolLabels:
 
 
 def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress: Progress) -> PoolLabels:
-    """The jobs have one `pool_key`. They may come from disk, so they are gone through only once."""
+    """Judge the pool of jobs that have one `pool_key`. They may be read from disk, so they are iterated once."""
     runs, widest = [], None
     queries: dict[str, Query] = {}
     documents: Documents = {}
@@ -82,6 +85,5 @@ def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress:
         progress.note(judging.forecast())
         judged = judging.run()
     progress.note(judged.summary())
-    return PoolLabels(
-        judged, {doc: title_of(documents[q, doc]) for (q, doc), one in judged.grades.items() if one.grade}
-    )
+    titles = {doc: title_of(documents[qid, doc]) for (qid, doc), given in judged.grades.items() if given.grade}
+    return PoolLabels(judged, titles)

@@ -1,4 +1,4 @@
-"""From the judge group to its judge."""
+"""Opens the judge that the config's judge group chooses."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
@@ -18,20 +18,20 @@ from ranktrial.runtime.user_code import NO_NAME, UserFunction, load_function
 
 FUNCTION_KEY = "judge.function"
 CHAT_CONCURRENCY = 4
-_BATCH_SIZE = 16
+_JUDGE_BATCH_SIZE = 16
 
 
 @contextmanager
 def open_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
-    """Opening checks it, and sends nothing. `given` is a function that was passed from Python."""
-    with _opened(config, given, progress) as judge:
-        # A function with no name to import it by cannot be told from another.
+    """Open and check the judge, without sending anything. `given` is a function that was passed from Python."""
+    with _chosen_judge(config, given, progress) as judge:
+        # A function with no name to import it by cannot be distinguished from another.
         judge.cached = config.is_cached and not (config.function or "").startswith(NO_NAME)
         yield judge
 
 
 def check_judge(config: JudgeConfig, functions: Mapping[str, Callable[..., Any]], progress: Progress) -> str | None:
-    """Gives its name, if one is chosen. A mistake in it should cost no indexing."""
+    """Check the judge early, so that a mistake in it wastes no indexing. Return its name, if one is chosen."""
     if not config.is_chosen:
         return None
     with open_judge(config, functions.get(FUNCTION_KEY), progress) as judge:
@@ -39,9 +39,10 @@ def check_judge(config: JudgeConfig, functions: Mapping[str, Callable[..., Any]]
 
 
 @contextmanager
-def _opened(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
+def _chosen_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
     model = config.model or ""
-    if name := config.function:
+    if config.function:
+        name = config.function
         function = UserFunction(FUNCTION_KEY, name, given) if given else load_function(FUNCTION_KEY, name)
         yield FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
     elif config.url:
@@ -52,10 +53,10 @@ def _opened(config: JudgeConfig, given: Callable[..., Any] | None, progress: Pro
     else:
         source = ModelSource("judge", model, config.revision, config.device)
         source.check_installed()
-        encoder = CrossEncoder(source, Cache(None, progress), progress, _BATCH_SIZE)
+        encoder = CrossEncoder(source, Cache(None, progress), progress, _JUDGE_BATCH_SIZE)
         yield CrossEncoderJudge(model, encoder, source.identity(), config.grade_thresholds)
 
 
 def short_name(function: str) -> str:
-    """Without the folder of its file."""
+    """Return a function's name without the folder of its file."""
     return Path(function).name.removeprefix(f"{NO_NAME}:")

@@ -1,4 +1,4 @@
-"""From the embedding and rerank groups to their models. None is loaded until it is needed."""
+"""Opens the models that the config's embedding and rerank groups choose. None is loaded until it is needed."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -23,6 +23,7 @@ _RERANK_CONCURRENCY = 4
 
 
 def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> Embedder | None:
+    """Return the job's embedder, if the config chooses a model. It is closed with `resources`."""
     config, chosen = inputs.config, inputs.config.embedding
     if chosen.model is None:
         return None
@@ -39,9 +40,10 @@ def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> 
     if chosen.url is not None:
         # A gate vouches for the model that is served now.
         embedder.identify_served_model([query.text for query in inputs.dataset.queries], config.gates.are_set)
-    if chosen.dimensions and (actual := embedder.dimensions()) != chosen.dimensions:
+    if chosen.dimensions and embedder.dimensions() != chosen.dimensions:
         raise InputError(
-            f"embedding.dimensions is {chosen.dimensions}, but {chosen.model} gives {actual}. Leave it out."
+            f"embedding.dimensions is {chosen.dimensions}, but {chosen.model} gives {embedder.dimensions()}. "
+            "Leave it out."
         )
     return embedder
 
@@ -56,15 +58,14 @@ def _model_source(group: str, config: ModelConfig) -> ModelSource:
 
 @contextmanager
 def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | None]:
+    """Open the job's reranker, if the config chooses one."""
     config = inputs.config.rerank
     if config.function:
         function = inputs.function("rerank.function", config.function)
         yield FunctionReranker(function, config.params, config.concurrency or 1, config.cache)
     elif config.url:
-        api_key, concurrency = (
-            read_secret("rerank.api_key_env", config.api_key_env),
-            config.concurrency or _RERANK_CONCURRENCY,
-        )
+        api_key = read_secret("rerank.api_key_env", config.api_key_env)
+        concurrency = config.concurrency or _RERANK_CONCURRENCY
         with closing(HostedReranker(config.url, config.model, config.api, api_key, concurrency)) as hosted:
             yield ModelReranker(hosted, ["rerank", config.url, config.model, config.api], concurrency, config.cache)
     elif config.model:
@@ -75,13 +76,14 @@ def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | 
 
 
 def reranker_names(config: Config) -> list[str]:
-    """All that may name its model, so that a judge can be known as the same. A function may get it as a param."""
+    """Return all that may name the reranker's model, to notice a judge that is the same. A param may name it."""
     rerank = config.rerank
     params = (value for value in rerank.params.values() if isinstance(value, str))
     return list(filter(None, [rerank.model, rerank.function and short_name(rerank.function), *params]))
 
 
 def searches_vectors(config: Config) -> bool:
+    """Return whether any search uses the vectors of the embedding model."""
     return config.embedding.model is not None and _needs_vectors(config)
 
 
@@ -91,6 +93,7 @@ def _needs_vectors(config: Config) -> bool:
 
 
 def idle_model_warnings(config: Config) -> list[str]:
+    """Warn of an embedding model or a rewriter that cannot affect the vectors that are searched."""
     if config.embedding.model is None:
         if config.rewrite.function and _needs_vectors(config):
             return ["The queries' vectors come with the data, so rewrite.function does not change them."]

@@ -1,4 +1,4 @@
-"""From the search group to the searchers that need no engine."""
+"""Sets up the searches that need no engine, from the config's search group."""
 
 from contextlib import ExitStack, closing
 from inspect import Parameter
@@ -21,6 +21,7 @@ _API_CONCURRENCY = 4
 
 
 def api_templates(config: Config) -> dict[str, ApiTemplate]:
+    """Return the template of each HTTP search, by its name."""
     top = config.search
     return {
         name: ApiTemplate(top.place_of(name), one.method, one.url or "", one.template, one.params | top.params)
@@ -30,7 +31,7 @@ def api_templates(config: Config) -> dict[str, ApiTemplate]:
 
 
 class OutsideSearches:
-    """Their functions are imported, and their params checked, before any other work."""
+    """A config's APIs and functions. The functions are imported, and the params checked, before any other work."""
 
     def __init__(self, inputs: JobInputs, journal: Journal, resources: ExitStack) -> None:
         config, top = inputs.config, inputs.config.search
@@ -58,12 +59,12 @@ class OutsideSearches:
                 self.searchers[name] = FunctionSearcher(
                     name, functions[name], params, shape, journal, one.concurrency or 1, cached
                 )
-                continue
-            settings, secret_values = _http_settings(one, place)
-            client = resources.enter_context(closing(HttpClient(settings)))
-            self.searchers[name] = ApiSearcher(
-                name, self.templates[name], shape, client, journal, one.errors, secret_values, one.page_size, cached
-            )
+            else:
+                settings, secret_values = _http_settings(one, place)
+                client = resources.enter_context(closing(HttpClient(settings)))
+                self.searchers[name] = ApiSearcher(
+                    name, self.templates[name], shape, client, journal, one.errors, secret_values, one.page_size, cached
+                )
 
     @property
     def needing_vectors(self) -> list[str]:
@@ -71,6 +72,7 @@ class OutsideSearches:
 
 
 def _params_of(function: UserFunction) -> Read:
+    """Return the names of the params that a function takes, or None if it takes any."""
     listed = list(function.signature.parameters.values()) if function.signature else None
     if listed is None or any(one.kind == Parameter.VAR_KEYWORD for one in listed):
         return None
@@ -78,23 +80,24 @@ def _params_of(function: UserFunction) -> Read:
 
 
 def _kept_fields(inputs: JobInputs) -> KeptFields:
-    """In a fusion, a hit from any depth may rise to be reranked or read."""
+    """Return the fields of the hits that a reranker, a judge or the report will read."""
     config, rerank = inputs.config, inputs.config.rerank
-    names = [ALL_FIELDS] if rerank.function else [*rerank.fields, "passages"] if rerank.is_chosen else []
-    top_n = rerank.top_n if rerank.is_chosen else 0
+    names, top_n = [], 0
+    if rerank.is_chosen:
+        names = [ALL_FIELDS] if rerank.function else [*rerank.fields, "passages"]
+        top_n = rerank.top_n
     if inputs.keeps_documents:
         names, top_n = [ALL_FIELDS], max(top_n, config.judge.depth)
     if config.show_fields:
         names, top_n = [ALL_FIELDS], max(top_n, inputs.listed_depth)
+    # In a fusion, a hit from any depth may rise to the top.
     return KeptFields(names, None if config.search.searches else top_n)
 
 
 def _http_settings(search: OneSearch, place: str) -> tuple[HttpSettings, dict[str, str]]:
-    """Also the secrets that go into the query string."""
-    headers, in_query = (
-        {name: read_header(f"{place}.{key}.{name}", setting) for name, setting in getattr(search, key).items()}
-        for key in ("headers_env", "query_env")
-    )
+    """Return a search's HTTP settings, and the secrets that go into its query string."""
+    headers = {name: read_header(f"{place}.headers_env.{name}", text) for name, text in search.headers_env.items()}
+    in_query = {name: read_header(f"{place}.query_env.{name}", text) for name, text in search.query_env.items()}
     settings = HttpSettings(
         place,
         search.headers | {name: value for name, (value, _) in headers.items()},

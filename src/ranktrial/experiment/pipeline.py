@@ -1,4 +1,4 @@
-"""A config's stages as one searcher: rewrite, search, fuse, rerank."""
+"""Joins a config's stages into one searcher: rewrite, search, fuse and rerank."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -15,7 +15,10 @@ from ranktrial.runtime.journal import Journal
 
 
 def with_rewrites(inputs: JobInputs, journal: Journal) -> tuple[JobInputs, dict[str, Rewrite]]:
-    """The inputs as the backend is to see them. It comes first, since a dense search embeds the new text."""
+    """Return the inputs with their queries rewritten, and the rewrites by query id.
+
+    This comes before the backend is opened, since a dense search embeds the new text.
+    """
     config, queries = inputs.config.rewrite, inputs.dataset.queries
     if config.function is None:
         return inputs, {}
@@ -27,6 +30,7 @@ def with_rewrites(inputs: JobInputs, journal: Journal) -> tuple[JobInputs, dict[
 def searcher_of(
     config: Config, backend: Backend, rewrites: Mapping[str, Rewrite], reranker: Reranker | None, journal: Journal
 ) -> Searcher:
+    """Return one searcher that runs all the config's stages."""
     parts = [(backend.searcher(name), search.depth) for name, search in config.search.named().items()]
     searcher = FusedSearcher(parts, config.search.fusion_rule()) if len(parts) > 1 else parts[0][0]
     if rewrites:

@@ -1,4 +1,4 @@
-"""A sweep's jobs that wait for their judge. Each may have searched in another process, and leaves a file."""
+"""A sweep's jobs that have searched, and wait for their judge."""
 
 import pickle
 from pathlib import Path
@@ -15,6 +15,8 @@ from ranktrial.store.output_folder import OutputFolder
 
 
 class WaitingJobs:
+    """The jobs that wait for a judge. Each may have searched in another process, so each leaves a file."""
+
     def __init__(self, token: str, progress: Progress) -> None:
         # The sweep's random token is in the name, so only its own files are unpickled.
         # The name has the form of a half-written file's, so that a later run clears it.
@@ -22,13 +24,14 @@ class WaitingJobs:
         self._progress = progress
 
     def search(self, job: Job, folder: Path) -> None:
+        """Run a job's searches, and leave the result in its folder."""
         journal = Journal(self._progress, job.config.reuses_results, job.config.resume)
         with cleared_folder(job, folder) as output, journal:
             searched = search_job(job, self._progress, journal, job_backend.open_backend)
             (output.path / self._name).write_bytes(pickle.dumps(searched.portable()))
 
     def judged(self, folders: list[Path], functions: Functions) -> dict[Path, PoolLabels]:
-        """The labels for each of these that waits."""
+        """Judge the pools of the jobs that wait in these folders, and return the labels for each folder."""
         pools: dict[str, list[Path]] = {}
         for folder in folders:
             if (folder / self._name).is_file():
@@ -39,6 +42,7 @@ class WaitingJobs:
         return labels
 
     def finish(self, folder: Path, labels: PoolLabels) -> None:
+        """Score a waiting job with the judge's labels, and save it."""
         finish_job(labels.given_to(self._read(folder)), OutputFolder(folder))
 
     def discard(self, folders: list[Path]) -> None:

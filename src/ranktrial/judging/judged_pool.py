@@ -1,4 +1,4 @@
-"""The unjudged hits of some runs, put to a judge."""
+"""Pools the unjudged hits of some runs, and has a judge grade them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,21 +23,28 @@ from ranktrial.scoring.span_matches import without_matches
 def pairs_to_judge(
     runs: Sequence[Run], labels: Labels, rules: Conventions, depth: int, shared_pairs: int
 ) -> list[Pair]:
-    """A query at a time, so that a limit leaves whole ones. First come some that people labelled, for comparison."""
+    """Return the pairs to judge, query by query, so that a limit leaves whole queries.
+
+    Up to `shared_pairs` that people have labelled come first, to measure the judge's agreement with them.
+    """
     hits = [(qid, doc) for qid, doc, _ in unjudged_pairs(runs, {}, depth) if doc not in labels.excluded.get(qid, ())]
     hits = without_matches(hits, labels, rules)
-    source = {pair: labels.source_of(*pair) for pair in hits if pair[1] in labels.qrels.get(pair[0], ())}
-    by_people = [
-        (q, doc) for (q, doc), by in source.items() if by == HUMAN and doc not in labels.model_grades.get(q, ())
-    ]
-    place_of = {qid: place for place, qid in enumerate(shuffled({qid for qid, _ in hits}))}
-    # A model's grade wins over one from clicks, so those pairs are asked too.
-    unjudged = [pair for pair in hits if pair not in source or source[pair].startswith(CLICKS)]
-    return [*sorted(by_people, key=fingerprint)[:shared_pairs], *sorted(unjudged, key=lambda pair: place_of[pair[0]])]
+    by_people, unjudged = set(), []
+    for qid, doc in hits:
+        source = labels.source_of(qid, doc) if doc in labels.qrels.get(qid, ()) else None
+        if source is None or source.startswith(CLICKS):  # A model's grade wins over one from clicks.
+            unjudged.append((qid, doc))
+        elif source == HUMAN and doc not in labels.model_grades.get(qid, ()):
+            by_people.add((qid, doc))
+    position = {qid: number for number, qid in enumerate(shuffled({qid for qid, _ in hits}))}
+    shared = sorted(by_people, key=fingerprint)[:shared_pairs]
+    return [*shared, *sorted(unjudged, key=lambda pair: position[pair[0]])]
 
 
 @dataclass(frozen=True)
 class Judged:
+    """The grades that a judge gave to a pool."""
+
     facts: JudgeFacts
     grades: dict[Pair, ModelGrade] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
@@ -58,7 +65,7 @@ class Judged:
 
 
 class PoolJudging:
-    """Nothing is sent until `run`."""
+    """A pool of pairs, ready for its judge. Nothing is sent until `run`."""
 
     def __init__(
         self,
@@ -73,11 +80,11 @@ class PoolJudging:
         check_fields("judge.fields", fields, documents)
         self._judge, self._pairs = judge, pairs
         self._source = f"{MODEL}:{judge.name}"
-        self._tasks = {
-            (qid, doc): Task(queries[qid], HitText(text, doc, documents[qid, doc]))
-            for qid, doc in pairs
-            if (text := document_text(documents.get((qid, doc), {}), fields))
-        }
+        self._tasks: dict[Pair, Task] = {}
+        for qid, doc in pairs:
+            text = document_text(documents.get((qid, doc), {}), fields)
+            if text:
+                self._tasks[qid, doc] = Task(queries[qid], HitText(text, doc, documents[qid, doc]))
         if pairs and not self._tasks:
             raise InputError(
                 f"There is no title or text for any hit ({some_of((doc for _, doc in pairs), 3)}), so a judge has "
@@ -96,6 +103,7 @@ class PoolJudging:
         self._n_cached = sum(key in self._work.cached for key in self._keys.values())
 
     def forecast(self) -> str:
+        """Say how many of the pairs are cached, and what the rest will cost."""
         work = self._work
         return (
             f"{self._source}: {counted(len(self._pairs), 'pair')} to label, {self._n_cached:,} in the cache, "
@@ -104,16 +112,20 @@ class PoolJudging:
         )
 
     def run(self) -> Judged:
+        """Send the pairs that are not cached, and return all the grades."""
         fresh = self._work.run("Judging")
         results = self._work.cached | fresh
         grades, failed = {}, []
         for pair, key in self._keys.items():
-            if (result := results.get(key)) and result.value is None:
+            result = results.get(key)
+            if result is None:  # It is past max_pairs.
+                continue
+            if result.value is None:
                 failed.append(FailedPair(*pair, result.reason))
-            elif result:
+            else:
                 grades[pair] = ModelGrade(float(result.value), self._source, result.reason, self._judge.top)
         if failed and not grades:
-            raise self._broken(_named([(pair.qid, pair.doc_id) for pair in failed]), failed[-1].cause)
+            raise self._broken(_describe_pairs([(pair.qid, pair.doc_id) for pair in failed]), failed[-1].cause)
         tokens = sum(one.prompt_tokens for one in fresh.values()), sum(one.completion_tokens for one in fresh.values())
         facts = JudgeFacts(self._source, len(self._pairs), len(grades), self._n_cached, *tokens, failed)
         return Judged(facts, grades, list(self._warnings(grades, failed)))
@@ -125,21 +137,24 @@ class PoolJudging:
     def _warnings(self, grades: dict[Pair, ModelGrade], failed: list[FailedPair]) -> Iterator[str]:
         if failed:
             yield (
-                f"{self._source} gave no grade for {_named([(p.qid, p.doc_id) for p in failed])}, "
+                f"{self._source} gave no grade for {_describe_pairs([(p.qid, p.doc_id) for p in failed])}, "
                 "so they stay unjudged. The same command asks for them again."
             )
-        if textless := [pair for pair in self._pairs if pair not in self._tasks]:
-            yield f"There is no text to judge for {_named(textless)}, so they stay unjudged."
+        textless = [pair for pair in self._pairs if pair not in self._tasks]
+        if textless:
+            yield f"There is no text to judge for {_describe_pairs(textless)}, so they stay unjudged."
         if self._work.n_past_limit:
             yield (
                 f"The judge stopped at max_pairs, and left {counted(self._work.n_past_limit, 'pair')} unjudged. "
-                + ("The same command goes on with the next ones." if self._judge.cached else "Raise it.")
+                + ("The same command continues with the next ones." if self._judge.cached else "Raise it.")
             )
-        if cut := [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]:
-            yield f"The judge read only the first {MOST_CHARACTERS:,} characters for {_named(cut)}."
-        if len(grades) >= MOST_FAILURES_IN_A_ROW and len(given := {one.grade for one in grades.values()}) == 1:
-            yield f"{self._source} gave every pair the grade {given.pop():g}, which tells no runs apart."
+        cut = [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]
+        if cut:
+            yield f"The judge read only the first {MOST_CHARACTERS:,} characters for {_describe_pairs(cut)}."
+        given = {one.grade for one in grades.values()}
+        if len(grades) >= MOST_FAILURES_IN_A_ROW and len(given) == 1:
+            yield f"{self._source} gave every pair the grade {given.pop():g}, which cannot distinguish the runs."
 
 
-def _named(pairs: Sequence[Pair]) -> str:
+def _describe_pairs(pairs: Sequence[Pair]) -> str:
     return f"{counted(len(pairs), 'pair')} ({some_of((f'{qid}: {doc}' for qid, doc in pairs), 3)})"

@@ -1,4 +1,4 @@
-"""What grades a pair: a chat model, a cross-encoder or the user's function."""
+"""Judges, which grade a query and a document: a chat model, a cross-encoder or the user's function."""
 
 import math
 import numbers
@@ -24,13 +24,18 @@ _GRADE = ReplyForm("grade", REPLY_SCHEMA, REMINDER, grade_in, usual_tokens=40)
 
 
 class Task(NamedTuple):
+    """A query and a document for a judge to grade."""
+
     query: Query
     document: HitText
 
 
 class Judge(ABC):
+    """Anything that grades how relevant a document is to a query."""
+
     name: str
     top: float | None = TOP_GRADE
+    """The highest grade of its scale, if that is known."""
     concurrency = 1
     batch = 1
     cached = True
@@ -38,17 +43,19 @@ class Judge(ABC):
 
     @abstractmethod
     def identity(self, task: Task) -> Any:
-        """All that shapes its grade, apart from the URL."""
+        """Return everything that affects the task's grade, apart from the URL."""
 
     @abstractmethod
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]: ...
 
     def tokens(self, task: Task) -> int:
-        """About how many it is paid for."""
+        """Estimate the tokens that the task will be billed for."""
         return 0
 
 
 class ChatJudge(Judge):
+    """A judge that prompts a chat model with one pair at a time."""
+
     def __init__(self, name: str, model: ChatModel, prompt: Prompt, concurrency: int) -> None:
         self.name, self.concurrency = name, concurrency
         self._model, self._prompt, self.url = model, prompt, model.url
@@ -60,14 +67,15 @@ class ChatJudge(Judge):
         return _GRADE.tokens(self._prompt.rendered(*task))
 
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
-        return [_GRADE.asked(self._model, self._prompt.rendered(*task)) for task in tasks]
+        return [_GRADE.ask(self._model, self._prompt.rendered(*task)) for task in tasks]
 
 
 class CrossEncoderJudge(Judge):
+    """A judge that turns a cross-encoder's scores into grades. Grades 1, 2 and 3 start at its `thresholds`."""
+
     batch = 64
 
     def __init__(self, name: str, model: PassageScorer, model_identity: Any, thresholds: Sequence[float]) -> None:
-        """`thresholds` are the scores from which the grades 1, 2 and 3 start."""
         self.name, self._model, self._thresholds = name, model, list(thresholds)
         self._identity = ["cross-encoder", model_identity, self._thresholds]
 
@@ -77,12 +85,14 @@ class CrossEncoderJudge(Judge):
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
         return [
             Outcome(bisect_right(self._thresholds, score), f"The cross-encoder scores it {score:.2f}.")
-            for question, own in groupby(tasks, key=lambda task: task.query.text)
-            for score in self._model.score(question, [str(task.document) for task in own])[0]
+            for question, group in groupby(tasks, key=lambda task: task.query.text)
+            for score in self._model.score(question, [str(task.document) for task in group])[0]
         ]
 
 
 class FunctionJudge(Judge):
+    """A judge that is the user's function."""
+
     top = None
 
     def __init__(self, name: str, function: UserFunction, params: Json, concurrency: int) -> None:
@@ -95,10 +105,11 @@ class FunctionJudge(Judge):
         return ["function", self._function.identity, self._params, task.query.text, task.document.key]
 
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
-        return [_read(self._function.timed(q, q.text, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
+        return [_outcome_of(self._function.timed(q, q.text, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
 
 
-def _read(result: Any) -> Outcome:
+def _outcome_of(result: Any) -> Outcome:
+    """Read what a judge function returned: a grade, a pair of a grade and a reason, or a dict of both."""
     grade, reason = result, ""
     if isinstance(result, Mapping):
         grade, reason = result.get("grade"), result.get("reason", "")
@@ -107,4 +118,4 @@ def _read(result: Any) -> Outcome:
     grade = grade.item() if type(grade).__module__ == "numpy" and grade.size == 1 else grade
     if isinstance(grade, numbers.Real) and 0 <= float(grade) < math.inf:
         return Outcome(float(grade), as_text(reason))
-    return Outcome(None, f"the function gave {shorten(ascii(result), 100)}, and no number of 0 or more")
+    return Outcome(None, f"the function gave {shorten(ascii(result), 100)}, which is not a number of 0 or more")

@@ -1,4 +1,4 @@
-"""Text to vectors, each computed once."""
+"""Turns texts into vectors, computing each only once."""
 
 import time
 from abc import ABC, abstractmethod
@@ -17,19 +17,22 @@ from ranktrial.runtime.http_client import Unreachable
 from ranktrial.runtime.progress import Progress
 
 Role = Literal["query", "document"]
-_FOR_DIMENSIONS = "dimensions"
+_DIMENSIONS_PROBE = "dimensions"
 _PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
 
 class Encoder(ABC):
+    """An embedding model, local or behind an endpoint, with no cache."""
+
     @abstractmethod
-    def identity(self) -> Any: ...
+    def identity(self) -> Any:
+        """Return everything that affects its vectors, for cache keys."""
 
     def prepare(self) -> None:  # noqa: B027
-        """Slow set-up, kept out of the timings."""
+        """Do any slow set-up now, so that it is not timed."""
 
-    def tells_apart(self, role: Role, prompted: bool) -> bool:
-        """Whether such texts get other vectors than those of no role, by its prompts or its routes."""
+    def depends_on_role(self, role: Role, prompted: bool) -> bool:
+        """Return whether its prompts or routes give texts of this role other vectors than texts with no role."""
         return False
 
     @abstractmethod
@@ -39,10 +42,12 @@ class Encoder(ABC):
         return []
 
     def close(self) -> None:  # noqa: B027
-        """Its connections, if it has any."""
+        """Close its connections, if it has any."""
 
 
 class LocalEncoder(Encoder):
+    """A sentence-transformers model that runs in this process."""
+
     def __init__(self, source: ModelSource, progress: Progress) -> None:
         self._source = source
         self._progress = progress
@@ -55,7 +60,7 @@ class LocalEncoder(Encoder):
         if self._model is None:
             self._model = self._source.load("SentenceTransformer", self._progress)
 
-    def tells_apart(self, role: Role, prompted: bool) -> bool:
+    def depends_on_role(self, role: Role, prompted: bool) -> bool:
         self.prepare()
         try:
             plain = self.encode(["a probe"], None)
@@ -66,7 +71,7 @@ class LocalEncoder(Encoder):
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
         encode, prompt = self._model.encode, None
         if role:
-            # Left to the library, its empty prompt for documents would hide one of another name, or the default.
+            # The library would pick its own empty document prompt over one of another name, or the default.
             names = [*_PROMPT_NAMES[role], self._model.default_prompt_name] if prompted else []
             prompt = next(filter(None, map(self._model.prompts.get, names)), "")
             encode = getattr(self._model, f"encode_{role}")
@@ -74,6 +79,8 @@ class LocalEncoder(Encoder):
 
 
 class Embedded(NamedTuple):
+    """A text's vector, and the time that it took."""
+
     vector: Vector
     milliseconds: float
     """Its share of the batch that first computed it."""
@@ -81,6 +88,8 @@ class Embedded(NamedTuple):
 
 
 class Embedder:
+    """An encoder with a cache, batches, and the prefixes for queries and documents."""
+
     def __init__(
         self,
         encoder: Encoder,
@@ -90,12 +99,13 @@ class Embedder:
         document_prefix: str | None = None,
         caches_queries: bool = True,
     ) -> None:
-        """Without `caches_queries`, each query is embedded, and so timed, afresh."""
+        """Set up the embedder. Without `caches_queries`, each query is embedded, and so timed, afresh."""
         self._caches_queries = caches_queries
         self._encoder = encoder
         self._cache = cache
         self._batch_size = batch_size
         self._prefixes: dict[Role, str] = {"query": query_prefix or "", "document": document_prefix or ""}
+        # A prefix replaces the model's own prompt.
         self._prompted = {"query": query_prefix is None, "document": document_prefix is None}
         self._keys: dict[Role, str] = {}
         self._model_key = fingerprint(encoder.identity())
@@ -105,26 +115,26 @@ class Embedder:
     def identify_served_model(self, queries: Sequence[str], must_answer: bool) -> None:
         """Ask an endpoint which model it serves now, so that only that model's vectors and indexes are reused."""
         served = ServedModels(self._model_key, self._cache)
-        usual_texts = [_FOR_DIMENSIONS, *(self._prefixes["query"] + text for text in queries)]
+        usual_texts = [_DIMENSIONS_PROBE, *(self._prefixes["query"] + text for text in queries)]
         try:
-            self._model_key = served.current_key(self._afresh, usual_texts)
+            self._model_key = served.current_key(self._embed_uncached, usual_texts)
         except Unreachable as error:
             if must_answer:
                 raise
             # A job that is wholly cached needs no endpoint. Any other fails, so no two models' vectors are mixed.
             self._model_key, self._unreachable = served.last_key(), error
 
-    def _afresh(self, text: str) -> Vector:
+    def _embed_uncached(self, text: str) -> Vector:
         [vector] = self._encoder.encode([text], None)
         return np.asarray(vector, np.float32)
 
     @property
     def document_key(self) -> str:
-        """All that a document's vector depends on, apart from its text."""
+        """A hash of all that a document's vector depends on, apart from its text."""
         return fingerprint(self._key_for("document"), self._prefixes["document"])
 
     def dimensions(self) -> int:
-        return self._dimensions or len(self._embed([_FOR_DIMENSIONS], "document")[0].vector)
+        return self._dimensions or len(self._embed([_DIMENSIONS_PROBE], "document")[0].vector)
 
     def queries(self, texts: Sequence[str]) -> list[Embedded]:
         return self._embed([self._prefixes["query"] + text for text in texts], "query")
@@ -139,13 +149,14 @@ class Embedder:
         return self._encoder.warnings()
 
     def _key_for(self, role: Role) -> str:
-        """The model's cache key, or one for this role if it changes the vectors. A prefix replaces the prompt."""
+        """Return the model's cache key, or one for this role if the role changes the vectors."""
         if role not in self._keys:
-            own_key = fingerprint(self._model_key, role, self._prompted[role])
-            if (own := self._cache.get([own_key], bool).get(own_key)) is None:
-                own = self._encoder.tells_apart(role, self._prompted[role])
-                self._cache.put({own_key: own})  # Finding out loads the model.
-            self._keys[role] = own_key if own else self._model_key
+            role_key = fingerprint(self._model_key, role, self._prompted[role])
+            role_matters = self._cache.get([role_key], bool).get(role_key)
+            if role_matters is None:
+                role_matters = self._encoder.depends_on_role(role, self._prompted[role])
+                self._cache.put({role_key: role_matters})  # It is cached because finding out loads the model.
+            self._keys[role] = role_key if role_matters else self._model_key
         return self._keys[role]
 
     def _embed(self, texts: list[str], role: Role) -> list[Embedded]:

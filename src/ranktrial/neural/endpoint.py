@@ -10,12 +10,12 @@ from ranktrial.runtime.http_client import HttpClient, HttpReply, HttpSettings, a
 
 _TIMEOUT_SECONDS = 120
 _PATIENCE_SECONDS = 120
-# Servers agree on neither a status nor a code for these.
+# Servers agree on neither a status nor a code for a request that is too large.
 _PAST_A_LIMIT = re.compile(r"tokens|batch|length|too (long|large|many|big)|at most|max|exceed|limit", re.IGNORECASE)
 
 
 class TooLarge(EngineError):
-    """A smaller request may do."""
+    """The request is over a limit, and a smaller one may succeed."""
 
 
 class Misunderstood(EngineError):
@@ -30,12 +30,14 @@ _REFUSALS = {400: Misunderstood, 422: Misunderstood, 500: Choked}
 
 
 class ModelEndpoint:
+    """The URL of a hosted model, with its API key."""
+
     def __init__(self, group: str, url: str, api_key: str | None, concurrency: int = 4) -> None:
         self._group = group
         self._url = url
         secrets = [api_key] if api_key else []
         self._client = HttpClient(
-            HttpSettings(group, _login(url, api_key), secrets, _TIMEOUT_SECONDS, _PATIENCE_SECONDS, concurrency)
+            HttpSettings(group, _login_header(url, api_key), secrets, _TIMEOUT_SECONDS, _PATIENCE_SECONDS, concurrency)
         )
 
     def close(self) -> None:
@@ -45,6 +47,7 @@ class ModelEndpoint:
         return self._client.masked(text)
 
     def post(self, body: dict[str, Any]) -> HttpReply:
+        """Send a JSON body and return the successful reply, or raise an error that fits the failure."""
         reply = self._client.send("POST", self._url, json.dumps(body).encode(), is_final=_is_too_large)
         if reply.ok:
             return reply
@@ -53,18 +56,20 @@ class ModelEndpoint:
             raise EngineError(f"{address} refused the key ({status}). Check {group}.api_key_env.")
         kind = TooLarge if _is_too_large(reply) else _REFUSALS.get(status, EngineError)
         if kind is TooLarge and "context" in reply.text:
-            mend = "Send less text, or choose a model that takes more."
+            advice = "Send less text, or choose a model that takes more."
         elif status == 404:
-            mend = f"Check {group}.url and {group}.model."
+            advice = f"Check {group}.url and {group}.model."
         elif status == 429:
-            mend = "Wait for the rate limit or the quota, then run the command again."
+            advice = "Wait for the rate limit or the quota, then run the command again."
+        elif status >= 500:
+            advice = "Once it has recovered, run the command again."
         else:
-            mend = "Once it is well, run the command again." if status >= 500 else f"Check the keys of {group}."
-        raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {mend}")
+            advice = f"Check the keys of {group}."
+        raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {advice}")
 
 
-def _login(url: str, api_key: str | None) -> dict[str, str]:
-    """An Azure deployment takes a key in a header of its own, and only a signed token as a bearer."""
+def _login_header(url: str, api_key: str | None) -> dict[str, str]:
+    """Return the header that carries the key. Azure has its own, and takes only a signed token as a bearer."""
     if not api_key:
         return {}
     address = urlsplit(url)

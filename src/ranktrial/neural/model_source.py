@@ -14,7 +14,7 @@ from ranktrial.runtime.progress import Progress
 
 @dataclass(frozen=True)
 class ModelSource:
-    """A name on the Hugging Face hub, or a folder."""
+    """Where a sentence-transformers model comes from: a name on the Hugging Face hub, or a folder."""
 
     group: str
     """The config group that chose it."""
@@ -32,8 +32,9 @@ class ModelSource:
             )
 
     def identity(self) -> list[Any]:
-        """A folder is known by its content, so a model trained again in place is another model."""
-        folder, own_code = Path(self.model), ["own code"] * self.trust_remote_code
+        """Return what identifies the model. A folder is known by its content, since it may be trained again."""
+        folder = Path(self.model)
+        own_code = ["own code"] if self.trust_remote_code else []
         if not folder.is_dir():
             return [self.model, self.revision, self.max_length, *own_code]
         digests = {}
@@ -45,17 +46,17 @@ class ModelSource:
         return [digests, self.max_length, *own_code]
 
     def load(self, class_name: str, progress: Progress) -> Any:
-        """With no device given, sentence-transformers takes a GPU if there is one."""
+        """Load the model as this class of sentence-transformers. With no device given, it uses a GPU if it can."""
         self.check_installed()
         with progress.task(f"Loading {self.model}"):
             import sentence_transformers
 
             try:
-                with _without_library_bars():
+                with _without_progress_bars():
                     model = getattr(sentence_transformers, class_name)(
                         self.model, revision=self.revision, device=self.device, trust_remote_code=self.trust_remote_code
                     )
-            except Exception as error:  # The hub, transformers and torch each have their own.
+            except Exception as error:  # The hub, transformers and torch each raise their own errors.
                 if "trust_remote_code" in str(error) and not self.trust_remote_code:
                     raise InputError(
                         f"{self.group}.model: '{self.model}' comes with code of its own, which would run here. "
@@ -76,7 +77,7 @@ def distinct_by_length(texts: Iterable[str]) -> list[str]:
 
 
 @contextmanager
-def _without_library_bars() -> Iterator[None]:
+def _without_progress_bars() -> Iterator[None]:
     from transformers.utils import logging
 
     were_on = logging.is_progress_bar_enabled()

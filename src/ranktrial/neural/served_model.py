@@ -1,4 +1,4 @@
-"""Tells which model an endpoint serves. Its URL and name stay the same when somebody replaces the model."""
+"""Identifies the model that an endpoint serves. Its URL and name stay the same when somebody replaces it."""
 
 from collections.abc import Callable, Sequence
 
@@ -11,7 +11,7 @@ from ranktrial.runtime.fingerprint import fingerprint
 Vector = NDArray[np.float32]
 PROBE = "Which of these 12 blue jackets packs best for a rainy, freezing week? Quick answer: the baggy one."
 _MOST_DRIFT = 0.03
-"""Of a vector's length. One model's vectors vary a little with the hardware and the batch."""
+"""The share of its length by which one model's vector may vary, with the hardware and the batch."""
 
 
 class ServedModels:
@@ -31,12 +31,12 @@ class ServedModels:
         probe = embed(PROBE)
         known = next((model for model in self._seen if _are_alike(probe, model[0])), None)
         if known is None:
-            is_the_earlier = not self._seen and self._gave_the_earlier_vectors(embed, usual_texts)
-            # A new key comes from the probe, so that an index of another model is not reused once the cache is gone.
-            known = (
-                probe.tobytes(),
-                self._name_key if is_the_earlier else fingerprint(self._name_key, probe.tobytes()),
-            )
+            if not self._seen and self._gave_the_earlier_vectors(embed, usual_texts):
+                key = self._name_key
+            else:
+                # The key comes from the probe, so that another model's index is not reused once the cache is gone.
+                key = fingerprint(self._name_key, probe.tobytes())
+            known = (probe.tobytes(), key)
         self._cache.put({self._list_key: [known, *(model for model in self._seen if model != known)]})
         return known[1]
 
@@ -46,9 +46,11 @@ class ServedModels:
 
     def _gave_the_earlier_vectors(self, embed: Callable[[str], Vector], texts: Sequence[str]) -> bool:
         keys = {fingerprint(self._name_key, text): text for text in texts}
-        for key, (vector, _) in self._cache.get(list(keys), tuple[bytes, float]).items():
-            return _are_alike(embed(keys[key]), vector)
-        return False
+        stored = self._cache.get(list(keys), tuple[bytes, float])
+        if not stored:
+            return False
+        key, (vector, _) = next(iter(stored.items()))
+        return _are_alike(embed(keys[key]), vector)
 
 
 def _are_alike(vector: Vector, stored: bytes) -> bool:

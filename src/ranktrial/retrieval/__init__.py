@@ -1,1 +1,1 @@
-"""What every search is, and the stages that work on any. It knows no backend."""
+"""The interface of a search, and the stages that can wrap any search. It knows no backend."""

@@ -9,22 +9,22 @@ ALL_FIELDS = "*"
 
 
 def passages_in(fields: Json) -> list[Json]:
-    """A document's nested passages. In somebody's index, a field of that name may hold anything."""
+    """Return a document's nested passages. In somebody's own index, a field of that name may hold anything."""
     passages = fields.get("passages")
     return [part for part in passages if isinstance(part, dict)] if isinstance(passages, list) else []
 
 
 class DocumentSource(Protocol):
-    """An id that it lacks is left out."""
+    """A place to look up documents by id. An id that it lacks is left out of the result."""
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]: ...
 
     def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
-        """At least these fields, of each passage that counts as the id."""
+        """Return at least these fields of each passage that belongs to each id."""
 
 
 class CorpusDocuments:
-    """Each call is one pass over the corpus."""
+    """The documents of a corpus. Each call reads the whole corpus once."""
 
     def __init__(self, read: Callable[[], Iterable[tuple[object, Record]]]) -> None:
         self._read = read
@@ -49,10 +49,10 @@ class SpanDocuments:
         return {doc: title_of(found[0]) for doc, found in self.documents(list(ids), ["text"]).items()}
 
     def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
-        spans = {doc: span for doc in ids if (span := Span.from_id(doc))}
-        files = self._files.documents([span.path for span in spans.values()], fields)
+        spans = {doc: Span.from_id(doc) for doc in ids}
+        files = self._files.documents([span.path for span in spans.values() if span], fields)
         return {
             doc: [file | {"text": file["text"][span.start : span.end]} for file in files[span.path]]
             for doc, span in spans.items()
-            if span.path in files
+            if span and span.path in files
         }

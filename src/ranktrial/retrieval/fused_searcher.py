@@ -1,10 +1,10 @@
-"""Several searches as one."""
+"""Fuses several searches into one."""
 
 from collections import ChainMap
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ranktrial.core.records import Query
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import counted, some_of
 from ranktrial.retrieval.fusion import Fusion
 from ranktrial.retrieval.searcher import Retrieved, Searcher
@@ -12,8 +12,10 @@ from ranktrial.retrieval.searcher import Retrieved, Searcher
 
 @dataclass(frozen=True)
 class FusedSearcher:
+    """A search that runs several others and fuses their rankings."""
+
     parts: Sequence[tuple[Searcher, int | None]]
-    """Each with its own depth, if it has one."""
+    """The searches, each with its own depth if it has one."""
     fusion: Fusion
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
@@ -24,15 +26,19 @@ class FusedSearcher:
         if unscored and self.fusion.method != "rrf":
             warnings.append(
                 f"For {counted(len(unscored), 'query', 'queries')} ({some_of(unscored, 3)}), a search's scores do not "
-                f"tell its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
+                f"match its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
             )
         first, *others = dict.fromkeys(phrase for part in parts for phrase in part.timed)
+        requests: dict[str, Json] = {qid: {} for qid in qids}
+        for part in parts:
+            for qid in qids:
+                requests[qid] |= part.requests.get(qid, {})
         return Retrieved(
-            self.fusion.apply([part.run for part in parts]).cut(depth),
-            {qid: sum(part.milliseconds[qid] for part in parts) for qid in qids},
-            (f"{first}, added up over the searches", *others),
-            {qid: {name: sent for part in parts for name, sent in part.requests.get(qid, {}).items()} for qid in qids},
-            set.intersection(*(part.cached for part in parts)),
+            run=self.fusion.apply([part.run for part in parts]).cut(depth),
+            milliseconds={qid: sum(part.milliseconds[qid] for part in parts) for qid in qids},
+            timed=(f"{first}, added up over the searches", *others),
+            requests=requests,
+            cached=set.intersection(*(part.cached for part in parts)),
             warnings=warnings,
             titles={doc: title for part in reversed(parts) for doc, title in part.titles.items()},
             passages={qid: dict(ChainMap(*(part.passages.get(qid, {}) for part in parts))) for qid in qids},

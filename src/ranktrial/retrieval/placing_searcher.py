@@ -1,4 +1,4 @@
-"""A search whose hits may be texts, made one whose hits are spans."""
+"""Turns hits that are texts into spans, by locating them in the corpus."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +14,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class PlacingSearcher:
+    """A search whose hits are spans, around one whose hits may be texts."""
+
     searcher: Searcher
     placer: HitPlacer
     name: str
@@ -21,14 +23,16 @@ class PlacingSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         found = self.searcher.search(queries, depth)
         rankings: dict[str, Ranking] = {}
-        passages, titles = {}, dict[str, str]()
+        passages = {}
+        titles: dict[str, str] = {}
         for qid, hits in found.run.hits().items():
-            scores, kept = dict(hits), dict[str, str]()
+            scores = dict(hits)
+            hit_by_span: dict[str, str] = {}
             for span, doc in zip(self.placer.placed(qid, scores), scores, strict=True):
-                kept.setdefault(span, doc)  # Two texts may have one place.
-            rankings[qid] = list(kept), [scores[doc] for doc in kept.values()]
-            passages[qid] = _renamed(found.passages.get(qid, {}), kept)
-            titles |= _renamed(found.titles, kept)
+                hit_by_span.setdefault(span, doc)  # Two texts may be located at the same span.
+            rankings[qid] = list(hit_by_span), [scores[doc] for doc in hit_by_span.values()]
+            passages[qid] = _renamed(found.passages.get(qid, {}), hit_by_span)
+            titles |= _renamed(found.titles, hit_by_span)
         run, unscored = run_in_order(rankings)
         warnings = [*found.warnings, *self.placer.warnings(self.name)]
         return replace(

@@ -1,4 +1,4 @@
-"""Another search's first hits, ordered again by a model or a function that reads them."""
+"""Reranks another search's first hits, with a model or a function that reads them."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,10 @@ _RerankTask = tuple[Query, list[HitText]]
 
 @dataclass(frozen=True)
 class RerankedSearcher:
-    """A document scores as its best passage. The tail, and equal scores, keep their order."""
+    """A search that reranks the top hits of another.
+
+    A document scores as its best passage. The hits below `top_n`, and those with equal scores, keep their order.
+    """
 
     searcher: Searcher
     reranker: Reranker
@@ -28,7 +31,7 @@ class RerankedSearcher:
     fields: Sequence[str]
     journal: Journal
     hits_first: bool = False
-    """The source is asked only for what came with no text."""
+    """Whether to prefer the text that came with a hit, and ask the source only for hits that have none."""
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search(queries, depth)
@@ -36,7 +39,7 @@ class RerankedSearcher:
         stage: Stage[_RerankTask, Scored] = Stage(
             "rerank",
             reranker.identity,
-            self._scored,
+            self._score,
             Scored,
             _are_close,
             reranker.concurrency,
@@ -51,7 +54,7 @@ class RerankedSearcher:
             rankings = {}
             for (query, texts), scored, is_earlier in self.journal.results(stage, tasks, "Reranking"):
                 took[query.id] = StageTime(scored.milliseconds, is_earlier or scored.is_cached)
-                rankings[query.id] = self._reranked(ids[query.id], texts, scored.scores)
+                rankings[query.id] = self._rerank(ids[query.id], texts, scored.scores)
                 read = {text.id for text in texts if text}
                 textless |= dict.fromkeys(doc for doc in ids[query.id][: self.top_n] if doc not in read)
             run, unscored = run_in_order(rankings)
@@ -60,29 +63,30 @@ class RerankedSearcher:
         warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
         return replace(retrieved, run=run, unscored=unscored, warnings=warnings).after("reranking", took)
 
-    def _scored(self, tasks: list[_RerankTask]) -> list[Scored]:
+    def _score(self, tasks: list[_RerankTask]) -> list[Scored]:
         return [self.reranker.score(query, texts) if texts else Scored([], 0.0) for query, texts in tasks]
 
     def _texts(self, ids: dict[str, list[str]], retrieved: Retrieved) -> Iterator[tuple[str, list[HitText]]]:
-        """Each query's id, with the passages of its top_n."""
+        """Yield each query's id, with the passages of its top hits."""
 
-        def of_hits(qid: str, doc: str) -> list[HitText]:
+        def from_hits(qid: str, doc: str) -> list[HitText]:
             return self._texts_of(doc, retrieved.passages.get(qid, {}).get(doc, []))
 
         heads = {qid: docs[: self.top_n] for qid, docs in ids.items()}
-        wanted = (
-            doc for qid, docs in heads.items() for doc in docs if not (self.hits_first and any(of_hits(qid, doc)))
-        )
+        wanted: dict[str, None] = {}
+        for qid, docs in heads.items():
+            wanted |= dict.fromkeys(doc for doc in docs if not (self.hits_first and any(from_hits(qid, doc))))
         fields = [*self.fields, *(f"passages.{name}" for name in self.fields)]
-        fields = [ALL_FIELDS] if self.reranker.reads_fields else fields
-        sources = self.source.documents(asked, fields) if (asked := list(dict.fromkeys(wanted))) else {}
+        if self.reranker.reads_fields:
+            fields = [ALL_FIELDS]
+        sources = self.source.documents(list(wanted), fields) if wanted else {}
         stored = {doc: self._texts_of(doc, found) for doc, found in sources.items()}
         for qid, docs in heads.items():
             texts = []
             for doc in docs:
-                of_source, of_hit = stored.get(doc, []), of_hits(qid, doc)
-                first, second = (of_hit, of_source) if self.hits_first else (of_source, of_hit)
-                # The first that has any text, or else the first that has any fields.
+                source_texts, hit_texts = stored.get(doc, []), from_hits(qid, doc)
+                first, second = (hit_texts, source_texts) if self.hits_first else (source_texts, hit_texts)
+                # Take the first that has any text, or else the first that has any fields.
                 texts += next(filter(any, (first, second)), first or second or [HitText("", doc)])
             if self.reranker.reads_fields:
                 yield qid, texts
@@ -95,11 +99,13 @@ class RerankedSearcher:
                 yield qid, list(filter(None, texts))
 
     def _texts_of(self, doc: str, sources: list[Json]) -> list[HitText]:
+        """Return the texts of a document and its passages. If all are empty, one is kept for its fields."""
         parts = [*sources, *(source | part for source in sources for part in passages_in(source))]
         texts = [HitText(text_of(part, self.fields), doc, part) for part in parts]
         return list(filter(None, texts)) or texts[:1]
 
-    def _reranked(self, ids: list[str], texts: list[HitText], scores: list[float]) -> Ranking:
+    def _rerank(self, ids: list[str], texts: list[HitText], scores: list[float]) -> Ranking:
+        """Order the top hits by their best passage, and give the rest descending scores below theirs."""
         first, rest = ids[: self.top_n], ids[self.top_n :]
         best = dict.fromkeys(first, -math.inf)
         for text, score in zip(texts, scores, strict=True):
@@ -109,11 +115,14 @@ class RerankedSearcher:
         return [*head, *rest], [*(best[doc] for doc in head), *tail]
 
     def _textless_warnings(self, docs: list[str]) -> list[str]:
-        fate = (
-            "the function got an empty text for each" if self.reranker.reads_fields else "they come last of the top_n"
-        )
-        what = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
-        return [f"rerank.fields: there is no {some_of(self.fields)} for {what}, so {fate}."] if docs else []
+        if not docs:
+            return []
+        if self.reranker.reads_fields:
+            effect = "the function got an empty text for each"
+        else:
+            effect = "they rank last within the top_n"
+        named = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
+        return [f"rerank.fields: there is no {some_of(self.fields)} for {named}, so {effect}."]
 
 
 def _task_identity(task: _RerankTask) -> list[object]:

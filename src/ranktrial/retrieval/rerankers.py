@@ -1,4 +1,4 @@
-"""What scores a query's hits again: a local model, a hosted one or the user's function."""
+"""Rerankers, which score a query's hits again: a local model, a hosted one or the user's function."""
 
 import math
 from abc import ABC, abstractmethod
@@ -31,34 +31,43 @@ class HitText(str):
 
     @property
     def key(self) -> str:
+        """The text and the fields as one string, for cache keys."""
         return ascii([str(self), self.fields])
 
 
 class Scored(NamedTuple):
+    """A reranker's scores for one query's texts."""
+
     scores: list[float]
     milliseconds: float
     is_cached: bool = False
 
 
 class Reranker(ABC):
+    """Anything that scores a query's hits by reading them."""
+
     identity: Any = None
-    """All that shapes its scores, for the journal. With None, none are kept there."""
+    """Everything that affects its scores, for the journal. With None, the journal keeps none of them."""
     concurrency = 1
     cached = False
     reads_fields = False
-    """It gets every field of a hit, and hits with no text too."""
+    """Whether it gets every field of a hit, and also the hits that have no text."""
 
     @abstractmethod
     def score(self, query: Query, texts: Sequence[HitText]) -> Scored: ...
 
 
 class PassageScorer(Protocol):
+    """A model that scores texts for a question, such as a cross-encoder."""
+
     def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
-        """A score for each text, the milliseconds that they took, and whether any came from a cache."""
+        """Return a score for each text, the milliseconds that they took, and whether any came from a cache."""
 
 
 @dataclass
 class ModelReranker(Reranker):
+    """A reranker that is a local or hosted model."""
+
     model: PassageScorer
     identity: Any = None
     concurrency: int = 1
@@ -69,6 +78,8 @@ class ModelReranker(Reranker):
 
 
 class FunctionReranker(Reranker):
+    """A reranker that is the user's function."""
+
     reads_fields = True
 
     def __init__(self, function: UserFunction, params: Json, concurrency: int, cached: bool) -> None:
@@ -80,7 +91,7 @@ class FunctionReranker(Reranker):
     def score(self, query: Query, texts: Sequence[HitText]) -> Scored:
         given = list(texts)
         result, milliseconds = self._function.timed(query, query.text, given, **deepcopy(self._params))
-        scores = _numbers(result)
+        scores = _as_scores(result)
         if list(map(id, given)) != list(map(id, texts)):
             fault = "changed the list of documents"
         elif scores is None or len(scores) != len(texts):
@@ -92,7 +103,8 @@ class FunctionReranker(Reranker):
         )
 
 
-def _numbers(result: Any) -> list[float] | None:
+def _as_scores(result: Any) -> list[float] | None:
+    """Return a function's result as scores, or None if it is not a sequence of numbers."""
     if not isinstance(result, Iterable) or isinstance(result, str | Mapping | Set):
         return None
     try:

@@ -1,4 +1,4 @@
-"""A search for what the user's function makes of each query. Labels, rerankers and reports keep the original."""
+"""Rewrites each query with the user's function. Labels, rerankers and reports keep the original."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -12,10 +12,12 @@ from ranktrial.runtime.journal import Journal, Stage
 from ranktrial.runtime.user_code import UserFunction
 
 REWRITE = "rewrite.function"
-"""Its name among a query's requests."""
+"""The rewriter's config key, which also names it among a query's requests."""
 
 
 class Rewrite(NamedTuple):
+    """The text to search for in place of a query's own."""
+
     text: str
     milliseconds: float
     is_from_earlier_run: bool = False
@@ -23,6 +25,8 @@ class Rewrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Rewriter:
+    """The user's function that rewrites queries, with its settings."""
+
     function: UserFunction
     params: Json
     concurrency: int
@@ -33,12 +37,13 @@ class Rewriter:
             raise self.function.refuse("function(question, **params)", misfit)
 
     def rewrites(self, queries: Sequence[Query], journal: Journal) -> dict[str, Rewrite]:
+        """Return the rewrite of each query, by its id."""
         stage: Stage[Query, Rewrite] = Stage(
             REWRITE,
             [REWRITE, self.function.identity, self.params],
             lambda batch: list(map(self._rewrite, batch)),
             Rewrite,
-            lambda one, other: one.text == other.text,
+            lambda earlier, fresh: earlier.text == fresh.text,
             self.concurrency,
             cached=self.cached,
             item_identity=lambda query: [query.id, query.text],
@@ -56,11 +61,14 @@ class Rewriter:
 
 
 def rewritten(queries: Sequence[Query], rewrites: Mapping[str, Rewrite]) -> list[Query]:
+    """Return the queries with their texts replaced."""
     return [replace(query, text=rewrites[query.id].text) for query in queries]
 
 
 @dataclass(frozen=True)
 class RewrittenSearcher:
+    """A search that passes the rewritten queries to another."""
+
     searcher: Searcher
     rewrites: Mapping[str, Rewrite]
 

@@ -1,4 +1,4 @@
-"""What every search is: an engine, a function, a fusion of others or a reranking of one."""
+"""The interface of every search, be it an engine, an API, a function, a fusion or a reranking."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,7 +12,7 @@ from ranktrial.core.run import Run
 
 
 class StageTime(NamedTuple):
-    """What a stage before or after the search took for one query."""
+    """The time that a stage before or after the search took for one query."""
 
     milliseconds: float
     is_from_earlier_run: bool
@@ -20,23 +20,25 @@ class StageTime(NamedTuple):
 
 @dataclass(frozen=True)
 class Retrieved:
+    """What a search found for all its queries, and how long each took."""
+
     run: Run
-    """Holds every query that was asked, with the search's own scores."""
+    """It holds every query that was asked, with the search's own scores."""
     milliseconds: dict[str, float]
     timed: tuple[str, ...]
-    """What those add up, as phrases for a report."""
+    """The parts that add up to those times, as phrases for a report."""
     requests: dict[str, Json] = field(default_factory=dict)
-    """By query, then by the search's name: what was sent."""
+    """What was sent, by query and then by the search's name."""
     cached: set[str] = field(default_factory=set)
     unscored: set[str] = field(default_factory=set)
-    """Queries whose scores did not tell their order, and so count down."""
+    """The queries whose scores did not match their order, and were replaced by descending ranks."""
     warnings: list[str] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)
-    """Those that came with the hits."""
+    """The titles that came with the hits."""
     passages: dict[str, dict[str, list[Json]]] = field(default_factory=dict)
-    """By query and document: the fields that came with its first hits, where anything may want them."""
+    """The fields that came with the first hits, by query and document, if a later stage will read them."""
     timed_earlier: set[str] = field(default_factory=set)
-    """Queries for which the time of any search or stage comes from an earlier run."""
+    """The queries for which the time of any search or stage comes from an earlier run."""
 
     def latency(self) -> Latency:
         took = np.array(list(self.milliseconds.values()), float)
@@ -45,16 +47,18 @@ class Retrieved:
         return Latency(p50, p95, float(took.mean()), timed, len(took), len(self.cached), len(self.timed_earlier))
 
     def titles_of(self, ids: Iterable[str]) -> dict[str, str]:
-        """Fit for a report. A snippet may have been cut inside a character."""
+        """Return these documents' titles, fit for a report. A snippet may have been cut inside a character."""
         given = {doc: self.titles[doc].encode(errors="replace").decode() for doc in ids if doc in self.titles}
         return {doc: title_of({"title": title}) for doc, title in given.items()}
 
     def after(self, stage: str, times: Mapping[str, StageTime]) -> "Retrieved":
-        """With another stage's time added."""
+        """Return a copy with another stage's time added."""
         total = {qid: spent + times[qid].milliseconds for qid, spent in self.milliseconds.items()}
         earlier = self.timed_earlier | {qid for qid in total if times[qid].is_from_earlier_run}
         return replace(self, milliseconds=total, timed=(*self.timed, stage), timed_earlier=earlier)
 
 
 class Searcher(Protocol):
+    """Anything that ranks documents for queries, down to a depth."""
+
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved: ...

@@ -1,4 +1,4 @@
-"""A search that needs each query's vector."""
+"""Gives each query its vector, for the searches that need one."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -13,10 +13,12 @@ from ranktrial.runtime.threads import batched
 
 @dataclass(frozen=True)
 class VectorSearcher:
+    """A search that adds each query's vector before it calls another."""
+
     searcher: Searcher
     vectors: Mapping[str, list[float] | None]
     times: Mapping[str, StageTime]
-    """What they took to compute. Empty where they came with the data, or another search counts them."""
+    """The time that each vector took. It is empty if they came with the data, or another search counts them."""
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         retrieved = self.searcher.search([replace(query, vector=self.vectors[query.id]) for query in queries], depth)
@@ -26,7 +28,7 @@ class VectorSearcher:
 def with_query_vectors(
     queries: Sequence[Query], embedder: Embedder | None, dimensions: int | None, progress: Progress
 ) -> tuple[list[Query], dict[str, StageTime]]:
-    """The queries, each with a vector that fits the index, and the time that each took."""
+    """Return the queries, each with a vector that fits the index, and the time that each vector took."""
     ready, took = list(queries), {}
     if embedder is not None:
         ready = []
@@ -36,10 +38,11 @@ def with_query_vectors(
                     ready.append(replace(query, vector=embedded.vector.tolist()))
                     took[query.id] = StageTime(embedded.milliseconds, embedded.is_cached)
                 advance(len(batch))
-    if bare := [query.id for query in ready if query.vector is None]:
+    without_vector = [query.id for query in ready if query.vector is None]
+    if without_vector:
         raise InputError(
-            f"The search needs vectors, and there is none for {counted(len(bare), 'query', 'queries')} "
-            f"({some_of(bare, 3)}). Choose a model, such as embedding=minilm, or give each query a 'vector'."
+            f"The search needs vectors, and there is none for {counted(len(without_vector), 'query', 'queries')} "
+            f"({some_of(without_vector, 3)}). Choose a model, such as embedding=minilm, or give each query a 'vector'."
         )
     for query in ready:
         if dimensions and len(query.vector or ()) != dimensions:

@@ -1,4 +1,4 @@
-"""Results kept on disk under a hash of all that they depend on."""
+"""The cache: results kept on disk under a hash of all that they depend on."""
 
 import sqlite3
 import threading
@@ -25,31 +25,34 @@ _USES_AT_ONCE = 10_000
 
 
 class Cache:
-    """With no path it keeps nothing. A damaged or full cache never costs the job, and damage costs only what it hit."""
+    """Entries in one SQLite file. With no path, it keeps nothing.
+
+    A damaged or full cache never fails the job, and damage loses only the entries that it hit.
+    """
 
     def __init__(self, path: Path | None, progress: Progress) -> None:
         self._path = path
         self._progress = progress
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
-        self._opened_file = 0
-        """Its inode, which shows whether another process has repaired it since."""
-        self._used: list[str] = []
+        self._opened_inode = 0
+        """The inode of the open file, which shows whether another process has repaired the cache since."""
+        self._used_keys: list[str] = []
 
     def get(self, keys: Sequence[str], shape: type[T]) -> dict[str, T]:
-        """Return the entries that are there, in the order of the keys. One that lacks the shape is left out."""
+        """Return the entries that exist, in the order of the keys, leaving out any that is not of this shape."""
         decode = msgspec.msgpack.Decoder(shape).decode
 
         def read(database: sqlite3.Connection) -> dict[str, T]:
             found: dict[str, T] = {}
-            for some in batched(keys, _KEYS_AT_ONCE):
-                wanted = f"SELECT key, CAST(value AS BLOB) FROM entries WHERE key IN ({','.join('?' * len(some))})"
-                for key, value in database.execute(wanted, some):
+            for batch in batched(keys, _KEYS_AT_ONCE):
+                select = f"SELECT key, CAST(value AS BLOB) FROM entries WHERE key IN ({','.join('?' * len(batch))})"
+                for key, value in database.execute(select, batch):
                     try:
                         found[key] = decode(value or b"")
                     except (msgspec.DecodeError, UnicodeError, RecursionError):
                         continue  # Its work is done again, and the result replaces it.
-            self._note_use(database, found)
+            self._mark_used(database, found)
             return {key: found[key] for key in keys if key in found}
 
         return self._attempt(read) or {}
@@ -59,7 +62,7 @@ class Cache:
             rows = [(key, msgspec.msgpack.encode(value)) for key, value in entries.items()]
             with database:
                 database.executemany("INSERT OR REPLACE INTO entries VALUES (?, ?)", rows)
-            self._note_use(database, entries)
+            self._mark_used(database, entries)
 
         if entries:
             self._attempt(write)
@@ -77,18 +80,18 @@ class Cache:
 
     def close(self) -> None:
         with self._lock:
-            if self._database is not None and self._used:
+            if self._database is not None and self._used_keys:
                 self._write_uses(self._database)
             self._close()
 
-    def _note_use(self, database: sqlite3.Connection, keys: Iterable[str]) -> None:
-        self._used += keys
-        if len(self._used) >= _USES_AT_ONCE:
+    def _mark_used(self, database: sqlite3.Connection, keys: Iterable[str]) -> None:
+        self._used_keys += keys
+        if len(self._used_keys) >= _USES_AT_ONCE:
             self._write_uses(database)
 
     def _write_uses(self, database: sqlite3.Connection) -> None:
-        """A cache that cannot be written can still be read."""
-        used, self._used, now = self._used, [], time.time()
+        """Record when the keys were used. A failure is ignored, since a read-only cache is still useful."""
+        used, self._used_keys, now = self._used_keys, [], time.time()
         with suppress(sqlite3.Error), database:
             database.executemany("INSERT OR REPLACE INTO uses VALUES (?, ?)", [(key, now) for key in used])
 
@@ -98,45 +101,47 @@ class Cache:
         self._database = self._path = None
 
     def _attempt(self, action: Callable[[sqlite3.Connection], T]) -> T | None:
+        """Run an action on the database, repairing it if needed. After any other failure, go on without it."""
         with self._lock:
-            if (path := self._path) is None:
+            path = self._path
+            if path is None:
                 return None
             try:
                 try:
-                    return action(self._opened(path))
+                    return action(self._connect(path))
                 except sqlite3.DatabaseError as error:
                     if not is_damage(error):
                         raise
                 self._repair(path)
-                return action(self._opened(path))
+                return action(self._connect(path))
             except (sqlite3.Error, OSError) as error:
                 self._close()
-                self._progress.note(f"Going on without the cache {path}: {error}.")
+                self._progress.note(f"Continuing without the cache {path}: {error}.")
                 return None
 
-    def _opened(self, path: Path) -> sqlite3.Connection:
+    def _connect(self, path: Path) -> sqlite3.Connection:
         if self._database is None:
             try:
                 self._database = open_database(path)
             finally:
-                self._opened_file = _inode(path)
+                self._opened_inode = _inode(path)
         return self._database
 
     def _repair(self, path: Path) -> None:
-        """Start a new file with all that can be read of the damaged one. What was paid for is never deleted."""
+        """Start a new file with all that can be read of the damaged one. Paid work is never deleted."""
         if self._database is not None:
-            with suppress(sqlite3.Error):  # The latest entries may stand only in the write-ahead log.
+            with suppress(sqlite3.Error):  # The latest entries may be only in the write-ahead log.
                 self._database.execute("PRAGMA wal_checkpoint")
         self._close()
         self._path = path
         with FileLock(f"{path}.repair.lock"):
-            if _inode(path) != self._opened_file:
+            if _inode(path) != self._opened_inode:
                 return
             damaged = set_aside(path)
-            with self._opened(path) as database:
-                saving = database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", readable_entries(damaged))
+            with self._connect(path) as database:
+                rescued = database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", readable_entries(damaged))
         message = (
-            f"{path} was damaged. It now holds the {counted(saving.rowcount, 'entry', 'entries')} that could be read"
+            f"{path} was damaged. It now holds the {counted(rescued.rowcount, 'entry', 'entries')} that could be read"
         )
         if path.name == PAID_WORK_FILE:
             self._progress.note(f"{message}, and the damaged file is kept as {damaged.name}.")
@@ -151,7 +156,7 @@ def _inode(path: Path) -> int:
 
 def open_database(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Switching to the write-ahead log does not wait its turn, as other statements do.
+    # Unlike other statements, switching to the write-ahead log does not wait while the file is busy.
     with FileLock(f"{path}.lock"):
         database = sqlite3.connect(path, timeout=_BUSY_SECONDS, check_same_thread=False)
         try:
@@ -172,17 +177,18 @@ def cache_folder() -> Path:
 
 
 def paid_work_file() -> Path:
-    """Outside the folder of caches, from which anything may go."""
+    """Return the file of paid results. It is outside the folder of caches, from which anything may be evicted."""
     return ranktrial_home() / PAID_WORK_FILE
 
 
 def use_lock() -> Path:
-    """Shared by all that are using the caches."""
+    """Return the lock that every process shares while it uses the caches."""
     return ranktrial_home() / "locks" / "caches.use"
 
 
 @contextmanager
 def open_cache(name: str, progress: Progress, wanted: bool = True) -> Iterator[Cache]:
+    """Open the cache of this name and protect it from eviction. Unless it is wanted, it keeps nothing."""
     path = cache_folder() / f"{name}.sqlite" if wanted else None
     with marked_in_use(use_lock()), closing(Cache(path, progress)) as cache:
         yield cache

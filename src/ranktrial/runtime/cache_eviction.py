@@ -1,11 +1,10 @@
-"""Keeps the caches within their limit. What was paid for is not in their folder."""
+"""Keeps the caches within their limit, by evicting the least recently used entries. Paid work is never evicted."""
 
 import heapq
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from itertools import takewhile
 from pathlib import Path
 
 from ranktrial.errors import counted
@@ -14,17 +13,17 @@ from ranktrial.runtime.disk_limits import CACHE_LIMIT, disk_limit
 from ranktrial.runtime.locks import alone, marked_in_use
 from ranktrial.runtime.progress import Progress
 
-_LEFT_OF_THE_LIMIT = 0.9
-"""So that the next command need not evict again."""
+_SHARE_KEPT = 0.9
+"""Eviction goes below the limit, so that the next command need not evict again."""
 _BY_LAST_USE = """
     SELECT coalesce(time, 0), ?, key, length(value) + 3 * length(key) FROM entries LEFT JOIN uses USING (key)
     ORDER BY 1, entries.rowid
 """
-"""A key stands in the entry, in its index and beside its time. An earlier release noted no uses."""
+"""A key is stored three times: in the entry, its index and its use. An earlier release recorded no uses."""
 
 
 def cache_sizes() -> dict[Path, int]:
-    """The bytes of each cache's file."""
+    """Return the size in bytes of each cache's file."""
     sizes = {}
     for path in sorted(cache_folder().glob("*.sqlite")):
         with suppress(OSError):
@@ -34,15 +33,17 @@ def cache_sizes() -> dict[Path, int]:
 
 @contextmanager
 def bounded_caches(progress: Progress) -> Iterator[None]:
-    """Around a whole command. What it used stays, and so does everything while another is running."""
+    """Run a whole command, and then evict. What it used stays, and nothing goes while another command runs."""
     started = time.time()
     with marked_in_use(use_lock()):
         yield
-    if sum(cache_sizes().values()) <= (limit := disk_limit(CACHE_LIMIT)):
+    limit = disk_limit(CACHE_LIMIT)
+    if sum(cache_sizes().values()) <= limit:
         return
     try:
         with alone(use_lock()) as is_alone:
-            if is_alone and (count := _evict(limit * _LEFT_OF_THE_LIMIT, started)):
+            count = _evict(limit * _SHARE_KEPT, started) if is_alone else 0
+            if count:
                 evicted = counted(count, "cached result")
                 progress.note(f"Removed the {evicted} that went unused the longest, to keep within {CACHE_LIMIT}.")
     except (sqlite3.Error, OSError) as error:
@@ -50,23 +51,26 @@ def bounded_caches(progress: Progress) -> Iterator[None]:
 
 
 def _evict(target: float, unused_since: float) -> int:
+    """Remove the least recently used entries until the caches fit in `target` bytes, and return their number."""
     sizes = cache_sizes()
     with ExitStack() as opened:
         databases = [opened.enter_context(closing(open_database(path))) for path in sizes]
         listings = [database.execute(_BY_LAST_USE, (number,)) for number, database in enumerate(databases)]
-        excess, doomed = sum(sizes.values()) - target, dict[int, list[tuple[str]]]()
-        for _, number, key, size in takewhile(lambda row: row[0] < unused_since, heapq.merge(*listings)):
-            doomed.setdefault(number, []).append((key,))
-            if (excess := excess - size) <= 0:
+        excess = sum(sizes.values()) - target
+        to_remove: dict[int, list[tuple[str]]] = {}
+        for last_use, number, key, size in heapq.merge(*listings):
+            if excess <= 0 or last_use >= unused_since:
                 break
+            to_remove.setdefault(number, []).append((key,))
+            excess -= size
         for listing in listings:
             listing.close()
-        for number, keys in doomed.items():
-            _remove(databases[number], keys)
-    return sum(map(len, doomed.values()))
+        for number, keys in to_remove.items():
+            _remove_entries(databases[number], keys)
+    return sum(map(len, to_remove.values()))
 
 
-def _remove(database: sqlite3.Connection, keys: list[tuple[str]]) -> None:
+def _remove_entries(database: sqlite3.Connection, keys: list[tuple[str]]) -> None:
     with database:
         database.executemany("DELETE FROM entries WHERE key = ?", keys)
         database.executemany("DELETE FROM uses WHERE key = ?", keys)

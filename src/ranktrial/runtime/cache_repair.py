@@ -16,12 +16,12 @@ _SIDE_FILES = ("-wal", "-shm")
 _PAGE_BYTES = 4096
 _TABLE_LEAF = 0x0D
 _MOST_IN_A_LEAF, _LEAST_IN_A_LEAF = _PAGE_BYTES - 35, (_PAGE_BYTES - 12) * 32 // 255 - 23
-"""Bytes of one row. The rest of a longer row stands in a chain of overflow pages."""
+"""How many bytes of one row a leaf page holds. The rest of a longer row is in a chain of overflow pages."""
 
 
 def is_damage(error: Exception) -> bool:
-    """Whether the file itself is at fault, and not a lock, a permission or a full disk."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits tell the kind of damage.
+    """Return whether the file itself is at fault, and not a lock, a permission or a full disk."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits give the kind of damage.
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -57,31 +57,35 @@ def _page(file: BinaryIO, number: int) -> bytes:
 
 
 def _row_at(file: BinaryIO, page: bytes, start: int) -> bytes:
+    """Return the row of the cell that starts here, with its overflow."""
     size, start = _varint(page, start)
-    _, start = _varint(page, start)
+    _row_id, start = _varint(page, start)
     if size <= _MOST_IN_A_LEAF:
         return page[start : start + size]
-    here = _LEAST_IN_A_LEAF + (size - _LEAST_IN_A_LEAF) % (_PAGE_BYTES - 4)
-    end = start + (here if here <= _MOST_IN_A_LEAF else _LEAST_IN_A_LEAF)
-    row, following, seen = bytearray(page[start:end]), int.from_bytes(page[end : end + 4]), {0}
-    while following not in seen:
-        seen.add(following)
-        overflow = _page(file, following)
+    in_leaf = _LEAST_IN_A_LEAF + (size - _LEAST_IN_A_LEAF) % (_PAGE_BYTES - 4)
+    end = start + (in_leaf if in_leaf <= _MOST_IN_A_LEAF else _LEAST_IN_A_LEAF)
+    row = bytearray(page[start:end])
+    next_page = int.from_bytes(page[end : end + 4])
+    seen = {0}  # Page 0 ends the chain, and a damaged chain may loop.
+    while next_page not in seen:
+        seen.add(next_page)
+        overflow = _page(file, next_page)
         row += overflow[4:]
-        following = int.from_bytes(overflow[:4])
-    if following or len(row) < size:
+        next_page = int.from_bytes(overflow[:4])
+    if next_page or len(row) < size:
         raise ValueError("The chain of overflow pages is broken.")
     return bytes(row[:size])
 
 
 def _key_and_value(row: bytes) -> tuple[str, bytes]:
-    """A row's header gives each column's type, as twice its length plus 13 for text and plus 12 for bytes."""
+    """Split a row. Its header gives each column's type, as twice its length plus 13 for text or 12 for bytes."""
     key_start, at = _varint(row, 0)
     key_type, at = _varint(row, at)
     value_type, at = _varint(row, at)
-    key, value = row[key_start:][: (key_type - 13) // 2], row[key_start:][(key_type - 13) // 2 :]
+    columns, key_length = row[key_start:], (key_type - 13) // 2
+    key, value = columns[:key_length], columns[key_length:]
     if at != key_start or (key_type, value_type) != (2 * len(key) + 13, 2 * len(value) + 12):
-        raise ValueError("This is no row of a key and a value.")
+        raise ValueError("This row does not hold a key and a value.")
     return key.decode(), value
 
 

@@ -104,7 +104,7 @@ class Journal:
         self._resources.callback(lambda: notes.close(keep=not self._finished))
         self._notes_files.append(notes)
         if notes.earlier and not self._resumes:
-            self._progress.note(f"{stage.config_key} may have changed since the unfinished run, so it starts anew.")
+            self._progress.note(f"{stage.config_key} may have changed since the unfinished run, so it starts over.")
             notes.clear()
         elif notes.earlier and not self._can_resume(stage, notes.earlier, dict(zip(keys, items, strict=True))):
             notes.clear()
@@ -120,7 +120,7 @@ class Journal:
         now = [stage.decode(stage.encode(result)) for result in stage.do([items[key] for key in sample])]
         if not all(map(stage.agree, before, now)):
             self._progress.note(
-                f"{stage.config_key} now answers differently than in the unfinished run, so it starts anew."
+                f"{stage.config_key} now answers differently than in the unfinished run, so it starts over."
             )
             return False
         self.warnings.append(

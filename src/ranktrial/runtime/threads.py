@@ -11,9 +11,9 @@ U = TypeVar("U")
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[U]:
-    """Results in order, and never far ahead of the caller, so memory stays flat.
+    """Yield the results in order, never running far ahead of the caller, so that memory stays flat.
 
-    With `ahead`, so many more may be done while the first is still awaited.
+    `ahead` is how many more items may be done while a slow one is awaited.
     """
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[U]] = deque()
@@ -30,7 +30,8 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: 
 
 
 def awaited(future: Future[U]) -> U:
-    # Polars makes endless waits restart after SIGINT, which would put off Ctrl-C.
+    """Return a future's result, in a way that Ctrl-C can interrupt."""
+    # Polars makes a wait with no timeout restart after SIGINT.
     while not future.done():
         wait([future], timeout=0.2)
     return future.result()
@@ -43,7 +44,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def spread(items: Sequence[T], most: int) -> list[T]:
-    """A sample from the first item to the last, evenly apart."""
+    """Return an evenly spaced sample that includes the first item and the last."""
     if len(items) <= most:
         return list(items)
-    return [items[place * (len(items) - 1) // (most - 1)] for place in range(most)]
+    return [items[step * (len(items) - 1) // (most - 1)] for step in range(most)]

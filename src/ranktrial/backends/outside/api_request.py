@@ -18,6 +18,8 @@ _VARIABLES = ("question", "vector", "params", "query", "depth", "offset", "page"
 
 @dataclass(frozen=True)
 class Page:
+    """One page of hits to ask for."""
+
     size: int
     offset: int = 0
     number: int = 1
@@ -25,45 +27,56 @@ class Page:
 
 @dataclass(frozen=True)
 class ApiRequest:
+    """A request for one page of one query. It holds no secrets, so it may be shown and saved."""
+
     method: str
     url: str
     values: Json | None
     """The query string of a GET, or the body of a POST."""
 
     def shown(self) -> Json:
-        values = {} if self.values is None else {"query" if self.method == "GET" else "body": abridged(self.values)}
-        return {"method": self.method, "url": self.url, **values}
+        """Return the request as a report shows it."""
+        shown: Json = {"method": self.method, "url": self.url}
+        if self.values is not None:
+            shown["query" if self.method == "GET" else "body"] = abridged(self.values)
+        return shown
 
     def address(self, secret_values: Mapping[str, str]) -> str:
-        query = _form({**(self.values or {} if self.method == "GET" else {}), **secret_values})
+        """Return the whole URL to send, with the secrets in its query string."""
+        values = self.values if self.method == "GET" else None
+        query = _urlencoded({**(values or {}), **secret_values})
         return _with_query(self.url, query) if query else self.url
 
     def body(self, is_form: bool) -> bytes | None:
         if self.method == "GET" or self.values is None:
             return None
-        return (_form(self.values) if is_form else json.dumps(self.values)).encode()
+        return (_urlencoded(self.values) if is_form else json.dumps(self.values)).encode()
 
 
 def _with_query(url: str, query: str) -> str:
     return f"{url}{'&' if '?' in url else '?'}{query}"
 
 
-def _form(values: Json) -> str:
-    """A list repeats its name, null leaves it out, and what is no text is written as JSON."""
-    pairs = ((name, item) for name, value in values.items() for item in as_list(value) if item is not None)
-    return urlencode(
-        [(name, item if isinstance(item, str) else json.dumps(item)) for name, item in pairs], quote_via=quote
-    )
+def _urlencoded(values: Json) -> str:
+    """Encode values for a URL or a form. A list repeats its name, null is left out, and a non-string is JSON."""
+    pairs = []
+    for name, value in values.items():
+        for item in as_list(value):
+            if item is not None:
+                pairs.append((name, item if isinstance(item, str) else json.dumps(item)))
+    return urlencode(pairs, quote_via=quote)
 
 
 class ApiTemplate:
+    """The templates of an API's URL and parameters. `place` is their key in the config."""
+
     def __init__(self, place: str, method: str, url: str, template: Json | str | None, params: Json) -> None:
         if method == "GET" and isinstance(template, str) and not template.lstrip().startswith("{"):
             url, template = _with_query(url, template.strip().lstrip("?")), None
         self.place, self.method, self.url, self.params = place, method, url, params
         self._url = Template({"url": url}, place, _VARIABLES, is_url=True)
         self._values = Template(template, f"{place}.template", _VARIABLES) if template else None
-        self.templates = [self._url, *filter(None, [self._values])]
+        self.templates = [self._url, self._values] if self._values else [self._url]
         self.variables = {name for one in self.templates for name in one.variables}
         if not any(one.reads_the_query for one in self.templates):
             raise InputError(

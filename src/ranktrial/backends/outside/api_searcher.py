@@ -17,13 +17,15 @@ from ranktrial.runtime.http_client import MASK, HttpClient, HttpReply, address_o
 from ranktrial.runtime.journal import Journal, Stage
 from ranktrial.runtime.retries import TryAgain, retried
 
-_PAST_THE_END = (400, 404, 416, 422)
-_MOST_HITS_A_DOCUMENT = 10
+_PAST_THE_LAST_PAGE = (400, 404, 416, 422)
+_MOST_HITS_PER_DOCUMENT = 10
 _SPARE_THREADS = 2
-"""They read replies while the others wait for theirs. The client holds the bound on requests."""
+"""Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
 
 
 class Refused(EngineError):
+    """The API's reply is a failure."""
+
     def __init__(self, message: str, reply: HttpReply) -> None:
         super().__init__(message)
         self.reply = reply
@@ -31,12 +33,15 @@ class Refused(EngineError):
 
 @dataclass
 class ApiSearcher:
+    """One named search on an HTTP API."""
+
     name: str
     template: ApiTemplate
     shape: HitShape
     client: HttpClient
     journal: Journal
     signs_of_failure: Sequence[str] = ()
+    """Paths at which a value marks a reply as failed, whatever its status."""
     secret_values: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Secrets that go in the query string."""
     page_size: int | None = None
@@ -60,20 +65,19 @@ class ApiSearcher:
         stage: Stage[Query, HitList] = Stage(
             self._place,
             ["api", sent, self.shape, self.signs_of_failure, depth],
-            lambda batch: [self.answer(query, depth) for query in batch],
+            lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
             are_alike,
-            settings.concurrency + _SPARE_THREADS * (settings.concurrency > 1),
+            settings.concurrency + _SPARE_THREADS if settings.concurrency > 1 else 1,
             cached=self.cached,
         )
         timed = f"the time of each query's request, or its first page, with {settings.concurrency} running at once"
-        retrieved = gather(
-            self.name, self._place, timed, self.journal.results(stage, queries, f"Searching ({self.name})")
-        )
+        results = self.journal.results(stage, queries, f"Searching ({self.name})")
+        retrieved = gather(self.name, self._place, timed, results)
         if self._lists_elsewhere and not retrieved.run.lengths.any():
-            mend = suggestion(f"{self._place}.hits", self._lists_elsewhere, "")
-            raise Mismatch(f"{self._place}.hits, '{self.shape.hits}', finds no hit in any reply. {mend}")
-        return replace(retrieved, warnings=[*retrieved.warnings, *self._suspicions(retrieved, queries, depth)])
+            advice = suggestion(f"{self._place}.hits", self._lists_elsewhere, "")
+            raise Mismatch(f"{self._place}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
+        return replace(retrieved, warnings=[*retrieved.warnings, *self._warnings(retrieved, queries, depth)])
 
     def first_request(self, query: Query, depth: int) -> ApiRequest:
         return self.template.request(query, self._first_page(query, depth))
@@ -82,7 +86,8 @@ class ApiSearcher:
         wanted = depth + len(query.excluded)
         return Page(min(self.page_size or wanted, wanted))
 
-    def answer(self, query: Query, depth: int) -> HitList:
+    def _hit_list(self, query: Query, depth: int) -> HitList:
+        """Fetch and read all the pages of one query."""
         page = self._first_page(query, depth)
         request = self.template.request(query, page)
         try:
@@ -95,49 +100,52 @@ class ApiSearcher:
                     "an id holds the value of a variable in headers_env or query_env, and would be saved. "
                     "If that is no secret, give it in headers or the template."
                 )
-            answer = self.reader.answer(query, hits, ids, depth)
+            found = self.reader.hit_list(query, hits, ids, depth)
         except Mismatch as fault:
             raise Mismatch(self.client.masked(f"The reply to query '{query.id}' cannot be read: {fault}")) from None
-        return answer._replace(milliseconds=milliseconds, request=request.shown(), remarks=answer.remarks + remarks)
+        return found._replace(milliseconds=milliseconds, request=request.shown(), remarks=found.remarks + remarks)
 
     def _add_pages(self, query: Query, depth: int, page: Page, hits: list[Any], ids: list[str]) -> list[str]:
-        """Adds to `hits` and `ids`, and gives remarks. A short page is no end: an API may cap or filter its pages.
+        """Extend `hits` and `ids` with further pages until they reach the depth, and return any remarks.
 
-        The next one starts after the hits that came, until two overlap: then they are filtered, and it goes by size.
+        A short page is not the end, since an API may cap or filter its pages. The next page starts after the hits that
+        came. If two pages then overlap, the API filters them, and from then on the offset grows by the page size.
         """
-        latest, seen, by_size = list(hits), [list(hits)], False
-        while latest and len({*ids} - query.excluded) < depth and len(hits) < depth * _MOST_HITS_A_DOCUMENT:
-            before, was_short = latest, len(latest) < page.size
-            whole_step = by_size or not was_short
-            page = Page(
-                page.size, page.offset + (max(page.size, len(before)) if whole_step else len(before)), page.number + 1
-            )
+        latest, seen, is_filtered = list(hits), [list(hits)], False
+        while latest and len(set(ids) - query.excluded) < depth and len(hits) < depth * _MOST_HITS_PER_DOCUMENT:
+            n_before = len(latest)
+            was_short = n_before < page.size
+            whole_step = is_filtered or not was_short
+            step = max(page.size, n_before) if whole_step else n_before
+            page = Page(page.size, page.offset + step, page.number + 1)
             try:
                 latest = self.hits_in(self.fetch(query, self.template.request(query, page))[0])
             except Refused as refusal:
-                if was_short and refusal.reply.status in _PAST_THE_END:
+                if was_short and refusal.reply.status in _PAST_THE_LAST_PAGE:
                     break
                 raise
             more = self.reader.ids(latest)
-            if whole_step and (latest in seen or (more and more == ids[: len(more)] and len({*more}) > 1)):
+            repeats_the_start = more == ids[: len(more)] and len(set(more)) > 1
+            if whole_step and (latest in seen or repeats_the_start):
                 repeated = "a later page repeated an earlier one, so the list ends there. Check how the template pages."
                 return [] if was_short else [repeated]
-            by_size = by_size or (bool(more) and more[0] in ids[-len(before) :])
+            if more and more[0] in ids[-n_before:]:
+                is_filtered = True
             seen.append(latest)
             hits += latest
             ids += more
         return []
 
     def _has_page_0(self, query: Query, depth: int, found: list[str]) -> bool:
-        """Whether the API has a page 0 that shares no hit with the page 1 that was `found`."""
+        """Return whether the API has a page 0 that shares no hit with those `found` on page 1."""
         request = self.template.request(query, replace(self._first_page(query, depth), number=0))
         with suppress(EngineError):
             ids = self.reader.ids(self.hits_in(self.fetch(query, request)[0]))
-            return bool(ids) and {*ids}.isdisjoint(found)
+            return bool(ids) and set(ids).isdisjoint(found)
         return False
 
     def fetch(self, query: Query, request: ApiRequest) -> tuple[Any, float]:
-        """The parsed reply and its milliseconds."""
+        """Send one request, and return the parsed reply and its milliseconds. A reported failure is retried."""
 
         def attempt(failures: int) -> tuple[Any, float]:
             try:
@@ -147,39 +155,40 @@ class ApiSearcher:
             except EngineError as error:
                 raise EngineError(f"{self._place} failed on query '{query.id}': {error}") from None
             if not reply.ok:
-                raise self._refusal(query, reply, f"HTTP {reply.status}", self._mend_for(reply))
+                raise self._refusal(query, reply, f"HTTP {reply.status}", self._advice_for(reply))
             try:
                 parsed = json.loads(self.client.masked_content(reply))
             except (ValueError, RecursionError):
-                mend = f"Check {self._place}.url, and any proxy or login page before it"
-                raise TryAgain(self._refusal(query, reply, "no JSON", mend), lasting=True) from None
+                advice = f"Check {self._place}.url, and any proxy or login page before it"
+                raise TryAgain(self._refusal(query, reply, "no JSON", advice), lasting=True) from None
             for sign in self._signs:
                 if value := sign.of(parsed):
                     found = self.client.masked(f"{sign.text}: {json.dumps(value)}")
-                    mend = f"If that is no failure, change {self._place}.errors"
-                    raise TryAgain(self._refusal(query, reply, shorten(found, 160), mend), lasting=True)
+                    advice = f"If that is no failure, change {self._place}.errors"
+                    raise TryAgain(self._refusal(query, reply, shorten(found, 160), advice), lasting=True)
             return parsed, reply.milliseconds
 
         return retried(attempt, self.client.settings.patience)
 
     def hits_in(self, reply: Any) -> list[Any]:
+        """Return the hits of a parsed reply. If there is no list, the error suggests paths that have one."""
         path, key = self.reader.hits, f"{self._place}.hits"
         hits = path.of(reply) if path else reply
         if not isinstance(hits, list):
-            cause = (
-                f"{key}, '{path.text}', finds no list in"
-                if path
-                else f"{key} is not set, and there is no list at the top of"
-            )
-            if_absent = f"If the API leaves out an empty list, write {key} as {path.text} || `[]`." if path else ""
-            mend = suggestion(key, lists_in(reply), if_absent or f"Check {self._place}.url.")
-            raise Mismatch(f"{cause} {shorten(self.client.masked(json.dumps(reply)), 120)}. {mend}")
+            if path:
+                cause = f"{key}, '{path.text}', finds no list in"
+                otherwise = f"If the API leaves out an empty list, write {key} as {path.text} || `[]`."
+            else:
+                cause = f"{key} is not set, and there is no list at the top of"
+                otherwise = f"Check {self._place}.url."
+            advice = suggestion(key, lists_in(reply), otherwise)
+            raise Mismatch(f"{cause} {shorten(self.client.masked(json.dumps(reply)), 120)}. {advice}")
         if path and not hits and not self._lists_elsewhere and path.is_projection:
             # A projection with a misspelt name gives an empty list, not null.
             self._lists_elsewhere = [found for found in lists_in(reply) if JsonPath(key, found).of(reply)]
         return list(hits)
 
-    def _mend_for(self, reply: HttpReply) -> str:
+    def _advice_for(self, reply: HttpReply) -> str:
         place = self._place
         if reply.status < 400:
             target = address_of(self.client.masked(reply.headers.get("location", "no address")))
@@ -187,34 +196,34 @@ class ApiSearcher:
         if reply.status in (401, 403):
             return f"Check {place}.headers_env; a token may need its scheme, as in 'Authorization: Bearer MY_TOKEN'"
         if reply.status == 429:
-            wait = (
-                f" (Retry-After: {shorten(reply.headers['retry-after'], 40)})" if "retry-after" in reply.headers else ""
-            )
+            retry_after = reply.headers.get("retry-after")
+            wait = "" if retry_after is None else f" (Retry-After: {shorten(retry_after, 40)})"
             return f"Lower {place}.rate, or raise {place}.retry_seconds{wait}"
         if reply.status >= 500:
-            return "Once it is well, run the command again"
+            return "Once it has recovered, run the command again"
         return f"Check {place}.url, method and template; 'ranktrial check' shows a request"
 
-    def _refusal(self, query: Query, reply: HttpReply, what: str, mend: str) -> Refused:
+    def _refusal(self, query: Query, reply: HttpReply, what: str, advice: str) -> Refused:
         # A refusal of the login may quote a part of the secret.
         excerpt = "" if reply.status in (401, 403) else self.client.excerpt(reply, 300)
         return Refused(
             f"{address_of(self.template.url)} failed query '{query.id}' ({what}){': ' + excerpt if excerpt else ''}\n"
-            f"Nothing was scored. {mend}.",
+            f"Nothing was scored. {advice}.",
             reply,
         )
 
-    def _suspicions(self, retrieved: Retrieved, queries: Sequence[Query], depth: int) -> list[str]:
+    def _warnings(self, retrieved: Retrieved, queries: Sequence[Query], depth: int) -> list[str]:
+        """Warn of signs that the API ignores the depth or the question, or counts its pages from 0."""
         lengths, warnings = retrieved.run.lengths, []
-        if TOP <= (longest := int(lengths.max())) < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2):
+        longest = int(lengths.max())
+        if TOP <= longest < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2):
             warnings.append(
                 f"{self._place}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
                 f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._place}.page_size."
             )
         sample = next(retrieved.run.in_blocks()).hits(TOP)
-        if self.template.counts_pages_from_1 and self._has_page_0(
-            queries[0], depth, [d for d, _ in sample[queries[0].id]]
-        ):
+        first_ids = [doc for doc, _ in sample[queries[0].id]]
+        if self.template.counts_pages_from_1 and self._has_page_0(queries[0], depth, first_ids):
             warnings.append(
                 f"{self._place}: page 0 holds hits that were never fetched, so the API seems to count its pages "
                 "from 0. Send {{ page - 1 }}."

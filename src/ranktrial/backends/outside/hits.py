@@ -1,4 +1,4 @@
-"""From the hits that an API or a function gives to ids, scores, titles and texts."""
+"""Reads ids, scores, titles and texts from the hits that an API or a function gives."""
 
 import math
 import numbers
@@ -27,18 +27,20 @@ _ROLES = {
     "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
 }
 _METADATA = ("metadata", "meta")
-_HOLDERS = ("_source", "document", "payload", "fields", *_METADATA)
+_NESTING_FIELDS = ("_source", "document", "payload", "fields", *_METADATA)
 _TITLE_CHARACTERS = 200
-_ORIGINS = ("source", "file_name", "file_path")
-_FILES = (*_ORIGINS, "file", "path")
+_SOURCE_FIELDS = ("source", "file_name", "file_path")
+_FILE_FIELDS = (*_SOURCE_FIELDS, "file", "path")
 _CHUNK_TEXTS = ("text", "chunk_text", "snippet")
-_OF_A_CHUNK = re.compile(r"start|(?<![a-z])end|offset|chunk|text|content(?!.type)|(?<![a-z])lines?\b", re.IGNORECASE)
-_MADE_UP_ID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+_LIKE_A_CHUNK_FIELD = re.compile(
+    r"start|(?<![a-z])end|offset|chunk|text|content(?!.type)|(?<![a-z])lines?\b", re.IGNORECASE
+)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
 class KeptFields:
-    """What a reranker will want of the hits."""
+    """The fields that a later stage, such as a reranker, will read from the first `top_n` hits."""
 
     names: Sequence[str] = ()
     top_n: int | None = None
@@ -46,7 +48,10 @@ class KeptFields:
 
 @dataclass(frozen=True)
 class HitShape:
-    """The config's paths. Without them, fields are found by their names."""
+    """The config's paths into a reply. Without them, fields are found by their names.
+
+    Cache keys include the names of these fields and those of `KeptFields`, so they must not change.
+    """
 
     place: str = "search"
     hits: str | None = None
@@ -55,10 +60,12 @@ class HitShape:
     fields: Mapping[str, str] = field(default_factory=dict)
     kept: KeptFields = KeptFields()
     are_spans: bool = False
-    """A hit is then known by its offsets or, to be placed later, by its text."""
+    """Whether a hit is identified by its offsets, or else by its text, which is located later."""
 
 
 class HitReader:
+    """Reads hits of one shape. With `finds_scores`, a score needs no path and is found by its name."""
+
     def __init__(self, shape: HitShape, finds_scores: bool) -> None:
         def path(name: str, text: str | None) -> JsonPath | None:
             return JsonPath(f"{shape.place}.{name}", text) if text else None
@@ -69,6 +76,7 @@ class HitReader:
         self._finds_scores = finds_scores
 
     def ids(self, hits: Sequence[Any]) -> list[str]:
+        """Return the id of each hit. A hit with none is an error."""
         if self.shape.are_spans:
             return list(map(self._span_id_of, hits))
         column = self._id.of_each(hits) if self._id else hits
@@ -76,33 +84,37 @@ class HitReader:
             return list(column)
         return list(map(self._id_of, hits))
 
-    def answer(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> HitList:
-        """A document stands where its first hit does. The caller adds the time and the request."""
+    def hit_list(self, query: Query, hits: Sequence[Any], ids: list[str], depth: int) -> HitList:
+        """Return the ranking, with each document at its first hit. The caller adds the time and the request."""
         by_id = dict(zip(reversed(ids), reversed(hits), strict=True))
         ranked = [doc for doc in dict.fromkeys(ids) if doc not in query.excluded][:depth]
         first = [by_id[doc] for doc in ranked]
         scores, remarks = self._scores(first), []
         if self._score and None in scores:
-            mend = suggestion(self._score.key, scores_in(hits), "Leave it out.") if not any(scores) else ""
+            advice = suggestion(self._score.key, scores_in(hits), "Leave it out.") if not any(scores) else ""
             remarks.append(
-                f"'{self._score.text}' finds no score in some hits, so only their order counts. {mend}".strip()
+                f"'{self._score.text}' finds no score in some hits, so only their order counts. {advice}".strip()
             )
         return HitList(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
 
     def _scores(self, hits: Sequence[Any]) -> list[float | None]:
-        if self._score and _are_all(column := self._score.of_each(hits), float) and not math.isnan(sum(column)):
-            return column
+        if self._score:
+            column = self._score.of_each(hits)
+            if _are_all(column, float) and not math.isnan(sum(column)):  # The usual case.
+                return column
         return [self._score_of(hit, hits) for hit in hits]
 
     def _titles(self, hits: Sequence[Any]) -> list[str]:
-        """Most hits have one under the same name, and finding it anew in each would take longer than the reply."""
-        if hits and not self._fields and _are_all(hits, dict) and (name := _role_names(tuple(hits[0])).get("title")):
+        """Return each hit's title. Most have it under one name, and finding that in each hit is slow."""
+        if hits and not self._fields and _are_all(hits, dict):
+            name = _role_names(tuple(hits[0])).get("title")
             column = [hit.get(name) for hit in hits]
-            if _are_all(column, str) and all(column) and hits[0].keys().isdisjoint(_HOLDERS):
+            if name and _are_all(column, str) and all(column) and hits[0].keys().isdisjoint(_NESTING_FIELDS):
                 return column
         return list(map(self._title_of, hits))
 
     def _span_id_of(self, hit: Any) -> str:
+        """Return an id that names a span, or else one that holds the hit's text and file for locating later."""
         if not isinstance(hit, dict):
             return self._id_of(hit)
         fields, named = self._fields_of(hit), None
@@ -113,11 +125,14 @@ class HitReader:
                 return named
             if has_offsets(fields):
                 return parse_span(fields).id
-            file = next((str(fields[name]) for name in _FILES if fields.get(name)), named)
+            file = next((str(fields[name]) for name in _FILE_FIELDS if fields.get(name)), named)
             text = next(filter(None, (text_in(fields.get(name)) for name in _CHUNK_TEXTS)), None)
-            if text is None and (
-                unread := [name for name in fields if _OF_A_CHUNK.search(str(name)) and name not in _CHUNK_TEXTS]
-            ):
+            unread = (
+                [name for name in fields if _LIKE_A_CHUNK_FIELD.search(str(name)) and name not in _CHUNK_TEXTS]
+                if text is None
+                else []
+            )
+            if unread:
                 raise BadValue(
                     f"{some_of(unread, 3)} may mark a chunk, but is not read. Name its text in "
                     f"{self.shape.place}.fields.text, or give file_path, {' and '.join(OFFSETS)}."
@@ -128,22 +143,24 @@ class HitReader:
 
     def _id_of(self, hit: Any) -> str:
         value = hit
-        if isinstance(hit, dict):
-            value = self._id.of(hit) if self._id else _named_id(hit)
+        if self._id and isinstance(hit, dict | list):
+            value = self._id.of(hit)
+        elif isinstance(hit, dict):
+            value = _named_id(hit)
         elif isinstance(hit, list):
-            value = self._id.of(hit) if self._id else hit[0] if len(hit) == 2 else None
+            value = hit[0] if len(hit) == 2 else None
         if type(value) is str and value.isascii() and value.strip():
             return value
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
         try:
-            if isinstance(value, numbers.Real) and not float(value).is_integer():  # A score, in the wrong place.
+            if isinstance(value, numbers.Real) and not float(value).is_integer():  # It is probably a score.
                 raise BadValue
             return identifier(value, "id")
         except BadValue:
             key = f"{self.shape.place}.id"
             cause = f"{key}, '{self._id.text}', finds no single id in" if self._id else "there is no id in"
-            mend = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
-            raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {mend}") from None
+            advice = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
+            raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {advice}") from None
 
     def _score_of(self, hit: Any, hits: Sequence[Any]) -> float | None:
         value = None
@@ -158,14 +175,14 @@ class HitReader:
         except (TypeError, ValueError, OverflowError):
             score = math.nan
         if score is not None and math.isnan(score):
-            mend = suggestion(f"{self.shape.place}.score", scores_in(hits) if isinstance(hit, dict) else [], "")
+            advice = suggestion(f"{self.shape.place}.score", scores_in(hits) if isinstance(hit, dict) else [], "")
             raise Mismatch(
-                f"the score {shorten(ascii(value), 60)} of a hit is no number. {mend or 'Give one, or none.'}"
+                f"the score {shorten(ascii(value), 60)} of a hit is not a number. {advice or 'Give one, or none.'}"
             )
         return score
 
     def _fields_of(self, hit: Any) -> Json:
-        """A hit's fields as a corpus would have them: with `title` and `text`, whatever the hit calls those."""
+        """Return a hit's fields as a corpus would have them, with `title` and `text` whatever the hit calls those."""
         if not isinstance(hit, dict):
             return {}
         fields = _flat(hit)
@@ -180,6 +197,7 @@ class HitReader:
         return text[:_TITLE_CHARACTERS] if isinstance(text, str) else ""
 
     def _passages(self, hits: Sequence[Any], ids: list[str], ranked: list[str]) -> dict[str, list[Json]]:
+        """Return the kept fields of every hit of each top document."""
         kept = self.shape.kept
         passages: dict[str, list[Json]] = {doc: [] for doc in ranked[: kept.top_n]} if kept.names else {}
         if not passages:
@@ -198,31 +216,35 @@ def _are_all(values: Sequence[Any], kind: type) -> bool:
 
 @lru_cache(maxsize=1024)
 def _role_names(names: tuple[Any, ...]) -> dict[str, Any]:
-    """`id` wins over `_id`, in whichever order they come."""
+    """Return which of these field names plays each role. `id` wins over `_id`, in whichever order they come."""
     listed = sorted(names, key=lambda name: str(name).startswith("_"))
     return names_by_role(listed, _ROLES)
 
 
 def _flat(hit: Json) -> Json:
-    """The document's own fields win over those of its wrapper, apart from a chunk's text."""
+    """Return a hit with its nested fields at the top. A document's win over the hit's, and metadata's do not."""
     fields = dict(hit)
-    for holder in _HOLDERS:
-        if isinstance(inner := hit.get(holder), dict):
-            fields = inner | fields if holder in _METADATA else fields | inner
+    for name in _NESTING_FIELDS:
+        inner = hit.get(name)
+        if isinstance(inner, dict):
+            fields = inner | fields if name in _METADATA else fields | inner
     return fields
 
 
 def _named_id(hit: Json) -> Any:
-    """Vector stores give each chunk an id of its own, often a random one, and keep the document's further in."""
+    """Find a hit's id by the usual names, taking a random UUID only if there is nothing else.
+
+    Vector stores give each chunk an id of its own, often a random one, and keep the document's id further in.
+    """
     metadata: Json = next((hit[name] for name in _METADATA if isinstance(hit.get(name), dict)), {})
-    parts = [metadata, hit, *(hit[name] for name in _HOLDERS if isinstance(hit.get(name), dict))]
+    parts = [metadata, hit, *(hit[name] for name in _NESTING_FIELDS if isinstance(hit.get(name), dict))]
     given = [part.get(_role_names(tuple(part)).get(role, "")) for role in ("document", "id") for part in parts]
-    given = [value for value in (*given, *map(metadata.get, _ORIGINS)) if value is not None]
-    return next((value for value in given if not _MADE_UP_ID.fullmatch(str(value))), given[0] if given else None)
+    given = [value for value in (*given, *map(metadata.get, _SOURCE_FIELDS)) if value is not None]
+    return next((value for value in given if not _UUID.fullmatch(str(value))), given[0] if given else None)
 
 
 def _as_text(value: Any) -> Any:
-    """Solr gives a list of one, and a snippet may be cut inside a character."""
+    """Join a list of strings, as Solr gives, and repair a snippet that was cut inside a character."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
     return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value

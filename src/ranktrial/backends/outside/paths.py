@@ -1,4 +1,4 @@
-"""Paths into a reply, and the ones that a reply suggests when they match nothing."""
+"""JMESPath expressions into a reply, and suggestions for when one matches nothing."""
 
 import json
 import re
@@ -23,14 +23,16 @@ class Mismatch(EngineError):
 
 
 class JsonPath:
+    """A JMESPath expression, with the config key that gave it."""
+
     def __init__(self, key: str, text: str) -> None:
         self.key, self.text = key, text
         try:
             self._expression = jmespath.compile(text)
         except JMESPathError:
             raise InputError(
-                f"{key}: '{text}' is no JMESPath expression. Write it like data.items, "
-                'and put a name with other signs in double quotes, as in "doc-id".'
+                f"{key}: '{text}' is not a JMESPath expression. Write it like data.items, "
+                'and put a name with other characters in double quotes, as in "doc-id".'
             ) from None
         self._names = text.split(".") if all(map(_NAME.fullmatch, text.split("."))) else []
 
@@ -44,7 +46,8 @@ class JsonPath:
         return list(map(self.of, nodes))
 
     def of(self, node: Any) -> Any:
-        if self._names:  # Many times quicker, and the usual kind of path.
+        if self._names:
+            # A path of plain names is the usual kind, and this is many times quicker than JMESPath.
             for name in self._names:
                 node = node.get(name) if isinstance(node, dict) else None
             return node
@@ -55,6 +58,7 @@ class JsonPath:
 
 
 def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) -> Iterator[tuple[str, Any]]:
+    """Yield each node with its path. With `in_lists`, a list of one item is entered too."""
     yield path or "@", node
     if depth < _DEEPEST and isinstance(node, dict):
         for key, value in node.items():
@@ -65,13 +69,20 @@ def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) ->
 
 
 def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
-    """The paths that give a plain value in every hit."""
-    rows = [{path: value for path, value in _nodes(hit) if type(value) in (str, int, float)} for hit in hits]
-    return {path: [row[path] for row in rows] for path in (rows[0] if rows else ()) if all(path in row for row in rows)}
+    """Return the values at each path that gives a string or a number in every hit."""
+    rows = [_plain_values(hit) for hit in hits]
+    if not rows:
+        return {}
+    shared_paths = [path for path in rows[0] if all(path in row for row in rows)]
+    return {path: [row[path] for row in rows] for path in shared_paths}
+
+
+def _plain_values(hit: Any) -> dict[str, Any]:
+    return {path: value for path, value in _nodes(hit) if type(value) in (str, int, float)}
 
 
 def lists_in(reply: Any) -> list[str]:
-    """The paths of a reply's lists, the likeliest to hold the hits first."""
+    """Return the paths of a reply's lists, the likeliest to hold the hits first."""
     lists = {path: node for path, node in _nodes(reply, in_lists=True) if isinstance(node, list)}
 
     def likelihood(path: str) -> tuple[bool, int]:
@@ -82,7 +93,7 @@ def lists_in(reply: Any) -> list[str]:
 
 
 def ids_in(hits: Sequence[Any], labelled: Collection[str] = ()) -> list[str]:
-    """The paths that may hold a hit's id. With `labelled`, only those that give some of these ids."""
+    """Return the paths that may hold a hit's id. With `labelled`, only those that give some of these ids."""
     columns = {
         path: [str(v) for v in values] for path, values in _columns(hits).items() if float not in map(type, values)
     }
@@ -94,10 +105,12 @@ def ids_in(hits: Sequence[Any], labelled: Collection[str] = ()) -> list[str]:
 
 
 def scores_in(hits: Sequence[Any]) -> list[str]:
+    """Return the paths that may hold a hit's score: those named like one, or else those whose numbers fall."""
     numeric = {path: values for path, values in _columns(hits).items() if str not in map(type, values)}
     falling = [path for path, values in numeric.items() if all(a >= b for a, b in pairwise(values))]
     return ([path for path in numeric if _LIKE_A_SCORE.search(path)] or falling)[:_MOST_SUGGESTIONS]
 
 
 def suggestion(key: str, paths: Sequence[str], otherwise: str) -> str:
+    """Return a sentence that suggests these paths for a config key, or `otherwise` if there are none."""
     return f"Try {' or '.join(f'{key}={path}' for path in paths)}." if paths else otherwise
