@@ -1,1 +1,1 @@
-"""Scores to tests, verdicts and gates. It touches no file and no network."""
+"""Comparison, which turns scores into tests, verdicts and gate results. It uses no files and no network."""

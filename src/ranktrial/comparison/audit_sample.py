@@ -22,31 +22,42 @@ Weights = dict[Pair, float]
 _USUAL_DEPTH = 10
 
 
-class Drawn(NamedTuple):
+class SampledPair(NamedTuple):
+    """A pair in an audit's sample, with the probability that it had of being drawn."""
+
     pair: Pair
     probability: float
 
 
 def audited_measure(primary: Measure) -> Measure:
-    """It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn."""
+    """Return the measure that an audit estimates in place of the primary one.
+
+    It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn.
+    """
     if primary.name in ("precision", "dcg", "ndcg") and primary.k:
         return Measure(primary.name.removeprefix("n"), primary.k, primary.rel, primary.gain)
     return Measure("dcg", _USUAL_DEPTH)
 
 
 def fold_picks(candidates: Mapping[str, Scores], measure: str, qids: Collection[str]) -> list[str]:
-    """For each fold of the queries, the best on the others. An audit on those that picked it would keep its luck."""
+    """Return, for each fold of the queries, the candidate that is best on the other folds.
+
+    Auditing a candidate on the queries that picked it would keep the luck that made it the best.
+    """
     fold_of = folds_of(qids)
     return [best_without(candidates, measure, {q for q in qids if fold_of[q] == fold}) for fold in range(FOLDS)]
 
 
 def picked_rankings(picks: Sequence[Rankings], qids: Collection[str]) -> Rankings:
-    """Each query's ranking by its fold's pick, or by the only one."""
+    """Return each query's ranking from the candidate that was picked for its fold, or from the only candidate."""
     return {qid: picks[fold % len(picks)].get(qid, ()) for qid, fold in folds_of(qids).items()}
 
 
 def pair_weights(baseline: Rankings, candidate: Rankings, qids: Collection[str], measure: Measure) -> Weights:
-    """What one unit of a pair's gain adds to its query's difference. By query, then by weight; none is 0."""
+    """Return what one unit of each pair's gain adds to its query's difference between the runs.
+
+    The pairs are sorted by query and then by weight, and those of weight 0 are left out.
+    """
     depth = measure.k or _USUAL_DEPTH
 
     def discounts(docs: Sequence[str]) -> dict[str, float]:
@@ -62,39 +73,40 @@ def pair_weights(baseline: Rankings, candidate: Rankings, qids: Collection[str],
 
 
 def larger_weights(one: Weights, other: Weights) -> Weights:
-    """For a sample that serves two comparisons. It is in the order of `pair_weights`."""
+    """Keep each pair's larger weight, so that one sample serves two comparisons. The order is `pair_weights`'s."""
     larger = {pair: max(one.get(pair, 0), other.get(pair, 0), key=abs) for pair in one | other}
     return {pair: larger[pair] for pair in sorted(larger, key=lambda pair: (pair[0], larger[pair], pair[1]))}
 
 
-def draw_sample(weights: Weights, known: Collection[Pair], budget: int, seed: int) -> list[Drawn]:
-    """About `budget` pairs, in a random order, so that the first few are a sample too."""
+def draw_sample(weights: Weights, known: Collection[Pair], budget: int, seed: int) -> list[SampledPair]:
+    """Draw about `budget` pairs, and return them in a random order, so that any prefix is a sample too."""
     pairs = [pair for pair in weights if pair not in known]
     chances = _probabilities(np.abs([weights[pair] for pair in pairs]), budget)
     sample = []
-    # Systematic within a query, from a start of its own, so that queries stay independent.
-    for qid, listed in groupby(map(Drawn, pairs, chances.tolist()), key=lambda drawn: drawn.pair[0]):
-        left = _uniform(seed, "start", qid)
+    # Sampling is systematic within a query. Each has its own random start, so that queries stay independent.
+    for qid, listed in groupby(map(SampledPair, pairs, chances.tolist()), key=lambda drawn: drawn.pair[0]):
+        remaining = _uniform(seed, "start", qid)
         for drawn in listed:
-            left -= drawn.probability
-            if left < 0:
+            remaining -= drawn.probability
+            if remaining < 0:
                 sample.append(drawn)
-                left += 1
+                remaining += 1
     return sorted(sample, key=lambda drawn: _uniform(seed, "order", *drawn.pair))
 
 
 def _probabilities(sizes: Floats, budget: int) -> Floats:
-    """In proportion to size, capped at 1, and adding up to the budget."""
+    """Return probabilities that are proportional to the sizes, are capped at 1, and add up to the budget."""
     certain = np.full(len(sizes), budget >= len(sizes))
     while not certain.all():
         shares = sizes * (budget - certain.sum()) / math.fsum(sizes[~certain])
-        if not (more := (shares >= 1) & ~certain).any():
+        more = (shares >= 1) & ~certain
+        if not more.any():
             return np.where(certain, 1.0, shares)
         certain |= more
     return np.ones(len(sizes))
 
 
 def _uniform(seed: int, *names: str) -> float:
-    """From a hash, which unlike a library's generator is the same in every version."""
+    """Return a number from 0 to 1 made from a hash, which unlike a library's generator never changes."""
     digest = hashlib.sha256("\0".join([str(seed), *names]).encode()).digest()
     return int.from_bytes(digest[:6]) / 2**48

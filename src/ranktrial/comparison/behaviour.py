@@ -19,28 +19,30 @@ ZERO_BEFORE, ZERO_AFTER = f"{ZERO_RESULTS}_before", f"{ZERO_RESULTS}_after"
 
 @dataclass(frozen=True)
 class FirstHits:
-    """One run's first hits."""
+    """The first hits of one run, for every query that it was asked."""
 
     tops: dict[str, list[str]]
     figures: QueryFigures
-    """`zero_results`, as 0 or 1."""
+    """Each query's `zero_results`, which is 0 or 1."""
     is_complete: bool
-    """False for a lone run file, which has no line for a query that found nothing."""
+    """Whether the queries that found nothing are known. A run file on its own has no line for them."""
 
 
 @dataclass(frozen=True)
 class Behaviour:
+    """What can be said of runs without labels: which queries found nothing, and how much the top tens changed."""
+
     runs: dict[str, FirstHits]
     baseline: str | None = None
     overlaps: dict[str, QueryFigures] = field(default_factory=dict)
-    """By candidate, on the queries that it and the baseline were asked."""
+    """Each candidate's overlap with the baseline, on the queries that both were asked."""
     traffic: Traffic | None = None
     segments: dict[str, dict[str, list[str]]] = field(default_factory=dict)
-    """By field, then by its value."""
+    """The ids of the queries in each segment, by field and then by value."""
     warnings: Sequence[str] = ()
 
     def by_traffic(self, sizes: Mapping[str, float]) -> list[str]:
-        """The queries whose size is above 0, by that times their traffic, the largest first."""
+        """Return the queries whose size is above 0, sorted by size times traffic, with the largest first."""
         traffic = self.traffic.by_query if self.traffic else {}
         some = [qid for qid, size in sizes.items() if size > 0]
         return sorted(some, key=lambda qid: (-sizes[qid] * traffic.get(qid, 0), -sizes[qid]))
@@ -49,7 +51,8 @@ class Behaviour:
         return self.by_traffic(self.runs[name].figures.by_query(ZERO_RESULTS))
 
     def most_changed(self, name: str) -> list[str]:
-        """RBO alone misses a list that was only cut short, and Jaccard one that was only reordered."""
+        """Return the queries whose top ten changed, with the largest changes in the most traffic first."""
+        # RBO alone would miss a list that was only cut short, and Jaccard one that was only reordered.
         overlap = self.overlaps[name]
         change = 1 - (overlap.values[JACCARD] + overlap.values[RBO]) / 2
         return self.by_traffic(dict(zip(overlap.qids, change.tolist(), strict=True)))
@@ -62,35 +65,43 @@ def behaviour_of(
     listed: Collection[str],
     slicing: Slicing,
 ) -> Behaviour:
-    """`listed` are the queries that a file or a job says were asked. A bare run found nothing for those it lacks."""
-    anywhere = dict.fromkeys(qid for scores in runs.values() for qid in scores.asked)
-    listed = () if anywhere.keys().isdisjoint(listed) else listed
-    anywhere |= dict.fromkeys(listed)
-    listings = {name: _listing(scores, anywhere, bool(listed) or len(runs) > 1) for name, scores in runs.items()}
-    asked = [queries.get(qid) or Query(qid, "") for qid in anywhere]
+    """Find each run's empty results, and each candidate's overlap with the baseline.
+
+    `listed` holds the queries that a query file or a job says were asked. A run file that lacks one of them is taken
+    to have found nothing for it.
+    """
+    all_qids = dict.fromkeys(qid for scores in runs.values() for qid in scores.asked)
+    listed = () if all_qids.keys().isdisjoint(listed) else listed
+    all_qids |= dict.fromkeys(listed)
+    first_hits = {name: _first_hits(scores, all_qids, bool(listed) or len(runs) > 1) for name, scores in runs.items()}
+    asked = [queries.get(qid) or Query(qid, "") for qid in all_qids]
     overlaps = {}
     if baseline is not None:
-        _check_shared(runs, baseline, set(listed))
-        overlaps = {name: _overlap(listings[baseline].tops, listings[name].tops) for name in runs if name != baseline}
-    # The labelled queries that a run lacks weigh in its gates too.
-    traffic = slicing.traffic([*asked, *(query for query in queries.values() if query.id not in anywhere)])
-    found = Behaviour(listings, baseline, overlaps, traffic, slicing.segments(asked))
-    warnings = [*_rise_warnings(found, queries), *_lacking_warnings(runs, found, set(listed))]
+        _require_shared_queries(runs, baseline, set(listed))
+        overlaps = {
+            name: _overlap(first_hits[baseline].tops, first_hits[name].tops) for name in runs if name != baseline
+        }
+    # Gates also count the labelled queries that a run lacks, so those need their traffic too.
+    traffic = slicing.traffic([*asked, *(query for query in queries.values() if query.id not in all_qids)])
+    found = Behaviour(first_hits, baseline, overlaps, traffic, slicing.segments(asked))
+    warnings = [*_zero_result_warnings(found, queries), *_missing_query_warnings(runs, found, set(listed))]
     if not any(scores.values for scores in runs.values()):
         warnings += slicing.doubts(asked)
     return replace(found, warnings=warnings)
 
 
-def _listing(scores: Scores, anywhere: Collection[str], has_witness: bool) -> FirstHits:
+def _first_hits(scores: Scores, all_qids: Collection[str], others_list_queries: bool) -> FirstHits:
     found, is_job = scores.asked, scores.coverage.asked_is_known
-    qids = tuple(found if is_job else anywhere)
+    qids = tuple(found if is_job else all_qids)
     tops = {qid: found[qid].top[:DEPTH] if qid in found else [] for qid in qids}
     empty = np.array([qid not in found or not found[qid].returned for qid in qids], float)
-    return FirstHits(tops, QueryFigures(qids, {ZERO_RESULTS: empty}), is_job or has_witness or scores.can_list_empty)
+    return FirstHits(
+        tops, QueryFigures(qids, {ZERO_RESULTS: empty}), is_job or others_list_queries or scores.can_list_empty
+    )
 
 
-def _check_shared(runs: Mapping[str, Scores], baseline: str, listed: set[str]) -> None:
-    """Else a run of other queries, or with other ids, would pass for one that found nothing."""
+def _require_shared_queries(runs: Mapping[str, Scores], baseline: str, listed: set[str]) -> None:
+    """Refuse a run that shares no query with the baseline, which would otherwise look as if it found nothing."""
 
     def known(scores: Scores) -> set[str]:
         is_listed = not scores.coverage.asked_is_known and not listed.isdisjoint(scores.asked)
@@ -115,7 +126,8 @@ def _overlap(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) ->
     return QueryFigures(qids, {figure: np.array(listed, float) for figure, listed in values.items()})
 
 
-def _rise_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) -> Iterator[str]:
+def _zero_result_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) -> Iterator[str]:
+    """Warn of each candidate that finds nothing for more queries, or for more traffic, than the baseline."""
     traffic = behaviour.traffic
     for name, overlap in behaviour.overlaps.items():
         before, after = overlap.values[ZERO_BEFORE], overlap.values[ZERO_AFTER]
@@ -131,8 +143,8 @@ def _rise_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) -> Iterat
         )
 
 
-def _lacking_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, listed: set[str]) -> Iterator[str]:
-    """The queries that count have their own warning."""
+def _missing_query_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, listed: set[str]) -> Iterator[str]:
+    """Warn of queries that only some runs have, unless they all count, since those get another warning."""
     counting = {qid for scores in runs.values() for qid in scores.qids}
     for name, scores in runs.items():
         guessed = [qid for qid in behaviour.runs[name].tops if qid not in scores.asked and qid not in listed]
@@ -143,7 +155,8 @@ def _lacking_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, listed: 
             )
     for name, overlap in behaviour.overlaps.items():
         either = behaviour.runs[name].tops | behaviour.runs[behaviour.baseline or ""].tops
-        if not counting.issuperset(left_out := sorted(either.keys() - set(overlap.qids))):
+        left_out = sorted(either.keys() - set(overlap.qids))
+        if not counting.issuperset(left_out):
             yield (
                 f"The overlap of {name} leaves out {counted(len(left_out), 'query', 'queries')} that only one of "
                 f"the two jobs asked ({some_of(left_out, 3)})."

@@ -1,4 +1,4 @@
-"""Compare runs with a baseline, on the queries that count in all of them."""
+"""The comparison of runs with a baseline, on the queries that count in all of them."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
@@ -15,7 +15,7 @@ from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_
 
 @dataclass(frozen=True)
 class Change:
-    """Two means of one measure, on the same queries."""
+    """The means of one measure before and after, on the same queries, with the test of their difference."""
 
     before: float | None
     after: float | None
@@ -23,19 +23,21 @@ class Change:
     is_held_out: bool = False
 
     def relative(self, delta: float | None) -> float | None:
-        """As a share of the first mean."""
+        """Return a difference as a share of the mean before, or None unless that mean is above 0."""
         return delta / self.before if delta is not None and self.before and self.before > 0 else None
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """Candidates compared with a baseline, on the matched queries: those that count in every run."""
+
     baseline: str
     primary: str
     test: str
     runs: dict[str, Scores]
-    """On the matched queries."""
+    """Each run's scores on the matched queries."""
     tests: dict[str, dict[str, PairedTest]]
-    """By candidate, then by measure."""
+    """The tests against the baseline, by candidate and then by measure."""
     movements: dict[str, Movement]
     selection: Selection
     warnings: tuple[str, ...]
@@ -61,14 +63,14 @@ class Comparison:
 
     @property
     def picked(self) -> str | None:
-        """The candidate that was chosen for its lead. Its own test flatters it, so the verdict has another."""
+        """The candidate that was selected for its lead, if any. Its own test is biased, so the verdict uses another."""
         selection = self.selection
         is_picked = selection.method != "direct" and selection.verdict != "worse" and selection.best != self.baseline
         return selection.best if is_picked else None
 
     @property
     def change(self) -> Change:
-        """From the baseline to the challenger. A tuner's pick is measured on the queries that it never saw."""
+        """The change from the baseline to the challenger. A tuner's pick is measured on the queries it never saw."""
         is_held_out = bool(self.picked and self.selection.unseen)
         qids = self.selection.unseen if is_held_out else self.qids
         pair = np.array([self.runs[name].on(qids).values[self.primary] for name in (self.baseline, self.challenger)])
@@ -78,21 +80,21 @@ class Comparison:
 
     @property
     def is_all_zero(self) -> bool:
-        """Which far more often means labels that match nothing than runs that are equally bad."""
+        """Whether every run scores 0, which far more often means labels that match nothing than equally bad runs."""
         return direction(self.primary) > 0 and all(scores.mean(self.primary) == 0 for scores in self.runs.values())
 
     def is_significant(self, name: str) -> bool:
-        """On the primary measure."""
+        """Return whether a candidate differs significantly from the baseline on the primary measure."""
         return self.selection.verdict == "better" if name == self.picked else self.tests[name][self.primary].significant
 
     @property
     def as_good_as_the_winner(self) -> list[str]:
-        """The candidates that it does not significantly beat."""
+        """The candidates that the winner does not significantly beat."""
         sign, leads = direction(self.primary), self.selection.leads
         return [name for name, lead in leads.items() if not (lead.significant and sign * (lead.delta or 0) > 0)]
 
     def worsened(self, name: str) -> list[tuple[str, float, float]]:
-        """The queries whose primary measure got worse, with its value before and after, the worst first."""
+        """Return the queries whose primary measure got worse, each with its value before and after, worst first."""
         before, after = (self.runs[run].values[self.primary].tolist() for run in (self.baseline, name))
         sign = direction(self.primary)
         fallen = [row for row in zip(self.qids, before, after, strict=True) if sign * (row[2] - row[1]) < -NOISE]
@@ -100,9 +102,11 @@ class Comparison:
 
 
 def best_by_measure(runs: Mapping[str, Scores]) -> dict[str, tuple[str | None, float | None]]:
+    """Return, for each measure, the name and the mean of the best run."""
     best: dict[str, tuple[str | None, float | None]] = {}
     for measure in next(iter(runs.values())).values:
-        means = [(name, mean) for name, scores in runs.items() if (mean := scores.mean(measure)) is not None]
+        all_means = {name: scores.mean(measure) for name, scores in runs.items()}
+        means = [(name, mean) for name, mean in all_means.items() if mean is not None]
         sign = direction(measure)
         best[measure] = max(means, key=lambda pair: sign * pair[1]) if means else (None, None)
     return best
@@ -117,14 +121,15 @@ def compare_scores(
     k_recall: int = 100,
     held_out: Collection[str] | None = None,
 ) -> Comparison:
+    """Test every candidate against the baseline on every measure, and give a verdict on the first measure."""
     if min(k_rank, k_recall) < 1:
         raise InputError(f"k_rank is {k_rank} and k_recall {k_recall}. Both must be 1 or more.")
     test = test_named(test)
-    qids = _in_all([scores.qids for scores in runs.values()])
+    qids = _common_qids([scores.qids for scores in runs.values()])
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
         raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
-    matched, gaps = _without_gaps({name: scores.on(qids) for name, scores in runs.items()})
+    matched, gaps = _without_missing_verdicts({name: scores.on(qids) for name, scores in runs.items()})
     candidates = [name for name in matched if name != baseline]
     tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
     for measure, before in matched[baseline].values.items():
@@ -140,16 +145,18 @@ def compare_scores(
         tests=tests,
         movements={name: movement(matched[baseline], matched[name], k_rank, k_recall) for name in candidates},
         selection=select(matched, baseline, primary, {n: tests[n][primary] for n in candidates}, test, held_out),
-        warnings=(*gaps, *_warnings(runs, qids)),
+        warnings=(*gaps, *_comparison_warnings(runs, qids)),
     )
 
 
-def _without_gaps(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
-    """An answer that has no verdict in one run is left out of all the means. And warnings."""
+def _without_missing_verdicts(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
+    """Leave out of every run the answers that lack a verdict in some run. Return the runs, and warnings of it."""
     warnings = []
-    for measure in filter(JUDGED_ANSWER_MEASURES.__contains__, next(iter(runs.values())).values):
+    judged_measures = [measure for measure in next(iter(runs.values())).values if measure in JUDGED_ANSWER_MEASURES]
+    for measure in judged_measures:
         lacking = np.isnan([scores.values[measure] for scores in runs.values()])
-        if (gaps := lacking.any(axis=0)).sum() > lacking.all(axis=0).sum():
+        gaps = lacking.any(axis=0)
+        if gaps.sum() > lacking.all(axis=0).sum():
             runs = {
                 name: replace(s, values=s.values | {measure: np.where(gaps, np.nan, s.values[measure])})
                 for name, s in runs.items()
@@ -160,14 +167,16 @@ def _without_gaps(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]
     return runs, warnings
 
 
-def _in_all(lists: list[tuple[str, ...]]) -> list[str]:
+def _common_qids(lists: list[tuple[str, ...]]) -> list[str]:
     common = set(lists[0]).intersection(*lists[1:])
     return [qid for qid in lists[0] if qid in common]
 
 
-def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]:
+def _comparison_warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]:
+    """Return warnings of whatever makes the comparison unfair, and then the runs' own warnings."""
     found = []
-    if dropped := sorted({qid for scores in runs.values() for qid in scores.qids} - set(matched)):
+    dropped = sorted({qid for scores in runs.values() for qid in scores.qids} - set(matched))
+    if dropped:
         found.append(
             f"The comparison leaves out {counted(len(dropped), 'query', 'queries')} that only some runs have "
             f"({some_of(dropped, 3)}). A run that found nothing for them is flattered by this."
@@ -176,10 +185,9 @@ def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]
         found.append("The runs were scored under different conventions, so a difference may come from those.")
     depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
     shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)
-    # A list that was cut at its depth, as most of its queries show; not one that ran out of matches.
-    was_cut = 2 * sum(judged.returned == depths[shallow] for judged in runs[shallow].lists.values()) > len(
-        runs[shallow].lists
-    )
+    # If most queries reach the run's greatest depth, it was cut there. Otherwise it just ran out of matches.
+    at_full_depth = sum(judged.returned == depths[shallow] for judged in runs[shallow].lists.values())
+    was_cut = 2 * at_full_depth > len(runs[shallow].lists)
     unfair = [m for m in runs[deep].values if (parse_measure(m).k or depths[deep]) > depths[shallow]]
     if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
         found.append(
@@ -190,7 +198,7 @@ def _warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]
 
 
 def merged_warnings(by_run: Mapping[str, Collection[str]]) -> list[str]:
-    """Each warning once, with the runs that it is about unless it is about all."""
+    """Return each warning once, naming the runs that it is about unless it is about all of them."""
     about: dict[str, list[str]] = {}
     for name, warnings in by_run.items():
         for warning in warnings:

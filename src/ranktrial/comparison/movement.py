@@ -10,6 +10,8 @@ BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unch
 
 @dataclass(frozen=True)
 class Movement:
+    """How each query's first relevant hit moved between two runs, as one row for each query."""
+
     k_rank: int
     k_recall: int
     rows: list[Json]
@@ -26,8 +28,8 @@ class Movement:
 def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) -> Movement:
     rows = []
     for qid in baseline.qids:
-        before, recall_before, relevant = _found(baseline.lists[qid], baseline.conventions, k_rank, k_recall)
-        after, recall_after, _ = _found(candidate.lists[qid], candidate.conventions, k_rank, k_recall)
+        before, recall_before, relevant = _rank_and_recall(baseline.lists[qid], baseline.conventions, k_rank, k_recall)
+        after, recall_after, _ = _rank_and_recall(candidate.lists[qid], candidate.conventions, k_rank, k_recall)
         rr_before, rr_after = 1 / before if before else 0.0, 1 / after if after else 0.0
         rows.append(
             {
@@ -48,8 +50,10 @@ def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) ->
     return Movement(k_rank, k_recall, rows)
 
 
-def _found(judged: JudgedList, rules: Conventions, k_rank: int, k_recall: int) -> tuple[int | None, float, int]:
-    """The first relevant rank within k_rank, recall at k_recall, and the number of relevant documents."""
+def _rank_and_recall(
+    judged: JudgedList, rules: Conventions, k_rank: int, k_recall: int
+) -> tuple[int | None, float, int]:
+    """Return the first relevant rank within k_rank, the recall at k_recall, and the number of relevant documents."""
     ranks = [rank for rank, label in judged.hits if rules.is_relevant(label)]
     relevant = sum(map(rules.is_relevant, judged.labels))
     recall = sum(rank <= k_recall for rank in ranks) / relevant if relevant else 0.0
@@ -61,4 +65,6 @@ def _bucket(before: int | None, after: int | None) -> str:
         return "unchanged_miss" if after is None else "new_hit"
     if after is None:
         return "lost_hit"
-    return "promoted" if after < before else "demoted" if after > before else "unchanged_hit"
+    if after == before:
+        return "unchanged_hit"
+    return "promoted" if after < before else "demoted"

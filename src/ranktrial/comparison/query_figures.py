@@ -1,5 +1,6 @@
 """Figures with a value for each query, and their means by traffic."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
@@ -11,6 +12,8 @@ from ranktrial.core.scores import mean_of
 
 @dataclass(frozen=True)
 class Traffic:
+    """The weight of each query, and the name of the field that it came from."""
+
     field: str
     by_query: Mapping[str, float]
 
@@ -20,7 +23,7 @@ class Traffic:
 
 @dataclass(frozen=True)
 class QueryFigures:
-    """NaN marks a value that is not known."""
+    """Named figures that each have a value for every query. NaN marks a value that is not known."""
 
     qids: tuple[str, ...]
     values: dict[str, Floats]
@@ -29,14 +32,15 @@ class QueryFigures:
         return self.values
 
     def among(self, qids: Iterable[str]) -> "QueryFigures":
-        """On those of its queries that are named."""
+        """Return the figures of only these queries, ignoring any that it does not have."""
         wanted = set(qids)
         rows = [row for row, qid in enumerate(self.qids) if qid in wanted]
         return QueryFigures(tuple(self.qids[row] for row in rows), {name: v[rows] for name, v in self.values.items()})
 
     def by_query(self, name: str) -> dict[str, float]:
-        """The values that are known."""
-        return {qid: value for qid, value in zip(self.qids, self.values[name].tolist(), strict=True) if value == value}
+        """Return one figure's known values, by query."""
+        values = zip(self.qids, self.values[name].tolist(), strict=True)
+        return {qid: value for qid, value in values if not math.isnan(value)}
 
     def mean(self, name: str, traffic: Traffic | None = None) -> float | None:
         values = self.values[name]

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import NOTHING_JUDGED, Evidence, GateResult
 from ranktrial.comparison.overlap import OVERLAPS
 from ranktrial.comparison.query_figures import QueryFigures
@@ -15,7 +14,7 @@ from ranktrial.comparison.segments import queries_where
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, counted, did_you_mean
-from ranktrial.scoring.measures import TOTALS, Measure, parse_measure
+from ranktrial.scoring.measures import ZERO_RESULTS, Measure, parse_measure
 
 _PERCENTILES = {"p50_ms": 50, "p95_ms": 95}
 LATENCIES = (*_PERCENTILES, "mean_ms")
@@ -30,8 +29,8 @@ _REQUIREMENT = re.compile(
 _RELATIONS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
-class _Blind(Exception):
-    """The gate could not have seen a fault, and so fails."""
+class _CannotCheck(Exception):
+    """The gate lacks what it needs to detect a fault, and so fails."""
 
     def __init__(self, detail: str, value: float | None = None) -> None:
         self.detail, self.value = detail, value
@@ -39,6 +38,8 @@ class _Blind(Exception):
 
 @dataclass(frozen=True)
 class Requirement:
+    """A gate that is written as `[each ]NAME OP VALUE[ where FIELD=VALUE]`."""
+
     name: str
     relation: str
     bound: float
@@ -47,7 +48,8 @@ class Requirement:
 
     @classmethod
     def parse(cls, text: str) -> "Requirement":
-        if (match := _REQUIREMENT.fullmatch(text)) is None:
+        match = _REQUIREMENT.fullmatch(text)
+        if match is None:
             raise InputError(
                 f"Cannot read the gate '{text}'. Write it like 'ndcg@10>=0.5' or "
                 "'each mrr@10>=1 where must_win=yes', in quotes in a shell."
@@ -66,7 +68,7 @@ class Requirement:
 
     @property
     def measure(self) -> Measure | None:
-        """None for a figure that needs no labels."""
+        """The measure that the gate is about, or None if it is about a figure that needs no labels."""
         return None if self.name in _WITHOUT_LABELS else parse_measure(self.name)
 
     @property
@@ -74,7 +76,7 @@ class Requirement:
         return self.name in OVERLAPS
 
     def chosen(self, queries: Sequence[Query]) -> list[str] | None:
-        """The ids of the queries that it is about. None for all."""
+        """Return the ids of the queries that the `where` clause selects, or None if there is no such clause."""
         try:
             return self.where and queries_where(queries, *self.where)
         except InputError as error:
@@ -84,43 +86,50 @@ class Requirement:
         chosen = self.chosen(list(run.queries.values()))
         try:
             figures = self._figures(run)
-            figures = figures if chosen is None else figures.among(chosen)
-            value, passed, detail = (self._of_each if self.each else self._of_all)(run, figures, chosen)
-        except _Blind as blind:
-            return GateResult(run.name, str(self), blind.value, False, blind.detail)
+            if chosen is not None:
+                figures = figures.among(chosen)
+            check = self._check_each_query if self.each else self._check_overall
+            value, passed, detail = check(run, figures, chosen)
+        except _CannotCheck as failure:
+            return GateResult(run.name, str(self), failure.value, False, failure.detail)
         return GateResult(run.name, str(self), value, passed, detail)
 
     def _figures(self, run: Evidence) -> QueryFigures:
+        """Return each query's value of the figure that the gate is about."""
         behaviour = run.behaviour
         if self.name in LATENCIES:
             if run.latency is None:
-                raise _Blind("a run file has no timings. Give a job's folder")
+                raise _CannotCheck("a run file has no timings. Give a job's folder")
             if not run.latency.is_fresh:
-                raise _Blind("the job reused timings from an earlier run. Run it with cache=false, or with this gate")
+                raise _CannotCheck(
+                    "the job reused timings from an earlier run. Run it with cache=false, or with this gate"
+                )
             return QueryFigures(tuple(run.milliseconds), {self.name: np.array(list(run.milliseconds.values()), float)})
         if self.name == ZERO_RESULTS and not behaviour.runs[run.name].is_complete:
-            raise _Blind("a run file has no line for a query that found nothing. Give --query-file, with the same ids")
+            raise _CannotCheck(
+                "a run file has no line for a query that found nothing. Give --query-file, with the same ids"
+            )
         if self.name not in _SHARES:
-            return run.cautious(self.name)
+            return run.values_of(self.name)
         if behaviour.baseline is not None:
-            owed = [qid for qid in behaviour.runs[behaviour.baseline].tops if qid not in run.set_aside]
-            if lacking := run.lacking(owed, behaviour.runs[run.name].tops):
-                raise _Blind(lacking)
+            required = [qid for qid in behaviour.runs[behaviour.baseline].tops if qid not in run.set_aside]
+            if missing := run.missing_queries(required, behaviour.runs[run.name].tops):
+                raise _CannotCheck(missing)
         if self.name == ZERO_RESULTS:
             return behaviour.runs[run.name].figures
         if not any(behaviour.runs[run.name].tops.values()):
-            raise _Blind("it found nothing for any query")
+            raise _CannotCheck("it found nothing for any query")
         return behaviour.overlaps[run.name]
 
-    def _of_all(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
+    def _check_overall(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
         value = self._latency(run, figures) if self.name in LATENCIES else figures.mean(self.name, run.traffic)
         if value is None:
             cause = "the labels give no" if self.measure else "none of its queries has a"
-            raise _Blind(f"{cause} {self.name}{run.weighting(figures.qids)}")
-        if self.measure and run.is_flattered(self.name):
-            raise _Blind(NOTHING_JUDGED, value)
+            raise _CannotCheck(f"{cause} {self.name}{run.weighting_note(figures.qids)}")
+        if self.measure and run.looks_perfect_unjudged(self.name):
+            raise _CannotCheck(NOTHING_JUDGED, value)
         detail = f"{self.name} is {value:.1f}" if self.name in LATENCIES else f"{self.name} is {value:.4f}"
-        detail += run.weighting(figures.qids) + (run.zeros(figures.qids) if self.measure else "")
+        detail += run.weighting_note(figures.qids) + (run.zeros_note(figures.qids) if self.measure else "")
         left_out = len(set(run.scores.coverage.qrels_only) - set(figures.qids)) if self.measure else 0
         if chosen is not None:
             detail += f", on {len(figures.qids):,} of its {counted(len(chosen), 'query', 'queries')}"
@@ -132,47 +141,59 @@ class Requirement:
         if self.where is None and run.traffic is None:
             return float(getattr(run.latency, self.name))
         if not run.milliseconds:
-            raise _Blind("the job kept no time for each query. Run it again")
-        if (mean := figures.mean(self.name, run.traffic)) is None or self.name not in _PERCENTILES:
+            raise _CannotCheck("the job kept no time for each query. Run it again")
+        mean = figures.mean(self.name, run.traffic)
+        if mean is None or self.name not in _PERCENTILES:
             return mean
         times, rank = figures.values[self.name], _PERCENTILES[self.name]
         if run.traffic is None:
             return float(np.percentile(times, rank))
         return float(np.percentile(times, rank, weights=run.traffic.of(figures.qids), method="inverted_cdf"))
 
-    def _of_each(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
+    def _check_each_query(
+        self, run: Evidence, figures: QueryFigures, chosen: list[str] | None
+    ) -> tuple[float, bool, str]:
         values = figures.by_query(self.name)
-        if unknown := [qid for qid in chosen or () if qid not in values]:
-            raise _Blind(f"{run.named(unknown)} has no {self.name}: it was not asked, or lacks the labels")
+        unknown = [qid for qid in chosen or () if qid not in values]
+        if unknown:
+            raise _CannotCheck(f"{run.named(unknown)} has no {self.name}: it was not asked, or lacks the labels")
         if not values:
-            raise _Blind(f"the labels give no {self.name}")
-        if self.measure and run.is_flattered(self.name):
-            raise _Blind(NOTHING_JUDGED)
+            raise _CannotCheck(f"the labels give no {self.name}")
+        if self.measure and run.looks_perfect_unjudged(self.name):
+            raise _CannotCheck(NOTHING_JUDGED)
         worst_first = sorted(values, key=values.__getitem__, reverse=self.relation.startswith("<"))
-        worst, failing = values[worst_first[0]], [qid for qid in worst_first if not self._holds(values[qid])]
+        worst = values[worst_first[0]]
+        failing = [qid for qid in worst_first if not self._holds(values[qid])]
         detail = f"the worst is {worst:.4f} on {counted(len(values), 'query', 'queries')}"
-        detail += run.zeros(values) if self.measure else ""
-        return worst, not failing, detail + (f"; it fails for {run.named(failing)}" if failing else "")
+        if self.measure:
+            detail += run.zeros_note(values)
+        if failing:
+            detail += f"; it fails for {run.named(failing)}"
+        return worst, not failing, detail
 
     def _holds(self, value: float) -> bool:
-        return bool(_RELATIONS[self.relation](self.bound if abs(value - self.bound) < NOISE else value, self.bound))
+        if abs(value - self.bound) < NOISE:  # Rounding must not decide a gate.
+            value = self.bound
+        return bool(_RELATIONS[self.relation](value, self.bound))
 
 
 def needs_no_labels(gate: str) -> bool:
-    """Of any gate, as its result names it."""
+    """Return whether a gate of any kind, named as in its result, can be checked without labels."""
     match = _REQUIREMENT.fullmatch(gate)
     return match is not None and match["name"] in _WITHOUT_LABELS
 
 
 def _figure_named(spelling: str) -> str:
+    """Return the key of the measure or other figure that a gate names."""
     if spelling.lower() in _WITHOUT_LABELS:
         return spelling.lower()
     try:
         measure = parse_measure(spelling)
     except InputError:
-        if (hint := did_you_mean(spelling.lower(), _WITHOUT_LABELS)).startswith("Did"):
+        hint = did_you_mean(spelling.lower(), _WITHOUT_LABELS)
+        if hint.startswith("Did"):
             raise InputError(f"A gate knows no '{spelling}'. {hint}") from None
         raise
-    if measure.name in TOTALS:
+    if measure.definition.total:
         raise InputError(f"{measure} is no mean over the queries, so no gate takes it. Gate on map or recall.")
     return str(measure)

@@ -21,7 +21,7 @@ TRAFFIC_SEGMENTS = ("head", "torso", "tail")
 NO_VALUE = "(none)"
 
 Means = dict[str, dict[str, float | None]]
-"""By run, then by measure."""
+"""Means by run, and then by measure."""
 
 
 @dataclass(frozen=True)
@@ -32,33 +32,39 @@ class Segment:
 
 @dataclass(frozen=True)
 class Breakdown:
+    """The runs' means in each segment of the queries, and their means weighted by traffic."""
+
     segments: dict[str, dict[str, Segment]] = field(default_factory=dict)
-    """By field, then by its value."""
+    """The segments, by field and then by value."""
     weight_field: str | None = None
     weighted: Means = field(default_factory=dict)
     weighted_queries: int = 0
-    """Those with a weight above 0."""
+    """How many queries have a weight above 0."""
     warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Slicing:
-    """Left unset, it takes each field with a few repeated values, and a field named weight or traffic."""
+    """The fields by which queries are segmented and weighted.
+
+    By default, each field with a few repeated values gives segments, and one named weight or traffic gives weights.
+    """
 
     fields: Sequence[str] | None = None
     weight_field: str | None = None
 
     def check(self, queries: Sequence[Query]) -> None:
+        """Refuse a field that no query has, and weights that cannot be read."""
         known = {name for query in queries for name in query.fields}
         for name in filter(None, [*(self.fields or ()), self.weight_field]):
             if name not in known:
-                mend = did_you_mean(name, known) if known else "Give a query file that has this field."
-                raise InputError(f"No query has the field '{name}'. {mend}")
+                fix = did_you_mean(name, known) if known else "Give a query file that has this field."
+                raise InputError(f"No query has the field '{name}'. {fix}")
         if weight_field := self._weight_field(queries):
             _weights(queries, weight_field)
 
     def apply(self, runs: Mapping[str, Scores], queries: Mapping[str, Query]) -> Breakdown:
-        """`runs` are on the same queries."""
+        """Compute the segment means and the weighted means of runs that were scored on the same queries."""
         self.check(list(queries.values()))
         counting = [queries.get(qid) or Query(qid, "") for qid in next(iter(runs.values())).qids]
         weight_field = self._weight_field(counting)
@@ -70,39 +76,43 @@ class Slicing:
             for name, groups in self.segments(counting).items()
         }
         if weight_field is None:
-            return Breakdown(segments, warnings=_unusable_weights(counting))
+            return Breakdown(segments, warnings=_unusable_weight_warnings(counting))
         weights = _weights(counting, weight_field)
-        weighted = {run: {m: weighted_mean(v, weights) for m, v in s.values.items()} for run, s in runs.items()}
-        warnings = list(_doubts(counting, weight_field))
+        weighted = {
+            run: {measure: weighted_mean(values, weights) for measure, values in scores.values.items()}
+            for run, scores in runs.items()
+        }
+        warnings = list(_weight_warnings(counting, weight_field))
         return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)), warnings)
 
     def segments(self, queries: Sequence[Query]) -> dict[str, dict[str, list[str]]]:
-        """By field, then by its value: the queries' ids."""
+        """Return the ids of the queries in each segment, by field and then by value."""
         weight_field = self._weight_field(queries)
         present = [name for name in _plain_fields(queries) if name != weight_field]
-        if weight_field == "traffic" and {"count", "segment"} <= set(present):  # A set that was drawn from a log.
+        if weight_field == "traffic" and {"count", "segment"} <= set(present):  # These queries were drawn from a log.
             present.remove("count")
         grouped = {name: _groups(queries, name) for name in (present if self.fields is None else self.fields)}
         most = min(MOST_AUTOMATIC_SEGMENTS, len(queries) // 2)
         return {name: _in_order(g) for name, g in grouped.items() if self.fields or 2 <= len(g) <= most}
 
     def traffic(self, queries: Sequence[Query]) -> Traffic | None:
-        if (name := self._weight_field(queries)) is None:
+        name = self._weight_field(queries)
+        if name is None:
             return None
         return Traffic(name, dict(zip((query.id for query in queries), _weights(queries, name).tolist(), strict=True)))
 
     def doubts(self, queries: Sequence[Query]) -> list[str]:
-        """About their weights."""
+        """Return warnings about the queries' weights."""
         name = self._weight_field(queries)
-        return _unusable_weights(queries) if name is None else list(_doubts(queries, name))
+        return _unusable_weight_warnings(queries) if name is None else list(_weight_warnings(queries, name))
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
-        numeric = (name for name in _named_like_weights(queries) if not _faults(queries, name))
+        numeric = (name for name in _named_like_weights(queries) if not _weight_errors(queries, name))
         return self.weight_field or next(numeric, None)
 
 
 def _plain_fields(queries: Sequence[Query]) -> list[str]:
-    """An object names no segment. SciFact's queries have one for each document that bears on them."""
+    """Return the fields that hold no objects. An object, such as SciFact's evidence for a query, names no segment."""
     fields = [field for query in queries for field in query.fields.items()]
     of_objects = {name for name, value in fields if any(isinstance(item, dict) for item in as_list(value))}
     return [name for name in dict.fromkeys(name for name, _ in fields) if name not in of_objects]
@@ -112,21 +122,25 @@ def _named_like_weights(queries: Sequence[Query]) -> list[str]:
     return list(dict.fromkeys(name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS))
 
 
-def _unusable_weights(queries: Sequence[Query]) -> list[str]:
-    """A field of words, such as head and tail, is a segment. One with digits was meant for weights."""
+def _unusable_weight_warnings(queries: Sequence[Query]) -> list[str]:
+    """Warn of each field that is named like weights and holds digits, but cannot be read as weights.
+
+    A field of words, such as head and tail, was meant as a segment, and gets no warning.
+    """
     return [
-        f"Nothing is weighted by {name}. {_faults(queries, name)[0]}"
+        f"Nothing is weighted by {name}. {_weight_errors(queries, name)[0]}"
         for name in _named_like_weights(queries)
         if any(re.search(r"\d", str(query.fields.get(name))) for query in queries)
     ]
 
 
-def _doubts(queries: Sequence[Query], name: str) -> Iterator[str]:
+def _weight_warnings(queries: Sequence[Query], name: str) -> Iterator[str]:
     cells = {query.id: query.fields.get(name) for query in queries}
-    if bare := [qid for qid, cell in cells.items() if cell in (None, "")]:
+    unweighted = [qid for qid, cell in cells.items() if cell in (None, "")]
+    if unweighted:
         yield (
-            f"The weighted means leave out {len(bare):,} of {counted(len(cells), 'query', 'queries')}, "
-            f"which have no {name} ({some_of(bare, 3)})."
+            f"The weighted means leave out {len(unweighted):,} of {counted(len(cells), 'query', 'queries')}, "
+            f"which have no {name} ({some_of(unweighted, 3)})."
         )
     column = NumberColumn(cells.items())
     if "." in column.unsure and not column.shown:
@@ -138,35 +152,38 @@ def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:
     groups: dict[str, list[str]] = {}
     for query in queries:
         value = query.fields.get(name)
-        for one in dict.fromkeys(map(_label, value if isinstance(value, list) and value else [value])):
-            groups.setdefault(one, []).append(query.id)
+        values = value if isinstance(value, list) and value else [value]
+        for segment in dict.fromkeys(map(_segment_name, values)):
+            groups.setdefault(segment, []).append(query.id)
     return groups
 
 
 def _in_order(groups: dict[str, list[str]]) -> dict[str, list[str]]:
-    values = [part for part in TRAFFIC_SEGMENTS if part in groups] if groups.keys() <= set(TRAFFIC_SEGMENTS) else None
-    return {value: groups[value] for value in values or sorted(groups)}
+    """Sort segments by name, except that head, torso and tail keep that order."""
+    key = TRAFFIC_SEGMENTS.index if groups.keys() <= set(TRAFFIC_SEGMENTS) else None
+    return {value: groups[value] for value in sorted(groups, key=key)}
 
 
 def queries_where(queries: Sequence[Query], name: str, value: str) -> list[str]:
-    """Their ids. A spreadsheet's Yes is yes, and its 1.0 is 1."""
+    """Return the ids of the queries whose field has this value. A spreadsheet's Yes equals yes, and its 1.0 is 1."""
     Slicing([name]).check(queries)
     groups = _groups(queries, name)
-    if qids := [qid for label, listed in groups.items() if _plain(label) == _plain(value) for qid in listed]:
-        return list(dict.fromkeys(qids))
-    raise InputError(f"No query has {name}={value}. {did_you_mean(value, groups)}")
+    matching = [segment for segment in groups if _comparable(segment) == _comparable(value)]
+    if not matching:
+        raise InputError(f"No query has {name}={value}. {did_you_mean(value, groups)}")
+    return list(dict.fromkeys(qid for segment in matching for qid in groups[segment]))
 
 
-def _plain(label: str) -> str:
-    return re.sub(r"^(\d+)\.0$", r"\1", label.strip().casefold())
+def _comparable(value: str) -> str:
+    return re.sub(r"^(\d+)\.0$", r"\1", value.strip().casefold())
 
 
-def _label(value: object) -> str:
+def _segment_name(value: object) -> str:
     return NO_VALUE if value in (None, "", []) else str(value)
 
 
 def _read_weights(queries: Sequence[Query], name: str) -> Iterator[float | str]:
-    """Or what is wrong with one. A query without one has no traffic."""
+    """Yield each query's weight, or a message that says why it cannot be read. A missing weight is 0."""
     column = NumberColumn((query.id, query.fields.get(name)) for query in queries)
     if column.ambiguous:
         yield f"Query '{column.ambiguous[0]}': {ambiguity(name, column.ambiguous[1])}"
@@ -181,11 +198,11 @@ def _read_weights(queries: Sequence[Query], name: str) -> Iterator[float | str]:
             yield f"Query '{query.id}' has the {name} '{query.fields[name]}'. Give a plain number from 0 up."
 
 
-def _faults(queries: Sequence[Query], name: str) -> list[str]:
+def _weight_errors(queries: Sequence[Query], name: str) -> list[str]:
     return [weight for weight in _read_weights(queries, name) if isinstance(weight, str)]
 
 
 def _weights(queries: Sequence[Query], name: str) -> Floats:
-    for fault in _faults(queries, name):
-        raise InputError(fault)
+    if errors := _weight_errors(queries, name):
+        raise InputError(errors[0])
     return np.array(list(_read_weights(queries, name)))

@@ -15,13 +15,14 @@ PERMUTATIONS = 10_000
 NOISE = 1e-12
 """Differences below this are rounding."""
 FEWEST_QUERIES = 4
-"""Three gains are never significant beside a tie. Alone they can be, though one time in four all share a sign."""
+"""No test on fewer queries is significant. A t-test can pass three, though one time in four all share a sign."""
 FEWEST_FOR_SIGNS = 6
-"""Fewer all move one way by chance more often than ALPHA, so only a t-test's assumptions call that a result."""
+"""Fewer queries all move one way by chance more often than ALPHA, so a result rests on the t-test's assumptions."""
 _TESTS = {"t": "t", "randomisation": "randomisation", "randomization": "randomisation"}
 
 
 def test_named(name: str) -> str:
+    """Return the standard spelling of a test's name, and refuse an unknown one."""
     if name not in _TESTS:
         raise InputError(f"Unknown test '{name}'. {did_you_mean(name, ('t', 'randomisation'))}")
     return _TESTS[name]
@@ -29,7 +30,7 @@ def test_named(name: str) -> str:
 
 @dataclass(frozen=True)
 class PairedTest:
-    """Figures that need two queries or more, or some spread, are None without them."""
+    """The result of a paired test. A figure is None if there are too few queries, or too little spread, for it."""
 
     delta: float | None
     wins: int
@@ -52,8 +53,11 @@ class PairedTest:
 
 
 def paired_test(differences: Floats, direction: int = 1, test: str = "t", widening: float = 1) -> PairedTest:
-    """The interval is Student's, whichever test gives the p-value. `widening` multiplies the standard error."""
-    from scipy.special import stdtr, stdtrit  # Slow to import, and scoring one run never needs it.
+    """Test whether the mean of per-query differences is 0.
+
+    The interval is Student's, whichever test gives the p-value. `widening` multiplies the standard error.
+    """
+    from scipy.special import stdtr, stdtrit  # SciPy is slow to import, and scoring one run never needs it.
 
     known = differences[~np.isnan(differences)]
     known = np.where(np.abs(known) < NOISE, 0.0, known)
@@ -77,14 +81,14 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t", wideni
 
 
 def _sign_test(difference: float, wins: int, losses: int) -> PairedTest:
-    """For equal differences, where t is infinite. Its interval is that one value, once there are enough of them."""
+    """Test differences that are all equal, for which t is infinite. If significant, the interval is that value."""
     p_value = 2.0 ** (1 - wins - losses)
     bound = difference if p_value < ALPHA else None
     return PairedTest(difference, wins, 0, losses, p_value, p_value, bound, bound)
 
 
 def _randomisation_p(differences: Floats, widening: float) -> float:
-    moved = np.sort(differences[differences != 0])  # Sorted, so the order of the queries cannot matter.
+    moved = np.sort(differences[differences != 0])  # Sorting keeps the order of the queries from mattering.
     generator = np.random.default_rng(SEED)
     as_extreme, batch = 0, 100
     for _ in range(PERMUTATIONS // batch):
@@ -94,10 +98,10 @@ def _randomisation_p(differences: Floats, widening: float) -> float:
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm 1979: keeps the chance of any false winner among the candidates at ALPHA."""
-    known = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
+    """Adjust p-values so that the chance of any false winner among the candidates stays at ALPHA (Holm 1979)."""
+    known = sorted((p, index) for index, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     floor = 0.0
-    for done, (p, place) in enumerate(known):
-        adjusted[place] = floor = max(floor, min(1.0, p * (len(known) - done)))
+    for done, (p, index) in enumerate(known):
+        adjusted[index] = floor = max(floor, min(1.0, p * (len(known) - done)))
     return adjusted

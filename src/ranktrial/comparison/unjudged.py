@@ -18,7 +18,7 @@ _QUERIES_AT_ONCE = 200
 
 
 def reversal_warning(comparison: Comparison) -> str | None:
-    """Give the top label to each unjudged hit that favours the loser, and see whether it then leads."""
+    """Return a warning if the loser would lead once every unjudged hit that favours it had the top label."""
     measure = parse_measure(comparison.primary)
     conventions = comparison.runs[comparison.baseline].conventions
     verdict = comparison.selection.verdict
@@ -31,7 +31,9 @@ def reversal_warning(comparison: Comparison) -> str | None:
     top_label = max(label for ahead, _ in pairs for label in ahead.labels)
     hits, leads = 0, []
     for first in range(0, len(pairs), _QUERIES_AT_ONCE):
-        relabelled = [_in_favour(*pair, measure.k, top_label) for pair in pairs[first : first + _QUERIES_AT_ONCE]]
+        relabelled = [
+            _labelled_for_the_loser(*pair, measure.k, top_label) for pair in pairs[first : first + _QUERIES_AT_ONCE]
+        ]
         of_winner, of_loser, added = zip(*relabelled, strict=True)
         ahead, behind = (
             per_query_values(lists, [measure], conventions)[str(measure)] for lists in (of_winner, of_loser)
@@ -47,11 +49,11 @@ def reversal_warning(comparison: Comparison) -> str | None:
     )
 
 
-def _in_favour(
+def _labelled_for_the_loser(
     ahead: JudgedList, behind: JudgedList, k: int | None, label: float
 ) -> tuple[JudgedList, JudgedList, int]:
-    """Both lists, once each unjudged hit that `behind` ranks higher has the label, and the number of those."""
-    in_ahead, in_behind = (_ranks(judged, k) for judged in (ahead, behind))
+    """Label each unjudged hit that the loser ranks higher. Return both lists, and the number of those hits."""
+    in_ahead, in_behind = (_rank_by_doc(judged, k) for judged in (ahead, behind))
     judged_ranks = {rank for rank, _ in behind.hits}
     docs = [doc for doc, rank in in_behind.items() if rank not in judged_ranks and rank < in_ahead.get(doc, math.inf)]
 
@@ -62,19 +64,21 @@ def _in_favour(
     return relabelled(ahead, in_ahead), relabelled(behind, in_behind), len(docs)
 
 
-def _ranks(judged: JudgedList, k: int | None) -> dict[str, int]:
+def _rank_by_doc(judged: JudgedList, k: int | None) -> dict[str, int]:
     docs = judged.top[:k] if judged.ranked is None else judged.ranked.as_list()
     return {doc: rank for rank, doc in enumerate(docs, 1)}
 
 
 class PooledPair(NamedTuple):
+    """An unjudged query and document, with how much its label could matter."""
+
     qid: str
     doc: str
     worth: float
 
 
 def unjudged_pairs(runs: Sequence[Run], qrels: Qrels, depth: int) -> list[PooledPair]:
-    """Unjudged pairs, first those whose label would move one run's nDCG most against another's."""
+    """Return the runs' unjudged pairs, starting with those whose label would most move one's nDCG against another's."""
     discounts: dict[tuple[str, str], list[float]] = {}
     for number, run in enumerate(runs):
         for qid, hits in run.hits(depth).items():

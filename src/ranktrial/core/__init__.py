@@ -1,1 +1,1 @@
-"""The types that carry the data. They depend on nothing else."""
+"""The types that carry the data between the other packages, on none of which they depend."""

@@ -5,41 +5,43 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class ScorePart:
-    """The parts of a score add up to it."""
+    """One of the parts that add up to a document's score."""
 
     name: str
-    """`field: term`, or what else adds to the score."""
+    """`field: term`, or the name of whatever else adds to the score."""
     score: float
     frequency: float | None = None
-    """How often the term stands in the document's field."""
+    """How often the term occurs in the document's field."""
     documents: int | None = None
-    """How many hold the term."""
+    """How many documents contain the term."""
     field_length: float | None = None
 
 
 @dataclass(frozen=True)
 class FieldTokens:
+    """The tokens that one field's analyzer makes of the query and of the document."""
+
     field: str
     query: list[str]
     document: list[str] | None
-    """In order of first appearance. None where the engine does not tell, as in a nested field or one of copy_to."""
+    """Its tokens in order of appearance. None if the engine does not list them, as for nested and copy_to fields."""
     missing: list[str] | None
-    """The query's tokens that match nothing in the document, even as synonyms. None where that cannot be told."""
+    """The query's tokens that match nothing in the document, even as synonyms. None if that is unknown."""
 
 
 @dataclass(frozen=True)
 class Reason:
-    """What one search makes of one document."""
+    """Why one search gives one document its score, or does not match it."""
 
     score: float | None = None
-    """None if it does not match, or the search cannot be looked into."""
+    """None if the document does not match, or if the search cannot be explained."""
     parts: list[ScorePart] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
-    """Why it does not match."""
+    """The reasons why the document does not match."""
     tokens: list[FieldTokens] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     passages: int = 1
-    """How many the document has in the index. This is about the best, or the first if none matches."""
+    """How many passages the document has in the index. The best is explained, or the first if none matches."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Standing:
 
     rank: int | None
     score: float | None
-    """None where the run's scores only count down, as after a sort."""
+    """None if the run's scores only stand for the ranks, as they do after a sort."""
     searches: dict[str, Reason]
 
 
@@ -62,6 +64,8 @@ class ExplainedDocument:
 
 @dataclass(frozen=True)
 class Explanation:
+    """Why documents rank as they do for one query, in one or more jobs."""
+
     qid: str
     query: str
     hits: dict[str, int]

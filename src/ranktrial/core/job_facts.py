@@ -35,17 +35,18 @@ class Latency:
     timed: str
     queries: int
     cached: int
-    """The queries whose every search was answered from an earlier run."""
+    """How many queries had all their searches answered from an earlier run."""
     timed_earlier: int = 0
-    """Those for which any part of the time comes from an earlier run. Format 1 did not count them."""
+    """How many queries have any part of their time from an earlier run. Format 1 did not count them."""
 
     @property
     def is_fresh(self) -> bool:
+        """Whether every query was timed in this run."""
         return not (self.cached or self.timed_earlier)
 
     @property
     def cached_note(self) -> str:
-        """To follow a figure."""
+        """The words to put after a latency that was measured in an earlier run, wholly or in part."""
         earlier = max(self.cached, self.timed_earlier)
         how_much = "" if earlier >= self.queries else f"for {earlier:,} of {self.queries:,} queries "
         partly = "partly " if self.cached < earlier else ""
@@ -54,14 +55,16 @@ class Latency:
 
 @dataclass(frozen=True)
 class Fingerprints:
+    """Hashes of a job's inputs, which show whether two jobs had the same ones."""
+
     index: str | None
     corpus: str | None
     labels: str
-    """Of all the labels, whatever max_queries chose."""
+    """This covers all the labels, even if max_queries chose only some."""
     dataset: str | None = None
-    """Of the queries, whatever their labels. Jobs of older releases have none."""
+    """This covers the queries without their labels. Jobs of older releases have none."""
     corpus_file: str | None = None
-    """Its checksum, which a search outside the engine has too."""
+    """The checksum of the corpus file, which is known even for a search outside the engine."""
 
 
 @dataclass(frozen=True)
@@ -74,13 +77,15 @@ class Provenance:
     time: str | None = None
     """When the job started, in UTC. Jobs of older releases have none."""
     git_commit: str | None = None
-    """Of the working folder."""
+    """The commit that the working folder had checked out."""
     git_dirty: bool | None = None
     """Whether tracked files differed from that commit."""
 
 
 @dataclass(frozen=True)
 class FailedPair:
+    """A query and document that the judge could not grade, and why."""
+
     qid: str
     doc_id: str
     cause: str
@@ -88,7 +93,7 @@ class FailedPair:
 
 @dataclass(frozen=True)
 class JudgeFacts:
-    """In a sweep, of the pool of all its jobs."""
+    """What a judge graded, and at what cost. In a sweep, this covers the pooled hits of all its jobs."""
 
     source: str
     n_pairs: int
@@ -101,8 +106,10 @@ class JudgeFacts:
 
 @dataclass(frozen=True)
 class JobFacts:
+    """How a job made its run."""
+
     index: IndexFacts | None
-    """None for a search that has no index of which ranktrial knows."""
+    """None if ranktrial knows of no index behind the search, as with an API or a function."""
     search: SearchFacts
     latency: Latency
     provenance: Provenance

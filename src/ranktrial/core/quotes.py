@@ -1,4 +1,4 @@
-"""What says where an answer is: offsets, a quote or a file's name."""
+"""The ways in which labels say where an answer is: by offsets, by a quote or by a file's name."""
 
 from typing import NamedTuple
 
@@ -9,14 +9,14 @@ _BEFORE_TEXT = "\x1f"
 
 
 class Quote(NamedTuple):
-    """A passage as somebody gave it, not yet found in the files. With no text, it stands for the whole file."""
+    """A passage as somebody gave it, not yet located in the files. With no text, it stands for the whole file."""
 
     text: str | None
     file: str | None = None
 
     @property
     def id(self) -> str:
-        """A context that is not placed yet travels as the id of its hit."""
+        """The quote as a document id, so that a run can hold a context that is not located yet."""
         return f"{self.file or ''}{_BEFORE_TEXT}{self.text or ''}"
 
     def __str__(self) -> str:
@@ -24,19 +24,19 @@ class Quote(NamedTuple):
 
     @classmethod
     def from_id(cls, doc_id: str) -> "Quote":
-        """A bare string is text."""
+        """Read a quote back from its id. Any other string is taken as the text of a quote with no file."""
         file, mark, text = doc_id.partition(_BEFORE_TEXT)
         return cls(text or None, file or None) if mark else cls(doc_id)
 
 
 class TrueSpan(NamedTuple):
-    """One thing that a search should find. Any of its places will do."""
+    """One passage that a search should find. If it occurs in several locations, any of them will do."""
 
     places: tuple[Span, ...] = ()
     given: Quote | None = None
     """The quote or file's name that it was given as. None if it was given as offsets."""
     text: str = ""
-    """What the file says at a quote's first place."""
+    """The file's own text at a quote's first location."""
 
     @property
     def is_whole_file(self) -> bool:
@@ -55,6 +55,6 @@ class Unplaced(NamedTuple):
 
 
 def is_context(doc_id: str) -> bool:
-    """Whether a hit still needs placing: it is a text or a file's name, and not the id of a span."""
+    """Return whether a hit is a text or a file's name that must still be located, and not the id of a span."""
     span = Span.from_id(doc_id)
     return span is None or _BEFORE_TEXT in doc_id or "\n" in doc_id or span.length < 0

@@ -19,7 +19,7 @@ class Input:
 
     path: str
     sha256: str | None = None
-    """None for what is no file: a dict, a frame, an ir_datasets id."""
+    """None if the input is not a file, such as a dict, a data frame or an ir_datasets id."""
 
 
 IN_MEMORY = Input("(in memory)")
@@ -39,7 +39,7 @@ class Query:
     fields: Mapping[str, Any] = field(default_factory=dict)
     vector: list[float] | None = None
     excluded: frozenset[str] = frozenset()
-    """Documents that a search must leave out of its hits, keeping its depth."""
+    """Documents that a search must leave out, while still returning as many hits as were asked for."""
 
 
 _SPAN_ID = re.compile(r"(.*):(\d{1,15})-(\d{1,15})", re.DOTALL)
@@ -68,18 +68,22 @@ class Span(NamedTuple):
 
 
 def title_of(fields: Mapping[str, Any], width: int = 140) -> str:
-    """What to call a document in a report: its title, or the start of its text."""
+    """Return what a report calls a document: its title, or else the start of its text."""
     candidates = (*(fields.get(name) for name in ("title", "name", "text")), *fields.values())
     text = next((value for value in candidates if isinstance(value, str) and value.strip()), "")
     return shorten(" ".join(text[: width * 4].split()), width)
 
 
 def text_of(fields: Mapping[str, Any], names: Iterable[str]) -> str:
-    """What a model reads of a document."""
-    values = [value for name in names if (value := field_value(fields, name)) not in (None, "")]
-    return " ".join(" ".join(map(str, v)) if isinstance(v, list) else str(v) for v in values).strip()
+    """Join the named fields of a document into the text that a model reads."""
+    parts = []
+    for name in names:
+        value = field_value(fields, name)
+        if value not in (None, ""):
+            parts.append(" ".join(map(str, value)) if isinstance(value, list) else str(value))
+    return " ".join(parts).strip()
 
 
 def feature_name(term: str) -> str:
-    """The engines take a dot in a term for a path, so a full-width one stands for it."""
+    """Replace each dot in a sparse vector's term with a full-width one, since the engines read a dot as a path."""
     return term.replace(".", "\uff0e")

@@ -11,8 +11,8 @@ from ranktrial.core.ids import Floats, Ids
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
-IOU, CONTAINS = _MATCHES = ("iou", "contains")
-_CHOICES = {
+IOU, CONTAINS = _MATCH_RULES = ("iou", "contains")
+_CONVENTION_CHOICES = {
     "gain": ("linear", "binary", "exponential"),
     "order": ("score", "rank"),
     "queries": ("run", "judged", "all"),
@@ -21,7 +21,7 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class Conventions:
-    """The choices, beside the measure, that change a figure."""
+    """The choices, other than the measure itself, that change a figure."""
 
     min_relevance: float | None = None
     gain: str = "linear"
@@ -30,23 +30,24 @@ class Conventions:
     min_overlap: float = 0.05
     labels: LabelKind = "documents"
     match: str | None = None
-    """None leaves it to the labels: `contains` for quotes, and `iou` for offsets."""
+    """The rule for matching spans. If None, it is `contains` for quotes and `iou` for offsets."""
     min_rating: float | None = None
-    """Beside spans, the lowest rating that makes a chunk a hit."""
+    """The lowest rating at which a rated chunk counts as an answer, when the labels are spans."""
 
     def __post_init__(self) -> None:
-        for name, choices in _CHOICES.items():
-            if (value := getattr(self, name)) not in choices:
+        for name, choices in _CONVENTION_CHOICES.items():
+            value = getattr(self, name)
+            if value not in choices:
                 raise InputError(f"Unknown {name} '{value}'. {did_you_mean(str(value), choices)}")
-        if self.match not in (None, *_MATCHES):
-            raise InputError(f"Unknown match '{self.match}'. {did_you_mean(str(self.match), _MATCHES)}")
+        if self.match not in (None, *_MATCH_RULES):
+            raise InputError(f"Unknown match '{self.match}'. {did_you_mean(str(self.match), _MATCH_RULES)}")
         if self.min_relevance is not None and not 0 < self.min_relevance < math.inf:
             raise InputError(f"min_relevance is {self.min_relevance}. Give a number above 0.")
         if not 0 <= self.min_overlap < 1:
             raise InputError(f"min_overlap is {self.min_overlap}. Give a number from 0 up to, not including, 1.")
 
     def applied_to(self, labels: LabelKind) -> "Conventions":
-        """Choices that do not bear on such labels take their defaults, so that they never set two runs apart."""
+        """Reset the choices that have no effect on this kind of labels, so that they never make two runs differ."""
         if labels == "documents":
             return Conventions(self.min_relevance, self.gain, self.order, self.queries)
         return Conventions(min_overlap=self.min_overlap, labels=labels, match=self.match)
@@ -59,18 +60,19 @@ class JudgedList(NamedTuple):
     """All that a measure needs to know of one query's ranking."""
 
     returned: int
+    """The number of hits."""
     hits: list[tuple[int, float]]
-    """Rank and label of the judged hits, by rank."""
+    """The rank and label of each judged hit, in order of rank."""
     labels: list[float]
     """Every label that the query has."""
     top: list[str]
     """The first few documents, for reports."""
     ranked: Ids | None = None
-    """All the documents that the primary measure sees, where those are more than `top`."""
+    """All the documents within the primary measure's cutoff, if `top` does not hold them all."""
     scores: Sequence[float] = ()
-    """Of the first documents, as the search gave them."""
+    """The scores that the search gave the first documents."""
     deeper: Sequence[tuple[int, str, float]] = ()
-    """Rank, id and score of each hit below `top` whose label is above 0."""
+    """The rank, id and score of each hit below `top` whose label is above 0."""
 
 
 @dataclass(frozen=True)
@@ -79,18 +81,18 @@ class Coverage:
 
     run: tuple[str, ...]
     positive: tuple[str, ...]
-    """Those that the labels give something to find, in the run or not."""
+    """The queries that have a label above 0, whether or not they are in the run."""
     never_judged: tuple[str, ...]
     nothing_relevant: tuple[str, ...]
     qrels_only: tuple[str, ...]
     no_hits: tuple[str, ...]
     asked_is_known: bool
-    """False for a bare run file, where a missing query may have been asked and found nothing."""
-    fruitless: tuple[str, ...] = ()
-    """Those with nothing relevant only because a model, which sees no more than the hits, found nothing."""
+    """Whether it is known which queries were asked. One that a run file lacks may have been, and found nothing."""
+    model_found_nothing: tuple[str, ...] = ()
+    """The queries that have nothing relevant only because a model, which sees only the hits, found nothing."""
 
     def notable(self) -> dict[str, tuple[str, ...]]:
-        """The queries that were left out or found nothing, by their key in the reports."""
+        """Return the queries that were left out or found nothing, under their keys in the reports."""
         return {
             "skipped_missing_qrels": self.never_judged,
             "skipped_empty_qrels": self.nothing_relevant,
@@ -112,7 +114,10 @@ class Total(NamedTuple):
 
 @dataclass(frozen=True)
 class Scores:
-    """The values of the queries that count, which with no labels is none. NaN is one that the labels cannot give."""
+    """Each measure's value for each query that counts. It is NaN where the labels cannot give one.
+
+    With no labels, no query counts.
+    """
 
     qids: tuple[str, ...]
     values: dict[str, Floats]
@@ -121,11 +126,11 @@ class Scores:
     conventions: Conventions
     warnings: tuple[str, ...] = ()
     depth: int | None = None
-    """The hits that a job asked for. A measure with no cutoff sees no more."""
+    """How many hits the job asked for, which limits a measure that has no cutoff."""
     asked: dict[str, JudgedList] = field(default_factory=dict)
     """Every query of the run, whether it counts or not."""
     can_list_empty: bool = False
-    """The run came as a mapping, which unlike lines can hold a query with no hits."""
+    """Whether the run's format can list a query with no hits, as a mapping can and a TREC file cannot."""
     totals: dict[str, Total] = field(default_factory=dict)
 
     def mean(self, measure: str) -> float | None:
@@ -136,28 +141,31 @@ class Scores:
         return {measure: self.mean(measure) for measure in self.values} | totals
 
     def columns(self) -> dict[str, Floats]:
-        """Every figure that a query has."""
+        """Return every figure that is listed for each query: the measures' values, and the counts behind totals."""
         counts = {name: total for name, total in self.totals.items() if total.shown_per_query}
         return self.values | {name: np.array([int(t.by_query[q]) for q in self.qids]) for name, t in counts.items()}
 
     def counts(self) -> dict[str, int]:
+        """Return the number of queries in each group of the coverage, under its key in the reports."""
         coverage = self.coverage
         listed = {"run_qids": coverage.run, "positive_qrels_qids": coverage.positive, "evaluable_qids": self.qids}
         return {f"n_{key}": len(qids) for key, qids in (listed | coverage.notable()).items()}
 
     def on(self, qids: Sequence[str]) -> "Scores":
+        """Return the scores of only these queries, in this order."""
         row_of = {qid: row for row, qid in enumerate(self.qids)}
         rows = np.array([row_of[qid] for qid in qids], int)
         return replace(self, qids=tuple(qids), values={m: v[rows] for m, v in self.values.items()})
 
     def warned(self, warnings: Iterable[str]) -> "Scores":
-        """With these warnings first."""
+        """Return the scores with these warnings put before their own."""
         return replace(self, warnings=tuple(dict.fromkeys([*warnings, *self.warnings])))
 
     def with_missing_as_zero(self) -> "Scores":
-        """The cautious reading: queries that are left out may be those on which the run failed."""
-        present, unasked = set(self.qids), () if self.coverage.asked_is_known else self.coverage.qrels_only
-        missing = tuple(qid for qid in (*unasked, *self.coverage.fruitless) if qid not in present)
+        """Add, with a value of 0, the queries that may have been left out because the run failed on them."""
+        present = set(self.qids)
+        unasked = () if self.coverage.asked_is_known else self.coverage.qrels_only
+        missing = tuple(qid for qid in (*unasked, *self.coverage.model_found_nothing) if qid not in present)
         if not missing:
             return self
         values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
@@ -165,11 +173,12 @@ class Scores:
 
 
 def label_of(measure: str, runs: Iterable[Scores]) -> str:
-    """The measure as a reader should see it: map of 100 hits is not the map of 1,000 that papers give."""
+    """Add the runs' depth to a measure with no cutoff, since map at depth 100 is not the map at 1,000 of papers."""
     depths = [] if "@" in measure else sorted({scores.depth for scores in runs if scores.depth})
     return f"{measure} (depth {', '.join(map(str, depths))})" if depths else measure
 
 
 def mean_of(values: Floats) -> float | None:
+    """Return the mean of the values that are not NaN. The sum is exact, so their order cannot matter."""
     known = values[~np.isnan(values)]
-    return math.fsum(known.tolist()) / len(known) if len(known) else None  # Exact, so the order cannot matter.
+    return math.fsum(known.tolist()) / len(known) if len(known) else None

@@ -48,7 +48,7 @@ _MEASURES = {
 }  # fmt: skip
 
 
-class _Logged(Progress):
+class _LoggedProgress(Progress):
     def __init__(self, logger: logging.Logger) -> None:
         self._logger = logger
 
@@ -57,6 +57,8 @@ class _Logged(Progress):
 
 
 class ElasticsearchIrEvaluator:
+    """Indexes documents and scores a search on them, with the interface of elasticsearch-ir-evaluator."""
+
     def __init__(self, es_client: "Elasticsearch") -> None:
         self.es = es_client
         self.top_n = 100
@@ -90,28 +92,30 @@ class ElasticsearchIrEvaluator:
         self.logger.setLevel(level)
 
     def index(self, documents: Iterable[Document], pipeline: str | None = None) -> None:
-        """May be called again to add more. Documents that the index already holds are not sent."""
-        if not (units := units_of(list(documents))):
+        """Add documents to the index, skipping those that it already holds. Call it again to add more."""
+        units = units_of(list(documents))
+        if not units:
             return
         log, batch = Path(self.log_file_path), batch_fingerprint(units, self._shape, pipeline)
         earlier = Checkpoint.read(log)
         unnamed = self.index_name is None
         if self.index_name is None:
             # An unnamed index is resumed only by a program that begins with the same documents and settings.
-            # The other package's log has no fingerprint, and is trusted.
+            # A log of elasticsearch-ir-evaluator has no fingerprint, and is trusted.
             if earlier is not None and earlier.fingerprint in (batch, ""):
                 self.index_name = earlier.index_name
             else:
                 self.index_name = f"corpus_{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
         first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
         checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
-        add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _Logged(self.logger))
+        add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
         if unnamed and checkpoint.stored > len(units):
             extra = f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew."
             warnings.warn(extra, RanktrialWarning, stacklevel=2)
         self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
 
     def calculate(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> Result:
+        """Search for each question, and return the mean of every measure on the first `top_n` hits."""
         depth = self.top_n if top_n is None else top_n
         if depth < 1:
             raise InputError(f"top_n is {depth}. Give 1 or more.")
@@ -151,16 +155,20 @@ class ElasticsearchIrEvaluator:
         return self.calculate(qa_pairs, top_n).BPref
 
     def _cluster(self) -> Cluster:
-        """The client's own nodes and TLS settings. It keeps its login in its headers, and offers them no other way."""
+        """Connect through the nodes and TLS settings of the user's client."""
+        # The client keeps its login in its headers, and has no public way to read those or its timeout.
         timeout = self.es._request_timeout
         seconds = timeout if isinstance(timeout, int | float) else _TIMEOUT_SECONDS
-        return Cluster(Client(self.es.transport.node_pool, self.es._headers, _Logged(self.logger), timeout=seconds))
+        return Cluster(
+            Client(self.es.transport.node_pool, self.es._headers, _LoggedProgress(self.logger), timeout=seconds)
+        )
 
     def _retrieve(self, queries: Sequence[Query], depth: int) -> Run:
         earlier = Checkpoint.read(Path(self.log_file_path))
-        if (name := self.index_name or (earlier.index_name if earlier else None)) is None:
+        name = self.index_name or (earlier.index_name if earlier else None)
+        if name is None:
             raise InputError("There is no index to search. Call index() or set_index_name() first.")
-        cluster, progress = self._cluster(), _Logged(self.logger)
+        cluster, progress = self._cluster(), _LoggedProgress(self.logger)
         target = target_of(cluster, name)
         search = TemplateSearch(
             "search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}, depth
@@ -168,17 +176,17 @@ class ElasticsearchIrEvaluator:
         if search.template.needs_vector:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
-        doubts = search.template.warnings()
+        messages = search.template.warnings()
 
         def run_of(step: TemplateSearch, size: int) -> Run:
             retrieved = EngineSearcher(step, cluster, target, progress).search(queries, size)
-            doubts.extend(retrieved.warnings)
+            messages.extend(retrieved.warnings)
             return retrieved.run
 
         if cluster.info.product != "elasticsearch" and "knn" in search.rendered(queries[0], target, depth):
             run = retrieve_with_knn(run_of, search, queries, depth, target, partial(vectors_in, cluster, name))
         else:
             run = run_of(search, depth)
-        for message in dict.fromkeys(doubts):
+        for message in dict.fromkeys(messages):
             warnings.warn(message, RanktrialWarning, stacklevel=3)
         return run

@@ -1,4 +1,4 @@
-"""The evaluator's index, which grows call by call, so no fingerprint can name it."""
+"""The evaluator's index. It grows with each call, so unlike a job's index it cannot be named by a fingerprint."""
 
 import warnings
 from collections import Counter
@@ -31,6 +31,8 @@ _LOOKED_UP_AT_ONCE = 500
 
 @dataclass(frozen=True)
 class IndexShape:
+    """The index settings and field configs that the program has set."""
+
     settings: Json | None = None
     text_field: Json | None = None
     vector_field: Json | None = None
@@ -40,10 +42,11 @@ class IndexShape:
         passages: Json = {"type": "nested", "properties": {"text": text}}
         fields = {ID: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
         mappings: Json = {"properties": fields | {_CONTENT: {"type": "keyword", "index": False, "doc_values": False}}}
-        # The other package ignores these two, and takes them from the vectors.
+        # elasticsearch-ir-evaluator ignores these two keys, and takes them from the vectors.
         declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
-        for owner in (mappings, passages) if dimensions else ():
-            owner["properties"]["vector"] = {"type": "dense_vector", **declared}
+        if dimensions:
+            for owner in (mappings, passages):
+                owner["properties"]["vector"] = {"type": "dense_vector", **declared}
         settings = {"number_of_shards": 1, "number_of_replicas": 0, **(self.settings or {})}
         definition, storage = IndexDefinition.on(cluster, settings, mappings), storage_of(cluster)
         if not dimensions:
@@ -56,7 +59,9 @@ class IndexShape:
 
 
 def units_of(documents: Sequence[Document]) -> list[Unit]:
-    if repeated := [doc_id for doc_id, times in Counter(doc.id for doc in documents).items() if times > 1]:
+    """Prepare documents for indexing, each with a hash of its content, and refuse repeated ids."""
+    repeated = [doc_id for doc_id, times in Counter(doc.id for doc in documents).items() if times > 1]
+    if repeated:
         raise InputError(
             f"The documents repeat {counted(len(repeated), 'id')}: {some_of(repeated)}. Give each its own."
         )
@@ -77,7 +82,10 @@ def add_documents(
     log: Path,
     progress: Progress,
 ) -> None:
-    """The index itself says what is already there, so a lost or stale log loses and doubles nothing."""
+    """Create the index if need be, and send the documents that it lacks.
+
+    The index itself is asked what it holds, so a lost or stale log neither loses nor duplicates a document.
+    """
     name = checkpoint.index_name
     if pipeline:
         cluster.pipeline_definitions([pipeline])
@@ -95,7 +103,8 @@ def add_documents(
     if checkpoint.dropped:
         dropped = f"The ingest pipeline dropped {some_of(checkpoint.dropped)}."
         warnings.warn(dropped, RanktrialWarning, stacklevel=3)
-    if (count := cluster.refreshed_count(name)) != checkpoint.stored:
+    count = cluster.refreshed_count(name)
+    if count != checkpoint.stored:
         raise EngineError(
             f"'{name}' holds {count} documents, not {checkpoint.stored}. Does something else write to it?"
         )
@@ -110,6 +119,7 @@ def _dimensions(units: Sequence[Unit]) -> int | None:
 
 
 def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: int | None) -> VectorField | None:
+    """Create the index, or check that the existing one fits. Return its vector field, if it has one."""
     definition = shape.definition(cluster, dimensions)
     stamp = {
         "index": name,
@@ -118,7 +128,8 @@ def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: in
         "similarity": shape.similarity,
         "shape": fingerprint(shape),
     }
-    if not (states := cluster.describe(name)):
+    states = cluster.describe(name)
+    if not states:
         cluster.create(name, definition.body(stamp))
     elif "fingerprint" in (states[0].stamp or {}):
         raise InputError(f"'{name}' was built by the ranktrial command, which reuses it as it is. Choose another name.")
@@ -136,6 +147,7 @@ def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: in
 
 
 def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
+    """Return how the index stores a field's vectors, or None if the field holds none."""
     if native := Target.existing(cluster, name, "_id", field).vectors:
         return native
     stamp = next((state.stamp for state in cluster.describe(name, needed=False)), None) or {}
@@ -146,11 +158,12 @@ def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
 
 
 def target_of(cluster: Cluster, name: str) -> Target:
-    """The other package keeps ids in a field, beside random _ids."""
+    """Describe the index for searching. One made by elasticsearch-ir-evaluator has random _ids, and an id field."""
     return Target.existing(cluster, name, ID if ID in cluster.field_caps(name).fields else "_id", "vector")
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:
+    """Return the documents that the index lacks, and refuse any that it holds with other content."""
     store = IndexDocuments(cluster, target_of(cluster, name))
     missing, changed = [], []
     for batch in batched(units, _LOOKED_UP_AT_ONCE):

@@ -13,7 +13,9 @@ from ranktrial.retrieval.fusion import Fusion
 
 
 @dataclass(frozen=True)
-class _Rendered(TemplateSearch):
+class _RenderedSearch(TemplateSearch):
+    """A search whose request bodies are already rendered."""
+
     bodies: dict[str, Json] = field(default_factory=dict)
 
     def rendered(self, query: Query, target: Target, depth: int) -> Json:
@@ -26,26 +28,31 @@ def retrieve_with_knn(
     queries: Sequence[Query],
     depth: int,
     target: Target,
-    vectors_in: Callable[[str], VectorField | None],
+    vector_field: Callable[[str], VectorField | None],
 ) -> Run:
-    """`ask` runs one search on all the queries, to a depth."""
+    """Carry out Elasticsearch's top-level `knn` and `rank` as separate searches, on an engine that lacks them.
+
+    `ask` runs one search on all the queries, to a given depth.
+    """
     bodies = {query.id: search.rendered(query, target, depth) for query in queries}
     clauses = {qid: body["knn"] if isinstance(body["knn"], list) else [body["knn"]] for qid, body in bodies.items()}
     first = bodies[queries[0].id]
 
     def run_of(rendered: dict[str, Json], size: int) -> Run:
-        return ask(_Rendered(search.name, search.template, {}, search.size, bodies=rendered), size)
+        return ask(_RenderedSearch(search.name, search.template, {}, search.size, bodies=rendered), size)
 
     neighbours = []
-    for place, clause in enumerate(clauses[queries[0].id]):
-        if (vectors := vectors_in(clause["field"])) is None:
+    for index, clause in enumerate(clauses[queries[0].id]):
+        vectors = vector_field(clause["field"])
+        if vectors is None:
             raise InputError(f"The template's knn names '{clause['field']}', which holds no vectors. Index some first.")
         if unknown := clause.keys() - {"field", "query_vector", "k", "num_candidates", "boost", "filter", "inner_hits"}:
             raise InputError(f"knn.{min(unknown)} needs Elasticsearch. Leave it out on this engine.")
         k = clause.get("k", depth)
         candidates = max(k, clause.get("num_candidates", k))
         rendered = {
-            q: vectors.nearest(c[place]["query_vector"], k, candidates, _filter(c[place])) for q, c in clauses.items()
+            qid: vectors.nearest(knn[index]["query_vector"], k, candidates, _knn_filter(knn[index]))
+            for qid, knn in clauses.items()
         }
         neighbours.append(run_of(rendered, k))
     rest = {
@@ -54,18 +61,21 @@ def retrieve_with_knn(
     if "rank" in first:
         rrf = first["rank"].get("rrf", {})
         window = rrf.get("rank_window_size", rrf.get("window_size", depth))
-        runs = [*(run.cut(window) for run in neighbours), *([run_of(rest, window)] if "query" in first else [])]
+        runs = [run.cut(window) for run in neighbours]
+        if "query" in first:
+            runs.append(run_of(rest, window))
         return Fusion("rrf", None, rrf.get("rank_constant", 60)).apply(runs).cut(depth)
     # Elasticsearch adds each neighbour's score to whatever the query gives that document.
     should = {qid: [body["query"]] if "query" in body else [{"match_none": {}}] for qid, body in rest.items()}
-    for place, run in enumerate(neighbours):
+    for index, run in enumerate(neighbours):
         for qid, hits in run.hits().items():
-            boost = clauses[qid][place].get("boost", 1)
+            boost = clauses[qid][index].get("boost", 1)
             should[qid] += [
-                {"constant_score": {"filter": {"term": {target.id_field: d}}, "boost": s * boost}} for d, s in hits
+                {"constant_score": {"filter": {"term": {target.id_field: doc}}, "boost": score * boost}}
+                for doc, score in hits
             ]
     return run_of({qid: body | {"query": {"bool": {"should": should[qid]}}} for qid, body in rest.items()}, depth)
 
 
-def _filter(clause: Json) -> Json | None:
+def _knn_filter(clause: Json) -> Json | None:
     return {"bool": {"filter": clause["filter"]}} if clause.get("filter") else None

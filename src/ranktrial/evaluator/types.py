@@ -30,7 +30,7 @@ class QandA(_Input):
 
 
 class Result(BaseModel):
-    """FPR and BPref are None unless some question has negative answers."""
+    """The mean of each measure. FPR and BPref are None unless some question has negative answers."""
 
     Precision: float | None = None
     Recall: float | None = None

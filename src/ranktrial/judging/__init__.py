@@ -1,1 +1,1 @@
-"""Labels from clicks, models and people; and the questions and verdicts that a chat model writes."""
+"""Labels from models and people, and the questions and verdicts that a chat model writes."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from ranktrial.core.answers import Claim, Unjudged, Verdicts
+from ranktrial.core.answers import Claim, FailedVerdict, Verdicts
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, prompt_of
 from ranktrial.judging.paid_work import one_line
@@ -28,11 +28,13 @@ _TASKS = {
 }
 _TEXT = {"type": "string"}
 _CLAIM = object_schema(claim=_TEXT, reason=_TEXT, supported={"type": "boolean"})
-_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PAST_THE_LIMIT = "--max-requests was reached"
 
 
 class AnswerCase(NamedTuple):
+    """An answer to be judged, with its question, its reference answers and the text that was retrieved for it."""
+
     question: str
     answer: str
     references: Sequence[str]
@@ -40,7 +42,10 @@ class AnswerCase(NamedTuple):
 
 
 def claims_in(reply: str, fewest: int) -> tuple[list[Claim], str] | None:
-    """None unless it gives one list, with a verdict on each claim: a second may be quoted from the answer."""
+    """Read the claims in a reply. Return None unless it holds exactly one list, with a verdict on every claim.
+
+    A second list could have been quoted from the answer that is being judged.
+    """
     lists = [found["claims"] for found in objects_in(reply) if "claims" in found]
     if not lists or any(other != lists[0] for other in lists) or not isinstance(lists[0], list):
         return None
@@ -50,7 +55,8 @@ def claims_in(reply: str, fewest: int) -> tuple[list[Claim], str] | None:
 
 def _claim(given: Any) -> Claim | None:
     fields = {str(name).lower(): value for name, value in given.items()} if isinstance(given, dict) else {}
-    supported, claim = _WORDS.get(str(fields.get("supported")).lower()), one_line(str(fields.get("claim") or ""))
+    claim = one_line(str(fields.get("claim") or ""))
+    supported = _BOOLEANS.get(str(fields.get("supported")).lower())
     if not claim or supported is None:
         return None
     return Claim(claim, one_line(str(fields.get("reason") or "")), supported)
@@ -69,42 +75,44 @@ _FORMS = {
 
 
 def _requests(measure: str, case: AnswerCase) -> Iterator[Request]:
-    """Correctness has one for each reference, and the best counts."""
+    """Yield the requests that judge one answer. Correctness needs one for each reference, and the best counts."""
     if measure == CORRECTNESS:
-        grounds = [{"reference": text} for text in case.references]
+        evidence = [{"reference": text} for text in case.references]
     else:
-        grounds = [{"retrieved": "\n\n---\n\n".join(case.contexts)}]
-    for ground in grounds:
-        prompt = prompt_of(_TASKS[measure], _SHAPE, question=case.question, **ground, answer=case.answer)
+        evidence = [{"retrieved": "\n\n---\n\n".join(case.contexts)}]
+    for texts in evidence:
+        prompt = prompt_of(_TASKS[measure], _SHAPE, question=case.question, **texts, answer=case.answer)
         yield prompt, _FORMS[measure]
 
 
 class AnswerJudging:
-    """Nothing is sent until `run`."""
+    """The requests that judge one run's answers. Nothing is sent until `run` is called."""
 
     def __init__(self, chat: Chat, cases: Mapping[str, AnswerCase], measures: Sequence[str]) -> None:
         self._chat, self._cases, self._measures = chat, cases, measures
         self._asked = [
             (qid, measure, request)
             for qid, case in cases.items()
-            for measure in (measures if case.answer.strip() else ())
+            if case.answer.strip()
+            for measure in measures
             for request in _requests(measure, case)
         ]
 
     def forecast(self) -> str:
+        """Return a sentence that says how many requests and tokens the judging will take."""
         return self._chat.forecast([request for _, _, request in self._asked])
 
     def run(self) -> tuple[Verdicts, list[str]]:
-        """And warnings."""
+        """Send the requests. Return the verdicts, and warnings about the answers that got none."""
         chat = self._chat
         chat.progress.note(self.forecast())
         outcomes = chat.outcomes([request for _, _, request in self._asked], "Judging answers")
         chat.progress.note(chat.summary())
         given: dict[tuple[str, str], list[list[Claim]]] = {}
-        failed: dict[tuple[str, str], Unjudged] = {}
+        failed: dict[tuple[str, str], FailedVerdict] = {}
         for (qid, measure, _), outcome in zip(self._asked, outcomes, strict=True):
             if outcome is None or outcome.value is None:
-                failed[qid, measure] = Unjudged(qid, measure, outcome.reason if outcome else _PAST_THE_LIMIT)
+                failed[qid, measure] = FailedVerdict(qid, measure, outcome.reason if outcome else _PAST_THE_LIMIT)
             else:
                 given.setdefault((qid, measure), []).append([Claim(*claim) for claim in outcome.value])
         verdicts = Verdicts(chat.source, {measure: {} for measure in self._measures}, list(failed.values()))
@@ -115,28 +123,30 @@ class AnswerJudging:
         for qid, case in self._cases.items():
             if CORRECTNESS in self._measures and not case.answer.strip():
                 verdicts.claims[CORRECTNESS][qid] = [Claim(one_line(case.references[0]), "There is no answer.", False)]
-        silent = [qid for (qid, _), lists in given.items() if not all(lists)]
-        return verdicts, list(self._warnings(verdicts, silent))
+        without_claims = [qid for (qid, _), lists in given.items() if not all(lists)]
+        return verdicts, list(self._warnings(verdicts, without_claims))
 
     def _refuse_a_measure_with_no_verdict(self, verdicts: Verdicts) -> None:
         for measure, claims in verdicts.claims.items():
-            if not claims and (failed := [one for one in verdicts.failed if one.measure == measure]):
-                if not (causes := [one.cause for one in failed if one.cause != _PAST_THE_LIMIT]):
-                    raise InputError(
-                        f"--max-requests leaves no request for {measure}. Raise it, or run the command again."
-                    )
+            failed = [one for one in verdicts.failed if one.measure == measure]
+            if claims or not failed:
+                continue
+            causes = [one.cause for one in failed if one.cause != _PAST_THE_LIMIT]
+            if causes:
                 raise self._chat.broken(f"any request for {measure}", causes[0])
+            raise InputError(f"--max-requests leaves no request for {measure}. Raise it, or run the command again.")
 
-    def _warnings(self, verdicts: Verdicts, silent: list[str]) -> Iterator[str]:
+    def _warnings(self, verdicts: Verdicts, without_claims: list[str]) -> Iterator[str]:
         for measure in self._measures:
-            if failed := [one for one in verdicts.failed if one.measure == measure]:
+            failed = [one for one in verdicts.failed if one.measure == measure]
+            if failed:
                 yield (
                     f"{verdicts.source} gave no {measure} for {counted(len(failed), 'answer')} "
                     f"({some_of((one.qid for one in failed), 3)}): {failed[0].cause.rstrip('.')}. The mean leaves them "
                     "out, the report lists them, and the same command asks for them again."
                 )
-        if silent:
+        if without_claims:
             yield (
-                f"Left out of {FAITHFULNESS}: {counted(len(silent), 'answer')} with no claim to check "
-                f"({some_of(silent, 3)})."
+                f"Left out of {FAITHFULNESS}: {counted(len(without_claims), 'answer')} with no claim to check "
+                f"({some_of(without_claims, 3)})."
             )

@@ -21,15 +21,18 @@ from ranktrial.formats.text.inputs import open_input
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.judging.sheets import Sheet
 
-_PREFIX = "draw1:"
+_DRAW_PREFIX = "draw1:"
 _LONGEST_CELL = 32_000
-"""Excel cuts a longer one."""
+"""Excel truncates a longer cell."""
 _CHARACTERS_FOR_COPIES = 100_000
 _FEWEST_COPIES = 3
 
 
 class Draw(msgspec.Struct, array_like=True, frozen=True):
-    """With the runs, it gives every pair's probability again. A run is known by a hash of its first hits."""
+    """How an audit's sample was drawn. With the runs, this is enough to recompute every pair's probability.
+
+    Each run is identified by a hash of its first hits.
+    """
 
     measure: str
     budget: int
@@ -38,7 +41,7 @@ class Draw(msgspec.Struct, array_like=True, frozen=True):
     baseline: str
     candidate: str
     picks: list[str]
-    """One for each fold, or one for all."""
+    """The candidate that was picked for each fold, or a single one for all folds."""
     method: str
     queries: bytes
     """A bit for each query of the runs: whether it is audited."""
@@ -55,17 +58,18 @@ def unpacked(data: bytes, count: int) -> list[bool]:
 
 
 def audit_sheet(sheet: Sheet, draw: Draw) -> Sheet:
-    cell = _PREFIX + base64.b32encode(zlib.compress(msgspec.msgpack.encode(draw), 9)).decode().rstrip("=").lower()
+    """Add to a sheet each row's number and key, and the record of how the sample was drawn."""
+    cell = _DRAW_PREFIX + base64.b32encode(zlib.compress(msgspec.msgpack.encode(draw), 9)).decode().rstrip("=").lower()
     if len(cell) > _LONGEST_CELL:
         raise InputError(
             "The runs differ in too many labelled pairs for a sheet to record them, about 150,000 at most. "
             "Audit fewer queries, with --query-file."
         )
-    # Several rows carry it, so that it outlasts the deletion of some.
+    # Several rows carry the record, so that it survives if some are deleted.
     copies = max(_FEWEST_COPIES, _CHARACTERS_FOR_COPIES // len(cell))
     rows = [
-        row | {ROW: place, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if place <= copies else ""}
-        for place, row in enumerate(sheet.rows, 1)
+        row | {ROW: position, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if position <= copies else ""}
+        for position, row in enumerate(sheet.rows, 1)
     ]
     return replace(sheet, columns=[*sheet.columns, ROW, KEY, DRAW], rows=rows)
 
@@ -78,22 +82,25 @@ class RatedRow(NamedTuple):
 
 @dataclass(frozen=True)
 class RatedSheet:
+    """An audit's sheet as it came back from the people who rated it."""
+
     file: TextFile
     draw: Draw
     rows: list[RatedRow]
 
 
 def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
+    """Read the ratings of an audit's sheet, and refuse a sheet that is no longer the sample that was drawn."""
     file = open_input(path, encoding)
     table = sniff_table(file, QRELS_TABLE)
-    at = {name.lower(): place for place, name in enumerate(table.header or ())} | table.columns
+    at = {name.lower(): index for index, name in enumerate(table.header or ())} | table.columns
     if not at.keys() >= {DRAW, KEY, "qid", "label"}:
         raise file.error(
             None,
             f"it is no sheet that 'ranktrial audit' drew, or its column '{DRAW}', '{KEY}', 'qid' or 'rating' is gone. "
             "Labels that were picked in any other way are no random sample: give them as --qrels or --add-qrels.",
         )
-    rows, cells_of_draws = [], set()
+    rows, draw_cells = [], set()
     for line, cells in table.rows():
         if len(cells) > at[KEY]:  # A spreadsheet may leave out the empty cells that end a row.
             cells += [""] * (table.width - len(cells))
@@ -105,23 +112,26 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
                 "its qid and docid are not those of its key, as when only some columns are sorted or a row is added. "
                 "Undo that, so that each rating stands beside its own pair.",
             )
-        if "source" in at and cells[at["label"]] and (source := source_named(cells[at["source"]])) != HUMAN:
+        rating = cells[at["label"]]
+        source = source_named(cells[at["source"]]) if "source" in at and rating else HUMAN
+        if source != HUMAN:
             raise file.error(line, f"this rating is from {source}, and an audit needs a person's. Have one rate it.")
         try:
-            rows.append(RatedRow(line, pair, number(cells[at["label"]], "rating") if cells[at["label"]] else None))
+            rows.append(RatedRow(line, pair, number(rating, "rating") if rating else None))
         except BadValue:
             raise file.error(
                 line, "the rating is no number. Give a grade, or leave it empty to skip the row."
             ) from None
-        cells_of_draws.add(cells[at[DRAW]])
-    if len(cells_of_draws := cells_of_draws - {""}) != 1:
-        cause = "rows of several audits, or a changed one" if cells_of_draws else "no value"
+        draw_cells.add(cells[at[DRAW]])
+    draw_cells.discard("")
+    if len(draw_cells) != 1:
+        cause = "rows of several audits, or a changed one" if draw_cells else "no value"
         raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
-    return RatedSheet(file, _decoded(cells_of_draws.pop(), file), rows)
+    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows)
 
 
-def _decoded(cell: str, file: TextFile) -> Draw:
-    text = cell.removeprefix(_PREFIX).upper()
+def _decode_draw(cell: str, file: TextFile) -> Draw:
+    text = cell.removeprefix(_DRAW_PREFIX).upper()
     try:
         stream = zlib.decompressobj()
         data = stream.decompress(base64.b32decode(text + "=" * (-len(text) % 8)), limits.RECORD_BYTES)

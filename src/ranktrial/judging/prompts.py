@@ -19,8 +19,8 @@ REPLY_SCHEMA = object_schema(reason={"type": "string"}, grade={"type": "integer"
 REMINDER = (
     '\n\nYour last reply could not be read. Give only JSON: {"reason": "<one sentence>", "grade": <0, 1, 2 or 3>}'
 )
-_OF_THE_QUERY, _OF_THE_DOCUMENT = {"query", "question"}, {"document", "title", "text"}
-_NAMES = {*_OF_THE_QUERY, *_OF_THE_DOCUMENT, "fence", "grades"}
+_QUERY_VARIABLES, _DOCUMENT_VARIABLES = {"query", "question"}, {"document", "title", "text"}
+_VARIABLES = {*_QUERY_VARIABLES, *_DOCUMENT_VARIABLES, "fence", "grades"}
 
 
 def default_prompt() -> str:
@@ -29,40 +29,46 @@ def default_prompt() -> str:
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`document.title` is its field, and not the method of a string. Not every document has every field."""
+        """Make `document.title` the document's field and not the string method, and make a missing field empty."""
         if isinstance(obj, HitText) and (attribute in obj.fields or not hasattr(str, attribute)):
             return obj.get(attribute, "")
         return super().getattr(obj, attribute)
 
 
 class Prompt:
+    """A chat judge's prompt template, checked when it is made."""
+
     def __init__(self, text: str) -> None:
         environment = _Environment(undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         try:
             used = meta.find_undeclared_variables(environment.parse(text))
             self._template = environment.from_string(text)
         except jinja2.TemplateSyntaxError as error:
-            raise InputError(f"judge.prompt, line {error.lineno}: {error.message} Mend it there.") from None
-        for name in sorted(used - _NAMES):
-            raise InputError(f"judge.prompt: there is no variable '{name}'. {did_you_mean(name, _NAMES)}")
-        if used.isdisjoint(_OF_THE_QUERY) or used.isdisjoint(_OF_THE_DOCUMENT):
+            raise InputError(f"judge.prompt, line {error.lineno}: {error.message} Fix it there.") from None
+        if unknown := used - _VARIABLES:
+            name = min(unknown)
+            raise InputError(f"judge.prompt: there is no variable '{name}'. {did_you_mean(name, _VARIABLES)}")
+        if used.isdisjoint(_QUERY_VARIABLES) or used.isdisjoint(_DOCUMENT_VARIABLES):
             raise InputError("judge.prompt must show the model the pair. Put {{ query }} and {{ document }} in it.")
 
     def rendered(self, query: Query, document: HitText) -> str:
         asked = HitText(query.text, query.id, dict(query.fields))
         parts = {name: as_text(document.get(name)) for name in ("title", "text")}
-        # It depends on the texts, so neither can hold it and close its own tag.
+        # The fence is a hash of the two texts, so neither can contain it and close its own tag.
         fence = fingerprint(query.text, str(document))[:10]
         try:
             return self._template.render(
                 parts, query=asked, question=asked, document=document, fence=fence, grades=GRADES
             )
         except Exception as error:  # A filter may raise anything.
-            raise InputError(f"judge.prompt fails on document '{document.id}': {error}. Mend it.") from None
+            raise InputError(f"judge.prompt fails on document '{document.id}': {error}. Fix it.") from None
 
 
 def grade_in(reply: str) -> tuple[int, str] | None:
-    """And its reason. None unless the reply gives one grade of the scale: a second may be quoted from the document."""
+    """Read the grade and its reason from a reply. Return None unless it gives exactly one grade of the scale.
+
+    A second grade could have been quoted from the document that is being judged.
+    """
     answers = [found for found in objects_in(reply) if "grade" in found]
     grades = {str(answer["grade"]).strip().removesuffix(".0") for answer in answers}
     if len(grades) != 1 or not grades <= set(map(str, GRADES)):

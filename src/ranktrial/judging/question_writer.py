@@ -26,32 +26,35 @@ _TASK = (
     "passage says nothing that anyone would ask, leave all three empty."
 )
 _ALIKE = 90
-"""In percent of their letters."""
-_OF_ITS_PASSAGE = re.compile(r"\b(the|this) (given |above )?(passage|excerpt)\b(?! of)", re.IGNORECASE)
+"""The similarity, in percent of their letters, from which two texts count as alike."""
+_MENTIONS_THE_PASSAGE = re.compile(r"\b(the|this) (given |above )?(passage|excerpt)\b(?! of)", re.IGNORECASE)
 
 
 class Question(NamedTuple):
     text: str
     answer: str
     quote: str
-    """As the file has it."""
+    """The quote as it stands in the file, which may differ from what the model wrote."""
     span: Span
 
 
 @dataclass
 class Written:
+    """The questions that were written, and an account of the passages that gave none."""
+
     questions: list[Question] = field(default_factory=list)
     dropped: Counter[str] = field(default_factory=Counter)
-    """By the reason."""
+    """How many questions were dropped for each reason."""
     failures: list[tuple[Span, str]] = field(default_factory=list)
     reached_limit: bool = False
 
 
 class _Dropped(Exception):
-    pass
+    """A question is not usable, for the reason that the message gives."""
 
 
 def _question_in(reply: str) -> tuple[list[str], str] | None:
+    """Read the last question, answer and quote that a reply gives, or return None if it gives none."""
     given = [
         [found[key] for key in _KEYS]
         for found in objects_in(reply)
@@ -74,26 +77,32 @@ def request_for(passage: DrawnPassage) -> Request:
 
 
 def write_questions(chat: Chat, passages: Sequence[DrawnPassage], count: int) -> Written:
-    """One for a passage. It goes on to further passages in place of those that are dropped."""
-    written, asked, known = Written(), 0, list[str]()
-    while not written.reached_limit and (batch := passages[asked : asked + count - len(written.questions)]):
+    """Have the model write one question for each passage, until `count` are usable or the passages run out."""
+    written = Written()
+    known: list[str] = []  # These are the letters of each question that was kept.
+    asked = 0
+    while not written.reached_limit:
+        batch = passages[asked : asked + count - len(written.questions)]
+        if not batch:
+            break
         asked += len(batch)
         outcomes = chat.outcomes(list(map(request_for, batch)), "Writing questions")
         written.reached_limit = None in outcomes
         for passage, outcome in zip(batch, outcomes, strict=True):
             if outcome is not None:
-                _add(written, known, passage, outcome)
+                _keep_or_drop(written, known, passage, outcome)
     return written
 
 
-def _add(written: Written, known: list[str], passage: DrawnPassage, outcome: Outcome) -> None:
+def _keep_or_drop(written: Written, known: list[str], passage: DrawnPassage, outcome: Outcome) -> None:
+    """Keep the question that the model wrote for a passage, or count the reason for dropping it."""
     if outcome.value is None:
         written.dropped["no usable reply"] += 1
         written.failures.append((passage.span, outcome.reason))
         return
     try:
         question = _checked(passage, *outcome.value)
-        if any(_is_repeat(question, earlier) for earlier in _alike(question, written, known)):
+        if any(_is_repeat(question, earlier) for earlier in _similar_questions(question, written, known)):
             raise _Dropped("a repeat")
     except _Dropped as reason:
         written.dropped[str(reason)] += 1
@@ -102,31 +111,35 @@ def _add(written: Written, known: list[str], passage: DrawnPassage, outcome: Out
         known.append(letters_of(question.text))
 
 
-def _alike(question: Question, written: Written, known: list[str]) -> list[Question]:
+def _similar_questions(question: Question, written: Written, known: list[str]) -> list[Question]:
     found = process.extract(letters_of(question.text), known, scorer=fuzz.ratio, score_cutoff=_ALIKE, limit=None)
-    return [written.questions[place] for _, _, place in found]
+    return [written.questions[index] for _, _, index in found]
 
 
 def _is_repeat(question: Question, alike: Question) -> bool:
-    """Two that differ in one name or number are two questions, if their answers differ too."""
+    """Return whether a question repeats a similar one. It does not if both its words and its answer differ."""
     same_words = letters_of(question.text) == letters_of(alike.text)
     return same_words or letters_of(question.answer) == letters_of(alike.answer)
 
 
 def _checked(passage: DrawnPassage, question: str, answer: str, quote: str) -> Question:
+    """Locate the quote in the passage and return the question, or raise `_Dropped` if it is not usable."""
     if not (letters_of(question) and answer and quote):
         raise _Dropped("the model found nothing to ask")
-    if _OF_ITS_PASSAGE.search(question) and not _OF_ITS_PASSAGE.search(passage.text):
+    if _MENTIONS_THE_PASSAGE.search(question) and not _MENTIONS_THE_PASSAGE.search(passage.text):
         raise _Dropped("the question makes no sense without its passage")
-    finder, (path, start, _) = QuoteFinder({passage.span.path: passage.text}), passage.span
-    if not (places := finder.unedited(quote).spans or finder.edited(quote).spans):
+    path, start, _ = passage.span
+    finder = QuoteFinder({path: passage.text})
+    locations = finder.unedited(quote).spans or finder.edited(quote).spans
+    if not locations:
         raise _Dropped("the quote is not in the text")
-    quote, asked = passage.text[places[0].start : places[0].end], letters_of(question)
-    if len(quoted := letters_of(quote)) < FEWEST_LETTERS:
+    quote = passage.text[locations[0].start : locations[0].end]
+    asked, quoted = letters_of(question), letters_of(quote)
+    if len(quoted) < FEWEST_LETTERS:
         raise _Dropped("the quote is too short to mark a place")
     holds_the_quote = len(quoted) > len(asked) / 2 and fuzz.partial_ratio(quoted, asked) >= _ALIKE
     if holds_the_quote or fuzz.partial_ratio(asked, letters_of(passage.text)) >= _ALIKE:
         raise _Dropped("the question copies the text")
     return Question(
-        " ".join(question.split()), answer, quote, Span(path, start + places[0].start, start + places[0].end)
+        " ".join(question.split()), answer, quote, Span(path, start + locations[0].start, start + locations[0].end)
     )

@@ -14,6 +14,8 @@ from ranktrial.retrieval.readable import MOST_CHARACTERS, Documents, as_text, ch
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of pairs for people to rate."""
+
     columns: list[str]
     rows: list[Json]
     warnings: list[str]
@@ -21,11 +23,11 @@ class Sheet:
 
 @dataclass(frozen=True)
 class Shown:
-    """Of a document, beside its title and text."""
+    """What a sheet shows of each document, besides its title and text."""
 
     fields: Sequence[str] = ()
     picture: str | None = None
-    """The field that holds its address."""
+    """The field that holds the URL of the document's picture."""
 
     @property
     def columns(self) -> list[str]:
@@ -40,6 +42,7 @@ class Shown:
 
 
 def pair_rows(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown) -> Sheet:
+    """Make a sheet with a row for each pair, and warn of queries and documents of which only the id is known."""
     check_fields("--fields", shown.fields, documents)
     check_fields("--picture", filter(None, [shown.picture]), documents)
     cells = [shown.cells(documents.get(pair, {})) for pair in pairs]
@@ -48,26 +51,28 @@ def pair_rows(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Do
         for (qid, doc), own in zip(pairs, cells, strict=True)
     ]
     warnings = []
-    if textless := list(dict.fromkeys(qid for qid, _ in pairs if qid not in queries)):
+    textless = list(dict.fromkeys(qid for qid, _ in pairs if qid not in queries))
+    if textless:
         warnings.append(
             f"The id stands in for the text of {counted(len(textless), 'query', 'queries')} "
             f"({some_of(textless, 3)}). Give their text with --query-file."
         )
-    if bare := list(dict.fromkeys(doc for (_, doc), own in zip(pairs, cells, strict=True) if not any(own.values()))):
+    blank_docs = list(dict.fromkeys(doc for (_, doc), own in zip(pairs, cells, strict=True) if not any(own.values())))
+    if blank_docs:
         warnings.append(
-            f"The sheet has only the id of {counted(len(bare), 'document')} ({some_of(bare, 3)}). "
+            f"The sheet has only the id of {counted(len(blank_docs), 'document')} ({some_of(blank_docs, 3)}). "
             "Give the documents with --corpus, and name what to show of them with --fields."
         )
     return Sheet(["qid", "query", "docid", *shown.columns, "rating"], rows, warnings)
 
 
 def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown) -> Sheet:
-    """It starts with the three columns that Quepid imports."""
+    """Make the sheet for a pool, which starts with the three columns that Quepid imports."""
     sheet = pair_rows(pairs, queries, documents, shown)
     rows = [row | {KEY: pair_key(row["query"].strip(), row["docid"])} for row in sheet.rows]
     columns = ["query", "docid", "rating"]
     if documents:
         columns += shown.columns
         if any(is_fragile(row["query"].strip()) or is_fragile(row["docid"]) for row in rows):
-            columns.append(KEY)  # It restores what a spreadsheet changes, such as 007.
+            columns.append(KEY)  # The key restores ids that a spreadsheet changes, such as 007.
     return Sheet(columns, rows, sheet.warnings)

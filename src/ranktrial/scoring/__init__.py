@@ -1,1 +1,1 @@
-"""Runs and labels to per-query values. It touches no file and no network."""
+"""Scoring, which turns runs and labels into per-query values. It uses no files and no network."""

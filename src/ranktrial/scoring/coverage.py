@@ -1,4 +1,4 @@
-"""Which queries count, and what the reader must be told of the others."""
+"""Which queries count towards the means, and the warnings about those that do not."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ranktrial.errors import InputError, counted, some_of
 
 
 def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: bool) -> Coverage:
-    """`returned` holds the number of hits of each query in the run."""
+    """Sort the queries by whether the run and the labels have them, given each query's number of hits."""
     judged, positive = labels.judged_qids(), labels.positive_qids()
     is_judged, is_positive = set(judged), set(positive)
     if is_judged.isdisjoint(returned):
@@ -27,12 +27,12 @@ def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: boo
         qrels_only=tuple(qid for qid in positive if qid not in returned),
         no_hits=tuple(qid for qid, hits in returned.items() if not hits and qid in is_positive),
         asked_is_known=asked_is_known,
-        fruitless=tuple(_fruitless(returned, labels, is_positive)) if labels.model_grades else (),
+        model_found_nothing=tuple(_model_found_nothing(returned, labels, is_positive)) if labels.model_grades else (),
     )
 
 
-def _fruitless(returned: Mapping[str, int], labels: Labels, positive: set[str]) -> Iterator[str]:
-    """The queries where a model found no hit relevant, or had no hit to judge."""
+def _model_found_nothing(returned: Mapping[str, int], labels: Labels, positive: set[str]) -> Iterator[str]:
+    """Yield the queries for which a model found no hit relevant, or had no hit to judge."""
     for qid, hits in returned.items():
         by_model = (source.startswith(MODEL) for source in labels.sources.get(qid, {}).values())
         if qid not in positive and (any(by_model) if qid in labels.qrels else not hits):
@@ -40,6 +40,7 @@ def _fruitless(returned: Mapping[str, int], labels: Labels, positive: set[str]) 
 
 
 def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[str, ...]:
+    """Return the queries to score under the `queries` convention, and refuse a run that has none."""
     if which == "all":
         return tuple(labels.judged_qids())
     positive = set(labels.judged_qids() if which == "judged" else coverage.positive)
@@ -52,29 +53,35 @@ def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[
 
 
 def with_coverage_warnings(scores: Scores) -> Scores:
-    coverage, found = scores.coverage, []
-    counts, fruitless = set(scores.qids), set(coverage.fruitless)
-    if left_out := [qid for qid in coverage.qrels_only if qid not in counts]:
-        effect = "" if coverage.asked_is_known else _at_zero(scores, left_out)
-        found.append(f"Left out {_queries(left_out)} with a relevant document but not in the run.{effect}")
-    if left_out := [qid for qid in coverage.fruitless if qid not in counts]:
-        found.append(
-            f"Left out {_queries(left_out)} with no hit that a model found relevant.{_at_zero(scores, left_out)}"
-        )
-    if left_out := [qid for qid in coverage.never_judged if qid not in fruitless]:
-        found.append(f"Left out {_queries(left_out)} of the run that nobody judged.")
-    if left_out := [qid for qid in coverage.nothing_relevant if qid not in counts and qid not in fruitless]:
-        found.append(f"Left out {_queries(left_out)} with nothing relevant to find.")
+    """Add a warning for each group of queries that was left out or had no hits."""
+    coverage = scores.coverage
+    scored, found_nothing = set(scores.qids), set(coverage.model_found_nothing)
+    not_in_run = [qid for qid in coverage.qrels_only if qid not in scored]
+    by_model = [qid for qid in coverage.model_found_nothing if qid not in scored]
+    unjudged = [qid for qid in coverage.never_judged if qid not in found_nothing]
+    no_relevant = [qid for qid in coverage.nothing_relevant if qid not in scored and qid not in found_nothing]
+    warnings = []
+    if not_in_run:
+        effect = "" if coverage.asked_is_known else _mean_with_zeros(scores, not_in_run)
+        warnings.append(f"Left out {_some_queries(not_in_run)} with a relevant document but not in the run.{effect}")
+    if by_model:
+        effect = _mean_with_zeros(scores, by_model)
+        warnings.append(f"Left out {_some_queries(by_model)} with no hit that a model found relevant.{effect}")
+    if unjudged:
+        warnings.append(f"Left out {_some_queries(unjudged)} of the run that nobody judged.")
+    if no_relevant:
+        warnings.append(f"Left out {_some_queries(no_relevant)} with nothing relevant to find.")
     if coverage.no_hits:
-        found.append(f"No hits for {_queries(coverage.no_hits)}, scored as 0.")
-    return replace(scores, warnings=(*found, *scores.warnings))
+        warnings.append(f"No hits for {_some_queries(coverage.no_hits)}, scored as 0.")
+    return replace(scores, warnings=(*warnings, *scores.warnings))
 
 
-def _at_zero(scores: Scores, qids: list[str]) -> str:
+def _mean_with_zeros(scores: Scores, qids: list[str]) -> str:
+    """Return a sentence that gives the primary measure's mean if these queries were counted as 0."""
     primary, values = next(iter(scores.values.items()))
-    cautious = mean_of(np.append(values, np.zeros(len(qids))))
-    return f" With those at 0, {primary} is {cautious:.4f}."
+    mean = mean_of(np.append(values, np.zeros(len(qids))))
+    return f" With those at 0, {primary} is {mean:.4f}."
 
 
-def _queries(qids: list[str] | tuple[str, ...]) -> str:
+def _some_queries(qids: list[str] | tuple[str, ...]) -> str:
     return f"{counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)})"

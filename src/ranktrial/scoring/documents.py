@@ -1,4 +1,4 @@
-"""Score a run against labelled documents, a block of whole queries at a time."""
+"""Scoring of a run against labelled documents, a block of whole queries at a time."""
 
 import math
 import threading
@@ -20,7 +20,10 @@ from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, per_query_val
 
 
 class DocumentScorer:
-    """`judge` boils a block down to its judged hits, so a large run is never held whole."""
+    """A scorer for runs of documents. It works in two steps, so that a large run is never in memory all at once.
+
+    Each block of queries is first reduced to its judged hits, and `finish` then scores all the blocks together.
+    """
 
     def __init__(
         self, labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_top: int = 0
@@ -34,41 +37,43 @@ class DocumentScorer:
         self._making_filters = threading.Lock()
 
     def _candidates(self, run: Run) -> Ints:
-        """Rows whose hash is a judged pair's. A small table on its low bits first turns most others away."""
+        """Return the rows that may be judged, because their hash is that of a judged query and document."""
         if not run.docs.is_column:
             return np.arange(len(run.docs))
         with self._making_filters:
-            self._filters = self._filters or _filters_of(self.labels.qrels)
+            self._filters = self._filters or _hash_filters(self.labels.qrels)
         table, judged = self._filters
+        # A small table of the hashes' low bits rules out most rows before the slower binary search.
         rows = np.flatnonzero(table.take(run.hashes.view(np.int64) & (len(table) - 1)))
-        places = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
-        return np.compress(judged[places] == run.hashes[rows], rows)
+        positions = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
+        return np.compress(judged[positions] == run.hashes[rows], rows)
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
-        run = run.without(self.labels.excluded) if self.labels.excluded else run
+        """Reduce a block of whole queries to their judged hits, and the first hits that reports show."""
+        if self.labels.excluded:
+            run = run.without(self.labels.excluded)
         rows = self._candidates(run)
         ranks, docs = run.ranks_of(rows).tolist(), run.docs.at(rows)
-        hits, labels, deeper = [], [], []
-        for qid, (start, end) in zip(run.qids, pairwise(rows.searchsorted(run.offsets).tolist()), strict=True):
-            grades = self.labels.qrels.get(qid, {})  # One query's at a time, since they may be read from columns.
-            judged = [at for at in range(start, end) if docs[at] in grades]
-            hits.append(sorted((ranks[at], grades[docs[at]]) for at in judged))
-            labels.append(list(grades.values()))
-            lower = (at for at in judged if ranks[at] > self.keep_top and grades[docs[at]] > 0) if self.keep_top else ()
-            deeper.append(sorted((ranks[at], docs[at], float(run.scores[rows[at]])) for at in lower) or ())
-        # With nothing else kept, one id still shows the user what the run's ids look like.
+        # Even if no hits are kept, one id is, so that a warning can show what the run's ids look like.
         top = run.hits(self.keep_top) if self.keep_top else _first_hit(run)
-        deep = self.keep_top and (self.measures[0].k or math.inf) > self.keep_top
-        ranked = run.ranked_ids(self.measures[0].k) if deep else {}
+        primary_goes_deeper = self.keep_top and (self.measures[0].k or math.inf) > self.keep_top
+        ranked = run.ranked_ids(self.measures[0].k) if primary_goes_deeper else {}
+        bounds = pairwise(rows.searchsorted(run.offsets).tolist())
         lists = {}
-        for qid, returned, found, known, below in zip(
-            run.qids, run.lengths.tolist(), hits, labels, deeper, strict=True
-        ):
+        for qid, returned, (start, end) in zip(run.qids, run.lengths.tolist(), bounds, strict=True):
+            grades = self.labels.qrels.get(qid, {})  # This is fetched once, since it may be built from columns.
+            judged = [at for at in range(start, end) if docs[at] in grades]
+            hits = sorted((ranks[at], grades[docs[at]]) for at in judged)
+            deeper = []
+            if self.keep_top:
+                lower = [at for at in judged if ranks[at] > self.keep_top and grades[docs[at]] > 0]
+                deeper = sorted((ranks[at], docs[at], float(run.scores[rows[at]])) for at in lower)
             first, scores = ids_and_scores(top.get(qid, ()))
-            lists[qid] = JudgedList(returned, found, known, first, ranked.get(qid), scores, below)
+            lists[qid] = JudgedList(returned, hits, list(grades.values()), first, ranked.get(qid), scores, deeper or ())
         return lists
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
+        """Compute the measures for the queries that count, from the judged lists of all the blocks."""
         asked = {qid: judged for part in parts for qid, judged in part.items()}
         returned = {qid: judged.returned for qid, judged in asked.items()}
         coverage = coverage_of(returned, self.labels, asked_is_known)
@@ -97,11 +102,13 @@ class DocumentScorer:
         top = max(max(judged.labels, default=0) for judged in lists.values())
         if not self.conventions.is_relevant(top):
             found.append("No label reaches min_relevance, so every binary measure is 0.")
-        if unreached := [str(measure) for measure in self.measures if (measure.rel or top) > top]:
+        unreached = [str(measure) for measure in self.measures if (measure.rel or top) > top]
+        if unreached:
             found.append(f"The top label is {top:g}, so nothing is relevant to {some_of(unreached)}.")
         return (*found, *self._click_prior_warnings(lists), *self._model_scale_warnings(lists))
 
     def _model_scale_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
+        """Warn if even a model's best grade is below the threshold of relevance."""
         labels, threshold = self.labels, self.conventions.min_relevance
         sources = ((qid, doc, source) for qid in lists for doc, source in labels.sources.get(qid, {}).items())
         best = max((labels.qrels[qid][doc] for qid, doc, source in sources if source.startswith(MODEL)), default=None)
@@ -113,6 +120,7 @@ class DocumentScorer:
         ]
 
     def _click_prior_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
+        """Warn if a click model's prior makes every shown document relevant to the binary measures."""
         binary = [str(measure) for measure in self.measures if not measure.definition.graded and not measure.rel]
         if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
             return []
@@ -127,9 +135,9 @@ class DocumentScorer:
         ]
 
 
-def _filters_of(qrels: Qrels) -> tuple[NDArray[np.bool_], Hashes]:
-    """A table that marks the low bits of the judged pairs' hashes, and the hashes themselves, sorted."""
-    if isinstance(qrels, GradeColumns):
+def _hash_filters(qrels: Qrels) -> tuple[NDArray[np.bool_], Hashes]:
+    """Return a table that marks the low bits of the judged pairs' hashes, and the hashes themselves, sorted."""
+    if isinstance(qrels, GradeColumns):  # On two million labels, this saves more than a tenth of the time.
         docs, lengths = qrels.docs, np.diff(qrels.offsets)
     else:
         docs = Ids([doc for grades in qrels.values() for doc in grades])

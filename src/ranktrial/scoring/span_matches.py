@@ -1,4 +1,4 @@
-"""Which retrieved spans find a true one."""
+"""The rules that decide which retrieved spans match a true one."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -17,13 +17,14 @@ Ranked = tuple[int, Span]
 
 
 def shared(first: Span, second: Span) -> int:
-    """How many characters are in both."""
+    """Count the characters that two spans have in common."""
     return max(0, min(first.end, second.end) - max(first.start, second.start)) if first.path == second.path else 0
 
 
 def overlap(first: Span, second: Span) -> float:
-    """Intersection over union; 0 across files."""
-    return both / (first.length + second.length - both) if (both := shared(first, second)) else 0.0
+    """Return the intersection over union of two spans, which is 0 if they are in different files."""
+    both = shared(first, second)
+    return both / (first.length + second.length - both) if both else 0.0
 
 
 def holds(outer: Span, inner: Span) -> bool:
@@ -31,7 +32,7 @@ def holds(outer: Span, inner: Span) -> bool:
 
 
 def covered(spans: Iterable[Span]) -> int:
-    """How many characters are in any of them."""
+    """Count the characters that lie in at least one of the spans."""
     total, path, reached = 0, None, 0
     for span in sorted(spans):
         if span.path != path:
@@ -42,9 +43,11 @@ def covered(spans: Iterable[Span]) -> int:
 
 
 def spans_of(doc_ids: Iterable[str]) -> list[Span]:
+    """Read document ids as spans, and refuse any id that is not one."""
     spans = []
     for doc_id in doc_ids:
-        if (span := Span.from_id(doc_id)) is None:
+        span = Span.from_id(doc_id)
+        if span is None:
             raise InputError(
                 f"The labels are spans, but the run has the document id '{doc_id}'. "
                 "Give span results, or a run whose ids read path:start-end."
@@ -54,38 +57,44 @@ def spans_of(doc_ids: Iterable[str]) -> list[Span]:
 
 
 def span_conventions(chosen: Conventions, labels: Labels, kind: LabelKind = "spans") -> Conventions:
-    """The user's choices, with the match rule and the lowest rating taken from the labels where none was chosen."""
+    """Complete the user's conventions, taking the match rule and the lowest rating from the labels if unset."""
     match = chosen.match or (CONTAINS if labels.has_quotes else IOU)
     return replace(
         chosen.applied_to(kind),
         match=match,
-        min_rating=chosen.min_relevance or _upper_half(labels) if labels.qrels else None,
+        min_rating=chosen.min_relevance or _lowest_approving_grade(labels) if labels.qrels else None,
     )
 
 
-def _upper_half(labels: Labels) -> float:
-    """The lowest grade above the middle of the scale. A 1 holds the answer on a scale up to 1, but not up to 3."""
+def _lowest_approving_grade(labels: Labels) -> float:
+    """Return the lowest grade above the middle of the scale: 1 is an answer on a scale to 1, but not on one to 3."""
     grades = {grade for rated in labels.qrels.values() for grade in rated.values()}
-    tops = () if labels.human_grades() else (one.top or 0 for of in labels.model_grades.values() for one in of.values())
-    top = max(0, *grades, *tops) or 1
+    model_tops = []
+    if not labels.human_grades():
+        model_tops = [given.top or 0 for by_doc in labels.model_grades.values() for given in by_doc.values()]
+    top = max(0, *grades, *model_tops) or 1
     return min((grade for grade in grades if grade > top / 2), default=top)
 
 
 class Found(NamedTuple):
+    """Whether, and at which rank, a ranking finds one true span."""
+
     truth: TrueSpan
     place: Span
-    """Of its places, the one that was found first, or else the one that the hits came closest to."""
+    """The location that was found first or, if none was, the one that the hits came closest to."""
     rank: int
-    """The rank at which it is first found; 0 for never."""
+    """The rank at which it is first found, or 0 if it never is."""
     finders: frozenset[int]
     """The ranks of the hits that match it, alone or together."""
 
 
 @dataclass(frozen=True)
 class SpanMatcher:
+    """Matches retrieved spans with the true spans and rated chunks of the labels."""
+
     labels: Labels
     conventions: Conventions
-    """As `span_conventions` gives them."""
+    """The conventions as `span_conventions` completes them."""
     tokens_in: Callable[[Span], int] | None = None
 
     @cached_property
@@ -93,31 +102,37 @@ class SpanMatcher:
         return self.labels.spans or {}
 
     def seen_by(self, measure: Measure, retrieved: Sequence[Span]) -> list[Span]:
-        """The hit that passes a budget is cut there, so that every run gets the same amount of text."""
+        """Return the hits within the measure's cutoff or budget.
+
+        The hit that crosses a budget is cut short, so that every run gets the same amount of text.
+        """
         if measure.budget is None:
             return list(retrieved[: measure.k])
         seen, room = list[Span](), measure.budget.size
         for span in retrieved:
-            if (size := self.size_of(span, measure)) >= room:
+            size = self.size_of(span, measure)
+            if size >= room:
                 return [*seen, span._replace(end=span.start + span.length * room // size)]
             seen.append(span)
             room -= size
         return seen
 
     def size_of(self, span: Span, measure: Measure) -> int:
+        """Return a span's size in the unit of the measure's budget."""
         if measure.budget is None or measure.budget.unit != "tokens":
             return span.length
         assert self.tokens_in is not None
         return self.tokens_in(span)
 
     def finds(self, qid: str, retrieved: Sequence[Span]) -> list[Found]:
+        """Return, for each true span of the question, whether and where the hits find it."""
         by_path: dict[str, list[Ranked]] = {}
         for rank, span in enumerate(retrieved, 1):
             by_path.setdefault(span.path, []).append((rank, span))
         return [self._found(truth, by_path) for truth in self.truths.get(qid, [])]
 
     def nearest(self, truth: Span, retrieved: Sequence[Span]) -> Ranked | None:
-        """The rank and the span that came closest, within the right file."""
+        """Return the rank and span of the hit that comes closest to a true span, among those in its file."""
         closeness = shared if self.conventions.match == CONTAINS else overlap
         return min(
             ((rank, span) for rank, span in enumerate(retrieved, 1) if span.path == truth.path),
@@ -126,13 +141,14 @@ class SpanMatcher:
         )
 
     def approved(self, qid: str) -> list[Span]:
-        """The chunks that are rated as answering it."""
+        """Return the chunks that are rated as answering the question."""
         rated, lowest = self.labels.qrels.get(qid, {}), self.conventions.min_rating or 0
         return spans_of(doc for doc, grade in rated.items() if grade >= lowest)
 
     def approved_ranks(self, qid: str, retrieved: Sequence[Span]) -> list[int]:
-        """The ranks of the hits that hold an approved chunk. A hit's own rating wins."""
-        if not (approved := self.approved(qid)):
+        """Return the ranks of the hits that contain an approved chunk. If a hit is itself rated, that decides."""
+        approved = self.approved(qid)
+        if not approved:
             return []
         rated = self.labels.qrels[qid]
         return [
@@ -142,6 +158,7 @@ class SpanMatcher:
         ]
 
     def matching_ranks(self, qid: str, retrieved: Sequence[Span]) -> set[int]:
+        """Return the ranks of the hits that match a true span or contain an approved chunk."""
         finders = (rank for found in self.finds(qid, retrieved) for rank in found.finders)
         return {*finders, *self.approved_ranks(qid, retrieved)}
 
@@ -182,7 +199,8 @@ class SpanMatcher:
             for place in truth.places
             if place.path in by_path
         ]
-        if found := [outcome for outcome in outcomes if outcome.rank]:
+        found = [outcome for outcome in outcomes if outcome.rank]
+        if found:
             finders = frozenset(rank for outcome in found for rank in outcome.finders)
             return min(found, key=lambda outcome: outcome.rank)._replace(finders=finders)
         first = truth.places[0] if truth.places else Span("", 0, 0)
@@ -194,6 +212,7 @@ class SpanMatcher:
         return Found(truth, closest, 0, frozenset())
 
     def _finders(self, truth: TrueSpan, place: Span, hits: list[Ranked]) -> tuple[int, frozenset[int]]:
+        """Return the rank at which one location of a true span is found, or 0, and the ranks that match it."""
         if truth.is_whole_file:
             ranks = [rank for rank, _ in hits]
         elif self.conventions.match != CONTAINS:
@@ -203,26 +222,29 @@ class SpanMatcher:
             ranks = [rank for rank, span in touching if holds(span, place)]
             pieces = [(rank, span) for rank, span in touching if not ranks or rank < ranks[0]]
             for count in range(1, len(pieces) + 1):
-                if _hold_together([span for _, span in pieces[:count]], place, truth.text):
+                if _cover_together([span for _, span in pieces[:count]], place, truth.text):
                     return pieces[count - 1][0], frozenset([*(rank for rank, _ in pieces[:count]), *ranks])
         return min(ranks, default=0), frozenset(ranks)
 
 
 def _stands_for(span: Span, chunk: Span) -> bool:
-    """Nobody said where in a rated chunk the answer is, so one that a budget cuts counts from its half on."""
+    """Return whether a hit counts as a rated chunk.
+
+    A rating does not say where in the chunk the answer is, so a chunk that a budget cuts counts if half of it is left.
+    """
     return holds(span, chunk) or (span.start == chunk.start and 2 * shared(span, chunk) >= chunk.length > 0)
 
 
 def without_matches(pairs: list[Pair], labels: Labels, chosen: Conventions) -> list[Pair]:
-    """The pairs that need a rating: a hit that matches a true span needs none."""
+    """Drop the pairs whose hit matches a true span, since those need no rating."""
     if labels.spans is None:
         return pairs
     matcher = SpanMatcher(labels, span_conventions(chosen, labels))
     return [(qid, doc) for qid, doc in pairs if not any(found.rank for found in matcher.finds(qid, spans_of([doc])))]
 
 
-def _hold_together(spans: list[Span], place: Span, text: str) -> bool:
-    """Whether they cover the place. They may leave out white space, which a splitter drops between two chunks."""
+def _cover_together(spans: list[Span], place: Span, text: str) -> bool:
+    """Return whether the spans together cover a location, except for white space, which a splitter may drop."""
     reached = place.start
     for span in sorted([*spans, Span(place.path, place.end, place.end)]):
         gap = text[reached - place.start : span.start - place.start] if len(text) == place.length else ""

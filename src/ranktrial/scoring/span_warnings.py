@@ -1,4 +1,4 @@
-"""What makes the figures of a run of spans mislead."""
+"""Warnings about whatever makes the figures of a run of spans misleading."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,21 +14,24 @@ Retrieved = Mapping[str, Sequence[Span]]
 
 
 def span_warnings(matcher: SpanMatcher, measures: Sequence[Measure], retrieved: Retrieved) -> Iterator[str]:
+    """Yield a warning for each thing that makes the figures of this run misleading."""
     yield from path_warnings(matcher.truths, (span.path for spans in retrieved.values() for span in spans))
     primary = measures[0]
     seen = {qid: matcher.seen_by(primary, spans) for qid, spans in retrieved.items()}
-    yield from _match_rule_bias(matcher, seen)
+    yield from _match_rule_warnings(matcher, seen)
     if matcher.labels.qrels:
-        yield from _unrated(matcher, primary, retrieved, seen)
+        yield from _unrated_warnings(matcher, primary, retrieved, seen)
     for measure in {measure.budget: measure for measure in measures if measure.budget}.values():
-        yield from _short_of_budget(matcher, measure, retrieved)
+        yield from _budget_warnings(matcher, measure, retrieved)
 
 
-def _match_rule_bias(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]:
+def _match_rule_warnings(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]:
+    """Warn where the rule for a match favours short chunks or long ones."""
     rules = matcher.conventions
     missed = [(qid, found) for qid, spans in seen.items() for found in matcher.finds(qid, spans) if not found.rank]
     if rules.match != CONTAINS:
-        if held := [found.place.id for qid, found in missed if any(holds(span, found.place) for span in seen[qid])]:
+        held = [found.place.id for qid, found in missed if any(holds(span, found.place) for span in seen[qid])]
+        if held:
             yield (
                 f"A hit holds all of {counted(len(held), 'true span')} ({some_of(held, 3)}) and yet counts as a miss: "
                 f"it is so much longer that they overlap by {rules.min_overlap:g} or less. That favours short chunks. "
@@ -38,7 +41,8 @@ def _match_rule_bias(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]:
     if rules.min_overlap != Conventions().min_overlap:
         yield "min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou."
     longest = max((span.length for spans in seen.values() for span in spans), default=0)
-    if long := [qid for qid, found in missed if 0 < longest < found.place.length and not found.truth.is_whole_file]:
+    long = [qid for qid, found in missed if 0 < longest < found.place.length and not found.truth.is_whole_file]
+    if long:
         yield (
             f"No hit is long enough to hold {counted(len(long), 'true span')} (of {some_of(dict.fromkeys(long), 3)}), "
             "so all the pieces must be retrieved. That favours long chunks. If a part would do, "
@@ -46,7 +50,8 @@ def _match_rule_bias(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]:
         )
 
 
-def _unrated(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen: Retrieved) -> Iterator[str]:
+def _unrated_warnings(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen: Retrieved) -> Iterator[str]:
+    """Warn of hits that count as misses only because nobody rated them."""
     unrated = 0
     for qid, spans in seen.items():
         hits, rated = retrieved[qid][: len(spans)], matcher.labels.qrels.get(qid, ())
@@ -59,8 +64,11 @@ def _unrated(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen:
         )
 
 
-def _short_of_budget(matcher: SpanMatcher, measure: Measure, retrieved: Retrieved) -> Iterator[str]:
-    """Only lists that were cut at one depth are warned of. In a small corpus, each simply runs out."""
+def _budget_warnings(matcher: SpanMatcher, measure: Measure, retrieved: Retrieved) -> Iterator[str]:
+    """Warn if most rankings were cut at a depth that does not fill the budget.
+
+    A ranking that is shorter than the deepest has run out of matches, as in a small corpus, and is not counted.
+    """
     assert measure.budget is not None
     depth, size = max(map(len, retrieved.values()), default=0), measure.budget.size
     short = [
@@ -78,16 +86,16 @@ def _short_of_budget(matcher: SpanMatcher, measure: Measure, retrieved: Retrieve
 
 
 def path_warnings(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[str]) -> tuple[str, ...]:
-    """Name a pair of paths that probably mean one file but never match."""
+    """Warn of the first retrieved path and true path that probably mean the same file, but do not match."""
     true_paths = {place.path for listed in truths.values() for truth in listed for place in truth.places}
     retrieved_paths = set(retrieved)
     some_agree = not true_paths.isdisjoint(retrieved_paths)
     by_name: dict[str, list[str]] = {}
     for path in sorted(retrieved_paths - true_paths):
-        by_name.setdefault(posixpath.basename(_tidy(path)), []).append(path)
+        by_name.setdefault(posixpath.basename(_normal_path(path)), []).append(path)
     for true_path in sorted(true_paths):
-        for path in by_name.get(posixpath.basename(_tidy(true_path)), []):
-            shorter, longer = sorted((_tidy(path), _tidy(true_path)), key=len)
+        for path in by_name.get(posixpath.basename(_normal_path(true_path)), []):
+            shorter, longer = sorted((_normal_path(path), _normal_path(true_path)), key=len)
             # Where other paths agree, docs/README.md and README.md are simply two files.
             if shorter == longer or (not some_agree and longer.endswith("/" + shorter.lstrip("/"))):
                 return (
@@ -97,5 +105,5 @@ def path_warnings(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[
     return ()
 
 
-def _tidy(path: str) -> str:
+def _normal_path(path: str) -> str:
     return posixpath.normpath(path.replace("\\", "/"))

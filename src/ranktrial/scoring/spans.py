@@ -1,4 +1,4 @@
-"""Score retrieved character spans against true ones."""
+"""Scoring of retrieved character spans against true ones."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -16,7 +16,7 @@ from ranktrial.scoring.span_warnings import span_warnings
 
 
 class SpanScorer:
-    """Has the two steps of DocumentScorer, so either can be handed a run."""
+    """A scorer for runs of spans, with the same two steps as `DocumentScorer`."""
 
     def __init__(self, matcher: SpanMatcher, measures: Sequence[Measure]) -> None:
         require_kind(measures, SPAN_MEASURES, "spans")
@@ -24,15 +24,17 @@ class SpanScorer:
         self.measures = measures
 
     def judge(self, run: Run) -> dict[str, JudgedList]:
-        ranked = {qid: ids_and_scores(hits) for qid, hits in run.hits().items()}
-        return {
-            q: self.matcher.judged(q, spans_of(docs))._replace(scores=scores) for q, (docs, scores) in ranked.items()
-        }
+        lists = {}
+        for qid, hits in run.hits().items():
+            docs, scores = ids_and_scores(hits)
+            lists[qid] = self.matcher.judged(qid, spans_of(docs))._replace(scores=scores)
+        return lists
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:
-        matcher, asked = self.matcher, {qid: judged for part in parts for qid, judged in part.items()}
+        matcher = self.matcher
+        asked = {qid: judged for part in parts for qid, judged in part.items()}
         coverage = coverage_of({qid: j.returned for qid, j in asked.items()}, matcher.labels, asked_is_known)
-        queries_that_count(coverage, matcher.labels, "run")  # It refuses a run with nothing to score.
+        queries_that_count(coverage, matcher.labels, "run")  # This refuses a run with nothing to score.
         # Every question of the dataset counts, answered or not.
         lists = {qid: asked.get(qid) or matcher.judged(qid, []) for qid in coverage.positive}
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))

@@ -1,4 +1,4 @@
-"""With no labels there is nothing to score, and only each query's first hits are kept."""
+"""The scorer for a run that has no labels."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,7 @@ from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores
 
 
 class UnlabelledScorer:
-    """Has the two steps of DocumentScorer, so either can be handed a run."""
+    """A scorer for runs with no labels. It computes no measure, and keeps only each query's first hits."""
 
     def __init__(self, conventions: Conventions, keep_top: int) -> None:
         self.conventions = conventions

@@ -7,10 +7,10 @@ const article = document.querySelector("article");
 const STOPPED = "Not saved: ranktrial label has stopped. Your earlier ratings are safe. Start it again, and open the address that it prints.";
 
 let pairs = [];
-let place = -1;
+let current = -1;
 let busy = false;
 let revisiting = false;
-// What each answer replaced. It outlasts a reload.
+// The rating that each answer replaced is kept for undo, and survives a reload.
 const replaced = JSON.parse(sessionStorage.getItem(token) ?? "[]");
 
 const isOpen = (pair) => !pair.rating && !pair.skipped;
@@ -55,16 +55,16 @@ function remember(change) {
   sessionStorage.setItem(token, JSON.stringify(replaced));
 }
 
-async function answer(rating, said) {
-  const pair = pairs[place];
+async function answer(rating, message) {
+  const pair = pairs[current];
   if (!pair) return;
   const before = { id: pair.id, rating: pair.rating, skipped: pair.skipped };
   if (rating || !pair.rating) {
     await save(pair, rating, !rating);
     remember((list) => list.push(before));
-    byId("saved").textContent = said;
+    byId("saved").textContent = message;
   }
-  const nextSkipped = revisiting ? pairs.findIndex((other, at) => at > place && isSkipped(other)) : -1;
+  const nextSkipped = revisiting ? pairs.findIndex((other, at) => at > current && isSkipped(other)) : -1;
   show(nextSkipped < 0 ? pairs.findIndex(isOpen) : nextSkipped);
 }
 
@@ -80,14 +80,14 @@ async function undo() {
 
 // A rating from before this page was opened stays until another is given.
 function stepBack() {
-  const at = (place < 0 ? pairs.length : place) - 1;
+  const at = (current < 0 ? pairs.length : current) - 1;
   if (at < 0) return;
   byId("saved").textContent = "Rated earlier. A grade replaces that";
   show(at);
 }
 
 function show(at) {
-  place = at;
+  current = at;
   revisiting &&= at >= 0;
   const pair = pairs[at];
   const [rated, skipped] = [pairs.filter((one) => one.rating).length, pairs.filter(isSkipped).length];
@@ -118,11 +118,11 @@ function showPair(pair) {
   article.focus();
 }
 
-article.tabIndex = 0; // So that the arrow keys scroll it.
+article.tabIndex = 0; // This lets the arrow keys scroll the document.
 byId("picture").onload = (event) => (event.target.hidden = false);
 for (const button of gradeButtons) {
-  const said = `Saved: ${button.querySelector("b").textContent}`;
-  button.onclick = () => oneAtATime(() => answer(button.dataset.grade, said));
+  const message = `Saved: ${button.querySelector("b").textContent}`;
+  button.onclick = () => oneAtATime(() => answer(button.dataset.grade, message));
 }
 byId("skip").onclick = () => oneAtATime(() => answer("", "Skipped"));
 byId("undo").onclick = () => oneAtATime(undo);

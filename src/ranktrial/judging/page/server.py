@@ -20,7 +20,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 from ranktrial.core.labels import GRADES
 from ranktrial.errors import InputError, RanktrialError, counted
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.judging.page.sheet_file import Changed, SheetFile
+from ranktrial.judging.page.sheet_file import SheetChanged, SheetFile
 from ranktrial.runtime.atomic_files import make_folder
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.home import ranktrial_home
@@ -28,7 +28,7 @@ from ranktrial.runtime.home import ranktrial_home
 _HOST = "127.0.0.1"
 _REFUSAL = "This address is not, or no longer, that of a sheet. Open the one that 'ranktrial label' printed."
 _HEADERS = {"Referrer-Policy": "same-origin", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-"""A picture's host must not learn the address."""
+"""The referrer policy keeps the page's address, which holds the token, from the host of a picture."""
 
 
 class _Rating(msgspec.Struct):
@@ -38,13 +38,13 @@ class _Rating(msgspec.Struct):
     was: str = ""
 
 
-class _Unlogged(WSGIRequestHandler):
+class _SilentHandler(WSGIRequestHandler):
     def log(self, *_: Any) -> None:
-        """An address holds the token."""
+        """Log nothing, because a request's address holds the token."""
 
 
 class LabellingPage:
-    """It serves from a thread of its own until it is closed."""
+    """A local web page for rating a sheet. It is served from a thread of its own until it is closed."""
 
     def __init__(
         self,
@@ -77,7 +77,7 @@ class LabellingPage:
                     f"Cannot listen on port {port}: {error}. Choose another, or leave --port out."
                 ) from None
             self._port = listening.getsockname()[1]
-            server = make_server(_HOST, port, self._app(), True, request_handler=_Unlogged, fd=listening.fileno())
+            server = make_server(_HOST, port, self._app(), True, request_handler=_SilentHandler, fd=listening.fileno())
             self._thread = threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True)
             self._thread.start()
             resources.callback(self._thread.join)
@@ -89,8 +89,9 @@ class LabellingPage:
         return f"http://{_HOST}:{self._port}/?token={self._token}"
 
     def one_time_url(self) -> str:
-        """For a browser's command line, which other users of the machine can read."""
-        self._one_time_tokens.add(once := secrets.token_urlsafe(24))
+        """Return an address that works once. It is safe on a browser's command line, which other users can read."""
+        once = secrets.token_urlsafe(24)
+        self._one_time_tokens.add(once)
         return f"http://{_HOST}:{self._port}/?once={once}"
 
     def progress(self) -> str:
@@ -115,7 +116,7 @@ class LabellingPage:
 
     def _app(self) -> Flask:
         app, nonce = Flask(__name__, static_folder=None), secrets.token_urlsafe(16)
-        # A name that another site points at this machine is refused.
+        # Other host names are refused, since any site can point one at this machine.
         app.config.update(TRUSTED_HOSTS=[_HOST, "localhost"], MAX_CONTENT_LENGTH=1 << 16)
         app.before_request(self._admit)
 
@@ -141,10 +142,10 @@ class LabellingPage:
 
         @app.errorhandler(RanktrialError)
         def failed(error: RanktrialError) -> ResponseReturnValue:
-            return {"error": str(error)}, 409 if isinstance(error, Changed) else 422
+            return {"error": str(error)}, 409 if isinstance(error, SheetChanged) else 422
 
         @app.after_request
-        def confined(response: Response) -> Response:
+        def add_security_headers(response: Response) -> Response:
             policy = (
                 f"default-src 'none'; script-src 'nonce-{nonce}'; style-src 'nonce-{nonce}'; connect-src 'self'; "
                 "img-src https: http: data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
@@ -155,11 +156,15 @@ class LabellingPage:
         return app
 
     def _admit(self) -> ResponseReturnValue | None:
-        """No cookie is used: any server on this machine would be sent it, and any site could ride on it."""
+        """Refuse a request that lacks the token or comes from another site, and exchange a one-time token.
+
+        The token is not kept in a cookie, which would go to every server on this machine, and with any site's requests.
+        """
         refusal = _REFUSAL, 403, {"Content-Type": "text/plain; charset=utf-8"}
         if request.routing_exception and request.routing_exception.code == 400:
             return refusal
-        if request.path == "/" and (once := request.args.get("once")) in self._one_time_tokens:
+        once = request.args.get("once")
+        if request.path == "/" and once in self._one_time_tokens:
             self._one_time_tokens.remove(once)
             return redirect(f"/?token={self._token}")
         given = request.args.get("token") if request.path == "/" else request.headers.get("X-Token")

@@ -23,11 +23,13 @@ MOST_ROWS = 10_000
 _NO_SHEET = "it is no sheet to rate. Give a CSV file from audit or pool, with the columns query, docid and rating."
 
 
-class Changed(RanktrialError):
-    """The page knows an older sheet than the one on disk."""
+class SheetChanged(RanktrialError):
+    """The sheet on disk has changed since the page loaded it."""
 
 
 class _Table:
+    """A sheet's cells, with all that is needed to write the file back in the same form."""
+
     def __init__(self, path: Path, encoding: str | None) -> None:
         file = TextFile(path, encoding)
         self.warnings = file.warnings
@@ -42,7 +44,7 @@ class _Table:
             if count > MOST_ROWS:
                 raise file.error(None, f"the page takes at most {MOST_ROWS:,} rows. Split it, or use pool --limit.")
         lines = list(file.lines())
-        with path.open("rb") as raw:  # Excel needs the mark that it wrote.
+        with path.open("rb") as raw:  # Excel needs the byte order mark that it wrote.
             mark = "\ufeff" if raw.read(2) in (codecs.BOM_UTF8[:2], codecs.BOM_UTF16_LE) else ""
         self._above = mark + "".join(lines[: table.first_line - 2])
         try:
@@ -54,18 +56,20 @@ class _Table:
             raise file.error(None, "its quotes cannot be kept as they are. Save it as CSV.") from None
 
     def pairs(self) -> list[list[str]]:
-        return [row for row in self.rows if any(row[self.at["doc"] :][:1]) and row[: len(self.header)] != self.header]
+        """Return the rows that name a document, leaving out blank rows and repeats of the header."""
+        doc = self.at["doc"]
+        return [row for row in self.rows if len(row) > doc and row[doc] and row[: len(self.header)] != self.header]
 
     def cell(self, row: list[str], name: str) -> str:
-        place = self.header.index(name) if name in self.header else len(row)
-        return row[place].strip() if place < len(row) else ""
+        index = self.header.index(name) if name in self.header else len(row)
+        return row[index].strip() if index < len(row) else ""
 
     def id_of(self, row: list[str]) -> str:
-        """It stays the same when the rows are sorted or rated."""
+        """Return an id for a row that stays the same when the rows are sorted or rated."""
         fixed = (name for name in self.header if name not in (self.header[self.at["label"]], SKIPPED))
         return fingerprint([self.cell(row, name) for name in fixed])[:16]
 
-    def answer(self, row: list[str], rating: str, skipped: bool) -> None:
+    def set_rating(self, row: list[str], rating: str, skipped: bool) -> None:
         if skipped and SKIPPED not in self.header:
             for other in self.pairs():
                 other[len(self.header) :] = [""]
@@ -79,6 +83,8 @@ class _Table:
 
 
 class SheetFile:
+    """A sheet on disk, rated one cell at a time. It is read again each time, since a spreadsheet may have saved it."""
+
     def __init__(
         self, path: Path, fields: Sequence[str] | None, picture: str | None, encoding: str | None = None
     ) -> None:
@@ -93,37 +99,38 @@ class SheetFile:
         self._writing = threading.Lock()
 
     def pairs(self) -> list[Json]:
-        """An audit's come in the order of the draw, however the sheet is sorted."""
+        """Return what the page shows of each pair. An audit's come in the order drawn, however the sheet is sorted."""
         table = _Table(self.path, self._encoding)
         rows = sorted(table.pairs(), key=lambda row: table.cell(row, ROW).zfill(9))
         return list({table.id_of(row): self._shown(table, row) for row in rows}.values())
 
     def _shown(self, table: _Table, row: list[str]) -> Json:
-        at, others = table.at, (name for name in self._fields if name not in ("title", "text"))
+        at = table.at
+        others = [(name, table.cell(row, name)) for name in self._fields if name not in ("title", "text")]
         return {
             "id": table.id_of(row),
             "query": row[at.get("text", at.get("qid", 0))].strip(),
             "doc": row[at["doc"]].strip(),
             "title": table.cell(row, "title"),
             "text": table.cell(row, "text"),
-            "fields": [[name.removeprefix(FIELD_PREFIX), value] for name in others if (value := table.cell(row, name))],
+            "fields": [[name.removeprefix(FIELD_PREFIX), value] for name, value in others if value],
             "picture": table.cell(row, self._picture),
             "rating": row[at["label"]].strip(),
             "skipped": bool(table.cell(row, SKIPPED)),
         }
 
     def rate(self, pair: str, rating: str, skipped: bool, was: str) -> None:
-        """It is on disk when this returns. `was` is the rating that the page saw, so that no other is overwritten."""
+        """Save a pair's rating to disk. `was` is the rating that the page saw, so that no other is overwritten."""
         with self._writing:
             if rating not in self._allowed:
                 raise InputError("That is no grade.")
             table = _Table(self.path, self._encoding)
             rows = [row for row in table.pairs() if table.id_of(row) == pair]
             if not rows or any(row[table.at["label"]].strip() not in (was, rating, "") for row in rows):
-                raise Changed("The sheet was changed elsewhere, so that was not saved. This is how it stands now.")
-            self._allowed.add(was)  # For undo.
+                raise SheetChanged("The sheet was changed elsewhere, so that was not saved. This is how it stands now.")
+            self._allowed.add(was)  # Undo must be able to restore the old rating, whatever it was.
             for row in rows:
-                table.answer(row, rating, skipped)
+                table.set_rating(row, rating, skipped)
             write_text(self.path, table.text(), like=self.path)
 
 
