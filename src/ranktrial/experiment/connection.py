@@ -4,8 +4,6 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
-from urllib.parse import urlsplit
 
 from ranktrial.backends.elastic.aws_signer import AwsSigner
 from ranktrial.backends.elastic.client import Client, Login, cloud_url, node_pool
@@ -39,9 +37,7 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
         elif is_local or _names_the_local_engine(config, progress):
             engine = LocalEngine(ranktrial_home(), progress)
             stack.enter_context(engine.in_use())
-            url = engine.start()
-            urls, login = [engine.without_login(url)], Login(urlsplit(url).username, urlsplit(url).password)
-            revive = partial(_restarted, engine)
+            urls, revive = [engine.start()], engine.start
         client = Client(
             node_pool(urls, concurrency, config.ca_certs, config.verify_certs, config.client_cert, config.client_key),
             login.headers(),
@@ -60,7 +56,3 @@ def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:
     if sys.platform == "win32" or len(config.url) != 1 or config.username or config.api_key_env:
         return False
     return LocalEngine(ranktrial_home(), progress).is_at(config.url[0])
-
-
-def _restarted(engine: LocalEngine) -> str:
-    return engine.without_login(engine.start())

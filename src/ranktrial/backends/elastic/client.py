@@ -65,6 +65,7 @@ def node_pool(
     client_cert: str | None = None,
     client_key: str | None = None,
 ) -> transport.NodePool:
+    """Return the pool of these nodes. A login in a URL becomes a header, so no message can show it."""
     try:
         nodes = [url_to_node_config(url.rstrip("/"), use_default_ports_for_scheme=True) for url in urls]
         tls = {"ca_certs": ca_certs if verify_certs else None, "verify_certs": verify_certs}
@@ -185,8 +186,8 @@ class Client:
 
         def attempt(failures: int) -> Reply:
             nonlocal lost
-            if lost and self._revive and (url := self._revive()) != self.url:
-                self._pool = node_pool([url], self.concurrency)
+            if lost:
+                self._restart_local_engine()
             node, lost = self._pool.get(), False
             timeout = self._timeout if self._reached else min(self._timeout, _FIRST_CONTACT_SECONDS)
             signature = self._sign(method, node.base_url + path, data) if self._sign else {}
@@ -206,6 +207,14 @@ class Client:
 
         return retried(attempt, self.patience if retry else 0)
 
+    def _restart_local_engine(self) -> None:
+        """Start the local engine if it has stopped, and follow it if it comes back on another port."""
+        if self._revive is None:
+            return
+        pool = node_pool([self._revive()], self.concurrency)
+        if pool.get().base_url != self.url:
+            self._pool = pool
+
     def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
         raw = _without_half_characters(raw)
         reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers, node.base_url)
@@ -215,7 +224,8 @@ class Client:
                 "Check cluster.aws_region, cluster.aws_service, your credentials and this machine's clock."
             )
         if reply.status == 401:
-            given = "the login" if "authorization" in self._headers else "to answer without a login"
+            has_login = "authorization" in self._headers or "authorization" in node.headers
+            given = "the login" if has_login else "to answer without a login"
             raise EngineError(
                 f"{node.base_url} refused {given} (401). "
                 "Check cluster.username and cluster.password_env, or cluster.api_key_env."
