@@ -1,4 +1,4 @@
-"""From the cluster group to a connected cluster."""
+"""The connection to the cluster that a config names."""
 
 import os
 import sys
@@ -21,6 +21,7 @@ _MOST_LOCAL_CONCURRENCY = 8
 
 @contextmanager
 def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
+    """Connect to the config's cluster, or start the local engine if it names none."""
     with ExitStack() as stack:
         urls, revive, concurrency = config.url, None, config.concurrency or _REMOTE_CONCURRENCY
         login = Login(
@@ -30,7 +31,7 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
         )
         is_local = not (config.cloud_id or urls)
         if is_local:
-            disk_limit(INDEX_LIMIT)  # A mistake in it should cost no indexing.
+            disk_limit(INDEX_LIMIT)  # An invalid limit is reported now, and not after indexing.
             concurrency = config.concurrency or min(_MOST_LOCAL_CONCURRENCY, (os.cpu_count() or 1) + 1)
         if config.cloud_id:
             urls = [cloud_url(config.cloud_id)]
@@ -52,7 +53,7 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
 
 
 def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:
-    """Whether cluster.url is the address of this home's engine, whose login is then taken from the home."""
+    """Return whether cluster.url is the address of this home's engine, whose login is then taken from the home."""
     if sys.platform == "win32" or len(config.url) != 1 or config.username or config.api_key_env:
         return False
     return LocalEngine(ranktrial_home(), progress).is_at(config.url[0])

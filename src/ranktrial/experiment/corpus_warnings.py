@@ -1,4 +1,4 @@
-"""What the survey of a corpus shows to be amiss, before it is indexed."""
+"""The problems that a corpus's survey reveals before it is indexed."""
 
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.config.schema import Config
@@ -11,11 +11,11 @@ from ranktrial.scoring.span_warnings import path_warnings
 
 
 def corpus_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> list[str]:
-    """It raises where a model would have nothing to read."""
+    """Return warnings about a surveyed corpus, and raise if a model would have nothing to read."""
     if config.embedding.is_chosen:
-        _check_fields("embedding", config.embedding.fields, survey)
+        _check_model_fields("embedding", config.embedding.fields, survey)
     if config.rerank.is_chosen and not config.rerank.function:
-        _check_fields("rerank", config.rerank.fields, survey)
+        _check_model_fields("rerank", config.rerank.fields, survey)
     warnings = list(survey.warnings)
     if survey.repeated:
         warnings.append(
@@ -29,8 +29,8 @@ def corpus_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits, s
     return warnings + _span_warnings(config, labels, corpus_units)
 
 
-def _check_fields(group: str, fields: list[str], survey: Survey) -> None:
-    """A corpus may lack one of the two default fields."""
+def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
+    """Raise if no document has a field that a model reads. A corpus may lack one of the two default fields."""
     if survey.has_passages:
         return
     if not fields:
@@ -43,15 +43,16 @@ def _check_fields(group: str, fields: list[str], survey: Survey) -> None:
 
 
 def _span_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits) -> list[str]:
-    """Of true spans that no chunk can find."""
+    """Return warnings about labelled spans that no chunk can match."""
     if not labels.spans:
         return []
     wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.places}
     paths, chunks = [], {}
-    for _, record in corpus_units.corpus.read() if wanted else ():
-        paths.append(record.id)
-        if record.id in wanted:
-            cuts = corpus_units.layout.cuts(record.fields["text"], record.id)
-            chunks[record.id] = [Span(record.id, *cut) for cut in cuts]
+    if wanted:
+        for _, record in corpus_units.corpus.read():
+            paths.append(record.id)
+            if record.id in wanted:
+                cuts = corpus_units.layout.cuts(record.fields["text"], record.id)
+                chunks[record.id] = [Span(record.id, *cut) for cut in cuts]
     matcher = SpanMatcher(labels, span_conventions(config.options().conventions(), labels))
     return [*unreachable_spans(matcher, chunks), *path_warnings(labels.spans, paths)]

@@ -7,7 +7,7 @@ from functools import partial
 
 from ranktrial.backends.elastic.engine_searcher import EngineSearcher
 from ranktrial.backends.elastic.index_documents import IndexDocuments
-from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.index_state import IndexState, outside_settings
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
@@ -16,7 +16,6 @@ from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD,
 from ranktrial.backends.elastic.mustache import names_in
 from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
 from ranktrial.backends.elastic.portable_definition import without_foreign_vectors
-from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
 from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
@@ -47,6 +46,8 @@ from ranktrial.runtime.progress import Progress
 
 
 class ElasticBackend(Backend):
+    """A job's index on Elasticsearch or OpenSearch, and the searches on it."""
+
     def __init__(
         self,
         inputs: JobInputs,
@@ -55,7 +56,7 @@ class ElasticBackend(Backend):
         resources: ExitStack,
         others_read: Mapping[str, Read],
     ) -> None:
-        """What can be checked without a cluster is checked before one is started.
+        """Check what can be checked without a cluster, and only then connect and plan the index.
 
         `others_read` holds the params that each search outside the engine reads.
         """
@@ -71,11 +72,11 @@ class ElasticBackend(Backend):
         refuse_unread_params(config.search, {**others_read, **read})
         check_rendering(list(self.searches.values()), self.queries)
         self._embedder = embedder_of(inputs, resources, progress)
-        surveyed = dataset.corpus and self._surveyed(dataset.corpus, dataset.labels)
+        surveyed = dataset.corpus and self._survey_corpus(dataset.corpus, dataset.labels)
         self.cluster = resources.enter_context(
             self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
         )
-        self.plan = self._planned(*surveyed) if surveyed else None
+        self.plan = self._plan_index(*surveyed) if surveyed else None
         resources.enter_context(
             index_in_use(ranktrial_home(), self.plan.name if self.plan else config.index.name or "")
         )
@@ -91,7 +92,7 @@ class ElasticBackend(Backend):
         refuse_unread_params(config.search, {**others_read, **read, **self._read_by_mustache()})
 
     def _read_by_mustache(self) -> dict[str, Read]:
-        """The params that each Mustache template reads. Only the cluster can show a stored one."""
+        """Check each Mustache template, and return the params that it reads. A stored one needs the cluster."""
         client = self.cluster.client
         read: dict[str, Read] = {}
         for name, search in self.searches.items():
@@ -101,12 +102,13 @@ class ElasticBackend(Backend):
                 mustache.check_takes_question(client, params, self.queries[0].id, source)
                 if source is not None:
                     for warning in mustache.unfilled_warnings(source, params):
-                        self._progress.note(f"warning: {warning}")  # Now, since it may be why a search fails.
+                        self._progress.note(f"warning: {warning}")  # It may explain why a search then fails.
                         self.warnings.append(warning)
                     read[name] = names_in(source) | (search.template.params or set())
         return read
 
     def build(self) -> None:
+        """Make sure that the planned index exists, if there is one, and check the templates against its fields."""
         if self.plan is not None:
             rejected, started = self._config.index.max_rejected, self._shared.started
             self._built = IndexBuilder(
@@ -117,7 +119,10 @@ class ElasticBackend(Backend):
         self.warnings += self.template_warnings(built=True)
 
     def production_warnings(self) -> list[str]:
-        """On a live index. They come after the searches, which would otherwise find its caches warmed."""
+        """Warn if a live index ranks differently when it is searched as production does.
+
+        This runs after the job's searches, which would otherwise find the engine's caches warm.
+        """
         if self.plan is not None:
             return []
         return [
@@ -127,7 +132,7 @@ class ElasticBackend(Backend):
         ]
 
     def use(self, index: IndexState) -> None:
-        """The planned index, now that it exists."""
+        """Point the searches at the planned index, now that it exists."""
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
         hits = len(self.queries) * self._config.depth
         if self.cluster.is_local and self.plan and numbering_pays(index, self.plan.survey.units, hits):
@@ -143,10 +148,11 @@ class ElasticBackend(Backend):
             )
 
     def searcher(self, name: str) -> Searcher:
-        if (search := self.searches[name]) not in self.dense_searches:
+        search = self.searches[name]
+        if search not in self.dense_searches:
             return self.engine_searcher(name)
         vectors = {query.id: query.vector for query in self.queries}
-        is_first = search is self.dense_searches[0]  # A fusion adds up its searches' times.
+        is_first = search is self.dense_searches[0]  # A fusion adds up times, so embedding must count only once.
         return VectorSearcher(self.engine_searcher(name), vectors, self._embedding_times if is_first else {})
 
     def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
@@ -157,11 +163,11 @@ class ElasticBackend(Backend):
         return IndexDocuments(self.cluster, self.target)
 
     def titles_key(self) -> Hashable | None:
-        """Equal for jobs whose documents have the same titles. None for a live index, which may change."""
+        """Return a key shared by jobs whose documents have the same titles, or None for a live index."""
         return self.plan and self.plan.family
 
     def facts(self) -> BackendFacts:
-        """Raises if the index is no longer the one that was searched."""
+        """Return what the job records of its engine and index, and raise if the index was replaced meanwhile."""
         cluster, target, plan, built = self.cluster, self.target, self.plan, self._built
         if target.built and [index.identity for index in cluster.describe(target.name)] != [target.built.identity]:
             raise EngineError(
@@ -181,26 +187,30 @@ class ElasticBackend(Backend):
         if target.vectors and any("nearest" in search.template.variables for search in self.dense_searches):
             dense = target.vectors.description
         warnings = [*self.warnings, *self.production_warnings(), *(self._embedder.warnings() if self._embedder else ())]
-        of_index, of_corpus = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
-        return BackendFacts(cluster.info, index, of_index, of_corpus, dense, warnings)
+        index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
+        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense, warnings)
 
     def template_warnings(self, built: bool) -> list[str]:
-        """Such as of fields that the index lacks. Before it is built, the plan tells what it will have."""
+        """Return warnings about the templates, such as for a field that the index lacks.
+
+        Before the index is built, its fields are taken from the plan.
+        """
         types = self._field_types() if built else {}
         mapped = field_patterns(types)
         known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
         warnings = []
-        for search in self.searches.values() if known else ():
-            body = search.body(self.cluster.client, self.queries[0], self.target, self._config.depth)
-            warnings += unknown_fields(body, known, search.place) + ranges_on_text(body, types, search.place)
+        if known:
+            for search in self.searches.values():
+                body = search.body(self.cluster.client, self.queries[0], self.target, self._config.depth)
+                warnings += unknown_fields(body, known, search.place) + ranges_on_text(body, types, search.place)
         return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
 
     def _field_types(self) -> dict[str, Json]:
-        """Asked once in a sweep, but each time of a live index, which may change."""
-        asking, index = partial(self.cluster.field_caps, self.target.name), self.target.built
-        return (self._shared.once("fields", index.identity, asking) if index else asking()).fields
+        """Return the types of the index's fields. A sweep asks once, unless the index is live and may change."""
+        fetch, index = partial(self.cluster.field_caps, self.target.name), self.target.built
+        return (self._shared.once("fields", index.identity, fetch) if index else fetch()).fields
 
-    def _surveyed(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
+    def _survey_corpus(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
         config = self._config
         layout = _layout_of(config, list(self.searches.values()))
         units = CorpusUnits(corpus, layout, keep_first=config.dataset.repeated_ids == "keep_first")
@@ -213,7 +223,7 @@ class ElasticBackend(Backend):
         self.warnings += corpus_warnings(config, labels, units, survey)
         return units, survey
 
-    def _planned(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
+    def _plan_index(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
         index, embedding = self._config.index, self._config.embedding
         settings, mappings = index.settings, index.mappings
         if index.resolved_definition:
@@ -232,6 +242,7 @@ class ElasticBackend(Backend):
         )
 
     def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:
+        """Return the target for an existing index, or for the planned one as it will be."""
         index, plan = self._config.index, self.plan
         if plan is None:
             target = Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
@@ -254,6 +265,7 @@ class ElasticBackend(Backend):
 
 
 def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
+    """Return how the config's chunking, mappings and templates need the corpus to be split into units."""
     chunking = config.chunking
     tokenizer = (chunking.tokenizer or DEFAULT_TOKENIZER) if chunking.unit == "tokens" else None
     chunker = Chunker(chunking.method, chunking.size, chunking.overlap_units, tokenizer) if chunking.size else None

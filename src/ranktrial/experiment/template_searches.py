@@ -1,4 +1,4 @@
-"""From the search group to the engine's templates, checked before any engine is started."""
+"""A config's searches on the engine, checked before any engine is started."""
 
 import json
 import pickle
@@ -18,21 +18,24 @@ from ranktrial.scoring.measures import DEFAULT_DEPTH
 
 
 def searches_of(config: Config) -> list[TemplateSearch]:
-    """Those on the engine. A hybrid's own params reach each of its searches."""
+    """Return the config's searches that run on the engine. A hybrid's own params reach each of its searches."""
     top, searches = config.search, []
     for name, one in top.named().items():
         if one.kind != "engine":
             continue
         place, params = top.place_of(name), one.params | top.params
-        template, mustache = _mustache(one, place, params) if one.is_mustache else (_jinja(one, place), None)
+        if one.is_mustache:
+            template, mustache = _mustache_template(one, place, params)
+        else:
+            template, mustache = _jinja_template(one, place), None
         template.refuse_placeholders(json.dumps(params), f"{place}.params")
         verbatim, cached = one.verbatim or top.verbatim, one.cache or top.cache
         searches.append(TemplateSearch(name, template, params, one.depth or top.depth, mustache, verbatim, cached))
     return searches
 
 
-def _jinja(search: OneSearch, place: str) -> Template:
-    template = _compiled(pickle.dumps(search.template or {}), f"{place}.template")
+def _jinja_template(search: OneSearch, place: str) -> Template:
+    template = _compiled_template(pickle.dumps(search.template or {}), f"{place}.template")
     query = search.template.get("query") if isinstance(search.template, dict) else None
     if isinstance(query, dict) and len(query) > 1:
         raise InputError(
@@ -43,13 +46,16 @@ def _jinja(search: OneSearch, place: str) -> Template:
 
 
 @lru_cache(16)
-def _compiled(source: bytes, place: str) -> Template:
-    """A sweep's jobs mostly differ in params alone."""
+def _compiled_template(source: bytes, place: str) -> Template:
+    """Compile a pickled template. It is cached, since a sweep's jobs mostly differ only in their params."""
     return Template(pickle.loads(source), place)
 
 
-def _mustache(search: OneSearch, place: str, params: Json) -> tuple[Template, Mustache]:
-    """Its params may hold Jinja, which is how a query's other fields and its vector reach it."""
+def _mustache_template(search: OneSearch, place: str, params: Json) -> tuple[Template, Mustache]:
+    """Return a Jinja template of the params, and the Mustache template that takes them.
+
+    The params may hold Jinja, which is how a query's other fields and its vector reach the Mustache template.
+    """
     if search.question_param in params:
         raise InputError(f"{place}.params.{search.question_param} takes the query's text. Leave it out.")
     source = json.dumps(search.template) if isinstance(search.template, dict) else search.template
@@ -59,9 +65,11 @@ def _mustache(search: OneSearch, place: str, params: Json) -> tuple[Template, Mu
 
 
 def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> None:
-    """A field that only the last query lacks should not cost hours of indexing first."""
+    """Render each template now, so that a field which only the last query lacks does not fail after indexing."""
     stand_in = Target("", vectors=VectorField(EXACT, 1))
     for search in searches:
-        for query in queries if "query" in search.template.variables else queries[:1]:
-            if query.vector or "vector" not in search.template.variables or "nearest" in search.template.variables:
+        variables = search.template.variables
+        to_render = queries if "query" in variables else queries[:1]
+        for query in to_render:
+            if query.vector or "vector" not in variables or "nearest" in variables:
                 search.rendered(replace(query, vector=query.vector or [1.0]), stand_in, DEFAULT_DEPTH)

@@ -26,34 +26,38 @@ _JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 
 class _Environment(ImmutableSandboxedEnvironment):
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """`params.values` is the user's param, not the dict's method."""
+        """Prefer a dict's item to its attribute, so that `params.values` is the user's param."""
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
 
 class _QueryObject(dict[str, Any]):
-    """Other tools' templates often call the question `query`, and a filter such as `lower` would print this."""
+    """The template's `query`, which refuses to become text.
+
+    Other tools' templates often call the question `query`, and a filter such as `lower` would print this object.
+    """
 
     def __str__(self) -> str:
         raise jinja2.UndefinedError(_OBJECT_IN_TEXT)
 
 
-def _defined(value: Any) -> Any:
-    """As plain JSON data. An undefined name raises here, however deep it lies."""
+def _as_json_value(value: Any) -> Any:
+    """Return the value as plain JSON data, and raise for an undefined name at any depth."""
     if isinstance(value, str | int | float) or value is None:
         return value
     if isinstance(value, jinja2.Undefined):
         value._fail_with_undefined_error()
     if isinstance(value, Mapping):
-        return {str(key): _defined(item) for key, item in value.items()}
+        return {str(key): _as_json_value(item) for key, item in value.items()}
     if isinstance(value, Iterable):
-        return [item if type(item) is float else _defined(item) for item in value]
+        return [item if type(item) is float else _as_json_value(item) for item in value]
     raise jinja2.UndefinedError(f"it gives a {type(value).__name__}, which is no JSON value; is a name misspelt")
 
 
 def _in_text(value: Any) -> Any:
+    """Return a value that is to be part of a string, and raise if it is an object."""
     if isinstance(value, Mapping):
         raise jinja2.UndefinedError(_OBJECT_IN_TEXT)
-    return _defined(value)
+    return _as_json_value(value)
 
 
 def _in_url(value: Any) -> str:
@@ -65,6 +69,7 @@ def _lucene_escaped(text: Any) -> str:
 
 
 def context_of(query: Query, params: Json) -> Json:
+    """Return the variables that a template sees for one query."""
     fields = _QueryObject(query.fields, id=query.id, text=query.text)
     # Anserini's encoded queries repeat each term as often as it weighs.
     terms = query.fields.get(TERMS_FIELD) or Counter(feature_name(query.text).split())
@@ -72,10 +77,13 @@ def context_of(query: Query, params: Json) -> Json:
 
 
 class Template:
-    """A tree whose strings may hold Jinja, or the text of a .json or .j2 file."""
+    """A compiled template, from a tree whose strings may hold Jinja or from the text of a .json or .j2 file.
+
+    `place` is its config key, for messages. `names` are the variables that it may use. With `is_url`, each value is
+    percent-encoded.
+    """
 
     def __init__(self, source: Json | str, place: str, names: Sequence[str] = VARIABLES, is_url: bool = False) -> None:
-        """`names` are those that it may use. In a URL, each value is percent-encoded."""
         self.place = place
         self._in_text = _in_url if is_url else _in_text
         self.text = source if isinstance(source, str) else json.dumps(source)
@@ -83,7 +91,7 @@ class Template:
         self.params: set[str] | None = set()
         """The params that it reads, or None if it takes them all."""
         self._environment = _Environment(
-            undefined=jinja2.StrictUndefined, finalize=_defined, keep_trailing_newline=True
+            undefined=jinja2.StrictUndefined, finalize=_as_json_value, keep_trailing_newline=True
         )
         self._environment.filters["lucene"] = _lucene_escaped
         try:
@@ -92,11 +100,14 @@ class Template:
             self._render = self._compile_text(self.text)
         else:
             self._render = self._compile(tree, place)
-        if name := min(self.variables - {*names, *self._environment.globals}, default=None):
+        undefined = self.variables - {*names, *self._environment.globals}
+        if undefined:
+            name = min(undefined)
             raise InputError(f"{place} uses '{name}', which is not defined. {did_you_mean(name, names)}")
         self.refuse_placeholders(self.text, place)
 
     def refuse_placeholders(self, text: str, place: str) -> None:
+        """Raise if the text holds another tool's placeholder for the query."""
         if found := foreign_placeholder(text, self.reads_the_query):
             raise InputError(
                 f"{place} holds {found}, another tool's placeholder, which would be searched for as it stands. "
@@ -120,6 +131,7 @@ class Template:
         return bool(self.variables & {"vector", "nearest"})
 
     def render(self, context: Context) -> Json:
+        """Return the body for one query's variables."""
         try:
             body = self._render(context)
         except RanktrialError:
@@ -128,9 +140,9 @@ class Template:
             cause = str(error).replace("'dict object' has no attribute", "there is no")
             names = [*context["params"], *context["query"]]
             missing = re.fullmatch(r"there is no '(.*)'", cause)
-            mend = did_you_mean(missing[1], names) if missing else "Mend the template."
+            fix = did_you_mean(missing[1], names) if missing else "Fix the template."
             raise InputError(
-                f"{self.place} fails on query '{context['query']['id']}': {shorten(cause, 160)}. {mend}"
+                f"{self.place} fails on query '{context['query']['id']}': {shorten(cause, 160)}. {fix}"
             ) from None
         if not isinstance(body, dict) or not body:
             raise InputError(f"{self.place} must give a whole search body, such as {{query: ...}}.")
@@ -139,17 +151,23 @@ class Template:
         return body
 
     def _parse(self, text: str, place: str) -> nodes.Template:
+        """Parse some Jinja, and record the variables and params that it reads."""
         try:
             tree = self._environment.parse(text)
             self.variables |= meta.find_undeclared_variables(tree)
         except jinja2.TemplateSyntaxError as error:
-            raise InputError(f"{place}, line {error.lineno}: {error.message}. Mend the Jinja there.") from None
+            raise InputError(f"{place}, line {error.lineno}: {error.message}. Fix the Jinja there.") from None
         uses = sum(node.name == "params" for node in tree.find_all(nodes.Name))
-        read = [name for node in tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call)) if (name := _param_in(node))]
-        self.params = None if self.params is None or len(read) < uses else self.params | set(read)
+        lookups = tree.find_all((nodes.Getattr, nodes.Getitem, nodes.Call))
+        read = [name for name in map(_param_in, lookups) if name]
+        if len(read) < uses:  # It uses `params` as a whole, so it may read any of them.
+            self.params = None
+        elif self.params is not None:
+            self.params |= set(read)
         return tree
 
     def _compile(self, node: Any, place: str) -> _Renderer:
+        """Return the renderer for a node of a template that is a tree."""
         if isinstance(node, dict):
             pairs = [(self._compile(k, place), self._compile(v, f"{place}.{k}")) for k, v in node.items()]
             return lambda context: {str(key(context)): value(context) for key, value in pairs}
@@ -161,19 +179,25 @@ class Template:
         tree = self._parse(node.strip(), place)
         renderer = self._compile_string(node, tree.body)
         is_fixed = meta.find_undeclared_variables(tree) <= {"params"} and "random" not in node
-        return _once_for_its_params(renderer) if is_fixed else renderer
+        return _cached_for_params(renderer) if is_fixed else renderer
 
     def _compile_string(self, node: str, body: list[nodes.Node]) -> _Renderer:
-        lone = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
-        if not (lone and (inner := re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL))):
+        """Return the renderer for a string. One that is a single expression keeps the type of its value."""
+        is_one_expression = len(body) == 1 and isinstance(body[0], nodes.Output) and len(body[0].nodes) == 1
+        inner = re.fullmatch(r"\{\{-?(.*?)-?\}\}", node.strip(), re.DOTALL)
+        if not (is_one_expression and inner):
             return self._environment.overlay(finalize=self._in_text).from_string(node).render
-        if (name := inner[1].strip()) in ("question", "vector"):
+        name = inner[1].strip()
+        if name in ("question", "vector"):
             return lambda context: context[name]
         expression = self._environment.compile_expression(inner[1], undefined_to_none=False)
-        return lambda context: _defined(expression(context))
+        return lambda context: _as_json_value(expression(context))
 
     def _compile_text(self, text: str) -> _Renderer:
-        """Each {{ }} leaves a token in the JSON text, which is swapped for its value after parsing."""
+        """Return the renderer for a template that is JSON only once it is rendered.
+
+        Each {{ }} leaves a token in the JSON text, which is replaced by its value after parsing.
+        """
         mark = f"<{secrets.token_hex(6)}:"
         token = re.compile(re.escape(mark) + r"(\d+)>")
 
@@ -181,7 +205,7 @@ class Template:
         def leave_token(context: Any, value: Any) -> str:
             if isinstance(value, str) and mark in value:  # A macro's output is already JSON text.
                 return value
-            context["_values"].append(_defined(value))
+            context["_values"].append(_as_json_value(value))
             return f"{mark}{len(context['_values']) - 1}>"
 
         environment = self._environment.overlay(finalize=leave_token)
@@ -191,6 +215,7 @@ class Template:
         def render(context: Context) -> Any:
             values: list[Any] = []
             rendered = template.render({**context, "_values": values})
+            # A token outside any string is put in quotes, so that the text parses.
             quoted = re.sub(
                 f"{_JSON_STRING}|{token.pattern}", lambda m: m[0] if m[0][0] == '"' else f'"{m[0]}"', rendered
             )
@@ -198,26 +223,31 @@ class Template:
                 return _swap_tokens(json.loads(quoted), token, values)
             except json.JSONDecodeError as error:
                 raise InputError(
-                    f"{self.place}, line {error.lineno}: not JSON once rendered ({error.msg}). Mend it."
+                    f"{self.place}, line {error.lineno}: not JSON once rendered ({error.msg}). Fix it."
                 ) from None
 
         return render
 
 
-def _once_for_its_params(render: _Renderer) -> _Renderer:
-    """Renders once what reads nothing of the query. A list or an object is made anew, since it may be added to."""
+def _cached_for_params(render: _Renderer) -> _Renderer:
+    """Return a renderer that reuses its value while the params are the same.
+
+    It is for a string that reads nothing of the query. A list or an object is made anew, since it may be changed.
+    """
     last: list[tuple[object, Any]] = [(None, None)]
 
     def rendered(context: Context) -> Any:
         params, value = last[0]
         if params is not context["params"] or isinstance(value, list | dict):
-            last[0] = context["params"], (value := render(context))
+            value = render(context)
+            last[0] = context["params"], value
         return value
 
     return rendered
 
 
 def _swap_tokens(node: Any, token: re.Pattern[str], values: list[Any]) -> Any:
+    """Return the parsed JSON with each token replaced by its value."""
     if isinstance(node, dict):
         return {str(_swap_tokens(k, token, values)): _swap_tokens(v, token, values) for k, v in node.items()}
     if isinstance(node, list):
@@ -230,7 +260,7 @@ def _swap_tokens(node: Any, token: re.Pattern[str], values: list[Any]) -> Any:
 
 
 def _param_in(node: nodes.Node) -> str | None:
-    """The name in params.x, params['x'] or params.get('x')."""
+    """Return the x of params.x, params['x'] or params.get('x'), or None for any other node."""
 
     def is_params(candidate: nodes.Node) -> bool:
         return isinstance(candidate, nodes.Name) and candidate.name == "params"

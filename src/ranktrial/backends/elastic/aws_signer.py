@@ -1,4 +1,4 @@
-"""Signature Version 4, for Amazon OpenSearch Service."""
+"""Signing of requests with Signature Version 4, for Amazon OpenSearch Service."""
 
 import hashlib
 from urllib.parse import parse_qsl
@@ -7,7 +7,7 @@ from ranktrial.errors import EngineError, InputError, shorten
 
 
 class AwsSigner:
-    """The credentials come from wherever the AWS tools look, and are renewed as they run out."""
+    """A signer whose credentials come from wherever the AWS tools look, and are renewed as they expire."""
 
     def __init__(self, region: str, service: str) -> None:
         try:
@@ -20,7 +20,7 @@ class AwsSigner:
         try:
             self._credentials = Session().get_credentials()
         except BotoCoreError as error:
-            raise InputError(f"cluster.aws_region: {shorten(str(error), 200)}. Mend your AWS config.") from None
+            raise InputError(f"cluster.aws_region: {shorten(str(error), 200)}. Fix your AWS config.") from None
         if self._credentials is None:
             raise InputError(
                 "cluster.aws_region: there are no AWS credentials. "
@@ -29,14 +29,14 @@ class AwsSigner:
         self._region, self._service = region, service
 
     def __call__(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
-        """The headers to add."""
+        """Return the headers that sign this request."""
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
         from botocore.exceptions import BotoCoreError, ClientError
 
         base, _, query = url.partition("?")
-        headers = {"x-amz-content-sha256": hashlib.sha256(body or b"").hexdigest()}  # Serverless insists on it.
-        # As params, so that the * and the commas of a query string are encoded as AWS does before it checks.
+        headers = {"x-amz-content-sha256": hashlib.sha256(body or b"").hexdigest()}  # Serverless requires it.
+        # The query string is passed as params, so that * and commas are encoded as AWS encodes them to check it.
         request = AWSRequest(method, base, headers, body, dict(parse_qsl(query, keep_blank_values=True)))
         try:
             SigV4Auth(self._credentials.get_frozen_credentials(), self._service, self._region).add_auth(request)

@@ -1,4 +1,4 @@
-"""Raw JSON over the official client's transport, which Elasticsearch 8 and 9 and OpenSearch all accept."""
+"""An HTTP client that sends raw JSON, which Elasticsearch 8 and 9 and OpenSearch all accept."""
 
 import base64
 import re
@@ -20,16 +20,20 @@ T = TypeVar("T")
 TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
 _TRIES_BEFORE_CONTACT = 2
-_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
-_OF_THE_CLIENT = re.compile("ALERT_(CERTIFICATE|BAD_CERTIFICATE|UNKNOWN_CA|HANDSHAKE)|PEM|KEY_VALUES|private key")
+_SURROGATE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
+_CLIENT_CERTIFICATE_ERROR = re.compile(
+    "ALERT_(CERTIFICATE|BAD_CERTIFICATE|UNKNOWN_CA|HANDSHAKE)|PEM|KEY_VALUES|private key"
+)
 
 
 class TooMuchAtOnce(EngineError):
-    """The request was too large or too slow; a smaller one may do."""
+    """A request that was too large or too slow, where a smaller one may succeed."""
 
 
 @dataclass(frozen=True)
 class Login:
+    """The credentials for a cluster: a username and password, or an API key."""
+
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
@@ -38,9 +42,9 @@ class Login:
         if self.api_key is not None:
             encoded = _base64(self.api_key) if ":" in self.api_key else self.api_key
             return {"authorization": f"ApiKey {encoded}"}
-        return (
-            {} if self.password is None else {"authorization": f"Basic {_base64(f'{self.username}:{self.password}')}"}
-        )
+        if self.password is None:
+            return {}
+        return {"authorization": "Basic " + _base64(f"{self.username}:{self.password}")}
 
 
 def _base64(text: str) -> str:
@@ -48,6 +52,7 @@ def _base64(text: str) -> str:
 
 
 def cloud_url(cloud_id: str) -> str:
+    """Return the URL of the deployment that an Elastic Cloud ID names."""
     try:
         address = parse_cloud_id(cloud_id).es_address
     except ValueError:
@@ -78,28 +83,34 @@ def node_pool(
 
 @dataclass(frozen=True)
 class Reply:
+    """An HTTP reply from a cluster."""
+
     status: int
     data: bytes
     is_elastic: bool
+    """Whether it has the header by which Elasticsearch identifies itself."""
     origin: str
+    """The URL of the node that sent it."""
 
     @property
     def ok(self) -> bool:
         return self.status < 300
 
     def json(self) -> Any:
+        """Return the parsed body. A body that is not JSON is returned as the text of an error."""
         try:
             return msgspec.json.decode(self.data)
         except msgspec.DecodeError:
             return {"error": shorten(" ".join(self.data.decode(errors="replace").split()), 120)}
 
     def parsed(self, shape: type[T]) -> T:
+        """Return the body as the given type, or raise an error that says it did not come from an engine."""
         try:
             return msgspec.json.decode(self.data, type=shape)
         except msgspec.DecodeError:
-            raise self.foreign() from None
+            raise self.not_from_an_engine() from None
 
-    def foreign(self) -> EngineError:
+    def not_from_an_engine(self) -> EngineError:
         start = shorten(" ".join(self.data[:2000].decode(errors="replace").split()), 80)
         return EngineError(
             f"{self.origin} does not answer like Elasticsearch or OpenSearch (HTTP {self.status}): {start!r}. "
@@ -107,17 +118,18 @@ class Reply:
         )
 
     def reason(self) -> str:
+        """Return the engine's error as one line, or else the HTTP status."""
         body = self.json()
         return reason_of(body.get("error") if isinstance(body, dict) else None) or f"HTTP {self.status}"
 
 
 def reason_of(error: Any) -> str:
-    """An engine's nested error as one line: its first and its deepest cause."""
+    """Return an engine's nested error as one line, which holds its first and its deepest cause."""
     if not isinstance(error, dict):
         return str(error or "")
     causes = [error]
-    if error.get("type") == "search_phase_execution_exception" and (shards := error.get("failed_shards")):
-        causes = [shards[0].get("reason") or error]
+    if error.get("type") == "search_phase_execution_exception" and error.get("failed_shards"):
+        causes = [error["failed_shards"][0].get("reason") or error]
     while isinstance(causes[-1].get("caused_by"), dict):
         causes.append(causes[-1]["caused_by"])
     texts = dict.fromkeys(shorten(str(c.get("reason") or ""), 220) for c in (causes[0], causes[-1]))
@@ -125,12 +137,16 @@ def reason_of(error: Any) -> str:
 
 
 def is_blocked(reason: str) -> bool:
-    """A full disk is a 429 too, but one that waiting will not mend."""
+    """Return whether an error is a block, as for a full disk. Its status may be 429, but waiting will not fix it."""
     return "cluster_block_exception" in reason and "SERVICE_UNAVAILABLE" not in reason
 
 
 class Client:
-    """Retries what may pass. Every request that ranktrial makes is safe to send twice."""
+    """A client that retries transient failures. Every request that ranktrial makes is safe to send twice.
+
+    `patience` is how many seconds it retries for. `revive` starts the local engine again and returns its URL. `sign`
+    returns the headers that sign a request.
+    """
 
     def __init__(
         self,
@@ -165,21 +181,29 @@ class Client:
             node.close()
 
     def call(self, method: str, path: str, body: Any = None, *, doing: str) -> Reply:
-        """The reply, or an error that says what was being done."""
+        """Send a request and return its reply, or raise if it is refused. `doing` completes "refused to ..."."""
         reply = self.request(method, path, body)
         if not reply.ok:
             raise self.refusal(reply, doing)
         return reply
 
     def refusal(self, reply: Reply, doing: str) -> EngineError:
-        mend = " Free disk space on the cluster, or lift the block." if is_blocked(reply.reason()) else ""
-        mend = mend or (" Give the login that right." if reply.status == 403 else "")
-        return EngineError(f"{self.url} refused to {doing} ({reply.status}): {reply.reason()}.{mend}")
+        """Return the error for a refused request, with a fix where one is known."""
+        fix = ""
+        if is_blocked(reply.reason()):
+            fix = " Free disk space on the cluster, or lift the block."
+        elif reply.status == 403:
+            fix = " Give the login that right."
+        return EngineError(f"{self.url} refused to {doing} ({reply.status}): {reply.reason()}.{fix}")
 
     def request(
         self, method: str, path: str, body: Any = None, *, retry: bool = True, divisible: bool = False
     ) -> Reply:
-        """A body of bytes is NDJSON. A `divisible` request that times out is not sent again as it is."""
+        """Send a request and return its reply, which may be a refusal.
+
+        A body of bytes is sent as NDJSON. A `divisible` request that times out raises TooMuchAtOnce and is not retried,
+        so that the caller can split it.
+        """
         kind = "application/x-ndjson" if isinstance(body, bytes) else "application/json"
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         lost = False
@@ -195,12 +219,12 @@ class Client:
             try:
                 meta, raw = node.perform_request(method, path, data, headers, request_timeout=timeout)
             except transport.TransportError as error:
-                # Halving helps a slow cluster. A silent one must still be given up on.
+                # Splitting a request helps with a slow cluster, but not with one that has stopped answering.
                 silent = time.monotonic() - self._last_reply > timeout + self.patience
                 if divisible and isinstance(error, transport.ConnectionTimeout) and not silent:
                     raise TooMuchAtOnce(f"no answer within cluster.timeout, {timeout:g} s") from None
                 lost = True
-                raise self._lost(node, error, failures) from None
+                raise self._connection_error(node, error, failures) from None
             self._pool.mark_live(node)
             self._reached, self._last_reply = True, time.monotonic()
             return self._checked(node, meta, raw)
@@ -216,10 +240,11 @@ class Client:
             self._pool = pool
 
     def _checked(self, node: transport.BaseNode, meta: transport.ApiResponseMeta, raw: bytes) -> Reply:
-        raw = _without_half_characters(raw)
+        """Return the reply, or raise if its login was refused, it was too large or it should be retried."""
+        raw = _without_lone_surrogates(raw)
         reply = Reply(meta.status, raw, "x-elastic-product" in meta.headers, node.base_url)
         if self._sign and reply.status in (401, 403) and re.search(rb"(?i)signature|security token|credential", raw):
-            raise EngineError(  # The reply quotes the session's token.
+            raise EngineError(  # The reply is not shown, since it quotes the session's token.
                 f"{node.base_url} refused the AWS signature ({reply.status}). "
                 "Check cluster.aws_region, cluster.aws_service, your credentials and this machine's clock."
             )
@@ -234,18 +259,23 @@ class Client:
             raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
         if is_passing(reply.status) and not is_blocked(reply.reason()):
             raise after_status(reply.status, meta.headers.get("retry-after"), reply)
-        if reply.ok and raw[:100].lstrip()[:1] != b"{":  # Such as a proxy's page, which may be gone in a moment.
-            raise TryAgain(reply.foreign(), lasting=True)
+        if reply.ok and raw[:100].lstrip()[:1] != b"{":  # It may be a proxy's temporary error page.
+            raise TryAgain(reply.not_from_an_engine(), lasting=True)
         return reply
 
-    def _lost(self, node: transport.BaseNode, error: transport.TransportError, failures: int) -> Exception:
+    def _connection_error(self, node: transport.BaseNode, error: transport.TransportError, failures: int) -> Exception:
+        """Return the error for a request that got no reply, which is a TryAgain if a retry may help."""
         if self._closed:  # The job is over, and its other threads should not go on trying.
             return EngineError("The connection is closed.")
-        cause = _cause(error)
+        cause = _cause_of(error)
         if isinstance(error, transport.TlsError) and not self._reached:
-            mend = "Set cluster.ca_certs to its authority's file." if "CERTIFICATE" in cause else "Is it plain http?"
-            mend = "Check cluster.client_cert and cluster.client_key." if _OF_THE_CLIENT.search(cause) else mend
-            return EngineError(f"TLS with {node.base_url} failed: {cause}. {mend}")
+            if _CLIENT_CERTIFICATE_ERROR.search(cause):
+                fix = "Check cluster.client_cert and cluster.client_key."
+            elif "CERTIFICATE" in cause:
+                fix = "Set cluster.ca_certs to its authority's file."
+            else:
+                fix = "Is it plain http?"
+            return EngineError(f"TLS with {node.base_url} failed: {cause}. {fix}")
         self._pool.mark_dead(node)
         if not self._reached and not self._revive and failures >= _TRIES_BEFORE_CONTACT * len(self._pool) - 1:
             return EngineError(f"Cannot reach {self.url}: {cause}. Check cluster.url, and http against https.")
@@ -256,14 +286,17 @@ class Client:
         )
 
 
-def _without_half_characters(raw: bytes) -> bytes:
-    """The engine keeps a text that was cut inside a character, and returns it as JSON that no strict parser takes."""
-    if b"\\" not in raw or (b"\\ud" not in raw and b"\\uD" not in raw):  # One byte is found far sooner.
+def _without_lone_surrogates(raw: bytes) -> bytes:
+    """Replace each escaped half of a surrogate pair with U+FFFD.
+
+    The engine stores a text that was cut inside a character, and returns it as JSON that strict parsers reject.
+    """
+    if b"\\" not in raw or (b"\\ud" not in raw and b"\\uD" not in raw):  # One byte is much faster to find.
         return raw
-    return _ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
+    return _SURROGATE_ESCAPE.sub(lambda found: b"\\ufffd" if found[1] else found[0], raw)
 
 
-def _cause(error: transport.TransportError) -> str:
+def _cause_of(error: transport.TransportError) -> str:
     if isinstance(error, transport.ConnectionTimeout):
         return "timed out"
     text = str(error.errors[0] if error.errors else error.message)

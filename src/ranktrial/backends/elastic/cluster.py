@@ -1,4 +1,4 @@
-"""What ranktrial asks of a cluster, apart from bulk writes and searches."""
+"""The requests that ranktrial makes of a cluster, apart from bulk writes and searches."""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from ranktrial.runtime.retries import TryAgain, retried
 
 T = TypeVar("T")
 WITHOUT_PIPELINE: Json = {"search_pipeline": {}}
-"""In a body, it takes the place of the index's default pipeline."""
+"""The part of a search body that keeps the index's default pipeline from running."""
 _WINDOW_IN_ERROR = re.compile(rb"Result window is too large[^\[]*\[(\d+)\]")
 
 
@@ -27,10 +27,12 @@ class IndexStats:
     deleted: int
     size_bytes: int
     writes: int | None
-    """Grows with every document written or deleted, and survives restarts and merges."""
+    """A count that grows with every document written or deleted, and survives restarts and merges."""
 
 
 class FieldCaps(msgspec.Struct):
+    """The engine's reply to _field_caps."""
+
     fields: dict[str, Json]
     """Each field's capabilities, by type."""
     indices: list[str] = []
@@ -61,7 +63,7 @@ class _Shards(msgspec.Struct):
     failed: int
 
 
-class _OfShards(msgspec.Struct):
+class _ShardedReply(msgspec.Struct):
     shards: _Shards = msgspec.field(name="_shards")
     count: int = 0
     hits: Json = {}
@@ -69,36 +71,45 @@ class _OfShards(msgspec.Struct):
 
 
 def path_of(name: str) -> str:
+    """Return the name as one segment of a URL's path, with its leading slash."""
     return "/" + quote(name, safe="*,:")
 
 
 class Cluster:
-    """A login that may only read gets None for what it may not see."""
+    """An Elasticsearch or OpenSearch cluster.
+
+    What a read-only login may not see is returned as None or empty. `is_local` is true for the engine that ranktrial
+    runs itself.
+    """
 
     def __init__(self, client: Client, is_local: bool = False) -> None:
-        """`is_local` is for the engine that ranktrial runs."""
         self.client, self.is_local = client, is_local
         self.info = self._identify()
 
     def _identify(self) -> EngineInfo:
+        """Return the engine's product and version, as far as the login may see them."""
         reply = self.client.request("GET", "/")
         root = reply.json() if reply.ok else None
-        if isinstance(root, dict) and isinstance(version := root.get("version"), dict):
-            product = (
-                "opensearch"
-                if version.get("distribution") == "opensearch" or "OpenSearch" in root.get("tagline", "")
-                else "elasticsearch"
-            )
+        if isinstance(root, dict) and isinstance(root.get("version"), dict):
+            version = root["version"]
+            is_opensearch = version.get("distribution") == "opensearch" or "OpenSearch" in root.get("tagline", "")
+            product = "opensearch" if is_opensearch else "elasticsearch"
             return EngineInfo(product, str(version.get("number")), version.get("build_flavor") == "serverless")
         if reply.status not in (400, 403, 405):
             what = "it does not answer like Elasticsearch or OpenSearch" if reply.status < 500 else reply.reason()
             raise EngineError(f"Cannot use {self.client.url} (HTTP {reply.status}): {what}. Check cluster.url.")
         nodes = self.client.request("GET", "/_nodes/_local?filter_path=nodes.*.version")
         versions = [node["version"] for node in nodes.parsed(_Nodes).nodes.values()] if nodes.ok else []
-        product = "elasticsearch" if reply.is_elastic or nodes.is_elastic else "opensearch" if versions else "unknown"
+        if reply.is_elastic or nodes.is_elastic:
+            product = "elasticsearch"
+        elif versions:
+            product = "opensearch"
+        else:
+            product = "unknown"
         return EngineInfo(product, versions[0] if versions else "unknown")
 
-    def _optional(self, path: str, shape: type[T], doing: str) -> T | None:
+    def _get_if_allowed(self, path: str, shape: type[T], doing: str) -> T | None:
+        """Return the parsed reply, or None if the thing does not exist or the login may not see it."""
         reply = self.client.request("GET", path)
         if reply.status in (400, 403, 404, 405, 410):
             return None
@@ -107,13 +118,12 @@ class Cluster:
         return reply.parsed(shape)
 
     def has_plugin(self, name: str) -> bool:
-        nodes = (
-            self._optional("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins") or _Nodes()
-        )
-        return any(plugin["name"] == name for node in nodes.nodes.values() for plugin in node["plugins"])
+        reply = self._get_if_allowed("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins")
+        nodes = reply.nodes.values() if reply else []
+        return any(plugin["name"] == name for node in nodes for plugin in node["plugins"])
 
     def describe(self, name: str, *, needed: bool = True) -> list[IndexState]:
-        """The indexes behind a name, alias or pattern."""
+        """Return the indexes behind a name, alias or pattern. A refusal is an error only if they are `needed`."""
         reply = self.client.request("GET", f"{path_of(name)}?flat_settings=true")
         if reply.status == 404 or (not needed and not reply.ok):
             return []
@@ -130,67 +140,73 @@ class Cluster:
         ]
 
     def stamps(self, pattern: str) -> dict[str, Json]:
-        """The stamp of each of ranktrial's indexes, by name. The reply is far smaller than that of `describe`."""
+        """Return the stamp of each of ranktrial's indexes, by name. The reply is far smaller than for `describe`."""
         path = f"{path_of(pattern)}/_mapping?filter_path=*.{STAMP_PATH}"
-        found = self._optional(path, dict[str, _Described], "list its indexes") or {}
-        return {name: stamp for name, body in found.items() if (stamp := IndexState(name, {}, body.mappings).stamp)}
+        found = self._get_if_allowed(path, dict[str, _Described], "list its indexes") or {}
+        stamps = {name: IndexState(name, {}, body.mappings).stamp for name, body in found.items()}
+        return {name: stamp for name, stamp in stamps.items() if stamp}
 
     def sizes(self) -> dict[str, tuple[int, int]]:
-        """The bytes and the shards of every index that has started."""
+        """Return the size in bytes and the number of shards of every index that has started."""
         path = "/_stats/store?level=shards&filter_path=indices.*.total,indices.*.shards.*.routing.primary"
-        stats = self._optional(path, _Sizes, "give the sizes of its indexes")
+        stats = self._get_if_allowed(path, _Sizes, "give the sizes of its indexes")
         return {
             name: (index["total"].get("store", {}).get("size_in_bytes", 0), sum(map(len, index["shards"].values())))
             for name, index in (stats.indices if stats else {}).items()
         }
 
     def aliases(self) -> dict[str, list[str]]:
-        """The aliases of each index."""
-        found = self._optional("/_alias", dict[str, _Described], "list its indexes") or {}
+        """Return the aliases of each index."""
+        found = self._get_if_allowed("/_alias", dict[str, _Described], "list its indexes") or {}
         return {index: list(body.aliases) for index, body in found.items()}
 
     def names(self) -> list[str]:
+        """Return the names of all indexes and aliases, apart from those that start with a dot."""
         return [name for index, aliases in self.aliases().items() for name in (index, *aliases) if name[0] != "."]
 
     def field_caps(self, name: str) -> FieldCaps:
-        """Unlike the mappings, these need only the right to read. Empty without it."""
-        caps = self._optional(f"{path_of(name)}/_field_caps?fields=*", FieldCaps, f"list the fields of '{name}'")
+        """Return an index's fields and their types. Unlike the mappings, they need only the right to read."""
+        caps = self._get_if_allowed(f"{path_of(name)}/_field_caps?fields=*", FieldCaps, f"list the fields of '{name}'")
         return caps or FieldCaps({})
 
     def probed_window(self, name: str) -> int:
-        """The max_result_window, for a login that may not see the settings: the engine's refusal names it."""
+        """Return the max_result_window without reading the settings. The refusal of a large search names it."""
         reply = self._search(name, {"size": DEFAULT_WINDOW, "terminate_after": 1, "_source": False})
         return min(map(int, _WINDOW_IN_ERROR.findall(reply.data)), default=DEFAULT_WINDOW)
 
     def has_search_pipelines(self, name: str) -> bool:
-        """Whether the engine has that feature. A search of the index tells, since the version may be hidden."""
+        """Return whether the engine supports search pipelines. It tries one, since the version may be hidden."""
         return self.info.product != "elasticsearch" and self._search(name, {"size": 0, **WITHOUT_PIPELINE}).ok
 
     def _search(self, name: str, body: Json) -> Reply:
         return self.client.request("POST", f"{path_of(name)}/_search", body)
 
     def stats(self, name: str) -> IndexStats | None:
-        reply = self._optional(f"{path_of(name)}/_stats/docs,store?level=shards", _Stats, f"give the size of '{name}'")
-        if reply is None or not (primaries := reply.totals.get("primaries")):
+        reply = self._get_if_allowed(
+            f"{path_of(name)}/_stats/docs,store?level=shards", _Stats, f"give the size of '{name}'"
+        )
+        if reply is None or not reply.totals.get("primaries"):
             return None
+        primaries = reply.totals["primaries"]
         shards = [copies for index in reply.indices.values() for copies in index.get("shards", {}).values()]
         latest = [max(copy.get("seq_no", {}).get("max_seq_no", -1) for copy in copies) + 1 for copies in shards]
         docs = primaries["docs"]
         return IndexStats(docs["count"], docs["deleted"], primaries["store"]["size_in_bytes"], sum(latest) or None)
 
     def revision(self, name: str) -> float | None:
-        """A number that changes with the documents of an index. None where the cluster gives none."""
-        if (stats := self.stats(name)) and stats.writes:
+        """Return a number that changes whenever an index's documents do, or None if the cluster gives none."""
+        stats = self.stats(name)
+        if stats and stats.writes:
             return stats.writes
         reply = self._search(name, {"size": 0, "aggs": {"writes": {"sum": {"field": "_seq_no"}}}})
-        return reply.parsed(_OfShards).aggregations.get("writes", {}).get("value") if reply.ok else None
+        return reply.parsed(_ShardedReply).aggregations.get("writes", {}).get("value") if reply.ok else None
 
     def count(self, name: str) -> int | None:
-        """None if there is no such index."""
-        piped = any(index.has_search_pipeline for index in self.describe(name, needed=False))
+        """Return the number of documents once every shard answers, or None if there is no such index."""
+        has_pipeline = any(index.has_search_pipeline for index in self.describe(name, needed=False))
 
         def attempt(failures: int) -> int | None:
-            if piped:  # _count goes through the default search pipeline, and cannot be told not to.
+            if has_pipeline:  # _count goes through the default search pipeline, and cannot be told not to.
                 reply = self._search(name, {"size": 0, "track_total_hits": True, **WITHOUT_PIPELINE})
             else:
                 reply = self.client.request("GET", f"{path_of(name)}/_count")
@@ -198,7 +214,7 @@ class Cluster:
                 return None
             if not reply.ok:
                 raise self.client.refusal(reply, f"count the documents of '{name}'")
-            answer = reply.parsed(_OfShards)
+            answer = reply.parsed(_ShardedReply)
             shards = answer.shards
             if shards.successful >= shards.total:
                 return int(answer.hits.get("total", {}).get("value", answer.count)) if shards.total else None
@@ -212,41 +228,45 @@ class Cluster:
         return retried(attempt, self.client.patience)
 
     def await_copies(self, name: str) -> None:
-        """A replica is no safeguard until it has started. Not every login or cluster lets us ask."""
+        """Wait for an index's replicas, which protect nothing until they have started. A refusal is ignored."""
         wait = "wait_for_status=yellow&wait_for_no_initializing_shards=true&timeout=30s"
         self.client.request("GET", f"/_cluster/health{path_of(name)}?{wait}", retry=False)
 
     def refreshed_count(self, name: str) -> int | None:
-        """It refreshes until every copy has, since one that missed it would answer from its old state."""
+        """Refresh an index and return the number of its documents.
+
+        The refresh is repeated until every copy has taken part, since one that missed it would give an old count.
+        """
 
         def refresh(failures: int) -> None:
             reply = self.client.request("POST", f"{path_of(name)}/_refresh")
             if not reply.ok and reply.status != 404:
                 raise self.client.refusal(reply, f"refresh the index '{name}'")
-            if reply.ok and reply.parsed(_OfShards).shards.failed:
+            if reply.ok and reply.parsed(_ShardedReply).shards.failed:
                 raise TryAgain(None)
 
         retried(refresh, self.client.patience)
         return self.count(name)
 
     def create(self, name: str, definition: Json) -> None:
-        """It is no fault if somebody else has just created it."""
+        """Create an index. It is not an error if another job has just created it."""
         reply = self.client.request("PUT", path_of(name), definition)
         if reply.ok or "resource_already_exists" in reply.reason():
             return
         if reply.status == 400:
-            mend = "Mend index.settings or index.mappings."
+            fix = "Fix index.settings or index.mappings."
             if "_path" in reply.reason():
-                mend = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
+                fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
             if "maximum" in reply.reason() and "shards open" in reply.reason():
                 raise EngineError(
                     f"The cluster has no room for another shard: {reply.reason()}. Delete the indexes that you no "
                     "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
                 )
-            raise InputError(f"The engine refused the index: {reply.reason()}. {mend}")
+            raise InputError(f"The engine refused the index: {reply.reason()}. {fix}")
         raise self.client.refusal(reply, f"create the index '{name}'")
 
     def delete(self, index: IndexState) -> None:
+        """Delete an index, but only one that ranktrial built."""
         if index.stamp is None:
             raise EngineError(f"ranktrial did not build '{index.name}', and will not delete it.")
         reply = self.client.request("DELETE", path_of(index.name))
@@ -257,10 +277,11 @@ class Cluster:
         return [index for index in self.describe("*") if index.stamp is not None]
 
     def pipeline_definitions(self, names: list[str]) -> Json:
-        """The named pipelines and those that they call, since a change to any of them changes the index."""
+        """Return the named ingest pipelines and those that they call, since each of them shapes the index."""
         found: Json = {}
         while names:
-            if (name := names.pop()) in found:
+            name = names.pop()
+            if name in found:
                 continue
             reply = self.client.request("GET", f"/_ingest/pipeline{path_of(name)}")
             if reply.status == 404:
@@ -275,20 +296,23 @@ class Cluster:
         return found
 
     def stored_scripts(self, definition: Any) -> Json:
-        """The stored scripts that a pipeline's definition names, by id."""
+        """Return the stored scripts that a pipeline's definition names, by id."""
         scripts = (value for key, value in entries(definition) if key in ("script", "if") and isinstance(value, dict))
         ids = {str(script["id"]) for script in scripts if "id" in script}
-        return {name: self._optional(f"/_scripts{path_of(name)}", Json, f"show the script '{name}'") for name in ids}
+        return {
+            name: self._get_if_allowed(f"/_scripts{path_of(name)}", Json, f"show the script '{name}'") for name in ids
+        }
 
     def put_pipeline(self, name: str, definition: Json) -> None:
         reply = self.client.request("PUT", f"/_ingest/pipeline{path_of(name)}", definition)
         if reply.status == 400:
-            raise InputError(f"The engine refused index.pipeline: {reply.reason()}. Mend its definition.")
+            raise InputError(f"The engine refused index.pipeline: {reply.reason()}. Fix its definition.")
         if not reply.ok:
             raise self.client.refusal(reply, "store the ingest pipeline")
 
 
 def called_pipelines(definition: Any) -> list[str]:
+    """Return the names of the ingest pipelines that a definition calls."""
     calls = (value for key, value in entries(definition) if key == "pipeline" and isinstance(value, dict))
-    # A name that is a template is known only for each document.
+    # A name that is a template depends on the document, so it cannot be looked up.
     return [call["name"] for call in calls if "name" in call and "{{" not in str(call["name"])]

@@ -1,6 +1,6 @@
-"""The ids of a small index by sequence number, which an engine returns and a client reads far sooner than a field.
+"""Sequence numbers in place of ids for a small index, since they are faster to return and to parse than a field.
 
-A shard gives no number twice, so an entry stays true for as long as the index lives.
+A shard never reuses a number, so a number stands for one id for as long as the index exists.
 """
 
 import threading
@@ -13,29 +13,34 @@ from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError
 
-_HITS_TO_PAY_FOR_AN_ENTRY = 4
+_FEWEST_HITS_PER_DOCUMENT = 4
 
 
 def numbering_pays(index: IndexState, documents: int, hits: int) -> bool:
-    """Whether numbers are quicker than ids here, and can be trusted. `hits` is how many a job asks for in all."""
-    is_small = documents <= min(index.window, hits // _HITS_TO_PAY_FOR_AN_ENTRY)
+    """Return whether numbers are safe here, and faster than ids for a job that fetches this many hits in all."""
+    is_small = documents <= min(index.window, hits // _FEWEST_HITS_PER_DOCUMENT)
     return is_small and index.one_shard and not index.has_search_pipeline
 
 
 class NumberedIds:
+    """A table of an index's ids by sequence number.
+
+    `known` is filled when it is first needed, and may be shared with later jobs on the same index.
+    """
+
     def __init__(self, client: Client, index: IndexState, id_field: str, known: dict[int | None, str]) -> None:
-        """`known` is filled when it is first needed, and may serve later jobs on this index."""
         self._search = MultiSearch(client, index.name, False, [])
         self._index, self._id_field, self._known = index, id_field, known
         self._filling = threading.Lock()
 
     def asking(self, request: Json) -> Json:
-        """The request, changed to return numbers if ids are all that it returns and no pipeline reads them."""
+        """Return the request changed to ask for numbers, if it asks only for ids and has no search pipeline."""
         if request.get("stored_fields") != "_none_" or "search_pipeline" in request:
             return request
         return {key: value for key, value in request.items() if key != "docvalue_fields"} | WITH_NUMBERS
 
     def of(self, hits: Sequence[RawHit]) -> list[str]:
+        """Return the id of each hit."""
         with self._filling:
             known = self._known or self._filled()
         try:
@@ -46,6 +51,7 @@ class NumberedIds:
             ) from None
 
     def _filled(self) -> dict[int | None, str]:
+        """List the number and id of every document, and return the table."""
         body = {"size": self._index.window, "stored_fields": "_none_", "docvalue_fields": [self._id_field]}
         [response] = self._search.search([("the listing of its ids", body | WITH_NUMBERS)])
         if not all(hit.fields for hit in response.hits.hits):

@@ -1,4 +1,4 @@
-"""An index as one cluster describes it, made fit to create on another."""
+"""An index's definition as one cluster describes it, changed so that another cluster can create it."""
 
 import re
 from typing import Any
@@ -8,73 +8,78 @@ from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
 from ranktrial.backends.elastic.vectors import NATIVE_TYPES
 from ranktrial.core.records import Json
 
-# The rest is the cluster's own business: ids, dates, replicas, routing, lifecycle, blocks.
-_SHAPES_RANKING = re.compile(
+# The other settings belong to the cluster: ids, dates, replicas, routing, lifecycle and blocks.
+_PORTABLE_SETTING = re.compile(
     r"(analysis|similarity|mapping|query|query_string|sort|knn)\b|max_|number_of_(routing_)?shards$"
 )
 PIPELINES = ("default_pipeline", "final_pipeline", "search.default_pipeline")
 
 
 def portable_settings(flat: Json) -> Json:
-    return {name: value for name, value in flat.items() if _SHAPES_RANKING.match(name)} | {"number_of_replicas": 0}
+    """Return the settings that affect ranking, and ask for no replicas."""
+    return {name: value for name, value in flat.items() if _PORTABLE_SETTING.match(name)} | {"number_of_replicas": 0}
 
 
 def portable_mappings(mappings: Json) -> Json:
-    """ranktrial routes by id, and adds fields of its own that a strict mapping would refuse."""
+    """Return mappings that ranktrial can index into. It routes by id, and adds fields that `strict` would refuse."""
     portable = {key: value for key, value in without_stamp(mappings).items() if key != "_routing"}
     return portable | ({"dynamic": False} if portable.get("dynamic") == "strict" else {})
 
 
 def definition_of(index: IndexState) -> Json:
-    """A create-index body. Its documents have been through the ingest pipelines already."""
+    """Return a body that creates a copy of the index, without the ingest pipelines, which its documents have passed."""
     mappings = portable_mappings(index.mappings)
     properties = {name: field for name, field in mappings.get("properties", {}).items() if name not in OWN_ID_FIELDS}
-    return {"settings": _nested(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
+    return {"settings": _as_tree(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
 
 
 def definition_from_types(types: dict[str, Json]) -> Json:
-    """All that a login which may only read can see: each field's type, and no analyzer."""
+    """Return a body that creates an index from what a read-only login sees: each field's type, but no analyzer."""
     mappings: Json = {"properties": {}}
     for name in sorted(name for name in types if not name.startswith("_") and name not in OWN_ID_FIELDS):
-        owner = mappings
+        parent_node = mappings
         *parents, last = name.split(".")
         for parent in parents:
-            owner = _children(owner).setdefault(parent, {})
+            parent_node = _children(parent_node).setdefault(parent, {})
         kind = next(iter(types[name]))
-        _children(owner)[last] = {} if kind == "object" else {"type": kind}
-        if kind == "keyword" and owner.get("type") == "text":  # As the engines map a new string.
-            _children(owner)[last]["ignore_above"] = 256
+        _children(parent_node)[last] = {} if kind == "object" else {"type": kind}
+        if kind == "keyword" and parent_node.get("type") == "text":  # This is the default for a new string.
+            _children(parent_node)[last]["ignore_above"] = 256
     limit = {"mapping": {"total_fields": {"limit": max(1000, 2 * len(types))}}}
     return {"settings": {"number_of_replicas": 0, **limit}, "mappings": mappings}
 
 
 def _children(field: Json) -> Json:
+    """Return the subfields of a field's mapping, which are its properties or its multi-fields."""
     children: Json = field.setdefault("properties" if field.get("type", "nested") == "nested" else "fields", {})
     return children
 
 
-def _nested(flat: Json) -> Json:
-    """A tree, as people write settings. A name that is both a setting and the start of others stays flat."""
+def _as_tree(flat: Json) -> Json:
+    """Return dotted settings as a tree. A name that is both a setting and the start of others stays dotted."""
     tree: Json = {}
     for name, value in sorted(flat.items()):
         *parents, last = name.split(".")
         if any(".".join(parents[:count]) in flat for count in range(1, len(parents) + 1)):
             parents, last = [], name
-        owner = tree
+        parent_node = tree
         for parent in parents:
-            owner = owner.setdefault(parent, {})
-        owner[last] = value
+            parent_node = parent_node.setdefault(parent, {})
+        parent_node[last] = value
     return tree
 
 
 def without_foreign_vectors(settings: Json, mappings: Json, storage: str) -> tuple[Json, Json, list[str]]:
-    """Vector fields of a type that this engine lacks stay in the source, unindexed. Also gives their names."""
+    """Return the settings and mappings without the vector types that this engine lacks, and those fields' names.
+
+    Such a field stays in the source, but is not indexed.
+    """
     names = []
 
     def replaced(name: str, node: Any) -> Any:
         if isinstance(node, list):
             return [replaced(name, item) for item in node]
-        if not isinstance(node, dict) or name == "vector":  # ranktrial's own, which it maps for any engine.
+        if not isinstance(node, dict) or name == "vector":  # ranktrial maps `vector` for any engine.
             return node
         if node.get("type") in NATIVE_TYPES and node["type"] != storage:
             names.append(name)

@@ -1,18 +1,19 @@
-"""Whether the same request to the same index must give the same hits. What is not known to, is not cached."""
+"""Which searches may be cached: those known to be pure, so that the same request and index give the same hits."""
 
 import re
 from typing import Any
 
 from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.index_state import outside_settings as outside_settings
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.json_values import as_list, entries, entries_ending
 from ranktrial.core.records import Json
 
-_BESIDE_THE_RANKING = {
+_PURE_BODY_KEYS = {
     "size", "from", "min_score", "track_total_hits", "track_scores", "timeout", "explain", "highlight", "aggs",
     "aggregations", "_source", "fields", "docvalue_fields", "stored_fields", "collapse", HIT_LIMIT,
 }  # fmt: skip
-_LEAVES = {
+_PURE_LEAF_QUERIES = {
     "match", "match_all", "match_none", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "multi_match",
     "combined_fields", "query_string", "simple_query_string", "intervals", "term", "terms_set", "range", "exists",
     "prefix", "wildcard", "regexp", "fuzzy", "ids", "rank_feature", "distance_feature", "geo_distance", "script",
@@ -42,30 +43,27 @@ _PURE_IN_SCRIPTS = {
 }  # fmt: skip
 
 _NOW = re.compile(r"\bnow\b")
-_OUTSIDE_THE_INDEX = ("_path", "synonyms_set", ".user_dictionary", ".rule_files")
 _COMPUTED_AT_SEARCH = {"semantic_text", "semantic", "lookup"}
 
 
 def is_pure(body: Json, has_dates: bool) -> bool:
-    """`has_dates` tells whether the index has a field on which the word now is the time."""
-    if has_dates and any(_says_now(value) for _, value in entries(body)):
+    """Return whether a body's hits are known to depend only on the body and the index.
+
+    `has_dates` says whether the index has a date field, on which the word "now" means the current time.
+    """
+    if has_dates and any(_mentions_now(value) for _, value in entries(body)):
         return False
     return _has_pure_scripts(body) and all(_is_pure_part(key, value) for key, value in body.items())
 
 
 def is_self_contained(index: IndexState) -> bool:
-    """Whether its settings, mappings and documents are all that its answers depend on."""
+    """Return whether an index's hits depend on nothing but its own settings, mappings and documents."""
     scripts = [value for name, value in index.settings.items() if name.endswith("script.source")]
     return (
         not (index.has_search_pipeline or outside_settings(index) or _types_in(index) & _COMPUTED_AT_SEARCH)
         and all(map(_is_pure_script, scripts))
         and _has_pure_scripts(index.mappings)
     )
-
-
-def outside_settings(index: IndexState) -> list[str]:
-    """The settings that name something outside the index: a file or a synonyms set."""
-    return [name for name, value in index.settings.items() if name.endswith(_OUTSIDE_THE_INDEX) or value == "hunspell"]
 
 
 def has_date_fields(index: IndexState) -> bool:
@@ -76,23 +74,23 @@ def _types_in(index: IndexState) -> set[str]:
     return {value for key, value in entries(index.mappings) if key == "type" and isinstance(value, str)}
 
 
-def _says_now(value: Any) -> bool:
+def _mentions_now(value: Any) -> bool:
     return any(isinstance(item, str) and _NOW.search(item) for item in as_list(value))
 
 
 def _is_pure_part(key: str, value: Any) -> bool:
     if key in ("query", "post_filter"):
-        return _are_pure(value)
+        return _are_pure_queries(value)
     if key == "knn":
         return _is_pure_knn(value)
     if key == "sort":
         return _has_pure_filters(value)
     if key == "rescore":
         return all(map(_is_pure_rescorer, as_list(value)))
-    return key in _BESIDE_THE_RANKING
+    return key in _PURE_BODY_KEYS
 
 
-def _are_pure(queries: Any) -> bool:
+def _are_pure_queries(queries: Any) -> bool:
     return all(
         isinstance(query, dict) and all(_is_pure_query(kind, keys) for kind, keys in query.items())
         for query in as_list(queries)
@@ -103,18 +101,18 @@ def _is_pure_query(kind: str, keys: Any) -> bool:
     if not isinstance(keys, dict):
         return False
     if kind in _INNER_QUERIES:
-        return all(_are_pure(keys.get(name)) for name in _INNER_QUERIES[kind])
+        return all(_are_pure_queries(keys.get(name)) for name in _INNER_QUERIES[kind])
     if kind == "terms":  # An object in place of the list is a lookup in another document.
         return not any(isinstance(value, dict) for value in keys.values())
     if kind == "function_score":
         return _is_pure_function(keys)
-    return _is_pure_knn(keys) if kind == "knn" else kind in _LEAVES
+    return _is_pure_knn(keys) if kind == "knn" else kind in _PURE_LEAF_QUERIES
 
 
 def _is_pure_function(function: Any) -> bool:
     def is_pure_entry(key: str, value: Any) -> bool:
         if key in ("query", "filter"):
-            return _are_pure(value)
+            return _are_pure_queries(value)
         if key == "functions":
             return all(map(_is_pure_function, as_list(value)))
         if key in _DECAYS:  # With no origin, a date decays from the present.
@@ -131,11 +129,12 @@ def _is_pure_knn(knn: Any) -> bool:
 def _is_pure_rescorer(rescorer: Any) -> bool:
     if not isinstance(rescorer, dict) or not rescorer.keys() <= {"window_size", "query"}:
         return False
-    return isinstance(query := rescorer.get("query"), dict) and _are_pure(query.get("rescore_query"))
+    query = rescorer.get("query")
+    return isinstance(query, dict) and _are_pure_queries(query.get("rescore_query"))
 
 
 def _has_pure_filters(node: Any) -> bool:
-    return all(_are_pure(value) for key, value in entries(node) if key in ("filter", "nested_filter"))
+    return all(_are_pure_queries(value) for key, value in entries(node) if key in ("filter", "nested_filter"))
 
 
 def _has_pure_scripts(node: Any) -> bool:
@@ -145,7 +144,10 @@ def _has_pure_scripts(node: Any) -> bool:
 
 
 def _is_pure_script(script: Any) -> bool:
-    """Written in place, and calling nothing but arithmetic and the document's values."""
+    """Return whether a script is inline, and uses nothing but arithmetic and the document's values."""
     if isinstance(script, dict):
         script = script.get("source") if script.get("lang", "painless") in ("painless", "expression") else None
-    return isinstance(script, str) and {*_CLASS_OR_CALL.findall(_TEXT_OR_COMMENT.sub("", script))} <= _PURE_IN_SCRIPTS
+    if not isinstance(script, str):
+        return False
+    code = _TEXT_OR_COMMENT.sub("", script)
+    return set(_CLASS_OR_CALL.findall(code)) <= _PURE_IN_SCRIPTS

@@ -15,27 +15,31 @@ from ranktrial.retrieval.templates import Template, context_of
 
 @dataclass(frozen=True)
 class TemplateSearch:
+    """One named search on the engine: a template and its params."""
+
     name: str
     template: Template
     params: Json
     size: int | None = None
-    """The depth, if the user chose one. It is the size of a body that sets none."""
+    """The search.depth that the user set, if any. It is the size of a body that has none."""
     mustache: Mustache | None = None
-    """With a Mustache template, `template` gives its parameters and not the body."""
+    """The Mustache template, if there is one. `template` then gives its parameters and not the body."""
     verbatim: bool = False
     cached: bool = False
-    """The user asked for its results to be kept, whatever they depend on."""
+    """Whether the user asked for its results to be cached, whatever they depend on."""
 
     @property
     def place(self) -> str:
+        """Return the template's config key, for messages."""
         return self.mustache.place if self.mustache else self.template.place
 
     def body(self, client: Client, query: Query, target: Target, depth: int) -> Json:
+        """Return the search body for a query."""
         rendered = self.rendered(query, target, depth)
         return self.mustache.body(client, rendered, query.id) if self.mustache else rendered
 
     def rendered(self, query: Query, target: Target, depth: int) -> Json:
-        """What needs no engine: the body, or the parameters of a Mustache template."""
+        """Render the Jinja, which needs no engine, and return the body or a Mustache template's parameters."""
 
         def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
             return self._nearest(target, depth, vector, k, num_candidates, filter)
@@ -45,6 +49,7 @@ class TemplateSearch:
     def _nearest(
         self, target: Target, depth: int, vector: Any, k: int | None, candidates: int | None, only: Any
     ) -> Json:
+        """Return the body for a template's call of nearest(), with defaults for k and num_candidates."""
         vectors = vectors_of(target, self.template)
         if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
             raise InputError(
@@ -52,13 +57,14 @@ class TemplateSearch:
             )
         if k and candidates and candidates < k:
             raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
-        # k counts passages, and the list must keep its depth in parents.
+        # k counts passages, but the depth counts their parents.
         enough = first_size(depth) * (PASSAGES_PER_PARENT if target.has_passages else 1)
         wanted = k or min(enough, candidates or MOST_CANDIDATES)
         return vectors.nearest(vector, wanted, candidates or min(MOST_CANDIDATES, max(100, 2 * wanted)), only)
 
 
 def vectors_of(target: Target, template: Template) -> VectorField:
+    """Return the index's vector field, or raise if it has none."""
     if target.vectors is None:
         raise InputError(
             f"{template.place} searches vectors, and the index has none. Choose a model, such as embedding=minilm; "

@@ -12,8 +12,9 @@ from ranktrial.core.records import Json
 
 NATIVE_TYPES = ("dense_vector", "knn_vector")
 EXACT = "exact"
+"""The storage for an engine with no vector type, where a script scores every vector."""
 HIT_LIMIT = "_ranktrial_limit"
-"""In a body: keep no more hits than this. It is taken out before sending."""
+"""A key in a body that limits how many hits are kept. It is removed before the body is sent."""
 MOST_CANDIDATES = 10_000
 
 # Doc values sort a field's numbers, so each float's bits are stored under its position.
@@ -33,6 +34,7 @@ _OPENSEARCH_SPACE = {"cosine": "cosinesimil", "dot_product": "innerproduct", "l2
 
 
 def storage_of(cluster: Cluster) -> str:
+    """Return how this cluster stores vectors: as one of the native types, or as EXACT."""
     if cluster.info.product == "elasticsearch":
         return "dense_vector"
     return "knn_vector" if cluster.has_plugin("opensearch-knn") else EXACT
@@ -40,6 +42,8 @@ def storage_of(cluster: Cluster) -> str:
 
 @dataclass(frozen=True)
 class VectorField:
+    """The field that holds an index's vectors."""
+
     storage: str
     dimensions: int
     similarity: str = "cosine"
@@ -66,13 +70,14 @@ class VectorField:
         }
 
     def stored(self, vector: Sequence[float] | NDArray[np.float32]) -> list[Any]:
+        """Return a vector as the value that is indexed in this field."""
         if self.storage != EXACT:
             return list(np.asarray(vector, float).tolist())
         bits = self._scaled(vector).astype(np.float32).view(np.uint32).astype(np.int64)
         return list(((np.arange(len(bits)) << 32) + bits).tolist())
 
     def nearest(self, vector: Sequence[float], k: int, candidates: int, only: Json | None = None) -> Json:
-        """A whole search body. `only` is a filter."""
+        """Return a whole search body that finds the k nearest vectors, among those that pass the filter `only`."""
         filtered = {"filter": only} if only else {}
         if self.storage == "dense_vector":
             knn = {"field": self.name, "query_vector": list(vector), "k": k, "num_candidates": candidates}
@@ -87,21 +92,28 @@ class VectorField:
         return {"query": {"bool": {"must": clause, **filtered}} if only else clause, HIT_LIMIT: k}
 
     def _on_parent(self, clause: Json) -> Json:
+        """Return the clause, wrapped to score a document by its best passage if the vectors are nested."""
         if self.nested_path is None:
             return clause
         return {"nested": {"path": self.nested_path, "score_mode": "max", "query": clause}}
 
     def _scaled(self, vector: Sequence[float] | NDArray[np.float32]) -> NDArray[np.float64]:
+        """Return the vector, scaled to unit length if the similarity is cosine."""
         values = np.asarray(vector, float)
         return values / (float(np.linalg.norm(values)) or 1) if self.similarity == "cosine" else values
 
 
 def vector_field_in(types: dict[str, Json], mappings: Json, name: str) -> VectorField | None:
-    """The native vector field of that name in somebody's index. Its dimensions are 0 where the mappings are hidden."""
-    if not (storage := next((kind for kind in NATIVE_TYPES if kind in types.get(name, ())), None)):
+    """Return the native vector field of this name in an existing index, or None if there is none.
+
+    Its dimensions are 0 if the login may not see the mappings.
+    """
+    storage = next((kind for kind in NATIVE_TYPES if kind in types.get(name, ())), None)
+    if storage is None:
         return None
     node, nested_path, parts = mappings, None, name.split(".")
     for depth, part in enumerate(parts, 1):
         node, path = node.get("properties", {}).get(part, {}), ".".join(parts[:depth])
-        nested_path = path if "nested" in types.get(path, ()) else nested_path
+        if "nested" in types.get(path, ()):
+            nested_path = path
     return VectorField(storage, int(node.get("dims") or node.get("dimension") or 0), name=name, nested_path=nested_path)

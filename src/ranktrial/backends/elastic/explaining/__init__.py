@@ -1,1 +1,1 @@
-"""Why a document scores as it does, or does not match."""
+"""Explanations of why a document scores as it does, or does not match."""

@@ -13,27 +13,31 @@ _TERM = re.compile(r"weight\((?!FunctionScoreQuery)(.*) in \d+\)", re.DOTALL)
 _TIE_BREAKER = re.compile(r"max plus ([\d.E-]+) times others")
 _FIELD_AND_TERM = re.compile(r"([^\s:()]+):(.*)", re.DOTALL)
 _RESCORE_WEIGHTS = ("primaryWeight", "secondaryWeight")
-_SAYS_NOTHING = re.compile(
+_UNINFORMATIVE = re.compile(
     r"maxBoost|\w+aryWeight|match filter|constant score 1\.0|(function score|product of|min of|sum of)\b"
 )
 
 
 def score_parts(explanation: Json) -> list[ScorePart]:
-    """The largest first. A term that matches in several clauses stands once."""
+    """Return the parts of a score, the largest first. A term that matches in several clauses is listed once."""
     merged: dict[str, ScorePart] = {}
     for part in _parts(explanation, 1.0):
-        merged[part.name] = replace(part, score=part.score + merged[part.name].score) if part.name in merged else part
+        if part.name in merged:
+            part = replace(part, score=part.score + merged[part.name].score)
+        merged[part.name] = part
     return sorted(merged.values(), key=lambda part: -part.score)
 
 
 def _parts(node: Json, scale: float) -> Iterator[ScorePart]:
+    """Yield the parts of one node of the explanation, with their scores multiplied by `scale`."""
     text, value, children = node["description"], float(node["value"]), node.get("details", [])
     if term := _TERM.match(text):
         yield _term_part(term[1], scale * value, node)
-    elif text.startswith("match on required clause"):  # A filter.
+    elif text.startswith("match on required clause"):  # A filter adds nothing to the score.
         return
     elif text.startswith("max ") and children:
-        tie_breaker = float(found[1]) if (found := _TIE_BREAKER.match(text)) else 0.0
+        found = _TIE_BREAKER.match(text)
+        tie_breaker = float(found[1]) if found else 0.0
         best = max(children, key=lambda child: child["value"])
         for child in children:
             yield from _parts(child, scale if child is best else scale * tie_breaker)
@@ -41,13 +45,13 @@ def _parts(node: Json, scale: float) -> Iterator[ScorePart]:
         for child in children:
             yield from _parts(child, scale)
     elif inner := next(filter(_has_terms, children), None):
-        yield from _around(node, inner, scale)
+        yield from _parts_around(node, inner, scale)
     elif value:
         yield ScorePart(_name_of(node), scale * value)
 
 
-def _around(node: Json, inner: Json, scale: float) -> Iterator[ScorePart]:
-    """The parts of a node, such as a function, that changes the score of the terms in `inner`."""
+def _parts_around(node: Json, inner: Json, scale: float) -> Iterator[ScorePart]:
+    """Yield the parts of a node, such as a function, that changes the score of the terms in `inner`."""
     text, value, before = node["description"], float(node["value"]), float(inner["value"])
     others = [child for child in node["details"] if child is not inner]
     is_scaling = any(child["description"] in _RESCORE_WEIGHTS for child in others)
@@ -67,20 +71,21 @@ def _has_terms(node: Json) -> bool:
 
 
 def _term_part(query: str, score: float, node: Json) -> ScorePart:
-    named = {re.split("[,= ]", inner["description"])[0]: float(inner["value"]) for inner in _below(node)}
-    is_one_term = sum(inner["description"].startswith("n, ") for inner in _below(node)) == 1
+    """Return the part for one term, with the BM25 inputs that the explanation gives."""
+    named = {re.split("[,= ]", inner["description"])[0]: float(inner["value"]) for inner in _descendants(node)}
+    is_one_term = sum(inner["description"].startswith("n, ") for inner in _descendants(node)) == 1
     frequency = next((named[key] for key in ("freq", "termFreq", "phraseFreq") if key in named), None)
     return ScorePart(_readable(query), score, frequency, int(named["n"]) if is_one_term else None, named.get("dl"))
 
 
-def _below(node: Json) -> Iterator[Json]:
+def _descendants(node: Json) -> Iterator[Json]:
     for child in node.get("details", []):
         yield child
-        yield from _below(child)
+        yield from _descendants(child)
 
 
 def _name_of(node: Json) -> str:
-    """Empty for what only holds other nodes, or limits nothing."""
+    """Return a short name for a node, or for its children if the node itself says nothing. It may be empty."""
     text = node["description"].strip()
     if text == "weight":
         return f"weight {node['value']:g}"
@@ -91,7 +96,7 @@ def _name_of(node: Json) -> str:
     if factor := re.search(r"(\w+)\(doc\['(.*)'\]\.value.* factor=([\d.E-]+)\)", text):
         value = factor[2] if float(factor[3]) == 1 else f"{factor[3]} * {factor[2]}"
         return f"the value of {value}" if factor[1] == "none" else f"{factor[1]}({value})"
-    if _SAYS_NOTHING.match(text):
+    if _UNINFORMATIVE.match(text):
         return ", ".join(filter(None, map(_name_of, node.get("details", []))))
     if script := re.search(r"idOrCode='(.*?)', options", text, re.DOTALL):
         return shorten(f"script {' '.join(script[1].split())}", 80)
@@ -99,7 +104,7 @@ def _name_of(node: Json) -> str:
 
 
 def _readable(query: str) -> str:
-    """A short name for a query as Lucene prints it."""
+    """Return a short name for a query as Lucene prints it."""
     if query == "*:*":
         return "every document"
     query = re.sub(r"IndexOrDocValuesQuery\(indexQuery=(.*?), dvQuery=[^)]*\)", r"\1", query)

@@ -1,1 +1,1 @@
-"""Building an index once, resumably."""
+"""The building of indexes, each of which is built once and resumes if it is interrupted."""

@@ -1,4 +1,4 @@
-"""Make sure that a planned index exists and is whole: reuse it, resume it or build it."""
+"""The builder that reuses, resumes, clones or builds a planned index."""
 
 import secrets
 import socket
@@ -41,17 +41,20 @@ _NAMES_IN_STAMP = 20
 
 @dataclass(frozen=True)
 class BuiltIndex:
+    """A complete index, ready to be searched."""
+
     state: IndexState
     reused: bool
     checkpoint: Path
     warnings: list[str]
 
 
-class _Unsound(Exception):
-    """The index holds what it should not, and must be made again."""
+class _MustRebuild(Exception):
+    """An index that must be built again. The message completes a sentence that starts with the index's name."""
 
 
 def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
+    """Return the index of this name, or None if there is none. Raise if no ranktrial job built it."""
     states = cluster.describe(name)
     if states and (len(states) > 1 or states[0].name != name or "fingerprint" not in (states[0].stamp or {})):
         raise InputError(
@@ -62,10 +65,14 @@ def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
 
 
 class IndexBuilder:
+    """A builder of one planned index.
+
+    `started` is the time at which the command began. Indexes that were used since then are kept if possible.
+    """
+
     def __init__(
         self, cluster: Cluster, plan: IndexPlan, home: Path, progress: Progress, max_rejected: int, started: float
     ) -> None:
-        """`started` is when the command began: what it has used since is not evicted."""
         self._cluster = cluster
         self._started = started
         self._plan = plan
@@ -76,7 +83,10 @@ class IndexBuilder:
         self._cloner = IndexCloner(cluster, plan, home, self._lease)
 
     def ensure(self) -> BuiltIndex:
-        """A job waits for any other of its family, whose index it can then clone."""
+        """Return the planned index once it is complete.
+
+        A job first waits for any other that builds an index of the same family, since it can then clone that one.
+        """
         with self._locked(self._plan.family), self._locked(self._plan.name):
             return self._ensure()
 
@@ -92,13 +102,14 @@ class IndexBuilder:
             yield
 
     def _ensure(self) -> BuiltIndex:
+        """Take the next step that the index's state calls for, until the index is complete."""
         built, waited, attempts = False, False, 0
         while True:
             index = find_own_index(self._cluster, self._plan.name)
             stamp = (index and index.stamp) or {}
             try:
                 if index is None:
-                    self._make_room()
+                    self._evict_indexes()
                     built = not built and self._cloner.clone()
                     if built:
                         self._progress.note(f"Cloned {self._plan.name} from an index with the same documents.")
@@ -111,34 +122,36 @@ class IndexBuilder:
                     time.sleep(0.5)
                 elif stamp["fingerprint"] != self._plan.fingerprint:
                     self._cloner.set_aside(index)
-                    raise _Unsound("was built from another corpus or config")
+                    raise _MustRebuild("was built from another corpus or config")
                 elif changed := changed_settings(index, self._plan.definition):
-                    raise _Unsound(f"has had its settings changed ({some_of(changed, 3)})")
+                    raise _MustRebuild(f"has had its settings changed ({some_of(changed, 3)})")
                 elif stamp["complete"]:
                     if damage := damage_to(self._cluster, index, self._plan.definition):
-                        raise _Unsound(damage)
+                        raise _MustRebuild(damage)
                     return self._ready(index, stamp, reused=not built)
                 elif stamp.get("maps_ahead") and self._max_rejected:
-                    raise _Unsound("may have mapped the fields of a rejected document")
+                    raise _MustRebuild("may have mapped the fields of a rejected document")
                 elif self._lease.claim(index):
                     self._build(index, stamp)
                     built = True
-                    self._make_room()
-            except (_Unsound, IndexGone) as trouble:
-                what = trouble if isinstance(trouble, _Unsound) else "vanished while it was being written"
-                if (attempts := attempts + 1) >= _ATTEMPTS:
+                    self._evict_indexes()
+            except (_MustRebuild, IndexGone) as error:
+                what = error if isinstance(error, _MustRebuild) else "vanished while it was being written"
+                attempts += 1
+                if attempts >= _ATTEMPTS:
                     raise EngineError(
                         f"The index {self._plan.name} {what}, again. Does something else write to it?"
                     ) from None
                 self._progress.note(f"The index {self._plan.name} {what}. Building it again.")
-                if index and isinstance(trouble, _Unsound):
+                if index and isinstance(error, _MustRebuild):
                     delete_with_checkpoint(self._cluster, self._home, index)
 
-    def _make_room(self) -> None:
+    def _evict_indexes(self) -> None:
         if self._cluster.is_local:
             evict_indexes(self._cluster, self._home, self._progress, self._plan.family, self._started)
 
     def _create(self) -> None:
+        """Create the empty index, stamped as incomplete and with refreshes turned off."""
         plan = self._plan
         stamp = {
             "format": INDEX_FORMAT,
@@ -150,7 +163,7 @@ class IndexBuilder:
             "builder": self._lease.owner,
             "build": secrets.token_hex(8),
         }
-        # A rejected document must not decide a field's type, and only the local engine is known to take the shortcut.
+        # Mapping ahead would let a rejected document decide a field's type, and is known to work only locally.
         if self._cluster.is_local and not self._max_rejected and has_many_dynamic_fields(plan):
             stamp["maps_ahead"] = True
         body = plan.definition.body(stamp)
@@ -158,10 +171,12 @@ class IndexBuilder:
         body["settings"]["refresh_interval"] = "-1"
         self._cluster.create(plan.name, body)
         for index in self._cluster.describe(plan.name):
-            if index.stamp == stamp and (unplanned := unplanned_settings(index, plan.definition)):
+            unplanned = unplanned_settings(index, plan.definition)
+            if index.stamp == stamp and unplanned:
                 self._lease.write(index, stamp | {"unplanned": unplanned})
 
     def _ready(self, index: IndexState, stamp: Json, reused: bool) -> BuiltIndex:
+        """Return a complete index, with warnings about the documents that it did not store."""
         check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
         log, warnings = checkpoint_path(self._home, index), []
         if Checkpoint.read(log) is None:  # Another machine built the index, or the log was lost.
@@ -175,6 +190,7 @@ class IndexBuilder:
         return BuiltIndex(index, reused, log, warnings)
 
     def _build(self, index: IndexState, stamp: Json) -> None:
+        """Send the documents that the index lacks, check its count, and stamp it as complete."""
         plan, cluster = self._plan, self._cluster
         fresh = Checkpoint(index.name, index.identity, plan.fingerprint)
         with self._lease.held(index):
@@ -186,21 +202,21 @@ class IndexBuilder:
                 with self._progress.task("Mapping the fields"), self._deleted_if_the_corpus_changed():
                     map_dynamic_fields(cluster.client, plan, index)
             checkpoint = self._resume_point(index) or fresh
-            count = self._fill(index, checkpoint)
+            count = self._send_documents(index, checkpoint)
             if count < checkpoint.stored and checkpoint is not fresh:
                 self._progress.note("The checkpoint was ahead of the index. Sending everything again.")
                 checkpoint = replace(fresh)
-                count = self._fill(index, checkpoint)
+                count = self._send_documents(index, checkpoint)
             if count != checkpoint.stored:
-                raise _Unsound(f"holds {counted(count, 'document')}, not {checkpoint.stored:,}")
+                raise _MustRebuild(f"holds {counted(count, 'document')}, not {checkpoint.stored:,}")
             stats = cluster.stats(index.name)
-            # A rejected document can leave a deleted one behind; any other was replaced by somebody.
+            # A rejected document can leave a deleted copy. Any other such copy means that someone else wrote here.
             if stats and stats.deleted and not checkpoint.rejected:
-                raise _Unsound("holds deleted copies, which change scores")
+                raise _MustRebuild("holds deleted copies, which change scores")
             interval = {"refresh_interval": plan.definition.settings.get("refresh_interval")}
             cluster.client.call("PUT", f"{path_of(index.name)}/_settings", interval, doing="turn refresh back on")
             if not cluster.info.serverless:
-                cluster.client.request("POST", f"{path_of(index.name)}/_flush")  # So that its size is true.
+                cluster.client.request("POST", f"{path_of(index.name)}/_flush")  # This makes its reported size right.
         outcome = {
             "complete": True,
             "builder": None,
@@ -218,6 +234,7 @@ class IndexBuilder:
         self._lease.finish(index, stamp | outcome)
 
     def _resume_point(self, index: IndexState) -> Checkpoint | None:
+        """Return the checkpoint of an interrupted build of this index, if there is a usable one."""
         log = checkpoint_path(self._home, index)
         checkpoint = Checkpoint.read(log)
         if (
@@ -231,8 +248,8 @@ class IndexBuilder:
             self._progress.note(f"The checkpoint {log} is damaged or stale. Sending everything again.")
         return None
 
-    def _fill(self, index: IndexState, checkpoint: Checkpoint) -> int:
-        """Returns how many documents the index then holds."""
+    def _send_documents(self, index: IndexState, checkpoint: Checkpoint) -> int:
+        """Send the documents after the checkpoint, and return how many the index then holds."""
         plan, client = self._plan, self._cluster.client
         units = self._unsent(checkpoint.processed_count)
         if plan.definition.vectors:

@@ -1,4 +1,4 @@
-"""The JSON log of how far indexing has come. It is a hint: the engine's count has the last word."""
+"""The JSON file that records how far indexing has come."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -15,6 +15,8 @@ from ranktrial.runtime.fingerprint import fingerprint
 
 @dataclass
 class Checkpoint:
+    """A record of how far indexing has come. It is only a hint, and is checked against the engine's count."""
+
     index_name: str
     index_uuid: str = ""
     fingerprint: str = ""
@@ -27,7 +29,7 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint | None":
-        """None if it is missing or damaged."""
+        """Return the checkpoint in a file, or None if it is missing or damaged."""
         try:
             checkpoint = msgspec.json.decode(path.read_bytes(), type=cls)
         except (OSError, ValueError):
@@ -40,11 +42,12 @@ class Checkpoint:
 
     @property
     def stored(self) -> int:
+        """Return how many documents the index should hold."""
         return self.processed_count - len(self.rejected) - len(self.dropped)
 
 
 def checkpoint_path(home: Path, index: IndexState) -> Path:
-    """Two clusters may hold indexes of one name, but not of one uuid."""
+    """Return the path of an index's checkpoint. It depends on the uuid, since two clusters may use one name."""
     return home / "checkpoints" / f"{index.name}-{fingerprint(index.identity)[:8]}.json"
 
 

@@ -1,4 +1,4 @@
-"""Makes a planned index by cloning one that stores the same. If anything goes wrong, it is built as usual."""
+"""Cloning of an index that stores the same data as the planned one."""
 
 import secrets
 from collections.abc import Iterator
@@ -18,43 +18,48 @@ from ranktrial.core.records import Json
 from ranktrial.errors import EngineError
 from ranktrial.runtime.fingerprint import fingerprint
 
-_BLOCK = "index.blocks.write"
+_WRITE_BLOCK = "index.blocks.write"
 _NOT_INHERITED = ("number_of_replicas", "auto_expand_replicas")
 _MOST_SOURCES = 3
 
 
 class IndexCloner:
-    """Its caller holds the family's lock, so no other job of this machine lifts a block that it has set."""
+    """A maker of a planned index by cloning one of its family. If cloning fails, the index is built as usual.
+
+    Cloning pays: a sweep over search-time settings, such as k1 and b, indexes its corpus only once. The caller holds
+    the family's lock, so no other job on this machine lifts a write block that this one has set.
+    """
 
     def __init__(self, cluster: Cluster, plan: IndexPlan, home: Path, lease: Lease) -> None:
         self._cluster, self._plan, self._home, self._lease = cluster, plan, home, lease
-        self._spare = f"{plan.name}-spare-{fingerprint(plan.name)[:12]}"  # No user names an index so.
+        self._spare = f"{plan.name}-spare-{fingerprint(plan.name)[:12]}"  # No user would choose this name.
 
     def clone(self) -> bool:
-        """Whether the planned index now exists."""
+        """Try to clone an index of the same family, and return whether the planned index now exists."""
         if self._cluster.info.serverless:
             return False
         stamps = self._cluster.stamps(f"{PREFIX}*,{self._spare}*")
-        sources = [name for name, stamp in stamps.items() if self._is_of_the_family(stamp)]
+        sources = [name for name, stamp in stamps.items() if self._is_in_family(stamp)]
         cloned = any(self._copy(source, self._plan.name) for source in sources[:_MOST_SOURCES])
         if self._spare in stamps:
             self._remove(self._spare)
         return cloned
 
     def set_aside(self, index: IndexState) -> None:
-        """Keeps a spare copy to clone from, of an index that must give up its index.name to the planned one."""
-        if self._is_of_the_family(index.stamp or {}) and not self._cluster.info.serverless:
+        """Keep a spare copy to clone from, before an index gives up its index.name to the planned one."""
+        if self._is_in_family(index.stamp or {}) and not self._cluster.info.serverless:
             self._remove(self._spare)
             self._copy(index.name, self._spare)
 
-    def _is_of_the_family(self, stamp: Json) -> bool:
+    def _is_in_family(self, stamp: Json) -> bool:
         return bool(stamp.get("complete") and stamp.get("family") == self._plan.family)
 
     def _copy(self, source_name: str, name: str) -> bool:
+        """Clone an index under a new name, and return whether that worked. An unfinished clone is removed."""
         try:
             with index_in_use(self._home, source_name), suppress(EngineError):
-                for source in filter(self._will_do, self._cluster.describe(source_name)):
-                    with self._blocked(source):
+                for source in filter(self._can_be_cloned, self._cluster.describe(source_name)):
+                    with self._writes_blocked(source):
                         path = f"{path_of(source.name)}/_clone{path_of(name)}"
                         self._cluster.client.call("POST", path, self._body(name), doing="clone an index")
                     return self._finish(source, name)
@@ -62,30 +67,31 @@ class IndexCloner:
             self._remove(name, only_unfinished=True)
         return False
 
-    def _will_do(self, source: IndexState) -> bool:
-        """A clone can change a setting of its source, but not be rid of one."""
+    def _can_be_cloned(self, source: IndexState) -> bool:
+        """Return whether an index is intact and suits the plan. A clone can change a setting, but not remove one."""
         stamp, planned = source.stamp or {}, self._plan.definition
         known = {*planned.settings, *stamp.get("unplanned", ())}
         has_no_others = known.issuperset(search_time_settings(source.settings, planned.mappings))
-        return self._is_of_the_family(stamp) and has_no_others and not damage_to(self._cluster, source, planned)
+        return self._is_in_family(stamp) and has_no_others and not damage_to(self._cluster, source, planned)
 
     @contextmanager
-    def _blocked(self, source: IndexState) -> Iterator[None]:
+    def _writes_blocked(self, source: IndexState) -> Iterator[None]:
         path, client = f"{path_of(source.name)}/_settings", self._cluster.client
         try:
-            client.call("PUT", path, {_BLOCK: True}, doing="block writes to an index")
+            client.call("PUT", path, {_WRITE_BLOCK: True}, doing="block writes to an index")
             yield
         finally:
-            client.request("PUT", path, {_BLOCK: None})
+            client.request("PUT", path, {_WRITE_BLOCK: None})
 
     def _body(self, name: str) -> Json:
         planned = self._plan.definition.settings
         settings = search_time_settings(planned, self._plan.definition.mappings)
         settings |= {key: planned[key] for key in _NOT_INHERITED if key in planned}
         prefixed = {f"index.{key}": value for key, value in settings.items()}
-        return {"settings": {**prefixed, _BLOCK: None}, "aliases": {write_alias(name): {}}}
+        return {"settings": {**prefixed, _WRITE_BLOCK: None}, "aliases": {write_alias(name): {}}}
 
     def _finish(self, source: IndexState, name: str) -> bool:
+        """Check a clone against the plan, give it its own stamp and checkpoint, and return whether it is usable."""
         cluster, plan, inherited = self._cluster, self._plan, source.stamp or {}
         cluster.await_copies(name)
         stamp = inherited | {"index": name, "fingerprint": plan.fingerprint, "build": secrets.token_hex(8)}

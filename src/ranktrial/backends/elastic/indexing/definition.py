@@ -1,4 +1,4 @@
-"""An index's settings and mappings, as one cluster takes them."""
+"""An index's settings and mappings, in the form that one cluster accepts."""
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
@@ -14,18 +14,21 @@ _NOT_ON_SERVERLESS = ("number_of_shards", "number_of_replicas", "auto_expand_rep
 
 @dataclass(frozen=True)
 class IndexDefinition:
+    """The settings and mappings with which an index is created."""
+
     settings: Json
-    """Flat, and without the optional `index.`, so that each setting has one spelling."""
+    """The settings by their dotted names, without the optional `index.`, so that each has one spelling."""
     mappings: Json
     vectors: VectorField | None = None
 
     @classmethod
     def on(cls, cluster: Cluster, settings: Json, mappings: Json) -> "IndexDefinition":
+        """Return the definition without the settings that this cluster refuses."""
         refused = _NOT_ON_SERVERLESS if cluster.info.serverless else ()
         return cls({name: value for name, value in flat_settings(settings).items() if name not in refused}, mappings)
 
     def with_vectors(self, vectors: VectorField, nested: bool) -> "IndexDefinition":
-        """What the user's mapping says of `vector` is kept wherever this engine knows that type."""
+        """Return the definition with `vector` mapped. The user's mapping of it is kept if the engine has that type."""
         mappings = deepcopy(self.mappings)
         for owner in [mappings, mappings["properties"]["passages"]] if nested else [mappings]:
             declared = owner.setdefault("properties", {}).get("vector", {})
@@ -37,27 +40,28 @@ class IndexDefinition:
         return replace(self.ready_for(vectors.storage), mappings=mappings, vectors=vectors)
 
     def ready_for(self, storage: str) -> "IndexDefinition":
-        """OpenSearch's k-NN cannot be turned on once an index exists."""
+        """Return the definition with OpenSearch's k-NN on if it is needed, since it cannot be turned on later."""
         return replace(self, settings={"knn": True} | self.settings) if storage == "knn_vector" else self
 
     def body(self, stamp: Json) -> Json:
-        """The request that creates the index, marked as ranktrial's."""
+        """Return the body of the request that creates the index, with ranktrial's stamp."""
         return {"settings": dict(self.settings), "mappings": self.mappings | {"_meta": stamped(self.mappings, stamp)}}
 
 
 def similarity_in(vector_mapping: Json) -> str:
-    """By ranktrial's name for it: Elasticsearch's max_inner_product is dot_product."""
+    """Return a vector mapping's similarity by ranktrial's name, in which max_inner_product is dot_product."""
     return str(vector_mapping.get("similarity", "cosine")).replace("max_inner", "dot")
 
 
 def flat_settings(settings: Json) -> Json:
-    return {name.removeprefix("index."): value for name, value in _flattened(settings, "").items()}
+    """Return the settings by their dotted names, without the optional `index.`."""
+    return {name.removeprefix("index."): value for name, value in _with_dotted_names(settings, "").items()}
 
 
-def _flattened(tree: Json, prefix: str) -> Json:
+def _with_dotted_names(tree: Json, prefix: str) -> Json:
     flat: Json = {}
     for name, value in tree.items():
-        flat |= _flattened(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
+        flat |= _with_dotted_names(value, f"{prefix}{name}.") if isinstance(value, dict) else {f"{prefix}{name}": value}
     return flat
 
 
@@ -65,11 +69,14 @@ def _vector_mapping(vectors: VectorField, declared: Json) -> Json:
     kind = declared.get("type", vectors.storage)
     if kind not in (*NATIVE_TYPES, EXACT):
         raise InputError(f"index.mappings gives 'vector' the type {kind}. Leave it out, or rename the field.")
-    if int(dimensions := declared.get("dims") or declared.get("dimension") or vectors.dimensions) != vectors.dimensions:
+    dimensions = declared.get("dims") or declared.get("dimension") or vectors.dimensions
+    if int(dimensions) != vectors.dimensions:
         raise InputError(
             f"index.mappings gives 'vector' {dimensions} dimensions, "
             f"but the vectors have {vectors.dimensions}. Leave the number out; it is filled in."
         )
-    mapping = vectors.mapping() | (declared if kind == vectors.storage != EXACT else {})
+    mapping = vectors.mapping()
+    if kind == vectors.storage and kind != EXACT:
+        mapping |= declared
     only_if_indexed = ("index_options", "similarity") if declared.get("index") is False else ()
     return {key: value for key, value in mapping.items() if key not in only_if_indexed}

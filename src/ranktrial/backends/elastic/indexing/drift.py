@@ -1,4 +1,4 @@
-"""How an index differs from what was built, in ways that can change a ranking."""
+"""How an index has changed since it was built, in ways that can affect a ranking."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from ranktrial.core.records import Json
 from ranktrial.errors import counted
 from ranktrial.runtime.fingerprint import fingerprint
 
-# Replicas, blocks, routing and the like are the cluster's business, and no reason to build again.
+# Replicas, blocks, routing and the like do not affect ranking, so they are no reason to build again.
 _RANKING_SETTINGS = (
     "analysis.", "similarity.", "query.", "query_string.", "search.default_pipeline", "knn", "max_result_window",
     "default_pipeline", "final_pipeline",
@@ -19,33 +19,34 @@ _RANKING_SETTINGS = (
 
 
 def unplanned_settings(index: IndexState, definition: IndexDefinition) -> Json:
-    """Ranking settings that differ from the plan. An index template or the engine may give a new index some."""
-    shows_all = "uuid" in index.settings
-    names = sorted(
-        name
-        for name in {*index.settings, *(definition.settings if shows_all else ())}
-        if name.startswith(_RANKING_SETTINGS)
-    )
-    actual = {name: index.settings.get(name) for name in names}
+    """Return the ranking settings that differ from the plan. An index template or the engine may add some."""
+    names = set(index.settings)
+    if "uuid" in index.settings:  # A cluster that hides the uuid hides other settings too.
+        names.update(definition.settings)
     return {
-        name: value for name, value in actual.items() if _as_stored(value) != _as_stored(definition.settings.get(name))
+        name: index.settings.get(name)
+        for name in sorted(names)
+        if name.startswith(_RANKING_SETTINGS)
+        and _as_stored(index.settings.get(name)) != _as_stored(definition.settings.get(name))
     }
 
 
 def changed_settings(index: IndexState, definition: IndexDefinition) -> list[str]:
+    """Return the names of the ranking settings that have changed since the index was created."""
     at_first, now = (index.stamp or {}).get("unplanned", {}), unplanned_settings(index, definition)
     return [name for name in {**at_first, **now} if at_first.get(name, ...) != now.get(name, ...)]
 
 
 def has_changed_mappings(index: IndexState, definition: IndexDefinition) -> bool:
-    """An older stamp holds no fingerprint of the mappings, so they are then compared with the plan."""
-    if (stamped := (index.stamp or {}).get("mappings")) is not None:
-        return bool(stamped != mappings_fingerprint(index))
+    """Return whether the mappings have changed. If the stamp has no fingerprint of them, the plan is used."""
+    when_built = (index.stamp or {}).get("mappings")
+    if when_built is not None:
+        return bool(when_built != mappings_fingerprint(index))
     return _was_updated(definition.mappings, index.mappings)
 
 
 def _was_updated(planned: Json, actual: Json) -> bool:
-    """Whether a field was changed in one of the ways that the engine allows and that affect ranking."""
+    """Return whether a field was changed in one of the ways that the engine allows and that affect ranking."""
 
     def updatable(field: Json) -> list[Any]:
         analyzer = field.get("search_analyzer", field.get("analyzer"))
@@ -64,14 +65,17 @@ def mappings_fingerprint(index: IndexState) -> str:
 
 
 def _as_stored(value: Any) -> Any:
-    """The engine keeps every setting as text."""
+    """Return a setting's value as text, which is how the engine stores it."""
     if isinstance(value, list):
         return [_as_stored(item) for item in value]
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def damage_to(cluster: Cluster, index: IndexState, definition: IndexDefinition) -> str | None:
-    """What became of a complete index's mappings or documents, as the end of a sentence that names the index."""
+    """Return how a complete index's mappings or documents have changed, or None if they have not.
+
+    The text completes a sentence that starts with the index's name.
+    """
     stamp = index.stamp or {}
     if has_changed_mappings(index, definition):
         return "has had its mappings changed"
@@ -79,7 +83,10 @@ def damage_to(cluster: Cluster, index: IndexState, definition: IndexDefinition) 
     written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)
     if stats and (written_since or stats.deleted > stamp["deleted"]):
         return "has had documents changed or deleted"
-    # Statistics cost no search, but are partial while shards recover; the count waits for them.
-    if (stats and stats.lucene_docs == stamp["lucene_docs"]) or (count := cluster.count(index.name)) == stamp["stored"]:
+    if stats and stats.lucene_docs == stamp["lucene_docs"]:
+        return None
+    # The statistics are partial while shards recover. A count costs a search, but waits for every shard.
+    count = cluster.count(index.name)
+    if count == stamp["stored"]:
         return None
     return f"holds {counted(count or 0, 'document')}, not {stamp['stored']:,}"

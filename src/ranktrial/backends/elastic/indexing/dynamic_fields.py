@@ -1,10 +1,4 @@
-"""Has the engine map a corpus's undeclared fields in one step, before any document is indexed.
-
-The engine rewrites the whole mapping for each document that brings a new field, which takes minutes for a shop with
-thousands of attributes. So it is first sent one made-up document with the first value of each such field, on a
-condition that never holds. It maps the fields by its own rules, then finds the condition false and stores nothing.
-Whatever this leaves unmapped is mapped as the documents come.
-"""
+"""The mapping of a corpus's undeclared fields in one step, before any document is indexed."""
 
 from contextlib import suppress
 
@@ -17,7 +11,7 @@ from ranktrial.core.json_values import as_list, entries
 from ranktrial.core.records import Json
 
 WORTH_A_PASS = 100
-"""Fewer fields are mapped sooner than a large corpus is read again."""
+"""The fewest unmapped fields for which mapping ahead is worth reading the corpus once more."""
 _NEVER_STORED = b'{"index":{"_id":"fields","if_seq_no":0,"if_primary_term":%d}}\n' % 2**62
 
 
@@ -26,7 +20,15 @@ def has_many_dynamic_fields(plan: IndexPlan) -> bool:
 
 
 def map_dynamic_fields(client: Client, plan: IndexPlan, index: IndexState) -> None:
-    """Does nothing where a field's first value may come from a pipeline or from another field."""
+    """Have the engine map the corpus's undeclared fields in one step, before any document is indexed.
+
+    The engine rewrites the whole mapping for each document that brings a new field, which takes minutes for a shop with
+    thousands of attributes. So it is first sent one made-up document with the first value of each such field, on a
+    condition that never holds. It maps the fields by its own rules, then finds the condition false and stores nothing.
+    Whatever this leaves unmapped is mapped as the documents come.
+
+    Nothing is done if a field's first value may come from a pipeline or from another field.
+    """
     copied_to = {name for key, value in entries(index.mappings) if key == "copy_to" for name in as_list(value)}
     has_pipeline = plan.pipeline or index.settings.keys() & {"default_pipeline", "final_pipeline"}
     if has_pipeline or not copied_to <= index.mappings["properties"].keys():
@@ -38,17 +40,19 @@ def map_dynamic_fields(client: Client, plan: IndexPlan, index: IndexState) -> No
 
 
 def _unmapped(plan: IndexPlan, mappings: Json) -> set[str]:
-    """A dotted name is a part of an object, which other documents may spell out."""
+    """Return the corpus's unmapped fields. Dotted names are left out, since other documents may nest them."""
     if str(mappings.get("dynamic", True)).lower() != "true":
         return set()
     return {name for name in plan.survey.fields if name not in mappings["properties"] and "." not in name}
 
 
 def _first_values(plan: IndexPlan, names: set[str]) -> Json:
-    """Objects are left out, since their own fields may first appear in any document."""
+    """Return the first value of each field. Objects are left out, since any document may add to their fields."""
     values: Json = {}
     for unit in plan.corpus_units.units(plan.survey):
         if len(values) == len(names):
             break
-        values |= {k: v for k, v in unit.source.items() if k in names and k not in values and v not in (None, [])}
+        for name, value in unit.source.items():
+            if name in names and value not in (None, []):
+                values.setdefault(name, value)
     return {name: value for name, value in values.items() if not any(entries(value))}

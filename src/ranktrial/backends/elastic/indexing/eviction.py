@@ -1,4 +1,4 @@
-"""Keeps the local engine's indexes within their limit. Only those that a job built and named may go."""
+"""Eviction, which keeps the local engine's indexes within their limits."""
 
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass
@@ -15,24 +15,28 @@ from ranktrial.runtime.locks import alone, marked_in_use
 from ranktrial.runtime.progress import Progress
 
 MOST_SHARDS = 500
-"""Half of what a node allows, which leaves room for the jobs that are running."""
+"""The limit on shards. It is half of what a node allows, which leaves room for running jobs."""
 
 
 @dataclass(frozen=True)
 class HeldIndex:
+    """An index on the local engine, with what eviction needs to know of it."""
+
     name: str
     corpus: str | None
     size_bytes: int
     shards: int
     family: str | None
     files_of: str
-    """The same for an index and its clones, which share their files on disk."""
+    """An id that an index shares with its clones, since they share their files on disk."""
     last_use: float
-    """0 where none was noted."""
+    """The time of its last use, or 0 if none was recorded."""
     may_go: bool
+    """Whether it may be evicted, which is so only if a job built and named it and no user gave it an alias."""
 
 
 def index_in_use(home: Path, name: str) -> AbstractContextManager[None]:
+    """Return a context in which the index is safe from eviction, and which records its use."""
     return marked_in_use(_use_lock(home, name)) if name.startswith(PREFIX) else nullcontext()
 
 
@@ -41,24 +45,32 @@ def _use_lock(home: Path, name: str) -> Path:
 
 
 def held_indexes(cluster: Cluster, home: Path) -> list[HeldIndex]:
-    """All of the cluster's indexes, the least recently used first."""
+    """Return all of the cluster's indexes, the least recently used first."""
     stamps, aliases, held = cluster.stamps("*"), cluster.aliases(), []
     for name, (size, shards) in cluster.sizes().items():
         stamp, last_use = stamps.get(name, {}), 0.0
         with suppress(OSError):
             last_use = _use_lock(home, name).stat().st_mtime
-        may_go = name == PREFIX + str(stamp.get("fingerprint"))[:16] and {*aliases.get(name, ())} <= {write_alias(name)}
+        named_by_a_job = name == PREFIX + str(stamp.get("fingerprint"))[:16]
+        may_go = named_by_a_job and set(aliases.get(name, ())) <= {write_alias(name)}
         files_of = stamp.get("files_of") or stamp.get("build") or name
         held.append(HeldIndex(name, stamp.get("corpus"), size, shards, stamp.get("family"), files_of, last_use, may_go))
     return sorted(held, key=lambda index: (index.last_use, index.name))
 
 
 def bytes_on_disk(indexes: list[HeldIndex]) -> int:
-    return sum({index.files_of: index.size_bytes for index in sorted(indexes, key=lambda i: i.size_bytes)}.values())
+    """Return the total size of the indexes, counting only the largest of those that share their files."""
+    largest: dict[str, int] = {}
+    for index in indexes:
+        largest[index.files_of] = max(index.size_bytes, largest.get(index.files_of, 0))
+    return sum(largest.values())
 
 
 def evict_indexes(cluster: Cluster, home: Path, progress: Progress, family: str, started: float) -> None:
-    """For the local engine alone. What the command has used since it `started`, or may clone, goes only for shards."""
+    """Delete the local engine's least recently used indexes until the rest are within the limits.
+
+    Those that the command has used since it `started`, or may clone, are deleted only to free shards.
+    """
     limit, held, removed = disk_limit(INDEX_LIMIT), held_indexes(cluster, home), []
     for index in [index for index in held if index.may_go]:
         is_large = bytes_on_disk([one for one in held if one.may_go]) > limit
@@ -68,7 +80,9 @@ def evict_indexes(cluster: Cluster, home: Path, progress: Progress, family: str,
         if not is_crowded and (index.family == family or index.last_use >= started):
             continue
         with alone(_use_lock(home, index.name)) as is_unused:
-            for state in cluster.describe(index.name) if is_unused else ():
+            if not is_unused:
+                continue
+            for state in cluster.describe(index.name):
                 delete_with_checkpoint(cluster, home, state)
                 held.remove(index)
                 removed.append(index.name)

@@ -1,4 +1,4 @@
-"""Stream documents into an index, moving the checkpoint only past those that were acknowledged."""
+"""The streaming of documents into an index."""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,7 +20,7 @@ _EMBEDDED_AT_ONCE = 256
 
 
 def with_vectors(units: Iterable[Unit], vectors: VectorField, embedding: Embedding) -> Iterator[Unit]:
-    """A model's vectors replace any that came with the data."""
+    """Yield the units with their vectors ready to index. A model's vectors replace any that came with the data."""
     for batch in batched(units, _EMBEDDED_AT_ONCE):
         holders = [(unit, holder) for unit in batch for holder in unit.holders()]
         if embedding.embedder is not None:
@@ -29,12 +29,14 @@ def with_vectors(units: Iterable[Unit], vectors: VectorField, embedding: Embeddi
             for (_, holder), text in zip(holders, texts, strict=True):
                 holder["vector"] = next(computed) if text else None
         for _, holder in holders:
-            if (vector := holder.pop("vector", None)) is not None:
+            vector = holder.pop("vector", None)
+            if vector is not None:
                 holder["vector"] = vectors.stored(vector)
         yield from batch
 
 
 def bulks(units: Iterable[Unit]) -> Iterator[list[BulkItem]]:
+    """Yield the units in batches that each make one bulk request."""
     bulk: list[BulkItem] = []
     size = 0
     for name, source in units:
@@ -57,6 +59,8 @@ def feed(
     concurrency: int,
     max_rejected: int = 0,
 ) -> None:
+    """Send the units in parallel bulks, and move the checkpoint only past those that the engine has acknowledged."""
+
     def send(bulk: list[BulkItem]) -> tuple[int, str, BulkOutcome]:
         return len(bulk), bulk[-1].name, writer.send(bulk)
 
@@ -71,9 +75,11 @@ def feed(
 
 
 def check_rejected(rejected: dict[str, str], allowed: int, total: int | None = None) -> None:
-    if (count := total or len(rejected)) > allowed:
+    """Raise if too many documents were rejected. `total` is their number if `rejected` lists only some."""
+    count = total or len(rejected)
+    if count > allowed:
         raise EngineError(
             f"The engine rejected {counted(count, 'document')} ({some_of(rejected, 10)}). "
             f"The first: {next(iter(rejected.values()))}.\n"
-            "Mend them or the mapping, or allow it with index.max_rejected."
+            "Fix them or the mapping, or allow it with index.max_rejected."
         )

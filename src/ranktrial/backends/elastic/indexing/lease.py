@@ -1,9 +1,4 @@
-"""One builder for each index, across machines. The lock lives in the index's own _meta.
-
-Creating an index is atomic, so one job wins it. The winner counts a beat upwards while it works,
-and a waiter takes over when the beat stands still by its own clock. Should two ever write at
-once, nothing is harmed: a document is only ever created, never replaced.
-"""
+"""A lease that gives each index one builder, across machines."""
 
 import threading
 import time
@@ -21,7 +16,15 @@ _SETTLE_SECONDS = 1.0
 
 
 class Lease:
-    """`owner` names a machine's home. Its caller holds that home's file lock, so a lease in its name is dead."""
+    """The right to build an index, which one machine holds at a time. It is recorded in the index's own _meta.
+
+    Creating an index is atomic, so one job wins it. The winner writes a heartbeat while it works, and a waiting job
+    takes over when the heartbeat has stopped, by its own clock. If two ever write at once, no harm is done, since a
+    document is only ever created and never replaced.
+
+    `owner` identifies a machine's home folder. The caller holds that home's file lock, so a lease that is already in
+    its name was left by a job that has died.
+    """
 
     def __init__(self, cluster: Cluster, owner: str) -> None:
         self._cluster = cluster
@@ -30,13 +33,16 @@ class Lease:
         self._seen_at = 0.0
 
     def is_free(self, stamp: Json) -> bool:
+        """Return whether the lease has no holder, is this machine's, or has a heartbeat that has stopped."""
         if stamp.get("builder") in (None, self.owner):
             return True
-        if (seen := (stamp["builder"], stamp.get("beat"))) != self._last_seen:
+        seen = (stamp["builder"], stamp.get("beat"))
+        if seen != self._last_seen:
             self._last_seen, self._seen_at = seen, time.monotonic()
         return time.monotonic() - self._seen_at > STALE_SECONDS
 
     def claim(self, index: IndexState) -> bool:
+        """Open the index for writing, try to take its lease, and return whether that worked."""
         stamp = index.stamp or {}
         alias = {"add": {"index": index.name, "alias": write_alias(index.name)}}
         self._cluster.client.call("POST", "/_aliases", {"actions": [alias]}, doing="open the index for writing")
@@ -47,27 +53,30 @@ class Lease:
         return any((now.stamp or {}).get("builder") == self.owner for now in self._cluster.describe(index.name))
 
     def write(self, index: IndexState, stamp: Json, retry: bool = True) -> None:
+        """Replace the stamp of an index that is being built. Do nothing if it has been finished or deleted."""
         path = f"{path_of(write_alias(index.name))}/_mapping"
         reply = self._cluster.client.request("PUT", path, {"_meta": stamped(index.mappings, stamp)}, retry=retry)
         if not reply.ok and reply.status != 404:
             raise self._cluster.client.refusal(reply, f"mark the index '{index.name}'")
 
     def finish(self, index: IndexState, stamp: Json) -> None:
+        """Write the final stamp, and remove the write alias."""
         self.write(index, stamp)
         self._cluster.client.request("DELETE", f"{path_of(index.name)}/_alias{path_of(write_alias(index.name))}")
 
     @contextmanager
     def held(self, index: IndexState) -> Iterator[None]:
+        """Write the heartbeat while the block runs, and release the lease if the block fails."""
         stamp = (index.stamp or {}) | {"builder": self.owner}
         done = threading.Event()
 
         def beat() -> None:
             while not done.wait(BEAT_SECONDS):
-                with suppress(RanktrialError):  # The builder's own requests will tell of a lost cluster.
+                with suppress(RanktrialError):  # The builder's own requests will report a lost cluster.
                     self.write(index, stamp | {"beat": time.time_ns()}, retry=False)
 
-        heart = threading.Thread(target=beat, daemon=True)
-        heart.start()
+        heartbeat = threading.Thread(target=beat, daemon=True)
+        heartbeat.start()
         try:
             yield
         except Exception:
@@ -77,4 +86,4 @@ class Lease:
             raise
         finally:
             done.set()
-        heart.join()
+        heartbeat.join()

@@ -1,15 +1,14 @@
-"""All that shapes an index, and the fingerprint that names it."""
+"""The plan of an index: everything that shapes it, and the fingerprint that names it."""
 
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ranktrial.backends.elastic.cluster import Cluster, called_pipelines
-from ranktrial.backends.elastic.index_state import NO_PIPELINE, IndexState
+from ranktrial.backends.elastic.index_state import NO_PIPELINE, IndexState, outside_settings
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition
 from ranktrial.backends.elastic.indexing.search_time import search_time_settings
 from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
-from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
 from ranktrial.core.records import TERMS_FIELD, Json
 from ranktrial.neural.embedder import Embedder
@@ -21,7 +20,7 @@ PREFIX = "ranktrial-"
 
 @dataclass(frozen=True)
 class Embedding:
-    """Where an index's vectors come from: a model, or else the corpus."""
+    """The source of an index's vectors: a model, or else the corpus."""
 
     embedder: Embedder | None = None
     fields: Sequence[str] = ("title", "text")
@@ -30,10 +29,12 @@ class Embedding:
 
 @dataclass(frozen=True)
 class IndexPlan:
+    """Everything that is needed to build an index, or to recognise one that is built already."""
+
     name: str
     fingerprint: str
     family: str
-    """The same for indexes that store the same, and differ only in how they are searched."""
+    """A fingerprint shared by indexes that store the same data, and differ only in how they are searched."""
     definition: IndexDefinition
     pipeline: str | None
     inline_pipeline: Json | None
@@ -42,21 +43,24 @@ class IndexPlan:
     embedding: Embedding
 
     def searchable_fields(self, mapped: list[str] | None) -> list[str]:
-        """`mapped` holds the index's own fields once it is built. Empty where they cannot be known."""
+        """Return patterns for the fields that a search can match, or an empty list if they cannot be known.
+
+        `mapped` holds the index's own fields, or is None before the index is built.
+        """
         if mapped is None:
             if self.pipeline:
                 return []  # It may add any field.
             top = [*self.survey.fields, *self.definition.mappings["properties"]]
             mapped = [*top, *(f"{name}.*" for name in top)]
         # The built-in mappings declare title and text whether or not the corpus has them.
-        hollow = {"title", "text"} - set(self.survey.fields)
-        if "text" not in hollow or self.pipeline:
+        empty = {"title", "text"} - set(self.survey.fields)
+        if "text" not in empty or self.pipeline:
             return mapped
-        return [name for name in mapped if name.partition(".")[0] not in hollow]
+        return [name for name in mapped if name.partition(".")[0] not in empty]
 
 
 def has_passages(corpus_units: CorpusUnits, survey: Survey) -> bool:
-    """Whether several engine documents share an id. Only then is that id searched for; otherwise _id serves."""
+    """Return whether several engine documents share an id. Only then is the id field indexed, as _id will not do."""
     return survey.units > survey.documents and not corpus_units.layout.spans
 
 
@@ -71,7 +75,7 @@ def plan_index(
     pipeline: str | Json | None = None,
     name: str | None = None,
 ) -> IndexPlan:
-    """Reads from the cluster, and writes nothing."""
+    """Return the plan of the index for this corpus and config. It reads from the cluster, and writes nothing."""
     mappings = deepcopy(mappings)
     mappings.setdefault("properties", {})[corpus_units.layout.id_field] = {
         "type": "keyword",
@@ -83,7 +87,8 @@ def plan_index(
     if TERMS_FIELD in survey.fields:
         mappings["properties"].setdefault(TERMS_FIELD, {"type": "rank_features"})
     definition = IndexDefinition.on(cluster, settings, mappings)
-    if dimensions := embedding.embedder.dimensions() if embedding.embedder else survey.dimensions:
+    dimensions = embedding.embedder.dimensions() if embedding.embedder else survey.dimensions
+    if dimensions:
         vectors = VectorField(storage_of(cluster), dimensions, embedding.similarity)
         if nested and (embedding.embedder or survey.passage_vectors):
             vectors = replace(vectors, name="passages.vector", nested_path="passages")
@@ -96,14 +101,12 @@ def plan_index(
     embedded = embedding.embedder and [embedding.embedder.document_key, list(embedding.fields)]
     similarity = definition.vectors and definition.vectors.similarity
     content = [survey.digest, corpus_units.layout.identity()]
-    searching = search_time_settings(settings, mappings)
-    storing = {name: value for name, value in settings.items() if name not in searching}
-    if outside_settings(IndexState("", storing, {})):  # Two builds may have read different files.
-        storing = settings
-    digest, family = (
-        fingerprint(INDEX_FORMAT, content, some, mappings, pipeline, pipelines, embedded, similarity)
-        for some in (settings, storing)
-    )
+    search_time = search_time_settings(settings, mappings)
+    index_time = {name: value for name, value in settings.items() if name not in search_time}
+    if outside_settings(IndexState("", index_time, {})):  # Two builds may have read different files.
+        index_time = settings
+    digest = fingerprint(INDEX_FORMAT, content, settings, mappings, pipeline, pipelines, embedded, similarity)
+    family = fingerprint(INDEX_FORMAT, content, index_time, mappings, pipeline, pipelines, embedded, similarity)
     return IndexPlan(
         name=name or PREFIX + digest[:16],
         fingerprint=digest,

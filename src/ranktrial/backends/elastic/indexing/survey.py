@@ -1,4 +1,4 @@
-"""One pass over a corpus before anything is sent: its fingerprint, its size and its faults."""
+"""One pass over a corpus before anything is sent, which finds its fingerprint, its size and its errors."""
 
 import hashlib
 from array import array
@@ -26,21 +26,27 @@ encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class CorpusChanged(InputError):
+    """A corpus that changed between its survey and the end of its indexing."""
+
     pass
 
 
 @dataclass
 class Survey:
+    """What one pass over a corpus found. It is cached, so its field names must not change."""
+
     digest: str = ""
     documents: int = 0
     units: int = 0
+    """The number of engine documents, which is larger than `documents` if they are split."""
     fields: list[str] = field(default_factory=list)
     dimensions: int | None = None
     with_vector: int = 0
-    """Documents that have a vector of their own or on a passage."""
+    """The number of documents that have a vector, of their own or on a passage."""
     passage_vectors: bool = False
     has_passages: bool = False
     repeated: list[str] = field(default_factory=list)
+    """The ids that appear more than once."""
     warnings: list[str] = field(default_factory=list)
 
 
@@ -53,7 +59,7 @@ class CorpusUnits:
         self.keep_first = keep_first
 
     def units(self, survey: Survey) -> Iterator[Unit]:
-        """Raises CorpusChanged at the end if these were not the surveyed documents."""
+        """Yield the engine documents, and raise CorpusChanged at the end if they are not those that were surveyed."""
         digest = hashlib.sha256()
         for records in batched(self._records(survey.repeated), _BATCH):
             digest.update(encode(records))
@@ -62,20 +68,23 @@ class CorpusUnits:
             raise CorpusChanged(f"{self.corpus.name} changed while it was being indexed. Run again.")
 
     def survey(self, cache: Cache, progress: Progress) -> Survey:
+        """Read and check the whole corpus, unless its survey is cached, and return the survey."""
         key = fingerprint(_SURVEY_VERSION, self.corpus.stamp, self.layout.identity(), self.keep_first)
         if self.corpus.stamp is not None and (known := cache.get([key], Survey)):
             return known[key]
         survey, hashes = self._measure([], progress)
         hashes.sort()
-        if places := self._places_of(set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())):
+        repeated_hashes = hashes[1:][hashes[1:] == hashes[:-1]]
+        places = self._locate_repeats(set(repeated_hashes.tolist()))
+        if places:
             if not self.keep_first:
                 first, lines = next(iter(places.items()))
                 here = f"{self.corpus.name}, line {lines[1]}" if isinstance(lines[1], int) else lines[1]
                 there = f"on line {lines[0]}" if isinstance(lines[0], int) else f"in {lines[0]}"
+                others = f" ({len(places):,} ids repeat: {some_of(places)})" if len(places) > 1 else ""
                 raise InputError(
-                    f"{here}: the id '{first}' was used {there} too"
-                    f"{f' ({len(places):,} ids repeat: {some_of(places)})' if len(places) > 1 else ''}. "
-                    "Mend the corpus, or set dataset.repeated_ids=keep_first."
+                    f"{here}: the id '{first}' was used {there} too{others}. "
+                    "Fix the corpus, or set dataset.repeated_ids=keep_first."
                 )
             survey, _ = self._measure(list(places), progress)
         if not survey.units:
@@ -98,6 +107,7 @@ class CorpusUnits:
             yield record
 
     def _measure(self, repeated: list[str], progress: Progress) -> tuple[Survey, np.typing.NDArray[np.int64]]:
+        """Return a survey and the hash of each id. Hashes reveal repeats in far less memory than the ids would."""
         survey, digest, hashes = Survey(repeated=repeated), hashlib.sha256(), array("q")
         names: set[str] = set()
         with progress.task("Reading the corpus") as advance:
@@ -108,7 +118,7 @@ class CorpusUnits:
                 names |= present
                 if "vector" in present or "passages" in present:
                     for record in records:
-                        self._note_vectors(record, survey)
+                        self._check_vectors(record, survey)
                 if "passages" in present or self.layout.chunker or self.layout.spans:
                     units = [unit for record in records for unit in self.layout.units(record)]
                     names.update(*[unit.source for unit in units])
@@ -120,7 +130,8 @@ class CorpusUnits:
         survey.warnings = list(self.corpus.warnings)
         return survey, np.array(hashes)
 
-    def _note_vectors(self, record: Record, survey: Survey) -> None:
+    def _check_vectors(self, record: Record, survey: Survey) -> None:
+        """Add a record's vectors and passages to the survey, and raise if a vector has other dimensions."""
         passages = record.fields.get("passages", [])
         sizes = [len(part["vector"]) for part in (record.fields, *passages) if part.get("vector")]
         survey.with_vector += bool(sizes)
@@ -134,9 +145,12 @@ class CorpusUnits:
                     f"those before it {survey.dimensions}. Embed all with one model."
                 )
 
-    def _places_of(self, hashes: set[int]) -> dict[str, list[Place]]:
+    def _locate_repeats(self, hashes: set[int]) -> dict[str, list[Place]]:
+        """Return where each repeated id appears, given the hashes that appear more than once."""
+        if not hashes:
+            return {}
         places: dict[str, list[Place]] = {}
-        for line, record in self.corpus.read() if hashes else ():
+        for line, record in self.corpus.read():
             if hash(record.id) in hashes:
                 places.setdefault(record.id, []).append(line)
         return {doc_id: lines for doc_id, lines in places.items() if len(lines) > 1}
