@@ -20,7 +20,7 @@ from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.json_values import as_list, entries_ending
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import counted
-from ranktrial.retrieval.answers import Answer
+from ranktrial.retrieval.answers import HitList
 
 PASSAGES_PER_PARENT = 8
 _RETURNED_FIELD_KEYS = ("_source", "fields", "docvalue_fields", "stored_fields")
@@ -67,7 +67,7 @@ class PendingSearch:
     """Whether the engine breaks the ties itself, by sorting on the id."""
     expects_ties: bool = True
     """Whether long ties are likely. If not, the first request asks for only a few extra hits."""
-    found: Answer | None = None
+    found: HitList | None = None
     asked_again: bool = False
 
     def __post_init__(self) -> None:
@@ -153,7 +153,7 @@ class PendingSearch:
             if not settled and self._ask_another_way(ends_in_tie, pairs):
                 return
         scores = [None] * len(ranked) if self.body.get("sort") else ranked_keys
-        self.found = Answer(ranked, scores, self._milliseconds, self._remarks(settled, top_changed))
+        self.found = HitList(ranked, scores, self._milliseconds, self._remarks(settled, top_changed))
 
     def _keys_of(self, hits: list[RawHit]) -> list[Any]:
         """Return what each hit is ordered by: its sort values, or else its score."""

@@ -9,7 +9,7 @@ from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import counted, some_of
-from ranktrial.retrieval.answers import TOP, Answer
+from ranktrial.retrieval.answers import TOP, HitList
 
 
 @dataclass
@@ -22,7 +22,7 @@ class VerbatimSearch:
     depth: int
     size: int | None
     """The search.depth that the user set, if any. It is the size of a body that has none."""
-    found: Answer | None = None
+    found: HitList | None = None
 
     def __post_init__(self) -> None:
         self.depth = min(self.depth, self.body.get(HIT_LIMIT, self.depth))
@@ -48,7 +48,7 @@ class VerbatimSearch:
                 f"the list ends at the request's size, {size}, so no measure sees more. "
                 "Keep search.depth and metrics.measures within it, or raise the template's size."
             )
-        self.found = Answer(list(scores), list(scores.values()), response.took, remarks)
+        self.found = HitList(list(scores), list(scores.values()), response.took, remarks)
 
 
 def difference_from_production(ours: Mapping[str, Sequence[str]], verbatim: Mapping[str, Sequence[str]]) -> str | None:
