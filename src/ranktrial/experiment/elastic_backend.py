@@ -15,7 +15,7 @@ from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, UnitLayout
 from ranktrial.backends.elastic.mustache import names_in
 from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
-from ranktrial.backends.elastic.portable_definition import without_foreign_vectors
+from ranktrial.backends.elastic.portable_definition import without_unsupported_vectors
 from ranktrial.backends.elastic.rated_indexes import RatedIndexes, other_index_warnings
 from ranktrial.backends.elastic.result_cache import ResultCache
 from ranktrial.backends.elastic.target import Target
@@ -227,7 +227,7 @@ class ElasticBackend(Backend):
         index, embedding = self._config.index, self._config.embedding
         settings, mappings = index.settings, index.mappings
         if index.resolved_definition:
-            settings, mappings, unindexed = without_foreign_vectors(settings, mappings, storage_of(self.cluster))
+            settings, mappings, unindexed = without_unsupported_vectors(settings, mappings, storage_of(self.cluster))
             if unindexed:
                 self.warnings.append(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
         return plan_index(

@@ -69,7 +69,7 @@ def _as_tree(flat: Json) -> Json:
     return tree
 
 
-def without_foreign_vectors(settings: Json, mappings: Json, storage: str) -> tuple[Json, Json, list[str]]:
+def without_unsupported_vectors(settings: Json, mappings: Json, storage: str) -> tuple[Json, Json, list[str]]:
     """Return the settings and mappings without the vector types that this engine lacks, and those fields' names.
 
     Such a field stays in the source, but is not indexed.

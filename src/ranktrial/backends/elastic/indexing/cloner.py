@@ -12,7 +12,7 @@ from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint, checkpoin
 from ranktrial.backends.elastic.indexing.drift import changed_settings, damage_to
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.lease import Lease
-from ranktrial.backends.elastic.indexing.plan import PREFIX, IndexPlan
+from ranktrial.backends.elastic.indexing.plan import INDEX_PREFIX, IndexPlan
 from ranktrial.backends.elastic.indexing.search_time import search_time_settings
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError
@@ -38,7 +38,7 @@ class IndexCloner:
         """Try to clone an index of the same family, and return whether the planned index now exists."""
         if self._cluster.info.serverless:
             return False
-        stamps = self._cluster.stamps(f"{PREFIX}*,{self._spare}*")
+        stamps = self._cluster.stamps(f"{INDEX_PREFIX}*,{self._spare}*")
         sources = [name for name, stamp in stamps.items() if self._is_in_family(stamp)]
         cloned = any(self._copy(source, self._plan.name) for source in sources[:_MOST_SOURCES])
         if self._spare in stamps:

@@ -7,7 +7,7 @@ from pathlib import Path
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.index_state import write_alias
 from ranktrial.backends.elastic.indexing.checkpoint import delete_with_checkpoint
-from ranktrial.backends.elastic.indexing.plan import PREFIX
+from ranktrial.backends.elastic.indexing.plan import INDEX_PREFIX
 from ranktrial.errors import counted, some_of
 from ranktrial.runtime.disk_limits import INDEX_LIMIT, disk_limit
 from ranktrial.runtime.fingerprint import fingerprint
@@ -37,7 +37,7 @@ class HeldIndex:
 
 def index_in_use(home: Path, name: str) -> AbstractContextManager[None]:
     """Return a context in which the index is safe from eviction, and which records its use."""
-    return marked_in_use(_use_lock(home, name)) if name.startswith(PREFIX) else nullcontext()
+    return marked_in_use(_use_lock(home, name)) if name.startswith(INDEX_PREFIX) else nullcontext()
 
 
 def _use_lock(home: Path, name: str) -> Path:
@@ -51,7 +51,7 @@ def held_indexes(cluster: Cluster, home: Path) -> list[HeldIndex]:
         stamp, last_use = stamps.get(name, {}), 0.0
         with suppress(OSError):
             last_use = _use_lock(home, name).stat().st_mtime
-        named_by_a_job = name == PREFIX + str(stamp.get("fingerprint"))[:16]
+        named_by_a_job = name == INDEX_PREFIX + str(stamp.get("fingerprint"))[:16]
         may_go = named_by_a_job and set(aliases.get(name, ())) <= {write_alias(name)}
         files_of = stamp.get("files_of") or stamp.get("build") or name
         held.append(HeldIndex(name, stamp.get("corpus"), size, shards, stamp.get("family"), files_of, last_use, may_go))

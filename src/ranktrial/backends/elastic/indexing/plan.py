@@ -15,7 +15,7 @@ from ranktrial.neural.embedder import Embedder
 from ranktrial.runtime.fingerprint import fingerprint
 
 INDEX_FORMAT = 1
-PREFIX = "ranktrial-"
+INDEX_PREFIX = "ranktrial-"
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,11 @@ def plan_index(
     digest = fingerprint(INDEX_FORMAT, content, settings, mappings, pipeline, pipelines, embedded, similarity)
     family = fingerprint(INDEX_FORMAT, content, index_time, mappings, pipeline, pipelines, embedded, similarity)
     return IndexPlan(
-        name=name or PREFIX + digest[:16],
+        name=name or INDEX_PREFIX + digest[:16],
         fingerprint=digest,
         family=family,
         definition=definition,
-        pipeline=PREFIX + fingerprint(inline)[:16] if isinstance(pipeline, dict) else pipeline,
+        pipeline=INDEX_PREFIX + fingerprint(inline)[:16] if isinstance(pipeline, dict) else pipeline,
         inline_pipeline=inline,
         corpus_units=corpus_units,
         survey=survey,
