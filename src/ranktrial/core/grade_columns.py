@@ -1,4 +1,4 @@
-"""Many labels, in columns."""
+"""Many labels, stored in columns."""
 
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -9,21 +9,24 @@ from numpy.typing import NDArray
 
 from ranktrial.core.ids import Ids, Ints
 
-_QUERIES_AT_HAND = 8
+_CACHED_QUERIES = 8
 
 
 class GradeColumns(Mapping[str, dict[str, float]]):
-    """Reads as {query: {document: grade}}. Query i owns rows `offsets[i]` to `offsets[i + 1]`, and has at least one."""
+    """Many labels in columns, which read as {query: {document: grade}}.
 
-    def __init__(self, qids: list[str], offsets: Ints, docs: Ids, scale: list[float], steps: NDArray[Any]) -> None:
-        """Row i has the grade `scale[steps[i]]`, so that equal grades share one Python object."""
-        self.offsets, self.docs, self._steps = offsets, docs, steps
+    Query i owns the rows from `offsets[i]` to `offsets[i + 1]`, and has at least one.
+    """
+
+    def __init__(self, qids: list[str], offsets: Ints, docs: Ids, scale: list[float], codes: NDArray[Any]) -> None:
+        """Give row i the grade `scale[codes[i]]`, so that equal grades share one Python object."""
+        self.offsets, self.docs, self._codes = offsets, docs, codes
         self._scale = np.array(scale, object)
         self._numbers = {qid: number for number, qid in enumerate(qids)}
-        self._grades_of = lru_cache(_QUERIES_AT_HAND)(self._read)
+        self._grades_of = lru_cache(_CACHED_QUERIES)(self._read)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return GradeColumns, (list(self), self.offsets, self.docs, self._scale.tolist(), self._steps)
+        return GradeColumns, (list(self), self.offsets, self.docs, self._scale.tolist(), self._codes)
 
     def __len__(self) -> int:
         return len(self._numbers)
@@ -38,9 +41,9 @@ class GradeColumns(Mapping[str, dict[str, float]]):
         return self._grades_of(self._numbers[qid])
 
     def best_grades(self) -> list[float]:
-        """Each query's highest grade, in the order of the queries."""
-        return list(np.maximum.reduceat(self._scale.astype(float)[self._steps], self.offsets[:-1]).tolist())
+        """Return each query's highest grade, in the order of the queries."""
+        return list(np.maximum.reduceat(self._scale.astype(float)[self._codes], self.offsets[:-1]).tolist())
 
     def _read(self, number: int) -> dict[str, float]:
         rows = slice(*self.offsets[number : number + 2].tolist())
-        return dict(zip(self.docs.taken(rows).as_list(), self._scale[self._steps[rows]].tolist(), strict=True))
+        return dict(zip(self.docs.taken(rows).as_list(), self._scale[self._codes[rows]].tolist(), strict=True))

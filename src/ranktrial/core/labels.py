@@ -1,4 +1,4 @@
-"""What is known to be right, and who said so."""
+"""Relevance labels, their sources, and how they are merged."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,9 +9,9 @@ from ranktrial.core.quotes import TrueSpan, Unplaced
 from ranktrial.errors import InputError, did_you_mean
 
 Qrels = Mapping[str, dict[str, float]]
-"""Query id to document id to grade."""
+"""The grades by query id and document id."""
 Pair = tuple[str, str]
-"""A query's id and a document's."""
+"""A query id and a document id."""
 HUMAN = "human"
 MODEL = "model"
 CLICKS = "clicks"
@@ -32,7 +32,7 @@ _PRECEDENCE = {HUMAN: 2, MODEL: 1, CLICKS: 0}
 
 
 def source_named(text: object, default: str = HUMAN) -> str:
-    """`human`, `model:NAME` or `clicks:MODEL`, in any case. Whatever else a file calls its source is the default."""
+    """Parse `human`, `model:NAME` or `clicks:MODEL` in any case, and return `default` for anything else."""
     kind, colon, name = str(text).strip().partition(":")
     if kind.lower() in (MODEL, CLICKS):
         return kind.lower() + colon + name
@@ -44,12 +44,15 @@ def look_like_grades(numbers: Iterable[float]) -> bool:
 
 
 def precedence(source: str) -> int:
+    """Return a source's rank. Where two sources grade one pair, the higher rank wins."""
     return _PRECEDENCE[source.partition(":")[0]]
 
 
 class ModelGrade(NamedTuple):
+    """A grade as a model gave it, with its reason."""
+
     grade: float
-    """On the model's own scale."""
+    """The grade on the model's own scale."""
     source: str
     reason: str = ""
     top: float | None = None
@@ -66,11 +69,11 @@ class Labels:
     sources: dict[str, dict[str, str]] = field(default_factory=dict)
     """Who gave each grade, by query and document. A person's grades are not listed."""
     excluded: dict[str, set[str]] = field(default_factory=dict)
-    """By query: documents that are taken out of a ranking before it is scored."""
+    """The documents that are taken out of each query's ranking before it is scored."""
     model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
-    """By query and document, even where a person's grade wins. Where none does, `qrels` has it on people's scale."""
+    """The models' grades by query and document. `qrels` has them on the human scale, unless a person's wins."""
     writers: dict[str, str] = field(default_factory=dict)
-    """By question: the model that wrote it, as `model:NAME`."""
+    """The model that wrote each question, as `model:NAME`."""
     unplaced: list[Unplaced] = field(default_factory=list)
 
     @property
@@ -87,10 +90,14 @@ class Labels:
         return any(not truth.places for truths in (self.spans or {}).values() for truth in truths)
 
     def kinds_of_source(self, qids: Collection[str]) -> set[str]:
-        """What, other than people, gave these queries' labels: any of `model`, `clicks` and `questions`."""
-        sources = (self.sources.get(qid, {}).values() for qid in (qids if self.sources else ()))
-        kinds = {source.partition(":")[0] for of_query in sources for source in set(of_query)}
-        return kinds | ({QUESTIONS} if self.writers and not self.writers.keys().isdisjoint(qids) else set())
+        """Return which of `model`, `clicks` and `questions` stand behind these queries' labels."""
+        kinds: set[str] = set()
+        if self.sources:
+            sources = {source for qid in qids for source in self.sources.get(qid, {}).values()}
+            kinds.update(source.partition(":")[0] for source in sources)
+        if self.writers and not self.writers.keys().isdisjoint(qids):
+            kinds.add(QUESTIONS)
+        return kinds
 
     def source_of(self, qid: str, doc: str) -> str:
         return self.sources[qid].get(doc, HUMAN) if qid in self.sources else HUMAN
@@ -104,21 +111,26 @@ class Labels:
         }
 
     def models_alone(self) -> "Labels":
-        """What the models said, as if nobody else had."""
-        qrels = {qid: {doc: one.grade for doc, one in of.items()} for qid, of in self.model_grades.items()}
-        sources = {qid: {doc: one.source for doc, one in of.items()} for qid, of in self.model_grades.items()}
+        """Return only the models' grades, including those that a person's grade overrode."""
+        qrels, sources = {}, {}
+        for qid, given in self.model_grades.items():
+            qrels[qid] = {doc: one.grade for doc, one in given.items()}
+            sources[qid] = {doc: one.source for doc, one in given.items()}
         return Labels(qrels, sources=sources, model_grades=self.model_grades)
 
     def judged_qids(self) -> list[str]:
         return list(self.qrels if self.spans is None else self.spans)
 
     def positive_qids(self) -> list[str]:
-        """The queries that have something to find."""
-        qrels = self.qrels
-        in_dicts = (max(grades.values(), default=0) for grades in qrels.values())
-        best = qrels.best_grades() if isinstance(qrels, GradeColumns) else in_dicts
-        graded = dict.fromkeys(qid for qid, grade in zip(qrels, best, strict=True) if grade > 0)
-        return list(graded) if self.spans is None else [q for q, true in self.spans.items() if true or q in graded]
+        """Return the queries that have something relevant to find."""
+        if isinstance(self.qrels, GradeColumns):
+            best = self.qrels.best_grades()
+        else:
+            best = [max(grades.values(), default=0) for grades in self.qrels.values()]
+        graded = dict.fromkeys(qid for qid, grade in zip(self.qrels, best, strict=True) if grade > 0)
+        if self.spans is None:
+            return list(graded)
+        return [qid for qid, truths in self.spans.items() if truths or qid in graded]
 
     def judged_ids(self) -> set[str]:
         return {doc for grades in self.qrels.values() for doc in grades}
@@ -134,8 +146,11 @@ class Labels:
         return Labels(**kept, unplaced=[one for one in self.unplaced if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
+        """Return whether every grade and true span of `other` is among these labels."""
+
         def given(labels: Labels) -> set[tuple[str, object]]:
-            return {(qid, truth.given or truth.places) for qid, of in (labels.spans or {}).items() for truth in of}
+            spans = labels.spans or {}
+            return {(qid, truth.given or truth.places) for qid, truths in spans.items() for truth in truths}
 
         has_grades = all(grades.items() <= self.qrels.get(qid, {}).items() for qid, grades in other.qrels.items())
         return has_grades and given(other) <= given(self)
@@ -147,19 +162,24 @@ def check_conflict_rule(name: str) -> None:
 
 
 class LabelConflict(Exception):
+    """An error for a pair that already has another grade from the same kind of source."""
+
     def __init__(self, earlier: float) -> None:
         self.earlier = earlier
 
 
 class LabelMerger:
-    """A person's grade wins over a model's, and that over one from clicks. `conflicts` settles those of one kind."""
+    """A merger of labels, in which a person's grade wins over a model's, and that over one from clicks.
+
+    The rule `conflicts` settles different grades from the same kind of source.
+    """
 
     def __init__(self, conflicts: str = "error") -> None:
         check_conflict_rule(conflicts)
         self._qrels: dict[str, dict[str, float]] = {}
         self.labels = Labels(self._qrels)
         self.votes: dict[tuple[str, str], int] = {}
-        """For a grade that is the mean of several, how many."""
+        """The number of ratings behind each grade that is a mean."""
         self._conflicts = conflicts
 
     def add_model_grade(self, qid: str, doc: str, given: ModelGrade, votes: int = 1) -> None:
@@ -189,5 +209,5 @@ class LabelMerger:
 
 
 def id_within(index: str, doc: str) -> str:
-    """For a document whose id another index uses too."""
+    """Return the id for a document whose own id is used in another index too."""
     return f"{index}/{doc}"

@@ -1,1 +1,1 @@
-"""Parsing and writing, grouped by what is read."""
+"""Readers and writers of the files that hold runs, labels, queries and corpora."""

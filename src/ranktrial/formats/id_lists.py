@@ -19,50 +19,55 @@ RELEVANT = (
 )  # fmt: skip
 RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
 _NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|[\d.]++)\s*+,?""")
-_Listed = list[Any] | Mapping[Any, Any]
-"""Document ids: bare, or each with its label or score."""
-_OF_ONE_PAIR = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
-_LISTS = {"relevant": RELEVANT, "retrieved": RETRIEVED}
+_ListedIds = list[Any] | Mapping[Any, Any]
+"""Document ids, either bare or each with its label or score."""
+_PAIR_ROLES = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
+_LIST_ROLES = {"relevant": RELEVANT, "retrieved": RETRIEVED}
 
 
 def list_column(names: Iterable[Any], kind: tuple[str, ...]) -> Any:
-    """The name of the column of ids. None in a table whose rows are single pairs, whatever else they hold."""
-    if len(find_roles(names := list(names), _OF_ONE_PAIR)) == len(_OF_ONE_PAIR):
+    """Return the name of the column of id lists, or None if there is none or the rows are single pairs."""
+    names = list(names)
+    if len(find_roles(names, _PAIR_ROLES)) == len(_PAIR_ROLES):
         return None
     return names_by_role(names, {"ids": kind}).get("ids")
 
 
 def has_list_header(file: TextFile) -> bool:
     header = file.head().lstrip().partition("\n")[0]
-    return len(names := re.split("[\t,;]", header)) > 1 and list_column(names, RELEVANT + RETRIEVED) is not None
+    names = re.split("[\t,;]", header)
+    return len(names) > 1 and list_column(names, RELEVANT + RETRIEVED) is not None
 
 
 def table_rows(file: TextFile) -> list[tuple[int, Json]]:
-    return list(read_entries(file, _LISTS | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
+    """Return the rows of a table that has a query and a list of document ids on each."""
+    return list(read_entries(file, _LIST_ROLES | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
 
 
-def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, _Listed]]:
-    """A query that came with an id alone has no text."""
+def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, _ListedIds]]:
+    """Yield each row's line, query and document ids. A query that came with only an id has no text."""
     for line, row in rows:
         if not isinstance(row, Mapping):
-            raise origin.error(line, "expected an object. Mend or remove it.")
+            raise origin.error(line, "expected an object. Fix or remove it.")
     roles = names_by_role(rows[0][1], ROLES)
     textless = "text" not in roles and "id" in roles
     named = [(line, {**row, "text": row.get(roles["id"])}) for line, row in rows] if textless else rows
     for query, line in parse_queries(named, origin):
-        fields = {name: value for name, value in query.fields.items() if not find_roles([name], _LISTS)}
+        fields = {name: value for name, value in query.fields.items() if not find_roles([name], _LIST_ROLES)}
         if column not in query.fields:
             raise origin.error(line, f"'{column}' is missing. Give a list, even if empty.")
-        ids = _ids(query.fields[column], line, origin)
+        ids = _parse_id_list(query.fields[column], line, origin)
         yield line, replace(query, text="" if textless else query.text, fields=fields), ids
 
 
-def _ids(value: Any, line: int, origin: Origin) -> _Listed:
-    """A table's cell holds the list as JSON or Python writes it, or as NumPy does, with no commas."""
+def _parse_id_list(value: Any, line: int, origin: Origin) -> _ListedIds:
+    """Return the ids in a value. A cell may hold them as JSON or Python writes a list, or as NumPy does."""
     if isinstance(value, Mapping):
         return value
     if not isinstance(value, str):
-        return list(value) if isinstance(value, Iterable) else [] if value is None or value != value else [value]
+        if isinstance(value, Iterable):
+            return list(value)
+        return [] if value is None or value != value else [value]  # pandas writes NaN for an empty cell.
     if not re.search(r"^[\[{(]|[,;|\s]", value):
         return [value] if value else []
     listed = python_literal(value if value.startswith("{") else _NUMPY_GAP.sub(r"\1,", value))

@@ -10,11 +10,14 @@ from ranktrial.formats.text.text_file import TextFile
 
 Rows = list[tuple[int, Any]]
 QUESTIONS_KEY, RESULTS_KEY = "rag_questions", "search_results"
-_WRAPPERS = ("examples", "samples", "questions", "results", "data")
+_ROW_LIST_KEYS = ("examples", "samples", "questions", "results", "data")
 
 
 def document_or_rows(value: Any, origin: Origin) -> tuple[Mapping[str, Any] | Rows, Origin]:
-    """The content of a JSON or Parquet file, or of what is in memory, and the origin that names its places."""
+    """Return a RAG file's or object's content, and the origin for its errors.
+
+    The content is one JSON object with a known key, or else rows.
+    """
     if isinstance(value, TextFile) and not value.is_parquet:
         values = read_values(value)
         if len(values) != 1:
@@ -28,8 +31,9 @@ def document_or_rows(value: Any, origin: Origin) -> tuple[Mapping[str, Any] | Ro
 
 
 def rows_in(value: Mapping[Any, Any]) -> list[Any]:
-    """A list under some key; columns, as a dict of lists or as pandas writes them; or else one row."""
-    if wrapped := next((value[key] for key in _WRAPPERS if isinstance(value.get(key), list)), None):
+    """Return the rows in an object: a list under a usual key, a dict of columns, or else the object itself."""
+    wrapped = next((value[key] for key in _ROW_LIST_KEYS if isinstance(value.get(key), list)), None)
+    if wrapped:
         return list(wrapped)
     if all(isinstance(column, Mapping) for column in value.values()):
         return [{name: column.get(row) for name, column in value.items()} for row in next(iter(value.values()), ())]
@@ -39,4 +43,5 @@ def rows_in(value: Mapping[Any, Any]) -> list[Any]:
 
 
 def is_table(value: Any) -> bool:
+    """Return whether the value is a file of delimited text."""
     return isinstance(value, TextFile) and not value.is_parquet and not is_json(value)

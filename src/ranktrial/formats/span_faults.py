@@ -8,11 +8,11 @@ from ranktrial.errors import InputError, counted
 from ranktrial.formats.text.cells import BadValue, identifier
 from ranktrial.formats.text.origin import Origin
 
-_MOST_LINES = 8
+_MAX_FAULT_LINES = 8
 
 
 class ManyFaults(InputError):
-    """Its message sums the faults up. `faults` lists them all, unless the message does."""
+    """An error whose message sums up several faults. `faults` lists them all, unless the message does."""
 
     def __init__(self, message: str, faults: list[str] | None = None) -> None:
         super().__init__(message)
@@ -23,7 +23,7 @@ class _Fault(NamedTuple):
     place: str
     message: str
     flag: str
-    """For a fault that is a passed limit: the flag that sets the limit."""
+    """The flag that sets the limit, if the fault is that a limit was exceeded."""
     needed: int
     """The value of that flag that would allow it."""
 
@@ -32,7 +32,7 @@ class _Fault(NamedTuple):
 
 
 class SpanFaults:
-    """Collects every fault of a file, so that one pass mends them all."""
+    """A collector of every fault in a RAG dataset or results file, so that all can be fixed in one pass."""
 
     def __init__(self, origin: Origin) -> None:
         self.origin = origin
@@ -42,28 +42,30 @@ class SpanFaults:
         self._found.append(_Fault(place, str(message), flag, needed))
 
     def entries(self, document: Mapping[str, Any], key: str) -> Iterator[tuple[str, Json]]:
-        listed, seen = document[key], set()
-        if not isinstance(listed, list) or not listed:
+        """Yield each question of `document[key]` with its id, and record missing or repeated ids."""
+        questions, seen = document[key], set()
+        if not isinstance(questions, list) or not questions:
             raise self.origin.error(None, f"'{key}' must be a list with at least one question.")
-        for place, entry in enumerate(listed):
+        for index, entry in enumerate(questions):
             try:
                 qid = identifier(entry.get("question_id") if isinstance(entry, dict) else None, "question_id")
             except BadValue as fault:
-                self.add(f"{key}[{place}]", fault)
+                self.add(f"{key}[{index}]", fault)
                 continue
             if qid in seen:
-                self.add(f"question '{qid}'", f"its id repeats at {key}[{place}]. Keep one.")
+                self.add(f"question '{qid}'", f"its id repeats at {key}[{index}]. Keep one.")
             seen.add(qid)
             yield qid, entry
 
     def sources(self, qid: str, sources: Any, key: str) -> Iterator[tuple[str, Any]]:
-        """Each of a question's sources, after the words that name its place."""
+        """Yield each of a question's sources, after the words that locate it in an error."""
         if not isinstance(sources, list):
             self.add(f"question '{qid}'", f"'{key}' is missing or is no list. Give one, even if empty.")
             return
-        yield from ((f"question '{qid}', {key}[{place}]", source) for place, source in enumerate(sources))
+        yield from ((f"question '{qid}', {key}[{index}]", source) for index, source in enumerate(sources))
 
     def refuse(self) -> None:
+        """Raise one error for all the faults, if there are any."""
         if len(self._found) == 1:
             raise self.origin.error(None, str(self._found[0]))
         if not self._found:
@@ -72,7 +74,7 @@ class SpanFaults:
         for fault in self._found:
             kinds.setdefault(fault.flag or fault.message.rpartition(". ")[2], []).append(fault)
         every = list(map(str, self._found))
-        lines = every if len(every) <= _MOST_LINES else list(map(_summed_up, kinds.values()))[:_MOST_LINES]
+        lines = every if len(every) <= _MAX_FAULT_LINES else list(map(_summed_up, kinds.values()))[:_MAX_FAULT_LINES]
         heading = f"{self.origin.name} has {counted(len(every), 'fault')}:"
         raise ManyFaults("\n  ".join([heading, *lines]), [] if lines == every else every)
 

@@ -19,7 +19,7 @@ def parse_span(source: Any) -> Span:
         raise BadValue("expected file_path, first_character_index and last_character_index.")
     start, end = (number(source.get(key), key) for key in OFFSETS)
     if not (start.is_integer() and end.is_integer()) or max(start, end) > _LARGEST_OFFSET:
-        raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file. Mend it.")
+        raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file. Fix it.")
     span = Span(identifier(source.get("file_path"), "file_path"), int(start), int(end))
     if min(start, end) < 0:
         raise BadValue(f"the span {span.start} to {span.end} is negative. Count from 0.")

@@ -1,6 +1,6 @@
-"""The version of all that is written for others to read, or for later."""
+"""The version of the files that ranktrial writes."""
 
 FORMAT_VERSION = 1
 
 FORMAT_1_EXCLUSIONS = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
-"""What older configs hold as dataset.exclude where the user excluded nothing. All of it is skipped anyway."""
+"""Older configs hold this as dataset.exclude where the user excluded nothing. All of it is skipped anyway."""

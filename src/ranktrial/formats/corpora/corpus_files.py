@@ -22,6 +22,7 @@ _EXPECTED_CORPUS = (
 
 
 def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
+    """Stream the documents of one file, each with its line or row."""
     for line, entry in _document_entries(file, field_map.id_field):
         try:
             yield line, field_map.record(entry)

@@ -10,6 +10,7 @@ NOT_UTF8 = "not UTF-8"
 
 
 def read_bytes(path: Path) -> bytes:
+    """Return the bytes of a file that is one document, or raise BadValue with the reason for skipping it."""
     try:
         if not path.is_file():
             raise BadValue("not a regular file")
@@ -28,7 +29,10 @@ def is_utf16(data: bytes) -> bool:
 
 
 def exact_text(data: bytes, encoding: str | None = None) -> str:
-    """Line ends stay as they are, since spans count characters. `encoding` is for what is not UTF-8."""
+    """Decode a file that is one document, or raise BadValue with the reason for skipping it.
+
+    Line ends stay as they are, since spans count characters. `encoding` is for a file that is not UTF-8.
+    """
     try:
         text = data.decode("utf-16" if is_utf16(data) else "utf-8")
     except UnicodeDecodeError:

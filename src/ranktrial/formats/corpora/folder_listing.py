@@ -11,13 +11,16 @@ from ranktrial.errors import InputError
 
 class FolderListing(NamedTuple):
     paths: list[str]
-    """From the root, with forward slashes, sorted."""
+    """The files' paths from the root, sorted, with forward slashes."""
     skipped: dict[str, list[str]]
-    """Folders, by the reason."""
+    """The folders that were skipped, by the reason."""
 
 
 def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Callable[[str], bool]) -> FolderListing:
-    """Linked folders are followed, but no file is read twice through one. Both tests get a path from the root."""
+    """List the files under a folder. Linked folders are followed, but no file is listed twice through one.
+
+    Both tests are given a path from the root.
+    """
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
     found: dict[Path, str] = {}
@@ -25,7 +28,8 @@ def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Cal
     above, links = root.resolve().parents, set[Path]()
 
     def skip(folder: str | Path, reason: str) -> None:
-        if (name := Path(folder).relative_to(root).as_posix()) not in skipped.setdefault(reason, []):
+        name = Path(folder).relative_to(root).as_posix()
+        if name not in skipped.setdefault(reason, []):
             skipped[reason].append(name)
 
     tops = [root]
@@ -47,7 +51,10 @@ def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Cal
 
 
 def matches(path: str, globs: Sequence[str]) -> bool:
-    """A * crosses folders, **/ may match none, and a glob with no slash also matches a bare name."""
+    """Return whether any glob matches the path.
+
+    A * crosses folders, **/ may match no folder, and a glob with no slash also matches a bare name.
+    """
     name = path.rpartition("/")[2]
     return any(
         fnmatchcase(path, glob.rstrip("/"))

@@ -14,7 +14,7 @@ _CREDENTIAL_GLOBS = (
       for kind in ("json", "yaml", "yml", "toml")),
 )  # fmt: skip
 _CREDENTIAL_NAME = re.compile("|".join(map(translate, _CREDENTIAL_GLOBS)), re.IGNORECASE)
-_OF_A_COPY = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
+_COPY_SUFFIX = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
 # The key itself must follow its header, or a page that only mentions the header would be lost.
 _ARMOURED_KEY = re.compile(
     r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-{4,}(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})", re.DOTALL
@@ -33,12 +33,12 @@ def holds_private_key(text: str) -> bool:
 
 
 def has_private_name(name: str, is_folder: bool) -> bool:
-    """Whether a file or folder is hidden, or a file is named as credentials or a copy of them are."""
+    """Return whether a file or folder is hidden, or a file is named like credentials or a copy of them."""
     is_hidden = name.startswith(".") and name != ".."
-    return is_hidden or (not is_folder and _CREDENTIAL_NAME.match(_OF_A_COPY.sub("", name)) is not None)
+    return is_hidden or (not is_folder and _CREDENTIAL_NAME.match(_COPY_SUFFIX.sub("", name)) is not None)
 
 
-class _Rule(NamedTuple):
+class _IgnoreRule(NamedTuple):
     """A line of a .gitignore. pathspec reads these too, but lets a rule with ! bring back files that git ignores."""
 
     matches: Callable[[str], bool]
@@ -47,12 +47,12 @@ class _Rule(NamedTuple):
 
 
 class PrivatePaths:
-    """Tells by its path alone whether a file is private. Paths start at the top of the folder or archive."""
+    """A test of whether a file is private, by its path alone. Paths start at the top of the folder or archive."""
 
     def __init__(self, read_ignore_file: Callable[[str], bytes]) -> None:
-        """`read_ignore_file` is given the path where a .gitignore would be, and returns no bytes if there is none."""
+        """Take a function that reads the .gitignore at a path, and returns no bytes if there is none."""
         self._read = read_ignore_file
-        self._rules: dict[str, list[_Rule]] = {}
+        self._rules: dict[str, list[_IgnoreRule]] = {}
         self._folders: dict[str, str | None] = {}
 
     def private_part(self, path: str, is_folder: bool = False) -> str | None:
@@ -71,7 +71,7 @@ class PrivatePaths:
         return found
 
     def _is_ignored(self, path: str, is_folder: bool) -> bool:
-        """As in git, the last rule that matches decides, in the nearest .gitignore that has one."""
+        """Return whether git would ignore the path: the last matching rule of the nearest .gitignore decides."""
         folder = path
         while folder:
             folder = folder.rpartition("/")[0]
@@ -84,7 +84,7 @@ class PrivatePaths:
         return False
 
 
-def _rules_in(ignore_file: bytes) -> list[_Rule]:
+def _rules_in(ignore_file: bytes) -> list[_IgnoreRule]:
     if not ignore_file:
         return []
     from wcmatch import glob  # Most commands meet no .gitignore, and start sooner without it.
@@ -96,5 +96,7 @@ def _rules_in(ignore_file: bytes) -> list[_Rule]:
         if pattern and not written.startswith("#"):
             from_the_folder = pattern.removeprefix("/") if "/" in pattern else f"**/{pattern}"
             matcher = glob.compile(from_the_folder, flags=glob.GLOBSTAR | glob.DOTGLOB | glob.FORCEUNIX)
-            rules.append(_Rule(matcher.match, ignores=not written.startswith("!"), folders_only=written.endswith("/")))
+            rules.append(
+                _IgnoreRule(matcher.match, ignores=not written.startswith("!"), folders_only=written.endswith("/"))
+            )
     return rules

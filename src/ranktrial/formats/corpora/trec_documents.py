@@ -8,11 +8,11 @@ from ranktrial.formats.text import limits
 from ranktrial.formats.text.markup import first_tags, title_and_text, without_tags
 from ranktrial.formats.text.text_file import TextFile
 
-_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
-_END = re.compile(r"</DOC>", re.IGNORECASE)
-_ID = re.compile(r'<DOCNO>([^<]*+)</DOCNO>|\A<DOC\s+id="([^"]*+)"', re.IGNORECASE)
-_TITLES = "HEADLINE|TITLE|HL|HEAD|TTL|TI"
-_TEXTS = "TEXT|LP|LEADPARA"
+_DOC_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
+_DOC_END = re.compile(r"</DOC>", re.IGNORECASE)
+_DOC_ID = re.compile(r'<DOCNO>([^<]*+)</DOCNO>|\A<DOC\s+id="([^"]*+)"', re.IGNORECASE)
+_TITLE_TAGS = "HEADLINE|TITLE|HL|HEAD|TTL|TI"
+_TEXT_TAGS = "TEXT|LP|LEADPARA"
 
 
 def is_trec_sgml(file: TextFile) -> bool:
@@ -21,34 +21,40 @@ def is_trec_sgml(file: TextFile) -> bool:
 
 
 def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
-    held, line = "", 1
+    """Stream the documents of TREC's SGML: <DOC>, its <DOCNO>, and tags that differ from source to source."""
+    pending, line = "", 1
     for _, block in file.blocks():
-        *whole, rest = _END.split(block.decode())
+        *whole, rest = _DOC_END.split(block.decode())
         for ending in whole:
-            text, held = held + ending, ""
-            yield _document(text, line, file)
+            text, pending = pending + ending, ""
+            yield _trec_document(text, line, file)
             line += text.count("\n")
-        if len(held := held + rest) > limits.RECORD_BYTES:
+        pending += rest
+        if len(pending) > limits.RECORD_BYTES:
             raise file.too_long(line, limits.RECORD_BYTES)
-    if unclosed := _START.search(held):
-        raise file.error(line + held.count("\n", 0, unclosed.start()), "the <DOC> has no end. Is the file cut short?")
+    if unclosed := _DOC_START.search(pending):
+        raise file.error(
+            line + pending.count("\n", 0, unclosed.start()), "the <DOC> has no end. Is the file cut short?"
+        )
 
 
-def _document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
-    start = found.start() if (found := _START.search(text)) else len(text)
+def _trec_document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
+    opening = _DOC_START.search(text)
+    start = opening.start() if opening else len(text)
     line, text = line + text.count("\n", 0, start), text[start:]
-    if (named := _ID.search(text)) is None:
+    named = _DOC_ID.search(text)
+    if named is None:
         raise file.error(line, "the document has no <DOC> or no <DOCNO>. Give it both.")
     if len(re.findall("<DOCNO>", text, re.IGNORECASE)) > 1:
         raise file.error(line, "the <DOC> has two <DOCNO>s. Is a </DOC> missing?")
     _, *page = re.split("</DOCHDR>", text, maxsplit=1, flags=re.IGNORECASE)
     if page:
         title, body = title_and_text(page[0])
-    elif texts := _contents(text, _TEXTS):
-        titles = _contents(_element(_TEXTS).sub("", text), _TITLES)
+    elif texts := _element_contents(text, _TEXT_TAGS):
+        titles = _element_contents(_element(_TEXT_TAGS).sub("", text), _TITLE_TAGS)
         title, body = without_tags(" ".join(titles)), without_tags(" ".join(texts))
     else:
-        rest = _ID.sub("", _START.sub("", text))
+        rest = _DOC_ID.sub("", _DOC_START.sub("", text))
         title, body = title_and_text(rest) if "<html" in rest.lower() else ("", without_tags(rest))
     return line, {"id": (named[1] or named[2] or "").strip(), "title": title, "text": body}
 
@@ -57,5 +63,6 @@ def _element(tags: str) -> re.Pattern[str]:
     return re.compile(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
 
 
-def _contents(text: str, tags: str) -> list[str]:
+def _element_contents(text: str, tags: str) -> list[str]:
+    """Return the content of each element that has one of the tags, which are joined by |."""
     return [found[2] for found in _element(tags).finditer(text)]

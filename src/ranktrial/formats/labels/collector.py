@@ -1,4 +1,4 @@
-"""Collects the labels of one file, whatever its format, and says where a fault lies."""
+"""The collector of one file's labels, whatever its format, which locates their faults."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -27,21 +27,21 @@ from ranktrial.formats.text.query_keys import id_from_text, query_key
 
 @dataclass(frozen=True)
 class LabelFile:
-    """What one file, dict or collection holds."""
+    """The labels of one file, dict or collection, and what came with them."""
 
     labels: Labels
     queries: list[Query] = field(default_factory=list)
-    """Those whose text it holds too."""
+    """The queries whose text the file holds too."""
     votes: dict[tuple[str, str], int] = field(default_factory=dict)
-    """For a grade that is the mean of several, how many."""
+    """The number of ratings behind each grade that is a mean."""
     origin: Input = IN_MEMORY
     indexes: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By query and document: the index that the rating names."""
+    """The index that each rating names, by query and document."""
     is_scaled: bool = False
-    """A model's grades are on people's scale already, as a job's are."""
+    """Whether a model's grades are on the human scale already, as a job's are."""
     warnings: list[str] = field(default_factory=list)
     is_id_lists: bool = False
-    """{query: [document, ...]}, which is a run's shape too."""
+    """Whether the file has the shape {query: [document, ...]}, which a run may have too."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -52,27 +52,30 @@ def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
 
 
 class LabelCollector:
+    """The labels and queries read so far from one file. Every format's reader adds to one of these."""
+
     def __init__(self, origin: Origin, reading: Reading, source: str = HUMAN) -> None:
-        """`source` is that of the labels that name none."""
+        """Start with no labels. `source` is given to those that name none."""
         self.origin, self.reading = origin, reading
         self.is_id_lists = False
-        self._words = {word.strip().casefold(): grade for word, grade in reading.label_map.items()}
+        self._label_map = {word.strip().casefold(): grade for word, grade in reading.label_map.items()}
         self._column = NumberColumn[int | str](())
         self.source = source
         self.queries: dict[str, Query] = {}
         self._indexes: dict[str, dict[str, str]] = {}
         self._merger = LabelMerger(reading.conflicts)
-        self._places: dict[tuple[object, ...], int | str] = {}
+        self._first_places: dict[tuple[object, ...], int | str] = {}
 
     def error(self, place: int | str, message: str) -> InputError:
-        """A place is a line or row number, or a path into a JSON document."""
+        """Return an error at a line or row number, or at a path into a JSON document."""
         if isinstance(place, int):
             return self.origin.error(place, message)
         return self.origin.error(None, f"{place}: {message}")
 
     def children(self, parent: Mapping[str, Any], key: str, place: str = "") -> Iterator[tuple[str, Json]]:
-        """The objects of a list in a JSON export, each with its place."""
-        listed, place = parent.get(key) or [], f"{place}.{key}" if place else key
+        """Yield each object of the list `parent[key]` in a JSON export, with its path."""
+        listed = parent.get(key) or []
+        place = f"{place}.{key}" if place else key
         if not isinstance(listed, list) or not all(isinstance(child, dict) for child in listed):
             raise self.error(place, "expected a list of objects. Export the file again.")
         for position, child in enumerate(listed):
@@ -80,18 +83,22 @@ class LabelCollector:
 
     def survey(self, cells: Iterable[tuple[int, Any]], decimal_comma_is_usual: bool = False) -> None:
         """Learn how the whole column writes its numbers, and refuse unknown words. Call it before adding a label."""
-        firsts: dict[Any, int] = {}
+        first_places: dict[Any, int] = {}
         for place, cell in cells:
-            firsts.setdefault(cell if isinstance(cell, str | None) else 1, place)  # One number stands for all.
-        column = self._column = NumberColumn((place, cell) for cell, place in firsts.items())
+            first_places.setdefault(cell if isinstance(cell, str | None) else 1, place)  # One number stands for all.
+        column = self._column = NumberColumn((place, cell) for cell, place in first_places.items())
         if column.ambiguous and not (column.is_one_scale and decimal_comma_is_usual):
             raise self.error(column.ambiguous[0], ambiguity("label", column.ambiguous[1]))
-        if words := [cell for cell in firsts if self._is_unknown_word(cell)]:
-            raise self._unknown_words(firsts[words[0]], words)
+        words = [cell for cell in first_places if self._is_unknown_word(cell)]
+        if words:
+            raise self._unknown_words(first_places[words[0]], words)
 
     def grade(self, place: int | str, label: Any) -> float:
-        if self._words and (word := str(label).strip().casefold().removesuffix(".0")) in self._words:
-            return float(self._words[word])
+        """Return a label as a number, through the label map if that has it."""
+        if self._label_map:
+            word = str(label).strip().casefold().removesuffix(".0")
+            if word in self._label_map:
+                return float(self._label_map[word])
         try:
             return number(label if isinstance(label, str) and label.isdecimal() else self._column.plain(label), "label")
         except BadValue as fault:
@@ -101,23 +108,24 @@ class LabelCollector:
 
     def _is_unknown_word(self, label: Any) -> bool:
         word = label.strip().casefold() if isinstance(label, str) else ""
-        return word[:1].isalpha() and word not in ("nan", "inf", *self._words)
+        return word[:1].isalpha() and word not in ("nan", "inf", *self._label_map)
 
     def _unknown_words(self, place: int | str, words: list[str]) -> InputError:
-        others = f", nor are {some_of(words[1:])}" if words[1:] else ""
+        others = f", nor are {some_of(words[1:])}" if len(words) > 1 else ""
         return self.error(
             place,
-            f"the label {some_of(words[:1])} is not a finite number{others}. Mend it, or give each word a grade with "
+            f"the label {some_of(words[:1])} is not a finite number{others}. Fix it, or give each word a grade with "
             "--label-map WORD=GRADE or dataset.label_map.",
         )
 
     def add_mean(self, place: int | str, qid: Any, doc: Any, ratings: Iterable[Any]) -> None:
         """Add the mean of several raters' ratings of one pair. Empty ones do not count."""
-        if grades := [self.grade(place, rating) for rating in ratings if rating not in (None, "")]:
+        grades = [self.grade(place, rating) for rating in ratings if rating not in (None, "")]
+        if grades:
             self._add(place, qid, doc, sum(grades) / len(grades))
 
     def query(self, place: int | str, text: Any, qid: Any = None, fields: Mapping[str, Any] | None = None) -> str:
-        """Note a query's text. Gives its id, which is made from the text if it has none."""
+        """Record a query's text, and return its id, which is made from the text if it has none."""
         try:
             text = identifier(text, "query's text").strip()
             key = id_from_text(text) if qid is None else query_key(identifier(qid, "query id"))
@@ -131,7 +139,7 @@ class LabelCollector:
     def add(
         self, place: int | str, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
-        """`row` may hold the label's `source`, and a model's `reason` and `top_grade`."""
+        """Add one label. `row` may hold its `source`, and a model's `reason` and `top_grade`."""
         self._add(place, qid, doc, self.grade(place, label), index, row)
 
     def _add(
@@ -153,7 +161,7 @@ class LabelCollector:
             if claimed.setdefault(pair[1], index) != index:
                 pair = pair[0], id_within(index, pair[1])
                 claimed[pair[1]] = index
-        first = self._places.setdefault(pair if source == HUMAN else (*pair, precedence(source)), place)
+        first = self._first_places.setdefault(pair if source == HUMAN else (*pair, precedence(source)), place)
         try:
             if source.startswith(MODEL):
                 self._merger.add_model_grade(*pair, _model_grade(grade, source, row or {}))
@@ -169,7 +177,7 @@ class LabelCollector:
         return self._merger.labels.qrels[qid][doc]
 
     def take_columns(self, columns: GradeColumns) -> None:
-        """Take a long table's grades in place of the few that were added, which they include."""
+        """Replace the few grades that were added with all those of a long table, which include them."""
         self._merger.labels = replace(self._merger.labels, qrels=columns)
 
     @property

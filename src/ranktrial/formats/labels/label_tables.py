@@ -9,20 +9,28 @@ from ranktrial.formats.labels.label_columns import LabelColumns
 from ranktrial.formats.labels.pair_keys import KEY, restored
 from ranktrial.formats.quepid_tables import quepid_rows
 from ranktrial.formats.runs.run_tables import RUN_TABLE, has_rank_and_score
-from ranktrial.formats.text import cells
-from ranktrial.formats.text.cells import find_roles, is_number, plain_name, unescape_id
+from ranktrial.formats.text.cells import (
+    DOC_ID,
+    LABEL,
+    QUERY_ID,
+    QUERY_TEXT,
+    find_roles,
+    is_number,
+    plain_name,
+    unescape_id,
+)
 from ranktrial.formats.text.delimited import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text.text_file import TextFile
 
 SWAPPED = "This looks like a run: are the run and the qrels swapped?"
 _LONGEST_LABEL_SCALE = 6
-_TELLING_ROWS = 1000
-_OF_A_LABEL = ("source", "reason", "top_grade")
-_Rows = list[tuple[int, list[str]]]
+_SAMPLE_ROWS = 1000
+_LABEL_DETAILS = ("source", "reason", "top_grade")
+_TableRows = list[tuple[int, list[str]]]
 
 
-def _positions(row: list[str]) -> dict[str, int] | None:
-    """The roles in a row of qrels or prels. A run's row gets a rank alone, so that it is refused as swapped."""
+def _qrels_positions(row: list[str]) -> dict[str, int] | None:
+    """Return the roles in a row of qrels or prels. A run's row gets only a rank, to be refused as swapped."""
     if len(row) in (3, 4) and is_number(row[-1]):
         return {"qid": 0, "doc": len(row) - 2, "label": len(row) - 1}
     if len(row) == 5 and all(map(is_number, row[2:])) and row[1].upper() not in ("0", "Q0") and row[3].isdecimal():
@@ -43,21 +51,22 @@ QRELS_TABLE = TableKind(
         "or a judgment tool's export"
     ),
     roles={
-        "qid": cells.QUERY_ID,
-        "text": cells.QUERY_TEXT,
-        "doc": (*cells.DOC_ID, "id"),
-        "label": cells.LABEL,
+        "qid": QUERY_ID,
+        "text": QUERY_TEXT,
+        "doc": (*DOC_ID, "id"),
+        "label": LABEL,
         "score": ("score",),
         "rank": ("rank",),
     },
     is_header=lambda found: _names_a_pair(found) and len(found) > 2,
     is_partial_header=_names_a_pair,
-    positions=_positions,
+    positions=_qrels_positions,
     own_columns=frozenset({"query", "docid", "rating"}),
 )
 
 
 def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
+    """Add the ratings of Quepid's detailed export."""
     rows = list(quepid_rows(file))
     if rows and "rating" not in rows[0][1]:
         raise file.error(None, f"it is a snapshot, which has no ratings. {SWAPPED}")
@@ -69,10 +78,11 @@ def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
 
 
 def read_table(file: TextFile, collector: LabelCollector) -> None:
+    """Add the labels of TREC qrels, prels, a sheet, or any table whose header names its columns."""
     words = {word.casefold() for word in collector.reading.label_map}
 
     def positions(row: list[str]) -> dict[str, int] | None:
-        return _positions([*row[:-1], "0"] if row and row[-1].casefold() in words else row)
+        return _qrels_positions([*row[:-1], "0"] if row and row[-1].casefold() in words else row)
 
     table = sniff_table(file, replace(QRELS_TABLE, positions=positions))
     at = table.columns
@@ -80,7 +90,7 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
         raise file.error(table.first_line, f"{found}. {SWAPPED}")
     columns = LabelColumns.of(table) if _is_bare(table) and collector.source == HUMAN else None
-    rows = columns.telling_rows(_TELLING_ROWS) if columns else _whole_rows(table)
+    rows = columns.sample_rows(_SAMPLE_ROWS) if columns else _checked_rows(table)
     if "label" not in at and "score" not in at:
         _read_raters(table, rows, collector, words)
         return
@@ -92,69 +102,72 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         collector.take_columns(columns.grades(collector))
     else:
         _read_labels(table, rows, collector)
-    if table.header is None and table.width == 3 and _all_ranks(collector.collected().labels.qrels):
+    if table.header is None and table.width == 3 and _look_like_ranks(collector.collected().labels.qrels):
         raise file.error(
             None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
         )
 
 
 def _is_bare(table: DelimitedFile) -> bool:
-    """It holds two ids and a label, and nothing that tells of a query or of a label's source."""
+    """Return whether the table has only two ids and a label, with no query text or label source."""
     roles = table.columns.keys()
-    others = {plain_name(name) for place, name in enumerate(table.header or ()) if place not in table.columns.values()}
+    others = {plain_name(name) for index, name in enumerate(table.header or ()) if index not in table.columns.values()}
     has_label = not roles.isdisjoint(["label", "score"])
     return has_label and "text" not in roles and not table.free_text and others <= {"iteration", "q0"}
 
 
-def _whole_rows(table: DelimitedFile) -> _Rows:
+def _checked_rows(table: DelimitedFile) -> _TableRows:
+    """Return all rows, each checked to have every column."""
     rows = list(table.rows())
     for line, row in rows:
-        if len(row) == 1 and table.columns.get("text") == 0 and line != rows[-1][0]:  # Quepid's query with no rating.
+        # Quepid writes a query that has no rating as a single cell.
+        if len(row) == 1 and table.columns.get("text") == 0 and line != rows[-1][0]:
             row += [""] * (table.width - 1)
             table.file.warn("a line with one cell was read as a query that has no rating.")
         table.check_width(line, row)
     return rows
 
 
-def _read_labels(table: DelimitedFile, rows: _Rows, collector: LabelCollector) -> None:
+def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollector) -> None:
     at, header = table.columns, table.header or []
     label_at = at.get("label", at.get("score", 0))
-    extras = {name: place for place, name in enumerate(header) if name and place not in at.values()}
-    of_label = {name.lower(): place for name, place in extras.items() if name.lower() in _OF_A_LABEL}
-    key_at, named_at = extras.get(KEY), at.get("qid", at.get("text", 0))
-    if key_at is None and (rivals := [name for name in extras if plain_name(name) in cells.LABEL]):
+    extras = {name: index for index, name in enumerate(header) if name and index not in at.values()}
+    details = {name.lower(): index for name, index in extras.items() if name.lower() in _LABEL_DETAILS}
+    key_at, query_at = extras.get(KEY), at.get("qid", at.get("text", 0))
+    rivals = [name for name in extras if plain_name(name) in LABEL]
+    if rivals and key_at is None:
         later = " further right" if header[label_at] in rivals else ""
         table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}{later}.")
-    if "title" in extras and "text" in extras:  # From there on, a sheet's columns tell of the document.
-        extras = {name: place for name, place in extras.items() if place < extras["title"]}
+    if "title" in extras and "text" in extras:  # From the title on, a sheet's columns describe the document.
+        extras = {name: index for name, index in extras.items() if index < extras["title"]}
     collector.survey(((line, row[label_at]) for line, row in rows), table.separator == ";")
     for line, row in rows:
         if key_at is not None:
-            row[named_at], row[at["doc"]] = restored(row[named_at], row[at["doc"]], row[key_at])
+            row[query_at], row[at["doc"]] = restored(row[query_at], row[at["doc"]], row[key_at])
         qid, doc = row[at["qid"]] if "qid" in at else None, row[at["doc"]]
         if "text" in at:
-            qid = collector.query(line, row[at["text"]], qid, {name: row[place] for name, place in extras.items()})
+            qid = collector.query(line, row[at["text"]], qid, {name: row[index] for name, index in extras.items()})
             if not row[label_at]:
                 continue  # Quepid lists unrated pairs too.
         elif table.is_trec:
             qid, doc = unescape_id(qid or ""), unescape_id(doc)
-        collector.add(line, qid, doc, row[label_at], row={name: row[place] for name, place in of_label.items()})
+        collector.add(line, qid, doc, row[label_at], row={name: row[index] for name, index in details.items()})
 
 
-def _read_raters(table: DelimitedFile, rows: _Rows, collector: LabelCollector, words: set[str]) -> None:
-    """A Quepid book's CSV has a column for each judge, named for the judge."""
+def _read_raters(table: DelimitedFile, rows: _TableRows, collector: LabelCollector, words: set[str]) -> None:
+    """Read a Quepid book's CSV, which has a column for each judge, named after the judge."""
     header, at = table.header or [], table.columns
     if "rank" in find_roles(header, RUN_TABLE.roles):
         raise table.file.error(table.first_line - 1, f"its columns are {some_of(header, 12)}. {SWAPPED}")
-    others = {place: {row[place] for _, row in rows} - {""} for place in range(len(header)) if place not in at.values()}
-    raters = [place for place, given in others.items() if any(_is_rating(cell, words) for cell in given)]
+    others = {index: {row[index] for _, row in rows} - {""} for index in range(len(header)) if index not in at.values()}
+    raters = [index for index, given in others.items() if any(_is_rating(cell, words) for cell in given)]
     if at.keys() != {"text", "doc"} or not raters:
-        raise _no_label(table)
-    collector.survey((line, row[place]) for line, row in rows for place in raters if "|" not in row[place])
+        raise _no_label_error(table)
+    collector.survey((line, row[index]) for line, row in rows for index in raters if "|" not in row[index])
     for line, row in rows:
-        ratings = (rating for place in raters for rating in row[place].split("|"))
+        ratings = (rating for index in raters for rating in row[index].split("|"))
         collector.add_mean(line, collector.query(line, row[at["text"]]), row[at["doc"]], ratings)
-    names = some_of(header[place] for place in raters)
+    names = some_of(header[index] for index in raters)
     table.file.warn(f"no column is named rating, so {names} were read as raters. A pair takes their mean.")
 
 
@@ -162,23 +175,24 @@ def _is_rating(cell: str, words: set[str]) -> bool:
     return is_number(cell.partition("|")[0]) or cell.casefold() in words
 
 
-def _no_label(table: DelimitedFile) -> InputError:
+def _no_label_error(table: DelimitedFile) -> InputError:
     return table.file.error(
         table.first_line - 1,
         f"none of its columns ({some_of(table.header or (), 12)}) is a label. Name one rating, label or relevance.",
     )
 
 
-def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> None:
-    """ColBERT's rankings and diversity qrels have four columns too."""
-    start = [row for _, row in rows[:_TELLING_ROWS]]
+def _refuse_other_shapes(table: DelimitedFile, rows: _TableRows, conflicts: str) -> None:
+    """Refuse ColBERT's rankings and diversity qrels, which have four columns as TREC qrels do."""
+    start = [row for _, row in rows[:_SAMPLE_ROWS]]
     if has_rank_and_score(start) and any(row[2] == "3" or not row[3].isdecimal() for row in start):
         raise table.file.error(table.first_line, f"its lines read as 'qid doc rank score'. {SWAPPED}")
     if conflicts != "error" or len({row[1] for _, row in rows}) == 1:
         return
     firsts: dict[tuple[str, str], list[str]] = {}
     for line, row in rows:
-        if (first := firsts.setdefault((row[0], row[2]), row))[1] != row[1] and first[3] != row[3]:
+        first = firsts.setdefault((row[0], row[2]), row)
+        if first[1] != row[1] and first[3] != row[3]:
             raise table.file.error(
                 line,
                 f"document {row[2]!r} has a label for each subtopic or round of query {row[0]!r} (the second column), "
@@ -186,7 +200,10 @@ def _refuse_other_shapes(table: DelimitedFile, rows: _Rows, conflicts: str) -> N
             )
 
 
-def _all_ranks(qrels: Qrels) -> bool:
-    lists = (sorted(labels.values()) for labels in qrels.values())
-    counting = all(v[0] in (0, 1) and v == [v[0] + step for step in range(len(v))] for v in lists)
-    return counting and max(map(len, qrels.values()), default=0) > _LONGEST_LABEL_SCALE
+def _look_like_ranks(qrels: Qrels) -> bool:
+    """Return whether every query's labels count up from 0 or 1, further than a scale of grades would."""
+    for labels in qrels.values():
+        grades = sorted(labels.values())
+        if grades[0] not in (0, 1) or grades != [grades[0] + step for step in range(len(grades))]:
+            return False
+    return max(map(len, qrels.values()), default=0) > _LONGEST_LABEL_SCALE

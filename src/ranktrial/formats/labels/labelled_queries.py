@@ -17,7 +17,11 @@ from ranktrial.formats.text.text_file import TextFile
 
 
 def holds_labels(file: TextFile, reading: Reading) -> bool:
-    """Told by its names where it can be, so that damaged labels are reported and never pass for bare queries."""
+    """Return whether a file of queries holds their labels too, as a judgment tool's export does.
+
+    The names of its fields decide where they can, so that damaged labels are reported and are never taken for bare
+    queries.
+    """
     reading = replace(reading, conflicts="last")
     if not file.is_parquet and is_ranklib(file):
         return True
@@ -31,18 +35,21 @@ def holds_labels(file: TextFile, reading: Reading) -> bool:
         return not collector.is_empty
     names = list(dict.fromkeys(name for entry in entries for name in entry))
     if not find_roles(names, {"text": ("text", *QUERY_TEXT)}):
-        return QUESTIONS_KEY in names or _reads(file, reading)
+        return QUESTIONS_KEY in names or _can_read_labels(file, reading)
     if "answers" in names or "negative_answers" in names or list_column(names, RELEVANT):
         return True
     roles = names_by_role(names, QRELS_TABLE.roles)
     if "doc" not in roles:
         return False
-    # A bare id may be the query's, and a book's ratings stand under its judges' names.
-    is_bare_id, has_label = roles["doc"].lower() == "id", not roles.keys().isdisjoint(["label", "score"])
-    return (has_label and not is_bare_id) or ((has_label or not is_bare_id) and _reads(file, reading))
+    # A bare id may be the query's, and a book's ratings are under its judges' names.
+    names_document = roles["doc"].lower() != "id"
+    has_label = "label" in roles or "score" in roles
+    if has_label and names_document:
+        return True
+    return (has_label or names_document) and _can_read_labels(file, reading)
 
 
-def _reads(file: TextFile, reading: Reading) -> bool:
+def _can_read_labels(file: TextFile, reading: Reading) -> bool:
     try:
         QrelsReader(file, reading).read()
     except InputError:

@@ -5,19 +5,20 @@ from typing import Any
 
 from ranktrial.formats.labels.collector import LabelCollector
 
-_LISTS = (list, tuple, set, frozenset)
+_LIST_TYPES = (list, tuple, set, frozenset)
 
 
 def is_nested(value: Mapping[Any, Any]) -> bool:
-    """Whether it holds labels by query. A single row of a table would have plain values instead."""
+    """Return whether the value holds labels by query. A single row of a table has plain values instead."""
     return any(isinstance(judged, Mapping) for judged in value.values()) or all(
-        isinstance(judged, _LISTS) for judged in value.values()
+        isinstance(judged, _LIST_TYPES) for judged in value.values()
     )
 
 
 def read_nested(value: Mapping[Any, Any], collector: LabelCollector) -> None:
-    collector.is_id_lists = all(isinstance(judged, _LISTS) for judged in value.values())
-    _add_all(value, collector)
+    """Add labels given as {query: {document: label}} or {query: [document, ...]}."""
+    collector.is_id_lists = all(isinstance(judged, _LIST_TYPES) for judged in value.values())
+    _add_by_query(value, collector)
 
 
 def is_llama_index(export: Mapping[str, Any]) -> bool:
@@ -27,12 +28,13 @@ def is_llama_index(export: Mapping[str, Any]) -> bool:
 def read_llama_index(export: Mapping[str, Any], collector: LabelCollector) -> None:
     for qid, text in export["queries"].items():
         collector.query(f"query '{qid}'", text, qid)
-    _add_all(export["relevant_docs"], collector)
+    _add_by_query(export["relevant_docs"], collector)
 
 
-def _add_all(by_query: Mapping[Any, Any], collector: LabelCollector) -> None:
+def _add_by_query(by_query: Mapping[Any, Any], collector: LabelCollector) -> None:
     for qid, judged in by_query.items():
-        if not isinstance(judged, (Mapping, *_LISTS)):
+        if not isinstance(judged, (Mapping, *_LIST_TYPES)):
             raise collector.error(f"query '{qid}'", "expected {document: label} or a list of documents.")
-        for doc, label in judged.items() if isinstance(judged, Mapping) else ((doc, 1) for doc in judged):
+        labelled = judged.items() if isinstance(judged, Mapping) else [(doc, 1) for doc in judged]
+        for doc, label in labelled:
             collector.add(f"query '{qid}', document '{doc}'", qid, doc, label)

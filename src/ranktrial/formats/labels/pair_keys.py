@@ -7,7 +7,8 @@ from urllib.parse import quote, unquote
 from ranktrial.formats.text.cells import is_number
 
 KEY = "key"
-_KEY = re.compile(r"pair:([^/]+)/([^/]+)")
+"""The column that keeps a pair's true ids, since a spreadsheet saves 007 as 7, and a long number as 8.57E+11."""
+_PAIR_KEY = re.compile(r"pair:([^/]+)/([^/]+)")
 _MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _FRAGILE = re.compile(
     rf"""(?![1-9]\d{{0,10}}$) [$(]? \.? \d [\d.,/:e%)+\ -]*  # a number, a time or a date, but no short whole number
@@ -19,24 +20,28 @@ _FRAGILE = re.compile(
 
 
 def pair_key(query: str, doc: str) -> str:
-    """`query` is its id or, in a sheet that has none, its text."""
+    """Return the cell of a sheet's `key` column. `query` is the query's id or, if it has none, its text."""
     return f"pair:{quote(query, safe='')}/{quote(doc, safe='')}"
 
 
 def is_fragile(text: str) -> bool:
-    """Whether a spreadsheet may change this cell on saving."""
+    """Return whether a spreadsheet may change this cell on saving."""
     return text != "0" and _FRAGILE.fullmatch(text) is not None
 
 
 def restored(query: str, doc: str, key: str) -> tuple[str, str]:
-    """Only a change that a spreadsheet could have made is undone. Any other is a person's."""
-    if (found := _KEY.fullmatch(key)) is None:
+    """Return a row's query and document, with any change undone that a spreadsheet could have made.
+
+    Any other change is a person's, and is kept.
+    """
+    found = _PAIR_KEY.fullmatch(key)
+    if found is None:
         return query, doc
-    return _restored(query, unquote(found[1])), _restored(doc, unquote(found[2]))
+    return _restored_cell(query, unquote(found[1])), _restored_cell(doc, unquote(found[2]))
 
 
-def _restored(cell: str, original: str) -> str:
+def _restored_cell(cell: str, original: str) -> str:
     if is_number(cell) and original.isdecimal() and is_number(original):
-        tolerance = 0.005 * ("E" in cell) + 1e-14  # 8.57E+11 keeps three digits, and a plain number fifteen.
+        tolerance = 0.005 if "E" in cell else 1e-14  # 8.57E+11 keeps three digits, and a plain number fifteen.
         return original if math.isclose(float(cell.replace(",", ".")), float(original), rel_tol=tolerance) else cell
     return original if is_fragile(original) else cell

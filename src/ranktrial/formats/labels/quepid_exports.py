@@ -11,21 +11,23 @@ def is_quepid_book(export: Mapping[str, Any]) -> bool:
 
 
 def read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
+    """Add each pair of a Quepid book with the mean of its judges' ratings."""
     for place, pair in collector.children(export, "query_doc_pairs"):
         qid = collector.query(place, pair.get("query_text"))
         judgements = (judgement for _, judgement in collector.children(pair, "judgements", place))
-        collector.add_mean(
-            place, qid, pair.get("doc_id"), (j.get("rating") for j in judgements if not j.get("unrateable"))
-        )
+        ratings = (judgement.get("rating") for judgement in judgements if not judgement.get("unrateable"))
+        collector.add_mean(place, qid, pair.get("doc_id"), ratings)
 
 
 def is_quepid_case(export: Mapping[str, Any]) -> bool:
-    """RRE's file has `queries` too, and placeholders in each."""
-    first = listed[0] if isinstance(listed := export.get("queries"), list) and listed else None
+    """Return whether the export is a Quepid case. RRE's file has `queries` too, but with placeholders."""
+    queries = export.get("queries")
+    first = queries[0] if isinstance(queries, list) and queries else None
     return isinstance(first, dict) and "placeholders" not in first and ("query_text" in first or "query" in first)
 
 
 def read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
+    """Add the ratings of a Quepid case, of its ratings export or of a snapshot."""
     for place, query in collector.children(export, "queries"):
         qid = collector.query(place, query.get("query_text", query.get("query")))
         if isinstance(query.get("ratings"), dict):
@@ -33,7 +35,8 @@ def read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> No
         else:
             by_doc = {}
             for at, rating in collector.children(query, "ratings", place):
-                if isinstance(doc := rating.get("doc_id"), list | dict) or "rating" not in rating:
+                doc = rating.get("doc_id")
+                if isinstance(doc, list | dict) or "rating" not in rating:
                     raise collector.error(at, "expected a doc_id and a rating. Export the file again.")
                 by_doc.setdefault(doc, []).append(rating["rating"])
         for doc, ratings in by_doc.items():

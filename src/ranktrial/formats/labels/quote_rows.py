@@ -47,7 +47,7 @@ _QUOTE = (
     "passage",
 )
 _CONTEXT = ("contexts", "context")
-_ROLES = {
+_QUESTION_ROLES = {
     "id": ROLES["id"],
     "question": QUESTION,
     "quote": (*_QUOTE, *_CONTEXT),
@@ -56,68 +56,78 @@ _ROLES = {
     "source": ("source",),
     "ragas": ("synthesizername", "evolutiontype"),
 }
-_OF_LABELS = ("quote", "file", "answer")
+_LABEL_ROLES = ("quote", "file", "answer")
 _NUMBERED_QUOTE = re.compile(r"quote\d+")
-_PLURALS = {*_QUOTES, *_CONTEXT, "files", "answers", "groundtruths"}
-_NO_FIELDS = {*RETRIEVED_TEXTS, *_CONTEXT, "answer", "response", "firstcharacterindex", "lastcharacterindex"}
+_LIST_COLUMNS = {*_QUOTES, *_CONTEXT, "files", "answers", "groundtruths"}
+_NOT_QUERY_FIELDS = {*RETRIEVED_TEXTS, *_CONTEXT, "answer", "response", "firstcharacterindex", "lastcharacterindex"}
 
 
 def columns_of(names: Sequence[Any]) -> dict[str, Any]:
-    """The columns' names by role. Beside a reference and an answer, bare contexts are what a system retrieved."""
+    """Return the columns' names by role. Beside a reference and an answer, bare contexts are search results."""
     plain = set(map(plain_name, names))
     has_results = not plain.isdisjoint(["answer", "response"]) and not plain.isdisjoint(REFERENCE)
-    roles = _ROLES | ({"quote": _QUOTE} if has_results else {})
+    roles = _QUESTION_ROLES | ({"quote": _QUOTE} if has_results else {})
     return names_by_role(names, roles)
 
 
 def holds_quotes(names: Iterable[Any]) -> bool:
-    """Whether a label file with these columns is of this kind, and not one that names or grades documents."""
-    columns = columns_of(names := list(names))
-    of_documents = find_roles(names, {"any": (*LABEL, "score", "answers", *RELEVANT)})
+    """Return whether a label file with these columns holds quotes or answers, and not graded documents."""
+    names = list(names)
+    columns = columns_of(names)
+    grades_documents = find_roles(names, {"any": (*LABEL, "score", "answers", *RELEVANT)})
     has_ids = "quote" not in columns and find_roles(names, {"any": DOC_ID})
-    return "question" in columns and not (of_documents or has_ids or columns.keys().isdisjoint(_OF_LABELS))
+    return "question" in columns and not (grades_documents or has_ids or columns.keys().isdisjoint(_LABEL_ROLES))
 
 
 def top_rows(file: TextFile) -> list[list[str]]:
-    """The lines that may be a table's header, roughly split into cells."""
+    """Return the lines that may be a table's header, roughly split into cells."""
     return [re.split("[\t,;|]", line.strip()) for line in sampled_lines(file)[: limits.HEADER_LINES]]
 
 
 def header_in(file: TextFile) -> list[str]:
-    """The line that names a quote, file or answer. Below the first it must name the question too, or may be a row."""
-    for number, cells in enumerate(top_rows(file)):
+    """Return the header that names a quote, a file or an answer, or no cells if there is none.
+
+    Below the first line it must name the question too, since it might be a row otherwise.
+    """
+    for index, cells in enumerate(top_rows(file)):
         columns = columns_of(cells)
-        if cells[1:] and not columns.keys().isdisjoint(_OF_LABELS) and (number == 0 or "question" in columns):
+        if len(cells) > 1 and not columns.keys().isdisjoint(_LABEL_ROLES) and (index == 0 or "question" in columns):
             return cells
     return []
 
 
 def question_rows(file: TextFile) -> list[tuple[int, Json]]:
-    """With no such header, it is a file of bare questions."""
-    if not (header := header_in(file)):
+    """Return the rows of a table of questions. Without a header for quotes or answers, they are bare queries."""
+    header = header_in(file)
+    if not header:
         return list(query_entries(file))
     if "question" not in columns_of(header):
-        raise _no_question(header, file)
-    return list(read_entries(file, _ROLES, "question", "a header that names the question and its quote"))
+        raise _no_question_error(header, file)
+    return list(read_entries(file, _QUESTION_ROLES, "question", "a header that names the question and its quote"))
 
 
-def _no_question(names: Iterable[Any], origin: Origin) -> InputError:
+def _no_question_error(names: Iterable[Any], origin: Origin) -> InputError:
     return origin.error(None, f"no field is named question (found: {some_of(names, 12)}). Rename one.")
 
 
 def parse_quote_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> LabelFile:
-    """Rows of one question add up: each of its quotes is to be found."""
+    """Turn rows of a question with a quote, a file or an answer into labels.
+
+    The rows of one question add up, so each of its quotes is to be found.
+    """
     if not rows:
         raise origin.error(None, "it holds no question. Check that whatever wrote it finished.")
-    if stray := [line for line, row in rows if not isinstance(row, Mapping)]:
-        raise origin.error(stray[0], "expected an object with a question. Mend or remove it.")
+    for line, row in rows:
+        if not isinstance(row, Mapping):
+            raise origin.error(line, "expected an object with a question. Fix or remove it.")
     names = list(dict.fromkeys(name for _, row in rows for name in row))
-    if "question" not in (columns := columns_of(names)):
-        raise _no_question(names, origin)
+    columns = columns_of(names)
+    if "question" not in columns:
+        raise _no_question_error(names, origin)
     own = [name for role, name in columns.items() if role != "ragas"]
-    further = [name for name in names if name not in own and _NUMBERED_QUOTE.fullmatch(plain_name(name))]
-    own += further
-    fields = [name for name in names if name not in own and plain_name(name) not in _NO_FIELDS]
+    more_quotes = [name for name in names if name not in own and _NUMBERED_QUOTE.fullmatch(plain_name(name))]
+    own += more_quotes
+    fields = [name for name in names if name not in own and plain_name(name) not in _NOT_QUERY_FIELDS]
     labels, firsts = Labels(spans={}), dict[str, tuple[int, Query]]()
     for line, row in rows:
         try:
@@ -128,36 +138,44 @@ def parse_quote_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> LabelFi
             at, first = firsts.setdefault(query.id, (line, query))
             if first.text != question:
                 raise BadValue(f"the id '{query.id}' has another question on {origin.unit} {at}. Give each its own.")
-            _add_row(labels, query.id, row, columns, further)
+            _add_quote_row(labels, query.id, row, columns, more_quotes)
         except BadValue as fault:
             raise origin.error(line, str(fault)) from None
     return LabelFile(labels, [query for _, query in firsts.values()], warnings=origin.warnings)
 
 
-def _add_row(labels: Labels, qid: str, row: Mapping[Any, Any], columns: Mapping[str, Any], further: list[Any]) -> None:
+def _add_quote_row(
+    labels: Labels, qid: str, row: Mapping[Any, Any], columns: Mapping[str, Any], more_quotes: list[Any]
+) -> None:
     def cells(role: str) -> list[Any]:
-        return listed(row.get(columns[role]), plain_name(columns[role]) in _PLURALS) if role in columns else []
+        return listed(row.get(columns[role]), plain_name(columns[role]) in _LIST_COLUMNS) if role in columns else []
 
     assert labels.spans is not None
-    # LangChain calls a file its source, and a label file so calls who gave the label.
+    # In LangChain, the source is a file. In a label file, it is who gave the label.
     sources = [text for text in map(text_in, cells("source")) if text]
-    writers = [
-        source for text in sources if (source := source_named(text, "")) and source.partition(":")[0] in (HUMAN, MODEL)
-    ]
-    files = [text_in(name) for name in cells("file")] if "file" in columns else [] if writers else list(sources)
-    quotes = list(filter(None, map(quote_of, [*cells("quote"), *map(row.get, further)])))
-    given = _paired(quotes, list(filter(None, files)))
+    named = [source_named(text, "") for text in sources]
+    writers = [source for source in named if source.partition(":")[0] in (HUMAN, MODEL)]
+    source_files = [] if writers else sources
+    files = [text_in(name) for name in cells("file")] if "file" in columns else list(source_files)
+    quotes = list(filter(None, map(quote_of, [*cells("quote"), *map(row.get, more_quotes)])))
+    given = _with_files(quotes, list(filter(None, files)))
     labels.spans[qid] = list(dict.fromkeys([*labels.spans.get(qid, ()), *(TrueSpan(given=quote) for quote in given)]))
     answers = filter(None, map(text_in, cells("answer")))
     labels.answers[qid] = list(dict.fromkeys([*labels.answers.get(qid, ()), *answers]))
-    writer = writers[0] if writers else f"{MODEL}:ragas" if any(map(text_in, cells("ragas"))) else HUMAN
-    if isinstance(by := row.get("query_by"), Mapping) and by.get("type") == "ai":  # LlamaIndex
+    writer = HUMAN
+    if writers:
+        writer = writers[0]
+    elif any(map(text_in, cells("ragas"))):
+        writer = f"{MODEL}:ragas"
+    by = row.get("query_by")  # LlamaIndex names the question's writer here.
+    if isinstance(by, Mapping) and by.get("type") == "ai":
         writer = f"{MODEL}:{by.get('model_name') or 'unnamed'}"
     if writer != HUMAN:
         labels.writers[qid] = writer
 
 
-def _paired(quotes: list[Quote], files: list[str]) -> list[Quote]:
+def _with_files(quotes: list[Quote], files: list[str]) -> list[Quote]:
+    """Give each quote its file, if there is one file for all or one for each. Files alone stand for themselves."""
     if not quotes:
         return [Quote(None, file) for file in files]
     if len(files) not in (1, len(quotes)):

@@ -8,7 +8,7 @@ from ranktrial.formats.text.spreadsheets import spreadsheet_csv
 
 PICTURE, ROW, DRAW, SKIPPED = "picture", "row", "draw", "skipped"
 FIELD_PREFIX = "field:"
-"""Before the name of a document's own field, since a product may well have one called rating."""
+"""It goes before the name of a document's own field, since a product may well have one called rating."""
 
 
 def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
@@ -16,7 +16,7 @@ def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> s
 
 
 def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
-    """Quepid's import of ratings drops a row that has none, and its import of a book keeps it."""
+    """Return the pairs as a Quepid book, since Quepid's import of ratings would drop unrated rows."""
     names = {PICTURE: "image", "title": "title", "text": "text"}
     pairs = [
         {

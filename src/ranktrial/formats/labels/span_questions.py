@@ -21,12 +21,12 @@ from ranktrial.formats.text.origin import Origin
 from ranktrial.formats.text.text_file import TextFile
 
 _QUESTION_KEYS = ("question_id", "question", "question_str", "answer", "sources", "unplaced", "rated_chunks")
-_GIVEN = "placed_from"
-"""In a source: the quote or the name that its offsets were found by."""
+_LOCATED_FROM_KEY = "placed_from"
+"""The key, in a source, of the quote or the file name from which its offsets were located."""
 
 
 def read_questions(source: Any, encoding: str | None = None) -> LabelFile:
-    """From a path, a file, a dict, a frame or rows."""
+    """Read RAG questions and their labels from a path, a file, a dict, a data frame or rows."""
     source = open_input(source, encoding) if isinstance(source, str | os.PathLike) else source
     file = source if isinstance(source, TextFile) else None
     origin: Origin = file or Origin("the dataset")
@@ -40,45 +40,51 @@ def read_questions(source: Any, encoding: str | None = None) -> LabelFile:
 
 
 def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
+    """Parse a JSON dataset of `rag_questions`, and report all of its faults at once."""
     faults, spans, queries = SpanFaults(origin), dict[str, list[TrueSpan]](), []
-    labels = Labels(rated := dict[str, dict[str, float]](), spans)
+    rated: dict[str, dict[str, float]] = {}
+    labels = Labels(rated, spans)
     for qid, entry in faults.entries(dataset, QUESTIONS_KEY):
         own = {key: entry[key] for key in ("quote", "file") if entry.get(key) and not entry.get("sources")}
         truths = []
         for place, source in faults.sources(qid, entry.get("sources") or ([own] if own else []), "sources"):
             try:
-                truths.append(_truth(source))
+                truths.append(_parse_true_span(source))
             except BadValue as fault:
                 faults.add(place, fault)
         spans[qid] = list(dict.fromkeys(truths))
         labels.answers[qid] = [str(one) for one in as_list(entry.get("answer")) if one is not None and str(one).strip()]
         try:
-            _add_kept(labels, qid, entry)
+            _add_stored_details(labels, qid, entry)
             if chunks := entry.get("rated_chunks"):
                 rated[qid] = {doc: number(grade, "rating") for doc, grade in chunks.items()}
         except (BadValue, AttributeError, KeyError, TypeError):
             faults.add(f"question '{qid}'", "'unplaced' or 'rated_chunks' is not as a job writes it. Remove it.")
         text = entry.get("question", entry.get("question_str"))
         if text is not None and str(text).strip():
-            taken = {*_QUESTION_KEYS, *own, *["source"] * (qid in labels.writers)}
+            taken = {*_QUESTION_KEYS, *own}
+            if qid in labels.writers:
+                taken.add("source")
             queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in taken}))
     faults.refuse()
     return LabelFile(labels, queries, warnings=origin.warnings)
 
 
-def _truth(source: Any) -> TrueSpan:
+def _parse_true_span(source: Any) -> TrueSpan:
     if not has_offsets(source):
-        if not isinstance(source, str | Mapping) or (quote := quote_of(source)) is None:
+        quote = quote_of(source) if isinstance(source, str | Mapping) else None
+        if quote is None:
             raise BadValue("expected a quote, or file_path, first_character_index and last_character_index.")
         return TrueSpan(given=quote)
-    if not isinstance(given := source.get(_GIVEN), Mapping):
+    given = source.get(_LOCATED_FROM_KEY)
+    if not isinstance(given, Mapping):
         return TrueSpan((parse_span(source),))
     places = tuple(map(parse_span, [source, *as_list(source.get("also_at"))]))
     return TrueSpan(places, quote_of(given), str(source.get("quote") or ""))
 
 
-def _add_kept(labels: Labels, qid: str, entry: Json) -> None:
-    """What a job keeps beside a question: the model that wrote it, and its quotes that had no place."""
+def _add_stored_details(labels: Labels, qid: str, entry: Json) -> None:
+    """Add what a job stores beside a question: the model that wrote it, and its quotes that were not located."""
     if str(entry.get("source")).startswith(f"{MODEL}:"):
         labels.writers[qid] = entry["source"]
     for one in entry.get("unplaced") or ():
@@ -86,26 +92,28 @@ def _add_kept(labels: Labels, qid: str, entry: Json) -> None:
 
 
 def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:
+    """Return the questions and their labels as the JSON that `parse_questions` reads."""
     texts, unplaced = {query.id: query.text for query in queries}, dict[str, list[Json]]()
     for one in labels.unplaced:
         unplaced.setdefault(one.qid, []).append({**given_json(one.given), "cause": one.cause})
     questions = []
     for qid, truths in (labels.spans or {}).items():
+        answers = labels.answers.get(qid, [])
         optional = {
-            "answer": answers[0] if len(answers := labels.answers.get(qid, [])) == 1 else answers,
+            "answer": answers[0] if len(answers) == 1 else answers,
             "source": labels.writers.get(qid),
             "unplaced": unplaced.get(qid),
             "rated_chunks": labels.qrels.get(qid),
         }
-        entry = {"question_id": qid, "question": texts.get(qid), "sources": list(map(_truth_json, truths))}
+        entry = {"question_id": qid, "question": texts.get(qid), "sources": list(map(_true_span_json, truths))}
         questions.append(entry | {key: value for key, value in optional.items() if value})
     return {QUESTIONS_KEY: questions}
 
 
-def _truth_json(truth: TrueSpan) -> Json:
+def _true_span_json(truth: TrueSpan) -> Json:
     first, *others = map(source_json, truth.places)
-    placed = {"quote": truth.text, "also_at": others, _GIVEN: truth.given and given_json(truth.given)}
-    return first | {key: value for key, value in placed.items() if value}
+    details = {"quote": truth.text, "also_at": others, _LOCATED_FROM_KEY: truth.given and given_json(truth.given)}
+    return first | {key: value for key, value in details.items() if value}
 
 
 def given_json(given: Quote) -> Json:

@@ -8,13 +8,14 @@ from ranktrial.formats.text.text_file import TextFile
 
 
 def qrels_lines(qrels: Qrels) -> Iterator[str]:
+    """Yield the labels as the lines of a TREC qrels file."""
     for qid, labels in qrels.items():
         for doc, label in labels.items():
             yield f"{escape_id(qid)}\t0\t{escape_id(doc)}\t{int(label) if label.is_integer() else label}\n"
 
 
 def read_written_qrels(file: TextFile) -> Qrels:
-    """Exactly what `qrels_lines` gives, with nothing guessed."""
+    """Read back exactly what `qrels_lines` wrote, without guessing at the format."""
     qrels: dict[str, dict[str, float]] = {}
     for line, text in enumerate(file.lines(), 1):
         try:

@@ -10,6 +10,7 @@ WRITTEN_KEYS = ("id", "text")
 
 
 def query_lines(queries: Iterable[Query]) -> Iterator[str]:
+    """Yield the queries as the JSON Lines that a job stores."""
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for query in queries:
         extra = {name: value for name, value in query.fields.items() if name not in WRITTEN_KEYS}
@@ -17,7 +18,7 @@ def query_lines(queries: Iterable[Query]) -> Iterator[str]:
 
 
 def read_written_queries(file: TextFile) -> list[Query]:
-    """Exactly what `query_lines` gives: a field named query_id is a field, and no id."""
+    """Read back exactly what `query_lines` wrote, so that a field named query_id is not taken for the id."""
     queries = []
     for line, text in enumerate(file.lines(), 1):
         try:

@@ -63,7 +63,7 @@ def _plain_entries(file: TextFile) -> Entries:
 
 
 def queries_in(texts: Any) -> list[Query]:
-    """From Python: {id: text}, texts that are their own ids, or rows as a query file has them."""
+    """Return queries from Python: a path, {id: text}, texts that are their own ids, or a query file's rows."""
     if isinstance(texts, Mapping):
         texts = [{"id": qid, "text": text} for qid, text in texts.items()]
     if isinstance(texts, os.PathLike):

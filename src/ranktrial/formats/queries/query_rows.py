@@ -15,17 +15,18 @@ CHOOSE_FIELD = "dataset.query_field or --query-field"
 
 
 def roles_with(text_field: str | None) -> dict[str, tuple[str, ...]]:
+    """Return the roles of a query's fields, with `text_field` as the text if the user named one."""
     return ROLES | ({"text": (plain_name(text_field),)} if text_field else {})
 
 
 def parse_queries(
     entries: Iterable[tuple[int, Any]], origin: Origin, text_field: str | None = None
 ) -> list[tuple[Query, int]]:
-    """Each query with its line. An exact repeat of a query that has an id is dropped."""
+    """Return each entry's query with its line. An exact repeat of a query that has an id is dropped."""
     found: dict[str, tuple[Query, int]] = {}
     for line, entry in entries:
         try:
-            query, has_id = _query(entry, text_field)
+            query, has_id = _parse_query(entry, text_field)
         except BadValue as fault:
             raise origin.error(line, str(fault)) from None
         qid, copy = query.id, 1
@@ -42,12 +43,14 @@ def parse_queries(
     return list(found.values())
 
 
-def _query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
+def _parse_query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
+    """Return an entry's query, and whether the entry gave its id."""
     fields = dict(entry) if isinstance(entry, Mapping) else {}
     names = list(fields)
     given = {role: fields.pop(name) for role, name in names_by_role(names, roles_with(text_field)).items()}
     if isinstance(given.get("vector"), Mapping):
-        fields[TERMS_FIELD] = term_weights(terms := given.pop("vector"))
+        terms = given.pop("vector")
+        fields[TERMS_FIELD] = term_weights(terms)
         if not text_field:
             given.setdefault("text", fields.get("contents") or " ".join(terms))
     if "text" not in given:

@@ -4,23 +4,14 @@ import codecs
 import re
 from collections.abc import Iterable
 
-from ranktrial.errors import InputError
-
 UTF8 = "utf-8"
 _AS_WINDOWS_DOES = "ranktrial-windows-1252"
 _CLOSE_CONFIDENCE = 0.015
-"""Encodings whose confidences differ by less than this are not really distinguished by chardet."""
+"""chardet cannot really distinguish two encodings whose confidences differ by less than this."""
 _SURELY_UTF8_BYTES = 16
 """So many non-ASCII bytes in another encoding are practically never valid UTF-8 by chance."""
 _CAPITALS_READ_AS_UTF8 = re.compile("[A-Z][\u0250-\u07ff]")
 """Two accented capitals, as in the Polish RÓŻOWY, can be valid UTF-8 for one letter of another script."""
-
-
-def check_encoding(name: str | None) -> None:
-    try:
-        b"x".decode(name or UTF8, errors="ignore")
-    except (LookupError, ValueError):
-        raise InputError(f"Unknown encoding '{name}'. Give one such as cp1250, cp1251, shift_jis or gbk.") from None
 
 
 def detect_encoding(sample: bytes) -> str | None:

@@ -11,7 +11,7 @@ from ranktrial.errors import counted, shorten
 from ranktrial.formats.text import limits
 from ranktrial.formats.text.cells import QUERY_TEXT, Roles, find_roles, plain_name
 from ranktrial.formats.text.diagnosis import what_it_is
-from ranktrial.formats.text.tab_quotes import csv_cells, lines_like_rows, quoted_spans
+from ranktrial.formats.text.tab_quotes import csv_cells, lines_like_rows, quoted_groups
 from ranktrial.formats.text.text_file import TextFile
 
 SPACES = " "
@@ -23,30 +23,31 @@ _GAP = re.compile(r"[ \t]+")
 
 @dataclass(frozen=True)
 class TableKind:
-    """What one kind of file looks like."""
+    """A description of one kind of table, by which its header and its columns are recognised."""
 
     expected: str
     roles: Roles
     is_header: Callable[[dict[str, int]], bool]
-    """Whether these roles, found in a line, are enough."""
+    """Says whether a line that names these roles is the header."""
     positions: Callable[[list[str]], dict[str, int] | None]
-    """The roles in a row of a file with no header, or None if it is no such row."""
+    """Gives each role's index in a row of a file with no header, or None if the row does not fit."""
     free_text: bool = False
     """Cells hold prose, so spaces never separate and quotes may be part of the text."""
     is_partial_header: Callable[[dict[str, int]], bool] | None = None
-    """Where no line has enough, one with these is the header, and its reader says what it lacks."""
+    """Picks the header if no line passes `is_header`, so that the reader can say which column is missing."""
     own_columns: frozenset[str] = frozenset()
-    """A table that has them all is a tool's, and no column that was added to it takes their roles."""
+    """A table with all these columns was written by a tool, and columns added later do not take their roles."""
 
     def roles_in(self, names: Sequence[object]) -> dict[str, int]:
         if not self.own_columns.issubset(map(plain_name, names)):
             return find_roles(names, self.roles)
-        return find_roles(names, {role: (*self.own_columns.intersection(of), *of) for role, of in self.roles.items()})
+        own_first = {role: (*self.own_columns.intersection(aliases), *aliases) for role, aliases in self.roles.items()}
+        return find_roles(names, own_first)
 
 
 @dataclass(frozen=True)
 class DelimitedFile:
-    """A table whose layout is known. `columns` holds each role's place, and `first_line` is that of the first row."""
+    """A table whose layout is known. `columns` holds each role's index, and `first_line` is the first row's."""
 
     file: TextFile
     separator: str
@@ -56,11 +57,11 @@ class DelimitedFile:
     header: list[str] | None
     free_text: bool
     csv_quoting: bool = False
-    """A tab-separated file that a CSV writer made."""
+    """Whether the file is tab-separated and was quoted by a CSV writer."""
 
     @property
     def is_trec(self) -> bool:
-        """Whether it may have comments and escaped ids. In a table of query texts, a leading # is part of one."""
+        """Whether the table may have comments and escaped ids. Among query texts, a leading # is just text."""
         keyed_by_text = self.separator == "\t" and find_roles(self.header or (), {"text": QUERY_TEXT})
         return self.separator in (SPACES, "\t") and not self.free_text and not keyed_by_text
 
@@ -69,7 +70,7 @@ class DelimitedFile:
         return self.separator not in (SPACES, "\t") or self.csv_quoting
 
     def rows(self, lines: Iterable[str] | None = None, start: int = 1) -> Iterator[tuple[int, list[str]]]:
-        """Line number and cells of each row that holds something, from all the file or some lines."""
+        """Yield the line and the cells of each row that is not empty, from the whole file or from `lines`."""
         if lines is None:
             lines = self.file.lines(limits.RECORD_BYTES if self.free_text else limits.TABLE_LINE_BYTES)
         skipped = max(0, self.first_line - start)
@@ -80,32 +81,33 @@ class DelimitedFile:
                 yield number, cells
 
     def check_width(self, line: int, cells: list[str]) -> None:
+        """Refuse a row that has too few or too many cells."""
         if len(cells) < self.width:
-            unseen = self.separator == SPACES and any("\u00a0" in cell for cell in cells)
-            mend = "It has a no-break space; use a plain one." if unseen else "Is the line cut short?"
+            has_no_break_space = self.separator == SPACES and any("\u00a0" in cell for cell in cells)
+            advice = "It has a no-break space; use a plain one." if has_no_break_space else "Is the line cut short?"
         elif len(cells) > self.width and self.file.is_workbook:
-            mend = "Give the further column a header, or clear it."
+            advice = "Give the further column a header, or clear it."
         elif len(cells) > self.width:
-            mend = "Put a value that holds the separator in double quotes."
+            advice = "Put a value that holds the separator in double quotes."
         else:
             return
         shown = shorten(self.separator.join(cells), 60)
-        raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {mend}")
+        raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {advice}")
 
     def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, list[str]]]:
         if self.separator == "\t" and self.free_text:
             yield from self._split_prose(lines, start)
             return
         if not self.quotes_may_span_lines:
-            comments = self.is_trec
+            is_trec = self.is_trec
             for number, line in enumerate(lines, start):
                 if len(line) > limits.TABLE_LINE_BYTES:
                     raise self.file.too_long(number, limits.TABLE_LINE_BYTES)
-                if not (comments and line.lstrip().startswith("#")):
-                    cells = _cells(line, self.separator)
+                if not (is_trec and line.lstrip().startswith("#")):
+                    cells = _split_line(line, self.separator)
                     # TREC files mix tabs and spaces freely.
-                    mixed = comments and self.separator == "\t" and (len(cells) < self.width or "" in cells)
-                    spaced = _cells(line, SPACES) if mixed else cells
+                    is_mixed = is_trec and self.separator == "\t" and (len(cells) < self.width or "" in cells)
+                    spaced = _split_line(line, SPACES) if is_mixed else cells
                     yield number, spaced if len(spaced) >= self.width else cells
             return
         csv.field_size_limit(max(csv.field_size_limit(), limits.RECORD_BYTES))
@@ -127,29 +129,32 @@ class DelimitedFile:
             ) from None
 
     def _split_prose(self, lines: Iterable[str], number: int) -> Iterator[tuple[int, list[str]]]:
-        has_told = False
-        for span in quoted_spans(lines):
-            if '"' not in span[0]:
-                yield number, [cell.strip() for cell in span[0].split("\t")]
+        """Split tab-separated text, whose quotes may be a CSV writer's or the text's own."""
+        has_warned = False
+        for group in quoted_groups(lines):
+            if '"' not in group[0]:
+                yield number, [cell.strip() for cell in group[0].split("\t")]
                 number += 1
                 continue
-            if span[1:] and limits.is_past_record_limit(span):
+            if len(group) > 1 and limits.is_past_record_limit(group):
                 raise self.file.too_long(number, limits.RECORD_BYTES)
-            is_one = _is_one_row(span, self) if span[1:] else self.csv_quoting
-            if span[1:] and not has_told and (has_told := any(lines_like_rows(span[1:], self.width))):
-                read_as = "one cell" if is_one else "rows of their own"
+            is_one_row = _is_one_row(group, self) if len(group) > 1 else self.csv_quoting
+            if not has_warned and any(lines_like_rows(group[1:], self.width)):
+                has_warned = True
+                read_as = "one cell" if is_one_row else "rows of their own"
                 self.file.warn(
-                    f"a quote opens on line {number} and closes on line {number + len(span) - 1}, and lines like "
+                    f"a quote opens on line {number} and closes on line {number + len(group) - 1}, and lines like "
                     f"these were read as {read_as}. If that is wrong, give the file as JSON Lines."
                 )
-            if is_one and (cells := csv_cells(span)) is not None:
+            cells = csv_cells(group) if is_one_row else None
+            if cells is not None:
                 yield number, cells
             else:
-                yield from ((at, _cells(line, "\t", free_text=True)) for at, line in enumerate(span, number))
-            number += len(span)
+                yield from ((at, _split_line(line, "\t", free_text=True)) for at, line in enumerate(group, number))
+            number += len(group)
 
 
-def _cells(line: str, separator: str, free_text: bool = False) -> list[str]:
+def _split_line(line: str, separator: str, free_text: bool = False) -> list[str]:
     if separator == SPACES:
         line = line.strip()
         cells = [_unquote(c) for c in _SPACED_CELL.findall(line)] if '"' in line else _GAP.split(line)
@@ -171,12 +176,13 @@ def _unquote(cell: str) -> str:
     return match[1].replace('""', '"') if match else cell
 
 
-def _filled(cells: list[str]) -> list[str]:
-    """Up to the last that is not empty."""
-    return cells[: max((place + 1 for place, cell in enumerate(cells) if cell), default=0)]
+def _trimmed(cells: list[str]) -> list[str]:
+    """Return the cells without the trailing empty ones."""
+    return cells[: max((index + 1 for index, cell in enumerate(cells) if cell), default=0)]
 
 
 def sniff_table(file: TextFile, kind: TableKind) -> DelimitedFile:
+    """Find a table's separator, header and first row, or refuse a file that is not of this kind."""
     if found := what_it_is(file.head()):
         raise file.error(None, f"this is {found}. Expected {kind.expected}.")
     numbered = ((n, line) for n, line in enumerate(file.head().split("\n"), 1) if line.strip(" \t\r,;"))
@@ -188,38 +194,38 @@ def sniff_table(file: TextFile, kind: TableKind) -> DelimitedFile:
         partial = replace(kind, is_header=kind.is_partial_header)
         table = _with_header(file, partial, uncommented, [one for one in separators if one != SPACES])
     table = table or _without_header(file, kind, sample, separators)
-    return replace(table, csv_quoting=True) if table.separator == "\t" and _csv_writer_made(table) else table
+    return replace(table, csv_quoting=True) if table.separator == "\t" and _has_csv_quoting(table) else table
 
 
 def _with_header(
     file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
 ) -> DelimitedFile | None:
-    for place, (number, line) in enumerate(sample[: limits.HEADER_LINES]):
-        below = list(islice((text for _, text in sample[place + 1 :] if not text.startswith("#")), 5))
+    for index, (number, line) in enumerate(sample[: limits.HEADER_LINES]):
+        below = list(islice((text for _, text in sample[index + 1 :] if not text.startswith("#")), 5))
         for separator in separators:
-            cells = _filled(_cells(line.lstrip("# "), separator))
+            cells = _trimmed(_split_line(line.lstrip("# "), separator))
             columns = kind.roles_in(cells)
             if not kind.is_header(columns):
                 continue
-            above = [_filled(_cells(text, separator)) for _, text in sample[:place] if not text.startswith("#")]
+            above = [_trimmed(_split_line(text, separator)) for _, text in sample[:index] if not text.startswith("#")]
             if kind.free_text and any(len(row) >= len(cells) for row in above):
-                continue  # A row of data whose text happens to be a column's name.
+                continue  # This is a row of data whose text happens to be a column's name.
             if not kind.free_text and any(kind.positions(row) and len(row) == len(cells) for row in above):
                 continue  # Rows with no header came first.
             if len(cells) > 1 and below and separator != SPACES and all(separator not in text for text in below):
                 continue  # The rows have another separator.
-            if len(cells) == 1 and any(len(_filled(_cells(text, "\t"))) > 1 for text in below):
-                continue  # A title above wider rows.
-            if line.startswith("#") and below and len(_cells(below[0], separator)) != len(cells):
-                continue  # A comment that only mentions the columns.
+            if len(cells) == 1 and any(len(_trimmed(_split_line(text, "\t"))) > 1 for text in below):
+                continue  # This is a title above wider rows.
+            if line.startswith("#") and below and len(_split_line(below[0], separator)) != len(cells):
+                continue  # This is a comment that only mentions the columns.
             if len(cells) == 1 and below and any(_begins_with_header(below, other, kind.roles) for other in ";,"):
-                continue  # A title that is also a column's name.
+                continue  # This is a title that is also a column's name.
             return DelimitedFile(file, separator, number + 1, columns, len(cells), cells, kind.free_text)
     return None
 
 
 def _begins_with_header(lines: list[str], separator: str, roles: Roles) -> bool:
-    named = len(find_roles(_cells(lines[0], separator), roles))
+    named = len(find_roles(_split_line(lines[0], separator), roles))
     return named > 1 or (named == 1 and len(lines) > 1 and all(separator in line for line in lines))
 
 
@@ -229,9 +235,8 @@ def _without_header(
     rows = [(n, line) for n, line in sample if kind.free_text or not line.lstrip().startswith("#")][:_SAMPLE_LINES]
     if not rows:
         raise file.error(None, f"the file holds no data. Expected {kind.expected}.")
-    split = {separator: [_filled(_cells(line, separator)) for _, line in rows] for separator in separators}
-    fitting = {separator: sum(kind.positions(cells) is not None for cells in split[separator]) for separator in split}
-    separator = max(separators, key=fitting.__getitem__)
+    split = {one: [_trimmed(_split_line(line, one)) for _, line in rows] for one in separators}
+    separator = max(separators, key=lambda one: sum(kind.positions(cells) is not None for cells in split[one]))
     # Tabs keep the spaces inside ids, and are never there by chance.
     if "\t" in split and kind.positions(split["\t"][0]) and (kind.free_text or separator == SPACES):
         separator = "\t"
@@ -246,18 +251,18 @@ def _without_header(
     return DelimitedFile(file, separator, start, columns, max(columns.values()) + 1, None, kind.free_text)
 
 
-def _csv_writer_made(table: DelimitedFile) -> bool:
-    """Whether its first cells are all quoted, or some quoted cell spans lines that are no rows of their own."""
+def _has_csv_quoting(table: DelimitedFile) -> bool:
+    """Return whether all first cells are quoted, or a quoted cell covers lines that are not rows themselves."""
     lines = io.StringIO(table.file.head(), newline="\n").readlines()[table.first_line - 1 :]
     if not table.free_text or not any('"' in line for line in lines):
         return False
     if all(line.startswith('"') for line in lines[:_SAMPLE_LINES] if line.strip()):
         return table.width > 1
-    spans = [span for span in quoted_spans(lines) if span[1:]]
-    return any(_is_one_row(span, table) and len(csv_cells(span) or ()) == table.width for span in spans)
+    groups = [group for group in quoted_groups(lines) if len(group) > 1]
+    return any(_is_one_row(group, table) and len(csv_cells(group) or ()) == table.width for group in groups)
 
 
-def _is_one_row(span: list[str], table: DelimitedFile) -> bool:
-    """A stray quote at the start of one text and the end of another has only whole rows between."""
-    has_quoted_id = table.header is None and _QUOTED.fullmatch(span[0].partition("\t")[0]) is not None
-    return has_quoted_id or table.width == 1 or not all(lines_like_rows(span, table.width))
+def _is_one_row(group: list[str], table: DelimitedFile) -> bool:
+    """Return whether lines in quotes are one row. Between two stray quotes there would be only whole rows."""
+    has_quoted_id = table.header is None and _QUOTED.fullmatch(group[0].partition("\t")[0]) is not None
+    return has_quoted_id or table.width == 1 or not all(lines_like_rows(group, table.width))

@@ -4,7 +4,7 @@ import re
 
 from ranktrial.formats.text.markup import first_tags, is_html
 
-_SIGNS = {
+_UNEXPECTED_STARTS = {
     r"version https://git-lfs": "a Git LFS pointer, and not the file itself: run git lfs pull",
     r"(?>(?:#|//|```)[^\n]*+\s++)++(?:\{\s*\"|\[\s*[{\[])": "JSON under a comment or a Markdown fence: remove that",
     r"```\w*\s*\n": "text in a Markdown fence: remove that",
@@ -16,10 +16,14 @@ _SIGNS = {
 
 
 def what_it_is(start: str) -> str | None:
-    """A phrase for an error message, from the start of the text. None for what may be a table."""
+    """Describe an unexpected kind of file from its start, for an error. Return None if it may be a table."""
     if is_html(start):
         return "an HTML page"
-    if len(tags := first_tags(start)) > 1:
-        kind = "TREC topics" if {"top", "topic"} & {*tags[:2]} else "TREC documents" if "docno" in tags else None
-        return kind or f"XML or SGML that starts with <{tags[0]}>"
-    return next((what for sign, what in _SIGNS.items() if re.match(sign, start.lstrip()[:4000])), None)
+    tags = first_tags(start)
+    if len(tags) > 1:
+        if {"top", "topic"} & set(tags[:2]):
+            return "TREC topics"
+        return "TREC documents" if "docno" in tags else f"XML or SGML that starts with <{tags[0]}>"
+    return next(
+        (what for pattern, what in _UNEXPECTED_STARTS.items() if re.match(pattern, start.lstrip()[:4000])), None
+    )

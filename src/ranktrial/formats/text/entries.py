@@ -47,7 +47,7 @@ def table_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> En
 
 
 def _may_have_tabs_in_text(table: DelimitedFile) -> bool:
-    """Where most rows have further tabs, they are columns that lack a header."""
+    """Return whether further tabs belong to the text. If most rows have them, they are unnamed columns."""
     if table.header is not None or table.separator != "\t" or table.csv_quoting:
         return False
     widths = [len(cells) for _, cells in islice(table.rows(), _SAMPLE_ROWS)]

@@ -32,12 +32,13 @@ def is_parquet(file: TextFile) -> bool:
 
 
 def open_input(path: PathLike, encoding: str | None = None) -> TextFile:
+    """Open a user's file, taking it out of any archive, workbook or pasted request."""
     file = TextFile(path, encoding)
     return unwrapped(_only_member(file) if is_archive(file) else file)
 
 
 def unwrapped(file: TextFile) -> TextFile:
-    """A workbook's first sheet, the body of a pasted request, or else the file itself."""
+    """Return a workbook's first sheet, the body of a pasted request, or else the file itself."""
     if is_office_file(file):
         return first_sheet(file)
     if is_archive(file):
@@ -45,7 +46,8 @@ def unwrapped(file: TextFile) -> TextFile:
     if file.is_parquet or pasted_request(file.head()) is None:
         return file
     blocks = (block for _, block in file.blocks())
-    request = pasted_request(first := b"".join(islice(blocks, 2)).decode())
+    first = b"".join(islice(blocks, 2)).decode()
+    request = pasted_request(first)
     return file.derived(chain([(request.body if request else first).encode()], blocks))
 
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import msgspec
@@ -52,63 +52,66 @@ def _too_deep(file: TextFile, line: int | None) -> InputError:
     return file.error(line, f"the JSON nests past the limit of {limits.NESTING} levels. Is this the right file?")
 
 
-def _broken(file: TextFile, first_line: int, error: Exception) -> InputError:
+def _broken_json(file: TextFile, first_line: int, error: Exception) -> InputError:
     if isinstance(error, json.JSONDecodeError):
-        cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
-        mend = "Is the file cut short?" if cut else "Mend it there."
-        return file.error(first_line + error.lineno - 1, f"broken JSON at column {error.colno} ({error.msg}). {mend}")
+        is_cut = error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated")
+        advice = "Is the file cut short?" if is_cut else "Fix it there."
+        line = first_line + error.lineno - 1
+        return file.error(line, f"broken JSON at column {error.colno} ({error.msg}). {advice}")
     return _too_deep(file, first_line) if isinstance(error, RecursionError) else file.error(first_line, str(error))
 
 
 def read_values(file: TextFile) -> list[tuple[int, Any]]:
-    """Every top-level value with its line: one for JSON, many for JSON Lines."""
+    """Return every top-level value with its line: one for JSON, and many for JSON Lines."""
     _check_nesting(file, None, file.head())
     text = file.whole(limits.WHOLE_JSON_BYTES, "JSON is read whole. Use TREC lines, which are streamed.")
     _check_nesting(file, None, text)
     values, position, line = [], 0, 1
-    while (start := _skip(text, position)) < len(text):
+    while (start := _next_value_start(text, position)) < len(text):
         line += text.count("\n", position, start)
         try:
             value, position = _DECODER.raw_decode(text, start)
         except ValueError as error:
-            raise _broken(file, 1 if isinstance(error, json.JSONDecodeError) else line, error) from None
+            raise _broken_json(file, 1 if isinstance(error, json.JSONDecodeError) else line, error) from None
         values.append((line, value))
         line += text.count("\n", start, position)
     return values
 
 
-def _skip(text: str, position: int) -> int:
+def _next_value_start(text: str, position: int) -> int:
+    """Return the position after any white space and commas."""
     match = _BETWEEN_VALUES.match(text, position)
     return match.end() if match else position
 
 
 def stream_objects(file: TextFile) -> Iterator[tuple[int, Json]]:
-    """The objects of a JSON array or of JSON Lines, one at a time."""
+    """Stream the objects of a JSON array or of JSON Lines, each with its line."""
     head = file.head().lstrip()
-    one_a_line = head.startswith("{") and head.partition("\n")[0].rstrip().endswith("}")
-    if one_a_line:
-        return chain.from_iterable(_block_of_lines(file, *block) for block in file.blocks())
-    return _objects(file, _sequence(file, in_array=head.startswith("[")))
+    is_json_lines = head.startswith("{") and head.partition("\n")[0].rstrip().endswith("}")
+    if is_json_lines:
+        return chain.from_iterable(_objects_in_block(file, *block) for block in file.blocks())
+    return _only_objects(file, _stream_values(file, in_array=head.startswith("[")))
 
 
-def _objects(file: TextFile, values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Json]]:
+def _only_objects(file: TextFile, values: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Json]]:
     for line, value in values:
         if not isinstance(value, dict):
-            raise file.error(line, f"expected a JSON object, found {shorten(repr(value), 40)}. Mend or remove it.")
+            raise file.error(line, f"expected a JSON object, found {shorten(repr(value), 40)}. Fix or remove it.")
         yield line, value
 
 
-def _block_of_lines(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Json]]:
-    """In one call where each line is a flat object; otherwise line by line, which can say what is wrong."""
+def _objects_in_block(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Json]]:
+    """Parse a block in one call if each line is a flat object, or else by lines, which locates errors."""
     lines = count_lines(block)
     if b"[" not in block and block.count(b"{") <= lines + limits.NESTING // 2:
         with suppress(msgspec.DecodeError, RecursionError):
-            if len(objects := _OBJECTS.decode_lines(block)) == lines:
+            objects = _OBJECTS.decode_lines(block)
+            if len(objects) == lines:
                 return enumerate(objects, first)
-    return _objects(file, _lines(file, first, block))
+    return _only_objects(file, _values_by_line(file, first, block))
 
 
-def _lines(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Any]]:
+def _values_by_line(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Any]]:
     for line, text in enumerate(block.split(b"\n"), first):
         if not text or text.isspace():
             continue
@@ -117,20 +120,21 @@ def _lines(file: TextFile, first: int, block: bytes) -> Iterator[tuple[int, Any]
         try:
             value = msgspec.json.decode(text)
         except msgspec.DecodeError:
-            value = _lenient(file, line, text.decode())
+            value = _parse_leniently(file, line, text.decode())
         yield line, value
 
 
-def _lenient(file: TextFile, line: int, text: str) -> Any:
-    """pandas writes NaN for an empty cell, and scrapers cut emoji in half."""
+def _parse_leniently(file: TextFile, line: int, text: str) -> Any:
+    """Parse a line that strict JSON forbids: pandas writes NaN, and scrapers cut emoji in half."""
     try:
         value = json.loads(text, parse_constant=lambda _: None)
     except ValueError as error:
-        raise _broken(file, line, error) from None
+        raise _broken_json(file, line, error) from None
     return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
 
 
-def _sequence(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
+def _stream_values(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
+    """Stream the values of an array, or values that follow one another, however the lines are broken."""
     decoder = json.JSONDecoder(parse_constant=lambda _: None)
     pieces = file.pieces()
     text, position, line, ended = next(pieces, ""), 0, 1, False
@@ -138,7 +142,7 @@ def _sequence(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
         position = text.index("[") + 1
         line += text.count("\n", 0, position)
     while True:
-        start = _skip(text, position)
+        start = _next_value_start(text, position)
         line += text.count("\n", position, start)
         position = start
         if in_array and text.startswith("]", start):
@@ -150,13 +154,13 @@ def _sequence(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
         try:
             value, position = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            if ended or not isinstance(error, json.JSONDecodeError) or len(text) - start > limits.RECORD_BYTES:
-                broken = isinstance(error, json.JSONDecodeError) and "\n" in text[error.pos :]
-                if not (ended or broken) and isinstance(error, json.JSONDecodeError):
+            is_syntax_error = isinstance(error, json.JSONDecodeError)
+            if ended or not is_syntax_error or len(text) - start > limits.RECORD_BYTES:
+                if isinstance(error, json.JSONDecodeError) and not ended and "\n" not in text[error.pos :]:
                     raise file.too_long(line, limits.RECORD_BYTES) from None
-                raise _broken(file, line - text.count("\n", 0, start), error) from None
-            # Doubling what is held keeps a huge value from being parsed over and over.
-            more = [piece for _, piece in zip(range(1 + (len(text) - start) // limits.MIB), pieces, strict=False)]
+                raise _broken_json(file, line - text.count("\n", 0, start), error) from None
+            # The value may go on in the next piece. Doubling the text keeps a huge one from being parsed many times.
+            more = list(islice(pieces, 1 + (len(text) - start) // limits.MIB))
             text, position, ended = text[start:] + "".join(more), 0, not more
             continue
         entry = text[start:position]

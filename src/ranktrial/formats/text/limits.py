@@ -4,24 +4,25 @@ from collections.abc import Sequence
 
 MIB = 1 << 20
 TABLE_LINE_BYTES = 1 * MIB
-"""A line of a run or of qrels."""
+"""The longest line of a run or of qrels."""
 RECORD_BYTES = 64 * MIB
-"""One document or query, or a whole file of TREC topics."""
+"""The largest document or query, or whole file of TREC topics."""
 QUERY_HITS = 1_000_000
-"""Of one query in a run."""
+"""The most hits that one query of a run may have."""
 WHOLE_JSON_BYTES = 512 * MIB
-"""A JSON file that cannot be streamed."""
+"""The largest JSON file that cannot be streamed."""
 HEADER_LINES = 12
-"""A table's header stands within so many lines, below any titles."""
+"""A table's header must be within this many lines, below any titles."""
 NESTING = 100
-"""Of JSON and XML."""
+"""The deepest nesting of JSON and XML."""
 ARCHIVE_FILES = 1_000_000
 EXPANSION = 200
-"""Decompressed over compressed size, once the output has passed EXPANSION_GRACE_BYTES."""
+"""The highest ratio of decompressed to compressed size, once the output has passed EXPANSION_GRACE_BYTES."""
 EXPANSION_GRACE_BYTES = 32 * MIB
 
 
 def is_past_record_limit(texts: Sequence[str]) -> bool:
-    return (
-        sum(map(len, texts)) > RECORD_BYTES // 4 and sum(len(t.encode(errors="replace")) for t in texts) > RECORD_BYTES
-    )
+    # A character takes at most four bytes, so short texts need no encoding.
+    if sum(map(len, texts)) <= RECORD_BYTES // 4:
+        return False
+    return sum(len(text.encode(errors="replace")) for text in texts) > RECORD_BYTES

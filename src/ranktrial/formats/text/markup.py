@@ -9,18 +9,21 @@ from ranktrial.formats.text.text_file import TextFile
 
 _PROLOGUE = re.compile(r"(?>\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE[^\[>]*+(?:\[.*?\]\s*)?>)*+", re.DOTALL | re.IGNORECASE)
 _TAG = re.compile(r"<([a-zA-Z][\w:-]*+)(?:\s[^<>]*+)?/?>")
-_NO_TAG = re.compile(r"<(?!!--|/?[a-zA-Z][\w:.-]*+(?:\s++[\w-]++\s*+=[^<>]*+)?\s*+/?>)")
+_STRAY_BRACKET = re.compile(r"<(?!!--|/?[a-zA-Z][\w:.-]*+(?:\s++[\w-]++\s*+=[^<>]*+)?\s*+/?>)")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
-_UNSEEN = {"script", "style", "template"}
+_INVISIBLE_TAGS = {"script", "style", "template"}
 INLINE_TAGS = {
     "a", "abbr", "b", "code", "em", "font", "i", "mark", "small", "span", "strong", "sub", "sup", "u", "wbr",
 }  # fmt: skip
 
 
 def first_tags(text: str) -> list[str]:
-    """The names of the first opening tags, in lower case. Empty unless the text starts with a tag."""
-    start = prologue.end() if (prologue := _PROLOGUE.match(text)) else 0
-    if not (first := _TAG.match(text, start)) or text.startswith(tuple("\t,;|"), first.end()):  # An id, as DBpedia's.
+    """Return the names of the first opening tags in lower case, or none unless the text starts with a tag."""
+    prologue = _PROLOGUE.match(text)
+    start = prologue.end() if prologue else 0
+    first = _TAG.match(text, start)
+    # What looks like a tag before a separator is an id in a table, as DBpedia's are.
+    if not first or text.startswith(("\t", ",", ";", "|"), first.end()):
         return []
     return [name.lower() for name in _TAG.findall(text, start, start + 4000)]
 
@@ -30,8 +33,8 @@ def is_html(text: str) -> bool:
     return bool(declared) or first_tags(text)[:1] in (["html"], ["head"], ["body"])
 
 
-class _Words:
-    """A target for lxml, which then builds no tree and so has no depth to cut it at."""
+class _TextCollector:
+    """An lxml target that collects a page's words. lxml then builds no tree, and so has no limit on depth."""
 
     def __init__(self) -> None:
         self.title: list[str] = []
@@ -39,56 +42,58 @@ class _Words:
         self._within: str | None = None
 
     def start(self, tag: str, _attributes: object) -> None:
-        if self._within is None and (tag in _UNSEEN or (tag == "title" and not self.title)):
+        if self._within is None and (tag in _INVISIBLE_TAGS or (tag == "title" and not self.title)):
             self._within = tag
-        self._part(tag)
+        self._separate_words(tag)
 
     def end(self, tag: str) -> None:
         self._within = None if tag == self._within else self._within
-        self._part(tag)
+        self._separate_words(tag)
 
     def data(self, text: str) -> None:
-        if self._within not in _UNSEEN:
+        if self._within not in _INVISIBLE_TAGS:
             (self.title if self._within else self.text).append(text)
 
     def close(self) -> tuple[str, str]:
         return " ".join("".join(self.title).split()), " ".join("".join(self.text).split())
 
-    def _part(self, tag: str) -> None:
+    def _separate_words(self, tag: str) -> None:
         if tag not in INLINE_TAGS:
             self.text.append(" ")
 
 
 def title_and_text(page: str) -> tuple[str, str]:
-    """What a reader sees of an HTML page."""
+    """Return the title and the visible text of an HTML page."""
     from lxml import etree
 
-    parser = etree.HTMLParser(target=(words := _Words()), huge_tree=True, encoding="utf-8")  # type: ignore
+    words = _TextCollector()
+    parser = etree.HTMLParser(target=words, huge_tree=True, encoding="utf-8")  # type: ignore
     if page.strip():
         etree.fromstring(page.encode(), parser)
     return words.close()
 
 
 def without_tags(text: str) -> str:
-    """SGML's text is often not escaped, so only what is clearly a tag is taken for one."""
+    """Strip the tags from SGML. Its text is often not escaped, so only what is clearly a tag is removed."""
     if "<" in text or "&" in text:
-        text = _NO_TAG.sub("&lt;", _CDATA.sub(lambda found: html.escape(found[1]), text))
+        text = _STRAY_BRACKET.sub("&lt;", _CDATA.sub(lambda found: html.escape(found[1]), text))
         return " ".join(filter(None, title_and_text(text)))
     return " ".join(text.split())
 
 
 def read_xml(file: TextFile) -> Any:
-    """The root element."""
+    """Parse an XML file safely, and return its root element."""
     from lxml import etree
 
     text = file.whole(limits.RECORD_BYTES)
-    if (at := text.find("<!ENTITY")) >= 0:
-        raise file.error(text.count("\n", 0, at) + 1, "it defines an XML entity, and none is expanded. Write it out.")
+    if "<!ENTITY" in text:
+        line = text.count("\n", 0, text.index("<!ENTITY")) + 1
+        raise file.error(line, "it defines an XML entity, and none is expanded. Write it out.")
     parser = etree.XMLParser(encoding="utf-8", resolve_entities=False, remove_comments=True, remove_pis=True)
     try:
         root = etree.fromstring(text.lstrip().encode(), parser)
     except etree.XMLSyntaxError as error:
-        raise file.error(error.lineno, f"broken XML ({error.msg}). Mend it there.") from None
+        raise file.error(error.lineno, f"broken XML ({error.msg}). Fix it there.") from None
     if root.xpath("*" + "/*" * (limits.NESTING - 1)):
         raise file.error(None, f"the XML nests past the limit of {limits.NESTING} levels. Is this the right file?")
     return root

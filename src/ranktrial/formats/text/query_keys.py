@@ -5,7 +5,7 @@ import re
 import unicodedata
 
 _NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
-_READABLE_ID = 64
+_LONGEST_TEXT_ID = 64
 
 
 def has_no_break_space(text: str) -> bool:
@@ -13,17 +13,18 @@ def has_no_break_space(text: str) -> bool:
 
 
 def query_key(text: str) -> str:
-    """With plain spaces for no-break ones, which cannot be seen and so make no other query."""
+    """Replace no-break spaces with plain ones, since an invisible difference must not make another query."""
     return _NO_BREAK_SPACES.sub(" ", text).strip() if has_no_break_space(text) else text
 
 
 def id_from_text(text: str) -> str:
-    """A stable id for a query that came without one: its text, shortened by a hash when long."""
-    if len(text := query_key(text)) <= _READABLE_ID:
+    """Return a stable id for a query that has none: its text, shortened with a hash if it is long."""
+    text = query_key(text)
+    if len(text) <= _LONGEST_TEXT_ID:
         return text
-    return f"{text[: _READABLE_ID - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
+    return f"{text[: _LONGEST_TEXT_ID - 13]}~{hashlib.sha256(text.encode()).hexdigest()[:12]}"
 
 
 def folded(text: str) -> str:
-    """A query whatever its case and spacing."""
+    """Return a query's text in a form that ignores case and spacing."""
     return " ".join(unicodedata.normalize("NFC", text).lower().split())

@@ -7,36 +7,42 @@ from collections.abc import Iterable, Iterator
 
 from ranktrial.formats.text import limits
 
-_INSIDE = r'(?>[^"]|"")*+'
-_CELLS = rf'(?>(?:"{_INSIDE}"|(?!")[^\t\n]*+)\t)*+'
-_OPENS = re.compile(rf'{_CELLS}"{_INSIDE}')
-_STAYS_OPEN = re.compile(rf'{_INSIDE}(?:"\t{_CELLS}"{_INSIDE})?')
+_IN_QUOTES = r'(?>[^"]|"")*+'
+_WHOLE_CELLS = rf'(?>(?:"{_IN_QUOTES}"|(?!")[^\t\n]*+)\t)*+'
+_OPENS_QUOTE = re.compile(rf'{_WHOLE_CELLS}"{_IN_QUOTES}')
+_KEEPS_QUOTE_OPEN = re.compile(rf'{_IN_QUOTES}(?:"\t{_WHOLE_CELLS}"{_IN_QUOTES})?')
 
 
-def quoted_spans(lines: Iterable[str]) -> Iterator[list[str]]:
-    """Each line by itself, or with those that a quoted cell of it runs through."""
-    rest, ahead = iter(lines), deque[str]()
-    while (line := ahead.popleft() if ahead else next(rest, None)) is not None:
-        span, size, is_open = [line], 0, '"' in line and _OPENS.fullmatch(line) is not None
-        while is_open and size <= limits.RECORD_BYTES and (more := ahead.popleft() if ahead else next(rest, None)):
-            span.append(more)
-            size, is_open = size + len(more), _STAYS_OPEN.fullmatch(more) is not None
-        if span[1:] and (is_open or csv_cells(span) is None):
-            ahead.extendleft(reversed(span[1:]))
-            del span[1:]
-        yield span
+def quoted_groups(lines: Iterable[str]) -> Iterator[list[str]]:
+    """Group tab-separated lines: each is alone, or with the lines over which its quoted cell continues."""
+    rest, put_back = iter(lines), deque[str]()
+
+    def next_line() -> str | None:
+        return put_back.popleft() if put_back else next(rest, None)
+
+    while (line := next_line()) is not None:
+        group, size = [line], 0
+        is_open = '"' in line and _OPENS_QUOTE.fullmatch(line) is not None
+        while is_open and size <= limits.RECORD_BYTES and (more := next_line()):
+            group.append(more)
+            size += len(more)
+            is_open = _KEEPS_QUOTE_OPEN.fullmatch(more) is not None
+        if len(group) > 1 and (is_open or csv_cells(group) is None):
+            put_back.extendleft(reversed(group[1:]))
+            del group[1:]
+        yield group
 
 
-def csv_cells(span: list[str]) -> list[str] | None:
-    """The lines as one row. None if no CSV writer could have quoted them so."""
+def csv_cells(group: list[str]) -> list[str] | None:
+    """Parse tab-separated lines as one row. Return None if no CSV writer could have quoted them so."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_BYTES))
     try:
-        [cells] = csv.reader(span, delimiter="\t", strict=True)
+        [cells] = csv.reader(group, delimiter="\t", strict=True)
     except (csv.Error, ValueError):
         return None
     return [cell.strip() for cell in cells]
 
 
-def lines_like_rows(span: list[str], width: int) -> list[bool]:
-    """For each line that is not blank, whether it has the tabs of a whole row."""
-    return [line.count("\t") >= width - 1 for line in span if line.strip()]
+def lines_like_rows(group: list[str], width: int) -> list[bool]:
+    """Return, for each line that is not blank, whether it has the tabs of a whole row."""
+    return [line.count("\t") >= width - 1 for line in group if line.strip()]

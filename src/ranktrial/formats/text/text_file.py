@@ -28,7 +28,6 @@ from ranktrial.formats.text.decoding import (
     is_wide,
     may_be_wide,
 )
-from ranktrial.formats.text.decoding import check_encoding as check_encoding
 from ranktrial.formats.text.origin import Origin
 from ranktrial.formats.text.packing import Spool, chunks_of, compression_of, file_chunks
 from ranktrial.runtime.checksums import checksum
@@ -75,7 +74,7 @@ class TextFile(Origin):
         self._read_as: str | None = None
         """The encoding, which is chosen when the first chunk that is not plain ASCII is read."""
         self._first_non_utf8_line: int | None = None
-        """It is known only where an encoding other than UTF-16 or UTF-32 was detected."""
+        """The line that made detection necessary. Once it is set, a line of UTF-8 means that the file is mixed."""
 
     def derived(self, content: Iterable[bytes], name: str | None = None) -> "TextFile":
         """Return a temporary file for a member, a sheet or a fixed copy, with this file's checksum and warnings."""
@@ -231,7 +230,8 @@ class TextFile(Origin):
     def _decode(self, decoder: codecs.IncrementalDecoder, stored: bytes, line: int) -> bytes:
         """Return a chunk that starts on `line` as UTF-8, or refuse it if it has another encoding than the file."""
         encoding = self._read_as or UTF8
-        if self._first_non_utf8_line and (index := first_utf8_line(stored, encoding)) is not None:
+        index = first_utf8_line(stored, encoding) if self._first_non_utf8_line else None
+        if index is not None:
             cause = f"line {line + index} is UTF-8, and line {self._first_non_utf8_line} is not"
             raise self.error(None, f"it mixes encodings: {cause}. Save all of it as UTF-8, or {CHOOSE_ENCODING}.")
         try:
@@ -249,6 +249,13 @@ class TextFile(Origin):
 def _standard_input(stream: BinaryIO) -> Spool:
     """Return the one copy of standard input, which several readers may ask for."""
     return Spool(chunks_of(stream))
+
+
+def check_encoding(name: str | None) -> None:
+    try:
+        b"x".decode(name or UTF8, errors="ignore")
+    except (LookupError, ValueError):
+        raise InputError(f"Unknown encoding '{name}'. Give one such as cp1250, cp1251, shift_jis or gbk.") from None
 
 
 def count_lines(block: bytes) -> int:
