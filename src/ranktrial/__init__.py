@@ -8,65 +8,55 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ranktrial.commands import COMMANDS
 from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
 
 if TYPE_CHECKING:
-    from ranktrial.api import (
-        audit,
-        clicks,
-        compare,
-        evaluate,
-        evaluate_answers,
-        evaluate_spans,
-        explain,
-        export,
-        fuse,
-        history,
-        judge,
-        label,
-        local_engine_url,
-        matrix,
-        pool,
-        queries,
-        questions,
-        run,
-        sweep,
-        table,
-    )
+    from ranktrial.commands.check import check
+    from ranktrial.commands.explain import Explained, explain
+    from ranktrial.commands.export import export
+    from ranktrial.commands.jobs import JobResult, run, sweep
+    from ranktrial.commands.judge import JudgedRows, judge
+    from ranktrial.commands.logs import clicks, queries
+    from ranktrial.commands.questions import questions
+    from ranktrial.commands.rag import evaluate_answers, evaluate_spans
+    from ranktrial.commands.results import Compared, Evaluated, LogRows, Rows, Swept
+    from ranktrial.commands.runs import Charted, Fused, Tabulated, fuse, history, table
+    from ranktrial.commands.scores import compare, evaluate, matrix
+    from ranktrial.commands.setup import engine, init, local_engine_url
+    from ranktrial.commands.sheets import audit, label, pool
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
-    from ranktrial.results import (
-        Charted,
-        Compared,
-        Evaluated,
-        Explained,
-        Fused,
-        JobResult,
-        JudgedRows,
-        LogRows,
-        Rows,
-        Swept,
-        Tabulated,
-    )
 
 __all__ = [
     "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
     "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning",
-    "Result", "Rows", "Swept", "Tabulated", "audit", "clicks", "compare", "evaluate", "evaluate_answers",
-    "evaluate_spans", "explain", "export", "fuse", "history", "judge", "label", "local_engine_url", "matrix", "pool",
-    "queries", "questions", "run", "sweep", "table",
+    "Result", "Rows", "Swept", "Tabulated", "audit", "check", "clicks", "compare", "engine", "evaluate",
+    "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history", "init", "judge", "label",
+    "local_engine_url", "matrix", "pool", "queries", "questions", "run", "sweep", "table",
 ]  # fmt: skip
+
+_OTHER_NAMES = {
+    "ranktrial.commands.explain": ["Explained"],
+    "ranktrial.commands.jobs": ["JobResult", "run", "sweep"],
+    "ranktrial.commands.judge": ["JudgedRows"],
+    "ranktrial.commands.results": ["Compared", "Evaluated", "LogRows", "Rows", "Swept"],
+    "ranktrial.commands.runs": ["Charted", "Fused", "Tabulated"],
+    "ranktrial.commands.setup": ["local_engine_url"],
+    "ranktrial.evaluator.evaluator": ["ElasticsearchIrEvaluator"],
+    "ranktrial.evaluator.types": ["Document", "Passage", "QandA", "Result"],
+}
+_MODULES = {name.replace("-", "_"): f"ranktrial.commands.{module}" for name, module in COMMANDS.items()}
+_MODULES |= {name: module for module, names in _OTHER_NAMES.items() for name in names}
 
 
 def __getattr__(name: str) -> Any:
-    """Imports wait until they are needed, so that the command starts quickly."""
+    """Import a name when it is first used, so that a program loads only what it needs."""
     if name == "__version__":
         return import_module("importlib.metadata").version("ranktrial")
-    if name in __all__:
-        for module in ("api", "evaluator.types", "evaluator.evaluator"):
-            if hasattr(found := import_module(f"ranktrial.{module}"), name):
-                return getattr(found, name)
-    raise AttributeError(f"module 'ranktrial' has no attribute '{name}'")
+    if name not in _MODULES:
+        raise AttributeError(f"module 'ranktrial' has no attribute '{name}'")
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,5 @@
-import importlib
 import subprocess
 import sys
-from dataclasses import fields
 
 import pandas as pd
 import polars as pl
@@ -10,9 +8,7 @@ from support.commands import write
 from support.servers import serving
 
 import ranktrial
-from ranktrial.analysis.options import CHAT_KEYS, Options
-from ranktrial.cli.flags import parser_for
-from ranktrial.store.schemas import JobSettings
+from ranktrial.commands import COMMANDS
 
 ROWS = {"qid": [1, 1, 2], "docno": ["a", "b", "a"], "score": [2.0, 1.0, 1.0]}
 LABELS = {"query_id": ["1", "2"], "doc_id": ["b", "a"], "relevance": [1, 1]}
@@ -79,24 +75,29 @@ main()
     )
 
 
-def test_scoring_files_loads_nothing_heavy():
+@pytest.mark.parametrize(
+    "call", ['run(["evaluate", "--run", "run", "--qrels", "qrels"])', 'ranktrial.evaluate("run", "qrels").metrics']
+)
+def test_scoring_files_loads_nothing_heavy(call):
     write("run", "q Q0 a 1 1 t\n")
     write("qrels", "q 0 a 1\n")
-    loaded = python("""
-import sys
+    loaded = python(f"""
+import sys, ranktrial
 from ranktrial.cli.main import run
-run(["evaluate", "--run", "run", "--qrels", "qrels"])
-print({"hydra", "elastic_transport", "ir_datasets", "polars", "scipy", "matplotlib"} & set(sys.modules))
+{call}
+heavy = "hydra elasticsearch elastic_transport ir_datasets polars scipy matplotlib pydantic"
+print(set(heavy.split()) & set(sys.modules))
 """)
     assert loaded.endswith("set()\n")
 
 
-def test_every_option_is_a_flag_and_every_stored_setting_an_option():
-    flags = parser_for("compare").read(["--baseline-run", "a", "--candidate-run", "b"])
-    names = set(Options.names()) - {"query_texts", "chat"}  # Flags give a file, and several keys.
-    assert {*names, *CHAT_KEYS} <= set(vars(flags))
-    assert Options.from_keywords({name: getattr(flags, name) for name in names}) == Options(require=[])
-    assert {field.name for field in fields(JobSettings)} <= set(Options.names())
+def test_a_job_does_not_load_the_library_for_flags():
+    loaded = python("""
+import sys
+from ranktrial.cli.main import run
+print(run(["--cfg", "job"]), "cyclopts" in sys.modules)
+""")
+    assert loaded.endswith("0 False\n")
 
 
 @pytest.mark.parametrize("option", ["test", "conflicts"])
@@ -132,7 +133,6 @@ def test_two_search_functions_are_refused():
         ranktrial.run(lambda question, depth: ["a"], search=lambda question, depth: ["b"])
 
 
-def test_the_api_module_offers_every_function_and_result():
-    evaluator = {"Document", "ElasticsearchIrEvaluator", "Passage", "QandA", "Result", "RanktrialError"}
-    offered = {*ranktrial.__all__, "RunLike", "QrelsLike", "Measures", "Overrides", "Function"} - evaluator
-    assert offered <= set(dir(importlib.import_module("ranktrial.api")))
+def test_every_exported_name_exists_and_every_command_is_exported():
+    assert all(getattr(ranktrial, name).__name__ == name for name in ranktrial.__all__)
+    assert {name.replace("-", "_") for name in COMMANDS} <= set(ranktrial.__all__)

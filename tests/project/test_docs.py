@@ -13,7 +13,8 @@ from support.conda_servers import installed
 from support.maven import Refused
 from support.needs import PROJECT
 
-from ranktrial.cli.flags import COMMANDS, TAKE_OVERRIDES, parser_for
+from ranktrial.cli.flags import read_flags
+from ranktrial.commands import COMMANDS, TAKE_OVERRIDES
 from ranktrial.config.composer import BUILT_IN, Composer
 from ranktrial.config.schema import keys_under
 
@@ -54,7 +55,7 @@ def test_examples(page, monkeypatch):
 
 def only_read(words):
     if words[0] in COMMANDS and words[0] not in TAKE_OVERRIDES:
-        parser_for(words[0]).read(words[1:])
+        read_flags(words[0], words[1:])
         return
     write("http_ca.crt", "")
     write("my-search.json", "{}")

@@ -12,7 +12,7 @@ import pytest
 from support.commands import ranktrial, write
 from support.needs import PROJECT, need_module
 
-from ranktrial.cli.flags import parser_for
+from ranktrial.cli.flags import read_flags
 
 pytestmark = pytest.mark.slow
 NEED_A_PERSON_OR_A_CHAT_MODEL = ("label", "questions")
@@ -36,7 +36,7 @@ def follow(name):
                 if program == "python":
                     address = served(words[0], running)
                 elif words[0] in NEED_A_PERSON_OR_A_CHAT_MODEL:
-                    parser_for(words[0]).read(words[1:])
+                    read_flags(words[0], words[1:])
                 else:
                     printed = ranktrial(*words, status=int(line.endswith("# exit status 1"))).out
     assert checked

@@ -4,11 +4,24 @@ import json
 import warnings
 
 import ranktrial
-from ranktrial.api import compare, evaluate, fuse, local_engine_url, matrix, run
-from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
-from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
-from ranktrial.evaluator.types import Document, Passage, QandA, Result
-from ranktrial.results import Compared, Evaluated, Fused, JobResult
+from ranktrial import (
+    Compared,
+    Document,
+    ElasticsearchIrEvaluator,
+    Evaluated,
+    Fused,
+    JobResult,
+    Passage,
+    QandA,
+    RanktrialWarning,
+    Result,
+    compare,
+    evaluate,
+    fuse,
+    local_engine_url,
+    matrix,
+    run,
+)
 
 QRELS = {"q1": {"a": 2, "b": 1, "x": 0}, "q2": {"c": 1}, "q3": {"a": 1, "d": 3}, "q4": {"b": 1}}
 OLD = {"q1": {"b": 2.0, "a": 1.0, "x": 0.5}, "q2": {"x": 2.0, "c": 1.0}, "q3": {"a": 3.0, "e": 1.0}, "q4": {"a": 1.0}}
@@ -23,14 +36,14 @@ def on_dicts():
         OLD, NEW, QRELS, "mrr", baseline_name="a", candidate_name="b", test="randomisation", k_rank=2, k_recall=2,
         max_drop=0.1, order="score",
     )  # fmt: skip
-    fused = fuse([OLD, NEW], "minmax", [1, 3], rrf_k=10, depth=2, order="score")
+    fused = fuse([OLD, NEW], "minmax", [1, 3], rrf_k=10, depth=2, order="score", run_name="mine")
     table = matrix({"old": OLD, "new": NEW, "both": fused}, QRELS, measures=["ndcg@10"], baseline_name="new")
     assert [type(result) for result in (scored, compared, fused, table)] == [Evaluated, Compared, Fused, Compared]
     return {
         "evaluate": [scored.metrics, scored.passed, scored.coverage, scored.per_query.rows(), scored.to_dict()],
         "cutoffs": [by_cutoffs.metrics, list(by_cutoffs.to_pandas().columns)],
         "compare": [compared.deltas, compared.significance, compared.selection, compared.verdict, compared.to_dict()],
-        "fuse": [fused.to_dict(), fused.to_polars().rows(), fused.save("fused.trec", "mine").read_text()],
+        "fuse": [fused.to_dict(), fused.to_polars().rows(), fused.save("fused.trec").read_text()],
         "matrix": [table.metrics, table.deltas, table.to_dict(), sorted(p.name for p in table.save("out").iterdir())],
     }
 
@@ -52,6 +65,5 @@ def on_the_engine():
 
 
 warnings.simplefilter("ignore", RanktrialWarning)
-statuses = [error.exit_status for error in (InputError, EngineError, RanktrialError)]
 exported = {name: hasattr(ranktrial, name) for name in ranktrial.__all__}
-print(json.dumps({**on_dicts(), **on_the_engine(), "statuses": statuses, "exported": exported}))
+print(json.dumps({**on_dicts(), **on_the_engine(), "exported": exported}))

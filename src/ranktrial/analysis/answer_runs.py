@@ -17,10 +17,9 @@ from ranktrial.errors import InputError, some_of
 from ranktrial.formats.runs.span_results import SpanResults, read_results
 from ranktrial.judging.answer_judge import AnswerCase, AnswerJudging
 from ranktrial.scoring.answers import score_answers
+from ranktrial.scoring.formulas import CORRECTNESS, DEFINITIONS, FAITHFULNESS
 from ranktrial.scoring.measures import (
     ANSWER_MEASURES,
-    CORRECTNESS,
-    FAITHFULNESS,
     JUDGED_ANSWER_MEASURES,
     Measure,
     require_kind,
@@ -112,7 +111,8 @@ def _lacking(
     if not has_references:
         lacking |= {name: _NO_REFERENCE for name in ANSWER_MEASURES if name != FAITHFULNESS}
     elif not is_placed:
-        lacking |= dict.fromkeys(["source_precision", "source_recall"], "Give the folder of the files as --corpus.")
+        of_sources = [name for name, definition in DEFINITIONS.items() if definition.sources]
+        lacking |= dict.fromkeys(of_sources, "Give the folder of the files as --corpus.")
     if not hits:
         lacking[FAITHFULNESS] = "It needs what was retrieved: give each answer its retrieved_contexts."
     elif texts.files is None and not all(map(is_context, hits)):

@@ -37,11 +37,16 @@ def comparison_findings(
         findings = replace(findings, warnings=warnings, next_commands=next_commands(runs, baseline, options))
         return replace(findings, gates=gate_results(findings, options, owed))
     comparison = compare_scores(
-        scores, baseline, test=options.test or "t", k_rank=options.k_rank, k_recall=options.k_recall, held_out=held_out
+        scores,
+        baseline,
+        test=options.chosen["test"] or "t",
+        k_rank=options.chosen["k_rank"],
+        k_recall=options.chosen["k_recall"],
+        held_out=held_out,
     )
     findings = _unscored(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
-    doubts = verdict_doubts(findings, comparison, breakdown, is_audited=bool(options.audit))
+    doubts = verdict_doubts(findings, comparison, breakdown, is_audited=bool(options.chosen["audit"]))
     doubts += [gate.warning() for gate in options.drop_gates(comparison.primary)]
     warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
     findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])

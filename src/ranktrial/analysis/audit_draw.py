@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from ranktrial.analysis.audited_runs import AuditedRuns
-from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import JOB_CONVENTIONS
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run
@@ -48,7 +47,7 @@ def draw_audit(
         raise InputError(f"The seed is {seed} and the budget {budget}. Give numbers from 0 to 4 billion.")
     if len(sources) < 2 or baseline not in sources or any(map(callable, sources.values())):
         raise InputError("An audit needs a baseline and a candidate, as stored runs, or a sweep's folder.")
-    stored = {name: RunSource(source, options.order, options.encoding) for name, source in sources.items()}
+    stored = {name: RunSource(source, options.chosen["order"], options.encoding) for name, source in sources.items()}
     jobs = [run.job for run in stored.values() if run.job]
     settings = [job.record.settings for job in jobs]
     options = options.filled_from(

@@ -57,7 +57,7 @@ def score_function(
     queries = [replace(loaded.queries[qid], excluded=frozenset(labels.excluded.get(qid, ()))) for qid in asked]
     named, texts = (
         UserFunction("The search function", name_of(function), function),
-        SpanTexts(loaded.span_files, options.tokenizer),
+        SpanTexts(loaded.span_files, options.chosen["tokenizer"]),
     )
     require_places(labels, loaded)
     with Journal(Progress(), enabled=False) as journal:

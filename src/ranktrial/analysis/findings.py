@@ -17,8 +17,7 @@ from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.scores import Conventions, Scores, label_of, mean_of
-from ranktrial.scoring.formulas import per_query_values
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, per_query_values
 from ranktrial.scoring.span_matches import Found, SpanMatcher
 from ranktrial.scoring.spellings import parse_measure
 

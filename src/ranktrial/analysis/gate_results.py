@@ -30,7 +30,7 @@ class Owed:
 def check_gates(options: Options, queries: Sequence[Query], labelled: bool, compares: bool) -> None:
     """Refuses those that could never be worked out."""
     on_measures = [str(gate) for gate in options.requirements if gate.measure]
-    on_measures += [name for name in ("max_drop", "max_query_drop") if getattr(options, name) is not None]
+    on_measures += [name for name, limit in options.values(["max_drop", "max_query_drop"]).items() if limit is not None]
     if on_measures and not labelled:
         raise InputError(
             f"The gate '{on_measures[0]}' needs labels, and there are none. Give some, or gate on what needs none: "
@@ -42,7 +42,7 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
                 f"The gate '{gate}' needs a baseline. Set gates.baseline, or give it to compare or matrix."
             )
         gate.chosen(queries)
-    if options.weighted and options.slicing.traffic(queries) is None:
+    if options.chosen["weighted"] and options.slicing.traffic(queries) is None:
         cause = next(iter(options.slicing.doubts(queries)), "No query has a field named traffic or weight.")
         raise InputError(
             f"The gates cannot be weighted. {cause} --weight-field or dataset.weight_field names another field."
@@ -66,7 +66,7 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
             run.scores,
             behaviour,
             findings.queries,
-            behaviour.traffic if options.weighted else None,
+            behaviour.traffic if options.chosen["weighted"] else None,
             run.job.latency if run.job else None,
             run.milliseconds,
             owed.set_aside if owed else (),

@@ -10,7 +10,7 @@ from ranktrial.analysis.assessment import comparison_findings
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.job_differences import corpus_differs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import Scoring
+from ranktrial.analysis.run_findings import ScoredRuns
 from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Change
@@ -67,11 +67,10 @@ class History:
 
 
 def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) -> History:
-    options.refuse_audit()
     jobs, warnings = jobs_in_order(folders)
     jobs = _comparable(jobs, warnings)
     # The first of the sources decides the labels, the measures and the conventions.
-    scoring = Scoring({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
+    scoring = ScoredRuns({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
     options, names = scoring.options, [dated.name for dated in jobs]
     scores = _on_common_queries({name: scoring.runs[name].scores for name in names}, warnings)
 
@@ -83,9 +82,9 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
     best, rivals = None, {names[0]: first}
     if first.is_labelled:
         earlier = {name: scores[name] for name in names[:-1]}
-        best = against_the_best(scores[names[-1]], earlier, first.primary, options.test or "t")
-        leaders = {best.best, *([_best_by_traffic(earlier, first)] if options.weighted else [])} - {names[0]}
-        drops = replace(options, require=())
+        best = against_the_best(scores[names[-1]], earlier, first.primary, options.chosen["test"] or "t")
+        leaders = {best.best, *([_best_by_traffic(earlier, first)] if options.chosen["weighted"] else [])} - {names[0]}
+        drops = options.changed(require=())
         rivals |= {name: against(name, drops) for name in names if name in leaders}
     changes = [[], *(_changes(before.job, after.job) for before, after in pairwise(jobs))]
     steps = [

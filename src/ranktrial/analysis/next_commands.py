@@ -33,8 +33,8 @@ def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options
     """None for runs that are only in memory."""
     if not (places := _places(runs, baseline)):
         return []
-    texts = ["--query-file", nearby(options.query_file)] if options.query_file else []
-    texts += ["--query-field", options.query_field] if options.query_field else []
+    texts = ["--query-file", nearby(options.chosen["query_file"])] if options.chosen["query_file"] else []
+    texts += ["--query-field", options.chosen["query_field"]] if options.chosen["query_field"] else []
     texts += ["--encoding", options.encoding] if options.encoding else []
     rated = ["--add-qrels" if any(run.job for run in runs.values()) else "--qrels", _SHEET]
     pool = ["pool", "--run", *places, *texts, "--limit", "200", "--output", _SHEET]
@@ -78,7 +78,7 @@ def sweep_flags(folder: Path, baseline: str | None) -> list[str]:
 def label_flags(qrels: Any, options: Options) -> list[str] | None:
     """Those that give the same labels and measure again. None where some labels are only in memory."""
     words = []
-    for name, given in {"qrels": qrels, **{name: getattr(options, name) for name in _REPEATED_FLAGS}}.items():
+    for name, given in {"qrels": qrels, **options.values(_REPEATED_FLAGS)}.items():
         for value in as_list(given):
             if not isinstance(value, str | os.PathLike | int | float):
                 return None

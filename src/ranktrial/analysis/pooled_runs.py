@@ -34,7 +34,11 @@ class Pool:
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
     """A sweep's folder stands for its jobs."""
     check_positive("depth", depth)
-    stored = [RunSource(one, options.order, options.encoding) for source in sources for one in _jobs_or_itself(source)]
+    stored = [
+        RunSource(one, options.chosen["order"], options.encoding)
+        for source in sources
+        for one in _jobs_or_itself(source)
+    ]
     if not stored:
         raise InputError("There is no run to pool. Give run files, job folders or a sweep's folder.")
     jobs = [run.job for run in stored if run.job]

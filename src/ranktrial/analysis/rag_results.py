@@ -1,7 +1,5 @@
 """Span results and generated answers, made elsewhere."""
 
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ranktrial.analysis.answer_runs import AnswerRun, answer_run
@@ -9,6 +7,7 @@ from ranktrial.analysis.assessment import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.named_documents import named_files
 from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
+from ranktrial.analysis.run_names import default_name
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.span_runs import placed_run, span_scores
 from ranktrial.core.labels import Labels
@@ -32,9 +31,12 @@ def evaluate_span_results(
         raise InputError(f"--criteria is '{criteria}'. Choose code or docs.")
     if not 0 <= (threshold := THRESHOLDS[criteria or "code"] if threshold is None else threshold) <= 1:
         raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
-    measures = [*words_of(options.measures or DEFAULT_SPAN_MEASURES), *(f"recall@{k}" for k in GRADED_CUTOFFS)]
+    measures = [
+        *words_of(options.chosen["measures"] or DEFAULT_SPAN_MEASURES),
+        *(f"recall@{k}" for k in GRADED_CUTOFFS),
+    ]
     gates = [f"recall@5>={threshold}", *map(str, options.requirements)]
-    options = replace(options, measures=measures, require=gates)
+    options = options.changed(measures=measures, require=gates)
     source = RunSource(results, encoding=options.encoding)
     loaded = _loaded(dataset, results, options)
     if not loaded.labels.positive_qids():
@@ -87,4 +89,4 @@ def _loaded(dataset: Any, results: Any, options: Options) -> LoadedLabels:
 
 
 def _name_of(source: RunSource) -> str:
-    return Path(source.name).stem if source.name else "run"
+    return default_name(source.name) if source.name else "run"

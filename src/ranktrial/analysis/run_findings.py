@@ -9,23 +9,20 @@ from ranktrial.analysis.called_runs import score_function, with_query_texts
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.named_documents import named_corpus
 from ranktrial.analysis.next_commands import with_audit_commands
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.reworded_queries import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import score_run, shown_ids
 from ranktrial.core.records import Query
 from ranktrial.errors import InputError, did_you_mean
+from ranktrial.options import JobSettings
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.runtime.short_paths import nearby
-from ranktrial.store.schemas import JobSettings
-
-JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap", "match", "tokenizer")
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
-    options.refuse_audit()
-    scoring = Scoring({name: source}, qrels, options, keep_hits)
+    scoring = ScoredRuns({name: source}, qrels, options, keep_hits)
     return scoring.titled(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
 
 
@@ -48,22 +45,22 @@ def compare_runs(
     baseline = next(iter(sources)) if baseline is None else baseline
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
-    sheet = None if options.audit is None else read_audit_sheet(options.audit, options.encoding)
-    scoring = Scoring(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
+    sheet = None if options.chosen["audit"] is None else read_audit_sheet(options.chosen["audit"], options.encoding)
+    scoring = ScoredRuns(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
     findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out)
     if sheet is None:
         return scoring.titled(with_audit_commands(findings, qrels, options))
     return scoring.titled(with_audit(findings, sheet, scoring.stored, baseline, options))
 
 
-class Scoring:
+class ScoredRuns:
     """Runs, opened and scored. What the options leave open, the job folders among them decide."""
 
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
         stored = {
-            name: RunSource(source, options.order, options.encoding)
+            name: RunSource(source, options.chosen["order"], options.encoding)
             for name, source in sources.items()
             if not callable(source)
         }
@@ -101,7 +98,11 @@ class Scoring:
         titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
         if findings.labels.spans is not None:  # Each run has its own texts.
             return replace(findings, titles=titles)
-        shown = shown_ids((run.scores for run in self.runs.values()), findings.labels) if self.options.corpus else []
+        shown = (
+            shown_ids((run.scores for run in self.runs.values()), findings.labels)
+            if self.options.chosen["corpus"]
+            else []
+        )
         if corpus := named_corpus(self.options, shown):
             titles |= CorpusDocuments(corpus.read).titles(shown)
         return replace(findings, titles=titles, warnings=[*findings.warnings, *(corpus.warnings if corpus else ())])

@@ -26,13 +26,13 @@ class RunLabels:
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
-        self._span_files = named_files(options, [*self._given, *_sources(options.add_qrels), *runs])
-        if options.no_qrels and (self._given or options.adds_labels):
+        self._span_files = named_files(options, [*self._given, *_sources(options.chosen["add_qrels"]), *runs])
+        if options.chosen["no_qrels"] and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
         self._warnings: Sequence[str] = ()
-        if options.query_file is not None:
-            file = open_input(options.query_file, options.encoding)
+        if options.chosen["query_file"] is not None:
+            file = open_input(options.chosen["query_file"], options.encoding)
             queries |= {query.id: query for query in read_any_queries(file, options.reading)}
             self._warnings = file.warnings
         if (texts := options.query_texts) is not None:
@@ -41,17 +41,19 @@ class RunLabels:
 
     def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
         """For all the runs. `default` is for bare ones."""
-        if self._options.no_qrels:
+        if self._options.chosen["no_qrels"]:
             return self._loaded([])
         if self._given:
             loaded = self._loaded(self._given)
             return replace(loaded, warnings=[*self._replaced(loaded.labels), *loaded.warnings])
         if not self._jobs:
-            if self._options.add_qrels is not None:
+            if self._options.chosen["add_qrels"] is not None:
                 raise InputError(
                     "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
                 )
-            return self._loaded(() if self._options.model_qrels is not None or self._options.audit else default)
+            return self._loaded(
+                () if self._options.chosen["model_qrels"] is not None or self._options.chosen["audit"] else default
+            )
         first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
         warnings = first.label_warnings()
         if not _had_different_labels(self._jobs):
@@ -66,7 +68,7 @@ class RunLabels:
 
     def of_each(self) -> list[LoadedLabels]:
         """For a sweep's jobs on one dataset, which may have set different queries aside."""
-        if self._given or self._options.no_qrels:
+        if self._given or self._options.chosen["no_qrels"]:
             return [self.shared()] * len(self._jobs)
         if not _had_different_labels(self._jobs):
             return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
@@ -90,8 +92,8 @@ class RunLabels:
 
     def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
         options = self._options
-        sources = list(map(with_known_sources, [*sources, *_sources(options.add_qrels)]))
-        sources += map(ByModel, _sources(options.model_qrels))
+        sources = list(map(with_known_sources, [*sources, *_sources(options.chosen["add_qrels"])]))
+        sources += map(ByModel, _sources(options.chosen["model_qrels"]))
         loaded = load_labels(sources, self._queries, options.reading, self._span_files)
         return replace(loaded, warnings=[*self._warnings, *warnings, *loaded.warnings])
 

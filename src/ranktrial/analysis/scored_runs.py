@@ -83,7 +83,7 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         own_name=job.record.name,
         job_name=job.run_name,
         config_yaml=job.config_yaml(),
-        titles=job.details.titles if keep_hits and not options.corpus else {},
+        titles=job.details.titles if keep_hits and not options.chosen["corpus"] else {},
         fields=job.details.fields if keep_hits else {},
         spans=spans,
     )
@@ -93,7 +93,7 @@ def _known_scores(job: JobFolder, labels: Labels, measures: Sequence[Measure], r
     """The job's own, if they are at hand and scoring it again would give the same."""
     if job.own_scores is None or labels.spans is not None or labels is not job.labels.labels:
         return None
-    has_its_measures = list(map(str, measures)) == job.record.settings.measures
+    has_its_measures = list(map(str, measures)) == job.record.settings["measures"]
     return job.own_scores if has_its_measures and job.own_scores.conventions == rules.applied_to("documents") else None
 
 

@@ -38,13 +38,13 @@ class PlacedRun:
 
 def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> PlacedRun:
     """With `limits`, it must be a file of results."""
-    labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.tokenizer)
+    labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.chosen["tokenizer"])
     job = source.job
     with suppress(InputError):  # Its own are damaged, which may be why others were given.
         labels = as_placed_for(labels, job.labels.labels) if job else labels
     require_places(labels, loaded)
     if job:
-        tokens = job.details.span_tokens if job.record.settings.tokenizer == options.tokenizer else {}
+        tokens = job.details.span_tokens if job.record.settings.get("tokenizer") == options.chosen["tokenizer"] else {}
         hits = source.whole().hits()
         run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
         unasked = [qid for qid in labels.positive_qids() if qid not in hits]

@@ -7,8 +7,8 @@ from typing import Any
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.next_commands import command_for_sweep, sweep_flags, with_audit_commands
-from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import JOB_CONVENTIONS, compare_runs, evaluate_run
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
+from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
 from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
@@ -59,7 +59,7 @@ def assess_sweep(
     base = baseline_among(by_row_name(jobs), sweep.record.baseline if baseline is None else baseline)
     failures = {name: job.error for name, job in by_row_name(jobs).items() if job.error}
     groups = _by_dataset(sweep)
-    if len(groups) > 1 and (options.adds_labels or options.audit):
+    if len(groups) > 1 and (options.adds_labels or options.chosen["audit"]):
         raise InputError(
             f"The sweep has results on {len(groups)} datasets. To add labels or an audit, give the job folders of one."
         )
@@ -96,7 +96,7 @@ def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
         known = record.facts.provenance.fingerprints
         keys = [
             *([known.labels] if record.is_labelled else []),
-            *([(known.dataset, record.settings.conflicts, *record.label_files)] if known.dataset else []),
+            *([(known.dataset, record.settings.get("conflicts"), *record.label_files)] if known.dataset else []),
         ]
         number = next((group_of[key] for key in keys if key in group_of), len(groups))
         group_of = dict.fromkeys(keys, number) | group_of
@@ -108,11 +108,11 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
     if not options.names_measures:
         depth = min(job.record.facts.search.depth for job in jobs.values())
-        wanted = jobs[baseline].record.settings.measures
-        options = replace(options, measures=[m for m in wanted if (named_cutoffs(m)[0].k or 0) <= depth] or wanted)
+        wanted = jobs[baseline].record.settings["measures"]
+        options = options.changed(measures=[m for m in wanted if (named_cutoffs(m)[0].k or 0) <= depth] or wanted)
     against_baseline: list[object] = []
     if len(jobs) == 1:
-        alone = replace(options, require=[str(gate) for gate in options.requirements if not gate.needs_baseline])
+        alone = options.changed(require=[str(gate) for gate in options.requirements if not gate.needs_baseline])
         findings = replace(evaluate_run(jobs[baseline], baseline, qrels, alone, keep_hits=True), kind="matrix")
         against_baseline += [gate for gate in options.requirements if gate.needs_baseline]
         against_baseline += options.drop_gates(findings.primary) if findings.is_labelled else []
@@ -126,11 +126,11 @@ def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrel
     }
     unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
     gates = [*findings.gates, *unmet]
-    same_labels = qrels is None and not options.adds_labels and not options.no_qrels
+    same_labels = qrels is None and not options.adds_labels and not options.chosen["no_qrels"]
     as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name])]
     own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
     recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]
-    if options.weighted and recorded and not gates:
+    if options.chosen["weighted"] and recorded and not gates:
         raise InputError(
             "--weighted weighs the gates that come with it, and the jobs' own are repeated as they ran. "
             "Give --require or --max-drop too."

@@ -67,7 +67,7 @@ def _more_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> st
 def _less_true_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> str | None:
     """By overlap, a small chunk finds a long span with a corner of it, and many small ones fit in a budget."""
     primary, verdict = parse_measure(comparison.primary), comparison.selection.verdict
-    if verdict == NO_DIFFERENCE or primary.name not in ("recall", "mrr", "success"):
+    if verdict == NO_DIFFERENCE or not primary.definition.spans_as_documents:
         return None
     names = [comparison.challenger, comparison.baseline][:: 1 if verdict == "better" else -1]
     measure, shares = primary._replace(name="char_recall"), []

@@ -1,257 +1,185 @@
-"""Each command's flags. Imports nothing heavy, so that a command's --help is instant."""
+"""A command's flags and --help, which cyclopts generates from its function's signature and docstring."""
 
-import argparse
-from collections.abc import Callable
+import inspect
+from collections.abc import Mapping, Sequence
+from functools import partial
+from os import PathLike
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
-from ranktrial.cli import overview
-from ranktrial.cli import shared_flags as shared
-from ranktrial.cli.commands import COMMANDS, TAKE_OVERRIDES
-from ranktrial.cli.parser import Parser
-from ranktrial.cli.shared_flags import SEVERAL
+import cyclopts
+from cyclopts.exceptions import CycloptsError, RepeatArgumentError, UnknownOptionError, UnusedCliTokensError
 
-_A_RUN = "a run file, such as TREC's, or a job's output folder"
+from ranktrial.commands import PRINT_SCORES, function_of
+from ranktrial.commands.calling import keywords_of, summary_and_examples, with_flag_help
+from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.options import HELP_SECTIONS, Flag, declared, flag_of
 
-
-def parser_for(command: str) -> Parser:
-    summary, example, _ = COMMANDS[command]
-    description = f"{summary[0].upper()}{summary[1:]}. For example:\n\n  ranktrial {command} {example}"
-    parser = Parser(command, description=description)
-    if command in TAKE_OVERRIDES:
-        shared.config(parser.add_argument)
-        return parser
-    _FLAGS[command](parser)
-    if command not in ("engine", "explain", "init"):
-        parser.add_argument("--encoding", metavar="NAME", help="for files that are not UTF-8, such as cp1250")
-    return parser
+_SECTIONS = {title: cyclopts.Group(title, sort_key=number) for number, title in enumerate(["Options", *HELP_SECTIONS])}
 
 
-def job_parser(wants_help: bool) -> Parser:
-    """For a command line that names no command. Its help lists the conf folders' options, which takes a while."""
-    epilog = overview.epilog() if wants_help else None
-    parser = Parser(usage=overview.USAGE, description=overview.description(), epilog=epilog, add_help=False)
-    add = parser.add_argument_group("Options of a job or a sweep").add_argument
-    add("-m", "--multirun", action="store_true", help="sweep comma-separated values, and compare the jobs")
-    add("-c", "--cfg", choices=["job"], metavar="job", help="print every config key with its value, and stop")
-    add("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's flag, for what --cfg does anyway.
-    shared.config(add)
-    add("--version", action="store_true", help="print the version")
-    add("-h", "--help", action="help", help="print this help")
-    return parser
+class PrintingOptions(TypedDict, total=False):
+    """The flags that only the terminal has. In Python they are the arguments of a result's `to_text`."""
+
+    format: Annotated[
+        Literal["table", "json", "tsv", "trec", "markdown", "latex"],
+        Flag("How the scores are printed.", default="table"),
+    ]
+    per_query: Annotated[bool, Flag("Print each query's scores too.", default=False)]
 
 
-def _init(parser: Parser) -> None:
-    parser.add_argument("--examples", action="store_true", help="also copy the bundled sample data to examples/")
+def print_help(command: str) -> None:
+    _app(command).help_print([])
 
 
-def _engine(parser: Parser) -> None:
-    add = parser.add_argument
-    actions = "jobs start it by themselves; status lists its indexes and caches, and clean removes the indexes"
-    add("action", choices=("status", "start", "stop", "clean"), help=actions)
-    add("--dry-run", action="store_true", help="with clean: only list what would go")
-    add("--caches", action="store_true", help="with clean: remove cached results and embeddings too")
+def read_flags(command: str, words: Sequence[str]) -> dict[str, Any]:
+    """Return the arguments that a command line gives, by the names of the function's parameters."""
+    _refuse_two_readers_of_stdin(words)
+    try:
+        _, bound, _ = _app(command).parse_args(words, exit_on_error=False, print_error=False, verbose=False)
+    except CycloptsError as error:
+        raise _explained(command, error) from None
+    given = dict(bound.arguments)
+    for name, parameter in inspect.signature(function_of(command)).parameters.items():
+        flag = flag_of(parameter.annotation)
+        if given.get(name) == []:  # A list flag that stands alone.
+            given[name] = flag.default
+        elif name in given and flag.parse:
+            given[name] = flag.parse(given[name])
+    return given
 
 
-def _evaluate(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--run", required=True, help=_A_RUN)
-    add("--run-name", default="run", metavar="NAME", help="its name in the report (default: run)")
-    shared.html(add)
-    shared.show_fields(add)
-    shared.scoring(parser, compares=False)
-    shared.chat(parser)
+def _app(command: str) -> cyclopts.App:
+    function = function_of(command)
+    printing = keywords_of(PrintingOptions) if command in PRINT_SCORES else []
+    parameters = [*inspect.signature(function).parameters.values(), *printing]
+    flags = [_as_flag(parameter) for parameter in parameters if not flag_of(parameter.annotation).python_only]
+    flags.sort(key=lambda flag: flag.kind)
+
+    def as_typed() -> None:
+        """Stand in for the function, whose types also admit frames, dicts and functions."""
+
+    vars(as_typed)["__signature__"] = inspect.Signature(flags)
+    as_typed.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    as_typed.__doc__ = with_flag_help(function.__doc__ or "", printing)
+    return cyclopts.App(
+        name=f"ranktrial {command}",
+        help=summary_and_examples(function),
+        default_command=as_typed,
+        default_parameter=cyclopts.Parameter(negative=(), json_list=False),
+        help_flags=(),
+        version_flags=(),
+        help_format="plaintext",
+    )
 
 
-def _compare(parser: Parser) -> None:
-    add = parser.add_argument
-    for role in ("baseline", "candidate"):
-        add(f"--{role}-run", required=True, metavar="RUN", help=_A_RUN)
-        add(f"--{role}-name", default=role, metavar="NAME", help=f"its name in the report (default: {role})")
-    shared.audit(add)
-    shared.show_fields(add)
-    shared.scoring(parser, compares=True)
-    shared.chat(parser)
+def _as_flag(parameter: inspect.Parameter) -> inspect.Parameter:
+    """Return a parameter as the command line has it: a switch, one value, or a list of values."""
+    flag = flag_of(parameter.annotation)
+    name = flag.name or "--" + parameter.name.replace("_", "-")
+    item, is_list = _value_type(parameter.annotation)
+    is_list = is_list or flag.repeats
+    takes_several = is_list and not flag.repeats
+    hint: Any = list[item] if is_list else item  # type: ignore[valid-type]
+    kind: inspect._ParameterKind = parameter.KEYWORD_ONLY
+    if flag.positional:
+        kind = parameter.POSITIONAL_OR_KEYWORD if flag.name else parameter.POSITIONAL_ONLY
+    converter = None
+    if flag.parse:
+        hint, converter = list[Any], _by_occurrence
+    elif item in (int, float):
+        converter = partial(_numbers, item, is_list)
+    metavar = (flag.metavar or _metavar(parameter, name, item)) + ("..." if takes_several else "")
+    settings = cyclopts.Parameter(
+        name=None if kind is parameter.POSITIONAL_ONLY else name,
+        metavar=None if item is bool else metavar,
+        group=_SECTIONS[_section_of(parameter)],
+        converter=converter,
+        # A list flag with a default of its own, such as --charts, may stand alone.
+        consume_multiple=(0 if flag.default else 1) if takes_several else False,
+        # The last of a repeated flag wins, but a second file must not replace the first without a word.
+        allow_repeating=is_list or not name.endswith(("-run", "-file")),
+        show_default=parameter.default not in (None, (), parameter.empty) and item is not bool,
+    )
+    return parameter.replace(
+        kind=kind, annotation=Annotated[hint | None if parameter.default is None else hint, settings]
+    )
 
 
-def _matrix(parser: Parser) -> None:
-    add = parser.add_argument
-    add("sweep", nargs="?", metavar="SWEEP", help="a sweep's output folder, in place of --run")
-    add("--run", **SEVERAL, default=[], metavar="[NAME=]PATH", help="two or more run files or job folders")
-    add("--baseline-name", metavar="NAME", help="the run that the others are compared with (default: the first)")
-    shared.audit(add)
-    shared.show_fields(add)
-    shared.scoring(parser, compares=True)
-    shared.chat(parser)
+def _value_type(annotation: Any) -> tuple[Any, bool]:
+    """Return the type of one value on the command line, and whether there may be several. Most are strings."""
+    members = _members(annotation)
+    lists = [member for member in members if get_origin(member) in (Sequence, Mapping)]
+    if lists:
+        members = _members(get_args(lists[-1])[-1])
+    is_plain = len(members) == 1 and (members[0] in (bool, int, float) or get_origin(members[0]) is Literal)
+    return members[0] if is_plain else str, bool(lists)
 
 
-def _fuse(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--run", **SEVERAL, required=True, help="two or more run files or job folders")
-    methods = "reciprocal rank fusion, or a sum of scores that are normalised in either way (default: rrf)"
-    add("--method", default="rrf", metavar="rrf|minmax|zscore", help=methods)
-    add("--weights", nargs="+", metavar="W", help="a weight for each run (default: equal)")
-    add("--rrf-k", type=float, default=60, metavar="K", help="the constant that RRF adds to a rank (default: 60)")
-    add("--depth", type=int, metavar="N", help="hits to keep for each query (default: all)")
-    add("--run-name", default="fused", metavar="NAME", help="the tag in the run's last column (default: fused)")
-    shared.output_file(add, "the TREC run to write")
-    shared.order(add)
+def _members(annotation: Any) -> list[Any]:
+    """Return the types that an annotation allows, other than None."""
+    if get_origin(annotation) is Annotated:
+        annotation = get_args(annotation)[0]
+    types = get_args(annotation) if get_origin(annotation) in (Union, UnionType) else [annotation]
+    return [member for member in types if member is not NoneType]
 
 
-def _explain(parser: Parser) -> None:
-    add = parser.add_argument
-    add("job", metavar="JOB", help="a job's output folder; its index must still exist")
-    add("query", metavar="QUERY", help="a query's id or text")
-    add("doc", metavar="DOC", nargs="?", help="a document's id (default: the first hits and the missed ones, in brief)")
-    add("--baseline", metavar="JOB", help="another job's folder, to show beside it")
+def _metavar(parameter: inspect.Parameter, name: str, item: Any) -> str:
+    if item in (int, float):
+        return "N" if item is int else "X"
+    is_path = any(get_origin(member) is PathLike for member in _members(parameter.annotation))
+    return "PATH" if is_path else name.rpartition("-")[2].upper()
 
 
-def _history(parser: Parser) -> None:
-    parser.add_argument("folders", nargs="+", metavar="FOLDER", help="job folders, or a folder that holds them")
-    shared.scoring(parser, compares=True)
+def _section_of(parameter: inspect.Parameter) -> str:
+    for title, groups in HELP_SECTIONS.items():
+        if any(declared(group).get(parameter.name) == parameter.annotation for group in groups):
+            return title
+    return "Options"
 
 
-def _table(parser: Parser) -> None:
-    add = parser.add_argument
-    add("sweeps", nargs="*", metavar="SWEEP", help="the output folders of sweeps")
-    of_one = "a dataset's name, labels and runs; repeat it for each dataset. Runs of one name are one system"
-    add("--dataset", nargs="+", action="append", default=[], metavar=("NAME QRELS", "[NAME=]RUN"), help=of_one)
-    add("--baseline-name", metavar="NAME", help="the run that the others are tested against (default: the first)")
-    add("--test", metavar="t|randomisation", help="the paired significance test (default: t)")
-    shared.printed(add)
-    shared.measures(add := parser.add_argument_group("scoring").add_argument)
-    shared.conventions(add)
-    shared.label_rules(add)
+def _by_occurrence(hint: Any, tokens: Sequence[cyclopts.Token]) -> list[list[str]]:
+    """Return a flag's words, as one list for each time that it was given."""
+    occurrences: list[list[str]] = []
+    for token in tokens:
+        if token.index == 0:
+            occurrences.append([])
+        occurrences[-1].append(token.value)
+    return occurrences
 
 
-def _queries(parser: Parser) -> None:
-    add = parser.add_argument
-    logs = "a query on each line, a table of queries and counts, or User Behavior Insights (UBI) records"
-    add("logs", nargs="+", metavar="LOG", help=logs)
-    add("--size", type=int, default=500, metavar="N", help="how many queries to sample (default: 500)")
-    shared.seed(add)
-    shared.output_file(add, "the query set, as JSON Lines or a .csv")
+def _numbers(kind: type, is_list: bool, hint: Any, tokens: Sequence[cyclopts.Token]) -> Any:
+    """Read numbers strictly. cyclopts would round 1.5 to 2, and take 'none' for no value."""
+    numbers = []
+    for token in tokens:
+        try:
+            numbers.append(kind(token.value))
+        except ValueError:
+            wanted = "a whole number" if kind is int else "a number"
+            raise InputError(f"{token.keyword} is '{token.value}'. Give {wanted}.") from None
+    return numbers if is_list else numbers[-1]
 
 
-def _clicks(parser: Parser) -> None:
-    add = parser.add_argument
-    add("logs", nargs="+", metavar="LOG", help="User Behavior Insights (UBI) records, or a table of views and clicks")
-    models = "the click model: a simplified dynamic Bayesian network, or clicks over expected clicks"
-    add("--model", metavar="sdbn|coec", help=f"{models} (default: sdbn, but coec for counts by position)")
-    grade = "the label of a pair with no evidence (default: the log's click rate for sdbn, 1 for coec)"
-    add("--prior-grade", type=float, metavar="X", help=grade)
-    weight = "how much evidence that prior is worth (default: 10 views for sdbn, 2 expected clicks for coec)"
-    add("--prior-weight", type=float, metavar="X", help=weight)
-    add("--min-views", type=int, default=1, metavar="N", help="leave out pairs that were seen less often (default: 1)")
-    add("--click-actions", nargs="+", metavar="NAME", help="the events that are clicks (default: click and the like)")
-    shared.output_file(add, "the labels, as JSON Lines")
+def _refuse_two_readers_of_stdin(words: Sequence[str]) -> None:
+    """After --output, a dash is standard output."""
+    inputs = [word for before, word in zip(["", *words], words, strict=False) if "--output" not in (before, word[:8])]
+    if sum(word == "-" or word.endswith("=-") for word in inputs) > 1:
+        raise InputError("Standard input is named twice, and holds one file. Give the other by its path.")
 
 
-def _judge(parser: Parser) -> None:
-    shared.pooled_runs(add := parser.add_argument)
-    shared.dry_run(add, "query-document pairs")
-    shared.output_file(add, "the labels, as JSON Lines")
-    add = parser.add_argument_group("the judge: --url and --model, a local --model, or --function").add_argument
-    shared.endpoint(add, model="the endpoint's model; with no --url, minilm or another local cross-encoder")
-    add("--prompt", metavar="FILE", help="your own prompt for the endpoint, as a Jinja file")
-    add("--thresholds", nargs=3, type=float, metavar="X", help="a cross-encoder's scores where grades 1, 2 and 3 start")
-    add("--function", metavar="FILE.py:NAME", help="a function of your own, called as function(question, document)")
-    add("--fields", **SEVERAL, metavar="FIELD", help="the document fields that it reads (default: title and text)")
-    add("--max-pairs", type=int, metavar="N", help="send at most this many pairs; cached ones do not count")
-    shared_pairs = "also grade this many pairs that people labelled, to measure agreement (default: 0)"
-    add("--shared-pairs", type=int, metavar="N", help=shared_pairs)
-    add("--concurrency", type=int, metavar="N", help="requests at once (default: 4, but 1 for a function)")
-    add("--cache", action="store_true", default=None, help="keep and reuse a function's grades, as a model's are")
-    add("--no-cache", action="store_true", help="neither reuse grades nor keep them")
-    shared.texts_and_labels(parser, may_ignore_labels=True)
-
-
-def _pool(parser: Parser) -> None:
-    shared.pooled_runs(add := parser.add_argument)
-    add("--limit", type=int, metavar="N", help="list only this many, those most worth rating (default: all)")
-    shared.sheet_columns(add)
-    shared.output_file(add, "a CSV sheet or, if named .json, a book for Quepid")
-    shared.texts_and_labels(parser, may_ignore_labels=True)
-
-
-def _audit(parser: Parser) -> None:
-    add = parser.add_argument
-    add("sweep", nargs="?", metavar="SWEEP", help="a sweep's output folder, to audit its winner against its baseline")
-    for role in ("baseline", "candidate"):
-        add(f"--{role}-run", metavar="RUN", help=_A_RUN)
-    add("--run", **SEVERAL, default=[], metavar="[NAME=]PATH", help="several runs, in place of those two")
-    add("--baseline-name", metavar="NAME", help="the baseline of a sweep or of several runs (default: the first)")
-    add("--budget", type=int, default=200, metavar="N", help="about how many hits people are to rate (default: 200)")
-    shared.seed(add)
-    shared.sheet_columns(add)
-    shared.output_file(add, "the CSV sheet")
-    add = parser.add_argument_group("scoring").add_argument
-    add("--measures", **SEVERAL, metavar="M", help="what to settle: precision@K, or ndcg@K, which is audited as dcg@K")
-    shared.gains(add)
-    shared.order(add)
-    shared.texts_and_labels(parser, may_ignore_labels=False)
-
-
-def _label(parser: Parser) -> None:
-    add = parser.add_argument
-    add("sheet", metavar="SHEET", help="a CSV sheet from pool or audit; the ratings are saved into it")
-    add("--port", type=int, default=0, metavar="N", help="the page's port on 127.0.0.1 (default: any free one)")
-    add("--no-browser", action="store_true", help="only print the page's address")
-    add("--fields", **SEVERAL, metavar="COLUMN", help="the columns to show (default: the --fields of pool or audit)")
-    add("--picture", metavar="COLUMN", help="the column that holds the URL of a picture (default: picture)")
-
-
-def _questions(parser: Parser) -> None:
-    add = parser.add_argument
-    add("--corpus", required=True, metavar="PATH", help="a folder of files, or a corpus file")
-    add("--count", type=int, default=100, metavar="N", help="how many questions to write (default: 100)")
-    shared.seed(add)
-    add("--include", **SEVERAL, default=[], metavar="GLOB", help="the files to ask about (default: all)")
-    add("--exclude", **SEVERAL, default=[], metavar="GLOB", help="files to skip, beside hidden ones and credentials")
-    shared.dry_run(add)
-    shared.output_file(add, "the questions with their answers and quotes, as JSON Lines, .json or .csv")
-    shared.chat(parser, "the model that writes them")
-
-
-def _evaluate_spans(parser: Parser) -> None:
-    add = parser.add_argument
-    add("results", metavar="RESULTS", help="your chunks: JSON with search_results, or rows with retrieved_contexts")
-    add("dataset", metavar="DATASET", help="the truth: JSON with rag_questions, or rows of a question and a quote")
-    add("--k", type=int, default=10, help="refuse a question with more chunks than this (default: 10)")
-    longest = "refuse a chunk with more characters than this (default: 2000)"
-    add("--max-context-length", type=int, default=2000, metavar="N", help=longest)
-    add("--threshold", type=float, metavar="X", help="the Recall@5 needed to pass; wins over --criteria (default: 0.5)")
-    add("--criteria", choices=("code", "docs"), help="a ready threshold: 0.5 for code, 0.8 for docs")
-    add("--measures", **SEVERAL, metavar="M", help="such as recall@5 recall@4000chars; the first is the primary one")
-    shared.tokenizer(add)
-    shared.rag_results(add)
-
-
-def _evaluate_answers(parser: Parser) -> None:
-    add = parser.add_argument
-    add("answers", metavar="ANSWERS", help="your answers: JSON with search_results, or rows that each have an answer")
-    add("dataset", metavar="DATASET", nargs="?", help="the questions and reference answers, unless ANSWERS has them")
-    add("--measures", **SEVERAL, metavar="M", help="such as correctness (default: all that the files allow)")
-    shared.dry_run(add)
-    shared.rag_results(add)
-    shared.chat(parser, "the model that judges correctness and faithfulness")
-
-
-_FLAGS: dict[str, Callable[[Parser], None]] = {
-    "init": _init,
-    "engine": _engine,
-    "evaluate": _evaluate,
-    "compare": _compare,
-    "matrix": _matrix,
-    "fuse": _fuse,
-    "explain": _explain,
-    "history": _history,
-    "table": _table,
-    "queries": _queries,
-    "clicks": _clicks,
-    "judge": _judge,
-    "pool": _pool,
-    "audit": _audit,
-    "label": _label,
-    "questions": _questions,
-    "evaluate-spans": _evaluate_spans,
-    "evaluate-answers": _evaluate_answers,
-}
+def _explained(command: str, error: CycloptsError) -> InputError:
+    """Return the error as one line, with its fix."""
+    if isinstance(error.__cause__, InputError):
+        return error.__cause__
+    if isinstance(error, UnknownOptionError):
+        flag = (error.token.keyword or error.token.value).partition("=")[0].replace("_", "-")
+        known = [name for argument in error.argument_collection for name in argument.names if name.startswith("--")]
+        return InputError(f"ranktrial {command} has no flag {flag}. {did_you_mean(flag, known)}")
+    if isinstance(error, RepeatArgumentError):
+        flag = (error.token.keyword or "").replace("_", "-")
+        fix = "For several runs, use 'ranktrial matrix'." if flag.endswith("-run") else "Join the files."
+        return InputError(f"ranktrial {command} takes {flag} once. {fix}")
+    cause = " ".join(str(error).split())
+    if isinstance(error, UnusedCliTokensError):
+        cause = f"ranktrial {command} has no use for {some_of(error.unused_tokens or ())}."
+    return InputError(f"{cause} See 'ranktrial {command} --help'.")

@@ -1,102 +1,74 @@
-"""Tables on standard output; progress and warnings on standard error."""
+"""The terminal: results on standard output, and progress and warnings on standard error."""
 
 import sys
-import textwrap
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from io import TextIOWrapper
+from pathlib import Path
+from typing import Any
 
-from rich import box
-from rich.cells import cell_len
 from rich.console import Console
-from rich.table import Table as RichTable
-from rich.text import Text
 
+from ranktrial.commands.calling import Caller
+from ranktrial.commands.terminal_text import UNLIMITED_WIDTH, print_sections, safe_text
 from ranktrial.errors import printable
-from ranktrial.reports.blocks import Bullets, Commands, Points, Section, Table
+from ranktrial.reports.blocks import Section
 from ranktrial.runtime.progress import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
-_NARROWEST_LABEL = 24
 
 
-def _text(text: str, style: str = "") -> Text:
-    """No markup or terminal code in users' text takes effect."""
-    return Text(printable(text), style=style)
+def _say(message: str, style: str = "") -> None:
+    Console(stderr=True).print(safe_text(message, style), soft_wrap=True)
 
 
-def say(message: str, style: str = "") -> None:
-    Console(stderr=True).print(_text(message, style), soft_wrap=True)
+class Terminal(Caller):
+    """A person at the command line, or the pipe that they made."""
 
+    is_terminal = True
 
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        say(f"warning: {warning}", "yellow")
+    def __init__(self, arguments: Mapping[str, Any], format: str = "table", per_query: bool = False) -> None:
+        super().__init__(arguments)
+        self.progress = TerminalProgress()
+        self.format = format
+        self.per_query = per_query
 
+    def warn(self, messages: Iterable[str]) -> None:
+        for message in messages:
+            _say(f"warning: {message}", "yellow")
 
-def show(sections: Iterable[Section]) -> None:
-    console = Console() if sys.stdout.isatty() else Console(width=10_000)
-    for section in sections:
-        if not section.brief:
-            continue
-        if section.title:
-            console.print(_text(section.title, "bold"), soft_wrap=True)
-        for block in section.blocks:
-            if isinstance(block, Table):
-                for part in _fitted(block, console.width):
-                    console.print(part)
-                    console.print()
-                continue
-            if isinstance(block, Points):
-                for item in block.items:
-                    lines = textwrap.wrap(item, console.width - 2, break_long_words=False, break_on_hyphens=False)
-                    console.print(_text("- " + "\n  ".join(lines)), soft_wrap=True)
-            elif isinstance(block, Bullets):
-                for item in block.items:
-                    style = {"PASS": "green", "FAIL": "bold red"}.get(item[:4], "")
-                    console.print(_text(item, style), soft_wrap=True)
-            elif isinstance(block, Commands):
-                for line in block.lines:
-                    console.print(_text(f"  {line}"), soft_wrap=True)
-            else:
-                console.print(_text(block.text, "bold" if block.strong else ""))
-            console.print()
+    def say(self, message: str, style: str = "") -> None:
+        _say(message, style)
 
+    def print(self, text: str) -> None:
+        print(printable(text), flush=True)
 
-def _fitted(table: Table, width: int) -> Iterator[RichTable]:
-    """A figure is never cut: labels fold, and columns that still do not fit go to another table."""
-    titles = [column.title for column in table.columns]
-    texts = ([cell.text + cell.arrow for cell in row] for row in table.rows)
-    widths = [max(map(cell_len, column)) + 3 for column in zip(titles, *texts, strict=True)]
-    room = width - min(widths[0], max(_NARROWEST_LABEL, width - sum(widths[1:]), width // 2 - 4))
-    groups: list[list[int]] = [[]]
-    for column in range(1, len(widths)):
-        if groups[-1] and sum(widths[c] for c in groups[-1]) + widths[column] > room:
-            groups.append([])
-        groups[-1].append(column)
-    for group in groups:
-        part = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        part.add_column(_text(titles[0]), overflow="fold")
-        for column in group:
-            if table.columns[column].is_text:
-                part.add_column(_text(titles[column]), overflow="fold")
-            else:
-                part.add_column(_text(titles[column]), justify="right", no_wrap=True)
-        for row in table.rows:
-            part.add_row(*(_text(row[c].text + row[c].arrow, "bold green" if row[c].best else "") for c in (0, *group)))
-        yield part
+    def show(self, sections: Iterable[Section]) -> None:
+        print_sections(Console() if sys.stdout.isatty() else Console(width=UNLIMITED_WIDTH), sections)
+
+    def write(self, lines: Iterable[str], path: Path | None) -> None:
+        """Printed content is UTF-8 whatever the locale, and is made safe only where a person reads it."""
+        if path is not None:
+            super().write(lines, path)
+            return
+        if sys.stdout.isatty():
+            lines = map(printable, lines)
+        elif isinstance(sys.stdout, TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+        sys.stdout.writelines(lines)
 
 
 class TerminalProgress(Progress):
-    """Bars on a terminal, an occasional line in a log. Holds nothing, so it can be sent to other processes."""
+    """Shows bars on a terminal, and an occasional line in a log. It holds nothing, so other processes can have it."""
 
     def note(self, message: str) -> None:
-        say(message, "dim")
+        _say(message, "dim")
 
     @contextmanager
     def task(self, label: str, total: int | None = None, done: int = 0) -> Iterator[Advance]:
         if not sys.stderr.isatty():
-            yield _Lines(label, total, done).advance
+            yield _ProgressLines(label, total, done).advance
             return
         from rich import progress
 
@@ -110,7 +82,7 @@ class TerminalProgress(Progress):
             yield lambda steps: bars.advance(bar, steps)
 
 
-class _Lines:
+class _ProgressLines:
     def __init__(self, label: str, total: int | None, done: int) -> None:
         self.label, self.total, self.done = label, total, done
         self.said_at = time.monotonic()
@@ -119,4 +91,4 @@ class _Lines:
         self.done += steps
         if time.monotonic() - self.said_at >= _SECONDS_BETWEEN_LINES:
             self.said_at = time.monotonic()
-            say(f"{self.label}: {self.done:,}" + (f" of {self.total:,}" if self.total else ""))
+            _say(f"{self.label}: {self.done:,}" + (f" of {self.total:,}" if self.total else ""))

@@ -16,6 +16,7 @@ from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
 from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
+from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
 from ranktrial.scoring.measures import Measure, depth_for
 from ranktrial.scoring.spellings import named_cutoffs, parse_measures, words_of
 
@@ -349,26 +350,20 @@ class Config(Group):
         return self.search.uses_engine and not self.index.existing
 
     def options(self) -> Options:
-        """A default stays None, so that beside another job it gives way to that job's choice."""
-        metrics, data = self.metrics, self.dataset
-        return Options(
-            measures=metrics.measures,
-            min_relevance=metrics.min_relevance,
-            gain=metrics.gain,
-            min_overlap=metrics.min_overlap,
-            match=metrics.match,
-            tokenizer=metrics.tokenizer,
-            test=None if metrics.test == "t" else metrics.test,
-            require=self.gates.require,
-            max_drop=self.gates.max_drop,
-            max_query_drop=self.gates.max_query_drop,
-            weighted=self.gates.weighted,
-            conflicts=None if data.conflicts == "error" else data.conflicts,
-            query_param=data.query_param,
-            encoding=data.encoding,
-            segment_by=data.segment_by or None,
-            weight_field=data.weight_field,
-        )
+        """Return the options that the config sets. A key sets the option of the same name, in the groups below."""
+        chosen: dict[str, Any] = {}
+        for keys, groups in (
+            (self.metrics, [JobSettings]),
+            (self.gates, [DropGateOptions]),
+            (self.dataset, [ReadingOptions, SegmentOptions]),
+        ):
+            chosen |= {name: value for name, value in keys if any(name in declared(group) for group in groups)}
+        # These defaults count as not chosen, so that beside another job they give way to that job's choice.
+        for name, default in (("test", "t"), ("conflicts", "error"), ("segment_by", [])):
+            if chosen[name] == default:
+                chosen[name] = None
+        del chosen["label_map"]  # The dataset's labels are loaded with it, and so are grades already.
+        return Options(**chosen)
 
     def measures(self) -> list[Measure]:
         """With those that the gates need."""

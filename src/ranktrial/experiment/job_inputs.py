@@ -108,8 +108,8 @@ def read_inputs(job: "Job") -> JobInputs:
         config.check_cutoffs()
     check_gates(options, whole.queries, labelled, compares=config.gates.baseline is not None)
     if config.gates.baseline is not None and labelled:
-        options = replace(options, max_drop=options.max_drop or 0.0)
-    texts = SpanTexts(dataset.span_files, options.tokenizer)
+        options = options.changed(max_drop=options.chosen["max_drop"] or 0.0)
+    texts = SpanTexts(dataset.span_files, options.chosen["tokenizer"])
     inputs = JobInputs(config, options, dataset, of_labels, job.functions, whole.queries, texts, job.shared)
     inputs = _with_baseline(inputs, whole.labels)
     if labelled:

@@ -9,13 +9,13 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Json
 from ranktrial.datasets.label_loader import labels_fingerprint
 from ranktrial.errors import InputError
+from ranktrial.options import JobSettings
 from ranktrial.store.file_names import CONFIG_FILE, METRICS_FILE, RUN_FILE
-from ranktrial.store.schemas import JobRecord, JobSettings, read_stored
+from ranktrial.store.schemas import JobRecord, read_stored
 
 
-@dataclass(frozen=True)
-class _Settings(JobSettings):
-    labels: str = "documents"
+class _Settings(JobSettings, total=False):
+    labels: str
 
 
 @dataclass(frozen=True)
@@ -43,10 +43,10 @@ class OlderJob:
     def record(self) -> JobRecord:
         summary, scored = self._summary, self._summary.settings
         settings = JobSettings(
-            scored.measures,
-            scored.min_relevance,
-            scored.gain,
-            scored.min_overlap,
+            measures=scored["measures"],
+            min_relevance=scored.get("min_relevance"),
+            gain=scored.get("gain"),
+            min_overlap=scored.get("min_overlap"),
             test=None if self._metrics.get("test") == "t" else self._metrics.get("test"),
             segment_by=self._dataset.get("segment_by") or None,
             weight_field=self._dataset.get("weight_field"),
@@ -57,7 +57,7 @@ class OlderJob:
             JobFacts(summary.index, summary.search, summary.latency, summary.provenance),
             summary.gates,
             summary.warnings,
-            spans=scored.labels == "spans",
+            spans=scored.get("labels") == "spans",
             label_files=summary.inputs.get("qrels", "").split(" + "),
             checksums={RUN_FILE: run_checksum} if run_checksum else {},
         )

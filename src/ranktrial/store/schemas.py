@@ -12,24 +12,9 @@ from ranktrial.core.labels import ModelGrade
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.options import JobSettings
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True)
-class JobSettings:
-    """How a job was scored and compared. The names are those of the options; None means not chosen."""
-
-    measures: list[str]
-    min_relevance: float | None = None
-    gain: str | None = None
-    min_overlap: float | None = None
-    test: str | None = None
-    segment_by: list[str] | None = None
-    weight_field: str | None = None
-    conflicts: str | None = None
-    match: str | None = None
-    tokenizer: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,8 +83,6 @@ class SweptJob:
 class SweepRecord:
     baseline: str | None
     jobs: list[SweptJob]
-    slicing: Json = field(default_factory=dict)
-    """The first job's `segment_by` and `weight_field`, for other programs."""
 
 
 @dataclass(frozen=True)

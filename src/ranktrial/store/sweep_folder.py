@@ -1,5 +1,6 @@
 """A sweep's folder, written and read back."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from ranktrial.store.schemas import JobOutcome, SweepRecord, SweptJob, read_stor
 
 
 def is_sweep(path: Any) -> bool:
-    return isinstance(path, str | Path) and (Path(path).expanduser() / SWEEP_FILE).is_file()
+    return isinstance(path, str | os.PathLike) and (Path(path).expanduser() / SWEEP_FILE).is_file()
 
 
 def write_outcome(job_folder: Path, outcome: JobOutcome) -> None:
@@ -35,9 +36,7 @@ def read_outcomes(folder: Path, token: str) -> list[JobOutcome]:
 
 
 def write_sweep(folder: Path, baseline: str | None, jobs: list[SweptJob]) -> None:
-    finished = (JobFolder(folder / job.folder).record.settings for job in jobs if not job.error)
-    slicing = next(({"segment_by": s.segment_by, "weight_field": s.weight_field} for s in finished), {})
-    write_text(folder / SWEEP_FILE, json_text(stored_form(SweepRecord(baseline, jobs, slicing))))
+    write_text(folder / SWEEP_FILE, json_text(stored_form(SweepRecord(baseline, jobs))))
 
 
 class SweepFolder:

@@ -1,4 +1,4 @@
-"""A dry run: all that a job would check, a few queries tried, and no write to the cluster."""
+"""The command that checks all that a job would and tries a few queries, without writing to the cluster."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,9 @@ from ranktrial.backends.elastic.indexing.builder import find_own_index
 from ranktrial.backends.elastic.indexing.drift import changed_settings
 from ranktrial.backends.outside.api_searcher import ApiSearcher
 from ranktrial.backends.outside.paths import Mismatch, ids_in, scores_in, suggestion
-from ranktrial.config.composer import Job
+from ranktrial.commands.calling import Caller, command
+from ranktrial.commands.parameters import Words, word_list
+from ranktrial.config.composer import Composer, Job
 from ranktrial.core.records import Query
 from ranktrial.datasets.dataset import Dataset
 from ranktrial.datasets.unreachable import absent_documents
@@ -19,18 +21,22 @@ from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.judges import check_judge
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
 from ranktrial.experiment.pipeline import searcher_of, with_rewrites
+from ranktrial.formats.text.text_file import PathLike
 from ranktrial.retrieval.answers import abridged, remark_warnings
+from ranktrial.runtime.atomic_files import json_text
 from ranktrial.runtime.journal import Journal
 from ranktrial.runtime.progress import Progress
 
 _TRIED_QUERIES = 20
 _TRIED_OUTSIDE = 5
-"""Each may be paid for."""
+"""Fewer queries go to an API or a function, since each may be paid for."""
 _SHOWN_ITEMS = 3
 
 
 @dataclass
 class Checkup:
+    """What `check` found."""
+
     facts: list[str]
     warnings: list[str]
     shown: dict[str, Any] = field(default_factory=dict)
@@ -39,7 +45,31 @@ class Checkup:
     """It is held back, since the requests and replies help to understand it."""
 
 
-def check_job(job: Job, progress: Progress) -> Checkup:
+@command
+def check(
+    caller: Caller, overrides: Words = (), *, config_dir: PathLike | None = None, config_name: str | None = None
+) -> Checkup:
+    """Try a config on a few queries, before any index is built.
+
+        $ ranktrial check 'search.url=http://localhost:8000/search?q={{question}}'
+        >>> ranktrial.check(["index=english"]).facts
+
+    Args:
+        overrides: The config's key=value words.
+        config_dir: A conf folder to look in before ./conf.
+        config_name: Another root config, such as a job's config.yaml.
+    """
+    checkup = _check_job(Composer(config_dir, config_name).job(word_list(overrides)), caller.progress)
+    caller.print("\n".join(checkup.facts))
+    for caption, request in checkup.shown.items():
+        caller.print(f"\n{caption}:\n{json_text(request).rstrip()}")
+    caller.warn(checkup.warnings)
+    if checkup.error:
+        raise checkup.error
+    return checkup
+
+
+def _check_job(job: Job, progress: Progress) -> Checkup:
     config, inputs, journal = job.config, read_inputs(job), Journal(progress, enabled=False)
     dataset, positive = inputs.dataset, set(inputs.dataset.labels.positive_qids())
     counting = sum(query.id in positive for query in dataset.queries)
@@ -74,7 +104,7 @@ def check_job(job: Job, progress: Progress) -> Checkup:
 
 
 def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) -> bool:
-    """Whether its index can be searched yet."""
+    """Check the cluster, the index and the searches, and return whether the index can be searched yet."""
     config, dataset, cluster = inputs.config, inputs.dataset, backend.cluster
     index, searchable = _find_index(backend)
     checkup.facts += [
@@ -115,17 +145,17 @@ def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: C
     checkup.warnings += [*_without_hits(name, ids), *retrieved.warnings]
     labelled = {doc for grades in inputs.dataset.labels.qrels.values() for doc in grades}
     if labelled and (found := [doc for docs in ids.values() for doc in docs]) and labelled.isdisjoint(found):
-        mend = suggestion(f"{place}.id", ids_in(raw_hits, labelled), f"Is {place}.id what the judgments name?")
+        fix = suggestion(f"{place}.id", ids_in(raw_hits, labelled), f"Is {place}.id what the judgments name?")
         checkup.warnings.append(
             f"No hit of '{name}' is judged. It has ids like {some_of(found[:3])}, "
-            f"the judgments {some_of(sorted(labelled)[:3])}. {mend}"
+            f"the judgments {some_of(sorted(labelled)[:3])}. {fix}"
         )
     if searcher.shape.score is None and (paths := scores_in(raw_hits)):
         checkup.facts.append(f"The order of the hits counts. To fuse by their scores, set {place}.score={paths[0]}.")
 
 
 def _show_exchange(searcher: ApiSearcher, query: Query, depth: int, checkup: Checkup) -> list[Any]:
-    """Gives the reply's hits."""
+    """Add one request and its reply to the checkup, and return the reply's hits."""
     request = searcher.first_request(query, depth)
     checkup.shown[f"The request of '{searcher.name}' for query '{query.id}'"] = request.shown()
     reply, _ = searcher.fetch(query, request)
@@ -146,7 +176,7 @@ def _cut_short(node: Any, searcher: ApiSearcher) -> Any:
 
 
 def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
-    """How it stands, and whether it can be searched."""
+    """Describe the state of the index, and tell whether it can be searched."""
     if (plan := backend.plan) is None:
         return f"{counted(backend.cluster.count(backend.target.name) or 0, 'document')}, read only", True
     index = find_own_index(backend.cluster, plan.name)
@@ -165,7 +195,7 @@ def _without_hits(name: str, ids: dict[str, list[str]]) -> list[str]:
 
 
 def _in_corpus(dataset: Dataset) -> dict[str, None]:
-    """The relevant ids that it holds, and its first few, to show what they look like."""
+    """Return the relevant ids that the corpus holds, and its first few ids, to show what they look like."""
     wanted = set(dataset.labels.relevant_ids())
     ids = (record.id for _, record in dataset.corpus.read()) if dataset.corpus else ()
     return {doc: None for number, doc in enumerate(ids) if number < 3 or doc in wanted}

@@ -1,15 +1,17 @@
-"""One query of finished jobs, asked again of their indexes to tell why it ranks as it does."""
+"""The command that asks one query of a finished job's index again, to tell why it ranks as it does."""
 
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
 
-from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import JOB_CONVENTIONS
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.backends.elastic.explaining.explainer import Explainer
 from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
+from ranktrial.commands.calling import Caller, command
 from ranktrial.config.saved_config import SavedConfig, read_saved_config
 from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
 from ranktrial.core.records import Json, Query, Span
@@ -17,6 +19,10 @@ from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.experiment.connection import connect
 from ranktrial.experiment.stored_jobs import searched_target
 from ranktrial.formats.text.text_file import PathLike
+from ranktrial.options import Flag
+from ranktrial.reports.blocks import Section
+from ranktrial.reports.explanation_outline import explanation_outline, explanation_title
+from ranktrial.reports.markdown import to_markdown, to_notebook_html
 from ranktrial.retrieval.answers import TOP
 from ranktrial.retrieval.rewritten_searcher import REWRITE
 from ranktrial.runtime.home import ranktrial_home
@@ -28,7 +34,56 @@ from ranktrial.store.job_folder import JobFolder
 _MOST_MISSED = 5
 
 
-def explain_query(
+class Explained:
+    """An explanation of a query's ranking. It prints as Markdown, and renders in a notebook."""
+
+    def __init__(self, explanation: Explanation) -> None:
+        self._explanation = explanation
+        self.documents = explanation.documents
+        self.warnings = explanation.warnings
+
+    def to_dict(self) -> Json:
+        return asdict(self._explanation)
+
+    def to_markdown(self) -> str:
+        return to_markdown(explanation_title(self._explanation), explanation_outline(self._explanation))
+
+    def __repr__(self) -> str:
+        return self.to_markdown()
+
+    def _repr_html_(self) -> str:
+        return to_notebook_html(explanation_title(self._explanation), explanation_outline(self._explanation))
+
+
+@command
+def explain(
+    caller: Caller,
+    job: Annotated[PathLike, Flag(positional=True)],
+    query: Annotated[str | int, Flag(positional=True)],
+    doc: Annotated[str | int | None, Flag(positional=True)] = None,
+    *,
+    baseline: Annotated[PathLike | None, Flag(metavar="JOB")] = None,
+) -> Explained:
+    """Tell why a document ranks as it does, or was missed.
+
+        $ ranktrial explain after 'sleeping bags' --baseline before
+        >>> ranktrial.explain("after", "sleeping bags", baseline="before")
+
+    Args:
+        job: A job's output folder. Its index must still exist.
+        query: A query's id or text.
+        doc: A document's id (default: the first hits and the missed ones, in brief).
+        baseline: Another job's folder, to show beside it.
+    """
+    explanation = _explain_query(job, str(query), None if doc is None else str(doc), baseline, caller.progress)
+    caller.show([Section(explanation_title(explanation), [], brief=True), *explanation_outline(explanation)])
+    caller.warn(explanation.warnings)
+    if doc is None:
+        caller.say("For all of one document's terms and tokens, add its id to the command.")
+    return Explained(explanation)
+
+
+def _explain_query(
     job: PathLike, asked: str, doc: str | None, baseline: PathLike | None, progress: Progress
 ) -> Explanation:
     folders = {"job": JobFolder(Path(job).expanduser())}
@@ -63,7 +118,7 @@ def explain_query(
 
 
 def _query_of(job: JobFolder, asked: str) -> Query:
-    """By its id, or else its text."""
+    """Find a query by its id, or else by its text."""
     alike = [query for query in job.queries if query.id == asked or query.text.lower().split() == asked.lower().split()]
     if alike:
         return max(alike, key=lambda query: (query.id == asked, query.text == asked))
@@ -73,7 +128,7 @@ def _query_of(job: JobFolder, asked: str) -> Query:
 
 
 def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
-    """With span labels: of each hit, and of the true spans that all of them miss."""
+    """Return a query's labels. With spans, grade each hit and each true span that all of them miss."""
     if (labels := job.labels.labels).spans is None:
         return labels.qrels.get(qid, {})
     rules = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
@@ -84,7 +139,7 @@ def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
 
 
 def _worth_showing(sides: list["_Side"], grades: dict[str, float]) -> list[str]:
-    """The first hits, then relevant documents that are not among them: those that the baseline had, or the best."""
+    """Return the first hits, then the relevant documents that they lack: first the baseline's, then the best."""
     top, before = list(sides[0].hits)[:TOP], list(sides[-1].hits)[:TOP]
     missed = [doc for doc, grade in grades.items() if grade > 0 and doc not in top]
     return [*top, *sorted(missed, key=lambda doc: (doc not in before, -grades[doc]))[:_MOST_MISSED]]

@@ -1,5 +1,6 @@
-"""A live index, read into a corpus file and an index definition."""
+"""The command that reads a live index into a corpus file and an index definition."""
 
+import shlex
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +16,14 @@ from ranktrial.backends.elastic.portable_definition import definition_from_types
 from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import NATIVE_TYPES
+from ranktrial.commands.calling import Caller, command
+from ranktrial.commands.parameters import Words, word_list
 from ranktrial.config.composer import Composer
 from ranktrial.config.overrides import by_key
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.experiment.connection import connect
+from ranktrial.formats.text.text_file import PathLike
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.progress import Progress
@@ -29,13 +33,37 @@ from ranktrial.store.output_folder import OutputFolder
 
 @dataclass(frozen=True)
 class Export:
+    """The files that `export` wrote."""
+
     corpus: Path
     definition: Path
     documents: int
     warnings: list[str]
 
 
-def export_index(composer: Composer, words: Sequence[str], progress: Progress) -> Export:
+@command
+def export(
+    caller: Caller, overrides: Words, *, config_dir: PathLike | None = None, config_name: str | None = None
+) -> Export:
+    """Copy a live index into files, to experiment on.
+
+        $ ranktrial export cluster=opensearch cluster.url=http://localhost:9200 index.name=products output_dir=copy
+        >>> ranktrial.export(["cluster.url=http://localhost:9200", "index.name=products", "output_dir=copy"]).corpus
+
+    Args:
+        overrides: The config's key=value words, which name the cluster, the index and output_dir.
+        config_dir: A conf folder to look in before ./conf.
+        config_name: Another root config, such as a job's config.yaml.
+    """
+    done = _export_index(Composer(config_dir, config_name), word_list(overrides), caller.progress)
+    caller.print(f"Wrote {counted(done.documents, 'document')} to {done.corpus}, and their index to {done.definition}.")
+    caller.warn(done.warnings)
+    files = shlex.join([f"dataset.corpus={done.corpus}", f"index.definition={done.definition}"])
+    caller.say(f"To search a copy on the local engine, run with your labels and template: dataset=files {files}")
+    return done
+
+
+def _export_index(composer: Composer, words: Sequence[str], progress: Progress) -> Export:
     typed = by_key(words)
     implied = ["index=existing"] if "index.name" in typed and "index" not in typed else []
     config = composer.job([*implied, *words]).config
@@ -130,7 +158,7 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
 
 
 def _is_filtered(cluster: Cluster, target: Target) -> bool:
-    """Whether it is an alias that shows clearly fewer documents than its indexes hold."""
+    """Return whether the target is an alias that shows clearly fewer documents than its indexes hold."""
     with suppress(EngineError):  # The login may see the alias alone.
         behind = sum(cluster.count(name) or 0 for name in target.indexes if name != target.name)
         return behind > 1.01 * (cluster.count(target.name) or 0)

@@ -1,0 +1,85 @@
+"""The commands that read logs of searches and clicks."""
+
+from functools import partial
+from typing import Annotated, Unpack
+
+import polars as pl
+
+from ranktrial.commands.calling import Caller, command
+from ranktrial.commands.parameters import Output, Paths, Seed, Words, path_list
+from ranktrial.commands.results import LogRows, frame_of
+from ranktrial.datasets.query_sample import sample_queries
+from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
+from ranktrial.options import EncodingOption, Flag
+from ranktrial.store.output_files import place_for_click_labels, place_for_query_set, query_set_lines
+
+
+@command
+def queries(
+    caller: Caller,
+    logs: Annotated[Paths, Flag(positional=True)],
+    *,
+    size: int = 500,
+    seed: Seed = 0,
+    output: Output = None,
+    **options: Unpack[EncodingOption],
+) -> LogRows:
+    """Sample queries from a search log, by their traffic.
+
+        $ ranktrial queries searches.log --output queries.jsonl
+        >>> ranktrial.queries("searches.log", size=200).to_polars()
+
+    Args:
+        logs: Files with a query on each line, a table of queries and counts, or User Behavior Insights (UBI) records.
+        size: How many queries to sample.
+        output: The query set, as JSON Lines or a .csv (default: standard output).
+    """
+    paths = path_list(logs)
+    path = None if output is None else place_for_query_set(output, paths)
+    sample = sample_queries(paths, size, seed, caller.progress, options.get("encoding"))
+    caller.write(query_set_lines(sample.rows, path), path)
+    for line in (sample.summary(), *sample.dropped.notes()):
+        caller.say(line)
+    caller.warn(sample.warnings)
+    return LogRows(partial(frame_of, sample.rows), sample.summary(), sample.warnings, sample.dropped.as_dict())
+
+
+@command
+def clicks(
+    caller: Caller,
+    logs: Annotated[Paths, Flag(positional=True)],
+    *,
+    model: Annotated[str | None, Flag(metavar="sdbn|coec")] = None,
+    prior_grade: float | None = None,
+    prior_weight: float | None = None,
+    min_views: int = 1,
+    click_actions: Annotated[Words | None, Flag(metavar="NAME")] = None,
+    output: Output = None,
+    **options: Unpack[EncodingOption],
+) -> LogRows:
+    """Turn a click log into labels.
+
+        $ ranktrial clicks clicks.csv --output labels.jsonl
+        >>> ranktrial.evaluate("new.trec", ranktrial.clicks("clicks.csv"))
+
+    Args:
+        logs: User Behavior Insights (UBI) records, or a table of views and clicks.
+        model: The click model, which is a simplified dynamic Bayesian network or clicks over expected clicks
+            (default: sdbn, but coec for counts by position).
+        prior_grade: The label of a pair with no evidence (default: the log's click rate for sdbn, 1 for coec).
+        prior_weight: How much evidence that prior is worth (default: 10 views for sdbn, 2 expected clicks for coec).
+        min_views: Leave out pairs that were seen less often.
+        click_actions: The events that are clicks (default: click and the like).
+        output: The labels, as JSON Lines (default: standard output).
+    """
+    paths = path_list(logs)
+    path = None if output is None else place_for_click_labels(output, paths)
+    settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions)
+    with labelled_clicks(paths, settings, caller.progress, options.get("encoding")) as labeller:
+        frames = labeller.frames()
+        kept = [] if caller.is_terminal else list(frames)  # The command line holds only one frame at a time.
+        caller.write((frame.write_ndjson() for frame in kept or frames), path)
+    for line in (labeller.summary(), *labeller.dropped.notes()):
+        caller.say(line)
+    caller.warn(labeller.warnings())
+    return LogRows(partial(pl.concat, kept), labeller.summary(), labeller.warnings(), labeller.dropped.as_dict())
