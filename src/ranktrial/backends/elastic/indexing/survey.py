@@ -19,7 +19,7 @@ from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.threads import batched
 
-_SURVEY_VERSION = 2
+_SURVEY_VERSION = 3
 _WORTH_CACHING = 50_000
 _BATCH = 256
 encode = msgspec.json.Encoder(enc_hook=str).encode
