@@ -65,7 +65,7 @@ def test_from_a_bare_folder_to_a_verdict_on_chunk_sizes():
         True,
         [],
     )
-    assert "model-written. They rank systems, but flatter the scores" in " ".join(out.split())
+    assert "model-written. They rank systems, but inflate the scores" in " ".join(out.split())
     assert read_json("sweep/1/metrics.json")["metrics"]["mrr@10"] == 1
     assert api.evaluate("sweep/1").to_dict()["provisional"]
 

@@ -56,7 +56,7 @@ def test_a_sweeps_tiles_subtract_and_its_gain_has_one_interval(show):
     assert abs(change - selection.held_out.delta) > 1e-3
     assert f"on new queries, expect {selection.held_out.delta:+.4f}" in page.inner_text(".sentence")
     assert page.inner_text("header").count("confidence interval") == 1
-    assert column(page, "deltas-table", 3)[0] == "see the verdict"
+    assert column(page, "changes-table", 3)[0] == "see the verdict"
 
 
 def test_the_chart_and_the_cards_follow_the_candidate_and_the_measure(show):

@@ -1,6 +1,7 @@
 """The words of a verdict, and what a comparison says it compared."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from ranktrial import compare, matrix
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import compare_runs
 from ranktrial.comparison.selection import folds_of
+from ranktrial.reports.html.page import render_page
+from ranktrial.reports.json_documents import document
+from ranktrial.reports.outline import outline
+from ranktrial.reports.statements import WORDINGS, Wording
 from ranktrial.reports.terms import meaning_of
 from ranktrial.reports.verdicts import verdict_statement
 from ranktrial.scoring.measures import ANSWER_MEASURES, DOCUMENT_MEASURES, SPAN_MEASURES, TOTALS
@@ -36,6 +41,28 @@ def test_the_first_sentence_has_the_verdict_and_the_relative_gain():
     assert repr(worse).startswith("candidate is worse than baseline: fpr@1 rises by 100.0%.")
 
 
+def test_the_sentence_in_the_json_is_the_reports_own():
+    result = compare(right_on(range(20)), right_on(range(30)), QRELS, "P@1")
+    headline = result.to_dict()["headline"]
+    assert result.selection["sentence"] == " ".join([headline["text"], *headline["evidence"]])
+    assert f"**{headline['text']}**" in result.to_markdown()
+
+
+@pytest.mark.parametrize("rivals", [{}, {"c": right_on(range(25))}])
+def test_a_new_verdict_needs_only_its_wording(monkeypatch, rivals):
+    monkeypatch.setitem(WORDINGS, "novel", Wording("Novel", "flat", "it is unclear if {candidate} beats {baseline}"))
+    runs = {"a": right_on(range(5)), "b": right_on(range(35))} | rivals
+    findings = compare_runs("matrix", runs, "a", QRELS, Options(measures="P@1"))
+    selection = replace(findings.comparison.selection, verdict="novel", leads={})
+    findings = replace(findings, comparison=replace(findings.comparison, selection=selection))
+    lead = f"It is unclear if b beats {'the baseline' if rivals else 'a'}: precision@1 rises by 600.0%."
+    assert document(findings)["selection"]["sentence"].startswith(lead)
+    assert outline(findings)[0].blocks[0].text == lead
+    page = render_page(findings)
+    assert f"<h1>{lead}</h1>" in page
+    assert '<span class="badge flat">Novel</span>' in page
+
+
 def test_a_gain_from_nothing_has_no_percentage():
     result = compare(right_on(()), right_on(range(30)), QRELS, "P@1")
     assert repr(result).startswith("candidate is better than baseline: precision@1 rises by 0.7500.")
@@ -48,7 +75,7 @@ def test_a_winner_is_set_against_every_other_candidate():
     assert "It also beats the runner-up, far (p < 0.0001)." in repr(clear)
     close = matrix(runs | {"near": right_on(range(1, 34)), "other": right_on(range(8, 40))}, QRELS, "P@1")
     p_value = ttest_rel([n < 35 for n in range(40)], [float(1 <= n < 34) for n in range(40)]).pvalue
-    assert f"It cannot be told from the runner-up, near (p = {p_value:.4f}), or from other." in repr(close)
+    assert f"cannot be distinguished from the runner-up, near (p = {p_value:.4f}), or from other." in repr(close)
     assert (clear.to_dict()["headline"]["as_good"], close.to_dict()["headline"]["as_good"]) == ([], ["near", "other"])
 
 

@@ -7,8 +7,8 @@ import pytest
 
 from support.needs import PROJECT
 
-# Where the files lay and how the warnings are worded are no figures.
-INCIDENTAL = {"inputs", "input_sha256", "warnings"}
+# Where the files were, and how the warnings and the verdict's sentence are worded, are not figures.
+INCIDENTAL = {"inputs", "input_sha256", "warnings", "sentence"}
 
 
 def copy_released(name):

@@ -1,1 +1,1 @@
-"""Findings to the terminal, Markdown, HTML, JSON, CSV and JUnit."""
+"""Reports of findings: for the terminal, and as Markdown, HTML, LaTeX, JSON, CSV and JUnit."""

@@ -1,4 +1,4 @@
-"""Generated answers to be read: those that moved, side by side, or one run's lowest."""
+"""The generated answers worth reading: those whose score changed, side by side, or one run's lowest."""
 
 import math
 from collections.abc import Iterator
@@ -9,101 +9,113 @@ from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.answers import Answers
 from ranktrial.core.records import Json
 from ranktrial.errors import counted, shorten
-from ranktrial.reports.blocks import Cell, Column, Listing, Table
+from ranktrial.reports.blocks import Cell, Column, Paragraph, Section, Table
 from ranktrial.reports.tables import figure_cell
 
 _MOST_ANSWERS = 30
 _LONGEST_TEXT = 600
 
 
-def answer_listings(findings: Findings) -> Iterator[Listing]:
-    if not (answers := _answers(findings)):
+def answer_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
+    """Yield the answers worth reading, and then those that the model failed to judge."""
+    answers = _answers_by_run(findings)
+    if not answers:
         return
-    names, primary = list(findings.pair or answers), findings.primary
     if qids := _worth_reading(findings):
-        roles = ["baseline", "candidate"] if findings.pair else ["answer"]
-        columns = [_prose("question"), _prose("reference")]
-        for role in roles:
-            columns += [_prose(role), Column(f"{role}'s {primary}" if findings.pair else primary)]
-        rows = [_row(findings, qid, names, answers) for qid in qids[:_MOST_ANSWERS]]
-        table = Table([*columns, _prose("the model's reasons")], rows)
-        shown = f"{_MOST_ANSWERS} of " * (len(qids) > _MOST_ANSWERS) + counted(len(qids), "answer")
-        title, order = ("Answers that moved", "largest change") if findings.pair else ("Lowest answers", "lowest")
-        whose = f", from {names[0]} to {names[-1]}" * (len(answers) > 2)
-        empty = [column.title for place, column in enumerate(table.columns) if not any(row[place].text for row in rows)]
-        yield Listing("answers", title, f"{shown}, the {order} in {primary} first{whose}.", table.without(*empty))
-    failed = [(name, one) for name, of in answers.items() for one in (of.verdicts.failed if of.verdicts else ())]
-    if failed:
-        rows = [list(map(Cell, (findings.text_of(one.qid), name, one.measure, one.cause))) for name, one in failed]
-        table = Table(list(map(_prose, ("question", "run", "measure", "cause"))), rows)
-        yield Listing("unjudged", "Not judged", "These are in no mean. The same command asks for them again.", table)
+        yield _answers_section(findings, answers, qids)
+    rows = []
+    for name, generated in answers.items():
+        for failure in generated.verdicts.failed if generated.verdicts else ():
+            rows.append([Cell(findings.text_of(failure.qid)), Cell(name), Cell(failure.measure), Cell(failure.cause)])
+    if rows:
+        table = Table([_prose_column(title) for title in ("question", "run", "measure", "cause")], rows)
+        note = "These are left out of the means. Run the same command again to retry them."
+        yield Section("Not judged", [Paragraph(note), table], key="unjudged")
 
 
-def _prose(title: str) -> Column:
+def _answers_section(findings: Findings, answers: dict[str, Answers], qids: list[str]) -> Section:
+    names, primary = list(findings.pair or answers), findings.primary
+    columns = [_prose_column("question"), _prose_column("reference")]
+    if findings.pair:
+        title, order = "Answers whose score changed", "largest change"
+        for role in ("baseline", "candidate"):
+            columns += [_prose_column(role), Column(f"{role}'s {primary}")]
+    else:
+        title, order = "Lowest-scoring answers", "lowest"
+        columns += [_prose_column("answer"), Column(primary)]
+    columns.append(_prose_column("the model's reasons"))
+    rows = [_answer_row(findings, qid, names, answers) for qid in qids[:_MOST_ANSWERS]]
+    empty = [column.title for index, column in enumerate(columns) if not any(row[index].text for row in rows)]
+    shown = f"{_MOST_ANSWERS} of " if len(qids) > _MOST_ANSWERS else ""
+    whose = f", from {names[0]} to {names[-1]}" if len(answers) > 2 else ""
+    note = f"{shown}{counted(len(qids), 'answer')}, the {order} in {primary} first{whose}."
+    return Section(title, [Paragraph(note), Table(columns, rows).without(*empty)], key="answers")
+
+
+def _prose_column(title: str) -> Column:
     return Column(title, is_text=True, is_prose=True)
 
 
-def _answers(findings: Findings) -> dict[str, Answers]:
+def _prose_cell(text: str) -> Cell:
+    return Cell(shorten(text, _LONGEST_TEXT))
+
+
+def _answers_by_run(findings: Findings) -> dict[str, Answers]:
     return {name: run.answers for name, run in findings.runs.items() if run.answers}
 
 
-def _values(findings: Findings, name: str) -> dict[str, float]:
+def _primary_values(findings: Findings, name: str) -> dict[str, float]:
+    """Return a run's primary measure for each query on which it is known."""
     scores = findings.scores[name]
     by_query = zip(scores.qids, scores.values[findings.primary].tolist(), strict=True)
     return {qid: value for qid, value in by_query if not math.isnan(value)}
 
 
 def _worth_reading(findings: Findings) -> list[str]:
+    """Return the queries whose score changed, the largest change first, or one run's below 1, the lowest first."""
     if findings.pair is None:
-        values = _values(findings, next(iter(findings.runs)))
+        values = _primary_values(findings, next(iter(findings.runs)))
         return sorted((qid for qid, value in values.items() if value < 1), key=values.__getitem__)
-    before, after = (_values(findings, name) for name in findings.pair)
+    before, after = (_primary_values(findings, name) for name in findings.pair)
     changes = {qid: after[qid] - before[qid] for qid in before if qid in after}
-    return sorted((q for q in changes if abs(changes[q]) > NOISE), key=lambda q: (-abs(changes[q]), changes[q]))
+    changed = [qid for qid, change in changes.items() if abs(change) > NOISE]
+    return sorted(changed, key=lambda qid: (-abs(changes[qid]), changes[qid]))
 
 
-def _row(findings: Findings, qid: str, names: list[str], answers: dict[str, Answers]) -> list[Cell]:
-    question = replace(_text(findings.text_of(qid)), qid=qid)
-    cells = [question, _text(" | ".join(findings.labels.answers.get(qid, ())))]
-    values = {name: _value_of(findings, name, qid) for name in names}
+def _answer_row(findings: Findings, qid: str, names: list[str], answers: dict[str, Answers]) -> list[Cell]:
+    question = replace(_prose_cell(findings.text_of(qid)), qid=qid)
+    cells = [question, _prose_cell(" | ".join(findings.labels.answers.get(qid, ())))]
+    values = {}
     for name in names:
-        cells += [_text(answers[name].texts.get(qid) or "(none)"), figure_cell(values[name])]
-    claims = answers[min(names, key=values.__getitem__)].claims_of(qid).get(findings.primary, [])
-    return [*cells, _text(" ".join(f"{one.claim.rstrip('.')}: {one.reason}" for one in claims if not one.supported))]
+        scores = findings.scores[name]
+        values[name] = float(scores.values[findings.primary][scores.qids.index(qid)])
+        cells += [_prose_cell(answers[name].texts.get(qid) or "(none)"), figure_cell(values[name])]
+    lowest = min(names, key=values.__getitem__)
+    claims = answers[lowest].claims_of(qid).get(findings.primary, [])
+    reasons = [f"{claim.claim.rstrip('.')}: {claim.reason}" for claim in claims if not claim.supported]
+    return [*cells, _prose_cell(" ".join(reasons))]
 
 
-def _value_of(findings: Findings, name: str, qid: str) -> float:
-    scores = findings.scores[name]
-    return float(scores.values[findings.primary][scores.qids.index(qid)])
-
-
-def _text(text: str) -> Cell:
-    return Cell(shorten(text, _LONGEST_TEXT))
-
-
-def verdicts_json(answers: Answers | None) -> Json:
-    if answers is None or (verdicts := answers.verdicts) is None:
+def answer_judge_json(answers: Answers | None) -> Json:
+    """Return the key `answer_judge`, with each claim that a model checked, if one judged the answers."""
+    verdicts = answers.verdicts if answers else None
+    if verdicts is None:
         return {}
-    claims = {m: {qid: [one._asdict() for one in of] for qid, of in by.items()} for m, by in verdicts.claims.items()}
-    return {
-        "answer_judge": {
-            "source": verdicts.source,
-            "failed": [one._asdict() for one in verdicts.failed],
-            "claims": claims,
-        }
-    }
+    claims = {}
+    for measure, by_query in verdicts.claims.items():
+        claims[measure] = {qid: [claim._asdict() for claim in checked] for qid, checked in by_query.items()}
+    failed = [failure._asdict() for failure in verdicts.failed]
+    return {"answer_judge": {"source": verdicts.source, "failed": failed, "claims": claims}}
 
 
-def moved_json(findings: Findings) -> Json:
-    if not (findings.pair and (answers := _answers(findings))):
+def moved_answers_json(findings: Findings) -> Json:
+    """Return the key `moved_answers`, if generated answers were compared."""
+    answers = _answers_by_run(findings)
+    if not findings.pair or not answers:
         return {}
-    sides = {
-        role: (answers[name].texts, _values(findings, name))
-        for role, name in zip(("before", "after"), findings.pair, strict=True)
-    }
-    moved = [
-        {"qid": qid, "question": findings.text_of(qid)}
-        | {role: {"answer": texts.get(qid), "value": values[qid]} for role, (texts, values) in sides.items()}
-        for qid in _worth_reading(findings)
-    ]
+    moved: list[Json] = [{"qid": qid, "question": findings.text_of(qid)} for qid in _worth_reading(findings)]
+    for side, name in zip(("before", "after"), findings.pair, strict=True):
+        values = _primary_values(findings, name)
+        for row in moved:
+            row[side] = {"answer": answers[name].texts.get(row["qid"]), "value": values[row["qid"]]}
     return {"moved_answers": moved}

@@ -1,6 +1,6 @@
-"""The parts that a report is made of. Every format draws these, and none reads a figure back from its text."""
+"""The parts that a report is made of. Every format draws these, and none parses a figure from its text."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 
@@ -16,12 +16,12 @@ class Bullets:
 
 
 class Points(Bullets):
-    """Prose. A terminal wraps it, where it leaves other bullets on one line each, for grep."""
+    """Bullets of prose, which the terminal wraps. It keeps other bullets on one line each, for grep."""
 
 
 @dataclass(frozen=True)
 class Commands:
-    """To be copied, so never wrapped."""
+    """Shell commands for the reader to copy, which are therefore never wrapped."""
 
     lines: list[str]
 
@@ -30,24 +30,24 @@ class Commands:
 class Cell:
     text: str = ""
     value: float | None = None
-    """Unrounded, to sort by."""
+    """The unrounded figure, by which the page sorts."""
     best: bool = False
     tone: str = ""
-    """`good`, `bad` or `flat`, for a change."""
+    """Whether a change is `good`, `bad` or `flat`."""
     run: str | None = None
-    """The run that it names."""
+    """The run that the cell names."""
     qid: str | None = None
-    """The query that it names."""
+    """The query that the cell names."""
     share: float | None = None
-    """From 0 to 1, for a bar beside the figure."""
+    """The length of a bar beside the figure, from 0 to 1."""
     mark: str = ""
-    """`good` or `bad`, where it differs significantly from the baseline's."""
+    """`good` or `bad` if the figure differs significantly from the baseline's."""
     highlight: tuple[int, int] = (0, 0)
-    """The part of its text that two spans share."""
+    """The start and end of the text that two spans share."""
 
     @property
     def pieces(self) -> tuple[str, str, str]:
-        """Before the highlight, it, and after it."""
+        """Return the text before, within and after the highlight."""
         start, end = self.highlight
         return self.text[:start], self.text[start:end], self.text[end:]
 
@@ -62,60 +62,83 @@ class Column:
     is_text: bool = False
     lower_is_better: bool = False
     run: str | None = None
-    """The run that it is about."""
+    """The run that the column is about."""
     group: str = ""
-    """The start of its title, which it shares with its neighbours."""
+    """The start of the title, which neighbouring columns share."""
     is_prose: bool = False
 
 
 @dataclass(frozen=True)
 class Table:
-    """The first column names the rows."""
+    """A table whose first column names the rows."""
 
     columns: list[Column]
     rows: list[list[Cell]]
 
     def keeping(self, wanted: Callable[[Column], bool]) -> "Table":
-        places = [place for place, column in enumerate(self.columns) if wanted(column)]
-        return Table([self.columns[place] for place in places], [[row[place] for place in places] for row in self.rows])
+        """Return the table with only the wanted columns."""
+        kept = [index for index, column in enumerate(self.columns) if wanted(column)]
+        return Table([self.columns[index] for index in kept], [[row[index] for index in kept] for row in self.rows])
 
     def without(self, *titles: str) -> "Table":
+        """Return the table without these columns. A run that happens to have such a name keeps its column."""
         return self.keeping(lambda column: column.run is not None or column.title not in titles)
 
     def unmarked(self) -> "Table":
+        """Return the table with no cell marked as the best."""
         return replace(self, rows=[[replace(cell, best=False) for cell in row] for row in self.rows])
 
     def in_order(self, runs: Sequence[str]) -> "Table":
+        """Return the table with its rows, each of which names a run, in the order of `runs`."""
         return replace(self, rows=sorted(self.rows, key=lambda row: runs.index(row[0].run or "")))
 
     def transposed(self, corner: str) -> "Table":
+        """Return the table with rows and columns swapped, and `corner` as the title of the first column."""
         columns = [Column(corner, is_text=True), *(Column(row[0].text, run=row[0].run) for row in self.rows)]
         names = (Cell(column.title) for column in self.columns[1:])
-        return Table(columns, [[name, *(row[place] for row in self.rows)] for place, name in enumerate(names, 1)])
+        return Table(columns, [[name, *(row[index] for row in self.rows)] for index, name in enumerate(names, 1)])
 
     def beside(self, other: "Table") -> "Table":
-        """With the other's columns, blank where it has no row of that name."""
+        """Join another table's columns on the names of the rows, with blanks where it lacks a row."""
         by_name = {row[0].text: row[1:] for row in other.rows}
         blank = [Cell()] * (len(other.columns) - 1)
         return Table(self.columns + other.columns[1:], [row + by_name.get(row[0].text, blank) for row in self.rows])
-
-
-@dataclass(frozen=True)
-class Listing:
-    """A table that is a section of its own."""
-
-    key: str
-    title: str
-    note: str
-    table: Table
 
 
 Block = Paragraph | Bullets | Commands | Table
 
 
 @dataclass(frozen=True)
+class Chart:
+    key: str
+    title: str
+    caption: str
+    svg: str
+    """The markup that goes into the page."""
+    as_file: Callable[[str], bytes]
+    """A function that returns the chart as an `svg`, `pdf` or `png` file."""
+
+
+@dataclass(frozen=True)
+class Widget:
+    """An interactive part of the page, which has a template of its own."""
+
+    template: str
+    variables: Mapping[str, object]
+
+
+@dataclass(frozen=True)
 class Section:
+    """A titled part of a report. The page shows a leading paragraph beside the title."""
+
     title: str
     blocks: list[Block]
     brief: bool = False
-    """Shown in the terminal too."""
+    """Whether the terminal shows it too."""
+    key: str = ""
+    """Its id in the page, which links name."""
+    notice: str = ""
+    """`good`, `bad`, `warn` or `hint` lifts it to the top of the page, in a box of that colour."""
+    charts: Sequence[Chart] = ()
+    widget: Widget | None = None
+    """Only the page draws the charts and the widget."""

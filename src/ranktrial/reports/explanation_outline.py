@@ -1,4 +1,4 @@
-"""An explanation as sections that a person can read."""
+"""Why a document ranks where it does, as the sections of a report."""
 
 from collections.abc import Iterator
 
@@ -19,67 +19,83 @@ def explanation_title(explanation: Explanation) -> str:
 def explanation_outline(explanation: Explanation) -> list[Section]:
     sections = _in_detail(explanation, *explanation.documents) if explanation.in_detail else _in_brief(explanation)
     reasons = [pair for document in explanation.documents for pair in _reasons(document).items()]
-    notes = [*explanation.notes, *(_said_of(name, note) for name, reason in reasons for note in reason.notes)]
+    notes = [*explanation.notes, *(_prefixed(name, note) for name, reason in reasons for note in reason.notes)]
     sections.append(("Notes", [Bullets(list(dict.fromkeys(notes)))] if notes else []))
     return [Section(title, blocks, brief=True) for title, blocks in sections if blocks]
 
 
 def _reasons(document: ExplainedDocument) -> dict[str, Reason]:
-    """By the job and the search, as far as those need telling apart."""
-    return {
-        " ".join([job] * (len(document.jobs) > 1) + [search] * (search != "search")): reason
-        for job, standing in document.jobs.items()
-        for search, reason in standing.searches.items()
-    }
+    """Return each search's reason for a document's score, named by its job and search where there are several."""
+    reasons = {}
+    for job, standing in document.jobs.items():
+        for search, reason in standing.searches.items():
+            name_parts = [job] if len(document.jobs) > 1 else []
+            if search != "search":
+                name_parts.append(search)
+            reasons[" ".join(name_parts)] = reason
+    return reasons
 
 
-def _said_of(name: str, text: str) -> str:
+def _prefixed(name: str, text: str) -> str:
     return f"{name}: {text}" if name else text
 
 
-def _name(document: ExplainedDocument, width: int = 80) -> str:
+def _document_name(document: ExplainedDocument, width: int = 80) -> str:
     return f"{document.id} ({shorten(document.title, width)})" if document.title else document.id
 
 
 def _in_detail(explanation: Explanation, document: ExplainedDocument) -> list[tuple[str, list[Block]]]:
     label = "unjudged" if document.label is None else f"labelled {document.label:g}"
     standings = [
-        _said_of(job if len(document.jobs) > 1 else "", _standing(standing.rank, standing.score, explanation.hits[job]))
+        _prefixed(
+            job if len(document.jobs) > 1 else "", _rank_text(standing.rank, standing.score, explanation.hits[job])
+        )
         for job, standing in document.jobs.items()
     ]
     reasons = _reasons(document)
-    failures = [_said_of(name, text) for name, reason in reasons.items() for text in reason.failures]
+    failures = [_prefixed(name, text) for name, reason in reasons.items() for text in reason.failures]
     standings += [
-        _said_of(name, f"Of its {reason.passages} passages, this is the {'first' if reason.score is None else 'best'}.")
+        _prefixed(
+            name, f"Of its {reason.passages} passages, this is the {'first' if reason.score is None else 'best'}."
+        )
         for name, reason in reasons.items()
         if reason.passages > 1
     ]
+    tokens = list(_token_lines(reasons))
     scored = {name: reason for name, reason in reasons.items() if reason.parts}
     return [
-        (f"Document {_name(document)}, {label}", [Bullets(standings)]),
+        (f"Document {_document_name(document)}, {label}", [Bullets(standings)]),
         ("Why it does not match", [Bullets(failures)] if failures else []),
         ("What its score is made of", [_parts_table(scored)] if scored else []),
-        ("Tokens", [Bullets(lines)] if (lines := list(_token_lines(reasons))) else []),
+        ("Tokens", [Bullets(tokens)] if tokens else []),
     ]
 
 
-def _standing(rank: int | None, score: float | None, hits: int) -> str:
+def _rank_text(rank: int | None, score: float | None, hits: int) -> str:
     if rank is None:
         return f"Not among its {counted(hits, 'hit')}."
-    return f"Rank {rank} of {hits:,}{'' if score is None else f', with a score of {score:.4g}'}."
+    if score is None:
+        return f"Rank {rank} of {hits:,}."
+    return f"Rank {rank} of {hits:,}, with a score of {score:.4g}."
 
 
 def _parts_table(reasons: dict[str, Reason]) -> Table:
+    """Return a row for each part of the score, with what it adds in each search and its term statistics."""
     by_name = {name: {part.name: part for part in reason.parts} for name, reason in reasons.items()}
     names = list(dict.fromkeys(part for parts in by_name.values() for part in parts))
     groups = {name: [name] for name in names[:_MOST_PARTS]}
-    groups |= {f"{len(names) - _MOST_PARTS} more": names[_MOST_PARTS:]} if names[_MOST_PARTS:] else {}
+    if len(names) > _MOST_PARTS:
+        groups[f"{len(names) - _MOST_PARTS} more"] = names[_MOST_PARTS:]
+    groups["total"] = names
     rows = []
-    for title, group in (groups | {"total": names}).items():
+    for title, group in groups.items():
         row = [Cell(title)]
         for name, parts in by_name.items():
-            held = [parts[one].score for one in group if one in parts]
-            row += [Cell(f"{sum(held):.3f}"), Cell(_share(sum(held), reasons[name]))] if held else [Cell(), Cell()]
+            scores = [parts[part].score for part in group if part in parts]
+            if scores:
+                row += [Cell(f"{sum(scores):.3f}"), Cell(_share(sum(scores), reasons[name]))]
+            else:
+                row += [Cell(), Cell()]
         rows.append(row + _statistics([parts[title] for parts in by_name.values() if title in parts]))
     titles = [title for name in reasons for title in (name or "score", "share")]
     statistics = ["term freq", "doc freq", "field length"]
@@ -87,13 +103,13 @@ def _parts_table(reasons: dict[str, Reason]) -> Table:
 
 
 def _share(score: float, reason: Reason) -> str:
-    """Of all that adds to the score, so that a penalty takes no share past 100%."""
+    """Write a score as a share of the positive parts alone, so that a penalty pushes no share past 100%."""
     gained = sum(part.score for part in reason.parts if part.score > 0)
     return f"{score / gained:.0%}" if gained else ""
 
 
 def _statistics(parts: list[ScorePart]) -> list[Cell]:
-    """Where the searches differ, each one's, in the order of the columns."""
+    """Return a part's term statistics. Where the searches differ, each one's is given, in the order of the columns."""
     columns = ([getattr(part, name) for part in parts] for name in ("frequency", "documents", "field_length"))
     return [
         Cell(" / ".join(dict.fromkeys(f"{value:,.10g}" for value in values if value is not None))) for values in columns
@@ -101,26 +117,26 @@ def _statistics(parts: list[ScorePart]) -> list[Cell]:
 
 
 def _token_lines(reasons: dict[str, Reason]) -> Iterator[str]:
-    """What all the searches agree on is said once."""
+    """Yield a line on each field's tokens. A line that all the searches share is given only once."""
     lines = {name: list(map(_token_line, reason.tokens)) for name, reason in reasons.items()}
     shared = [line for line in next(iter(lines.values()), []) if all(line in others for others in lines.values())]
     yield from shared
-    yield from (_said_of(name, line) for name, own in lines.items() for line in own if line not in shared)
+    yield from (_prefixed(name, line) for name, own in lines.items() for line in own if line not in shared)
 
 
 def _token_line(tokens: FieldTokens) -> str:
-    line = f"In {tokens.field}, the query is {_listed(tokens.query)}"
-    missing = f" Missing: {_listed(tokens.missing)}." if tokens.missing else ""
+    line = f"In {tokens.field}, the query is {_token_list(tokens.query)}"
+    missing = f" Missing: {_token_list(tokens.missing)}." if tokens.missing else ""
     if tokens.document is None:
         return f"{line}.{missing}"
-    # Those that start alike show where stemming parts a word from the query's.
+    # Terms that start like a query token come first, since they show where stemming caused a mismatch.
     near = [term for term in tokens.document if any(term[:4] == token[:4] for token in tokens.query)]
     shown = tokens.document if len(tokens.document) <= _MOST_TOKENS else [*dict.fromkeys([*near, *tokens.document])]
-    return f"{line}; the document has {_listed(shown)}.{missing}"
+    return f"{line}; the document has {_token_list(shown)}.{missing}"
 
 
-def _listed(tokens: list[str]) -> str:
-    more = f" and {len(tokens) - _MOST_TOKENS:,} more" if tokens[_MOST_TOKENS:] else ""
+def _token_list(tokens: list[str]) -> str:
+    more = f" and {len(tokens) - _MOST_TOKENS:,} more" if len(tokens) > _MOST_TOKENS else ""
     return f"[{', '.join(shorten(token, 40) for token in tokens[:_MOST_TOKENS])}]{more}"
 
 
@@ -130,23 +146,27 @@ def _in_brief(explanation: Explanation) -> list[tuple[str, list[Block]]]:
     ranks = [Column("rank" if job == "job" else f"{job} rank") for job in explanation.hits]
     rows = [
         [
-            Cell(_name(document, 50)),
+            Cell(_document_name(document, 50)),
             Cell("" if document.label is None else f"{document.label:g}"),
             *(Cell(str(standing.rank or "none")) for standing in document.jobs.values()),
         ]
         for document in explanation.documents
     ]
-    alike: dict[tuple[str, str], list[str]] = {}
+    ids_by_reason: dict[tuple[str, str], list[str]] = {}
     for document in explanation.documents:
         for name, reason in _reasons(document).items():
-            alike.setdefault((f" ({name})" if name else "", _reason_in_brief(reason)), []).append(document.id)
-    lines = [f"{', '.join(docs)}{name}: {line}" for (name, line), docs in alike.items() if line]
-    first = _reasons(explanation.documents[0]).items()
-    tokens = [_said_of(name, f"In {t.field}, the query is {_listed(t.query)}.") for name, r in first for t in r.tokens]
+            search = f" ({name})" if name else ""
+            ids_by_reason.setdefault((search, _reason_in_brief(reason)), []).append(document.id)
+    lines = [f"{', '.join(docs)}{search}: {line}" for (search, line), docs in ids_by_reason.items() if line]
+    tokens = [
+        _prefixed(name, f"In {analysed.field}, the query is {_token_list(analysed.query)}.")
+        for name, reason in _reasons(explanation.documents[0]).items()
+        for analysed in reason.tokens
+    ]
     return [
         (
             "The first hits, then relevant documents that they miss",
-            [Table([Column("document", True), Column("label"), *ranks], rows)],
+            [Table([Column("document", is_text=True), Column("label"), *ranks], rows)],
         ),
         ("Why", [Bullets(lines)] if lines else []),
         ("Tokens", [Bullets(tokens)] if tokens else []),

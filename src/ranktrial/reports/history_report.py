@@ -1,6 +1,6 @@
-"""A history as text, as JSON and as files."""
+"""A history of jobs, as the sections of a report and as JSON."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from ranktrial.analysis.history import History, Step
 from ranktrial.comparison.statistics import PairedTest
@@ -11,7 +11,7 @@ from ranktrial.reports.behaviour_json import overlap_json
 from ranktrial.reports.blocks import Bullets, Cell, Column, Section, Table
 from ranktrial.reports.figures import percent, signed, tone_of
 from ranktrial.reports.job_tables import commit_text
-from ranktrial.reports.outline import gates_section, method_notes, statement_blocks
+from ranktrial.reports.outline import gate_sections, method_notes, statement_blocks, warning_sections
 from ranktrial.reports.statements import Statement, best_so_far_statement
 from ranktrial.reports.tables import figure_cell
 from ranktrial.reports.verdicts import provisional_note, verdict_statement
@@ -21,8 +21,8 @@ def history_title(history: History) -> str:
     return f"History of {counted(len(history.steps), 'job')}"
 
 
-def history_statements(history: History) -> dict[str, Statement]:
-    """By the job that the newest is set against."""
+def _history_statements(history: History) -> dict[str, Statement]:
+    """Return the verdicts on the newest job: against the `first` job, and against the `best` earlier one."""
     first = history.against_first
     statements = {"first": verdict_statement(first) or Statement("")}
     if best := history.against_best:
@@ -33,10 +33,11 @@ def history_statements(history: History) -> dict[str, Statement]:
 
 
 def history_sentences(history: History) -> dict[str, str]:
-    return {job: str(statement) for job, statement in history_statements(history).items()}
+    return {job: str(statement) for job, statement in _history_statements(history).items()}
 
 
 def history_table(history: History) -> Table:
+    """Return a row for each job, with its figure and the change since the job before."""
     labelled, values = history.against_first.is_labelled, history.values
     best = history.against_best.best if history.against_best else None
     rows = []
@@ -59,11 +60,11 @@ def history_table(history: History) -> Table:
     return Table([Column("job", is_text=True), *map(Column, titles)], rows)
 
 
-def history_notes(history: History) -> list[str]:
+def _history_notes(history: History) -> list[str]:
     notes = ["A + after a commit marks uncommitted changes to tracked files."]
     if history.against_best:
         notes += [
-            "Every job is scored again with the same labels, so a change of labels moves no figure. "
+            "Every job is scored again with the same labels, so a change of labels affects no figure. "
             "A change of corpus may.",
             "A loss against the best earlier job is cross-validated: that job is picked on four folds of the queries "
             "and tested on the fifth, in turn. Gates use the change as measured.",
@@ -72,21 +73,28 @@ def history_notes(history: History) -> list[str]:
 
 
 def history_summary(history: History) -> list[Statement]:
-    statements = history_statements(history)
+    """Return the verdicts, each prefixed with the job that it is against. They are one if the first job is the best."""
+    statements = _history_statements(history)
     if history.against_best and history.against_best.best == history.steps[0].dated.name:
         statements = {"first, which is also the best": statements["first"]}
-    return [Statement(f"Against the {job}: {one.lead}", one.points) for job, one in statements.items()]
+    return [replace(verdict, lead=f"Against the {job}: {verdict.lead}") for job, verdict in statements.items()]
 
 
-def history_outline(history: History) -> list[Section]:
-    verdicts = [block for statement in history_summary(history) for block in statement_blocks(statement)]
-    sections = [
-        Section("", [*verdicts, history_table(history)], brief=True),
-        gates_section(history.gates, several_runs=False),
-        Section("Warnings", [Bullets(history.warnings)] if history.warnings else []),
-        Section("Method", [Bullets(history_notes(history))]),
+def history_outline(history: History, on_page: bool = False) -> list[Section]:
+    """Return the sections of a history's report. The page has the verdicts in its headline, and a chart."""
+    if on_page:
+        from ranktrial.reports.html.history_chart import history_chart  # matplotlib is slow to import.
+
+        jobs = Section("Jobs", [history_table(history)], key="jobs", charts=[history_chart(history)])
+    else:
+        verdicts = [block for statement in history_summary(history) for block in statement_blocks(statement)]
+        jobs = Section("", [*verdicts, history_table(history)], brief=True)
+    return [
+        jobs,
+        *gate_sections(history.gates, several_runs=False, on_page=on_page),
+        *warning_sections(history.warnings),
+        Section("Method", [Bullets(_history_notes(history))], key="method"),
     ]
-    return [section for section in sections if section.blocks]
 
 
 def history_json(history: History) -> Json:
@@ -98,13 +106,13 @@ def history_json(history: History) -> Json:
         "measure": first.primary if first.is_labelled else None,
         "jobs": list(map(_step_json, history.steps)),
         "against_first": {
-            **_against(first_name, direct.delta if direct else None, first.verdict, direct, sentences["first"]),
+            **_against_json(first_name, direct.delta if direct else None, first.verdict, direct, sentences["first"]),
             "overlap": overlap_json(first, first_name, history.newest),
         },
         "against_best": (
-            _against(best.best, best.in_sample_delta, best.verdict, best.held_out, sentences["best"])
+            _against_json(best.best, best.in_sample_delta, best.verdict, best.held_out, sentences["best"])
             if best
-            else _against(None, None, first.verdict, None, None)
+            else _against_json(None, None, first.verdict, None, None)
         ),
         "provisional": bool(first.unconfirmed_sources),
         "gates": [asdict(gate) for gate in history.gates],
@@ -112,7 +120,7 @@ def history_json(history: History) -> Json:
     }
 
 
-def _against(
+def _against_json(
     job: str | None, delta: float | None, verdict: str | None, test: PairedTest | None, sentence: str | None
 ) -> Json:
     test = test or PairedTest(None, 0, 0, 0)

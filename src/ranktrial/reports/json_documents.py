@@ -1,4 +1,4 @@
-"""Findings as the JSON documents that other programs read. These keys are a promise."""
+"""Findings as the JSON documents that other programs read. Their keys must not change."""
 
 import math
 from collections.abc import Iterator
@@ -13,42 +13,35 @@ from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.version import FORMAT_VERSION
-from ranktrial.reports.answer_tables import moved_json, verdicts_json
+from ranktrial.reports.answer_tables import answer_judge_json, moved_answers_json
 from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
-from ranktrial.reports.json_sentence import verdict_sentence
 from ranktrial.reports.label_sources import has_other_sources, labels_json
 from ranktrial.reports.span_tables import spans_json
-from ranktrial.reports.verdicts import provisional_note, verdict_statement, verdict_text
-from ranktrial.scoring.measures import Measure
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.reports.verdicts import verdict_statement, verdict_text
+from ranktrial.scoring.measures import Measure, parse_measure
 
 
-def settings(scores: Scores) -> Json:
-    measures = [parse_measure(name) for name in scores.values]
-    cutoffs = {
-        f"ks_{name}": sorted(m.k for m in measures if m.name == name and m.k and not m.spelling)
+def _scoring_settings(scores: Scores) -> Json:
+    """Return the measures and conventions of a run. The `ks_` keys are those of mgq-retrieval-report."""
+    plain = [measure for measure in map(parse_measure, scores.values) if not measure.spelling]
+    result: Json = {
+        f"ks_{name}": sorted(measure.k for measure in plain if measure.name == name and measure.k)
         for name in ("mrr", "ndcg", "recall")
     }
-    on_documents = scores.conventions.labels == "documents"
-    shown = (
-        ("min_relevance", "gain", "order", "queries")
-        if on_documents
-        else ("labels", "min_overlap", "match", "min_rating")
-    )
-    conventions = {name: getattr(scores.conventions, name) for name in shown}
-    return {
-        **cutoffs,
-        "measures": [*scores.values, *scores.totals],
-        "primary": next(iter(scores.values), None),
-        **conventions,
-    }
+    result |= {"measures": [*scores.values, *scores.totals], "primary": next(iter(scores.values), None)}
+    if scores.conventions.labels == "documents":
+        conventions = ["min_relevance", "gain", "order", "queries"]
+    else:
+        conventions = ["labels", "min_overlap", "match", "min_rating"]
+    return result | {name: getattr(scores.conventions, name) for name in conventions}
 
 
-def summary(findings: Findings, name: str) -> Json:
+def _run_summary(findings: Findings, name: str) -> Json:
+    """Return one run's figures, as metrics.json has them and as a comparison has them for each run."""
     scores = findings.scores[name]
     result: Json = {
         "run_name": name,
-        "settings": settings(scores),
+        "settings": _scoring_settings(scores),
         "metrics": scores.means(),
         "coverage": scores.counts(),
         "coverage_ids": {key: list(qids) for key, qids in scores.coverage.notable().items()},
@@ -69,24 +62,31 @@ def summary(findings: Findings, name: str) -> Json:
         }
     if breakdown.segments:
         result["segments"] = {
-            field: {value: {"n_queries": len(s.qids), "metrics": s.means[name]} for value, s in segments.items()}
+            field: {
+                value: {"n_queries": len(segment.qids), "metrics": segment.means[name]}
+                for value, segment in segments.items()
+            }
             for field, segments in breakdown.segments.items()
         }
-    return (
-        result | verdicts_json(findings.runs[name].answers) | (asdict(job) if (job := findings.runs[name].job) else {})
-    )
+    run = findings.runs[name]
+    result |= answer_judge_json(run.answers)
+    if run.job:
+        result |= asdict(run.job)
+    return result
 
 
-def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
-    return {
-        "format_version": FORMAT_VERSION,
-        **body,
-        **_headline(findings),
-        **spans_json(findings),
-        **moved_json(findings),
-        **({} if (differences := config_differences(findings)) is None else {"config_differences": differences}),
-        **({"audit": _audit(findings.audit)} if findings.audit else {}),
-        **({"labels": labels_json(findings)} if has_other_sources(findings) else {}),
+def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
+    """Complete a document with the keys that an evaluation, a comparison and a matrix share."""
+    result = {"format_version": FORMAT_VERSION, **body}
+    result |= _headline_json(findings) | spans_json(findings) | moved_answers_json(findings)
+    differences = config_differences(findings)
+    if differences is not None:
+        result["config_differences"] = differences
+    if findings.audit:
+        result["audit"] = _audit_json(findings.audit)
+    if has_other_sources(findings):
+        result["labels"] = labels_json(findings)
+    return result | {
         "inputs": {**run_inputs, "qrels": " + ".join(source.path for source in findings.label_inputs)},
         "input_sha256": {source.path: source.sha256 for source in findings.inputs if source.sha256},
         "gates": [asdict(gate) for gate in findings.gates],
@@ -94,19 +94,21 @@ def _document(findings: Findings, body: Json, run_inputs: Json) -> Json:
     }
 
 
-def evaluation_json(findings: Findings) -> Json:
+def _evaluation_json(findings: Findings) -> Json:
     [(name, run)] = findings.runs.items()
-    body = summary(findings, name) | {"provisional": findings.is_provisional}
-    return _document(findings, body, {"run": run.source.path})
+    body = _run_summary(findings, name) | {"provisional": findings.is_provisional}
+    return _with_common_keys(findings, body, {"run": run.source.path})
 
 
 def per_query_rows(scores: Scores | QueryFigures) -> Iterator[Json]:
+    """Yield each query's figures, with None for those that are undefined."""
     columns = {measure: values.tolist() for measure, values in scores.columns().items()}
     for row, qid in enumerate(scores.qids):
-        yield {"qid": qid, **{m: None if math.isnan(v[row]) else v[row] for m, v in columns.items()}}
+        figures = {measure: None if math.isnan(values[row]) else values[row] for measure, values in columns.items()}
+        yield {"qid": qid, **figures}
 
 
-def deltas(tests: dict[str, PairedTest]) -> dict[str, float | None]:
+def _deltas(tests: dict[str, PairedTest]) -> dict[str, float | None]:
     return {measure: test.delta for measure, test in tests.items()}
 
 
@@ -114,17 +116,19 @@ def _significance(tests: dict[str, PairedTest]) -> Json:
     return {measure: asdict(test) for measure, test in tests.items()}
 
 
-def _selection(findings: Findings) -> Json | None:
-    """With no labels it has the same keys, and no figures."""
+def _selection_json(findings: Findings) -> Json | None:
+    """Return the verdict and the test behind it. With no labels it has the same keys, and no figures."""
     if findings.pair is None:
         return None
-    selection, audit = findings.comparison.selection if findings.comparison else None, findings.audit
-    measure = audit.measure if audit else selection and findings.primary
-    if audit:
+    selection, measure = None, None
+    if audit := findings.audit:
         best = audit.candidate if (audit.as_measured.delta or 0) > 0 else audit.baseline
         selection = Selection(best, audit.as_measured.delta, audit.test, audit.verdict, audit.method)
+        measure = audit.measure
+    elif findings.comparison:
+        selection, measure = findings.comparison.selection, findings.primary
     held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
-    return {
+    result = {
         "best": selection and selection.best,
         "in_sample_delta": selection and selection.in_sample_delta,
         "held_out_delta": held_out.delta,
@@ -136,32 +140,35 @@ def _selection(findings: Findings) -> Json | None:
         "n_held_out_qids": held_out.queries,
         "measure": measure,
         "method": selection and selection.method,
-        "sentence": _sentence(findings),
+        "sentence": verdict_text(findings),
         "provisional": findings.is_provisional,
-        **({} if selection and not findings.is_provisional else {"next_commands": findings.next_commands}),
     }
+    if selection is None or findings.is_provisional:
+        return result | {"next_commands": findings.next_commands}
+    return result
 
 
-def _sentence(findings: Findings) -> str | None:
-    if findings.comparison and not findings.audit:
-        return f"{verdict_sentence(findings.comparison)} {provisional_note(findings)}".strip()
-    return verdict_text(findings)
-
-
-def _headline(findings: Findings) -> Json:
-    if (said := verdict_statement(findings)) is None:
+def _headline_json(findings: Findings) -> Json:
+    """Return the key `headline`, if there is a verdict."""
+    statement = verdict_statement(findings)
+    if statement is None or findings.pair is None:
         return {}
-    comparison = None if findings.audit else findings.comparison
-    change = comparison.change if comparison else None
-    figures = {
-        "candidate": findings.audit.candidate if findings.audit else findings.pair and findings.pair[1],
-        "relative_delta": change and change.relative(change.test.delta),
-        "as_good": comparison.as_good_as_the_winner if comparison else [],
+    headline: Json = {
+        "text": statement.lead,
+        "evidence": list(statement.points),
+        "candidate": findings.pair[1],
+        "relative_delta": None,
+        "as_good": [],
     }
-    return {"headline": {"text": said.lead, "evidence": list(said.points), **figures}}
+    if findings.audit:
+        headline["candidate"] = findings.audit.candidate
+    elif comparison := findings.comparison:
+        change = comparison.change
+        headline |= {"relative_delta": change.relative(change.test.delta), "as_good": comparison.as_good_as_the_winner}
+    return {"headline": headline}
 
 
-def _audit(audit: Audit) -> Json:
+def _audit_json(audit: Audit) -> Json:
     counts = {name: getattr(audit, name) for name in ("n_labels", "n_rows", "n_skipped", "n_known")}
     return {
         **{name: getattr(audit, name) for name in ("measure", "baseline", "candidate", "method", "verdict")},
@@ -172,12 +179,13 @@ def _audit(audit: Audit) -> Json:
     }
 
 
-def _shared(findings: Findings) -> set[str]:
+def _shared_qids(findings: Findings) -> set[str]:
+    """Return the queries that every run has."""
     return set.intersection(*(set(scores.coverage.run) for scores in findings.scores.values()))
 
 
-def _matching(findings: Findings) -> Json:
-    shared, scores = _shared(findings), next(iter(findings.scores.values()))
+def _matching_counts(findings: Findings) -> Json:
+    shared, scores = _shared_qids(findings), next(iter(findings.scores.values()))
     return {
         "n_shared_qids": len(shared),
         "n_matched_evaluable_qids": len(scores.qids),
@@ -185,55 +193,58 @@ def _matching(findings: Findings) -> Json:
     }
 
 
-def _not_shared(findings: Findings) -> dict[str, list[str]]:
-    shared = _shared(findings)
-    return {name: [q for q in scores.coverage.run if q not in shared] for name, scores in findings.scores.items()}
+def _unshared_qids(findings: Findings) -> dict[str, list[str]]:
+    """Return each run's queries that some other run lacks."""
+    shared = _shared_qids(findings)
+    return {name: [qid for qid in scores.coverage.run if qid not in shared] for name, scores in findings.scores.items()}
 
 
 def _comparison_settings(findings: Findings, baseline: str) -> Json:
-    shared = settings(findings.scores[baseline])
-    if (comparison := findings.comparison) is None:
-        return shared
+    settings, comparison = _scoring_settings(findings.scores[baseline]), findings.comparison
+    if comparison is None:
+        return settings
     moved = comparison.movements[comparison.challenger]
-    return {**shared, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": comparison.test}
+    return {**settings, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": comparison.test}
 
 
-def comparison_json(findings: Findings, baseline: str, candidate: str) -> Json:
+def _comparison_json(findings: Findings, baseline: str, candidate: str) -> Json:
     names, comparison = {"baseline": baseline, "candidate": candidate}, findings.comparison
     tests = comparison.tests[candidate] if comparison else {}
-    only = {f"{role}_only_qids": _not_shared(findings)[name] for role, name in names.items()}
+    only = {f"{role}_only_qids": _unshared_qids(findings)[name] for role, name in names.items()}
     body = {
-        **{role: summary(findings, name) for role, name in names.items()},
-        "deltas": deltas(tests),
+        **{role: _run_summary(findings, name) for role, name in names.items()},
+        "deltas": _deltas(tests),
         "significance": _significance(tests),
-        "selection": _selection(findings),
+        "selection": _selection_json(findings),
         "diagnostics": comparison.movements[candidate].summary() if comparison else {},
         "overlap": overlap_json(findings, baseline, candidate),
         "worst_queries": worst_json(findings, candidate),
         "coverage": {
             **{f"n_{role}_qids": len(findings.scores[name].coverage.run) for role, name in names.items()},
             **{f"n_{key}": len(qids) for key, qids in only.items()},
-            **_matching(findings),
+            **_matching_counts(findings),
         },
         "coverage_ids": only,
         "settings": _comparison_settings(findings, baseline),
     }
-    return _document(findings, body, {f"{role}_run": findings.runs[name].source.path for role, name in names.items()})
+    return _with_common_keys(
+        findings, body, {f"{role}_run": findings.runs[name].source.path for role, name in names.items()}
+    )
 
 
-def matrix_json(findings: Findings) -> Json:
-    """A sweep in which only one job finished has one row and no comparison."""
+def _matrix_json(findings: Findings) -> Json:
+    """Return matrix.json. A sweep in which only one job finished has one run and no comparison."""
     comparison = findings.comparison
     baseline = findings.pair[0] if findings.pair else next(iter(findings.runs))
     scores = findings.scores[baseline]
     tests, movements = (comparison.tests, comparison.movements) if comparison else ({}, {})
-    not_shared = _not_shared(findings)
+    not_shared = _unshared_qids(findings)
     body = {
         "baseline": baseline,
         "run_order": list(findings.runs),
         "metric_keys": findings.measures,
-        "runs": {name: summary(findings, name) for name in findings.runs},
-        "deltas_vs_baseline": {name: deltas(by_measure) for name, by_measure in tests.items()},
+        "runs": {name: _run_summary(findings, name) for name in findings.runs},
+        "deltas_vs_baseline": {name: _deltas(by_measure) for name, by_measure in tests.items()},
         "diagnostics_vs_baseline": {name: moved.summary() for name, moved in movements.items()},
         "significance": {name: _significance(by_measure) for name, by_measure in tests.items()},
         "best_by_metric": {
@@ -242,31 +253,33 @@ def matrix_json(findings: Findings) -> Json:
         },
         "overlap": {name: overlap_json(findings, baseline, name) for name in findings.behaviour.overlaps},
         "worst_queries": {name: worst_json(findings, name) for name in tests},
-        "selection": _selection(findings),
+        "selection": _selection_json(findings),
         "settings": _comparison_settings(findings, baseline),
         "coverage": {
             "n_input_runs": len(findings.runs),
             "n_positive_qrels_qids": len(scores.coverage.positive),
             "n_qids_not_shared_by_run": {name: len(qids) for name, qids in not_shared.items()},
-            **_matching(findings),
+            **_matching_counts(findings),
         },
         "coverage_ids": {"not_shared_by_run": not_shared},
         "failed": findings.failures,
     }
-    return _document(findings, body, {"runs": {name: run.source.path for name, run in findings.runs.items()}})
+    return _with_common_keys(findings, body, {"runs": {name: run.source.path for name, run in findings.runs.items()}})
 
 
 def pairwise_rows(comparison: Comparison) -> Iterator[Json]:
+    """Yield each candidate's changes from the baseline, for pairwise_deltas.jsonl."""
     for name, moved in comparison.movements.items():
         yield {
             "baseline": comparison.baseline,
             "candidate": name,
-            "deltas": deltas(comparison.tests[name]),
+            "deltas": _deltas(comparison.tests[name]),
             "diagnostics": moved.summary(),
         }
 
 
 def document(findings: Findings) -> Json:
+    """Return the content of metrics.json, comparison.json or matrix.json, whichever the findings call for."""
     if findings.kind == "matrix":
-        return matrix_json(findings)
-    return comparison_json(findings, *findings.pair) if findings.pair else evaluation_json(findings)
+        return _matrix_json(findings)
+    return _comparison_json(findings, *findings.pair) if findings.pair else _evaluation_json(findings)

@@ -10,13 +10,15 @@ _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
 def junit(gates: list[GateResult], failures: dict[str, str]) -> str:
+    """Write a test case for each gate, and an error for each job that failed."""
     counts = {
         "tests": len(gates) + len(failures),
-        "failures": sum(not g.passed for g in gates),
+        "failures": sum(not gate.passed for gate in gates),
         "errors": len(failures),
     }
     root = ElementTree.Element("testsuites", name="ranktrial")
-    suite = ElementTree.SubElement(root, "testsuite", {"name": "ranktrial"} | {k: str(n) for k, n in counts.items()})
+    attributes = {"name": "ranktrial"} | {key: str(count) for key, count in counts.items()}
+    suite = ElementTree.SubElement(root, "testsuite", attributes)
     for gate in gates:
         case = ElementTree.SubElement(suite, "testcase", classname=gate.run_name, name=gate.gate)
         if not gate.passed:

@@ -12,7 +12,7 @@ _WOULD_MENTION = re.compile(r"(?<!\w)@(?=\w)")
 
 
 def markdown_text(text: str) -> str:
-    """Users' text stays text: no markup, no broken table, and nobody notified by a pull request."""
+    """Escape text so that it adds no markup, breaks no table and mentions nobody in a pull request."""
     escaped = _MARKDOWN_SPECIAL.sub(r"\\\g<0>", printable(" ".join(text.split())))
     escaped = re.sub(r"&(?=#?\w+;)", "&amp;", escaped)
     escaped = re.sub(r"<(?=[A-Za-z/!?])|^>", lambda match: html.escape(match[0]), escaped)
@@ -22,7 +22,8 @@ def markdown_text(text: str) -> str:
 def to_markdown(title: str, sections: Iterable[Section]) -> str:
     parts = [f"# {markdown_text(title)}"]
     for section in sections:
-        parts += [f"## {markdown_text(section.title)}"] if section.title else []
+        if section.title:
+            parts.append(f"## {markdown_text(section.title)}")
         parts += map(markdown_block, section.blocks)
     return "\n\n".join(parts) + "\n"
 
@@ -37,19 +38,23 @@ def markdown_block(block: Block) -> str:
     lines = [
         [markdown_text(column.title) for column in block.columns],
         ["---" if column.is_text else "---:" for column in block.columns],
-        *(list(map(_cell_text, row)) for row in block.rows),
+        *(list(map(_markdown_cell, row)) for row in block.rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell_text(cell: Cell) -> str:
+def _markdown_cell(cell: Cell) -> str:
     if not cell.pieces[1].strip():
         return (f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + cell.arrow
-    # Asterisks would not hold within a word.
-    before, shared, after = (
-        " " * part[:1].isspace() + markdown_text(part) + " " * part[1:][-1:].isspace() for part in cell.pieces
-    )
-    return f"{before}<b>{shared}</b>{after}"
+    before, shared, after = map(_keeping_outer_spaces, cell.pieces)
+    return f"{before}<b>{shared}</b>{after}"  # Asterisks do not work within a word.
+
+
+def _keeping_outer_spaces(text: str) -> str:
+    """Escape a piece of a cell, but keep a space at either end of it."""
+    leading = " " if text[:1].isspace() else ""
+    trailing = " " if len(text) > 1 and text[-1].isspace() else ""
+    return leading + markdown_text(text) + trailing
 
 
 def to_notebook_html(title: str, sections: Iterable[Section]) -> str:

@@ -1,11 +1,10 @@
-"""The files of a report. Its JSON document comes last, so its presence means that the rest is there."""
+"""The files of a report. The JSON document is written last, so its presence means that the others are complete."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History
@@ -13,6 +12,7 @@ from ranktrial.analysis.sweep_findings import SweepFindings
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, printable
 from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.reports.blocks import Chart
 from ranktrial.reports.history_report import history_json, history_outline, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
 from ranktrial.reports.junit import junit
@@ -22,23 +22,21 @@ from ranktrial.reports.spreadsheets import csv_text, matrix_rows
 from ranktrial.runtime.atomic_files import FileSet, Text, json_lines, json_text
 from ranktrial.store import file_names as names
 
-if TYPE_CHECKING:
-    from ranktrial.reports.html.canvas import Chart
-
 
 def add_report(
-    files: FileSet, findings: Findings, place: Path = Path(), html: bool = True, charts: Sequence[str] = ()
+    files: FileSet, findings: Findings, subfolder: Path = Path(), html: bool = True, charts: Sequence[str] = ()
 ) -> None:
+    """Add a report's files to the set, under `subfolder`. `charts` names the formats in which to save its charts."""
     if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
-        _add_page(files, place, partial(render_page, findings, files.folder / place), charts)
-    for name, text in _texts(findings):
-        files.add(place / name, text)
+        _add_page(files, subfolder, partial(render_page, findings, files.folder / subfolder), charts)
+    for name, text in _text_files(findings):
+        files.add(subfolder / name, text)
 
 
-def _texts(findings: Findings) -> Iterator[tuple[str, Text]]:
-    """All its files but the page, by name."""
+def _text_files(findings: Findings) -> Iterator[tuple[str, Text]]:
+    """Yield the name and text of each of a report's files, except the page."""
     comparison = findings.comparison
     yield names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings))
     if findings.gates or findings.failures:
@@ -60,7 +58,7 @@ def _texts(findings: Findings) -> Iterator[tuple[str, Text]]:
 
 
 def sweep_pages(sweep: SweepFindings, folder: Path) -> dict[str, str]:
-    """By dataset."""
+    """Return each dataset's page."""
     from ranktrial.reports.html.page import render_page
 
     return {
@@ -75,15 +73,15 @@ def add_sweep_report(
     charts: Sequence[str] = (),
     pages: Callable[[], Mapping[str, str]] | None = None,
 ) -> None:
-    """A matrix for each dataset and, unless there is just one, an overview. `pages` are being drawn meanwhile."""
+    """Add a matrix for each dataset, and an overview unless there is just one. `pages` awaits pages drawn elsewhere."""
     for dataset, findings in sweep.by_dataset.items():
-        place = dataset_folder(sweep, dataset)
+        subfolder = dataset_folder(sweep, dataset)
         if pages is None:
-            add_report(files, findings, place, charts=charts)
+            add_report(files, findings, subfolder, charts=charts)
             continue
-        texts = dict(_texts(findings))
+        texts = dict(_text_files(findings))
         for name, text in ({names.PAGE_FILE: pages()[dataset]} | texts).items():
-            files.add(place / name, text)
+            files.add(subfolder / name, text)
     if len(sweep.by_dataset) == 1:
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))
@@ -98,7 +96,7 @@ def add_sweep_report(
 
 
 def add_history_report(files: FileSet, history: History, charts: Sequence[str] = ()) -> None:
-    from ranktrial.reports.html.history_page import render_history  # Jinja and matplotlib are slow to import.
+    from ranktrial.reports.html.page import render_history  # Jinja is slow to import.
 
     files.add(names.MARKDOWN_FILE, to_markdown(history_title(history), history_outline(history)))
     _add_page(files, Path(), partial(render_history, history, files.folder), charts)
@@ -107,20 +105,25 @@ def add_history_report(files: FileSet, history: History, charts: Sequence[str] =
     files.add(names.HISTORY_FILE, json_text(history_json(history)))
 
 
-def _add_page(files: FileSet, place: Path, render: Callable[[list["Chart"] | None], str], kinds: Sequence[str]) -> None:
-    """And each of its charts as a file of these kinds."""
-    for kind in set(kinds).difference(names.CHART_KINDS):
-        raise InputError(f"A chart cannot be saved as '{kind}'. {did_you_mean(kind, names.CHART_KINDS)}")
+def _add_page(
+    files: FileSet, subfolder: Path, render: Callable[[list[Chart] | None], str], kinds: Sequence[str]
+) -> None:
+    """Add the page, and each of its charts as a file of each of these kinds."""
+    for kind in kinds:
+        if kind not in names.CHART_KINDS:
+            raise InputError(f"A chart cannot be saved as '{kind}'. {did_you_mean(kind, names.CHART_KINDS)}")
     charts: list[Chart] = []
-    files.add(place / names.PAGE_FILE, printable(render(charts if kinds else None)))
+    files.add(subfolder / names.PAGE_FILE, printable(render(charts if kinds else None)))
     for chart, kind in product(charts, set(kinds)):
-        files.add(place / names.CHARTS_FOLDER / f"{chart.key}.{kind}", chart.as_file(kind))
+        files.add(subfolder / names.CHARTS_FOLDER / f"{chart.key}.{kind}", chart.as_file(kind))
 
 
 def dataset_folder(sweep: SweepFindings, dataset: str) -> Path:
-    """Within the sweep's folder."""
+    """Return the folder of a dataset's report, relative to the sweep's folder."""
     if len(sweep.by_dataset) == 1:
         return Path()
     safe = {name: re.sub(r"[^\w.-]+", "-", name).strip("-.")[-80:] for name in sweep.by_dataset}
-    clash = list(safe.values()).count(safe[dataset]) > 1 or not safe[dataset]
-    return Path(names.DATASETS_FOLDER, safe[dataset] + (f"-{list(safe).index(dataset)}" if clash else ""))
+    folder = safe[dataset]
+    if not folder or list(safe.values()).count(folder) > 1:
+        folder += f"-{list(safe).index(dataset)}"
+    return Path(names.DATASETS_FOLDER, folder)

@@ -1,4 +1,4 @@
-"""The table of a paper: systems by datasets, with the best in bold and significant differences marked."""
+"""A paper's results table: systems by datasets, with the best in bold and significant differences marked."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -14,14 +14,13 @@ from ranktrial.reports.blocks import Cell, Column, Table
 from ranktrial.reports.figures import figure, tone_of
 from ranktrial.reports.tables import figure_cell, run_cell
 from ranktrial.reports.verdicts import provisional_note
-from ranktrial.scoring.measures import TOTALS, direction
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import direction, parse_measure
 
 ByDataset = Mapping[str, Findings]
 
 
 def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
-    """Without `all_measures`, each dataset has its primary one."""
+    """Return a row for each run, and a column for each dataset's primary measure, or for all its measures."""
     columns: dict[Column, dict[str, Cell]] = {}
     by_measure: dict[str, list[dict[str, Cell]]] = {}
     for dataset, findings in by_dataset.items():
@@ -29,21 +28,25 @@ def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
         by_run = {name: figures.means() for name, figures in findings.per_query.items()}
         measures = list(next(iter(by_run.values()))) if findings.is_labelled else [ZERO_RESULTS]
         for measure in measures if all_measures else measures[:1]:
-            cells = _with_best(_cells(findings, by_run, measure), measure)
+            cells = _with_best(_system_cells(findings, by_run, measure), measure)
             label = findings.label(measure) if findings.is_labelled else measure
             columns[Column(f"{group} {label}".strip(), group=group)] = cells
             by_measure.setdefault(measure, []).append(cells)
     names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
-    for measure, of_each in by_measure.items():
-        if len(of_each) == len(by_dataset) > 1 and not _is_total(measure):
-            means = {name: figure_cell(_mean([cells.get(name, Cell()).value for cells in of_each])) for name in names}
+    for measure, per_dataset in by_measure.items():
+        if len(per_dataset) == len(by_dataset) > 1 and not _is_total(measure):
+            means = {
+                name: figure_cell(_mean_across_datasets([cells.get(name, Cell()).value for cells in per_dataset]))
+                for name in names
+            }
             title = f"mean {measure}" if len(by_measure) > 1 else "mean"
             columns[Column(title, group="mean")] = _with_best(means, measure)
     rows = [[run_cell(name), *(cells.get(name, Cell("n/a")) for cells in columns.values())] for name in names]
     return Table([Column("run", is_text=True), *columns], rows)
 
 
-def _cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
+def _system_cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
+    """Return each run's mean, marked if it differs significantly from the baseline's."""
     cells = {}
     for name, means in by_run.items():
         test = findings.comparison.tests.get(name, {}).get(measure) if findings.comparison else None
@@ -53,14 +56,15 @@ def _cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
 
 
 def _is_total(measure: str) -> bool:
-    return measure != ZERO_RESULTS and parse_measure(measure).name in TOTALS
+    return measure != ZERO_RESULTS and parse_measure(measure).definition.total is not None
 
 
-def _mean(values: list[float | None]) -> float | None:
+def _mean_across_datasets(values: list[float | None]) -> float | None:
     return None if None in values else sum(filter(None, values)) / len(values)
 
 
 def _with_best(cells: dict[str, Cell], measure: str) -> dict[str, Cell]:
+    """Mark the best cells, unless all show the same figure or the measure has no best."""
     known = [cell.value for cell in cells.values() if cell.value is not None]
     if measure == ZERO_RESULTS or _is_total(measure) or len(set(map(figure, known))) < 2:
         return cells
@@ -69,24 +73,24 @@ def _with_best(cells: dict[str, Cell], measure: str) -> dict[str, Cell]:
 
 
 def systems_caption(by_dataset: ByDataset) -> str:
-    sizes = [
-        counted(len(next(iter(findings.per_query.values())).qids), "query", "queries")
-        + (f" of {dataset}" if len(by_dataset) > 1 else "")
-        for dataset, findings in by_dataset.items()
-    ]
-    sentences = [f"On {', '.join(sizes)}."]
-    sentences += [
-        f"{found.primary} leaves out the queries on which it is undefined."
-        for found in by_dataset.values()
-        if found.is_labelled and any(np.isnan(scores.values[found.primary]).any() for scores in found.scores.values())
-    ]
-    if compared := [(found, found.comparison) for found in by_dataset.values() if found.comparison]:
-        baselines = " or ".join(dict.fromkeys(found.shown_name(one.baseline) for found, one in compared))
-        tests = " or ".join(dict.fromkeys("t-test" if one.test == "t" else "randomisation test" for _, one in compared))
+    """Return the table's caption: how many queries it covers, what its marks mean, and any caveats."""
+    sizes, baselines, tests, undefined = [], [], [], []
+    for dataset, findings in by_dataset.items():
+        queries = counted(len(next(iter(findings.per_query.values())).qids), "query", "queries")
+        sizes.append(f"{queries} of {dataset}" if len(by_dataset) > 1 else queries)
+        if findings.is_labelled and any(np.isnan(s.values[findings.primary]).any() for s in findings.scores.values()):
+            undefined.append(f"{findings.primary} leaves out the queries on which it is undefined.")
+        if comparison := findings.comparison:
+            baselines.append(findings.shown_name(comparison.baseline))
+            tests.append("t-test" if comparison.test == "t" else "randomisation test")
+    sentences = [f"On {', '.join(sizes)}.", *undefined]
+    if baselines:
+        baseline, test = " or ".join(dict.fromkeys(baselines)), " or ".join(dict.fromkeys(tests))
         sentences.append(
-            f"Bold is best. ↑ is better than {baselines} and ↓ is worse, by a paired {tests} with Holm's correction "
+            f"Bold is best. ↑ is better than {baseline} and ↓ is worse, by a paired {test} with Holm's correction "
             f"in each column, at p < {ALPHA:g}."
         )
     sentences += [provisional_note(findings) for findings in by_dataset.values()]
-    sentences += ["The audit does not correct these figures."] * any(found.audit for found in by_dataset.values())
+    if any(findings.audit for findings in by_dataset.values()):
+        sentences.append("The audit does not correct these figures.")
     return " ".join(dict.fromkeys(filter(None, sentences)))

@@ -1,4 +1,4 @@
-"""The one model of each table. A format may leave columns out, or order the rows."""
+"""The tables of scores and tests. Each is built once, and a format may drop columns or reorder the rows."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
@@ -14,7 +14,7 @@ from ranktrial.scoring.measures import direction
 CHANGE = "change"
 TALLY = "win/tie/loss"
 COUNTS = ("better", "same", "worse")
-"""The tally again, as columns that can be sorted."""
+"""The same numbers as the tally, in columns that the page can sort."""
 MOVES = {
     "new_hit": ("newly found", "good"),
     "promoted": ("moved up", "good"),
@@ -23,7 +23,7 @@ MOVES = {
     "demoted": ("moved down", "bad"),
     "lost_hit": ("lost", "bad"),
 }
-"""Of a query's first relevant hit: its title and tone."""
+"""The title and tone of each way in which a query's first relevant hit can move."""
 _COVERAGE = {
     "n_run_qids": "in the run",
     "n_evaluable_qids": "scored",
@@ -46,17 +46,22 @@ def run_cell(name: str) -> Cell:
     return Cell(name, run=name)
 
 
-def _change(test: PairedTest, measure: str, is_significant: bool) -> Cell:
+def _change_cell(test: PairedTest, measure: str, is_significant: bool) -> Cell:
     return Cell(signed(test.delta), test.delta, tone=tone_of(test.delta, measure) if is_significant else "")
 
 
 def table_of(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], lower: Collection[str] = ()) -> Table:
+    """Build a table of figures. `corner` titles the first column, and `lower` names those where lower is better."""
     columns = (Column(title, lower_is_better=title in lower) for title in titles)
     return Table([Column(corner, is_text=True), *columns], list(rows))
 
 
 def shown_measures(findings: Findings) -> list[str]:
-    return list(dict.fromkeys(filter(None, [*next(iter(findings.scores.values())).means(), findings.judged_measure])))
+    """Return the measures that were asked for, followed by judged@k where hits can be unjudged."""
+    measures = list(next(iter(findings.scores.values())).means())
+    if findings.judged_measure and findings.judged_measure not in measures:
+        measures.append(findings.judged_measure)
+    return measures
 
 
 def _weighted_by(field: str) -> str:
@@ -64,51 +69,45 @@ def _weighted_by(field: str) -> str:
 
 
 def means_table(findings: Findings) -> Table:
-    """Of one run: a row for each of the shown measures."""
+    """Return a single run's mean of each measure, and its weighted mean if the queries have weights."""
     [(name, scores)] = findings.scores.items()
-    known = scores.means()
-    means = {m: known[m] if m in known else findings.judged(name, m) for m in shown_measures(findings)}
-    columns = {"value": means}
-    if field := findings.breakdown.weight_field:
-        columns[_weighted_by(field)] = findings.breakdown.weighted[name]
-    return table_of(
-        "measure",
-        columns,
-        ([Cell(findings.label(m)), *(figure_cell(by.get(m)) for by in columns.values())] for m in means),
-    )
+    means, weight_field = scores.means(), findings.breakdown.weight_field
+    rows = []
+    for measure in shown_measures(findings):
+        mean = means[measure] if measure in means else findings.judged(name, measure)
+        row = [Cell(findings.label(measure)), figure_cell(mean)]
+        if weight_field:
+            row.append(figure_cell(findings.breakdown.weighted[name].get(measure)))
+        rows.append(row)
+    return table_of("measure", ["value", _weighted_by(weight_field)] if weight_field else ["value"], rows)
 
 
 def runs_table(findings: Findings, comparison: Comparison) -> Table:
-    """A row for each run: its means, its change on the primary measure, and what it cost."""
-    rows: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
-    for measure, (_, top) in best_by_measure(comparison.runs).items():
+    """Return a row for each run, with its means, its change in the primary measure, its latency and its index size."""
+    by_run: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
+    for measure, (_, best) in best_by_measure(comparison.runs).items():
         cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
         all_tie = len({cell.text for cell in cells.values()}) == 1
         for name, cell in cells.items():
-            rows[name][findings.label(measure)] = replace(cell, best=cell.text == figure(top) and not all_tie)
-            if measure == comparison.primary:
-                tests = comparison.tests.get(name)
-                rows[name][CHANGE] = (
-                    _change(tests[measure], measure, comparison.is_significant(name)) if tests else Cell()
-                )
-    for name, cells in rows.items():
-        cells |= _beside_the_measures(findings, name)
-    titles = max((list(cells) for cells in rows.values()), key=len)  # A bare run file beside jobs has no latency.
-    lower = [
-        "p50 ms",
-        "p95 ms",
-        "index",
-        *(findings.label(measure) for measure in findings.measures if direction(measure) < 0),
-    ]
-    return table_of(
-        "run", titles, ([run_cell(n), *(row.get(t, Cell("n/a")) for t in titles)] for n, row in rows.items()), lower
-    )
+            by_run[name][findings.label(measure)] = replace(cell, best=cell.text == figure(best) and not all_tie)
+        if measure == comparison.primary:
+            by_run[comparison.baseline][CHANGE] = Cell()
+            for name, tests in comparison.tests.items():
+                by_run[name][CHANGE] = _change_cell(tests[measure], measure, comparison.is_significant(name))
+    for name, cells in by_run.items():
+        cells |= _untested_cells(findings, name)
+    titles = max(by_run.values(), key=len).keys()  # A bare run file that is compared with jobs has no latency.
+    rows = [[run_cell(name), *(cells.get(title, Cell("n/a")) for title in titles)] for name, cells in by_run.items()]
+    lower = [findings.label(measure) for measure in findings.measures if direction(measure) < 0]
+    return table_of("run", titles, rows, lower=[*lower, "p50 ms", "p95 ms", "index"])
 
 
-def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
+def _untested_cells(findings: Findings, name: str) -> dict[str, Cell]:
+    """Return the figures of a run that get no significance test: totals, judged@k, latency and index size."""
     scores = findings.scores[name]
     cells = {measure: figure_cell(total.of(scores.qids)) for measure, total in scores.totals.items()}
-    if (judged := findings.judged_measure) and judged not in findings.measures:
+    judged = findings.judged_measure
+    if judged and judged not in findings.measures:
         cells[findings.label(judged)] = figure_cell(findings.judged(name, judged))
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
@@ -119,20 +118,21 @@ def _beside_the_measures(findings: Findings, name: str) -> dict[str, Cell]:
 
 
 def tests_by_measure(comparison: Comparison) -> Table:
-    """Of the challenger against the baseline."""
-    tests = comparison.tests[comparison.challenger]
-    return _tests(
-        "measure", "p", ([Cell(comparison.label(m)), *_test_cells(comparison, comparison.challenger, m)] for m in tests)
+    """Return the challenger's test against the baseline on each measure."""
+    name = comparison.challenger
+    rows = (
+        [Cell(comparison.label(measure)), *_test_cells(comparison, name, measure)] for measure in comparison.tests[name]
     )
+    return _tests_table("measure", "p", rows)
 
 
 def tests_by_run(comparison: Comparison) -> Table:
-    """Of each candidate against the baseline, on the primary measure."""
+    """Return each candidate's test against the baseline, on the primary measure."""
     rows = ([run_cell(name), *_test_cells(comparison, name, comparison.primary)] for name in comparison.tests)
-    return _tests("run", "p (Holm)", rows)
+    return _tests_table("run", "p (Holm)", rows)
 
 
-def _tests(corner: str, p_title: str, rows: Iterable[list[Cell]]) -> Table:
+def _tests_table(corner: str, p_title: str, rows: Iterable[list[Cell]]) -> Table:
     return table_of(corner, [CHANGE, "95% interval", p_title, TALLY, *COUNTS], rows, lower=[p_title])
 
 
@@ -140,10 +140,10 @@ def _test_cells(comparison: Comparison, name: str, measure: str) -> list[Cell]:
     test, is_primary = comparison.tests[name][measure], measure == comparison.primary
     interval = Cell("n/a" if test.ci_low is None else f"[{signed(test.ci_low)}, {signed(test.ci_high)}]", test.ci_low)
     p_value = Cell(format_p(test.p_adjusted), test.p_adjusted)
-    if is_primary and name == comparison.picked:  # One gain should have one interval.
+    if is_primary and name == comparison.picked:  # The verdict has this gain's interval, and a second would confuse.
         interval, p_value = Cell("see the verdict"), Cell()
     return [
-        _change(test, measure, comparison.is_significant(name) if is_primary else test.significant),
+        _change_cell(test, measure, comparison.is_significant(name) if is_primary else test.significant),
         interval,
         p_value,
         Cell(f"{test.wins}/{test.ties}/{test.losses}"),
@@ -152,13 +152,14 @@ def _test_cells(comparison: Comparison, name: str, measure: str) -> list[Cell]:
 
 
 def movement_table(comparison: Comparison) -> Table:
+    """Count, for each candidate, the ways in which the queries' first relevant hits moved."""
     counts = {name: moved.summary()["buckets"] for name, moved in comparison.movements.items()}
     rows = ([run_cell(name), *(count_cell(row[key]) for key in MOVES)] for name, row in counts.items())
     return table_of("run", (title for title, _ in MOVES.values()), rows)
 
 
 def segments_table(findings: Findings) -> Table | None:
-    """The primary measure by segment: a column for each run, and the challenger's change."""
+    """Return the primary measure by segment, with a column for each run and one for the challenger's change."""
     breakdown, comparison = findings.breakdown, findings.comparison
     groups = [
         (f"{name}: {value}", len(segment.qids), segment.means)
@@ -170,30 +171,28 @@ def segments_table(findings: Findings) -> Table | None:
     if not groups:
         return None
     primary = findings.primary
-    names = sorted(findings.runs, key=lambda name: comparison is not None and name != comparison.baseline)
-    longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in findings.runs)])
+    names = list(findings.runs)
+    if comparison:
+        names.sort(key=lambda name: name != comparison.baseline)
+    longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in names)])
     rows = []
     for label, queries, means in groups:
         values = {name: means[name][primary] for name in names}
-        cells = [Cell(figure(v), v, share=None if v is None else v / longest_bar) for v in values.values()]
+        cells = [Cell(figure(mean), mean, share=mean and mean / longest_bar) for mean in values.values()]
         if comparison:
             before, after = values[comparison.baseline], values[comparison.challenger]
             delta = None if before is None or after is None else round(after - before, 12)
             cells.append(Cell(signed(delta), delta, tone=tone_of(delta, primary)))
         rows.append([Cell(label), count_cell(queries), *cells])
-    runs = (Column(name, run=name) for name in names)
-    return Table(
-        [
-            Column(findings.label(primary), is_text=True),
-            Column("queries"),
-            *runs,
-            *([Column(CHANGE)] if comparison else []),
-        ],
-        rows,
-    )
+    columns = [Column(findings.label(primary), is_text=True), Column("queries")]
+    columns += [Column(name, run=name) for name in names]
+    if comparison:
+        columns.append(Column(CHANGE))
+    return Table(columns, rows)
 
 
 def coverage_table(findings: Findings) -> Table:
+    """Count, for each run, the queries that were scored and those that were left out."""
     empty = {name: len(findings.behaviour.without_results(name)) for name in findings.runs}
     counts = {name: scores.counts() | {ZERO_RESULTS: empty[name]} for name, scores in findings.scores.items()}
     rows = ([run_cell(name), *(count_cell(row[key]) for key in _COVERAGE)] for name, row in counts.items())

@@ -1,1 +1,1 @@
-"""report.html."""
+"""The page, report.html, with its charts and its list of queries."""

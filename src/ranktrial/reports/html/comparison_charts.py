@@ -9,15 +9,34 @@ from matplotlib.ticker import MaxNLocator
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import NOISE, PairedTest
+from ranktrial.reports.blocks import Chart
 from ranktrial.reports.figures import tone_of
-from ranktrial.reports.html.canvas import ACCENT, INK, MUTED, TONES, Chart, finished, label_text, margin_for, new_axes
+from ranktrial.reports.html.canvas import (
+    ACCENT,
+    INK,
+    MUTED,
+    TONES,
+    chart_of,
+    chart_style,
+    label_text,
+    margin_for,
+    new_axes,
+)
 from ranktrial.reports.html.names import best_first, short_names
 from ranktrial.scoring.measures import direction
 
 _MOST_INTERVALS = 12
 
 
-def intervals_chart(findings: Findings, comparison: Comparison) -> Chart | None:
+@chart_style()
+def change_charts(findings: Findings, comparison: Comparison) -> list[Chart]:
+    """Chart the confidence intervals, and quality against latency, as far as the figures allow."""
+    charts = [_intervals_chart(findings, comparison), _latency_chart(findings, comparison)]
+    return [chart for chart in charts if chart]
+
+
+def _intervals_chart(findings: Findings, comparison: Comparison) -> Chart | None:
+    """Chart the change and its confidence interval, for each measure of one candidate or for each of several."""
     caption = "A bar is the 95% confidence interval, and a coloured one is significant."
     if len(comparison.tests) == 1:
         title = "Change in each measure"
@@ -29,38 +48,42 @@ def intervals_chart(findings: Findings, comparison: Comparison) -> Chart | None:
         title, primary, names = f"Change in {comparison.primary}", comparison.primary, short_names(findings)
         candidates = [name for name in best_first(findings) if name != comparison.baseline]
         rows = [(names[name], primary, _shown_test(comparison, name, primary)) for name in candidates[:_MOST_INTERVALS]]
-        caption += f" The best {len(rows)} of {len(candidates)} candidates." if len(rows) < len(candidates) else ""
-    caption += " The best candidate's is the verdict's." if comparison.picked else ""
-    rows = [row for row in rows if row[2].delta is not None]
+        if len(rows) < len(candidates):
+            caption += f" The best {len(rows)} of {len(candidates)} candidates."
+    if comparison.picked:
+        caption += " The best candidate's interval is that of the verdict."
+    rows = [(label, measure, test) for label, measure, test in rows if test.delta is not None]
     if not rows:
         return None
     labels = [textwrap.fill(label_text(label, 80), 30, max_lines=2, placeholder="…") for label, _, _ in rows]
     row_height = 0.32 if any("\n" in label for label in labels) else 0.22
     axes = new_axes(max(2.7, 0.6 + row_height * len(rows)), left=margin_for(labels))
     axes.axvline(0, color=MUTED, linewidth=0.8)
-    for place, (_, measure, test) in enumerate(rows):
+    for row, (_, measure, test) in enumerate(rows):
         colour = TONES[tone_of(test.delta, measure) if test.significant else "flat"]
         if test.ci_low is not None and test.ci_high is not None:
             ends = [test.ci_low, test.ci_high]
-            axes.plot(ends, [place, place], color=colour, linewidth=5, alpha=0.3, solid_capstyle="butt")
-        axes.plot(test.delta or 0, place, "o", color=colour, markersize=5.5)
+            axes.plot(ends, [row, row], color=colour, linewidth=5, alpha=0.3, solid_capstyle="butt")
+        axes.plot(test.delta or 0, row, "o", color=colour, markersize=5.5)
     axes.set_yticks(range(len(rows)), labels, color=INK)
     axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="candidate minus baseline")
     axes.xaxis.set_major_locator(MaxNLocator(4))
     axes.grid(axis="x")
-    return finished(axes, "intervals", title, caption)
+    return chart_of(axes, "intervals", title, caption)
 
 
 def _shown_test(comparison: Comparison, name: str, measure: str) -> PairedTest:
-    """The change as measured. A picked candidate's interval and significance are the verdict's."""
-    test, verdicts = comparison.tests[name][measure], comparison.selection.held_out
+    """Return the test to chart. A candidate that was picked as the best has the verdict's interval and significance."""
+    test, held_out = comparison.tests[name][measure], comparison.selection.held_out
     if (name, measure) != (comparison.picked, comparison.primary):
         return test
-    p_value = verdicts.p_adjusted if comparison.is_significant(name) else None
-    return replace(test, ci_low=verdicts.ci_low, ci_high=verdicts.ci_high, p_adjusted=p_value)
+    p_value = held_out.p_adjusted if comparison.is_significant(name) else None
+    return replace(test, ci_low=held_out.ci_low, ci_high=held_out.ci_high, p_adjusted=p_value)
 
 
+@chart_style()
 def gains_chart(findings: Findings, comparison: Comparison) -> Chart | None:
+    """Chart each query's change in the primary measure, from the largest gain to the largest loss."""
     measure, sign = comparison.primary, direction(comparison.primary)
     before, after = (comparison.runs[name].values[measure] for name in (comparison.baseline, comparison.challenger))
     gains = sign * (after - before)
@@ -85,10 +108,11 @@ def gains_chart(findings: Findings, comparison: Comparison) -> Chart | None:
     axes.grid(axis="y")
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0.2, handlelength=0.8)
     caption = f"{short_names(findings)[comparison.challenger]} against the baseline."
-    return finished(axes, "gains", "Gains and losses by query", caption)
+    return chart_of(axes, "gains", "Gains and losses by query", caption)
 
 
-def latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
+def _latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
+    """Chart the primary measure against median latency, with the Pareto frontier."""
     measure, sign = comparison.primary, direction(comparison.primary)
     points = {
         name: (run.job.latency.p50_ms, mean)
@@ -110,10 +134,12 @@ def latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
         if name in points:
             axes.plot(*points[name], marker, color=colour, markersize=6.5, label=role)
     axes.margins(y=0.12)
-    # From zero, so that a millisecond of noise does not look like a cost.
+    # The axis starts at zero, so that a millisecond of noise does not look like a cost.
     slowest = max(latency for latency, _ in points.values())
     axes.set(xlim=(0, slowest * 1.1 or 1), xlabel="median latency, ms", ylabel=measure)
     axes.grid()
     axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2, handletextpad=0)
-    caption = "Each point is a run." + " The dotted line joins those that no faster run matches." * (len(frontier) > 1)
-    return finished(axes, "latency", "Quality against latency", caption)
+    caption = "Each point is a run."
+    if len(frontier) > 1:
+        caption += " The dotted line joins those that score better than every faster run."
+    return chart_of(axes, "latency", "Quality against latency", caption)

@@ -7,9 +7,8 @@ from ranktrial.analysis.findings import SHOWN_HITS, Findings, RunSpans
 from ranktrial.analysis.span_runs import shown_depth
 from ranktrial.core.records import Json, Span
 from ranktrial.errors import shorten
-from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.measures import Measure, parse_measure
 from ranktrial.scoring.span_matches import Found, shared, spans_of
-from ranktrial.scoring.spellings import parse_measure
 
 CHARACTERS_FOR_TEXTS = 3_000_000
 _LONGEST_ANSWER = 3000
@@ -17,27 +16,32 @@ _MOST_TRUTHS = 10
 
 
 def cutoff_of(measure: Measure) -> str:
-    """Measures with the same one share their data."""
+    """Return a measure's cutoff as text. Measures with the same cutoff share their data in the page."""
     return str(measure.budget or measure.k or "")
 
 
 @dataclass(frozen=True)
 class PassagePacker:
+    """A packer of each RAG question's hits, true spans and answer."""
+
     findings: Findings
     number: Callable[[str], int]
-    """Of a span's id."""
+    """A function that returns the number of a span's id."""
 
     def question(self, name: str, qid: str) -> Json:
-        """Each hit with the parts that are true, and by cutoff: what it sees, which hits match, and the true spans."""
+        """Pack a question's hits with their true parts, and for each cutoff the hits within it and the true spans."""
         run, scores = self.findings.runs[name], self.findings.scores[name]
         assert run.spans is not None
         matcher, retrieved = run.spans.matcher, spans_of(scores.asked[qid].top if qid in scores.asked else ())
-        places = [p for truth in matcher.truths.get(qid, ()) if not truth.is_whole_file for p in truth.places]
-        measures = {cutoff_of(measure): measure for measure in map(parse_measure, scores.values)}
-        depth = shown_depth(matcher, scores, retrieved) if qid in scores.lists else None
+        truths = [truth for truth in matcher.truths.get(qid, ()) if not truth.is_whole_file]
+        true_spans = [span for truth in truths for span in truth.places]
+        measures, depth = {}, None
+        if qid in scores.lists:
+            measures = {cutoff_of(measure): measure for measure in map(parse_measure, scores.values)}
+            depth = shown_depth(matcher, scores, retrieved)
         ranks = [found.rank for found in matcher.finds(qid, retrieved)]
         views = {}
-        for cutoff, measure in measures.items() if qid in scores.lists else ():
+        for cutoff, measure in measures.items():
             seen = matcher.seen_by(measure, retrieved)
             finds = zip(matcher.finds(qid, seen)[:_MOST_TRUTHS], ranks, strict=False)
             views[cutoff] = {
@@ -47,7 +51,7 @@ class PassagePacker:
                 "truths": [self._truth(found, seen, rank) for found, rank in finds],
             }
         data: Json = {
-            "hits": [[self.number(hit.id), _marks(hit, places)] for hit in retrieved[: depth or SHOWN_HITS]],
+            "hits": [[self.number(hit.id), _marks(hit, true_spans)] for hit in retrieved[: depth or SHOWN_HITS]],
             "matching": sorted(matcher.matching_ranks(qid, retrieved[: depth or 0])),
             "truths": len(ranks),
             "views": views,
@@ -68,28 +72,31 @@ class PassagePacker:
 
 
 def _marks(span: Span, others: Iterable[Span]) -> list[tuple[int, int]]:
-    """From its start."""
+    """Return the parts of a span that the others overlap, as offsets from its start."""
     touching = (other for other in others if shared(span, other))
-    return sorted({(max(0, o.start - span.start), min(span.end, o.end) - span.start) for o in touching})
+    return sorted({(max(0, other.start - span.start), min(span.end, other.end) - span.start) for other in touching})
 
 
-def carried_texts(runs: Sequence[tuple[RunSpans, list[Json]]], ids: Sequence[str], rows: Sequence[int]) -> Json:
-    """Each text once, and for each run its spans' numbers among them. `rows` come first that are most worth reading."""
+def packed_texts(runs: Sequence[tuple[RunSpans, list[Json]]], ids: Sequence[str], rows: Sequence[int]) -> Json:
+    """Pack each text once, with each run's numbers for them. Questions are taken in the order of `rows`, until full."""
     texts: dict[str, int] = {}
     numbers: list[dict[int, int]] = [{} for _ in runs]
     size = 0
-    for place, doc in _by_worth([questions for _, questions in runs], rows):
-        if (text := runs[place][0].texts.get(ids[doc])) and (text in texts or size < CHARACTERS_FOR_TEXTS):
-            size += 0 if text in texts else len(text)
-            numbers[place][doc] = texts.setdefault(text, len(texts))
+    for run, doc in _spans_by_priority([questions for _, questions in runs], rows):
+        text = runs[run][0].texts.get(ids[doc])
+        if text and text not in texts and size < CHARACTERS_FOR_TEXTS:
+            texts[text] = len(texts)
+            size += len(text)
+        if text in texts:
+            numbers[run][doc] = texts[text]
     return {"texts": list(texts), "numbers": numbers, "isWhole": size < CHARACTERS_FOR_TEXTS}
 
 
-def _by_worth(runs: Sequence[list[Json]], rows: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """A run's place and a span's number. The baseline and its challenger come before the other runs."""
-    for places in (range(len(runs))[:2], range(2, len(runs))):
+def _spans_by_priority(runs: Sequence[list[Json]], rows: Sequence[int]) -> Iterator[tuple[int, int]]:
+    """Yield a run's index and a span's number. The baseline and its challenger come before the other runs."""
+    for group in (range(len(runs))[:2], range(2, len(runs))):
         for row in rows:
-            for place in places:
-                question = runs[place][row]
-                yield from ((place, truth["doc"]) for view in question["views"].values() for truth in view["truths"])
-                yield from ((place, doc) for doc, _ in question["hits"])
+            for run in group:
+                question = runs[run][row]
+                yield from ((run, truth["doc"]) for view in question["views"].values() for truth in view["truths"])
+                yield from ((run, doc) for doc, _ in question["hits"])

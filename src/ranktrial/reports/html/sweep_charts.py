@@ -10,8 +10,19 @@ from matplotlib.ticker import FuncFormatter, NullLocator
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.ids import Floats
+from ranktrial.reports.blocks import Chart
 from ranktrial.reports.figures import figure
-from ranktrial.reports.html.canvas import ACCENT, INK, SERIES, WIDTH, Chart, finished, label_text, margin_for, new_axes
+from ranktrial.reports.html.canvas import (
+    ACCENT,
+    INK,
+    SERIES,
+    WIDTH,
+    chart_of,
+    chart_style,
+    label_text,
+    margin_for,
+    new_axes,
+)
 from ranktrial.reports.html.names import short_keys
 from ranktrial.scoring.measures import direction
 
@@ -21,10 +32,13 @@ _SHADES = LinearSegmentedColormap.from_list("merit", ["#eef0ff", "#a5a8f7", "#37
 
 @dataclass(frozen=True)
 class Parameter:
+    """A setting that a sweep varied."""
+
     name: str
     values: list[str]
-    """One for each run."""
+    """Its value in each run."""
     levels: list[str]
+    """Its distinct values, in the order of the axis."""
     numeric: bool
 
     @classmethod
@@ -35,15 +49,16 @@ class Parameter:
 
     @property
     def continuous(self) -> bool:
+        """Return whether it has too many numeric values to give each a cell of the heat map."""
         return self.numeric and len(self.levels) > _MOST_CELLS_A_SIDE
 
     @property
-    def slots(self) -> list[int]:
+    def level_numbers(self) -> list[int]:
         return [self.levels.index(value) for value in self.values]
 
     @property
     def positions(self) -> Floats:
-        return np.array([float(value) for value in self.values] if self.numeric else self.slots, float)
+        return np.array([float(value) for value in self.values] if self.numeric else self.level_numbers, float)
 
     def labels(self, width: int) -> list[str]:
         return [f"{float(level):.6g}" if self.numeric else label_text(level, width) for level in self.levels]
@@ -56,7 +71,9 @@ def _is_number(text: str) -> bool:
         return False
 
 
+@chart_style()
 def sweep_charts(findings: Findings) -> list[Chart]:
+    """Chart the primary measure against each parameter that varies, with a heat map if several do."""
     measure = findings.primary
     known = {name: mean for name, scores in findings.scores.items() if (mean := scores.mean(measure)) is not None}
     settings = [findings.runs[name].parameters for name in known]
@@ -66,11 +83,12 @@ def sweep_charts(findings: Findings) -> list[Chart]:
     ]
     parameters = [parameter for parameter in parameters if len(parameter.levels) > 1]
     means = np.array(list(known.values()))
-    charts = [_against(parameter, parameters, means, measure) for parameter in parameters]
+    charts = [_parameter_chart(parameter, parameters, means, measure) for parameter in parameters]
     return [_heat_map(parameters, means, measure), *charts] if len(parameters) > 1 else charts
 
 
-def _against(parameter: Parameter, parameters: list[Parameter], means: Floats, measure: str) -> Chart:
+def _parameter_chart(parameter: Parameter, parameters: list[Parameter], means: Floats, measure: str) -> Chart:
+    """Chart the measure against one parameter, with a line for each setting of the others if those are few."""
     others = [other for other in parameters if other is not parameter]
     lines: dict[tuple[str, ...], list[int]] = {}
     for run in range(len(means)):
@@ -82,9 +100,9 @@ def _against(parameter: Parameter, parameters: list[Parameter], means: Floats, m
     if has_legend or not others:
         # Categories have no order and nothing between them, so their line only guides the eye.
         dashes = "-" if parameter.numeric else ":"
-        for colour, (held, runs) in zip(SERIES, lines.items(), strict=False):
+        for colour, (other_values, runs) in zip(SERIES, lines.items(), strict=False):
             runs.sort(key=lambda run: positions[run])
-            label = " ".join(f"{other.name}={value}" for other, value in zip(others, held, strict=True))
+            label = " ".join(f"{other.name}={value}" for other, value in zip(others, other_values, strict=True))
             axes.plot(
                 positions[runs], means[runs], "o" + dashes, color=colour, ms=4.5, label=label_text(label, 60 // columns)
             )
@@ -98,13 +116,13 @@ def _against(parameter: Parameter, parameters: list[Parameter], means: Floats, m
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_locator(NullLocator())
-    _mark_levels(axes.xaxis, parameter)
+    _set_ticks(axes.xaxis, parameter)
     axes.set(xlabel=label_text(parameter.name, 60), ylabel=measure)
     axes.grid(axis="y")
-    return finished(axes, f"parameter-{parameters.index(parameter)}", f"{measure} by {parameter.name}", caption)
+    return chart_of(axes, f"parameter-{parameters.index(parameter)}", f"{measure} by {parameter.name}", caption)
 
 
-def _mark_levels(axis: Axis, parameter: Parameter) -> None:
+def _set_ticks(axis: Axis, parameter: Parameter) -> None:
     if not parameter.numeric:
         axis.set_ticks(range(len(parameter.levels)), parameter.labels(max(4, 60 // len(parameter.levels))))
         return
@@ -114,11 +132,12 @@ def _mark_levels(axis: Axis, parameter: Parameter) -> None:
 
 
 def _heat_map(parameters: list[Parameter], means: Floats, measure: str) -> Chart:
-    """Of more than two parameters it takes the two that move the measure most."""
+    """Chart the measure over the two parameters that affect it most."""
+    # Whatever the measure's direction, a higher merit is better.
     merit = direction(measure) * means
     strongest = sorted(parameters, key=lambda parameter: -_spread(parameter, merit))[:2]
     down, across = sorted(strongest, key=lambda parameter: len(parameter.levels))
-    (row_of, row_labels), (column_of, column_labels) = _cells(down), _cells(across)
+    (row_of, row_labels), (column_of, column_labels) = _axis_cells(down), _axis_cells(across)
     grid = np.full((len(row_labels), len(column_labels)), np.nan)
     np.fmax.at(grid, (row_of, column_of), merit)
     left = margin_for(row_labels) + 0.2
@@ -143,20 +162,22 @@ def _heat_map(parameters: list[Parameter], means: Floats, measure: str) -> Chart
     axes.set_yticks(np.arange(len(row_labels)) + 0.5, row_labels)
     axes.set(xlabel=label_text(across.name, 60), ylabel=label_text(down.name))
     axes.spines["bottom"].set_visible(False)
-    shared = np.count_nonzero(~np.isnan(grid)) < len(means)
-    caption = "Darker is better." + (" A cell shows the best of the runs that fall in it." if shared else "")
-    return finished(axes, "heat-map", f"{measure} by {down.name} and {across.name}", caption)
+    caption = "Darker is better."
+    if np.count_nonzero(~np.isnan(grid)) < len(means):
+        caption += " A cell shows the best of the runs that fall in it."
+    return chart_of(axes, "heat-map", f"{measure} by {down.name} and {across.name}", caption)
 
 
-def _cells(parameter: Parameter) -> tuple[list[int], list[str]]:
-    """Each run's cell, and the cells' labels. A tuner's values never repeat, so they share ranges."""
+def _axis_cells(parameter: Parameter) -> tuple[list[int], list[str]]:
+    """Return each run's cell on an axis, and the cells' labels. A tuner's values never repeat, so they are binned."""
     if not parameter.continuous:
-        return parameter.slots, parameter.labels(min(18, max(4, 54 // len(parameter.levels))))
+        return parameter.level_numbers, parameter.labels(min(18, max(4, 54 // len(parameter.levels))))
     edges = np.quantile(np.unique(parameter.positions), np.linspace(0, 1, 5))
     labels = [f"{edges[cell]:.3g}\nto {edges[cell + 1]:.3g}" for cell in range(len(edges) - 1)]
     return np.digitize(parameter.positions, edges[1:-1]).tolist(), labels
 
 
 def _spread(parameter: Parameter, merit: Floats) -> float:
-    cell_of = np.array(_cells(parameter)[0])
+    """Return how much a parameter matters: the range of the mean merit across its cells."""
+    cell_of = np.array(_axis_cells(parameter)[0])
     return float(np.ptp([merit[cell_of == cell].mean() for cell in np.unique(cell_of)]))

@@ -1,4 +1,4 @@
-// What the reader has chosen, and the address that holds it. The controls only show this, and never own it.
+// What the reader has chosen, and the address that holds it. The controls only display this state.
 
 const controls = Object.fromEntries(
   Object.entries({ candidate: "run", measure: "measure", show: "filter", segment: "segment", order: "order", search: "search" }).map(
@@ -12,7 +12,7 @@ const optionsOf = (key) => [...(controls[key].options ?? [])].map((option) => op
 const DEFAULTS = Object.fromEntries(Object.keys(controls).map((key) => [key, optionsOf(key)[0] ?? ""]));
 const rowOfQuery = new Map(data.qids.map((qid, row) => [qid, row]));
 
-// Also what the address names and this page lacks.
+// Returns the choices in an address, and whatever it names that this page lacks.
 function choiceIn(hash) {
   const given = new URLSearchParams(hash.slice(1));
   const [choice, lacking] = [{ ...DEFAULTS, open: [] }, []];
@@ -33,7 +33,7 @@ function addressOf(choice, section) {
   return `#${String(new URLSearchParams(parts)).replaceAll("%40", "@")}`;
 }
 
-// An entry that the page has seen gets a key, which tells Back and a reload from a link that was just followed.
+// Each history entry that the page has seen gets a key, which distinguishes Back and a reload from a followed link.
 function remember(address, inPlace) {
   if (inPlace) history.replaceState(history.state ?? Math.random(), "", address);
   else history.pushState(Math.random(), "", address);

@@ -1,4 +1,4 @@
-// The page's data, which query_data.py makes, and what all its views share.
+// The page's data, which queries_section packs in Python, and the helpers that all its views share.
 
 const data = JSON.parse(document.getElementById("query-data").textContent);
 const baseline = data.runs.length > 1 ? data.runs[0] : null;
@@ -24,7 +24,7 @@ function rankingOf(run, row) {
   return { hits, scores, returned, deeper, absent, absentCount };
 }
 
-// By row: the gain over the baseline, or a lone run's value. Higher is better, and null is unknown.
+// Returns each query's gain over the baseline, or a single run's value. Higher is better, and null is unknown.
 function meritsOf(run, measure) {
   return data.qids.map((_, row) => {
     if (row >= data.scored) return null;

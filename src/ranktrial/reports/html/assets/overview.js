@@ -12,9 +12,9 @@ function showCards(run, filter) {
   }
 }
 
-// One step for each query, from the left edge of the first. A gain points up, whichever way the measure runs.
+// Returns an SVG path with one step for each query. A gain points up, whatever the measure's direction.
 function steps(gains, first) {
-  const edges = gains.map((gain, place) => (gain === gains[place + 1] ? "" : `V${-gain}H${first + place + 1}`));
+  const edges = gains.map((gain, index) => (gain === gains[index + 1] ? "" : `V${-gain}H${first + index + 1}`));
   return `M${first} 0${edges.join("")}V0Z`;
 }
 

@@ -1,4 +1,4 @@
-// A RAG question opened: its answer, the text to be found and the text retrieved. passage_data.py makes the data.
+// A RAG question opened: its answer, the text to be found and the text retrieved. PassagePacker packs the data.
 
 const EXCERPT = 320;
 const LEAD = 80;
@@ -42,7 +42,7 @@ function truthList(run, row, question, view, measure) {
   if (!view?.truths.length) return null;
   const items = view.truths.map(({ doc, marks, rank, later, places, file }) => {
     const outcome = rank ? `found at ${rank}` : later ? `missed; it is at ${later}` : "missed";
-    const notes = [file && "Any part of this file will do.", places > 1 && `It stands in ${places} places, and any will do.`];
+    const notes = [file && "Any part of this file will do.", places > 1 && `It occurs in ${places} places, and any will do.`];
     const pill = element("span", `pill ${rank ? "relevant" : "empty"}`, outcome);
     return element("li", "truth", passageBody(run, row, doc, marks, ...notes), pill);
   });

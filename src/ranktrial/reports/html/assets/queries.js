@@ -2,7 +2,7 @@
 
 const FIRST_PAGE = 20;
 const FURTHER_PAGE = 100;
-const FURTHEST_PLACE = 500;
+const MOST_ROWS_FOR_A_LINK = 500;
 
 const [list, count, more, stale] = ["rows", "count", "more", "stale"].map((name) => document.getElementById(`query-${name}`));
 const folded = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
@@ -43,10 +43,10 @@ function matchingRows(merit) {
     (row) => passes(row) && words.every((word) => searchable[row].includes(word)),
   );
   const places = new Map(run.notable.map((row, place) => [row, place]));
-  const byNote = (a, b) => (places.get(a) ?? places.size) - (places.get(b) ?? places.size);
-  const byMerit = (a, b) => (merit[a] === null ? byNote(a, b) : sortKey(a) - sortKey(b));
+  const byNotability = (a, b) => (places.get(a) ?? places.size) - (places.get(b) ?? places.size);
+  const byMerit = (a, b) => (merit[a] === null ? byNotability(a, b) : sortKey(a) - sortKey(b));
   if (sortKey) rows.sort((a, b) => (merit[a] === null) - (merit[b] === null) || byMerit(a, b));
-  if (choice.order === "notable") rows.sort(byNote);
+  if (choice.order === "notable") rows.sort(byNotability);
   return rows;
 }
 
@@ -61,7 +61,7 @@ function figureCells(row) {
   return [...sides().map((run) => cell(figure(valueAt(run, row, measure)))), baseline && change];
 }
 
-// A query that came with no id goes by its text, or by the start of that and a hash.
+// A query that came with no id is identified by its text, or by the start of its text and a hash.
 function repeatsText(qid, text) {
   const [id, whole] = [qid.toLowerCase(), text.toLowerCase()];
   return id === whole || (/.~[0-9a-f]{12}$/.test(id) && whole.startsWith(id.slice(0, -13)));
@@ -116,7 +116,7 @@ function showRows(length) {
 
 function nothingMatches() {
   const isOnlyUnjudged = choice.show === "unjudged" && !choice.search && !choice.segment;
-  return isOnlyUnjudged ? `Every hit that ${choice.measure} sees is judged.` : "No query matches.";
+  return isOnlyUnjudged ? `Every hit within the cutoff of ${choice.measure} is judged.` : "No query matches.";
 }
 
 function show(dropsUnmatched) {
@@ -142,13 +142,13 @@ function choose(changes, isTyped = false) {
 
 const focusOn = (row, options) => listed.views.get(row)?.firstElementChild.focus(options);
 
-// As far as "Show more" had gone or, within reason, must go to reach the open queries.
+// Returns how many rows to list: as many as before, or more to reach the open queries, up to a limit.
 function lengthFor(earlier) {
-  const last = Math.max(earlier - 1, ...choice.open.map((row) => listed.rows.indexOf(row)).filter((place) => place < FURTHEST_PLACE));
+  const last = Math.max(earlier - 1, ...choice.open.map((row) => listed.rows.indexOf(row)).filter((place) => place < MOST_ROWS_FOR_A_LINK));
   return FIRST_PAGE + FURTHER_PAGE * Math.ceil(Math.max(0, last + 1 - FIRST_PAGE) / FURTHER_PAGE);
 }
 
-// After Back: the link that led away, else the same query, else somewhere near if what had the focus is gone.
+// After Back, the focus goes to the link that was followed, or the same query, or the filter if its element is gone.
 function restoreFocus(before, row) {
   const link = linksFollowed.get(history.state);
   const isUsable = (one) => one?.isConnected && !one.disabled && !one.hidden;

@@ -4,7 +4,7 @@ const MOST_MISSED = 5;
 
 function originOf(row, doc) {
   const [kind, reason] = data.origins[row]?.[doc] ?? [];
-  return { giver: kind || "label", reason };
+  return { source: kind || "label", reason };
 }
 
 function isRelevant(run, measure, label) {
@@ -12,10 +12,10 @@ function isRelevant(run, measure, label) {
   return lowest === null ? label > 0 : label >= lowest;
 }
 
-// As [rank, document, score]. Below the first hits, the page holds only those with a label above 0.
-function placedHits(run, row) {
+// Returns each hit as [rank, document, score]. Below the first hits, the page holds only those with a label above 0.
+function rankedHits(run, row) {
   const { hits, scores, deeper } = rankingOf(run, row);
-  return [...hits.map((doc, place) => [place + 1, doc, scores[place]]), ...deeper];
+  return [...hits.map((doc, index) => [index + 1, doc, scores[index]]), ...deeper];
 }
 
 const depthFor = (measure) => (measure ? Math.max(data.shownHits, measure.k ?? Infinity) : data.shownHits);
@@ -59,16 +59,16 @@ function hitList(run, row, measure) {
   const depth = Math.min(depthFor(measure), rankingOf(run, row).returned);
   if (!depth) return element("p", "aside", "Nothing was retrieved.");
   const before = baseline && run !== baseline && {
-    ranks: new Map(placedHits(baseline, row).map(([rank, doc]) => [doc, rank])),
+    ranks: new Map(rankedHits(baseline, row).map(([rank, doc]) => [doc, rank])),
     listed: rankingOf(baseline, row).hits.length,
     returned: rankingOf(baseline, row).returned,
   };
   const items = [];
   let reached = 0;
-  for (const [rank, doc, score] of placedHits(run, row).filter(([rank]) => rank <= depth)) {
+  for (const [rank, doc, score] of rankedHits(run, row).filter(([rank]) => rank <= depth)) {
     if (rank > reached + 1) items.push(gapItem(reached + 1, rank - 1));
     reached = rank;
-    const [label, { giver, reason }] = [data.labels[row][doc], originOf(row, doc)];
+    const [label, { source, reason }] = [data.labels[row][doc], originOf(row, doc)];
     const kind = label === undefined ? "unjudged" : isRelevant(run, measure, label) ? "relevant" : "irrelevant";
     const isPast = measure?.k && rank > measure.k;
     const item = element(
@@ -78,7 +78,7 @@ function hitList(run, row, measure) {
       documentName(run, row, doc, reason),
       before && movementMark(doc, rank, before),
       scoreMark(score),
-      data.scored && element("span", `pill ${kind}`, label === undefined ? "unjudged" : `${giver} ${label}`),
+      data.scored && element("span", `pill ${kind}`, label === undefined ? "unjudged" : `${source} ${label}`),
     );
     item.dataset.doc = doc;
     items.push(item);
@@ -90,14 +90,14 @@ function hitList(run, row, measure) {
 function missedList(run, row, measure) {
   const [{ absent, absentCount }, depth] = [rankingOf(run, row), depthFor(measure)];
   const relevant = (doc) => isRelevant(run, measure, data.labels[row][doc]);
-  const lower = placedHits(run, row).filter(([rank, doc]) => rank > depth && relevant(doc));
+  const lower = rankedHits(run, row).filter(([rank, doc]) => rank > depth && relevant(doc));
   const missed = [
     ...lower.slice(0, MOST_MISSED).map(([rank, doc]) => [doc, `at rank ${rank}`]),
     ...absent.filter(relevant).map((doc) => [doc, "not retrieved"]),
   ];
   if (!missed.length) return null;
   const items = missed.map(([doc, place]) => {
-    const label = element("span", "pill", `${originOf(row, doc).giver} ${data.labels[row][doc]}`);
+    const label = element("span", "pill", `${originOf(row, doc).source} ${data.labels[row][doc]}`);
     return element("li", "", documentName(run, row, doc), element("span", "place", place), label);
   });
   const unlisted = absentCount.reduce((sum, [label, count]) => sum + count * isRelevant(run, measure, label), 0);

@@ -1,6 +1,6 @@
 // A column's heading sorts by it, and a long table starts with its first rows.
 
-const FIRST_ROWS = 12; // As in page.css.
+const FIRST_ROWS = 12; // page.css has the same number.
 const collator = new Intl.Collator(undefined, { numeric: true });
 
 function sortTable(table, heading) {
