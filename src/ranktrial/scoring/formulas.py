@@ -347,9 +347,3 @@ DEFINITIONS = {definition.name: definition for definition in (
     Definition("source_recall", "the share of the true spans that were retrieved",
                sources=lambda s: _share(s.found_spans, s.true_spans)),
 )}  # fmt: skip
-
-
-def per_query_values(lists: Sequence[JudgedList], measures: Any, conventions: Conventions) -> dict[str, Floats]:
-    from ranktrial.scoring import measures as moved
-
-    return moved.per_query_values(lists, measures, conventions)

@@ -16,9 +16,7 @@ import numpy as np
 from ranktrial.core.ids import Floats
 from ranktrial.core.scores import Conventions, JudgedList
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.scoring.formulas import CORRECTNESS as CORRECTNESS
 from ranktrial.scoring.formulas import DEFINITIONS, Columns, Definition
-from ranktrial.scoring.formulas import FAITHFULNESS as FAITHFULNESS
 
 DEFAULT_DEPTH = 100
 OFFICIAL = "official"
