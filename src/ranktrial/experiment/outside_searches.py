@@ -48,9 +48,15 @@ class OutsideSearches:
         refuse_unread_params(top, self.params_read)
         self.searchers: dict[str, ApiSearcher | FunctionSearcher] = {}
         for name in (*self.templates, *functions):
-            one, place = top.named()[name], top.place_of(name)
+            one, config_key = top.named()[name], top.place_of(name)
             shape = HitShape(
-                place, one.hits, one.id, one.score, one.fields, _kept_fields(inputs), config.dataset.kind == "spans"
+                config_key,
+                one.hits,
+                one.id,
+                one.score,
+                one.fields,
+                _kept_fields(inputs),
+                config.dataset.kind == "spans",
             )
             cached = one.cache or top.cache
             if name in functions:
@@ -60,7 +66,7 @@ class OutsideSearches:
                     name, functions[name], params, shape, journal, one.concurrency or 1, cached
                 )
             else:
-                settings, secret_values = _http_settings(one, place)
+                settings, secret_values = _http_settings(one, config_key)
                 client = resources.enter_context(closing(HttpClient(settings)))
                 self.searchers[name] = ApiSearcher(
                     name, self.templates[name], shape, client, journal, one.errors, secret_values, one.page_size, cached
@@ -94,12 +100,12 @@ def _kept_fields(inputs: JobInputs) -> KeptFields:
     return KeptFields(names, None if config.search.searches else top_n)
 
 
-def _http_settings(search: OneSearch, place: str) -> tuple[HttpSettings, dict[str, str]]:
+def _http_settings(search: OneSearch, config_key: str) -> tuple[HttpSettings, dict[str, str]]:
     """Return a search's HTTP settings, and the secrets that go into its query string."""
-    headers = {name: read_header(f"{place}.headers_env.{name}", text) for name, text in search.headers_env.items()}
-    in_query = {name: read_header(f"{place}.query_env.{name}", text) for name, text in search.query_env.items()}
+    headers = {name: read_header(f"{config_key}.headers_env.{name}", text) for name, text in search.headers_env.items()}
+    in_query = {name: read_header(f"{config_key}.query_env.{name}", text) for name, text in search.query_env.items()}
     settings = HttpSettings(
-        place,
+        config_key,
         search.headers | {name: value for name, (value, _) in headers.items()},
         [secret for _, secret in (*headers.values(), *in_query.values())],
         search.timeout,

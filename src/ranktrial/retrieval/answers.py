@@ -36,9 +36,6 @@ class HitList(NamedTuple):
     cached: bool = False
 
 
-Answer = HitList
-
-
 def are_alike(one: HitList, other: HitList) -> bool:
     """Return whether two lists agree as far as a live system allows, where every write moves scores and the tail."""
 

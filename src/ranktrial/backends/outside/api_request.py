@@ -68,20 +68,20 @@ def _urlencoded(values: Json) -> str:
 
 
 class ApiTemplate:
-    """The templates of an API's URL and parameters. `place` is their key in the config."""
+    """The templates of an API's URL and parameters."""
 
-    def __init__(self, place: str, method: str, url: str, template: Json | str | None, params: Json) -> None:
+    def __init__(self, config_key: str, method: str, url: str, template: Json | str | None, params: Json) -> None:
         if method == "GET" and isinstance(template, str) and not template.lstrip().startswith("{"):
             url, template = _with_query(url, template.strip().lstrip("?")), None
-        self.place, self.method, self.url, self.params = place, method, url, params
-        self._url = Template({"url": url}, place, _VARIABLES, is_url=True)
-        self._values = Template(template, f"{place}.template", _VARIABLES) if template else None
+        self.config_key, self.method, self.url, self.params = config_key, method, url, params
+        self._url = Template({"url": url}, config_key, _VARIABLES, is_url=True)
+        self._values = Template(template, f"{config_key}.template", _VARIABLES) if template else None
         self.templates = [self._url, self._values] if self._values else [self._url]
         self.variables = {name for one in self.templates for name in one.variables}
         if not any(one.reads_the_query for one in self.templates):
             raise InputError(
-                f"{place}.template does not send the query. Give the API's parameters, as in "
-                f"\"{place}.template.q='{{{{ question }}}}'\"."
+                f"{config_key}.template does not send the query. Give the API's parameters, as in "
+                f"\"{config_key}.template.q='{{{{ question }}}}'\"."
             )
 
     @property

@@ -48,22 +48,22 @@ class ApiSearcher:
     cached: bool = False
 
     def __post_init__(self) -> None:
-        self._place = place = self.shape.place
+        self._config_key = config_key = self.shape.place
         self.reader = HitReader(self.shape, finds_scores=False)
-        self._signs = [JsonPath(f"{place}.errors", text) for text in self.signs_of_failure]
+        self._signs = [JsonPath(f"{config_key}.errors", text) for text in self.signs_of_failure]
         headers = {name.lower(): value for name, value in self.client.settings.headers.items()}
         self._is_form = "x-www-form-urlencoded" in headers.get("content-type", "")
         self._lists_elsewhere: list[str] = []
         if self.page_size and self.template.variables.isdisjoint({"offset", "page"}):
             raise InputError(
-                f"{place}.page_size needs a template that sends {{{{ offset }}}} or {{{{ page }}}}. Add one."
+                f"{config_key}.page_size needs a template that sends {{{{ offset }}}} or {{{{ page }}}}. Add one."
             )
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         settings = self.client.settings
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
         stage: Stage[Query, HitList] = Stage(
-            self._place,
+            self._config_key,
             ["api", sent, self.shape, self.signs_of_failure, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
@@ -73,10 +73,10 @@ class ApiSearcher:
         )
         timed = f"the time of each query's request, or its first page, with {settings.concurrency} running at once"
         results = self.journal.results(stage, queries, f"Searching ({self.name})")
-        retrieved = gather(self.name, self._place, timed, results)
+        retrieved = gather(self.name, self._config_key, timed, results)
         if self._lists_elsewhere and not retrieved.run.lengths.any():
-            advice = suggestion(f"{self._place}.hits", self._lists_elsewhere, "")
-            raise Mismatch(f"{self._place}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
+            advice = suggestion(f"{self._config_key}.hits", self._lists_elsewhere, "")
+            raise Mismatch(f"{self._config_key}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
         return replace(retrieved, warnings=[*retrieved.warnings, *self._warnings(retrieved, queries, depth)])
 
     def first_request(self, query: Query, depth: int) -> ApiRequest:
@@ -153,18 +153,18 @@ class ApiSearcher:
                     request.method, request.address(self.secret_values), request.body(self._is_form)
                 )
             except EngineError as error:
-                raise EngineError(f"{self._place} failed on query '{query.id}': {error}") from None
+                raise EngineError(f"{self._config_key} failed on query '{query.id}': {error}") from None
             if not reply.ok:
                 raise self._refusal(query, reply, f"HTTP {reply.status}", self._advice_for(reply))
             try:
                 parsed = json.loads(self.client.masked_content(reply))
             except (ValueError, RecursionError):
-                advice = f"Check {self._place}.url, and any proxy or login page before it"
+                advice = f"Check {self._config_key}.url, and any proxy or login page before it"
                 raise TryAgain(self._refusal(query, reply, "no JSON", advice), lasting=True) from None
             for sign in self._signs:
                 if value := sign.of(parsed):
                     found = self.client.masked(f"{sign.text}: {json.dumps(value)}")
-                    advice = f"If that is no failure, change {self._place}.errors"
+                    advice = f"If that is no failure, change {self._config_key}.errors"
                     raise TryAgain(self._refusal(query, reply, shorten(found, 160), advice), lasting=True)
             return parsed, reply.milliseconds
 
@@ -172,7 +172,7 @@ class ApiSearcher:
 
     def hits_in(self, reply: Any) -> list[Any]:
         """Return the hits of a parsed reply. If there is no list, the error suggests paths that have one."""
-        path, key = self.reader.hits, f"{self._place}.hits"
+        path, key = self.reader.hits, f"{self._config_key}.hits"
         hits = path.of(reply) if path else reply
         if not isinstance(hits, list):
             if path:
@@ -180,7 +180,7 @@ class ApiSearcher:
                 otherwise = f"If the API leaves out an empty list, write {key} as {path.text} || `[]`."
             else:
                 cause = f"{key} is not set, and there is no list at the top of"
-                otherwise = f"Check {self._place}.url."
+                otherwise = f"Check {self._config_key}.url."
             advice = suggestion(key, lists_in(reply), otherwise)
             raise Mismatch(f"{cause} {shorten(self.client.masked(json.dumps(reply)), 120)}. {advice}")
         if path and not hits and not self._lists_elsewhere and path.is_projection:
@@ -189,19 +189,21 @@ class ApiSearcher:
         return list(hits)
 
     def _advice_for(self, reply: HttpReply) -> str:
-        place = self._place
+        config_key = self._config_key
         if reply.status < 400:
             target = address_of(self.client.masked(reply.headers.get("location", "no address")))
-            return f"It redirects to {target}; check {place}.url"
+            return f"It redirects to {target}; check {config_key}.url"
         if reply.status in (401, 403):
-            return f"Check {place}.headers_env; a token may need its scheme, as in 'Authorization: Bearer MY_TOKEN'"
+            return (
+                f"Check {config_key}.headers_env; a token may need its scheme, as in 'Authorization: Bearer MY_TOKEN'"
+            )
         if reply.status == 429:
             retry_after = reply.headers.get("retry-after")
             wait = "" if retry_after is None else f" (Retry-After: {shorten(retry_after, 40)})"
-            return f"Lower {place}.rate, or raise {place}.retry_seconds{wait}"
+            return f"Lower {config_key}.rate, or raise {config_key}.retry_seconds{wait}"
         if reply.status >= 500:
             return "Once it has recovered, run the command again"
-        return f"Check {place}.url, method and template; 'ranktrial check' shows a request"
+        return f"Check {config_key}.url, method and template; 'ranktrial check' shows a request"
 
     def _refusal(self, query: Query, reply: HttpReply, what: str, advice: str) -> Refused:
         # A refusal of the login may quote a part of the secret.
@@ -218,20 +220,20 @@ class ApiSearcher:
         longest = int(lengths.max())
         if TOP <= longest < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2):
             warnings.append(
-                f"{self._place}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
-                f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._place}.page_size."
+                f"{self._config_key}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
+                f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._config_key}.page_size."
             )
         sample = next(retrieved.run.in_blocks()).hits(TOP)
         first_ids = [doc for doc, _ in sample[queries[0].id]]
         if self.template.counts_pages_from_1 and self._has_page_0(queries[0], depth, first_ids):
             warnings.append(
-                f"{self._place}: page 0 holds hits that were never fetched, so the API seems to count its pages "
+                f"{self._config_key}: page 0 holds hits that were never fetched, so the API seems to count its pages "
                 "from 0. Send {{ page - 1 }}."
             )
         tops = {tuple(doc for doc, _ in hits) for hits in sample.values()}
         if len(tops) == 1 and all(tops) and len({query.text for query in queries[: len(sample)]}) >= 3:
             warnings.append(
-                f"{self._place}: every query gets the same first hits, so the API may be ignoring the question. "
+                f"{self._config_key}: every query gets the same first hits, so the API may be ignoring the question. "
                 "Check the name of its parameter in the template."
             )
         return warnings

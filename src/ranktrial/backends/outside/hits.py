@@ -54,6 +54,7 @@ class HitShape:
     """
 
     place: str = "search"
+    """The search's key in the config."""
     hits: str | None = None
     id: str | None = None
     score: str | None = None
