@@ -40,7 +40,7 @@ OTHER = FILES["notes.txt"]
 def test_a_context_that_holds_the_quote_is_a_hit(hit):
     summary = evaluated(write_results(a=["Words from no file at all, at 10:30-45", OTHER, hit]), write_quotes(a=RETRY))
     assert summary["metrics"]["mrr@10"] == pytest.approx(1 / 3)
-    assert "cannot place" in summary["warnings"][0]
+    assert "cannot locate" in summary["warnings"][0]
 
 
 def test_a_text_that_stands_twice_is_taken_to_come_from_the_labelled_file():

@@ -12,7 +12,7 @@ from ranktrial.datasets.placing.quote_finder import QuoteFinder
 PIECES = st.sampled_from(["tent ", "Tent", "stove.", "\r\n", "é", "e\u0301", "😀", "日本語", "**", "x" * 700, " ", "ﬁ"])
 
 
-def placed(quote, texts=FILES):
+def located(quote, texts=FILES):
     finder = QuoteFinder(texts)
     spans = finder.unedited(quote).spans or finder.edited(quote).spans
     return [texts[path][start:end] for path, start, end in spans]
@@ -22,7 +22,7 @@ def placed(quote, texts=FILES):
 def test_any_part_of_a_text_is_found_as_it_is(texts, data):
     start, end = sorted(data.draw(st.integers(0, len(texts[-1]))) for _ in "ab")
     if quote := texts[-1][start:end].strip():
-        found = placed(quote, {str(number): text for number, text in enumerate(texts)})
+        found = located(quote, {str(number): text for number, text in enumerate(texts)})
         assert quote in found or len(found) > 1000
 
 
@@ -37,40 +37,40 @@ def test_any_part_of_a_text_is_found_as_it_is(texts, data):
         "The default timeout is [...] it can't be zero.",
     ],
 )
-def test_a_retyped_quote_is_placed_on_the_files_own_words(quote):
-    [found] = placed(quote)
+def test_a_retyped_quote_is_located_on_the_files_own_words(quote):
+    [found] = located(quote)
     assert found in TIMEOUT
     assert found.endswith(("zero", "zero."))
     assert "timeout is 30" in found
 
 
 @pytest.mark.parametrize("quote", ["Requests are logged twice after the server starts up.", "retried 4 times", "?!"])
-def test_another_sentence_is_not_placed(quote):
-    assert placed(quote) == []
+def test_another_sentence_is_not_located(quote):
+    assert located(quote) == []
 
 
 def test_a_copy_counts_however_it_is_wrapped_and_a_near_copy_does_not():
-    assert len(placed(LICENCE)) == 2
+    assert len(located(LICENCE)) == 2
     texts = {
         "a": "Refunds take 30 days in all shops.",
         "b": "Refunds take 60 days in all shops.",
         "c": "x 130 days in all shops",
     }
-    assert placed("Refunds take 60 days in all shops.", texts) == [texts["b"]]
-    assert len(placed("30 days in all shops", texts)) == 1
-    assert placed("if size > limit: stop", {"a": "if size < limit: stop", "b": "if size > limit: stop"}) == [
+    assert located("Refunds take 60 days in all shops.", texts) == [texts["b"]]
+    assert len(located("30 days in all shops", texts)) == 1
+    assert located("if size > limit: stop", {"a": "if size < limit: stop", "b": "if size > limit: stop"}) == [
         "if size > limit: stop"
     ]
 
 
 def test_a_quote_does_not_run_from_one_file_into_the_next():
-    assert placed(RETRY, {"a": RETRY[:30], "b": RETRY[30:]}) == []
+    assert located(RETRY, {"a": RETRY[:30], "b": RETRY[30:]}) == []
 
 
 def test_scripts_with_no_spaces():
     text = "東京は日本の首都であり、人口は約千四百万人です。"
     text += "大阪は西日本で最大の都市であり、商業の中心として知られています。"
-    assert placed("大阪は西日本で最大の都市で、商業の中心として知られています", {"a": text}) == [
+    assert located("大阪は西日本で最大の都市で、商業の中心として知られています", {"a": text}) == [
         text[text.index("大阪") : -1]
     ]
 

@@ -121,7 +121,7 @@ def test_quotes_need_their_folder():
     files = write_results(a=[around(RETRY)]), write_quotes(a=RETRY)
     assert "--corpus" in refusal("evaluate-spans", *files)
     write("other/a.md", "Nothing of the kind.")
-    assert "no label can be placed in other" in refusal("evaluate-spans", *files, "--corpus", "other")
+    assert "no label can be located in other" in refusal("evaluate-spans", *files, "--corpus", "other")
 
 
 @pytest.mark.parametrize(("file", "recall"), [("", 1), ("docs/terms.md", 0), ("C:\\kb\\old\\Terms.pdf", 1)])

@@ -3,7 +3,7 @@
 import importlib
 import importlib.metadata
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import PurePosixPath
@@ -21,19 +21,23 @@ _ALWAYS_WHOLE = 100_000
 _LONGEST_PART = 1_000_000
 _DEEPEST_CODE = 1000
 _LONG_TOKEN = 8
-"""A generous mean length of a token, in characters."""
+"""This is a generous estimate of the mean length of a token, in characters."""
 _LONG_LINE = re.compile(r"^.{10000}", re.MULTILINE)
 
 
 @dataclass(frozen=True)
 class Chunker:
-    """`fixed` windows; `markdown` for any text; or `structure`, which goes by each file's extension."""
+    """A way to cut text into chunks.
+
+    The method is `fixed` for windows, `markdown` to read any text as Markdown, or `structure` to go by each file's
+    extension.
+    """
 
     method: str
     size: int
     overlap: int
     tokenizer: str | None = None
-    """With one, the size and the overlap are in its tokens."""
+    """With a tokenizer, the size and the overlap count its tokens and not characters."""
 
     def identity(self) -> list[Any]:
         splitter = None if self.method == "fixed" else importlib.metadata.version("semantic-text-splitter")
@@ -41,7 +45,7 @@ class Chunker:
         return [self.method, self.size, self.overlap, splitter, *tokens]
 
     def spans(self, text: str, name: str) -> list[tuple[int, int]]:
-        """Half-open, none longer than the size, and none blank."""
+        """Return the half-open offsets of the chunks. None is longer than the size, and none is blank."""
         if self.method == "fixed":
             found = self._windows(text)
         else:
@@ -53,14 +57,19 @@ class Chunker:
         return [(start, end) for start, end in found if text[start:end].strip()]
 
     def _windows(self, text: str) -> list[tuple[int, int]]:
-        """A cut between the tokens of one character moves to its start."""
-        bounds = [0, *_token_starts(self.tokenizer, text)[1:], len(text)] if self.tokenizer else range(len(text) + 1)
+        """Return windows of a fixed size. A cut between two tokens of one character moves to the character's start."""
+        bounds: Sequence[int] = range(len(text) + 1)
+        if self.tokenizer:
+            bounds = [0, *_token_starts(self.tokenizer, text)[1:], len(text)]
         count = len(bounds) - 1
         firsts = range(0, max(1, count - self.overlap), self.size - self.overlap)
         return list(dict.fromkeys((bounds[first], bounds[min(first + self.size, count)]) for first in firsts))
 
     def _chunks(self, text: str, suffix: str) -> Iterator[tuple[int, str]]:
-        """A part at a time: the splitter searches the rest of a line again for each chunk, and no signal stops it."""
+        """Yield each chunk's offset and text, giving the splitter one part of the text at a time.
+
+        The splitter searches the rest of a line again for each chunk, and no signal can interrupt it.
+        """
         size = self.size * (_LONG_TOKEN if self.tokenizer else 1)
         start, room = 0, 8 * size
         while start < len(text):
@@ -70,7 +79,7 @@ class Chunker:
             end = start + len(part)
             splitter = _splitter("" if _is_too_deep(part, suffix) else suffix, self.size, self.overlap, self.tokenizer)
             chunks = [(start + offset, chunk) for offset, chunk in splitter.chunk_indices(part)]
-            # The last few were cut where the part ends, and are cut again from the next.
+            # The last few chunks depend on where the part ends, so the next part starts with them.
             start = next((at for at, _ in chunks if end < len(text) and at > end - 3 * size), end)
             yield from ((at, chunk) for at, chunk in chunks if at < start)
 
@@ -80,7 +89,7 @@ def _tokenizer(name: str) -> Tokenizer:
 
 
 def _token_starts(tokenizer: str, text: str) -> list[int]:
-    """A part at a time, since the library takes some hundred bytes a token."""
+    """Return each token's offset. The text goes in parts, since the library needs hundreds of bytes a token."""
     parts = range(0, len(text), _LONGEST_PART)
     return [at + start for at in parts for start in _tokenizer(tokenizer).starts(text[at : at + _LONGEST_PART])]
 
@@ -89,8 +98,12 @@ def _token_starts(tokenizer: str, text: str) -> list[int]:
 def _splitter(suffix: str, size: int, overlap: int, tokenizer: str | None = None) -> Any:
     import semantic_text_splitter as splitters
 
-    kind: Any = splitters.MarkdownSplitter if suffix in _MARKDOWN else splitters.TextSplitter
-    kind, grammar = (splitters.CodeSplitter, [_language(suffix)]) if suffix in _GRAMMARS else (kind, [])
+    kind: Any = splitters.TextSplitter
+    grammar = []
+    if suffix in _GRAMMARS:
+        kind, grammar = splitters.CodeSplitter, [_language(suffix)]
+    elif suffix in _MARKDOWN:
+        kind = splitters.MarkdownSplitter
     if tokenizer is None:
         return kind(*grammar, size, overlap)
     return kind.from_huggingface_tokenizer_str(*grammar, _tokenizer(tokenizer).as_json(), size, overlap)
@@ -102,7 +115,10 @@ def _language(suffix: str) -> Any:
 
 
 def _is_too_deep(code: str, suffix: str) -> bool:
-    """Generated code can nest too deep for the splitter, which passes over the whole tree for each of its levels."""
+    """Return whether code nests too deeply for the splitter, which walks the whole tree once for each level.
+
+    Generated code sometimes does.
+    """
     if suffix not in _GRAMMARS or len(code) < 10 * _DEEPEST_CODE:
         return False
     from tree_sitter import Language, Parser

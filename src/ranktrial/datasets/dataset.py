@@ -15,6 +15,8 @@ from ranktrial.runtime.fingerprint import fingerprint
 
 @dataclass(frozen=True)
 class Dataset:
+    """Queries, their labels and perhaps a corpus, which have been checked against each other."""
+
     queries: list[Query]
     labels: Labels
     label_inputs: list[Input]
@@ -24,21 +26,26 @@ class Dataset:
     """A fingerprint of the queries alone, so that it stays when labels are added."""
     warnings: tuple[str, ...]
     rated_indexes: dict[str, dict[str, str]]
-    """By query and document: the index that the rating names."""
+    """The index that each rating names, by query and document."""
     span_files: SpanFiles | None = None
 
     def with_exclusions(self, exclude_self: bool) -> "Dataset":
-        """Each query then knows the documents that a search must leave out."""
+        """Return the dataset with each query knowing the documents that a search must leave out."""
         if not (exclude_self or self.labels.excluded):
             return self
-        queries = [
-            replace(query, excluded=frozenset([*self.labels.excluded.get(query.id, ()), *[query.id] * exclude_self]))
-            for query in self.queries
-        ]
+        queries = []
+        for query in self.queries:
+            excluded = frozenset(self.labels.excluded.get(query.id, ()))
+            if exclude_self:
+                excluded |= {query.id}
+            queries.append(replace(query, excluded=excluded))
         return replace(self, queries=queries)
 
     def first(self, most: int | None) -> "Dataset":
-        """The first few queries that count. The labels of the others are set aside, not missed."""
+        """Return the dataset with only its first few queries that count.
+
+        The labels of the others are set aside, so that they are not reported as missing.
+        """
         if most is None:
             return self
         positive = set(self.labels.positive_qids())
@@ -54,7 +61,7 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
     are_bare_questions = source.span_files is not None and labels.is_empty
     if label_sources:
-        _check(queries, labels, loaded.inputs[0].path, source.span_files is not None)
+        _check_labels_fit(queries, labels, loaded.inputs[0].path, source.span_files is not None)
     identity = fingerprint(source.split, sorted((query.id, query.text) for query in queries))
     if source.split is not None:
         judged = set(labels.judged_qids())
@@ -67,14 +74,14 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
         loaded.inputs[0] if are_bare_questions else given.origin,
         corpus,
         identity,
-        (*source.warnings, *given.warnings, *loaded.warnings, *_counts_for_texts(given.queries)),
+        (*source.warnings, *given.warnings, *loaded.warnings, *_counts_as_texts_warnings(given.queries)),
         loaded.indexes,
         source.span_files,
     )
 
 
-def _counts_for_texts(queries: list[Query]) -> list[str]:
-    """Lines of a query and its count have the shape of an id and its text."""
+def _counts_as_texts_warnings(queries: list[Query]) -> list[str]:
+    """Warn if the queries look like lines of a query and its count, which have the shape of an id and its text."""
     has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)
     if not (has_words_for_ids and all(query.text.isdecimal() for query in queries)):
         return []
@@ -84,12 +91,13 @@ def _counts_for_texts(queries: list[Query]) -> list[str]:
     ]
 
 
-def _check(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:
+def _check_labels_fit(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:
     if labels.spans is not None and not spans:
         raise InputError(f"{name} labels spans. Use dataset=spans, with it as dataset.questions.")
     if spans and queries and labels.is_empty:
         return
-    if not (positive := labels.positive_qids()):
+    positive = labels.positive_qids()
+    if not positive:
         raise InputError(f"{name} marks nothing as relevant. Check its labels.")
     if not queries:
         raise InputError(f"{name} holds no query text. Give the queries' file as dataset.queries.")

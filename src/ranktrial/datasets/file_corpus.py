@@ -31,6 +31,8 @@ _LARGEST_KEY_FILE = 1 << 16
 
 @dataclass(frozen=True)
 class CorpusChoices:
+    """The user's choices about how a corpus is read from files."""
+
     field_map: FieldMap = field(default_factory=FieldMap)
     chosen: FolderFilter = field(default_factory=FolderFilter)
     encoding: str | None = None
@@ -39,23 +41,26 @@ class CorpusChoices:
 
 
 @dataclass(frozen=True)
-class _Documents:
+class _DocumentFiles:
+    """Files that are one document each."""
+
     group: FileGroup
     id_field: str
 
 
 @dataclass(frozen=True)
-class _Records:
+class _RecordFiles:
     source: TextFile | FileGroup
     """A file of records, or an archive of such files."""
     is_named: bool = True
-    """False for a file that was only found in a folder. Private keys in it are skipped."""
+    """Whether the user named the file. In one that was only found in a folder, private keys are skipped."""
 
 
-_Part = _Records | _Documents
+_Part = _RecordFiles | _DocumentFiles
 
 
 def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
+    """Return the corpus in some files, folders, globs and archives, which hold records or are single documents."""
     notes: list[str] = []
     parts = [part for name in names for part in _parts(Path(name).expanduser(), choices, notes)]
     warnings: list[str] = []
@@ -63,25 +68,26 @@ def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
     def read() -> Iterator[tuple[Place, Record]]:
         found: list[str] = []
         for part in parts:
-            yield from _records(part, choices, len(parts) > 1, found)
+            yield from _part_records(part, choices, len(parts) > 1, found)
         choices.field_map.check_all_found()
         warnings[:] = [*notes, *found] if len(parts) == 1 else [*notes, *first_few(found, 6)]
 
     name = " + ".join(map(str, names))
-    if any(isinstance(part, _Documents) for part in parts):
+    if any(isinstance(part, _DocumentFiles) for part in parts):
         return Corpus(name, read, warnings=warnings)
-    sources = [part.source for part in parts if isinstance(part, _Records)]
-    files = [source.place if isinstance(source, FileGroup) else source for source in sources]
+    sources = [part.source for part in parts if isinstance(part, _RecordFiles)]
+    files = [source.container if isinstance(source, FileGroup) else source for source in sources]
     digests = [file.sha256() for file in files if isinstance(file, TextFile)]
     members = [source.names for source in sources if isinstance(source, FileGroup)]
     stamp = [digests, members, choices.encoding, *choices.field_map.identity(), choices.chosen.include, notes]
-    stamp.append([part.is_named for part in parts if isinstance(part, _Records)])
+    stamp.append([part.is_named for part in parts if isinstance(part, _RecordFiles)])
     return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests), warnings)
 
 
 def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+    """Return the record files and document files that one path or glob stands for."""
     if (path / _BEIR_FILE).is_file():
-        return [_Records(TextFile(path / _BEIR_FILE, choices.encoding))]
+        return [_RecordFiles(TextFile(path / _BEIR_FILE, choices.encoding))]
     if path.is_dir():
         return _group_parts(in_folder(path, choices.chosen), choices, notes)
     if not path.exists() and re.search(r"[*?[]", str(path)):
@@ -91,70 +97,73 @@ def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
         return _group_parts(in_archive(file, choices.chosen), choices, notes)
     if is_page(path.name):
         return _group_parts(FileGroup(path.parent, [path.name], named=[path.name]), choices, notes)
-    return [_Records(file)]
+    return [_RecordFiles(file)]
 
 
 def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+    """Decide whether a group's files hold records or are one document each, and return them as such."""
     notes += group.warnings
-    given = choices.field_map.id_field
+    id_field = choices.field_map.id_field
     # A hidden file has come this far only if the user named it.
     data = group.only([name for name in group.names if is_data(name) or "/." in f"/{name}"])
-    if isinstance(group.place, TextFile) and (beir := [name for name in data.names if Path(name).name == _BEIR_FILE]):
-        return [_Records(replace(group, names=beir, named=beir))]
-    known = set() if given else set(choices.known_ids())
-    named_by = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
+    beir = [name for name in data.names if Path(name).name == _BEIR_FILE]
+    if beir and isinstance(group.container, TextFile):
+        return [_RecordFiles(replace(group, names=beir, named=beir))]
+    known = set() if id_field else set(choices.known_ids())
+    known_as = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
     records = [name for name in data.names if name.endswith(_SURELY_RECORDS)]
-    is_chosen = given in FILE_IDS and not records
-    if not is_chosen and _holds_records(data, named_by, choices):
-        if isinstance(data.place, TextFile):
-            return [_Records(data)]
+    are_declared_documents = id_field in FILE_IDS and not records
+    if not are_declared_documents and _holds_records(data, known_as, choices):
+        if isinstance(data.container, TextFile):
+            return [_RecordFiles(data)]
         return [
-            replace(part, is_named=name in data.named) if isinstance(part, _Records) else part
+            replace(part, is_named=name in data.named) if isinstance(part, _RecordFiles) else part
             for name in data.names
-            for part in _parts(data.place / name, choices, notes)
+            for part in _parts(data.container / name, choices, notes)
         ]
-    if given not in (None, *FILE_IDS):
-        hint = did_you_mean(given or "", FILE_IDS)
-        raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{given}'. {hint}")
+    if id_field not in (None, *FILE_IDS):
+        hint = did_you_mean(id_field or "", FILE_IDS)
+        raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{id_field}'. {hint}")
     records = records or [name for name in data.names if known and _RECORD_FILE.fullmatch(name)]
-    if not (given or named_by) and records:
+    if not (id_field or known_as) and records:
         notes.append(
             f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
             "To read the records, choose their files with dataset.include or a glob."
         )
-    return [_Documents(group, given or named_by or "path")]
+    return [_DocumentFiles(group, id_field or known_as or "path")]
 
 
-def _holds_records(data: FileGroup, named_by: str | None, choices: CorpusChoices) -> bool:
-    """Whether the files hold records, and are not one document each.
+def _holds_records(data: FileGroup, known_as: str | None, choices: CorpusChoices) -> bool:
+    """Return whether the files hold records, and are not one document each.
 
-    `named_by` says that known ids equal the files' paths or stems. A stem proves little, since 1.json may well
+    `known_as` says that known ids equal the files' paths or stems. A stem proves little, since 1.json may well
     hold the record 1, so then the first file decides.
     """
-    if not data.names or named_by == "path" or is_page(data.names[0]):
+    if not data.names or known_as == "path" or is_page(data.names[0]):
         return False
-    is_alone = isinstance(data.place, TextFile) and len(data.names) == 1
-    is_named_so = is_alone or all(map(_RECORD_FILE.fullmatch, data.names))
-    if is_named_so and not named_by:
+    is_alone = isinstance(data.container, TextFile) and len(data.names) == 1
+    has_record_names = is_alone or all(map(_RECORD_FILE.fullmatch, data.names))
+    if has_record_names and not known_as:
         return True
-    with suppress(InputError):  # It is empty, or no text, or has no id.
+    with suppress(InputError):  # The first file is empty, is not text, or has no id.
         _, first = next(data.only(data.names[:1]).files(choices.encoding))
-        if not is_named_so:
+        if not has_record_names:
             return is_trec_sgml(first)
         return is_archive(first) or any(read_corpus(unwrapped(first), choices.field_map))
     return False
 
 
-def _records(
+def _part_records(
     part: _Part, choices: CorpusChoices, is_one_of_several: bool, warnings: list[str]
 ) -> Iterator[tuple[Place, Record]]:
-    if isinstance(part, _Documents):
-        yield from _documents(part, choices, warnings)
+    if isinstance(part, _DocumentFiles):
+        yield from _document_records(part, choices, warnings)
         return
-    told: list[str] = []
+    file_warnings: list[str] = []
     source, with_keys = part.source, list[str]()
-    is_shard = is_one_of_several or isinstance(source, FileGroup)  # Spark leaves empty ones.
-    for name, found in [(source.name, source)] if isinstance(source, TextFile) else source.files(choices.encoding):
+    is_shard = is_one_of_several or isinstance(source, FileGroup)  # Spark leaves empty shards.
+    files = [(source.name, source)] if isinstance(source, TextFile) else source.files(choices.encoding)
+    for name, found in files:
         if is_shard and not found.path.stat().st_size:
             continue
         is_named = part.is_named if isinstance(source, TextFile) else name in source.named
@@ -163,17 +172,18 @@ def _records(
             continue
         file = unwrapped(found)
         records = read_corpus(file, choices.field_map)
-        records = records if is_named else _without_keys(records, with_keys)
+        if not is_named:
+            records = _without_keys(records, with_keys)
         if is_one_of_several or file.name != file.given:
             yield from ((file.place(line), record) for line, record in records)
         else:
             yield from records
-        told = file.warnings
-    warnings += first_few(told) + skip_warnings("document", {WITH_A_KEY: with_keys})
+        file_warnings = file.warnings
+    warnings += first_few(file_warnings) + skip_warnings("document", {WITH_A_KEY: with_keys})
 
 
 def _is_key_file(file: TextFile) -> bool:
-    """A large file of records, such as a crawl, is not given up for one pasted key. Only that record is."""
+    """Return whether a small file holds a private key. A large one, such as a crawl, loses only that record."""
     is_small = file.path.stat().st_size <= _LARGEST_KEY_FILE
     return is_small and holds_private_key(file.path.read_bytes().decode("latin-1"))
 
@@ -186,7 +196,9 @@ def _without_keys(records: Iterator[tuple[int, Record]], skipped: list[str]) -> 
             yield line, record
 
 
-def _documents(part: _Documents, choices: CorpusChoices, warnings: list[str]) -> Iterator[tuple[Place, Record]]:
+def _document_records(
+    part: _DocumentFiles, choices: CorpusChoices, warnings: list[str]
+) -> Iterator[tuple[Place, Record]]:
     id_of = FILE_IDS[part.id_field]
     for entry in file_documents(part.group, choices.encoding, False, warnings):
         yield (

@@ -23,23 +23,29 @@ def is_page(name: str) -> bool:
 
 
 def file_documents(group: FileGroup, encoding: str | None, exact: bool, warnings: list[str]) -> Iterator[Json]:
-    """`exact` keeps a page's markup, since spans count its characters. `warnings` is added to at the end."""
+    """Yield each file as a document, and add to `warnings` after the last.
+
+    With `exact`, an HTML page keeps its markup, because spans count its characters.
+    """
     skipped: dict[str, list[str]] = {}
-    wide = []
+    in_utf16 = []
     for name, path in group.paths():
         try:
-            text = exact_text(data := read_bytes(path), encoding)
+            data = read_bytes(path)
+            text = exact_text(data, encoding)
             if name not in group.named and holds_private_key(text):
                 raise BadValue(WITH_A_KEY)
         except BadValue as reason:
             skipped.setdefault(str(reason), []).append(name)
             continue
         if is_utf16(data):
-            wide.append(name)
-        title, text = title_and_text(text.removeprefix("\ufeff")) if is_page(name) and not exact else ("", text)
-        yield {"path": name, **({"title": title} if title else {}), "text": text}
+            in_utf16.append(name)
+        title = ""
+        if is_page(name) and not exact:
+            title, text = title_and_text(text.removeprefix("\ufeff"))
+        yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
     warnings += skip_warnings("file", skipped)
     if NOT_UTF8 in skipped:
         warnings.append("dataset.encoding names the encoding of files that are not UTF-8.")
-    if wide:
-        warnings.append(f"Read {counted(len(wide), 'file')} as UTF-16: {some_of(wide, 3)}.")
+    if in_utf16:
+        warnings.append(f"Read {counted(len(in_utf16), 'file')} as UTF-16: {some_of(in_utf16, 3)}.")

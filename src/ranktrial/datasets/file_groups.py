@@ -22,22 +22,24 @@ _DATA_STORES = ("/.git/annex/objects/", "/.dvc/cache/")
 
 @dataclass(frozen=True)
 class FolderFilter:
-    """Which files of a folder are documents. Whatever the globs say, a private file is one only if it is named."""
+    """The choice of a folder's files. Whatever the globs say, a private file is chosen only if it is named."""
 
     include: Sequence[str] = ("*",)
     exclude: Sequence[str] = ()
     label_files: Sequence[Path] = ()
     """These are left out: they hold the questions, so a search for one would find them."""
     outputs_among: Callable[[list[Path]], set[Path]] = lambda _: set()
-    """Picks ranktrial's own reports, which are left out for the same reason."""
+    """This picks out ranktrial's own reports, which are left out for the same reason."""
     skips_private: bool = True
-    """False only to locate labels. Nothing that is read so may be indexed, sent or saved."""
+    """This is false only to locate labels. Nothing that is read that way may be indexed, sent or saved."""
 
 
 @dataclass(frozen=True)
 class FileGroup:
-    place: Path | TextFile
-    """A folder, or an archive."""
+    """The files that one folder, glob or archive stands for."""
+
+    container: Path | TextFile
+    """The folder or archive that holds the files."""
     names: list[str]
     """The files' paths within it, with forward slashes."""
     warnings: list[str] = field(default_factory=list)
@@ -46,21 +48,21 @@ class FileGroup:
 
     @property
     def name(self) -> str:
-        return self.place.name if isinstance(self.place, TextFile) else str(self.place)
+        return self.container.name if isinstance(self.container, TextFile) else str(self.container)
 
     def only(self, names: list[str]) -> "FileGroup":
         return replace(self, names=names)
 
     def files(self, encoding: str | None) -> Iterator[tuple[str, TextFile]]:
-        if isinstance(self.place, TextFile):
-            return opened_members(self.place, self.names)
-        return ((name, TextFile(self.place / name, encoding)) for name in self.names)
+        if isinstance(self.container, TextFile):
+            return opened_members(self.container, self.names)
+        return ((name, TextFile(self.container / name, encoding)) for name in self.names)
 
     def paths(self) -> Iterator[tuple[str, Path]]:
-        """Each name with a path to read. An archive's member has a temporary one, until the next is given."""
-        if isinstance(self.place, TextFile):
-            return ((name, member.path) for name, member in opened_members(self.place, self.names))
-        return ((name, self.place / name) for name in self.names)
+        """Yield each name with a path to read. That of an archive's member lasts only until the next is yielded."""
+        if isinstance(self.container, TextFile):
+            return ((name, member.path) for name, member in opened_members(self.container, self.names))
+        return ((name, self.container / name) for name in self.names)
 
 
 class _Selection:
@@ -85,7 +87,7 @@ class _Selection:
         return name in self.named or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
 
     def is_private_target(self, target: Path, root: Path) -> bool:
-        """Whether a link leads to a private file. Outside the root, the folders that both lie in do not count."""
+        """Return whether a link leads to a private file. Folders above both the root and the target do not count."""
         if not self._chosen.skips_private or any(store in target.as_posix() for store in _DATA_STORES):
             return False
         if target.is_relative_to(root):
@@ -118,17 +120,18 @@ class _Selection:
 def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
     selection = _Selection(chosen, partial(_bytes_in, root))
     listing = list_files(root, selection.takes, selection.enters)
-    group = _on_disk(root, listing.paths, chosen, selection)
+    group = _folder_group(root, listing.paths, chosen, selection)
     return replace(group, warnings=[*group.warnings, *skip_warnings("folder", listing.skipped)])
 
 
 def in_glob(pattern: Path, chosen: FolderFilter) -> FileGroup:
     root = next(folder for folder in pattern.parents if folder.is_dir())
     found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207 (it skips dot files)
-    if not (names := sorted({Path(name).as_posix() for name in found if (root / name).is_file()})):
+    names = sorted({Path(name).as_posix() for name in found if (root / name).is_file()})
+    if not names:
         raise InputError(f"{pattern} matches no file. Check the pattern; it is read from {Path.cwd()}.")
     selection = _Selection(chosen, partial(_bytes_in, root))
-    return _on_disk(root, list(filter(selection.takes, names)), chosen, selection)
+    return _folder_group(root, list(filter(selection.takes, names)), chosen, selection)
 
 
 def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
@@ -146,7 +149,8 @@ def _bytes_in(root: Path, name: str) -> bytes:
     return path.read_bytes() if os.path.isfile(path) else b""  # noqa: PTH113 (it is false in an unreadable folder)
 
 
-def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Selection) -> FileGroup:
+def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection: _Selection) -> FileGroup:
+    """Return the group of these files, without labels, ranktrial's own output and links to private files."""
     files, real_root = {}, root.resolve()
     for name in names:
         real = Path(os.path.realpath(root / name))
@@ -162,5 +166,6 @@ def _on_disk(root: Path, names: list[str], chosen: FolderFilter, selection: _Sel
 
 
 def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:
+    """Return a warning for each reason for which something was skipped."""
     skipped = ((why, names) for why, names in by_reason.items() if names)
     return [f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}." for why, names in skipped]

@@ -13,13 +13,15 @@ from ranktrial.formats.corpora.field_map import FieldMap
 from ranktrial.formats.labels.collector import LabelFile
 
 _READER_VERSION = 2
-"""Raised when a collection's documents are read differently, so that no survey of the old ones is used."""
-_MOST_DOCUMENTS_OF_A_SMALL_ONE = 200_000
+"""Increase this when documents are read differently, so that no cached survey of the old ones is used."""
+_LARGEST_SMALL_CORPUS = 200_000
 _EXCLUDED = -100
 """BRIGHT's label for a hit that is to be removed, such as the query's own source."""
 
 
 class IrCollection:
+    """One collection of ir_datasets, each part of which is downloaded only when it is read."""
+
     def __init__(self, dataset_id: str, or_file: bool = False) -> None:
         import ir_datasets  # It registers its whole catalogue on import.
 
@@ -36,12 +38,12 @@ class IrCollection:
         self.corpus_id: str = ir_datasets.docs_parent_id(dataset_id) if self._dataset.has_docs() else dataset_id
 
     def is_large(self) -> bool:
-        """By the catalogue, which needs no download."""
+        """Return whether the catalogue, which needs no download, gives a large or unknown number of documents."""
         count = self._dataset.metadata().get("docs", {}).get("count") if hasattr(self._dataset, "metadata") else None
-        return count is None or count > _MOST_DOCUMENTS_OF_A_SMALL_ONE
+        return count is None or count > _LARGEST_SMALL_CORPUS
 
     def labels(self) -> LabelFile:
-        """Nobody can mend a public collection, so of two labels for a pair the last holds, as in ir_measures."""
+        """Return the labels. Users cannot fix a public collection, so a pair's last label wins, as in ir_measures."""
         qrels: dict[str, dict[str, float]] = {}
         excluded: dict[str, set[str]] = {}
         with self._reading("qrels"):
@@ -61,7 +63,7 @@ class IrCollection:
                 )
             queries = []
             for query in self._dataset.queries_iter():
-                fields = _plain(query)
+                fields = _simple_fields(query)
                 text = fields[text_field] if text_field else self._text_of(query)
                 qid = str(fields.pop("query_id"))
                 queries.append(Query(qid, text, {k: v for k, v in fields.items() if k not in ("text", "query")}))
@@ -74,17 +76,18 @@ class IrCollection:
     def records(self, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
         with self._reading("docs"):
             for row, doc in enumerate(self._dataset.docs_iter(), 1):
-                entry = _plain(doc)
+                entry = _simple_fields(doc)
                 entry = {"id": entry.pop("doc_id"), **{k: v for k, v in entry.items() if k != "id"}}
                 record = field_map.record(entry)
-                _complete(record.fields, entry, doc, chosen=field_map.fields)
+                _complete_text(record.fields, entry, doc, chosen=field_map.fields)
                 yield row, record
         field_map.check_all_found()
 
     def _text_of(self, query: Any) -> str:
         if hasattr(query, "default_text"):
             return str(query.default_text())
-        if texts := [value for name, value in query._asdict().items() if _is_prose(name, value)]:
+        texts = [value for name, value in query._asdict().items() if _is_prose(name, value)]
+        if texts:
             return str(getattr(query, "text", texts[0]))
         raise InputError(
             f"The queries of {self.id} have no text, only {some_of(query._fields[1:])}. Give their texts as "
@@ -93,9 +96,10 @@ class IrCollection:
 
     @contextmanager
     def _reading(self, part: str) -> Iterator[None]:
+        """Check that the collection has this part, and turn any failure to read it into a clear error."""
         if not getattr(self._dataset, f"has_{part}")():
-            mend = f"Choose a split: {', '.join(self._splits[:6])}." if self._splits else "Choose another dataset."
-            raise InputError(f"The ir_datasets collection '{self.id}' has no {part}. {mend}")
+            fix = f"Choose a split: {', '.join(self._splits[:6])}." if self._splits else "Choose another dataset."
+            raise InputError(f"The ir_datasets collection '{self.id}' has no {part}. {fix}")
         try:
             yield
         except RanktrialError:
@@ -108,8 +112,8 @@ class IrCollection:
             ) from error
 
 
-def _complete(fields: Json, entry: Json, doc: Any, chosen: Collection[str]) -> None:
-    """Title and text together hold all that the collection counts as a document's text, unless the user chose them."""
+def _complete_text(fields: Json, entry: Json, doc: Any, chosen: Collection[str]) -> None:
+    """Make the title and the text together hold all of the collection's default text, unless the user chose them."""
     is_textless = "text" not in fields and "text" not in entry
     if not hasattr(doc, "default_text"):
         if is_textless:
@@ -133,8 +137,8 @@ def _is_prose(name: str, value: Any) -> bool:
     return isinstance(value, str) and not re.search(r"(^|_)(id|url)$", name)
 
 
-def _plain(row: Any) -> dict[str, Any]:
-    """Text, numbers and lists of text. Raw bytes and nested records would only bloat the index."""
+def _simple_fields(row: Any) -> dict[str, Any]:
+    """Return the fields that are text, numbers or lists of text. Bytes and nested records would bloat the index."""
     return {
         name: list(value) if isinstance(value, tuple) else value
         for name, value in row._asdict().items()

@@ -28,13 +28,15 @@ _FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".
 
 @dataclass(frozen=True)
 class LoadedLabels:
+    """One set of labels, with its queries and the files that it came from."""
+
     labels: Labels
     queries: dict[str, Query]
-    """Those that were given, and those whose text the labels' files hold."""
+    """The queries that were given, and those whose text the label files hold."""
     inputs: list[Input]
     warnings: list[str] = field(default_factory=list)
     indexes: dict[str, dict[str, str]] = field(default_factory=dict)
-    """By query and document: the index that the rating names."""
+    """The index that each rating names, by query and document."""
     listed: Sequence[str] = ()
     """The queries that were given, and not only found among the labels."""
     are_id_lists: bool = False
@@ -42,9 +44,13 @@ class LoadedLabels:
 
     @property
     def other_ids(self) -> dict[str, str]:
-        """From the Workbench's `text#answer`, by which a run may call a query, to the query's id."""
-        keys = {id_from_text(key): qid for qid, query in self.queries.items() if (key := whole_key(query))}
-        return {key: qid for key, qid in keys.items() if key not in self.labels.qrels}
+        """Map the Workbench's `text#answer`, by which a run may call a query, to the query's id."""
+        ids = {}
+        for qid, query in self.queries.items():
+            key = whole_key(query)
+            if key and id_from_text(key) not in self.labels.qrels:
+                ids[id_from_text(key)] = qid
+        return ids
 
 
 @dataclass(frozen=True)
@@ -60,11 +66,11 @@ def load_labels(
     reading: Reading = AS_IT_COMES,
     span_files: "SpanFiles | None" = None,
 ) -> LoadedLabels:
-    """A source is a path, an ir_datasets id, a dict, a frame, a LabelFile or ByModel.
+    """Read and merge labels from paths, ir_datasets ids, dicts, frames, `LabelFile`s and `ByModel`s.
 
-    `queries` give ids to bare texts. Quotes are placed in `span_files`.
+    A query that the labels know only by its text takes its id from `queries`. Quotes are located in `span_files`.
     """
-    files = [_placed(_read(source, reading), span_files) for source in sources]
+    files = [_with_quotes_located(_read_labels(source, reading), span_files) for source in sources]
     matcher = QueryMatcher(queries, files)
     new_ids = [matcher.ids_for(file) for file in files]
     needs_merging = len(files) != 1 or bool(new_ids[0])
@@ -82,7 +88,7 @@ def load_labels(
         *matcher.warnings,
         *_shared_id_warnings(indexes),
         *scale_warnings(scales),
-        *_unplaced_warnings(labels),
+        *_unlocated_warnings(labels),
     ]
     listed = [query.id for query in queries]
     return LoadedLabels(
@@ -98,19 +104,19 @@ def load_labels(
 
 
 def labels_fingerprint(labels: Labels) -> str:
-    """Quotes count as they were given and not where they were placed, so that it stays when the files change."""
+    """Fingerprint the labels. Quotes count as given and not as located, so that editing the files changes nothing."""
     if labels.spans is None:
         return fingerprint(labels.qrels, None)
     given = {qid: [truth.given or truth.places[0] for truth in truths] for qid, truths in labels.spans.items()}
     for one in labels.unplaced:
         given[one.qid].append(one.given)
-    return fingerprint(
-        labels.qrels, {qid: sorted(of, key=repr) for qid, of in given.items()} if labels.has_quotes else given
-    )
+    if labels.has_quotes:
+        given = {qid: sorted(truths, key=repr) for qid, truths in given.items()}
+    return fingerprint(labels.qrels, given)
 
 
-def _placed(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
-    """With its quotes found in the files. A job's own labels stay where the job found them."""
+def _with_quotes_located(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
+    """Locate the file's quotes. A job's own labels stay where the job located them."""
     if span_files is None or file.is_scaled or not file.labels.has_quotes:
         return file
     from ranktrial.datasets.placing.placed_labels import placed_labels
@@ -119,26 +125,28 @@ def _placed(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
     return replace(file, labels=labels, warnings=[*file.warnings, *warnings])
 
 
-def _unplaced_warnings(labels: Labels) -> list[str]:
+def _unlocated_warnings(labels: Labels) -> list[str]:
     if not labels.unplaced:
         return []
     total = len(labels.unplaced) + sum(map(len, (labels.spans or {}).values()))
     first = "; ".join(map(str, labels.unplaced[:3]))
-    more = " The report lists all." * (len(labels.unplaced) > 3)
-    return [f"Left out {len(labels.unplaced):,} of {counted(total, 'label')} that cannot be placed: {first}.{more}"]
+    more = " The report lists all." if len(labels.unplaced) > 3 else ""
+    return [f"Left out {len(labels.unplaced):,} of {counted(total, 'label')} that cannot be located: {first}.{more}"]
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
-    second = [doc for named in indexes.values() for doc, index in named.items() if doc.startswith(id_within(index, ""))]
-    if not second:
+    qualified = [
+        doc for named in indexes.values() for doc, index in named.items() if doc.startswith(id_within(index, ""))
+    ]
+    if not qualified:
         return []
     return [
         f"A query rates one _id in several indexes. The bare id stands for the first, and the others are called "
-        f"{some_of(dict.fromkeys(second), 3)}: only a job on those indexes can tell them apart."
+        f"{some_of(dict.fromkeys(qualified), 3)}: only a job on those indexes can tell them apart."
     ]
 
 
-def _read(source: Any, reading: Reading) -> LabelFile:
+def _read_labels(source: Any, reading: Reading) -> LabelFile:
     if isinstance(source, LabelFile):
         return source
     if isinstance(source, ByModel):
@@ -151,6 +159,5 @@ def _read(source: Any, reading: Reading) -> LabelFile:
 
 def _could_be_dataset_id(source: str) -> bool:
     path = Path(source).expanduser()
-    return (
-        not (os.path.lexists(path) and not path.is_dir()) and source[:1].isalnum() and path.suffix not in _FILE_SUFFIXES
-    )
+    is_file = os.path.lexists(path) and not path.is_dir()
+    return not is_file and source[:1].isalnum() and path.suffix not in _FILE_SUFFIXES

@@ -10,7 +10,7 @@ from ranktrial.datasets.corpus import Corpus
 from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.runtime.progress import Progress
 
-_CHUNKER = Chunker("structure", 1200, 0)
+_PASSAGE_CHUNKER = Chunker("structure", 1200, 0)
 _FEWEST_LETTERS = 40
 
 
@@ -20,19 +20,23 @@ class DrawnPassage(NamedTuple):
 
 
 def sample_passages(corpus: Corpus, count: int, seed: int, progress: Progress) -> list[DrawnPassage]:
-    """Each text is as likely as any other, however often it stands in the corpus."""
+    """Draw a seeded sample of passages. A larger sample starts with the smaller one.
+
+    Each text is as likely as any other, however often it occurs in the corpus.
+    """
     drawn: dict[str, DrawnPassage] = {}
     for passage in _passages(corpus, progress):
         drawn.setdefault(fingerprint(seed, passage.text.split()), passage)
         if len(drawn) > 2 * count:
-            drawn = {lot: drawn[lot] for lot in heapq.nsmallest(count, drawn)}
-    return [drawn[lot] for lot in heapq.nsmallest(count, drawn)]
+            drawn = {key: drawn[key] for key in heapq.nsmallest(count, drawn)}
+    return [drawn[key] for key in heapq.nsmallest(count, drawn)]
 
 
 def _passages(corpus: Corpus, progress: Progress) -> Iterator[DrawnPassage]:
     with progress.task("Reading the corpus") as advance:
         for _, (path, fields) in corpus.read():
-            for start, end in _CHUNKER.spans(fields["text"], path):
-                if sum(map(str.isalpha, text := fields["text"][start:end])) >= _FEWEST_LETTERS:
+            for start, end in _PASSAGE_CHUNKER.spans(fields["text"], path):
+                text = fields["text"][start:end]
+                if sum(map(str.isalpha, text)) >= _FEWEST_LETTERS:
                     yield DrawnPassage(Span(path, start, end), text)
             advance(1)

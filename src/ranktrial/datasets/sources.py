@@ -32,14 +32,14 @@ class QuerySet(NamedTuple):
 
 @dataclass(frozen=True)
 class DatasetSource:
-    """Each part is opened only when needed, since the config may replace it."""
+    """Where a dataset's parts come from. Each is opened only when needed, since the config may replace it."""
 
     corpus: Callable[[KnownIds], Corpus]
     queries: Callable[[], QuerySet] | None
-    """None where the labels' files hold the queries."""
+    """This is None where the label files hold the queries."""
     labels: Callable[[], Sequence[str | LabelFile | ByModel]]
     split: str | None = None
-    """Set for a collection that keeps the queries of all its splits in one list. Only the judged ones are asked."""
+    """This is set for a collection that lists the queries of all splits together. Only the judged ones are run."""
     span_files: SpanFiles | None = None
     warnings: tuple[str, ...] = ()
 
@@ -94,7 +94,8 @@ def query_file(
 def _span_questions(file: TextFile) -> LabelFile:
     questions = read_questions(file)
     asked = {query.id for query in questions.queries}
-    if textless := [qid for qid in questions.labels.positive_qids() if qid not in asked]:
+    textless = [qid for qid in questions.labels.positive_qids() if qid not in asked]
+    if textless:
         raise file.error(None, f"no text for {counted(len(textless), 'question')} ({some_of(textless)}). Add it.")
     fields = dict.fromkeys(name for query in questions.queries for name in query.fields)
     if fields and not questions.labels.positive_qids():

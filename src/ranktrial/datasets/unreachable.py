@@ -9,27 +9,28 @@ from ranktrial.scoring.span_matches import SpanMatcher, shared
 
 
 def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:
+    """Warn of the relevant documents that are not in the index."""
     absent = [doc for doc in relevant if doc not in present]
     if not absent:
         return []
-    mend = "No search can find them."
+    advice = "No search can find them."
     if len(absent) == len(relevant):
         found = f" The index has ids like {some_of(list(present)[:3])}." if present else ""
-        mend = f"Is {id_setting} the field that the judgments name?{found}"
+        advice = f"Is {id_setting} the field that the judgments name?{found}"
     return [
-        f"The index lacks {len(absent):,} of {counted(len(relevant), 'relevant document')}: {some_of(absent)}. {mend}"
+        f"The index lacks {len(absent):,} of {counted(len(relevant), 'relevant document')}: {some_of(absent)}. {advice}"
     ]
 
 
 def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> list[str]:
-    """Warnings. `chunks` holds, by path, the chunks of each indexed file that a true span names."""
+    """Warn of true spans that no chunk can match. `chunks` holds those of each indexed file that a span names."""
     outside, missed, total = [], [], 0
     for qid, truths in matcher.truths.items():
         total += len(truths)
-        places = [place for truth in truths for place in truth.places]
-        near = [chunk for place in places for chunk in chunks.get(place.path, ()) if shared(place, chunk)]
+        locations = [location for truth in truths for location in truth.places]
+        near = [chunk for location in locations for chunk in chunks.get(location.path, ()) if shared(location, chunk)]
         for found in matcher.finds(qid, list(dict.fromkeys(near))):
-            if not any(place.path in chunks for place in found.truth.places):
+            if not any(location.path in chunks for location in found.truth.places):
                 outside.append(found.place.path)
             elif not found.rank:
                 missed.append(found.place.id)

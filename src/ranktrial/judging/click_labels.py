@@ -9,9 +9,9 @@ import polars as pl
 
 from ranktrial.core.labels import CLICKS
 from ranktrial.errors import InputError, counted, did_you_mean
-from ranktrial.formats.logs import ubi
 from ranktrial.formats.logs.dropped import Dropped
 from ranktrial.formats.logs.log_files import log_files
+from ranktrial.formats.logs.ubi import CLICK_ACTIONS
 from ranktrial.formats.text.query_keys import id_from_text
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.judging.impressions import NO_RANK, Impressions
@@ -19,12 +19,12 @@ from ranktrial.runtime.progress import Progress
 
 SDBN, COEC = "sdbn", "coec"
 _PRIOR_WEIGHTS = {SDBN: 10.0, COEC: 2.0}
-"""In times seen, and in expected clicks."""
+"""The default weight of the prior counts times seen for SDBN, and expected clicks for COEC."""
 
 
 @dataclass(frozen=True)
 class ClickSettings:
-    """None lets the log decide."""
+    """The choices for making labels from clicks. One that is None takes a default that suits the log."""
 
     model: str | None = None
     prior_grade: float | None = None
@@ -44,14 +44,16 @@ class ClickSettings:
     @property
     def actions(self) -> list[str]:
         named = [self.click_actions] if isinstance(self.click_actions, str) else self.click_actions
-        return [action.lower() for action in named or ubi.CLICKS]
+        return [action.lower() for action in named or CLICK_ACTIONS]
 
 
 @contextmanager
 def labelled_clicks(
     logs: Sequence[PathLike], settings: ClickSettings, progress: Progress, encoding: str | None
 ) -> Iterator["ClickLabeller"]:
-    dropped = Dropped(files := log_files(logs, encoding))
+    """Read the logs and give their labeller, whose temporary files last until the context ends."""
+    files = log_files(logs, encoding)
+    dropped = Dropped(files)
     with ExitStack() as resources:
         impressions = Impressions(resources, dropped)
         impressions.read(files, settings.actions, progress)
@@ -59,7 +61,7 @@ def labelled_clicks(
 
 
 class ClickLabeller:
-    """A label is (prior grade x prior weight + clicks) / (prior weight + chances).
+    """A click model, for which a label is (prior grade x prior weight + clicks) / (prior weight + chances).
 
     For SDBN (Chapelle and Zhang 2009) a chance is a time seen: at or above the search's last click.
     For COEC (Zhang and Jones 2007) it is an expected click: the log's click rate at the rank shown.
@@ -70,16 +72,18 @@ class ClickLabeller:
         ranks = impressions.by_rank()
         self._views, seen, self._clicks = (float(ranks[name].sum()) for name in ("views", "seen", "clicks"))
         if not (self._clicks and self._views):
-            raise self._nothing("The log has no click on a hit that was shown.", "--click-actions names other actions.")
+            raise self._no_labels_error(
+                "The log has no click on a hit that was shown.", "--click-actions names other actions."
+            )
         if self._clicks >= self._views:
-            raise self._nothing(
+            raise self._no_labels_error(
                 "The log has only clicks, which would all get one label.",
                 "Add the hits that were shown and passed over.",
             )
         self._unranked = float(ranks.filter(rank=NO_RANK)["views"].sum())
         self.model = settings.model or (COEC if impressions.counted_views > self._unranked else SDBN)
-        usual = min(1.0, self._clicks / seen) if self.model == SDBN else 1.0
-        self.prior_grade = usual if settings.prior_grade is None else settings.prior_grade
+        default_grade = min(1.0, self._clicks / seen) if self.model == SDBN else 1.0
+        self.prior_grade = default_grade if settings.prior_grade is None else settings.prior_grade
         self.prior_weight = _PRIOR_WEIGHTS[self.model] if settings.prior_weight is None else settings.prior_weight
         if self.model == SDBN and self.prior_grade > 1:
             raise InputError(f"The prior grade is {self.prior_grade:g}, and SDBN's grades end at 1. Give a click rate.")
@@ -87,21 +91,25 @@ class ClickLabeller:
         self._labels = self._queries = 0
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """Once: the rows of a label file, some whole queries at a time."""
+        """Yield the rows of a label file, some whole queries at a time. They can be read only once."""
         for part in self._impressions.by_query():
-            if (pairs := self._kept(self._pairs(part))).height:
-                self._labels, self._queries = self._labels + pairs.height, self._queries + pairs["query"].n_unique()
+            pairs = self._kept(self._pairs(part))
+            if pairs.height:
+                self._labels += pairs.height
+                self._queries += pairs["query"].n_unique()
                 yield self._rows(pairs)
         if not self._labels:
-            raise self._nothing("No label is left.", "Lower --min-views, or give a longer log.")
+            raise self._no_labels_error("No label is left.", "Lower --min-views, or give a longer log.")
 
     def _pairs(self, part: pl.DataFrame) -> pl.DataFrame:
+        """Sum the clicks, views and chances of each pair of a query and a document."""
         views = pl.col("seen" if self.model == SDBN else "views")
         chances = views if self.model == SDBN else views * pl.col("rate")
         pairs = part.join(self._rates, on="rank").group_by("query", "doc")
         return pairs.agg(pl.col("clicks").sum(), views=views.sum(), chances=chances.sum())
 
     def _kept(self, pairs: pl.DataFrame) -> pl.DataFrame:
+        """Return the pairs that have enough evidence for a label, and count the others as dropped."""
         views, clicks = pl.col("views"), pl.col("clicks")
         self.dropped.note("clicks beyond a pair's impressions", pairs.select((clicks - views).clip(0).sum()).item())
         pairs = pairs.with_columns(clicks=pl.min_horizontal(clicks, views))
@@ -128,7 +136,7 @@ class ClickLabeller:
             qid=pl.col("query").replace(texts, pl.Series([id_from_text(text) for text in texts.to_list()])),
             query="query",
             doc_id="doc",
-            label=grade.round(10),  # Past that, the order of a sum would show.
+            label=grade.round(10),  # Further digits would depend on the order of a sum.
             source=pl.lit(f"{CLICKS}:{self.model}"),
             reason=pl.format(
                 "clicked {} of {} times {}", clicks, views, pl.lit("seen" if self.model == SDBN else "shown")
@@ -140,11 +148,11 @@ class ClickLabeller:
     def _has_prior(self) -> bool:
         return self.prior_grade * self.prior_weight > 0
 
-    def _nothing(self, cause: str, mend: str) -> InputError:
-        return InputError(" ".join([cause, *self.dropped.warnings(), *self.dropped.notes(), mend]))
+    def _no_labels_error(self, cause: str, fix: str) -> InputError:
+        return InputError(" ".join([cause, *self.dropped.warnings(), *self.dropped.notes(), fix]))
 
     def summary(self) -> str:
-        """Once the frames are read, as are the warnings."""
+        """Return a sentence about the labels. Call it after the frames have been read."""
         searches = self._impressions.searches
         prior = f"a prior grade of {self.prior_grade:.4g} and weight {self.prior_weight:g}"
         return (
@@ -155,6 +163,7 @@ class ClickLabeller:
         )
 
     def warnings(self) -> list[str]:
+        """Return the warnings about the log and the model. Call it after the frames have been read."""
         found, impressions = self.dropped.warnings(), self._impressions
         if self._unranked:
             found.append("Counts with no position cannot be corrected for it, so their labels favour the first hits.")

@@ -1,7 +1,4 @@
-"""Where a string of letters stands in many texts, whole or with a few edits.
-
-Every third run of eight letters is indexed. A quote is looked up by its rarest runs, and only those places are read.
-"""
+"""Finding a string of letters in many texts, exactly or with a few edits."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -15,17 +12,17 @@ from rapidfuzz.distance import Levenshtein
 from ranktrial.core.ids import Ints
 from ranktrial.datasets.placing.letters import DROPPED, Codes, as_string, folded_codes
 
-_RUN, _STEP = 8, 3
-FEWEST_LETTERS = _RUN + _STEP - 1
-"""So many are sure to hold an indexed run."""
-_WEIGHTS = np.array([pow(0x9E3779B1, power + 1, 1 << 32) for power in range(_RUN)], np.uint32)
+_GRAM, _STEP = 8, 3
+FEWEST_LETTERS = _GRAM + _STEP - 1
+"""A string of this many letters is sure to hold an indexed n-gram."""
+_WEIGHTS = np.array([pow(0x9E3779B1, power + 1, 1 << 32) for power in range(_GRAM)], np.uint32)
 _HALF = np.uint64(32)
 _BLOCK = 1024
 _MOST_VOTES = 2000
 _MOST_CANDIDATES = 50
 
 
-class Stretch(NamedTuple):
+class LetterRange(NamedTuple):
     """A part of the text with that number, counted in letters and not in characters."""
 
     number: int
@@ -33,103 +30,126 @@ class Stretch(NamedTuple):
     end: int
 
 
-def _keys(codes: Codes, step: int) -> NDArray[np.uint64]:
-    """Each run's hash is the upper half. The index keeps the run's position in the lower one."""
-    if len(codes) < _RUN:
+def _gram_keys(codes: Codes, step: int) -> NDArray[np.uint64]:
+    """Return a key for every `step`-th n-gram. Its hash is the upper half, and the lower is left for its position."""
+    if len(codes) < _GRAM:
         return np.zeros(0, np.uint64)
-    keys: NDArray[np.uint64] = (sliding_window_view(codes, _RUN)[::step] @ _WEIGHTS).astype(np.uint64) << _HALF
+    keys: NDArray[np.uint64] = (sliding_window_view(codes, _GRAM)[::step] @ _WEIGHTS).astype(np.uint64) << _HALF
     return keys
 
 
 class LetterIndex:
+    """An index of every third 8-gram of the letters of many texts.
+
+    A quote is looked up by its rarest n-grams, and the texts are read only where those occur.
+    """
+
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = texts
         self._letters: list[str] = []
         self._before_blocks: list[list[int]] = []
-        """For each text, the letters before each block of its characters."""
+        """For each text, the number of letters before each block of its characters."""
         self._starts = [0]
         entries = [np.zeros(0, np.uint64)]
         for text in texts:
-            kept = (codes := folded_codes(text)) != DROPPED
-            self._letters.append(as_string(codes := codes[kept]))
+            all_codes = folded_codes(text)
+            kept = all_codes != DROPPED
+            codes = all_codes[kept]
+            self._letters.append(as_string(codes))
             self._before_blocks.append([0, *kept.cumsum(dtype=np.uint32)[_BLOCK - 1 :: _BLOCK].tolist()])
-            keys = _keys(codes, _STEP)
-            entries.append(
-                keys + np.arange(len(keys), dtype=np.uint64) * np.uint64(_STEP) + np.uint64(self._starts[-1])
-            )
+            keys = _gram_keys(codes, _STEP)
+            positions = np.arange(len(keys), dtype=np.uint64) * np.uint64(_STEP) + np.uint64(self._starts[-1])
+            entries.append(keys + positions)
             self._starts.append(self._starts[-1] + len(codes))
         self._entries = np.concatenate(entries)
         self._entries.sort()
 
-    def offsets(self, stretch: Stretch) -> tuple[int, int]:
-        """In characters, from its first letter to its last."""
-        return self._offset(stretch.number, stretch.start), self._offset(stretch.number, stretch.end - 1) + 1
+    def offsets(self, match: LetterRange) -> tuple[int, int]:
+        """Return the character offsets of a match, from its first letter to its last."""
+        return self._offset(match.number, match.start), self._offset(match.number, match.end - 1) + 1
 
-    def same(self, letters: str, number: int | None) -> Iterator[Stretch]:
-        """The exact matches in the text with that number, or in all texts."""
+    def exact_matches(self, letters: str, number: int | None) -> Iterator[LetterRange]:
+        """Yield the exact matches in the text with that number, or in all texts."""
         first, last = self._rows(letters, number)
-        for phase in range(_STEP):  # Only one of the three falls on the indexed runs of a given place.
+        for phase in range(_STEP):  # Only one phase lines up with the indexed n-grams of a given match.
             rarest = phase + _STEP * int((last - first)[phase::_STEP].argmin())
             for position in self._positions(first[rarest], last[rarest]).tolist():
-                found, at = self._within(position)
+                found, at = self._text_and_offset(position)
                 if at >= rarest and self._letters[found].startswith(letters, at - rarest):
-                    yield Stretch(found, at - rarest, at - rarest + len(letters))
+                    yield LetterRange(found, at - rarest, at - rarest + len(letters))
 
-    def near(self, letters: str, most_edits: int, number: int | None) -> Iterator[tuple[int, Stretch]]:
-        """The matches within `most_edits`, each after its number of edits."""
+    def near_matches(self, letters: str, most_edits: int, number: int | None) -> Iterator[tuple[int, LetterRange]]:
+        """Yield the number of edits and the range of each match within `most_edits`."""
         for position, offset in self._candidates(letters, most_edits, number):
-            found, at = self._within(position)
-            if fitted := _fitted(letters, self._letters[found], at - offset, most_edits):
-                yield fitted[0], Stretch(found, *fitted[1:])
+            found, at = self._text_and_offset(position)
+            aligned = _best_alignment(letters, self._letters[found], at - offset, most_edits)
+            if aligned:
+                edits, start, end = aligned
+                yield edits, LetterRange(found, start, end)
 
-    def trimmed(self, letters: str, stretch: Stretch) -> Stretch:
-        """From the first long run that it shares with the letters to the last. Short ones match by chance."""
-        number, start, end = stretch
+    def trimmed(self, letters: str, match: LetterRange) -> LetterRange:
+        """Trim a match to the first and last long block that it shares with the letters. Short ones match by chance."""
+        number, start, end = match
         blocks = Levenshtein.editops(letters, self._letters[number][start:end]).as_matching_blocks()
-        runs = [block for block in blocks if block.size >= _RUN]
-        return Stretch(number, start + runs[0].b, start + runs[-1].b + runs[-1].size) if runs else stretch
+        long_blocks = [block for block in blocks if block.size >= _GRAM]
+        if not long_blocks:
+            return match
+        first, last = long_blocks[0], long_blocks[-1]
+        return LetterRange(number, start + first.b, start + last.b + last.size)
 
     def _candidates(self, letters: str, slack: int, number: int | None) -> Iterator[tuple[int, int]]:
-        """Each of the rarest runs votes for where the quote would start. Gives a run's place in the texts and in it."""
+        """Let the rarest n-grams vote for where the quote starts, and yield the winners.
+
+        Each is the position of an n-gram in the texts, and its offset in the quote.
+        """
         first, last = self._rows(letters, number)
         counts = last - first
         rarest = [offset for offset in counts.argsort(kind="stable").tolist() if counts[offset]]
         voters = rarest[: max(1, int(counts[rarest].cumsum().searchsorted(_MOST_VOTES)))]
         if not voters:
             return
-        places = [self._positions(first[offset], min(last[offset], first[offset] + _MOST_VOTES)) for offset in voters]
-        offsets = np.repeat(voters, list(map(len, places)))
-        order = (starts := np.concatenate(places) - offsets).argsort(kind="stable")
+        positions = [
+            self._positions(first[offset], min(last[offset], first[offset] + _MOST_VOTES)) for offset in voters
+        ]
+        offsets = np.repeat(voters, list(map(len, positions)))
+        starts = np.concatenate(positions) - offsets
+        order = starts.argsort(kind="stable")
         starts, offsets = starts[order], offsets[order]
         votes = starts.searchsorted(starts + slack, "right") - starts.searchsorted(starts - slack)
         least = votes.max() / 2
         for _ in range(_MOST_CANDIDATES):
-            if votes[best := votes.argmax()] < least:
+            best = votes.argmax()
+            if votes[best] < least:
                 return
             yield int(starts[best] + offsets[best]), int(offsets[best])
             votes[np.abs(starts - starts[best]) <= slack] = 0
 
     def _rows(self, letters: str, number: int | None) -> tuple[Ints, Ints]:
-        """For each run of the letters, its rows of the index."""
-        keys = _keys(np.frombuffer(letters.encode("utf-32-le"), np.uint32), 1)
+        """Return the first and the end row in the index for each n-gram of the letters."""
+        keys = _gram_keys(np.frombuffer(letters.encode("utf-32-le"), np.uint32), 1)
         low, high = (0, self._starts[-1]) if number is None else self._starts[number : number + 2]
         return self._entries.searchsorted(keys + np.uint64(low)), self._entries.searchsorted(keys + np.uint64(high))
 
     def _positions(self, first: int, last: int) -> Ints:
         return self._entries[first:last].astype(np.uint32).astype(np.int64)
 
-    def _within(self, position: int) -> tuple[int, int]:
+    def _text_and_offset(self, position: int) -> tuple[int, int]:
         number = bisect_right(self._starts, position) - 1
         return number, position - self._starts[number]
 
     def _offset(self, number: int, letter: int) -> int:
-        block = bisect_right(before := self._before_blocks[number], letter) - 1
+        """Return the character offset of a text's letter with that number."""
+        before = self._before_blocks[number]
+        block = bisect_right(before, letter) - 1
         codes = folded_codes(self._texts[number][block * _BLOCK : (block + 1) * _BLOCK])
         return block * _BLOCK + int(np.flatnonzero(codes != DROPPED)[letter - before[block]])
 
 
-def _fitted(quote: str, text: str, start: int, most_edits: int) -> tuple[int, int, int] | None:
-    """Edits, start and end. The ends move by ever smaller steps while that saves an edit, or else a letter."""
+def _best_alignment(quote: str, text: str, start: int, most_edits: int) -> tuple[int, int, int] | None:
+    """Return the edits, start and end of the best match near `start`, or None if it needs too many edits.
+
+    The ends move by ever smaller steps, as long as that saves an edit or else shortens the match.
+    """
 
     def cost(start: int, end: int) -> tuple[int, int, int, int]:
         start, end = max(0, start), min(len(text), max(0, end))
@@ -139,5 +159,9 @@ def _fitted(quote: str, text: str, start: int, most_edits: int) -> tuple[int, in
     while step and best[0] <= 3 * most_edits:
         _, _, start, end = best
         moved = min(cost(start + early, end + late) for early, late in ((step, 0), (-step, 0), (0, step), (0, -step)))
-        best, step = (moved, step) if moved[:2] < best[:2] else (best, step // 2)
-    return (best[0], *best[2:]) if best[0] <= most_edits else None
+        if moved[:2] < best[:2]:
+            best = moved
+        else:
+            step //= 2
+    edits, _, start, end = best
+    return (edits, start, end) if edits <= most_edits else None

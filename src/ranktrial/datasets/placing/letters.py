@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 Codes = NDArray[np.uint32]
 _UNSEEN, DROPPED = 0, 1
 _FOLDED = np.zeros(0x110000, np.uint32)
-"""By code point. It is filled as characters turn up."""
+"""The folded form of each code point, which is filled in when the character first occurs."""
 _TYPOGRAPHY = str.maketrans(
     {
         **dict.fromkeys("\u2018\u2019\u201a\u2032", "'"),
@@ -21,17 +21,17 @@ _SPACE = re.compile(r"[\s\u00ad\u200b\ufeff]+")
 
 
 def folded_codes(text: str) -> Codes:
-    """One for each character; DROPPED for what is no letter or digit."""
+    """Return a code for each character, without case or accents. What is not a letter or digit is DROPPED."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
     folded: Codes = _FOLDED[codes]
     if folded.all():
         return folded
     for code in set(codes[folded == _UNSEEN].tolist()):
-        _FOLDED[code] = _folded(chr(code))
+        _FOLDED[code] = _folded_code(chr(code))
     return folded_codes(text)
 
 
-def _folded(char: str) -> int:
+def _folded_code(char: str) -> int:
     parts = unicodedata.normalize("NFKD", char)
     letter = parts[0] if all(map(unicodedata.combining, parts[1:])) else char
     return ord(letter.lower()[0]) if letter.isalnum() or unicodedata.category(letter) == "Mc" else DROPPED
@@ -42,10 +42,11 @@ def as_string(codes: Codes) -> str:
 
 
 def letters_of(text: str) -> str:
+    """Return only the letters and digits, so that spacing, punctuation, case and accents make no difference."""
     codes = folded_codes(text)
     return as_string(codes[codes != DROPPED])
 
 
-def plain(text: str) -> str:
-    """Equal for two texts that differ only in white space and typography."""
+def without_typography(text: str) -> str:
+    """Return a form that is equal for two texts that differ only in white space and typography."""
     return _SPACE.sub("", text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)))

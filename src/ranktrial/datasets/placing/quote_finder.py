@@ -9,72 +9,86 @@ import numpy as np
 from rapidfuzz.distance import Levenshtein
 
 from ranktrial.core.records import Span
-from ranktrial.datasets.placing.letter_index import FEWEST_LETTERS, LetterIndex, Stretch
-from ranktrial.datasets.placing.letters import DROPPED, as_string, folded_codes, letters_of, plain
+from ranktrial.datasets.placing.letter_index import FEWEST_LETTERS, LetterIndex, LetterRange
+from ranktrial.datasets.placing.letters import DROPPED, as_string, folded_codes, letters_of, without_typography
 
-MOST_PLACES = 1000
+MOST_LOCATIONS = 1000
 _QUOTE_EDITS, _CONTEXT_EDITS = 0.15, 0.3
-"""The share of its letters in which each may differ."""
+"""A quote and a retrieved context may differ from the file in these shares of their letters."""
 _EDITABLE = range(20, 20_001)
-"""In letters. A shorter quote is soon another sentence, and a longer one takes seconds to align."""
+"""Edits are allowed at these lengths in letters. Shorter quotes match other sentences, and longer ones align slowly."""
 _ELLIPSIS = re.compile(r"\s*[\[(]?(?:\.{3}|\u2026)[\])]?\s*")
 _LONGEST_OMISSION = 2000
 _REST_OF_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{1,15}(?!\w)")
 
 
-class Places(NamedTuple):
+class Locations(NamedTuple):
+    """The spans where a text was found, and whether its words differ there."""
+
     spans: list[Span]
-    """With more than MOST_PLACES, the list is not whole."""
+    """A list of more than MOST_LOCATIONS is incomplete."""
     is_edited: bool = False
 
 
 class QuoteFinder:
+    """A search for quotes in some texts, which are given by path. With `paths`, a method looks only in those."""
+
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts, self._paths = texts, list(texts)
         self._numbers = {path: number for number, path in enumerate(texts)}
         self._index = LetterIndex(list(texts.values()))
 
-    def unedited(self, quote: str, paths: Sequence[str] | None = None) -> Places:
-        """The places with the same letters. Of those, the ones that are closest in all else."""
+    def unedited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find the spans with the same letters, and keep those that are closest in punctuation and word boundaries."""
         quote = quote.strip()
-        kept = np.flatnonzero((codes := folded_codes(quote)) != DROPPED)
+        codes = folded_codes(quote)
+        kept = np.flatnonzero(codes != DROPPED)
         if len(kept) < FEWEST_LETTERS:
-            spans = list(islice(self._verbatim(quote, paths), MOST_PLACES + 1))
+            spans = list(islice(self._verbatim(quote, paths), MOST_LOCATIONS + 1))
         else:
             letters, before, after = as_string(codes[kept]), quote[: kept[0]], quote[kept[-1] + 1 :]
-            stretches = (one for number in self._among(paths) for one in self._index.same(letters, number))
-            spans = [self._with_ends(self._span(one), before, after) for one in islice(stretches, MOST_PLACES + 1)]
-        if not 1 < len(spans) <= MOST_PLACES:
-            return Places(spans)
-        wanted = plain(quote)
-        faults = {
-            span: (self._cuts_a_word(span), Levenshtein.distance(wanted, plain(self._at(span)))) for span in spans
+            matches = (
+                one for number in self._text_numbers(paths) for one in self._index.exact_matches(letters, number)
+            )
+            spans = [
+                self._with_punctuation(self._span(one), before, after) for one in islice(matches, MOST_LOCATIONS + 1)
+            ]
+        if not 1 < len(spans) <= MOST_LOCATIONS:
+            return Locations(spans)
+        wanted = without_typography(quote)
+        distances = {
+            span: (self._cuts_a_word(span), Levenshtein.distance(wanted, without_typography(self._text_at(span))))
+            for span in spans
         }
-        fewest = min(faults.values())
-        return Places(sorted(span for span, fault in faults.items() if fault == fewest))
+        fewest = min(distances.values())
+        return Locations(sorted(span for span, distance in distances.items() if distance == fewest))
 
-    def edited(self, quote: str, paths: Sequence[str] | None = None) -> Places:
-        """The places that take the fewest edits."""
+    def edited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find the spans that the quote abridges, or else those that need the fewest edits."""
         spans = self._abridged(quote, paths)
         nearest = [] if spans else self._nearest(letters_of(quote), paths, _QUOTE_EDITS)
-        return Places(spans or sorted({self._whole_words(self._span(one)) for one in nearest}), True)
+        return Locations(spans or sorted({self._whole_words(self._span(one)) for one in nearest}), is_edited=True)
 
-    def in_part(self, context: str, paths: Sequence[str] | None = None) -> Places:
-        """The places of a context whose ends may not be the file's, as when a title was put before a chunk."""
+    def in_part(self, context: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find a context whose ends may not be in the file, as when a title was put before a chunk."""
         spans, letters = self._abridged(context, paths), letters_of(context)
         nearest = [] if spans else self._nearest(letters, paths, _CONTEXT_EDITS)
-        return Places(spans or sorted({self._span(self._index.trimmed(letters, one)) for one in nearest}), True)
+        return Locations(
+            spans or sorted({self._span(self._index.trimmed(letters, one)) for one in nearest}), is_edited=True
+        )
 
-    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[Stretch]:
-        numbers = self._among(paths) if len(letters) in _EDITABLE else []
-        found = [one for number in numbers for one in self._index.near(letters, int(share * len(letters)), number)]
+    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[LetterRange]:
+        numbers = self._text_numbers(paths) if len(letters) in _EDITABLE else []
+        found = [
+            one for number in numbers for one in self._index.near_matches(letters, int(share * len(letters)), number)
+        ]
         fewest = min((edits for edits, _ in found), default=0)
-        return [stretch for edits, stretch in found if edits == fewest]
+        return [match for edits, match in found if edits == fewest]
 
     def _abridged(self, quote: str, paths: Sequence[str] | None) -> list[Span]:
-        """From its first part to its last, where dots stand for what was left out."""
+        """Find a quote in which dots stand for omissions. Each span reaches from its first part to its last."""
         parts = [part for part in _ELLIPSIS.split(quote) if any(map(str.isalnum, part))]
-        spans = self.unedited(parts[0], paths).spans if parts[1:] else []
+        spans = self.unedited(parts[0], paths).spans if len(parts) > 1 else []
         for part in parts[1:]:
             later = {path: self.unedited(part, [path]).spans for path in {span.path for span in spans}}
             ends = [
@@ -84,7 +98,7 @@ class QuoteFinder:
             spans = [span._replace(end=min(found)) for span, found in ends if found]
         return spans
 
-    def _among(self, paths: Sequence[str] | None) -> list[int | None]:
+    def _text_numbers(self, paths: Sequence[str] | None) -> list[int | None]:
         return [None] if paths is None else [self._numbers[path] for path in paths]
 
     def _verbatim(self, quote: str, paths: Sequence[str] | None) -> Iterator[Span]:
@@ -93,26 +107,27 @@ class QuoteFinder:
             while quote and (start := self._texts[path].find(quote, start + 1)) >= 0:
                 yield Span(path, start, start + len(quote))
 
-    def _span(self, stretch: Stretch) -> Span:
-        return Span(self._paths[stretch.number], *self._index.offsets(stretch))
+    def _span(self, match: LetterRange) -> Span:
+        return Span(self._paths[match.number], *self._index.offsets(match))
 
-    def _at(self, span: Span) -> str:
+    def _text_at(self, span: Span) -> str:
         return self._texts[span.path][span.start : span.end]
 
-    def _with_ends(self, span: Span, before: str, after: str) -> Span:
-        """With the punctuation around the quote's letters, where the file has it too."""
+    def _with_punctuation(self, span: Span, before: str, after: str) -> Span:
+        """Extend a span over the punctuation around the quote's letters, where the file has it too."""
         text, (path, start, end) = self._texts[span.path], span
-        if len(before) <= start and plain(found := text[start - len(before) : start]) == plain(before):
-            start -= len(found.lstrip())
-        if plain(found := text[end : end + len(after)]) == plain(after):
-            end += len(found.rstrip())
+        leading, trailing = text[start - len(before) : start], text[end : end + len(after)]
+        if len(before) <= start and without_typography(leading) == without_typography(before):
+            start -= len(leading.lstrip())
+        if without_typography(trailing) == without_typography(after):
+            end += len(trailing.rstrip())
         return Span(path, start, end)
 
     def _cuts_a_word(self, span: Span) -> bool:
         return self._whole_words(span) != span
 
     def _whole_words(self, span: Span) -> Span:
-        """A script with no spaces has no short words to complete."""
+        """Extend a span to whole words. Scripts that are written without spaces are left as they are."""
         text, (path, start, end) = self._texts[span.path], span
         if text[start].isalnum() and (rest := _REST_OF_WORD.match(text[max(0, start - 16) : start][::-1])):
             start -= rest.end()

@@ -2,7 +2,7 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -25,7 +25,7 @@ _ABSOLUTE = re.compile(r"[/\\~]|\w+:[/\\]")
 
 @dataclass(frozen=True)
 class SpanFiles:
-    """Nothing is read until it is needed."""
+    """The files that spans point into. Nothing is read until it is needed."""
 
     roots: Sequence[Path]
     chosen: FolderFilter
@@ -41,7 +41,7 @@ class SpanFiles:
         return " + ".join(map(str, self.roots))
 
     def corpus(self) -> Corpus:
-        """Each record has `path` and `text`."""
+        """Return the files as a corpus whose records have `path` and `text`."""
         parts, warnings = list(map(self._corpus_at, self.roots)), list[str]()
 
         def read() -> Iterator[tuple[Place, Record]]:
@@ -58,9 +58,10 @@ class SpanFiles:
             if self._is_held_elsewhere(record.id):
                 continue
             texts[record.id] = record.fields["text"]
-            if (size := size + len(texts[record.id])) > MOST_CHARACTERS:
+            size += len(texts[record.id])
+            if size > MOST_CHARACTERS:
                 raise InputError(
-                    f"{self.name} holds over {MOST_CHARACTERS:,} characters, the most that quotes are placed in. "
+                    f"{self.name} holds over {MOST_CHARACTERS:,} characters, the most that quotes are located in. "
                     "Choose a part of it, as with dataset.include."
                 )
         return texts
@@ -72,7 +73,7 @@ class SpanFiles:
         return QuoteFinder(self.texts)
 
     def with_left_out(self) -> "SpanFiles | None":
-        """These files and those that the user's include and exclude keep from the index. None if they set neither."""
+        """Return these files and those that include and exclude keep from the index, or None if neither is set."""
         usual = replace(self.chosen, include=["*"], exclude=[])
         is_usual = (list(self.chosen.include), list(self.chosen.exclude)) == (usual.include, usual.exclude)
         return None if is_usual else replace(self, chosen=usual)
@@ -83,15 +84,17 @@ class SpanFiles:
         return replace(self, chosen=everything, apart_from=others)
 
     def texts_at(self, spans: Collection[Span], longest: int | None = None) -> dict[Span, str]:
-        """In one pass, unless all are in memory. A span of a file that is not there is left out."""
+        """Return the text of each span whose file exists. Unless the files are in memory, they are read in one pass."""
         by_path: dict[str, list[Span]] = {}
         for span in spans:
             by_path.setdefault(span.path, []).append(span)
         if not by_path:
             return {}
-        files = (
-            self.texts.items() if "texts" in vars(self) else ((r.id, r.fields["text"]) for _, r in self.corpus().read())
-        )
+        files: Iterable[tuple[str, str]]
+        if "texts" in vars(self):
+            files = self.texts.items()
+        else:
+            files = ((record.id, record.fields["text"]) for _, record in self.corpus().read())
         return {
             span: text[span.start : min(span.end, span.start + (longest or span.length))]
             for path, text in files
@@ -99,26 +102,29 @@ class SpanFiles:
         }
 
     def exactly(self, name: str) -> list[str]:
-        return [path for path in (name, _tidy(name)) if path in self.texts][:1]
+        """Return the path that equals the name, in a list that is empty if there is none."""
+        return [path for path in (name, _normal_path(name)) if path in self.texts][:1]
 
     def named(self, name: str) -> list[str]:
-        """The paths that a name may mean: itself, a longer or shorter path, or one with another extension or none."""
-        if exact := self.exactly(name):
+        """Return the paths that a name may mean: itself, a longer or shorter path, or one with another extension."""
+        exact = self.exactly(name)
+        if exact:
             return exact
-        wanted = f"/{_tidy(name).casefold().lstrip('/')}"
+        wanted = f"/{_normal_path(name).casefold().lstrip('/')}"
         alike = {path: f"/{path.casefold()}" for path in self._by_stem.get(_stem(wanted), ())}
         # billing/README.md is not the README.md at the root.
         folder = posixpath.basename(posixpath.dirname(wanted))
         from_a_root = not folder or any(folder == root.resolve().name.casefold() for root in self.roots)
         may_be_at_root = from_a_root or (len(alike) == 1 and _ABSOLUTE.match(name) is not None)
-        for plain in (str, lambda path: _EXTENSION.sub("", path)):
-            within = [
-                p for p, own in alike.items() if plain(wanted).endswith(plain(own)) and ("/" in p or may_be_at_root)
-            ]
-            if within:
-                return [path for path in within if path.count("/") == max(p.count("/") for p in within)]
-            if around := [path for path, own in alike.items() if plain(own).endswith(plain(wanted))]:
-                return around
+        for form in (str, lambda path: _EXTENSION.sub("", path)):
+            shorter = [path for path, own in alike.items() if form(wanted).endswith(form(own))]
+            shorter = [path for path in shorter if "/" in path or may_be_at_root]
+            if shorter:
+                deepest = max(path.count("/") for path in shorter)
+                return [path for path in shorter if path.count("/") == deepest]
+            longer = [path for path, own in alike.items() if form(own).endswith(form(wanted))]
+            if longer:
+                return longer
         return []
 
     @cached_property
@@ -146,7 +152,7 @@ class SpanFiles:
         return Corpus(str(root), read, warnings=warnings)
 
 
-def _tidy(name: str) -> str:
+def _normal_path(name: str) -> str:
     return posixpath.normpath(name.strip().replace("\\", "/"))
 
 
@@ -155,7 +161,7 @@ def _stem(path: str) -> str:
 
 
 def _as_files(corpus: Corpus) -> Corpus:
-    """Each document that has a text stands for a file, whose path is its id."""
+    """Return a corpus in which each document that has a text stands for a file, whose path is its id."""
     warnings: list[str] = []
 
     def read() -> Iterator[tuple[Place, Record]]:

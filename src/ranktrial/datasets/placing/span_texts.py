@@ -14,15 +14,17 @@ LONGEST_SHOWN = 6000
 
 @dataclass
 class SpanTexts:
+    """The texts of one run's spans, and their lengths in tokens."""
+
     files: SpanFiles | None = None
     tokenizer: str | None = None
     known: dict[str, str] = field(default_factory=dict)
-    """By id: contexts as they came, or what a job kept. A job keeps only the start of a long one."""
+    """Texts by span id: contexts as they came, or what a job kept, which is only the start of a long one."""
     tokens: dict[str, int] = field(default_factory=dict)
-    """By id: the number of tokens of each span that was counted."""
+    """The number of tokens of each span that has been counted, by its id."""
 
     def shown(self, spans: Iterable[Span]) -> dict[str, str]:
-        """By id, as the files have them. A report does without those that cannot be had."""
+        """Return the texts for a report by span id. Those that cannot be read are left out."""
         wanted = {span.id: span for span in spans}
         texts = {doc: self.known[doc][:LONGEST_SHOWN] for doc in wanted if doc in self.known}
         unknown = [span for doc, span in wanted.items() if doc not in texts]
@@ -32,7 +34,9 @@ class SpanTexts:
         return texts
 
     def whole(self, span: Span) -> str | None:
-        if len(text := self.known.get(span.id, "")) >= span.length:
+        """Return all of a span's text, or None if it is not available."""
+        text = self.known.get(span.id, "")
+        if len(text) >= span.length:
             return text
         if self.files and span.path in self.files.texts:
             return self.files.texts[span.path][span.start : span.end]
@@ -40,7 +44,8 @@ class SpanTexts:
 
     def tokens_in(self, span: Span) -> int:
         if span.id not in self.tokens:
-            if (text := self.whole(span)) is None:
+            text = self.whole(span)
+            if text is None:
                 raise InputError(
                     f"A budget of tokens needs the text of the hit '{span.id}'. Give its folder as --corpus."
                 )

@@ -1,4 +1,4 @@
-"""What was left out of a log, and why. It names places and never quotes them: they hold people's ids."""
+"""What was left out of a log, and why."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,27 +10,31 @@ from ranktrial.formats.text.text_file import TextFile
 
 
 class Dropped:
+    """A tally of what was left out of a log. It names lines and never quotes them, since they hold people's ids."""
+
     def __init__(self, files: Sequence[TextFile] = ()) -> None:
         self._files = files
         self.counts: Counter[str] = Counter()
-        """By the reason, such as "rows with no position"."""
+        """How much was left out for each reason, such as "rows with no position"."""
         self.actions: Counter[str] = Counter()
-        """The events that are neither clicks nor impressions, by their action."""
+        """How many events had each action that is neither a click nor an impression."""
         self._first_faults: dict[str, str] = {}
 
     def note(self, reason: str, number: float) -> None:
-        """For what any log has, and so deserves no warning, as a `fault` does."""
+        """Count something that every log has, and that therefore deserves no warning."""
         if number:
             self.counts[reason] += int(number)
 
     def fault(self, reason: str, file: TextFile, line: int, number: int = 1) -> None:
+        """Count something broken, and remember its first line for the warning."""
         self.counts[reason] += number
         self._first_faults.setdefault(reason, file.place(line))
 
     def without_faults(self, rows: pl.DataFrame, file: TextFile, faults: dict[str, pl.Expr]) -> pl.DataFrame:
-        """`faults` holds a test for each reason. `rows` must have a column `line`."""
+        """Remove and count the rows that match each reason's test. The rows must have a column `line`."""
         for reason, is_faulty in faults.items():
-            if (faulty := rows.filter(is_faulty)).height:
+            faulty = rows.filter(is_faulty)
+            if faulty.height:
                 self.fault(reason, file, faulty["line"][0], faulty.height)
                 rows = rows.remove(is_faulty)
         return rows
@@ -39,11 +43,15 @@ class Dropped:
         return {"events of other actions": self.actions.total(), **self.counts} if self.actions else dict(self.counts)
 
     def notes(self) -> list[str]:
+        """Return a sentence for each ordinary reason, which is one that is not a fault."""
+        notes = []
         others = some_of(name for name, _ in self.actions.most_common())
-        return [
-            *([f"Left out {counted(self.actions.total(), 'event')} of other actions: {others}."] if others else []),
-            *(f"Left out, {reason}: {n:,}." for reason, n in self.counts.items() if reason not in self._first_faults),
-        ]
+        if others:
+            notes.append(f"Left out {counted(self.actions.total(), 'event')} of other actions: {others}.")
+        for reason, count in self.counts.items():
+            if reason not in self._first_faults:
+                notes.append(f"Left out, {reason}: {count:,}.")
+        return notes
 
     def warnings(self) -> list[str]:
         faults = (

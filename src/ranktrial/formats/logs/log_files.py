@@ -10,27 +10,29 @@ from ranktrial.formats.text.workbooks import first_sheet
 
 
 def log_files(logs: Sequence[PathLike], encoding: str | None) -> list[TextFile]:
-    """Each once, so that no search is counted twice."""
+    """Open every file of the logs, each only once, so that no search is counted twice."""
     check_encoding(encoding)
     paths: dict[Path, PathLike] = {}
     for log in logs:
-        for path in _within(folder) if (folder := Path(log).expanduser()).is_dir() else [log]:
+        folder = Path(log).expanduser()
+        for path in _data_files_in(folder) if folder.is_dir() else [log]:
             paths.setdefault(Path(path).expanduser().resolve(), path)
     if not paths:
         raise InputError(f"The folder {logs[0]} holds no log. Name a file.")
-    parts = (part for path in paths.values() for part in _parts(TextFile(path, encoding)))
+    parts = (part for path in paths.values() for part in _unpacked(TextFile(path, encoding)))
     return [first_sheet(part) if is_office_file(part) else part for part in parts]
 
 
-def _within(folder: Path) -> list[Path]:
+def _data_files_in(folder: Path) -> list[Path]:
     return [
         path for path in sorted(folder.rglob("*")) if path.is_file() and is_data(path.relative_to(folder).as_posix())
     ]
 
 
-def _parts(file: TextFile) -> list[TextFile]:
+def _unpacked(file: TextFile) -> list[TextFile]:
     if not is_archive(file):
         return [file]
-    if not (names := list(filter(is_data, member_names(file)))):
+    names = list(filter(is_data, member_names(file)))
+    if not names:
         raise file.error(None, "the archive holds no log. Give CSV or JSON Lines.")
     return [member for _, member in opened_members(file, names)]

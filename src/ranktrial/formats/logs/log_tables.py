@@ -29,11 +29,11 @@ SHARED_ROLES = {
     "session": ("sessionid", "sessid", "session", "visitid"),
     "doc": (*cells.DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "itemid", "resultid", "sku"),
 }
-_GROUPED = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
+_WITH_THOUSANDS = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
 
 
-def decoded(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[Sequence[int], list[T]]]:
-    """Batches of line numbers and JSON values. A log is seldom whole, so a broken line is counted and passed over."""
+def json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[Sequence[int], list[T]]]:
+    """Yield batches of line numbers and JSON values. Few logs are flawless, so a broken line is only counted."""
 
     def readable(entries: Iterable[tuple[int, Any]], read: Callable[[Any], T]) -> tuple[list[int], list[T]]:
         lines, values = [], []
@@ -46,46 +46,51 @@ def decoded(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[S
         return lines, values
 
     start = file.head().lstrip().split("\n", 2)[:2]
-    if start[0].startswith("[") or not any(line.startswith("{") and line.rstrip().endswith("}") for line in start):
+    has_object_lines = any(line.startswith("{") and line.rstrip().endswith("}") for line in start)
+    if start[0].startswith("[") or not has_object_lines:
         for batch in batched(stream_objects(file), BATCH_ROWS // 10):
             yield readable(batch, lambda value: msgspec.convert(value, kind))
         return
     decoder = msgspec.json.Decoder(kind)
     for first, block in file.blocks(_BLOCK_BYTES):
         with suppress(msgspec.DecodeError, RecursionError):
-            if len(whole := decoder.decode_lines(block)) == count_lines(block):
-                yield range(first, first + len(whole)), whole
+            values = decoder.decode_lines(block)
+            if len(values) == count_lines(block):
+                yield range(first, first + len(values)), values
                 continue
         numbered = enumerate(block.replace(b'": NaN', b'": null').split(b"\n"), first)
         yield readable(((line, text) for line, text in numbered if text.strip()), decoder.decode)
 
 
 def first_keys(file: TextFile) -> list[str]:
-    """The keys of the objects in the first batch."""
-    _, rows = next(decoded(file, dict, Dropped()), ((), []))
+    """Return the keys of the objects in the file's first batch."""
+    _, rows = next(json_batches(file, dict, Dropped()), ((), []))
     return list(dict.fromkeys(key for row in rows for key in row))
 
 
 def text_column(values: list[Any]) -> pl.Series:
-    """The number 7 is "7", and so is 7.0."""
+    """Return the values as a column of text, in which both 7 and 7.0 are "7"."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str} or kinds == {bool} or kinds == {int}:
-        with suppress(TypeError, OverflowError, RuntimeError):  # A number too large for a column.
+        with suppress(TypeError, OverflowError, RuntimeError):  # A number may be too large for a column.
             return pl.Series(values).cast(pl.String)
     return pl.Series(list(map(as_text, values)), dtype=pl.String)
 
 
 def as_text(value: Any) -> str | None:
-    if value is None or isinstance(value, dict | list) or value != value:
+    """Return a value as text, or None if it is missing or nested."""
+    if value is None or isinstance(value, dict | list) or value != value:  # Only NaN differs from itself.
         return None
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def batches(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> Iterator[pl.DataFrame]:
+def row_frames(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> Iterator[pl.DataFrame]:
     return (pl.DataFrame(batch, schema=schema, orient="row") for batch in batched(rows, BATCH_ROWS))
 
 
 class LogTable:
+    """A log whose columns are found by their names. `roles` holds the position of each among `names`."""
+
     def __init__(
         self, file: TextFile, roles: Roles, is_enough: Callable[[dict[str, int]], bool], expected: str, dropped: Dropped
     ) -> None:
@@ -106,27 +111,33 @@ class LogTable:
             raise file.error(None, f"expected {expected}, but {found}. Name the columns so.")
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        """`line`, and a column for each role that was found. An empty cell is null."""
-        for frame in self._of_objects() if self._table is None else self._of_lines(self._table):
+        """Yield frames with `line` and a column of text for each role that was found. An empty cell is null."""
+        frames = self._from_objects() if self._table is None else self._from_lines(self._table)
+        for frame in frames:
             yield frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
 
-    def _of_objects(self) -> Iterator[pl.DataFrame]:
-        file, names = self._file, {role: self.names[place] for role, place in self.roles.items()}
+    def _from_objects(self) -> Iterator[pl.DataFrame]:
+        file, names = self._file, {role: self.names[at] for role, at in self.roles.items()}
         if file.is_parquet:
             rows = ((line, *(as_text(row[name]) for name in names.values())) for line, row in frame_rows(file))
-            yield from batches(rows, self._schema)
+            yield from row_frames(rows, self._schema)
             return
-        for lines, objects in decoded(file, dict, self._dropped):
+        for lines, objects in json_batches(file, dict, self._dropped):
             columns = {role: text_column([row.get(name) for row in objects]) for role, name in names.items()}
             yield pl.DataFrame({"line": pl.Series(lines, dtype=pl.Int64), **columns})
 
-    def _of_lines(self, table: DelimitedFile) -> Iterator[pl.DataFrame]:
-        """Ordinary lines are split in bulk, and the table's own reader gets the others."""
+    def _from_lines(self, table: DelimitedFile) -> Iterator[pl.DataFrame]:
+        """Split the ordinary lines in bulk, and give the others to the table's own reader.
+
+        This halves the time that `clicks` takes on a CSV file. `tidy_frame` cannot do it, because queries have
+        spaces, cells may be empty, and a few quoted or broken lines must not slow down their whole block.
+        """
         text, cell = pl.col("text"), pl.col("cells").list.get
         query = cell(self.roles["query"], null_on_oob=True).str.strip_chars()
         is_ordinary = (pl.col("cells").list.len() == table.width) & ~text.str.contains('"', literal=True)
         is_ordinary &= ~query.is_in(["", self.names[self.roles["query"]]])
-        for first, block in (blocks := self._file.blocks(_BLOCK_BYTES)):
+        blocks = self._file.blocks(_BLOCK_BYTES)
+        for first, block in blocks:
             lines = pl.DataFrame({"text": block.decode().split("\n")})
             lines = lines.with_columns(line=pl.int_range(pl.len()) + first, cells=text.str.split(table.separator))
             lines = lines.filter(pl.col("line") >= table.first_line)
@@ -134,42 +145,46 @@ class LogTable:
             spans_lines = (others["text"].str.count_matches('"') % 2 == 1).any() and table.quotes_may_span_lines
             if spans_lines or 4 * others.height > lines.height:
                 rest = (io.StringIO(data.decode(), newline="\n") for _, data in chain([(first, block)], blocks))
-                yield from self._of_cells(table, table.rows(chain.from_iterable(rest), first))
+                yield from self._from_cells(table, table.rows(chain.from_iterable(rest), first))
                 return
-            yield lines.filter(is_ordinary).select("line", **{role: cell(place) for role, place in self.roles.items()})
+            yield lines.filter(is_ordinary).select("line", **{role: cell(at) for role, at in self.roles.items()})
             single = (table.rows([line], number) for line, number in others.select("text", "line").iter_rows())
-            yield from self._of_cells(table, chain.from_iterable(single))
+            yield from self._from_cells(table, chain.from_iterable(single))
 
-    def _of_cells(self, table: DelimitedFile, rows: Iterable[tuple[int, list[str]]]) -> Iterator[pl.DataFrame]:
+    def _from_cells(self, table: DelimitedFile, rows: Iterable[tuple[int, list[str]]]) -> Iterator[pl.DataFrame]:
         def whole_rows() -> Iterator[tuple[Any, ...]]:
             for line, values in rows:
                 if len(values) == table.width:
-                    yield line, *[values[place] for place in self.roles.values()]
+                    yield line, *[values[at] for at in self.roles.values()]
                 else:
                     self._dropped.fault("rows with too many or too few cells", self._file, line)
 
-        return batches(whole_rows(), self._schema)
+        return row_frames(whole_rows(), self._schema)
 
     def counts(self, rows: pl.DataFrame, role: str) -> pl.Expr:
-        """Null where a cell is no number from 0 up. Counts are whole, so 1,200 is 1200."""
+        """Parse a column of counts, with null for what is not a number from 0 up. They are whole, so 1,200 is 1200."""
         cell = pl.col(role)
-        pointed = rows.filter(cell.str.contains(r"^[1-9]\d{0,2}\.\d{3}$"))
-        if pointed.height and self._table and self._table.separator != ";":
+        with_point = rows.filter(cell.str.contains(r"^[1-9]\d{0,2}\.\d{3}$"))
+        if with_point.height and self._table and self._table.separator != ";":
             raise self._file.error(
-                pointed["line"][0],
-                f"the count {pointed[role][0]} may be thousands or a fraction. Write it without the point.",
+                with_point["line"][0],
+                f"the count {with_point[role][0]} may be thousands or a fraction. Write it without the point.",
             )
-        if pointed.height and self._table:
-            self._file.warn("its counts have points, as in 1.500, which were taken to part thousands.")
-        is_grouped = cell.str.contains(_GROUPED) & (pl.lit(self._table is not None) | ~cell.str.contains(r"\."))
-        return number_from_zero(pl.when(is_grouped).then(cell.str.replace_all(r"\D", "")).otherwise(cell))
+        if with_point.height and self._table:
+            self._file.warn("its counts have points, as in 1.500, which were taken to separate thousands.")
+        has_thousands = cell.str.contains(_WITH_THOUSANDS) & (
+            pl.lit(self._table is not None) | ~cell.str.contains(r"\.")
+        )
+        return number_from_zero(pl.when(has_thousands).then(cell.str.replace_all(r"\D", "")).otherwise(cell))
 
 
 def number_from_zero(text: pl.Expr) -> pl.Expr:
+    """Parse text as a number, with null for one that is negative, infinite or unreadable."""
     number = text.str.replace(",", ".").cast(pl.Float64, strict=False)
     return pl.when(number.is_finite() & (number >= 0)).then(number)
 
 
 def folded_column(texts: pl.Series) -> pl.Series:
+    """Return the queries in lower case and with single spaces."""
     distinct = texts.drop_nulls().unique()
     return texts.replace(distinct, pl.Series([folded(text) for text in distinct.to_list()], dtype=pl.String))

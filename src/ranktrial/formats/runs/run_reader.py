@@ -11,7 +11,7 @@ from ranktrial.core.quotes import is_context
 from ranktrial.core.run import Hit, Run
 from ranktrial.errors import some_of
 from ranktrial.formats.id_lists import RETRIEVED, has_list_header, list_column, table_rows
-from ranktrial.formats.labels.exports import reader_of
+from ranktrial.formats.labels.exports import is_export
 from ranktrial.formats.quepid_tables import is_quepid_table
 from ranktrial.formats.rag_files import QUESTIONS_KEY, RESULTS_KEY
 from ranktrial.formats.runs.parsed_hits import NUMERIC_ROLES, ParsedHits
@@ -203,7 +203,7 @@ def _holds_labels(rankings: Rankings) -> bool:
     if QUESTIONS_KEY in rankings:
         return True
     lists = (value for value in rankings.values() if isinstance(value, list) and value)
-    return any(isinstance(items[0], Mapping) for items in lists) and bool(reader_of(rankings))
+    return any(isinstance(items[0], Mapping) for items in lists) and is_export(rankings)
 
 
 def _scores_are_ranks(rankings: list[list[Hit]]) -> bool:
