@@ -44,7 +44,7 @@ class Spill:
         for _, (file, sizes) in sorted(self._files.items()):
             with file:
                 file.seek(0)
-                self._held += [pl.read_ipc(io.BytesIO(file.read(size))) for size in sizes]
+                self._held += [pl.read_ipc_stream(io.BytesIO(file.read(size))) for size in sizes]
             if self._held_rows() > HELD_ROWS // 2:
                 yield self._take_held()
         if self._held:
@@ -65,4 +65,4 @@ class Spill:
             if part not in self._files:
                 self._files[part] = self._closing.enter_context(tempfile.TemporaryFile()), []  # noqa: SIM115
             file, sizes = self._files[part]
-            sizes.append(file.write(rows.write_ipc(None, compression="lz4").getbuffer()))
+            sizes.append(file.write(rows.write_ipc_stream(None, compression="lz4").getbuffer()))

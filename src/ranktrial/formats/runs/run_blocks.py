@@ -12,6 +12,8 @@ from ranktrial.formats.text import limits
 from ranktrial.runtime.threads import in_threads
 
 BLOCK_BYTES = 6 * limits.MIB
+_INTERLEAVED_BLOCK_BYTES = limits.MIB
+"""These are smaller, because every line may then need a Python string for its query."""
 _WORKERS = min(4, os.cpu_count() or 1)
 T = TypeVar("T")
 
@@ -76,7 +78,7 @@ def _grouped_on_disk(parser: RunParser) -> Iterator[ParsedHits]:
     from ranktrial.runtime.spill import Spill
 
     with Spill("qid") as spill:
-        for block in parser.table.file.blocks(BLOCK_BYTES, limits.TABLE_LINE_BYTES):
+        for block in parser.table.file.blocks(_INTERLEAVED_BLOCK_BYTES, limits.TABLE_LINE_BYTES):
             spill.add(parser.parse(*block).to_frame())
         for part in spill.parts():
             yield ParsedHits.from_frame(part.sort(pl.col("line").min().over("qid"), "line"))

@@ -12,7 +12,7 @@ from ranktrial.formats.text import tidy_blocks
 from ranktrial.formats.text.cells import BadValue, identifier, is_number, number, unescape_id
 from ranktrial.formats.text.delimited import SPACES, DelimitedFile
 from ranktrial.formats.text.origin import Origin
-from ranktrial.formats.text.query_keys import query_key
+from ranktrial.formats.text.query_keys import has_no_break_space, query_key
 
 
 class NeedsWholeColumn(Exception):
@@ -41,7 +41,9 @@ class RunParser:
 
     def parse(self, first_line: int, block: bytes) -> ParsedHits:
         hits = _parse_block(self, first_line, block)
-        return hits if self.is_ours else replace(hits, qids=list(map(query_key, hits.qids)))
+        if self.is_ours or not has_no_break_space("".join(hits.qids)):
+            return hits
+        return replace(hits, qids=list(map(query_key, hits.qids)))
 
 
 def checked_column(column: NumberColumn[int], role: str, origin: Origin) -> NumberColumn[int]:
