@@ -44,7 +44,7 @@ def tabled_runs(
     for name, qrels, runs in datasets:
         baseline = baseline or next(iter(runs), None)
         try:
-            found.append((name, _findings(qrels, runs, baseline, options)))
+            found.append((name, _dataset_findings(qrels, runs, baseline, options)))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if not found:
@@ -55,7 +55,7 @@ def tabled_runs(
     return Tabled(by_dataset, [*failures, *warnings])
 
 
-def _findings(qrels: Any, runs: Mapping[str, Any], baseline: str | None, options: Options) -> Findings:
+def _dataset_findings(qrels: Any, runs: Mapping[str, Any], baseline: str | None, options: Options) -> Findings:
     if len(runs) == 1:
         [(name, run)] = runs.items()
         return replace(evaluate_run(run, name, qrels, options, keep_hits=False), kind="matrix")
