@@ -113,3 +113,13 @@ def test_a_password_in_the_username_is_saved_nowhere(engine, monkeypatch):
 def test_an_experiment_without_its_first_line_is_told_which(text):
     write("conf/experiment/bare.yaml", text)
     assert "# @package _global_" in refusal("experiment=bare")
+
+
+def test_turning_off_the_cache_of_a_judge_that_was_not_chosen_is_an_error():
+    assert "judge.cache has no effect without a judge" in refusal("judge.cache=false")
+
+
+@pytest.mark.parametrize("sweep", [[], ["-m"]])
+@pytest.mark.parametrize("folder", ["[a,b]", "{a:b}"])
+def test_an_output_folder_that_is_not_one_path_is_an_error(sweep, folder):
+    assert "output_dir: " in refusal(*sweep, f"output_dir={folder}")

@@ -10,15 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra import version
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
 from ranktrial.config.checked_config import validated
 from ranktrial.config.hydra_errors import broken_yaml, missing_config, refused
-from ranktrial.config.hydra_internals import Loader
+from ranktrial.config.hydra_internals import Loader, initialise_hydra
 from ranktrial.config.overrides import by_key, parse, prepare_overrides
 from ranktrial.config.schema import Config
 from ranktrial.config.trees import WARNINGS_KEY, dotted, plain
@@ -168,12 +167,7 @@ class Composer:
     @contextmanager
     def explaining(self, overrides: list[str]) -> Iterator[None]:
         """Hydra's errors as one line."""
-        if not hasattr(version.getbase(), "major"):
-            version.setbase("1.3")
-        if not OmegaConf.has_resolver("now"):
-            from hydra.core.utils import setup_globals
-
-            setup_globals()
+        initialise_hydra()
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=".*missing `_self_`")

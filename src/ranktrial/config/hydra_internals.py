@@ -11,6 +11,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from hydra import version
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.config_repository import ConfigRepository, IConfigRepository
@@ -23,7 +24,7 @@ from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from hydra.core.plugins import Plugins
-from hydra.core.utils import JobReturn, JobStatus, env_override
+from hydra.core.utils import JobReturn, JobStatus, env_override, setup_globals
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -33,6 +34,14 @@ from ranktrial.config.typed_options import let_typed_win, typed_options
 from ranktrial.runtime.atomic_files import make_folder
 
 Task = Callable[[DictConfig], float]
+
+
+def initialise_hydra() -> None:
+    """Set the globals that hydra.main would, unless the caller's own Hydra program has set them."""
+    if not hasattr(version.getbase(), "major"):
+        version.setbase("1.3")
+    if not OmegaConf.has_resolver("now"):
+        setup_globals()
 
 
 class _Repository(ConfigRepository):

@@ -13,14 +13,13 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from ranktrial.config.composer import ROOT_NAME, Composer, Job, checked_job, warned_of_idle_keys
 from ranktrial.config.named_paths import named_inputs
-from ranktrial.config.overrides import by_key, parse
+from ranktrial.config.overrides import by_key, in_quotes, parse
 from ranktrial.config.recipe import recipe
 from ranktrial.config.search_schema import foreign_keys_beside
 from ranktrial.config.secrets import refuse_interpolated_secrets, refuse_secret
@@ -101,8 +100,12 @@ class Sweep:
             len(self._values_of(word)) > 1 for word in self._overrides if re.match("(search|experiment)=", word)
         )
         with composer.explaining(self._overrides):
-            self.output_dir: str | None = by_key(self._overrides).get("hydra.sweep.dir") or composed.get("output_dir")
-            self.baseline: str | None = None if composed.get("baseline") is None else str(composed.baseline)
+            output_dir = by_key(self._overrides).get("hydra.sweep.dir") or composed.get("output_dir")
+            baseline = composed.get("baseline")
+        if OmegaConf.is_config(output_dir):
+            raise InputError("output_dir: it is a list or a mapping. Give one folder.")
+        self.output_dir = None if output_dir is None else str(output_dir)
+        self.baseline = None if baseline is None else str(baseline)
         choices = composed.hydra.runtime.choices
         self.tunes: bool = choices["hydra/sweeper"] != "basic"
         self.runs_in_turn: bool = not (self.tunes or choices["hydra/launcher"] != "basic" or composed.hydra.callbacks)
@@ -155,7 +158,7 @@ class Sweep:
     def run(self, work: Callable[[Trial], float], folder: Path) -> None:
         """`work` must not raise, and returns what a tuner is to maximise."""
         fixed = [
-            f"hydra.sweep.dir={QuotedString(str(folder.resolve()), Quote.single).with_quotes()}",
+            f"hydra.sweep.dir={in_quotes(str(folder.resolve()))}",
             "hydra.sweep.subdir=${hydra.job.num}",
             "hydra.output_subdir=null",
             "hydra.job.chdir=false",

@@ -39,8 +39,10 @@ class JudgeConfig(Group):
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         if not self.is_chosen:
-            for key in sorted(self.changed() - {"cache"}):  # The configs that format 1 stored all set it.
-                raise ValueError(f"judge.{key} has no effect without a judge; choose one, such as judge=openai")
+            # A format 1 job stored cache: true, the default at the time, even if it had no judge.
+            idle = self.changed() - {"cache"} if self.cache else self.changed()
+            if idle:
+                raise ValueError(f"judge.{min(idle)} has no effect without a judge; choose one, such as judge=openai")
             return self
         kind = "function" if self.function else "url" if self.url else "model"
         if kind == "model" and self.model == "minilm":

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import HydraException
 
 from ranktrial.config.schema import keys_under
@@ -91,9 +91,8 @@ def parse(override: str) -> Override | None:
         return None
 
 
-def _quote(text: str) -> str:
-    # Inside quotes, Hydra takes backslashes as they are, except before a quote.
-    return "'" + re.sub(r"(\\*)('|$)", lambda m: m[1] * 2 + ("\\'" if m[2] else ""), text) + "'"
+def in_quotes(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def _quoted_as_needed(key: str, value: str) -> str:
@@ -101,21 +100,21 @@ def _quoted_as_needed(key: str, value: str) -> str:
     parsed = parse(f"key={value}")
     if parsed is not None:
         if key == "baseline" and parsed.is_sweep_override():
-            return _quote(value)
+            return in_quotes(value)
         number = not parsed.is_sweep_override() and type(parsed.value()) in (int, float)
-        return _quote(value) if number and (_ALWAYS_TEXT.fullmatch(key) or re.match(r"0\d", value)) else value
+        return in_quotes(value) if number and (_ALWAYS_TEXT.fullmatch(key) or re.match(r"0\d", value)) else value
     if _SWEEP_FUNCTIONS.match(value):
         raise InputError(f"{key}: Hydra cannot read the sweep '{value}'. Check its arguments.")
     if key in ("metrics.measures", "gates.require") and "(" in value and not re.search("['\"]", value):
         named = re.findall(r"(?:[^,(]|\([^()]*\)|\()+", value.removeprefix("[").removesuffix("]"))
         if value.startswith("[") or len(named) == 1:
-            return f"[{','.join(_quote(item.strip()) for item in named)}]"
+            return f"[{','.join(in_quotes(item.strip()) for item in named)}]"
     if listed := re.fullmatch(r"\[([^\[\]{}'\"]*)\]", value):
         items = (item.strip() for item in listed[1].split(","))
-        return f"[{','.join(item if parse(f'key=[{item}]') else _quote(item) for item in items)}]"
+        return f"[{','.join(item if parse(f'key=[{item}]') else in_quotes(item) for item in items)}]"
     if "," in value and key != "baseline":
-        one, several = _quote(value), ",".join(map(_quote, value.split(",")))
+        one, several = in_quotes(value), ",".join(map(in_quotes, value.split(",")))
         raise InputError(
             f'{key}: is that one value or several? Write "{key}={one}" for one, or "{key}={several}" with -m.'
         )
-    return _quote(value)
+    return in_quotes(value)
