@@ -1,1 +1,1 @@
-"""YAML and overrides to a checked config. Only this package imports Hydra."""
+"""Composing YAML files and overrides into a checked config. Only this package imports Hydra."""

@@ -1,10 +1,11 @@
-"""Word lists that an index names by path. The user's own go into its settings, and so into its fingerprint."""
+"""Word lists, such as synonyms, that an index's settings name by path."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from ranktrial.backends.elastic.indexing.definition import flat_settings
 from ranktrial.config.schema import IndexConfig
+from ranktrial.config.template_files import first_file
 from ranktrial.errors import InputError
 from ranktrial.formats.text.text_file import TextFile
 
@@ -15,20 +16,27 @@ _INLINE_KEYS = {
 }
 
 
-def take_in_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> list[str]:
-    """A path that names no file here is left for the cluster to find. It gives warnings."""
-    settings, warnings, taken = flat_settings(index.settings), [], False
+def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> list[str]:
+    """Copy local word lists into the index's settings, and so into its fingerprint, and return any warnings.
+
+    A path that names no local file is left for the cluster to find.
+    """
+    settings = flat_settings(index.settings)
+    warnings: list[str] = []
     for name, value in list(settings.items()):
-        owner, _, key = name.rpartition(".")
+        component, _, key = name.rpartition(".")
         if not (name.startswith("analysis.") and key in _INLINE_KEYS and isinstance(value, str)):
             continue
-        if path := next(filter(Path.is_file, (folder / Path(value).expanduser() for folder in folders)), None):
-            if (inline := f"{owner}.{_INLINE_KEYS[key]}") in settings:
-                raise InputError(f"index.settings has both {name} and {inline}. Keep one.")
-            lines = map(str.strip, (file := TextFile(path, encoding)).lines())
-            settings[inline], taken = [line for line in lines if line and not line.startswith("#")], True
-            del settings[name]
-            warnings += file.warnings
-    if taken:  # Otherwise they keep their nesting.
-        index.settings = settings
+        path = first_file(value, folders)
+        if path is None:
+            continue
+        inline_name = f"{component}.{_INLINE_KEYS[key]}"
+        if inline_name in settings:
+            raise InputError(f"index.settings has both {name} and {inline_name}. Keep one.")
+        file = TextFile(path, encoding)
+        lines = map(str.strip, file.lines())
+        settings[inline_name] = [line for line in lines if line and not line.startswith("#")]
+        del settings[name]
+        index.settings = settings  # Settings with no local word list keep their nesting.
+        warnings += file.warnings
     return warnings

@@ -1,4 +1,4 @@
-"""Overrides and conf folders to a job."""
+"""Composing a job from overrides and conf folders."""
 
 import os
 import re
@@ -15,8 +15,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 from omegaconf.errors import OmegaConfBaseException
 
-from ranktrial.config.checked_config import validated
-from ranktrial.config.hydra_errors import broken_yaml, missing_config, refused
+from ranktrial.config.checked_config import checked_config
+from ranktrial.config.hydra_errors import composition_error, missing_config_error, yaml_error
 from ranktrial.config.hydra_internals import Loader, initialise_hydra
 from ranktrial.config.overrides import by_key, parse, prepare_overrides
 from ranktrial.config.schema import Config
@@ -30,7 +30,7 @@ _PACKAGE = Path(__file__).parents[1]
 BUILT_IN = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parents[1] / "conf"
 ROOT_NAME = "ranktrial"
 Functions = Mapping[str, Callable[..., Any]]
-"""Those that were passed from Python, by the config key that they stand for."""
+"""The functions that were passed from Python, by the config key that each stands for."""
 _LONGEST_NAME = 80
 _NOT_IN_NAMES = re.compile(r"show_fields|hydra|output_dir|baseline|cluster|gates|judge|cache|resume")
 _IMPLIED_OPTIONS = {
@@ -44,62 +44,69 @@ _DEFAULT_OPTIONS = {"search": "bm25", "index": "english"}
 
 @dataclass(frozen=True)
 class Job:
+    """A job that is ready to run: its checked config, and the overrides that it was composed from."""
+
     config: Config
     overrides: dict[str, str]
     default_name: str = "defaults"
-    """The name when nothing else gives one."""
+    """The job's name if neither its config nor its overrides give one."""
     inputs: Sequence[Path] = ()
-    """What it reads that an earlier run may have written."""
+    """The paths that the job reads and an earlier run may have written."""
     warnings: Sequence[str] = ()
     shares_vectors: bool = False
-    """Another job of its sweep searches the vectors that it embeds."""
+    """Whether another job of the sweep searches the vectors that this one embeds."""
     functions: Functions = field(default_factory=dict)
     shared: SharedWork = field(default_factory=SharedWork, compare=False)
 
     @property
     def name(self) -> str:
-        telling = [f"{k}={Path(v).name or v}" for k, v in self.overrides.items() if not _NOT_IN_NAMES.match(k)]
-        while len(" ".join(telling)) > _LONGEST_NAME and len(telling) > 1:
-            del telling[0]  # What is being tried usually comes last.
-        return self.config.name or shorten(" ".join(telling), _LONGEST_NAME) or self.default_name
+        """The name in the config, or else one made of the overrides that affect the results."""
+        parts = [f"{k}={Path(v).name or v}" for k, v in self.overrides.items() if not _NOT_IN_NAMES.match(k)]
+        while len(" ".join(parts)) > _LONGEST_NAME and len(parts) > 1:
+            del parts[0]  # What is being tried usually comes last.
+        return self.config.name or shorten(" ".join(parts), _LONGEST_NAME) or self.default_name
 
 
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> Job:
-    config, doubts = validated(composed, folders, cwd)
+    config, file_warnings = checked_config(composed, folders, cwd)
     inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
-    return Job(config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *doubts])
+    return Job(config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *file_warnings])
 
 
-def warned_of_idle_keys(job: Job) -> Job:
-    idle = [key for key in job.overrides if re.match(r"(cluster|index|chunking)\b", key)]
-    if job.config.search.uses_engine or not idle:
+def with_unused_key_warning(job: Job) -> Job:
+    """Return the job with a warning if it overrides the engine's keys but runs no search on the engine."""
+    unused = [key for key in job.overrides if re.match(r"(cluster|index|chunking)\b", key)]
+    if job.config.search.uses_engine or not unused:
         return job
-    warning = f"No search runs on the engine, so {' and '.join(idle)} can have no effect on the figures."
+    warning = f"No search runs on the engine, so {' and '.join(unused)} can have no effect on the figures."
     return replace(job, warnings=[*job.warnings, warning])
 
 
 def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
-    """Of the keys that may name an earlier run's files. Only a baseline is read as a whole folder."""
+    """Return the config's paths that may name an earlier run's files. Only a baseline is read as a whole folder."""
     paths = []
     files = ("corpus", "queries", "qrels", "model_qrels", "questions")
     for key in (*(f"dataset.{name}" for name in files), "gates.baseline"):
         value = by_dotted_key.get(key)
-        named = [os.path.expanduser(str(item)) for item in (value if isinstance(value, list) else [value]) if item]  # noqa: PTH111
+        items = value if isinstance(value, list) else [value]
+        # Unlike Path's methods, these functions do not raise on a malformed name.
+        named = [os.path.expanduser(str(item)) for item in items if item]  # noqa: PTH111
         paths += [Path(name) for name in named if key == "gates.baseline" or os.path.isfile(name)]  # noqa: PTH113
     return paths
 
 
 class Composer:
-    """The first folder that has an option wins: --config-dir, then ./conf, then the built-in one."""
+    """A composer of configs. It looks for an option in --config-dir, then in ./conf, then among the built-in ones."""
 
     def __init__(
         self, config_dir: PathLike | None = None, config_name: str | None = None, beside: "Composer | None" = None
     ) -> None:
-        """It parses no file again that the composer `beside` it has parsed."""
+        """Find the conf folders. A composer made `beside` another reuses the files that the other has parsed."""
         self.cwd = Path.cwd()
         self.root = config_name or ROOT_NAME
         chosen = [] if config_dir is None else [Path(config_dir).expanduser().resolve()]
-        if not chosen and (file := Path(self.root)).suffix == ".yaml" and file.is_file():
+        file = Path(self.root)
+        if not chosen and file.suffix == ".yaml" and file.is_file():
             chosen, self.root = [file.resolve().parent], file.name
         if chosen and not chosen[0].is_dir():
             raise InputError(f"--config-dir: there is no folder {config_dir}. Check the path.")
@@ -108,11 +115,11 @@ class Composer:
         self._composed: dict[tuple[object, ...], DictConfig] = {}
 
     def prepare(self, words: Sequence[str]) -> list[str]:
-        """From the words as they were typed to overrides that Hydra takes."""
+        """Turn the words as they were typed into overrides that Hydra accepts."""
         overrides = prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
         overrides = [*self._implied_options(overrides), *overrides]
         if any(word.startswith("search.template.") for word in overrides) and self._chooses_an_api(overrides):
-            # An API takes whatever parameters it likes, so a new one is no typo.
+            # An API takes whatever parameters it likes, so a new one is not a typo.
             return [f"++{word}" if word.startswith("search.template.") else word for word in overrides]
         return overrides
 
@@ -122,10 +129,13 @@ class Composer:
         return bool(by_key(overrides).get("search.url") or search.get("url"))
 
     def _implied_options(self, overrides: list[str]) -> list[str]:
-        """A key that makes no sense beside the default option chooses the one that it belongs to."""
+        """Return the options that typed keys imply, as search.url implies search=http in place of the default."""
         typed = [word.lstrip("+") for word in overrides if not word.endswith("=null")]
-        implied = by_key([option for key, option in _IMPLIED_OPTIONS.items() if any(re.match(key, w) for w in typed)])
-        if not (groups := sorted(implied.keys() - by_key(overrides).keys())):
+        implied = by_key(
+            [option for pattern, option in _IMPLIED_OPTIONS.items() if any(re.match(pattern, word) for word in typed)]
+        )
+        groups = sorted(implied.keys() - by_key(overrides).keys())
+        if not groups:
             return []
         experiment = [word for word in overrides if word.startswith("experiment=")]
         if any(parsed and parsed.is_sweep_override() for parsed in map(parse, experiment)):
@@ -134,26 +144,29 @@ class Composer:
         return [f"{group}={implied[group]}" for group in groups if choices.get(group) == _DEFAULT_OPTIONS[group]]
 
     def options(self, group: str) -> list[str]:
+        """Return the names of a config group's options, from all the conf folders."""
         return sorted({path.stem for folder in self.folders for path in (folder / group).glob("*.yaml")})
 
     def compose(self, overrides: list[str], mode: RunMode = RunMode.RUN) -> DictConfig:
-        """Composing is slow, and with nothing to sweep both modes give the same."""
+        """Compose the config. That is slow, so the result is cached, and both modes share it if nothing is swept."""
         sweeps = any(parsed.is_sweep_override() for parsed in map(parse, overrides) if parsed)
-        if (key := (*overrides, mode if sweeps else None)) not in self._composed:
+        key = (*overrides, mode if sweeps else None)
+        if key not in self._composed:
             with self.explaining(overrides):
                 self._composed[key] = self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
         return self._composed[key]
 
     def job(self, words: Sequence[str]) -> Job:
+        """Compose and check the job that the typed words describe."""
         overrides = self.prepare(words)
         composed = self.compose(overrides)
-        job = warned_of_idle_keys(checked_job(composed, overrides, self.folders, self.cwd))
+        job = with_unused_key_warning(checked_job(composed, overrides, self.folders, self.cwd))
         job.config.output_dir = job.overrides.get("hydra.run.dir", job.config.output_dir)
         default_name = job.default_name if self.root == ROOT_NAME else self.root
-        return replace(job, default_name=default_name, inputs=[*job.inputs, *self.files_behind(composed)])
+        return replace(job, default_name=default_name, inputs=[*job.inputs, *self.config_files(composed)])
 
-    def files_behind(self, composed: DictConfig) -> list[Path]:
-        """Where its root config and its experiment may lie. A job writes the one, and a sweep the other."""
+    def config_files(self, composed: DictConfig) -> list[Path]:
+        """Return the possible paths of the root config and the experiment, which a job or a sweep may have written."""
         names = [self.root, f"experiment/{composed.hydra.runtime.choices.get('experiment')}"]
         return [folder / f"{name.removesuffix('.yaml')}.yaml" for folder in self.folders for name in names]
 
@@ -161,21 +174,21 @@ class Composer:
         return plain(self.compose(self.prepare(words)), resolve=False)
 
     def wants_sweep(self, words: Sequence[str]) -> bool:
-        """An experiment file may ask for one with hydra.mode."""
+        """Return whether the config asks for a sweep with hydra.mode, as an experiment file may."""
         return bool(self.compose(self.prepare(words), RunMode.MULTIRUN).hydra.mode == RunMode.MULTIRUN)
 
     @contextmanager
     def explaining(self, overrides: list[str]) -> Iterator[None]:
-        """Hydra's errors as one line."""
+        """Set Hydra up, and turn any error that it raises in the block into a one-line InputError."""
         initialise_hydra()
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message=".*missing `_self_`")
                 yield
         except MissingConfigException as error:
-            raise missing_config(error, self.folders, self.options) from None
+            raise missing_config_error(error, self.folders, self.options) from None
         except yaml.MarkedYAMLError as error:
-            raise broken_yaml(error) from None
+            raise yaml_error(error) from None
         except RecursionError:
             raise InputError(
                 "An option in conf/ extends its own name, and so itself. "
@@ -184,9 +197,9 @@ class Composer:
         except InputError:  # It is a ValueError too.
             raise
         except (HydraException, OmegaConfBaseException, yaml.YAMLError, ValueError) as error:
-            raise refused(error, lambda key: self._keys_without(key, overrides)) from None
+            raise composition_error(error, lambda key: self._keys_without(key, overrides)) from None
 
     def _keys_without(self, key: str, overrides: list[str]) -> list[str]:
-        """Those of the config that the other overrides compose."""
+        """Return the dotted keys of the config that is composed without the override of this key."""
         others = [override for override in overrides if override.partition("=")[0] != key]
         return [name for name, _ in dotted(plain(self.compose(others, RunMode.MULTIRUN), resolve=False))]

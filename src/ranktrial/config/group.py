@@ -1,4 +1,4 @@
-"""What every group of config keys is made of."""
+"""The base class and the value types of the config's groups."""
 
 import re
 from typing import Annotated, Any
@@ -28,8 +28,10 @@ Address = Annotated[str, AfterValidator(_address)]
 
 
 class Group(BaseModel):
+    """A group of config keys. It refuses unknown keys, and never repeats a value in an error, as it may be a secret."""
+
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, hide_input_in_errors=True, defer_build=True)
 
     def changed(self) -> set[str]:
-        """The keys whose values are not the defaults."""
+        """Return the keys whose values are not the defaults."""
         return set(self.model_dump(exclude_defaults=True))

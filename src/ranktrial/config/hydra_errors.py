@@ -1,4 +1,4 @@
-"""The errors of Hydra and of YAML, each as one line that names the mend."""
+"""The errors of Hydra and of YAML, each turned into one line that names the fix."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -13,11 +13,12 @@ from ranktrial.errors import InputError, did_you_mean, shorten
 _EXTRAS = {"joblib": "parallel", "ray": "ray", "optuna": "tune"}
 
 
-def missing_config(
+def missing_config_error(
     error: MissingConfigException, folders: Sequence[Path], options_of: Callable[[str], list[str]]
 ) -> InputError:
     group, _, option = str(error.missing_cfg_file).rpartition("/")
-    if group.startswith("hydra/") and (extra := _EXTRAS.get(option)):
+    if group.startswith("hydra/") and option in _EXTRAS:
+        extra = _EXTRAS[option]
         return InputError(
             f"{group}={option} needs ranktrial's extra '{extra}': pip install \".[{extra}]\" in its checkout."
         )
@@ -28,15 +29,16 @@ def missing_config(
     return InputError(f"{group} has no option '{option}'. {did_you_mean(option, error.options or options_of(group))}")
 
 
-def refused(error: Exception, keys_without: Callable[[str], list[str]]) -> InputError:
-    """`keys_without` gives the config's keys, were the one that Hydra refused left out."""
+def composition_error(error: Exception, keys_without: Callable[[str], list[str]]) -> InputError:
+    """Explain why Hydra refused the config. `keys_without` lists the config's keys with one override left out."""
     text = " ".join(str(error).split())
     if ambiguous := re.match(r"Ambiguous value for argument '\+*([^=]+)=", text):
         return InputError(f"{ambiguous[1]} has several values. Add -m to sweep them, or put a list in [brackets].")
     if "Sweep parameters" in text:
         return InputError("A range of values needs a sweep. Add -m.")
     if unknown := re.match(r"Could not override '(?!hydra)([\w.-]+\.[\w-]+)'", text):
-        hint = did_you_mean(key := unknown[1], keys_without(key))
+        key = unknown[1]
+        hint = did_you_mean(key, keys_without(key))
         hint = f"{hint} " if hint.startswith("Did") else ""
         return InputError(f"Unknown config key '{key}'. {hint}To add it, write +{key}=...")
     if re.match(r"In 'experiment/[^']+': Could not override '\w+@experiment\.", text):
@@ -45,11 +47,12 @@ def refused(error: Exception, keys_without: Callable[[str], list[str]]) -> Input
     return InputError(f"Cannot compose the config: {shorten(text + cause, 300)}")
 
 
-def broken_yaml(error: yaml.MarkedYAMLError) -> InputError:
-    if (mark := error.problem_mark or error.context_mark) is None:
+def yaml_error(error: yaml.MarkedYAMLError) -> InputError:
+    mark = error.problem_mark or error.context_mark
+    if mark is None:
         return InputError(f"Broken YAML: {error.problem}.")
-    path, mend = Path(mark.name), "Mend it there."
+    path, fix = Path(mark.name), "Fix it there."
     lines = path.read_text(errors="replace").splitlines() if path.is_file() else []
     if "{{" in "".join(lines[max(0, mark.line - 1) : mark.line + 1]):
-        mend = 'Put a value that starts with {{ in quotes: "{{ question }}".'
-    return InputError(f"{path}, line {mark.line + 1}: broken YAML ({error.problem}). {mend}")
+        fix = 'Put a value that starts with {{ in quotes: "{{ question }}".'
+    return InputError(f"{path}, line {mark.line + 1}: broken YAML ({error.problem}). {fix}")

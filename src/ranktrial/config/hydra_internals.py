@@ -1,6 +1,6 @@
-"""All that ranktrial needs of Hydra beyond its public API, hence the cap on its version.
+"""Everything that ranktrial needs of Hydra beyond its public API, which is why Hydra's version is capped.
 
-A loader of our own needs no global Hydra, and disturbs none.
+A loader of our own needs no global Hydra instance, and does not disturb the caller's.
 """
 
 import pickle
@@ -30,7 +30,7 @@ from hydra.types import HydraContext, RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from ranktrial.config.secrets import without_engine_login
-from ranktrial.config.typed_options import let_typed_win, typed_options
+from ranktrial.config.typed_options import prefer_typed_options, typed_options
 from ranktrial.runtime.atomic_files import make_folder
 
 Task = Callable[[DictConfig], float]
@@ -45,7 +45,7 @@ def initialise_hydra() -> None:
 
 
 class _Repository(ConfigRepository):
-    """Parses each file once. The copies that Hydra makes of it share what was parsed."""
+    """A config repository that parses each file once. The copies that Hydra makes of it share the parsed files."""
 
     def __init__(self, search_path: ConfigSearchPath, loaded: dict[tuple[str, str], bytes]) -> None:
         super().__init__(search_path)
@@ -55,17 +55,21 @@ class _Repository(ConfigRepository):
         return copy(self)
 
     def load_config(self, config_path: str) -> ConfigResult | None:
-        if (key := (config_path, repr(self._find_object_source(config_path, ObjectType.CONFIG)))) not in self._loaded:
+        key = (config_path, repr(self._find_object_source(config_path, ObjectType.CONFIG)))
+        if key not in self._loaded:
             self._loaded[key] = pickle.dumps(super().load_config(config_path))
         loaded: ConfigResult | None = pickle.loads(self._loaded[key])
         return loaded
 
 
 class Loader(ConfigLoaderImpl):
-    """The first of the folders that has an option wins."""
+    """Hydra's config loader, with caches that hold pickles so that each caller gets its own copy.
+
+    The first of the folders that has an option wins.
+    """
 
     def __init__(self, folders: Sequence[Path], beside: "Loader | None" = None) -> None:
-        """No file is parsed again that the loader `beside` it has parsed."""
+        """Search the folders in order. A loader made `beside` another reuses the files that the other has parsed."""
         search_path = create_config_search_path(None)
         for folder in reversed(folders):
             search_path.prepend(f"ranktrial:{folder}", f"file://{folder}")
@@ -79,35 +83,37 @@ class Loader(ConfigLoaderImpl):
         self._parsed: dict[str, Override] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A launcher sends the loader along with each job."""
+        """Leave the large caches out, because a launcher sends the loader along with each job."""
         return vars(self) | {"_bases": {}, "_merged": {}, "_parsed": {}, "_master": None}
 
     def load_sweep_config(self, master_config: DictConfig, sweep_overrides: list[str]) -> DictConfig:
-        """Hydra would compose each job twice. Here the jobs that choose the same options share one composing."""
+        """Compose one job of a sweep. Hydra composes each twice, but here jobs with the same options share a base."""
         self._master = master_config
         for word in set(sweep_overrides) - self._parsed.keys():
             self._parsed[word] = OverridesParser.create().parse_override(word)
         typed = [self._parsed[word] for word in sweep_overrides]
         is_value = list(map(self._sets_a_value, typed))
         options = [word for word, sets_one in zip(sweep_overrides, is_value, strict=True) if not sets_one]
-        if (key := tuple(options)) not in self._bases:
+        key = tuple(options)
+        if key not in self._bases:
             self._bases[key] = pickle.dumps(super().load_sweep_config(master_config, options))
         composed: DictConfig = pickle.loads(self._bases[key])
         self._apply_overrides_to_config(list(compress(typed, is_value)), composed)
-        of_the_task, job = [parsed for parsed in typed if not parsed.is_hydra_override()], composed.hydra.job
-        composed.hydra.overrides.task = [parsed.input_line for parsed in of_the_task]
-        job.override_dirname = get_overrides_dirname(of_the_task, **job.config.override_dirname)
+        task_overrides = [parsed for parsed in typed if not parsed.is_hydra_override()]
+        job = composed.hydra.job
+        composed.hydra.overrides.task = [parsed.input_line for parsed in task_overrides]
+        job.override_dirname = get_overrides_dirname(task_overrides, **job.config.override_dirname)
         return composed
 
     def _sets_a_value(self, override: Override) -> bool:
-        """Within a group. Such overrides keep their order, and no other bears on them."""
+        """Return whether the override sets a value within a group. Those can be applied last, in their own order."""
         key = override.key_or_group
         if override.package is not None or override.is_sweep_override() or override.is_hydra_override():
             return False
         return isinstance(override.value(), dict) or ("." in key and not self.repository.group_exists(key))
 
     def swept_job(self, overrides: list[str]) -> DictConfig | None:
-        """Of the sweep that has run. None if only other processes composed its jobs."""
+        """Compose a job of the sweep that has run, or return None if only other processes composed its jobs."""
         return None if self._master is None else self.load_sweep_config(self._master, overrides)
 
     def load_configuration(
@@ -117,29 +123,27 @@ class Loader(ConfigLoaderImpl):
         return super().load_configuration(config_name, overrides, *args, **kwargs)
 
     def _compose_config_from_defaults_list(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
-        """Hydra applies the typed values after this, so they win over all."""
+        """Merge the options, letting typed ones win over an experiment. Hydra applies typed values afterwards."""
         composed = self._merge(defaults, repo)
         experiments = [default for default in defaults if _is_in("experiment", default.config_path)]
-        if experiments and (typed := typed_options(self._overrides)):
-            others = [
-                d
-                for d in defaults
-                if not any(_is_in(g, path) for g in ("experiment", "hydra") for path in (d.config_path, d.parent))
-            ]
+        typed = typed_options(self._overrides)
+        if experiments and typed:
+            others = [default for default in defaults if not _comes_from(("experiment", "hydra"), default)]
             chosen = {group for default in experiments for group in _groups_chosen(default, repo)}
-            let_typed_win(composed, self._merge(others, repo), typed, chosen)
+            prefer_typed_options(composed, self._merge(others, repo), typed, chosen)
         _drop_engine_login(composed)
         return composed
 
     def _merge(self, defaults: list[ResultDefault], repo: IConfigRepository) -> DictConfig:
-        """Once for the same options, whatever values are typed."""
-        if (key := repr((defaults, repo.get_sources()))) not in self._merged:
+        """Merge the options' files, once for each choice of options, whatever values are typed."""
+        key = repr((defaults, repo.get_sources()))
+        if key not in self._merged:
             self._merged[key] = pickle.dumps(super()._compose_config_from_defaults_list(defaults, repo))
         merged: DictConfig = pickle.loads(self._merged[key])
         return merged
 
     def multirun(self, name: str, root: str, task: Task, overrides: list[str], in_turn: bool) -> None:
-        """`in_turn` is for the basic launcher with no callbacks."""
+        """Run a sweep. `in_turn` replaces the basic launcher with a faster one, which supports no callbacks."""
         hydra = Hydra(name, self)
         if not in_turn:
             hydra.multirun(root, task, overrides, with_log_configuration=False)
@@ -148,14 +152,14 @@ class Loader(ConfigLoaderImpl):
         sweeper: Any = Plugins.instance().instantiate_sweeper(
             config=master, hydra_context=HydraContext(self, Callbacks(master)), task_function=task
         )
-        sweeper.launcher = _InTurn(self, master, task)
+        sweeper.launcher = _SerialLauncher(self, master, task)
         sweeper.validate_batch_is_legal = lambda batch: None  # The launcher composes them all before the first runs.
         sweeper.sweep(list(map(str, OmegaConf.to_container(master.hydra.overrides.task) or ())))
 
 
 @dataclass(frozen=True)
-class _InTurn:
-    """As Hydra's basic launcher, without its four copies of each job's config."""
+class _SerialLauncher:
+    """A launcher like Hydra's basic one, without its four copies of each job's config."""
 
     loader: Loader
     master: DictConfig
@@ -178,15 +182,21 @@ class _InTurn:
 
 
 def _drop_engine_login(composed: DictConfig) -> None:
-    """A conf file may hold the local engine's URL, and Hydra saves a sweep's config as it was composed."""
+    """Remove the local engine's login from cluster.url, because Hydra saves a sweep's config as it was composed."""
     cluster = dict(composed.items_ex(resolve=False)).get("cluster")
     written: Any = OmegaConf.to_container(cluster) if isinstance(cluster, DictConfig) else {}
-    if (urls := without_engine_login(written.get("url"))) != written.get("url"):
+    urls = without_engine_login(written.get("url"))
+    if urls != written.get("url"):
         composed.cluster.url = urls
 
 
 def _is_in(group: str, config_path: str | None) -> bool:
     return (config_path or "").startswith(f"{group}/")
+
+
+def _comes_from(groups: Sequence[str], default: ResultDefault) -> bool:
+    """Return whether the default is an option of one of these groups, or was included by one."""
+    return any(_is_in(group, default.config_path) or _is_in(group, default.parent) for group in groups)
 
 
 def _groups_chosen(default: ResultDefault, repo: IConfigRepository) -> list[str]:

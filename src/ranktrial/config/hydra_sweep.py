@@ -1,4 +1,4 @@
-"""Hand a sweep to Hydra's sweeper and launcher."""
+"""Running a sweep through Hydra's sweeper and launcher."""
 
 import importlib.util
 import os
@@ -17,7 +17,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from ranktrial.config.composer import ROOT_NAME, Composer, Job, checked_job, warned_of_idle_keys
+from ranktrial.config.composer import ROOT_NAME, Composer, Job, checked_job, with_unused_key_warning
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import by_key, in_quotes, parse
 from ranktrial.config.recipe import recipe
@@ -29,7 +29,7 @@ from ranktrial.errors import InputError
 _CHOOSES_A_SEARCH = re.compile(r"(experiment|embedding|search|search\..*template|search@.*)$")
 _MAY_HOLD_SECRETS = ("cluster", "embedding", "experiment", "search", "rewrite", "rerank", "judge")
 _TO_MAXIMISE = {"direction": "maximize", "maximize": "true", "minimize": "false"}
-"""As Optuna, Nevergrad and Ax say it. The last two minimise unless told."""
+"""The settings that make Optuna, Nevergrad and Ax maximise. The last two minimise by default."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +43,13 @@ class Trial:
 
 @dataclass(frozen=True)
 class _Task:
-    """What Hydra calls for each job, maybe in another process or on another machine."""
+    """The function that Hydra calls for each job, possibly in another process or on another machine."""
 
     work: Callable[[Trial], float]
     folders: list[Path]
     cwd: Path
     mixes_searches: bool
-    """Then a typed key, such as search.url, is for the jobs whose kind of search has it."""
+    """Whether the sweep tries several searches. A typed key such as search.url then applies only where it fits."""
 
     def __call__(self, composed: DictConfig) -> float:
         hydra = HydraConfig.get()
@@ -63,11 +63,11 @@ class _Task:
 
     def load(self, composed: DictConfig, overrides: list[str]) -> Job:
         job = checked_job(composed, overrides, self.folders, self.cwd)
-        return job if self.mixes_searches else warned_of_idle_keys(job)
+        return job if self.mixes_searches else with_unused_key_warning(job)
 
 
 def _without_foreign_keys(composed: DictConfig, overrides: list[str]) -> list[str]:
-    """Drops the typed keys that this job's kind of search lacks, from the composed config too."""
+    """Drop the typed keys that this job's kind of search lacks, from both the overrides and the composed config."""
     typed = {word: match[1] for word in overrides if (match := re.match(r"\+*search\.(\w+)", word))}
     search = plain(composed, resolve=False).get("search") or {}
     foreign = foreign_keys_beside({key: value for key, value in search.items() if key not in typed.values()})
@@ -79,12 +79,18 @@ def _without_foreign_keys(composed: DictConfig, overrides: list[str]) -> list[st
 
 
 def _maximising(sweeper: DictConfig) -> list[str]:
-    """The overrides that make a tuner look for the highest value."""
-    keys = (key for key, _ in dotted(OmegaConf.to_container(sweeper)) if not key.startswith("params."))
-    return [f"hydra.sweeper.{key}={value}" for key in keys if (value := _TO_MAXIMISE.get(key.rpartition(".")[2]))]
+    """Return the overrides that make a tuner look for the highest value."""
+    overrides = []
+    for key, _ in dotted(OmegaConf.to_container(sweeper)):
+        name = key.rpartition(".")[2]
+        if name in _TO_MAXIMISE and not key.startswith("params."):
+            overrides.append(f"hydra.sweeper.{key}={_TO_MAXIMISE[name]}")
+    return overrides
 
 
 class Sweep:
+    """A sweep that is composed, checked for secrets and ready to run."""
+
     def __init__(self, composer: Composer, words: Sequence[str]) -> None:
         self.composer = composer
         self._words = words
@@ -109,7 +115,7 @@ class Sweep:
         choices = composed.hydra.runtime.choices
         self.tunes: bool = choices["hydra/sweeper"] != "basic"
         self.runs_in_turn: bool = not (self.tunes or choices["hydra/launcher"] != "basic" or composed.hydra.callbacks)
-        """In this process, and with nothing that waits for a job's result or files."""
+        """Whether the jobs run in this process, with no tuner or callback that waits for their results or files."""
         self._on_ray = str(choices["hydra/launcher"]).startswith("ray")
         self._sweeper = composed.hydra.sweeper
         self._has_model = bool((tree.get("embedding") or {}).get("model"))
@@ -125,16 +131,17 @@ class Sweep:
                 "A tuner needs the same labels in every trial, and a judge would add to them. Label a few varied "
                 "jobs with 'ranktrial judge', and tune with its file as dataset.model_qrels."
             )
-        if not self.tunes and (intervals := [word for word in self._overrides if "interval(" in word]):
+        intervals = [word for word in self._overrides if "interval(" in word]
+        if intervals and not self.tunes:
             raise InputError(f"{intervals[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
 
     def inputs(self) -> list[Path]:
-        """What its jobs read that an earlier run may have written."""
+        """Return the paths that the jobs read and an earlier run may have written."""
         used = self.output_dir is not None and any(Path(self.output_dir).expanduser().glob("*"))
         return named_inputs(self._words, self.composer) if used else []  # Finding them takes a while.
 
     def searches_with_a_model(self) -> Iterator[Callable[[], Job]]:
-        """A job for each search that the sweep tries, if it tries several and may have an embedding model."""
+        """Yield a job's loader for each search that the sweep tries, if there are several and a model may be used."""
         in_config = (f"{key}={values}" for key, values in (self._sweeper.get("params") or {}).items())
         values = {key: self._values_of(word) for word in (*in_config, *self._overrides) for key in by_key([word])}
         values = {key: words if _CHOOSES_A_SEARCH.match(key) else words[:1] for key, words in values.items() if words}
@@ -147,7 +154,7 @@ class Sweep:
         return checked_job(self.composer.compose(words), words, self.composer.folders, self.composer.cwd)
 
     def _values_of(self, word: str) -> list[str]:
-        """An override for each. A tuner's interval has none."""
+        """Return one override for each value that the word sweeps. A tuner's interval gives none."""
         with suppress(HydraException):
             parsed = OverridesParser.create(self.composer.loader).parse_override(word)
             if parsed.is_discrete_sweep():
@@ -156,21 +163,23 @@ class Sweep:
         return []
 
     def run(self, work: Callable[[Trial], float], folder: Path) -> None:
-        """`work` must not raise, and returns what a tuner is to maximise."""
+        """Call `work` for each job. It must not raise, and it returns the value that a tuner is to maximise."""
         fixed = [
             f"hydra.sweep.dir={in_quotes(str(folder.resolve()))}",
             "hydra.sweep.subdir=${hydra.job.num}",
             "hydra.output_subdir=null",
             "hydra.job.chdir=false",
             "hydra.mode=MULTIRUN",
-            *(() if self.runs_in_turn else ("hydra/job_logging=none", "hydra/hydra_logging=none")),
-            *self._maximising,
         ]
-        if isinstance(sampler := self._sweeper.get("sampler"), DictConfig) and sampler.get("seed", 0) is None:
-            fixed.append("hydra.sweeper.sampler.seed=0")  # The same points, so a rerun finds them cached.
-        self._quieten()
+        if not self.runs_in_turn:
+            fixed += ["hydra/job_logging=none", "hydra/hydra_logging=none"]
+        fixed += self._maximising
+        sampler = self._sweeper.get("sampler")
+        if isinstance(sampler, DictConfig) and sampler.get("seed", 0) is None:
+            fixed.append("hydra.sweeper.sampler.seed=0")  # A rerun then tries the same points, and finds them cached.
+        self._silence_plugins()
         taken = by_key(fixed)
-        overrides = [override for override in self._overrides if next(iter(by_key([override]))) not in taken]
+        overrides = [override for override in self._overrides if by_key([override]).keys().isdisjoint(taken)]
         with self.composer.explaining(overrides):
             loader, root = self.composer.loader, self.composer.root
             loader.multirun(ROOT_NAME, root, self._task(work), [*overrides, *fixed], self.runs_in_turn)
@@ -179,20 +188,21 @@ class Sweep:
         return _Task(work, self.composer.folders, self.composer.cwd, self._mixes_searches)
 
     def run_untuned(self, work: Callable[[Trial], float], folder: Path) -> None:
-        """One job with the config's own values for all that the tuner will vary."""
-        parsed = [
-            (override, parse(override)) for override in self._overrides if not override.lstrip("+").startswith("hydra")
-        ]
-        fixed = [override for override, meaning in parsed if meaning and not meaning.is_sweep_override()]
+        """Run one job that has the config's own values for every key that the tuner will vary."""
+        fixed = []
+        for override in self._overrides:
+            parsed = parse(override)
+            if parsed and not parsed.is_sweep_override() and not override.lstrip("+").startswith("hydra"):
+                fixed.append(override)
         self._task(work).run(folder, deepcopy(self.composer.compose(fixed, RunMode.MULTIRUN)), fixed)
 
     def recipe(self, overrides: list[str]) -> str:
-        """Of one of its jobs."""
+        """Return the text of an experiment file that reproduces one of the sweep's jobs."""
         with self.composer.explaining(overrides):
             composed = self.composer.loader.swept_job(overrides)
         return recipe(self.composer, composed or self.composer.compose(overrides, RunMode.MULTIRUN), overrides)
 
-    def _quieten(self) -> None:
+    def _silence_plugins(self) -> None:
         if self.tunes and importlib.util.find_spec("optuna"):
             importlib.import_module("optuna.logging").set_verbosity("WARNING")
         if self._on_ray:

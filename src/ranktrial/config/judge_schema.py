@@ -10,16 +10,18 @@ from ranktrial.core.labels import TOP_GRADE
 
 MINILM = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _MINILM_THRESHOLDS = [0.5, 4.4, 7.3]
-"""They give each grade its share of NIST's labels for TREC DL 2021."""
-_KEYS_OF_KIND = {
+"""These give each grade the share that it has in NIST's labels for TREC DL 2021."""
+_KEYS_OF_JUDGE = {
     "url": {"url", "model", "api_key_env", "prompt", "params", "concurrency"},
     "model": {"model", "thresholds", "revision", "device"},
     "function": {"function", "model", "params", "concurrency"},
 }
-_OF_ANY_KIND = {"fields", "depth", "max_pairs", "shared_pairs", "cache"}
+_KEYS_OF_EVERY_JUDGE = {"fields", "depth", "max_pairs", "shared_pairs", "cache"}
 
 
 class JudgeConfig(Group):
+    """The keys of the judge group, which the judge command takes as flags."""
+
     url: Address | None = None
     model: str | None = None
     api_key_env: str | None = None
@@ -40,17 +42,18 @@ class JudgeConfig(Group):
     def _of_one_kind(self) -> Self:
         if not self.is_chosen:
             # A format 1 job stored cache: true, the default at the time, even if it had no judge.
-            idle = self.changed() - {"cache"} if self.cache else self.changed()
-            if idle:
-                raise ValueError(f"judge.{min(idle)} has no effect without a judge; choose one, such as judge=openai")
+            unused = self.changed() - {"cache"} if self.cache else self.changed()
+            if unused:
+                raise ValueError(f"judge.{min(unused)} has no effect without a judge; choose one, such as judge=openai")
             return self
         kind = "function" if self.function else "url" if self.url else "model"
         if kind == "model" and self.model == "minilm":
             self.model = MINILM
         if kind == "model" and not self.grade_thresholds:
             raise ValueError("judge.model needs judge.url, or for a local cross-encoder judge.thresholds; give one")
-        for key in sorted(self.changed() - _OF_ANY_KIND - _KEYS_OF_KIND[kind]):
-            raise ValueError(f"judge.{key} has no effect beside judge.{kind}; leave one of them out")
+        unused = self.changed() - _KEYS_OF_EVERY_JUDGE - _KEYS_OF_JUDGE[kind]
+        if unused:
+            raise ValueError(f"judge.{min(unused)} has no effect beside judge.{kind}; leave one of them out")
         if kind == "url" and not self.model:
             raise ValueError("judge.url needs judge.model, which names the labels; give it")
         if self.thresholds and (len(self.thresholds) != TOP_GRADE or any(a > b for a, b in pairwise(self.thresholds))):
@@ -65,7 +68,7 @@ class JudgeConfig(Group):
 
     @property
     def is_cached(self) -> bool:
-        """A function is cached only on request, since it may depend on modules and data that we cannot see."""
+        """Whether grades are cached. A function's are only on request, since we cannot see all that it depends on."""
         return self.function is None if self.cache is None else self.cache
 
     @property

@@ -17,18 +17,18 @@ _ALWAYS_TEXT = re.compile(
     r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|(model_)?qrels|root|questions)"
 )
 _FREE_KEYS = re.compile(r"\.(params|settings|fields|label_map|weights|headers|headers_env|query_env)\.")
-"""Under these, the user chooses the names."""
+"""Under these keys, the user chooses the names."""
 UNPACKAGED_EXPERIMENT = "The experiment's file must start with this line, which it lacks: # @package _global_"
 
 
 def by_key(overrides: Sequence[str]) -> dict[str, str]:
-    """Each value as it was typed."""
+    """Return each override's value as it was typed, by its key."""
     pairs = (override.lstrip("+").partition("=") for override in overrides)
     return {key: _as_typed(value) for key, _, value in pairs}
 
 
 def _as_typed(value: str) -> str:
-    """Without the quotes, or the backslashes that Hydra adds in a sweep."""
+    """Return the value without its quotes, or without the backslashes that Hydra adds in a sweep."""
     quoted = re.fullmatch(r"(['\"])([^'\"]*)\1", value)
     return quoted[2] if quoted else re.sub(r"\\([:= {}])", r"\1", value)
 
@@ -38,6 +38,7 @@ def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> 
 
 
 def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
+    """Check one typed word, and return it with the prefix and the quotes that Hydra needs."""
     match = _OVERRIDE.fullmatch(word)
     if match is None or (match[3] is None and match[1] != "~"):
         # The word itself is not repeated: it may be a stray secret.
@@ -47,36 +48,44 @@ def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
         return word
     if key == "cluster.url":
         value = without_engine_login(value)
-    is_tree = key.startswith("search") and value.startswith("{") and (parsed := parse(f"key={value}"))
-    refuse_secret(key, parsed.value() if is_tree and parsed and not parsed.is_sweep_override() else value)
+    tree = parse(f"key={value}") if key.startswith("search") and value.startswith("{") else None
+    refuse_secret(key, tree.value() if tree and not tree.is_sweep_override() else value)
     if key in ("cluster", "embedding", "judge") and value.startswith("{"):
         raise InputError(f"Set the keys of {key} one by one, as in {key}.url=...")
     if is_group(key.partition("@")[0]):
-        # Habit from other Hydra projects, where experiment is not in the defaults list.
-        return f"{'' if key == 'experiment' and prefix != '~' else prefix}{key}={_quoted_as_needed(key, value)}"
-    if not key.startswith(("hydra.", "hydra/")) and _is_checked_by_schema(key) and prefix != "~":
+        if key == "experiment" and prefix != "~":
+            prefix = ""  # People type +experiment= from habit, since other Hydra projects need it.
+    elif not key.startswith(("hydra.", "hydra/")) and _is_checked_by_schema(key) and prefix != "~":
         prefix = "++"  # The schema catches typos, so an option need not list a key for it to be set.
     return f"{prefix}{key}={_quoted_as_needed(key, value)}"
 
 
 def _is_checked_by_schema(key: str) -> bool:
+    """Return whether the schema covers this key, and raise if the key is misspelt."""
     parts = key.split(".")
-    if (place := misspelt_part(key)) is not None:
-        raise unknown_key(parts[:place], parts[place])
+    position = misspelt_part(key)
+    if position is not None:
+        raise unknown_key(parts[:position], parts[position])
     return keys_under(parts[:-1]) is not None or _FREE_KEYS.search(key) is not None
 
 
 def misspelt_part(key: str) -> int | None:
-    """The place of the first part of a dotted key that the schema does not know."""
+    """Return the position of the first part of a dotted key that the schema does not know, if there is one."""
     parts = key.split(".")
-    known = (part in (keys_under(parts[:place]) or [part]) for place, part in enumerate(parts))
-    return next((place for place, is_known in enumerate(known) if not is_known), None)
+    for position, part in enumerate(parts):
+        known = keys_under(parts[:position])
+        if known and part not in known:
+            return position
+    return None
 
 
 def unknown_key(path: list[str], name: str) -> InputError:
+    """Return the error for an unknown key, suggesting a similar one or the same name in another group."""
     if not path and name == "experiment":  # Hydra put the file's keys under its folder's name.
         return InputError(UNPACKAGED_EXPERIMENT)
-    allowed = [*(keys_under(path) or ()), *(() if path else ("experiment",))]
+    allowed = list(keys_under(path) or ())
+    if not path:
+        allowed.append("experiment")
     elsewhere = [f"{group}.{name}" for group in keys_under([]) or () if name in (keys_under([group]) or ())]
     hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else did_you_mean(name, allowed)
     if path and not elsewhere:
@@ -85,6 +94,7 @@ def unknown_key(path: list[str], name: str) -> InputError:
 
 
 def parse(override: str) -> Override | None:
+    """Parse one override with Hydra's grammar, or return None if the grammar refuses it."""
     try:
         return OverridesParser.create().parse_override(override)
     except HydraException:
@@ -96,7 +106,7 @@ def in_quotes(text: str) -> str:
 
 
 def _quoted_as_needed(key: str, value: str) -> str:
-    """Hydra's grammar refuses many plain values, such as a URL with a query, and reads a name like 007 as a number."""
+    """Quote a value that Hydra's grammar would refuse, such as a URL with a query, or misread, such as the name 007."""
     parsed = parse(f"key={value}")
     if parsed is not None:
         if key == "baseline" and parsed.is_sweep_override():

@@ -1,4 +1,4 @@
-"""Where a finished job searched, from its config.yaml. Nothing that it names is imported or run."""
+"""Reading a finished job's config.yaml."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,16 +11,19 @@ from ranktrial.errors import InputError
 
 @dataclass(frozen=True)
 class SavedConfig:
+    """What a finished job searched, according to its config.yaml."""
+
     cluster: ClusterConfig
     dataset: DatasetConfig
     index: IndexConfig
     on_engine: dict[str, bool]
-    """Each search that ran on the engine, and whether it was sent verbatim."""
+    """Whether it was sent verbatim, for each search that ran on the engine."""
     searches: list[str]
     is_reranked: bool
 
 
 def read_saved_config(path: Path) -> SavedConfig:
+    """Read a job's config.yaml, without importing or running anything that it names."""
     try:
         tree = yaml.safe_load(path.read_bytes())
         top, rerank = tree["search"], tree["rerank"]

@@ -11,16 +11,16 @@ from ranktrial.errors import did_you_mean
 from ranktrial.retrieval.fusion import Fusion
 
 Names = Annotated[dict[str, str], BeforeValidator(lambda value: {} if value is None else value)]
-_OF_HITS = {"hits", "id", "score", "fields", "concurrency"}
-_KEYS_OF_KIND = {
+_KEYS_ABOUT_HITS = {"hits", "id", "score", "fields", "concurrency"}
+_KEYS_OF_SEARCH = {
     "engine": {"template", "syntax", "stored", "question_param", "verbatim"},
-    "python": {"function", *_OF_HITS},
+    "python": {"function", *_KEYS_ABOUT_HITS},
     "http": {
         "url", "method", "template", "errors", "headers", "headers_env", "query_env", "rate", "page_size", "timeout",
-        "retry_seconds", "ca_certs", "client_cert", "client_key", *_OF_HITS,
+        "retry_seconds", "ca_certs", "client_cert", "client_key", *_KEYS_ABOUT_HITS,
     },
 }  # fmt: skip
-_OF_SOME_KIND: set[str] = set().union(*_KEYS_OF_KIND.values())
+_KIND_SPECIFIC_KEYS: set[str] = set().union(*_KEYS_OF_SEARCH.values())
 _USUAL_SIGNS_OF_FAILURE = [
     "error", "errors", "success == `false`", "ok == `false`", "timed_out", "_shards.failed",
     "responseHeader.partialResults", "status && contains(['error', 'ERROR', 'fail', 'failed', 'failure'], status)",
@@ -29,22 +29,24 @@ _USUAL_SIGNS_OF_FAILURE = [
 
 
 def foreign_keys(kind: str) -> set[str]:
-    """Those that only other kinds of search have."""
-    return _OF_SOME_KIND - _KEYS_OF_KIND.get("http" if kind == "solr" else kind, _OF_SOME_KIND)
+    """Return the keys that only other kinds of search have."""
+    return _KIND_SPECIFIC_KEYS - _KEYS_OF_SEARCH.get("http" if kind == "solr" else kind, _KIND_SPECIFIC_KEYS)
 
 
 def foreign_keys_beside(option: Mapping[str, Any]) -> set[str]:
-    """Those that no search can have together with the keys of this option."""
+    """Return the keys that no kind of search can have together with the keys of this option."""
     if option.get("searches"):
-        return _OF_SOME_KIND - {"verbatim"}
+        return _KIND_SPECIFIC_KEYS - {"verbatim"}
     if option.get("kind"):
         return foreign_keys(str(option["kind"]))
-    given = {key for key, value in option.items() if value} & _OF_SOME_KIND
-    kinds = [kind for kind, keys in _KEYS_OF_KIND.items() if given <= keys]
-    return _OF_SOME_KIND.difference(*(_KEYS_OF_KIND[kind] for kind in kinds))
+    given = {key for key, value in option.items() if value} & _KIND_SPECIFIC_KEYS
+    kinds = [kind for kind, keys in _KEYS_OF_SEARCH.items() if given <= keys]
+    return _KIND_SPECIFIC_KEYS.difference(*(_KEYS_OF_SEARCH[kind] for kind in kinds))
 
 
 class OneSearch(Group):
+    """The keys of a single search, whether on the engine, through an API or by a function."""
+
     kind: Literal["engine", "http", "solr", "python"] | None = None
     template: dict[str, Any] | str | None = None
     params: Tree = {}
@@ -69,7 +71,7 @@ class OneSearch(Group):
     query_env: Names = {}
     concurrency: Concurrency | None = None
     rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
-    """Requests a second."""
+    """The most requests to send in a second."""
     page_size: Positive | None = None
     timeout: Seconds = 60
     retry_seconds: Annotated[float, Field(ge=0)] = 90
@@ -82,8 +84,10 @@ class OneSearch(Group):
         if getattr(self, "searches", None):
             return self
         self.kind = self.kind or ("python" if self.function else "http" if self.url else "engine")
-        for key in sorted(self.changed() & foreign_keys(self.kind), key=lambda key: key not in ("url", "function")):
-            kind = next(kind for kind, keys in _KEYS_OF_KIND.items() if key in keys).replace("engine", "custom")
+        foreign = self.changed() & foreign_keys(self.kind)
+        if foreign:
+            key = min(foreign & {"url", "function"} or foreign)  # These two show best which kind was meant.
+            kind = next(kind for kind, keys in _KEYS_OF_SEARCH.items() if key in keys).replace("engine", "custom")
             this = "a search on the engine" if self.kind == "engine" else f"search={self.kind}"
             raise ValueError(f"{key} means nothing to {this}; choose search={kind}, or leave it out")
         if self.kind == "python" and not self.function:
@@ -95,10 +99,10 @@ class OneSearch(Group):
         if self.client_key and not self.client_cert:
             raise ValueError("client_key needs client_cert; set both")
         if self.kind == "engine":
-            self._has_one_template()
+            self._check_template()
         return self
 
-    def _has_one_template(self) -> None:
+    def _check_template(self) -> None:
         if self.stored and self.template is not None:
             raise ValueError("give a template or a stored one, not both; start from search=custom")
         if not self.stored and self.template is None:
@@ -124,6 +128,8 @@ class FusionConfig(Group):
 
 
 class SearchConfig(OneSearch):
+    """The keys of the search group, which is either one search or several whose results are fused."""
+
     searches: dict[str, OneSearch] = {}
     fusion: FusionConfig = FusionConfig()
 
@@ -132,7 +138,9 @@ class SearchConfig(OneSearch):
         if self.searches:
             if self.template is not None:
                 raise ValueError("give a template or several searches, not both")
-            for key in sorted(self.changed() & _OF_SOME_KIND - {"verbatim"}):
+            misplaced = self.changed() & (_KIND_SPECIFIC_KEYS - {"verbatim"})
+            if misplaced:
+                key = min(misplaced)
                 raise ValueError(f"{key} belongs to one of the searches; set it as search.searches.NAME.{key}")
             if self.verbatim and not self.uses_engine:
                 raise ValueError("verbatim is for a search on the engine; leave it out")
@@ -142,9 +150,11 @@ class SearchConfig(OneSearch):
         return self
 
     def named(self) -> dict[str, OneSearch]:
+        """Return each search by its name. A single search is named "search"."""
         return self.searches or {"search": self}
 
     def place_of(self, name: str) -> str:
+        """Return the dotted config key of the search with this name."""
         return f"search.searches.{name}" if self.searches else "search"
 
     @property
@@ -154,7 +164,9 @@ class SearchConfig(OneSearch):
     def fusion_rule(self) -> Fusion:
         weights = self.fusion.weights
         if isinstance(weights, dict):
-            for name in weights.keys() - self.searches.keys():
+            unknown = weights.keys() - self.searches.keys()
+            if unknown:
+                name = min(unknown)
                 raise ValueError(
                     f"fusion.weights names '{name}', which is no search. {did_you_mean(name, self.searches)}"
                 )

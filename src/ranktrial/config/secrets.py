@@ -1,4 +1,7 @@
-"""Config holds only the name of a secret's environment variable. No message here repeats a value."""
+"""Keeping secrets out of the config, which holds only the names of their environment variables.
+
+No message here repeats a value.
+"""
 
 import os
 import re
@@ -15,14 +18,15 @@ _SECRET_KEY = re.compile(r"(?i)pass(word|wd)?|api_?key|secret|token|(basic|beare
 _URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@")
 _VARIABLE_NAME = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+")
 _GUARDED_GROUPS = ("cluster", "embedding", "rerank", "judge")
-_OF_A_SEARCH = r"search(?:\.searches\.[^.]+)?"
+_SEARCH_PREFIX = r"search(?:\.searches\.[^.]+)?"
+_GUARDED_SEARCH_KEY = re.compile(rf"({_SEARCH_PREFIX})\.(url|headers|headers_env|query_env|client_key)\b\.?(.*)")
 _SECRET_HEADER = re.compile(r"(?i)auth(?!or\b)|cookie|secret|token|passw|signature|credential|(^|[-_]|api)key$")
 _SECRET_PARAM = re.compile(
     r"(?i)([\w.-]*[-_.])?(pass(word|wd)|pwd|secret|authorization|credentials?)"
     r"|[\w.-]*(access|api|app|auth|bearer|client|functions|private|secret|security|subscription)[-_.]?(token|key|secret)"
 )
 _SECRET_IN_A_REQUEST = re.compile(r"(?i)key|token|auth|x-[\w-]*-(key|token)")
-"""Deeper in a body, or among a function's params, these often name a field."""
+"""These count only at the top of a request. Deeper in a body, or among a function's params, they often name a field."""
 _SECRET_IF_LONG = re.compile(r"(?i)code|sig|jwt|hmac|[\w.-]*signature")
 _LONG_VALUE = re.compile(r"[^\s{}]{16,}")
 _SECRET_IF_RANDOM = re.compile(
@@ -48,10 +52,13 @@ def without_engine_login(urls: Any) -> Any:
 
 
 def refuse_secret(key: str, value: Any) -> None:
-    """Runs before Hydra sees an override or saves a config, since it writes both to files."""
+    """Raise if the value of a key, at any depth, seems to hold a secret.
+
+    This must run before Hydra sees an override or saves a config, since Hydra writes both to files.
+    """
     group, _, name = key.rpartition(".")
     if isinstance(value, dict):
-        if re.fullmatch(f"{_OF_A_SEARCH}|rewrite|rerank|judge", key) and (value.get("url") or value.get("function")):
+        if re.fullmatch(f"{_SEARCH_PREFIX}|rewrite|rerank|judge", key) and (value.get("url") or value.get("function")):
             _refuse_secret_params(key, value)
         for inner, item in value.items():
             refuse_secret(f"{key}.{inner}".lstrip("."), item)
@@ -60,8 +67,8 @@ def refuse_secret(key: str, value: Any) -> None:
             refuse_secret(key, item)
     elif value in (None, "null", "???"):
         return
-    elif of_search := re.fullmatch(rf"({_OF_A_SEARCH})\.(url|headers|headers_env|query_env|client_key)\b\.?(.*)", key):
-        _refuse_in_search(of_search[1], of_search[2], of_search[3], str(value))
+    elif in_search := _GUARDED_SEARCH_KEY.fullmatch(key):
+        _refuse_in_search(in_search[1], in_search[2], in_search[3], str(value))
     elif (group and group.split(".")[0] not in _GUARDED_GROUPS) or group.startswith(("rerank.params", "judge.params")):
         return
     elif name == "client_key":
@@ -117,7 +124,7 @@ def _has_secret_param(url: str) -> bool:
 
 
 def _is_secret_in_a_request(name: str, value: Any) -> bool:
-    """Whether a parameter of a query string, or one at the top of a body, seems to hold a secret."""
+    """Return whether a parameter of a query string, or one at the top of a body, seems to hold a secret."""
     if value in (None, "???"):
         return False
     if _SECRET_IN_A_REQUEST.fullmatch(name):
@@ -127,7 +134,7 @@ def _is_secret_in_a_request(name: str, value: Any) -> bool:
 
 
 def _is_secret_by_its_value(name: str, value: Any) -> bool:
-    """Names such as code and sort_key also have harmless values, which are short or are words."""
+    """Return whether an ambiguous name, such as code or sort_key, has a value that looks random."""
     return isinstance(value, str) and bool(_SECRET_IF_RANDOM.fullmatch(name) and _RANDOM_VALUE.search(value))
 
 
@@ -141,37 +148,40 @@ def _refuse_secret_params(key: str, group: dict[str, Any]) -> None:
     at_the_top = template.items() if isinstance(template, dict) else ()
     names = [name for name, value in at_the_top if _is_secret_in_a_request(str(name), value)]
     for name, value in entries([group.get("params"), template]):
-        is_named_so = _SECRET_PARAM.fullmatch(str(name)) and value not in (None, "???")
+        has_secret_name = _SECRET_PARAM.fullmatch(str(name)) and value not in (None, "???")
         is_url = isinstance(value, str) and "://" in value
-        in_its_url = is_url and (_LOGIN_IN_TEXT.search(value) or _has_secret_param(value))
-        if is_named_so or in_its_url or _is_secret_by_its_value(str(name), value):
+        has_secret_in_url = is_url and (_LOGIN_IN_TEXT.search(value) or _has_secret_param(value))
+        if has_secret_name or has_secret_in_url or _is_secret_by_its_value(str(name), value):
             names.append(name)
     if names:
-        raise _saved(key, f"'{names[0]}' seems to hold a secret", group)
+        raise _secret_error(key, f"'{names[0]}' seems to hold a secret", group)
 
 
 def refuse_interpolated_secrets(unresolved: dict[str, Any]) -> None:
-    """What ${oc.env:...} gives is saved with the config, and shown with each request."""
+    """Raise if ${oc.env:...} seems to put a secret into a request, since its value would be saved and shown."""
     for key in ("search", "rewrite", "rerank", "judge"):
         written = unresolved.get(key)
         if isinstance(written, dict) and any(name in ("url", "function") and value for name, value in entries(written)):
             shown = (value for name, value in entries(written) if name in ("url", "template", "params", "headers"))
             if found := _SECRET_VARIABLE.search(str(list(shown))):
-                raise _saved(key, f"${{oc.env:{found[1]}}} seems to give a secret", written)
+                raise _secret_error(key, f"${{oc.env:{found[1]}}} seems to give a secret", written)
 
 
-def _saved(key: str, cause: str, group: dict[str, Any]) -> InputError:
-    mend = (
-        f"Name its variable under {key}.query_env or {key}.headers_env"
-        if key.startswith("search")
-        else f"Name its variable as {key}.api_key_env"
-    )
-    mend = "Let the function read it from the environment" if group.get("function") else mend
-    return InputError(f"{key}: {cause}, and the config is saved. {mend}.")
+def _secret_error(key: str, cause: str, group: dict[str, Any]) -> InputError:
+    if group.get("function"):
+        fix = "Let the function read it from the environment"
+    elif key.startswith("search"):
+        fix = f"Name its variable under {key}.query_env or {key}.headers_env"
+    else:
+        fix = f"Name its variable as {key}.api_key_env"
+    return InputError(f"{key}: {cause}, and the config is saved. {fix}.")
 
 
 def read_header(key: str, setting: str) -> tuple[str, str]:
-    """The whole value and the secret in it. `setting` is a variable's name, perhaps after a scheme such as Bearer."""
+    """Return a header's whole value and the secret in it.
+
+    `setting` is the name of an environment variable, perhaps after a scheme such as Bearer.
+    """
     scheme, _, variable = setting.rpartition(" ")
     secret = (read_secret(key, variable) or "").strip()
     if not (secret.isascii() and secret.isprintable() and secret):
@@ -180,11 +190,12 @@ def read_header(key: str, setting: str) -> tuple[str, str]:
 
 
 def read_secret(key: str, variable: str | None) -> str | None:
+    """Return the secret in the environment variable that the config key names, or None if it names none."""
     if variable is None:
         return None
     secret = os.environ.get(variable, "").strip("\r\n")
     if not secret:
-        # What is no variable's name may be the secret itself.
+        # Text that does not look like a variable's name may be the secret itself.
         named = variable if _VARIABLE_NAME.fullmatch(variable) else "that it names"
         raise InputError(f"{key}: the environment variable {named} is not set. Export the secret under that name.")
     if key.endswith("api_key_env") and not (secret.isascii() and secret.isprintable()):

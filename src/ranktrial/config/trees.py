@@ -1,4 +1,4 @@
-"""A config as plain dicts, and back to YAML."""
+"""Converting a config to plain dicts and to YAML."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,11 @@ from ranktrial.core.records import Json
 from ranktrial.errors import InputError
 
 WARNINGS_KEY = "_warnings_"
-"""Composing leaves its warnings here, because only the config reaches a sweep's other processes."""
+"""Warnings from composing are kept under this key, because only the config reaches a sweep's other processes."""
 
 
 def plain(composed: DictConfig, resolve: bool) -> Json:
+    """Return the composed config as plain dicts, without Hydra's own keys."""
     keys = [key for key in composed if key not in ("hydra", WARNINGS_KEY)]
     as_plain = partial(OmegaConf.to_container, resolve=resolve, throw_on_missing=resolve)
     try:
@@ -31,14 +32,14 @@ def plain(composed: DictConfig, resolve: bool) -> Json:
 
 
 def saved_form(config: Config) -> Json:
-    """What a job writes as config.yaml. Running it again goes to a new folder, and resumes only if told to."""
+    """Return what a job writes as config.yaml. Running that again uses a new folder, and resumes only if told to."""
     tree = config.model_dump()
     tree["index"]["resolved_params"] = dict(config.index.params)
     return dict(literal(tree | {"output_dir": None, "resume": False}))
 
 
 def literal(node: Any) -> Any:
-    """Escaped so that OmegaConf reads it back unchanged."""
+    """Escape every ${ in the value, so that OmegaConf reads it back unchanged."""
     if isinstance(node, dict):
         return {key: literal(value) for key, value in node.items()}
     if isinstance(node, list):
@@ -70,7 +71,7 @@ def as_yaml(tree: Json) -> str:
 
 
 def dotted(tree: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Every key at any depth, with its value."""
+    """Yield the dotted key and the value of every entry, at any depth."""
     for key, value in tree.items():
         yield f"{prefix}{key}", value
         if isinstance(value, dict):

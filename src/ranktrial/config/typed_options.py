@@ -1,8 +1,4 @@
-"""An option typed on the command line wins over an experiment.
-
-Hydra merges an experiment's values over every option, so left alone it would score `dataset=scifact` on the
-dataset.id that the experiment holds.
-"""
+"""Letting an option that is typed on the command line win over an experiment."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -13,9 +9,9 @@ from ranktrial.config.trees import WARNINGS_KEY, dotted
 from ranktrial.core.records import Json
 
 GROUPS = ("cluster", "index", "search", "embedding", "rerank", "chunking", "metrics", "gates", "dataset")
-"""An experiment that chooses every one of these is a whole config, as a sweep's winner is."""
+"""An experiment that chooses every one of these is a complete config, as a sweep's winner is."""
 _LATER_GROUPS = ("rewrite", "judge")
-"""A released winner chooses none of these, and is whole all the same."""
+"""A winner from an earlier release chooses none of these, and still counts as complete."""
 _DEFINING_KEYS = {
     "dataset": ("kind", "id", "path", "corpus", "queries", "qrels", "root", "questions"),
     "index": ("params.analyzer",),
@@ -28,33 +24,37 @@ _DEFINING_KEYS = {
 
 
 def typed_options(overrides: Sequence[str]) -> dict[str, str]:
+    """Return the option that the overrides choose for each group."""
     pairs = (override.partition("=") for override in overrides)
     return {
         group: option for group, _, option in pairs if group in (*GROUPS, *_LATER_GROUPS) and not option.startswith("{")
     }
 
 
-def let_typed_win(composed: DictConfig, bare: DictConfig, typed: dict[str, str], chosen: Collection[str]) -> None:
-    """`bare` is composed without the experiment, which chose options for the groups in `chosen`.
+def prefer_typed_options(
+    composed: DictConfig, without_experiment: DictConfig, typed: dict[str, str], chosen: Collection[str]
+) -> None:
+    """Change the composed config so that typed options win over the experiment, and record a warning for each.
 
-    A whole config gives up each typed group. Any other experiment adjusts whatever option is typed, and gives up
-    only the keys that make the option what it is.
+    Hydra merges an experiment's values over every option, so it would otherwise score `dataset=scifact` on the
+    experiment's own dataset.id. `chosen` holds the groups whose options the experiment chose. If it is a complete
+    config, each typed group is replaced whole. Otherwise only the keys that define the typed option are replaced.
     """
-    is_whole = set(GROUPS) <= set(chosen)
+    is_complete = set(GROUPS) <= set(chosen)
     warnings = []
     for group, option in typed.items():
-        ours, theirs = _leaves(bare.get(group)), _leaves(composed.get(group))
-        if is_whole:
-            lost = [key for key in theirs if key not in ours or ours[key] != theirs[key]]
-            composed[group] = bare.get(group)
+        of_option, of_experiment = _leaves(without_experiment.get(group)), _leaves(composed.get(group))
+        if is_complete:
+            replaced = [key for key in of_experiment if key not in of_option or of_option[key] != of_experiment[key]]
+            composed[group] = without_experiment.get(group)
         else:
-            defined = [key for key in _DEFINING_KEYS.get(group, ()) if ours.get(key) not in (None, "???")]
-            lost = [key for key in defined if ours[key] != theirs.get(key)]
-            for key in lost:
-                OmegaConf.update(composed, f"{group}.{key}", ours[key], merge=False)
-        # Running a winner on another dataset is what it is for.
-        if lost and not (is_whole and group == "dataset"):
-            keys = ", ".join(f"{group}.{key}" for key in lost[:5]) + (" and more" if lost[5:] else "")
+            defined = [key for key in _DEFINING_KEYS.get(group, ()) if of_option.get(key) not in (None, "???")]
+            replaced = [key for key in defined if of_option[key] != of_experiment.get(key)]
+            for key in replaced:
+                OmegaConf.update(composed, f"{group}.{key}", of_option[key], merge=False)
+        # A winner is meant to be run on other datasets, so that needs no warning.
+        if replaced and not (is_complete and group == "dataset"):
+            keys = ", ".join(f"{group}.{key}" for key in replaced[:5]) + (" and more" if len(replaced) > 5 else "")
             warnings.append(
                 f"{group}={option} replaces {keys}, which the experiment had set. To keep a value, type it."
             )

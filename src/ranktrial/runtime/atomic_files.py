@@ -1,4 +1,4 @@
-"""Files appear whole or not at all."""
+"""Writing files so that they appear whole or not at all."""
 
 import hashlib
 import json
@@ -20,10 +20,10 @@ Text = str | Iterable[str]
 
 
 class FileSet:
-    """Files that appear together when the `with` block ends, in the order added, or else not at all."""
+    """A set of files that appear together, in the order added, when the `with` block ends without an error."""
 
     def __init__(self, folder: Path, check: Callable[[Path], None] = lambda path: None) -> None:
-        """`check` raises for a path that must not be written."""
+        """Start an empty set in the folder. `check` raises for a path that must not be written."""
         self.folder = folder
         self._check = check
         self._partials: dict[Path, Path] = {}
@@ -34,25 +34,28 @@ class FileSet:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         try:
-            for path, partial in self._partials.items() if kind is None else ():
-                with _explained(path):
-                    partial.replace(path)
+            if kind is None:
+                for path, partial in self._partials.items():
+                    with _explaining_write_errors(path):
+                        partial.replace(path)
         finally:
             for partial in self._partials.values():
                 partial.unlink(missing_ok=True)
 
     def add(self, name: str | Path, text: Text | bytes, like: Path | None = None) -> None:
-        """It gets the permissions of the file `like`."""
+        """Write a file under a temporary name. If `like` is given, the file gets that file's permissions."""
         path = self.folder / name
         self._check(path)
         make_folder(path.parent)
         self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
         self._digests[path] = digest = hashlib.sha256()
-        with _explained(path), self._partials[path].open("wb") as file:
+        with _explaining_write_errors(path), self._partials[path].open("wb") as file:
             if like is not None:
                 shutil.copymode(like, self._partials[path])
-            for piece in [text] if isinstance(text, str | bytes) else text:
-                file.write(data := piece if isinstance(piece, bytes) else piece.encode(errors="replace"))
+            pieces: Iterable[str | bytes] = [text] if isinstance(text, str | bytes) else text
+            for piece in pieces:
+                data = piece if isinstance(piece, bytes) else piece.encode(errors="replace")
+                file.write(data)
                 digest.update(data)
             file.flush()
             os.fsync(file.fileno())
@@ -62,12 +65,12 @@ class FileSet:
 
 
 @contextmanager
-def _explained(path: Path) -> Iterator[None]:
+def _explaining_write_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
         kind = InputError if isinstance(error, PermissionError | IsADirectoryError) else RanktrialError
-        raise kind(f"Cannot write {path}: {error.strerror}. Mend that, then run the same command again.") from error
+        raise kind(f"Cannot write {path}: {error.strerror}. Fix that, then run the same command again.") from error
 
 
 def write_text(path: Path, text: Text, like: Path | None = None) -> None:
@@ -76,25 +79,26 @@ def write_text(path: Path, text: Text, like: Path | None = None) -> None:
 
 
 def json_text(value: Any) -> str:
-    return _escaped(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str)) + "\n"
+    return _escape_control_codes(json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False, default=str)) + "\n"
 
 
 def json_lines(rows: Iterable[Any]) -> Iterator[str]:
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=str).encode
-    return (_escaped(encode(row)) + "\n" for row in rows)
+    return (_escape_control_codes(encode(row)) + "\n" for row in rows)
 
 
 def compact_json(value: Any) -> str:
-    """For what is large, and read by programs alone."""
+    """Return JSON without whitespace, for large values that only programs read."""
     try:
-        return _escaped(msgspec.json.encode(value).decode())
-    except UnicodeEncodeError:  # Half a character, which a file replaces and msgspec refuses.
-        return _escaped(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+        return _escape_control_codes(msgspec.json.encode(value).decode())
+    except UnicodeEncodeError:  # msgspec refuses a lone surrogate, which is replaced when the file is written.
+        return _escape_control_codes(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
-def _escaped(text: str) -> str:
-    """JSON escapes the first block of control codes, but terminals obey the second too."""
-    if text.isascii() or not re.search(rb"\xc2[\x80-\x9f]", text.encode(errors="ignore")):  # Quicker on bytes.
+def _escape_control_codes(text: str) -> str:
+    """Escape the C1 control codes, which JSON leaves as they are and terminals obey."""
+    # The search is quicker on bytes than on text.
+    if text.isascii() or not re.search(rb"\xc2[\x80-\x9f]", text.encode(errors="ignore")):
         return text
     return re.sub("[\x80-\x9f]", lambda code: f"\\u{ord(code[0]):04x}", text)
 

@@ -1,4 +1,4 @@
-"""A hash that names a value in caches and indexes."""
+"""A hash that identifies a value in caches and indexes."""
 
 import hashlib
 from collections.abc import Mapping
@@ -8,12 +8,12 @@ import msgspec
 
 
 def fingerprint(*parts: Any) -> str:
-    """The same for equal JSON values, whatever the order of their keys."""
+    """Return a hash that is the same for equal JSON values, whatever the order of their keys."""
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted", enc_hook=_as_dict)).hexdigest()
 
 
 def _as_dict(value: Any) -> dict[Any, msgspec.Raw]:
-    """A value at a time, since a mapping that is no dict may make each anew."""
+    """Encode a mapping one value at a time, because a lazy mapping may build each value on demand."""
     if not isinstance(value, Mapping):
         raise TypeError(f"Cannot take the fingerprint of a {type(value).__name__}")
     return {key: msgspec.Raw(msgspec.json.encode(item, order="sorted")) for key, item in value.items()}

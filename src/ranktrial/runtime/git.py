@@ -1,17 +1,23 @@
-"""Which commit the working folder is at."""
+"""The git commit of the working folder."""
 
 import re
 import subprocess
 
-_STATUS = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+_GIT_STATUS = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
 
 
 def working_commit() -> tuple[str | None, bool | None]:
-    """The commit, and whether tracked files differ from it. None without git, a repository and a first commit."""
+    """Return the working folder's commit, and whether tracked files differ from it.
+
+    Both are None without git, a repository or a first commit.
+    """
     try:
-        status = subprocess.run(_STATUS, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True).stdout
+        status = subprocess.run(
+            _GIT_STATUS, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
+        ).stdout
     except (OSError, subprocess.SubprocessError):
         return None, None
-    if (commit := re.match(rb"# branch\.oid ([0-9a-f]+)\n", status)) is None:
+    commit = re.match(rb"# branch\.oid ([0-9a-f]+)\n", status)
+    if commit is None:
         return None, None
     return commit[1].decode(), any(not line.startswith(b"#") for line in status.splitlines())

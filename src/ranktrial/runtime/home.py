@@ -1,4 +1,4 @@
-"""Where ranktrial keeps what outlives a command: the local engine, its data and the caches. No other user reads it."""
+"""The home folder, which holds the local engine, its data and the caches. No other user can read it."""
 
 import os
 import stat
@@ -9,7 +9,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 ENGINE_ACCOUNT = 65_529
-"""The user and group id that root runs the local engine as. Neither Debian nor systemd gives it to anybody."""
+"""The user and group id that root runs the local engine as. Neither Debian nor systemd assigns it to anybody."""
 PAID_WORK_FILE = "judgments.sqlite"
 _FOLDERS = ("cache", "checkpoints", "locks", "sheets")
 _OWN_NAMES = (*_FOLDERS, "engine", "engine-control", "engine-use", "judgments")
@@ -43,7 +43,7 @@ def make_private(home: Path) -> None:
 
 
 def is_only_a_home(folder: Path) -> bool:
-    """Whether the folder is this user's and holds nothing but ranktrial's files, so that we may set its permissions."""
+    """Return whether the folder is this user's and holds only ranktrial's files, so that we may set its permissions."""
     found = folder.stat()
     is_ours = found.st_uid == os.geteuid() and not found.st_mode & stat.S_ISVTX
     return is_ours and all(path.name.partition(".")[0] in _OWN_NAMES for path in folder.iterdir())

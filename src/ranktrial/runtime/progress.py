@@ -1,4 +1,4 @@
-"""How long work tells of itself. Only the command line prints; it passes in a subclass."""
+"""Progress reports for long work."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,12 +7,12 @@ Advance = Callable[[int], None]
 
 
 class Progress:
-    """Says nothing."""
+    """A receiver of progress reports that shows nothing. The command line passes in a subclass that prints them."""
 
     def note(self, message: str) -> None:
-        """One line on what is happening."""
+        """Report in one line what is happening."""
 
     @contextmanager
     def task(self, label: str, total: int | None = None, done: int = 0) -> Iterator[Advance]:
-        """A bar, or a spinner when the total is unknown. Yields a function that advances it."""
+        """Show a bar, or a spinner if the total is unknown, and yield a function that advances it."""
         yield lambda steps: None

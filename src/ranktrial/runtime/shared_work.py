@@ -1,4 +1,4 @@
-"""What the jobs of one command work out or open alike, and so only once."""
+"""Results and open resources that the jobs of one command share."""
 
 import time
 from collections.abc import Callable, Hashable, Iterator
@@ -6,11 +6,11 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_KEPT_OF_A_KIND = 4
+_KEPT_PER_KIND = 4
 
 
 class SharedWork:
-    """In another process it starts empty."""
+    """The results and open resources that the jobs of one command share. A copy in another process starts empty."""
 
     def __init__(self, started: float | None = None) -> None:
         self.started = started or time.time()
@@ -22,17 +22,20 @@ class SharedWork:
         return SharedWork, (self.started,)
 
     def once(self, kind: str, key: Hashable, work: Callable[[], T]) -> T:
-        """Only the last few of a kind are kept, since each may be as large as a dataset."""
+        """Return the remembered result for this key, or else do the work and remember its result.
+
+        Only the most recent few of each kind are kept, since each may be as large as a dataset.
+        """
         kept = self._kept.setdefault(kind, {})
         result: T = kept.pop(key) if key in kept else work()
         kept[key] = result
-        if len(kept) > _KEPT_OF_A_KIND:
+        if len(kept) > _KEPT_PER_KIND:
             del kept[next(iter(kept))]
         return result
 
     @contextmanager
     def holding(self) -> Iterator[None]:
-        """What jobs open through `opened` stays open until this block ends."""
+        """Keep whatever jobs open through `opened` open until this block ends."""
         try:
             with ExitStack() as self._holding:
                 yield
@@ -40,6 +43,7 @@ class SharedWork:
             self._holding, self._held = None, {}
 
     def opened(self, key: Hashable, opening: Callable[[], AbstractContextManager[T]]) -> AbstractContextManager[T]:
+        """Return a context for a resource. Within `holding`, the resource is opened only once for each key."""
         if self._holding is None:
             return opening()
         if key not in self._held:

@@ -1,9 +1,9 @@
-"""A path as a message or a command names it."""
+"""Short forms of paths, for messages and suggested commands."""
 
 import os
 from pathlib import Path
 
 
 def nearby(path: str | os.PathLike[str]) -> str:
-    """From the working folder, where it lies within that."""
+    """Return the path relative to the working folder if it lies within that folder, and otherwise unchanged."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else os.fspath(path)

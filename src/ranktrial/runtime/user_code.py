@@ -1,4 +1,4 @@
-"""The user's own functions: found by name, called, and blamed by their own line."""
+"""The user's own functions: loading them by name, calling them, and tracing an error to the user's line."""
 
 import asyncio
 import hashlib
@@ -23,21 +23,25 @@ from ranktrial.errors import EngineError, InputError, RanktrialError, did_you_me
 _PACKAGE = Path(__file__).parents[1]
 _LOOP_LOCK = threading.Lock()
 NO_NAME = "<object>"
-"""In place of a module, for a function that was passed in and cannot be imported."""
+"""This stands for the module of a function that was passed from Python and cannot be imported."""
 
 
 @dataclass(frozen=True)
 class UserFunction:
+    """A function of the user's, with the name and the config key by which messages refer to it."""
+
     key: str
-    """The config key that names it."""
     name: str
     function: Callable[..., Any]
 
     @cached_property
     def identity(self) -> list[str | None]:
-        """Its name and a hash of its file, which is as much of its code as can be seen."""
+        """The function's name and a hash of its file, which is as much of its code as we can see."""
         with suppress(TypeError, OSError):
-            return [self.name, hashlib.sha256(Path(inspect.getfile(_plain(self.function))).read_bytes()).hexdigest()]
+            return [
+                self.name,
+                hashlib.sha256(Path(inspect.getfile(_unwrapped(self.function))).read_bytes()).hexdigest(),
+            ]
         return [self.name, None]
 
     @cached_property
@@ -47,7 +51,7 @@ class UserFunction:
         return None
 
     def misfit(self, *arguments: Any, **keywords: Any) -> str | None:
-        """Why it cannot be called so."""
+        """Return why the function cannot be called with these arguments, or None if it can."""
         try:
             if self.signature:
                 self.signature.bind(*arguments, **keywords)
@@ -56,48 +60,52 @@ class UserFunction:
         return None
 
     def refuse(self, call: str, misfit: str) -> InputError:
+        """Return the error for a function whose signature does not fit the call."""
         return InputError(f"{self.key}: {self.name} cannot be called as {call}: {misfit}. Make the two agree.")
 
     def timed(self, query: Query, /, *arguments: Any, **keywords: Any) -> tuple[Any, float]:
-        """What it returns, awaited or drained if need be, and the milliseconds that this took."""
-        with _blamed(EngineError, f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"):
+        """Call the function, and return its result and the milliseconds taken, including any awaiting and iterating."""
+        with _explaining_user_errors(
+            EngineError, f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"
+        ):
             started = time.perf_counter()
             result = self.function(*arguments, **keywords)
-            result = _drained(result) if inspect.isasyncgen(result) else result
+            if inspect.isasyncgen(result):
+                result = _async_list(result)
             if inspect.isawaitable(result):
-                result = _awaited(result)
-            result = list(result) if isinstance(result, Iterator) else result
+                result = _run_on_event_loop(result)
+            if isinstance(result, Iterator):
+                result = list(result)
             return result, (time.perf_counter() - started) * 1000
 
 
 def name_of(function: Callable[..., Any]) -> str:
-    """What a config calls it."""
+    """Return the name by which a config refers to the function."""
     module, name = getattr(function, "__module__", None) or "__main__", getattr(function, "__qualname__", "")
     if module != "__main__" and getattr(sys.modules.get(module), name, None) is function:
         return f"{module}:{name}"
-    return f"{NO_NAME}:{getattr(_plain(function), '__name__', 'function').strip('<>')}"
+    return f"{NO_NAME}:{getattr(_unwrapped(function), '__name__', 'function').strip('<>')}"
 
 
-def _plain(function: Any) -> Any:
+def _unwrapped(function: Any) -> Any:
     while isinstance(function, partial):
         function = function.func
     return inspect.unwrap(function) if inspect.isroutine(function) else type(function)
 
 
 def load_function(key: str, name: str) -> UserFunction:
-    """`name` is package.module:name or file.py:name."""
+    """Import the function that is named as package.module:name or file.py:name."""
     source, _, path = name.rpartition(":")
     if source == NO_NAME:
         raise InputError(f"{key}: '{path}' was passed from Python, and cannot be found by name. Give file.py:{path}.")
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{key}: there is no file {source}. Check the path.")
-    with _blamed(InputError, f"{key}: cannot import {source}"):
+    with _explaining_user_errors(InputError, f"{key}: cannot import {source}"):
         found: Any = _file_module(Path(source)) if source.endswith(".py") else _named_module(source)
     for part in path.split("."):
         if not hasattr(found, part):
-            known = [
-                name for name, value in getattr(found, "__dict__", {}).items() if callable(value) and name[0] != "_"
-            ]
+            members = getattr(found, "__dict__", {})
+            known = [member for member, value in members.items() if callable(value) and not member.startswith("_")]
             raise InputError(f"{key}: {source} has no '{part}'. {did_you_mean(part, known or ['a function'])}")
         found = getattr(found, part)
     if not callable(found):
@@ -106,16 +114,16 @@ def load_function(key: str, name: str) -> UserFunction:
 
 
 def _named_module(name: str) -> ModuleType:
-    _search_first(Path.cwd())
+    _prepend_to_import_path(Path.cwd())
     return importlib.import_module(name)
 
 
 def _file_module(path: Path) -> ModuleType:
-    """Run once for each content, so a sweep's jobs share what it builds, and an edit is never missed."""
+    """Run the file once for each version of its content, so a sweep's jobs share its state and no edit is missed."""
     code = path.read_bytes()
     name = f"{path.stem}_{hashlib.sha256(bytes(path) + code).hexdigest()[:12]}"
     if name not in sys.modules:
-        _search_first(path.parent)
+        _prepend_to_import_path(path.parent)
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:
@@ -126,25 +134,25 @@ def _file_module(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def _search_first(folder: Path) -> None:
-    """As Python does for a script, so that it finds its neighbours."""
+def _prepend_to_import_path(folder: Path) -> None:
+    """Put the folder first on sys.path, as Python does for a script, so that the user's code finds its neighbours."""
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     importlib.invalidate_caches()
 
 
 @contextmanager
-def _blamed(kind: type[RanktrialError], lead: str) -> Iterator[None]:
-    """A sys.exit in the user's code must not end the command as if all were well."""
+def _explaining_user_errors(kind: type[RanktrialError], lead: str) -> Iterator[None]:
+    """Turn an error in the user's code into one of ours. That includes sys.exit, which could pass for success."""
     try:
         yield
     except (Exception, SystemExit) as error:
         cause = shorten(" ".join(f"{type(error).__name__}: {error}".split()), 300)
-        raise kind(f"{lead}: {cause}{_users_line(error)}") from error
+        raise kind(f"{lead}: {cause}{_user_traceback_line(error)}") from error
 
 
-def _users_line(error: BaseException) -> str:
-    """The traceback's deepest line that is in no library, or else its first in an installed one."""
+def _user_traceback_line(error: BaseException) -> str:
+    """Describe the traceback's deepest line outside any library, or else its first line in an installed package."""
     frames = [
         frame
         for frame in traceback.extract_tb(error.__traceback__)
@@ -155,32 +163,37 @@ def _users_line(error: BaseException) -> str:
         frame for frame in frames if not frame.filename.startswith(libraries) and "site-packages" not in frame.filename
     ]
     installed = [frame for frame in frames if "site-packages" in frame.filename]
-    if (frame := next(iter([*reversed(own), *installed]), None)) is None:
+    if not (own or installed):
         return ""
+    frame = own[-1] if own else installed[0]
     return f'\n  File "{frame.filename}", line {frame.lineno}, in {frame.name}: {shorten(frame.line or "", 160)}'
 
 
-async def _drained(items: AsyncIterator[Any]) -> list[Any]:
+async def _async_list(items: AsyncIterator[Any]) -> list[Any]:
     return [item async for item in items]
 
 
-def _awaited(awaitable: Awaitable[Any]) -> Any:
+def _run_on_event_loop(awaitable: Awaitable[Any]) -> Any:
     async def outcome() -> Any:
         try:
             return await awaitable
-        except SystemExit as leaving:  # It would stop the loop, and nobody would hear.
-            return leaving
+        except SystemExit as error:  # Raised here, it would stop the loop and leave the caller waiting.
+            return error
 
     with _LOOP_LOCK:
         loop = _event_loop()
-    if isinstance(result := asyncio.run_coroutine_threadsafe(outcome(), loop).result(), SystemExit):
+    result = asyncio.run_coroutine_threadsafe(outcome(), loop).result()
+    if isinstance(result, SystemExit):
         raise result
     return result
 
 
 @cache
 def _event_loop() -> asyncio.AbstractEventLoop:
-    """One for all calls, since clients belong to a loop; on its own thread, since a notebook runs one already."""
+    """Return the one loop that all calls share, since an async client is bound to a loop.
+
+    It has its own thread, because a notebook already runs a loop on the main one.
+    """
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop

@@ -1,1 +1,1 @@
-"""Job and sweep folders, written and read back exactly."""
+"""Writing job and sweep folders, and reading them back exactly."""

@@ -1,4 +1,4 @@
-"""The names of all that ranktrial writes into an output folder."""
+"""The names of everything that ranktrial writes into an output folder."""
 
 LOCK_FILE = ".ranktrial.lock"
 PREVIOUS_FOLDER = ".previous"
@@ -43,14 +43,16 @@ OVERVIEW_CSV_FILE = "across_datasets.csv"
 
 
 def job_files(spans: bool) -> list[str]:
-    """What a job writes beside its report."""
+    """Return the names of the files that a job writes beside its report."""
     labels = [QUESTIONS_FILE, SPAN_RESULTS_FILE] if spans else [QRELS_FILE]
     return [RUN_FILE, CONFIG_FILE, QUERIES_FILE, *labels, DOCUMENTS_FILE, RECORD_FILE, DETAILS_FILE]
 
 
 def job_outputs(spans: bool, gated: bool, compared: bool) -> list[str]:
-    """All that a job writes, with its report."""
-    report = [MARKDOWN_FILE, PAGE_FILE, PER_QUERY_FILE, *([JUNIT_FILE] if gated else [])]
+    """Return the names of all the files that a job writes, including its report."""
+    report = [MARKDOWN_FILE, PAGE_FILE, PER_QUERY_FILE]
+    if gated:
+        report.append(JUNIT_FILE)
     comparison = [f"{BASELINE_FOLDER}/{name}" for name in (*report, COMPARISON_FILE)] if compared else []
     return [*job_files(spans), *report, METRICS_FILE, *comparison]
 
@@ -59,4 +61,4 @@ SWEEP_OUTPUTS = (
     SWEEP_FILE, HYDRA_FILE, TUNER_FILE, WINNER_FILE, MARKDOWN_FILE, PAGE_FILE, JUNIT_FILE, MATRIX_FILE,
     MATRIX_CSV_FILE, PAIRWISE_FILE, OVERVIEW_FILE, OVERVIEW_CSV_FILE,
 )  # fmt: skip
-"""All that a sweep may write beside its jobs."""
+"""The names of all the files that a sweep may write beside its jobs."""

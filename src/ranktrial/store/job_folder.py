@@ -1,4 +1,4 @@
-"""A job's folder, written and read back. No file of it goes through a reader that guesses."""
+"""Writing a job's folder and reading it back. Its files never go through a reader that guesses their format."""
 
 import json
 import os
@@ -50,6 +50,8 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class JobContents:
+    """Everything that a job writes to its folder, apart from its record and its report."""
+
     config_yaml: str
     queries: list[Query]
     labels: Labels
@@ -58,7 +60,7 @@ class JobContents:
     requests: dict[str, Json]
     milliseconds: dict[str, float]
     span_depth: int
-    """How many spans a question gets in search_results.json."""
+    """The number of spans that each question gets in search_results.json."""
     documents: Documents
     span_texts: dict[str, str]
     span_tokens: dict[str, int]
@@ -66,7 +68,10 @@ class JobContents:
 
 
 def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobRecord:
-    """The record comes back with its checksums. The report is the caller's, and its metrics.json ends the job."""
+    """Add a job's files to the set, and return its record with their checksums.
+
+    The caller adds the report, whose metrics.json marks the job as finished.
+    """
     labels, queries = contents.labels, contents.queries
     true_scores: dict[str, list[float]] = {}
     texts: dict[str, Text] = {
@@ -83,14 +88,13 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         texts[DOCUMENTS_FILE] = json_lines(_document_rows(contents.documents))
     for name, text in texts.items():
         files.add(name, text)
-    shadowed = {query.id: {k: v for k, v in query.fields.items() if k in WRITTEN_KEYS} for query in queries}
     record = replace(
         record,
         checksums={name: files.sha256(name) for name in texts},
         true_scores=fingerprint(true_scores),
         label_sources=labels.sources,
         model_grades=labels.model_grades,
-        shadowed_fields={qid: fields for qid, fields in shadowed.items() if fields},
+        shadowed_fields=_shadowed_fields(queries),
     )
     files.add(CONFIG_FILE, contents.config_yaml)
     milliseconds = {qid: round(float(spent), 3) for qid, spent in contents.milliseconds.items()}
@@ -108,8 +112,18 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
     return record
 
 
+def _shadowed_fields(queries: list[Query]) -> dict[str, Json]:
+    """Return each query's fields whose names clash with the keys of queries.jsonl."""
+    shadowed: dict[str, Json] = {}
+    for query in queries:
+        fields = {name: value for name, value in query.fields.items() if name in WRITTEN_KEYS}
+        if fields:
+            shadowed[query.id] = fields
+    return shadowed
+
+
 def _document_rows(documents: Documents) -> Iterator[Json]:
-    """A document stands once for all the queries that saw the same of it."""
+    """Yield one row for each version of a document, with all the queries that retrieved that version."""
     rows: dict[tuple[str, str], Json] = {}
     for (qid, doc), fields in documents.items():
         rows.setdefault((doc, fingerprint(fields)), {"id": doc, "qids": [], "fields": fields})["qids"].append(qid)
@@ -117,23 +131,23 @@ def _document_rows(documents: Documents) -> Iterator[Json]:
 
 
 class JobFolder:
-    """Each file is checked against the record when it is first read."""
+    """A finished job's folder. Each file is checked against the job's record when it is first read."""
 
     def __init__(self, path: Path, shared: SharedWork | None = None) -> None:
-        """A sweep's jobs mostly have the same queries and labels, which `shared` then holds once."""
+        """Open the folder. A sweep's jobs mostly have the same queries and labels, which `shared` then holds once."""
         if (path / SWEEP_FILE).is_file() and not (path / RUN_FILE).is_file():
             raise InputError(f"{path} is a sweep's folder. Name one of its jobs, such as {path / '0'}.")
         if not (path / RUN_FILE).is_file() or not (path / METRICS_FILE).is_file():
             raise InputError(f"{path} is not a finished job's folder: it lacks {RUN_FILE} or {METRICS_FILE}.")
         self.path, self._shared = path, shared or SharedWork()
         self.own_scores: Scores | None = None
-        """Where the job has just run in this process."""
+        """The job's scores, if it has just run in this process."""
         self._older = None if (path / RECORD_FILE).is_file() else OlderJob(path)
         self.record = self._older.record() if self._older else read_stored(path / RECORD_FILE, JobRecord)
 
     @cached_property
     def queries(self) -> list[Query]:
-        """Every query that the job asked, found or not."""
+        """Every query that the job searched for, whether or not it found anything."""
         file, origin = self._intact(QUERIES_FILE)
         queries = self._shared.once("queries", origin.sha256, lambda: read_written_queries(file))
         if len(queries) != self.record.facts.latency.queries:
@@ -155,7 +169,7 @@ class JobFolder:
         return read_stored(self.path / METRICS_FILE, JobName).run_name
 
     def config_yaml(self) -> str:
-        """Empty if it is gone: no figure needs it."""
+        """Return the text of config.yaml, or an empty string if it is gone, since no figure depends on it."""
         path = self.path / CONFIG_FILE
         return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
@@ -169,10 +183,12 @@ class JobFolder:
         return read_stored(path, JobDetails) if path.is_file() else JobDetails()
 
     def documents(self, pairs: Iterable[Pair]) -> Documents:
-        """Those that it kept."""
+        """Return the documents that the job stored for these pairs of a query and a document."""
         if DOCUMENTS_FILE not in self.record.checksums or not (self.path / DOCUMENTS_FILE).is_file():
             return {}
-        wanted, rows = set(pairs), map(json.loads, self._intact(DOCUMENTS_FILE)[0].lines())
+        wanted = set(pairs)
+        file, _ = self._intact(DOCUMENTS_FILE)
+        rows = map(json.loads, file.lines())
         return {(qid, row["id"]): row["fields"] for row in rows for qid in row["qids"] if (qid, row["id"]) in wanted}
 
     @cached_property
@@ -184,14 +200,14 @@ class JobFolder:
         return Input(str(self.path), self._run_file[1].sha256)
 
     def map_run(self, consume: Callable[[Run], T], order: str = "score") -> list[T]:
-        """`consume` gets blocks of whole queries, and last those that found nothing."""
+        """Call `consume` on blocks of whole queries, and last on the queries with no hits, and return its results."""
         found = map_written_run(self._run_file[0], order, lambda run: (run.qids, consume(run)))
         answered = {qid for qids, _ in found for qid in qids}
         unanswered = Run.from_hits({query.id: [] for query in self.queries if query.id not in answered})
         return [*(result for _, result in found), consume(unanswered)]
 
     def whole_run(self, order: str = "score") -> Run:
-        """With the scores that the search gave."""
+        """Return the whole run. When it is ordered by score, it has the scores that the search gave."""
         if self.record.true_scores not in (None, fingerprint(self.details.scores)):
             raise self._damaged(DETAILS_FILE)
         true_scores = self.details.scores if order == "score" else {}
@@ -203,6 +219,7 @@ class JobFolder:
         return Run(run.qids, run.offsets, run.docs, scores)
 
     def _intact(self, name: str) -> tuple[TextFile, Input]:
+        """Open one of the job's files, and raise if it does not match its recorded checksum."""
         file = TextFile(self.path / name)
         origin = file.as_input()
         expected = self.record.checksums.get(name, origin.sha256)
@@ -228,7 +245,10 @@ def _recorded_labels(file: TextFile, origin: Input, record: JobRecord, shared: S
 
 
 def with_known_sources(source: T) -> T | LabelFile:
-    """Labels that the user names may be a job's own. Only its record says which of them no person gave."""
+    """Return a job's own qrels.txt with the sources of its labels, and any other source unchanged.
+
+    Only the job's record says which of its labels came from a model or from clicks.
+    """
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
     if path.name != QRELS_FILE or not (path.is_file() and path.with_name(RECORD_FILE).is_file()):
         return source
@@ -236,17 +256,21 @@ def with_known_sources(source: T) -> T | LabelFile:
     if not record.label_sources:
         return source
     if has_checksum(path, record.checksums.get(QRELS_FILE) or ""):
-        return _recorded_labels(file := TextFile(path), file.as_input(), record, SharedWork())
+        file = TextFile(path)
+        return _recorded_labels(file, file.as_input(), record, SharedWork())
     edited = QrelsReader(path).read()
-    sources = {
-        qid: {doc: by for doc, by in of_query.items() if doc in edited.labels.qrels.get(qid, ())}
-        for qid, of_query in record.label_sources.items()
-    }
+    sources = {}
+    for qid, by_document in record.label_sources.items():
+        remaining = edited.labels.qrels.get(qid, ())
+        sources[qid] = {doc: given_by for doc, given_by in by_document.items() if doc in remaining}
     return replace(edited, labels=replace(edited.labels, sources=sources))
 
 
 def read_any_queries(file: TextFile, reading: Reading) -> list[Query]:
-    """A query file that the user names, which may be a job's own."""
-    if file.path.name == QUERIES_FILE and all(file.path.with_name(name).is_file() for name in (RUN_FILE, DETAILS_FILE)):
-        return read_queries(file, reading) if reading.query_field else read_written_queries(file)
+    """Read a query file that the user names. A job's own queries.jsonl is read exactly as it was written."""
+    is_in_a_job = file.path.name == QUERIES_FILE and all(
+        file.path.with_name(name).is_file() for name in (RUN_FILE, DETAILS_FILE)
+    )
+    if is_in_a_job and not reading.query_field:
+        return read_written_queries(file)
     return read_queries(file, reading)

@@ -1,4 +1,4 @@
-"""The one file that --output names. It replaces only what the same command wrote, and nobody has added to."""
+"""The single file that --output names. It replaces only a file that the same command wrote and nobody has edited."""
 
 import os
 from collections.abc import Callable, Iterable, Sequence
@@ -13,10 +13,7 @@ from ranktrial.formats.text.json_files import stream_objects
 from ranktrial.formats.text.spreadsheets import spreadsheet_csv
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.runtime.atomic_files import json_lines
-from ranktrial.store.file_names import (
-    METRICS_FILE,
-    job_files,
-)
+from ranktrial.store.file_names import METRICS_FILE, job_files
 from ranktrial.store.own_files import OwnFiles
 
 _DRAWN_KEYS = ["id", "text", "count", "traffic", "segment"]
@@ -24,28 +21,33 @@ _JUDGED_KEYS = {"qid", "query", "doc_id", "label", "source", "reason", "top_grad
 
 
 def query_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
-    """CSV for a name that ends so, and otherwise JSON Lines."""
+    """Return a query set as CSV if the path ends in .csv, and otherwise as JSON Lines."""
     if path is not None and path.suffix.lower() == ".csv":
         return [spreadsheet_csv([_DRAWN_KEYS, *(row.values() for row in rows)])]
     return json_lines(rows)
 
 
 def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
+    """Return the path to write a query set to, or raise if writing there would lose something."""
+
     def is_own(file: TextFile) -> bool:
         return all(list(row) == _DRAWN_KEYS and all(row.values()) for _, row in query_entries(file))
 
-    return replaceable(output, logs, is_own, "a query set as it was drawn")
+    return replaceable_path(output, logs, is_own, "a query set as it was drawn")
 
 
 def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
-    return replaceable(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
+    """Return the path to write click labels to, or raise if writing there would lose something."""
+    return replaceable_path(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
 
 
 def place_for_model_labels(output: PathLike, inputs: Iterable[object]) -> Path:
+    """Return the path to write a judge's labels to, or raise if writing there would lose something."""
+
     def is_own(file: TextFile) -> bool:
         return _holds_only(MODEL, file) and all(row.keys() == _JUDGED_KEYS for _, row in stream_objects(file))
 
-    path = replaceable(output, (), is_own, "labels as judge wrote them")
+    path = replaceable_path(output, (), is_own, "labels as judge wrote them")
     if any(isinstance(one, str | os.PathLike) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
         raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     return path
@@ -55,7 +57,10 @@ def _holds_only(kind: str, file: TextFile) -> bool:
     return all(str(row.get("source")).startswith(f"{kind}:") for _, row in stream_objects(file))
 
 
-def replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], own: str) -> Path:
+def replaceable_path(
+    output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], description: str
+) -> Path:
+    """Return the output's path if it is new, empty or passes `is_own`, and does not lie among the logs."""
     path = Path(output).expanduser()
     if any(path.resolve().is_relative_to(Path(log).expanduser().resolve()) for log in logs):
         raise InputError(f"{path} is one of the logs, or lies among them. Choose another place.")
@@ -66,14 +71,11 @@ def replaceable(output: PathLike, logs: Sequence[PathLike], is_own: Callable[[Te
             return path
     except InputError:
         pass
-    raise InputError(f"{path} holds something other than {own}, which would be lost. Choose another name.")
+    raise InputError(f"{path} holds something other than {description}, which would be lost. Choose another name.")
 
 
 def refuse_job_file(path: Path) -> None:
-    """For a command that writes one file wherever it is told to."""
-    if (
-        path.name in (*job_files(spans=False), *job_files(spans=True), METRICS_FILE)
-        and path.exists()
-        and OwnFiles(path.parent).is_job
-    ):
+    """Raise if the path is one of a job's own files, for a command that overwrites any other file."""
+    job_names = {*job_files(spans=False), *job_files(spans=True), METRICS_FILE}
+    if path.name in job_names and path.exists() and OwnFiles(path.parent).is_job:
         raise InputError(f"{path} is a job's own file, and the job needs it. Choose another name.")

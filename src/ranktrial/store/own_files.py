@@ -1,10 +1,11 @@
-"""Which files of a folder an earlier run wrote. A name alone is no proof: other tools write metrics.json too."""
+"""Which files of a folder an earlier command wrote."""
 
 import filecmp
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -14,111 +15,151 @@ from ranktrial.runtime.atomic_files import PARTIAL_NAME
 from ranktrial.runtime.checksums import has_checksum
 from ranktrial.store import file_names as names
 
-_KEYS = {
-    names.METRICS_FILE: {"format_version", "run_name", "metrics"},
-    names.COMPARISON_FILE: {"format_version", "deltas", "selection"},
-    names.MATRIX_FILE: {"format_version", "run_order"},
-    names.OVERVIEW_FILE: {"format_version", "datasets", "rows"},
-    names.HISTORY_FILE: {"format_version", "jobs", "against_first"},
-    names.DETAILS_FILE: {"format_version", "titles", "requests"},
-    names.RECORD_FILE: {"format_version", "facts", "checksums"},
-    names.SWEEP_FILE: {"format_version", "baseline", "jobs"},
-    names.OUTCOME_FILE: {"token", "arguments", "job"},
+
+@dataclass(frozen=True)
+class _Marker:
+    """A file whose content shows that ranktrial wrote it, by its JSON keys or by a text near its start."""
+
+    keys: Sequence[str] = ()
+    text: str = ""
+    companions: Sequence[str] = ()
+    """The report's other files that are written with it."""
+    title: str = ""
+    """A pattern for the start of the title of its report.md."""
+
+
+_REPORT_MARKERS = {
+    names.METRICS_FILE: _Marker(
+        keys=["format_version", "run_name", "metrics"], companions=[names.MARKDOWN_FILE, names.PER_QUERY_FILE]
+    ),
+    names.COMPARISON_FILE: _Marker(
+        keys=["format_version", "deltas", "selection"],
+        companions=[names.MARKDOWN_FILE, names.PER_QUERY_FILE],
+        title=".* against ",
+    ),
+    names.MATRIX_FILE: _Marker(
+        keys=["format_version", "run_order"],
+        companions=[names.MARKDOWN_FILE, names.MATRIX_CSV_FILE, names.PAIRWISE_FILE],
+    ),
+    names.HISTORY_FILE: _Marker(
+        keys=["format_version", "jobs", "against_first"], companions=[names.MARKDOWN_FILE], title="History of "
+    ),
+    names.OVERVIEW_FILE: _Marker(
+        keys=["format_version", "datasets", "rows"],
+        companions=[names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
+        title="Sweep",
+    ),
+    names.JUNIT_FILE: _Marker(text='<testsuites name="ranktrial">', companions=[names.MARKDOWN_FILE]),
+    names.PAGE_FILE: _Marker(text=" · ranktrial</title>"),
+    names.FAULTS_FILE: _Marker(text=names.FAULTS_HEADING),
 }
-_SIGNATURES = {
-    names.PAGE_FILE: " · ranktrial</title>",
-    names.JUNIT_FILE: '<testsuites name="ranktrial">',
-    names.FAULTS_FILE: names.FAULTS_HEADING,
-    names.HYDRA_FILE: "provider: ranktrial:",
+_JOB_MARKERS = {
+    names.DETAILS_FILE: _Marker(keys=["format_version", "titles", "requests"]),
+    names.RECORD_FILE: _Marker(keys=["format_version", "facts", "checksums"]),
 }
-_REPORT_COMPANIONS = {
-    names.METRICS_FILE: [names.MARKDOWN_FILE, names.PER_QUERY_FILE],
-    names.COMPARISON_FILE: [names.MARKDOWN_FILE, names.PER_QUERY_FILE],
-    names.MATRIX_FILE: [names.MARKDOWN_FILE, names.MATRIX_CSV_FILE, names.PAIRWISE_FILE],
-    names.OVERVIEW_FILE: [names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
-    names.HISTORY_FILE: [names.MARKDOWN_FILE],
-    names.JUNIT_FILE: [names.MARKDOWN_FILE],
-    names.PAGE_FILE: [],
-    names.FAULTS_FILE: [],
+_SWEEP_MARKERS = {
+    names.SWEEP_FILE: _Marker(keys=["format_version", "baseline", "jobs"]),
+    names.HYDRA_FILE: _Marker(text="provider: ranktrial:"),
+    names.OUTCOME_FILE: _Marker(keys=["token", "arguments", "job"]),
 }
-_TITLES = {names.COMPARISON_FILE: ".* against ", names.HISTORY_FILE: "History of ", names.OVERVIEW_FILE: "Sweep"}
+_MARKERS = _REPORT_MARKERS | _JOB_MARKERS | _SWEEP_MARKERS
 
 
 class OwnFiles:
-    """Some files show by their content who wrote them. These proofs vouch for the files written with them."""
+    """The files in a folder that ranktrial wrote, as opposed to the user's.
+
+    A name alone proves nothing, since other tools write metrics.json too. A file is ours if it is a marker, or is
+    written with a marker that is there. Each list has a marker after the files that depend on it, so that the next
+    command can finish an interrupted move. A list may name files that do not exist.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._proofs = {name for name in (*_KEYS, *_SIGNATURES) if _is_proof(folder / name)}
+        self._markers = [name for name in _MARKERS if _is_marker(folder / name)]
 
     @property
     def is_job(self) -> bool:
-        return not self._proofs.isdisjoint([names.DETAILS_FILE, names.RECORD_FILE])
+        return self._has(*_JOB_MARKERS)
 
     @property
     def is_sweep(self) -> bool:
-        return names.SWEEP_FILE in self._proofs
+        return self._has(names.SWEEP_FILE)
 
     def swept_jobs(self) -> list[Path]:
-        numbered = (
-            path for path in _subfolders(self.folder) if path.name.isdecimal() or path.name == names.UNTUNED_FOLDER
-        )
-        return [path for path in numbered if _is_proof(path / names.OUTCOME_FILE)]
+        """Return the subfolders that hold a sweep's jobs."""
+        return [
+            path
+            for path in _subfolders(self.folder)
+            if (path.name.isdecimal() or path.name == names.UNTUNED_FOLDER) and _is_marker(path / names.OUTCOME_FILE)
+        ]
 
     def report(self) -> list[Path]:
-        """Each proof after those that it vouches for, so that an interrupted removal can be finished."""
-        proofs = [name for name in _REPORT_COMPANIONS if name in self._proofs]
-        own = self._vouched_for([*(companion for name in proofs for companion in _REPORT_COMPANIONS[name]), *proofs])
-        nested = [path for folder in self._dataset_folders() for path in OwnFiles(folder).report()]
-        partial = [path for path in self.folder.glob(".*.partial") if PARTIAL_NAME.fullmatch(path.name)]
-        drawn = (self.folder / names.CHARTS_FOLDER).glob("*") if names.PAGE_FILE in self._proofs else ()
-        charts = [path for path in drawn if re.fullmatch(names.CHART_FILE, path.name)]
-        return [*nested, *partial, *charts, *(self.folder / name for name in own)]
+        """Return the files of the folder's report, and any that were left half written."""
+        paths = [path for folder in self._dataset_folders() for path in OwnFiles(folder).report()]
+        paths += [path for path in self.folder.glob(".*.partial") if PARTIAL_NAME.fullmatch(path.name)]
+        if self._has(names.PAGE_FILE):
+            charts = (self.folder / names.CHARTS_FOLDER).glob("*")
+            paths += [path for path in charts if re.fullmatch(names.CHART_FILE, path.name)]
+        markers = [name for name in self._markers if name in _REPORT_MARKERS]
+        companions = [companion for name in markers for companion in _MARKERS[name].companions]
+        return paths + self._paths([*companions, *markers])
 
     def everything(self, keeping: Collection[Path]) -> list[Path]:
-        """`keeping` holds resolved paths of files, and of job folders to leave whole. Proofs come last here too."""
-        paths = self.report()
-        if self.is_job:
-            paths = [*OwnFiles(self.folder / names.BASELINE_FOLDER).report(), *self._job_files(keeping), *paths]
-        has_winner = self.is_sweep and any((job / names.RUN_FILE).is_file() for job in self.swept_jobs())
-        if has_winner or self._is_also_in_previous(names.WINNER_FILE):
-            paths += [folder / names.WINNER_FILE for folder in (self.folder, *self._dataset_folders())]
-        for job in self.swept_jobs():
-            paths += [] if job.resolve() in keeping else OwnFiles(job).everything(keeping)
-        if self.is_sweep or names.HYDRA_FILE in self._proofs:
-            paths.append(self.folder / names.TUNER_FILE)
-        last = (names.SWEEP_FILE, names.HYDRA_FILE, names.OUTCOME_FILE)
-        return [*paths, *(self.folder / name for name in last if name in self._proofs)]
+        """Return the files of the folder's job, report and sweep.
 
-    def _job_files(self, keeping: Collection[Path]) -> list[Path]:
-        own = [names.MARKDOWN_FILE, names.PER_QUERY_FILE, *names.job_files(self._has_spans())]
-        if any((self.folder / name).resolve() in keeping for name in own):
-            own.remove(names.DETAILS_FILE)  # A file that stays needs its proof, or it would be taken for the user's.
-        if self._proofs.isdisjoint([names.RECORD_FILE, names.METRICS_FILE]):
-            # The job has moved away, and left only what a failed command read.
-            own = [name for name in own if name == names.DETAILS_FILE or self._is_also_in_previous(name)]
-        return [self.folder / name for name in self._vouched_for(own)]
+        `keeping` holds the resolved paths that a command reads. A sweep's job that is among them is left out whole.
+        """
+        return [*self._job_files(keeping), *self.report(), *self._sweep_files(keeping)]
 
     def edited_labels(self) -> list[Path]:
-        """A job's labels that somebody has changed since, and that may hold their only copy of some ratings."""
-        if names.RECORD_FILE not in self._proofs:
+        """Return the job's label files that somebody has edited, which may hold the only copy of some ratings."""
+        if not self._has(names.RECORD_FILE):
             return []
         checksums = json.loads((self.folder / names.RECORD_FILE).read_bytes())["checksums"]
         written = (self.folder / name for name in (names.QRELS_FILE, names.QUESTIONS_FILE) if name in checksums)
         return [path for path in written if path.is_file() and not has_checksum(path, checksums[path.name])]
 
-    def _vouched_for(self, written: list[str]) -> list[str]:
-        return [name for name in written if name != names.MARKDOWN_FILE or self._has_own_markdown]
+    def _job_files(self, keeping: Collection[Path]) -> list[Path]:
+        if not self.is_job:
+            return []
+        own = [names.MARKDOWN_FILE, names.PER_QUERY_FILE, *names.job_files(self._has_spans())]
+        if any((self.folder / name).resolve() in keeping for name in own):
+            own.remove(names.DETAILS_FILE)  # A file that stays needs a marker, or it would count as the user's.
+        if not self._has(names.RECORD_FILE, names.METRICS_FILE):
+            # The job was moved to .previous, and only copies of what a failed command read were left here.
+            own = [name for name in own if name == names.DETAILS_FILE or self._is_also_in_previous(name)]
+        return OwnFiles(self.folder / names.BASELINE_FOLDER).report() + self._paths(own)
+
+    def _sweep_files(self, keeping: Collection[Path]) -> list[Path]:
+        jobs = self.swept_jobs()
+        paths = []
+        has_winner = self.is_sweep and any((job / names.RUN_FILE).is_file() for job in jobs)
+        if has_winner or self._is_also_in_previous(names.WINNER_FILE):
+            paths += [folder / names.WINNER_FILE for folder in (self.folder, *self._dataset_folders())]
+        for job in jobs:
+            if job.resolve() not in keeping:
+                paths += OwnFiles(job).everything(keeping)
+        if self._has(names.SWEEP_FILE, names.HYDRA_FILE):
+            paths.append(self.folder / names.TUNER_FILE)
+        return paths + self._paths([name for name in self._markers if name in _SWEEP_MARKERS])
+
+    def _has(self, *markers: str) -> bool:
+        """Return whether the folder has any of these markers."""
+        return any(name in self._markers for name in markers)
+
+    def _paths(self, file_names: list[str]) -> list[Path]:
+        """Return the paths of these files, leaving out a report.md that is the user's."""
+        return [self.folder / name for name in file_names if name != names.MARKDOWN_FILE or self._has_own_markdown]
 
     @cached_property
     def _has_own_markdown(self) -> bool:
-        """Whether report.md has the title that goes with the JSON file beside it, and so is not the user's own."""
+        """Whether report.md has the title that goes with the marker beside it. Users write files of that name too."""
+        pattern = next(filter(None, (_MARKERS[name].title for name in self._markers)), "")
         try:
             with (self.folder / names.MARKDOWN_FILE).open(errors="replace", encoding="utf-8") as file:
                 title = file.readline()
-            pattern = next((_TITLES[name] for name in _TITLES if name in self._proofs), "")
-            if names.METRICS_FILE in self._proofs:
-                # Escaping changes the punctuation of a run's name, but keeps its letters in their order.
+            if self._has(names.METRICS_FILE):
+                # The title is the run's name. Escaping changes its punctuation, but keeps its letters in order.
                 name = json.loads((self.folder / names.METRICS_FILE).read_bytes())["run_name"]
                 pattern = "".join(f"[^{letter}]*{letter}" for letter in re.findall("[a-zA-Z0-9]", str(name)))
         except OSError:
@@ -131,8 +172,8 @@ class OwnFiles:
         return False
 
     def _dataset_folders(self) -> list[Path]:
-        swept = self.is_sweep or names.OVERVIEW_FILE in self._proofs
-        return _subfolders(self.folder / names.DATASETS_FOLDER) if swept else []
+        is_swept = self._has(names.SWEEP_FILE, names.OVERVIEW_FILE)
+        return _subfolders(self.folder / names.DATASETS_FOLDER) if is_swept else []
 
     def _has_spans(self) -> bool:
         with suppress(OSError, ValueError, KeyError, TypeError):
@@ -141,7 +182,7 @@ class OwnFiles:
 
 
 def outputs_among(files: list[Path]) -> set[Path]:
-    """Those that some run wrote."""
+    """Return those of the files that ranktrial wrote as a job, a sweep or a report."""
     folders = {file.parent for file in files}
     return {path for folder in folders for path in OwnFiles(folder).everything(keeping=())}.intersection(files)
 
@@ -150,13 +191,15 @@ def _subfolders(folder: Path) -> list[Path]:
     return [path for path in folder.glob("*") if path.is_dir() and not path.is_symlink()]
 
 
-def _is_proof(path: Path) -> bool:
+def _is_marker(path: Path) -> bool:
     if not path.is_file():
         return False
+    marker = _MARKERS[path.name]
     try:
-        if path.name in _SIGNATURES:
+        if marker.text:
             with path.open("rb") as file:
-                return _SIGNATURES[path.name].encode() in file.read(1 << 16)
-        return _KEYS[path.name] <= msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw]).keys()
+                return marker.text.encode() in file.read(1 << 16)
+        found = msgspec.json.decode(path.read_bytes(), type=dict[str, msgspec.Raw])
     except (OSError, ValueError, RecursionError):
         return False
+    return all(key in found for key in marker.keys)

@@ -1,4 +1,4 @@
-"""The subfolder .previous of an output folder. Results move there when another command takes the folder."""
+"""The subfolder .previous of an output folder, where results move when another command takes the folder."""
 
 import shutil
 from collections.abc import Collection, Iterable
@@ -13,7 +13,7 @@ from ranktrial.store.own_files import OwnFiles
 
 _LATER_FOLDER = "later"
 _MOVING_FILE = ".moving"
-"""It stands in the destination during a move, so that an interrupted one is finished and displaces nothing."""
+"""This file is in the destination during a move, so that an interrupted move is resumed and displaces nothing."""
 _RESULT_FILES = {
     names.RUN_FILE, names.METRICS_FILE, names.COMPARISON_FILE, names.MATRIX_FILE, names.OVERVIEW_FILE,
     names.HISTORY_FILE,
@@ -21,38 +21,41 @@ _RESULT_FILES = {
 
 
 def move_to_previous(folder: Path, leaving: list[Path], staying: list[Path], inputs: Collection[Path]) -> Path | None:
-    """Take an earlier command's files out of the folder, and return where its results went, if it had any.
+    """Move an earlier command's files out of the folder, and return where its results went, if it had any.
 
-    `staying` are those of its files that the new command reads. They are copied, so that the results stay whole.
+    `staying` holds those of its files that the new command reads. They are copied, so that the results stay complete.
     """
     previous = folder / names.PREVIOUS_FOLDER
-    places = (previous, previous / _LATER_FOLDER)
-    destination = next((place for place in places if (place / _MOVING_FILE).is_file()), None)
+    candidates = (previous, previous / _LATER_FOLDER)
+    destination = next((path for path in candidates if (path / _MOVING_FILE).is_file()), None)
     if destination is None and any(path.name in _RESULT_FILES for path in leaving):
         destination = _emptied_destination(folder, leaving, inputs)
-    if destination is None:  # What a failed command left is worth nothing.
-        _remove(leaving, folder)
+    if destination is None:  # The files are only what a failed command left, so they need not be kept.
+        _remove_files(leaving, folder)
         return None
     for path in staying:
-        shutil.copy2(path, _free_place(destination / path.relative_to(folder)))
+        shutil.copy2(path, _freed_path(destination / path.relative_to(folder)))
     for path in leaving:
         if not PARTIAL_NAME.fullmatch(path.name):
-            shutil.move(path, _free_place(destination / path.relative_to(folder)))
-    _remove(leaving, folder)
+            shutil.move(path, _freed_path(destination / path.relative_to(folder)))
+    _remove_files(leaving, folder)
     (destination / _MOVING_FILE).unlink()
     return destination
 
 
 def keep_edited_labels(own: OwnFiles, inputs: Collection[Path] = ()) -> None:
-    """Rename the labels that somebody changed in a job's folder, so that no later command takes them for its own."""
+    """Rename the labels that somebody edited in a job's folder, so that no later command treats them as its own."""
     for job in (own, *map(OwnFiles, own.swept_jobs())):
         for path in job.edited_labels():
             if path.resolve() not in inputs and path.parent.resolve() not in inputs:
-                _set_aside(path)
+                _rename_as_edited(path)
 
 
 def _emptied_destination(folder: Path, leaving: list[Path], inputs: Collection[Path]) -> Path:
-    """A bare report, or a sweep that did not finish, never displaces a finished job or sweep."""
+    """Choose the folder that the results move to, and empty it.
+
+    A report alone or an unfinished sweep never displaces a finished job or sweep, and goes to .previous/later.
+    """
     previous = folder / names.PREVIOUS_FOLDER
     if previous.is_symlink() or previous.is_file():
         raise InputError(f"{previous} is where earlier results go, and must be a plain folder. Rename it.")
@@ -64,27 +67,27 @@ def _emptied_destination(folder: Path, leaving: list[Path], inputs: Collection[P
             f"The results in {folder} would replace those in {destination}, which the command reads. "
             "Move them elsewhere first, or choose another output folder."
         )
-    for place in dict.fromkeys([later, destination]):
-        keep_edited_labels(own := OwnFiles(place))
-        _remove(own.everything(keeping=()), previous)
+    for own in map(OwnFiles, dict.fromkeys([later, destination])):
+        keep_edited_labels(own)
+        _remove_files(own.everything(keeping=()), previous)
     (make_folder(destination) / _MOVING_FILE).touch()
     return destination
 
 
-def _free_place(path: Path) -> Path:
-    """Whatever still stands there after the folder was emptied is the user's."""
+def _freed_path(path: Path) -> Path:
+    """Make the path free to write. A file that is still there after emptying is the user's, and is renamed."""
     make_folder(path.parent)
     if path.is_file():
-        _set_aside(path)
+        _rename_as_edited(path)
     return path
 
 
-def _set_aside(path: Path) -> None:
+def _rename_as_edited(path: Path) -> None:
     path.replace(path.with_stem(f"{path.stem}.edited-{checksum(path)[:8]}"))
 
 
-def _remove(paths: Iterable[Path], top: Path) -> None:
-    """A subfolder of `top` goes with its last file."""
+def _remove_files(paths: Iterable[Path], top: Path) -> None:
+    """Delete the files, and each subfolder of `top` that this leaves empty."""
     for path in paths:
         if path.is_file():
             path.unlink()

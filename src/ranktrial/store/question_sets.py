@@ -1,4 +1,4 @@
-"""The file of written questions. It replaces only one that the same command wrote, and that nobody has changed."""
+"""The file of questions that a model wrote. It replaces only one that the same command wrote and nobody has edited."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,44 +13,44 @@ from ranktrial.formats.text.spreadsheets import spreadsheet_csv
 from ranktrial.formats.text.text_file import PathLike, TextFile
 from ranktrial.runtime.atomic_files import json_lines, json_text
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.store.output_files import replaceable
+from ranktrial.store.output_files import replaceable_path
 
 
 def question_row(question: str, answer: str, quote: str, span: Span, source: str) -> Json:
     given = {"question": question, "answer": answer, "quote": quote, "file": span.path}
-    return {"id": _id_of(*given.values()), **given, **dict(zip(OFFSETS, span[1:], strict=True)), "source": source}
+    return {"id": _question_id(*given.values()), **given, **dict(zip(OFFSETS, span[1:], strict=True)), "source": source}
 
 
-def _id_of(*texts: str | None) -> str:
-    """It shows later whether the row was edited."""
+def _question_id(*texts: str | None) -> str:
+    """Return a question's id, which is a hash of its texts and so shows later whether the row was edited."""
     return f"q{fingerprint([(text or '').split() for text in texts])[:10]}"
 
 
 def question_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
-    """By the name's ending: a table, a RAG dataset, or else JSON Lines."""
+    """Return the questions as a table for .csv or .tsv, as a RAG dataset for .json, and otherwise as JSON Lines."""
     suffix = path.suffix.lower() if path else ""
     if suffix in (".csv", ".tsv"):
         return [spreadsheet_csv([list(rows[0]), *(row.values() for row in rows)], "," if suffix == ".csv" else "\t")]
     if suffix != ".json":
         return json_lines(rows)
     labels = Labels(
-        spans={row["id"]: [_truth(row)] for row in rows},
+        spans={row["id"]: [_true_span(row)] for row in rows},
         answers={row["id"]: [row["answer"]] for row in rows},
         writers={row["id"]: row["source"] for row in rows},
     )
     return [json_text(questions_json(labels, (Query(row["id"], row["question"]) for row in rows)))]
 
 
-def _truth(row: Json) -> TrueSpan:
-    return TrueSpan(
-        (Span(row["file"], *map(row.__getitem__, OFFSETS)),), Quote(row["quote"], row["file"]), row["quote"]
-    )
+def _true_span(row: Json) -> TrueSpan:
+    span = Span(row["file"], *(row[key] for key in OFFSETS))
+    return TrueSpan((span,), Quote(row["quote"], row["file"]), row["quote"])
 
 
 def place_for_questions(output: PathLike) -> Path:
+    """Return the path to write questions to, or raise if its format is unsupported or something would be lost."""
     if Path(output).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".zip"):
         raise InputError(f"Questions are written as .jsonl, .json or .csv. Name the file {Path(output).stem}.csv.")
-    return replaceable(output, (), _is_as_written, "questions as they were written")
+    return replaceable_path(output, (), _is_as_written, "questions as they were written")
 
 
 def _is_as_written(file: TextFile) -> bool:
@@ -59,7 +59,11 @@ def _is_as_written(file: TextFile) -> bool:
 
     def is_unchanged(query: Query) -> bool:
         quotes = (part for truth in (labels.spans or {})[query.id] for part in truth.given or ())
-        is_models = labels.writers.get(query.id, "").startswith(MODEL)
-        return is_models and not query.fields and query.id == _id_of(query.text, *labels.answers[query.id], *quotes)
+        is_by_model = labels.writers.get(query.id, "").startswith(MODEL)
+        return (
+            is_by_model
+            and not query.fields
+            and query.id == _question_id(query.text, *labels.answers[query.id], *quotes)
+        )
 
     return bool(read.queries) and all(map(is_unchanged, read.queries))

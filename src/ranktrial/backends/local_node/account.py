@@ -1,6 +1,6 @@
-"""Whom a node runs as. OpenSearch refuses root, so root lends it an account of its own.
+"""The account that a node runs as. OpenSearch refuses to run as root, so root gives it an account of its own.
 
-That is not `nobody`, whose files every other service that runs as `nobody` could read.
+That account is not `nobody`, whose files every other service that runs as `nobody` could read.
 """
 
 import os
@@ -16,7 +16,7 @@ def is_root() -> bool:
 
 
 def as_node_user() -> dict[str, Any]:
-    """Arguments for `subprocess` that drop root's privileges; none for an ordinary user."""
+    """Return the arguments for `subprocess` that drop root's privileges. An ordinary user needs none."""
     return {"user": ENGINE_ACCOUNT, "group": ENGINE_ACCOUNT, "extra_groups": []} if is_root() else {}
 
 
@@ -36,18 +36,18 @@ def make_readable_folder(folder: Path) -> None:
 
 
 def admit_only_the_node(folder: Path) -> None:
-    """Let the node pass through one of this user's folders, and keep everybody else out."""
+    """Let the node enter one of this user's folders, and keep everybody else out."""
     if is_root():
         os.chown(folder, -1, ENGINE_ACCOUNT)
     folder.chmod(0o710 if is_root() else 0o700)
 
 
 def make_node_folder(folder: Path) -> None:
-    """Make a folder that only the node can read and write. It takes over one that another account wrote."""
+    """Make a folder that only the node can read and write, or take over one that another account wrote."""
     folder.mkdir(mode=0o700, exist_ok=True)
     if not is_root() or folder.lstat().st_uid == ENGINE_ACCOUNT:
         return
-    # The folder itself comes last, so that an interrupted handover is made again.
+    # The folder itself comes last, so that an interrupted change of owner is repeated.
     for _, subfolders, files, descriptor in os.fwalk(folder):
         for name in (*subfolders, *files):
             os.chown(name, ENGINE_ACCOUNT, ENGINE_ACCOUNT, dir_fd=descriptor, follow_symlinks=False)

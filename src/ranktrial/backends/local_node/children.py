@@ -1,4 +1,4 @@
-"""Runs a module of this package in a Python process of its own."""
+"""Child processes that run a module of this package."""
 
 import os
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def run_module(name: str, *arguments: object, environment: Mapping[str, str]) -> subprocess.Popen[str]:
-    """Everything it writes comes back on one pipe. The terminal's Ctrl-C does not reach it."""
+    """Run a module of this package in a new process, out of reach of Ctrl-C, with all its output on one pipe."""
     # The caller may have found ranktrial through a path that it added itself.
     paths = [str(Path(path).absolute()) for path in sys.path if path] + [str(Path(__file__).parents[3])]
     return subprocess.Popen(

@@ -1,6 +1,6 @@
 """The installer's process: `python -m ... PREFIX CACHE CHANNEL`.
 
-It tells `install` "missing MEGABYTES" once, then "fetched MEGABYTES" as they come, or else an error.
+It prints "missing MEGABYTES" once, then "fetched MEGABYTES" as the download advances. Any other line is an error.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from rattler.exceptions import GatewayError
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation
 
 _PACKAGES = (f"opensearch =={OPENSEARCH_VERSION}", "openjdk 25.*")
-# Each costs start-up time, and none bears on indexing or ranking.
+# Each of these slows the start, and none affects indexing or ranking.
 _UNUSED_MODULES = (
     "ingest-geoip",
     "ingest-user-agent",
@@ -35,9 +35,9 @@ _MEGABYTE = 1_000_000
 
 class _DownloadReporter(rattler.InstallerReporter):
     def __init__(self) -> None:
-        self._lock = threading.Lock()  # rattler calls from several threads
+        self._lock = threading.Lock()  # Rattler calls from several threads.
         self._received: dict[int, int] = {}
-        self._megabytes_told = 0
+        self._megabytes_reported = 0
 
     def on_download_start(self, cache_entry: int) -> int:
         with self._lock:
@@ -48,10 +48,10 @@ class _DownloadReporter(rattler.InstallerReporter):
     def on_download_progress(self, download_idx: int, progress: int, total: int | None) -> None:
         with self._lock:
             self._received[download_idx] = progress
-            news = sum(self._received.values()) // _MEGABYTE - self._megabytes_told
-            if news > 0:
-                self._megabytes_told += news
-                _tell(f"fetched {news}")
+            unreported = sum(self._received.values()) // _MEGABYTE - self._megabytes_reported
+            if unreported > 0:
+                self._megabytes_reported += unreported
+                _report(f"fetched {unreported}")
 
 
 async def _solve(cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
@@ -63,7 +63,7 @@ async def _solve(cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
     try:
         return await solve_with(rattler.SourceConfig())
     except GatewayError as unreachable:
-        try:  # offline, an earlier install's downloads will do
+        try:  # Without a network, an earlier install's downloads are enough.
             return await solve_with(rattler.SourceConfig(cache_action="force-cache-only"))
         except Exception:
             raise unreachable from None
@@ -74,9 +74,9 @@ async def _install(installation: Installation, cache: Path, channel: str) -> Non
     packages = rattler.PackageCache(cache / "pkgs")
     cached = await packages.index()
     missing = sum(record.size or 0 for record in records if not cached.contains_record(record))
-    _tell(f"missing {missing // _MEGABYTE}")
-    shutil.rmtree(installation.prefix, ignore_errors=True)  # what an interrupted install left
-    reporter = _DownloadReporter()  # type: ignore[abstract]  # the other callbacks do nothing by default
+    _report(f"missing {missing // _MEGABYTE}")
+    shutil.rmtree(installation.prefix, ignore_errors=True)  # An interrupted install may have left files.
+    reporter = _DownloadReporter()  # type: ignore[abstract]  # The other callbacks do nothing by default.
     await rattler.install(records, installation.prefix, package_cache=packages, reporter=reporter)
     installation.unused_modules.mkdir()
     for module in list(installation.modules.iterdir()):
@@ -86,23 +86,23 @@ async def _install(installation: Installation, cache: Path, channel: str) -> Non
     installation.finished_marker.touch()
 
 
-def _tell(line: str) -> None:
+def _report(line: str) -> None:
     try:
         os.write(sys.stdout.fileno(), f"{line}\n".encode())
-    except BrokenPipeError:  # the command was killed
+    except BrokenPipeError:  # The command was killed.
         os._exit(1)
 
 
 def main(prefix: str, cache: str, channel: str) -> None:
     installation = Installation(Path(prefix))
     try:
-        with FileLock(f"{prefix}.lock"):  # a killed command's installer may still be at work
+        with FileLock(f"{prefix}.lock"):  # A killed command's installer may still be running.
             if not installation.is_complete():
                 asyncio.run(_install(installation, Path(cache), channel))
     except Exception as error:
-        _tell(" ".join(str(error).split()) or type(error).__name__)
+        _report(" ".join(str(error).split()) or type(error).__name__)
         os._exit(1)
-    os._exit(0)  # rattler's threads can crash an interpreter that shuts down around them
+    os._exit(0)  # Rattler's threads can crash the interpreter during a normal shutdown.
 
 
 if __name__ == "__main__":

@@ -1,8 +1,4 @@
-"""Installs OpenSearch and a JDK, and shows the progress.
-
-The work is done by `fetch` in a process of its own, which can have its own umask and event loop,
-and can be stopped at once.
-"""
+"""The installation of OpenSearch and a JDK."""
 
 import os
 from contextlib import ExitStack, suppress
@@ -17,10 +13,14 @@ from ranktrial.runtime.progress import Progress
 
 
 def install(installation: Installation, progress: Progress) -> None:
+    """Install OpenSearch and a JDK, and show the progress.
+
+    The work runs in a separate process, which has its own umask and event loop and can be stopped at once.
+    """
     channel = os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
     what = f"OpenSearch {OPENSEARCH_VERSION} and a JDK"
     cache = _package_cache(fallback=installation.prefix.with_name("packages"))
-    complaint = "the installer was killed"
+    cause = "the installer was killed"
     with (
         run_module("fetch", installation.prefix, cache, channel, environment=os.environ) as fetch,
         ExitStack() as stage,
@@ -44,19 +44,19 @@ def install(installation: Installation, progress: Progress) -> None:
                     case ["fetched", megabytes]:
                         advance(int(megabytes))
                     case [_, *_]:
-                        complaint = line.strip()
+                        cause = line.strip()
         except BaseException:
             fetch.kill()
             raise
     if not installation.is_complete():
         raise EngineError(
-            f"Could not install {what} in {installation.prefix}: {shorten(complaint, 400)}\n"
+            f"Could not install {what} in {installation.prefix}: {shorten(cause, 400)}\n"
             "Check the network and the free disk space, or use a cluster of your own: cluster=opensearch."
         )
 
 
 def _package_cache(fallback: Path) -> Path:
-    """Rattler's own cache, shared by every home, unless this user cannot write there."""
+    """Return rattler's own cache, which every home shares, or the fallback if this user cannot write there."""
     cache = Path(os.environ.get("RATTLER_CACHE_DIR") or user_cache_path("rattler") / "cache").absolute()
     with suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)

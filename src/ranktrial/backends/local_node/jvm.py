@@ -1,4 +1,4 @@
-"""Launches one OpenSearch process. The stock script is no use: it writes into the installation."""
+"""The launch of one OpenSearch process. The stock script cannot be used, because it writes into the installation."""
 
 import json
 import shutil
@@ -10,13 +10,13 @@ from ranktrial.backends.local_node.account import as_node_user, make_node_folder
 from ranktrial.backends.local_node.layout import Installation
 
 _JVM_OPTIONS = (
-    "-XX:+UseParallelGC",  # throughput: G1's background work competes for few cores
+    "-XX:+UseParallelGC",  # G1's background work lowers throughput when there are few cores.
     "-XX:+UseCompactObjectHeaders",
     "-XX:+ExitOnOutOfMemoryError",
     "-XX:-UsePerfData",
     "-Xshare:auto",
     # The rest is what the stock script passes.
-    "-javaagent:agent/opensearch-agent.jar",  # the sandbox
+    "-javaagent:agent/opensearch-agent.jar",  # This is OpenSearch's sandbox.
     "--add-modules=jdk.incubator.vector",
     "--enable-native-access=ALL-UNNAMED",
     "-Djava.awt.headless=true",
@@ -42,9 +42,9 @@ _SETTINGS = {
     "cluster.routing.allocation.disk.threshold_enabled": False,
     # This breaker counts garbage as used, which the parallel collector leaves until the heap is full.
     "indices.breaker.total.use_real_memory": False,
-    # Counting each search's processor time and memory takes a twentieth of that time, and nothing reads it.
+    # Tracking each search's processor time and memory costs a twentieth of that time, and nothing reads the result.
     "task_resource_tracking.enabled": False,
-    # Each word of a query is a clause for each field, and the usual 1,024 refuses a document used as a query.
+    # Each word of a query is a clause for each field, so the default of 1,024 refuses a document as a query.
     "indices.query.bool.max_clause_count": 65_536,
 }
 
@@ -70,7 +70,7 @@ def launch_node(
     jvm_options: Sequence[str] = (),
 ) -> subprocess.Popen[bytes]:
     """Start a node that keeps its config, data and temporary files in `folder`."""
-    _prepare(folder, settings)
+    _prepare_node_folder(folder, settings)
     command = [
         str(installation.java),
         f"-Xms{heap}",
@@ -82,13 +82,13 @@ def launch_node(
         f"-Dopensearch.path.home={installation.opensearch}",
         f"-Dopensearch.path.conf={folder / 'config'}",
         *("-cp", "lib/*", "org.opensearch.bootstrap.OpenSearch"),
-        f"-Ecluster.name={cluster_name}",  # here, so that it marks the process as ours
+        f"-Ecluster.name={cluster_name}",  # On the command line, it identifies the process as ours.
     ]
     with log.open("ab") as output:
         return subprocess.Popen(
             command,
             cwd=installation.opensearch,
-            env={"LC_ALL": "C.UTF-8"},  # none of the caller's secrets or Java options
+            env={"LC_ALL": "C.UTF-8"},  # The caller's secrets and Java options must not reach the node.
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -97,7 +97,7 @@ def launch_node(
         )
 
 
-def _prepare(folder: Path, settings: Mapping[str, object]) -> None:
+def _prepare_node_folder(folder: Path, settings: Mapping[str, object]) -> None:
     shutil.rmtree(folder / "tmp", ignore_errors=True)
     for name in ("config", "data", "logs", "tmp"):
         make_node_folder(folder / name)
@@ -107,7 +107,7 @@ def _prepare(folder: Path, settings: Mapping[str, object]) -> None:
         "log4j2.properties": _LOGGING,
     }
     for name, text in files.items():
-        # Moved in, not written in place: root must not follow a link in a folder that the node owns.
+        # The file is moved into place, because root must not follow a link in a folder that the node owns.
         draft = folder / name
         draft.write_text(text, encoding="utf-8")
         draft.chmod(0o644)

@@ -8,7 +8,7 @@ OPENSEARCH_VERSION = "3.5.0"
 
 @dataclass(frozen=True)
 class Installation:
-    """OpenSearch and its JDK. A node only reads them."""
+    """The files of OpenSearch and its JDK, which a node only reads."""
 
     prefix: Path
 
@@ -26,7 +26,7 @@ class Installation:
 
     @property
     def unused_modules(self) -> Path:
-        """Set aside rather than deleted, for a plugin that needs one."""
+        """The folder of the modules that are not loaded. They are kept in case a plugin needs one."""
         return self.opensearch / "unused-modules"
 
     @property
@@ -39,6 +39,8 @@ class Installation:
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths of the local engine's files for one home."""
+
     home: Path
 
     @property
@@ -68,20 +70,20 @@ class Layout:
 
     @property
     def bound_ports(self) -> Path:
-        """The node writes this file once it listens on its port."""
+        """The file that the node writes once it listens on its port."""
         return self.folder / "logs" / "http.ports"
 
     @property
     def control_lock(self) -> Path:
-        """Held by whoever is installing, starting or stopping the node."""
+        """The lock held by whoever is installing, starting or stopping the node."""
         return self.home / "engine-control.lock"
 
     @property
     def use_lock(self) -> Path:
-        """Shared by every process that is using the node, and touched when one lets go."""
+        """The lock shared by every process that is using the node. Its file is touched on each release."""
         return self.home / "engine-use.lock"
 
     @property
     def supervisor_lock(self) -> Path:
-        """Held by the supervisor for as long as it lives."""
+        """The lock that the supervisor holds for as long as it runs."""
         return self.folder / "supervisor.lock"

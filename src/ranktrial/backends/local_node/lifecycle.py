@@ -1,4 +1,4 @@
-"""Starts, finds and stops the node of one home."""
+"""Starting, finding and stopping the node of one home."""
 
 import os
 import re
@@ -11,15 +11,16 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from ranktrial.backends.local_node import node_log, settings
 from ranktrial.backends.local_node.children import run_module
 from ranktrial.backends.local_node.install import install
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Layout
 from ranktrial.backends.local_node.login import EngineLogin, install_plugin
-from ranktrial.backends.local_node.placement import place_folder
-from ranktrial.backends.local_node.ports import is_free
+from ranktrial.backends.local_node.node_log import cause_of_failure, port_was_taken
+from ranktrial.backends.local_node.placement import make_engine_folder
+from ranktrial.backends.local_node.ports import is_port_free
 from ranktrial.backends.local_node.probes import Probes, Recovery
 from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
+from ranktrial.backends.local_node.settings import DEFAULT_IDLE_MINUTES, chosen_idle_minutes, heap_size
 from ranktrial.errors import EngineError
 from ranktrial.runtime.home import make_private
 from ranktrial.runtime.locks import is_locked, shared_lock
@@ -33,7 +34,7 @@ _NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 @dataclass(frozen=True)
 class LocalStatus:
-    """`url` and `pid` (the JVM's) are None when no node is running."""
+    """The state of the local engine. `url` and `pid`, which is the JVM's, are None when no node is running."""
 
     url: str | None = field(repr=False)
     pid: int | None
@@ -44,7 +45,7 @@ class LocalStatus:
 
 
 class LocalEngine:
-    """Keeps no state of its own, so any number of threads and processes may share a home."""
+    """The local engine of one home. It keeps its state on disk, so any number of threads and processes may share it."""
 
     def __init__(self, home: Path, progress: Progress) -> None:
         if sys.platform == "win32":
@@ -56,27 +57,27 @@ class LocalEngine:
         self._progress = progress
 
     def start(self) -> str:
-        """Return the URL, with its login, of a node that is ready. It is installed and launched if need be."""
-        heap, idle_minutes = settings.heap_size(), settings.chosen_idle_minutes()
+        """Return the URL, with its login, of a node that is ready. The node is installed and launched if necessary."""
+        heap, idle_minutes = heap_size(), chosen_idle_minutes()
         with self.in_use(), self._explaining_file_errors(), self._in_control():
             node = running_node(self._layout)
-            if node and not node.demands(EngineLogin.read(self._layout)):
+            if node and not node.requires(EngineLogin.read(self._layout)):
                 self._end(node)  # An earlier release launched it, or its secret was deleted.
                 node = None
             if not (node and self._is_serving(node)):
-                node = self._bring_up(heap, idle_minutes or settings.DEFAULT_IDLE_MINUTES)
+                node = self._bring_up(heap, idle_minutes or DEFAULT_IDLE_MINUTES)
             ready = replace(node, recovered=True, idle_minutes=idle_minutes or node.idle_minutes)
             if ready != node:
                 ready.write(self._layout)
             return node.url(EngineLogin.read(self._layout))
 
     def is_at(self, url: str) -> bool:
-        """Whether a URL with no login is this engine's. Once it has stopped, another server may have taken its port."""
+        """Return whether a URL with no login is this engine's. After a stop, another server may have taken the port."""
         address = re.fullmatch(r"http://(?:127\.0\.0\.1|localhost):(\d+)/?", url)
-        with suppress(OSError):  # A home that cannot be read must not bar other clusters.
+        with suppress(OSError):  # A home that cannot be read must not block the use of other clusters.
             node = NodeRecord.read(self._layout)
             if address and node and node.port == int(address[1]):
-                return node.is_running() or is_free(node.port)
+                return node.is_running() or is_port_free(node.port)
         return False
 
     def without_login(self, text: str) -> str:
@@ -85,7 +86,7 @@ class LocalEngine:
             node, login = NodeRecord.read(self._layout), EngineLogin.read(self._layout)
         if not (node and login):
             return text
-        own_login = rf"(?<=http://){re.escape(login.in_a_url)}@(?=(127\.0\.0\.1|localhost):{node.port}\b)"
+        own_login = rf"(?<=http://){re.escape(login.userinfo)}@(?=(127\.0\.0\.1|localhost):{node.port}\b)"
         return re.sub(own_login, "", text)
 
     def status(self) -> LocalStatus:
@@ -101,7 +102,7 @@ class LocalEngine:
             )
 
     def stop(self) -> bool:
-        """Stop the node and wait for it to end. Returns whether one was running."""
+        """Stop the node, wait for it to end, and return whether one was running."""
         with self._explaining_file_errors():
             if not self._layout.folder.exists():
                 return False
@@ -113,7 +114,7 @@ class LocalEngine:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """While any live process is inside this block, the node is not idle. It starts nothing."""
+        """Keep the node from counting as idle while this process is inside the block. This does not start a node."""
         with ExitStack() as holding:
             with self._explaining_file_errors():
                 make_private(self._layout.home)
@@ -125,14 +126,14 @@ class LocalEngine:
         wait_until(lambda: not self._is_supervised(), seconds=10)
 
     def _is_serving(self, node: NodeRecord) -> bool:
-        return node.recovered and self._is_supervised() and Probes(self._layout, node).answers()
+        return node.recovered and self._is_supervised() and Probes(self._layout, node).responds()
 
     def _is_supervised(self) -> bool:
         return is_locked(self._layout.supervisor_lock, exclusively=True)
 
     def _bring_up(self, heap: str, idle_minutes: float) -> NodeRecord:
         layout = self._layout
-        place_folder(layout, self._progress)
+        make_engine_folder(layout, self._progress)
         if not layout.installation.is_complete():
             install(layout.installation, self._progress)
         with self._progress.task("Starting the local engine"):
@@ -142,16 +143,17 @@ class LocalEngine:
                 node = found if found and self._is_supervised() else self._supervise(heap, idle_minutes)
                 if self._await_recovery(node):
                     return node
-                # Worth another try only if it was already dying, or its port was taken as it started.
-                if not found and not node_log.lost_its_port(layout.log):
+                # Another attempt helps only if the node was already dying, or its port was taken as it started.
+                if not found and not port_was_taken(layout.log):
                     break
         raise EngineError(
-            f"The local engine did not start: {node_log.cause_of_failure(layout.log)}\n"
+            f"The local engine did not start: {cause_of_failure(layout.log)}\n"
             f"See {layout.log}. RANKTRIAL_HEAP sets its memory (now {heap}); "
             f"deleting {layout.folder} resets it, indexes and all."
         )
 
     def _supervise(self, heap: str, idle_minutes: float) -> NodeRecord:
+        """Start a supervisor, and return the node that it launched or adopted."""
         before = NodeRecord.read(self._layout)
         environment = {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
         with run_module("supervisor", self._layout.home, heap, idle_minutes, environment=environment) as child:
@@ -166,11 +168,15 @@ class LocalEngine:
         )
 
     def _await_recovery(self, node: NodeRecord) -> bool:
-        """False if the node ends first. A damaged index holds up the others only briefly."""
+        """Wait for the node to recover its indexes, and return False if it ends first.
+
+        A damaged index delays the others only briefly.
+        """
         stage: Recovery = "silent"
         since, probes = time.monotonic(), Probes(self._layout, node)
         while node.is_running() or self._is_supervised():
-            if (latest := probes.recovery()) != stage:
+            latest = probes.recovery()
+            if latest != stage:
                 stage, since = latest, time.monotonic()
             waited = time.monotonic() - since
             if stage == "done" or (stage == "stalled" and waited > _STALL_LIMIT_SECONDS):
@@ -185,6 +191,7 @@ class LocalEngine:
 
     @contextmanager
     def _in_control(self) -> Iterator[None]:
+        """Hold the lock that lets one process at a time install, start or stop the node."""
         lock = FileLock(self._layout.control_lock)
         try:
             held = lock.acquire(timeout=0.5, poll_interval=0.005)

@@ -1,7 +1,4 @@
-"""The local engine's login, and the plugin that makes a node demand it.
-
-OpenSearch's build on conda-forge has no security plugin. Ours is compiled on first use, by the engine's own JDK.
-"""
+"""The local engine's login, and the plugin that makes a node require it."""
 
 import base64
 import hashlib
@@ -31,7 +28,7 @@ version={{version}}
 
 @dataclass(frozen=True)
 class EngineLogin:
-    """It lasts as long as the engine's folder, so a URL that holds it outlives a restart."""
+    """The node's login. It lasts as long as the engine's folder, so a URL that holds it survives a restart."""
 
     secret: str = field(repr=False)
 
@@ -51,7 +48,7 @@ class EngineLogin:
         return login
 
     @property
-    def in_a_url(self) -> str:
+    def userinfo(self) -> str:
         return f"{USERNAME}:{self.secret}"
 
     @property
@@ -63,11 +60,14 @@ class EngineLogin:
         return f"-Dranktrial.login.sha256={hashlib.sha256(self._encoded()).hexdigest()}"
 
     def _encoded(self) -> bytes:
-        return base64.b64encode(self.in_a_url.encode())
+        return base64.b64encode(self.userinfo.encode())
 
 
 def install_plugin(installation: Installation) -> None:
-    """Compile the plugin into the installation, unless this very source is there already."""
+    """Compile the login plugin into the installation, unless it was already built from the same source.
+
+    OpenSearch's build on conda-forge has no security plugin, so ours is compiled by the engine's own JDK.
+    """
     folder = installation.opensearch / "plugins" / PLUGIN_NAME
     descriptor = folder / "plugin-descriptor.properties"
     description = _DESCRIPTOR.format(version=hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16])
@@ -78,7 +78,7 @@ def install_plugin(installation: Installation) -> None:
     with tempfile.TemporaryDirectory(dir=installation.prefix) as classes:
         _run_tool(installation, "javac", "-proc:none", "-cp", "lib/*", "-d", classes, _SOURCE)
         _run_tool(installation, "jar", "--create", "--file", folder / "login.jar", "-C", classes, ".")
-    descriptor.write_text(description)  # It comes last, since it marks the plugin as whole.
+    descriptor.write_text(description)  # It comes last, since it marks the plugin as complete.
     for path in (folder, *folder.iterdir()):
         path.chmod(0o755)
 

@@ -1,9 +1,4 @@
-"""Puts the engine's folder where its node can reach it.
-
-That is the home, unless we are root and the node's account cannot reach it. The folder then goes in a
-system folder that only root can write, and the home holds a link. That link is all that ties the two,
-so a home that was deleted and made again starts afresh.
-"""
+"""The location of the engine's folder, which its node must be able to reach."""
 
 import hashlib
 import os
@@ -24,13 +19,19 @@ _SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/rank
 _LINK_BACK = "home"
 
 
-def place_folder(layout: Layout, progress: Progress) -> None:
+def make_engine_folder(layout: Layout, progress: Progress) -> None:
+    """Make the engine's folder where its node can reach it.
+
+    That is in the home, unless we are root and the node's account cannot enter the home. The folder then goes in a
+    system folder that only root can write, and the home holds a link to it. Only that link ties the two together,
+    so a home that was deleted and made again starts afresh.
+    """
     entrance = layout.entrance
     if entrance.is_symlink() and _is_in_system_folder(entrance.readlink()):
         if _home_of(layout.folder) == layout.home and _only_root_writes(layout.folder.parent):
             admit_only_the_node(layout.folder)
             return
-        entrance.unlink()  # its target was cleared away, or this home is a copy of another
+        entrance.unlink()  # Its target was deleted, or this home is a copy of another.
     if is_root() and not node_can_enter(layout.home):
         is_reachable = node_can_enter(layout.home.parent)
         if is_reachable and (entrance.exists() or is_only_a_home(layout.home)):
@@ -40,7 +41,7 @@ def place_folder(layout: Layout, progress: Progress) -> None:
         admit_only_the_node(entrance)
         return
 
-    system_folder = _system_folder(layout.home)
+    system_folder = _usable_system_folder(layout.home)
     key = hashlib.sha256(os.fsencode(layout.home)).hexdigest()[:12]
     folder = Path(tempfile.mkdtemp(prefix=f"{key}-", dir=system_folder))
     admit_only_the_node(folder)
@@ -81,7 +82,7 @@ def _only_root_writes(folder: Path) -> bool:
     return stat.S_ISDIR(found.st_mode) and found.st_uid == 0 and not found.st_mode & 0o022
 
 
-def _system_folder(home: Path) -> Path:
+def _usable_system_folder(home: Path) -> Path:
     for folder in _system_folders():
         with suppress(OSError):
             make_readable_folder(folder)

@@ -1,4 +1,4 @@
-"""Picks the loopback port that a node listens on."""
+"""The choice of the loopback port that a node listens on."""
 
 import errno
 import secrets
@@ -6,22 +6,23 @@ import socket
 
 from ranktrial.backends.local_node.record import wait_until
 
-# Below the range that systems lend to outgoing connections, so a port stays free between runs.
+# These lie below the ephemeral ports of outgoing connections, so a port stays free between runs.
 _PORTS = range(20_000, 30_000)
 
 
 def free_port(preferred: int | None = None) -> int:
-    # A node that was killed a moment ago may still be letting go.
-    if preferred and wait_until(lambda: is_free(preferred), seconds=1):
+    # A node that was killed a moment ago may still hold its port.
+    if preferred and wait_until(lambda: is_port_free(preferred), seconds=1):
         return preferred
-    while not is_free(port := secrets.choice(_PORTS)):
-        pass
-    return port
+    while True:
+        port = secrets.choice(_PORTS)
+        if is_port_free(port):
+            return port
 
 
-def is_free(port: int) -> bool:
+def is_port_free(port: int) -> bool:
     with socket.socket() as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # as the node will
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # The node binds in the same way.
         try:
             listener.bind(("127.0.0.1", port))
         except OSError as error:

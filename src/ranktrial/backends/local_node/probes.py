@@ -1,4 +1,4 @@
-"""Questions put to a node. They use http.client, which loads quickly and ignores proxy settings."""
+"""Requests that check a node's state."""
 
 import json
 from http.client import HTTPConnection, HTTPException
@@ -12,16 +12,18 @@ Recovery = Literal["silent", "recovering", "stalled", "done"]
 
 
 class Probes:
+    """Requests that check a node's state. They use http.client, which loads quickly and ignores proxy settings."""
+
     def __init__(self, layout: Layout, node: NodeRecord) -> None:
         self._layout, self._node = layout, node
         self._login = EngineLogin.read(layout)
 
-    def answers(self) -> bool:
+    def responds(self) -> bool:
         return bool(self._get("/").get("cluster_name") == self._node.cluster_name)
 
     def recovery(self) -> Recovery:
-        """How far the indexes on disk have come. A damaged one leaves it at "stalled"."""
-        if not self.answers():
+        """Return how far the node is in recovering its indexes from disk. A damaged index leaves it at "stalled"."""
+        if not self.responds():
             return "silent"
         # Until its state is read from disk, a node is blocked and knows of no indexes.
         blocks = self._get("/_cluster/state/blocks?local=true").get("blocks")
@@ -35,12 +37,12 @@ class Probes:
         return "stalled" if health["status"] == "red" else "done"
 
     def traffic(self) -> object:
-        """A value that changes whenever any client indexes, deletes, gets or searches."""
+        """Return a value that changes whenever any client indexes, deletes, gets or searches."""
         counters = "**.index_total,**.delete_total,**.get.total,**.query_total,**.fetch_total"
         return self._get(f"/_nodes/_local/stats/indices/indexing,get,search?filter_path={counters}")
 
     def _get(self, path: str) -> dict[str, Any]:
-        """The reply, or nothing if the node does not give one."""
+        """Return the node's reply, or an empty dict if it gives none."""
         # Until the node has its port, another user may be listening there for the login.
         if not (self._login and self._layout.bound_ports.exists() and self._node.is_running()):
             return {}

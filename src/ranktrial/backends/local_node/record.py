@@ -1,4 +1,4 @@
-"""What is remembered of the last node launched, and whether that very process still runs."""
+"""The record of the last node that was launched, and whether that same process still runs."""
 
 import json
 import signal
@@ -19,6 +19,8 @@ _CLEAN_SHUTDOWN_SECONDS = 30
 
 @dataclass(frozen=True)
 class NodeRecord:
+    """The contents of node.json, which describe the last node that was launched."""
+
     folder: str
     cluster_name: str
     port: int
@@ -32,7 +34,7 @@ class NodeRecord:
             record = cls(**json.loads(layout.record.read_bytes()))
         except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
             return None
-        # A copied home must not take the original's node for its own.
+        # A copied home must not claim the original's node.
         return record if record.folder == str(layout.folder) else None
 
     def write(self, layout: Layout) -> None:
@@ -41,10 +43,10 @@ class NodeRecord:
         draft.replace(layout.record)
 
     def url(self, login: EngineLogin | None = None) -> str:
-        return f"http://{login.in_a_url}@127.0.0.1:{self.port}" if login else f"http://127.0.0.1:{self.port}"
+        return f"http://{login.userinfo}@127.0.0.1:{self.port}" if login else f"http://127.0.0.1:{self.port}"
 
-    def demands(self, login: EngineLogin | None) -> bool:
-        """Whether the running node was launched with this login."""
+    def requires(self, login: EngineLogin | None) -> bool:
+        """Return whether the running node was launched with this login."""
         return login is not None and self._process_with(login.jvm_option) is not None
 
     def is_running(self) -> bool:
@@ -88,6 +90,7 @@ def running_node(layout: Layout) -> NodeRecord | None:
 
 
 def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Poll the condition, and return whether it came true in time."""
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() > deadline:

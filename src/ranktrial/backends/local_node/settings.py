@@ -1,4 +1,4 @@
-"""What the environment says about the local engine."""
+"""The environment variables that configure the local engine."""
 
 import os
 import re
@@ -24,7 +24,7 @@ def chosen_idle_minutes() -> float | None:
 
 
 def heap_size() -> str:
-    """In the JVM's spelling. The default leaves most memory to the file cache, which search lives on."""
+    """Return the heap size as the JVM spells it. The default leaves most memory to the file cache, for searches."""
     text = os.environ.get("RANKTRIAL_HEAP")
     if not text:
         return f"{min(max(_memory_megabytes() // 4, 512), 4096)}m"
@@ -36,6 +36,6 @@ def heap_size() -> str:
 def _memory_megabytes() -> int:
     limits = [psutil.virtual_memory().total]
     for path in _CONTAINER_MEMORY_LIMITS:
-        with suppress(OSError, ValueError):  # no such file, or "max"
+        with suppress(OSError, ValueError):  # The file may be missing, or say "max".
             limits.append(int(Path(path).read_text()))
     return min(limits) >> 20

@@ -1,7 +1,7 @@
 """The process that outlives a command: `python -m ... HOME HEAP IDLE_MINUTES`.
 
-It launches the node, or adopts one whose supervisor was killed, then closes its output to say so.
-It stops the node when that has long been idle or its home is gone, and ends when the node does.
+It launches the node, or adopts one whose supervisor was killed, and then closes its output to signal that.
+It stops the node when the node has been idle for too long or its home is gone, and it ends when the node does.
 """
 
 import os
@@ -25,35 +25,35 @@ from ranktrial.backends.local_node.record import NodeRecord, running_node
 from ranktrial.runtime.locks import is_locked
 
 _TICK_SECONDS = 0.5
-_LONGEST_BETWEEN_LOOKS_SECONDS = 15
+_LONGEST_CHECK_INTERVAL_SECONDS = 15
 
 
 class _IdleClock:
-    """Time since the node last had a holder or any traffic."""
+    """A measure of the time since a process last held the use lock or the node had any traffic."""
 
     def __init__(self, layout: Layout, node: NodeRecord) -> None:
         self._layout, self._probes = layout, Probes(layout, node)
         self._signs_of_use: object = None
-        self._last_use = self._last_look = time.monotonic()
+        self._last_use = self._last_check = time.monotonic()
 
-    def is_due_a_look(self, limit_seconds: float) -> bool:
-        return time.monotonic() - self._last_look >= min(limit_seconds / 4, _LONGEST_BETWEEN_LOOKS_SECONDS)
+    def is_check_due(self, limit_seconds: float) -> bool:
+        return time.monotonic() - self._last_check >= min(limit_seconds / 4, _LONGEST_CHECK_INTERVAL_SECONDS)
 
     def idle_seconds(self) -> float:
         use_lock = self._layout.use_lock
         held = is_locked(use_lock)
         signs = (use_lock.exists() and use_lock.stat().st_mtime_ns, self._probes.traffic())
-        self._last_look = time.monotonic()
+        self._last_check = time.monotonic()
         if held or signs != self._signs_of_use:
-            self._signs_of_use, self._last_use = signs, self._last_look
-        return self._last_look - self._last_use
+            self._signs_of_use, self._last_use = signs, self._last_check
+        return self._last_check - self._last_use
 
 
 def _launch(layout: Layout, heap: str, idle_minutes: float) -> tuple[NodeRecord, subprocess.Popen[bytes]]:
     last = NodeRecord.read(layout)
     cluster_name = last.cluster_name if last else f"ranktrial-{secrets.token_hex(8)}"
     port = free_port(preferred=last.port if last else None)
-    if layout.log.exists():  # it may say why the last node died
+    if layout.log.exists():  # It may say why the last node died.
         layout.log.replace(layout.log.with_name("node.previous.log"))
     layout.bound_ports.unlink(missing_ok=True)
     login = EngineLogin.read(layout) or EngineLogin.create(layout)
@@ -74,7 +74,7 @@ def _launch(layout: Layout, heap: str, idle_minutes: float) -> tuple[NodeRecord,
     node = NodeRecord(str(layout.folder), cluster_name, port, jvm.pid, idle_minutes)
     try:
         node.write(layout)
-    except OSError:  # unrecorded, nothing could ever stop it
+    except OSError:  # Without a record, nothing could ever stop the node.
         jvm.kill()
         raise
     return node, jvm
@@ -85,17 +85,18 @@ def _watch(layout: Layout, node: NodeRecord, jvm: subprocess.Popen[bytes] | None
     while not _ends_within_a_tick(node, jvm):
         record = NodeRecord.read(layout)
         if record is None or record.cluster_name != node.cluster_name:
-            node.kill()  # the home is gone, and a clean shutdown would write into it again
+            node.kill()  # The home is gone, and a clean shutdown would write into it again.
             return
         limit = record.idle_minutes * 60
-        if clock.is_due_a_look(limit) and clock.idle_seconds() >= limit:
-            # Under the lock, so that no command is handed the URL of a node that is stopping.
+        if clock.is_check_due(limit) and clock.idle_seconds() >= limit:
+            # The lock ensures that no command gets the URL of a node that is stopping.
             with suppress(Timeout), FileLock(layout.control_lock, timeout=0):
                 if clock.idle_seconds() >= limit:
                     node.terminate()
 
 
 def _ends_within_a_tick(node: NodeRecord, jvm: subprocess.Popen[bytes] | None) -> bool:
+    """Wait one tick, and return whether the node has ended. An adopted node is not our child, so it has no `jvm`."""
     if jvm is None:
         time.sleep(_TICK_SECONDS)
         return not node.is_running()

@@ -45,7 +45,7 @@ class Search(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps({"products": products}).encode())
 
     def log_request(self, code: int | str = "-", size: int | str = "-") -> None:
-        """A line for each would bury the errors."""
+        """Log nothing, since a line for each request would bury the errors."""
 
 
 if __name__ == "__main__":
