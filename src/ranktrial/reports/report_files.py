@@ -58,7 +58,7 @@ def _text_files(findings: Findings) -> Iterator[tuple[str, Text]]:
 
 
 def sweep_pages(sweep: SweepFindings, folder: Path) -> dict[str, str]:
-    """Return each dataset's page."""
+    """Return each dataset's page, for a sweep's second process to draw while the other files are written."""
     from ranktrial.reports.html.page import render_page
 
     return {

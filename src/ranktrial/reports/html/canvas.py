@@ -78,24 +78,24 @@ def label_text(text: str, width: int = 32) -> str:
 
 def chart_of(axes: Axes, key: str, title: str, caption: str) -> Chart:
     """Render finished axes as SVG that can be put inline in the page."""
-    figure = axes.get_figure()
-    assert isinstance(figure, Figure)
+    drawing = axes.get_figure()
+    assert isinstance(drawing, Figure)
     text = io.StringIO()
-    figure.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    drawing.savefig(text, format="svg", transparent=True, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     inner = text.getvalue().partition("<svg")[2].partition(">")[2]
     # The charts share the page's document, so their ids must differ and their style sheets must go.
     inner = re.sub(r'(?<=<g) id="[^"]*"|<style.*?</style>', "", inner)
     inner = re.sub(r"<[^>]+>", lambda tag: re.sub(r'( id="|href="#|url\(#)', rf"\1{key}-", tag[0]), inner)
-    width, height = figure.get_size_inches() * 72
+    width, height = drawing.get_size_inches() * 72
     opening = Markup('<svg viewBox="0 0 {:.1f} {:.1f}" role="img" aria-label="{}">').format(width, height, title)
     svg = opening + Markup(inner)  # matplotlib has escaped the text.
-    return Chart(key, title, caption, svg, partial(_chart_file, figure, svg))
+    return Chart(key, title, caption, svg, partial(_chart_file, drawing, svg))
 
 
 @chart_style()
-def _chart_file(figure: Figure, svg: str, kind: str) -> bytes:
+def _chart_file(drawing: Figure, svg: str, kind: str) -> bytes:
     if kind == "svg":  # Drawing it again would take as long as the page did.
         return str(svg).replace("<svg ", _SVG_START, 1).encode()
     data = io.BytesIO()
-    figure.savefig(data, format=kind, dpi=300, metadata={"CreationDate": None} if kind == "pdf" else None)
+    drawing.savefig(data, format=kind, dpi=300, metadata={"CreationDate": None} if kind == "pdf" else None)
     return data.getvalue()

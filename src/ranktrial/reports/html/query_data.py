@@ -95,12 +95,11 @@ def _measure_data(name: str) -> Json:
 
 def _passage_data(findings: Findings, packer: "_RunPacker", runs: list[Json]) -> Json:
     """Return the texts of the spans and the reference answers, for the questions that matter most first."""
-    spans = [findings.runs[name].spans for name in _runs_by_priority(findings)]
+    names = _runs_by_priority(findings)
+    spans = [findings.runs[name].spans for name in names]
     priorities = [0.0] * len(packer.qids)
     if findings.is_labelled:  # The largest changes come first, or a single run's lowest values.
-        values = np.nan_to_num(
-            [findings.scores[name].values[findings.primary] for name in _runs_by_priority(findings)[:2]]
-        )
+        values = np.nan_to_num([findings.scores[name].values[findings.primary] for name in names[:2]])
         priorities[: packer.scored] = (-np.abs(values[1] - values[0]) if findings.pair else values[0]).tolist()
     questions = [(own, run["questions"]) for own, run in zip(spans, runs, strict=False) if own]
     rows = sorted(range(len(priorities)), key=priorities.__getitem__)
@@ -165,7 +164,8 @@ class _RunPacker:
         return len(compact_json(list(self.requests.numbers)).encode())
 
     def run(self, name: str) -> Json:
-        scores, sent = self.findings.scores[name], self.findings.runs[name].requests
+        run, scores = self.findings.runs[name], self.findings.scores[name]
+        sent = run.requests
         row_of = {qid: row for row, qid in enumerate(self.qids)}
         overlap = self.findings.behaviour.overlaps.get(name)
         jaccard = overlap.by_query(JACCARD) if overlap else {}
@@ -181,9 +181,7 @@ class _RunPacker:
             "notable": [row_of[qid] for qid in _notable_qids(self.findings, name) if qid in row_of],
             **self.rankings.run(name),
             "requests": [self._requests(sent.get(qid, {}), row) for row, qid in enumerate(self.qids)] if sent else [],
-            "questions": [self.passages.question(name, qid) for qid in self.qids]
-            if self.findings.runs[name].spans
-            else [],
+            "questions": [self.passages.question(name, qid) for qid in self.qids] if run.spans else [],
         }
 
     def _requests(self, bodies: Json, row: int) -> list[tuple[str, int]]:

@@ -47,14 +47,13 @@ class RankingPacker:
     def run(self, name: str) -> Json:
         asked, fields = self._findings.scores[name].asked, self._findings.runs[name].fields
         lists = [asked.get(qid, _UNASKED) for qid in self._qids]
-        measures = map(parse_measure, self._findings.measures if self._findings.judged_measure else ())
+        cutoffs = {}
+        if self._findings.judged_measure:
+            cutoffs = {cutoff_of(measure): measure.k for measure in map(parse_measure, self._findings.measures)}
         return {
             "rankings": [self._ranking(row, judged) for row, judged in enumerate(lists)],
             "titles": self._other_titles(self._findings.runs[name].titles),
-            "unjudged": {
-                cutoff: [_count_unjudged(judged, k) for judged in lists]
-                for cutoff, k in {cutoff_of(measure): measure.k for measure in measures}.items()
-            },
+            "unjudged": {cutoff: [_count_unjudged(judged, k) for judged in lists] for cutoff, k in cutoffs.items()},
             "fields": [self._fields(fields.get(qid, {})) for qid in self._qids] if fields else [],
         }
 
@@ -62,8 +61,8 @@ class RankingPacker:
         """Pack one query's ranking, in the order that rankingOf in data.js unpacks."""
         qid, known, number = self._qids[row], self._findings.labels, self.documents.number
         labels, are_spans = known.qrels.get(qid, {}), known.spans is not None
-        hits, deeper = judged.top[:MOST_SHOWN_HITS] if are_spans else judged.top, judged.deeper
-        found = [*hits, *(doc for _, doc, _ in deeper)]
+        hits = judged.top[:MOST_SHOWN_HITS] if are_spans else judged.top
+        found = [*hits, *(doc for _, doc, _ in judged.deeper)]
         absent = [] if are_spans else _not_retrieved(labels, found)
         listed = [*found, *absent[:_MOST_ABSENT]]
         self.labels[row].update((number(doc), labels[doc]) for doc in listed if doc in labels)
@@ -73,7 +72,7 @@ class RankingPacker:
             list(map(number, hits)),
             scores,
             judged.returned,
-            [(rank, number(doc), score if scores else None) for rank, doc, score in deeper],
+            [(rank, number(doc), score if scores else None) for rank, doc, score in judged.deeper],
             list(map(number, absent[:_MOST_ABSENT])),
             list(Counter(map(labels.__getitem__, absent)).items()) if absent else [],
         ]
