@@ -9,7 +9,7 @@ from typing import IO, Self
 import polars as pl
 
 PARTS = 64
-HELD_ROWS = 400_000
+HELD_ROWS = 200_000
 
 
 class Spill:
