@@ -1,22 +1,21 @@
 """The one list of a report's sections."""
 
-from ranktrial.cli.terminal import show as print_sections
+from ranktrial.commands.terminal_text import plain_text
 from ranktrial.reports import outline as sections_module
 from ranktrial.reports.blocks import Bullets, Cell, Column, Commands, Paragraph, Section, Table
 from ranktrial.reports.markdown import to_markdown
 from ranktrial.reports.outline import outline
 
 
-def test_a_section_added_to_the_list_is_in_the_terminal_in_markdown_and_in_the_page(monkeypatch, capsys, show, pair):
+def test_a_section_added_to_the_list_is_in_the_terminal_in_markdown_and_in_the_page(monkeypatch, show, pair):
     def causes(findings, on_page):
         tables = [Table([Column("cause", is_text=True)], [[Cell(cause)]]) for cause in ("stemming", "synonyms")]
         blocks = [Paragraph("A note."), *tables, Bullets(["A bullet."]), Commands(["a command"]), Paragraph("The end.")]
         yield Section("Causes", blocks, brief=True, key="causes")
 
     monkeypatch.setattr(sections_module, "_SECTIONS", [*sections_module._SECTIONS, causes])
-    print_sections(outline(pair))
     page = show(pair)
-    for text in (capsys.readouterr().out, to_markdown("", outline(pair)), page.inner_text("#causes")):
+    for text in (plain_text(outline(pair)), to_markdown("", outline(pair)), page.inner_text("#causes")):
         parts = ["Causes", "A note.", "stemming", "synonyms", "A bullet.", "a command", "The end."]
         assert sorted(parts, key=text.index) == parts
     assert page.get_attribute("nav a:text('Causes')", "href") == "#causes"
