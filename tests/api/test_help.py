@@ -90,6 +90,7 @@ def test_flags_become_arguments(line, expected):
         ("evaluate --run=a --query-file=b --query-file=c", "takes --query-file once. Join"),
         ("evaluate --run=a --run=b", "use 'ranktrial matrix'"),
         ("evaluate --run a --min_relevence=2", "has no flag --min-relevence. Did you mean '--min-relevance'?"),
+        ("compare --baselin-run a --candidate-run b", "Did you mean '--baseline-run'?"),
         ("evaluate --run a --max-drop 0", "has no flag --max-drop"),
         ("evaluate --run a --ks-ndcg 1.5", "--ks-ndcg is '1.5'. Give a whole number."),
         ("evaluate --run a b", "has no use for 'b'"),

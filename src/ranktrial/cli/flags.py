@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
 import cyclopts
-from cyclopts.exceptions import CycloptsError, RepeatArgumentError, UnknownOptionError, UnusedCliTokensError
+from cyclopts.exceptions import CycloptsError, RepeatArgumentError, UnusedCliTokensError
 
 from ranktrial.commands import PRINT_SCORES, function_of
 from ranktrial.commands.calling import keywords_of, summary_and_examples, with_flag_help
@@ -38,7 +38,7 @@ def read_flags(command: str, words: Sequence[str]) -> dict[str, Any]:
     try:
         _, bound, _ = _app(command).parse_args(words, exit_on_error=False, print_error=False, verbose=False)
     except CycloptsError as error:
-        raise _explained(command, error) from None
+        raise _explained(command, words, error) from None
     given = dict(bound.arguments)
     for name, parameter in inspect.signature(function_of(command)).parameters.items():
         flag = flag_of(parameter.annotation)
@@ -161,20 +161,23 @@ def _numbers(kind: type, is_list: bool, hint: Any, tokens: Sequence[cyclopts.Tok
 
 
 def _refuse_two_readers_of_stdin(words: Sequence[str]) -> None:
-    """After --output, a dash is standard output."""
+    """Refuse a second dash among the inputs. After --output, a dash is standard output."""
     inputs = [word for before, word in zip(["", *words], words, strict=False) if "--output" not in (before, word[:8])]
     if sum(word == "-" or word.endswith("=-") for word in inputs) > 1:
         raise InputError("Standard input is named twice, and holds one file. Give the other by its path.")
 
 
-def _explained(command: str, error: CycloptsError) -> InputError:
+def _explained(command: str, words: Sequence[str], error: CycloptsError) -> InputError:
     """Return the error as one line, with its fix."""
+    # A misspelt flag comes first, since it may be why a required one is missing.
+    arguments = _app(command).assemble_argument_collection()
+    known = [name for argument in arguments for name in argument.names if name.startswith("--")]
+    for word in words:
+        flag = word.partition("=")[0].replace("_", "-")
+        if flag.startswith("--") and flag not in ("--", *known):
+            return InputError(f"ranktrial {command} has no flag {flag}. {did_you_mean(flag, known)}")
     if isinstance(error.__cause__, InputError):
         return error.__cause__
-    if isinstance(error, UnknownOptionError):
-        flag = (error.token.keyword or error.token.value).partition("=")[0].replace("_", "-")
-        known = [name for argument in error.argument_collection for name in argument.names if name.startswith("--")]
-        return InputError(f"ranktrial {command} has no flag {flag}. {did_you_mean(flag, known)}")
     if isinstance(error, RepeatArgumentError):
         flag = (error.token.keyword or "").replace("_", "-")
         fix = "For several runs, use 'ranktrial matrix'." if flag.endswith("-run") else "Join the files."
