@@ -1,4 +1,4 @@
-"""What can go wrong, by exit status. A message gives the cause, the place and the mend."""
+"""What can go wrong, by exit status. A message gives the cause, the place and the fix."""
 
 import re
 from collections.abc import Iterable
@@ -35,12 +35,12 @@ class RanktrialWarning(UserWarning):
 
 
 def printable(text: str) -> str:
-    """No terminal code in users' text takes effect, wherever it is shown. Tabs and line ends stay."""
+    """Replace control characters, so that no terminal code in users' text takes effect. Tabs and line ends stay."""
     return _CONTROL.sub("\ufffd", text)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """A sentence naming the closest choice, or all of them when none is close."""
+    """Return a sentence that names the closest choice, or all of them when none is close."""
     options = sorted(choices)
     if close := get_close_matches(word, options, n=1):
         return f"Did you mean '{close[0]}'?"
@@ -49,14 +49,14 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 
 def some_of(names: Iterable[object], most: int = 5) -> str:
-    """The first few names, quoted, for a one-line message."""
+    """Return the first few names, quoted, for a one-line message."""
     listed = list(names)
     shown = ", ".join(repr(shorten(str(name))) for name in listed[:most])
     return shown + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
 def first_few(warnings: Iterable[str], most: int = 3) -> list[str]:
-    """Where each of many files may give one."""
+    """Keep the first few warnings and count the rest, for when each of many files may give one."""
     listed = list(dict.fromkeys(warnings))
     more = [f"Other files gave {counted(len(listed) - most, 'such warning')} more."] if len(listed) > most else []
     return listed[:most] + more
@@ -71,7 +71,7 @@ def counted(number: int, singular: str, plural: str | None = None) -> str:
 
 
 def describe(error: Exception) -> str:
-    """The line that the user sees. What was noted on the error's way up follows its first line."""
+    """Return the message that the user sees. What was noted on the error's way up follows its first line."""
     first, line_end, rest = _message_of(error).partition("\n")
     return " ".join([first, *notes_on(error)]) + line_end + rest
 
@@ -87,7 +87,7 @@ def _message_of(error: Exception) -> str:
         return "Out of memory. Free some, or work on a smaller input."
     if isinstance(error, OSError) and error.strerror:
         place = printable(f" ({error.filename})") if error.filename else ""
-        return f"{error.strerror}{place}. Mend that, then run the same command again."
+        return f"{error.strerror}{place}. Fix that, then run the same command again."
     cause = printable(shorten(" ".join(str(error).split()), 300))
     return f"Unexpected {type(error).__name__}: {cause}. --debug shows where."
 

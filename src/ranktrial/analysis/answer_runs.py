@@ -58,7 +58,7 @@ class AnswerRun:
 
 
 def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_measures: bool = False) -> AnswerRun:
-    """With `all_measures`, or with none named, it has those that its files allow."""
+    """Read and check a run of answers. With `all_measures`, or with none named, it gets all that its files allow."""
     named = options.chosen_measures(spans=True) if options.names_measures else []
     asked = [*named, *filter(None, (gate.measure for gate in options.requirements))]
     require_kind(asked, ANSWER_MEASURES, "answers")
@@ -106,7 +106,7 @@ def _as_it_came(doc: str, texts: SpanTexts) -> Span:
 def _lacking(
     has_references: bool, is_placed: bool, results: SpanResults, texts: SpanTexts, options: Options
 ) -> dict[str, str]:
-    """The measures that cannot be had, each with what would give it."""
+    """Return the measures that cannot be computed, each with what would allow it."""
     lacking, hits = dict[str, str](), [doc for docs in results.hits.values() for doc in docs]
     if not has_references:
         lacking |= {name: _NO_REFERENCE for name in ANSWER_MEASURES if name != FAITHFULNESS}
@@ -134,7 +134,7 @@ def _measures(named: Sequence[Measure], asked: Sequence[Measure], lacking: dict[
 
 
 def _case(qid: str, results: SpanResults, loaded: LoadedLabels, texts: SpanTexts | None) -> AnswerCase:
-    """The model reads a context as the system got it, and not as the files have it."""
+    """Gather what the model reads of one question. It gets each context as the system did, not as the files have it."""
     contexts = []
     for doc in results.hits.get(qid, ()) if texts else ():
         assert texts is not None

@@ -56,7 +56,7 @@ def comparison_findings(
 def _unscored(
     kind: str, runs: dict[str, ScoredRun], baseline: str | None, loaded: LoadedLabels, options: Options
 ) -> Findings:
-    """All that needs no labels."""
+    """Return the findings that need no labels."""
     labelled = any(run.scores.values for run in runs.values())
     check_gates(options, list(loaded.queries.values()), labelled, compares=baseline is not None)
     scores = {name: run.scores for name, run in runs.items()}

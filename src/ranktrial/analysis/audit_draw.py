@@ -41,7 +41,7 @@ def draw_audit(
     seed: int,
     held_out: Collection[str] | None = None,
 ) -> DrawnAudit:
-    """`held_out` names the queries that a tuner never saw. Only they are audited."""
+    """Draw the pairs to rate. With `held_out`, only those queries, which a tuner never saw, are audited."""
     check_positive("budget", budget)
     if not 0 <= seed < 2**32 or budget >= 2**32:
         raise InputError(f"The seed is {seed} and the budget {budget}. Give numbers from 0 to 4 billion.")
@@ -50,9 +50,9 @@ def draw_audit(
     stored = {name: RunSource(source, options.chosen["order"], options.encoding) for name, source in sources.items()}
     jobs = [run.job for run in stored.values() if run.job]
     settings = [job.record.settings for job in jobs]
-    options = options.filled_from(
-        settings, ["conflicts", *JOB_CONVENTIONS, *["measures"] * (not options.names_measures)]
-    )
+    options = options.filled_from(settings, ["conflicts", *JOB_CONVENTIONS])
+    if not options.names_measures:
+        options = options.filled_from(settings, ["measures"])
     loaded = RunLabels(jobs, qrels, options).shared(default=())
     if loaded.labels.spans is not None:
         raise InputError(
@@ -100,7 +100,7 @@ def draw_audit(
 
 
 def _audited_queries(runs: AuditedRuns, loaded: LoadedLabels, held_out: Collection[str] | None) -> set[str]:
-    """Whatever a model found relevant. A listed query that a run file lacks has no results there."""
+    """Choose the queries, whatever a model found relevant. A listed one that a run file lacks has no results there."""
     listed = set(loaded.listed)
     qids = {qid for qid in runs.qids if qid in listed or all(qid in run for run in runs.rankings.values())}
     if not qids or (listed and qids.isdisjoint(listed)):

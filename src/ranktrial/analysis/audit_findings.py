@@ -40,9 +40,9 @@ def with_audit(
     is_swapped = len(stored) == 2 and runs.hashes[baseline] == draw.candidate
     if runs.all_runs != draw.all_runs or not (is_swapped or runs.hashes[baseline] == draw.baseline):
         other = "other runs" if runs.all_runs != draw.all_runs else f"the baseline {runs.name_of(draw.baseline)}"
-        mend = "Give it to matrix, with all the runs of its sweep" if draw.method != "direct" else "Give the two"
+        fix = "Give it to matrix, with all the runs of its sweep" if draw.method != "direct" else "Give the two"
         raise sheet.file.error(
-            None, f"it was drawn for {other}, and is no sample of these. {mend} as they were, or draw a new one."
+            None, f"it was drawn for {other}, and is no sample of these. {fix} as they were, or draw a new one."
         )
     compared = runs.compared(draw)
     design, known_pairs = compared.design(draw)
@@ -99,7 +99,7 @@ class _Gains:
 
 
 def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
-    """As at the draw. A label that came later was not picked at random, and cannot stand in for the sample."""
+    """Return the labels known at the draw. A later one was not picked at random, so it cannot join the sample."""
     by_people = labels.human_grades()
     if lacking := [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]:
         raise sheet.file.error(
@@ -111,7 +111,7 @@ def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pai
 
 
 def _ratings(sheet: RatedSheet, design: Design, scale: Sequence[float]) -> list[float | None]:
-    """In the order of the draw. A row that was deleted is unrated."""
+    """Return the ratings in the order of the draw. A row that was deleted is unrated."""
     ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
     lowest, highest = min(scale), max(scale)
     for line, pair, rating in sheet.rows:
@@ -119,7 +119,7 @@ def _ratings(sheet: RatedSheet, design: Design, scale: Sequence[float]) -> list[
             raise sheet.file.error(line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels.")
         if rating is not None and not lowest <= rating <= highest:
             raise sheet.file.error(
-                line, f"the rating {rating:g} is off the scale of 0 to {TOP_GRADE}. Mend it, or leave it empty to skip."
+                line, f"the rating {rating:g} is off the scale of 0 to {TOP_GRADE}. Fix it, or leave it empty to skip."
             )
         if rating is not None and ratings[pair] not in (None, rating):
             raise sheet.file.error(line, "this pair has another rating further up. Keep one.")
@@ -145,7 +145,7 @@ def _model_grades(design: Design, labels: Labels) -> dict[Pair, float]:
 
 
 def _tops(labels: Labels, by_people: Sequence[float]) -> tuple[float, float]:
-    """Of the model's scale and of people's. Raters who gave a 2 were on the sheet's, though none gave a 3."""
+    """Return the top grades of the model and of people. Raters who gave a 2 used the sheet's scale, even with no 3."""
     given = (max(one.grade, one.top or 0) for of_query in labels.model_grades.values() for one in of_query.values())
     model_top, human_top = max(given, default=0), max(by_people)
     return model_top if model_top > 0 else 1, human_top if human_top == 1 else max(human_top, TOP_GRADE)
@@ -177,7 +177,7 @@ def _sheet_warnings(audit: Audit, estimates: Sequence[Estimate], ratings: Sequen
 
 
 def _reach_warnings(audit: Audit, findings: Findings, options: Options) -> Iterator[str]:
-    """Of what a reader may take the audit to have settled."""
+    """Warn of what a reader may wrongly take the audit to have settled."""
     if audit.other_picks:
         yield (
             f"{audit.candidate} is the best on the given labels, but some folds picked {some_of(audit.other_picks)}, "
@@ -193,7 +193,7 @@ def _reach_warnings(audit: Audit, findings: Findings, options: Options) -> Itera
 def _scale_warnings(ratings: Sequence[float], known: Mapping[Pair, float]) -> Iterator[str]:
     top, known_top = max(ratings), max(known.values(), default=0)
     if top > max(TOP_GRADE, known_top):
-        yield f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, mend it."
+        yield f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, fix it."
     elif len(known) >= FEWEST_RATINGS and 0 < known_top != top:
         yield (
             f"The sheet's ratings reach {top:g} and people's earlier labels {known_top:g}, and the audit adds them up. "

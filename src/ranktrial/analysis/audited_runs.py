@@ -35,7 +35,7 @@ class AuditedPairs(NamedTuple):
         return larger_weights(self.of_picks, self.of_candidate)
 
     def design(self, draw: Draw) -> tuple[Design, list[Pair]]:
-        """And the pairs that were known."""
+        """Return the sample's design, and the pairs whose labels were already known."""
         weights = self.weights()
         known = list(compress(weights, unpacked(draw.known, len(weights))))
         return Design(self.qids, weights, draw_sample(weights, set(known), draw.budget, draw.seed)), known

@@ -18,7 +18,7 @@ from ranktrial.scoring.measures import depth_for
 
 
 def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
-    """Where neither the caller nor the labels' files gave them."""
+    """Find the queries' texts, where neither the caller nor the labels' files gave them."""
     if loaded.queries:
         return loaded
     qids = loaded.labels.judged_qids()
@@ -37,7 +37,7 @@ def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
 def score_function(
     function: Callable[..., Any], loaded: LoadedLabels, options: Options, keep_hits: bool
 ) -> tuple[ScoredRun, dict[str, str]]:
-    """Also the titles that came with the hits."""
+    """Ask a search function the queries, and return its scored run and the titles that came with the hits."""
     from ranktrial.analysis.span_runs import PlacedRun, require_places, span_scores
     from ranktrial.backends.outside.function_searcher import FunctionSearcher
     from ranktrial.backends.outside.hits import HitShape

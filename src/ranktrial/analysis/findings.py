@@ -93,7 +93,7 @@ class Audit:
 
     @property
     def deciding_test(self) -> PairedTest:
-        """Of the two, the one whose interval explains the verdict."""
+        """The one of the two tests whose interval explains the verdict."""
         return self.as_measured if self.test.significant and not self.as_measured.significant else self.test
 
 
@@ -127,7 +127,7 @@ class Findings:
 
     @property
     def primary(self) -> str:
-        """It needs labels."""
+        """The measure that gives the verdict. There is none without labels."""
         return self.measures[0]
 
     @property
@@ -156,7 +156,7 @@ class Findings:
 
     @property
     def labels_hits(self) -> bool:
-        """Answers may be scored with nothing known of what should be retrieved."""
+        """Whether any hit has a label. Answers may be scored with nothing known of what should be retrieved."""
         return any(judged.labels for scores in self.scores.values() for judged in scores.lists.values())
 
     @property
@@ -170,7 +170,7 @@ class Findings:
 
     @property
     def per_query(self) -> Mapping[str, Scores | QueryFigures]:
-        """By run: its scores or, with no labels, what it did."""
+        """Each run's scores or, with no labels, the figures of what it did."""
         if self.is_labelled:
             return self.scores
         return {name: listing.figures for name, listing in self.behaviour.runs.items()}
@@ -189,18 +189,18 @@ class Findings:
 
     @property
     def judged_measure(self) -> str | None:
-        """judged, as deep as the primary measure. Span labels have no unjudged hits."""
+        """The measure `judged`, as deep as the primary one. Span labels have no unjudged hits."""
         if self.labels.spans is not None or not self.is_labelled:
             return None
         return str(Measure("judged", parse_measure(self.primary).k))
 
     @property
     def passed(self) -> bool:
-        """A job that failed was held to no gate, and so passed none."""
+        """Whether every gate passed. A job that failed was held to no gate, and so passed none."""
         return all(gate.passed and not self.failures for gate in self.gates)
 
     def shown_name(self, name: str) -> str:
-        """A job's own name says more than its role."""
+        """Return the name to show for a run. A job's own name says more than its role."""
         taken = {*self.runs, *(run.own_name for other, run in self.runs.items() if other != name)}
         own = self.runs[name].own_name
         return own if own and name in ROLES and own not in taken else name
@@ -222,5 +222,5 @@ class Findings:
 
     @cached_property
     def _judged(self) -> dict[tuple[str, str], float | None]:
-        """Each form of a report asks again."""
+        """The judged shares computed so far, since each form of a report asks for them again."""
         return {}

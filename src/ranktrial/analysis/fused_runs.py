@@ -41,8 +41,9 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
         if source.name
         for text in source.warnings
     ]
-    for source, run in zip(stored, runs, strict=True) if fusion.method != "rrf" else ():
-        if source.name and (ranked := _counting_down(run)):
+    for source, run in zip(stored, runs, strict=True):
+        ranked = _counting_down(run) if source.name and fusion.method != "rrf" else []
+        if ranked:
             warnings.append(
                 f"{source.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
                 f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
@@ -59,13 +60,13 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
 
 
 def _counting_down(run: Run) -> list[str]:
-    """The queries whose scores are n, ..., 2, 1, as a job's run.tsv has where the true ones would not do."""
+    """Return the queries whose scores are n, ..., 2, 1, as in a job's run.tsv where the true ones would not do."""
     spans = zip(run.qids, run.offsets.tolist(), run.lengths.tolist(), strict=False)
     return [qid for qid, at, n in spans if n > 2 and np.array_equal(run.scores[at : at + n], np.arange(n, 0, -1))]
 
 
 def _nested_spans(runs: Sequence[Run]) -> tuple[Span, Span] | None:
-    """One of a run that holds one of another. The tops of the first queries are enough to show it."""
+    """Find a span of one run that holds a span of another. The first queries' top hits are enough to show it."""
     tops = [block.hits(10) for run in runs for block in islice(run.in_blocks(20), 1)]
     for one, other in permutations(tops, 2):
         for qid in filter(other.__contains__, one):

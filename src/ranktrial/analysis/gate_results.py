@@ -28,7 +28,7 @@ class Owed:
 
 
 def check_gates(options: Options, queries: Sequence[Query], labelled: bool, compares: bool) -> None:
-    """Refuses those that could never be worked out."""
+    """Refuse the gates that could never be worked out."""
     on_measures = [str(gate) for gate in options.requirements if gate.measure]
     on_measures += [name for name, limit in options.values(["max_drop", "max_query_drop"]).items() if limit is not None]
     if on_measures and not labelled:
@@ -54,8 +54,9 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
     on_others_labels = bool(findings.unconfirmed_sources - {ANSWERS})
 
     def marked(result: GateResult, measure: str) -> GateResult:
-        is_doubtful = on_others_labels or measure in JUDGED_ANSWER_MEASURES
-        return replace(result, detail=result.detail + "; provisional, on labels that no person gave" * is_doubtful)
+        if on_others_labels or measure in JUDGED_ANSWER_MEASURES:
+            return replace(result, detail=f"{result.detail}; provisional, on labels that no person gave")
+        return result
 
     for name, run in findings.runs.items():
         is_baseline = name == behaviour.baseline
@@ -93,7 +94,7 @@ def _check_drop(gate: DropGate, evidence: Evidence, owed: Sequence[str], scores:
 
 
 def _whatever_is_unjudged(check: Callable[..., GateResult], runs: list[ScoredRun], measure: str) -> GateResult:
-    """A gate passes only if it would with the answers that the model failed on at 0, and the baseline's at 1."""
+    """Apply a gate, which must also pass with the answers that the model failed on at 0, and the baseline's at 1."""
     result = check(*(run.scores for run in runs))
     failed = [run.answers.unjudged(measure) if run.answers else set() for run in runs]
     if not any(failed):
@@ -106,7 +107,7 @@ def _whatever_is_unjudged(check: Callable[..., GateResult], runs: list[ScoredRun
         for value, (run, qids) in enumerate(zip(runs, failed, strict=True))
     )
     holds = result.passed and check(*worst).passed
-    unjudged = f"; no verdict on {counted(sum(map(len, failed)), 'answer')}" + ", which could fail it" * (
-        result.passed > holds
-    )
+    unjudged = f"; no verdict on {counted(sum(map(len, failed)), 'answer')}"
+    if result.passed and not holds:
+        unjudged += ", which could fail it"
     return replace(result, passed=holds, detail=result.detail + unjudged)

@@ -51,7 +51,7 @@ class History:
 
     @property
     def figure(self) -> str:
-        """The one that is charted."""
+        """The name of the figure that is charted."""
         return self.against_first.primary if self.against_first.is_labelled else ZERO_RESULTS
 
     @property
@@ -59,7 +59,7 @@ class History:
         return [step.scores.mean(self.figure) if step.scores.values else step.zero_results for step in self.steps]
 
     def since(self, best: Selection) -> Change:
-        """As measured, from that job to the newest."""
+        """Return the measured change from the best earlier job to the newest."""
         before = next(step.scores for step in self.steps if step.dated.name == best.best)
         after, measure = self.steps[-1].scores, self.figure
         plain = paired_test(after.values[measure] - before.values[measure], direction(measure))
@@ -96,7 +96,7 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
 
 
 def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
-    """A folder of outputs also holds other datasets, and trials on a few queries."""
+    """Keep the jobs that resemble the newest. A folder of outputs also holds other datasets, and small trials."""
     newest = jobs[-1].job
     asked = {(query.id, query.text) for query in newest.queries}
     judged: set[str] = set()
@@ -153,7 +153,7 @@ def _changes(before: JobFolder, after: JobFolder) -> list[str]:
 
 
 def _gates(rivals: dict[str, Findings], options: Options) -> list[GateResult]:
-    """Each that depends on an earlier job names it."""
+    """Return the results of the gates. Each that depends on an earlier job names it."""
     floors = {str(gate) for gate in options.requirements if not gate.needs_baseline}
     return [
         gate if gate.gate in floors else replace(gate, gate=f"{gate.gate}, against {name}")

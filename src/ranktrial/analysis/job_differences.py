@@ -15,7 +15,7 @@ _LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume",
 
 
 def config_differences(findings: Findings) -> dict[str, Json] | None:
-    """By key, the shallowest first, and then by run. None unless two jobs have a config that can be read."""
+    """Return the values that differ, by key (shallowest first) and by run. It takes two jobs with readable configs."""
     trees = {name: tree for name, run in findings.runs.items() if (tree := _tree(run.config_yaml))}
     if len(trees) < 2:
         return None
@@ -28,7 +28,7 @@ def config_differences(findings: Findings) -> dict[str, Json] | None:
 
 
 def corpus_differs(one: JobFacts, other: JobFacts) -> bool:
-    """By the most telling sign that both have. Of a live index only the size is known."""
+    """Compare two jobs' corpora by the best sign that both have. Of a live index only the size is known."""
 
     def signs(facts: JobFacts) -> list[object]:
         known = facts.provenance.fingerprints
@@ -55,7 +55,7 @@ def _tree(config_yaml: str) -> Json:
 
 
 def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """A list of plain values is one leaf. What is null or empty is as good as absent."""
+    """Flatten a config. A list of plain values is one leaf, and what is null or empty counts as absent."""
     if key in _LEFT_OUT or (key, node) == ("dataset.exclude", FORMAT_1_EXCLUSIONS):
         return
     if isinstance(node, list) and any(isinstance(item, dict) for item in node):

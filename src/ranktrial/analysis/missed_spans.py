@@ -22,7 +22,7 @@ class MissedSpan:
 
 
 def missed_spans(findings: Findings) -> list[MissedSpan] | None:
-    """None unless the findings are one run's, on spans."""
+    """Describe the true spans that a run missed. This applies only to findings of one run on spans."""
     scores, spans = next(iter(findings.scores.values())), next(iter(findings.runs.values())).spans
     if findings.pair or spans is None or scores.conventions.labels != "spans":
         return None

@@ -22,7 +22,7 @@ def named_corpus(options: Options, wanted: Collection[str]) -> Corpus | None:
 
 
 def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles | None":
-    """For spans. `own_files` are the command's other inputs, which hold the very quotes."""
+    """Return the files to locate spans in, less `own_files`: the command's other inputs, which hold the quotes."""
     if not (names := options.corpus_names):
         return None
     from ranktrial.datasets.file_groups import FolderFilter

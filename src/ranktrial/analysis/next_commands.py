@@ -30,7 +30,7 @@ _REPEATED_FLAGS = (
 
 
 def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options) -> list[str]:
-    """None for runs that are only in memory."""
+    """Return the commands that label the runs' hits and compare again. Runs that are only in memory get none."""
     if not (places := _places(runs, baseline)):
         return []
     texts = ["--query-file", nearby(options.chosen["query_file"])] if options.chosen["query_file"] else []
@@ -42,12 +42,12 @@ def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options
 
 
 def command_for_sweep(folder: Path) -> str:
-    """In place of the last, since it keeps the jobs' names."""
+    """Return the command that compares a sweep's jobs again, which keeps their names."""
     return shlex.join(["ranktrial", "matrix", nearby(folder), "--add-qrels", _SHEET])
 
 
 def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep: list[str] | None = None) -> Findings:
-    """Where the verdict is provisional. `sweep` is the words that name a sweep and its baseline."""
+    """Add the commands that settle a provisional verdict. `sweep` is the words that name a sweep and its baseline."""
     if not (findings.comparison and findings.can_be_audited):
         return findings
     places, labels = _places(findings.runs, findings.comparison.baseline), label_flags(qrels, options)
@@ -67,7 +67,7 @@ def after_audit(runs: list[str], labels: list[str], sheet: str) -> list[str]:
 
 
 def run_flags(places: list[str]) -> list[str]:
-    """The baseline is the first."""
+    """Return the flags that name these runs, of which the first is the baseline."""
     return ["--run", *places] if places[2:] else ["--baseline-run", places[0], "--candidate-run", places[1]]
 
 
@@ -76,7 +76,7 @@ def sweep_flags(folder: Path, baseline: str | None) -> list[str]:
 
 
 def label_flags(qrels: Any, options: Options) -> list[str] | None:
-    """Those that give the same labels and measure again. None where some labels are only in memory."""
+    """Return the flags that give the same labels and measure again, or None if some labels are only in memory."""
     words = []
     for name, given in {"qrels": qrels, **options.values(_REPEATED_FLAGS)}.items():
         for value in as_list(given):

@@ -32,7 +32,7 @@ class Pool:
 
 
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
-    """A sweep's folder stands for its jobs."""
+    """Read the first hits of some runs, and their labels. A sweep's folder stands for its jobs."""
     check_positive("depth", depth)
     stored = [
         RunSource(one, options.chosen["order"], options.encoding)

@@ -29,7 +29,9 @@ def evaluate_span_results(
         raise InputError(f"--k is {limits.k} and --max-context-length {limits.longest}. Both must be 1 or more.")
     if criteria not in (None, *THRESHOLDS):
         raise InputError(f"--criteria is '{criteria}'. Choose code or docs.")
-    if not 0 <= (threshold := THRESHOLDS[criteria or "code"] if threshold is None else threshold) <= 1:
+    if threshold is None:
+        threshold = THRESHOLDS[criteria or "code"]
+    if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
     measures = [
         *words_of(options.chosen["measures"] or DEFAULT_SPAN_MEASURES),

@@ -10,7 +10,10 @@ from ranktrial.store.job_folder import JobFolder
 
 
 def reworded(earlier: JobFolder, queries: Sequence[Query], name: str) -> list[str]:
-    """Only a warning, since new wordings may be the change that is tried."""
+    """Warn of queries whose text differs from a job's.
+
+    It is no error, since new wordings may be the change on trial.
+    """
     texts = {query.id: query.text for query in earlier.queries}
     differing = (query for query in queries if texts.get(query.id, query.text) != query.text)
     if not (changed := [query for query in differing if folded(texts[query.id]) != folded(query.text)]):

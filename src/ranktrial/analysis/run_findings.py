@@ -36,7 +36,7 @@ def compare_runs(
     each_as_it_ran: bool = False,
     held_out: Collection[str] | None = None,
 ) -> Findings:
-    """`each_as_it_ran` is for a sweep, whose jobs may differ in conventions on purpose."""
+    """Score runs and compare them. `each_as_it_ran` is for a sweep, whose jobs may differ in conventions on purpose."""
     from ranktrial.analysis.audit_findings import with_audit  # evaluate starts sooner without these.
     from ranktrial.judging.audit_sheet import read_audit_sheet
 
@@ -109,7 +109,7 @@ class ScoredRuns:
 
 
 def _on_shared_measures(runs: dict[str, ScoredRun]) -> dict[str, ScoredRun]:
-    """Only files of answers may differ, as when one lacks the contexts. Its warning says so."""
+    """Keep the measures that all runs have. Only files of answers may differ, as when one lacks the contexts."""
     if not any(run.answers for run in runs.values()):
         return runs
     shared = set.intersection(*(set(run.scores.values) for run in runs.values()))

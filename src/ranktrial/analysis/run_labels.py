@@ -22,7 +22,7 @@ DEFAULT_QRELS = "msmarco-passage/dev/small"
 
 class RunLabels:
     def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
-        """`runs` name the runs' files, which are no part of the corpus."""
+        """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
@@ -40,7 +40,7 @@ class RunLabels:
         self._queries = list(queries.values())
 
     def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
-        """For all the runs. `default` is for bare ones."""
+        """Load one set of labels for all the runs. `default` is for runs that have no job folder."""
         if self._options.chosen["no_qrels"]:
             return self._loaded([])
         if self._given:
@@ -67,7 +67,7 @@ class RunLabels:
         return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)], warnings)
 
     def of_each(self) -> list[LoadedLabels]:
-        """For a sweep's jobs on one dataset, which may have set different queries aside."""
+        """Load the labels of each of a sweep's jobs on one dataset, which may have set different queries aside."""
         if self._given or self._options.chosen["no_qrels"]:
             return [self.shared()] * len(self._jobs)
         if not _had_different_labels(self._jobs):
@@ -99,18 +99,21 @@ class RunLabels:
 
 
 def _sources(qrels: Any) -> list[Any]:
-    """A list is several files, or else the rows of one table."""
+    """Return each source of labels. A list is several files, or else the rows of one table."""
     several = isinstance(qrels, list | tuple) and qrels and all(isinstance(s, str | os.PathLike) for s in qrels)
     return list(qrels) if several else [] if qrels is None else [qrels]
 
 
 def _labels_of(job: JobFolder) -> list[LabelFile]:
-    """A job with none is read all the same, so that labels typed into its folder are not passed over unsaid."""
+    """Return a job's label file, if it has labels. It is always read, so that labels typed into it are noticed."""
     return [] if job.labels.labels.is_empty and not job.record.spans else [job.labels]
 
 
 def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iterator[LabelFile]:
-    """A job's judge saw only that job's hits. On its labels alone, what only another job finds would count as 0."""
+    """Yield the model grades that only the other jobs have.
+
+    Without them, what only those jobs find would count as 0.
+    """
     seen = {(qid, doc) for qid, graded in first.record.model_grades.items() for doc in graded}
     for job in others:
         grades = job.record.model_grades

@@ -25,34 +25,34 @@ class RunSource:
 
     @property
     def name(self) -> str | None:
-        """None for what is in memory."""
+        """Its path, or None for a run in memory."""
         return str(self.job.path) if self.job else self.file.given if self.file else None
 
     @property
     def warnings(self) -> list[str]:
-        """Known once it has been read."""
+        """The reader's warnings, which are known once the run has been read."""
         return self._source.warnings if isinstance(self._source, RunReader) else []
 
     @property
     def has_grades_for_scores(self) -> bool:
-        """Known once it has been read."""
+        """Whether its scores look like labels, which is known once it has been read."""
         return isinstance(self._source, RunReader) and self._source.has_grades_for_scores
 
     @property
     def can_list_empty(self) -> bool:
-        """Known once it has been read."""
+        """Whether its format can list a query with no hits, which is known once it has been read."""
         return isinstance(self._source, RunReader) and self._source.can_list_empty
 
     @property
     def tag(self) -> str | None:
-        """Known once it has been read."""
+        """The last column of its TREC lines, which is known once it has been read."""
         return self._source.tag if isinstance(self._source, RunReader) else None
 
     def as_input(self) -> Input:
         return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
 
     def map(self, consume: Callable[[Run], T]) -> list[T]:
-        """`consume` is called on blocks of whole queries, maybe from several threads."""
+        """Call `consume` on blocks of whole queries, maybe from several threads, and return the results."""
         if isinstance(self._source, JobFolder):
             return self._source.map_run(consume, self._order)
         return self._source.map(consume)

@@ -24,7 +24,7 @@ _MOST_LISTED_HITS = 30_000
 
 
 def listed_depth(labels: Labels, measures: Sequence[Measure]) -> int:
-    """How far down a report lists every hit. Below that it lists those with a label above 0, which make the figures."""
+    """Return how far down a report lists every hit. Below that it lists only those with a label above 0."""
     if labels.is_empty or labels.spans is not None:
         return SHOWN_HITS
     primary = min(measures[0].k or _DEEPEST_PRIMARY, _DEEPEST_PRIMARY)
@@ -33,7 +33,7 @@ def listed_depth(labels: Labels, measures: Sequence[Measure]) -> int:
 
 
 def scorer_for(labels: Labels, measures: Sequence[Measure], conventions: Conventions, keep_hits: bool) -> Scorer:
-    """Of documents."""
+    """Return the scorer for a run of documents."""
     if labels.is_empty:
         return UnlabelledScorer(conventions, SHOWN_HITS)
     depth = listed_depth(labels, measures) if keep_hits else SHOWN_HITS if labels.sources else 0
@@ -90,7 +90,7 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
 
 
 def _known_scores(job: JobFolder, labels: Labels, measures: Sequence[Measure], rules: Conventions) -> Scores | None:
-    """The job's own, if they are at hand and scoring it again would give the same."""
+    """Return the job's own scores, if they are at hand and scoring it again would give the same."""
     if job.own_scores is None or labels.spans is not None or labels is not job.labels.labels:
         return None
     has_its_measures = list(map(str, measures)) == job.record.settings["measures"]
@@ -98,7 +98,7 @@ def _known_scores(job: JobFolder, labels: Labels, measures: Sequence[Measure], r
 
 
 def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:
-    """Both are {query: {document: number}}, and other libraries take the qrels first."""
+    """Warn if the run and the qrels look swapped. Both are nested dicts, and other libraries take the qrels first."""
     if (
         not run.has_grades_for_scores
         or labels.sources
@@ -124,7 +124,7 @@ def _ranking_scores(run: RunSource, scorer: Scorer, other_ids: dict[str, str]) -
 
 
 def _with_scores(judged: JudgedList, true: Sequence[float]) -> JudgedList:
-    """A job's run file counts down where trec_eval would misread the search's own scores."""
+    """Restore a search's own scores, which a job's run file replaces where trec_eval would misread them."""
     if len(true) != judged.returned:
         return judged
     deeper = [(rank, doc, true[rank - 1]) for rank, doc, _ in judged.deeper]
@@ -140,7 +140,7 @@ def _naming(run: RunSource) -> Iterator[None]:
 
 
 def shown_ids(scores: Iterable[Scores], labels: Labels) -> list[str]:
-    """The documents that a report may name."""
+    """Return the documents that a report may name."""
     depth = None if labels.spans is None else SHOWN_HITS
     hits = (doc for scored in scores for judged in scored.asked.values() for doc in judged.top[:depth])
     return list(dict.fromkeys([*hits, *labels.relevant_ids()]))

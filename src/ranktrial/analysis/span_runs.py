@@ -37,7 +37,7 @@ class PlacedRun:
 
 
 def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> PlacedRun:
-    """With `limits`, it must be a file of results."""
+    """Read a run and locate its hits in the files. With `limits`, it must be a file of results."""
     labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.chosen["tokenizer"])
     job = source.job
     with suppress(InputError):  # Its own are damaged, which may be why others were given.
@@ -51,7 +51,7 @@ def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits
         left_out = f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)})."
         labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
         texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
-        return PlacedRun(run, labels, texts, [left_out] * bool(unasked))
+        return PlacedRun(run, labels, texts, [left_out] if unasked else [])
     if limits or results_in(source.file or source.given):
         hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
     else:
@@ -62,7 +62,7 @@ def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits
 
 
 def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
-    """Either file may know a question only by its text."""
+    """Give the results' questions the labels' ids. Either file may know a question only by its text."""
     ids = {folded(query.text): qid for qid, query in loaded.queries.items() if qid not in results.hits}
     strangers = {qid: folded(text) for qid, text in results.questions.items() if qid not in loaded.queries}
     return results.renamed({qid: ids.pop(text) for qid, text in strangers.items() if text in ids})
@@ -98,7 +98,7 @@ def _worth_showing(matcher: SpanMatcher, scores: Scores) -> Iterator[Span]:
 
 
 def require_places(labels: Labels, loaded: LoadedLabels) -> None:
-    """A job knows where its own quotes stand, or that they stand nowhere."""
+    """Refuse labels that cannot be located. A job knows where its own quotes stand, or that they stand nowhere."""
     if labels.awaits_placing and loaded.labels.awaits_placing:
         raise InputError(
             f"{loaded.inputs[0].path} labels by quotes or files' names, which must be placed in the files. "

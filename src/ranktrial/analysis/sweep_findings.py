@@ -35,7 +35,7 @@ class SweepFindings:
         return [gate for findings in self.by_dataset.values() for gate in findings.gates]
 
     def across_datasets(self) -> dict[str, dict[str, float | None]]:
-        """By run: its primary measure or else its empty results on each dataset, and their mean where that is one."""
+        """Return each run's primary measure, or else its empty results, on each dataset, and any mean."""
         rows: dict[str, dict[str, float | None]] = {}
         shown = {dataset: f.primary if f.is_labelled else ZERO_RESULTS for dataset, f in self.by_dataset.items()}
         for dataset, findings in self.by_dataset.items():
@@ -51,7 +51,7 @@ class SweepFindings:
 def assess_sweep(
     folder: Path, baseline: str | None, qrels: Any, options: Options, known: Mapping[str, Scores] | None = None
 ) -> SweepFindings:
-    """`known` holds, by folder, the scores of jobs that have just run."""
+    """Compare a sweep's jobs on each dataset. `known` holds, by folder, the scores of jobs that have just run."""
     sweep = SweepFolder(folder)
     for name, job_folder in sweep.finished.items():
         job_folder.own_scores = (known or {}).get(name)
@@ -88,7 +88,7 @@ def assess_sweep(
 
 
 def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
-    """Jobs share a dataset when they have the same labels, or the same queries and label files, however those grew."""
+    """Group the jobs that have the same labels, or the same queries and label files, however those files grew."""
     group_of: dict[object, int] = {}
     groups: dict[int, list[SweptJob]] = {}
     for job in (job for job in sweep.record.jobs if not job.error):

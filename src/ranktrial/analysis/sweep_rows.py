@@ -15,7 +15,7 @@ def varying(jobs: list[SweptJob]) -> list[str]:
 def by_row_name(
     jobs: list[SweptJob], keys: list[str] | None = None, among: list[SweptJob] | None = None
 ) -> dict[str, SweptJob]:
-    """A job's `name`, where that stands for one row on every dataset of `among`. Else what it varies."""
+    """Name each job by its `name`, if that is one row on every dataset of `among`, or else by what it varies."""
     keys = varying(jobs) if keys is None else keys
     pairs = {(_label(job, keys), job.name) for job in among or jobs if not job.error}
     uses = Counter(part for label, name in pairs for part in {label, name})
@@ -32,12 +32,12 @@ def _label(job: SweptJob, keys: list[str]) -> str:
 
 
 def _short(value: str) -> str:
-    """A tuner's 17 digits say no more in a label than four."""
+    """Round a long number. A tuner's 17 digits say no more in a label than four."""
     return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
 
 
 def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
-    """By name or label, by job number, or by some of its overrides."""
+    """Find the baseline by its name or label, by its number, or by some of its overrides."""
     if wanted is None:
         return next(iter(jobs.values()))
     parts = set(re.split(r"[\s,]+", wanted))
@@ -56,7 +56,7 @@ def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
 
 
 def counterpart(base: SweptJob, jobs: dict[str, SweptJob], dataset_keys: list[str]) -> tuple[str, list[str]]:
-    """The label of the baseline's row on one dataset, and a warning if another must stand in."""
+    """Return the label of the baseline's row on one dataset, and a warning if another must stand in."""
     done = {label: job for label, job in jobs.items() if not job.error}
     alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
     if alike:

@@ -42,7 +42,7 @@ def _own_judge_warnings(findings: Findings) -> list[str]:
 
 
 def _bare_name(model: str) -> str:
-    """A model is the same with or without its maker's name, and however it is spelt."""
+    """Reduce a model's name, so that it is the same with or without its maker's name and however it is spelt."""
     return re.sub(r"[\W_]", "", model.rpartition("/")[2]).lower()
 
 
@@ -65,7 +65,7 @@ def _more_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> st
 
 
 def _less_true_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> str | None:
-    """By overlap, a small chunk finds a long span with a corner of it, and many small ones fit in a budget."""
+    """Warn of a gain with less true text. Small chunks find a long span by a corner, and many fit in a budget."""
     primary, verdict = parse_measure(comparison.primary), comparison.selection.verdict
     if verdict == NO_DIFFERENCE or not primary.definition.spans_as_documents:
         return None

@@ -48,7 +48,7 @@ class Terminal(Caller):
         print_sections(Console() if sys.stdout.isatty() else Console(width=UNLIMITED_WIDTH), sections)
 
     def write(self, lines: Iterable[str], path: Path | None) -> None:
-        """Printed content is UTF-8 whatever the locale, and is made safe only where a person reads it."""
+        """Write or print a file's content. It is printed as UTF-8, and made safe only where a person reads it."""
         if path is not None:
             super().write(lines, path)
             return

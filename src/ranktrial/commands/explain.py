@@ -146,7 +146,7 @@ def _worth_showing(sides: list["_Side"], grades: dict[str, float]) -> list[str]:
 
 
 def _notes(config: SavedConfig, requests: Json) -> Iterator[str]:
-    """Where the engine's scores are not the whole story. Each follows the words 'The job' or 'The baseline'."""
+    """Yield what the engine's scores leave out. Each note follows the words 'The job' or 'The baseline'."""
     if REWRITE in requests:
         yield f"searched for {requests[REWRITE]!r}."
     if len(config.searches) > 1:
@@ -190,7 +190,7 @@ class _Side:
         return (self._documents.titles(docs) if self._documents else {}) | stored
 
     def _indexed_as(self, doc: str) -> str:
-        """With span labels, the chunk that overlaps it most. Of a whole file, the one that ranks first."""
+        """Return the indexed id: for a span the chunk that overlaps it most, and for a file the one ranked first."""
         if not self._job.record.spans or doc in self.hits or not self.explainers:
             return doc
         span = Span.from_id(doc)

@@ -110,7 +110,7 @@ class DatasetConfig(Group):
     @field_validator("exclude")
     @classmethod
     def _without_old_default(cls, globs: list[str]) -> list[str]:
-        """Stored configs hold the old default even for a dataset with no folder, which takes no exclusions."""
+        """Drop the old default, which stored configs hold even for a dataset that takes no exclusions."""
         return [] if globs == FORMAT_1_EXCLUSIONS else globs
 
     @model_validator(mode="after")
@@ -342,7 +342,7 @@ class Config(Group):
 
     @property
     def reuses_results(self) -> bool:
-        """A result keeps the timing of its first run, so a gate on latency has everything measured afresh."""
+        """Whether cached results are used. They keep their first timing, so a gate on latency measures afresh."""
         return self.cache and not self.options().gates_latency
 
     @property
@@ -366,7 +366,7 @@ class Config(Group):
         return Options(**chosen)
 
     def measures(self) -> list[Measure]:
-        """With those that the gates need."""
+        """Return the measures to compute, with those that the gates need."""
         return self.options().chosen_measures(spans=self.dataset.kind == "spans")
 
     @property
@@ -378,7 +378,7 @@ class Config(Group):
 
 
 def keys_under(path: list[str]) -> list[str] | None:
-    """The keys that the schema allows under a path. None where any are, or where it is no group."""
+    """Return the keys that the schema allows under a path, or None if any are allowed or it is no group."""
     model: Any = Config
     for part in path:
         field = getattr(model, "model_fields", {}).get(part)

@@ -12,7 +12,7 @@ from ranktrial.store.output_folder import OutputFolder
 
 @contextmanager
 def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str | None = None) -> Iterator[Composer]:
-    """For the block that turns the words into a job or a sweep."""
+    """Yield the composer for a job's or a sweep's words, and move earlier results aside if the block fails."""
     composer = None
     try:
         yield (composer := Composer(config_dir, config_name))
@@ -22,7 +22,7 @@ def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str
 
 
 def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None, error: Exception) -> None:
-    """As far as the words and the config can still be read. The command's own error is the one to report."""
+    """Clear the output folder, if the words and the config still name it. Only the command's own error is reported."""
     if not all("=" in word or word.startswith("~") for word in words):
         return  # A stray word, such as a late 'check', may mean that no run was wanted.
     with suppress(RanktrialError, OSError):

@@ -30,7 +30,7 @@ class FinishedJob:
 
 
 def bare_scores_of(searched: SearchedJob, output: OutputFolder) -> Scores:
-    """For a sweep, where importing Polars pays even on small runs."""
+    """Finish a sweep's job and return its scores. In a sweep, importing Polars pays even on small runs."""
     retrieved = replace(searched.retrieved, run=searched.retrieved.run.in_columns())
     return finish_job(replace(searched, retrieved=retrieved), output).bare_scores
 

@@ -21,7 +21,7 @@ def hit_documents(
     progress: Progress,
     span_texts: Mapping[str, str] | None = None,
 ) -> tuple[Documents, list[str]]:
-    """And warnings."""
+    """Return the document of each pair that can be found, and warnings about those that cannot be read."""
     corpus = named_corpus(options, {doc for _, doc in pairs})
     found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
     chunks = {(qid, doc): span for qid, doc in pairs if (qid, doc) not in found and (span := Span.from_id(doc))}
@@ -43,6 +43,6 @@ def hit_documents(
 
 
 def _searched(job: JobFolder) -> str | None:
-    """Its corpus or its index."""
+    """Identify the corpus or the index that a job searched."""
     facts = job.record.facts
     return facts.provenance.fingerprints.corpus_file or (facts.index.name if facts.index else None)

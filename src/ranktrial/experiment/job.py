@@ -50,7 +50,7 @@ def run_job(
 
 @dataclass(frozen=True)
 class StartedJob:
-    """It has searched. It is scored and written by either method, on any thread."""
+    """A job whose searches are done, ready to be scored and saved on any thread."""
 
     searched: SearchedJob
     output: OutputFolder
@@ -62,7 +62,7 @@ class StartedJob:
             return finish_job(self.searched, self.output)
 
     def finish_in(self, helper: SecondProcess) -> Scores:
-        """Gives its bare scores. Spans are shown from files that only this process holds."""
+        """Finish it in the second process and return its scores. A job on spans stays here, with its files."""
         with self.held:
             portable = not self.searched.inputs.dataset.span_files
             searched = self.searched.portable() if portable else self.searched
@@ -116,7 +116,7 @@ def search_job(job: Job, progress: Progress, journal: Journal, open_backend: Ope
 
 
 def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
-    """With the titles, documents and facts that must be read before the backend is closed."""
+    """Read the titles, documents and facts that are needed after the backend is closed."""
     dataset, system = inputs.dataset, backend.facts()
     relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # A span is no indexed id.
     listed = retrieved.run.cut(inputs.listed_depth)
@@ -148,14 +148,14 @@ def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retriev
 def _shown_fields(
     inputs: JobInputs, backend: Backend, retrieved: Retrieved, listed: Run
 ) -> tuple[ShownFields, list[str]]:
-    """And warnings. What came with a hit wins over what the index or the corpus holds."""
+    """Return each hit's fields, and a warning for each field that no hit has. What came with a hit wins."""
     names = inputs.config.show_fields
     pairs = listed_pairs({qid: dict(hits) for qid, hits in listed.hits().items()}, inputs.dataset.labels)
     came = _with_the_hits(retrieved, pairs)
     stored = {} if backend.prefers_hits else documents_in(backend.documents(), pairs)
     documents = {pair: stored.get(pair, {}) | came.get(pair, {}) for pair in pairs if pair in stored or pair in came}
-    mend = "Have the search give their fields, or name dataset.corpus."
-    return fields_of(documents, names), unknown_fields("show_fields", names, documents, mend)
+    fix = "Have the search give their fields, or name dataset.corpus."
+    return fields_of(documents, names), unknown_fields("show_fields", names, documents, fix)
 
 
 def _with_the_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
@@ -163,7 +163,7 @@ def _with_the_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
 
 
 def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
-    """Of the first hits: what came with them and, for a judge, what the index or the corpus holds."""
+    """Return what came with the first hits and, for a judge, what the index or the corpus holds of them."""
     config, corpus = inputs.config, inputs.dataset.corpus
     runs = first_hits(inputs, retrieved.run)
     pairs = list(dict.fromkeys((qid, doc) for run in runs for qid, hits in run.hits().items() for doc, _ in hits))

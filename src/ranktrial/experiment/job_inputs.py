@@ -55,13 +55,13 @@ class JobInputs:
 
     @property
     def has_only_hits(self) -> bool:
-        """Nothing but the hits themselves tells what a document says. A public collection may take hours to fetch."""
+        """Whether only the hits tell what a document says. A public collection may take hours to fetch."""
         has_corpus = self.dataset.corpus is not None and self.config.dataset.kind != "ir_datasets"
         return not (self.config.search.uses_engine or has_corpus or self.config.dataset.kind == "spans")
 
     @property
     def keeps_documents(self) -> bool:
-        """Those of its first hits, for a judge now or for people later."""
+        """Whether the job keeps its first hits' documents, for a judge now or for people later."""
         return self.config.judge.is_chosen or self.has_only_hits
 
     @property
@@ -86,7 +86,7 @@ class JobInputs:
         return _with_baseline(inputs, merged.labels)
 
     def function(self, key: str, name: str) -> UserFunction:
-        """The one that was passed from Python for this config key, or else the one that `name` imports."""
+        """Return the function that was passed from Python for this config key, or else the one that `name` imports."""
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
 
     def scored(self, run: Run) -> tuple[Scores, RunSpans | None]:
@@ -118,13 +118,13 @@ def read_inputs(job: "Job") -> JobInputs:
 
 
 def _read_dataset(config: Config) -> tuple[Dataset, str]:
-    """And its labels' fingerprint."""
+    """Return the dataset and the fingerprint of its labels."""
     whole = load_dataset(source_of(config.dataset, config.index), config.dataset.reading, _reads_corpus(config))
     return whole, labels_fingerprint(whole.labels)
 
 
 def _dataset_key(config: Config) -> str:
-    """All that reading it depends on. A file that has changed is read again, as when people add labels."""
+    """Return all that reading the dataset depends on, so that a changed file, as with new labels, is read again."""
     data, index = config.dataset, config.index
     named = (data.questions, data.queries, data.root, *as_list(data.corpus), *data.qrels, *data.model_qrels)
     of_beir = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
@@ -178,7 +178,7 @@ def _once_counted(baseline: RunSource) -> list[str]:
 
 
 def _reads_corpus(config: Config) -> bool:
-    """With no search on the engine, it is there only for titles and texts."""
+    """Return whether the job reads its corpus. With no search on the engine, it is only for titles and texts."""
     data = config.dataset
     if config.search.uses_engine:
         return config.builds_index

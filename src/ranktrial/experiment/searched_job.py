@@ -24,11 +24,11 @@ class SearchedJob:
     rerankers: list[str]
     early_warnings: list[str]
     late_warnings: list[str]
-    """The dataset's come between the two."""
+    """The dataset's own warnings are listed after the early ones and before these."""
     fields: ShownFields
 
     def portable(self) -> "SearchedJob":
-        """Without what cannot be pickled, none of which is needed to finish it."""
+        """Return it without what cannot be pickled, none of which is needed to finish it."""
         return replace(
             self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
         )
@@ -39,7 +39,7 @@ class SearchedJob:
 
 
 def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
-    """As deep as they are judged: the job's own and, for a judge, its baseline's on the same queries."""
+    """Return the hits to judge: the job's own and, for a judge, its baseline's on the same queries."""
     config, depth = inputs.config, inputs.config.judge.depth
     if config.gates.baseline is None or not config.judge.is_chosen:
         return [run.cut(depth)]

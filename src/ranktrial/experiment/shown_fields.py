@@ -19,7 +19,7 @@ _LONGEST_VALUE = 200
 
 
 def listed_pairs(hits: Mapping[str, Iterable[str]], labels: Labels) -> list[Pair]:
-    """Those hits, and their queries' relevant documents, which a page may list as deeper or missed."""
+    """Return the hits, and their queries' relevant documents, which a page may list as deeper or missed."""
     relevant = {qid: [doc for doc, grade in labels.qrels.get(qid, {}).items() if grade > 0] for qid in hits}
     return [(qid, doc) for qid, docs in hits.items() for doc in dict.fromkeys([*docs, *relevant[qid]])]
 
@@ -33,17 +33,17 @@ def fields_of(documents: Documents, names: Sequence[str]) -> ShownFields:
     return shown
 
 
-def unknown_fields(key: str, names: Sequence[str], documents: Documents, mend: str) -> list[str]:
-    """Warnings, since no figure depends on them. `mend` is for when nothing is known of any document."""
+def unknown_fields(key: str, names: Sequence[str], documents: Documents, fix: str) -> list[str]:
+    """Warn of each field that no hit has. `fix` is the advice for when nothing is known of any document."""
     if not documents:
-        return [f"{key}: nothing is known of the hits but their ids. {mend}"]
+        return [f"{key}: nothing is known of the hits but their ids. {fix}"]
     known = {name for fields in documents.values() for name in fields}
     lacking = (name for name in names if not any(as_text(field_value(one, name)) for one in documents.values()))
     return [f"{key}: no hit has the field '{name}'. {did_you_mean(name, known - {name})}" for name in lacking]
 
 
 def with_shown_fields(findings: Findings, names: Sequence[str], options: Options, progress: Progress) -> Findings:
-    """For stored runs. These take the place of the fields that their jobs chose."""
+    """Give stored runs' hits these fields, in place of those that their jobs chose."""
     if not names:
         return findings
     runs, warnings, everything = dict(findings.runs), [], Documents()
@@ -64,7 +64,7 @@ def with_shown_fields(findings: Findings, names: Sequence[str], options: Options
 
 
 def _by_corpus(runs: Mapping[str, ScoredRun]) -> Iterable[list[str]]:
-    """The runs that searched the same documents, which are then read once. An API's may change between two jobs."""
+    """Group the runs that searched the same documents, to read those once. An API's may change between two jobs."""
     groups: dict[str | None, list[str]] = {}
     for name, run in runs.items():
         key = None if run.job is None else run.job.index.name if run.job.index else run.place

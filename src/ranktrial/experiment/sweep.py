@@ -70,7 +70,7 @@ def run_sweep(
     functions: Functions | None = None,
     helper: SecondProcess | None = None,
 ) -> FinishedSweep:
-    """`helper` writes the jobs' folders and draws the pages."""
+    """Run a sweep's jobs and write its report. `helper` writes the jobs' folders and draws the pages."""
     with OutputFolder(sweep.output_dir, sweep.inputs()) as output:
         output.clear(SWEEP_OUTPUTS)
         return _run_in(output, sweep, progress, debug, functions, helper or SecondProcess())

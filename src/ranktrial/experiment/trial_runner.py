@@ -48,7 +48,7 @@ class TrialRunner:
     """By folder, of the jobs that ran in this process."""
 
     def __call__(self, trial: Trial) -> float:
-        """Gives what a tuner is to maximise."""
+        """Run one job, and return what a tuner is to maximise."""
         swept = SweptJob(trial.folder.name, by_key(trial.overrides))
         try:
             job = self._loaded(trial)
@@ -71,7 +71,7 @@ class TrialRunner:
         return 0.0
 
     def finish_judged(self, folder: Path) -> None:
-        """Once every job has searched."""
+        """Judge and finish the jobs that were waiting for every job to have searched."""
         waiting = WaitingJobs(self.token, self.progress)
         outcomes = {folder / outcome.job.folder: outcome for outcome in read_outcomes(folder, self.token)}
         try:
@@ -117,7 +117,7 @@ class TrialRunner:
 
 
 def _is_timed_by_the_engine(config: Config) -> bool:
-    """Then it may search while an earlier job is written. That work would slow whatever this process times itself."""
+    """Return whether a job may search while an earlier one is written, which would slow what this process times."""
     has_own_stages = config.rewrite.function or config.rerank.is_chosen or config.embedding.is_chosen
     on_engine = all(search.kind == "engine" for search in config.search.named().values())
     return on_engine and not (has_own_stages or config.options().gates_latency)

@@ -18,7 +18,7 @@ class Background:
         return self
 
     def __exit__(self, *_: object) -> None:
-        """What was started is finished even after an error."""
+        """Wait for the work that was started, even after an error."""
         try:
             self.wait()
         finally:
@@ -29,6 +29,6 @@ class Background:
         self._pending.append(self._pool.submit(work))
 
     def wait(self, leaving: int = 0) -> None:
-        """Raises what the work raised."""
+        """Wait until at most `leaving` pieces of work are pending, and raise what the work raised."""
         while len(self._pending) > leaving:
             awaited(self._pending.popleft())

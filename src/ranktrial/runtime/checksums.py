@@ -21,7 +21,7 @@ def _digest(path: Path) -> str:
 
 @contextmanager
 def started_early(path: Path) -> Iterator[None]:
-    """Takes the checksum on a thread. It is forgotten when the block ends, since the file may then change."""
+    """Take a file's checksum on a thread. It is forgotten when the block ends, since the file may then change."""
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on some bad names)
         pool = ThreadPoolExecutor(1)
         _started[path] = pool.submit(_digest, path)
@@ -37,7 +37,7 @@ def checksum(path: Path) -> str:
 
 
 def has_checksum(path: Path, expected: str) -> bool:
-    """Whether the file has it, or had it before git gave it Windows' line ends."""
+    """Return whether a file has this checksum, or had it before git gave it Windows' line ends."""
     if checksum(path) == expected:
         return True
     digest = hashlib.sha256()

@@ -62,7 +62,7 @@ class SecondProcess:
 
 @contextmanager
 def second_process(modules: Sequence[str]) -> Iterator[SecondProcess]:
-    """The terminal's Ctrl-C does not reach it. It ends with this block, or once this process is gone."""
+    """Start the process, which Ctrl-C does not reach. It ends with this block, or once this process is gone."""
     process = None
     with suppress(OSError):
         if (os.cpu_count() or 1) > 1:
@@ -83,7 +83,7 @@ def second_process(modules: Sequence[str]) -> Iterator[SecondProcess]:
 
 
 def collect_rarely() -> None:
-    """Puts off garbage collection, in a process of our own. Imports and scoring make next to no garbage."""
+    """Put off garbage collection in a process of our own. Imports and scoring make next to no garbage."""
     gc.set_threshold(1_000_000, 10, 10)
 
 
@@ -97,7 +97,7 @@ def _serve(modules: Sequence[str]) -> None:
 
 
 def _send(pickled: bytes, pipe: IO[bytes]) -> None:
-    """As one piece, so that the sender does not wait while it is unpickled."""
+    """Send the bytes as one piece, so that the sender does not wait while they are unpickled."""
     pickle.dump(pickled, pipe, pickle.HIGHEST_PROTOCOL)
     pipe.flush()
 

@@ -66,7 +66,7 @@ class OlderJob:
         return len(labels.positive_qids()) < self._summary.coverage.n_positive_qrels_qids
 
     def had_other_labels(self, labels: Labels) -> bool:
-        """With max_queries the folder holds only a part of what was fingerprinted."""
+        """Return whether the labels have changed. With max_queries the folder holds too few of them to tell."""
         holds_all = self._dataset.get("max_queries", 0) is None
         return holds_all and labels_fingerprint(labels) != self._summary.provenance.fingerprints.labels
 

@@ -44,7 +44,7 @@ class OutputFolder:
             self._ownership = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """A second process may write the files, while this one goes on owning the folder."""
+        """Leave out the lock. A second process may write the files, while this one goes on owning the folder."""
         return vars(self) | {"_ownership": None}
 
     @cached_property
@@ -83,7 +83,7 @@ class OutputFolder:
             self._refuse_overwriting(path)
 
     def clear_for_report(self) -> None:
-        """A report is cheap and jobs are not, so it never takes their place."""
+        """Move an earlier report aside. A report is cheap and jobs are not, so it never takes their place."""
         if (folder := self._chosen) is None:
             return
         self._lock(folder)
@@ -148,7 +148,7 @@ def _unlock(lock: FileLock, made: list[Path]) -> None:
 
 
 def _dated_folder() -> Path:
-    """outputs/<date>/<time>, which two commands in one second never share."""
+    """Make outputs/<date>/<time>, which two commands in one second never share."""
     now = datetime.now()
     day = make_folder(Path("outputs") / f"{now:%Y-%m-%d}")
     for attempt in count(1):

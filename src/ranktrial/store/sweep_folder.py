@@ -21,7 +21,7 @@ def write_outcome(job_folder: Path, outcome: JobOutcome) -> None:
 
 
 def read_outcomes(folder: Path, token: str) -> list[JobOutcome]:
-    """Of the sweep with this token, in order. A job that was kept as an input has another."""
+    """Read, in order, the outcomes of the sweep with this token. A job that was kept as an input has another."""
     paths = (path for path in folder.glob(f"*/{OUTCOME_FILE}") if token.encode() in path.read_bytes())
     outcomes = sorted(
         (read_stored(path, JobOutcome) for path in paths),
