@@ -1,4 +1,4 @@
-"""`ranktrial evaluate-spans` placing 10,000 quotes in 10,000 files, beside a loop that reads every file for each."""
+"""`ranktrial evaluate-spans` locating 10,000 quotes in 10,000 files, beside a loop that reads every file for each."""
 
 import json
 import statistics
@@ -15,14 +15,14 @@ if __name__ == "__main__":
     loop = [sys.executable, HERE / "peers/quote_loop.py", folder, IN_THE_LOOP]
     loop_seconds = statistics.median(json.loads(measure(loop).output)["seconds"] for _ in range(ROUNDS))
     summary, seconds = read_json(report / "metrics.json"), statistics.median(one.seconds for one in rounds)
-    placed = QUOTES - len(summary["unplaced"])
-    right = round(summary["metrics"]["recall@1"] * placed)
+    located = QUOTES - len(summary["unplaced"])
+    right = round(summary["metrics"]["recall@1"] * located)
     rates = QUOTES / seconds, IN_THE_LOOP / loop_seconds
     print_table(
-        ["placed", "at the true place", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
+        ["located", "at the true location", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
         [
             [
-                f"{placed:,}",
+                f"{located:,}",
                 f"{right:,}",
                 f"{seconds:.1f}",
                 f"{rounds[0].megabytes:.0f}",

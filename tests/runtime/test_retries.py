@@ -4,7 +4,7 @@ from email.utils import formatdate
 import pytest
 
 from ranktrial import EngineError
-from ranktrial.runtime.retries import TryAgain, after_status, retried
+from ranktrial.runtime.retries import TryAgain, retried, retry_for_status
 
 
 @pytest.fixture
@@ -41,16 +41,16 @@ def test_progress_starts_the_patience_anew(pauses):
 
 
 def test_a_plain_500_gets_few_tries_and_retry_after_is_kept(pauses):
-    assert retried(failing(after_status(429, "7", "gave up"), after_status(503, "soon", "gave up")), 60) == 2
+    assert retried(failing(retry_for_status(429, "7", "gave up"), retry_for_status(503, "soon", "gave up")), 60) == 2
     assert pauses[0] == 7 > pauses[1]
-    assert retried(failing(*[after_status(500, None, "gave up")] * 4), 60) == 4
-    assert retried(failing(*[after_status(500, None, "gave up")] * 5), 60) == "gave up"
+    assert retried(failing(*[retry_for_status(500, None, "gave up")] * 4), 60) == 4
+    assert retried(failing(*[retry_for_status(500, None, "gave up")] * 5), 60) == "gave up"
 
 
 def test_retry_after_may_be_a_date_and_is_never_cut_short(pauses):
-    assert retried(failing(after_status(429, formatdate(time.time() + 20, usegmt=True), "gave up")), 60) == 1
+    assert retried(failing(retry_for_status(429, formatdate(time.time() + 20, usegmt=True), "gave up")), 60) == 1
     assert pauses == [pytest.approx(19.5, abs=1)]
-    assert retried(failing(after_status(429, "61", "gave up")), 60) == "gave up"
+    assert retried(failing(retry_for_status(429, "61", "gave up")), 60) == "gave up"
     assert len(pauses) == 1
 
 

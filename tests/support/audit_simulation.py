@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ranktrial.comparison.audit_estimate import Design, corrected_difference, verdict_of
+from ranktrial.comparison.audit_estimate import AuditDesign, corrected_difference, verdict_of
 from ranktrial.comparison.audit_sample import draw_sample, fold_picks, larger_weights, pair_weights, picked_rankings
 from ranktrial.comparison.selection import FOLD_WIDENING
 from ranktrial.comparison.statistics import paired_test
@@ -106,7 +106,7 @@ class Collection:
         gains = [self.labels["human"].get((origin[qid], doc), 0) for (qid, doc), _ in sample[:rows]]
         grades = self.labels[judge]
         predictions = {(qid, doc): grades[origin[qid], doc] for qid, doc in weights if (origin[qid], doc) in grades}
-        return Design(list(origin), weights, sample), gains, predictions
+        return AuditDesign(list(origin), weights, sample), gains, predictions
 
 
 def figures(outcomes, of="audited"):

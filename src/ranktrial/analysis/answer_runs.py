@@ -11,7 +11,7 @@ from ranktrial.core.answers import Answers
 from ranktrial.core.quotes import Quote, is_context
 from ranktrial.core.records import Span
 from ranktrial.datasets.label_loader import LoadedLabels
-from ranktrial.datasets.placing.placed_hits import HitPlacer, unplaced_span
+from ranktrial.datasets.placing.placed_hits import HitLocator, unlocated_span
 from ranktrial.datasets.placing.span_texts import SpanTexts
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.runs.span_results import SpanResults, read_results
@@ -67,16 +67,16 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
     results = named_as_labels(read_results(source.file or source.given, need_answers=True), loaded)
     labels, texts = loaded.labels, SpanTexts(loaded.span_files)
     has_contexts = any(is_context(doc) for docs in results.hits.values() for doc in docs)
-    is_placed = not labels.awaits_placing and (texts.files is not None or not has_contexts)
-    if is_placed:
-        placer = HitPlacer(texts, labels.spans or {})
-        cited = {qid: spans_of(placer.placed(qid, docs)) for qid, docs in results.hits.items()}
-        warnings = placer.warnings(source.name or "The answers")
+    is_located = not labels.awaits_locating and (texts.files is not None or not has_contexts)
+    if is_located:
+        locator = HitLocator(texts, labels.spans or {})
+        cited = {qid: spans_of(locator.locate(qid, docs)) for qid, docs in results.hits.items()}
+        warnings = locator.warnings(source.name or "The answers")
     else:
         labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
         cited, warnings = {qid: [_as_it_came(doc, texts) for doc in docs] for qid, docs in results.hits.items()}, []
     qids = [qid for qid, references in labels.answers.items() if references]
-    lacking = _lacking(bool(qids), is_placed, results, texts, options)
+    lacking = _lacking(bool(qids), is_located, results, texts, options)
     qids = qids or list(results.answers)
     measures = _measures(named, asked, lacking, all_measures)
     if options.chat and FAITHFULNESS in lacking and not named:
@@ -98,19 +98,19 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
 def _as_it_came(doc: str, texts: SpanTexts) -> Span:
     if not is_context(doc):
         return spans_of([doc])[0]
-    span = unplaced_span(text := Quote.from_id(doc).text or "", "context")
+    span = unlocated_span(text := Quote.from_id(doc).text or "", "context")
     texts.known[span.id] = text
     return span
 
 
 def _lacking(
-    has_references: bool, is_placed: bool, results: SpanResults, texts: SpanTexts, options: Options
+    has_references: bool, is_located: bool, results: SpanResults, texts: SpanTexts, options: Options
 ) -> dict[str, str]:
     """Return the measures that cannot be computed, each with what would allow it."""
     lacking, hits = dict[str, str](), [doc for docs in results.hits.values() for doc in docs]
     if not has_references:
         lacking |= {name: _NO_REFERENCE for name in ANSWER_MEASURES if name != FAITHFULNESS}
-    elif not is_placed:
+    elif not is_located:
         of_sources = [name for name, definition in DEFINITIONS.items() if definition.sources]
         lacking |= dict.fromkeys(of_sources, "Give the folder of the files as --corpus.")
     if not hits:

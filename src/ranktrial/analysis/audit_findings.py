@@ -12,7 +12,7 @@ from ranktrial.analysis.run_source import RunSource
 from ranktrial.comparison.agreement import Agreement, agreement_of
 from ranktrial.comparison.audit_estimate import (
     FEWEST_RATINGS,
-    Design,
+    AuditDesign,
     Estimate,
     corrected_difference,
     usable_rows,
@@ -25,7 +25,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.audit_sheet import RatedSheet
 from ranktrial.scoring.formulas import Columns
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import parse_measure
 
 _HIGHEST_RATING = 10
 
@@ -110,7 +110,7 @@ def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pai
     return {pair: by_people[pair] for pair in pairs}
 
 
-def _ratings(sheet: RatedSheet, design: Design, scale: Sequence[float]) -> list[float | None]:
+def _ratings(sheet: RatedSheet, design: AuditDesign, scale: Sequence[float]) -> list[float | None]:
     """Return the ratings in the order of the draw. A row that was deleted is unrated."""
     ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
     lowest, highest = min(scale), max(scale)
@@ -139,7 +139,7 @@ def _usable(ratings: list[float | None], sheet: RatedSheet) -> list[float | None
     )
 
 
-def _model_grades(design: Design, labels: Labels) -> dict[Pair, float]:
+def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
     given = labels.model_grades
     return {(qid, doc): given[qid][doc].grade for qid, doc in design.weights if doc in given.get(qid, ())}
 

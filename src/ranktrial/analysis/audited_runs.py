@@ -5,7 +5,7 @@ from itertools import compress
 from typing import NamedTuple
 
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.comparison.audit_estimate import Design
+from ranktrial.comparison.audit_estimate import AuditDesign
 from ranktrial.comparison.audit_sample import (
     Rankings,
     Weights,
@@ -18,8 +18,7 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.run import Run
 from ranktrial.judging.audit_sheet import Draw, unpacked
 from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.scoring.measures import Measure
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.measures import Measure, parse_measure
 
 _HASH_LENGTH = 8
 
@@ -34,11 +33,11 @@ class AuditedPairs(NamedTuple):
     def weights(self) -> Weights:
         return larger_weights(self.of_picks, self.of_candidate)
 
-    def design(self, draw: Draw) -> tuple[Design, list[Pair]]:
+    def design(self, draw: Draw) -> tuple[AuditDesign, list[Pair]]:
         """Return the sample's design, and the pairs whose labels were already known."""
         weights = self.weights()
         known = list(compress(weights, unpacked(draw.known, len(weights))))
-        return Design(self.qids, weights, draw_sample(weights, set(known), draw.budget, draw.seed)), known
+        return AuditDesign(self.qids, weights, draw_sample(weights, set(known), draw.budget, draw.seed)), known
 
 
 class AuditedRuns:

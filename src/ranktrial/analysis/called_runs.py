@@ -38,12 +38,12 @@ def score_function(
     function: Callable[..., Any], loaded: LoadedLabels, options: Options, keep_hits: bool
 ) -> tuple[ScoredRun, dict[str, str]]:
     """Ask a search function the queries, and return its scored run and the titles that came with the hits."""
-    from ranktrial.analysis.span_runs import PlacedRun, require_places, span_scores
+    from ranktrial.analysis.span_runs import LocatedRun, require_locations, span_scores
     from ranktrial.backends.outside.function_searcher import FunctionSearcher
     from ranktrial.backends.outside.hits import HitShape
-    from ranktrial.datasets.placing.placed_hits import HitPlacer
+    from ranktrial.datasets.placing.placed_hits import HitLocator
     from ranktrial.datasets.placing.span_texts import SpanTexts
-    from ranktrial.retrieval.placing_searcher import PlacingSearcher
+    from ranktrial.retrieval.placing_searcher import LocatingSearcher
     from ranktrial.retrieval.searcher import Searcher
     from ranktrial.runtime.journal import Journal
     from ranktrial.runtime.user_code import UserFunction, name_of
@@ -59,17 +59,19 @@ def score_function(
         UserFunction("The search function", name_of(function), function),
         SpanTexts(loaded.span_files, options.chosen["tokenizer"]),
     )
-    require_places(labels, loaded)
+    require_locations(labels, loaded)
     with Journal(Progress(), enabled=False) as journal:
         searcher: Searcher = FunctionSearcher("search", named, {}, HitShape(are_spans=scorer is None), journal)
         if labels.spans is not None:
-            searcher = PlacingSearcher(searcher, HitPlacer(texts, labels.spans), named.key)
+            searcher = LocatingSearcher(searcher, HitLocator(texts, labels.spans), named.key)
         retrieved = searcher.search(queries, depth)
     clock.lap("retrieval")
     if scorer is None:
-        scores, spans = span_scores(PlacedRun(retrieved.run, labels, texts), measures, conventions, asked_is_known=True)
+        scores, spans = span_scores(
+            LocatedRun(retrieved.run, labels, texts), measures, conventions, asked_is_known=True
+        )
     else:
-        scores, spans = scorer.finish([scorer.judge(retrieved.run)], asked_is_known=True), None
+        scores, spans = scorer.finish([scorer.summarise(retrieved.run)], asked_is_known=True), None
     provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
     facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
     scores = replace(scores, depth=depth).warned(retrieved.warnings)

@@ -16,10 +16,9 @@ from ranktrial.core.answers import Answers
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query
-from ranktrial.core.scores import Conventions, Scores, label_of, mean_of
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, per_query_values
-from ranktrial.scoring.span_matches import Found, SpanMatcher
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.core.scores import Conventions, Scores, mean_of, name_with_depth
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
+from ranktrial.scoring.span_matches import SpanMatch, SpanMatcher
 
 SHOWN_HITS = 10
 ROLES = ("run", "baseline", "candidate")
@@ -36,8 +35,8 @@ class RunSpans:
     texts: dict[str, str]
     """By id, of its first hits and the true spans, where they could be had."""
 
-    def text_of(self, found: Found) -> str | None:
-        return self.texts.get(found.place.id) or found.truth.text or (found.truth.given and found.truth.given.text)
+    def text_of(self, found: SpanMatch) -> str | None:
+        return self.texts.get(found.location.id) or found.truth.text or (found.truth.given and found.truth.given.text)
 
 
 @dataclass(frozen=True)
@@ -209,7 +208,7 @@ class Findings:
         return self.queries[qid].text if qid in self.queries else qid
 
     def label(self, measure: str) -> str:
-        return label_of(measure, self.scores.values())
+        return name_with_depth(measure, self.scores.values())
 
     def judged(self, name: str, measure: str) -> float | None:
         if (name, measure) not in self._judged:

@@ -43,7 +43,7 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
             )
         gate.chosen(queries)
     if options.chosen["weighted"] and options.slicing.traffic(queries) is None:
-        cause = next(iter(options.slicing.doubts(queries)), "No query has a field named traffic or weight.")
+        cause = next(iter(options.slicing.weight_warnings(queries)), "No query has a field named traffic or weight.")
         raise InputError(
             f"The gates cannot be weighted. {cause} --weight-field or dataset.weight_field names another field."
         )

@@ -11,7 +11,6 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.job_differences import corpus_differs
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.run_findings import ScoredRuns
-from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Change
 from ranktrial.comparison.query_figures import QueryFigures
@@ -20,7 +19,7 @@ from ranktrial.comparison.statistics import paired_test
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.text.text_file import PathLike
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import ZERO_RESULTS, direction
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.job_search import DatedJob, jobs_in_order
 

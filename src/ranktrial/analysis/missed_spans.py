@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.core.records import Span
+from ranktrial.scoring.measures import parse_measure
 from ranktrial.scoring.span_matches import spans_of
-from ranktrial.scoring.spellings import parse_measure
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ def missed_spans(findings: Findings) -> list[MissedSpan] | None:
         judged = spans.matcher.judged(qid, seen)
         for found in spans.matcher.finds(qid, seen) if len(judged.hits) < len(judged.labels) else ():
             if not found.rank:
-                close = spans.matcher.nearest(found.place, retrieved)
+                close = spans.matcher.nearest(found.location, retrieved)
                 shown = close[1] if close else first
                 texts = spans.text_of(found), shown and spans.texts.get(shown.id)
-                missed.append(MissedSpan(qid, question, found.place, close, first, *texts))
+                missed.append(MissedSpan(qid, question, found.location, close, first, *texts))
     return missed

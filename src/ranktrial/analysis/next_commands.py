@@ -11,7 +11,7 @@ from typing import Any
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.core.json_values import as_list
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 
 _SHEET = "sheet.csv"
 AUDIT_SHEET = "audit.csv"
@@ -33,7 +33,7 @@ def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options
     """Return the commands that label the runs' hits and compare again. Runs that are only in memory get none."""
     if not (places := _places(runs, baseline)):
         return []
-    texts = ["--query-file", nearby(options.chosen["query_file"])] if options.chosen["query_file"] else []
+    texts = ["--query-file", shortened(options.chosen["query_file"])] if options.chosen["query_file"] else []
     texts += ["--query-field", options.chosen["query_field"]] if options.chosen["query_field"] else []
     texts += ["--encoding", options.encoding] if options.encoding else []
     rated = ["--add-qrels" if any(run.job for run in runs.values()) else "--qrels", _SHEET]
@@ -43,7 +43,7 @@ def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options
 
 def command_for_sweep(folder: Path) -> str:
     """Return the command that compares a sweep's jobs again, which keeps their names."""
-    return shlex.join(["ranktrial", "matrix", nearby(folder), "--add-qrels", _SHEET])
+    return shlex.join(["ranktrial", "matrix", shortened(folder), "--add-qrels", _SHEET])
 
 
 def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep: list[str] | None = None) -> Findings:
@@ -54,7 +54,7 @@ def with_audit_commands(findings: Findings, qrels: Any, options: Options, sweep:
     if not places or labels is None:
         return findings
     runs = sweep or run_flags(places)
-    corpus = [word for name in options.corpus_names for word in ("--corpus", nearby(name))]
+    corpus = [word for name in options.corpus_names for word in ("--corpus", shortened(name))]
     rated = {Path(source.path).name for source in findings.label_inputs}  # An earlier audit may now be labels.
     sheet = next(name for name in chain([AUDIT_SHEET], (f"audit-{n}.csv" for n in count(2))) if name not in rated)
     [draw] = _commands(["audit", *runs, *labels, *corpus, "--output", sheet])
@@ -72,7 +72,7 @@ def run_flags(places: list[str]) -> list[str]:
 
 
 def sweep_flags(folder: Path, baseline: str | None) -> list[str]:
-    return [nearby(folder), *([] if baseline is None else ["--baseline-name", baseline])]
+    return [shortened(folder), *([] if baseline is None else ["--baseline-name", baseline])]
 
 
 def label_flags(qrels: Any, options: Options) -> list[str] | None:
@@ -82,7 +82,7 @@ def label_flags(qrels: Any, options: Options) -> list[str] | None:
         for value in as_list(given):
             if not isinstance(value, str | os.PathLike | int | float):
                 return None
-            words += [f"--{name.replace('_', '-')}", nearby(value) if isinstance(value, os.PathLike) else str(value)]
+            words += [f"--{name.replace('_', '-')}", shortened(value) if isinstance(value, os.PathLike) else str(value)]
     if mapped := options.reading.label_map:
         words += ["--label-map", *(f"{word}={grade:g}" for word, grade in mapped.items())]
     return words + (["--measures", str(options.chosen_measures(spans=False)[0])] if options.names_measures else [])
@@ -90,7 +90,7 @@ def label_flags(qrels: Any, options: Options) -> list[str] | None:
 
 def _places(runs: Mapping[str, ScoredRun], baseline: str) -> list[str]:
     ordered = [runs[name].place for name in dict.fromkeys([baseline, *runs])]
-    return [nearby(place) for place in ordered if place] if all(ordered) else []
+    return [shortened(place) for place in ordered if place] if all(ordered) else []
 
 
 def _commands(*commands: list[str]) -> list[str]:

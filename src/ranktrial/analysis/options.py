@@ -29,8 +29,7 @@ from ranktrial.options import (
     declared,
     flag_of,
 )
-from ranktrial.scoring.measures import Measure
-from ranktrial.scoring.spellings import OFFICIAL, other_spellings, parse_measures, words_of
+from ranktrial.scoring.measures import OFFICIAL, Measure, other_spellings, parse_measures, words_of
 
 if TYPE_CHECKING:
     from ranktrial.judging.chat import Chat

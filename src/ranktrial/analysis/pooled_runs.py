@@ -10,12 +10,12 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded_queries import reworded
 from ranktrial.analysis.run_labels import RunLabels
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.analysis.span_runs import placed_run
+from ranktrial.analysis.span_runs import located_run
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
 from ranktrial.datasets.label_loader import LoadedLabels
 from ranktrial.errors import InputError, check_positive
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 from ranktrial.scoring.coverage import coverage_of
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.sweep_folder import SweepFolder, is_sweep
@@ -45,18 +45,18 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
     options = options.filled_from([job.record.settings for job in jobs], ["conflicts", "match", "min_overlap"])
     loaded = RunLabels(jobs, qrels, options, sources).shared(default=())
     for job in jobs[1:]:
-        if doubts := reworded(jobs[0], job.queries, nearby(job.path)):
+        if doubts := reworded(jobs[0], job.queries, shortened(job.path)):
             loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
     texts: dict[str, str] = {}
     if loaded.labels.spans is None:
         runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
     else:
-        placed = [placed_run(run, loaded, options) for run in stored]
+        located = [located_run(run, loaded, options) for run in stored]
         runs, texts = (
-            [one.run.cut(depth) for one in placed],
-            {d: t for one in placed for d, t in one.texts.known.items()},
+            [one.run.cut(depth) for one in located],
+            {d: t for one in located for d, t in one.texts.known.items()},
         )
-        loaded = replace(loaded, warnings=[*loaded.warnings, *(text for one in placed for text in one.warnings)])
+        loaded = replace(loaded, warnings=[*loaded.warnings, *(text for one in located for text in one.warnings)])
     loaded = replace(
         loaded, warnings=[*loaded.warnings, *(text for run in stored if run.file for text in run.file.warnings)]
     )

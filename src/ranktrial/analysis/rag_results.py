@@ -9,14 +9,14 @@ from ranktrial.analysis.named_documents import named_files
 from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
 from ranktrial.analysis.run_names import default_name
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.analysis.span_runs import placed_run, span_scores
+from ranktrial.analysis.span_runs import located_run, span_scores
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query
 from ranktrial.datasets.label_loader import LoadedLabels, load_labels
 from ranktrial.errors import InputError
 from ranktrial.formats.labels.span_questions import read_questions
 from ranktrial.formats.runs.span_results import Limits, holds_references, read_results
-from ranktrial.scoring.spellings import words_of
+from ranktrial.scoring.measures import words_of
 
 THRESHOLDS = {"code": 0.5, "docs": 0.8}
 GRADED_CUTOFFS = (1, 3, 5, 10)
@@ -43,8 +43,8 @@ def evaluate_span_results(
     loaded = _loaded(dataset, results, options)
     if not loaded.labels.positive_qids():
         raise InputError(f"{loaded.inputs[0].path} has no true span or quote, so there is nothing to score. Add them.")
-    placed = placed_run(source, loaded, options, limits)
-    scores, spans = span_scores(placed, options.chosen_measures(spans=True), options.conventions(), True)
+    located = located_run(source, loaded, options, limits)
+    scores, spans = span_scores(located, options.chosen_measures(spans=True), options.conventions(), True)
     run = ScoredRun(scores.warned(source.warnings), source.as_input(), spans=spans)
     return evaluation_findings(_name_of(source), run, loaded, options)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ranktrial.core.records import Query
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.text.query_keys import folded
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 from ranktrial.store.job_folder import JobFolder
 
 
@@ -21,5 +21,5 @@ def reworded(earlier: JobFolder, queries: Sequence[Query], name: str) -> list[st
     qid, new, old = (some_of([text]) for text in (changed[0].id, changed[0].text, texts[changed[0].id]))
     return [
         f"{counted(len(changed), 'query id has', 'query ids have')} another text in {name} than in "
-        f"{nearby(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
+        f"{shortened(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
     ]

@@ -18,7 +18,7 @@ from ranktrial.core.records import Query
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.options import JobSettings
 from ranktrial.retrieval.documents import CorpusDocuments
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
@@ -79,7 +79,7 @@ class ScoredRuns:
             loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(sources)
         warnings = [text for one in loaded for text in one.warnings]
         for job in self._jobs[1:]:
-            warnings += reworded(self._jobs[0], job.queries, nearby(job.path))
+            warnings += reworded(self._jobs[0], job.queries, shortened(job.path))
         self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(warnings)))
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs: dict[str, ScoredRun] = {}

@@ -54,11 +54,11 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         elif labels.spans is None:
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits), loaded.other_ids)
         else:
-            from ranktrial.analysis.span_runs import placed_run, span_scores
+            from ranktrial.analysis.span_runs import located_run, span_scores
 
-            placed = placed_run(run, loaded, options)
+            located = located_run(run, loaded, options)
             with _naming(run):
-                scores, spans = span_scores(placed, measures, conventions, asked_is_known=run.job is not None)
+                scores, spans = span_scores(located, measures, conventions, asked_is_known=run.job is not None)
     origin = source.result() if source else run.as_input()
     if (job := run.job) is None:
         scores = replace(scores, can_list_empty=run.can_list_empty or spans is not None)
@@ -112,10 +112,10 @@ def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:
 
 
 def _ranking_scores(run: RunSource, scorer: Scorer, other_ids: dict[str, str]) -> Scores:
-    def judge(block: Run) -> dict[str, JudgedList]:
-        return scorer.judge(block.renamed(other_ids) if other_ids and not run.job else block)
+    def summarise(block: Run) -> dict[str, JudgedList]:
+        return scorer.summarise(block.renamed(other_ids) if other_ids and not run.job else block)
 
-    lists = {qid: judged for part in run.map(judge) for qid, judged in part.items()}
+    lists = {qid: judged for part in run.map(summarise) for qid, judged in part.items()}
     if run.job:
         true = run.job.details.scores if scorer.keep_top and scorer.conventions.order == "score" else {}
         lists = {query.id: _with_scores(lists[query.id], true.get(query.id, ())) for query in run.job.queries}

@@ -12,23 +12,22 @@ from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.datasets.label_loader import LoadedLabels
-from ranktrial.datasets.placing.placed_hits import HitPlacer
-from ranktrial.datasets.placing.placed_labels import as_placed_for
+from ranktrial.datasets.placing.placed_hits import HitLocator
+from ranktrial.datasets.placing.placed_labels import as_located_for
 from ranktrial.datasets.placing.span_texts import SpanTexts
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.runs.span_results import Limits, SpanResults, read_results, results_in
 from ranktrial.formats.text.query_keys import folded
-from ranktrial.scoring.measures import Measure
+from ranktrial.scoring.measures import Measure, parse_measure
 from ranktrial.scoring.span_matches import SpanMatcher, span_conventions, spans_of
 from ranktrial.scoring.spans import SpanScorer
-from ranktrial.scoring.spellings import parse_measure
 from ranktrial.scoring.unlabelled import UnlabelledScorer
 
 MOST_SHOWN_HITS = 30
 
 
 @dataclass(frozen=True)
-class PlacedRun:
+class LocatedRun:
     run: Run
     labels: Labels
     """As they stand in the files that it searched."""
@@ -36,13 +35,13 @@ class PlacedRun:
     warnings: Sequence[str] = ()
 
 
-def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> PlacedRun:
+def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> LocatedRun:
     """Read a run and locate its hits in the files. With `limits`, it must be a file of results."""
     labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.chosen["tokenizer"])
     job = source.job
     with suppress(InputError):  # Its own are damaged, which may be why others were given.
-        labels = as_placed_for(labels, job.labels.labels) if job else labels
-    require_places(labels, loaded)
+        labels = as_located_for(labels, job.labels.labels) if job else labels
+    require_locations(labels, loaded)
     if job:
         tokens = job.details.span_tokens if job.record.settings.get("tokenizer") == options.chosen["tokenizer"] else {}
         hits = source.whole().hits()
@@ -51,14 +50,14 @@ def placed_run(source: RunSource, loaded: LoadedLabels, options: Options, limits
         left_out = f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)})."
         labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
         texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
-        return PlacedRun(run, labels, texts, [left_out] if unasked else [])
+        return LocatedRun(run, labels, texts, [left_out] if unasked else [])
     if limits or results_in(source.file or source.given):
         hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
     else:
         hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
-    placer = HitPlacer(texts, labels.spans or {})
-    placed = SpanResults({qid: placer.placed(qid, docs) for qid, docs in hits_given.items()})
-    return PlacedRun(placed.run, labels, texts, placer.warnings(source.name or "The run"))
+    locator = HitLocator(texts, labels.spans or {})
+    located = SpanResults({qid: locator.locate(qid, docs) for qid, docs in hits_given.items()})
+    return LocatedRun(located.run, labels, texts, locator.warnings(source.name or "The run"))
 
 
 def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
@@ -69,17 +68,17 @@ def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
 
 
 def span_scores(
-    placed: PlacedRun, measures: Sequence[Measure], conventions: Conventions, asked_is_known: bool
+    located: LocatedRun, measures: Sequence[Measure], conventions: Conventions, asked_is_known: bool
 ) -> tuple[Scores, RunSpans]:
-    labels = placed.labels
-    matcher = SpanMatcher(labels, span_conventions(conventions, labels), placed.texts.tokens_in)
+    labels = located.labels
+    matcher = SpanMatcher(labels, span_conventions(conventions, labels), located.texts.tokens_in)
     scorer = UnlabelledScorer(conventions, SHOWN_HITS) if labels.is_empty else SpanScorer(matcher, measures)
-    scores = scorer.finish([scorer.judge(placed.run)], asked_is_known)
-    return scores.warned(placed.warnings), run_spans(matcher, scores, placed.texts)
+    scores = scorer.finish([scorer.summarise(located.run)], asked_is_known)
+    return scores.warned(located.warnings), run_spans(matcher, scores, located.texts)
 
 
 def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:
-    quoted = {t.places[0].id: t.text for truths in matcher.truths.values() for t in truths if t.text and t.places}
+    quoted = {t.locations[0].id: t.text for truths in matcher.truths.values() for t in truths if t.text and t.locations}
     return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted)
 
 
@@ -93,14 +92,14 @@ def _worth_showing(matcher: SpanMatcher, scores: Scores) -> Iterator[Span]:
         retrieved = spans_of(judged.top)
         yield from retrieved[: shown_depth(matcher, scores, retrieved) if qid in scores.lists else SHOWN_HITS]
         for found in matcher.finds(qid, retrieved):
-            close = matcher.nearest(found.place, retrieved)
-            yield from (found.place, *found.truth.places[:1], *(close[1:] if close else ()))
+            close = matcher.nearest(found.location, retrieved)
+            yield from (found.location, *found.truth.locations[:1], *(close[1:] if close else ()))
 
 
-def require_places(labels: Labels, loaded: LoadedLabels) -> None:
+def require_locations(labels: Labels, loaded: LoadedLabels) -> None:
     """Refuse labels that cannot be located. A job knows where its own quotes stand, or that they stand nowhere."""
-    if labels.awaits_placing and loaded.labels.awaits_placing:
+    if labels.awaits_locating and loaded.labels.awaits_locating:
         raise InputError(
-            f"{loaded.inputs[0].path} labels by quotes or files' names, which must be placed in the files. "
+            f"{loaded.inputs[0].path} labels by quotes or files' names, which must be located in the files. "
             "Give their folder as --corpus."
         )

@@ -10,16 +10,15 @@ from ranktrial.analysis.next_commands import command_for_sweep, sweep_flags, wit
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.analysis.sweep_rows import baseline_among, by_row_name, counterpart, varying
-from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import merged_warnings
 from ranktrial.comparison.requirements import needs_no_labels
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError
+from ranktrial.scoring.measures import ZERO_RESULTS, named_cutoffs
 from ranktrial.scoring.span_matches import span_conventions
-from ranktrial.scoring.spellings import named_cutoffs
 from ranktrial.store.job_folder import JobFolder
-from ranktrial.store.schemas import SweptJob
+from ranktrial.store.schemas import TrialRecord
 from ranktrial.store.sweep_folder import SweepFolder
 
 
@@ -27,7 +26,7 @@ from ranktrial.store.sweep_folder import SweepFolder
 class SweepFindings:
     by_dataset: dict[str, Findings]
     failures: dict[str, str]
-    jobs: dict[str, dict[str, SweptJob]]
+    jobs: dict[str, dict[str, TrialRecord]]
     """By dataset, then by the name of its row."""
 
     @property
@@ -87,10 +86,10 @@ def assess_sweep(
     return SweepFindings(by_dataset, failures, finished)
 
 
-def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
+def _by_dataset(sweep: SweepFolder) -> list[list[TrialRecord]]:
     """Group the jobs that have the same labels, or the same queries and label files, however those files grew."""
     group_of: dict[object, int] = {}
-    groups: dict[int, list[SweptJob]] = {}
+    groups: dict[int, list[TrialRecord]] = {}
     for job in (job for job in sweep.record.jobs if not job.error):
         record = sweep.finished[job.folder].record
         known = record.facts.provenance.fingerprints
@@ -104,7 +103,9 @@ def _by_dataset(sweep: SweepFolder) -> list[list[SweptJob]]:
     return list(groups.values())
 
 
-def _findings(sweep: SweepFolder, rows: dict[str, SweptJob], baseline: str, qrels: Any, options: Options) -> Findings:
+def _findings(
+    sweep: SweepFolder, rows: dict[str, TrialRecord], baseline: str, qrels: Any, options: Options
+) -> Findings:
     jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
     if not options.names_measures:
         depth = min(job.record.facts.search.depth for job in jobs.values())

@@ -4,30 +4,30 @@ import re
 from collections import Counter
 
 from ranktrial.errors import InputError, did_you_mean
-from ranktrial.store.schemas import SweptJob
+from ranktrial.store.schemas import TrialRecord
 
 
-def varying(jobs: list[SweptJob]) -> list[str]:
+def varying(jobs: list[TrialRecord]) -> list[str]:
     keys = dict.fromkeys(key for job in jobs for key in job.overrides)
     return [key for key in keys if len({job.overrides.get(key) for job in jobs}) > 1]
 
 
 def by_row_name(
-    jobs: list[SweptJob], keys: list[str] | None = None, among: list[SweptJob] | None = None
-) -> dict[str, SweptJob]:
+    jobs: list[TrialRecord], keys: list[str] | None = None, among: list[TrialRecord] | None = None
+) -> dict[str, TrialRecord]:
     """Name each job by its `name`, if that is one row on every dataset of `among`, or else by what it varies."""
     keys = varying(jobs) if keys is None else keys
     pairs = {(_label(job, keys), job.name) for job in among or jobs if not job.error}
     uses = Counter(part for label, name in pairs for part in {label, name})
     names = {label: name for label, name in pairs if name and uses[label] == uses[name] == 1}
-    found: dict[str, SweptJob] = {}
+    found: dict[str, TrialRecord] = {}
     for job in jobs:
         label = names.get(_label(job, keys)) or _label(job, keys)
         found[f"{label} (job {job.folder})" if label in found else label] = job
     return found
 
 
-def _label(job: SweptJob, keys: list[str]) -> str:
+def _label(job: TrialRecord, keys: list[str]) -> str:
     return " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
 
 
@@ -36,7 +36,7 @@ def _short(value: str) -> str:
     return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
 
 
-def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
+def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRecord:
     """Find the baseline by its name or label, by its number, or by some of its overrides."""
     if wanted is None:
         return next(iter(jobs.values()))
@@ -55,7 +55,7 @@ def baseline_among(jobs: dict[str, SweptJob], wanted: str | None) -> SweptJob:
     return matches[0]
 
 
-def counterpart(base: SweptJob, jobs: dict[str, SweptJob], dataset_keys: list[str]) -> tuple[str, list[str]]:
+def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> tuple[str, list[str]]:
     """Return the label of the baseline's row on one dataset, and a warning if another must stand in."""
     done = {label: job for label, job in jobs.items() if not job.error}
     alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]

@@ -13,9 +13,9 @@ from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS, paired_test
 from ranktrial.comparison.unjudged import reversal_warning
 from ranktrial.core.scores import IOU, mean_of
 from ranktrial.errors import some_of
+from ranktrial.scoring.measures import parse_measure
 from ranktrial.scoring.span_matches import spans_of
-from ranktrial.scoring.spans import share_of
-from ranktrial.scoring.spellings import parse_measure
+from ranktrial.scoring.spans import span_value
 
 _MUCH_LONGER = 1.5
 
@@ -75,7 +75,7 @@ def _less_true_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) 
         if (spans := runs[name].spans) is None or comparison.runs[name].conventions.match != IOU:
             return None
         hits = {qid: spans_of(comparison.runs[name].lists[qid].top) for qid in comparison.qids}
-        shares.append([share_of(spans.matcher, measure, q, spans.matcher.seen_by(measure, hits[q])) for q in hits])
+        shares.append([span_value(spans.matcher, measure, q, spans.matcher.seen_by(measure, hits[q])) for q in hits])
     test = paired_test(np.subtract(shares[0], shares[1]))
     if not test.significant or (test.delta or 0) > 0:
         return None

@@ -10,13 +10,13 @@ from ranktrial.backends.outside.api_searcher import ApiSearcher
 from ranktrial.backends.outside.paths import Mismatch, ids_in, scores_in, suggestion
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Words, word_list
-from ranktrial.config.composer import Composer, Job
+from ranktrial.config.composer import Composer, PlannedJob
 from ranktrial.core.records import Query
 from ranktrial.datasets.dataset import Dataset
 from ranktrial.datasets.unreachable import absent_documents
 from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
 from ranktrial.experiment.elastic_backend import ElasticBackend
-from ranktrial.experiment.job_backend import JobBackend, open_backend
+from ranktrial.experiment.job_backend import CombinedBackend, open_backend
 from ranktrial.experiment.job_inputs import JobInputs, read_inputs
 from ranktrial.experiment.judges import check_judge
 from ranktrial.experiment.models import idle_model_warnings, open_reranker
@@ -69,7 +69,7 @@ def check(
     return checkup
 
 
-def _check_job(job: Job, progress: Progress) -> Checkup:
+def _check_job(job: PlannedJob, progress: Progress) -> Checkup:
     config, inputs, journal = job.config, read_inputs(job), Journal(progress, enabled=False)
     dataset, positive = inputs.dataset, set(inputs.dataset.labels.positive_qids())
     counting = sum(query.id in positive for query in dataset.queries)
@@ -119,10 +119,12 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
         checkup.shown[f"The request of '{name}' for query '{tried[0].id}'"] = abridged(sample.request())
         checkup.warnings += searcher.warnings(sample)
         if searchable:
-            answers = dict(zip((query.id for query in tried), searcher.answers(tried, depth), strict=True))
-            hits += [doc for answer in answers.values() for doc in answer.ids[:3]]
-            checkup.warnings += _without_hits(name, {qid: answer.ids for qid, answer in answers.items()})
-            checkup.warnings += remark_warnings(search.place, {qid: answer.remarks for qid, answer in answers.items()})
+            hit_lists = dict(zip((query.id for query in tried), searcher.hit_lists(tried, depth), strict=True))
+            hits += [doc for hit_list in hit_lists.values() for doc in hit_list.ids[:3]]
+            checkup.warnings += _without_hits(name, {qid: hit_list.ids for qid, hit_list in hit_lists.items()})
+            checkup.warnings += remark_warnings(
+                search.place, {qid: hit_list.remarks for qid, hit_list in hit_lists.items()}
+            )
     if searchable:
         checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
         checkup.warnings += backend.production_warnings()
@@ -132,9 +134,9 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
     return searchable
 
 
-def _check_outside(name: str, backend: JobBackend, inputs: JobInputs, checkup: Checkup) -> None:
+def _check_outside(name: str, backend: CombinedBackend, inputs: JobInputs, checkup: Checkup) -> None:
     config, searcher, tried = inputs.config, backend.outside.searchers[name], backend.queries[:_TRIED_OUTSIDE]
-    place, depth = config.search.place_of(name), config.depth_of(name)
+    place, depth = config.search.config_key(name), config.depth_of(name)
     raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
     retrieved = backend.searcher(name).search(tried, depth)
     ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}

@@ -13,7 +13,7 @@ from ranktrial.backends.elastic.index_documents import IndexDocuments
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.commands.calling import Caller, command
 from ranktrial.config.saved_config import SavedConfig, read_saved_config
-from ranktrial.core.explanation import ExplainedDocument, Explanation, Reason, Standing
+from ranktrial.core.explanation import ExplainedDocument, ExplainedRank, Explanation, Reason
 from ranktrial.core.records import Json, Query, Span
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.experiment.connection import connect
@@ -134,7 +134,7 @@ def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
     rules = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
     matcher, retrieved = SpanMatcher(labels, span_conventions(rules, labels)), spans_of(hits)
     matching = matcher.matching_ranks(qid, retrieved)
-    missed = {found.place.id: 1.0 for found in matcher.finds(qid, retrieved) if not found.rank}
+    missed = {found.location.id: 1.0 for found in matcher.finds(qid, retrieved) if not found.rank}
     return {doc: float(rank in matching) for rank, doc in enumerate(hits, 1)} | missed
 
 
@@ -201,15 +201,15 @@ class _Side:
             self.notes.append(f"has the chunk {best.id} for {doc}.")
         return best.id if best else doc
 
-    def standing(self, asked: str) -> Standing:
+    def standing(self, asked: str) -> ExplainedRank:
         doc, scores = self._indexed_as(asked), list(self.hits.values())
         reasons = {name: explainer.reason(doc) for name, explainer in self.explainers.items()}
         has_scores = scores != list(range(len(scores), 0, -1))  # Where only the order is known, they count down.
         if self._kept_the_engines_scores and self._has_changed(doc, *reasons.values(), has_scores=has_scores):
             self.changed.append(doc)
         if doc not in self.hits:
-            return Standing(None, None, reasons)
-        return Standing(list(self.hits).index(doc) + 1, self.hits[doc] if has_scores else None, reasons)
+            return ExplainedRank(None, None, reasons)
+        return ExplainedRank(list(self.hits).index(doc) + 1, self.hits[doc] if has_scores else None, reasons)
 
     def _has_changed(self, doc: str, reason: Reason | None = None, *, has_scores: bool) -> bool:
         if reason is None or reason.failures or reason.score is None:

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.index_scan import START, IndexScan, number_of
-from ranktrial.backends.elastic.index_state import IndexState
+from ranktrial.backends.elastic.index_scan import START, IndexScan, sequence_number
+from ranktrial.backends.elastic.index_state import IndexState, outside_settings
 from ranktrial.backends.elastic.indexing.eviction import index_in_use
 from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
 from ranktrial.backends.elastic.msearch import RawHit
 from ranktrial.backends.elastic.portable_definition import definition_from_types, definition_of
-from ranktrial.backends.elastic.purity import outside_settings
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import NATIVE_TYPES
 from ranktrial.commands.calling import Caller, command
@@ -102,7 +101,9 @@ def _gather(cluster: Cluster, target: Target, folder: ExportFolder, source: str,
     with progress.task("Exporting", cluster.count(target.name), folder.record.documents) as advance:
         for hits in scan.pages(after):
             last = hits[-1]
-            folder.add([_exported(hit, target) for hit in hits], Position(last.index, last.id or "", number_of(last)))
+            folder.add(
+                [_exported(hit, target) for hit in hits], Position(last.index, last.id or "", sequence_number(last))
+            )
             advance(len(hits))
     if not folder.record.documents:
         raise InputError(f"index.name: '{target.name}' has no documents. Check the name, and what the login may see.")

@@ -8,7 +8,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Function, Words, word_list
 from ranktrial.commands.results import Evaluated, Report, Swept, show_findings
-from ranktrial.config.composer import Composer, Functions, Job
+from ranktrial.config.composer import Composer, Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.trees import as_yaml, literal
 from ranktrial.errors import EngineError, InputError
@@ -18,7 +18,7 @@ from ranktrial.experiment.sweep import run_sweep
 from ranktrial.formats.text.text_file import PathLike
 from ranktrial.reports.outline import outline
 from ranktrial.runtime.second_process import SecondProcess
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 from ranktrial.runtime.user_code import name_of
 from ranktrial.store.file_names import BASELINE_FOLDER, WINNER
 
@@ -112,7 +112,7 @@ def config_text(overrides: Sequence[str], config_dir: str | None, config_name: s
     return as_yaml(literal(Composer(config_dir, config_name).job(overrides).config.model_dump()))
 
 
-def _run_job(caller: Caller, planned: Job) -> JobResult:
+def _run_job(caller: Caller, planned: PlannedJob) -> JobResult:
     job = run_job(planned, caller.progress)
     if not caller.is_terminal:
         caller.warn(job.findings.warnings)
@@ -138,12 +138,12 @@ def _run_sweep(
             raise EngineError(f"Every job of the sweep failed. {result.warnings[0]}")
         caller.warn(result.warnings)
         return result
-    result._show(caller, Path(nearby(finished.folder)), html=True)
+    result._show(caller, Path(shortened(finished.folder)), html=True)
     for winner in finished.winners:
         lead = "The best config" if winner.is_proven else "The sweep's pick, though no proven gain"
         if winner.is_provisional:
             lead += " (provisional)"
-        caller.say(f"{lead}: ranktrial --config-dir {nearby(winner.conf_folder)} experiment={WINNER}")
+        caller.say(f"{lead}: ranktrial --config-dir {shortened(winner.conf_folder)} experiment={WINNER}")
     return result
 
 

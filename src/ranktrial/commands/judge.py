@@ -26,7 +26,7 @@ from ranktrial.judging.judged_pool import PoolJudging, pairs_to_judge
 from ranktrial.options import EndpointOptions, Flag, LabelOptions, MatchOptions, OrderOption
 from ranktrial.runtime.atomic_files import json_lines
 from ranktrial.runtime.progress import Progress
-from ranktrial.store.output_files import place_for_model_labels
+from ranktrial.store.output_files import model_labels_path
 
 
 class JudgeOptions(LabelOptions, OrderOption, MatchOptions, EndpointOptions, total=False):
@@ -82,7 +82,7 @@ def judge(
         output: The labels, as JSON Lines (default: standard output).
     """
     chosen = Options(**among(options, Chosen))
-    path = None if output is None else place_for_model_labels(output, caller.inputs)
+    path = None if output is None else model_labels_path(output, caller.inputs)
     done = _judge_runs(unnamed_runs(run), qrels, chosen, options, dry_run, caller.progress)
     if done._rows:
         caller.write(json_lines(done._rows), path)

@@ -11,7 +11,7 @@ from ranktrial.commands.results import LogRows, frame_of
 from ranktrial.datasets.query_sample import sample_queries
 from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
 from ranktrial.options import EncodingOption, Flag
-from ranktrial.store.output_files import place_for_click_labels, place_for_query_set, query_set_lines
+from ranktrial.store.output_files import click_labels_path, query_set_lines, query_set_path
 
 
 @command
@@ -35,7 +35,7 @@ def queries(
         output: The query set, as JSON Lines or a .csv (default: standard output).
     """
     paths = path_list(logs)
-    path = None if output is None else place_for_query_set(output, paths)
+    path = None if output is None else query_set_path(output, paths)
     sample = sample_queries(paths, size, seed, caller.progress, options.get("encoding"))
     caller.write(query_set_lines(sample.rows, path), path)
     for line in (sample.summary(), *sample.dropped.notes()):
@@ -73,7 +73,7 @@ def clicks(
         output: The labels, as JSON Lines (default: standard output).
     """
     paths = path_list(logs)
-    path = None if output is None else place_for_click_labels(output, paths)
+    path = None if output is None else click_labels_path(output, paths)
     settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions)
     with labelled_clicks(paths, settings, caller.progress, options.get("encoding")) as labeller:
         frames = labeller.frames()

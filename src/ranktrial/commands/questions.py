@@ -19,10 +19,10 @@ from ranktrial.errors import EngineError, InputError, check_positive, counted
 from ranktrial.experiment.chats import chat_of
 from ranktrial.formats.text.text_file import PathLike, check_encoding
 from ranktrial.judging.chat import Chat
-from ranktrial.judging.question_writer import Written, request_for, write_questions
+from ranktrial.judging.question_writer import WrittenQuestions, request_for, write_questions
 from ranktrial.options import ChatOptions, EncodingOption, Flag
 from ranktrial.store.own_files import outputs_among
-from ranktrial.store.question_sets import place_for_questions, question_row, question_set_lines
+from ranktrial.store.question_sets import question_row, question_set_lines, question_set_path
 
 _PASSAGES_A_QUESTION = 3
 _SPARE_PASSAGES = 10
@@ -67,7 +67,7 @@ def questions(
         output: The questions with their answers and quotes, as JSON Lines, .json or .csv (default: standard output).
     """
     chat = chat_of(options, caller.progress, dry_run)
-    path = None if output is None else place_for_questions(output)
+    path = None if output is None else question_set_path(output)
     files = _question_files(corpus, word_list(include), word_list(exclude), options.get("encoding"), path)
     done = _written_questions(files, chat, count, seed, dry_run)
     caller.warn(done.warnings)
@@ -131,7 +131,7 @@ def _written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_
     return _QuestionSet(rows, summary, dict(written.dropped), warnings)
 
 
-def _shortfalls(written: Written, count: int, passages: int, are_all: bool) -> list[str]:
+def _shortfalls(written: WrittenQuestions, count: int, passages: int, are_all: bool) -> list[str]:
     warnings = [f"No question for {span.id}: {cause}" for span, cause in written.failures[:3]]
     if len(written.questions) == count:
         return warnings

@@ -22,7 +22,7 @@ from ranktrial.reports.report_files import add_report, add_sweep_report, dataset
 from ranktrial.reports.systems_table import ByDataset
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.runtime.atomic_files import FileSet
-from ranktrial.scoring.spellings import key_among
+from ranktrial.scoring.measures import key_among
 from ranktrial.store.file_names import MARKDOWN_FILE, PAGE_FILE
 from ranktrial.store.output_folder import OutputFolder
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Literal
 
 from ranktrial.backends.elastic.indexing.checkpoint import delete_with_checkpoint
-from ranktrial.backends.elastic.indexing.eviction import MOST_SHARDS, bytes_on_disk, held_indexes
+from ranktrial.backends.elastic.indexing.eviction import MOST_SHARDS, bytes_on_disk, local_indexes
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.commands.calling import Caller, command
 from ranktrial.config.schema import ClusterConfig
@@ -112,15 +112,15 @@ def _status(caller: Caller, local: LocalEngine) -> str:
 
 def _index_lines(progress: Progress) -> Iterator[str]:
     with connect(ClusterConfig(), progress) as cluster:
-        held = held_indexes(cluster, ranktrial_home())
-    bounded, shards = [index for index in held if index.may_go], sum(index.shards for index in held)
+        held = local_indexes(cluster, ranktrial_home())
+    bounded, shards = [index for index in held if index.is_evictable], sum(index.shards for index in held)
     yield (
         f"{counted(len(bounded), 'index', 'indexes')} of jobs: {_within(bytes_on_disk(bounded), INDEX_LIMIT)}, "
         f"with an index and its clones counted once. {shards} of {MOST_SHARDS} shards."
     )
     for index in reversed(held):
         used = f"used {datetime.fromtimestamp(index.last_use):%Y-%m-%d %H:%M}" if index.last_use else ""
-        facts = [index.name, index.corpus, size_text(index.size_bytes), used if index.may_go else "never evicted"]
+        facts = [index.name, index.corpus, size_text(index.size_bytes), used if index.is_evictable else "never evicted"]
         yield "  " + "  ".join(filter(None, facts))
 
 

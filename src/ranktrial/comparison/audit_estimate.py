@@ -20,7 +20,7 @@ MOST_SKIPPED = 0.15
 
 
 @dataclass(frozen=True)
-class Design:
+class AuditDesign:
     """An audit's queries, the weight of each pair that matters, and the sample that was drawn from those."""
 
     qids: Sequence[str]
@@ -29,7 +29,7 @@ class Design:
     widening: float = 1
     """The factor on the standard error, which is above 1 if the candidate was picked by cross-validation."""
 
-    def weighted(self, weights: Weights, widening: float = 1) -> "Design":
+    def weighted(self, weights: Weights, widening: float = 1) -> "AuditDesign":
         """Return the same sample with other weights, for a comparison that depends on only some of its pairs."""
         return replace(self, weights={pair: weights.get(pair, 0) for pair in self.weights}, widening=widening)
 
@@ -53,7 +53,7 @@ def usable_rows(rated: Sequence[bool]) -> int:
 
 
 def corrected_difference(
-    design: Design,
+    design: AuditDesign,
     gains: Sequence[float | None],
     known: Mapping[Pair, float],
     predictions: Mapping[Pair, float],

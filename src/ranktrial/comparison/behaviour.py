@@ -12,7 +12,7 @@ from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import ZERO_RESULTS as ZERO_RESULTS
+from ranktrial.scoring.measures import ZERO_RESULTS
 
 ZERO_BEFORE, ZERO_AFTER = f"{ZERO_RESULTS}_before", f"{ZERO_RESULTS}_after"
 
@@ -86,7 +86,7 @@ def behaviour_of(
     found = Behaviour(first_hits, baseline, overlaps, traffic, slicing.segments(asked))
     warnings = [*_zero_result_warnings(found, queries), *_missing_query_warnings(runs, found, set(listed))]
     if not any(scores.values for scores in runs.values()):
-        warnings += slicing.doubts(asked)
+        warnings += slicing.weight_warnings(asked)
     return replace(found, warnings=warnings)
 
 

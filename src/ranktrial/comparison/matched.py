@@ -8,7 +8,7 @@ import numpy as np
 from ranktrial.comparison.movement import Movement, movement
 from ranktrial.comparison.selection import Selection, select
 from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
-from ranktrial.core.scores import Scores, label_of, mean_of
+from ranktrial.core.scores import Scores, mean_of, name_with_depth
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure
 
@@ -51,7 +51,7 @@ class Comparison:
         return list(self.runs[self.baseline].values)
 
     def label(self, measure: str) -> str:
-        return label_of(measure, self.runs.values())
+        return name_with_depth(measure, self.runs.values())
 
     @property
     def challenger(self) -> str:

@@ -101,7 +101,7 @@ class Slicing:
             return None
         return Traffic(name, dict(zip((query.id for query in queries), _weights(queries, name).tolist(), strict=True)))
 
-    def doubts(self, queries: Sequence[Query]) -> list[str]:
+    def weight_warnings(self, queries: Sequence[Query]) -> list[str]:
         """Return warnings about the queries' weights."""
         name = self._weight_field(queries)
         return _unusable_weight_warnings(queries) if name is None else list(_weight_warnings(queries, name))

@@ -56,7 +56,7 @@ def _resolve_function_files(config: Config, absolute: Callable[[str], str]) -> N
 
 
 def _resolve_certificates(config: Config, absolute: Callable[[str], str]) -> None:
-    searches = {config.search.place_of(name): search for name, search in config.search.named().items()}
+    searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
     for (prefix, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATE_KEYS):
         if getattr(group, key) is not None:
             path = absolute(getattr(group, key))

@@ -33,7 +33,7 @@ def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> 
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
-        raise explained(error) from None
+        raise validation_error(error) from None
     _check_index_params(config, unresolved)
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
@@ -50,7 +50,7 @@ def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> 
     return config, warnings
 
 
-def explained(error: ValidationError, within: Sequence[str] = ()) -> InputError:
+def validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
     """Turn pydantic's error into one line about one mistake.
 
     An unknown key is reported first, since a typo also leaves the intended key unset.

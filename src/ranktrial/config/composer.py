@@ -43,7 +43,7 @@ _DEFAULT_OPTIONS = {"search": "bm25", "index": "english"}
 
 
 @dataclass(frozen=True)
-class Job:
+class PlannedJob:
     """A job that is ready to run: its checked config, and the overrides that it was composed from."""
 
     config: Config
@@ -67,13 +67,15 @@ class Job:
         return self.config.name or shorten(" ".join(parts), _LONGEST_NAME) or self.default_name
 
 
-def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> Job:
+def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> PlannedJob:
     config, file_warnings = checked_config(composed, folders, cwd)
     inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
-    return Job(config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *file_warnings])
+    return PlannedJob(
+        config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *file_warnings]
+    )
 
 
-def with_unused_key_warning(job: Job) -> Job:
+def with_unused_key_warning(job: PlannedJob) -> PlannedJob:
     """Return the job with a warning if it overrides the engine's keys but runs no search on the engine."""
     unused = [key for key in job.overrides if re.match(r"(cluster|index|chunking)\b", key)]
     if job.config.search.uses_engine or not unused:
@@ -156,7 +158,7 @@ class Composer:
                 self._composed[key] = self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
         return self._composed[key]
 
-    def job(self, words: Sequence[str]) -> Job:
+    def job(self, words: Sequence[str]) -> PlannedJob:
         """Compose and check the job that the typed words describe."""
         overrides = self.prepare(words)
         composed = self.compose(overrides)

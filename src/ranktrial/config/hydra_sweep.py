@@ -17,7 +17,7 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
-from ranktrial.config.composer import ROOT_NAME, Composer, Job, checked_job, with_unused_key_warning
+from ranktrial.config.composer import ROOT_NAME, Composer, PlannedJob, checked_job, with_unused_key_warning
 from ranktrial.config.named_paths import named_inputs
 from ranktrial.config.overrides import by_key, in_quotes, parse
 from ranktrial.config.recipe import recipe
@@ -38,7 +38,7 @@ class Trial:
 
     folder: Path
     overrides: list[str]
-    load: Callable[[], Job]
+    load: Callable[[], PlannedJob]
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class _Task:
             overrides = _without_foreign_keys(composed, overrides)
         return self.work(Trial(folder, overrides, partial(self.load, composed, overrides)))
 
-    def load(self, composed: DictConfig, overrides: list[str]) -> Job:
+    def load(self, composed: DictConfig, overrides: list[str]) -> PlannedJob:
         job = checked_job(composed, overrides, self.folders, self.cwd)
         return job if self.mixes_searches else with_unused_key_warning(job)
 
@@ -140,7 +140,7 @@ class Sweep:
         used = self.output_dir is not None and any(Path(self.output_dir).expanduser().glob("*"))
         return named_inputs(self._words, self.composer) if used else []  # Finding them takes a while.
 
-    def searches_with_a_model(self) -> Iterator[Callable[[], Job]]:
+    def searches_with_a_model(self) -> Iterator[Callable[[], PlannedJob]]:
         """Yield a job's loader for each search that the sweep tries, if there are several and a model may be used."""
         in_config = (f"{key}={values}" for key, values in (self._sweeper.get("params") or {}).items())
         values = {key: self._values_of(word) for word in (*in_config, *self._overrides) for key in by_key([word])}
@@ -150,7 +150,7 @@ class Sweep:
             for words in map(list, product(*values.values())):
                 yield partial(self._job, words)
 
-    def _job(self, words: list[str]) -> Job:
+    def _job(self, words: list[str]) -> PlannedJob:
         return checked_job(self.composer.compose(words), words, self.composer.folders, self.composer.cwd)
 
     def _values_of(self, word: str) -> list[str]:

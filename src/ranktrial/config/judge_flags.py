@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ranktrial.config.checked_config import explained
+from ranktrial.config.checked_config import validation_error
 from ranktrial.config.judge_schema import JudgeConfig
 from ranktrial.config.secrets import refuse_secret
 from ranktrial.config.template_files import prompt_text
@@ -33,7 +33,7 @@ def judge_config(flags: Mapping[str, Any], dry_run: bool) -> JudgeConfig:
     try:
         config = JudgeConfig.model_validate(given)
     except ValidationError as error:
-        raise explained(error, ["judge"]) from None
+        raise validation_error(error, ["judge"]) from None
     config.prompt = prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
     return config
 

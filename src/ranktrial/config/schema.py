@@ -17,8 +17,7 @@ from ranktrial.formats.reading import Reading
 from ranktrial.formats.text.text_file import check_encoding
 from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
-from ranktrial.scoring.measures import Measure, depth_for
-from ranktrial.scoring.spellings import named_cutoffs, parse_measures, words_of
+from ranktrial.scoring.measures import Measure, depth_for, named_cutoffs, parse_measures, words_of
 
 _KEYS_OF_KIND = {
     "sample": {"queries", "qrels", "model_qrels", "fields"},

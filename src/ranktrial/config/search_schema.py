@@ -153,7 +153,7 @@ class SearchConfig(OneSearch):
         """Return each search by its name. A single search is named "search"."""
         return self.searches or {"search": self}
 
-    def place_of(self, name: str) -> str:
+    def config_key(self, name: str) -> str:
         """Return the dotted config key of the search with this name."""
         return f"search.searches.{name}" if self.searches else "search"
 

@@ -45,7 +45,7 @@ class Reason:
 
 
 @dataclass(frozen=True)
-class Standing:
+class ExplainedRank:
     """Where one job ranks a document, and why."""
 
     rank: int | None
@@ -59,7 +59,7 @@ class ExplainedDocument:
     id: str
     title: str
     label: float | None
-    jobs: dict[str, Standing]
+    jobs: dict[str, ExplainedRank]
 
 
 @dataclass(frozen=True)

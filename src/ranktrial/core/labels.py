@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, get_args
 
 from ranktrial.core.grade_columns import GradeColumns
-from ranktrial.core.quotes import TrueSpan, Unplaced
+from ranktrial.core.quotes import TrueSpan, Unlocated
 from ranktrial.errors import InputError, did_you_mean
 
 Qrels = Mapping[str, dict[str, float]]
@@ -74,7 +74,7 @@ class Labels:
     """The models' grades by query and document. `qrels` has them on the human scale, unless a person's wins."""
     writers: dict[str, str] = field(default_factory=dict)
     """The model that wrote each question, as `model:NAME`."""
-    unplaced: list[Unplaced] = field(default_factory=list)
+    unlocated: list[Unlocated] = field(default_factory=list)
 
     @property
     def is_empty(self) -> bool:
@@ -86,8 +86,8 @@ class Labels:
         return any(truth.given for truths in (self.spans or {}).values() for truth in truths)
 
     @property
-    def awaits_placing(self) -> bool:
-        return any(not truth.places for truths in (self.spans or {}).values() for truth in truths)
+    def awaits_locating(self) -> bool:
+        return any(not truth.locations for truths in (self.spans or {}).values() for truth in truths)
 
     def kinds_of_source(self, qids: Collection[str]) -> set[str]:
         """Return which of `model`, `clicks` and `questions` stand behind these queries' labels."""
@@ -143,14 +143,14 @@ class Labels:
             return {qid: by_query[qid] for qid in by_query if qid not in qids}
 
         kept: dict[str, Any] = {name: others(value) for name, value in vars(self).items() if isinstance(value, Mapping)}
-        return Labels(**kept, unplaced=[one for one in self.unplaced if one.qid not in qids])
+        return Labels(**kept, unlocated=[one for one in self.unlocated if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
         """Return whether every grade and true span of `other` is among these labels."""
 
         def given(labels: Labels) -> set[tuple[str, object]]:
             spans = labels.spans or {}
-            return {(qid, truth.given or truth.places) for qid, truths in spans.items() for truth in truths}
+            return {(qid, truth.given or truth.locations) for qid, truths in spans.items() for truth in truths}
 
         has_grades = all(grades.items() <= self.qrels.get(qid, {}).items() for qid, grades in other.qrels.items())
         return has_grades and given(other) <= given(self)

@@ -32,7 +32,7 @@ class Quote(NamedTuple):
 class TrueSpan(NamedTuple):
     """One passage that a search should find. If it occurs in several locations, any of them will do."""
 
-    places: tuple[Span, ...] = ()
+    locations: tuple[Span, ...] = ()
     given: Quote | None = None
     """The quote or file's name that it was given as. None if it was given as offsets."""
     text: str = ""
@@ -43,7 +43,7 @@ class TrueSpan(NamedTuple):
         return self.given is not None and self.given.text is None
 
 
-class Unplaced(NamedTuple):
+class Unlocated(NamedTuple):
     """A quote or file's name that was not found in the files."""
 
     qid: str

@@ -172,7 +172,7 @@ class Scores:
         return replace(self, qids=self.qids + missing, values=values)
 
 
-def label_of(measure: str, runs: Iterable[Scores]) -> str:
+def name_with_depth(measure: str, runs: Iterable[Scores]) -> str:
     """Add the runs' depth to a measure with no cutoff, since map at depth 100 is not the map at 1,000 of papers."""
     depths = [] if "@" in measure else sorted({scores.depth for scores in runs if scores.depth})
     return f"{measure} (depth {', '.join(map(str, depths))})" if depths else measure

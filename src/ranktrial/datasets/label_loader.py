@@ -107,8 +107,8 @@ def labels_fingerprint(labels: Labels) -> str:
     """Fingerprint the labels. Quotes count as given and not as located, so that editing the files changes nothing."""
     if labels.spans is None:
         return fingerprint(labels.qrels, None)
-    given = {qid: [truth.given or truth.places[0] for truth in truths] for qid, truths in labels.spans.items()}
-    for one in labels.unplaced:
+    given = {qid: [truth.given or truth.locations[0] for truth in truths] for qid, truths in labels.spans.items()}
+    for one in labels.unlocated:
         given[one.qid].append(one.given)
     if labels.has_quotes:
         given = {qid: sorted(truths, key=repr) for qid, truths in given.items()}
@@ -119,19 +119,19 @@ def _with_quotes_located(file: LabelFile, span_files: "SpanFiles | None") -> Lab
     """Locate the file's quotes. A job's own labels stay where the job located them."""
     if span_files is None or file.is_scaled or not file.labels.has_quotes:
         return file
-    from ranktrial.datasets.placing.placed_labels import placed_labels
+    from ranktrial.datasets.placing.placed_labels import located_labels
 
-    labels, warnings = placed_labels(file.labels, span_files, file.origin.path)
+    labels, warnings = located_labels(file.labels, span_files, file.origin.path)
     return replace(file, labels=labels, warnings=[*file.warnings, *warnings])
 
 
 def _unlocated_warnings(labels: Labels) -> list[str]:
-    if not labels.unplaced:
+    if not labels.unlocated:
         return []
-    total = len(labels.unplaced) + sum(map(len, (labels.spans or {}).values()))
-    first = "; ".join(map(str, labels.unplaced[:3]))
-    more = " The report lists all." if len(labels.unplaced) > 3 else ""
-    return [f"Left out {len(labels.unplaced):,} of {counted(total, 'label')} that cannot be located: {first}.{more}"]
+    total = len(labels.unlocated) + sum(map(len, (labels.spans or {}).values()))
+    first = "; ".join(map(str, labels.unlocated[:3]))
+    more = " The report lists all." if len(labels.unlocated) > 3 else ""
+    return [f"Left out {len(labels.unlocated):,} of {counted(total, 'label')} that cannot be located: {first}.{more}"]
 
 
 def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:

@@ -59,7 +59,7 @@ def _with_spans(ratings: Labels, of_spans: Labels, new_ids: Mapping[str, list[st
         spans=spans | {qid: [] for qid in ratings.qrels if qid not in spans},
         answers=renamed(of_spans.answers),
         writers=renamed(of_spans.writers),
-        unplaced=[one._replace(qid=qid) for one in of_spans.unplaced for qid in new_ids.get(one.qid, [one.qid])],
+        unlocated=[one._replace(qid=qid) for one in of_spans.unlocated for qid in new_ids.get(one.qid, [one.qid])],
     )
 
 

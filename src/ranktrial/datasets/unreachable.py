@@ -27,13 +27,13 @@ def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> li
     outside, missed, total = [], [], 0
     for qid, truths in matcher.truths.items():
         total += len(truths)
-        locations = [location for truth in truths for location in truth.places]
+        locations = [location for truth in truths for location in truth.locations]
         near = [chunk for location in locations for chunk in chunks.get(location.path, ()) if shared(location, chunk)]
         for found in matcher.finds(qid, list(dict.fromkeys(near))):
-            if not any(location.path in chunks for location in found.truth.places):
-                outside.append(found.place.path)
+            if not any(location.path in chunks for location in found.truth.locations):
+                outside.append(found.location.path)
             elif not found.rank:
-                missed.append(found.place.id)
+                missed.append(found.location.id)
     warnings, rules = [], matcher.conventions
     if outside:
         warnings.append(

@@ -124,7 +124,7 @@ class ElasticsearchIrEvaluator:
         measures = {label: Measure(name, None if name == "precision" else depth) for label, name in _MEASURES.items()}
         scorer = DocumentScorer(loaded.labels, list(measures.values()), Conventions())
         run = self._retrieve(list(loaded.queries.values()), depth)
-        scores = scorer.finish([scorer.judge(run)], asked_is_known=True)
+        scores = scorer.finish([scorer.summarise(run)], asked_is_known=True)
         for message in scores.warnings:
             warnings.warn(message, RanktrialWarning, stacklevel=2)
         result = Result(**{label: scores.mean(str(measure)) for label, measure in measures.items()})

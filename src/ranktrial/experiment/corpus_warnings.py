@@ -46,7 +46,7 @@ def _span_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits) ->
     """Return warnings about labelled spans that no chunk can match."""
     if not labels.spans:
         return []
-    wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.places}
+    wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.locations}
     paths, chunks = [], {}
     if wanted:
         for _, record in corpus_units.corpus.read():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ranktrial.analysis.findings import ShownFields
 from ranktrial.analysis.run_source import RunSource
-from ranktrial.config.composer import Job
+from ranktrial.config.composer import PlannedJob
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.labels import Pair
 from ranktrial.core.records import Input
@@ -42,14 +42,17 @@ from ranktrial.store.output_folder import OutputFolder
 
 
 def run_job(
-    job: Job, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = job_backend.open_backend
+    job: PlannedJob,
+    progress: Progress,
+    folder: Path | None = None,
+    open_backend: OpenBackend = job_backend.open_backend,
 ) -> FinishedJob:
     with bounded_caches(progress):
         return start_job(job, progress, folder, open_backend).finish()
 
 
 @dataclass(frozen=True)
-class StartedJob:
+class JobFinisher:
     """A job whose searches are done, ready to be scored and saved on any thread."""
 
     searched: SearchedJob
@@ -70,8 +73,8 @@ class StartedJob:
 
 
 def start_job(
-    job: Job, progress: Progress, folder: Path | None, open_backend: OpenBackend = job_backend.open_backend
-) -> StartedJob:
+    job: PlannedJob, progress: Progress, folder: Path | None, open_backend: OpenBackend = job_backend.open_backend
+) -> JobFinisher:
     with ExitStack() as started:
         output = started.enter_context(cleared_folder(job, folder))
         disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
@@ -79,18 +82,18 @@ def start_job(
         searched = search_job(job, progress, journal, open_backend)
         if job.config.judge.is_chosen:
             searched = judged_together([searched], job.functions, progress).given_to(searched)
-        return StartedJob(searched, output, started.pop_all())
+        return JobFinisher(searched, output, started.pop_all())
 
 
 @contextmanager
-def cleared_folder(job: Job, folder: Path | None) -> Iterator[OutputFolder]:
+def cleared_folder(job: PlannedJob, folder: Path | None) -> Iterator[OutputFolder]:
     config, gates = job.config, job.config.gates
     with OutputFolder(folder or config.output_dir, job.inputs) as output:
         output.clear(job_outputs(config.dataset.kind == "spans", gates.are_set, gates.baseline is not None))
         yield output
 
 
-def search_job(job: Job, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
+def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
     config, clock = job.config, Stopwatch()
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)

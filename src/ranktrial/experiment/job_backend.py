@@ -4,14 +4,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
-from ranktrial.datasets.placing.placed_hits import HitPlacer
+from ranktrial.datasets.placing.placed_hits import HitLocator
 from ranktrial.experiment.backend import Backend, BackendFacts
 from ranktrial.experiment.elastic_backend import ElasticBackend
 from ranktrial.experiment.job_inputs import JobInputs
 from ranktrial.experiment.models import embedder_of
 from ranktrial.experiment.outside_searches import OutsideSearches
 from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
-from ranktrial.retrieval.placing_searcher import PlacingSearcher
+from ranktrial.retrieval.placing_searcher import LocatingSearcher
 from ranktrial.retrieval.searcher import Searcher, StageTime
 from ranktrial.retrieval.vector_searcher import VectorSearcher, with_query_vectors
 from ranktrial.runtime.journal import Journal
@@ -19,13 +19,13 @@ from ranktrial.runtime.progress import Progress
 
 
 @contextmanager
-def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Iterator["JobBackend"]:
+def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Iterator["CombinedBackend"]:
     """Open a job's backend, without writing to a cluster or searching."""
     with ExitStack() as resources:
-        yield JobBackend(inputs, progress, journal, resources)
+        yield CombinedBackend(inputs, progress, journal, resources)
 
 
-class JobBackend(Backend):
+class CombinedBackend(Backend):
     """A config's searches, on the engine and outside it. It has an engine only if a search needs one."""
 
     def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
@@ -62,7 +62,7 @@ class JobBackend(Backend):
         true_spans = self._dataset.labels.spans
         if true_spans is None:
             return searcher
-        return PlacingSearcher(searcher, HitPlacer(self._span_texts, true_spans), self._search.place_of(name))
+        return LocatingSearcher(searcher, HitLocator(self._span_texts, true_spans), self._search.config_key(name))
 
     def documents(self) -> DocumentSource:
         if self.engine:

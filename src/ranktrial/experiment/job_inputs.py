@@ -13,7 +13,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.reworded_queries import reworded
 from ranktrial.analysis.run_source import RunSource
 from ranktrial.analysis.scored_runs import listed_depth, score_run, scorer_for
-from ranktrial.analysis.span_runs import PlacedRun, span_scores
+from ranktrial.analysis.span_runs import LocatedRun, span_scores
 from ranktrial.config.schema import Config
 from ranktrial.core.json_values import as_list
 from ranktrial.core.labels import Labels
@@ -33,7 +33,7 @@ from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
 
 if TYPE_CHECKING:
-    from ranktrial.config.composer import Functions, Job
+    from ranktrial.config.composer import Functions, PlannedJob
 
 
 @dataclass(frozen=True)
@@ -92,12 +92,12 @@ class JobInputs:
     def scored(self, run: Run) -> tuple[Scores, RunSpans | None]:
         labels, measures, conventions = self.dataset.labels, self.config.measures(), self.options.conventions()
         if labels.spans is not None:
-            return span_scores(PlacedRun(run, labels, self.span_texts), measures, conventions, asked_is_known=True)
+            return span_scores(LocatedRun(run, labels, self.span_texts), measures, conventions, asked_is_known=True)
         scorer = scorer_for(labels, measures, conventions, keep_hits=True)
-        return scorer.finish([scorer.judge(run)], asked_is_known=True), None
+        return scorer.finish([scorer.summarise(run)], asked_is_known=True), None
 
 
-def read_inputs(job: "Job") -> JobInputs:
+def read_inputs(job: "PlannedJob") -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
     whole, of_labels = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))

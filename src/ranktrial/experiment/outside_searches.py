@@ -24,7 +24,7 @@ def api_templates(config: Config) -> dict[str, ApiTemplate]:
     """Return the template of each HTTP search, by its name."""
     top = config.search
     return {
-        name: ApiTemplate(top.place_of(name), one.method, one.url or "", one.template, one.params | top.params)
+        name: ApiTemplate(top.config_key(name), one.method, one.url or "", one.template, one.params | top.params)
         for name, one in top.named().items()
         if one.is_http
     }
@@ -37,7 +37,7 @@ class OutsideSearches:
         config, top = inputs.config, inputs.config.search
         self.templates = api_templates(config)
         functions = {
-            name: inputs.function(f"{top.place_of(name)}.function", one.function)
+            name: inputs.function(f"{top.config_key(name)}.function", one.function)
             for name, one in top.named().items()
             if one.function
         }
@@ -48,7 +48,7 @@ class OutsideSearches:
         refuse_unread_params(top, self.params_read)
         self.searchers: dict[str, ApiSearcher | FunctionSearcher] = {}
         for name in (*self.templates, *functions):
-            one, config_key = top.named()[name], top.place_of(name)
+            one, config_key = top.named()[name], top.config_key(name)
             shape = HitShape(
                 config_key,
                 one.hits,

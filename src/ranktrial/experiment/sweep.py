@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.sweep_findings import SweepFindings, assess_sweep
-from ranktrial.config.composer import Functions, Job
+from ranktrial.config.composer import Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.errors import EngineError, InputError
 from ranktrial.experiment.models import searches_vectors
@@ -40,7 +40,7 @@ class FinishedSweep:
     winners: list[Winner]
 
 
-def _searches_vectors(load: Callable[[], Job]) -> bool:
+def _searches_vectors(load: Callable[[], PlannedJob]) -> bool:
     try:
         return searches_vectors(load().config)
     except InputError:  # The job itself will report it.

@@ -23,7 +23,7 @@ def searches_of(config: Config) -> list[TemplateSearch]:
     for name, one in top.named().items():
         if one.kind != "engine":
             continue
-        place, params = top.place_of(name), one.params | top.params
+        place, params = top.config_key(name), one.params | top.params
         if one.is_mustache:
             template, mustache = _mustache_template(one, place, params)
         else:

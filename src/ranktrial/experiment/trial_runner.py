@@ -8,20 +8,20 @@ from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.selection import held_out_qids
-from ranktrial.config.composer import Functions, Job
+from ranktrial.config.composer import Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Trial
 from ranktrial.config.overrides import by_key
 from ranktrial.config.schema import Config
 from ranktrial.core.scores import Scores
 from ranktrial.errors import describe, exit_status_of
-from ranktrial.experiment.job import StartedJob, start_job
+from ranktrial.experiment.job import JobFinisher, start_job
 from ranktrial.experiment.waiting_jobs import WaitingJobs
 from ranktrial.runtime.background import Background
 from ranktrial.runtime.progress import Progress
 from ranktrial.runtime.second_process import SecondProcess
 from ranktrial.runtime.shared_work import SharedWork
 from ranktrial.scoring.measures import direction
-from ranktrial.store.schemas import JobOutcome, SweptJob
+from ranktrial.store.schemas import TrialOutcome, TrialRecord
 from ranktrial.store.sweep_folder import read_outcomes, write_outcome
 
 _FAILED_TRIAL = -1e9
@@ -49,13 +49,13 @@ class TrialRunner:
 
     def __call__(self, trial: Trial) -> float:
         """Run one job, and return what a tuner is to maximise."""
-        swept = SweptJob(trial.folder.name, by_key(trial.overrides))
+        swept = TrialRecord(trial.folder.name, by_key(trial.overrides))
         try:
             job = self._loaded(trial)
             if self.writer and not _is_timed_by_the_engine(job.config):
                 self.writer.wait()
             shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
-            self.progress.note(f"Job {swept.folder}: {shown}")
+            self.progress.note(f"PlannedJob {swept.folder}: {shown}")
             named = replace(swept, name=job.config.name)
             if job.config.judge.is_chosen:
                 WaitingJobs(self.token, self.progress).search(job, trial.folder)
@@ -83,19 +83,19 @@ class TrialRunner:
         finally:
             waiting.discard(list(outcomes))
 
-    def _loaded(self, trial: Trial) -> Job:
+    def _loaded(self, trial: Trial) -> PlannedJob:
         job = trial.load()
         job = replace(job, shares_vectors=self.shares_vectors, warnings=[*job.warnings, *self.warnings])
         return replace(job, functions=self.functions or {}, shared=self.shared)
 
-    def _write(self, trial: Trial, swept: SweptJob, started: StartedJob) -> None:
+    def _write(self, trial: Trial, swept: TrialRecord, started: JobFinisher) -> None:
         try:
             self.scores[swept.folder] = started.finish_in(self.helper or SecondProcess())
         except Exception as error:
             swept = self._failed(swept, error)
         self._recorded(trial, swept, 0.0)
 
-    def _with_objective(self, swept: SweptJob, findings: Findings, holdout: float) -> tuple[SweptJob, float]:
+    def _with_objective(self, swept: TrialRecord, findings: Findings, holdout: float) -> tuple[TrialRecord, float]:
         if not findings.is_labelled:
             return swept, 0.0
         [scores] = findings.scores.values()
@@ -106,11 +106,11 @@ class TrialRunner:
         mean = scores.mean(findings.primary)
         return swept, _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
 
-    def _recorded(self, trial: Trial, swept: SweptJob, objective: float) -> float:
-        write_outcome(trial.folder, JobOutcome(self.token, trial.overrides, swept))
+    def _recorded(self, trial: Trial, swept: TrialRecord, objective: float) -> float:
+        write_outcome(trial.folder, TrialOutcome(self.token, trial.overrides, swept))
         return objective
 
-    def _failed(self, swept: SweptJob, error: Exception) -> SweptJob:
+    def _failed(self, swept: TrialRecord, error: Exception) -> TrialRecord:
         if self.debug:
             self.progress.note(traceback.format_exc())
         return replace(swept, error=" ".join(describe(error).split()), status=exit_status_of(error))

@@ -23,7 +23,7 @@ def refuse_unread_params(top: SearchConfig, by_search: Mapping[str, Read]) -> No
 
     A search that is missing from `by_search` may read any param.
     """
-    groups = [(top.place_of(name), one, by_search.get(name)) for name, one in top.searches.items()]
+    groups = [(top.config_key(name), one, by_search.get(name)) for name, one in top.searches.items()]
     groups.append(("search", top, read_by_any(map(by_search.get, top.named()))))
     for place, search, read in groups:
         if read is None:

@@ -3,7 +3,7 @@
 import pickle
 from pathlib import Path
 
-from ranktrial.config.composer import Functions, Job
+from ranktrial.config.composer import Functions, PlannedJob
 from ranktrial.experiment import job_backend
 from ranktrial.experiment.finished_job import finish_job
 from ranktrial.experiment.job import cleared_folder, search_job
@@ -23,7 +23,7 @@ class WaitingJobs:
         self._name = f".searched-{token[8:]}.{token[:8]}.partial"
         self._progress = progress
 
-    def search(self, job: Job, folder: Path) -> None:
+    def search(self, job: PlannedJob, folder: Path) -> None:
         """Run a job's searches, and leave the result in its folder."""
         journal = Journal(self._progress, job.config.reuses_results, job.config.resume)
         with cleared_folder(job, folder) as output, journal:

@@ -96,8 +96,8 @@ class FunctionJudge(Judge):
     top = None
 
     def __init__(self, name: str, function: UserFunction, params: Json, concurrency: int) -> None:
-        if misfit := function.misfit("", "", **params):
-            raise function.refuse("function(question, document, **params)", misfit)
+        if mismatch := function.mismatch("", "", **params):
+            raise function.signature_error("function(question, document, **params)", mismatch)
         self.name, self.concurrency = name, concurrency
         self._function, self._params = function, params
 

@@ -39,7 +39,7 @@ class Question(NamedTuple):
 
 
 @dataclass
-class Written:
+class WrittenQuestions:
     """The questions that were written, and an account of the passages that gave none."""
 
     questions: list[Question] = field(default_factory=list)
@@ -76,9 +76,9 @@ def request_for(passage: DrawnPassage) -> Request:
     return prompt_of(_TASK, _SHAPE, file=passage.span.path, passage=passage.text), _FORM
 
 
-def write_questions(chat: Chat, passages: Sequence[DrawnPassage], count: int) -> Written:
+def write_questions(chat: Chat, passages: Sequence[DrawnPassage], count: int) -> WrittenQuestions:
     """Have the model write one question for each passage, until `count` are usable or the passages run out."""
-    written = Written()
+    written = WrittenQuestions()
     known: list[str] = []  # These are the letters of each question that was kept.
     asked = 0
     while not written.reached_limit:
@@ -94,7 +94,7 @@ def write_questions(chat: Chat, passages: Sequence[DrawnPassage], count: int) ->
     return written
 
 
-def _keep_or_drop(written: Written, known: list[str], passage: DrawnPassage, outcome: Outcome) -> None:
+def _keep_or_drop(written: WrittenQuestions, known: list[str], passage: DrawnPassage, outcome: Outcome) -> None:
     """Keep the question that the model wrote for a passage, or count the reason for dropping it."""
     if outcome.value is None:
         written.dropped["no usable reply"] += 1
@@ -111,7 +111,7 @@ def _keep_or_drop(written: Written, known: list[str], passage: DrawnPassage, out
         known.append(letters_of(question.text))
 
 
-def _similar_questions(question: Question, written: Written, known: list[str]) -> list[Question]:
+def _similar_questions(question: Question, written: WrittenQuestions, known: list[str]) -> list[Question]:
     found = process.extract(letters_of(question.text), known, scorer=fuzz.ratio, score_cutoff=_ALIKE, limit=None)
     return [written.questions[index] for _, _, index in found]
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
+from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.overlap import CHANGED, JACCARD, RBO
 from ranktrial.comparison.query_figures import QueryFigures, Traffic
@@ -11,6 +11,7 @@ from ranktrial.errors import shorten
 from ranktrial.reports.blocks import Cell, Column, Table
 from ranktrial.reports.figures import percent, signed
 from ranktrial.reports.tables import count_cell, figure_cell, run_cell, table_of
+from ranktrial.scoring.measures import ZERO_RESULTS
 
 _SHARE_TITLES = {
     ZERO_RESULTS: "no results",

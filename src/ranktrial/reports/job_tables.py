@@ -10,7 +10,7 @@ from ranktrial.analysis.job_differences import config_differences, corpus_differ
 from ranktrial.core.job_facts import Provenance
 from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import Cell, Column, Paragraph, Section, Table
-from ranktrial.runtime.short_paths import nearby
+from ranktrial.runtime.short_paths import shortened
 
 _CHARACTERS_BEFORE_A_DIFFERENCE = 12
 
@@ -22,7 +22,7 @@ def compared_jobs(findings: Findings, on_page: bool) -> Iterator[Section]:
         return
     most_keys, width = (50, 300) if on_page else (8, 50)
     facts = {
-        "read from": [nearby(run.place) if run.place else "" for run in runs],
+        "read from": [shortened(run.place) if run.place else "" for run in runs],
         "ran at": [_time_text(run.job.provenance) if run.job else "" for run in runs],
         "commit": [commit_text(run.job.provenance) if run.job else "" for run in runs],
     }

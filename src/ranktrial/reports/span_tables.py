@@ -29,13 +29,13 @@ def span_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
             note += " To see their text, give the folder as --corpus."
         note += " Overlap is intersection over union."
         yield Section("Missed", [Paragraph(note), _missed_table(missed[:_MOST_MISSES])], key="missed")
-    if unplaced := findings.labels.unplaced:
+    if unlocated := findings.labels.unlocated:
         rows = []
-        for qid, given, cause in unplaced:
+        for qid, given, cause in unlocated:
             texts = (findings.text_of(qid), given.text or "", given.file or "", cause)
             rows.append([Cell(shorten(text, _LONGEST_EXCERPT)) for text in texts])
         columns = [Column(title, is_text=True, is_prose=True) for title in ("question", "quote", "file", "cause")]
-        note = f"{counted(len(unplaced), 'label')} left out. Fix each in the dataset, or add its file."
+        note = f"{counted(len(unlocated), 'label')} left out. Fix each in the dataset, or add its file."
         yield Section("Not located", [Paragraph(note), Table(columns, rows)], key="unplaced")
 
 
@@ -82,12 +82,12 @@ def _excerpt(text: str, span: Span, other: Span) -> Cell:
 def spans_json(findings: Findings) -> Json:
     """Return the keys `missed` and `unplaced`, where the labels are spans or quotes."""
     result: Json = {}
-    missed, unplaced = missed_spans(findings), findings.labels.unplaced
+    missed, unlocated = missed_spans(findings), findings.labels.unlocated
     if missed is not None:
         result["missed"] = [_missed_json(miss) for miss in missed]
-    if findings.labels.has_quotes or unplaced:
+    if findings.labels.has_quotes or unlocated:
         result["unplaced"] = [
-            {"question_id": qid, **given_json(given), "cause": cause} for qid, given, cause in unplaced
+            {"question_id": qid, **given_json(given), "cause": cause} for qid, given, cause in unlocated
         ]
     return result
 

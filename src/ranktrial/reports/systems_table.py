@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.segments import Means
 from ranktrial.comparison.statistics import ALPHA
 from ranktrial.errors import counted
@@ -14,7 +13,7 @@ from ranktrial.reports.blocks import Cell, Column, Table
 from ranktrial.reports.figures import figure, tone_of
 from ranktrial.reports.tables import figure_cell, run_cell
 from ranktrial.reports.verdicts import provisional_note
-from ranktrial.scoring.measures import direction, parse_measure
+from ranktrial.scoring.measures import ZERO_RESULTS, direction, parse_measure
 
 ByDataset = Mapping[str, Findings]
 

@@ -4,12 +4,11 @@ from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.comparison.behaviour import ZERO_RESULTS
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.reports.blocks import Cell, Column, Table
 from ranktrial.reports.figures import figure, format_p, signed, size_text, tone_of
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import ZERO_RESULTS, direction
 
 CHANGE = "change"
 TALLY = "win/tie/loss"

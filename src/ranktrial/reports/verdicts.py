@@ -1,7 +1,7 @@
 """The words that open a report: the verdict, and how far to trust it."""
 
 from ranktrial.analysis.findings import Findings
-from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
+from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.overlap import CHANGED
 from ranktrial.core.labels import ANSWERS, CLICKS, MODEL, QUESTIONS
 from ranktrial.errors import counted
@@ -9,6 +9,7 @@ from ranktrial.reports.figures import percent
 from ranktrial.reports.label_sources import agreement_text
 from ranktrial.reports.statements import Namer, Statement, audit_statement, comparison_statement
 from ranktrial.reports.terms import meaning_of
+from ranktrial.scoring.measures import ZERO_RESULTS
 
 _WHY_PROVISIONAL = {
     CLICKS: "labels come from clicks, which favour the system that was logged",

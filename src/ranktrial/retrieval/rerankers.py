@@ -83,8 +83,8 @@ class FunctionReranker(Reranker):
     reads_fields = True
 
     def __init__(self, function: UserFunction, params: Json, concurrency: int, cached: bool) -> None:
-        if misfit := function.misfit("", [], **params):
-            raise function.refuse("function(question, documents, **params)", misfit)
+        if mismatch := function.mismatch("", [], **params):
+            raise function.signature_error("function(question, documents, **params)", mismatch)
         self._function, self._params = function, params
         self.identity, self.concurrency, self.cached = ["rerank", function.identity, params], concurrency, cached
 

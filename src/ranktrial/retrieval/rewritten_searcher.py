@@ -33,8 +33,8 @@ class Rewriter:
     cached: bool
 
     def __post_init__(self) -> None:
-        if misfit := self.function.misfit("", **self.params):
-            raise self.function.refuse("function(question, **params)", misfit)
+        if mismatch := self.function.mismatch("", **self.params):
+            raise self.function.signature_error("function(question, **params)", mismatch)
 
     def rewrites(self, queries: Sequence[Query], journal: Journal) -> dict[str, Rewrite]:
         """Return the rewrite of each query, by its id."""

@@ -19,7 +19,7 @@ from requests.adapters import HTTPAdapter
 from ranktrial.core.json_values import entries
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.deadlines import bound_replies, deadline
-from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried, seconds_to_wait
+from ranktrial.runtime.retries import TryAgain, is_transient, retried, retry_for_status, seconds_to_wait
 
 if TYPE_CHECKING:
     from pyrate_limiter import Limiter
@@ -188,13 +188,13 @@ class HttpClient:
                     raise TryAgain(failure) from None
                 raise failure from None
             self._has_replied = True
-            if not is_passing(reply.status) or (is_final and is_final(reply)):
+            if not is_transient(reply.status) or (is_final and is_final(reply)):
                 return reply
             retry_after = reply.headers.get("retry-after")
             seconds = seconds_to_wait(retry_after)
             if seconds < self.settings.patience:
                 self._paused_until = max(self._paused_until, time.monotonic() + seconds)
-            raise after_status(reply.status, retry_after, reply)
+            raise retry_for_status(reply.status, retry_after, reply)
 
         return retried(attempt, self.settings.patience)
 

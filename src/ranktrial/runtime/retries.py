@@ -19,7 +19,7 @@ from tenacity import (
 
 T = TypeVar("T")
 _LONGEST_PAUSE = 5.0
-_TRIES_IF_LASTING = 5
+_TRIES_IF_PERSISTENT = 5
 
 
 @dataclass(eq=False)
@@ -28,7 +28,7 @@ class TryAgain(Exception):
 
     outcome: Any
     """The error to raise, or else the value to return, if there is no next attempt."""
-    lasting: bool = False
+    persistent: bool = False
     """Whether this kind of failure, such as a plain 500, seldom goes away, so that a few tries are enough."""
     retry_after: float = 0
     """The seconds that the server asked the client to wait."""
@@ -49,7 +49,7 @@ def retried(attempt: Callable[[int], T], patience: float) -> T:
         return max(_failure(state).retry_after, min(backoff(state), seconds_left))
 
     def stop(state: RetryCallState) -> bool:
-        if _failure(state).lasting and stop_after_attempt(_TRIES_IF_LASTING)(state):
+        if _failure(state).persistent and stop_after_attempt(_TRIES_IF_PERSISTENT)(state):
             return True
         # If the server asks for more time than is left, give up now: it must not be asked sooner.
         return stop_after_delay(patience - _failure(state).retry_after)(state)
@@ -79,14 +79,14 @@ def _restart_clock(state: RetryCallState) -> None:
         state.attempt_number = 1
 
 
-def is_passing(status: int) -> bool:
+def is_transient(status: int) -> bool:
     """Return whether an HTTP status reports a failure that may be gone on the next try."""
     return status in (408, 429) or (status >= 500 and status != 501)
 
 
-def after_status(status: int, retry_after: str | None, outcome: Any) -> TryAgain:
+def retry_for_status(status: int, retry_after: str | None, outcome: Any) -> TryAgain:
     """Return the TryAgain for a reply with a transient status, and with this Retry-After header."""
-    return TryAgain(outcome, lasting=status == 500, retry_after=seconds_to_wait(retry_after))
+    return TryAgain(outcome, persistent=status == 500, retry_after=seconds_to_wait(retry_after))
 
 
 def seconds_to_wait(retry_after: str | None) -> float:

@@ -4,6 +4,6 @@ import os
 from pathlib import Path
 
 
-def nearby(path: str | os.PathLike[str]) -> str:
+def shortened(path: str | os.PathLike[str]) -> str:
     """Return the path relative to the working folder if it lies within that folder, and otherwise unchanged."""
     return os.path.relpath(path) if Path(path).is_relative_to(Path.cwd()) else os.fspath(path)

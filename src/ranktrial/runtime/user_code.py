@@ -50,7 +50,7 @@ class UserFunction:
             return inspect.signature(self.function)
         return None
 
-    def misfit(self, *arguments: Any, **keywords: Any) -> str | None:
+    def mismatch(self, *arguments: Any, **keywords: Any) -> str | None:
         """Return why the function cannot be called with these arguments, or None if it can."""
         try:
             if self.signature:
@@ -59,9 +59,9 @@ class UserFunction:
             return str(error)
         return None
 
-    def refuse(self, call: str, misfit: str) -> InputError:
+    def signature_error(self, call: str, mismatch: str) -> InputError:
         """Return the error for a function whose signature does not fit the call."""
-        return InputError(f"{self.key}: {self.name} cannot be called as {call}: {misfit}. Make the two agree.")
+        return InputError(f"{self.key}: {self.name} cannot be called as {call}: {mismatch}. Make the two agree.")
 
     def timed(self, query: Query, /, *arguments: Any, **keywords: Any) -> tuple[Any, float]:
         """Call the function, and return its result and the milliseconds taken, including any awaiting and iterating."""

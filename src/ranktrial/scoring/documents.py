@@ -48,7 +48,7 @@ class DocumentScorer:
         positions = np.searchsorted(judged, run.hashes[rows]).clip(max=len(judged) - 1)
         return np.compress(judged[positions] == run.hashes[rows], rows)
 
-    def judge(self, run: Run) -> dict[str, JudgedList]:
+    def summarise(self, run: Run) -> dict[str, JudgedList]:
         """Reduce a block of whole queries to their judged hits, and the first hits that reports show."""
         if self.labels.excluded:
             run = run.without(self.labels.excluded)

@@ -76,11 +76,11 @@ def _lowest_approving_grade(labels: Labels) -> float:
     return min((grade for grade in grades if grade > top / 2), default=top)
 
 
-class Found(NamedTuple):
+class SpanMatch(NamedTuple):
     """Whether, and at which rank, a ranking finds one true span."""
 
     truth: TrueSpan
-    place: Span
+    location: Span
     """The location that was found first or, if none was, the one that the hits came closest to."""
     rank: int
     """The rank at which it is first found, or 0 if it never is."""
@@ -124,7 +124,7 @@ class SpanMatcher:
         assert self.tokens_in is not None
         return self.tokens_in(span)
 
-    def finds(self, qid: str, retrieved: Sequence[Span]) -> list[Found]:
+    def finds(self, qid: str, retrieved: Sequence[Span]) -> list[SpanMatch]:
         """Return, for each true span of the question, whether and where the hits find it."""
         by_path: dict[str, list[Ranked]] = {}
         for rank, span in enumerate(retrieved, 1):
@@ -172,7 +172,7 @@ class SpanMatcher:
         finds, approved_ranks = self.finds(qid, retrieved), self.approved_ranks(qid, retrieved)
         ranks, wanted = self._found_ranks(qid, finds, approved_ranks)
         # If a question has only ratings, its approved chunks are all that is known of where its answer is.
-        true = [found.place for found in finds] or self.approved(qid)
+        true = [found.location for found in finds] or self.approved(qid)
         true_chars = covered(true)
         return SpanCounts(
             hits=k or len(retrieved),
@@ -184,7 +184,7 @@ class SpanMatcher:
             shared_chars=true_chars + covered(retrieved) - covered([*true, *retrieved]),
         )
 
-    def _found_ranks(self, qid: str, finds: list[Found], approved_ranks: list[int]) -> tuple[list[int], int]:
+    def _found_ranks(self, qid: str, finds: list[SpanMatch], approved_ranks: list[int]) -> tuple[list[int], int]:
         """Return the ranks at which true spans are found, and how many there are to find.
 
         The approved chunks together stand in for one true span.
@@ -193,36 +193,36 @@ class SpanMatcher:
         others = [rank for rank in approved_ranks if not any(rank in found.finders for found in finds)]
         return sorted([*(found.rank for found in finds if found.rank), *others[:1]])[:wanted], wanted
 
-    def _found(self, truth: TrueSpan, by_path: Mapping[str, list[Ranked]]) -> Found:
+    def _found(self, truth: TrueSpan, by_path: Mapping[str, list[Ranked]]) -> SpanMatch:
         outcomes = [
-            Found(truth, place, *self._finders(truth, place, by_path[place.path]))
-            for place in truth.places
-            if place.path in by_path
+            SpanMatch(truth, location, *self._finders(truth, location, by_path[location.path]))
+            for location in truth.locations
+            if location.path in by_path
         ]
         found = [outcome for outcome in outcomes if outcome.rank]
         if found:
             finders = frozenset(rank for outcome in found for rank in outcome.finders)
             return min(found, key=lambda outcome: outcome.rank)._replace(finders=finders)
-        first = truth.places[0] if truth.places else Span("", 0, 0)
+        first = truth.locations[0] if truth.locations else Span("", 0, 0)
         closest = max(
-            (outcome.place for outcome in outcomes),
-            key=lambda place: sum(shared(place, span) for _, span in by_path[place.path]),
+            (outcome.location for outcome in outcomes),
+            key=lambda location: sum(shared(location, span) for _, span in by_path[location.path]),
             default=first,
         )
-        return Found(truth, closest, 0, frozenset())
+        return SpanMatch(truth, closest, 0, frozenset())
 
-    def _finders(self, truth: TrueSpan, place: Span, hits: list[Ranked]) -> tuple[int, frozenset[int]]:
+    def _finders(self, truth: TrueSpan, location: Span, hits: list[Ranked]) -> tuple[int, frozenset[int]]:
         """Return the rank at which one location of a true span is found, or 0, and the ranks that match it."""
         if truth.is_whole_file:
             ranks = [rank for rank, _ in hits]
         elif self.conventions.match != CONTAINS:
-            ranks = [rank for rank, span in hits if overlap(place, span) > self.conventions.min_overlap]
+            ranks = [rank for rank, span in hits if overlap(location, span) > self.conventions.min_overlap]
         else:
-            touching = [(rank, span) for rank, span in hits if shared(place, span)]
-            ranks = [rank for rank, span in touching if holds(span, place)]
+            touching = [(rank, span) for rank, span in hits if shared(location, span)]
+            ranks = [rank for rank, span in touching if holds(span, location)]
             pieces = [(rank, span) for rank, span in touching if not ranks or rank < ranks[0]]
             for count in range(1, len(pieces) + 1):
-                if _cover_together([span for _, span in pieces[:count]], place, truth.text):
+                if _cover_together([span for _, span in pieces[:count]], location, truth.text):
                     return pieces[count - 1][0], frozenset([*(rank for rank, _ in pieces[:count]), *ranks])
         return min(ranks, default=0), frozenset(ranks)
 
@@ -243,11 +243,11 @@ def without_matches(pairs: list[Pair], labels: Labels, chosen: Conventions) -> l
     return [(qid, doc) for qid, doc in pairs if not any(found.rank for found in matcher.finds(qid, spans_of([doc])))]
 
 
-def _cover_together(spans: list[Span], place: Span, text: str) -> bool:
+def _cover_together(spans: list[Span], location: Span, text: str) -> bool:
     """Return whether the spans together cover a location, except for white space, which a splitter may drop."""
-    reached = place.start
-    for span in sorted([*spans, Span(place.path, place.end, place.end)]):
-        gap = text[reached - place.start : span.start - place.start] if len(text) == place.length else ""
+    reached = location.start
+    for span in sorted([*spans, Span(location.path, location.end, location.end)]):
+        gap = text[reached - location.start : span.start - location.start] if len(text) == location.length else ""
         if span.start > reached and not gap.isspace():
             return False
         reached = max(reached, span.end)

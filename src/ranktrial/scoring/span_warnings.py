@@ -30,7 +30,7 @@ def _match_rule_warnings(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]
     rules = matcher.conventions
     missed = [(qid, found) for qid, spans in seen.items() for found in matcher.finds(qid, spans) if not found.rank]
     if rules.match != CONTAINS:
-        held = [found.place.id for qid, found in missed if any(holds(span, found.place) for span in seen[qid])]
+        held = [found.location.id for qid, found in missed if any(holds(span, found.location) for span in seen[qid])]
         if held:
             yield (
                 f"A hit holds all of {counted(len(held), 'true span')} ({some_of(held, 3)}) and yet counts as a miss: "
@@ -41,7 +41,7 @@ def _match_rule_warnings(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]
     if rules.min_overlap != Conventions().min_overlap:
         yield "min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou."
     longest = max((span.length for spans in seen.values() for span in spans), default=0)
-    long = [qid for qid, found in missed if 0 < longest < found.place.length and not found.truth.is_whole_file]
+    long = [qid for qid, found in missed if 0 < longest < found.location.length and not found.truth.is_whole_file]
     if long:
         yield (
             f"No hit is long enough to hold {counted(len(long), 'true span')} (of {some_of(dict.fromkeys(long), 3)}), "
@@ -87,7 +87,7 @@ def _budget_warnings(matcher: SpanMatcher, measure: Measure, retrieved: Retrieve
 
 def path_warnings(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[str]) -> tuple[str, ...]:
     """Warn of the first retrieved path and true path that probably mean the same file, but do not match."""
-    true_paths = {place.path for listed in truths.values() for truth in listed for place in truth.places}
+    true_paths = {location.path for listed in truths.values() for truth in listed for location in truth.locations}
     retrieved_paths = set(retrieved)
     some_agree = not true_paths.isdisjoint(retrieved_paths)
     by_name: dict[str, list[str]] = {}

@@ -23,7 +23,7 @@ class SpanScorer:
         self.matcher = matcher
         self.measures = measures
 
-    def judge(self, run: Run) -> dict[str, JudgedList]:
+    def summarise(self, run: Run) -> dict[str, JudgedList]:
         lists = {}
         for qid, hits in run.hits().items():
             docs, scores = ids_and_scores(hits)
@@ -51,10 +51,10 @@ class SpanScorer:
         if measure.definition.spans_as_documents:
             judged = [self.matcher.judged(qid, spans) for qid, spans in seen.items()]
             return per_query_values(judged, [Measure(measure.name)], Conventions())[measure.name]
-        return np.array([share_of(self.matcher, measure, qid, spans) for qid, spans in seen.items()])
+        return np.array([span_value(self.matcher, measure, qid, spans) for qid, spans in seen.items()])
 
 
-def share_of(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span]) -> float:
+def span_value(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span]) -> float:
     """Apply a measure's formula for spans to one question, given the hits within the measure's cutoff."""
     assert measure.definition.spans is not None
     return measure.definition.spans(matcher.counts(qid, seen, measure.k))

@@ -13,7 +13,7 @@ class UnlabelledScorer:
         self.conventions = conventions
         self.keep_top = keep_top
 
-    def judge(self, run: Run) -> dict[str, JudgedList]:
+    def summarise(self, run: Run) -> dict[str, JudgedList]:
         top = {qid: ids_and_scores(hits) for qid, hits in run.hits(self.keep_top).items()}
         return {
             qid: JudgedList(returned, [], [], top[qid][0], scores=top[qid][1])

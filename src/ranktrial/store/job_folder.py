@@ -42,8 +42,8 @@ from ranktrial.store.file_names import (
     SPAN_RESULTS_FILE,
     SWEEP_FILE,
 )
-from ranktrial.store.older_jobs import OlderJob
-from ranktrial.store.schemas import JobDetails, JobName, JobRecord, read_stored, stored_form
+from ranktrial.store.older_jobs import FolderWithoutRecord
+from ranktrial.store.schemas import JobDetails, JobRecord, StoredRunName, read_stored, stored_form
 
 T = TypeVar("T")
 
@@ -142,7 +142,7 @@ class JobFolder:
         self.path, self._shared = path, shared or SharedWork()
         self.own_scores: Scores | None = None
         """The job's scores, if it has just run in this process."""
-        self._older = None if (path / RECORD_FILE).is_file() else OlderJob(path)
+        self._older = None if (path / RECORD_FILE).is_file() else FolderWithoutRecord(path)
         self.record = self._older.record() if self._older else read_stored(path / RECORD_FILE, JobRecord)
 
     @cached_property
@@ -166,7 +166,7 @@ class JobFolder:
 
     @cached_property
     def run_name(self) -> str:
-        return read_stored(self.path / METRICS_FILE, JobName).run_name
+        return read_stored(self.path / METRICS_FILE, StoredRunName).run_name
 
     def config_yaml(self) -> str:
         """Return the text of config.yaml, or an empty string if it is gone, since no figure depends on it."""

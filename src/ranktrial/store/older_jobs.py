@@ -33,7 +33,7 @@ class _Summary(JobFacts):
     input_sha256: dict[str, str]
 
 
-class OlderJob:
+class FolderWithoutRecord:
     """Its metrics.json has a checksum of run.tsv alone. For the other files, counts and a fingerprint must do."""
 
     def __init__(self, folder: Path) -> None:

@@ -27,7 +27,7 @@ def query_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
     return json_lines(rows)
 
 
-def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
+def query_set_path(output: PathLike, logs: Sequence[PathLike]) -> Path:
     """Return the path to write a query set to, or raise if writing there would lose something."""
 
     def is_own(file: TextFile) -> bool:
@@ -36,12 +36,12 @@ def place_for_query_set(output: PathLike, logs: Sequence[PathLike]) -> Path:
     return replaceable_path(output, logs, is_own, "a query set as it was drawn")
 
 
-def place_for_click_labels(output: PathLike, logs: Sequence[PathLike]) -> Path:
+def click_labels_path(output: PathLike, logs: Sequence[PathLike]) -> Path:
     """Return the path to write click labels to, or raise if writing there would lose something."""
     return replaceable_path(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
 
 
-def place_for_model_labels(output: PathLike, inputs: Iterable[object]) -> Path:
+def model_labels_path(output: PathLike, inputs: Iterable[object]) -> Path:
     """Return the path to write a judge's labels to, or raise if writing there would lose something."""
 
     def is_own(file: TextFile) -> bool:

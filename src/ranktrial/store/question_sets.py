@@ -46,7 +46,7 @@ def _true_span(row: Json) -> TrueSpan:
     return TrueSpan((span,), Quote(row["quote"], row["file"]), row["quote"])
 
 
-def place_for_questions(output: PathLike) -> Path:
+def question_set_path(output: PathLike) -> Path:
     """Return the path to write questions to, or raise if its format is unsupported or something would be lost."""
     if Path(output).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".zip"):
         raise InputError(f"Questions are written as .jsonl, .json or .csv. Name the file {Path(output).stem}.csv.")

@@ -46,7 +46,7 @@ class JobRecord:
 
 
 @dataclass(frozen=True)
-class JobName:
+class StoredRunName:
     """Only metrics.json has it."""
 
     run_name: str
@@ -70,7 +70,7 @@ class JobDetails:
 
 
 @dataclass(frozen=True)
-class SweptJob:
+class TrialRecord:
     folder: str
     overrides: dict[str, str]
     error: str | None = None
@@ -82,17 +82,17 @@ class SweptJob:
 @dataclass(frozen=True)
 class SweepRecord:
     baseline: str | None
-    jobs: list[SweptJob]
+    jobs: list[TrialRecord]
 
 
 @dataclass(frozen=True)
-class JobOutcome:
+class TrialOutcome:
     """What a sweep's job leaves for the sweep, which may run on another machine."""
 
     token: str
     """Names the sweep."""
     arguments: list[str]
-    job: SweptJob
+    job: TrialRecord
 
 
 def stored_form(record: object) -> Json:

@@ -10,7 +10,7 @@ import msgspec
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, is_blocked, reason_of
 from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.errors import EngineError
-from ranktrial.runtime.retries import TryAgain, is_passing, retried
+from ranktrial.runtime.retries import TryAgain, is_transient, retried
 
 _STORED = (201, 409)
 """The statuses of a document that was created now, or by an earlier try."""
@@ -134,7 +134,7 @@ class BulkWriter:
             raise IndexGone(f"'{self._target}' vanished while it was being written: {reason}.")
         elif item.status == 403:
             raise EngineError(f"The login may not write to '{self._target}': {reason}. Give it that right.")
-        elif is_passing(item.status) and not reason.startswith("fail_processor"):
+        elif is_transient(item.status) and not reason.startswith("fail_processor"):
             return False
         else:
             outcome.rejected[name] = reason

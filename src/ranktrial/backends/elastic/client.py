@@ -14,7 +14,7 @@ from elastic_transport.client_utils import parse_cloud_id, url_to_node_config
 from ranktrial.backends.elastic.timed_node import TimedNode
 from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.runtime.progress import Progress
-from ranktrial.runtime.retries import TryAgain, after_status, is_passing, retried
+from ranktrial.runtime.retries import TryAgain, is_transient, retried, retry_for_status
 
 T = TypeVar("T")
 TOO_LARGE = 413
@@ -257,10 +257,10 @@ class Client:
             )
         if reply.status == TOO_LARGE:
             raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
-        if is_passing(reply.status) and not is_blocked(reply.reason()):
-            raise after_status(reply.status, meta.headers.get("retry-after"), reply)
+        if is_transient(reply.status) and not is_blocked(reply.reason()):
+            raise retry_for_status(reply.status, meta.headers.get("retry-after"), reply)
         if reply.ok and raw[:100].lstrip()[:1] != b"{":  # It may be a proxy's temporary error page.
-            raise TryAgain(reply.not_from_an_engine(), lasting=True)
+            raise TryAgain(reply.not_from_an_engine(), persistent=True)
         return reply
 
     def _connection_error(self, node: transport.BaseNode, error: transport.TransportError, failures: int) -> Exception:

@@ -57,7 +57,7 @@ class EngineSearcher:
         stage = Stage(
             search.place,
             None if is_cached else self._identity(sample),
-            partial(self.answers, depth=depth),
+            partial(self.hit_lists, depth=depth),
             HitList,
             are_alike,
             # While some threads read their replies, others keep the engine busy.
@@ -87,7 +87,7 @@ class EngineSearcher:
             query, body, target, depth, sizing_of(body, target, search.size), by_id, self._expects_ties
         )
 
-    def answers(self, queries: Sequence[Query], depth: int) -> list[HitList]:
+    def hit_lists(self, queries: Sequence[Query], depth: int) -> list[HitList]:
         """Return each query's hit list, from the cache or else from one batch of searches."""
         # The ranking is the same either way. If lists often end in a tie, ask for more hits; if most do, sort by id.
         if not self._expects_ties and self._asked_again > self._asked / 10:
@@ -152,5 +152,5 @@ class EngineSearcher:
         return []
 
     def _top_ids(self, queries: Sequence[Query], depth: int) -> dict[str, list[str]]:
-        hit_lists = self.answers(queries, depth)
+        hit_lists = self.hit_lists(queries, depth)
         return {query.id: hits.ids[: min(depth, TOP)] for query, hits in zip(queries, hit_lists, strict=True)}

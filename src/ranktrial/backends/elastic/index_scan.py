@@ -32,10 +32,10 @@ class IndexScan:
         """
         size = min(_PAGE, self._target.window)
         while hits := self._hits({"size": size, "search_after": [after]}):
-            whole = [hit for hit in hits if len(hits) < size or number_of(hit) < number_of(hits[-1])]
+            whole = [hit for hit in hits if len(hits) < size or sequence_number(hit) < sequence_number(hits[-1])]
             if whole:
                 yield whole
-                after = number_of(whole[-1])
+                after = sequence_number(whole[-1])
             elif size < self._target.window:
                 size = min(4 * size, self._target.window)
             else:
@@ -48,7 +48,7 @@ class IndexScan:
         hits = self._hits(
             {"query": {"ids": {"values": [doc]}}, "_source": False, "size": min(100, self._target.window)}
         )
-        return any(hit.index == index and number_of(hit) == number for hit in hits)
+        return any(hit.index == index and sequence_number(hit) == number for hit in hits)
 
     def _hits(self, body: Json) -> list[RawHit]:
         body = {"sort": [{"_seq_no": "asc"}], "track_total_hits": False, **body}
@@ -58,6 +58,6 @@ class IndexScan:
         return self._search.search([("the reading of its documents", body)])[0].hits.hits
 
 
-def number_of(hit: RawHit) -> int:
+def sequence_number(hit: RawHit) -> int:
     """Return the sequence number of a hit of the scan."""
     return int((hit.sort or [START])[0])

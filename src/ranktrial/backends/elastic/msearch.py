@@ -11,7 +11,7 @@ from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.core.json_values import entries_ending
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, shorten
-from ranktrial.runtime.retries import TryAgain, is_passing, retried
+from ranktrial.runtime.retries import TryAgain, is_transient, retried
 
 # Without responses.status, the filter would drop an empty response and shift those after it.
 _REPLY_FILTER = ",".join(
@@ -112,16 +112,16 @@ class MultiSearch:
                 failure = response.failure()
                 if failure is None:
                     answered[position] = response
-                elif response.status == 200 or is_passing(response.status):
+                elif response.status == 200 or is_transient(response.status):
                     failed.append((position, response, failure))
                 else:
                     raise _search_error(named_bodies[position][0], failure)
             if not failed:
                 return [answered[position] for position in range(len(named_bodies))]
             position, response, failure = failed[0]
-            lasting = response.status in (200, 500) and not any(word in failure for word in _NODE_ERRORS)
+            persistent = response.status in (200, 500) and not any(word in failure for word in _NODE_ERRORS)
             error = _search_error(named_bodies[position][0], failure)
-            raise TryAgain(error, lasting, progressed=len(failed) < len(waiting))
+            raise TryAgain(error, persistent, progressed=len(failed) < len(waiting))
 
         return retried(attempt, self._client.patience)
 

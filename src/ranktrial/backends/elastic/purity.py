@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from ranktrial.backends.elastic.index_state import IndexState
-from ranktrial.backends.elastic.index_state import outside_settings as outside_settings
+from ranktrial.backends.elastic.index_state import IndexState, outside_settings
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.json_values import as_list, entries, entries_ending
 from ranktrial.core.records import Json

@@ -160,12 +160,12 @@ class ApiSearcher:
                 parsed = json.loads(self.client.masked_content(reply))
             except (ValueError, RecursionError):
                 advice = f"Check {self._config_key}.url, and any proxy or login page before it"
-                raise TryAgain(self._refusal(query, reply, "no JSON", advice), lasting=True) from None
+                raise TryAgain(self._refusal(query, reply, "no JSON", advice), persistent=True) from None
             for sign in self._signs:
                 if value := sign.of(parsed):
                     found = self.client.masked(f"{sign.text}: {json.dumps(value)}")
                     advice = f"If that is no failure, change {self._config_key}.errors"
-                    raise TryAgain(self._refusal(query, reply, shorten(found, 160), advice), lasting=True)
+                    raise TryAgain(self._refusal(query, reply, shorten(found, 160), advice), persistent=True)
             return parsed, reply.milliseconds
 
         return retried(attempt, self.client.settings.patience)

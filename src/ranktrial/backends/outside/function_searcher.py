@@ -45,8 +45,8 @@ class FunctionSearcher:
         self._reader = HitReader(self.shape, finds_scores=True)
         self._depth_as = _depth_parameter(self.function.signature, self.params)
         arguments, keywords = self._arguments("", 1)
-        if misfit := self.function.misfit(*arguments, **keywords):
-            raise self.function.refuse("function(question, depth, **params)", misfit)
+        if mismatch := self.function.mismatch(*arguments, **keywords):
+            raise self.function.signature_error("function(question, depth, **params)", mismatch)
 
     def _arguments(self, question: str, depth: int) -> tuple[list[Any], Json]:
         """Return the positional and keyword arguments of one call."""

@@ -14,12 +14,12 @@ from ranktrial.runtime.fingerprint import fingerprint
 from ranktrial.scoring.span_matches import holds, shared
 
 
-def unplaced_span(text: str, name: str = "not in the files") -> Span:
+def unlocated_span(text: str, name: str = "not in the files") -> Span:
     """Return a span that matches nothing, so that a hit with no location keeps its rank and costs its length."""
     return Span(f"({name}, {fingerprint(text)[:8]})", 0, len(text))
 
 
-class HitPlacer:
+class HitLocator:
     """A converter of hits that came as text or as file names into spans. No span claims a quote that its text lacks."""
 
     def __init__(self, texts: SpanTexts, truths: Mapping[str, Sequence[TrueSpan]]) -> None:
@@ -28,7 +28,7 @@ class HitPlacer:
         self._whole_files: list[str] = []
         self._without_the_quote: list[str] = []
 
-    def placed(self, qid: str, doc_ids: Iterable[str]) -> list[str]:
+    def locate(self, qid: str, doc_ids: Iterable[str]) -> list[str]:
         """Return the id of a span for each hit."""
         return [self._span_of(qid, doc).id if is_context(doc) or self._is_prose(doc) else doc for doc in doc_ids]
 
@@ -83,14 +83,14 @@ class HitPlacer:
         if doc not in self._locations:
             self._locations[doc] = self._locations_of(given)
         spans, is_edited = self._locations[doc]
-        true_spans = [span for truth in truths for span in truth.places]
+        true_spans = [span for truth in truths for span in truth.locations]
         text = (given.text or given.file or "").strip()
         # Equal text is equally useful wherever it came from, so the most favourable location counts.
         best = max(spans, key=lambda span: sum(shared(span, one) for one in true_spans), default=None)
         if best is None or is_edited or best.length < len(text):
             best = self._adjusted_to_quotes(qid, text, best, is_edited)
         if best is None:
-            best = unplaced_span(text)
+            best = unlocated_span(text)
             self._texts.known[best.id] = text
         return best
 
@@ -125,7 +125,7 @@ class HitPlacer:
                 continue
             wordings = filter(None, map(letters_of, (truth.text, (truth.given and truth.given.text) or "")))
             at = next((letters.index(wording) for wording in wordings if wording in letters), None)
-            near = next((one for one in truth.places if found is None or shared(found, one)), None)
+            near = next((one for one in truth.locations if found is None or shared(found, one)), None)
             if near is None:
                 continue
             if at is None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.quotes import Quote, TrueSpan, Unplaced
+from ranktrial.core.quotes import Quote, TrueSpan, Unlocated
 from ranktrial.core.records import Span
 from ranktrial.datasets.placing.quote_finder import MOST_LOCATIONS, Locations
 from ranktrial.datasets.placing.span_files import SpanFiles
@@ -18,14 +18,14 @@ class _NotLocated(Exception):
     pass
 
 
-def placed_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Labels, list[str]]:
+def located_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Labels, list[str]]:
     """Return the labels with their quotes and file names located, and the warnings about that.
 
     A quote that came with offsets is located anew, because its file may have changed.
     """
     locator = _LabelLocator(files)
     spans: dict[str, list[TrueSpan]] = {}
-    unlocated = list(labels.unplaced)
+    unlocated = list(labels.unlocated)
     for qid, truths in (labels.spans or {}).items():
         spans[qid] = []
         for truth in truths:
@@ -33,7 +33,7 @@ def placed_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Labels
                 spans[qid].append(locator.locate(qid, truth.given) if truth.given else truth)
             except _NotLocated as cause:
                 assert truth.given is not None
-                unlocated.append(Unplaced(qid, truth.given, str(cause)))
+                unlocated.append(Unlocated(qid, truth.given, str(cause)))
     if not any(spans.values()):
         raise InputError(
             f"{origin}: no label can be located in {files.name} ({counted(len(files.texts), 'text')}). "
@@ -50,15 +50,15 @@ def placed_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Labels
             f"Located {counted(len(locator.elsewhere), 'quote')} in another file than the one named, which lacks it "
             f"(for {some_of(dict.fromkeys(locator.elsewhere), 3)})."
         )
-    return replace(labels, spans=spans, unplaced=unlocated), warnings
+    return replace(labels, spans=spans, unlocated=unlocated), warnings
 
 
-def as_placed_for(labels: Labels, own: Labels) -> Labels:
+def as_located_for(labels: Labels, own: Labels) -> Labels:
     """Return the labels with each quote where a job's `own` labels have it.
 
     Offsets hold only for the files as they were, so a job is scored where it found the same quotes.
     """
-    known = {(one.qid, one.given): TrueSpan(given=one.given) for one in own.unplaced}
+    known = {(one.qid, one.given): TrueSpan(given=one.given) for one in own.unlocated}
     known |= {(qid, true.given): true for qid, truths in (own.spans or {}).items() for true in truths if true.given}
     spans = {
         qid: [known.get((qid, t.given), t) if t.given else t for t in truths]
@@ -89,7 +89,7 @@ class _LabelLocator:
                     return truth
         for with_edits in (False, True):
             if self._private.texts and (truth := self._quote(qid, given, self._private, with_edits)):
-                return TrueSpan(truth.places, given, given.text)  # The file's own words may hold a secret.
+                return TrueSpan(truth.locations, given, given.text)  # The file's own words may hold a secret.
         raise _NotLocated(_NOWHERE)
 
     def _files_holding(self, name: str) -> SpanFiles:

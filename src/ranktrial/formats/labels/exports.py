@@ -22,7 +22,6 @@ _EXPORTS = FormatTable[Mapping[str, Any], Callable[[Mapping[str, Any], LabelColl
     ],
     otherwise=None,
 )
-reader_of = _EXPORTS.reader_for
 
 
 def is_export(value: Mapping[str, Any]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from ranktrial.core.json_values import as_list
 from ranktrial.core.labels import MODEL, Labels
-from ranktrial.core.quotes import Quote, TrueSpan, Unplaced
+from ranktrial.core.quotes import Quote, TrueSpan, Unlocated
 from ranktrial.core.records import IN_MEMORY, Json, Query
 from ranktrial.formats.labels.collector import LabelFile
 from ranktrial.formats.labels.quote_rows import parse_quote_rows, question_rows
@@ -88,21 +88,21 @@ def _add_stored_details(labels: Labels, qid: str, entry: Json) -> None:
     if str(entry.get("source")).startswith(f"{MODEL}:"):
         labels.writers[qid] = entry["source"]
     for one in entry.get("unplaced") or ():
-        labels.unplaced.append(Unplaced(qid, Quote(text_in(one["quote"]), text_in(one["file"])), str(one["cause"])))
+        labels.unlocated.append(Unlocated(qid, Quote(text_in(one["quote"]), text_in(one["file"])), str(one["cause"])))
 
 
 def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:
     """Return the questions and their labels as the JSON that `parse_questions` reads."""
-    texts, unplaced = {query.id: query.text for query in queries}, dict[str, list[Json]]()
-    for one in labels.unplaced:
-        unplaced.setdefault(one.qid, []).append({**given_json(one.given), "cause": one.cause})
+    texts, unlocated = {query.id: query.text for query in queries}, dict[str, list[Json]]()
+    for one in labels.unlocated:
+        unlocated.setdefault(one.qid, []).append({**given_json(one.given), "cause": one.cause})
     questions = []
     for qid, truths in (labels.spans or {}).items():
         answers = labels.answers.get(qid, [])
         optional = {
             "answer": answers[0] if len(answers) == 1 else answers,
             "source": labels.writers.get(qid),
-            "unplaced": unplaced.get(qid),
+            "unplaced": unlocated.get(qid),
             "rated_chunks": labels.qrels.get(qid),
         }
         entry = {"question_id": qid, "question": texts.get(qid), "sources": list(map(_true_span_json, truths))}
@@ -111,7 +111,7 @@ def questions_json(labels: Labels, queries: Iterable[Query]) -> Json:
 
 
 def _true_span_json(truth: TrueSpan) -> Json:
-    first, *others = map(source_json, truth.places)
+    first, *others = map(source_json, truth.locations)
     details = {"quote": truth.text, "also_at": others, _LOCATED_FROM_KEY: truth.given and given_json(truth.given)}
     return first | {key: value for key, value in details.items() if value}
 

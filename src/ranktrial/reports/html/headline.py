@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ranktrial.analysis.findings import ROLES, Audit, Findings
 from ranktrial.analysis.history import History
-from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE, ZERO_RESULTS
+from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.overlap import CHANGED, JACCARD
 from ranktrial.errors import counted
@@ -16,7 +16,7 @@ from ranktrial.reports.outline import run_facts
 from ranktrial.reports.statements import WORDINGS, Statement
 from ranktrial.reports.tables import means_table, shown_measures
 from ranktrial.reports.verdicts import explained_verdict, measure_note
-from ranktrial.scoring.measures import direction
+from ranktrial.scoring.measures import ZERO_RESULTS, direction
 
 
 @dataclass(frozen=True)

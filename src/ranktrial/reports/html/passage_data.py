@@ -8,7 +8,7 @@ from ranktrial.analysis.span_runs import shown_depth
 from ranktrial.core.records import Json, Span
 from ranktrial.errors import shorten
 from ranktrial.scoring.measures import Measure, parse_measure
-from ranktrial.scoring.span_matches import Found, shared, spans_of
+from ranktrial.scoring.span_matches import SpanMatch, shared, spans_of
 
 CHARACTERS_FOR_TEXTS = 3_000_000
 _LONGEST_ANSWER = 3000
@@ -34,7 +34,7 @@ class PassagePacker:
         assert run.spans is not None
         matcher, retrieved = run.spans.matcher, spans_of(scores.asked[qid].top if qid in scores.asked else ())
         truths = [truth for truth in matcher.truths.get(qid, ()) if not truth.is_whole_file]
-        true_spans = [span for truth in truths for span in truth.places]
+        true_spans = [span for truth in truths for span in truth.locations]
         measures, depth = {}, None
         if qid in scores.lists:
             measures = {cutoff_of(measure): measure for measure in map(parse_measure, scores.values)}
@@ -61,10 +61,10 @@ class PassagePacker:
             data["claims"] = run.answers.claims_of(qid)
         return data
 
-    def _truth(self, found: Found, seen: Sequence[Span], rank_at_any_depth: int) -> Json:
-        marks = [] if found.truth.is_whole_file else _marks(found.place, seen)
-        packed = {"doc": self.number(found.place.id), "marks": marks, "rank": found.rank, "later": rank_at_any_depth}
-        return packed | {"places": len(found.truth.places), "file": found.truth.is_whole_file}
+    def _truth(self, found: SpanMatch, seen: Sequence[Span], rank_at_any_depth: int) -> Json:
+        marks = [] if found.truth.is_whole_file else _marks(found.location, seen)
+        packed = {"doc": self.number(found.location.id), "marks": marks, "rank": found.rank, "later": rank_at_any_depth}
+        return packed | {"places": len(found.truth.locations), "file": found.truth.is_whole_file}
 
     def references(self, qids: Iterable[str]) -> list[list[str]]:
         answers = self.findings.labels.answers

@@ -19,7 +19,7 @@ MOST_SHARDS = 500
 
 
 @dataclass(frozen=True)
-class HeldIndex:
+class LocalIndex:
     """An index on the local engine, with what eviction needs to know of it."""
 
     name: str
@@ -31,7 +31,7 @@ class HeldIndex:
     """An id that an index shares with its clones, since they share their files on disk."""
     last_use: float
     """The time of its last use, or 0 if none was recorded."""
-    may_go: bool
+    is_evictable: bool
     """Whether it may be evicted, which is so only if a job built and named it and no user gave it an alias."""
 
 
@@ -44,7 +44,7 @@ def _use_lock(home: Path, name: str) -> Path:
     return home / "locks" / f"{fingerprint(name)[:16]}.use"
 
 
-def held_indexes(cluster: Cluster, home: Path) -> list[HeldIndex]:
+def local_indexes(cluster: Cluster, home: Path) -> list[LocalIndex]:
     """Return all of the cluster's indexes, the least recently used first."""
     stamps, aliases, held = cluster.stamps("*"), cluster.aliases(), []
     for name, (size, shards) in cluster.sizes().items():
@@ -52,13 +52,15 @@ def held_indexes(cluster: Cluster, home: Path) -> list[HeldIndex]:
         with suppress(OSError):
             last_use = _use_lock(home, name).stat().st_mtime
         named_by_a_job = name == INDEX_PREFIX + str(stamp.get("fingerprint"))[:16]
-        may_go = named_by_a_job and set(aliases.get(name, ())) <= {write_alias(name)}
+        is_evictable = named_by_a_job and set(aliases.get(name, ())) <= {write_alias(name)}
         files_of = stamp.get("files_of") or stamp.get("build") or name
-        held.append(HeldIndex(name, stamp.get("corpus"), size, shards, stamp.get("family"), files_of, last_use, may_go))
+        held.append(
+            LocalIndex(name, stamp.get("corpus"), size, shards, stamp.get("family"), files_of, last_use, is_evictable)
+        )
     return sorted(held, key=lambda index: (index.last_use, index.name))
 
 
-def bytes_on_disk(indexes: list[HeldIndex]) -> int:
+def bytes_on_disk(indexes: list[LocalIndex]) -> int:
     """Return the total size of the indexes, counting only the largest of those that share their files."""
     largest: dict[str, int] = {}
     for index in indexes:
@@ -71,9 +73,9 @@ def evict_indexes(cluster: Cluster, home: Path, progress: Progress, family: str,
 
     Those that the command has used since it `started`, or may clone, are deleted only to free shards.
     """
-    limit, held, removed = disk_limit(INDEX_LIMIT), held_indexes(cluster, home), []
-    for index in [index for index in held if index.may_go]:
-        is_large = bytes_on_disk([one for one in held if one.may_go]) > limit
+    limit, held, removed = disk_limit(INDEX_LIMIT), local_indexes(cluster, home), []
+    for index in [index for index in held if index.is_evictable]:
+        is_large = bytes_on_disk([one for one in held if one.is_evictable]) > limit
         is_crowded = sum(one.shards for one in held) >= MOST_SHARDS
         if not (is_large or is_crowded):
             break
