@@ -7,7 +7,7 @@ import numpy as np
 from measuring import HERE, print_table
 
 import ranktrial
-from ranktrial.comparison.agreement import agreement_of
+from ranktrial.comparison.audit import agreement_of
 
 sys.path.insert(0, str(HERE.parent / "tests"))
 from support.audit_simulation import Collection

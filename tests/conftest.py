@@ -12,7 +12,7 @@ from support.needs import SHARED, need_collections
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -5,7 +5,7 @@ from elasticsearch import Elasticsearch
 from support.commands import read_json
 
 from ranktrial import Document, ElasticsearchIrEvaluator, InputError, Passage, QandA, RanktrialWarning
-from ranktrial.backends.elastic.indexing import feeder
+from ranktrial.backends.elastic.indexing import bulk
 
 DOCUMENTS = [
     Document(id="a", text="red apple", vector=[1, 0], passages=[Passage(text="core", vector=[0, 1])]),
@@ -62,15 +62,15 @@ def test_knn_templates(new, template, rank_of_a):
 
 def test_an_interrupted_program_resumes(new, engine, monkeypatch):
     documents = [Document(id=str(n), text="word") for n in range(50)]
-    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 10)
-    all_bulks = feeder.bulks
+    monkeypatch.setattr(bulk, "BULK_DOCUMENTS", 10)
+    all_bulks = bulk.bulks
 
     def interrupted(units):
         yield from list(all_bulks(units))[:2]
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(feeder, "bulks", interrupted)
+        patch.setattr(bulk, "bulks", interrupted)
         new().index(documents)
     name = read_json("elasticsearch-ir-evaluator-log.json")["index_name"]
     resumed, other = new(), new()

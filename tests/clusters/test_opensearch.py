@@ -13,7 +13,7 @@ from support.tied_corpus import tied_dataset
 from support.vectors import vector_dataset
 
 from ranktrial.backends.elastic.client import cloud_url
-from ranktrial.backends.elastic.indexing import feeder
+from ranktrial.backends.elastic.indexing import bulk as feeder
 
 
 @pytest.mark.parametrize(

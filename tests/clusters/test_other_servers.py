@@ -8,7 +8,7 @@ import pytest
 from support.commands import job, own_search, ranking, ranktrial, read_json, read_lines, refusal, write, write_lines
 from support.json_http import json_request
 
-from ranktrial.datasets.sources import SAMPLES
+from ranktrial.datasets.dataset import SAMPLES
 
 pytestmark = pytest.mark.slow
 DOCS = [

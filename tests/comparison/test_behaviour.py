@@ -10,7 +10,7 @@ from support.commands import job, ranktrial, read_json, read_lines, refusal, wri
 from support.shops import ranked_by, shop, trec
 
 import ranktrial as api
-from ranktrial.comparison.overlap import jaccard, rank_biased_overlap
+from ranktrial.comparison.behaviour import jaccard, rank_biased_overlap
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 BEFORE = {"tent": ["a", "b"], "stove": ["c", "d"], "rope": ["e"], "map": []}

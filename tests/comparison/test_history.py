@@ -14,7 +14,7 @@ from support.needs import PROJECT
 from support.shops import shop
 
 import ranktrial as api
-from ranktrial.comparison.selection import against_the_best
+from ranktrial.comparison.statistics import against_the_best
 from ranktrial.core.scores import Conventions, Coverage, Scores
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")

@@ -4,8 +4,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from ranktrial.comparison.selection import held_out_qids, select
-from ranktrial.comparison.statistics import holm, paired_test
+from ranktrial.comparison.statistics import held_out_qids, holm, paired_test, select
 from ranktrial.core.scores import Conventions, Coverage, Scores
 
 DIFFERENCES = st.lists(st.integers(-10, 10).map(lambda n: n / 10), min_size=2, max_size=11).map(np.array)

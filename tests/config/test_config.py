@@ -7,8 +7,7 @@ from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import BUILT_IN, Composer
-from ranktrial.experiment.outside_searches import api_templates
-from ranktrial.experiment.template_searches import searches_of
+from ranktrial.job.searches import api_templates, searches_of
 
 REQUIRED = {
     "cluster=elasticsearch": ["cluster.url=https://localhost:9200"],

@@ -7,8 +7,7 @@ from support.commands import job, refusal, write
 from support.endpoints import embedding_endpoint, tiny_dataset, vectors_for
 from support.search_api import as_reply, search_api
 
-from ranktrial.neural.embedder import Embedder
-from ranktrial.neural.endpoint_encoder import EndpointEncoder
+from ranktrial.models.embedding import Embedder, EndpointEncoder
 
 SLOW = 100_000
 

@@ -21,11 +21,10 @@ from support.json_http import json_request
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.backends.local_node.layout import Layout
-from ranktrial.backends.local_node.record import NodeRecord, wait_until
+from ranktrial.backends.local_node.node import NodeRecord, wait_until
 from ranktrial.errors import EngineError, InputError
-from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.locks import is_locked
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.home import is_locked, ranktrial_home
+from ranktrial.runtime.work import Progress
 
 pytestmark = pytest.mark.slow
 
@@ -34,7 +33,7 @@ START = """
 import sys
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 engine = LocalEngine(ranktrial_home(), Progress())
 print(engine.start(), engine.status().pid, "rattler" in sys.modules, flush=True)
 """

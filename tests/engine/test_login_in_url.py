@@ -7,7 +7,7 @@ from support.servers import serving
 
 from ranktrial import EngineError
 from ranktrial.backends.elastic.client import Client, node_pool
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 
 def test_the_login_is_sent_as_a_header_and_shows_in_no_message():

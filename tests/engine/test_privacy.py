@@ -19,7 +19,7 @@ from support.servers import serving
 from ranktrial import local_engine_url
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 NOBODY = 65534
 

@@ -15,17 +15,16 @@ from support.commands import COMMAND, refusal, write
 from support.readers import documents_of, tarred, texts_of, workbook, zipped
 
 from ranktrial import InputError, fuse
-from ranktrial.datasets.sources import SAMPLES
-from ranktrial.formats.corpora.corpus_files import read_corpus
-from ranktrial.formats.corpora.field_map import FieldMap
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.labels.span_questions import read_questions
-from ranktrial.formats.queries.query_reader import read_queries
-from ranktrial.formats.runs.run_reader import RunReader
-from ranktrial.formats.runs.span_results import read_results
-from ranktrial.formats.text import limits
-from ranktrial.formats.text.inputs import open_input
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.datasets.dataset import SAMPLES
+from ranktrial.formats import limits
+from ranktrial.formats.corpora import FieldMap, read_corpus
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.questions import read_questions
+from ranktrial.formats.rag_results import read_results
+from ranktrial.formats.runs import RunReader
+from ranktrial.formats.text_file import TextFile
 
 LINE = "q Q0 a 1 2.5 t\n"
 QRELS = "q 0 a 1\n"

@@ -7,7 +7,7 @@ from support.commands import refusal, write, write_lines
 from support.readers import corpus_of, documents_of, tarred
 
 from ranktrial import InputError
-from ranktrial.formats.text import limits
+from ranktrial.formats import limits
 
 POT = {"title": "Pot", "text": "blue"}
 HIT = {"_index": "shop", "_id": "1", "_score": 1, "_source": POT}

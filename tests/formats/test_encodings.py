@@ -7,8 +7,8 @@ from support.commands import ranktrial, read_json, read_lines, write
 from support.readers import corpus_of, documents_of, texts_of
 
 from ranktrial import InputError, RanktrialWarning, label
-from ranktrial.formats.text.text_file import TextFile
-from ranktrial.judging.page.sheet_file import SheetFile
+from ranktrial.formats.text_file import TextFile
+from ranktrial.judging.page.server import SheetFile
 
 RATINGS = "query,docid,rating\nżółć,a,1\n"
 RUN = '{"żółć": ["a"]}'
@@ -81,7 +81,7 @@ def test_a_byte_that_windows_1252_leaves_undefined_is_read_as_windows_reads_it()
 
 def test_utf8_needs_no_detector():
     write("file", table_of("żółć"))
-    program = "import sys; from ranktrial.formats.text.text_file import TextFile; TextFile('file').head();"
+    program = "import sys; from ranktrial.formats.text_file import TextFile; TextFile('file').head();"
     program += "print({'chardet', 'xopen'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 

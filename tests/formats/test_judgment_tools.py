@@ -6,11 +6,10 @@ from support.readers import hits_of, labels_of, queries_of, saved, texts_of
 
 from ranktrial import InputError, evaluate
 from ranktrial.core.records import Query
-from ranktrial.datasets.label_loader import load_labels
-from ranktrial.formats.labels.labelled_queries import holds_labels
-from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.datasets.labels import load_labels
+from ranktrial.formats.labels import QrelsReader, holds_labels
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.text_file import TextFile
 
 
 def by_text(content, **options):

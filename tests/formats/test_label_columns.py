@@ -7,16 +7,14 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support.commands import write
 
-from ranktrial.core.grade_columns import GradeColumns
-from ranktrial.core.ids import Ids
-from ranktrial.core.run import Run
-from ranktrial.datasets.label_loader import labels_fingerprint
+from ranktrial.core.labels import GradeColumns
+from ranktrial.core.run import Ids, Run
+from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError
-from ranktrial.formats.labels import label_columns
-from ranktrial.formats.labels.qrels_reader import QrelsReader
+from ranktrial.formats import label_collector, run_tables
+from ranktrial.formats.labels import QrelsReader
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.runs.trec_run import trec_lines
-from ranktrial.formats.text import tidy_blocks
+from ranktrial.formats.trec_runs import trec_lines
 from ranktrial.retrieval import fusion
 
 SHAPES = [
@@ -33,8 +31,8 @@ LABELS = st.sampled_from(["0", "1", "1", "2", "-1", "0.5", "1.0", "good"])
 
 def read(path, reading, in_columns):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(label_columns, "BLOCK_BYTES", 64)
-        patch.setattr(tidy_blocks, "is_worth_polars", lambda block: in_columns and bool(block))
+        patch.setattr(label_collector, "BLOCK_BYTES", 64)
+        patch.setattr(run_tables, "is_worth_polars", lambda block: in_columns and bool(block))
         try:
             file = QrelsReader(path, reading).read()
         except InputError as error:

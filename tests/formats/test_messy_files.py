@@ -8,13 +8,12 @@ import pytest
 from support.commands import write
 
 from ranktrial.errors import InputError
-from ranktrial.formats.corpora.corpus_files import read_corpus
-from ranktrial.formats.corpora.field_map import FieldMap
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.queries.query_reader import read_queries
-from ranktrial.formats.runs.run_reader import RunReader
-from ranktrial.formats.text.cells import escape_id, unescape_id
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.cells import escape_id, unescape_id
+from ranktrial.formats.corpora import FieldMap, read_corpus
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.runs import RunReader
+from ranktrial.formats.text_file import TextFile
 
 RUN = "q1 Q0 café 1 2.5 t\nq1 Q0 guide#2 2 1.5 t\nq2 Q0 007 1 0.5 t\n"
 HITS = {"q1": [("café", 2.5), ("guide#2", 1.5)], "q2": [("007", 0.5)]}

@@ -9,10 +9,10 @@ from support.commands import ranktrial, read_json, refusal, write, write_lines
 from support.readers import documents_of, hits_of, labels_of, texts_of
 
 from ranktrial import InputError
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.queries.query_reader import read_queries
-from ranktrial.formats.runs.run_reader import RunReader
-from ranktrial.formats.text.text_file import TextFile
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.runs import RunReader
+from ranktrial.formats.text_file import TextFile
 
 
 @pytest.mark.parametrize("header", ["", "id\ttext\n"])
@@ -84,7 +84,7 @@ def scores_of(content):
 
 
 def test_the_last_block_of_a_run_explains_the_first(monkeypatch, both_parsers):
-    monkeypatch.setattr("ranktrial.formats.runs.run_blocks.BLOCK_BYTES", 100)
+    monkeypatch.setattr("ranktrial.formats.run_blocks.BLOCK_BYTES", 100)
     others = "".join(f"r;d{n};{n}\n" for n in range(500))
     assert scores_of(f"qid;docid;score\nq;a;1.200\nq;b;999\n{others}s;a;0,5\n") == {"a": 1200, "b": 999}
 
@@ -159,7 +159,7 @@ def test_lists_keep_their_labels_and_scores():
 
 
 def test_a_quote_that_never_closes_is_text_however_long_the_file(monkeypatch):
-    monkeypatch.setattr("ranktrial.formats.text.limits.RECORD_BYTES", 1000)
+    monkeypatch.setattr("ranktrial.formats.limits.RECORD_BYTES", 1000)
     assert len(texts_of('a\t"open\n' + "".join(f"d{n}\tplain\n" for n in range(500)))) == 501
 
 

@@ -14,8 +14,8 @@ from support.commands import COMMAND, ranktrial, read_json, refusal, write
 from support.readers import documents_of, hits_of, labels_of, queries_of, tarred, texts_of, workbook, zipped
 
 from ranktrial import InputError
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.text import limits
+from ranktrial.formats import limits
+from ranktrial.formats.labels import QrelsReader
 
 RUN, QRELS = "q Q0 a 1 2 t\nq Q0 b 2 1 t\n", "q 0 b 1\n"
 DOCS = {name: f'{{"id": "{name}", "text": "x"}}\n' for name in "abc"}

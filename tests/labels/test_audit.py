@@ -26,9 +26,9 @@ from support.rated_world import (
 from support.shops import trec
 
 from ranktrial import InputError, audit, compare, evaluate, matrix, pool
-from ranktrial.comparison.audit_sample import draw_sample, pair_weights
-from ranktrial.comparison.selection import folds_of
-from ranktrial.judging.page.sheet_file import SheetFile
+from ranktrial.comparison.audit import draw_sample, pair_weights
+from ranktrial.comparison.statistics import folds_of
+from ranktrial.judging.page.server import SheetFile
 from ranktrial.scoring.measures import Measure
 
 pytestmark = [pytest.mark.usefixtures("world"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]

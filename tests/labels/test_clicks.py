@@ -186,7 +186,7 @@ def test_nobodys_ratings_are_overwritten():
 def test_a_log_that_does_not_fit_in_memory_gives_the_same_labels(monkeypatch):
     log = table(simulated_clicks(queries=5, searches=20)[0].sample(fraction=1, shuffle=True, seed=0))
     whole = labels(log, model="coec")
-    monkeypatch.setattr("ranktrial.formats.logs.log_tables._BLOCK_BYTES", 2000)
+    monkeypatch.setattr("ranktrial.logs.reading._BLOCK_BYTES", 2000)
     monkeypatch.setattr(spill, "HELD_ROWS", 20)
     monkeypatch.setattr(spill, "PARTS", 4)
     assert labels(log, model="coec") == whole

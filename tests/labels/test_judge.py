@@ -12,7 +12,7 @@ from support.rated_world import POOL, TEXTS, chat_endpoint, completion, graded, 
 from support.shops import trec
 
 from ranktrial import InputError, compare, judge
-from ranktrial.judging.prompts import grade_in
+from ranktrial.judging.judges import grade_in
 
 pytestmark = [pytest.mark.usefixtures("world"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
 BOTH = ["--run", "old.trec", "new.trec"]

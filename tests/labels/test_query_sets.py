@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support.commands import ranktrial, read_lines, refusal, start, write
 
 import ranktrial as api
-from ranktrial.datasets.query_sample import chances_of, systematic_draw
+from ranktrial.logs.queries import chances_of, systematic_draw
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 SEARCHES = ["Laptop", "laptop ", "Laptop", "red,  shoes", "RED, shoes", "red, shoes", "LAPTOP", "c++"]

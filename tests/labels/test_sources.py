@@ -8,7 +8,7 @@ from support.commands import ranktrial, read_json, write, write_lines
 from support.rated_world import PAIR, POOL, rate, truth, write_qrels
 
 from ranktrial import compare, evaluate
-from ranktrial.comparison.agreement import agreement_of
+from ranktrial.comparison.audit import agreement_of
 
 pytestmark = [pytest.mark.usefixtures("world"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
 

@@ -10,6 +10,6 @@ from ranktrial.runtime import retries
 def no_engine_unless_asked_for(request, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setattr(retries, "_LONGEST_PAUSE", 0.01)
-    monkeypatch.setattr("ranktrial.runtime.journal.cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr("ranktrial.runtime.cached_work.cache_folder", lambda: tmp_path / "cache")
     if "engine" not in request.fixturenames:
         monkeypatch.setattr(LocalEngine, "start", lambda *_: pytest.fail("the engine was reached"))

@@ -9,7 +9,7 @@ from support.handbook import RETRY, around, material, said
 from support.rated_world import chat_endpoint, completion
 
 import ranktrial as api
-from ranktrial.judging.answer_judge import claims_in
+from ranktrial.judging.answers import claims_in
 
 pytestmark = [pytest.mark.usefixtures("own_cache"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
 FACTS = {f"q{n}": f"Door {n} is red. Door {n} is open." for n in range(8)}

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.handbook import FILES, LICENCE, RETRY, TIMEOUT
 
-from ranktrial.datasets.placing.quote_finder import QuoteFinder
+from ranktrial.datasets.quote_finder import QuoteFinder
 
 PIECES = st.sampled_from(["tent ", "Tent", "stove.", "\r\n", "é", "e\u0301", "😀", "日本語", "**", "x" * 700, " ", "ﬁ"])
 

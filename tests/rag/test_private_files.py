@@ -15,8 +15,8 @@ from support.endpoints import embedding_endpoint, vectors_for
 from support.handbook import material, said
 from support.rated_world import chat_endpoint
 
-from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus
-from ranktrial.datasets.file_groups import FolderFilter
+from ranktrial.datasets.corpus import CorpusChoices, file_corpus
+from ranktrial.datasets.folders import FolderFilter
 
 SECRET = "The password of the production database is hunter2, and nobody else may know that."
 KEY = f"-----BEGIN OPENSSH PRIVATE KEY-----\nhunter2{'x' * 60}\n-----END OPENSSH PRIVATE KEY-----\n"

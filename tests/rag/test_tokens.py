@@ -9,7 +9,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 
 import ranktrial as api
 from ranktrial.core.records import Span
-from ranktrial.datasets.chunker import Chunker
+from ranktrial.datasets.chunks import Chunker
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 PIECES = st.sampled_from(["# Título\r\n", "def f():\n    return '😀'\n", "word ", "\r\n\r\n", "日本語 "])

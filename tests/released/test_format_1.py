@@ -12,7 +12,7 @@ from support.commands import job, ranktrial, read_json, read_lines, write
 from support.released import INCIDENTAL, assert_holds, copy_released
 
 from ranktrial import Document, ElasticsearchIrEvaluator, QandA
-from ranktrial.neural.endpoint import ModelEndpoint
+from ranktrial.models.hosted import ModelEndpoint
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.http_client import HttpReply
 

@@ -6,8 +6,8 @@ import pytest
 from support.browser import chromium, watched_page
 from support.pages import AFTER, BEFORE, QRELS, QUERIES, as_jobs, scored
 
+from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs
 from ranktrial.reports.html.page import render_page
 
 

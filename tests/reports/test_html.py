@@ -24,8 +24,8 @@ from support.pages import (
     scored,
 )
 
+from ranktrial.analysis.compare import compare_runs, evaluate_run
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs, evaluate_run
 from ranktrial.core.records import Query
 from ranktrial.reports.html.page import render_page
 
@@ -303,7 +303,7 @@ def test_one_runs_page_does_not_load_matplotlib():
     program = """
 import sys
 from ranktrial.reports.html.page import render_page
-from ranktrial.analysis.run_findings import evaluate_run
+from ranktrial.analysis.compare import evaluate_run
 from ranktrial.analysis.options import Options
 
 render_page(evaluate_run({"q": {"a": 1.0}}, "run", {"q": {"a": 1}}, Options(), keep_hits=True))

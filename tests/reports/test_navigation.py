@@ -9,8 +9,8 @@ from support.browser import serious_findings, watched_page
 from support.commands import ranktrial
 from support.pages import HOSTILE, generated, listed, scored
 
+from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs
 
 
 @pytest.fixture(scope="module")

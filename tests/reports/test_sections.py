@@ -1,10 +1,10 @@
 """The one list of a report's sections."""
 
-from ranktrial.commands.terminal_text import plain_text
-from ranktrial.reports import outline as sections_module
+from ranktrial.reports import sections as sections_module
 from ranktrial.reports.blocks import Bullets, Cell, Column, Commands, Paragraph, Section, Table
-from ranktrial.reports.markdown import to_markdown
-from ranktrial.reports.outline import outline
+from ranktrial.reports.sections import outline
+from ranktrial.reports.terminal import plain_text
+from ranktrial.reports.writers import to_markdown
 
 
 def test_a_section_added_to_the_list_is_in_the_terminal_in_markdown_and_in_the_page(monkeypatch, show, pair):

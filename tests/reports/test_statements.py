@@ -9,15 +9,14 @@ from scipy.stats import ttest_rel
 from support.commands import job, ranktrial, read_json
 
 from ranktrial import compare, matrix
+from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs
-from ranktrial.comparison.selection import folds_of
+from ranktrial.comparison.statistics import folds_of
+from ranktrial.reports.blocks import meaning_of
 from ranktrial.reports.html.page import render_page
 from ranktrial.reports.json_documents import document
-from ranktrial.reports.outline import outline
-from ranktrial.reports.statements import WORDINGS, Wording
-from ranktrial.reports.terms import meaning_of
-from ranktrial.reports.verdicts import verdict_statement
+from ranktrial.reports.sections import outline
+from ranktrial.reports.verdicts import WORDINGS, Wording, verdict_statement
 from ranktrial.scoring.measures import ANSWER_MEASURES, DOCUMENT_MEASURES, SPAN_MEASURES, TOTALS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")

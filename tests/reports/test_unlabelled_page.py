@@ -9,8 +9,8 @@ from support.commands import job, own_search, ranking, read_json, write, write_l
 from support.shops import chorus_products
 
 import ranktrial as api
-from ranktrial.formats.text.cells import escape_id
-from ranktrial.reports.html import query_data
+from ranktrial.formats.cells import escape_id
+from ranktrial.reports.html import queries as query_data
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 

@@ -8,7 +8,7 @@ from support.commands import dataset, job, ranking, ranktrial, read_json, write
 from support.servers import proxy
 from support.tied_corpus import tied_dataset
 
-from ranktrial.backends.elastic.indexing.search_time import search_time_settings
+from ranktrial.backends.elastic.indexing.definition import search_time_settings
 
 pytestmark = pytest.mark.slow
 
@@ -99,7 +99,7 @@ def test_a_clone_names_the_rejected_documents_too(engine):
 
 @pytest.mark.parametrize("has_our_alias", [True, False])
 def test_a_clone_that_was_left_unfinished_is_ours_and_the_users_own_is_not(engine, monkeypatch, has_our_alias):
-    monkeypatch.setattr("ranktrial.backends.elastic.indexing.lease.STALE_SECONDS", 0)
+    monkeypatch.setattr("ranktrial.backends.elastic.indexing.sharing.STALE_SECONDS", 0)
     data = dataset({"a": f"medlar {has_our_alias}"}, {"q": "medlar"}, {"q": {"a": 1}})
     source = job(*data)["index"]["name"]
     engine.request("PUT", f"/{source}/_block/write")

@@ -13,7 +13,7 @@ from support.servers import serving
 from support.vectors import vector_dataset
 
 from ranktrial import fuse
-from ranktrial.neural.served_model import PROBE
+from ranktrial.models.embedding import PROBE
 
 NESTED = "+index.mappings.properties.passages.type=nested"
 

@@ -10,11 +10,10 @@ import pytest
 from support.commands import dataset, job, ranktrial, refusal
 from support.servers import proxy
 
-from ranktrial.backends.elastic.indexing import eviction
-from ranktrial.runtime.cache import Cache, cache_folder, open_cache, paid_work_file
-from ranktrial.runtime.cache_eviction import bounded_caches, cache_sizes
+from ranktrial.backends.elastic.indexing import sharing
+from ranktrial.runtime.cache import Cache, bounded_caches, cache_folder, cache_sizes, open_cache, paid_work_file
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 pytestmark = pytest.mark.slow
 BLOB = bytes(100_000)
@@ -42,7 +41,7 @@ def test_past_the_size_only_a_jobs_own_unused_indexes_go(engine, held, monkeypat
     with proxy(engine.url, lambda method, path, body, forward: forward()) as own_cluster:
         remote = index_of("fir", *own_cluster)
     assert held() == {old, busy, named, aliased, remote, "ranktrial-by-hand"}
-    with eviction.index_in_use(ranktrial_home(), busy):
+    with sharing.index_in_use(ranktrial_home(), busy):
         new = index_of("yew")
     assert held() == {busy, named, aliased, new, "ranktrial-by-hand"}
     engine.request("DELETE", "/ranktrial-by-hand,named")
@@ -57,7 +56,7 @@ def test_a_sweep_keeps_what_it_uses_and_may_clone(engine, held, monkeypatch):
 
 def test_past_the_shards_the_least_recently_used_goes(engine, held, monkeypatch):
     first, second, _ = index_of("pine"), index_of("larch"), index_of("pine")
-    monkeypatch.setattr(eviction, "MOST_SHARDS", engine.request("GET", "/_cluster/health")["active_shards"] + 1)
+    monkeypatch.setattr(sharing, "MOST_SHARDS", engine.request("GET", "/_cluster/health")["active_shards"] + 1)
     third = index_of("cedar")
     assert held() == {first, third}
     status = ranktrial("engine", "status")

@@ -9,7 +9,7 @@ from support.live_indexes import existing, live_index
 from support.servers import proxy
 
 import ranktrial as api
-from ranktrial.backends.elastic import index_scan
+from ranktrial.backends.elastic import target
 
 DEFINITION = {
     "settings": {
@@ -34,7 +34,7 @@ EVERYWHERE = {"query": {"multi_match": {"query": "{{ question }}", "type": "most
 
 @pytest.fixture
 def shop(engine, monkeypatch):
-    monkeypatch.setattr(index_scan, "_PAGE", 7)
+    monkeypatch.setattr(target, "_PAGE", 7)
     with live_index(engine, DOCS, DEFINITION) as name:
         yield name
 

@@ -15,7 +15,7 @@ from support.commands import job, ranktrial, read_json, refusal, start
 from support.servers import Dripping, proxy, serving
 from support.tied_corpus import tied_dataset
 
-from ranktrial.backends.elastic.indexing import feeder, lease
+from ranktrial.backends.elastic.indexing import bulk, sharing
 from ranktrial.runtime.home import ranktrial_home
 
 pytestmark = pytest.mark.slow
@@ -23,7 +23,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.fixture(autouse=True)
 def small_bulks(monkeypatch):
-    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 100)
+    monkeypatch.setattr(bulk, "BULK_DOCUMENTS", 100)
 
 
 def undisturbed(engine, data):
@@ -167,7 +167,7 @@ def test_a_dead_machines_lease_is_taken_over(engine, monkeypatch):
     stop_after_bulks(engine, data, 2)
     meta = engine.request("GET", f"/{name}/_mapping")[name]["mappings"]["_meta"]
     engine.request("PUT", f"/{name}/_mapping", {"_meta": {"ranktrial": meta["ranktrial"] | {"builder": "elsewhere"}}})
-    monkeypatch.setattr(lease, "STALE_SECONDS", 1)
+    monkeypatch.setattr(sharing, "STALE_SECONDS", 1)
     assert "Waiting for another machine" in ranktrial(*data, "output_dir=job").err
     assert Path("job/run.tsv").read_text() == expected
 
@@ -244,7 +244,7 @@ def test_a_corpus_that_changes_in_mid_build_leaves_no_index(engine, monkeypatch)
             tied_dataset(300, 5, seed=18)
         return forward()
 
-    monkeypatch.setattr(feeder, "BULK_DOCUMENTS", 10)
+    monkeypatch.setattr(bulk, "BULK_DOCUMENTS", 10)
     logs = set(ranktrial_home().glob(f"checkpoints/{name}-*"))
     with proxy(engine.url, meddle) as cluster:
         assert "changed while it was being indexed" in refusal(*data, *cluster)

@@ -8,7 +8,7 @@ import pytest
 from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write, write_lines
 from support.servers import proxy
 
-from ranktrial.backends.elastic.indexing import dynamic_fields
+from ranktrial.backends.elastic.indexing import builder
 
 pytestmark = pytest.mark.slow
 
@@ -57,7 +57,7 @@ def test_rejected_documents_are_named_every_time():
 
 def shop(monkeypatch, **first):
     """Its documents bring new fields of every kind, whose later values alone would give other types."""
-    monkeypatch.setattr(dynamic_fields, "WORTH_A_PASS", 10)
+    monkeypatch.setattr(builder, "WORTH_A_PASS", 10)
     kinds = [(1, "2"), ("x", 3), (1.5, 2), ("2020-01-01", 5), ([], True), ([7], 0.5), ({"size": 1}, {"size": "2"})]
     docs = {"first": {"text": "apple", **first}}
     for number in range(2):
@@ -78,7 +78,7 @@ def built_mapping(engine, *overrides):
 def test_many_new_fields_get_the_same_mapping_in_few_steps(engine, monkeypatch):
     data = shop(monkeypatch, **{f"f{n}-6": {"size": 1} for n in range(4)})
     at_once, steps = built_mapping(engine, *data)
-    monkeypatch.setattr(dynamic_fields, "WORTH_A_PASS", math.inf)
+    monkeypatch.setattr(builder, "WORTH_A_PASS", math.inf)
     one_by_one, usual_steps = built_mapping(engine, *data)
     assert at_once == one_by_one
     assert steps <= usual_steps - 5

@@ -82,7 +82,7 @@ def test_an_endpoint_that_drips_is_given_up(monkeypatch, part):
         Dripping(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n").write_to(request.wfile)
         return None
 
-    monkeypatch.setattr("ranktrial.neural.endpoint._TIMEOUT_SECONDS", 0.5)
+    monkeypatch.setattr("ranktrial.models.hosted._TIMEOUT_SECONDS", 0.5)
     with embedding_endpoint(answer) as model:
         assert "no whole reply within 0.5 s" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
 

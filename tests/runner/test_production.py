@@ -15,7 +15,7 @@ from support.servers import proxy
 from support.shops import chorus_products
 from support.tied_corpus import tied_dataset
 
-from ranktrial.formats.text.cells import escape_id
+from ranktrial.formats.cells import escape_id
 
 MATCH = {"query": {"match": {"text": "{{ question }}"}}}
 MUSTACHE = """{"query": {"multi_match": {"query": "{{words}}",

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support.commands import job, ranking, ranktrial, read_json, write
 
-from ranktrial.datasets import chunker
-from ranktrial.datasets.chunker import Chunker
+from ranktrial.datasets import chunks
+from ranktrial.datasets.chunks import Chunker
 
 PIECES = st.sampled_from(
     ["# Título\r\n", "def f():\n    return '😀'\n", "word ", "\r\n\r\n", "日本語", "```\n", "e\u0301"]
@@ -135,13 +135,13 @@ def test_a_long_line_reaches_the_splitter_in_parts_and_is_cut_as_if_whole(monkey
     """The splitter's time grows with the square of what it is given."""
     words = random.Random(0).choices(["tent", "a", "waterproof", "déjà", "stove."], k=30_000)
     text, lengths = " ".join(words), []
-    splitter = chunker._splitter(Path(name).suffix, 500, 50)
+    splitter = chunks._splitter(Path(name).suffix, 500, 50)
 
     def chunk_indices(part):
         lengths.append(len(part))
         return splitter.chunk_indices(part)
 
-    monkeypatch.setattr(chunker, "_splitter", lambda *_: SimpleNamespace(chunk_indices=chunk_indices))
+    monkeypatch.setattr(chunks, "_splitter", lambda *_: SimpleNamespace(chunk_indices=chunk_indices))
     spans = Chunker("structure", 500, 50).spans(text, name)
     assert spans == [(start, start + len(chunk)) for start, chunk in splitter.chunk_indices(text)]
     assert max(lengths) < len(text) / 10
@@ -149,7 +149,7 @@ def test_a_long_line_reaches_the_splitter_in_parts_and_is_cut_as_if_whole(monkey
 
 @pytest.mark.parametrize(("terms", "read_as"), [(900, ".js"), (1100, "")])
 def test_code_that_nests_too_deeply_is_split_as_text(monkeypatch, terms, read_as):
-    kinds, splitter = [], chunker._splitter
-    monkeypatch.setattr(chunker, "_splitter", lambda suffix, *sizes: kinds.append(suffix) or splitter(suffix, *sizes))
+    kinds, splitter = [], chunks._splitter
+    monkeypatch.setattr(chunks, "_splitter", lambda suffix, *sizes: kinds.append(suffix) or splitter(suffix, *sizes))
     Chunker("structure", 5000, 0).spans('var s = ""\n' + '+ "some more text"\n' * terms, "a.js")
     assert kinds == [read_as]

@@ -13,12 +13,12 @@ from support.servers import proxy
 from support.tied_corpus import tied_dataset
 
 from ranktrial.analysis import scored_runs
-from ranktrial.backends.elastic.indexing.survey import CorpusUnits
+from ranktrial.backends.elastic.indexing.corpus import CorpusUnits
 from ranktrial.errors import InputError, check_positive
-from ranktrial.experiment import finished_job, job_inputs
-from ranktrial.experiment import job as jobs
+from ranktrial.job import inputs, saving
+from ranktrial.job import running as jobs
 from ranktrial.runtime.second_process import second_process
-from ranktrial.runtime.threads import in_threads
+from ranktrial.runtime.work import in_threads
 
 pytestmark = pytest.mark.slow
 BOOSTS = ["-m", "search.params.title_boost=1,2,3", "output_dir=sweep"]
@@ -31,7 +31,7 @@ def counting(monkeypatch, owner, name):
 
 
 def test_the_dataset_the_corpus_and_each_title_are_read_once(engine, monkeypatch):
-    watched = (job_inputs, "load_dataset"), (CorpusUnits, "_measure"), (scored_runs, "_ranking_scores")
+    watched = (inputs, "load_dataset"), (CorpusUnits, "_measure"), (scored_runs, "_ranking_scores")
     calls, fetched, paths = [counting(monkeypatch, *one) for one in watched], [], []
 
     def noting(method, path, body, forward):
@@ -79,7 +79,7 @@ def test_a_job_searches_while_the_last_is_written_unless_its_time_is_gated(monke
     monkeypatch.setattr(jobs, "search_job", searching)
     patience = 60 if overlaps else 0.5
     monkeypatch.setattr(
-        finished_job, "finish_job", lambda *given: waits.append(second_search.wait(patience)) or finish(*given)
+        saving, "finish_job", lambda *given: waits.append(second_search.wait(patience)) or finish(*given)
     )
     ranktrial("-m", "search.params.title_boost=1,2", *gates)
     assert waits == [overlaps, True]

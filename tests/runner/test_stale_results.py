@@ -8,7 +8,7 @@ import pytest
 from support.commands import dataset, job, own_search, ranking, write
 from support.servers import proxy
 
-from ranktrial.backends.elastic.purity import is_pure
+from ranktrial.backends.elastic.searcher import is_pure
 
 pytestmark = pytest.mark.slow
 MATCH = {"match": {"text": "{{ question }}"}}

@@ -9,8 +9,8 @@ from support.tied_corpus import tied_dataset
 
 from ranktrial.config.composer import Composer
 from ranktrial.config.hydra_sweep import Trial
-from ranktrial.experiment.trial_runner import TrialRunner
-from ranktrial.runtime.progress import Progress
+from ranktrial.job.sweep import TrialRunner
+from ranktrial.runtime.work import Progress
 
 
 def sweep(*overrides, status=0):

@@ -9,17 +9,14 @@ from support.commands import dataset, own_search, ranking, ranktrial, read_json
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import Composer
 from ranktrial.core.records import Query, Record
-from ranktrial.experiment.backend import Backend
-from ranktrial.experiment.job import run_job
+from ranktrial.job.running import run_job
+from ranktrial.job.searches import Backend
 from ranktrial.retrieval.documents import CorpusDocuments
-from ranktrial.retrieval.fused_searcher import FusedSearcher
-from ranktrial.retrieval.fusion import Fusion
-from ranktrial.retrieval.rankings import run_in_order
-from ranktrial.retrieval.reranked_searcher import RerankedSearcher
-from ranktrial.retrieval.rerankers import ModelReranker
-from ranktrial.retrieval.searcher import Retrieved
-from ranktrial.runtime.journal import Journal
-from ranktrial.runtime.progress import Progress
+from ranktrial.retrieval.fusion import FusedSearcher, Fusion
+from ranktrial.retrieval.reranking import ModelReranker, RerankedSearcher
+from ranktrial.retrieval.searcher import Retrieved, run_in_order
+from ranktrial.runtime.cached_work import Journal
+from ranktrial.runtime.work import Progress
 
 DOCS = {
     "a": {"title": "Hat", "text": "red red red"},

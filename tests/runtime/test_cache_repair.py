@@ -3,7 +3,7 @@ from pathlib import Path
 from random import Random
 
 from ranktrial.runtime.cache import Cache
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 
 def test_entries_of_any_size_outlive_a_damaged_header():

@@ -7,7 +7,7 @@ import pytest
 
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from ranktrial.runtime.atomic_files import FileSet, compact_json
+from ranktrial.runtime.files import FileSet, compact_json
 
 
 @pytest.mark.parametrize("text", ["plain", "5 µm at 20°", "\x9b31m", "cut \ud83d", "cut \ud83d \x9b"])

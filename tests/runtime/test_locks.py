@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from filelock import FileLock
 
-from ranktrial.runtime.locks import alone, is_locked, marked_in_use
+from ranktrial.runtime.home import alone, is_locked, marked_in_use
 
 HOLD = """
 import sys
 from pathlib import Path
-from ranktrial.runtime.locks import marked_in_use
+from ranktrial.runtime.home import marked_in_use
 with marked_in_use(path := Path(sys.argv[1])):
     path.read_bytes()
     print("holding", flush=True)

@@ -1,6 +1,6 @@
 import pytest
 
-from ranktrial.reports.figures import tone_of
+from ranktrial.reports.blocks import tone_of
 from ranktrial.scoring.formulas import DEFINITIONS
 from ranktrial.scoring.measures import depth_for, direction, parse_measure, parse_measures
 

@@ -30,10 +30,10 @@ def test_a_fused_file_reads_back_with_its_odd_ids():
 
 
 def test_a_scored_run_can_be_pickled_for_another_process(monkeypatch):
-    monkeypatch.setattr("ranktrial.core.ids.FEW", 0)
+    monkeypatch.setattr("ranktrial.core.run.FEW", 0)
     fused, qrels = fuse([FIRST, SECOND]), {"q": {"c": 1}}
     before = evaluate(fused, qrels).metrics
     pickled = pickle.dumps(fused)
-    monkeypatch.setattr("ranktrial.core.ids.hash", lambda text: hash(f"salt {text}"), raising=False)
+    monkeypatch.setattr("ranktrial.core.run.hash", lambda text: hash(f"salt {text}"), raising=False)
     assert evaluate(copy := pickle.loads(pickled), qrels).metrics == before
     assert copy.to_dict() == fused.to_dict()

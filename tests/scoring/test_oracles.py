@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from support.commands import write
 
 from ranktrial import evaluate
-from ranktrial.formats.runs import run_blocks
-from ranktrial.formats.text import tidy_blocks
+from ranktrial.formats import run_blocks, run_tables
 from ranktrial.runtime import spill
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
@@ -34,7 +33,7 @@ def test_files_score_as_in_pytrec_eval(run, qrels, level, random, interleaved, a
         patch.setattr(run_blocks, "BLOCK_BYTES", 64)
         patch.setattr(spill, "HELD_ROWS", 6)
         patch.setattr(spill, "PARTS", 3)
-        patch.setattr(tidy_blocks, "is_worth_polars", lambda block: at_speed and bool(block))
+        patch.setattr(run_tables, "is_worth_polars", lambda block: at_speed and bool(block))
         result = evaluate(write("run", "".join(lines)), qrels, SHARED, min_relevance=level)
     found = {qid: values for qid, *values in result.per_query.iter_rows()}
     assert found == {qid: pytest.approx([values[name] for name in SHARED]) for qid, values in expected.items()}

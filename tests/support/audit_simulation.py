@@ -9,10 +9,17 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ranktrial.comparison.audit_estimate import AuditDesign, corrected_difference, verdict_of
-from ranktrial.comparison.audit_sample import draw_sample, fold_picks, larger_weights, pair_weights, picked_rankings
-from ranktrial.comparison.selection import FOLD_WIDENING
-from ranktrial.comparison.statistics import paired_test
+from ranktrial.comparison.audit import (
+    AuditDesign,
+    corrected_difference,
+    draw_sample,
+    fold_picks,
+    larger_weights,
+    pair_weights,
+    picked_rankings,
+    verdict_of,
+)
+from ranktrial.comparison.statistics import FOLD_WIDENING, paired_test
 from ranktrial.scoring.measures import Measure
 
 DCG = Measure("dcg", 10)

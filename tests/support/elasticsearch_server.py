@@ -20,8 +20,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ranktrial.backends.local_node.account import as_node_user, make_node_folder, node_can_enter
-from ranktrial.backends.local_node.ports import free_port
+from ranktrial.backends.local_node.layout import as_node_user, make_node_folder, node_can_enter
+from ranktrial.backends.local_node.node import free_port
 from support.certificates import make_certificates
 from support.json_http import json_request
 from support.maven import Refused, Unavailable, maven_zip

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION
-from ranktrial.backends.local_node.ports import free_port
+from ranktrial.backends.local_node.node import free_port
 from support.json_http import json_request
 from support.maven import maven_zip
 from support.scratch_nodes import await_start, opensearch_node, scratch_folder, scratch_installation

@@ -3,8 +3,8 @@
 import random
 from dataclasses import replace
 
+from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs
 from ranktrial.core.job_facts import EngineInfo, Fingerprints, IndexFacts, JobFacts, Latency, Provenance, SearchFacts
 from ranktrial.core.records import Query
 

@@ -6,13 +6,13 @@ import tarfile
 import zipfile
 from pathlib import Path
 
-from ranktrial.datasets.file_corpus import CorpusChoices, file_corpus
-from ranktrial.formats.corpora.field_map import FieldMap
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.datasets.corpus import CorpusChoices, file_corpus
+from ranktrial.formats.corpora import FieldMap
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.queries import read_queries
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.runs.run_reader import RunReader
-from ranktrial.formats.text.inputs import open_input
+from ranktrial.formats.runs import RunReader
 from support.commands import write
 
 

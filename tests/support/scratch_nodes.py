@@ -7,12 +7,11 @@ from contextlib import contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 
-from ranktrial.backends.local_node.account import make_readable_folder
-from ranktrial.backends.local_node.install import install
-from ranktrial.backends.local_node.jvm import launch_node
-from ranktrial.backends.local_node.layout import Installation
-from ranktrial.backends.local_node.ports import free_port
-from ranktrial.runtime.progress import Progress
+from ranktrial.backends.local_node.layout import Installation, make_readable_folder
+from ranktrial.backends.local_node.lifecycle import install
+from ranktrial.backends.local_node.node import free_port
+from ranktrial.backends.local_node.supervisor import launch_node
+from ranktrial.runtime.work import Progress
 
 # Tests wait on start-up, not on throughput.
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UnlockDiagnosticVMOptions", "-XX:-BytecodeVerificationRemote")

@@ -1,24 +1,24 @@
-"""Everything that a report may say, gathered in one place."""
+"""Everything that a report may say, gathered in one place, with the spans that runs missed and how two jobs differ."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import Any
 
-from ranktrial.comparison.agreement import Agreement
-from ranktrial.comparison.behaviour import Behaviour
+from ranktrial.comparison.audit import Agreement
+from ranktrial.comparison.behaviour import RBO, Behaviour
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
-from ranktrial.comparison.overlap import RBO
-from ranktrial.comparison.query_figures import QueryFigures
-from ranktrial.comparison.segments import Breakdown
+from ranktrial.comparison.segments import Breakdown, QueryFigures
 from ranktrial.comparison.statistics import PairedTest
-from ranktrial.core.answers import Answers
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
-from ranktrial.core.records import Input, Json, Query
-from ranktrial.core.scores import Conventions, Scores, mean_of, name_with_depth
+from ranktrial.core.records import Input, Json, Query, Span
+from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
+from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
-from ranktrial.scoring.span_matches import SpanMatch, SpanMatcher
+from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
 
 SHOWN_HITS = 10
 ROLES = ("run", "baseline", "candidate")
@@ -223,3 +223,93 @@ class Findings:
     def _judged(self) -> dict[tuple[str, str], float | None]:
         """The judged shares computed so far, since each form of a report asks for them again."""
         return {}
+
+
+@dataclass(frozen=True)
+class MissedSpan:
+    qid: str
+    question: str | None
+    truth: Span
+    nearest: tuple[int, Span] | None
+    """Its rank too. None where nothing came from the right file."""
+    first_hit: Span | None
+    true_text: str | None
+    retrieved_text: str | None
+    """Of the nearest, or else of the first hit."""
+
+
+def missed_spans(findings: Findings) -> list[MissedSpan] | None:
+    """Describe the true spans that a run missed. This applies only to findings of one run on spans."""
+    scores, spans = next(iter(findings.scores.values())), next(iter(findings.runs.values())).spans
+    if findings.pair or spans is None or scores.conventions.labels != "spans":
+        return None
+    primary, missed = parse_measure(findings.primary), []
+    for qid in scores.qids:
+        retrieved = spans_of(scores.lists[qid].top)
+        question = findings.queries[qid].text if qid in findings.queries else None
+        seen, first = spans.matcher.seen_by(primary, retrieved), retrieved[0] if retrieved else None
+        judged = spans.matcher.judged(qid, seen)
+        for found in spans.matcher.finds(qid, seen) if len(judged.hits) < len(judged.labels) else ():
+            if not found.rank:
+                close = spans.matcher.nearest(found.location, retrieved)
+                shown = close[1] if close else first
+                texts = spans.text_of(found), shown and spans.texts.get(shown.id)
+                missed.append(MissedSpan(qid, question, found.location, close, first, *texts))
+    return missed
+
+
+_LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume", "judge.cache", "index.resolved_params")
+"""None of these changes a figure."""
+
+
+def config_differences(findings: Findings) -> dict[str, Json] | None:
+    """Return the values that differ, by key (shallowest first) and by run. It takes two jobs with readable configs."""
+    trees = {name: tree for name, run in findings.runs.items() if (tree := _tree(run.config_yaml))}
+    if len(trees) < 2:
+        return None
+    # A group that a job lacks came with a later release, and was not in use.
+    groups = set.intersection(*map(set, trees.values()))
+    settings = {name: dict(_leaves({key: tree[key] for key in tree if key in groups})) for name, tree in trees.items()}
+    keys = sorted(dict.fromkeys(key for own in settings.values() for key in own), key=lambda key: key.count("."))
+    values = {key: {name: own.get(key) for name, own in settings.items()} for key in keys}
+    return {key: by_run for key, by_run in values.items() if len(set(map(json.dumps, by_run.values()))) > 1}
+
+
+def corpus_differs(one: JobFacts, other: JobFacts) -> bool:
+    """Compare two jobs' corpora by the best sign that both have. Of a live index only the size is known."""
+
+    def signs(facts: JobFacts) -> list[object]:
+        known = facts.provenance.fingerprints
+        return [known.corpus_file, known.corpus, facts.index and facts.index.documents]
+
+    return next(
+        (old != new for old, new in zip(signs(one), signs(other), strict=True) if None not in (old, new)), False
+    )
+
+
+@lru_cache(maxsize=64)
+def _tree(config_yaml: str) -> Json:
+    if not config_yaml:
+        return {}
+    import yaml  # Run files have no config, and start sooner without it.
+
+    try:
+        tree = json.loads(
+            json.dumps(yaml.load(config_yaml, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), default=str)
+        )
+    except (yaml.YAMLError, TypeError, ValueError):
+        return {}
+    return tree if isinstance(tree, dict) else {}
+
+
+def _leaves(node: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Flatten a config. A list of plain values is one leaf, and what is null or empty counts as absent."""
+    if key in _LEFT_OUT or (key, node) == ("dataset.exclude", FORMAT_1_EXCLUSIONS):
+        return
+    if isinstance(node, list) and any(isinstance(item, dict) for item in node):
+        node = dict(enumerate(node))
+    if isinstance(node, dict):
+        for name, child in node.items():
+            yield from _leaves(child, f"{key}.{name}" if key else name)
+    elif node not in (None, []):
+        yield key, int(node) if isinstance(node, float) and node.is_integer() else node

@@ -6,22 +6,18 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from ranktrial.analysis.assessment import comparison_findings
-from ranktrial.analysis.findings import Findings
-from ranktrial.analysis.job_differences import corpus_differs
+from ranktrial.analysis.compare import ScoredRuns, comparison_findings
+from ranktrial.analysis.findings import Findings, corpus_differs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import ScoredRuns
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Change
-from ranktrial.comparison.query_figures import QueryFigures
-from ranktrial.comparison.selection import Selection, against_the_best
-from ranktrial.comparison.statistics import paired_test
+from ranktrial.comparison.segments import QueryFigures
+from ranktrial.comparison.statistics import Selection, against_the_best, paired_test
 from ranktrial.core.scores import Scores
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
 from ranktrial.scoring.measures import ZERO_RESULTS, direction
-from ranktrial.store.job_folder import JobFolder
-from ranktrial.store.job_search import DatedJob, jobs_in_order
+from ranktrial.store.job_folder import DatedJob, JobFolder, jobs_in_order
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from ranktrial.comparison.drop_gates import DropGate, check_allowed_drop
-from ranktrial.comparison.requirements import LATENCIES, Requirement
+from ranktrial.comparison.gates import LATENCIES, DropGate, Requirement, check_allowed_drop
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import check_conflict_rule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
+from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.text.cells import BadValue, number
-from ranktrial.formats.text.text_file import PathLike, check_encoding
+from ranktrial.formats.text_file import PathLike, check_encoding
 from ranktrial.options import (
     AuditOption,
     ChatOptions,

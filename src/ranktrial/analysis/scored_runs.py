@@ -1,21 +1,25 @@
-"""A run with its scores."""
+"""Scoring one run, whether it is stored or comes from a Python function that is asked the queries."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 from ranktrial.analysis.findings import SHOWN_HITS, ScoredRun
+from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_source import RunSource
+from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.labels import Labels, look_like_grades
+from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores
-from ranktrial.datasets.label_loader import LoadedLabels
-from ranktrial.errors import InputError
-from ranktrial.scoring.documents import DocumentScorer
-from ranktrial.scoring.measures import ANSWER_MEASURES, Measure
-from ranktrial.scoring.unlabelled import UnlabelledScorer
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.labels import LoadedLabels, labels_fingerprint
+from ranktrial.errors import InputError, some_of
+from ranktrial.runtime.work import Progress, Stopwatch
+from ranktrial.scoring.documents import DocumentScorer, UnlabelledScorer
+from ranktrial.scoring.measures import ANSWER_MEASURES, Measure, depth_for
 from ranktrial.store.job_folder import JobFolder
 
 Scorer = DocumentScorer | UnlabelledScorer
@@ -44,7 +48,7 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
     labels, spans = loaded.labels, None
     measures, conventions = options.chosen_measures(spans=labels.spans is not None), options.conventions()
     if options.chat or measures[0].name in ANSWER_MEASURES:
-        from ranktrial.analysis.answer_runs import answer_run  # A run of documents starts sooner without these.
+        from ranktrial.analysis.rag import answer_run  # A run of documents starts sooner without these.
 
         return answer_run(run, loaded, options).scored()
     with ThreadPoolExecutor(1) as pool:
@@ -54,7 +58,7 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         elif labels.spans is None:
             scores = _ranking_scores(run, scorer_for(labels, measures, conventions, keep_hits), loaded.other_ids)
         else:
-            from ranktrial.analysis.span_runs import located_run, span_scores
+            from ranktrial.analysis.spans import located_run, span_scores
 
             located = located_run(run, loaded, options)
             with _naming(run):
@@ -144,3 +148,63 @@ def shown_ids(scores: Iterable[Scores], labels: Labels) -> list[str]:
     depth = None if labels.spans is None else SHOWN_HITS
     hits = (doc for scored in scores for judged in scored.asked.values() for doc in judged.top[:depth])
     return list(dict.fromkeys([*hits, *labels.relevant_ids()]))
+
+
+def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
+    """Find the queries' texts, where neither the caller nor the labels' files gave them."""
+    if loaded.queries:
+        return loaded
+    qids = loaded.labels.judged_qids()
+    if collection := next((one.path for one in loaded.inputs if one.sha256 is None and one != IN_MEMORY), None):
+        judged = set(qids)
+        return replace(loaded, queries={q.id: q for q in IrCollection(collection).queries() if q.id in judged})
+    if any(" " in qid for qid in qids):
+        warning = f"No queries were given, so the labels' ids were searched for as their texts: {some_of(qids, 3)}."
+        return replace(loaded, queries={qid: Query(qid, qid) for qid in qids}, warnings=[*loaded.warnings, warning])
+    raise InputError(
+        f"A search function needs the text of the queries ({some_of(qids, 3) or 'none is known'}). "
+        "Give queries={id: text} or query_file; or, if those are the texts, queries=list(qrels)."
+    )
+
+
+def score_function(
+    function: Callable[..., Any], loaded: LoadedLabels, options: Options, keep_hits: bool
+) -> tuple[ScoredRun, dict[str, str]]:
+    """Ask a search function the queries, and return its scored run and the titles that came with the hits."""
+    from ranktrial.analysis.spans import LocatedRun, require_locations, span_scores
+    from ranktrial.backends.outside.functions import FunctionSearcher
+    from ranktrial.backends.outside.hits import HitShape, LocatingSearcher
+    from ranktrial.datasets.locating import HitLocator
+    from ranktrial.datasets.span_files import SpanTexts
+    from ranktrial.retrieval.searcher import Searcher
+    from ranktrial.runtime.cached_work import Journal
+    from ranktrial.runtime.user_code import UserFunction, name_of, versions
+
+    labels, clock = loaded.labels, Stopwatch()
+    measures = options.chosen_measures(spans=labels.spans is not None)
+    conventions, depth = options.conventions(), depth_for(measures)
+    scorer = scorer_for(labels, measures, conventions, keep_hits) if labels.spans is None else None
+    asked = loaded.listed or loaded.queries
+    queries = [replace(loaded.queries[qid], excluded=frozenset(labels.excluded.get(qid, ()))) for qid in asked]
+    named, texts = (
+        UserFunction("The search function", name_of(function), function),
+        SpanTexts(loaded.span_files, options.chosen["tokenizer"]),
+    )
+    require_locations(labels, loaded)
+    with Journal(Progress(), enabled=False) as journal:
+        searcher: Searcher = FunctionSearcher("search", named, {}, HitShape(are_spans=scorer is None), journal)
+        if labels.spans is not None:
+            searcher = LocatingSearcher(searcher, HitLocator(texts, labels.spans), named.key)
+        retrieved = searcher.search(queries, depth)
+    clock.lap("retrieval")
+    if scorer is None:
+        scores, spans = span_scores(
+            LocatedRun(retrieved.run, labels, texts), measures, conventions, asked_is_known=True
+        )
+    else:
+        scores, spans = scorer.finish([scorer.summarise(retrieved.run)], asked_is_known=True), None
+    provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
+    facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
+    scores = replace(scores, depth=depth).warned(retrieved.warnings)
+    run = ScoredRun(scores, Input(named.name), facts, milliseconds=retrieved.milliseconds, spans=spans)
+    return run, retrieved.titles_of(shown_ids([scores], labels))

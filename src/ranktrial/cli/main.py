@@ -17,7 +17,7 @@ from typing import Any, NoReturn, TextIO
 
 from ranktrial.commands import ALIASES, COMMANDS, GROUPS, TAKE_OVERRIDES, function_of
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of, notes_on
-from ranktrial.runtime.checksums import started_early
+from ranktrial.runtime.files import started_early
 from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
 _USAGE = "ranktrial [-m] [key=value ...]\n       ranktrial COMMAND ...  (each has --help)"
@@ -32,11 +32,11 @@ Run and compare searches (a job indexes, searches, scores and reports):
   ranktrial cluster=opensearch cluster.url=http://localhost:9200 \\
       index=existing index.name=products dataset=files dataset.qrels=quepid.csv"""
 _FOR_REPORTS = (
-    "ranktrial.experiment.finished_job",
+    "ranktrial.job.saving",
     "polars",
     "ranktrial.reports.html.page",
-    "ranktrial.reports.html.sweep_charts",
-    "ranktrial.reports.html.comparison_charts",
+    "ranktrial.reports.html.charts",
+    "ranktrial.reports.html.charts",
     "matplotlib.backends.backend_svg",
 )
 """What a sweep's second process imports at once."""
@@ -107,7 +107,7 @@ def _after_interruption(interruption: KeyboardInterrupt, arguments: list[str]) -
         *notes_on(interruption),
     ]
     if _command_in(arguments) is None:  # A sweep's jobs may have run in other processes, whose notes do not come here.
-        from ranktrial.runtime.journal import HOW_TO_RESUME
+        from ranktrial.runtime.cached_work import HOW_TO_RESUME
 
         sentences.append(HOW_TO_RESUME)
     return " ".join(dict.fromkeys(sentences))

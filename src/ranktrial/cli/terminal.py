@@ -11,10 +11,10 @@ from typing import Any
 from rich.console import Console
 
 from ranktrial.commands.calling import Caller
-from ranktrial.commands.terminal_text import UNLIMITED_WIDTH, print_sections, safe_text
 from ranktrial.errors import printable
 from ranktrial.reports.blocks import Section
-from ranktrial.runtime.progress import Advance, Progress
+from ranktrial.reports.terminal import UNLIMITED_WIDTH, print_sections, safe_text
+from ranktrial.runtime.work import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
 

@@ -11,8 +11,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 from ranktrial.errors import InputError, RanktrialWarning, did_you_mean
 from ranktrial.options import declared, flag_of
 from ranktrial.reports.blocks import Section
-from ranktrial.runtime.atomic_files import write_text
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.files import write_text
+from ranktrial.runtime.work import Progress
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -5,27 +5,24 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ranktrial.backends.elastic.indexing.builder import find_own_index
-from ranktrial.backends.elastic.indexing.drift import changed_settings
-from ranktrial.backends.outside.api_searcher import ApiSearcher
-from ranktrial.backends.outside.paths import Mismatch, ids_in, scores_in, suggestion
+from ranktrial.backends.elastic.indexing.definition import changed_settings
+from ranktrial.backends.outside.hits import Mismatch, ids_in, scores_in, suggestion
+from ranktrial.backends.outside.http import ApiSearcher
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Words, word_list
 from ranktrial.config.composer import Composer, PlannedJob
 from ranktrial.core.records import Query
-from ranktrial.datasets.dataset import Dataset
-from ranktrial.datasets.unreachable import absent_documents
+from ranktrial.datasets.dataset import Dataset, absent_documents
 from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
-from ranktrial.experiment.elastic_backend import ElasticBackend
-from ranktrial.experiment.job_backend import CombinedBackend, open_backend
-from ranktrial.experiment.job_inputs import JobInputs, read_inputs
-from ranktrial.experiment.judges import check_judge
-from ranktrial.experiment.models import idle_model_warnings, open_reranker
-from ranktrial.experiment.pipeline import searcher_of, with_rewrites
-from ranktrial.formats.text.text_file import PathLike
-from ranktrial.retrieval.answers import abridged, remark_warnings
-from ranktrial.runtime.atomic_files import json_text
-from ranktrial.runtime.journal import Journal
-from ranktrial.runtime.progress import Progress
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.backends import CombinedBackend, ElasticBackend, open_backend
+from ranktrial.job.inputs import JobInputs, read_inputs
+from ranktrial.job.judges import check_judge
+from ranktrial.job.searches import idle_model_warnings, open_reranker, searcher_of, with_rewrites
+from ranktrial.retrieval.searcher import abridged, remark_warnings
+from ranktrial.runtime.cached_work import Journal
+from ranktrial.runtime.files import json_text
+from ranktrial.runtime.work import Progress
 
 _TRIED_QUERIES = 20
 _TRIED_OUTSIDE = 5

@@ -8,26 +8,25 @@ from pathlib import Path
 from typing import Annotated
 
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
-from ranktrial.backends.elastic.explaining.explainer import Explainer
-from ranktrial.backends.elastic.index_documents import IndexDocuments
-from ranktrial.backends.elastic.indexing.eviction import index_in_use
+from ranktrial.backends.elastic.explain import Explainer
+from ranktrial.backends.elastic.indexing.sharing import index_in_use
+from ranktrial.backends.elastic.target import IndexDocuments
 from ranktrial.commands.calling import Caller, command
-from ranktrial.config.saved_config import SavedConfig, read_saved_config
-from ranktrial.core.explanation import ExplainedDocument, ExplainedRank, Explanation, Reason
+from ranktrial.config.schema import SavedConfig, read_saved_config
+from ranktrial.core.job_facts import ExplainedDocument, ExplainedRank, Explanation, Reason
 from ranktrial.core.records import Json, Query, Span
 from ranktrial.errors import InputError, did_you_mean, some_of
-from ranktrial.experiment.connection import connect
-from ranktrial.experiment.stored_jobs import searched_target
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.connection import connect, searched_target
 from ranktrial.options import Flag
 from ranktrial.reports.blocks import Section
-from ranktrial.reports.explanation_outline import explanation_outline, explanation_title
-from ranktrial.reports.markdown import to_markdown, to_notebook_html
-from ranktrial.retrieval.answers import TOP
-from ranktrial.retrieval.rewritten_searcher import REWRITE
+from ranktrial.reports.explanation import explanation_outline, explanation_title
+from ranktrial.reports.writers import to_markdown, to_notebook_html
+from ranktrial.retrieval.query_stages import REWRITE
+from ranktrial.retrieval.searcher import TOP
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
-from ranktrial.scoring.span_matches import SpanMatcher, overlap, span_conventions, spans_of
+from ranktrial.runtime.work import Progress
+from ranktrial.scoring.spans import SpanMatcher, overlap, span_conventions, spans_of
 from ranktrial.store.file_names import CONFIG_FILE
 from ranktrial.store.job_folder import JobFolder
 

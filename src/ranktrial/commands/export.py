@@ -6,14 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.index_scan import START, IndexScan, sequence_number
-from ranktrial.backends.elastic.index_state import IndexState, outside_settings
-from ranktrial.backends.elastic.indexing.eviction import index_in_use
-from ranktrial.backends.elastic.indexing.units import OWN_ID_FIELDS
+from ranktrial.backends.elastic.cluster import Cluster, IndexState, outside_settings
+from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
+from ranktrial.backends.elastic.indexing.definition import definition_from_types, definition_of
+from ranktrial.backends.elastic.indexing.sharing import index_in_use
 from ranktrial.backends.elastic.msearch import RawHit
-from ranktrial.backends.elastic.portable_definition import definition_from_types, definition_of
-from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.target import START, IndexScan, Target, sequence_number
 from ranktrial.backends.elastic.vectors import NATIVE_TYPES
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Words, word_list
@@ -21,12 +19,12 @@ from ranktrial.config.composer import Composer
 from ranktrial.config.overrides import by_key
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, InputError, counted, some_of
-from ranktrial.experiment.connection import connect
-from ranktrial.formats.text.text_file import PathLike
-from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.connection import connect
+from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
-from ranktrial.store.export_folder import CORPUS_FILE, DEFINITION_FILE, Exported, ExportFolder, Position
+from ranktrial.runtime.work import Progress
+from ranktrial.store.output_files import CORPUS_FILE, DEFINITION_FILE, Exported, ExportFolder, Position
 from ranktrial.store.output_folder import OutputFolder
 
 

@@ -12,13 +12,12 @@ from ranktrial.config.composer import Composer, Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.trees import as_yaml, literal
 from ranktrial.errors import EngineError, InputError
-from ranktrial.experiment.earlier_run import planning
-from ranktrial.experiment.job import run_job
-from ranktrial.experiment.sweep import run_sweep
-from ranktrial.formats.text.text_file import PathLike
-from ranktrial.reports.outline import outline
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.running import planning, run_job
+from ranktrial.job.sweep import run_sweep
+from ranktrial.reports.sections import outline
+from ranktrial.runtime.files import shortened
 from ranktrial.runtime.second_process import SecondProcess
-from ranktrial.runtime.short_paths import shortened
 from ranktrial.runtime.user_code import name_of
 from ranktrial.store.file_names import BASELINE_FOLDER, WINNER
 

@@ -6,26 +6,26 @@ from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Unpack
 
+from ranktrial.analysis.combined_runs import pool_runs
+from ranktrial.analysis.inputs import unnamed_runs
 from ranktrial.analysis.options import Chosen, Options
-from ranktrial.analysis.pooled_runs import pool_runs
-from ranktrial.analysis.run_names import unnamed_runs
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import DryRun, Function, Output, Qrels, RunLike, Words, among
 from ranktrial.commands.results import Rows, frame_of
-from ranktrial.config.judge_flags import judge_config
-from ranktrial.config.judge_schema import JudgeConfig
+from ranktrial.config.checking import judge_config
+from ranktrial.config.groups import JudgeConfig
 from ranktrial.core.job_facts import FailedPair
 from ranktrial.core.labels import Pair
 from ranktrial.core.records import Json, Query
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.experiment.hit_documents import hit_documents
-from ranktrial.experiment.judges import open_judge
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.documents import hit_documents
+from ranktrial.job.judges import open_judge
 from ranktrial.judging.chat import naming_flags
-from ranktrial.judging.judged_pool import PoolJudging, pairs_to_judge
+from ranktrial.judging.judges import PoolJudging, pairs_to_judge
 from ranktrial.options import EndpointOptions, Flag, LabelOptions, MatchOptions, OrderOption
-from ranktrial.runtime.atomic_files import json_lines
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.files import json_lines
+from ranktrial.runtime.work import Progress
 from ranktrial.store.output_files import model_labels_path
 
 

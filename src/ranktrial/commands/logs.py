@@ -8,8 +8,8 @@ import polars as pl
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Output, Paths, Seed, Words, path_list
 from ranktrial.commands.results import LogRows, frame_of
-from ranktrial.datasets.query_sample import sample_queries
-from ranktrial.judging.click_labels import ClickSettings, labelled_clicks
+from ranktrial.logs.clicks import ClickSettings, labelled_clicks
+from ranktrial.logs.queries import sample_queries
 from ranktrial.options import EncodingOption, Flag
 from ranktrial.store.output_files import click_labels_path, query_set_lines, query_set_path
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from ranktrial.analysis.options import CHAT_KEYS, Chosen, Options
 from ranktrial.commands.calling import Caller
 from ranktrial.errors import InputError
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
 from ranktrial.options import Flag, declared
 
 RunLike: TypeAlias = Any
@@ -62,7 +62,7 @@ def options_from(caller: Caller, measures: Words | None, given: Mapping[str, Any
     """Check a command's options, and open the chat model if they name one."""
     options = Options(measures=measures, **among(given, Chosen))
     if any(given.get(name) for name in CHAT_KEYS):
-        from ranktrial.experiment.chats import chat_of  # It loads the config's schema.
+        from ranktrial.job.judges import chat_of  # It loads the config's schema.
 
         options.chat = chat_of(given, caller.progress, dry_run)
     return options

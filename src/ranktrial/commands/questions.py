@@ -12,17 +12,17 @@ from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import DryRun, Output, Seed, Words, word_list
 from ranktrial.commands.results import LogRows, frame_of
 from ranktrial.core.records import Json
-from ranktrial.datasets.file_groups import FolderFilter
-from ranktrial.datasets.passage_sample import sample_passages
-from ranktrial.datasets.placing.span_files import SpanFiles
+from ranktrial.datasets.chunks import sample_passages
+from ranktrial.datasets.folders import FolderFilter
+from ranktrial.datasets.span_files import SpanFiles
 from ranktrial.errors import EngineError, InputError, check_positive, counted
-from ranktrial.experiment.chats import chat_of
-from ranktrial.formats.text.text_file import PathLike, check_encoding
+from ranktrial.formats.text_file import PathLike, check_encoding
+from ranktrial.job.judges import chat_of
 from ranktrial.judging.chat import Chat
-from ranktrial.judging.question_writer import WrittenQuestions, request_for, write_questions
+from ranktrial.judging.questions import WrittenQuestions, request_for, write_questions
 from ranktrial.options import ChatOptions, EncodingOption, Flag
-from ranktrial.store.own_files import outputs_among
-from ranktrial.store.question_sets import question_row, question_set_lines, question_set_path
+from ranktrial.store.output_files import question_row, question_set_lines, question_set_path
+from ranktrial.store.output_folder import outputs_among
 
 _PASSAGES_A_QUESTION = 3
 _SPARE_PASSAGES = 10

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Unpack
 
-from ranktrial.analysis.rag_results import GRADED_CUTOFFS, AnswerResults, evaluate_span_results
+from ranktrial.analysis.rag import GRADED_CUTOFFS, AnswerResults, evaluate_span_results
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import DryRun, Html, OutputDir, QrelsLike, RunLike, Words, options_from
 from ranktrial.commands.results import Evaluated, Reporting
 from ranktrial.errors import InputError, counted
-from ranktrial.formats.runs.span_results import Limits
-from ranktrial.formats.span_faults import ManyFaults
+from ranktrial.formats.rag_results import Limits
+from ranktrial.formats.spans import ManyFaults
 from ranktrial.options import ChatOptions, CorpusOption, EncodingOption, Flag, MatchOptions, RequireOption, SpanOptions
 
 

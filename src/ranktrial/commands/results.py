@@ -8,20 +8,19 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.commands.calling import Caller, HasInputs
-from ranktrial.commands.terminal_text import plain_text
 from ranktrial.comparison.gates import GateResult
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, RanktrialError, printable, some_of
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
 from ranktrial.reports.blocks import Section
 from ranktrial.reports.json_documents import document
-from ranktrial.reports.markdown import to_markdown, to_notebook_html
-from ranktrial.reports.outline import gate_outcome, outline, sweep_outline, title
-from ranktrial.reports.printout import Printout, blocks_of
-from ranktrial.reports.report_files import add_report, add_sweep_report, dataset_folder
-from ranktrial.reports.systems_table import ByDataset
+from ranktrial.reports.output import Printout, add_report, add_sweep_report, blocks_of, dataset_folder
+from ranktrial.reports.sections import gate_outcome, outline, sweep_outline, title
+from ranktrial.reports.tables import ByDataset
+from ranktrial.reports.terminal import plain_text
 from ranktrial.reports.verdicts import verdict_text
-from ranktrial.runtime.atomic_files import FileSet
+from ranktrial.reports.writers import to_markdown, to_notebook_html
+from ranktrial.runtime.files import FileSet
 from ranktrial.scoring.measures import key_among
 from ranktrial.store.file_names import MARKDOWN_FILE, PAGE_FILE
 from ranktrial.store.output_folder import OutputFolder
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
     import pandas
     import polars
 
-    from ranktrial.analysis.sweep_findings import SweepFindings
+    from ranktrial.analysis.sweep import SweepFindings
 
 GATE_FAILED = 1
 _CHARTS_OF_FORMAT = {"markdown": ["svg"], "latex": ["svg", "pdf"]}

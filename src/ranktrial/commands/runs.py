@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from ranktrial.analysis.fused_runs import fuse_runs
+from ranktrial.analysis.combined_runs import fuse_runs
 from ranktrial.analysis.history import History, assess_history
-from ranktrial.analysis.run_names import named_runs, unnamed_runs
-from ranktrial.analysis.tabled_runs import RunsOn, Tabled, tabled_runs
+from ranktrial.analysis.inputs import named_runs, unnamed_runs
+from ranktrial.analysis.sweep import RunsOn, Tabled, tabled_runs
 from ranktrial.commands.calling import Caller, HasInputs, command
 from ranktrial.commands.parameters import (
     Charts,
@@ -24,14 +24,13 @@ from ranktrial.commands.parameters import (
     path_list,
 )
 from ranktrial.commands.results import Compared, Report, Reporting, as_pandas, as_section, print_for_pipe, tell_gates
-from ranktrial.commands.terminal_text import plain_text
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError, counted, printable
-from ranktrial.formats.labels.rated_files import refuse_ratings
-from ranktrial.formats.runs.trec_run import trec_lines
-from ranktrial.formats.text.cells import BadValue, number
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.cells import BadValue, number
+from ranktrial.formats.labels import refuse_ratings
+from ranktrial.formats.text_file import PathLike
+from ranktrial.formats.trec_runs import trec_lines
 from ranktrial.options import (
     ComparingOptions,
     DropGateOptions,
@@ -45,13 +44,13 @@ from ranktrial.options import (
     SignificanceOption,
     SpanOptions,
 )
-from ranktrial.reports.history_report import history_json, history_outline, history_sentences, history_title
-from ranktrial.reports.markdown import to_markdown, to_notebook_html
-from ranktrial.reports.printout import Printout, history_text
-from ranktrial.reports.report_files import add_history_report
+from ranktrial.reports.history import history_json, history_outline, history_sentences, history_title
+from ranktrial.reports.output import Printout, add_history_report, history_text
+from ranktrial.reports.terminal import plain_text
+from ranktrial.reports.writers import to_markdown, to_notebook_html
 from ranktrial.retrieval.fusion import Fusion, method_named
-from ranktrial.runtime.atomic_files import FileSet, write_text
-from ranktrial.runtime.threads import in_threads
+from ranktrial.runtime.files import FileSet, write_text
+from ranktrial.runtime.work import in_threads
 from ranktrial.store.file_names import PAGE_FILE
 from ranktrial.store.output_files import refuse_job_file
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Unpack
 
+from ranktrial.analysis.compare import compare_runs, evaluate_run
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.inputs import named_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.run_findings import compare_runs, evaluate_run
-from ranktrial.analysis.run_names import named_runs
-from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.analysis.sweep import assess_sweep
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import (
     Charts,
@@ -26,7 +26,7 @@ from ranktrial.commands.parameters import (
 )
 from ranktrial.commands.results import Compared, Evaluated, Reporting, Swept
 from ranktrial.errors import InputError
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
     AuditOption,
     ChatOptions,
@@ -39,7 +39,7 @@ from ranktrial.options import (
     SegmentOptions,
     SpanOptions,
 )
-from ranktrial.store.sweep_folder import is_sweep
+from ranktrial.store.job_folder import is_sweep
 
 
 class EvaluateOptions(LabelOptions, SegmentOptions, ScoringOptions, GateOptions, SpanOptions, ChatOptions):
@@ -172,6 +172,6 @@ def sweep_among(runs: object) -> Path | None:
 def _with_fields(caller: Caller, findings: Findings, fields: Words, options: Options) -> Findings:
     if not fields:
         return findings
-    from ranktrial.experiment.shown_fields import with_shown_fields  # Most commands start sooner without it.
+    from ranktrial.job.documents import with_shown_fields  # Most commands start sooner without it.
 
     return with_shown_fields(findings, word_list(fields), options, caller.progress)

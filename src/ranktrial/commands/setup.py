@@ -7,21 +7,19 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from ranktrial.backends.elastic.indexing.checkpoint import delete_with_checkpoint
-from ranktrial.backends.elastic.indexing.eviction import MOST_SHARDS, bytes_on_disk, local_indexes
+from ranktrial.backends.elastic.indexing.bulk import delete_with_checkpoint
+from ranktrial.backends.elastic.indexing.sharing import MOST_SHARDS, bytes_on_disk, local_indexes
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.commands.calling import Caller, command
 from ranktrial.config.schema import ClusterConfig
-from ranktrial.datasets.sources import SAMPLES
+from ranktrial.datasets.dataset import SAMPLES
 from ranktrial.errors import InputError, counted
-from ranktrial.experiment.connection import connect
+from ranktrial.job.connection import connect
 from ranktrial.options import Flag
-from ranktrial.reports.figures import size_text
-from ranktrial.runtime.cache import cache_folder, paid_work_file
-from ranktrial.runtime.cache_eviction import cache_sizes
-from ranktrial.runtime.disk_limits import CACHE_LIMIT, INDEX_LIMIT, disk_limit
+from ranktrial.reports.blocks import size_text
+from ranktrial.runtime.cache import CACHE_LIMIT, INDEX_LIMIT, cache_folder, cache_sizes, disk_limit, paid_work_file
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 
 @command

@@ -8,30 +8,28 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Unpack
 
-from ranktrial.analysis.audit_draw import draw_audit
-from ranktrial.analysis.next_commands import after_audit, label_flags, run_flags, sweep_flags
+from ranktrial.analysis.audit import draw_audit
+from ranktrial.analysis.combined_runs import pool_runs
+from ranktrial.analysis.compare import after_audit, label_flags, run_flags, sweep_flags
+from ranktrial.analysis.inputs import named_runs, unnamed_runs
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.pooled_runs import pool_runs
-from ranktrial.analysis.run_names import named_runs, unnamed_runs
-from ranktrial.analysis.sweep_findings import assess_sweep
+from ranktrial.analysis.sweep import assess_sweep
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Output, Qrels, RunLike, Seed, Words, options_from, word_list
 from ranktrial.commands.results import Rows, frame_of
 from ranktrial.commands.scores import sweep_among
-from ranktrial.comparison.unjudged import unjudged_pairs
+from ranktrial.comparison.matched import unjudged_pairs
 from ranktrial.core.labels import Pair
 from ranktrial.errors import InputError, check_positive, counted
-from ranktrial.experiment.hit_documents import hit_documents
-from ranktrial.formats.labels.rated_files import refuse_unless_unrated
-from ranktrial.formats.labels.rating_sheet import quepid_book, sheet_csv
-from ranktrial.formats.text.text_file import PathLike
-from ranktrial.judging.audit_sheet import audit_sheet
-from ranktrial.judging.sheets import Sheet, Shown, pair_rows, pool_sheet
+from ranktrial.formats.labels import quepid_book, refuse_unless_unrated, sheet_csv
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job.documents import hit_documents
+from ranktrial.judging.sheets import Sheet, Shown, audit_sheet, pair_rows, pool_sheet
 from ranktrial.options import EncodingOption, Flag, LabelOptions, MatchOptions, OrderOption, RelevanceOptions
-from ranktrial.retrieval.readable import Documents
-from ranktrial.runtime.atomic_files import json_text
-from ranktrial.runtime.progress import Progress
-from ranktrial.scoring.span_matches import without_matches
+from ranktrial.retrieval.documents import Documents
+from ranktrial.runtime.files import json_text
+from ranktrial.runtime.work import Progress
+from ranktrial.scoring.spans import without_matches
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.output_files import refuse_job_file
 

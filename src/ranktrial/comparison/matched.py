@@ -1,16 +1,95 @@
-"""The comparison of runs with a baseline, on the queries that count in all of them."""
+"""The comparison of runs with a baseline, on the queries that count in all of them.
 
-from collections.abc import Collection, Mapping
+It also shows how each query's first relevant hit moved, what the unjudged hits could change, and which to judge first.
+"""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from ranktrial.comparison.movement import Movement, movement
-from ranktrial.comparison.selection import Selection, select
-from ranktrial.comparison.statistics import NOISE, PairedTest, holm, paired_test, test_named
-from ranktrial.core.scores import Scores, mean_of, name_with_depth
+from ranktrial.comparison.statistics import (
+    NO_DIFFERENCE,
+    NOISE,
+    PairedTest,
+    Selection,
+    holm,
+    paired_test,
+    select,
+    test_named,
+)
+from ranktrial.core.labels import Qrels
+from ranktrial.core.records import Json
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, JudgedList, Scores, mean_of, name_with_depth
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure, per_query_values
+
+BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")
+
+
+@dataclass(frozen=True)
+class Movement:
+    """How each query's first relevant hit moved between two runs, as one row for each query."""
+
+    k_rank: int
+    k_recall: int
+    rows: list[Json]
+
+    def summary(self) -> Json:
+        means = {
+            f"mean_{key}": sum(row[key] for row in self.rows) / len(self.rows)
+            for key in (f"rr_delta@{self.k_rank}", f"recall_delta@{self.k_recall}")
+        }
+        buckets = {bucket: sum(row["bucket"] == bucket for row in self.rows) for bucket in BUCKETS}
+        return {"k_rank": self.k_rank, "k_recall": self.k_recall, "buckets": buckets, **means}
+
+
+def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) -> Movement:
+    rows = []
+    for qid in baseline.qids:
+        before, recall_before, relevant = _rank_and_recall(baseline.lists[qid], baseline.conventions, k_rank, k_recall)
+        after, recall_after, _ = _rank_and_recall(candidate.lists[qid], candidate.conventions, k_rank, k_recall)
+        rr_before, rr_after = 1 / before if before else 0.0, 1 / after if after else 0.0
+        rows.append(
+            {
+                "qid": qid,
+                "bucket": _bucket(before, after),
+                "n_relevant": relevant,
+                "before_first_relevant_rank": before,
+                "after_first_relevant_rank": after,
+                "rank_movement": before - after if before and after else None,
+                f"before_rr@{k_rank}": rr_before,
+                f"after_rr@{k_rank}": rr_after,
+                f"rr_delta@{k_rank}": rr_after - rr_before,
+                f"before_recall@{k_recall}": recall_before,
+                f"after_recall@{k_recall}": recall_after,
+                f"recall_delta@{k_recall}": recall_after - recall_before,
+            }
+        )
+    return Movement(k_rank, k_recall, rows)
+
+
+def _rank_and_recall(
+    judged: JudgedList, rules: Conventions, k_rank: int, k_recall: int
+) -> tuple[int | None, float, int]:
+    """Return the first relevant rank within k_rank, the recall at k_recall, and the number of relevant documents."""
+    ranks = [rank for rank, label in judged.hits if rules.is_relevant(label)]
+    relevant = sum(map(rules.is_relevant, judged.labels))
+    recall = sum(rank <= k_recall for rank in ranks) / relevant if relevant else 0.0
+    return (ranks[0] if ranks and ranks[0] <= k_rank else None), recall, relevant
+
+
+def _bucket(before: int | None, after: int | None) -> str:
+    if before is None:
+        return "unchanged_miss" if after is None else "new_hit"
+    if after is None:
+        return "lost_hit"
+    if after == before:
+        return "unchanged_hit"
+    return "promoted" if after < before else "demoted"
 
 
 @dataclass(frozen=True)
@@ -204,3 +283,79 @@ def merged_warnings(by_run: Mapping[str, Collection[str]]) -> list[str]:
         for warning in warnings:
             about.setdefault(warning, []).append(name)
     return [text if len(names) == len(by_run) else f"{text} In {some_of(names, 2)}." for text, names in about.items()]
+
+
+_QUERIES_AT_ONCE = 200
+
+
+def reversal_warning(comparison: Comparison) -> str | None:
+    """Return a warning if the loser would lead once every unjudged hit that favours it had the top label."""
+    measure = parse_measure(comparison.primary)
+    conventions = comparison.runs[comparison.baseline].conventions
+    verdict = comparison.selection.verdict
+    can_reverse = measure.definition.unjudged_can_reverse and not measure.judged_only
+    if verdict == NO_DIFFERENCE or conventions.labels != "documents" or not can_reverse:
+        return None
+    names = [comparison.challenger, comparison.baseline]
+    winner, loser = names if verdict == "better" else names[::-1]
+    pairs = [(comparison.runs[winner].lists[q], comparison.runs[loser].lists[q]) for q in comparison.qids]
+    top_label = max(label for ahead, _ in pairs for label in ahead.labels)
+    hits, leads = 0, []
+    for first in range(0, len(pairs), _QUERIES_AT_ONCE):
+        relabelled = [
+            _labelled_for_the_loser(*pair, measure.k, top_label) for pair in pairs[first : first + _QUERIES_AT_ONCE]
+        ]
+        of_winner, of_loser, added = zip(*relabelled, strict=True)
+        ahead, behind = (
+            per_query_values(lists, [measure], conventions)[str(measure)] for lists in (of_winner, of_loser)
+        )
+        leads.append(behind - ahead)
+        hits += sum(added)
+    lead = (mean_of(np.concatenate(leads)) or 0) * direction(str(measure))
+    if not hits or lead <= 0:
+        return None
+    return (
+        f"Unjudged hits could reverse this verdict: if the {counted(hits, 'unjudged hit')} that {loser} ranks "
+        f"higher were all fully relevant, it would lead by {lead:.4f}. 'ranktrial pool' lists what to judge."
+    )
+
+
+def _labelled_for_the_loser(
+    ahead: JudgedList, behind: JudgedList, k: int | None, label: float
+) -> tuple[JudgedList, JudgedList, int]:
+    """Label each unjudged hit that the loser ranks higher. Return both lists, and the number of those hits."""
+    in_ahead, in_behind = (_rank_by_doc(judged, k) for judged in (ahead, behind))
+    judged_ranks = {rank for rank, _ in behind.hits}
+    docs = [doc for doc, rank in in_behind.items() if rank not in judged_ranks and rank < in_ahead.get(doc, math.inf)]
+
+    def relabelled(judged: JudgedList, ranks: dict[str, int]) -> JudgedList:
+        found = [(ranks[doc], label) for doc in docs if doc in ranks]
+        return judged._replace(hits=sorted(judged.hits + found), labels=judged.labels + [label] * len(docs))
+
+    return relabelled(ahead, in_ahead), relabelled(behind, in_behind), len(docs)
+
+
+def _rank_by_doc(judged: JudgedList, k: int | None) -> dict[str, int]:
+    docs = judged.top[:k] if judged.ranked is None else judged.ranked.as_list()
+    return {doc: rank for rank, doc in enumerate(docs, 1)}
+
+
+class PooledPair(NamedTuple):
+    """An unjudged query and document, with how much its label could matter."""
+
+    qid: str
+    doc: str
+    worth: float
+
+
+def unjudged_pairs(runs: Sequence[Run], qrels: Qrels, depth: int) -> list[PooledPair]:
+    """Return the runs' unjudged pairs, starting with those whose label would most move one's nDCG against another's."""
+    discounts: dict[tuple[str, str], list[float]] = {}
+    for number, run in enumerate(runs):
+        for qid, hits in run.hits(depth).items():
+            for rank, (doc, _) in enumerate(hits, 1):
+                if doc not in qrels.get(qid, ()):
+                    discounts.setdefault((qid, doc), [0.0] * len(runs))[number] = 1 / math.log2(rank + 1)
+    # Disagreement decides comparisons; a little weight on the mean orders the pairs that all runs share.
+    pairs = [PooledPair(*pair, max(d) - min(d) + 0.25 * sum(d) / len(d)) for pair, d in discounts.items()]
+    return sorted(pairs, key=lambda pair: -pair.worth)

@@ -1,20 +1,33 @@
-"""Every config key, its type and its default."""
+"""Every config key with its type and default, and the part of them that is read back from a job's config.yaml."""
 
 import re
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import yaml
 from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.requirements import Requirement
-from ranktrial.config.group import Address, Concurrency, FunctionName, Group, Positive, Seconds, Texts, Tree
-from ranktrial.config.judge_schema import JudgeConfig
-from ranktrial.config.search_schema import OneSearch, SearchConfig
+from ranktrial.comparison.gates import Requirement
+from ranktrial.config.groups import (
+    Address,
+    Concurrency,
+    FunctionName,
+    Group,
+    JudgeConfig,
+    OneSearch,
+    Positive,
+    SearchConfig,
+    Seconds,
+    Texts,
+    Tree,
+)
 from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.text.text_file import check_encoding
+from ranktrial.formats.text_file import check_encoding
 from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
 from ranktrial.scoring.measures import Measure, depth_for, named_cutoffs, parse_measures, words_of
@@ -383,3 +396,38 @@ def keys_under(path: list[str]) -> list[str] | None:
         field = getattr(model, "model_fields", {}).get(part)
         model = OneSearch if model == dict[str, OneSearch] else field and field.annotation
     return list(model.model_fields) if isinstance(model, type) and issubclass(model, Group) else None
+
+
+@dataclass(frozen=True)
+class SavedConfig:
+    """What a finished job searched, according to its config.yaml."""
+
+    cluster: ClusterConfig
+    dataset: DatasetConfig
+    index: IndexConfig
+    on_engine: dict[str, bool]
+    """Whether it was sent verbatim, for each search that ran on the engine."""
+    searches: list[str]
+    is_reranked: bool
+
+
+def read_saved_config(path: Path) -> SavedConfig:
+    """Read a job's config.yaml, without importing or running anything that it names."""
+    try:
+        tree = yaml.safe_load(path.read_bytes())
+        top, rerank = tree["search"], tree["rerank"]
+        named = top["searches"] or {"search": top}
+        return SavedConfig(
+            ClusterConfig.model_validate(tree["cluster"]),
+            DatasetConfig.model_validate(tree["dataset"]),
+            IndexConfig.model_validate(tree["index"]),
+            {
+                name: bool(search.get("verbatim") or top.get("verbatim"))
+                for name, search in named.items()
+                if search.get("kind", "engine") == "engine"
+            },
+            list(named),
+            any(rerank.get(key) for key in ("model", "function", "url")),
+        )
+    except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
+        raise InputError(f"{path} is missing or damaged. Restore it, or run the job again.") from None

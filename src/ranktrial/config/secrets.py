@@ -9,10 +9,10 @@ import sys
 from typing import Any
 from urllib.parse import unquote
 
-from ranktrial.core.json_values import entries
+from ranktrial.core.records import entries
 from ranktrial.errors import InputError
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.work import Progress
 
 _SECRET_KEY = re.compile(r"(?i)pass(word|wd)?|api_?key|secret|token|(basic|bearer|http)_auth|auth(orization)?")
 _URL_WITH_LOGIN = re.compile(r"://[^\s]*@|^[^\s/]+:[^\s/]+@")

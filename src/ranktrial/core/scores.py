@@ -1,4 +1,7 @@
-"""A run's per-query values. Every scorer gives these, so statistics, gates and reports are written once."""
+"""A run's per-query values, and generated answers with a chat model's verdicts on them.
+
+Every scorer returns `Scores`, so statistics, gates and reports are written once.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -7,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ranktrial.core.ids import Floats, Ids
+from ranktrial.core.run import Floats, Ids
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
@@ -182,3 +185,49 @@ def mean_of(values: Floats) -> float | None:
     """Return the mean of the values that are not NaN. The sum is exact, so their order cannot matter."""
     known = values[~np.isnan(values)]
     return math.fsum(known.tolist()) / len(known) if len(known) else None
+
+
+class Claim(NamedTuple):
+    """One fact, with the judge's verdict on whether it is supported, and its reason."""
+
+    claim: str
+    reason: str
+    supported: bool
+
+
+class FailedVerdict(NamedTuple):
+    """An answer that got no verdict for a measure, and why."""
+
+    qid: str
+    measure: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Verdicts:
+    """All that a chat model said about one run's answers."""
+
+    source: str
+    """The judge, as `model:NAME`."""
+    claims: dict[str, dict[str, list[Claim]]] = field(default_factory=dict)
+    """The judged claims, by measure and then by question."""
+    failed: list[FailedVerdict] = field(default_factory=list)
+    """The answers whose reply could not be used, or whose request was past the limit."""
+
+
+@dataclass(frozen=True)
+class Answers:
+    """The text that a system generated for each question, and any verdicts on it."""
+
+    texts: dict[str, str]
+    verdicts: Verdicts | None = None
+
+    def claims_of(self, qid: str) -> dict[str, list[Claim]]:
+        """Return the claims of one answer, by measure."""
+        by_measure = self.verdicts.claims if self.verdicts else {}
+        return {measure: claims[qid] for measure, claims in by_measure.items() if qid in claims}
+
+    def unjudged(self, measure: str) -> set[str]:
+        """Return the questions whose answer got no verdict for the measure."""
+        failed = self.verdicts.failed if self.verdicts else []
+        return {failure.qid for failure in failed if failure.measure == measure}

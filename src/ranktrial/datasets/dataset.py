@@ -1,16 +1,123 @@
-"""Queries, their labels and a corpus, read and checked against each other."""
+"""A dataset: where its corpus, queries and labels come from, and checking them against each other."""
 
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Input, Query
-from ranktrial.datasets.corpus import Corpus
-from ranktrial.datasets.label_loader import load_labels
-from ranktrial.datasets.placing.span_files import SpanFiles
-from ranktrial.datasets.sources import DatasetSource, QuerySet
-from ranktrial.errors import InputError, some_of
+from ranktrial.core.records import Input, Query, Span
+from ranktrial.core.scores import CONTAINS
+from ranktrial.datasets.corpus import Corpus, CorpusChoices, file_corpus
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.labels import ByModel, load_labels
+from ranktrial.datasets.span_files import SpanFiles
+from ranktrial.errors import InputError, counted, did_you_mean, some_of
+from ranktrial.formats.corpora import FieldMap
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.label_collector import LabelFile
+from ranktrial.formats.queries import read_queries
+from ranktrial.formats.questions import read_questions
 from ranktrial.formats.reading import Reading
-from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.formats.text_file import PathLike, TextFile
+from ranktrial.runtime.files import fingerprint
+from ranktrial.scoring.spans import SpanMatcher, shared
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+KnownIds = Callable[[], Collection[str]]
+
+
+class QuerySet(NamedTuple):
+    queries: list[Query]
+    origin: Input | None = None
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class DatasetSource:
+    """Where a dataset's parts come from. Each is opened only when needed, since the config may replace it."""
+
+    corpus: Callable[[KnownIds], Corpus]
+    queries: Callable[[], QuerySet] | None
+    """This is None where the label files hold the queries."""
+    labels: Callable[[], Sequence[str | LabelFile | ByModel]]
+    split: str | None = None
+    """This is set for a collection that lists the queries of all splits together. Only the judged ones are run."""
+    span_files: SpanFiles | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def sample_source(choices: CorpusChoices) -> DatasetSource:
+    shop = SAMPLES / "shop"
+    return replace(beir_source(shop, "test", choices, Reading()), labels=lambda: [str(shop / "qrels.txt")])
+
+
+def beir_source(folder: Path, split: str, choices: CorpusChoices, reading: Reading) -> DatasetSource:
+    return DatasetSource(
+        lambda _: file_corpus([_beir_file(folder, "corpus.jsonl")], choices),
+        lambda: query_file(_beir_file(folder, "queries.jsonl"), reading),
+        lambda: [str(_beir_file(folder, f"qrels/{split}.tsv"))],
+        split,
+    )
+
+
+def collection_source(dataset_id: str, query_field: str | None, field_map: FieldMap) -> DatasetSource:
+    collection = IrCollection(dataset_id)
+    return DatasetSource(
+        lambda _: collection.corpus(field_map),
+        lambda: QuerySet(collection.queries(query_field)),
+        lambda: [collection.labels()],
+        dataset_id,
+    )
+
+
+def files_source(corpus: Sequence[str], labels: Sequence[str], choices: CorpusChoices) -> DatasetSource:
+    return DatasetSource(lambda known: file_corpus(corpus, replace(choices, known_ids=known)), None, lambda: labels)
+
+
+def span_source(root: str | None, questions: str | None, choices: CorpusChoices) -> DatasetSource:
+    example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
+    files = SpanFiles([Path(root or SAMPLES / "rag/files")], choices.chosen, choices.encoding)
+    return DatasetSource(
+        lambda _: files.corpus(),
+        None,
+        lambda: [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))],
+        span_files=files,
+        warnings=() if root else (example,),
+    )
+
+
+def query_file(
+    path: PathLike, reading: Reading, read: Callable[[TextFile, Reading], list[Query]] = read_queries
+) -> QuerySet:
+    file = open_input(path, reading.encoding)
+    return QuerySet(read(file, reading), file.as_input(), file.warnings)
+
+
+def _span_questions(file: TextFile) -> LabelFile:
+    questions = read_questions(file)
+    asked = {query.id for query in questions.queries}
+    textless = [qid for qid in questions.labels.positive_qids() if qid not in asked]
+    if textless:
+        raise file.error(None, f"no text for {counted(len(textless), 'question')} ({some_of(textless)}). Add it.")
+    fields = dict.fromkeys(name for query in questions.queries for name in query.fields)
+    if fields and not questions.labels.positive_qids():
+        file.warn(
+            f"no field is named quote or file, so nothing says where the answers are. It has {some_of(fields, 12)}."
+        )
+    return replace(questions, labels=replace(questions.labels, answers={}))  # A job only retrieves.
+
+
+def _beir_file(folder: Path, name: str) -> Path:
+    if not folder.is_dir():
+        raise InputError(f"dataset.path: {folder} is no folder. Give the one that holds corpus.jsonl.")
+    plain = folder / name
+    if not plain.exists() and Path(f"{plain}.gz").exists():
+        return Path(f"{plain}.gz")
+    if not plain.exists() and plain.parent != folder and plain.parent.is_dir():
+        splits = [entry.name.partition(".")[0] for entry in plain.parent.iterdir()]
+        raise InputError(f"dataset.split: {plain} does not exist. {did_you_mean(plain.stem, splits)}")
+    return plain
 
 
 @dataclass(frozen=True)
@@ -107,3 +214,48 @@ def _check_labels_fit(queries: list[Query], labels: Labels, name: str, spans: bo
             f"the queries have {some_of((query.id for query in queries), 3)}, "
             f"the judgments {some_of(positive, 3)}. Give files that belong together."
         )
+
+
+def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:
+    """Warn of the relevant documents that are not in the index."""
+    absent = [doc for doc in relevant if doc not in present]
+    if not absent:
+        return []
+    advice = "No search can find them."
+    if len(absent) == len(relevant):
+        found = f" The index has ids like {some_of(list(present)[:3])}." if present else ""
+        advice = f"Is {id_setting} the field that the judgments name?{found}"
+    return [
+        f"The index lacks {len(absent):,} of {counted(len(relevant), 'relevant document')}: {some_of(absent)}. {advice}"
+    ]
+
+
+def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> list[str]:
+    """Warn of true spans that no chunk can match. `chunks` holds those of each indexed file that a span names."""
+    outside, missed, total = [], [], 0
+    for qid, truths in matcher.truths.items():
+        total += len(truths)
+        locations = [location for truth in truths for location in truth.locations]
+        near = [chunk for location in locations for chunk in chunks.get(location.path, ()) if shared(location, chunk)]
+        for found in matcher.finds(qid, list(dict.fromkeys(near))):
+            if not any(location.path in chunks for location in found.truth.locations):
+                outside.append(found.location.path)
+            elif not found.rank:
+                missed.append(found.location.id)
+    warnings, rules = [], matcher.conventions
+    if outside:
+        warnings.append(
+            f"No chunk can match {len(outside):,} of {counted(total, 'true span')}, whose files are not indexed "
+            f"({some_of(dict.fromkeys(outside), 3)}). Paths start at dataset.root; check it, include and exclude."
+        )
+    if missed:
+        cause = (
+            "no chunks hold all of it. Try metrics.match=iou."
+            if rules.match == CONTAINS
+            else f"none overlaps by more than {rules.min_overlap:g} (metrics.min_overlap). "
+            "To count a chunk that holds a short span, set metrics.match=contains; or try another chunking.size."
+        )
+        warnings.append(
+            f"No chunk can match {len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)}): {cause}"
+        )
+    return warnings

@@ -9,8 +9,8 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query, Record
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten, some_of
-from ranktrial.formats.corpora.field_map import FieldMap
-from ranktrial.formats.labels.collector import LabelFile
+from ranktrial.formats.corpora import FieldMap
+from ranktrial.formats.label_collector import LabelFile
 
 _READER_VERSION = 2
 """Increase this when documents are read differently, so that no cached survey of the old ones is used."""

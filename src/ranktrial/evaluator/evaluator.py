@@ -1,44 +1,273 @@
-"""ElasticsearchIrEvaluator. The values follow trec_eval, not the package of that name."""
+"""ElasticsearchIrEvaluator. Its values follow trec_eval, and not the package elasticsearch-ir-evaluator.
+
+Its index grows with each call, so unlike a job's index it cannot be named by a fingerprint.
+"""
 
 import logging
 import secrets
 import warnings
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ranktrial.backends.elastic.client import Client
-from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.engine_searcher import EngineSearcher
-from ranktrial.backends.elastic.indexing.checkpoint import Checkpoint
-from ranktrial.backends.elastic.template_search import TemplateSearch
+from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
+from ranktrial.backends.elastic.indexing.bulk import BulkWriter, Checkpoint, feed, with_vectors
+from ranktrial.backends.elastic.indexing.corpus import Unit
+from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
+from ranktrial.backends.elastic.indexing.plan import Embedding
+from ranktrial.backends.elastic.searcher import EngineSearcher
+from ranktrial.backends.elastic.target import IndexDocuments, Target
+from ranktrial.backends.elastic.templates import TemplateSearch
+from ranktrial.backends.elastic.vectors import EXACT, VectorField, storage_of
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
-from ranktrial.datasets.label_loader import load_labels
-from ranktrial.errors import InputError, RanktrialWarning
-from ranktrial.evaluator.growing_index import (
-    IndexShape,
-    add_documents,
-    batch_fingerprint,
-    target_of,
-    units_of,
-    vectors_in,
-)
-from ranktrial.evaluator.knn import retrieve_with_knn
+from ranktrial.datasets.labels import load_labels
+from ranktrial.errors import EngineError, InputError, RanktrialWarning, counted, some_of
 from ranktrial.evaluator.types import Document, QandA, Result
-from ranktrial.formats.text.text_file import PathLike
+from ranktrial.formats.text_file import PathLike
+from ranktrial.retrieval.fusion import Fusion
+from ranktrial.retrieval.query_stages import with_query_vectors
 from ranktrial.retrieval.templates import Template
-from ranktrial.retrieval.vector_searcher import with_query_vectors
-from ranktrial.runtime.progress import Progress
+from ranktrial.runtime.files import fingerprint
+from ranktrial.runtime.work import Progress, batched
 from ranktrial.scoring.documents import DocumentScorer
 from ranktrial.scoring.measures import Measure
 
 if TYPE_CHECKING:
     from elasticsearch import Elasticsearch
+
+
+ID = "id"
+_CONTENT = "ranktrial_content"
+_LOOKED_UP_AT_ONCE = 500
+
+
+@dataclass(frozen=True)
+class IndexShape:
+    """The index settings and field configs that the program has set."""
+
+    settings: Json | None = None
+    text_field: Json | None = None
+    vector_field: Json | None = None
+
+    def definition(self, cluster: Cluster, dimensions: int | None) -> IndexDefinition:
+        text = {"type": "text", **(self.text_field or {})}
+        passages: Json = {"type": "nested", "properties": {"text": text}}
+        fields = {ID: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
+        mappings: Json = {"properties": fields | {_CONTENT: {"type": "keyword", "index": False, "doc_values": False}}}
+        # elasticsearch-ir-evaluator ignores these two keys, and takes them from the vectors.
+        declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
+        if dimensions:
+            for owner in (mappings, passages):
+                owner["properties"]["vector"] = {"type": "dense_vector", **declared}
+        settings = {"number_of_shards": 1, "number_of_replicas": 0, **(self.settings or {})}
+        definition, storage = IndexDefinition.on(cluster, settings, mappings), storage_of(cluster)
+        if not dimensions:
+            return definition.ready_for(storage)  # Vectors may come with a later call.
+        return definition.with_vectors(VectorField(storage, dimensions, self.similarity), nested=True)
+
+    @property
+    def similarity(self) -> str:
+        return similarity_in(self.vector_field or {})
+
+
+def units_of(documents: Sequence[Document]) -> list[Unit]:
+    """Prepare documents for indexing, each with a hash of its content, and refuse repeated ids."""
+    repeated = [doc_id for doc_id, times in Counter(doc.id for doc in documents).items() if times > 1]
+    if repeated:
+        raise InputError(
+            f"The documents repeat {counted(len(repeated), 'id')}: {some_of(repeated)}. Give each its own."
+        )
+    sources = (document.model_dump(exclude_none=True) for document in documents)
+    return [Unit(source[ID], source | {_CONTENT: fingerprint(source)[:16]}) for source in sources]
+
+
+def batch_fingerprint(units: Sequence[Unit], shape: IndexShape, pipeline: str | None) -> str:
+    return fingerprint([unit.source[_CONTENT] for unit in units], shape, pipeline)
+
+
+def add_documents(
+    cluster: Cluster,
+    units: list[Unit],
+    shape: IndexShape,
+    pipeline: str | None,
+    checkpoint: Checkpoint,
+    log: Path,
+    progress: Progress,
+) -> None:
+    """Create the index if need be, and send the documents that it lacks.
+
+    The index itself is asked what it holds, so a lost or stale log neither loses nor duplicates a document.
+    """
+    name = checkpoint.index_name
+    if pipeline:
+        cluster.pipeline_definitions([pipeline])
+    vectors = _ensure_index(cluster, name, shape, _dimensions(units))
+    checkpoint.write(log)
+    before = cluster.refreshed_count(name) or 0
+    missing = _not_yet_in(cluster, name, units) if before else units
+    checkpoint.processed_count = before
+    ready = with_vectors(missing, vectors, Embedding()) if vectors else missing
+    writer = BulkWriter(cluster.client, name, pipeline, through_alias=False)
+    with progress.task("Indexing", len(missing)) as advance:
+        feed(ready, writer, checkpoint, log, advance, concurrency=cluster.client.concurrency)
+    checkpoint.last_processed_id = units[-1].name
+    checkpoint.write(log)
+    if checkpoint.dropped:
+        dropped = f"The ingest pipeline dropped {some_of(checkpoint.dropped)}."
+        warnings.warn(dropped, RanktrialWarning, stacklevel=3)
+    count = cluster.refreshed_count(name)
+    if count != checkpoint.stored:
+        raise EngineError(
+            f"'{name}' holds {count} documents, not {checkpoint.stored}. Does something else write to it?"
+        )
+
+
+def _dimensions(units: Sequence[Unit]) -> int | None:
+    sizes = {len(holder["vector"]): unit.name for unit in units for holder in unit.holders() if "vector" in holder}
+    if len(sizes) > 1 or 0 in sizes:
+        found = ", ".join(f"{size} in '{name}'" for size, name in sizes.items())
+        raise InputError(f"The vectors differ in length or are empty ({found}). Embed all with one model.")
+    return next(iter(sizes), None)
+
+
+def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: int | None) -> VectorField | None:
+    """Create the index, or check that the existing one fits. Return its vector field, if it has one."""
+    definition = shape.definition(cluster, dimensions)
+    stamp = {
+        "index": name,
+        "corpus": "ElasticsearchIrEvaluator",
+        "dimensions": dimensions,
+        "similarity": shape.similarity,
+        "shape": fingerprint(shape),
+    }
+    states = cluster.describe(name)
+    if not states:
+        cluster.create(name, definition.body(stamp))
+    elif "fingerprint" in (states[0].stamp or {}):
+        raise InputError(f"'{name}' was built by the ranktrial command, which reuses it as it is. Choose another name.")
+    elif shape != IndexShape() and (states[0].stamp or stamp)["shape"] != stamp["shape"]:
+        raise InputError(f"'{name}' was made with other settings or field configs, which it keeps. Use a new name.")
+    elif dimensions and "vector" not in states[0].mappings.get("properties", {}):
+        meta = {"_meta": stamped(states[0].mappings, stamp)} if states[0].stamp else {}
+        vector = {"vector": definition.mappings["properties"]["vector"]}
+        added = {"properties": {**vector, "passages": {"type": "nested", "properties": vector}}, **meta}
+        cluster.client.call("PUT", f"{path_of(name)}/_mapping", added, doing="add the vector fields")
+    vectors = vectors_in(cluster, name, "vector")
+    if vectors and dimensions and vectors.dimensions not in (0, dimensions):
+        raise InputError(f"'{name}' holds vectors of {vectors.dimensions} dimensions, and these have {dimensions}.")
+    return vectors
+
+
+def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
+    """Return how the index stores a field's vectors, or None if the field holds none."""
+    if native := Target.existing(cluster, name, "_id", field).vectors:
+        return native
+    stamp = next((state.stamp for state in cluster.describe(name, needed=False)), None) or {}
+    if not stamp.get("dimensions") or field not in ("vector", "passages.vector"):
+        return None
+    exact = VectorField(EXACT, stamp["dimensions"], stamp["similarity"])
+    return exact if field == "vector" else replace(exact, name=field, nested_path="passages")
+
+
+def target_of(cluster: Cluster, name: str) -> Target:
+    """Describe the index for searching. One made by elasticsearch-ir-evaluator has random _ids, and an id field."""
+    return Target.existing(cluster, name, ID if ID in cluster.field_caps(name).fields else "_id", "vector")
+
+
+def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:
+    """Return the documents that the index lacks, and refuse any that it holds with other content."""
+    store = IndexDocuments(cluster, target_of(cluster, name))
+    missing, changed = [], []
+    for batch in batched(units, _LOOKED_UP_AT_ONCE):
+        found = store.documents([unit.name for unit in batch], [_CONTENT])
+        for unit in batch:
+            if unit.name not in found:
+                missing.append(unit)
+            elif found[unit.name][0].get(_CONTENT, unit.source[_CONTENT]) != unit.source[_CONTENT]:
+                changed.append(unit.name)
+    if changed:
+        raise InputError(
+            f"'{name}' already holds other content under {counted(len(changed), 'id')} ({some_of(changed)}). "
+            "Replacing it would leave deleted copies that change scores; use a new index name."
+        )
+    return missing
+
+
+@dataclass(frozen=True)
+class _RenderedSearch(TemplateSearch):
+    """A search whose request bodies are already rendered."""
+
+    bodies: dict[str, Json] = field(default_factory=dict)
+
+    def rendered(self, query: Query, target: Target, depth: int) -> Json:
+        return self.bodies[query.id]
+
+
+def retrieve_with_knn(
+    ask: Callable[[TemplateSearch, int], Run],
+    search: TemplateSearch,
+    queries: Sequence[Query],
+    depth: int,
+    target: Target,
+    vector_field: Callable[[str], VectorField | None],
+) -> Run:
+    """Carry out Elasticsearch's top-level `knn` and `rank` as separate searches, on an engine that lacks them.
+
+    `ask` runs one search on all the queries, to a given depth.
+    """
+    bodies = {query.id: search.rendered(query, target, depth) for query in queries}
+    clauses = {qid: body["knn"] if isinstance(body["knn"], list) else [body["knn"]] for qid, body in bodies.items()}
+    first = bodies[queries[0].id]
+
+    def run_of(rendered: dict[str, Json], size: int) -> Run:
+        return ask(_RenderedSearch(search.name, search.template, {}, search.size, bodies=rendered), size)
+
+    neighbours = []
+    for index, clause in enumerate(clauses[queries[0].id]):
+        vectors = vector_field(clause["field"])
+        if vectors is None:
+            raise InputError(f"The template's knn names '{clause['field']}', which holds no vectors. Index some first.")
+        if unknown := clause.keys() - {"field", "query_vector", "k", "num_candidates", "boost", "filter", "inner_hits"}:
+            raise InputError(f"knn.{min(unknown)} needs Elasticsearch. Leave it out on this engine.")
+        k = clause.get("k", depth)
+        candidates = max(k, clause.get("num_candidates", k))
+        rendered = {
+            qid: vectors.nearest(knn[index]["query_vector"], k, candidates, _knn_filter(knn[index]))
+            for qid, knn in clauses.items()
+        }
+        neighbours.append(run_of(rendered, k))
+    rest = {
+        qid: {key: value for key, value in body.items() if key not in ("knn", "rank")} for qid, body in bodies.items()
+    }
+    if "rank" in first:
+        rrf = first["rank"].get("rrf", {})
+        window = rrf.get("rank_window_size", rrf.get("window_size", depth))
+        runs = [run.cut(window) for run in neighbours]
+        if "query" in first:
+            runs.append(run_of(rest, window))
+        return Fusion("rrf", None, rrf.get("rank_constant", 60)).apply(runs).cut(depth)
+    # Elasticsearch adds each neighbour's score to whatever the query gives that document.
+    should = {qid: [body["query"]] if "query" in body else [{"match_none": {}}] for qid, body in rest.items()}
+    for index, run in enumerate(neighbours):
+        for qid, hits in run.hits().items():
+            boost = clauses[qid][index].get("boost", 1)
+            should[qid] += [
+                {"constant_score": {"filter": {"term": {target.id_field: doc}}, "boost": score * boost}}
+                for doc, score in hits
+            ]
+    return run_of({qid: body | {"query": {"bool": {"should": should[qid]}}} for qid, body in rest.items()}, depth)
+
+
+def _knn_filter(clause: Json) -> Json | None:
+    return {"bool": {"filter": clause["filter"]}} if clause.get("filter") else None
+
 
 _TIMEOUT_SECONDS = 60
 _DEFAULT_TEMPLATE = {"query": {"match": {"text": "{{question}}"}}}

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict
 
-from ranktrial.reports.figures import figure
+from ranktrial.reports.blocks import figure
 
 
 class _Input(BaseModel):

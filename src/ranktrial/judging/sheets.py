@@ -1,15 +1,28 @@
-"""What a sheet shows of each pair, so that a person can rate it with nothing else at hand."""
+"""Sheets that show enough of each pair for a person to rate it with nothing else at hand.
 
+An audit's sheet also records how its sample was drawn, so it may be renamed, mailed and sorted.
+"""
+
+import base64
+import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from ranktrial.core.json_values import as_list, field_value
-from ranktrial.core.labels import Pair
-from ranktrial.core.records import Json, Query
-from ranktrial.errors import counted, shorten, some_of
-from ranktrial.formats.labels.pair_keys import KEY, is_fragile, pair_key
-from ranktrial.formats.labels.rating_sheet import FIELD_PREFIX, PICTURE
-from ranktrial.retrieval.readable import MOST_CHARACTERS, Documents, as_text, check_fields
+import msgspec
+import numpy as np
+
+from ranktrial.core.labels import HUMAN, Pair, source_named
+from ranktrial.core.records import Json, Query, as_list, field_value
+from ranktrial.errors import InputError, counted, shorten, some_of
+from ranktrial.formats import limits
+from ranktrial.formats.cells import BadValue, number
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.label_tables import KEY, QRELS_TABLE, is_fragile, pair_key, restored
+from ranktrial.formats.labels import DRAW, FIELD_PREFIX, PICTURE, ROW
+from ranktrial.formats.tables import sniff_table
+from ranktrial.formats.text_file import PathLike, TextFile
+from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, check_fields
 
 
 @dataclass(frozen=True)
@@ -76,3 +89,124 @@ def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: D
         if any(is_fragile(row["query"].strip()) or is_fragile(row["docid"]) for row in rows):
             columns.append(KEY)  # The key restores ids that a spreadsheet changes, such as 007.
     return Sheet(columns, rows, sheet.warnings)
+
+
+_DRAW_PREFIX = "draw1:"
+_LONGEST_CELL = 32_000
+"""Excel truncates a longer cell."""
+_CHARACTERS_FOR_COPIES = 100_000
+_FEWEST_COPIES = 3
+
+
+class Draw(msgspec.Struct, array_like=True, frozen=True):
+    """How an audit's sample was drawn. With the runs, this is enough to recompute every pair's probability.
+
+    Each run is identified by a hash of its first hits.
+    """
+
+    measure: str
+    budget: int
+    seed: int
+    all_runs: str
+    baseline: str
+    candidate: str
+    picks: list[str]
+    """The candidate that was picked for each fold, or a single one for all folds."""
+    method: str
+    queries: bytes
+    """A bit for each query of the runs: whether it is audited."""
+    known: bytes
+    """A bit for each pair that matters: whether a person had labelled it."""
+
+
+def packed(bits: Sequence[bool]) -> bytes:
+    return np.packbits(np.array(bits, bool)).tobytes()
+
+
+def unpacked(data: bytes, count: int) -> list[bool]:
+    return list(map(bool, np.unpackbits(np.frombuffer(data, np.uint8), count=count)))
+
+
+def audit_sheet(sheet: Sheet, draw: Draw) -> Sheet:
+    """Add to a sheet each row's number and key, and the record of how the sample was drawn."""
+    cell = _DRAW_PREFIX + base64.b32encode(zlib.compress(msgspec.msgpack.encode(draw), 9)).decode().rstrip("=").lower()
+    if len(cell) > _LONGEST_CELL:
+        raise InputError(
+            "The runs differ in too many labelled pairs for a sheet to record them, about 150,000 at most. "
+            "Audit fewer queries, with --query-file."
+        )
+    # Several rows carry the record, so that it survives if some are deleted.
+    copies = max(_FEWEST_COPIES, _CHARACTERS_FOR_COPIES // len(cell))
+    rows = [
+        row | {ROW: position, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if position <= copies else ""}
+        for position, row in enumerate(sheet.rows, 1)
+    ]
+    return replace(sheet, columns=[*sheet.columns, ROW, KEY, DRAW], rows=rows)
+
+
+class RatedRow(NamedTuple):
+    line: int
+    pair: Pair
+    rating: float | None
+
+
+@dataclass(frozen=True)
+class RatedSheet:
+    """An audit's sheet as it came back from the people who rated it."""
+
+    file: TextFile
+    draw: Draw
+    rows: list[RatedRow]
+
+
+def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
+    """Read the ratings of an audit's sheet, and refuse a sheet that is no longer the sample that was drawn."""
+    file = open_input(path, encoding)
+    table = sniff_table(file, QRELS_TABLE)
+    at = {name.lower(): index for index, name in enumerate(table.header or ())} | table.columns
+    if not at.keys() >= {DRAW, KEY, "qid", "label"}:
+        raise file.error(
+            None,
+            f"it is no sheet that 'ranktrial audit' drew, or its column '{DRAW}', '{KEY}', 'qid' or 'rating' is gone. "
+            "Labels that were picked in any other way are no random sample: give them as --qrels or --add-qrels.",
+        )
+    rows, draw_cells = [], set()
+    for line, cells in table.rows():
+        if len(cells) > at[KEY]:  # A spreadsheet may leave out the empty cells that end a row.
+            cells += [""] * (table.width - len(cells))
+        table.check_width(line, cells)
+        pair = restored(cells[at["qid"]], cells[at["doc"]], cells[at[KEY]])
+        if pair_key(*pair) != cells[at[KEY]]:
+            raise file.error(
+                line,
+                "its qid and docid are not those of its key, as when only some columns are sorted or a row is added. "
+                "Undo that, so that each rating stands beside its own pair.",
+            )
+        rating = cells[at["label"]]
+        source = source_named(cells[at["source"]]) if "source" in at and rating else HUMAN
+        if source != HUMAN:
+            raise file.error(line, f"this rating is from {source}, and an audit needs a person's. Have one rate it.")
+        try:
+            rows.append(RatedRow(line, pair, number(rating, "rating") if rating else None))
+        except BadValue:
+            raise file.error(
+                line, "the rating is no number. Give a grade, or leave it empty to skip the row."
+            ) from None
+        draw_cells.add(cells[at[DRAW]])
+    draw_cells.discard("")
+    if len(draw_cells) != 1:
+        cause = "rows of several audits, or a changed one" if draw_cells else "no value"
+        raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
+    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows)
+
+
+def _decode_draw(cell: str, file: TextFile) -> Draw:
+    text = cell.removeprefix(_DRAW_PREFIX).upper()
+    try:
+        stream = zlib.decompressobj()
+        data = stream.decompress(base64.b32decode(text + "=" * (-len(text) % 8)), limits.RECORD_BYTES)
+        if stream.eof:
+            return msgspec.msgpack.decode(data, type=Draw)
+    except (ValueError, zlib.error):
+        pass
+    raise file.error(None, f"its column '{DRAW}' is damaged. Restore it: the same audit command writes the same.")

@@ -1,7 +1,16 @@
-"""The parts that a report is made of. Every format draws these, and none parses a figure from its text."""
+"""The parts that a report is made of, how its numbers are written, and what its terms mean.
+
+Every format draws these parts, and none parses a figure from its text.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+
+from ranktrial.comparison.behaviour import JACCARD, RBO
+from ranktrial.core.scores import Conventions
+from ranktrial.errors import InputError
+from ranktrial.scoring.measures import direction, parse_measure
 
 
 @dataclass(frozen=True)
@@ -142,3 +151,83 @@ class Section:
     charts: Sequence[Chart] = ()
     widget: Widget | None = None
     """Only the page draws the charts and the widget."""
+
+
+def figure(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.4f}"
+
+
+def signed(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:+.4f}"
+
+
+def signed_percent(share: float) -> str:
+    return ("-" if share < 0 else "+") + percent(abs(share))
+
+
+def format_p(p_value: float | None) -> str:
+    return "<0.0001" if p_value is not None and p_value < 0.0001 else figure(p_value)
+
+
+def percent(share: float | None) -> str:
+    """Write a share as a percentage, without rounding a little to 0% or nearly all to 100%."""
+    if share is None:
+        return "n/a"
+    if 0 < share < 0.0005:
+        return "<0.1%"
+    if 0.9995 <= share < 1 - 1e-12:
+        return ">99.9%"
+    return f"{share:.1%}"
+
+
+def size_text(size: int | None) -> str:
+    """Write a number of bytes in kB, MB or GB."""
+    if size is None:
+        return "n/a"
+    if size < 1e6:
+        return f"{size / 1e3:.0f} kB"
+    return f"{size / 1e9:.2f} GB" if size >= 1e9 else f"{size / 1e6:.1f} MB"
+
+
+def tone_of(delta: float | None, measure: str) -> str:
+    """Return whether a change in a measure is `good`, `bad` or `flat`."""
+    if not delta:
+        return "flat"
+    return "good" if delta * direction(measure) > 0 else "bad"
+
+
+_COLUMNS = {
+    "change": "the candidate's figure minus the baseline's",
+    "95% interval": "the confidence interval: where the true change likely lies",
+    "p": "the chance of so large a change by luck alone; under 0.05 is significant",
+    "p (Holm)": "the chance of so large a change by luck alone, corrected for the number of candidates",
+    "better": "the number of queries that improved",
+    "p50 ms": "the median time of a query, in milliseconds",
+    "p95 ms": "the time within which 95% of the queries finish",
+    "index": "the size of the index on disk",
+    "top ten changed": "the queries whose first ten hits, or their order, differ from the baseline's",
+    JACCARD: "the share of documents that are in both top tens, in any order; 1 is the same documents",
+    RBO: "rank-biased overlap: how alike the two top tens are, where the first ranks count most; 1 is equal",
+    "step": "the change since the job before",
+    "changed": "which of the labels, the corpus and the queries differ from those of the job before",
+    "not in the run": "queries that have labels and no line in the run",
+    "never judged": "queries with no label, which cannot be scored",
+    "nothing relevant": "queries whose labels are all 0",
+}
+
+
+@cache
+def meaning_of(term: str) -> str | None:
+    """Explain a column's title or a measure, or return None if the term is neither."""
+    if term in _COLUMNS:
+        return _COLUMNS[term]
+    try:
+        return parse_measure(term.partition(" (depth")[0]).description
+    except InputError:
+        return None
+
+
+def relevant_labels(conventions: Conventions) -> str:
+    """Say which labels count as relevant."""
+    lowest = conventions.min_relevance
+    return "a label above 0" if lowest is None else f"a label of {lowest:g} or more"

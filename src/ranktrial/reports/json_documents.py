@@ -4,21 +4,67 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ranktrial.analysis.findings import SHOWN_HITS, Audit, Findings
-from ranktrial.analysis.job_differences import config_differences
+from ranktrial.analysis.findings import SHOWN_HITS, Audit, Findings, config_differences
+from ranktrial.comparison.behaviour import JACCARD, RBO
 from ranktrial.comparison.matched import Comparison, best_by_measure
-from ranktrial.comparison.query_figures import QueryFigures
-from ranktrial.comparison.selection import Selection
-from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.segments import QueryFigures, Traffic
+from ranktrial.comparison.statistics import PairedTest, Selection
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.version import FORMAT_VERSION
-from ranktrial.reports.answer_tables import answer_judge_json, moved_answers_json
-from ranktrial.reports.behaviour_json import behaviour_json, overlap_json, worst_json
-from ranktrial.reports.label_sources import has_other_sources, labels_json
-from ranktrial.reports.span_tables import spans_json
+from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
+from ranktrial.reports.runs import has_other_sources, labels_json
 from ranktrial.reports.verdicts import verdict_statement, verdict_text
 from ranktrial.scoring.measures import Measure, parse_measure
+
+_MOST_LISTED_QUERIES = 20
+
+
+def _means_json(figures: QueryFigures, traffic: Traffic | None, segments: dict[str, dict[str, list[str]]]) -> Json:
+    """Return the means of all the queries, weighted by traffic, and within each segment."""
+    result: Json = {"n_queries": len(figures.qids), **figures.means()}
+    if traffic:
+        with_traffic = int((traffic.of(figures.qids) > 0).sum())
+        result["weighted"] = {"field": traffic.field, "n_queries": with_traffic, **figures.means(traffic)}
+    if segments:
+        result["segments"] = {
+            field: {value: _means_json(figures.among(qids), None, {}) for value, qids in groups.items()}
+            for field, groups in segments.items()
+        }
+    return result
+
+
+def behaviour_json(findings: Findings, name: str) -> Json:
+    behaviour = findings.behaviour
+    means = _means_json(behaviour.runs[name].figures, behaviour.traffic, behaviour.segments)
+    return {**means, "zero_result_qids": behaviour.without_results(name)}
+
+
+def overlap_json(findings: Findings, baseline: str, name: str) -> Json:
+    behaviour, overlap = findings.behaviour, findings.behaviour.overlaps[name]
+    values = {figure: overlap.by_query(figure) for figure in (JACCARD, RBO)}
+    most_changed = [
+        {
+            **_query_json(findings, qid),
+            **{figure: by_query[qid] for figure, by_query in values.items()},
+            "before": behaviour.runs[baseline].tops[qid],
+            "after": behaviour.runs[name].tops[qid],
+        }
+        for qid in behaviour.most_changed(name)[:_MOST_LISTED_QUERIES]
+    ]
+    return {**_means_json(overlap, behaviour.traffic, behaviour.segments), "most_changed": most_changed}
+
+
+def worst_json(findings: Findings, name: str) -> list[Json]:
+    worsened = findings.comparison.worsened(name)[:_MOST_LISTED_QUERIES] if findings.comparison else []
+    return [
+        {**_query_json(findings, qid), "before": old, "after": new, "delta": new - old} for qid, old, new in worsened
+    ]
+
+
+def _query_json(findings: Findings, qid: str) -> Json:
+    traffic = findings.behaviour.traffic
+    return {"qid": qid, "query": findings.text_of(qid), "traffic": traffic and traffic.by_query.get(qid, 0.0)}
 
 
 def _scoring_settings(scores: Scores) -> Json:

@@ -1,14 +1,34 @@
-"""The tables of scores and tests. Each is built once, and a format may drop columns or reorder the rows."""
+"""The tables of scores, tests and overlap, the lists of queries worth a look, and a paper's results table.
 
-from collections.abc import Collection, Iterable
+Each table is built once, and a format may drop columns or reorder the rows.
+"""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.behaviour import CHANGED, JACCARD, RBO, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison, best_by_measure
-from ranktrial.comparison.statistics import PairedTest
-from ranktrial.reports.blocks import Cell, Column, Table
-from ranktrial.reports.figures import figure, format_p, signed, size_text, tone_of
-from ranktrial.scoring.measures import ZERO_RESULTS, direction
+from ranktrial.comparison.segments import Means, QueryFigures, Traffic
+from ranktrial.comparison.statistics import ALPHA, PairedTest
+from ranktrial.errors import counted, shorten
+from ranktrial.reports.blocks import (
+    Cell,
+    Column,
+    Paragraph,
+    Section,
+    Table,
+    figure,
+    format_p,
+    percent,
+    signed,
+    size_text,
+    tone_of,
+)
+from ranktrial.reports.verdicts import provisional_note
+from ranktrial.scoring.measures import ZERO_RESULTS, direction, parse_measure
 
 CHANGE = "change"
 TALLY = "win/tie/loss"
@@ -196,3 +216,205 @@ def coverage_table(findings: Findings) -> Table:
     counts = {name: scores.counts() | {ZERO_RESULTS: empty[name]} for name, scores in findings.scores.items()}
     rows = ([run_cell(name), *(count_cell(row[key]) for key in _COVERAGE)] for name, row in counts.items())
     return table_of("queries", _COVERAGE.values(), rows)
+
+
+_SHARE_TITLES = {
+    ZERO_RESULTS: "no results",
+    ZERO_BEFORE: "no results before",
+    ZERO_AFTER: "no results after",
+    CHANGED: "top ten changed",
+}
+
+
+def _behaviour_cell(figures: QueryFigures | None, name: str, traffic: Traffic | None = None) -> Cell:
+    """Return a figure's mean. A share of the queries is written as a percentage, after their count if unweighted."""
+    if figures is None:
+        return Cell()
+    mean = figures.mean(name, traffic)
+    if name not in _SHARE_TITLES:
+        return figure_cell(mean)
+    return Cell(percent(mean) if traffic else f"{figures.values[name].sum():,.0f} ({percent(mean)})", mean)
+
+
+def behaviour_table(findings: Findings) -> Table:
+    """Return a row for each run, with its empty results and its overlap with the baseline."""
+    behaviour, traffic = findings.behaviour, findings.behaviour.traffic
+    names = [ZERO_RESULTS, CHANGED, JACCARD, RBO] if behaviour.overlaps else [ZERO_RESULTS]
+    titles = ["queries"]
+    rows = {run: [run_cell(run), count_cell(len(hit_lists.tops))] for run, hit_lists in behaviour.runs.items()}
+    for name in names:
+        weightings = [None, traffic] if traffic and name in _SHARE_TITLES else [None]
+        for weights in weightings:
+            titles.append(f"share of {weights.field}" if weights else _SHARE_TITLES.get(name, name))
+            for run, row in rows.items():
+                figures = behaviour.runs[run].figures if name == ZERO_RESULTS else behaviour.overlaps.get(run)
+                row.append(_behaviour_cell(figures, name, weights))
+    return table_of("run", titles, rows.values())
+
+
+def behaviour_by_segment(findings: Findings) -> Table | None:
+    """Return each segment's empty results and overlap, for a single run or for the baseline and its challenger."""
+    behaviour = findings.behaviour
+    if findings.pair:
+        figures, names = behaviour.overlaps[findings.pair[1]], [ZERO_BEFORE, ZERO_AFTER, CHANGED, RBO]
+    else:
+        figures, names = next(iter(behaviour.runs.values())).figures, [ZERO_RESULTS]
+    rows = []
+    for field, segments in behaviour.segments.items():
+        for value, qids in segments.items():
+            within = figures.among(qids)
+            if within.qids:
+                cells = [_behaviour_cell(within, name) for name in names]
+                rows.append([Cell(f"{field}: {value}"), count_cell(len(within.qids)), *cells])
+    return table_of("segment", ["queries", *(_SHARE_TITLES.get(name, name) for name in names)], rows) if rows else None
+
+
+def changed_table(findings: Findings, baseline: str, name: str, qids: Sequence[str]) -> Table:
+    behaviour = findings.behaviour
+    overlaps = [behaviour.overlaps[name].by_query(figure) for figure in (JACCARD, RBO)]
+    tops = [behaviour.runs[run].tops for run in (baseline, name)]
+    rows = {
+        qid: [*(count_cell(len(top[qid])) for top in tops), *(figure_cell(values[qid]) for values in overlaps)]
+        for qid in qids
+    }
+    return _queries_table(findings, ["hits before", "hits after", JACCARD, RBO], rows)
+
+
+def worst_table(findings: Findings, comparison: Comparison, worsened: Sequence[tuple[str, float, float]]) -> Table:
+    rows = {
+        qid: [figure_cell(before), figure_cell(after), Cell(signed(after - before), after - before, tone="bad")]
+        for qid, before, after in worsened
+    }
+    return _queries_table(findings, [f"{comparison.primary} before", "after", "change"], rows)
+
+
+def empty_table(findings: Findings, qids: Sequence[str]) -> Table:
+    if findings.pair is None:
+        return _queries_table(findings, [], {qid: [] for qid in qids})
+    before = findings.behaviour.runs[findings.pair[0]].tops
+    rows = {qid: [count_cell(len(before[qid])) if qid in before else Cell("n/a")] for qid in qids}
+    return _queries_table(findings, ["hits before"], rows)
+
+
+def _queries_table(findings: Findings, titles: list[str], rows: dict[str, list[Cell]]) -> Table:
+    """Build a table whose rows are queries, named by their text and followed by their traffic."""
+    if traffic := findings.behaviour.traffic:
+        titles = [*titles, traffic.field]
+        rows = {qid: [*cells, _traffic_cell(traffic.by_query.get(qid, 0))] for qid, cells in rows.items()}
+    texts = (Cell(shorten(" ".join(findings.text_of(qid).split())), qid=qid) for qid in rows)
+    columns = [Column("query", is_text=True), *map(Column, titles)]
+    return Table(columns, [[text, *cells] for text, cells in zip(texts, rows.values(), strict=True)])
+
+
+def _traffic_cell(traffic: float) -> Cell:
+    return Cell(f"{traffic:,.0f}" if traffic >= 100 else f"{traffic:.3g}", traffic)
+
+
+def query_lists(findings: Findings, on_page: bool) -> Iterator[Section]:
+    """Yield a section for each list of queries. The terminal shows only the one that matters most."""
+    behaviour, comparison, pair = findings.behaviour, findings.comparison, findings.pair
+    name = pair[1] if pair else next(iter(findings.runs))
+    traffic = behaviour.traffic
+    most = 50 if on_page else 10
+
+    def note(queries: int, order: str) -> Paragraph:
+        shown = f"{most} of " if queries > most else ""
+        whose = f", with {name}" if len(findings.runs) > 2 else ""
+        return Paragraph(f"{shown}{counted(queries, 'query', 'queries')}{order}{whose}.")
+
+    if comparison and (worsened := comparison.worsened(name)):
+        table = worst_table(findings, comparison, worsened[:most])
+        yield Section("Got worse", [note(len(worsened), ", the largest drop first"), table], brief=True, key="worst")
+    if pair and (changed := behaviour.most_changed(name)):
+        order = f", sorted by change multiplied by {traffic.field}" if traffic else ""
+        table = changed_table(findings, *pair, changed[:most])
+        yield Section("Most changed", [note(len(changed), order), table], brief=not findings.is_labelled, key="changed")
+    if empty := behaviour.without_results(name):
+        order = f", sorted by {traffic.field}" if traffic else ""
+        if pair:
+            before = behaviour.runs[pair[0]].tops
+            empty.sort(key=lambda qid: not before.get(qid))
+            order = f", the newly empty first{order}"
+        table = empty_table(findings, empty[:most])
+        brief = not findings.is_labelled and not pair
+        yield Section("No results", [note(len(empty), order), table], brief=brief, key="empty")
+
+
+ByDataset = Mapping[str, Findings]
+
+
+def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
+    """Return a row for each run, and a column for each dataset's primary measure, or for all its measures."""
+    columns: dict[Column, dict[str, Cell]] = {}
+    by_measure: dict[str, list[dict[str, Cell]]] = {}
+    for dataset, findings in by_dataset.items():
+        group = dataset if len(by_dataset) > 1 else ""
+        by_run = {name: figures.means() for name, figures in findings.per_query.items()}
+        measures = list(next(iter(by_run.values()))) if findings.is_labelled else [ZERO_RESULTS]
+        for measure in measures if all_measures else measures[:1]:
+            cells = _with_best(_system_cells(findings, by_run, measure), measure)
+            label = findings.label(measure) if findings.is_labelled else measure
+            columns[Column(f"{group} {label}".strip(), group=group)] = cells
+            by_measure.setdefault(measure, []).append(cells)
+    names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
+    for measure, per_dataset in by_measure.items():
+        if len(per_dataset) == len(by_dataset) > 1 and not _is_total(measure):
+            means = {
+                name: figure_cell(_mean_across_datasets([cells.get(name, Cell()).value for cells in per_dataset]))
+                for name in names
+            }
+            title = f"mean {measure}" if len(by_measure) > 1 else "mean"
+            columns[Column(title, group="mean")] = _with_best(means, measure)
+    rows = [[run_cell(name), *(cells.get(name, Cell("n/a")) for cells in columns.values())] for name in names]
+    return Table([Column("run", is_text=True), *columns], rows)
+
+
+def _system_cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
+    """Return each run's mean, marked if it differs significantly from the baseline's."""
+    cells = {}
+    for name, means in by_run.items():
+        test = findings.comparison.tests.get(name, {}).get(measure) if findings.comparison else None
+        mark = tone_of(test.delta, measure) if test and test.significant else ""
+        cells[findings.shown_name(name)] = replace(figure_cell(means[measure]), mark=mark)
+    return cells
+
+
+def _is_total(measure: str) -> bool:
+    return measure != ZERO_RESULTS and parse_measure(measure).definition.total is not None
+
+
+def _mean_across_datasets(values: list[float | None]) -> float | None:
+    return None if None in values else sum(filter(None, values)) / len(values)
+
+
+def _with_best(cells: dict[str, Cell], measure: str) -> dict[str, Cell]:
+    """Mark the best cells, unless all show the same figure or the measure has no best."""
+    known = [cell.value for cell in cells.values() if cell.value is not None]
+    if measure == ZERO_RESULTS or _is_total(measure) or len(set(map(figure, known))) < 2:
+        return cells
+    best = figure(max(known, key=lambda value: value * direction(measure)))
+    return {name: replace(cell, best=cell.text == best) for name, cell in cells.items()}
+
+
+def systems_caption(by_dataset: ByDataset) -> str:
+    """Return the table's caption: how many queries it covers, what its marks mean, and any caveats."""
+    sizes, baselines, tests, undefined = [], [], [], []
+    for dataset, findings in by_dataset.items():
+        queries = counted(len(next(iter(findings.per_query.values())).qids), "query", "queries")
+        sizes.append(f"{queries} of {dataset}" if len(by_dataset) > 1 else queries)
+        if findings.is_labelled and any(np.isnan(s.values[findings.primary]).any() for s in findings.scores.values()):
+            undefined.append(f"{findings.primary} leaves out the queries on which it is undefined.")
+        if comparison := findings.comparison:
+            baselines.append(findings.shown_name(comparison.baseline))
+            tests.append("t-test" if comparison.test == "t" else "randomisation test")
+    sentences = [f"On {', '.join(sizes)}.", *undefined]
+    if baselines:
+        baseline, test = " or ".join(dict.fromkeys(baselines)), " or ".join(dict.fromkeys(tests))
+        sentences.append(
+            f"Bold is best. ↑ is better than {baseline} and ↓ is worse, by a paired {test} with Holm's correction "
+            f"in each column, at p < {ALPHA:g}."
+        )
+    sentences += [provisional_note(findings) for findings in by_dataset.values()]
+    if any(findings.audit for findings in by_dataset.values()):
+        sentences.append("The audit does not correct these figures.")
+    return " ".join(dict.fromkeys(filter(None, sentences)))

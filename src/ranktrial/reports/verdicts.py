@@ -1,15 +1,282 @@
-"""The words that open a report: the verdict, and how far to trust it."""
+"""The wording of a verdict: one plain sentence, the evidence for it, and how far to trust it.
 
-from ranktrial.analysis.findings import Findings
-from ranktrial.comparison.behaviour import ZERO_AFTER, ZERO_BEFORE
-from ranktrial.comparison.overlap import CHANGED
+The terminal, Markdown, the page and the JSON all use these words. A new verdict is a new row in `WORDINGS`.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ranktrial.analysis.findings import Audit, Findings
+from ranktrial.comparison.behaviour import CHANGED, ZERO_AFTER, ZERO_BEFORE
+from ranktrial.comparison.matched import Change, Comparison
+from ranktrial.comparison.statistics import (
+    ALPHA,
+    FEWEST_FOR_SIGNS,
+    FEWEST_QUERIES,
+    NO_DIFFERENCE,
+    POWER,
+    PairedTest,
+    Selection,
+)
 from ranktrial.core.labels import ANSWERS, CLICKS, MODEL, QUESTIONS
 from ranktrial.errors import counted
-from ranktrial.reports.figures import percent
-from ranktrial.reports.label_sources import agreement_text
-from ranktrial.reports.statements import Namer, Statement, audit_statement, comparison_statement
-from ranktrial.reports.terms import meaning_of
+from ranktrial.reports.blocks import figure, format_p, meaning_of, percent, signed, tone_of
+from ranktrial.reports.runs import agreement_text
 from ranktrial.scoring.measures import ZERO_RESULTS
+
+Namer = Callable[[str], str]
+"""A function that returns the name under which a format shows a run."""
+
+
+@dataclass(frozen=True)
+class Wording:
+    badge: str
+    """The few words at the top of the page."""
+    tone: str
+    """`good`, `bad` or `flat`."""
+    claim: str
+    """The start of the first sentence, as it would read in the middle of one."""
+
+
+WORDINGS = {
+    "better": Wording("Better", "good", "{candidate} is better than {baseline}"),
+    "worse": Wording("Worse", "bad", "{candidate} is worse than {baseline}"),
+    NO_DIFFERENCE: Wording(
+        "No detectable difference", "flat", "no detectable difference between {candidate} and {baseline}"
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Statement:
+    lead: str
+    """The first sentence, which is the one that gets quoted."""
+    points: Sequence[str] = ()
+    badge: str = "No verdict"
+    tone: str = "flat"
+
+    def __str__(self) -> str:
+        return " ".join([self.lead, *self.points])
+
+    def adding(self, *points: str) -> "Statement":
+        """Return the statement with further points, less any that are empty."""
+        return replace(self, points=[*self.points, *filter(None, points)])
+
+
+def comparison_statement(comparison: Comparison, name: Namer = str) -> Statement:
+    """Word the verdict on a baseline and one or more candidates."""
+    selection, change, measure = comparison.selection, comparison.change, comparison.label(comparison.primary)
+    candidate, baseline = name(comparison.challenger), name(comparison.baseline)
+    verdict, candidates = selection.verdict, len(comparison.tests)
+    if comparison.tests[comparison.challenger][comparison.primary].p_value is None:
+        return _too_few_queries(measure)
+    if comparison.is_all_zero:
+        lead = f"No verdict: every run scores 0 on {measure}."
+        return Statement(lead, ["Check the warnings, and that the labels use the same ids as the runs."])
+    if selection.method == "direct" or (change.is_held_out and candidates == 1):
+        return _two_runs_statement(candidate, baseline, measure, verdict, change)
+
+    moves = _rise_or_fall(measure, change)
+    means = _means_point(change, measure, f" with the baseline, {baseline},")
+    if verdict == "worse":
+        lead = f"Every candidate is worse than the baseline: with the closest, {candidate}, {moves}."
+        return _statement(verdict, lead, [means, _significance_point(change.test, candidates)])
+    if verdict == NO_DIFFERENCE and selection.best == comparison.baseline:
+        seen = " on the queries that the tuner saw" if selection.unseen else ""
+        on_all = " on all queries" if selection.unseen else ""
+        lead = f"No detectable gain: the baseline is itself the best of {candidates + 1} runs{seen}."
+        closest = f"With the closest candidate{on_all}, {candidate}, {moves}."
+        significance = _significance_point(change.test, candidates)
+        return _statement(verdict, lead, [closest, means, significance, *_power_points(change.test, change)])
+
+    tested = selection.held_out
+    if change.is_held_out:
+        evidence = [means, _significance_point(tested)]
+    else:
+        evidence = [means, _cross_validation_point(tested, f"{candidates} candidates")]
+    if verdict == NO_DIFFERENCE:
+        best = f"with the best of {candidates} candidates, {candidate}"
+        lead = f"No detectable difference from the baseline: {best}, {moves}"
+        return _concluded(verdict, lead, change, tested, [*evidence, *_one_by_one_points(comparison)])
+    lead = f"{_claim(candidate, 'the baseline', verdict)}: {moves}"
+    return _concluded(verdict, lead, change, tested, [*evidence, *_runner_up_points(comparison, name)])
+
+
+def best_so_far_statement(selection: Selection, change: Change, newest: str, measure: str, earlier: int) -> Statement:
+    """Word the verdict on a history's newest job. `change` is the measured one, since the best earlier job."""
+    tested, verdict = selection.held_out, selection.verdict
+    if tested.p_value is None:
+        return _too_few_queries(measure)
+    if selection.method == "direct":
+        return _two_runs_statement(newest, selection.best, measure, verdict, change)
+    lead = f"{_claim(newest, selection.best, verdict)}: {_rise_or_fall(measure, change)}"
+    evidence = [_means_point(change, measure), _cross_validation_point(tested, f"{earlier} earlier jobs")]
+    return _concluded(verdict, lead, change, tested, evidence)
+
+
+def audit_statement(audit: Audit, name: Namer = str) -> Statement:
+    """Word an audit's verdict. It has no relative gain: a sample shows how two runs differ, not how good either is."""
+    change, test = Change(None, None, audit.as_measured), audit.deciding_test
+    candidate = name(audit.candidate) if audit.method == "direct" else f"the best candidate, {name(audit.candidate)},"
+    claim = WORDINGS[audit.verdict].claim.format(candidate=candidate, baseline=name(audit.baseline))
+    lead = f"Audited: {claim}: {_rise_or_fall(audit.measure, change)}"
+    ratings, queries = counted(audit.n_labels, "rating"), _tested_queries(test, is_held_out=audit.method == "holdout")
+    points = [f"{ratings} by people put the change at {signed(change.test.delta)}, on {queries}."]
+    if audit.method == "cross_validation" and test is audit.test:
+        points.append(_cross_validation_point(test, "the candidates"))
+    else:
+        points.append(_significance_point(test))
+    if audit.verdict != NO_DIFFERENCE:
+        return _statement(audit.verdict, f"{lead}.", points)
+    if test.detectable and not test.significant:
+        points += _power_points(test, change)
+    return _statement(audit.verdict, lead + _could_be_chance(change), points)
+
+
+def _statement(verdict: str, lead: str, points: Sequence[str]) -> Statement:
+    return Statement(lead, points, WORDINGS[verdict].badge, WORDINGS[verdict].tone)
+
+
+def _too_few_queries(measure: str) -> Statement:
+    return Statement(f"No verdict: {measure} is known on fewer than two matched queries.")
+
+
+def _two_runs_statement(candidate: str, baseline: str, measure: str, verdict: str, change: Change) -> Statement:
+    lead = f"{_claim(candidate, baseline, verdict)}: {_rise_or_fall(measure, change)}"
+    evidence = [_means_point(change, measure), _significance_point(change.test)]
+    return _concluded(verdict, lead, change, change.test, evidence)
+
+
+def _concluded(verdict: str, lead: str, change: Change, tested: PairedTest, evidence: list[str]) -> Statement:
+    """End the first sentence with its caveat. `tested` is the test on which the verdict rests."""
+    if verdict == NO_DIFFERENCE:
+        return _statement(verdict, lead + _could_be_chance(change), [*evidence, *_power_points(tested, change)])
+    # Picking the best run inflates its measured gain, and the first sentence may be quoted without the others.
+    measured, expected = change.test.delta or 0, tested.delta or 0
+    if abs(expected) < abs(measured) and _size(expected, change) != _size(measured, change):
+        lead += f", but expect {_size(expected, change)} on new queries"
+    return _statement(verdict, f"{lead}.", evidence)
+
+
+def _claim(candidate: str, baseline: str, verdict: str) -> str:
+    """Return a verdict's claim as the start of a sentence. A run's name keeps its case."""
+    claim = WORDINGS[verdict].claim
+    return (claim[0].upper() + claim[1:]).format(candidate=candidate, baseline=baseline)
+
+
+def _size(delta: float, change: Change) -> str:
+    """Write the size of a change as a percentage of the baseline or, where there is none, as a difference."""
+    relative = change.relative(delta)
+    return figure(abs(delta)) if relative is None else percent(abs(relative))
+
+
+def _rise_or_fall(measure: str, change: Change) -> str:
+    delta = change.test.delta
+    if not delta:
+        return f"{measure} is unchanged"
+    return f"{measure} {'rises' if delta > 0 else 'falls'} by {_size(delta, change)}"
+
+
+def _could_be_chance(change: Change) -> str:
+    return ", which could be chance." if change.test.delta else "."
+
+
+def _tested_queries(test: PairedTest, is_held_out: bool) -> str:
+    queries = counted(test.queries, "query", "queries")
+    return f"{queries} that the tuner never saw" if is_held_out else queries
+
+
+def _means_point(change: Change, measure: str, whose: str = "") -> str:
+    test = change.test
+    return (
+        f"On {_tested_queries(test, change.is_held_out)}, {measure} goes from {figure(change.before)}{whose} "
+        f"to {figure(change.after)} ({signed(test.delta)}): {test.wins:,} better, {test.losses:,} worse."
+    )
+
+
+def _p_clause(test: PairedTest) -> str:
+    text = format_p(test.p_adjusted)
+    return f"p < {text[1:]}" if text.startswith("<") else f"p = {text}"
+
+
+def _p_value_sentence(test: PairedTest, candidates: int = 1) -> str:
+    corrected = f", corrected for {candidates} candidates" if candidates > 1 else ""
+    return (
+        f"The chance of so large a change by luck alone is {_p_clause(test)}{corrected}; under {ALPHA} is significant."
+    )
+
+
+def _interval_clause(test: PairedTest) -> str:
+    return f"likely between {signed(test.ci_low)} and {signed(test.ci_high)} ({1 - ALPHA:.0%} confidence interval)"
+
+
+def _significance_point(test: PairedTest, candidates: int = 1) -> str:
+    if test.p_adjusted is None:
+        return "That is too few queries to test."
+    interval = "" if test.ci_low is None else f"The true change is {_interval_clause(test)}. "
+    return interval + _p_value_sentence(test, candidates)
+
+
+def _cross_validation_point(test: PairedTest, picked_from: str) -> str:
+    interval = "" if test.ci_low is None else f", {_interval_clause(test)}"
+    return (
+        f"The best of {picked_from} may be ahead by luck. Cross-validation corrects for that: "
+        f"on new queries, expect {signed(test.delta)}{interval}. {_p_value_sentence(test)}"
+    )
+
+
+def _one_by_one_points(comparison: Comparison) -> Iterator[str]:
+    """Explain a verdict of no difference that the table of candidates seems to contradict."""
+    tests = (by_measure[comparison.primary] for by_measure in comparison.tests.values())
+    ahead = sum(test.significant and tone_of(test.delta, comparison.primary) == "good" for test in tests)
+    if ahead:
+        yield (
+            f"Tested one by one on all queries, {counted(ahead, 'candidate is', 'candidates are')} significantly "
+            "better. The verdict is stricter: the best on some queries must also be better on the others."
+        )
+
+
+def _runner_up_points(comparison: Comparison, name: Namer) -> Iterator[str]:
+    """Say whether the winner, if there is one, significantly beats the other candidates."""
+    leads, as_good = comparison.selection.leads, comparison.as_good_as_the_winner
+    if not leads:
+        return
+    runner_up = next(iter(leads))
+    closest = as_good[0] if as_good else runner_up
+    p_value = _p_clause(leads[closest])
+    rival = f"{name(closest)} ({p_value})"
+    if closest == runner_up:
+        rival = f"the runner-up, {rival}"
+    if not as_good:
+        yield f"It also beats {rival}, and every other candidate." if len(leads) > 1 else f"It also beats {rival}."
+    elif leads[closest].significant:
+        yield f"On these queries, {name(closest)} does even better ({p_value})."
+    else:
+        others = [name(run) for run in as_good[1:3]]
+        if len(as_good) > 3:
+            others.append(f"{len(as_good) - 3:,} more")
+        also = f", or from {', '.join(others)}" if others else ""
+        yield f"It cannot be distinguished from {rival}{also}."
+
+
+def _power_points(test: PairedTest, change: Change) -> Iterator[str]:
+    """Say why the test could find no difference, or else how large a difference it may have missed."""
+    if test.p_value is None:
+        return
+    if not test.wins and not test.losses:
+        yield "Every query scores the same."
+    elif test.queries < FEWEST_QUERIES:
+        yield f"Whatever the p-value, it takes at least {FEWEST_QUERIES} queries to distinguish a change from chance."
+    elif test.detectable is None:
+        yield f"Equal changes get the sign test, which needs {FEWEST_FOR_SIGNS} queries or more."
+    else:
+        relative = change.relative(test.detectable)
+        share = "" if relative is None else f" ({percent(relative)})"
+        yield (
+            f"The minimum detectable effect is {figure(test.detectable)}{share} at {POWER:.0%} power: "
+            "this many queries could well miss a smaller true change."
+        )
+
 
 _WHY_PROVISIONAL = {
     CLICKS: "labels come from clicks, which favour the system that was logged",

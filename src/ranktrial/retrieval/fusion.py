@@ -1,15 +1,17 @@
-"""Merge several rankings into one."""
+"""Fuses several rankings into one, and several searches into one."""
 
 import math
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from ranktrial.core.ids import Floats, Ids
-from ranktrial.core.run import Run, queries_at_once
-from ranktrial.errors import InputError, did_you_mean
-from ranktrial.runtime.threads import batched
+from ranktrial.core.records import Json, Query
+from ranktrial.core.run import Floats, Ids, Run, queries_at_once
+from ranktrial.errors import InputError, counted, did_you_mean, some_of
+from ranktrial.retrieval.searcher import Retrieved, Searcher
+from ranktrial.runtime.work import batched
 
 METHODS = ("rrf", "minmax", "zscore")
 
@@ -90,3 +92,39 @@ class Fusion:
         guarded = pl.when(score.max() > score.min()).then(scaled).otherwise(all_equal)
         frame = pl.DataFrame({"query": np.repeat(np.arange(len(run.qids)), run.lengths), "score": run.scores})
         return frame.select(guarded.over("query")).to_series().to_numpy()
+
+
+@dataclass(frozen=True)
+class FusedSearcher:
+    """A search that runs several others and fuses their rankings."""
+
+    parts: Sequence[tuple[Searcher, int | None]]
+    """The searches, each with its own depth if it has one."""
+    fusion: Fusion
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        parts = [searcher.search(queries, own_depth or depth) for searcher, own_depth in self.parts]
+        qids = [query.id for query in queries]
+        warnings = [warning for part in parts for warning in part.warnings]
+        unscored = [qid for qid in qids if any(qid in part.unscored for part in parts)]
+        if unscored and self.fusion.method != "rrf":
+            warnings.append(
+                f"For {counted(len(unscored), 'query', 'queries')} ({some_of(unscored, 3)}), a search's scores do not "
+                f"match its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
+            )
+        first, *others = dict.fromkeys(phrase for part in parts for phrase in part.timed)
+        requests: dict[str, Json] = {qid: {} for qid in qids}
+        for part in parts:
+            for qid in qids:
+                requests[qid] |= part.requests.get(qid, {})
+        return Retrieved(
+            run=self.fusion.apply([part.run for part in parts]).cut(depth),
+            milliseconds={qid: sum(part.milliseconds[qid] for part in parts) for qid in qids},
+            timed=(f"{first}, added up over the searches", *others),
+            requests=requests,
+            cached=set.intersection(*(part.cached for part in parts)),
+            warnings=warnings,
+            titles={doc: title for part in reversed(parts) for doc, title in part.titles.items()},
+            passages={qid: dict(ChainMap(*(part.passages.get(qid, {}) for part in parts))) for qid in qids},
+            timed_earlier={qid for part in parts for qid in part.timed_earlier},
+        )

@@ -1,9 +1,16 @@
-"""The user's own functions: loading them by name, calling them, and tracing an error to the user's line."""
+"""The user's own code: loading and calling its functions, and tracing an error to the user's line.
+
+A result also records the commit of that code, and the versions of the libraries around it.
+"""
 
 import asyncio
 import hashlib
 import importlib
+import importlib.metadata
 import inspect
+import platform
+import re
+import subprocess
 import sys
 import sysconfig
 import threading
@@ -197,3 +204,34 @@ def _event_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, daemon=True).start()
     return loop
+
+
+_GIT_STATUS = ["git", "--no-optional-locks", "status", "--porcelain=v2", "--branch", "--untracked-files=no"]
+
+
+def working_commit() -> tuple[str | None, bool | None]:
+    """Return the working folder's commit, and whether tracked files differ from it.
+
+    Both are None without git, a repository or a first commit.
+    """
+    try:
+        status = subprocess.run(
+            _GIT_STATUS, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return None, None
+    commit = re.match(rb"# branch\.oid ([0-9a-f]+)\n", status)
+    if commit is None:
+        return None, None
+    return commit[1].decode(), any(not line.startswith(b"#") for line in status.splitlines())
+
+
+_LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
+
+
+_version_of = cache(importlib.metadata.version)
+
+
+def versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that can affect a result."""
+    return {"python": platform.python_version(), **{name: _version_of(name) for name in _LIBRARIES}}

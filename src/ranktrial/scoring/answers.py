@@ -4,15 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ranktrial.core.answers import Answers
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Span
-from ranktrial.core.scores import Scores
+from ranktrial.core.scores import Answers, Scores
 from ranktrial.errors import counted, some_of
-from ranktrial.scoring.coverage import coverage_of, with_coverage_warnings
+from ranktrial.scoring.documents import coverage_of, with_coverage_warnings
 from ranktrial.scoring.formulas import DEFINITIONS, FAITHFULNESS
-from ranktrial.scoring.span_matches import SpanMatcher
-from ranktrial.scoring.span_warnings import path_warnings
+from ranktrial.scoring.spans import SpanMatcher, path_warnings
 
 CAVEAT = (
     "These measures count shared words. They cannot tell whether an answer is true: a right answer in other "

@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ranktrial.core.answers import Claim
-from ranktrial.core.ids import Floats, Ints
-from ranktrial.core.scores import Conventions, JudgedList
+from ranktrial.core.run import Floats, Ints
+from ranktrial.core.scores import Claim, Conventions, JudgedList
 from ranktrial.errors import InputError
 
 CORRECTNESS, FAITHFULNESS = "correctness", "faithfulness"

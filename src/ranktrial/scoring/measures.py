@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranktrial.core.ids import Floats
+from ranktrial.core.run import Floats
 from ranktrial.core.scores import Conventions, JudgedList
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.scoring.formulas import DEFINITIONS, Columns, Definition

@@ -1,39 +1,50 @@
-"""Writing a job's folder and reading it back. Its files never go through a reader that guesses their format."""
+"""Writing the folders of jobs and sweeps, finding them, and reading them back.
+
+Their files never go through a reader that guesses the format.
+"""
 
 import json
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
-from ranktrial.errors import InputError
-from ranktrial.formats.labels.collector import LabelFile
-from ranktrial.formats.labels.qrels_reader import QrelsReader
-from ranktrial.formats.labels.span_questions import questions_json, read_questions
-from ranktrial.formats.labels.trec_qrels import qrels_lines, read_written_qrels
-from ranktrial.formats.queries.query_lines import WRITTEN_KEYS, query_lines, read_written_queries
-from ranktrial.formats.queries.query_reader import read_queries
+from ranktrial.errors import EngineError, InputError, counted, some_of
+from ranktrial.formats.label_collector import LabelFile
+from ranktrial.formats.label_tables import qrels_lines, read_written_qrels
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, read_written_queries
+from ranktrial.formats.questions import questions_json, read_questions
+from ranktrial.formats.rag_results import results_json
 from ranktrial.formats.reading import Reading
-from ranktrial.formats.runs.span_results import results_json
-from ranktrial.formats.runs.trec_run import map_written_run, trec_lines
-from ranktrial.formats.text.text_file import TextFile
-from ranktrial.retrieval.readable import Documents
-from ranktrial.runtime.atomic_files import FileSet, Text, compact_json, json_lines, json_text
-from ranktrial.runtime.checksums import has_checksum
-from ranktrial.runtime.fingerprint import fingerprint
-from ranktrial.runtime.shared_work import SharedWork
-from ranktrial.scoring.span_matches import spans_of
+from ranktrial.formats.text_file import PathLike, TextFile
+from ranktrial.formats.trec_runs import map_written_run, trec_lines
+from ranktrial.retrieval.documents import Documents
+from ranktrial.runtime.files import (
+    FileSet,
+    Text,
+    compact_json,
+    fingerprint,
+    has_checksum,
+    json_lines,
+    json_text,
+    write_text,
+)
+from ranktrial.runtime.work import SharedWork
+from ranktrial.scoring.spans import spans_of
 from ranktrial.store.file_names import (
     CONFIG_FILE,
     DETAILS_FILE,
     DOCUMENTS_FILE,
     METRICS_FILE,
+    OUTCOME_FILE,
     QRELS_FILE,
     QUERIES_FILE,
     QUESTIONS_FILE,
@@ -42,8 +53,17 @@ from ranktrial.store.file_names import (
     SPAN_RESULTS_FILE,
     SWEEP_FILE,
 )
-from ranktrial.store.older_jobs import FolderWithoutRecord
-from ranktrial.store.schemas import JobDetails, JobRecord, StoredRunName, read_stored, stored_form
+from ranktrial.store.schemas import (
+    FolderWithoutRecord,
+    JobDetails,
+    JobRecord,
+    StoredRunName,
+    SweepRecord,
+    TrialOutcome,
+    TrialRecord,
+    read_stored,
+    stored_form,
+)
 
 T = TypeVar("T")
 
@@ -274,3 +294,103 @@ def read_any_queries(file: TextFile, reading: Reading) -> list[Query]:
     if is_in_a_job and not reading.query_field:
         return read_written_queries(file)
     return read_queries(file, reading)
+
+
+def is_sweep(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike) and (Path(path).expanduser() / SWEEP_FILE).is_file()
+
+
+def write_outcome(job_folder: Path, outcome: TrialOutcome) -> None:
+    write_text(job_folder / OUTCOME_FILE, json_text(stored_form(outcome)))
+
+
+def read_outcomes(folder: Path, token: str) -> list[TrialOutcome]:
+    """Read, in order, the outcomes of the sweep with this token. A job that was kept as an input has another."""
+    paths = (path for path in folder.glob(f"*/{OUTCOME_FILE}") if token.encode() in path.read_bytes())
+    outcomes = sorted(
+        (read_stored(path, TrialOutcome) for path in paths),
+        key=lambda outcome: int(outcome.job.folder) if outcome.job.folder.isdecimal() else -1,
+    )
+    numbers = [outcome.job.folder for outcome in outcomes if outcome.job.folder.isdecimal()]
+    if not numbers or numbers != [str(number) for number in range(len(numbers))]:
+        raise EngineError(
+            f"Some jobs left nothing in {folder}. On several machines, output_dir must be a shared folder."
+        )
+    return outcomes
+
+
+def write_sweep(folder: Path, baseline: str | None, jobs: list[TrialRecord]) -> None:
+    write_text(folder / SWEEP_FILE, json_text(stored_form(SweepRecord(baseline, jobs))))
+
+
+class SweepFolder:
+    def __init__(self, path: Path) -> None:
+        self.record = read_stored(path / SWEEP_FILE, SweepRecord)
+        shared = SharedWork()
+        self.finished = {job.folder: JobFolder(path / job.folder, shared) for job in self.record.jobs if not job.error}
+        for job in self.finished.values():
+            if (job.path / RECORD_FILE).is_file() and not (job.path / OUTCOME_FILE).is_file():
+                raise InputError(
+                    f"{job.path} was run again outside the sweep, whose overrides no longer describe it. "
+                    "Run the sweep again, or give its jobs as --run NAME=PATH."
+                )
+
+
+@dataclass(frozen=True)
+class DatedJob:
+    """A stored job, with the name that a history shows for it and the time that it ran."""
+
+    name: str
+    job: JobFolder
+    time: datetime
+
+
+def jobs_in_order(folders: Sequence[PathLike]) -> tuple[list[DatedJob], list[str]]:
+    """Return the folders' jobs, oldest first, and any warnings. Each job is named by its path within its folder."""
+    found: dict[Path, tuple[str, Path]] = {}
+    sweeps: list[Path] = []
+    for folder in (Path(given).expanduser() for given in folders):
+        if not folder.is_dir():
+            raise InputError(f"{folder} is no folder. Give job folders, or a folder that holds them.")
+        paths = list(_jobs_under(folder, sweeps))
+        if not paths:
+            raise InputError(f"{folder} holds no finished job. Give job folders, or a folder that holds them.")
+        for path in paths:
+            name = str(path if path == folder else path.relative_to(folder))
+            found.setdefault(path.resolve(), (name, path))
+    names_differ = len({name for name, _ in found.values()}) == len(found)
+    jobs = [_dated(name if names_differ else str(path), JobFolder(path)) for name, path in found.values()]
+    warnings = []
+    if sweeps:
+        warnings.append(
+            f"Left out {counted(len(sweeps), 'sweep')} ({some_of(sweeps, 3)}): its jobs are trials, and not steps. "
+            "Name a job's folder to add it."
+        )
+    undated = [dated.name for dated in jobs if dated.job.record.facts.provenance.time is None]
+    if undated:
+        warnings.append(
+            f"{some_of(undated, 3)} recorded no time, so the date of {METRICS_FILE} stands in. "
+            "Copying changes that date, so check the order."
+        )
+    return sorted(jobs, key=lambda dated: dated.time), warnings
+
+
+def _jobs_under(root: Path, sweeps: list[Path]) -> Iterator[Path]:
+    """Yield the job folders under the root. A sweep below the root is skipped, and added to `sweeps`."""
+    for parent, subfolders, files in os.walk(root):
+        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
+        if RUN_FILE in files and METRICS_FILE in files:
+            yield Path(parent)
+        elif SWEEP_FILE in files and Path(parent) != root:
+            sweeps.append(Path(parent))
+            subfolders.clear()
+
+
+def _dated(name: str, job: JobFolder) -> DatedJob:
+    recorded = job.record.facts.provenance.time
+    if recorded is None:
+        return DatedJob(name, job, datetime.fromtimestamp((job.path / METRICS_FILE).stat().st_mtime, UTC))
+    try:
+        return DatedJob(name, job, datetime.fromisoformat(recorded).astimezone(UTC))
+    except ValueError:
+        raise InputError(f"{job.path} has a damaged time. Restore it, or run the job again.") from None

@@ -8,8 +8,7 @@ import msgspec
 
 from ranktrial.backends.elastic.client import Client, Reply, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
-from ranktrial.core.json_values import entries_ending
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, entries_ending
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.retries import TryAgain, is_transient, retried
 

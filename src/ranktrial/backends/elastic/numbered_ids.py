@@ -7,8 +7,8 @@ import threading
 from collections.abc import Sequence
 
 from ranktrial.backends.elastic.client import Client
-from ranktrial.backends.elastic.index_state import IndexState
-from ranktrial.backends.elastic.indexing.units import lost_id
+from ranktrial.backends.elastic.cluster import IndexState
+from ranktrial.backends.elastic.indexing.corpus import lost_id
 from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError

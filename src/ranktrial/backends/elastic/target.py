@@ -1,20 +1,85 @@
-"""The index that is searched, and how a hit's document id is read."""
+"""The index that is searched: how its hits get their ids, and how its documents are looked up and scanned."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 
-from ranktrial.backends.elastic.cluster import WITHOUT_PIPELINE, Cluster
-from ranktrial.backends.elastic.index_state import DEFAULT_WINDOW, IndexState
-from ranktrial.backends.elastic.indexing.units import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, lost_id
-from ranktrial.backends.elastic.msearch import RawHit
+import msgspec
+
+from ranktrial.backends.elastic.client import reason_of
+from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, WITHOUT_PIPELINE, Cluster, IndexState, path_of
+from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, engine_id, lost_id
+from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
 from ranktrial.backends.elastic.numbered_ids import NumberedIds
-from ranktrial.backends.elastic.rated_indexes import RatedIndexes
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
-from ranktrial.core.json_values import as_list, field_value
-from ranktrial.core.records import Json
-from ranktrial.errors import EngineError, InputError, did_you_mean
-from ranktrial.formats.text.cells import BadValue, identifier
+from ranktrial.core.labels import id_within
+from ranktrial.core.records import Json, as_list, field_value, title_of
+from ranktrial.errors import EngineError, InputError, did_you_mean, some_of
+from ranktrial.formats.cells import BadValue, identifier
+from ranktrial.runtime.retries import TryAgain, retried
+from ranktrial.runtime.work import batched, in_threads
+
+RatedIndexNames = Mapping[str, Mapping[str, str]]
+"""The index that each rating names, by query and then by document."""
+
+
+@dataclass(frozen=True)
+class RatedIndexes:
+    """The naming of hits under an alias. A hit keeps its id, or becomes index/id if another index has that id."""
+
+    by_query: RatedIndexNames
+
+    @classmethod
+    def among(cls, named: RatedIndexNames, searched: Collection[str]) -> "RatedIndexes | None":
+        """Return the ratings' indexes that matter to a search of these indexes, or None if ids alone decide.
+
+        A rating of an index that is not searched, as after a reindex, counts by its id alone.
+        """
+        by_query = {
+            qid: {
+                doc: index
+                for doc, index in docs.items()
+                if index in searched or any(id_within(other, doc) in docs for other in searched)
+            }
+            for qid, docs in named.items()
+        }
+        rated = _indexes_in(by_query)
+        return None if not rated or len({*rated, *searched}) == 1 else cls(by_query)
+
+    def names(self, qid: str, ids: Sequence[str], indexes: Sequence[str]) -> list[str]:
+        """Return each hit's name. The plain id goes to the rated index, or else to the first hit that has it."""
+        claimed = dict(self.by_query.get(qid, {}))
+        names = []
+        for doc, index in zip(ids, indexes, strict=True):
+            owner = claimed.setdefault(doc, index)
+            names.append(doc if owner == index else id_within(index, doc))
+        return names
+
+    def may_name(self, doc: str, index: str) -> bool:
+        """Return whether the plain id can stand for the document in this index."""
+        return self._first_rated_index.get(doc, index) == index
+
+    @cached_property
+    def _first_rated_index(self) -> dict[str, str]:
+        return {doc: index for docs in reversed(list(self.by_query.values())) for doc, index in docs.items()}
+
+
+def other_index_warnings(named: RatedIndexNames, name: str, searched: Collection[str]) -> list[str]:
+    """Warn if some ratings name an index that is not searched. If all do, that is taken for a reindex."""
+    rated = _indexes_in(named)
+    others = sorted(rated - {name, *searched})
+    if rated.isdisjoint(searched) or not others:
+        return []
+    return [
+        f"Some ratings name an index that '{name}' does not search ({some_of(others, 3)}). They count by id, as "
+        "after a reindex. If they are of other documents, remove them."
+    ]
+
+
+def _indexes_in(named: RatedIndexNames) -> set[str]:
+    return {index for docs in named.values() for index in docs.values()}
 
 
 @dataclass(frozen=True)
@@ -128,3 +193,169 @@ class Target:
                 f"The hit with _id '{hit.id}' in '{self.name}' has no single value in '{self.id_field}'. "
                 "Set index.id_field to a field that every document has."
             ) from None
+
+
+_TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
+_INTEGER_RANGES = {
+    "byte": range(-(2**7), 2**7),
+    "short": range(-(2**15), 2**15),
+    "integer": range(-(2**31), 2**31),
+    "long": range(-(2**63), 2**63),
+    "unsigned_long": range(2**64),
+}
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
+_IDS_AT_ONCE = 500
+_DOCUMENTS_AT_ONCE = 100
+
+
+class _MgetReply(msgspec.Struct):
+    docs: list[Json]
+
+
+class IndexDocuments:
+    """The documents of an index, looked up by id."""
+
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self._cluster = cluster
+        self._target = target
+        self._searcher = MultiSearch(cluster.client, target.name, False, ["_source", "_index"])
+        types = {} if target.built else cluster.field_caps(target.name).fields
+        self._id_types = set(types.get(target.id_field, ()))
+        self._lookup_field = target.id_field
+        if "text" in self._id_types and f"{target.id_field}.keyword" in types:
+            self._lookup_field, self._id_types = f"{target.id_field}.keyword", {"keyword"}
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        """Return each document's title. An id that the index lacks is left out."""
+
+        def look_up(batch: list[str]) -> dict[str, str]:
+            found = self._get(batch, _TITLE_FIELDS) if self._target.built else self._search(batch, _TITLE_FIELDS)
+            return {
+                doc: title_of({name: value for name, value in sources[0].items() if name in _TITLE_FIELDS})
+                for doc, sources in found.items()
+            }
+
+        parts = in_threads(look_up, batched(ids, _IDS_AT_ONCE), self._cluster.client.concurrency)
+        return {doc: title for part in parts for doc, title in part.items()}
+
+    def documents(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """Return, for each id, these fields of every engine document that has the id."""
+        look_up = self._get if self._target.built and not self._target.has_passages else self._search
+        batches = batched(ids, _DOCUMENTS_AT_ONCE)
+        parts = in_threads(lambda batch: look_up(batch, fields), batches, self._cluster.client.concurrency)
+        return {doc: sources for part in parts for doc, sources in part.items()}
+
+    def query_for(self, ids: list[str]) -> Json:
+        """Return a query that finds the engine documents with these ids, and perhaps a few others."""
+        target = self._target
+        if target.built and not target.has_passages:
+            return {"ids": {"values": list(map(engine_id, ids))}}
+        terms = list(dict.fromkeys(map(self._without_index, ids)))
+        # A term that the field cannot hold would fail the whole search.
+        ranges = [_INTEGER_RANGES[kind] for kind in self._id_types if kind in _INTEGER_RANGES]
+        if ranges:
+            widest = max(ranges, key=lambda held: held.stop)
+            terms = [doc for doc in terms if _INTEGER.fullmatch(doc) and int(doc) in widest]
+        if "text" in self._id_types:
+            return {"bool": {"should": [{"match_phrase": {target.id_field: doc}} for doc in terms]}}
+        return {"terms": {self._lookup_field: terms}}
+
+    def _get(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """Fetch documents by _mget, so that a job whose results are cached makes no search at all."""
+        client = self._cluster.client
+        body = {"docs": [{"_id": engine_id(doc), "_source": list(fields)} for doc in ids]}
+
+        def attempt(failures: int) -> dict[str, list[Json]]:
+            reply = client.call("POST", f"{path_of(self._target.name)}/_mget", body, doing="read documents")
+            docs = reply.parsed(_MgetReply).docs
+            reasons = [reason_of(doc["error"]) for doc in docs if "error" in doc]
+            if not reasons:
+                return {name: [doc.get("_source", {})] for name, doc in zip(ids, docs, strict=True) if doc["found"]}
+            error = EngineError(f"Cannot read documents from '{self._target.name}': {reasons[0]}. Run again.")
+            raise error if "index_not_found" in reasons[0] else TryAgain(error)
+
+        return retried(attempt, client.patience) if ids else {}
+
+    def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
+        """Fetch documents by a search, which is split if its hits fill the index's window."""
+        target, wanted = self._target, set(ids)
+        query = self.query_for(ids)
+        named = [target.id_field] if target.reads_source else []
+        body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
+        body |= target.without_pipeline
+        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
+        if len(hits) >= target.window and len(ids) > 1:
+            return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
+        found: dict[str, list[Json]] = {}
+        for hit in hits:
+            for doc in wanted.intersection(self._names_of(hit)):
+                found.setdefault(doc, []).append(hit.source or {})
+        return found
+
+    def _without_index(self, doc: str) -> str:
+        """Return the id without the index/ prefix that distinguishes it under an alias."""
+        index, _, within = doc.partition("/")
+        return within if self._target.rated and index in self._target.indexes else doc
+
+    def _names_of(self, hit: RawHit) -> list[str]:
+        """Return the ids by which labels and runs may know this hit."""
+        doc, rated = self._target.id_of(hit), self._target.rated
+        if rated is None:
+            return [doc]
+        qualified = id_within(hit.index, doc)
+        return [qualified, doc] if rated.may_name(doc, hit.index) else [qualified]
+
+
+_PAGE = 500
+START = -1
+"""The sequence number after which a new scan starts."""
+
+
+class IndexScan:
+    """A scan of every document in an index, which needs only the right to read and can resume at any point.
+
+    It sorts on the sequence number, since a scroll or a point in time expires, and sorting on _id fills the heap. That
+    number survives merges and restarts, and only rises when a document is written again, so the scan misses no document
+    that exists throughout.
+    """
+
+    def __init__(self, cluster: Cluster, target: Target) -> None:
+        self._target = target
+        self._search = MultiSearch(cluster.client, target.name, False, ["_source", "_index"])
+
+    def pages(self, after: int) -> Iterator[list[RawHit]]:
+        """Yield the documents after a sequence number, a page at a time.
+
+        Shards count separately, so several documents may share a number. They are always on the same page.
+        """
+        size = min(_PAGE, self._target.window)
+        while hits := self._hits({"size": size, "search_after": [after]}):
+            whole = [hit for hit in hits if len(hits) < size or sequence_number(hit) < sequence_number(hits[-1])]
+            if whole:
+                yield whole
+                after = sequence_number(whole[-1])
+            elif size < self._target.window:
+                size = min(4 * size, self._target.window)
+            else:
+                raise EngineError(
+                    f"'{self._target.name}' has more shards than its max_result_window. Export one index."
+                )
+
+    def holds(self, index: str, doc: str, number: int) -> bool:
+        """Return whether this document is still in the index, unchanged."""
+        hits = self._hits(
+            {"query": {"ids": {"values": [doc]}}, "_source": False, "size": min(100, self._target.window)}
+        )
+        return any(hit.index == index and sequence_number(hit) == number for hit in hits)
+
+    def _hits(self, body: Json) -> list[RawHit]:
+        body = {"sort": [{"_seq_no": "asc"}], "track_total_hits": False, **body}
+        if self._target.reads_source:
+            body["fields"] = [self._target.id_field]
+        body |= self._target.without_pipeline
+        return self._search.search([("the reading of its documents", body)])[0].hits.hits
+
+
+def sequence_number(hit: RawHit) -> int:
+    """Return the sequence number of a hit of the scan."""
+    return int((hit.sort or [START])[0])

@@ -5,22 +5,125 @@ ties are broken here, which pays because sorting on the id in the engine is much
 when a tie runs past the last hit, or when repeated parents leave the list short.
 
 Where asking for more hits would change the top ones, those come from a request of the body's own size, and a larger
-request only adds to the end of the list.
+request only adds to the end of the list. A verbatim search does none of this, and keeps the engine's order.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
-from ranktrial.backends.elastic.msearch import RawHit, Response
-from ranktrial.backends.elastic.sizing import Cap, Sizing, runs_pipeline
+from ranktrial.backends.elastic.cluster import NO_PIPELINE
+from ranktrial.backends.elastic.msearch import RawHit, Response, is_hybrid
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
-from ranktrial.core.json_values import as_list, entries_ending
-from ranktrial.core.records import Json, Query
-from ranktrial.errors import counted
-from ranktrial.retrieval.answers import HitList
+from ranktrial.core.records import Json, Query, as_list, entries_ending
+from ranktrial.errors import counted, some_of
+from ranktrial.retrieval.searcher import TOP, HitList
+
+DEFAULT_SIZE = 10
+"""The engines' default for a search's size, and for a rescorer's window."""
+_SIMPLE_RETRIEVERS = ("standard", "knn")
+
+
+@dataclass(frozen=True, order=True)
+class Cap:
+    """The most hits that may be asked for, and the setting that causes the limit."""
+
+    hits: int
+    cause: str
+
+
+@dataclass(frozen=True)
+class Sizing:
+    """How a body's ranking depends on its size. Its field names and values are part of the result cache's keys."""
+
+    page: int | None = None
+    """The size up to which the engine ranks as the body was written. With a larger one, the top hits may change."""
+    exact: bool = False
+    """Whether the hits may change with a smaller size too, so that the first request must have exactly that size."""
+    cap: Cap | None = None
+    perhaps_exact: bool = False
+    """Whether a search pipeline that the login may not see could make the size exact."""
+
+    @property
+    def page_comes_first(self) -> bool:
+        """Return whether the first request must ask for the whole page, even if fewer hits are needed."""
+        return self.exact or self.perhaps_exact
+
+
+def sizing_of(body: Json, target: Target, chosen_size: int | None) -> Sizing:
+    """Return how this body's ranking depends on its size. `chosen_size` is the search.depth that the user set."""
+    written = _whole_number(body.get("size"))
+    caps = _caps_of(body, written or DEFAULT_SIZE)
+    page = None
+    exact = _ranks_by_size(body) or runs_pipeline(body, target)
+    rescorers = _objects_in(body.get("rescore"))
+    if exact:
+        page = written or chosen_size or DEFAULT_SIZE
+        if written:
+            caps.append(Cap(written, "the template's size, on which its ranking depends"))
+    elif rescorers:
+        # Hits past the window keep their first scores, and may overtake those that were rescored.
+        skipped = _whole_number(body.get("from")) or 0
+        page = max(written or DEFAULT_SIZE, *(_window_of(rescorer) - skipped for rescorer in rescorers))
+    perhaps_exact = written is not None and not exact and target.has_pipeline is None
+    if perhaps_exact:
+        page = written
+    return Sizing(page, exact, min(caps, default=None), perhaps_exact)
+
+
+def runs_pipeline(body: Json, target: Target) -> bool:
+    """Return whether a search pipeline is known to run, from the body or as the index's default."""
+    if "search_pipeline" in body:
+        return body["search_pipeline"] not in (NO_PIPELINE, {})
+    return bool(target.has_pipeline)
+
+
+def _ranks_by_size(body: Json) -> bool:
+    """Return whether the body has a query whose number of candidates is taken from the size."""
+    return is_hybrid(body) or any(
+        (key == "knn" and any(map(_takes_k_from_size, _objects_in(value))))
+        or (key == "semantic" and any("field" in query for query in _objects_in(value)))
+        for key, value in entries_ending(body, "knn", "semantic")
+    )
+
+
+def _takes_k_from_size(knn: Json) -> bool:
+    return "field" in knn and knn.get("k") is None
+
+
+def _caps_of(body: Json, default_window: int) -> list[Cap]:
+    """Return a cap for each part of the body that refuses a size above its window."""
+    skipped, caps = _whole_number(body.get("from")) or 0, []
+    for key in ("retriever", "rank"):
+        for name, keys in (entry for named in _objects_in(body.get(key)) for entry in named.items()):
+            if name not in _SIMPLE_RETRIEVERS and isinstance(keys, dict):
+                window = min(_window_of(part, default_window) for part in _objects_in(keys.get("rescore")) or [keys])
+                setting = "window_size" if "rescore" in keys else "rank_window_size"
+                caps.append(Cap(window, f"the {setting} of its {name}"))
+    for rescorer in _objects_in(body.get("rescore")):
+        if "query" not in rescorer:
+            caps.append(Cap(_window_of(rescorer, default_window) - skipped, "the window_size of its rescorer"))
+    for knn in filter(_takes_k_from_size, _objects_in(body.get("knn"))):
+        if candidates := _whole_number(knn.get("num_candidates")):
+            caps.append(Cap(candidates, "the num_candidates of its knn"))
+    return caps
+
+
+def _window_of(keys: Json, default_window: int = DEFAULT_SIZE) -> int:
+    return _whole_number(keys.get("rank_window_size")) or _whole_number(keys.get("window_size")) or default_window
+
+
+def _objects_in(value: Any) -> list[Json]:
+    return [item for item in as_list(value) if isinstance(item, dict)]
+
+
+def _whole_number(value: Any) -> int | None:
+    """Return the value as an integer, or None. The engine accepts "50" too, and reports any invalid value itself."""
+    return int(float(value)) if str(value).removesuffix(".0").isdecimal() else None
+
 
 PASSAGES_PER_PARENT = 8
 _RETURNED_FIELD_KEYS = ("_source", "fields", "docvalue_fields", "stored_fields")
@@ -244,3 +347,60 @@ def _break_ties_by_id(keys: list[Any], ids: list[str]) -> _KeyedIds:
     for _, tie in groupby(pairs, itemgetter(0)):
         ordered += sorted(tie, key=itemgetter(1), reverse=True)
     return ordered
+
+
+@dataclass
+class VerbatimSearch:
+    """One query's search, sent once as it was written, whose hits keep the engine's order."""
+
+    query: Query
+    body: Json
+    target: Target
+    depth: int
+    size: int | None
+    """The search.depth that the user set, if any. It is the size of a body that has none."""
+    found: HitList | None = None
+
+    def __post_init__(self) -> None:
+        self.depth = min(self.depth, self.body.get(HIT_LIMIT, self.depth))
+
+    def request(self) -> Json:
+        """Return the body to send, changed only so that it has a size and returns ids."""
+        body = {key: value for key, value in self.body.items() if key != HIT_LIMIT}
+        if body.get("stored_fields") == "_none_":  # It would hide the ids.
+            del body["stored_fields"]
+        return ({"size": self.size} if self.size else {}) | body | self.target.also_returning_ids(body)
+
+    def take(self, response: Response) -> None:
+        """Read the response, and set `found`."""
+        hits = response.hits.hits
+        scores: dict[str, float | None] = {}
+        for doc, hit in zip(self.target.ids_of(self.query.id, hits), hits, strict=True):
+            if doc not in self.query.excluded and doc not in scores and len(scores) < self.depth:
+                scores[doc] = None if self.body.get("sort") else hit.score
+        remarks = []
+        size = self.request().get("size", DEFAULT_SIZE)
+        if len(scores) < self.depth and str(len(hits)) == str(size):  # The size may be written as a string.
+            remarks.append(
+                f"the list ends at the request's size, {size}, so no measure sees more. "
+                "Keep search.depth and metrics.measures within it, or raise the template's size."
+            )
+        self.found = HitList(list(scores), list(scores.values()), response.took, remarks)
+
+
+def difference_from_production(ours: Mapping[str, Sequence[str]], verbatim: Mapping[str, Sequence[str]]) -> str | None:
+    """Return a sentence on how two sets of top tens differ, or None if they do not. Both are keyed by query id."""
+    tops = {qid: (ours[qid][: min(TOP, len(ids) or TOP)], ids[:TOP]) for qid, ids in verbatim.items()}
+    differing = [qid for qid, (one, other) in tops.items() if list(one) != list(other)]
+    if not differing:
+        return None
+    other_hits = sum({*tops[qid][0]} != {*tops[qid][1]} for qid in differing)
+    shared = sum(len({*one} & {*other}) for one, other in tops.values())
+    share = shared / sum(max(map(len, top)) for top in tops.values())
+    return (
+        f"the top ten of {len(differing)} of the {counted(len(tops), 'query', 'queries')} tried "
+        f"({some_of(differing, 3)}) is not what production gets: {other_hits} with other hits, "
+        f"{len(differing) - other_hits} in another order, and {share:.0%} "
+        "of all hits in common. ranktrial scores over all shards and breaks ties by id. "
+        "To evaluate production as it is, set search.verbatim=true."
+    )

@@ -1,30 +1,140 @@
-"""Starting, finding and stopping the node of one home."""
+"""Installing, starting, finding and stopping the node of one home, as the environment variables configure it."""
 
 import os
 import re
+import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
-from ranktrial.backends.local_node.children import run_module
-from ranktrial.backends.local_node.install import install
-from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Layout
-from ranktrial.backends.local_node.login import EngineLogin, install_plugin
-from ranktrial.backends.local_node.node_log import cause_of_failure, port_was_taken
-from ranktrial.backends.local_node.placement import make_engine_folder
-from ranktrial.backends.local_node.ports import is_port_free
-from ranktrial.backends.local_node.probes import Probes, Recovery
-from ranktrial.backends.local_node.record import NodeRecord, running_node, wait_until
-from ranktrial.backends.local_node.settings import DEFAULT_IDLE_MINUTES, chosen_idle_minutes, heap_size
-from ranktrial.errors import EngineError
-from ranktrial.runtime.home import make_private
-from ranktrial.runtime.locks import is_locked, shared_lock
-from ranktrial.runtime.progress import Progress
+from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation, Layout, make_engine_folder
+from ranktrial.backends.local_node.node import (
+    EngineLogin,
+    NodeRecord,
+    Probes,
+    Recovery,
+    cause_of_failure,
+    install_plugin,
+    is_port_free,
+    port_was_taken,
+    running_node,
+    wait_until,
+)
+from ranktrial.errors import EngineError, InputError, shorten
+from ranktrial.runtime.home import is_locked, make_private, shared_lock
+from ranktrial.runtime.work import Progress
+
+DEFAULT_IDLE_MINUTES = 30.0
+_CONTAINER_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def chosen_idle_minutes() -> float | None:
+    text = os.environ.get("RANKTRIAL_IDLE_MINUTES")
+    if not text:
+        return None
+    with suppress(ValueError):
+        if float(text) > 0:
+            return float(text)
+    raise InputError(f"RANKTRIAL_IDLE_MINUTES is '{text}'. Give a number above 0, such as 30 or 0.5.")
+
+
+def heap_size() -> str:
+    """Return the heap size as the JVM spells it. The default leaves most memory to the file cache, for searches."""
+    text = os.environ.get("RANKTRIAL_HEAP")
+    if not text:
+        return f"{min(max(_memory_megabytes() // 4, 512), 4096)}m"
+    if size := re.fullmatch(r"([1-9][0-9]*[mg])b?", text.strip().lower()):
+        return size[1]
+    raise InputError(f"RANKTRIAL_HEAP is '{text}'. Give whole megabytes or gigabytes, such as 512m or 4g.")
+
+
+def _memory_megabytes() -> int:
+    limits = [psutil.virtual_memory().total]
+    for path in _CONTAINER_MEMORY_LIMITS:
+        with suppress(OSError, ValueError):  # The file may be missing, or say "max".
+            limits.append(int(Path(path).read_text()))
+    return min(limits) >> 20
+
+
+def run_module(name: str, *arguments: object, environment: Mapping[str, str]) -> subprocess.Popen[str]:
+    """Run a module of this package in a new process, out of reach of Ctrl-C, with all its output on one pipe."""
+    # The caller may have found ranktrial through a path that it added itself.
+    paths = [str(Path(path).absolute()) for path in sys.path if path] + [str(Path(__file__).parents[3])]
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", f"{__package__}.{name}", *map(str, arguments)],
+        env={**environment, "PYTHONPATH": os.pathsep.join(paths), "PYTHONUTF8": "1"},
+        cwd="/",
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
+        start_new_session=True,
+        umask=0o022,
+    )
+
+
+def install(installation: Installation, progress: Progress) -> None:
+    """Install OpenSearch and a JDK, and show the progress.
+
+    The work runs in a separate process, which has its own umask and event loop and can be stopped at once.
+    """
+    channel = os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
+    what = f"OpenSearch {OPENSEARCH_VERSION} and a JDK"
+    cache = _package_cache(fallback=installation.prefix.with_name("packages"))
+    cause = "the installer was killed"
+    with (
+        run_module("fetch", installation.prefix, cache, channel, environment=os.environ) as fetch,
+        ExitStack() as stage,
+    ):
+        assert fetch.stdout
+        try:
+            advance = stage.enter_context(progress.task(f"Looking up {what}"))
+            for line in fetch.stdout:
+                match line.split():
+                    case ["missing", "0"]:
+                        stage.close()
+                        progress.note(f"Installing {what} from the package cache in {cache}.")
+                        stage.enter_context(progress.task("Installing the local engine"))
+                    case ["missing", megabytes]:
+                        stage.close()
+                        progress.note(
+                            f"First use: fetching {what} from {_without_login(channel)} "
+                            f"({megabytes} MB to download, about 750 MB on disk)."
+                        )
+                        advance = stage.enter_context(progress.task("Downloading (MB)", int(megabytes)))
+                    case ["fetched", megabytes]:
+                        advance(int(megabytes))
+                    case [_, *_]:
+                        cause = line.strip()
+        except BaseException:
+            fetch.kill()
+            raise
+    if not installation.is_complete():
+        raise EngineError(
+            f"Could not install {what} in {installation.prefix}: {shorten(cause, 400)}\n"
+            "Check the network and the free disk space, or use a cluster of your own: cluster=opensearch."
+        )
+
+
+def _package_cache(fallback: Path) -> Path:
+    """Return rattler's own cache, which every home shares, or the fallback if this user cannot write there."""
+    cache = Path(os.environ.get("RATTLER_CACHE_DIR") or user_cache_path("rattler") / "cache").absolute()
+    with suppress(OSError):
+        cache.mkdir(parents=True, exist_ok=True)
+    return cache if os.access(cache, os.W_OK) else fallback
+
+
+def _without_login(channel: str) -> str:
+    return channel.rpartition("@")[2]
+
 
 _LAUNCH_ATTEMPTS = 3
 _SILENCE_LIMIT_SECONDS = 180

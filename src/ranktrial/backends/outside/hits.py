@@ -1,23 +1,135 @@
-"""Reads ids, scores, titles and texts from the hits that an API or a function gives."""
+"""Reads ids, scores, titles and texts from the hits that an API or a function gives.
 
+Fields are found by JMESPath expressions or by their usual names, and a path that matches nothing gets suggestions.
+Hits that are texts become spans by being located in the corpus.
+"""
+
+import json
 import math
 import numbers
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any
+from itertools import pairwise
+from typing import Any, TypeVar
 
-from ranktrial.backends.outside.paths import JsonPath, Mismatch, ids_in, scores_in, suggestion
-from ranktrial.core.quotes import Quote, is_context
-from ranktrial.core.records import Json, Query
-from ranktrial.errors import shorten, some_of
-from ranktrial.formats.quote_cells import text_in
-from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span
-from ranktrial.formats.text.cells import BadValue, identifier, names_by_role
-from ranktrial.retrieval.answers import HitList
+import jmespath
+from jmespath.exceptions import JMESPathError
+
+from ranktrial.core.records import Json, Query, Quote, is_context
+from ranktrial.datasets.locating import HitLocator
+from ranktrial.errors import EngineError, InputError, shorten, some_of
+from ranktrial.formats.cells import BadValue, identifier, names_by_role
+from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span, text_in
 from ranktrial.retrieval.documents import ALL_FIELDS
+from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, run_in_order
+
+_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_LIKE_AN_ID = re.compile(r"(?i)(^|[._\"])(id|key|sku|docno|uuid)\"?$|[a-z](?-i:Id|ID)$|docid$")
+_LIKE_A_SCORE = re.compile(r"(?i)score|relevan|similar")
+_MOST_SUGGESTIONS = 3
+_DEEPEST = 6
+
+
+class Mismatch(EngineError):
+    """A reply is not of the shape that the config describes."""
+
+
+class JsonPath:
+    """A JMESPath expression, with the config key that gave it."""
+
+    def __init__(self, key: str, text: str) -> None:
+        self.key, self.text = key, text
+        try:
+            self._expression = jmespath.compile(text)
+        except JMESPathError:
+            raise InputError(
+                f"{key}: '{text}' is not a JMESPath expression. Write it like data.items, "
+                'and put a name with other characters in double quotes, as in "doc-id".'
+            ) from None
+        self._names = text.split(".") if all(map(_NAME.fullmatch, text.split("."))) else []
+
+    @property
+    def is_projection(self) -> bool:
+        return "*" in self.text or "[]" in self.text.replace("`[]`", "")
+
+    def of_each(self, nodes: Sequence[Any]) -> list[Any]:
+        if len(self._names) == 1:
+            return [node.get(self.text) if isinstance(node, dict) else None for node in nodes]
+        return list(map(self.of, nodes))
+
+    def of(self, node: Any) -> Any:
+        if self._names:
+            # A path of plain names is the usual kind, and this is many times quicker than JMESPath.
+            for name in self._names:
+                node = node.get(name) if isinstance(node, dict) else None
+            return node
+        try:
+            return self._expression.search(node)
+        except (JMESPathError, TypeError) as error:
+            raise Mismatch(f"{self.key}, '{self.text}', cannot be applied: {shorten(str(error), 160)}.") from None
+
+
+def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) -> Iterator[tuple[str, Any]]:
+    """Yield each node with its path. With `in_lists`, a list of one item is entered too."""
+    yield path or "@", node
+    if depth < _DEEPEST and isinstance(node, dict):
+        for key, value in node.items():
+            name = key if _NAME.fullmatch(str(key)) else json.dumps(str(key))
+            yield from _nodes(value, f"{path}.{name}".lstrip("."), depth + 1, in_lists)
+    elif depth < _DEEPEST and in_lists and isinstance(node, list) and len(node) == 1:
+        yield from _nodes(node[0], f"{path}[0]", depth + 1, in_lists)
+
+
+def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
+    """Return the values at each path that gives a string or a number in every hit."""
+    rows = [_plain_values(hit) for hit in hits]
+    if not rows:
+        return {}
+    shared_paths = [path for path in rows[0] if all(path in row for row in rows)]
+    return {path: [row[path] for row in rows] for path in shared_paths}
+
+
+def _plain_values(hit: Any) -> dict[str, Any]:
+    return {path: value for path, value in _nodes(hit) if type(value) in (str, int, float)}
+
+
+def lists_in(reply: Any) -> list[str]:
+    """Return the paths of a reply's lists, the likeliest to hold the hits first."""
+    lists = {path: node for path, node in _nodes(reply, in_lists=True) if isinstance(node, list)}
+
+    def likelihood(path: str) -> tuple[bool, int]:
+        has_ids = any(map(_LIKE_AN_ID.search, _columns(lists[path][:5]))) or re.search(r"(?i)ids(\[0\])?$", path)
+        return bool(has_ids), len(lists[path])
+
+    return sorted(lists, key=likelihood, reverse=True)[:_MOST_SUGGESTIONS]
+
+
+def ids_in(hits: Sequence[Any], labelled: Collection[str] = ()) -> list[str]:
+    """Return the paths that may hold a hit's id. With `labelled`, only those that give some of these ids."""
+    columns = {
+        path: [str(v) for v in values] for path, values in _columns(hits).items() if float not in map(type, values)
+    }
+    if labelled:
+        found = {path: sum(value in labelled for value in set(values)) for path, values in columns.items()}
+        return sorted(filter(found.get, found), key=lambda path: -found[path])[:_MOST_SUGGESTIONS]
+    named = [path for path in columns if _LIKE_AN_ID.search(path)]
+    return (named or [path for path, values in columns.items() if len(set(values)) == len(values)])[:_MOST_SUGGESTIONS]
+
+
+def scores_in(hits: Sequence[Any]) -> list[str]:
+    """Return the paths that may hold a hit's score: those named like one, or else those whose numbers fall."""
+    numeric = {path: values for path, values in _columns(hits).items() if str not in map(type, values)}
+    falling = [path for path, values in numeric.items() if all(a >= b for a, b in pairwise(values))]
+    return ([path for path in numeric if _LIKE_A_SCORE.search(path)] or falling)[:_MOST_SUGGESTIONS]
+
+
+def suggestion(key: str, paths: Sequence[str], otherwise: str) -> str:
+    """Return a sentence that suggests these paths for a config key, or `otherwise` if there are none."""
+    return f"Try {' or '.join(f'{key}={path}' for path in paths)}." if paths else otherwise
+
 
 _ROLES = {
     "document": ("docno", "docid", "documentid"),
@@ -249,3 +361,38 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
     return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value
+
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class LocatingSearcher:
+    """A search whose hits are spans, around one whose hits may be texts."""
+
+    searcher: Searcher
+    locator: HitLocator
+    name: str
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        found = self.searcher.search(queries, depth)
+        rankings: dict[str, Ranking] = {}
+        passages = {}
+        titles: dict[str, str] = {}
+        for qid, hits in found.run.hits().items():
+            scores = dict(hits)
+            hit_by_span: dict[str, str] = {}
+            for span, doc in zip(self.locator.locate(qid, scores), scores, strict=True):
+                hit_by_span.setdefault(span, doc)  # Two texts may be located at the same span.
+            rankings[qid] = list(hit_by_span), [scores[doc] for doc in hit_by_span.values()]
+            passages[qid] = _renamed(found.passages.get(qid, {}), hit_by_span)
+            titles |= _renamed(found.titles, hit_by_span)
+        run, unscored = run_in_order(rankings)
+        warnings = [*found.warnings, *self.locator.warnings(self.name)]
+        return replace(
+            found, run=run, unscored=found.unscored | unscored, passages=passages, titles=titles, warnings=warnings
+        )
+
+
+def _renamed(by_id: Mapping[str, T], old_ids: Mapping[str, str]) -> dict[str, T]:
+    return {new: by_id[old] for new, old in old_ids.items() if old in by_id}

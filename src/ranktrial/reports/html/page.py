@@ -1,15 +1,202 @@
-"""report.html: one file that holds its style, scripts, charts and data."""
+"""report.html: one file that holds its style, scripts, charts and data, under a headline with the verdict.
 
+This is the only module that imports Jinja, so import it only to write a page.
+"""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
 from pathlib import Path
+from urllib.parse import quote, urlencode
 
-from ranktrial.analysis.findings import Findings
+from jinja2 import Environment, PackageLoader, StrictUndefined, Template
+from markupsafe import Markup
+
+from ranktrial.analysis.findings import ROLES, Audit, Findings
 from ranktrial.analysis.history import History
-from ranktrial.reports.blocks import Chart
-from ranktrial.reports.history_report import history_outline, history_title
-from ranktrial.reports.html.frame import assets, job_links, page_template
-from ranktrial.reports.html.headline import headline, history_headline
-from ranktrial.reports.html.names import short_names
-from ranktrial.reports.outline import job_folders, outline, title
+from ranktrial.comparison.behaviour import CHANGED, JACCARD, ZERO_AFTER, ZERO_BEFORE
+from ranktrial.comparison.matched import Comparison
+from ranktrial.errors import counted
+from ranktrial.reports.blocks import (
+    Bullets,
+    Chart,
+    Commands,
+    Paragraph,
+    Table,
+    figure,
+    meaning_of,
+    percent,
+    signed,
+    signed_percent,
+    size_text,
+)
+from ranktrial.reports.history import history_outline, history_summary, history_title
+from ranktrial.reports.runs import short_names
+from ranktrial.reports.sections import job_folders, outline, run_facts, title
+from ranktrial.reports.tables import means_table, shown_measures
+from ranktrial.reports.verdicts import WORDINGS, Statement, explained_verdict, measure_note
+from ranktrial.scoring.measures import ZERO_RESULTS, direction
+from ranktrial.store.file_names import PAGE_FILE
+
+_PACKAGE = "ranktrial.reports.html"
+
+
+@cache
+def page_template() -> Template:
+    environment = Environment(
+        loader=PackageLoader(_PACKAGE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.tests |= {
+        "paragraph": lambda block: isinstance(block, Paragraph),
+        "bullets": lambda block: isinstance(block, Bullets),
+        "commands": lambda block: isinstance(block, Commands),
+    }
+    environment.globals |= {"counted": counted, "meanings": _meanings, "query_link": _query_link}
+    return environment.get_template("page.html.j2")
+
+
+def _meanings(table: Table) -> dict[str, str]:
+    """Return the meaning of each of a table's columns of figures, and of its rows if those are measures."""
+    terms = [row[0].text for row in table.rows] if table.columns[0].title == "measure" else []
+    terms += [column.title for column in table.columns if not column.is_text and not column.run]
+    return {term: meaning for term in terms if (meaning := meaning_of(term))}
+
+
+def _query_link(qid: str) -> str:
+    return "#" + urlencode({"query": qid}, errors="replace")
+
+
+def assets(*names: str) -> Markup:
+    """Return the named style sheets or scripts, joined for inclusion in the page."""
+    return Markup("\n".join((files(_PACKAGE) / "assets" / name).read_text(encoding="utf-8") for name in names))
+
+
+def job_links(jobs: Mapping[str, Path], folder: Path) -> dict[str, str]:
+    """Return a link from a page in `folder` to each job's page. Relative links survive moving and publishing."""
+    start = folder.resolve()
+    resolved = {name: job.resolve() for name, job in jobs.items()}
+    return {
+        name: quote(os.fsencode(os.path.relpath(job / PAGE_FILE, start)))
+        for name, job in resolved.items()
+        if job != start and job.drive == start.drive
+    }
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    note: str = ""
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Headline:
+    statement: Statement
+    tiles: list[Tile]
+
+
+def headline(findings: Findings) -> Headline:
+    names = short_names(findings)
+    statement = explained_verdict(findings, names.__getitem__)
+    if statement is None or findings.pair is None:
+        return _single_run_headline(findings)
+    if findings.audit:
+        return Headline(statement, _audit_tiles(findings.audit, statement.tone))
+    if findings.comparison:
+        for name, run in findings.runs.items():
+            if name in ROLES and run.place:  # A tile's label gives the role already.
+                names[name] = run.job_name or Path(run.place).name
+        return Headline(statement, _comparison_tiles(findings.comparison, names, statement.tone))
+    return Headline(statement, _overlap_tiles(findings, findings.pair[1]))
+
+
+def history_headline(history: History) -> Headline:
+    first, best, statements = history.against_first, history.against_best, history_summary(history)
+    if best and best.verdict == "worse":  # A loss since the best job matters more than whatever was gained before it.
+        statements.reverse()
+    leading, *others = statements
+    statement = leading.adding(*(other.lead for other in others), measure_note(first))
+    if first.comparison is None or best is None:
+        ends = {"First": history.steps[0], "Newest": history.steps[-1]}
+        tiles = [Tile(f"{end}, no results", percent(step.zero_results), step.dated.name) for end, step in ends.items()]
+        return Headline(statement, tiles)
+    direct, first_name = first.comparison.selection, first.comparison.baseline
+    tiles = [
+        Tile(f"Newest {first.label(history.figure)}", figure(history.values[-1]), history.newest),
+        Tile("Since the first", signed(direct.held_out.delta), first_name, WORDINGS[direct.verdict].tone),
+        Tile("Since the best", signed(best.in_sample_delta), best.best, WORDINGS[best.verdict].tone),
+    ]
+    return Headline(statement, tiles)
+
+
+def _overlap_tiles(findings: Findings, name: str) -> list[Tile]:
+    overlap, traffic = findings.behaviour.overlaps[name], findings.behaviour.traffic
+
+    def share_tile(label: str, key: str, tone: str = "") -> Tile:
+        note = f"{overlap.values[key].sum():,.0f} of {counted(len(overlap.qids), 'query', 'queries')}"
+        if traffic:
+            note += f"; {percent(overlap.mean(key, traffic))} of {traffic.field}"
+        return Tile(label, percent(overlap.mean(key)), note, tone)
+
+    more_are_empty = (overlap.mean(ZERO_AFTER) or 0) > (overlap.mean(ZERO_BEFORE) or 0)
+    return [
+        share_tile("Top ten changed", CHANGED),
+        share_tile("No results, before", ZERO_BEFORE),
+        share_tile("No results, after", ZERO_AFTER, "bad" if more_are_empty else ""),
+        Tile(f"Overlap, {JACCARD}", figure(overlap.mean(JACCARD)), "1 is the same documents, 0 is none in common"),
+    ]
+
+
+def _audit_tiles(audit: Audit, tone: str) -> list[Tile]:
+    tiles = [
+        Tile(f"Audited change in {audit.measure}", signed(audit.as_measured.delta), "by people's ratings", tone),
+        Tile("Rated by people", f"{audit.n_labels:,}", f"of {counted(audit.n_rows, 'pair')} sampled"),
+    ]
+    if audit.agreement:
+        kappa = "n/a" if audit.agreement.kappa is None else f"{audit.agreement.kappa:.2f}"
+        note = f"of the pairs get the same grade; kappa {kappa}, where 0 is chance and 1 is perfect"
+        tiles.append(Tile("The model and people agree", percent(audit.agreement.same), note))
+    return tiles
+
+
+def _comparison_tiles(comparison: Comparison, names: dict[str, str], tone: str) -> list[Tile]:
+    """Return tiles for the two means, their difference and the wins and losses, all on the same queries."""
+    change, measure = comparison.change, comparison.label(comparison.primary)
+    if change.is_held_out:
+        measure += ", held out"
+    test, relative = change.test, change.relative(change.test.delta)
+    share = "" if relative is None else f"{signed_percent(relative)} of the baseline"
+    role = "Candidate" if len(names) == 2 else "Best candidate"
+    return [
+        Tile(f"Baseline {measure}", figure(change.before), names[comparison.baseline]),
+        Tile(f"{role} {measure}", figure(change.after), names[comparison.challenger]),
+        Tile("Change", signed(test.delta), share, tone),
+        Tile("Queries better / worse", f"{test.wins:,} / {test.losses:,}", f"{test.ties:,} unchanged"),
+    ]
+
+
+def _single_run_headline(findings: Findings) -> Headline:
+    [(name, run)] = findings.runs.items()
+    hit_lists = findings.behaviour.runs[name]
+    tiles = []
+    for measure, (label, mean, *weighted) in zip(shown_measures(findings), means_table(findings).rows, strict=True):
+        notes = ["lower is better"] if direction(measure) < 0 else []
+        notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
+        tiles.append(Tile(label.text, mean.text, "; ".join(notes)))
+    empty = hit_lists.figures.mean(ZERO_RESULTS)
+    if empty or not findings.is_labelled:
+        tiles.append(Tile("No results", percent(empty), f"of all {counted(len(hit_lists.tops), 'query', 'queries')}"))
+    if job := run.job:
+        tiles.append(Tile("Latency, p50", f"{job.latency.p50_ms:.1f} ms", f"p95 {job.latency.p95_ms:.1f} ms"))
+        if job.index:
+            tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
+    if not findings.is_labelled:
+        return Headline(Statement(f"{percent(empty)} with no results", run_facts(findings), badge="No labels"), tiles)
+    lead = f"{findings.label(findings.primary)} {figure(run.scores.mean(findings.primary))}"
+    return Headline(Statement(lead, run_facts(findings), badge="").adding(measure_note(findings)), tiles)
 
 
 def render_page(findings: Findings, folder: Path | None = None, charts: list[Chart] | None = None) -> str:
@@ -18,7 +205,7 @@ def render_page(findings: Findings, folder: Path | None = None, charts: list[Cha
     if charts is not None:
         charts += [chart for section in sections for chart in section.charts]
     if charts is not None and findings.comparison:
-        from ranktrial.reports.html.comparison_charts import gains_chart  # matplotlib is slow to import.
+        from ranktrial.reports.html.charts import gains_chart  # matplotlib is slow to import.
 
         # No section has this chart, since the browser draws it for whichever candidate is chosen.
         if gains := gains_chart(findings, findings.comparison):

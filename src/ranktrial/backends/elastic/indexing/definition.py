@@ -1,13 +1,23 @@
-"""An index's settings and mappings, in the form that one cluster accepts."""
+"""An index's settings and mappings.
 
+This module gives them in the form that one cluster accepts, copies them from another cluster, finds those that affect
+only searches, and detects changes to them since the index was built.
+"""
+
+import re
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
+from typing import Any
 
-from ranktrial.backends.elastic.cluster import Cluster
-from ranktrial.backends.elastic.index_state import stamped
+import msgspec
+
+from ranktrial.backends.elastic.cluster import Cluster, IndexState, stamped, without_stamp
+from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
 from ranktrial.backends.elastic.vectors import EXACT, NATIVE_TYPES, VectorField
-from ranktrial.core.records import Json
-from ranktrial.errors import InputError
+from ranktrial.core.records import Json, as_list, entries
+from ranktrial.errors import InputError, counted
+from ranktrial.runtime.files import fingerprint
 
 _NOT_ON_SERVERLESS = ("number_of_shards", "number_of_replicas", "auto_expand_replicas")
 
@@ -80,3 +90,222 @@ def _vector_mapping(vectors: VectorField, declared: Json) -> Json:
         mapping |= declared
     only_if_indexed = ("index_options", "similarity") if declared.get("index") is False else ()
     return {key: value for key, value in mapping.items() if key not in only_if_indexed}
+
+
+# The other settings belong to the cluster: ids, dates, replicas, routing, lifecycle and blocks.
+_PORTABLE_SETTING = re.compile(
+    r"(analysis|similarity|mapping|query|query_string|sort|knn)\b|max_|number_of_(routing_)?shards$"
+)
+PIPELINES = ("default_pipeline", "final_pipeline", "search.default_pipeline")
+
+
+def portable_settings(flat: Json) -> Json:
+    """Return the settings that affect ranking, and ask for no replicas."""
+    return {name: value for name, value in flat.items() if _PORTABLE_SETTING.match(name)} | {"number_of_replicas": 0}
+
+
+def portable_mappings(mappings: Json) -> Json:
+    """Return mappings that ranktrial can index into. It routes by id, and adds fields that `strict` would refuse."""
+    portable = {key: value for key, value in without_stamp(mappings).items() if key != "_routing"}
+    return portable | ({"dynamic": False} if portable.get("dynamic") == "strict" else {})
+
+
+def definition_of(index: IndexState) -> Json:
+    """Return a body that creates a copy of the index, without the ingest pipelines, which its documents have passed."""
+    mappings = portable_mappings(index.mappings)
+    properties = {name: field for name, field in mappings.get("properties", {}).items() if name not in OWN_ID_FIELDS}
+    return {"settings": _as_tree(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
+
+
+def definition_from_types(types: dict[str, Json]) -> Json:
+    """Return a body that creates an index from what a read-only login sees: each field's type, but no analyzer."""
+    mappings: Json = {"properties": {}}
+    for name in sorted(name for name in types if not name.startswith("_") and name not in OWN_ID_FIELDS):
+        parent_node = mappings
+        *parents, last = name.split(".")
+        for parent in parents:
+            parent_node = _children(parent_node).setdefault(parent, {})
+        kind = next(iter(types[name]))
+        _children(parent_node)[last] = {} if kind == "object" else {"type": kind}
+        if kind == "keyword" and parent_node.get("type") == "text":  # This is the default for a new string.
+            _children(parent_node)[last]["ignore_above"] = 256
+    limit = {"mapping": {"total_fields": {"limit": max(1000, 2 * len(types))}}}
+    return {"settings": {"number_of_replicas": 0, **limit}, "mappings": mappings}
+
+
+def _children(field: Json) -> Json:
+    """Return the subfields of a field's mapping, which are its properties or its multi-fields."""
+    children: Json = field.setdefault("properties" if field.get("type", "nested") == "nested" else "fields", {})
+    return children
+
+
+def _as_tree(flat: Json) -> Json:
+    """Return dotted settings as a tree. A name that is both a setting and the start of others stays dotted."""
+    tree: Json = {}
+    for name, value in sorted(flat.items()):
+        *parents, last = name.split(".")
+        if any(".".join(parents[:count]) in flat for count in range(1, len(parents) + 1)):
+            parents, last = [], name
+        parent_node = tree
+        for parent in parents:
+            parent_node = parent_node.setdefault(parent, {})
+        parent_node[last] = value
+    return tree
+
+
+def without_unsupported_vectors(settings: Json, mappings: Json, storage: str) -> tuple[Json, Json, list[str]]:
+    """Return the settings and mappings without the vector types that this engine lacks, and those fields' names.
+
+    Such a field stays in the source, but is not indexed.
+    """
+    names = []
+
+    def replaced(name: str, node: Any) -> Any:
+        if isinstance(node, list):
+            return [replaced(name, item) for item in node]
+        if not isinstance(node, dict) or name == "vector":  # ranktrial maps `vector` for any engine.
+            return node
+        if node.get("type") in NATIVE_TYPES and node["type"] != storage:
+            names.append(name)
+            return {"type": "object", "enabled": False}
+        return {key: replaced(name if key == "mapping" else key, value) for key, value in node.items()}
+
+    kept = {name: value for name, value in settings.items() if storage == "knn_vector" or not name.startswith("knn")}
+    return kept, replaced("", mappings), names
+
+
+_SEARCH_TIME_PREFIXES = ("query.", "query_string.", "search.default_pipeline", "max_result_window")
+_INTERCHANGEABLE_SIMILARITIES = {"BM25", "boolean", "DFR", "DFI", "IB", "LMDirichlet", "LMJelinekMercer", "scripted"}
+"""Lucene's similarities, which all store a field's length in one way that only discount_overlaps changes."""
+_SEARCH_ANALYZERS = ("search_analyzer", "search_quote_analyzer")
+
+
+def search_time_settings(settings: Json, mappings: Json) -> Json:
+    """Return those of the dotted settings that are known to have no effect on what is stored."""
+    indexing = _names_used_to_index(settings, mappings)
+
+    def is_search_time(name: str) -> bool:
+        group, *parts = name.split(".")
+        if group == "similarity" and len(parts) > 1:
+            return (
+                parts[1] != "discount_overlaps"
+                and settings.get(f"similarity.{parts[0]}.type") in _INTERCHANGEABLE_SIMILARITIES
+            )
+        if group == "analysis" and len(parts) > 2:
+            return indexing is not None and parts[1] not in indexing
+        return name.startswith(_SEARCH_TIME_PREFIXES)
+
+    return {name: value for name, value in settings.items() if is_search_time(name)}
+
+
+def _names_used_to_index(settings: Json, mappings: Json) -> set[str] | None:
+    """Return a set that includes every analyzer, filter and so on that indexing may use, or None if it may use any."""
+    names = {"default", "standard"}
+    names |= {
+        word for key, value in entries(mappings) if key not in _SEARCH_ANALYZERS for word in _names_in_setting(value)
+    }
+    parts = [(name.split("."), value) for name, value in settings.items() if name.startswith("analysis.")]
+    # A percolator analyses its stored queries, and a dynamic template may fill a name in.
+    if "percolator" in names or any("{" in name for name in _analyzers_in(mappings)):
+        return None
+    while True:  # An analyzer names filters, which may name others.
+        used = [value for path, value in parts if len(path) > 2 and path[2] in names]
+        named = {name for value in used for name in _names_in_setting(value)}
+        if named <= names:
+            return names
+        names |= named
+
+
+def _analyzers_in(mappings: Json) -> Iterator[str]:
+    return (value for key, value in entries(mappings) if key in ("analyzer", "normalizer") and isinstance(value, str))
+
+
+def _names_in_setting(value: Any) -> Iterator[str]:
+    """Yield the names in a setting's value.
+
+    They are split at commas, with which a list of filters may be written, and at dots, since a setting's dotted name
+    shows only the start of such a name.
+    """
+    texts = (item for item in as_list(value) if isinstance(item, str))
+    return (word.strip() for text in texts for word in re.split("[,.]", text))
+
+
+# Replicas, blocks, routing and the like do not affect ranking, so they are no reason to build again.
+_RANKING_SETTINGS = (
+    "analysis.", "similarity.", "query.", "query_string.", "search.default_pipeline", "knn", "max_result_window",
+    "default_pipeline", "final_pipeline",
+)  # fmt: skip
+
+
+def unplanned_settings(index: IndexState, definition: IndexDefinition) -> Json:
+    """Return the ranking settings that differ from the plan. An index template or the engine may add some."""
+    names = set(index.settings)
+    if "uuid" in index.settings:  # A cluster that hides the uuid hides other settings too.
+        names.update(definition.settings)
+    return {
+        name: index.settings.get(name)
+        for name in sorted(names)
+        if name.startswith(_RANKING_SETTINGS)
+        and _as_stored(index.settings.get(name)) != _as_stored(definition.settings.get(name))
+    }
+
+
+def changed_settings(index: IndexState, definition: IndexDefinition) -> list[str]:
+    """Return the names of the ranking settings that have changed since the index was created."""
+    at_first, now = (index.stamp or {}).get("unplanned", {}), unplanned_settings(index, definition)
+    return [name for name in {**at_first, **now} if at_first.get(name, ...) != now.get(name, ...)]
+
+
+def has_changed_mappings(index: IndexState, definition: IndexDefinition) -> bool:
+    """Return whether the mappings have changed. If the stamp has no fingerprint of them, the plan is used."""
+    when_built = (index.stamp or {}).get("mappings")
+    if when_built is not None:
+        return bool(when_built != mappings_fingerprint(index))
+    return _was_updated(definition.mappings, index.mappings)
+
+
+def _was_updated(planned: Json, actual: Json) -> bool:
+    """Return whether a field was changed in one of the ways that the engine allows and that affect ranking."""
+
+    def updatable(field: Json) -> list[Any]:
+        analyzer = field.get("search_analyzer", field.get("analyzer"))
+        norms = field.get("type") == "text" and _as_stored(field.get("norms", True))
+        return [analyzer, field.get("search_quote_analyzer", analyzer), norms]
+
+    return updatable(planned) != updatable(actual) or any(
+        _was_updated(field, actual.get(key, {}).get(name, field))
+        for key in ("properties", "fields")
+        for name, field in planned.get(key, {}).items()
+    )
+
+
+def mappings_fingerprint(index: IndexState) -> str:
+    return fingerprint({key: value for key, value in index.mappings.items() if key != "_meta"})
+
+
+def _as_stored(value: Any) -> Any:
+    """Return a setting's value as text, which is how the engine stores it."""
+    if isinstance(value, list):
+        return [_as_stored(item) for item in value]
+    return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def damage_to(cluster: Cluster, index: IndexState, definition: IndexDefinition) -> str | None:
+    """Return how a complete index's mappings or documents have changed, or None if they have not.
+
+    The text completes a sentence that starts with the index's name.
+    """
+    stamp = index.stamp or {}
+    if has_changed_mappings(index, definition):
+        return "has had its mappings changed"
+    stats = cluster.stats(index.name)
+    written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)
+    if stats and (written_since or stats.deleted > stamp["deleted"]):
+        return "has had documents changed or deleted"
+    if stats and stats.lucene_docs == stamp["lucene_docs"]:
+        return None
+    # The statistics are partial while shards recover. A count costs a search, but waits for every shard.
+    count = cluster.count(index.name)
+    if count == stamp["stored"]:
+        return None
+    return f"holds {counted(count or 0, 'document')}, not {stamp['stored']:,}"

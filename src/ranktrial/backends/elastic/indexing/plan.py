@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 
-from ranktrial.backends.elastic.cluster import Cluster, called_pipelines
-from ranktrial.backends.elastic.index_state import NO_PIPELINE, IndexState, outside_settings
-from ranktrial.backends.elastic.indexing.definition import IndexDefinition
-from ranktrial.backends.elastic.indexing.search_time import search_time_settings
-from ranktrial.backends.elastic.indexing.survey import CorpusUnits, Survey
+from ranktrial.backends.elastic.cluster import NO_PIPELINE, Cluster, IndexState, called_pipelines, outside_settings
+from ranktrial.backends.elastic.indexing.corpus import CorpusUnits, Survey
+from ranktrial.backends.elastic.indexing.definition import IndexDefinition, search_time_settings
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
 from ranktrial.core.records import TERMS_FIELD, Json
-from ranktrial.neural.embedder import Embedder
-from ranktrial.runtime.fingerprint import fingerprint
+from ranktrial.models.embedding import Embedder
+from ranktrial.runtime.files import fingerprint
 
 INDEX_FORMAT = 1
 INDEX_PREFIX = "ranktrial-"

@@ -1,0 +1,371 @@
+"""Audits: drawing the pairs that people should rate to settle a comparison, and the verdict from their ratings."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+
+from ranktrial.analysis.findings import Audit, Findings
+from ranktrial.analysis.inputs import RunLabels, RunSource
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
+from ranktrial.analysis.scored_runs import score_run
+from ranktrial.comparison.audit import (
+    FEWEST_RATINGS,
+    Agreement,
+    AuditDesign,
+    Estimate,
+    Rankings,
+    Weights,
+    agreement_of,
+    audited_measure,
+    corrected_difference,
+    draw_sample,
+    fold_picks,
+    larger_weights,
+    pair_weights,
+    picked_rankings,
+    usable_rows,
+    verdict_of,
+)
+from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
+from ranktrial.core.labels import TOP_GRADE, Labels, Pair
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, Scores
+from ranktrial.datasets.labels import LoadedLabels
+from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.judging.sheets import Draw, RatedSheet, packed, unpacked
+from ranktrial.runtime.files import fingerprint
+from ranktrial.scoring.formulas import Columns
+from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.store.job_folder import JobFolder
+
+_HASH_LENGTH = 8
+
+
+class AuditedPairs(NamedTuple):
+    """The two differ only where some fold picks another run than the candidate."""
+
+    qids: list[str]
+    of_picks: Weights
+    of_candidate: Weights
+
+    def weights(self) -> Weights:
+        return larger_weights(self.of_picks, self.of_candidate)
+
+    def design(self, draw: Draw) -> tuple[AuditDesign, list[Pair]]:
+        """Return the sample's design, and the pairs whose labels were already known."""
+        weights = self.weights()
+        known = list(compress(weights, unpacked(draw.known, len(weights))))
+        return AuditDesign(self.qids, weights, draw_sample(weights, set(known), draw.budget, draw.seed)), known
+
+
+class AuditedRuns:
+    def __init__(self, runs: Mapping[str, RunSource], measure: Measure, labels: Labels) -> None:
+        def first_hits(block: Run) -> Rankings:
+            hits = (block.without(labels.excluded) if labels.excluded else block).hits(measure.k)
+            return {qid: [doc for doc, _ in listed] for qid, listed in hits.items()}
+
+        self.rankings = {
+            name: {qid: docs for block in run.map(first_hits) for qid, docs in block.items()}
+            for name, run in runs.items()
+        }
+        # Without empty lists, so that a job's folder and its run file are the same run.
+        found = {name: {qid: docs for qid, docs in ranked.items() if docs} for name, ranked in self.rankings.items()}
+        self.hashes = {name: fingerprint(ranked)[:_HASH_LENGTH] for name, ranked in found.items()}
+        self.all_runs = fingerprint(sorted(self.hashes.values()))[:_HASH_LENGTH]
+        self.qids = sorted({qid for ranked in found.values() for qid in ranked})
+
+    def name_of(self, run_hash: str) -> str:
+        return next(name for name, own in self.hashes.items() if own == run_hash)
+
+    def compared(self, draw: Draw) -> AuditedPairs:
+        qids, measure = list(compress(self.qids, unpacked(draw.queries, len(self.qids)))), parse_measure(draw.measure)
+        runs = draw.baseline, draw.candidate, *draw.picks
+        baseline, candidate, *picks = (self.rankings[self.name_of(run)] for run in runs)
+        picked = picked_rankings(picks, qids)
+        return AuditedPairs(qids, *(pair_weights(baseline, after, qids, measure) for after in (picked, candidate)))
+
+
+@dataclass(frozen=True)
+class DrawnAudit:
+    draw: Draw
+    pairs: list[Pair]
+    loaded: LoadedLabels
+    jobs: list[JobFolder]
+    summary: str
+    warnings: list[str]
+
+
+def draw_audit(
+    sources: Mapping[str, Any],
+    baseline: str,
+    qrels: Any,
+    options: Options,
+    budget: int,
+    seed: int,
+    held_out: Collection[str] | None = None,
+) -> DrawnAudit:
+    """Draw the pairs to rate. With `held_out`, only those queries, which a tuner never saw, are audited."""
+    check_positive("budget", budget)
+    if not 0 <= seed < 2**32 or budget >= 2**32:
+        raise InputError(f"The seed is {seed} and the budget {budget}. Give numbers from 0 to 4 billion.")
+    if len(sources) < 2 or baseline not in sources or any(map(callable, sources.values())):
+        raise InputError("An audit needs a baseline and a candidate, as stored runs, or a sweep's folder.")
+    stored = {name: RunSource(source, options.chosen["order"], options.encoding) for name, source in sources.items()}
+    jobs = [run.job for run in stored.values() if run.job]
+    settings = [job.record.settings for job in jobs]
+    options = options.filled_from(settings, ["conflicts", *JOB_CONVENTIONS])
+    if not options.names_measures:
+        options = options.filled_from(settings, ["measures"])
+    loaded = RunLabels(jobs, qrels, options).shared(default=())
+    if loaded.labels.spans is not None:
+        raise InputError(
+            "An audit is of graded documents, and these labels are spans. To rate chunks, use 'ranktrial pool'."
+        )
+    primary = options.chosen_measures(spans=False)[0]
+    runs = AuditedRuns(stored, measure := audited_measure(primary), loaded.labels)
+    qids = _audited_queries(runs, loaded, held_out)
+    rivals = {name: run for name, run in stored.items() if runs.hashes[name] != runs.hashes[baseline]}
+    if not rivals:
+        raise InputError(
+            f"The runs have the same first {measure.k} hits for every query, so there is nothing to audit."
+        )
+    best, picks, method = next(iter(rivals)), list(rivals), "direct" if held_out is None else "holdout"
+    if len(rivals) > 1:
+        scores = _on_common_queries(rivals, loaded, options)
+        best = best_without(scores, str(primary), held_out or ())
+        picks, method = ([best], method) if held_out else (fold_picks(scores, str(primary), qids), "cross_validation")
+    before, after, *of_folds = (runs.hashes[name] for name in (baseline, best, *picks))
+    audited = packed([qid in qids for qid in runs.qids])
+    draw = Draw(str(measure), budget, seed, runs.all_runs, before, after, of_folds, method, audited, b"")
+    compared, by_people = runs.compared(draw), loaded.labels.human_grades()
+    if not compared.of_picks:
+        raise InputError(
+            f"On the queries that did not pick it, the best candidate has the same first hits as {baseline}, "
+            "so there is nothing to audit."
+        )
+    weights = compared.weights()
+    draw = msgspec.structs.replace(draw, known=packed([pair in by_people for pair in weights]))
+    design, known = compared.design(draw)
+    if not design.sample:
+        cause = "People have labelled all" if len(known) == len(weights) else "The budget is too small to draw from"
+        raise InputError(
+            f"{cause} the {counted(len(weights), 'pair')} that the runs rank differently, so there is nothing to audit."
+        )
+    warnings = [*loaded.warnings, *_left_out(runs, qids, loaded, held_out)]
+    if len(design.sample) < min(FEWEST_RATINGS, len(weights) - len(known)):
+        warnings.append(f"An interval from fewer than {FEWEST_RATINGS} ratings is not to be trusted. Raise the budget.")
+    summary = (
+        f"Drew {len(design.sample):,} of the {counted(len(weights), 'pair')} that decide {measure} of {best} against "
+        f"{baseline} on {counted(len(qids), 'query', 'queries')}"
+        + (f"; people have labelled {len(known):,} already." if known else ".")
+    )
+    return DrawnAudit(draw, [drawn.pair for drawn in design.sample], loaded, jobs, summary, warnings)
+
+
+def _audited_queries(runs: AuditedRuns, loaded: LoadedLabels, held_out: Collection[str] | None) -> set[str]:
+    """Choose the queries, whatever a model found relevant. A listed one that a run file lacks has no results there."""
+    listed = set(loaded.listed)
+    qids = {qid for qid in runs.qids if qid in listed or all(qid in run for run in runs.rankings.values())}
+    if not qids or (listed and qids.isdisjoint(listed)):
+        samples = "; ".join(f"{name} has {some_of(ranked, 3)}" for name, ranked in runs.rankings.items())
+        samples += f"; the queries are {some_of(loaded.listed, 3)}" if listed else ""
+        raise InputError(f"There is no query in common: {samples}. Give runs and queries that belong together.")
+    return qids.intersection(listed or qids, qids if held_out is None else held_out)
+
+
+def _left_out(runs: AuditedRuns, qids: set[str], loaded: LoadedLabels, held_out: Collection[str] | None) -> list[str]:
+    if held_out is not None or not (others := [qid for qid in runs.qids if qid not in qids]):
+        return []
+    why = "the query file lacks" if loaded.listed else "only some runs have"
+    return [f"The audit leaves out {counted(len(others), 'query', 'queries')} that {why} ({some_of(others, 3)})."]
+
+
+def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, options: Options) -> dict[str, Scores]:
+    if loaded.labels.is_empty:
+        raise InputError(
+            f"With no labels, none of the {len(rivals)} candidates is the best one to audit. "
+            "Have a judge label them, or name one with --baseline-run and --candidate-run."
+        )
+    scores = {name: score_run(run, loaded, options, keep_hits=False).scores for name, run in rivals.items()}
+    common = sorted(set.intersection(*(set(scored.qids) for scored in scores.values())))
+    return {name: scored.on(common) for name, scored in scores.items()}
+
+
+_HIGHEST_RATING = 10
+
+
+def with_audit(
+    findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSource], baseline: str, options: Options
+) -> Findings:
+    draw, labels = sheet.draw, findings.labels
+    if stored.keys() != findings.runs.keys():
+        raise InputError("An audit needs stored runs, and a function was given. Save its run with ranktrial.run.")
+    runs = AuditedRuns(stored, parse_measure(draw.measure), labels)
+    is_swapped = len(stored) == 2 and runs.hashes[baseline] == draw.candidate
+    if runs.all_runs != draw.all_runs or not (is_swapped or runs.hashes[baseline] == draw.baseline):
+        other = "other runs" if runs.all_runs != draw.all_runs else f"the baseline {runs.name_of(draw.baseline)}"
+        fix = "Give it to matrix, with all the runs of its sweep" if draw.method != "direct" else "Give the two"
+        raise sheet.file.error(
+            None, f"it was drawn for {other}, and is no sample of these. {fix} as they were, or draw a new one."
+        )
+    compared = runs.compared(draw)
+    design, known_pairs = compared.design(draw)
+    known = _known(known_pairs, labels, sheet)
+    ratings = _ratings(sheet, design, scale=[0, _HIGHEST_RATING, *known.values()])
+    used = _usable(ratings, sheet)
+    rated = {drawn.pair: rating for drawn, rating in zip(design.sample, used, strict=False) if rating is not None}
+    grades = _model_grades(design, labels)
+    model_top, human_top = _tops(labels, [*rated.values(), *known.values()])
+    gains = _Gains(draw.measure, findings.runs[baseline].scores.conventions)
+    scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
+    of_rated, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
+    in_order = [of_rated.get(drawn.pair) for drawn in design.sample[: len(used)]]
+
+    def estimated(weights: Weights, widening: float = 1) -> Estimate:
+        signed = design.weighted({pair: -w if is_swapped else w for pair, w in weights.items()}, widening)
+        return corrected_difference(signed, in_order, gains.of(known), gains.of(scaled), top)
+
+    estimates = [estimated(compared.of_picks, FOLD_WIDENING if draw.picks[1:] else 1), estimated(compared.of_candidate)]
+    tests = [estimate.test for estimate in estimates]
+    audit = Audit(
+        draw.measure,
+        baseline,
+        runs.name_of(draw.baseline if is_swapped else draw.candidate),
+        draw.method,
+        tests[0],
+        verdict_of(*tests),
+        as_measured=tests[1],
+        other_picks=[runs.name_of(pick) for pick in dict.fromkeys(draw.picks) if pick != draw.candidate],
+        n_labels=len(rated),
+        n_rows=len(ratings),
+        n_skipped=len(used) - len(rated),
+        n_known=len(known),
+        agreement=_agreement(grades, rated, model_top, human_top),
+        sheet=sheet.file.as_input(),
+    )
+    warnings = [
+        *sheet.file.warnings,
+        *_sheet_warnings(audit, estimates, ratings),
+        *_scale_warnings(list(rated.values()), known),
+    ]
+    warnings += _reach_warnings(audit, findings, options)
+    return replace(findings, audit=audit, warnings=[*warnings, *findings.warnings], next_commands=[])
+
+
+class _Gains:
+    def __init__(self, measure: str, conventions: Conventions) -> None:
+        columns = Columns([], parse_measure(measure).under(conventions))
+        self._formula = columns.is_relevant if parse_measure(measure).name == "precision" else columns.gain
+
+    def of(self, labels: Mapping[Pair, float]) -> dict[Pair, float]:
+        gains = self._formula(np.array(list(labels.values()), float)).astype(float)
+        return dict(zip(labels, gains.tolist(), strict=True))
+
+
+def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
+    """Return the labels known at the draw. A later one was not picked at random, so it cannot join the sample."""
+    by_people = labels.human_grades()
+    if lacking := [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]:
+        raise sheet.file.error(
+            None,
+            f"it leaves out {counted(len(lacking), 'pair')} that people had labelled ({some_of(lacking, 2)}), "
+            "and those labels are missing. Give the same --qrels and --query-file as to 'ranktrial audit'.",
+        )
+    return {pair: by_people[pair] for pair in pairs}
+
+
+def _ratings(sheet: RatedSheet, design: AuditDesign, scale: Sequence[float]) -> list[float | None]:
+    """Return the ratings in the order of the draw. A row that was deleted is unrated."""
+    ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
+    lowest, highest = min(scale), max(scale)
+    for line, pair, rating in sheet.rows:
+        if pair not in ratings:
+            raise sheet.file.error(line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels.")
+        if rating is not None and not lowest <= rating <= highest:
+            raise sheet.file.error(
+                line, f"the rating {rating:g} is off the scale of 0 to {TOP_GRADE}. Fix it, or leave it empty to skip."
+            )
+        if rating is not None and ratings[pair] not in (None, rating):
+            raise sheet.file.error(line, "this pair has another rating further up. Keep one.")
+        ratings[pair] = ratings[pair] if rating is None else rating
+    return list(ratings.values())
+
+
+def _usable(ratings: list[float | None], sheet: RatedSheet) -> list[float | None]:
+    used, needed = ratings[: usable_rows([rating is not None for rating in ratings])], min(FEWEST_RATINGS, len(ratings))
+    if len(used) >= needed:
+        return used
+    remaining = ratings.count(None)
+    raise sheet.file.error(
+        None,
+        f"{remaining:,} of {counted(len(ratings), 'row')} remain to be rated. Only the first rows by the column 'row' "
+        f"are a random sample, and a verdict needs at least the first {needed}. 'ranktrial label' shows them in order.",
+    )
+
+
+def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
+    given = labels.model_grades
+    return {(qid, doc): given[qid][doc].grade for qid, doc in design.weights if doc in given.get(qid, ())}
+
+
+def _tops(labels: Labels, by_people: Sequence[float]) -> tuple[float, float]:
+    """Return the top grades of the model and of people. Raters who gave a 2 used the sheet's scale, even with no 3."""
+    given = (max(one.grade, one.top or 0) for of_query in labels.model_grades.values() for one in of_query.values())
+    model_top, human_top = max(given, default=0), max(by_people)
+    return model_top if model_top > 0 else 1, human_top if human_top == 1 else max(human_top, TOP_GRADE)
+
+
+def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float) -> Agreement | None:
+    both = [pair for pair in rated if pair in grades]
+    return agreement_of([grades[pair] for pair in both], [rated[pair] for pair in both], *tops) if both else None
+
+
+def _sheet_warnings(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> Iterator[str]:
+    unused = len(ratings) - ratings.count(None) - audit.n_labels
+    if remaining := len(ratings) - audit.n_labels - audit.n_skipped - unused:
+        yield (
+            f"{remaining:,} of the sheet's {len(ratings):,} rows remain to be rated, so the interval is wider. "
+            "Do not stop just because it looks decided: that favours luck."
+        )
+    if unused:
+        yield f"{counted(unused, 'rating')} after long gaps went unused. Rate in the order of the column 'row'."
+    if audit.n_skipped:
+        hoped = verdict_of(*(estimate.without_extremes for estimate in estimates))
+        effect = (
+            "would not change the verdict" if hoped == audit.verdict else f"would change the verdict from '{hoped}'"
+        )
+        yield (
+            f"{counted(audit.n_skipped, 'row')} of the sheet {'was' if audit.n_skipped == 1 else 'were'} skipped, "
+            f"perhaps not at random. The interval allows for their extreme ratings, which {effect}."
+        )
+
+
+def _reach_warnings(audit: Audit, findings: Findings, options: Options) -> Iterator[str]:
+    """Warn of what a reader may wrongly take the audit to have settled."""
+    if audit.other_picks:
+        yield (
+            f"{audit.candidate} is the best on the given labels, but some folds picked {some_of(audit.other_picks)}, "
+            "and the cross-validated figure is of those too. To audit one run alone, name it as --candidate-run."
+        )
+    asked = options.chosen_measures(spans=False)[0]
+    if options.names_measures and str(asked) not in (audit.measure, audit.measure.replace("dcg", "ndcg")):
+        yield f"The sheet was drawn for {audit.measure}, so the audit says nothing of {asked}."
+    if audit.verdict == "worse" and findings.gates and findings.passed:
+        yield "The gates pass, though the audit says worse: they stay on the labels that were given."
+
+
+def _scale_warnings(ratings: Sequence[float], known: Mapping[Pair, float]) -> Iterator[str]:
+    top, known_top = max(ratings), max(known.values(), default=0)
+    if top > max(TOP_GRADE, known_top):
+        yield f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, fix it."
+    elif len(known) >= FEWEST_RATINGS and 0 < known_top != top:
+        yield (
+            f"The sheet's ratings reach {top:g} and people's earlier labels {known_top:g}, and the audit adds them up. "
+            "Rate on the scale of the earlier ones, or use --gain binary."
+        )
+    if len(set(ratings)) == 1 and len(ratings) >= FEWEST_RATINGS:
+        yield f"Every rating of the sheet is {top:g}, so the interval cannot show how unsure it is."

@@ -1,0 +1,135 @@
+"""Several stored runs taken together: fused into one, or pooled with the labels that their first hits have."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, permutations, product
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ranktrial.analysis.inputs import RunLabels, RunSource, reworded
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.spans import located_run
+from ranktrial.core.records import Span
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions
+from ranktrial.datasets.labels import LoadedLabels
+from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.formats.text_file import check_encoding
+from ranktrial.retrieval.fusion import Fusion
+from ranktrial.runtime.files import shortened
+from ranktrial.scoring.documents import coverage_of
+from ranktrial.scoring.spans import holds
+from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
+
+
+class FusedRuns(NamedTuple):
+    blocks: Iterator[Run]
+    """Each is fused when it is asked for."""
+    n_queries: int
+    warnings: list[str]
+
+
+def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None) -> FusedRuns:
+    fusion.check(len(sources))
+    Conventions(order=order)  # It refuses an unknown order.
+    check_encoding(encoding)
+    check_positive("depth", depth)
+    stored = [RunSource(source, order, encoding) for source in sources]
+    runs = [run.whole() for run in stored]
+    shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
+    if not shared:
+        samples = "; ".join(some_of(run.qids, 3) for run in runs)
+        raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
+    qids = dict.fromkeys(qid for run in runs for qid in run.qids)
+    warnings = [
+        text if text.startswith(source.name) else f"{source.name}: {text}"
+        for source in stored
+        if source.name
+        for text in source.warnings
+    ]
+    for source, run in zip(stored, runs, strict=True):
+        ranked = _counting_down(run) if source.name and fusion.method != "rrf" else []
+        if ranked:
+            warnings.append(
+                f"{source.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
+                f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
+            )
+    if nested := _nested_spans(runs):
+        warnings.append(
+            f"The runs seem to be of different chunkings: {nested[0].id} holds {nested[1].id}, "
+            "but they are fused as two documents, whose scores do not add up."
+        )
+    if partial := [qid for qid in qids if qid not in shared]:
+        warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
+    blocks = (block if depth is None else block.cut(depth) for block in fusion.in_blocks(runs))
+    return FusedRuns(blocks, len(qids), warnings)
+
+
+def _counting_down(run: Run) -> list[str]:
+    """Return the queries whose scores are n, ..., 2, 1, as in a job's run.tsv where the true ones would not do."""
+    spans = zip(run.qids, run.offsets.tolist(), run.lengths.tolist(), strict=False)
+    return [qid for qid, at, n in spans if n > 2 and np.array_equal(run.scores[at : at + n], np.arange(n, 0, -1))]
+
+
+def _nested_spans(runs: Sequence[Run]) -> tuple[Span, Span] | None:
+    """Find a span of one run that holds a span of another. The first queries' top hits are enough to show it."""
+    tops = [block.hits(10) for run in runs for block in islice(run.in_blocks(20), 1)]
+    for one, other in permutations(tops, 2):
+        for qid in filter(other.__contains__, one):
+            spans = (filter(None, (Span.from_id(doc) for doc, _ in top[qid])) for top in (one, other))
+            if nested := next((pair for pair in product(*spans) if pair[0] != pair[1] and holds(*pair)), None):
+                return nested[0], nested[1]
+    return None
+
+
+@dataclass(frozen=True)
+class Pool:
+    runs: list[Run]
+    loaded: LoadedLabels
+    jobs: list[JobFolder]
+    conventions: Conventions
+    span_texts: dict[str, str]
+    """Of contexts that have no place in the files, and of what the jobs kept."""
+
+
+def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:
+    """Read the first hits of some runs, and their labels. A sweep's folder stands for its jobs."""
+    check_positive("depth", depth)
+    stored = [
+        RunSource(one, options.chosen["order"], options.encoding)
+        for source in sources
+        for one in _jobs_or_itself(source)
+    ]
+    if not stored:
+        raise InputError("There is no run to pool. Give run files, job folders or a sweep's folder.")
+    jobs = [run.job for run in stored if run.job]
+    options = options.filled_from([job.record.settings for job in jobs], ["conflicts", "match", "min_overlap"])
+    loaded = RunLabels(jobs, qrels, options, sources).shared(default=())
+    for job in jobs[1:]:
+        if doubts := reworded(jobs[0], job.queries, shortened(job.path)):
+            loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
+    texts: dict[str, str] = {}
+    if loaded.labels.spans is None:
+        runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
+    else:
+        located = [located_run(run, loaded, options) for run in stored]
+        runs, texts = (
+            [one.run.cut(depth) for one in located],
+            {d: t for one in located for d, t in one.texts.known.items()},
+        )
+        loaded = replace(loaded, warnings=[*loaded.warnings, *(text for one in located for text in one.warnings)])
+    loaded = replace(
+        loaded, warnings=[*loaded.warnings, *(text for run in stored if run.file for text in run.file.warnings)]
+    )
+    if loaded.labels.qrels:
+        for run in runs:  # It refuses a run that shares no query with the labels.
+            coverage_of(dict.fromkeys(run.qids, 1), loaded.labels, asked_is_known=False)
+    return Pool(runs, loaded, jobs, options.conventions(), texts)
+
+
+def _jobs_or_itself(source: Any) -> list[Any]:
+    path = Path(source) if isinstance(source, str | os.PathLike) else None
+    return list(SweepFolder(path.expanduser()).finished.values()) if path and is_sweep(path) else [source]

@@ -1,0 +1,319 @@
+"""What the user names to a command: runs and their names, the labels to score them with, and the documents.
+
+The labels are those given, else a job's own, and any that are added.
+"""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from ranktrial.analysis.options import Options
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import IN_MEMORY, Input, Query
+from ranktrial.core.run import Run
+from ranktrial.datasets.corpus import Corpus
+from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cells import folded
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.label_collector import LabelFile
+from ranktrial.formats.queries import queries_in
+from ranktrial.formats.reading import Reading
+from ranktrial.formats.runs import RunReader
+from ranktrial.runtime.files import fingerprint, shortened
+from ranktrial.store.file_names import RECORD_FILE
+from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
+from ranktrial.store.output_folder import outputs_among
+from ranktrial.store.schemas import JobRecord, read_stored
+
+if TYPE_CHECKING:
+    from ranktrial.datasets.span_files import SpanFiles
+
+
+T = TypeVar("T")
+
+
+class RunSource:
+    def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
+        self._order = order or "score"
+        if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
+            source = JobFolder(Path(source).expanduser())
+        self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order, encoding)
+        self.given = source
+        self.job = self._source if isinstance(self._source, JobFolder) else None
+        self.file = self._source.file if isinstance(self._source, RunReader) else None
+
+    @property
+    def name(self) -> str | None:
+        """Its path, or None for a run in memory."""
+        return str(self.job.path) if self.job else self.file.given if self.file else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """The reader's warnings, which are known once the run has been read."""
+        return self._source.warnings if isinstance(self._source, RunReader) else []
+
+    @property
+    def has_grades_for_scores(self) -> bool:
+        """Whether its scores look like labels, which is known once it has been read."""
+        return isinstance(self._source, RunReader) and self._source.has_grades_for_scores
+
+    @property
+    def can_list_empty(self) -> bool:
+        """Whether its format can list a query with no hits, which is known once it has been read."""
+        return isinstance(self._source, RunReader) and self._source.can_list_empty
+
+    @property
+    def tag(self) -> str | None:
+        """The last column of its TREC lines, which is known once it has been read."""
+        return self._source.tag if isinstance(self._source, RunReader) else None
+
+    def as_input(self) -> Input:
+        return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
+
+    def map(self, consume: Callable[[Run], T]) -> list[T]:
+        """Call `consume` on blocks of whole queries, maybe from several threads, and return the results."""
+        if isinstance(self._source, JobFolder):
+            return self._source.map_run(consume, self._order)
+        return self._source.map(consume)
+
+    def whole(self) -> Run:
+        return self._source.whole_run(self._order) if isinstance(self._source, JobFolder) else self._source.whole()
+
+
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+_FILE_TYPES = {
+    ".trec", ".run", ".runs", ".res", ".result", ".results", ".out", ".txt", ".tsv", ".csv", ".json", ".jsonl",
+    ".ndjson", ".parquet", ".xlsx",
+}  # fmt: skip
+"""Any other ending is part of the name, as in v1.2 or TREC's input.bm25."""
+
+
+def default_name(path: str | os.PathLike[str]) -> str:
+    """Return the name of a file or folder, less the endings that only tell its type."""
+    if path == "-":
+        return "stdin"
+    name = Path(path)
+    for endings in (_COMPRESSED, _FILE_TYPES):
+        if name.suffix.lower() in endings:
+            name = name.with_suffix("")
+    return name.name or os.fspath(path)
+
+
+def split_name(run: Any) -> tuple[str | None, Any]:
+    """Split NAME=PATH. Both may hold '=', so the split is the one that leaves a real path."""
+    if not isinstance(run, str) or "=" not in run or Path(run).expanduser().exists():
+        return None, run
+    splits = [(run[:at], run[at + 1 :]) for at, char in enumerate(run) if char == "="]
+    name, path = next((split for split in splits if Path(split[1]).expanduser().exists()), splits[0])
+    if not name or not path:
+        raise InputError(f"Cannot read --run '{run}'. Write it as NAME=PATH.")
+    return name, path
+
+
+def named_runs(given: Mapping[str, Any] | Sequence[Any], baseline: str | None) -> tuple[dict[str, Any], str | None]:
+    """Return the runs by name, and the baseline's name among them.
+
+    A run has the name that was typed, or else its job's `name`, or else the shortest part of its path that tells it
+    from the others. The baseline may be given by its folder's name as well as its job's.
+    """
+    if isinstance(given, Mapping):
+        return dict(given), baseline
+    pairs = [split_name(run) for run in given]
+    choices = [[name] if name else _possible_names(run, number) for number, (name, run) in enumerate(pairs, 1)]
+    runs, job_names = {}, {}
+    for (typed, run), own in zip(pairs, choices, strict=True):
+        taken = {name for other in choices if other is not own for name in other}
+        name = next((name for name in own if name not in taken), own[-1])
+        if name in runs:
+            raise InputError(f"Two runs are named '{name}'. Name them apart with --run NAME=PATH.")
+        runs[name] = run
+        job_names[name] = None if typed else _job_name(run)
+    in_use = [*runs, *job_names.values()]
+    renamed = {old: new for old, new in job_names.items() if new and in_use.count(new) == 1}
+    return {renamed.get(name, name): run for name, run in runs.items()}, renamed.get(baseline or "", baseline)
+
+
+def _possible_names(run: Any, number: int) -> list[str]:
+    if isinstance(run, str | os.PathLike):
+        return [default_name(run), Path(run).name, os.fspath(run)]
+    return [f"run {number}"]
+
+
+def _job_name(run: Any) -> str | None:
+    if not isinstance(run, str | os.PathLike):
+        return None
+    record = Path(run).expanduser() / RECORD_FILE
+    return read_stored(record, JobRecord).name if os.path.isfile(record) else None  # noqa: PTH113 (Path.is_file raises on some bad names)
+
+
+def unnamed_runs(given: Any) -> list[Any]:
+    """Return one run or several as a list, for a command that has no use for the NAME of NAME=PATH."""
+    return [split_name(run)[1] for run in (given if isinstance(given, list | tuple) else [given])]
+
+
+def named_corpus(options: Options, wanted: Collection[str]) -> Corpus | None:
+    if not (names := options.corpus_names):
+        return None
+    from ranktrial.datasets.corpus import CorpusChoices, file_corpus  # Most commands name none.
+
+    return file_corpus(names, CorpusChoices(encoding=options.encoding, known_ids=lambda: wanted))
+
+
+def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles | None":
+    """Return the files to locate spans in, less `own_files`: the command's other inputs, which hold the quotes."""
+    if not (names := options.corpus_names):
+        return None
+    from ranktrial.datasets.folders import FolderFilter
+    from ranktrial.datasets.span_files import SpanFiles
+
+    inputs = [Path(name).expanduser().resolve() for name in own_files if isinstance(name, str | os.PathLike)]
+    chosen = FolderFilter(label_files=inputs, outputs_among=outputs_among)
+    return SpanFiles([Path(name).expanduser() for name in names], chosen, options.encoding)
+
+
+def reworded(earlier: JobFolder, queries: Sequence[Query], name: str) -> list[str]:
+    """Warn of queries whose text differs from a job's.
+
+    It is no error, since new wordings may be the change on trial.
+    """
+    texts = {query.id: query.text for query in earlier.queries}
+    differing = (query for query in queries if texts.get(query.id, query.text) != query.text)
+    if not (changed := [query for query in differing if folded(texts[query.id]) != folded(query.text)]):
+        return []
+    qid, new, old = (some_of([text]) for text in (changed[0].id, changed[0].text, texts[changed[0].id]))
+    return [
+        f"{counted(len(changed), 'query id has', 'query ids have')} another text in {name} than in "
+        f"{shortened(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
+    ]
+
+
+DEFAULT_QRELS = "msmarco-passage/dev/small"
+
+
+class RunLabels:
+    def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
+        """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
+        self._jobs = jobs
+        self._given = _sources(qrels)
+        self._options = options
+        self._span_files = named_files(options, [*self._given, *_sources(options.chosen["add_qrels"]), *runs])
+        if options.chosen["no_qrels"] and (self._given or options.adds_labels):
+            raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
+        queries = {query.id: query for job in jobs for query in job.queries}
+        self._warnings: Sequence[str] = ()
+        if options.chosen["query_file"] is not None:
+            file = open_input(options.chosen["query_file"], options.encoding)
+            queries |= {query.id: query for query in read_any_queries(file, options.reading)}
+            self._warnings = file.warnings
+        if (texts := options.query_texts) is not None:
+            queries |= {query.id: query for query in queries_in(texts)}
+        self._queries = list(queries.values())
+
+    def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
+        """Load one set of labels for all the runs. `default` is for runs that have no job folder."""
+        if self._options.chosen["no_qrels"]:
+            return self._loaded([])
+        if self._given:
+            loaded = self._loaded(self._given)
+            return replace(loaded, warnings=[*self._replaced(loaded.labels), *loaded.warnings])
+        if not self._jobs:
+            if self._options.chosen["add_qrels"] is not None:
+                raise InputError(
+                    "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
+                )
+            return self._loaded(
+                () if self._options.chosen["model_qrels"] is not None or self._options.chosen["audit"] else default
+            )
+        first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
+        warnings = first.label_warnings()
+        if not _had_different_labels(self._jobs):
+            return self._loaded(_labels_of(first), warnings)
+        judged = [job for job in self._jobs if job.record.model_grades]
+        if not judged or len({fingerprint(sorted(job.labels.labels.human_grades().items())) for job in self._jobs}) > 1:
+            warnings.append(
+                f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
+            )
+        warnings += _judges_warnings(judged)
+        return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)], warnings)
+
+    def of_each(self) -> list[LoadedLabels]:
+        """Load the labels of each of a sweep's jobs on one dataset, which may have set different queries aside."""
+        if self._given or self._options.chosen["no_qrels"]:
+            return [self.shared()] * len(self._jobs)
+        if not _had_different_labels(self._jobs):
+            return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
+        if self._jobs[0].record.spans:  # Those cannot be merged.
+            return [self.shared()] * len(self._jobs)
+        merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
+        changed = (
+            "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."
+        )
+        return [self._loaded([replace(self._jobs[-1].labels, labels=merged)], [changed])] * len(self._jobs)
+
+    def _replaced(self, labels: Labels) -> list[str]:
+        lost = [job for job in self._jobs if not _keeps_labels_of(job, labels)]
+        if not lost:
+            return []
+        queries = counted(len(labels.judged_qids()), "query", "queries")
+        return [
+            f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if lost[1:] else ''} "
+            f"by labels on {queries}. To keep a job's own and add to them, use --add-qrels."
+        ]
+
+    def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
+        options = self._options
+        sources = list(map(with_known_sources, [*sources, *_sources(options.chosen["add_qrels"])]))
+        sources += map(ByModel, _sources(options.chosen["model_qrels"]))
+        loaded = load_labels(sources, self._queries, options.reading, self._span_files)
+        return replace(loaded, warnings=[*self._warnings, *warnings, *loaded.warnings])
+
+
+def _sources(qrels: Any) -> list[Any]:
+    """Return each source of labels. A list is several files, or else the rows of one table."""
+    several = isinstance(qrels, list | tuple) and qrels and all(isinstance(s, str | os.PathLike) for s in qrels)
+    return list(qrels) if several else [] if qrels is None else [qrels]
+
+
+def _labels_of(job: JobFolder) -> list[LabelFile]:
+    """Return a job's label file, if it has labels. It is always read, so that labels typed into it are noticed."""
+    return [] if job.labels.labels.is_empty and not job.record.spans else [job.labels]
+
+
+def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iterator[LabelFile]:
+    """Yield the model grades that only the other jobs have.
+
+    Without them, what only those jobs find would count as 0.
+    """
+    seen = {(qid, doc) for qid, graded in first.record.model_grades.items() for doc in graded}
+    for job in others:
+        grades = job.record.model_grades
+        fresh = {
+            qid: {doc: one for doc, one in graded.items() if (qid, doc) not in seen} for qid, graded in grades.items()
+        }
+        seen |= {(qid, doc) for qid, graded in fresh.items() for doc in graded}
+        if fresh := {qid: graded for qid, graded in fresh.items() if graded}:
+            yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
+
+
+def _judges_warnings(jobs: Sequence[JobFolder]) -> list[str]:
+    judges = [{one.source for of in job.record.model_grades.values() for one in of.values()} for job in jobs]
+    if all(own == judges[0] for own in judges):
+        return []
+    return [
+        f"The jobs had different judges ({some_of(sorted(set().union(*judges)))}), so a difference may come from "
+        "those. Where both graded a hit, the first job's grade holds. Run them again with one judge."
+    ]
+
+
+def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:
+    return len({job.record.facts.provenance.fingerprints.labels for job in jobs}) > 1
+
+
+def _keeps_labels_of(job: JobFolder, labels: Labels) -> bool:
+    try:
+        return labels.includes(job.labels.labels)
+    except InputError:  # They are damaged, which may be why others were given.
+        return False

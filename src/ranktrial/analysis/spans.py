@@ -1,0 +1,103 @@
+"""Scoring a stored run whose hits are spans, or texts that can be located as spans."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from ranktrial.analysis.findings import SHOWN_HITS, RunSpans
+from ranktrial.analysis.inputs import RunSource
+from ranktrial.analysis.options import Options
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Span
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Conventions, Scores
+from ranktrial.datasets.labels import LoadedLabels
+from ranktrial.datasets.locating import HitLocator, as_located_for
+from ranktrial.datasets.span_files import SpanTexts
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cells import folded
+from ranktrial.formats.rag_results import Limits, SpanResults, read_results, results_in
+from ranktrial.scoring.documents import UnlabelledScorer
+from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.spans import SpanMatcher, SpanScorer, span_conventions, spans_of
+
+MOST_SHOWN_HITS = 30
+
+
+@dataclass(frozen=True)
+class LocatedRun:
+    run: Run
+    labels: Labels
+    """As they stand in the files that it searched."""
+    texts: SpanTexts
+    warnings: Sequence[str] = ()
+
+
+def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> LocatedRun:
+    """Read a run and locate its hits in the files. With `limits`, it must be a file of results."""
+    labels, texts = loaded.labels, SpanTexts(loaded.span_files, options.chosen["tokenizer"])
+    job = source.job
+    with suppress(InputError):  # Its own are damaged, which may be why others were given.
+        labels = as_located_for(labels, job.labels.labels) if job else labels
+    require_locations(labels, loaded)
+    if job:
+        tokens = job.details.span_tokens if job.record.settings.get("tokenizer") == options.chosen["tokenizer"] else {}
+        hits = source.whole().hits()
+        run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
+        unasked = [qid for qid in labels.positive_qids() if qid not in hits]
+        left_out = f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)})."
+        labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
+        texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
+        return LocatedRun(run, labels, texts, [left_out] if unasked else [])
+    if limits or results_in(source.file or source.given):
+        hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
+    else:
+        hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
+    locator = HitLocator(texts, labels.spans or {})
+    located = SpanResults({qid: locator.locate(qid, docs) for qid, docs in hits_given.items()})
+    return LocatedRun(located.run, labels, texts, locator.warnings(source.name or "The run"))
+
+
+def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
+    """Give the results' questions the labels' ids. Either file may know a question only by its text."""
+    ids = {folded(query.text): qid for qid, query in loaded.queries.items() if qid not in results.hits}
+    strangers = {qid: folded(text) for qid, text in results.questions.items() if qid not in loaded.queries}
+    return results.renamed({qid: ids.pop(text) for qid, text in strangers.items() if text in ids})
+
+
+def span_scores(
+    located: LocatedRun, measures: Sequence[Measure], conventions: Conventions, asked_is_known: bool
+) -> tuple[Scores, RunSpans]:
+    labels = located.labels
+    matcher = SpanMatcher(labels, span_conventions(conventions, labels), located.texts.tokens_in)
+    scorer = UnlabelledScorer(conventions, SHOWN_HITS) if labels.is_empty else SpanScorer(matcher, measures)
+    scores = scorer.finish([scorer.summarise(located.run)], asked_is_known)
+    return scores.warned(located.warnings), run_spans(matcher, scores, located.texts)
+
+
+def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:
+    quoted = {t.locations[0].id: t.text for truths in matcher.truths.values() for t in truths if t.text and t.locations}
+    return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted)
+
+
+def shown_depth(matcher: SpanMatcher, scores: Scores, retrieved: list[Span]) -> int:
+    cutoffs = [measure for measure in map(parse_measure, scores.values) if measure.k or measure.budget]
+    return min(MOST_SHOWN_HITS, max([SHOWN_HITS, *(len(matcher.seen_by(measure, retrieved)) for measure in cutoffs)]))
+
+
+def _worth_showing(matcher: SpanMatcher, scores: Scores) -> Iterator[Span]:
+    for qid, judged in scores.asked.items():
+        retrieved = spans_of(judged.top)
+        yield from retrieved[: shown_depth(matcher, scores, retrieved) if qid in scores.lists else SHOWN_HITS]
+        for found in matcher.finds(qid, retrieved):
+            close = matcher.nearest(found.location, retrieved)
+            yield from (found.location, *found.truth.locations[:1], *(close[1:] if close else ()))
+
+
+def require_locations(labels: Labels, loaded: LoadedLabels) -> None:
+    """Refuse labels that cannot be located. A job knows where its own quotes stand, or that they stand nowhere."""
+    if labels.awaits_locating and loaded.labels.awaits_locating:
+        raise InputError(
+            f"{loaded.inputs[0].path} labels by quotes or files' names, which must be located in the files. "
+            "Give their folder as --corpus."
+        )

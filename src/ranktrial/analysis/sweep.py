@@ -1,0 +1,256 @@
+"""From a sweep's folder to findings for each dataset, and findings on several datasets for one table."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ranktrial.analysis.compare import command_for_sweep, compare_runs, evaluate_run, sweep_flags, with_audit_commands
+from ranktrial.analysis.findings import Findings, ScoredRun
+from ranktrial.analysis.options import JOB_CONVENTIONS, Options
+from ranktrial.comparison.gates import GateResult, needs_no_labels
+from ranktrial.comparison.matched import merged_warnings
+from ranktrial.core.scores import Scores
+from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.formats.text_file import PathLike
+from ranktrial.scoring.measures import ZERO_RESULTS, named_cutoffs
+from ranktrial.scoring.spans import span_conventions
+from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
+from ranktrial.store.schemas import TrialRecord
+
+
+def varying(jobs: list[TrialRecord]) -> list[str]:
+    keys = dict.fromkeys(key for job in jobs for key in job.overrides)
+    return [key for key in keys if len({job.overrides.get(key) for job in jobs}) > 1]
+
+
+def by_row_name(
+    jobs: list[TrialRecord], keys: list[str] | None = None, among: list[TrialRecord] | None = None
+) -> dict[str, TrialRecord]:
+    """Name each job by its `name`, if that is one row on every dataset of `among`, or else by what it varies."""
+    keys = varying(jobs) if keys is None else keys
+    pairs = {(_label(job, keys), job.name) for job in among or jobs if not job.error}
+    uses = Counter(part for label, name in pairs for part in {label, name})
+    names = {label: name for label, name in pairs if name and uses[label] == uses[name] == 1}
+    found: dict[str, TrialRecord] = {}
+    for job in jobs:
+        label = names.get(_label(job, keys)) or _label(job, keys)
+        found[f"{label} (job {job.folder})" if label in found else label] = job
+    return found
+
+
+def _label(job: TrialRecord, keys: list[str]) -> str:
+    return " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
+
+
+def _short(value: str) -> str:
+    """Round a long number. A tuner's 17 digits say no more in a label than four."""
+    return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
+
+
+def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRecord:
+    """Find the baseline by its name or label, by its number, or by some of its overrides."""
+    if wanted is None:
+        return next(iter(jobs.values()))
+    parts = set(re.split(r"[\s,]+", wanted))
+    keys = varying(list(jobs.values()))
+    matches = [job for name, job in jobs.items() if wanted in (name, job.folder, job.name, _label(job, keys))] or [
+        job
+        for job in jobs.values()
+        if parts <= {text for key, value in job.overrides.items() for text in (f"{key}={value}", value)}
+    ]
+    if not matches:
+        raise InputError(
+            f"The baseline '{wanted}' matches no job. {did_you_mean(wanted, jobs)} The jobs are saved: "
+            "'ranktrial matrix FOLDER --baseline-name NAME' reports them."
+        )
+    return matches[0]
+
+
+def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> tuple[str, list[str]]:
+    """Return the label of the baseline's row on one dataset, and a warning if another must stand in."""
+    done = {label: job for label, job in jobs.items() if not job.error}
+    alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
+    if alike:
+        return next((label for label in alike if done[label] is base), alike[0]), []
+    return next(iter(done)), [f"The baseline, job {base.folder}, has no result here. {next(iter(done))} stands in."]
+
+
+@dataclass(frozen=True)
+class SweepFindings:
+    by_dataset: dict[str, Findings]
+    failures: dict[str, str]
+    jobs: dict[str, dict[str, TrialRecord]]
+    """By dataset, then by the name of its row."""
+
+    @property
+    def gates(self) -> list[GateResult]:
+        return [gate for findings in self.by_dataset.values() for gate in findings.gates]
+
+    def across_datasets(self) -> dict[str, dict[str, float | None]]:
+        """Return each run's primary measure, or else its empty results, on each dataset, and any mean."""
+        rows: dict[str, dict[str, float | None]] = {}
+        shown = {dataset: f.primary if f.is_labelled else ZERO_RESULTS for dataset, f in self.by_dataset.items()}
+        for dataset, findings in self.by_dataset.items():
+            for name, figures in findings.per_query.items():
+                rows.setdefault(name, {})[f"{dataset} {shown[dataset]}"] = figures.mean(shown[dataset])
+        if len(set(shown.values())) == 1:
+            for row in rows.values():
+                values = [value for value in row.values() if value is not None]
+                row["mean"] = sum(values) / len(values) if len(values) == len(self.by_dataset) else None
+        return rows
+
+
+def assess_sweep(
+    folder: Path, baseline: str | None, qrels: Any, options: Options, known: Mapping[str, Scores] | None = None
+) -> SweepFindings:
+    """Compare a sweep's jobs on each dataset. `known` holds, by folder, the scores of jobs that have just run."""
+    sweep = SweepFolder(folder)
+    for name, job_folder in sweep.finished.items():
+        job_folder.own_scores = (known or {}).get(name)
+    jobs = sweep.record.jobs
+    base = baseline_among(by_row_name(jobs), sweep.record.baseline if baseline is None else baseline)
+    failures = {name: job.error for name, job in by_row_name(jobs).items() if job.error}
+    groups = _by_dataset(sweep)
+    if len(groups) > 1 and (options.adds_labels or options.chosen["audit"]):
+        raise InputError(
+            f"The sweep has results on {len(groups)} datasets. To add labels or an audit, give the job folders of one."
+        )
+    # What differs between datasets but never within one names the dataset; the rest names the row.
+    dataset_keys = [
+        k for k in varying(jobs) if k.split(".")[0] in ("dataset", "experiment", "judge") and len(groups) > 1
+    ]
+    dataset_keys = [k for k in dataset_keys if not any(k in varying(group) for group in groups)]
+    row_keys = [key for key in varying(jobs) if key not in dataset_keys]
+    by_dataset, finished = {}, {}
+    for number, group in enumerate(groups, 1):
+        dataset = " ".join(group[0].overrides[key] for key in dataset_keys if key in group[0].overrides)
+        dataset = dataset if dataset and dataset not in by_dataset else f"dataset {number}"
+        rows = by_row_name(jobs if len(groups) == 1 else group, row_keys, among=jobs)
+        chosen, doubts = counterpart(base, rows, dataset_keys)
+        finished[dataset] = {name: job for name, job in rows.items() if not job.error}
+        findings = _findings(sweep, finished[dataset], chosen, qrels, options)
+        if findings.is_labelled and len(groups) == 1:
+            findings = with_audit_commands(findings, qrels, options, sweep_flags(folder, baseline))
+        elif findings.next_commands and len(groups) == 1:
+            findings = replace(findings, next_commands=[*findings.next_commands[:-1], command_for_sweep(folder)])
+        by_dataset[dataset] = replace(
+            findings, warnings=[*doubts, *findings.warnings], failures=failures if len(groups) == 1 else {}
+        )
+    return SweepFindings(by_dataset, failures, finished)
+
+
+def _by_dataset(sweep: SweepFolder) -> list[list[TrialRecord]]:
+    """Group the jobs that have the same labels, or the same queries and label files, however those files grew."""
+    group_of: dict[object, int] = {}
+    groups: dict[int, list[TrialRecord]] = {}
+    for job in (job for job in sweep.record.jobs if not job.error):
+        record = sweep.finished[job.folder].record
+        known = record.facts.provenance.fingerprints
+        keys = [
+            *([known.labels] if record.is_labelled else []),
+            *([(known.dataset, record.settings.get("conflicts"), *record.label_files)] if known.dataset else []),
+        ]
+        number = next((group_of[key] for key in keys if key in group_of), len(groups))
+        group_of = dict.fromkeys(keys, number) | group_of
+        groups.setdefault(number, []).append(job)
+    return list(groups.values())
+
+
+def _findings(
+    sweep: SweepFolder, rows: dict[str, TrialRecord], baseline: str, qrels: Any, options: Options
+) -> Findings:
+    jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
+    if not options.names_measures:
+        depth = min(job.record.facts.search.depth for job in jobs.values())
+        wanted = jobs[baseline].record.settings["measures"]
+        options = options.changed(measures=[m for m in wanted if (named_cutoffs(m)[0].k or 0) <= depth] or wanted)
+    against_baseline: list[object] = []
+    if len(jobs) == 1:
+        alone = options.changed(require=[str(gate) for gate in options.requirements if not gate.needs_baseline])
+        findings = replace(evaluate_run(jobs[baseline], baseline, qrels, alone, keep_hits=True), kind="matrix")
+        against_baseline += [gate for gate in options.requirements if gate.needs_baseline]
+        against_baseline += options.drop_gates(findings.primary) if findings.is_labelled else []
+    else:
+        held_out = next(iter(rows.values())).held_out
+        findings = compare_runs("matrix", jobs, baseline, qrels, options, each_as_it_ran=True, held_out=held_out)
+    keys = varying(list(rows.values()))
+    runs = {
+        name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
+        for name, run in findings.runs.items()
+    }
+    unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
+    gates = [*findings.gates, *unmet]
+    same_labels = qrels is None and not options.adds_labels and not options.chosen["no_qrels"]
+    as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name])]
+    own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
+    recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]
+    if options.chosen["weighted"] and recorded and not gates:
+        raise InputError(
+            "--weighted weighs the gates that come with it, and the jobs' own are repeated as they ran. "
+            "Give --require or --max-drop too."
+        )
+    warnings = list(findings.warnings)
+    if same_labels:
+        warnings += merged_warnings({name: job.record.warnings for name, job in jobs.items()})
+    if len(recorded) < len(own):
+        warnings.append(
+            "The jobs' own gates on measures were about other figures, and are left out. Give --require or --max-drop."
+        )
+    return replace(findings, runs=runs, gates=recorded + gates, warnings=list(dict.fromkeys(warnings)))
+
+
+def _is_scored_as_it_ran(job: JobFolder, run: ScoredRun) -> bool:
+    own = Options().filled_from([job.record.settings], [*JOB_CONVENTIONS, "measures"]).conventions()
+    used = run.scores.conventions
+    return used == (span_conventions(own, run.spans.matcher.labels) if run.spans else own.applied_to(used.labels))
+
+
+class RunsOn(NamedTuple):
+    """One dataset."""
+
+    name: str
+    qrels: Any
+    runs: Mapping[str, Any]
+
+
+class Tabled(NamedTuple):
+    by_dataset: dict[str, Findings]
+    warnings: list[str]
+
+
+def tabled_runs(
+    sweeps: Sequence[PathLike], datasets: Sequence[RunsOn], baseline: str | None, options: Options
+) -> Tabled:
+    if not (sweeps or datasets):
+        raise InputError("There is nothing to table. Give sweeps' folders, or --dataset NAME QRELS RUN... for each.")
+    found: list[tuple[str, Findings]] = []
+    failures = []
+    for folder in (Path(sweep).expanduser() for sweep in sweeps):
+        if not is_sweep(folder):
+            raise InputError(f"{folder} is not a finished sweep's folder. Give runs as --dataset NAME QRELS RUN...")
+        sweep = assess_sweep(folder, baseline, None, options)
+        failures += [f"{label} failed in {folder}: {error}" for label, error in sweep.failures.items()]
+        alone = len(sweep.by_dataset) == 1
+        found += [(folder.resolve().name if alone else name, findings) for name, findings in sweep.by_dataset.items()]
+    for name, qrels, runs in datasets:
+        baseline = baseline or next(iter(runs), None)
+        try:
+            found.append((name, _dataset_findings(qrels, runs, baseline, options)))
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+    if not found:
+        raise InputError(f"No job finished. {failures[0]}")
+    if len(by_dataset := dict(found)) < len(found):
+        raise InputError(f"Two datasets have one name, among {some_of(name for name, _ in found)}. Rename one.")
+    warnings = [f"{name}: {text}" if found[1:] else text for name, findings in found for text in findings.warnings]
+    return Tabled(by_dataset, [*failures, *warnings])
+
+
+def _dataset_findings(qrels: Any, runs: Mapping[str, Any], baseline: str | None, options: Options) -> Findings:
+    if len(runs) == 1:
+        [(name, run)] = runs.items()
+        return replace(evaluate_run(run, name, qrels, options, keep_hits=False), kind="matrix")
+    return compare_runs("matrix", runs, baseline, qrels, options)

@@ -1,1 +1,0 @@
-"""Explanations of why a document scores as it does, or does not match."""

@@ -1,0 +1,232 @@
+"""Search bodies from Jinja and Mustache templates, and checks of the fields that they name against the index."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+import msgspec
+
+from ranktrial.backends.elastic.client import Client
+from ranktrial.backends.elastic.cluster import path_of
+from ranktrial.backends.elastic.target import Target
+from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
+from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
+from ranktrial.core.records import Json, Query, as_list, entries
+from ranktrial.errors import InputError, did_you_mean, shorten, some_of
+from ranktrial.retrieval.templates import Template, context_of
+
+_TAG = re.compile(r"\{\{([#^/&{]?)\s*([\w-]+)")
+_FUNCTION = re.compile(r"\{\{#(?:toJson|join)[^}]*\}\}\s*([\w-]+)", re.IGNORECASE)
+_DOTTED_TAG = re.compile(r"\{\{([#^&{]?)\s*([\w-][\w.-]*)")
+_SECTION = re.compile(r"\{\{([#^])\s*(?!url\b)([\w.-]+)[^}]*\}\}(.*?)\{\{/\s*\2[^}]*\}\}", re.DOTALL)
+_BUILT_IN = {"toJson", "join", "url"}
+
+
+class _RenderReply(msgspec.Struct):
+    template_output: Json
+
+
+@dataclass(frozen=True)
+class Mustache:
+    """A Mustache template. The engine renders it, so it means what it does in production."""
+
+    place: str
+    """Its config key, for messages."""
+    question_param: str
+    stored: str | None = None
+    """The id under which the cluster stores it, if `source` is not given."""
+    source: str | None = None
+
+    def body(self, client: Client, params: Json, qid: str) -> Json:
+        """Have the engine render the template for one query, and return the search body."""
+        named = {"id": self.stored} if self.stored else {"source": self.source}
+        reply = client.request("POST", "/_render/template", named | {"params": params})
+        if reply.status == 404 and self.stored:
+            raise InputError(f"{self.place}: {client.url} has no stored template '{self.stored}'. Check the id.")
+        if not reply.ok and reply.status not in (400, 500):
+            raise client.refusal(reply, "render the search template")
+        try:
+            return msgspec.json.decode(reply.data, type=_RenderReply).template_output
+        except msgspec.DecodeError:  # The engine passes on whatever text the template gave.
+            text = " ".join(reply.data.decode(errors="replace").partition(":")[2][:-1].split())
+            cause = f"it gives no JSON object, but {shorten(text, 300)}" if reply.ok else reply.reason()
+        raise InputError(
+            f"{self.place}: the engine cannot render it for query '{qid}': {cause}. "
+            "Fix it, or give the values that it lacks as search.params."
+        )
+
+    def visible_source(self, client: Client) -> str | None:
+        """Return the template's text, or None if it is stored and the login may not read it."""
+        if not self.stored:
+            return self.source
+        reply = client.request("GET", f"/_scripts{path_of(self.stored)}")
+        source: Any = reply.json().get("script", {}).get("source") if reply.ok else None
+        return source if isinstance(source, str) else None
+
+    def with_question(self, params: Json, text: str) -> Json:
+        """Return the params with the query's text added. A dotted name, as in {{query.text}}, makes nested objects."""
+        return _with_value(params, self.question_param.split("."), text)
+
+    def check_takes_question(self, client: Client, params: Json, qid: str, source: str | None) -> None:
+        """Raise unless the body depends on the query's text.
+
+        Mustache silently leaves out a tag that has no value, so every query would get the same hits.
+        """
+        is_named = source is None or self.question_param.partition(".")[0] in names_in(source)
+        if not is_named or self.body(client, params, qid) == self.body(client, self.with_question(params, "0.1"), qid):
+            names = sorted({name for _, name in _DOTTED_TAG.findall(source or "")} - params.keys() - _BUILT_IN)
+            raise InputError(
+                f"{self.place} does not read '{self.question_param}', which holds the query's text. "
+                f"Set search.question_param to the one that it reads{f': {some_of(names, 8)}' if names else ''}."
+            )
+
+    def unfilled_warnings(self, source: str, params: Json) -> list[str]:
+        """Warn of tags with no value and no default. Sections over a list are skipped, as its items may fill them."""
+
+        def rendered_part(section: re.Match[str]) -> str:
+            kind, name, content = section.groups()
+            value = params.get(name)
+            is_shown = bool(value) if kind == "#" else not value
+            has_own_names = bool(value) and isinstance(value, list | dict)
+            if is_shown and not has_own_names and name not in _BUILT_IN:
+                return _SECTION.sub(rendered_part, content)
+            return ""
+
+        plain = {name for _, name in _TAG.findall(_SECTION.sub(rendered_part, source))} - _BUILT_IN
+        optional = {name for kind, name in _TAG.findall(source) if kind in ("#", "^")}
+        unfilled = sorted(plain - optional - params.keys())
+        what = f"{self.place} reads {some_of(unfilled)}"
+        return [f"{what}, which search.params does not give, so it is left empty."] if unfilled else []
+
+
+def _with_value(tree: Json, path: list[str], value: str) -> Json:
+    name, *rest = path
+    return tree | {name: _with_value(tree.get(name) or {}, rest, value) if rest else value}
+
+
+def names_in(source: str) -> set[str]:
+    """Return the names of the params that a Mustache template reads."""
+    return {*(name for _, name in _TAG.findall(source)), *_FUNCTION.findall(source)} - _BUILT_IN
+
+
+@dataclass(frozen=True)
+class TemplateSearch:
+    """One named search on the engine: a template and its params."""
+
+    name: str
+    template: Template
+    params: Json
+    size: int | None = None
+    """The search.depth that the user set, if any. It is the size of a body that has none."""
+    mustache: Mustache | None = None
+    """The Mustache template, if there is one. `template` then gives its parameters and not the body."""
+    verbatim: bool = False
+    cached: bool = False
+    """Whether the user asked for its results to be cached, whatever they depend on."""
+
+    @property
+    def place(self) -> str:
+        """Return the template's config key, for messages."""
+        return self.mustache.place if self.mustache else self.template.place
+
+    def body(self, client: Client, query: Query, target: Target, depth: int) -> Json:
+        """Return the search body for a query."""
+        rendered = self.rendered(query, target, depth)
+        return self.mustache.body(client, rendered, query.id) if self.mustache else rendered
+
+    def rendered(self, query: Query, target: Target, depth: int) -> Json:
+        """Render the Jinja, which needs no engine, and return the body or a Mustache template's parameters."""
+
+        def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
+            return self._nearest(target, depth, vector, k, num_candidates, filter)
+
+        return self.template.render(context_of(query, self.params) | {"nearest": nearest})
+
+    def _nearest(
+        self, target: Target, depth: int, vector: Any, k: int | None, candidates: int | None, only: Any
+    ) -> Json:
+        """Return the body for a template's call of nearest(), with defaults for k and num_candidates."""
+        vectors = vectors_of(target, self.template)
+        if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
+            raise InputError(
+                f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}."
+            )
+        if k and candidates and candidates < k:
+            raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
+        # k counts passages, but the depth counts their parents.
+        enough = first_size(depth) * (PASSAGES_PER_PARENT if target.has_passages else 1)
+        wanted = k or min(enough, candidates or MOST_CANDIDATES)
+        return vectors.nearest(vector, wanted, candidates or min(MOST_CANDIDATES, max(100, 2 * wanted)), only)
+
+
+def vectors_of(target: Target, template: Template) -> VectorField:
+    """Return the index's vector field, or raise if it has none."""
+    if target.vectors is None:
+        raise InputError(
+            f"{template.place} searches vectors, and the index has none. Choose a model, such as embedding=minilm; "
+            "or give the documents a 'vector'; or, on an existing index, set index.vector_field."
+        )
+    return target.vectors
+
+
+_KEYED_BY_FIELD = {
+    "match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "terms", "terms_set",
+    "prefix", "wildcard", "regexp", "fuzzy", "range", "intervals", "span_term", "gauss", "exp", "linear",
+}  # fmt: skip
+_TYPES_WITH_ANY_SUBFIELD = {"rank_features", "sparse_vector", "flattened", "flat_object"}
+_NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
+_KEYS_NOT_CHECKED = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
+
+
+def fields_named(node: Any) -> Iterator[str]:
+    """Yield the fields that a search body's queries and sort refer to."""
+    if isinstance(node, list):
+        for item in node:
+            yield from fields_named(item)
+    if not isinstance(node, dict):
+        return
+    for key, value in node.items():
+        if key in _KEYED_BY_FIELD and isinstance(value, dict) and "retrievers" not in value:
+            yield from (name for name in value if name not in _NOT_FIELDS)
+        elif key == "rank_feature" and isinstance(value, dict):  # What follows a last dot may be a term.
+            yield str(value.get("field")).rpartition(".")[0] or str(value.get("field"))
+        elif key in ("fields", "field", "default_field", "sort"):
+            for entry in as_list(value):
+                if isinstance(entry, str):
+                    yield entry.partition("^")[0]
+                elif key == "sort" and isinstance(entry, dict):
+                    yield from (name.partition("^")[0] for name in entry)
+        elif key not in _KEYS_NOT_CHECKED:
+            yield from fields_named(value)
+
+
+def field_patterns(types: dict[str, Json]) -> list[str]:
+    """Return the index's field names, and a wildcard for each field whose subfields may have any name."""
+    return [*types, *(f"{name}.*" for name, kinds in types.items() if not _TYPES_WITH_ANY_SUBFIELD.isdisjoint(kinds))]
+
+
+def unknown_fields(body: Json, known: Collection[str], place: str) -> list[str]:
+    """Return a warning for each field that the body names and the index lacks."""
+    known = [*known, *body.get("runtime_mappings", ())]
+    visible = [name for name in known if not name.startswith("_") and "*" not in name]
+    warnings = []
+    for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
+        if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
+            hint = did_you_mean(name, visible)
+            warnings.append(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
+    return warnings
+
+
+def ranges_on_text(body: Json, types: dict[str, Json], place: str) -> list[str]:
+    """Return a warning for each range query on a text field.
+
+    A CSV's numbers, and all dates, are indexed as text unless the mapping says otherwise.
+    """
+    ranged = (name for key, value in entries(body) if key == "range" and isinstance(value, dict) for name in value)
+    return [
+        f"{place} has a range on '{name}', which is text, so it compares words. Give it a type in index.mappings."
+        for name in ranged
+        if "text" in types.get(name, ())
+    ]

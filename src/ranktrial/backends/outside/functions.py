@@ -1,0 +1,170 @@
+"""Searches by calling the user's Python function."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence, Set
+from copy import deepcopy
+from dataclasses import dataclass
+from inspect import Parameter, Signature
+from itertools import pairwise
+from numbers import Number
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
+from ranktrial.core.records import Json, Query
+from ranktrial.errors import counted, shorten
+from ranktrial.formats.inputs import frame_rows
+from ranktrial.retrieval.searcher import HitList, Retrieved, gather
+from ranktrial.runtime.cached_work import Journal, Stage
+from ranktrial.runtime.user_code import UserFunction
+
+_PLAIN_TYPES = (str, int, dict)
+_POSITIONAL = "*"
+_DEPTH_NAME = re.compile(r"(\w+_)?top_?[kn]|limit|(n|num|max)_?(results|hits|docs)")
+_DEPTH_NAMES_IF_SECOND = {"k", "n", "d", "top", "size", "count", "rows", "hits"}
+_STATUS_KEYS = {"status", "status_code", "code", "error", "success", "total", "count"}
+"""Keys which show that a dict of numbers is a status report, and not scores by id."""
+
+
+@dataclass
+class FunctionSearcher:
+    """One named search that is a Python function."""
+
+    name: str
+    function: UserFunction
+    params: Json
+    shape: HitShape
+    journal: Journal
+    concurrency: int = 1
+    cached: bool = False
+
+    def __post_init__(self) -> None:
+        self._reader = HitReader(self.shape, finds_scores=True)
+        self._depth_as = _depth_parameter(self.function.signature, self.params)
+        arguments, keywords = self._arguments("", 1)
+        if mismatch := self.function.mismatch(*arguments, **keywords):
+            raise self.function.signature_error("function(question, depth, **params)", mismatch)
+
+    def _arguments(self, question: str, depth: int) -> tuple[list[Any], Json]:
+        """Return the positional and keyword arguments of one call."""
+        if self._depth_as == _POSITIONAL:
+            return [question, depth], deepcopy(self.params)
+        return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
+
+    def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        stage: Stage[Query, HitList] = Stage(
+            self.function.key,
+            ["function", self.function.identity, self.params, self.shape, depth],
+            lambda batch: [self._hit_list(query, depth) for query in batch],
+            HitList,
+            _are_same,
+            self.concurrency,
+            cached=self.cached,
+        )
+        timed = f"the time of each call of the function, with {self.concurrency} running at once"
+        results = self.journal.results(stage, queries, f"Searching ({self.name})")
+        retrieved = gather(self.name, self.function.key, timed, results)
+        longest = int(retrieved.run.lengths.max(initial=0))
+        if self._depth_as is None and 0 < longest < depth:
+            retrieved.warnings.append(
+                f"{self.function.key} has no parameter for the depth of {depth:,}, and gave at most "
+                f"{counted(longest, 'hit')}, so no measure sees more. Give it one named depth."
+            )
+        return retrieved
+
+    def _hit_list(self, query: Query, depth: int) -> HitList:
+        asked = depth + len(query.excluded)
+        arguments, keywords = self._arguments(query.text, asked)
+        result, milliseconds = self.function.timed(query, *arguments, **keywords)
+        try:
+            hits = self._hits(result)
+            ids = self._reader.ids(hits)
+            found = self._reader.hit_list(query, hits, ids, depth)
+        except Mismatch as fault:
+            raise Mismatch(f"{self.function.key}, on query '{query.id}': {fault}") from None
+        scores = [score for score in found.scores if score is not None]
+        if any(above < below for above, below in pairwise(scores)):
+            found.remarks.append(
+                "the scores are not in descending order. The list's order counts, as is right for distances; "
+                "if the scores should, sort by them."
+            )
+        if len(ids) >= asked and len(found.ids) < depth:
+            found.remarks.append(
+                f"several hits were of one document, so the list is shorter than the depth of {depth:,}. "
+                "For deep measures, let the function fetch more than the depth."
+            )
+        request = {"function": self.function.name, "question": query.text, "depth": asked, "params": self.params}
+        return found._replace(milliseconds=milliseconds, request=request)
+
+    def _hits(self, result: Any) -> list[Any]:
+        """Return whatever the function gave as a list of plain hits, best first."""
+        given = self._reader.hits.of(result) if self._reader.hits else result
+        if hasattr(given, "to_frame") and hasattr(given, "index") and given.dtype.kind == "f":  # A Series of scores.
+            given = given.to_dict()
+        elif hasattr(given, "columns") and getattr(getattr(given, "index", None), "name", None):
+            given = given.reset_index()
+        if isinstance(given, Mapping) and _STATUS_KEYS.isdisjoint(given) and all(map(_is_score, given.values())):
+            return sorted(map(list, given.items()), key=lambda hit: -float(hit[1]))
+        if hasattr(given, "columns"):  # Iterating over a frame would give the names of its columns.
+            given = [row for _, row in frame_rows(given)]
+        if not isinstance(given, Iterable) or isinstance(given, str | bytes | Mapping | Set):
+            paths = lists_in(result) if isinstance(result, dict) else []
+            advice = suggestion(f"{self.shape.place}.hits", paths, "Return a list of hits, best first, or [] for none.")
+            raise Mismatch(f"it gave {shorten(ascii(result), 100)}. {advice}")
+        return [hit if isinstance(hit, _PLAIN_TYPES) else _plain(hit) for hit in given]
+
+
+def _are_same(one: HitList, other: HitList) -> bool:
+    return one._replace(milliseconds=0) == other._replace(milliseconds=0)
+
+
+def _is_score(value: Any) -> bool:
+    return isinstance(value, Number) and not isinstance(value, bool)
+
+
+def _depth_parameter(signature: Signature | None, params: Json) -> str | None:
+    """Return how the function takes the depth: _POSITIONAL, the name of a keyword, or None.
+
+    A parameter with a default gets it only if it is named like a depth, so that fuzzy=False does not.
+    """
+    if signature is None:
+        return _POSITIONAL
+    listed = list(signature.parameters.values())
+    if any(one.kind == Parameter.VAR_POSITIONAL for one in listed[:2]):
+        return _POSITIONAL
+    free = [one for one in listed[1:] if one.name not in params and one.kind != Parameter.VAR_KEYWORD]
+    named = [one for one in free if one.name == "depth"] or [one for one in free if _DEPTH_NAME.fullmatch(one.name)]
+    candidates = named
+    if "depth" not in signature.parameters and free and free[0] is listed[1]:
+        second = listed[1]
+        if second.default is second.empty or second.name in _DEPTH_NAMES_IF_SECOND:
+            candidates = [second]
+    if not candidates:
+        return None
+    chosen = candidates[0]
+    return _POSITIONAL if chosen is listed[1] and chosen.kind != Parameter.KEYWORD_ONLY else chosen.name
+
+
+def _plain(hit: Any) -> Any:
+    """Return a hit as JSON data. LangChain's and LlamaIndex's are known by their shape, so neither is imported."""
+    if isinstance(hit, Mapping):
+        return dict(hit)
+    if hasattr(hit, "_asdict"):
+        return hit._asdict()
+    if isinstance(hit, tuple | list):
+        first = _plain(hit[0]) if len(hit) == 2 else None
+        return first | {"score": hit[1]} if isinstance(first, dict) else list(hit)
+    node = _plain(hit.node) if hasattr(hit, "node") else None
+    if isinstance(node, dict):
+        return node | {"score": getattr(hit, "score", None)}
+    if hasattr(hit, "page_content"):
+        return {"id": getattr(hit, "id", None), "text": hit.page_content, "metadata": dict(hit.metadata or {})}
+    if hasattr(hit, "node_id") or hasattr(hit, "ref_doc_id"):
+        text = hit.get_content() if hasattr(hit, "get_content") else getattr(hit, "text", "")
+        doc = getattr(hit, "ref_doc_id", None) or getattr(hit, "node_id", None)
+        return {"id": doc, "text": text, "metadata": dict(getattr(hit, "metadata", None) or {})}
+    if isinstance(hit, UUID | PurePath):
+        return str(hit)
+    names = [*getattr(hit, "__dict__", ()), *getattr(hit, "__slots__", ())]
+    return {name: getattr(hit, name, None) for name in names if not name.startswith("__")} or hit

@@ -1,0 +1,347 @@
+"""Checking a composed config or a judge's flags, making their paths absolute and reading the files that they name.
+
+Those files are search templates, judges' prompts, index definitions and word lists.
+"""
+
+import json
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl
+
+from omegaconf import DictConfig
+from pydantic import ValidationError
+
+from ranktrial.backends.elastic.indexing.definition import (
+    PIPELINES,
+    flat_settings,
+    portable_mappings,
+    portable_settings,
+)
+from ranktrial.config.groups import JudgeConfig, OneSearch
+from ranktrial.config.overrides import unknown_key
+from ranktrial.config.schema import Config, IndexConfig, ModelConfig, RerankConfig, RewriteConfig
+from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret, without_engine_login
+from ranktrial.config.trees import plain
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.formats.inputs import open_input, pasted_request
+from ranktrial.formats.json_files import read_values
+from ranktrial.formats.text_file import TextFile
+from ranktrial.runtime.user_code import NO_NAME, name_of
+
+
+def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> tuple[Config, list[str]]:
+    """Return the checked config and any warnings. `folders` are the conf folders, which may hold template files."""
+    unresolved = plain(composed, resolve=False)
+    refuse_interpolated_secrets(unresolved)
+    tree = plain(composed, resolve=True)
+    if isinstance(tree.get("cluster"), dict):  # An interpolation may have given the login.
+        tree["cluster"]["url"] = without_engine_login(tree["cluster"].get("url"))
+    refuse_secret("", tree)
+    try:
+        config = Config.model_validate(tree)
+    except ValidationError as error:
+        raise validation_error(error) from None
+    _check_index_params(config, unresolved)
+    for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
+        read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
+    _refuse_caching_unnamed_functions(config)
+    make_paths_absolute(config, cwd)
+    encoding = config.dataset.encoding
+    beside = [Path(config.index.definition).parent] if config.index.definition else []
+    warnings = inline_definition(config.index, encoding)
+    word_list_folders = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
+    warnings += inline_word_lists(config.index, word_list_folders, encoding)
+    config.judge.prompt = prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
+    for search in (config.search, *config.search.searches.values()):
+        warnings += inline_template(search, folders, cwd, encoding)
+    return config, warnings
+
+
+def validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
+    """Turn pydantic's error into one line about one mistake.
+
+    An unknown key is reported first, since a typo also leaves the intended key unset.
+    """
+    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
+    # Pydantic's location also names the members of a union, such as str or list[str], which are not keys.
+    path = [str(part) for part in (*within, *first["loc"]) if not re.search(r"[\[\]]|^(str|int|float)$", str(part))]
+    if first["type"] == "extra_forbidden":
+        return unknown_key(path[:-1], path[-1])
+    message = first["msg"].removeprefix("Value error, ")
+    if first["type"] == "literal_error":
+        choices = re.findall(r"'(\w+)'", first["ctx"]["expected"])
+        message = f"'{first['input']}' is not known. {did_you_mean(str(first['input']), choices)}"
+    if not message.endswith((".", "?")):
+        message += "."
+    return InputError(f"{'.'.join(path) or 'Config'}: {message}")
+
+
+def _check_index_params(config: Config, unresolved: Json) -> None:
+    """Refuse an index param that no ${...} reads, since it is probably a typo."""
+    read = set(re.findall(r"\$\{(?:index|\.*)\.params\.(\w+)", json.dumps(unresolved, default=str)))
+    for name in sorted(config.index.params.keys() - read):
+        if config.index.resolved_params.get(name) == config.index.params[name]:
+            continue
+        hint = did_you_mean(name, read) if read else f"Use it as ${{index.params.{name}}}, or remove it."
+        raise InputError(f"index.params.{name} is read by no setting or mapping. {hint}")
+
+
+def _refuse_caching_unnamed_functions(config: Config) -> None:
+    stages: list[OneSearch | RewriteConfig | RerankConfig] = [
+        *config.search.named().values(),
+        config.rewrite,
+        config.rerank,
+    ]
+    for stage in stages:
+        file, _, function = (stage.function or "").rpartition(":")
+        if file == NO_NAME and (stage.cache or (config.search.cache and isinstance(stage, OneSearch))):
+            raise InputError(
+                f"The results of '{function}' cannot be cached: a function with no name to import it by "
+                "cannot be distinguished from another. Leave cache out, or move it to a module."
+            )
+
+
+JUDGE_FLAGS = (*JudgeConfig.model_fields, "no_cache")
+
+
+def judge_config(flags: Mapping[str, Any], dry_run: bool) -> JudgeConfig:
+    """Check the judge's flags and ignore others. `function` may be the function itself; a dry run needs no API key."""
+    given = {name: _as_in_a_config(flags[name]) for name in JudgeConfig.model_fields if flags.get(name) is not None}
+    if flags.get("no_cache"):
+        given["cache"] = False
+    if dry_run:
+        given.pop("api_key_env", None)
+    if given.keys().isdisjoint(["url", "model", "function"]):
+        raise InputError(
+            "No judge is chosen, so nothing was sent. Give --url and --model for a chat endpoint, "
+            "--model minilm for a local cross-encoder, or --function."
+        )
+    refuse_secret("judge", given)
+    try:
+        config = JudgeConfig.model_validate(given)
+    except ValidationError as error:
+        raise validation_error(error, ["judge"]) from None
+    config.prompt = prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
+    return config
+
+
+def _as_in_a_config(value: Any) -> Any:
+    if callable(value):
+        return name_of(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+_PATH_KEYS = {
+    "index": ("definition",),
+    "dataset": ("path", "corpus", "queries", "model_qrels", "root", "questions"),
+    "gates": ("baseline",),
+}
+_CERTIFICATE_KEYS = ("ca_certs", "client_cert", "client_key")
+
+
+def make_paths_absolute(config: Config, cwd: Path) -> None:
+    """Make the config's paths absolute, since its jobs and its saved copy may run from another folder."""
+
+    def absolute(path: str) -> str:
+        return str(cwd / Path(path).expanduser())
+
+    for name, keys in _PATH_KEYS.items():
+        group = getattr(config, name)
+        for key in keys:
+            value = getattr(group, key)
+            if isinstance(value, str):
+                setattr(group, key, absolute(value))
+            elif value is not None:
+                setattr(group, key, [absolute(path) for path in value])
+    _resolve_paths_or_names(config, absolute)
+    _resolve_function_files(config, absolute)
+    _resolve_certificates(config, absolute)
+
+
+def _resolve_paths_or_names(config: Config, absolute: Callable[[str], str]) -> None:
+    """Resolve the labels and models that exist on disk. Any other is an ir_datasets id or a model on the hub."""
+    config.dataset.qrels = [absolute(path) if Path(absolute(path)).is_file() else path for path in config.dataset.qrels]
+    models: list[ModelConfig | JudgeConfig] = [config.embedding, config.rerank]
+    if config.judge.thresholds:  # Only then is its model a local one of the user's choice.
+        models.append(config.judge)
+    for group in models:
+        if group.model and Path(absolute(group.model)).is_dir():
+            group.model = absolute(group.model)
+
+
+def _resolve_function_files(config: Config, absolute: Callable[[str], str]) -> None:
+    groups: list[OneSearch | RewriteConfig | RerankConfig | JudgeConfig] = [config.rewrite, config.rerank, config.judge]
+    for group in (*groups, *config.search.named().values()):
+        file, _, name = (group.function or "").rpartition(":")
+        if file.endswith(".py"):
+            group.function = f"{absolute(file)}:{name}"
+
+
+def _resolve_certificates(config: Config, absolute: Callable[[str], str]) -> None:
+    searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
+    for (prefix, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATE_KEYS):
+        if getattr(group, key) is not None:
+            path = absolute(getattr(group, key))
+            if not Path(path).exists():
+                raise InputError(f"{prefix}.{key}: there is no file {path}. Check the path.")
+            setattr(group, key, path)
+
+
+_HARMLESS_URL_PARAMS = {
+    "pretty",
+    "human",
+    "error_trace",
+    "filter_path",
+    "explain",
+    "size",
+    "track_total_hits",
+    "_source",
+}
+
+
+def first_file(name: str, folders: Sequence[Path]) -> Path | None:
+    """Return the file of this name in the first folder that has one."""
+    paths = (folder / Path(name).expanduser() for folder in folders)
+    return next(filter(Path.is_file, paths), None)
+
+
+def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | None:
+    """Return the file that a template names, or None if there is none or the template is written inline."""
+    if not isinstance(name, str) or "{" in name:
+        return None
+    return first_file(name, [*(folder / "search" for folder in folders), *folders, cwd])
+
+
+def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> list[str]:
+    """Replace the name of a template's file with its text, and return any warnings from reading it."""
+    path = template_file(search.template, folders, cwd)
+    file = TextFile(path, encoding) if path else None
+    if file:
+        search.template = "".join(file.lines())
+    elif isinstance(search.template, str) and "{" not in search.template:
+        raise InputError(
+            f"search.template: there is no file '{search.template}', here or in conf/search. Check the path."
+        )
+    if isinstance(search.template, str) and search.kind == "engine":
+        search.template = _search_body(search.template, file.name if file else "search.template")
+    return file.warnings if file else []
+
+
+def _search_body(text: str, source: str) -> str:
+    """Return the template without the request line that a console paste starts with. A job searches its own index."""
+    request = pasted_request(text)
+    if request is None:
+        return text
+    path, _, parameters = request.target.partition("?")
+    if not path.rstrip("/").endswith("_search"):
+        fix = "Save its source as a .mustache file" if path.endswith("/template") else "Give a request to _search"
+        raise InputError(f"{source} is a request to {some_of([path])}. {fix}.")
+    others = sorted({name for name, _ in parse_qsl(parameters, keep_blank_values=True)} - _HARMLESS_URL_PARAMS)
+    if others:
+        raise InputError(
+            f"{source}: its first line sets {some_of(others)}, which would be lost. Move it into the body."
+        )
+    return request.body
+
+
+def prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
+    """Return a judge's prompt, which the config gives as a file's name or, once a job has saved it, as text."""
+    if prompt is None or "{{" in prompt:
+        return prompt
+    path = first_file(prompt, folders)
+    if path is None:
+        raise InputError(f"judge.prompt: there is no file '{prompt}', here or in conf/judge. Check the path.")
+    text = "".join(TextFile(path).lines()).replace("\r\n", "\n")
+    if "{{" not in text:
+        raise InputError(f"judge.prompt: {path} has no variable. Put {{{{ query }}}} and {{{{ document }}}} in it.")
+    return text
+
+
+_DEFINITION_PARTS = {"settings", "mappings", "aliases"}
+
+
+def inline_definition(index: IndexConfig, encoding: str | None) -> list[str]:
+    """Merge the config's settings and mappings over those of index.definition, and return any warnings.
+
+    The file's aliases belong to the production index, and are left out.
+    """
+    if index.definition is None:
+        return []
+    if "analyzer" in index.params and "dynamic_templates" in index.mappings:
+        raise InputError(
+            "index.definition would be overwritten by the built-in mappings of the chosen index option. "
+            "Choose index=custom."
+        )
+    file = open_input(index.definition, encoding)
+    body = _read_definition(file)
+    settings = flat_settings(body.get("settings", {}))
+    is_from_live_index = any(name in settings for name in ("uuid", "provided_name", "creation_date"))
+    if is_from_live_index:
+        settings = portable_settings(settings) | {name: settings[name] for name in PIPELINES if name in settings}
+    index.settings = settings | flat_settings(index.settings)
+    index.mappings = _merged(portable_mappings(body.get("mappings", {})), index.mappings)
+    index.definition, index.resolved_definition = None, index.definition
+    return file.warnings
+
+
+def _read_definition(file: TextFile) -> Json:
+    """Return the file's settings and mappings. A reply to GET index has them under the index's name."""
+    values = [value for _, value in read_values(file)]
+    body = values[0] if len(values) == 1 and isinstance(values[0], dict) else {}
+    if body and body.keys().isdisjoint(_DEFINITION_PARTS) and all(_is_definition(value) for value in body.values()):
+        if len(body) > 1:
+            raise file.error(None, f"it describes {len(body)} indexes ({some_of(body, 3)}). Keep one.")
+        [body] = body.values()
+    elif stray := sorted(body.keys() - _DEFINITION_PARTS):
+        raise file.error(None, f"an index has settings and mappings, but no {some_of(stray, 3)}. Move or remove that.")
+    if not _is_definition(body):
+        raise file.error(None, "it is no index definition. Give a JSON object with settings or mappings.")
+    return {part: body[part] for part in ("settings", "mappings") if part in body}
+
+
+def _is_definition(body: object) -> bool:
+    parts = [body[part] for part in ("settings", "mappings") if part in body] if isinstance(body, dict) else []
+    return bool(parts) and all(isinstance(part, dict) for part in parts)
+
+
+def _merged(under: Json, over: Json) -> Json:
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(under.get(key), dict))
+    return under | over | {key: _merged(under[key], over[key]) for key in both}
+
+
+_INLINE_KEYS = {
+    **{f"{key}_path": key for key in ("synonyms", "stopwords", "keywords", "mappings", "rules", "protected_words")},
+    **{f"{key}_path": key for key in ("word_list", "articles", "type_table", "common_words", "keep_words")},
+    "user_dictionary": "user_dictionary_rules",
+}
+
+
+def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> list[str]:
+    """Copy local word lists into the index's settings, and so into its fingerprint, and return any warnings.
+
+    A path that names no local file is left for the cluster to find.
+    """
+    settings = flat_settings(index.settings)
+    warnings: list[str] = []
+    for name, value in list(settings.items()):
+        component, _, key = name.rpartition(".")
+        if not (name.startswith("analysis.") and key in _INLINE_KEYS and isinstance(value, str)):
+            continue
+        path = first_file(value, folders)
+        if path is None:
+            continue
+        inline_name = f"{component}.{_INLINE_KEYS[key]}"
+        if inline_name in settings:
+            raise InputError(f"index.settings has both {name} and {inline_name}. Keep one.")
+        file = TextFile(path, encoding)
+        lines = map(str.strip, file.lines())
+        settings[inline_name] = [line for line in lines if line and not line.startswith("#")]
+        del settings[name]
+        index.settings = settings  # Settings with no local word list keep their nesting.
+        warnings += file.warnings
+    return warnings

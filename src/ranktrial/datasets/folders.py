@@ -1,0 +1,225 @@
+"""The files that a folder, a glob or an archive stands for, and reading each of them as one document."""
+
+import glob
+import os
+import posixpath
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cells import BadValue
+from ranktrial.formats.folders import (
+    IGNORE_FILE,
+    NOT_UTF8,
+    WITH_A_KEY,
+    PrivatePaths,
+    exact_text,
+    has_private_name,
+    holds_private_key,
+    is_utf16,
+    list_files,
+    matches,
+    read_bytes,
+)
+from ranktrial.formats.inputs import member_names, opened_members
+from ranktrial.formats.markup import title_and_text
+from ranktrial.formats.text_file import TextFile
+
+_TOOLS_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
+"""Nobody looks for documents in these, so skipping them is not reported."""
+_DATA_STORES = ("/.git/annex/objects/", "/.dvc/cache/")
+"""These tools keep a dataset's files in hidden folders, and put links in their place."""
+
+
+@dataclass(frozen=True)
+class FolderFilter:
+    """The choice of a folder's files. Whatever the globs say, a private file is chosen only if it is named."""
+
+    include: Sequence[str] = ("*",)
+    exclude: Sequence[str] = ()
+    label_files: Sequence[Path] = ()
+    """These are left out: they hold the questions, so a search for one would find them."""
+    outputs_among: Callable[[list[Path]], set[Path]] = lambda _: set()
+    """This picks out ranktrial's own reports, which are left out for the same reason."""
+    skips_private: bool = True
+    """This is false only to locate labels. Nothing that is read that way may be indexed, sent or saved."""
+
+
+@dataclass(frozen=True)
+class FileGroup:
+    """The files that one folder, glob or archive stands for."""
+
+    container: Path | TextFile
+    """The folder or archive that holds the files."""
+    names: list[str]
+    """The files' paths within it, with forward slashes."""
+    warnings: list[str] = field(default_factory=list)
+    named: Collection[str] = ()
+    """The user named these one by one, so they are read whatever they hold."""
+
+    @property
+    def name(self) -> str:
+        return self.container.name if isinstance(self.container, TextFile) else str(self.container)
+
+    def only(self, names: list[str]) -> "FileGroup":
+        return replace(self, names=names)
+
+    def files(self, encoding: str | None) -> Iterator[tuple[str, TextFile]]:
+        if isinstance(self.container, TextFile):
+            return opened_members(self.container, self.names)
+        return ((name, TextFile(self.container / name, encoding)) for name in self.names)
+
+    def paths(self) -> Iterator[tuple[str, Path]]:
+        """Yield each name with a path to read. That of an archive's member lasts only until the next is yielded."""
+        if isinstance(self.container, TextFile):
+            return ((name, member.path) for name, member in opened_members(self.container, self.names))
+        return ((name, self.container / name) for name in self.names)
+
+
+class _Selection:
+    """A filter at work on one folder or archive. It remembers the private files and folders that it has skipped."""
+
+    def __init__(self, chosen: FolderFilter, read_ignore_file: Callable[[str], bytes]) -> None:
+        self.named = {posixpath.normpath(pattern) for pattern in chosen.include}
+        self.skipped: set[str] = set()
+        self._chosen = chosen
+        self._private = PrivatePaths(read_ignore_file)
+
+    def enters(self, folder: str) -> bool:
+        leads_to_a_named_file = any(name.startswith(f"{folder}/") for name in self.named)
+        if matches(folder, self._chosen.exclude):
+            return False
+        return leads_to_a_named_file or self._is_public(folder, is_folder=True)
+
+    def takes(self, name: str) -> bool:
+        folders = map(Path.as_posix, Path(name).parents[:-1])
+        if self._chosen.exclude and any(matches(path, self._chosen.exclude) for path in (name, *folders)):
+            return False
+        return name in self.named or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
+
+    def is_private_target(self, target: Path, root: Path) -> bool:
+        """Return whether a link leads to a private file. Folders above both the root and the target do not count."""
+        if not self._chosen.skips_private or any(store in target.as_posix() for store in _DATA_STORES):
+            return False
+        if target.is_relative_to(root):
+            return self._private.private_part(target.relative_to(root).as_posix()) is not None
+        *folders, name = Path(os.path.relpath(target, root)).parts
+        return has_private_name(name, is_folder=False) or any(has_private_name(one, is_folder=True) for one in folders)
+
+    def warnings(self) -> list[str]:
+        if not self.skipped:
+            return []
+        folders = sum(path.endswith("/") for path in self.skipped)
+        counts = {"file": len(self.skipped) - folders, "folder": folders}
+        how_many = " and ".join(counted(count, kind) for kind, count in counts.items() if count)
+        return [
+            f"Skipped {how_many} (hidden, in a .gitignore or named as credentials are): "
+            f"{some_of(sorted(self.skipped), 10)}. To read a file, give its path in include."
+        ]
+
+    def _is_public(self, path: str, is_folder: bool) -> bool:
+        if not _TOOLS_FOLDERS.isdisjoint(path.split("/")):
+            return False
+        if not self._chosen.skips_private:
+            return True
+        private = self._private.private_part(path, is_folder)
+        if private:
+            self.skipped.add(private)
+        return private is None
+
+
+def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
+    selection = _Selection(chosen, partial(_bytes_in, root))
+    listing = list_files(root, selection.takes, selection.enters)
+    group = _folder_group(root, listing.paths, chosen, selection)
+    return replace(group, warnings=[*group.warnings, *skip_warnings("folder", listing.skipped)])
+
+
+def in_glob(pattern: Path, chosen: FolderFilter) -> FileGroup:
+    root = next(folder for folder in pattern.parents if folder.is_dir())
+    found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207 (it skips dot files)
+    names = sorted({Path(name).as_posix() for name in found if (root / name).is_file()})
+    if not names:
+        raise InputError(f"{pattern} matches no file. Check the pattern; it is read from {Path.cwd()}.")
+    selection = _Selection(chosen, partial(_bytes_in, root))
+    return _folder_group(root, list(filter(selection.takes, names)), chosen, selection)
+
+
+def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
+    names = [name for name in member_names(archive) if not Path(name).name.startswith("._")]  # macOS adds those.
+    ignore_files = [name for name in names if Path(name).name == IGNORE_FILE]
+    members = opened_members(archive, ignore_files) if ignore_files else ()
+    rules = {name: member.path.read_bytes() for name, member in members}
+    selection = _Selection(chosen, lambda name: rules.get(name, b""))
+    taken = list(filter(selection.takes, names))
+    return FileGroup(archive, taken, selection.warnings(), selection.named if chosen.skips_private else set(taken))
+
+
+def _bytes_in(root: Path, name: str) -> bytes:
+    path = root / name
+    return path.read_bytes() if os.path.isfile(path) else b""  # noqa: PTH113 (it is false in an unreadable folder)
+
+
+def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection: _Selection) -> FileGroup:
+    """Return the group of these files, without labels, ranktrial's own output and links to private files."""
+    files, real_root = {}, root.resolve()
+    for name in names:
+        real = Path(os.path.realpath(root / name))
+        if name not in selection.named and real != real_root / name and selection.is_private_target(real, real_root):
+            selection.skipped.add(name)
+        elif real not in chosen.label_files:
+            files[name] = root / name
+    outputs = chosen.outputs_among(list(files.values()))
+    reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]}
+    warnings = [*selection.warnings(), *skip_warnings("file", reports)]
+    taken = [name for name, file in files.items() if file not in outputs]
+    return FileGroup(root, taken, warnings, selection.named if chosen.skips_private else set(taken))
+
+
+def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:
+    """Return a warning for each reason for which something was skipped."""
+    skipped = ((why, names) for why, names in by_reason.items() if names)
+    return [f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}." for why, names in skipped]
+
+
+FILE_IDS: dict[str, Callable[[str], str]] = {
+    "path": str,
+    "stem": lambda path: PurePosixPath(path).stem,
+}
+_PAGES = (".html", ".htm", ".xhtml")
+
+
+def is_page(name: str) -> bool:
+    return name.lower().endswith(_PAGES)
+
+
+def file_documents(group: FileGroup, encoding: str | None, exact: bool, warnings: list[str]) -> Iterator[Json]:
+    """Yield each file as a document, and add to `warnings` after the last.
+
+    With `exact`, an HTML page keeps its markup, because spans count its characters.
+    """
+    skipped: dict[str, list[str]] = {}
+    in_utf16 = []
+    for name, path in group.paths():
+        try:
+            data = read_bytes(path)
+            text = exact_text(data, encoding)
+            if name not in group.named and holds_private_key(text):
+                raise BadValue(WITH_A_KEY)
+        except BadValue as reason:
+            skipped.setdefault(str(reason), []).append(name)
+            continue
+        if is_utf16(data):
+            in_utf16.append(name)
+        title = ""
+        if is_page(name) and not exact:
+            title, text = title_and_text(text.removeprefix("\ufeff"))
+        yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
+    warnings += skip_warnings("file", skipped)
+    if NOT_UTF8 in skipped:
+        warnings.append("dataset.encoding names the encoding of files that are not UTF-8.")
+    if in_utf16:
+        warnings.append(f"Read {counted(len(in_utf16), 'file')} as UTF-16: {some_of(in_utf16, 3)}.")

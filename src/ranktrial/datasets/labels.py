@@ -1,0 +1,358 @@
+"""Loading one set of labels from any number of files, ids and dicts, for jobs and commands alike.
+
+Judgment tools know a query by its text, so the files' queries are matched before their labels are merged.
+"""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ranktrial.comparison.audit import model_scales, on_human_scale, scale_warnings
+from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
+from ranktrial.core.records import Input, Query, Span
+from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cells import folded, id_from_text, query_key
+from ranktrial.formats.judgment_tools import whole_key
+from ranktrial.formats.label_collector import LabelFile, conflict_message
+from ranktrial.formats.labels import QrelsReader
+from ranktrial.formats.reading import AS_IT_COMES, Reading
+from ranktrial.runtime.files import fingerprint
+
+if TYPE_CHECKING:
+    from ranktrial.datasets.span_files import SpanFiles
+
+
+class QueryMatcher:
+    """A matcher that gives a query that a judgment tool knows only by its text the id that the other files use."""
+
+    def __init__(self, given: Sequence[Query], files: Sequence[LabelFile]) -> None:
+        self.warnings: list[str] = []
+        self._given = {query.id: query for query in given}
+        self._several_files = len(files) > 1
+        named = [query for file in files for query in _with_own_id(file)]
+        to_match = given if any(file.queries for file in files) else ()  # Most files hold ids alone.
+        self._texts = {query.id: folded(query.text) for query in (*named, *to_match)}
+        self._given_ids, self._named_ids = _ids_by_text(to_match), _ids_by_text(named)
+        self._found: dict[str, tuple[Query, str]] = {}
+        """Each query of the files, with the name of the last file that held it."""
+
+    def ids_for(self, file: LabelFile) -> dict[str, list[str]]:
+        """Map each of the file's query ids that must change to its new ids. One text may stand for several queries."""
+        text_only = [query for query in file.queries if query.id == id_from_text(query.text)]
+        own = {query.id for query in _with_own_id(file)}
+        new_ids = {}
+        for query in text_only:
+            text = query_key(query.text.strip())
+            joined = whole_key(query)
+            if joined and joined in self._given_ids:
+                text = joined  # The # was part of the query after all.
+            ids = self._given_ids.get(text)
+            if not ids and query.id not in own:
+                ids = self._named_ids.get(text)
+            if ids:
+                new_ids[query.id] = ids
+        new_ids |= self._loose_matches(file, new_ids)
+        taken_ids = [q.id for q in text_only if q.id in self._texts and self._texts[q.id] != folded(q.text)]
+        if self._are_ids(taken_ids, len(new_ids), len(text_only), file.origin.path):
+            return {}
+        new_ids = {qid: [f"{qid} (text)"] for qid in taken_ids} | new_ids
+        self._warn_of_other_texts([query for query in file.queries if query.id not in new_ids], file.origin.path)
+        for query in file.queries:
+            for qid in new_ids.get(query.id, [query.id]):
+                self._remember(replace(query, id=qid), file.origin.path)
+        return {old: new for old, new in new_ids.items() if new != [old]}
+
+    def queries(self) -> dict[str, Query]:
+        return {qid: query for qid, (query, _) in self._found.items()} | self._given
+
+    def _loose_matches(self, file: LabelFile, matched: dict[str, list[str]]) -> dict[str, list[str]]:
+        """Return new ids for the queries that equal a given, still unlabelled one except for case and spacing.
+
+        Two queries that each have an id of their own are never matched this way.
+        """
+        if not file.queries:
+            return {}
+        labelled = {qid for old in file.labels.qrels for qid in matched.get(old, [old])}
+        unlabelled: dict[str, list[Query]] = {}
+        for query in self._given.values():
+            if query.id not in labelled:
+                unlabelled.setdefault(folded(query.text), []).append(query)
+        new_ids = {}
+        for query in file.queries:
+            text = folded(query.text)
+            if query.id in matched or query.id not in file.labels.qrels or text not in unlabelled:
+                continue
+            is_text_only = query.id == id_from_text(query.text)
+            ids = [other.id for other in unlabelled[text] if is_text_only or _is_known_by_text(other)]
+            if ids and (is_text_only or query.id not in self._given):
+                new_ids[query.id] = ids
+        return new_ids
+
+    def _are_ids(self, known_ids: list[str], known_texts: int, queries: int, path: str) -> bool:
+        """Return whether a file's column of queries holds ids, as `pool` writes it when it has no texts."""
+        if len(known_ids) <= max(known_texts, queries / 2):
+            return False
+        if self._several_files and queries == 1 and known_ids[0].isdecimal():
+            self.warnings.append(
+                f"{path}: its one query, '{known_ids[0]}', is also another query's id, and was read as a text. "
+                "If it is that id, name the column qid."
+            )
+            return False
+        self.warnings.append(
+            f"{path}: its queries ({some_of(known_ids, 3)}) are other queries' ids, and were read as ids. "
+            "Name the column qid to say so."
+        )
+        return True
+
+    def _warn_of_other_texts(self, queries: list[Query], path: str) -> None:
+        """Warn if one id has two texts. A single label file is exempt, since its queries may have been reworded."""
+        known = {qid: (query, "the queries") for qid, query in self._given.items()} if self._several_files else {}
+        known |= self._found
+        clashes = [q for q in queries if q.id in known and folded(known[q.id][0].text) != folded(q.text)]
+        if clashes:
+            query = clashes[0]
+            earlier, place = known[query.id]
+            more = f"; {len(clashes) - 1:,} more differ" if len(clashes) > 1 else ""
+            self.warnings.append(
+                f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
+                f"{some_of([query.text])} in {path}{more}. "
+                "Their labels were merged; give each query its own id."
+            )
+
+    def _remember(self, query: Query, path: str) -> None:
+        if query.id in self._found:
+            earlier = self._found[query.id][0]
+            query = replace(query, fields={**earlier.fields, **query.fields}, vector=query.vector or earlier.vector)
+        self._found[query.id] = query, path
+
+
+def _with_own_id(file: LabelFile) -> list[Query]:
+    """Return the queries whose id is not made from their text. Those that share a text count too."""
+    uses = Counter(query.text for query in file.queries)
+    return [query for query in file.queries if query.id != id_from_text(query.text) or uses[query.text] > 1]
+
+
+def _is_known_by_text(query: Query) -> bool:
+    return query.id in (id_from_text(query.text), id_from_text(folded(query.text)))
+
+
+def _ids_by_text(queries: Iterable[Query]) -> dict[str, list[str]]:
+    ids: dict[str, dict[str, None]] = {}
+    for query in queries:
+        ids.setdefault(query_key(query.text.strip()), {})[query.id] = None
+    return {text: list(found) for text, found in ids.items()}
+
+
+def merged_labels(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]], conflicts: str) -> Labels:
+    """Merge the labels of several files. `new_ids` holds, for each file, the ids that its queries have elsewhere."""
+    merger = LabelMerger(conflicts)
+    for file, renamed in zip(files, new_ids, strict=True):
+        for qid, doc, grade, source, votes in _label_entries(file, renamed):
+            try:
+                if isinstance(source, ModelGrade):
+                    merger.add_model_grade(qid, doc, source, votes)
+                else:
+                    merger.add(qid, doc, grade, source, votes)
+            except LabelConflict as conflict:
+                other = _file_holding((qid, doc, conflict.earlier), files, new_ids)
+                now, earlier = f"{grade:g} in {file.origin.path}", f"{conflict.earlier:g} in {other.origin.path}"
+                raise InputError(f"The labels disagree: {conflict_message(qid, doc, now, earlier)}") from None
+    for file in files:
+        for qid, docs in file.labels.excluded.items():
+            merger.labels.excluded.setdefault(qid, set()).update(docs)
+    with_spans = [(file.labels, ids) for file, ids in zip(files, new_ids, strict=True) if file.labels.spans is not None]
+    if len(with_spans) > 1:
+        raise InputError("Two files label spans, and those cannot be merged. Give one dataset.")
+    return _with_spans(merger.labels, *with_spans[0]) if with_spans else merger.labels
+
+
+def _file_holding(
+    label: tuple[str, str, float], files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]]
+) -> LabelFile:
+    """Return the first file that gives this query and document this grade."""
+    pairs = zip(files, new_ids, strict=True)
+    return next(file for file, ids in pairs if any(entry[:3] == label for entry in _label_entries(file, ids)))
+
+
+def _with_spans(ratings: Labels, of_spans: Labels, new_ids: Mapping[str, list[str]]) -> Labels:
+    """Add the true spans and their answers to the merged ratings, which must all be of chunks."""
+
+    def renamed(by_question: Mapping[str, Any]) -> dict[str, Any]:
+        return {qid: value for old, value in by_question.items() for qid in new_ids.get(old, [old])}
+
+    documents = [doc for doc in ratings.judged_ids() if Span.from_id(doc) is None]
+    if documents:
+        raise InputError(
+            f"Span labels cannot be merged with those of documents ({some_of(sorted(documents), 3)}). "
+            "Give one dataset, and beside it only ratings of chunks, whose ids read path:start-end."
+        )
+    spans = renamed(of_spans.spans or {})
+    return replace(
+        ratings,
+        spans=spans | {qid: [] for qid in ratings.qrels if qid not in spans},
+        answers=renamed(of_spans.answers),
+        writers=renamed(of_spans.writers),
+        unlocated=[one._replace(qid=qid) for one in of_spans.unlocated for qid in new_ids.get(one.qid, [one.qid])],
+    )
+
+
+def _label_entries(
+    file: LabelFile, renamed: Mapping[str, list[str]]
+) -> Iterator[tuple[str, str, float, str | ModelGrade, int]]:
+    """Yield each label's query, document, grade, source and votes.
+
+    A model's grades come as it gave them, to be scaled anew beside all the human labels.
+    """
+    for old, grades in file.labels.qrels.items():
+        by_model = file.labels.model_grades.get(old, {})
+        for qid in renamed.get(old, [old]):
+            for doc, grade in grades.items():
+                source, votes = file.labels.source_of(old, doc), file.votes.get((old, doc), 1)
+                if not (doc in by_model and source.startswith(MODEL)):
+                    yield qid, doc, grade, source, votes
+                if doc in by_model:
+                    yield qid, doc, by_model[doc].grade, by_model[doc], votes
+
+
+_FILE_SUFFIXES = {".txt", ".tsv", ".csv", ".json", ".jsonl", ".gz", ".qrels", ".trec", ".parquet", ".xlsx", ".zip"}
+
+
+@dataclass(frozen=True)
+class LoadedLabels:
+    """One set of labels, with its queries and the files that it came from."""
+
+    labels: Labels
+    queries: dict[str, Query]
+    """The queries that were given, and those whose text the label files hold."""
+    inputs: list[Input]
+    warnings: list[str] = field(default_factory=list)
+    indexes: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The index that each rating names, by query and document."""
+    listed: Sequence[str] = ()
+    """The queries that were given, and not only found among the labels."""
+    are_id_lists: bool = False
+    span_files: "SpanFiles | None" = None
+
+    @property
+    def other_ids(self) -> dict[str, str]:
+        """Map the Workbench's `text#answer`, by which a run may call a query, to the query's id."""
+        ids = {}
+        for qid, query in self.queries.items():
+            key = whole_key(query)
+            if key and id_from_text(key) not in self.labels.qrels:
+                ids[id_from_text(key)] = qid
+        return ids
+
+
+@dataclass(frozen=True)
+class ByModel:
+    """A file, dict or frame whose labels are a model's, unless they name another source."""
+
+    source: Any
+
+
+def load_labels(
+    sources: Iterable[Any],
+    queries: Sequence[Query] = (),
+    reading: Reading = AS_IT_COMES,
+    span_files: "SpanFiles | None" = None,
+) -> LoadedLabels:
+    """Read and merge labels from paths, ir_datasets ids, dicts, frames, `LabelFile`s and `ByModel`s.
+
+    A query that the labels know only by its text takes its id from `queries`. Quotes are located in `span_files`.
+    """
+    files = [_with_quotes_located(_read_labels(source, reading), span_files) for source in sources]
+    matcher = QueryMatcher(queries, files)
+    new_ids = [matcher.ids_for(file) for file in files]
+    needs_merging = len(files) != 1 or bool(new_ids[0])
+    labels = merged_labels(files, new_ids, reading.conflicts) if needs_merging else files[0].labels
+    scales = model_scales(labels)
+    if len(files) != 1 or not files[0].is_scaled:
+        labels = on_human_scale(labels, scales)
+    indexes: dict[str, dict[str, str]] = {}
+    for file, renamed in zip(files, new_ids, strict=True):
+        for old, named in file.indexes.items():
+            for qid in renamed.get(old, [old]):
+                indexes[qid] = named | indexes.get(qid, {})
+    warnings = [
+        *(text for file in files for text in file.warnings),
+        *matcher.warnings,
+        *_shared_id_warnings(indexes),
+        *scale_warnings(scales),
+        *_unlocated_warnings(labels),
+    ]
+    listed = [query.id for query in queries]
+    return LoadedLabels(
+        labels,
+        matcher.queries(),
+        [file.origin for file in files],
+        warnings,
+        indexes,
+        listed,
+        any(file.is_id_lists for file in files),
+        span_files,
+    )
+
+
+def labels_fingerprint(labels: Labels) -> str:
+    """Fingerprint the labels. Quotes count as given and not as located, so that editing the files changes nothing."""
+    if labels.spans is None:
+        return fingerprint(labels.qrels, None)
+    given = {qid: [truth.given or truth.locations[0] for truth in truths] for qid, truths in labels.spans.items()}
+    for one in labels.unlocated:
+        given[one.qid].append(one.given)
+    if labels.has_quotes:
+        given = {qid: sorted(truths, key=repr) for qid, truths in given.items()}
+    return fingerprint(labels.qrels, given)
+
+
+def _with_quotes_located(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
+    """Locate the file's quotes. A job's own labels stay where the job located them."""
+    if span_files is None or file.is_scaled or not file.labels.has_quotes:
+        return file
+    from ranktrial.datasets.locating import located_labels
+
+    labels, warnings = located_labels(file.labels, span_files, file.origin.path)
+    return replace(file, labels=labels, warnings=[*file.warnings, *warnings])
+
+
+def _unlocated_warnings(labels: Labels) -> list[str]:
+    if not labels.unlocated:
+        return []
+    total = len(labels.unlocated) + sum(map(len, (labels.spans or {}).values()))
+    first = "; ".join(map(str, labels.unlocated[:3]))
+    more = " The report lists all." if len(labels.unlocated) > 3 else ""
+    return [f"Left out {len(labels.unlocated):,} of {counted(total, 'label')} that cannot be located: {first}.{more}"]
+
+
+def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
+    qualified = [
+        doc for named in indexes.values() for doc, index in named.items() if doc.startswith(id_within(index, ""))
+    ]
+    if not qualified:
+        return []
+    return [
+        f"A query rates one _id in several indexes. The bare id stands for the first, and the others are called "
+        f"{some_of(dict.fromkeys(qualified), 3)}: only a job on those indexes can tell them apart."
+    ]
+
+
+def _read_labels(source: Any, reading: Reading) -> LabelFile:
+    if isinstance(source, LabelFile):
+        return source
+    if isinstance(source, ByModel):
+        name = Path(source.source).name.removesuffix(".gz") if isinstance(source.source, str | os.PathLike) else ""
+        return QrelsReader(source.source, reading, f"{MODEL}:{Path(name).stem or 'unnamed'}").read()
+    if isinstance(source, str) and _could_be_dataset_id(source):
+        return IrCollection(source, or_file=True).labels()
+    return QrelsReader(source, reading).read()
+
+
+def _could_be_dataset_id(source: str) -> bool:
+    path = Path(source).expanduser()
+    is_file = os.path.lexists(path) and not path.is_dir()
+    return not is_file and source[:1].isalnum() and path.suffix not in _FILE_SUFFIXES

@@ -1,1 +1,0 @@
-"""From quotes, files' names and contexts given as text to spans of the files."""

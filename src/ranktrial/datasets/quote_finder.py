@@ -1,0 +1,343 @@
+"""Finding a quote in many texts: as it is, then with other spacing and punctuation, then with small edits.
+
+Texts are compared by their letters and digits alone.
+"""
+
+import re
+import unicodedata
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+from rapidfuzz.distance import Levenshtein
+
+from ranktrial.core.records import Span
+from ranktrial.core.run import Ints
+
+Codes = NDArray[np.uint32]
+_UNSEEN, DROPPED = 0, 1
+_FOLDED = np.zeros(0x110000, np.uint32)
+"""The folded form of each code point, which is filled in when the character first occurs."""
+_TYPOGRAPHY = str.maketrans(
+    {
+        **dict.fromkeys("\u2018\u2019\u201a\u2032", "'"),
+        **dict.fromkeys("\u201c\u201d\u201e\u00ab\u00bb", '"'),
+        **dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"),
+    }
+)
+_SPACE = re.compile(r"[\s\u00ad\u200b\ufeff]+")
+
+
+def folded_codes(text: str) -> Codes:
+    """Return a code for each character, without case or accents. What is not a letter or digit is DROPPED."""
+    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
+    folded: Codes = _FOLDED[codes]
+    if folded.all():
+        return folded
+    for code in set(codes[folded == _UNSEEN].tolist()):
+        _FOLDED[code] = _folded_code(chr(code))
+    return folded_codes(text)
+
+
+def _folded_code(char: str) -> int:
+    parts = unicodedata.normalize("NFKD", char)
+    letter = parts[0] if all(map(unicodedata.combining, parts[1:])) else char
+    return ord(letter.lower()[0]) if letter.isalnum() or unicodedata.category(letter) == "Mc" else DROPPED
+
+
+def as_string(codes: Codes) -> str:
+    return codes.tobytes().decode("utf-32-le")
+
+
+def letters_of(text: str) -> str:
+    """Return only the letters and digits, so that spacing, punctuation, case and accents make no difference."""
+    codes = folded_codes(text)
+    return as_string(codes[codes != DROPPED])
+
+
+def without_typography(text: str) -> str:
+    """Return a form that is equal for two texts that differ only in white space and typography."""
+    return _SPACE.sub("", text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)))
+
+
+_GRAM, _STEP = 8, 3
+FEWEST_LETTERS = _GRAM + _STEP - 1
+"""A string of this many letters is sure to hold an indexed n-gram."""
+_WEIGHTS = np.array([pow(0x9E3779B1, power + 1, 1 << 32) for power in range(_GRAM)], np.uint32)
+_HALF = np.uint64(32)
+_BLOCK = 1024
+_MOST_VOTES = 2000
+_MOST_CANDIDATES = 50
+
+
+class LetterRange(NamedTuple):
+    """A part of the text with that number, counted in letters and not in characters."""
+
+    number: int
+    start: int
+    end: int
+
+
+def _gram_keys(codes: Codes, step: int) -> NDArray[np.uint64]:
+    """Return a key for every `step`-th n-gram. Its hash is the upper half, and the lower is left for its position."""
+    if len(codes) < _GRAM:
+        return np.zeros(0, np.uint64)
+    keys: NDArray[np.uint64] = (sliding_window_view(codes, _GRAM)[::step] @ _WEIGHTS).astype(np.uint64) << _HALF
+    return keys
+
+
+class LetterIndex:
+    """An index of every third 8-gram of the letters of many texts.
+
+    A quote is looked up by its rarest n-grams, and the texts are read only where those occur.
+    """
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        self._texts = texts
+        self._letters: list[str] = []
+        self._before_blocks: list[list[int]] = []
+        """For each text, the number of letters before each block of its characters."""
+        self._starts = [0]
+        entries = [np.zeros(0, np.uint64)]
+        for text in texts:
+            all_codes = folded_codes(text)
+            kept = all_codes != DROPPED
+            codes = all_codes[kept]
+            self._letters.append(as_string(codes))
+            self._before_blocks.append([0, *kept.cumsum(dtype=np.uint32)[_BLOCK - 1 :: _BLOCK].tolist()])
+            keys = _gram_keys(codes, _STEP)
+            positions = np.arange(len(keys), dtype=np.uint64) * np.uint64(_STEP) + np.uint64(self._starts[-1])
+            entries.append(keys + positions)
+            self._starts.append(self._starts[-1] + len(codes))
+        self._entries = np.concatenate(entries)
+        self._entries.sort()
+
+    def offsets(self, match: LetterRange) -> tuple[int, int]:
+        """Return the character offsets of a match, from its first letter to its last."""
+        return self._offset(match.number, match.start), self._offset(match.number, match.end - 1) + 1
+
+    def exact_matches(self, letters: str, number: int | None) -> Iterator[LetterRange]:
+        """Yield the exact matches in the text with that number, or in all texts."""
+        first, last = self._rows(letters, number)
+        for phase in range(_STEP):  # Only one phase lines up with the indexed n-grams of a given match.
+            rarest = phase + _STEP * int((last - first)[phase::_STEP].argmin())
+            for position in self._positions(first[rarest], last[rarest]).tolist():
+                found, at = self._text_and_offset(position)
+                if at >= rarest and self._letters[found].startswith(letters, at - rarest):
+                    yield LetterRange(found, at - rarest, at - rarest + len(letters))
+
+    def near_matches(self, letters: str, most_edits: int, number: int | None) -> Iterator[tuple[int, LetterRange]]:
+        """Yield the number of edits and the range of each match within `most_edits`."""
+        for position, offset in self._candidates(letters, most_edits, number):
+            found, at = self._text_and_offset(position)
+            aligned = _best_alignment(letters, self._letters[found], at - offset, most_edits)
+            if aligned:
+                edits, start, end = aligned
+                yield edits, LetterRange(found, start, end)
+
+    def trimmed(self, letters: str, match: LetterRange) -> LetterRange:
+        """Trim a match to the first and last long block that it shares with the letters. Short ones match by chance."""
+        number, start, end = match
+        blocks = Levenshtein.editops(letters, self._letters[number][start:end]).as_matching_blocks()
+        long_blocks = [block for block in blocks if block.size >= _GRAM]
+        if not long_blocks:
+            return match
+        first, last = long_blocks[0], long_blocks[-1]
+        return LetterRange(number, start + first.b, start + last.b + last.size)
+
+    def _candidates(self, letters: str, slack: int, number: int | None) -> Iterator[tuple[int, int]]:
+        """Let the rarest n-grams vote for where the quote starts, and yield the winners.
+
+        Each is the position of an n-gram in the texts, and its offset in the quote.
+        """
+        first, last = self._rows(letters, number)
+        counts = last - first
+        rarest = [offset for offset in counts.argsort(kind="stable").tolist() if counts[offset]]
+        voters = rarest[: max(1, int(counts[rarest].cumsum().searchsorted(_MOST_VOTES)))]
+        if not voters:
+            return
+        positions = [
+            self._positions(first[offset], min(last[offset], first[offset] + _MOST_VOTES)) for offset in voters
+        ]
+        offsets = np.repeat(voters, list(map(len, positions)))
+        starts = np.concatenate(positions) - offsets
+        order = starts.argsort(kind="stable")
+        starts, offsets = starts[order], offsets[order]
+        votes = starts.searchsorted(starts + slack, "right") - starts.searchsorted(starts - slack)
+        least = votes.max() / 2
+        for _ in range(_MOST_CANDIDATES):
+            best = votes.argmax()
+            if votes[best] < least:
+                return
+            yield int(starts[best] + offsets[best]), int(offsets[best])
+            votes[np.abs(starts - starts[best]) <= slack] = 0
+
+    def _rows(self, letters: str, number: int | None) -> tuple[Ints, Ints]:
+        """Return the first and the end row in the index for each n-gram of the letters."""
+        keys = _gram_keys(np.frombuffer(letters.encode("utf-32-le"), np.uint32), 1)
+        low, high = (0, self._starts[-1]) if number is None else self._starts[number : number + 2]
+        return self._entries.searchsorted(keys + np.uint64(low)), self._entries.searchsorted(keys + np.uint64(high))
+
+    def _positions(self, first: int, last: int) -> Ints:
+        return self._entries[first:last].astype(np.uint32).astype(np.int64)
+
+    def _text_and_offset(self, position: int) -> tuple[int, int]:
+        number = bisect_right(self._starts, position) - 1
+        return number, position - self._starts[number]
+
+    def _offset(self, number: int, letter: int) -> int:
+        """Return the character offset of a text's letter with that number."""
+        before = self._before_blocks[number]
+        block = bisect_right(before, letter) - 1
+        codes = folded_codes(self._texts[number][block * _BLOCK : (block + 1) * _BLOCK])
+        return block * _BLOCK + int(np.flatnonzero(codes != DROPPED)[letter - before[block]])
+
+
+def _best_alignment(quote: str, text: str, start: int, most_edits: int) -> tuple[int, int, int] | None:
+    """Return the edits, start and end of the best match near `start`, or None if it needs too many edits.
+
+    The ends move by ever smaller steps, as long as that saves an edit or else shortens the match.
+    """
+
+    def cost(start: int, end: int) -> tuple[int, int, int, int]:
+        start, end = max(0, start), min(len(text), max(0, end))
+        return Levenshtein.distance(quote, text[start:end], score_cutoff=3 * most_edits), end - start, start, end
+
+    best, step = cost(start, start + len(quote)), most_edits
+    while step and best[0] <= 3 * most_edits:
+        _, _, start, end = best
+        moved = min(cost(start + early, end + late) for early, late in ((step, 0), (-step, 0), (0, step), (0, -step)))
+        if moved[:2] < best[:2]:
+            best = moved
+        else:
+            step //= 2
+    edits, _, start, end = best
+    return (edits, start, end) if edits <= most_edits else None
+
+
+MOST_LOCATIONS = 1000
+_QUOTE_EDITS, _CONTEXT_EDITS = 0.15, 0.3
+"""A quote and a retrieved context may differ from the file in these shares of their letters."""
+_EDITABLE = range(20, 20_001)
+"""Edits are allowed at these lengths in letters. Shorter quotes match other sentences, and longer ones align slowly."""
+_ELLIPSIS = re.compile(r"\s*[\[(]?(?:\.{3}|\u2026)[\])]?\s*")
+_LONGEST_OMISSION = 2000
+_REST_OF_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{1,15}(?!\w)")
+
+
+class Locations(NamedTuple):
+    """The spans where a text was found, and whether its words differ there."""
+
+    spans: list[Span]
+    """A list of more than MOST_LOCATIONS is incomplete."""
+    is_edited: bool = False
+
+
+class QuoteFinder:
+    """A search for quotes in some texts, which are given by path. With `paths`, a method looks only in those."""
+
+    def __init__(self, texts: Mapping[str, str]) -> None:
+        self._texts, self._paths = texts, list(texts)
+        self._numbers = {path: number for number, path in enumerate(texts)}
+        self._index = LetterIndex(list(texts.values()))
+
+    def unedited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find the spans with the same letters, and keep those that are closest in punctuation and word boundaries."""
+        quote = quote.strip()
+        codes = folded_codes(quote)
+        kept = np.flatnonzero(codes != DROPPED)
+        if len(kept) < FEWEST_LETTERS:
+            spans = list(islice(self._verbatim(quote, paths), MOST_LOCATIONS + 1))
+        else:
+            letters, before, after = as_string(codes[kept]), quote[: kept[0]], quote[kept[-1] + 1 :]
+            matches = (
+                one for number in self._text_numbers(paths) for one in self._index.exact_matches(letters, number)
+            )
+            spans = [
+                self._with_punctuation(self._span(one), before, after) for one in islice(matches, MOST_LOCATIONS + 1)
+            ]
+        if not 1 < len(spans) <= MOST_LOCATIONS:
+            return Locations(spans)
+        wanted = without_typography(quote)
+        distances = {
+            span: (self._cuts_a_word(span), Levenshtein.distance(wanted, without_typography(self._text_at(span))))
+            for span in spans
+        }
+        fewest = min(distances.values())
+        return Locations(sorted(span for span, distance in distances.items() if distance == fewest))
+
+    def edited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find the spans that the quote abridges, or else those that need the fewest edits."""
+        spans = self._abridged(quote, paths)
+        nearest = [] if spans else self._nearest(letters_of(quote), paths, _QUOTE_EDITS)
+        return Locations(spans or sorted({self._whole_words(self._span(one)) for one in nearest}), is_edited=True)
+
+    def in_part(self, context: str, paths: Sequence[str] | None = None) -> Locations:
+        """Find a context whose ends may not be in the file, as when a title was put before a chunk."""
+        spans, letters = self._abridged(context, paths), letters_of(context)
+        nearest = [] if spans else self._nearest(letters, paths, _CONTEXT_EDITS)
+        return Locations(
+            spans or sorted({self._span(self._index.trimmed(letters, one)) for one in nearest}), is_edited=True
+        )
+
+    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[LetterRange]:
+        numbers = self._text_numbers(paths) if len(letters) in _EDITABLE else []
+        found = [
+            one for number in numbers for one in self._index.near_matches(letters, int(share * len(letters)), number)
+        ]
+        fewest = min((edits for edits, _ in found), default=0)
+        return [match for edits, match in found if edits == fewest]
+
+    def _abridged(self, quote: str, paths: Sequence[str] | None) -> list[Span]:
+        """Find a quote in which dots stand for omissions. Each span reaches from its first part to its last."""
+        parts = [part for part in _ELLIPSIS.split(quote) if any(map(str.isalnum, part))]
+        spans = self.unedited(parts[0], paths).spans if len(parts) > 1 else []
+        for part in parts[1:]:
+            later = {path: self.unedited(part, [path]).spans for path in {span.path for span in spans}}
+            ends = [
+                (span, [one.end for one in later[span.path] if 0 <= one.start - span.end <= _LONGEST_OMISSION])
+                for span in spans
+            ]
+            spans = [span._replace(end=min(found)) for span, found in ends if found]
+        return spans
+
+    def _text_numbers(self, paths: Sequence[str] | None) -> list[int | None]:
+        return [None] if paths is None else [self._numbers[path] for path in paths]
+
+    def _verbatim(self, quote: str, paths: Sequence[str] | None) -> Iterator[Span]:
+        for path in self._paths if paths is None else paths:
+            start = -1
+            while quote and (start := self._texts[path].find(quote, start + 1)) >= 0:
+                yield Span(path, start, start + len(quote))
+
+    def _span(self, match: LetterRange) -> Span:
+        return Span(self._paths[match.number], *self._index.offsets(match))
+
+    def _text_at(self, span: Span) -> str:
+        return self._texts[span.path][span.start : span.end]
+
+    def _with_punctuation(self, span: Span, before: str, after: str) -> Span:
+        """Extend a span over the punctuation around the quote's letters, where the file has it too."""
+        text, (path, start, end) = self._texts[span.path], span
+        leading, trailing = text[start - len(before) : start], text[end : end + len(after)]
+        if len(before) <= start and without_typography(leading) == without_typography(before):
+            start -= len(leading.lstrip())
+        if without_typography(trailing) == without_typography(after):
+            end += len(trailing.rstrip())
+        return Span(path, start, end)
+
+    def _cuts_a_word(self, span: Span) -> bool:
+        return self._whole_words(span) != span
+
+    def _whole_words(self, span: Span) -> Span:
+        """Extend a span to whole words. Scripts that are written without spaces are left as they are."""
+        text, (path, start, end) = self._texts[span.path], span
+        if text[start].isalnum() and (rest := _REST_OF_WORD.match(text[max(0, start - 16) : start][::-1])):
+            start -= rest.end()
+        if text[end - 1].isalnum() and (rest := _REST_OF_WORD.match(text, end)):
+            end = rest.end()
+        return Span(path, start, end)

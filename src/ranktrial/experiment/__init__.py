@@ -1,1 +1,0 @@
-"""Runs a config as a job, and a sweep as many jobs."""

@@ -1,0 +1,305 @@
+"""The documents of one file, streamed from a table, an engine's dump or TREC's SGML, with their fields mapped."""
+
+import json
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from ranktrial.core.records import TERMS_FIELD, Json, Record, field_value
+from ranktrial.errors import InputError, did_you_mean
+from ranktrial.formats import limits
+from ranktrial.formats.cells import CORPUS_ID, BadValue, identifier, names_by_role, plain_name, term_weights, vector_of
+from ranktrial.formats.entries import Entries, table_entries
+from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet
+from ranktrial.formats.json_files import hits_in, is_json, stream_objects
+from ranktrial.formats.markup import first_tags, title_and_text, without_tags
+from ranktrial.formats.text_file import TextFile
+
+ROLES = {
+    "id": ("id", *CORPUS_ID, "sku"),
+    "title": ("title", "headline", "name"),
+    "text": ("text", "contents", "content", "body", "abstract", "description", "passage"),
+    "vector": ("vector",),
+    "passages": ("passages",),
+}
+_ENGINE_METADATA = {"_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_ignored"}
+
+
+_Plan = tuple[str, set[str], dict[str, str]]
+"""The id's name, the names to drop and the names to change, for all entries that have the same keys."""
+
+
+@dataclass
+class FieldMap:
+    """The mapping from a source's fields to a document's id, title, text and other fields."""
+
+    id_field: str | None = None
+    fields: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    """For each indexed field, the source fields that are joined to make it."""
+    declared: Collection[str] = ()
+    """Fields that an index definition names. They are indexed as they are, and stand in for no other."""
+    _plans: dict[tuple[str, ...], _Plan] = field(default_factory=dict)
+    _seen: set[str] = field(default_factory=set)
+
+    def record(self, entry: Json) -> Record:
+        if self.id_field and self.id_field not in entry:
+            nested_id = field_value(entry, self.id_field)
+            if nested_id is not None:
+                entry = {self.id_field: nested_id, **entry}
+        names = tuple(entry)
+        id_name, dropped, renames = self._plans.get(names) or self._plan(names)
+        doc_id = identifier(entry[id_name], "document id")
+        fields = entry.copy()
+        for name in dropped:
+            del fields[name]
+        values = fields.values()
+        if None in values or "" in values:
+            fields = {name: value for name, value in fields.items() if value is not None and value != ""}
+        for role, name in renames.items():
+            if name in fields:
+                fields[role] = fields[name]
+                if name.lower() == role:
+                    del fields[name]
+        if self.fields:
+            fields |= self.mapped(entry)
+        if isinstance(fields.get("vector"), dict):
+            fields[TERMS_FIELD] = term_weights(fields.pop("vector"))
+        elif "vector" in fields:
+            fields["vector"] = vector_of(fields["vector"])
+        if "passages" in fields:
+            fields["passages"] = _parse_passages(fields["passages"])
+        return Record(doc_id, fields)
+
+    def mapped(self, entry: Json) -> Json:
+        """Return only the fields that the user's mapping makes."""
+        fields = {}
+        for target, sources in self.fields.items():
+            values = [self._value(entry, name) for name in _as_names(sources)]
+            parts = [value for value in values if value not in (None, "")]
+            if parts:
+                fields[target] = parts[0] if len(parts) == 1 else " ".join(map(_as_text, parts))
+        return fields
+
+    def _value(self, entry: Json, name: str) -> Any:
+        value = field_value(entry, name)
+        if value is not None:
+            self._seen.add(name)
+        return value
+
+    def identity(self) -> list[object]:
+        """Return what distinguishes this mapping in a fingerprint."""
+        return [self.id_field, dict(self.fields), *([sorted(self.declared)] if self.declared else [])]
+
+    def check_all_found(self) -> None:
+        """Refuse a mapped field that no document had, as a typo. Call it once the whole corpus has been read."""
+        for name in chain.from_iterable(map(_as_names, self.fields.values())):
+            if self._seen and name not in self._seen:
+                raise InputError(
+                    f"dataset.fields: no document has the field '{name}'. {did_you_mean(name, self._seen)}"
+                )
+
+    def _plan(self, names: tuple[str, ...]) -> _Plan:
+        found = names_by_role(names, ROLES)
+        id_name = self.id_field or found.get("id")
+        if id_name not in names:
+            wanted = f"'{self.id_field}'" if self.id_field else "an id"
+            raise BadValue(f"no field is {wanted} (found: {', '.join(names)}). Name one with dataset.id_field.")
+        renames = {role: name for role, name in found.items() if role not in ("id", name, *self.fields)}
+        renames = {role: name for role, name in renames.items() if name not in self.declared}
+        dropped = {id_name}.difference(self.declared) | _ENGINE_METADATA.intersection(names)
+        plan = id_name, dropped, renames
+        self._seen.update(names)
+        if len(self._plans) < 1000:
+            self._plans[names] = plan
+        return plan
+
+
+def _as_text(part: Any) -> str:
+    return " ".join(map(str, part)) if isinstance(part, list) else str(part)
+
+
+def _as_names(names: str | Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _parse_passages(value: Any) -> list[Json]:
+    try:
+        listed = json.loads(value) if isinstance(value, str) else value
+        passages: list[Json] = [{"text": passage} if isinstance(passage, str) else dict(passage) for passage in listed]
+    except (TypeError, ValueError, RecursionError):
+        raise BadValue('\'passages\' is not a list of objects. Write it like [{"text": "..."}].') from None
+    for passage in passages:
+        if vector := vector_of(passage.pop("vector", None)):
+            passage["vector"] = vector
+    return passages
+
+
+_BULK_ACTIONS = ("index", "create", "update", "delete")
+_HIT_KEYS = ("sort", "fields", "highlight", "inner_hits", "matched_queries")
+
+
+def is_dump(first: Json) -> bool:
+    """Return whether a file with this first entry is bulk NDJSON, hits, a search reply or a LlamaIndex dataset."""
+    return _bulk_action(first) is not None or _documents_in(first) is not None
+
+
+def without_envelopes(entries: Iterator[tuple[int, Json]], file: TextFile) -> Iterator[tuple[int, Json]]:
+    """Yield the documents inside bulk actions, hits and replies."""
+    found, total = 0, 0
+    for line, entry in entries:
+        if action := _bulk_action(entry):
+            yield _document_after(action, entry[action], line, next(entries, (line, {})), file)
+            continue
+        documents = _documents_in(entry)
+        if documents is None:
+            raise file.error(line, "expected a bulk action or a hit with _source, as above. Is a line missing?")
+        found, total = found + len(documents), _total_hits(entry) or total
+        yield from ((line, document) for document in documents)
+    if found < total:
+        file.warn(f"it holds {found:,} of the search's {total:,} hits. 'ranktrial export' reads a whole index.")
+
+
+def _bulk_action(entry: Json) -> str | None:
+    if len(entry) != 1:
+        return None
+    return next((name for name in _BULK_ACTIONS if isinstance(entry.get(name), dict)), None)
+
+
+def _document_after(
+    action: str, metadata: Json, line: int, following: tuple[int, Json], file: TextFile
+) -> tuple[int, Json]:
+    """Return the document that follows a bulk action, with its line."""
+    at, source = following
+    if action == "update" and source.get("doc_as_upsert") and isinstance(source.get("doc"), dict):
+        source = source["doc"]
+    elif action in ("update", "delete"):
+        raise file.error(line, f"a corpus cannot {action} a document. Keep only index and create actions.")
+    elif (at == line and not source) or _is_action_line(source):
+        raise file.error(line, f"no document follows this {action} action. Is the file cut short?")
+    return at, _with_id(metadata, source)
+
+
+def _is_action_line(entry: Json) -> bool:
+    """Return whether the entry is surely a bulk action, and not a document with a field named like one."""
+    action = _bulk_action(entry)
+    return action is not None and entry[action].keys() <= {"_id", "_index", "_type", "routing", "pipeline"}
+
+
+def _with_id(envelope: Json, source: Json) -> Json:
+    """Return the source with the engine's _id as its first field, since that is the id that labels name."""
+    return {"_id": envelope["_id"]} | source | {"_id": envelope["_id"]} if "_id" in envelope else source
+
+
+def _documents_in(entry: Json) -> list[Json] | None:
+    """Return the documents in a hit, a search reply or a LlamaIndex dataset, or None for anything else."""
+    if isinstance(entry.get("_source"), dict) and all(name.startswith("_") or name in _HIT_KEYS for name in entry):
+        return [_with_id(entry, entry["_source"])]
+    hits = hits_in(entry)
+    if hits is not None and all(isinstance(hit.get("_source"), dict) for hit in hits):
+        return [_with_id(hit, hit["_source"]) for hit in hits]
+    docs = field_value(entry, "response.docs")
+    if isinstance(docs, list) and "id" not in entry:
+        return docs if all(isinstance(doc, dict) for doc in docs) else None
+    if isinstance(entry.get("corpus"), dict) and "relevant_docs" in entry:
+        return [{"id": doc, "text": text} for doc, text in entry["corpus"].items()]
+    return None
+
+
+def _total_hits(reply: Json) -> int:
+    counts = (field_value(reply, name) for name in ("hits.total.value", "hits.total", "response.numFound"))
+    return next((count for count in counts if isinstance(count, int)), 0)
+
+
+_DOC_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
+_DOC_END = re.compile(r"</DOC>", re.IGNORECASE)
+_DOC_ID = re.compile(r'<DOCNO>([^<]*+)</DOCNO>|\A<DOC\s+id="([^"]*+)"', re.IGNORECASE)
+_TITLE_TAGS = "HEADLINE|TITLE|HL|HEAD|TTL|TI"
+_TEXT_TAGS = "TEXT|LP|LEADPARA"
+
+
+def is_trec_sgml(file: TextFile) -> bool:
+    tags = [] if file.is_parquet else first_tags(file.head())
+    return "doc" in tags[:2] and ("docno" in tags or '<DOC id="' in file.head()[:4000])
+
+
+def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
+    """Stream the documents of TREC's SGML: <DOC>, its <DOCNO>, and tags that differ from source to source."""
+    pending, line = "", 1
+    for _, block in file.blocks():
+        *whole, rest = _DOC_END.split(block.decode())
+        for ending in whole:
+            text, pending = pending + ending, ""
+            yield _trec_document(text, line, file)
+            line += text.count("\n")
+        pending += rest
+        if len(pending) > limits.RECORD_BYTES:
+            raise file.too_long(line, limits.RECORD_BYTES)
+    if unclosed := _DOC_START.search(pending):
+        raise file.error(
+            line + pending.count("\n", 0, unclosed.start()), "the <DOC> has no end. Is the file cut short?"
+        )
+
+
+def _trec_document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
+    opening = _DOC_START.search(text)
+    start = opening.start() if opening else len(text)
+    line, text = line + text.count("\n", 0, start), text[start:]
+    named = _DOC_ID.search(text)
+    if named is None:
+        raise file.error(line, "the document has no <DOC> or no <DOCNO>. Give it both.")
+    if len(re.findall("<DOCNO>", text, re.IGNORECASE)) > 1:
+        raise file.error(line, "the <DOC> has two <DOCNO>s. Is a </DOC> missing?")
+    _, *page = re.split("</DOCHDR>", text, maxsplit=1, flags=re.IGNORECASE)
+    if page:
+        title, body = title_and_text(page[0])
+    elif texts := _element_contents(text, _TEXT_TAGS):
+        titles = _element_contents(_element(_TEXT_TAGS).sub("", text), _TITLE_TAGS)
+        title, body = without_tags(" ".join(titles)), without_tags(" ".join(texts))
+    else:
+        rest = _DOC_ID.sub("", _DOC_START.sub("", text))
+        title, body = title_and_text(rest) if "<html" in rest.lower() else ("", without_tags(rest))
+    return line, {"id": (named[1] or named[2] or "").strip(), "title": title, "text": body}
+
+
+def _element(tags: str) -> re.Pattern[str]:
+    return re.compile(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
+
+
+def _element_contents(text: str, tags: str) -> list[str]:
+    """Return the content of each element that has one of the tags, which are joined by |."""
+    return [found[2] for found in _element(tags).finditer(text)]
+
+
+_EXPECTED_CORPUS = (
+    "JSON Lines, a JSON array, bulk NDJSON, hits, Parquet, TREC SGML, 'id<TAB>text' lines, "
+    "or a header with an id column (dataset.id_field)"
+)
+
+
+def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
+    """Stream the documents of one file, each with its line or row."""
+    for line, entry in _document_entries(file, field_map.id_field):
+        try:
+            yield line, field_map.record(entry)
+        except BadValue as fault:
+            raise file.error(line, str(fault)) from None
+
+
+def _document_entries(file: TextFile, id_field: str | None) -> Entries:
+    """Stream the fields of each document, whatever the file's format."""
+    roles = ROLES | ({"id": (plain_name(id_field),)} if id_field else {})
+    formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
+        [
+            (is_parquet, frame_rows),
+            (is_trec_sgml, trec_documents),
+            (is_json, stream_objects),
+        ],
+        otherwise=partial(table_entries, roles=roles, needs="id", expected=_EXPECTED_CORPUS),
+    )
+    entries = formats.reader_for(file)(file)
+    start = list(islice(entries, 1))
+    entries = chain(start, entries)
+    return without_envelopes(entries, file) if start and is_dump(start[0][1]) else entries

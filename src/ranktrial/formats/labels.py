@@ -1,0 +1,299 @@
+"""Labels from a file in any format, a nested dict or a data frame, and the sheets on which people rate pairs."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from ranktrial.core.labels import GRADES, HUMAN
+from ranktrial.core.records import Json
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
+from ranktrial.formats.entries import is_quepid_table
+from ranktrial.formats.inputs import FormatTable, frame_rows, is_container, is_parquet, open_input
+from ranktrial.formats.json_files import hits_in, is_json, read_values
+from ranktrial.formats.judgment_tools import is_export, is_nested, read_export, read_nested
+from ranktrial.formats.label_collector import LabelCollector, LabelFile
+from ranktrial.formats.label_tables import (
+    KEY,
+    QRELS_TABLE,
+    SWAPPED,
+    is_ranklib,
+    read_quepid_table,
+    read_ranklib,
+    read_rows,
+    read_table,
+)
+from ranktrial.formats.queries import RELEVANT, has_list_header, list_column, query_entries, table_rows
+from ranktrial.formats.questions import header_in, holds_quotes, parse_questions, parse_quote_rows, question_rows
+from ranktrial.formats.reading import AS_IT_COMES, Reading
+from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY, Rows, rows_in
+from ranktrial.formats.tables import DelimitedFile, sniff_table
+from ranktrial.formats.text_file import HEAD_BYTES, TextFile
+
+
+@dataclass(frozen=True)
+class QrelsReader:
+    """A reader of the labels in a path, a file, a nested dict or a data frame."""
+
+    source: Any
+    reading: Reading = AS_IT_COMES
+    by: str = HUMAN
+    """The source of the labels that name none."""
+
+    def read(self) -> LabelFile:
+        is_path = isinstance(self.source, str | os.PathLike)
+        file = open_input(self.source, self.reading.encoding) if is_path else self.source
+        if not isinstance(file, TextFile):
+            return _read_value(self.source, LabelCollector(Origin("the qrels"), self.reading, self.by))
+        read = _LABEL_FILES.reader_for(file)
+        labels = read(file, LabelCollector(file, self.reading, self.by))
+        return replace(labels, origin=file.as_input(), warnings=file.warnings)
+
+
+_LabelReader = Callable[[Any, LabelCollector], LabelFile]
+
+
+def _collecting(add_labels: Callable[[Any, LabelCollector], None]) -> _LabelReader:
+    """Make a reader from a function that adds labels to a collector."""
+
+    def read(source: Any, collector: LabelCollector) -> LabelFile:
+        add_labels(source, collector)
+        return collector.collected()
+
+    return read
+
+
+def _read_json(file: TextFile, collector: LabelCollector) -> LabelFile:
+    values = read_values(file)
+    return _read_value(values[0][1], collector) if len(values) == 1 else _read_any_rows(values, collector)
+
+
+def _read_value(value: Any, collector: LabelCollector) -> LabelFile:
+    """Read a JSON file's only value, or an object from Python."""
+    if isinstance(value, Mapping):
+        return _LABEL_OBJECTS.reader_for(value)(value, collector)
+    rows = list(frame_rows(value, collector.origin))
+    return _read_any_rows(rows, LabelCollector(collector.origin.by_row(), collector.reading, collector.source))
+
+
+def _read_any_rows(rows: Rows, collector: LabelCollector) -> LabelFile:
+    if rows and _is_quote_row(rows[0][1]):
+        return parse_quote_rows(rows, collector.origin)
+    read_rows(rows, collector)
+    return collector.collected()
+
+
+def _is_quote_row(row: Any) -> bool:
+    return isinstance(row, Mapping) and holds_quotes(row)
+
+
+def _wraps_quote_rows(value: Mapping[Any, Any]) -> bool:
+    rows = rows_in(value) if "examples" in value or holds_quotes(value) else []
+    return bool(rows) and _is_quote_row(rows[0])
+
+
+def _refuse_results(_value: Mapping[Any, Any], collector: LabelCollector) -> NoReturn:
+    raise collector.origin.error(None, f"it holds search results. {SWAPPED}")
+
+
+def _refuse_unrated_record(value: Mapping[Any, Any], collector: LabelCollector) -> NoReturn:
+    raise collector.origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
+
+
+_LABEL_FILES = FormatTable[TextFile, _LabelReader](
+    [
+        (is_parquet, lambda file, collector: _read_any_rows(list(frame_rows(file)), collector)),
+        (is_json, _read_json),
+        (lambda file: holds_quotes(header_in(file)), lambda file, _: parse_quote_rows(question_rows(file), file)),
+        (is_ranklib, _collecting(read_ranklib)),
+        (is_quepid_table, _collecting(read_quepid_table)),
+        (has_list_header, _collecting(lambda file, collector: read_rows(table_rows(file), collector))),
+    ],
+    otherwise=_collecting(read_table),
+)
+_LABEL_OBJECTS = FormatTable[Mapping[Any, Any], _LabelReader](
+    [
+        (lambda value: QUESTIONS_KEY in value, lambda value, collector: parse_questions(value, collector.origin)),
+        (lambda value: RESULTS_KEY in value or "mteb_model_meta" in value, _refuse_results),
+        (is_export, _collecting(read_export)),
+        (_wraps_quote_rows, lambda value, collector: _read_value(rows_in(value), collector)),
+        (lambda value: "querySetQueries" in value or hits_in(value) is not None, _refuse_unrated_record),
+        (is_nested, _collecting(read_nested)),
+    ],
+    otherwise=lambda value, collector: _read_any_rows([(1, value)], collector),
+)
+
+
+def holds_labels(file: TextFile, reading: Reading) -> bool:
+    """Return whether a file of queries holds their labels too, as a judgment tool's export does.
+
+    The names of its fields decide where they can, so that damaged labels are reported and are never taken for bare
+    queries.
+    """
+    reading = replace(reading, conflicts="last")
+    if not file.is_parquet and is_ranklib(file):
+        return True
+    try:
+        entries = [entry for _, entry in query_entries(file, reading.query_field)]
+    except InputError:
+        entries = []
+    if len(entries) == 1 and is_export(entries[0]):
+        collector = LabelCollector(file, reading)
+        read_export(entries[0], collector)
+        return not collector.is_empty
+    names = list(dict.fromkeys(name for entry in entries for name in entry))
+    if not find_roles(names, {"text": ("text", *QUERY_TEXT)}):
+        return QUESTIONS_KEY in names or _can_read_labels(file, reading)
+    if "answers" in names or "negative_answers" in names or list_column(names, RELEVANT):
+        return True
+    roles = names_by_role(names, QRELS_TABLE.roles)
+    if "doc" not in roles:
+        return False
+    # A bare id may be the query's, and a book's ratings are under its judges' names.
+    names_document = roles["doc"].lower() != "id"
+    has_label = "label" in roles or "score" in roles
+    if has_label and names_document:
+        return True
+    return (has_label or names_document) and _can_read_labels(file, reading)
+
+
+def _can_read_labels(file: TextFile, reading: Reading) -> bool:
+    try:
+        QrelsReader(file, reading).read()
+    except InputError:
+        return False
+    return True
+
+
+def spreadsheet_csv(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
+    """Return rows as CSV that a spreadsheet opens without running any cell as a formula."""
+    return "".join(_csv_line(row, separator) for row in rows)
+
+
+def _csv_line(row: Iterable[object], separator: str) -> str:
+    text = io.StringIO()
+    cells = [_spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
+    # csv quotes a lone carriage return only if its own line end has one. Unquoted, it would start a new row.
+    csv.writer(text, delimiter=separator, lineterminator="\r\n").writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
+
+
+def _spreadsheet_safe(text: str) -> str:
+    """Put a space before what a spreadsheet would run as a formula, as Quepid does."""
+    return " " + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+PICTURE, ROW, DRAW, SKIPPED = "picture", "row", "draw", "skipped"
+FIELD_PREFIX = "field:"
+"""It goes before the name of a document's own field, since a product may well have one called rating."""
+
+
+def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
+    return spreadsheet_csv([columns, *([row.get(name, "") for name in columns] for row in rows)])
+
+
+def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
+    """Return the pairs as a Quepid book, since Quepid's import of ratings would drop unrated rows."""
+    names = {PICTURE: "image", "title": "title", "text": "text"}
+    pairs = [
+        {
+            "query_text": row["query"],
+            "doc_id": row["docid"],
+            "document_fields": {
+                names.get(name, name.removeprefix(FIELD_PREFIX)): value
+                for name, value in row.items()
+                if value and (name in names or name.startswith(FIELD_PREFIX))
+            },
+            "judgements": [],
+        }
+        for row in rows
+    ]
+    labels = {str(grade): name for grade, (name, _) in GRADES.items()}
+    scale = {"scale": list(GRADES), "scale_with_labels": labels, "show_rank": False}
+    return {"name": "ranktrial pool", **scale, "query_doc_pairs": pairs}
+
+
+_PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW)
+
+
+def refuse_unless_unrated(path: Path) -> None:
+    """Refuse to replace a file unless it is known to hold nobody's work. An unreadable one may hold some."""
+    if _is_unrated_book(path):
+        return
+    refuse_ratings(path)
+    if _has_content(path) and _is_filled_in(path) is not False:
+        raise InputError(f"{path} is no unrated sheet, and what it holds would be lost. Choose another name.")
+
+
+def refuse_ratings(path: Path) -> None:
+    """Refuse to replace a file that holds ratings, or seems to."""
+    if _has_content(path) and (_is_filled_in(path) or _reads_as_labels(path)):
+        raise InputError(f"{path} holds ratings, or what reads like them, which would be lost. Choose another name.")
+
+
+def _is_unrated_book(path: Path) -> bool:
+    try:
+        if not (_has_content(path) and is_json(TextFile(path))):
+            return False
+        [(_, book)] = read_values(TextFile(path))
+        written = quepid_book([{"query": "", "docid": ""}])["query_doc_pairs"][0].keys()
+        return all(pair.keys() == written and not pair["judgements"] for pair in book["query_doc_pairs"])
+    except (AttributeError, LookupError, TypeError, ValueError):
+        return False
+
+
+def _has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
+def _is_filled_in(path: Path) -> bool | None:
+    """Return whether a sheet has a rating, a doubt or a note beside its pairs, or None if it is no sheet."""
+    try:
+        table = _table_in(path)
+    except InputError:
+        return None
+    if table is None or table.header is None or "label" not in table.columns:
+        return None
+    given = [table.columns.get(role) for role in ("qid", "text", "doc")]
+    given += [at for at, name in enumerate(table.header) if name in _PREFILLED_COLUMNS or name.startswith(FIELD_PREFIX)]
+    try:
+        return any(cell for _, row in table.rows() for at, cell in enumerate(row) if at not in given)
+    except InputError:
+        return True
+
+
+def _reads_as_labels(path: Path) -> bool:
+    """Return whether the file may hold labels.
+
+    JSON, binary data and the start of TREC qrels count too, as they may be damaged labels. The runs that ranktrial
+    writes do not.
+    """
+    with suppress(InputError):
+        return bool(QrelsReader(path, Reading(conflicts="last")).read().labels.judged_qids())
+    try:
+        table = _table_in(path)
+    except InputError:
+        return _may_be_damaged_sheet(path)
+    if table is None:
+        return True
+    return table.header is None and "label" in table.columns and (table.width == 4 or _may_be_damaged_sheet(path))
+
+
+def _may_be_damaged_sheet(path: Path) -> bool:
+    """Return whether the file cannot be read as text, or its first line names a column of ratings."""
+    try:
+        header = TextFile(path).head().lstrip().partition("\n")[0]
+    except InputError:
+        return path.stat().st_size > HEAD_BYTES or not path.read_bytes().isspace()
+    return bool(find_roles(re.split("[\t,;]", header), {"label": LABEL}))
+
+
+def _table_in(path: Path) -> DelimitedFile | None:
+    file = TextFile(path)
+    return None if is_container(file) or file.is_parquet or is_json(file) else sniff_table(file, QRELS_TABLE)

@@ -1,1 +1,0 @@
-"""Labels, from files, dicts and frames."""

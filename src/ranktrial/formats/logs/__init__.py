@@ -1,1 +1,0 @@
-"""Logs of searches and clicks."""

@@ -1,0 +1,321 @@
+"""Queries from a file in any format or from Python, and the JSON Lines of them that a job stores.
+
+TREC topics may be the classic SGML, the XML of later tracks, CACM's, or the Million Query track's lines. A row may
+also hold a list of document ids, as those of Ragas and of most RAG scripts do.
+"""
+
+import html
+import json
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import chain, islice
+from typing import Any
+
+from ranktrial.core.records import TERMS_FIELD, Json, Query
+from ranktrial.errors import did_you_mean, shorten, some_of
+from ranktrial.formats import limits
+from ranktrial.formats.cells import (
+    DOC_ID,
+    LABEL,
+    QUERY_TEXT,
+    BadValue,
+    Origin,
+    find_roles,
+    id_from_text,
+    identifier,
+    names_by_role,
+    plain_name,
+    python_literal,
+    query_key,
+    term_weights,
+    vector_of,
+)
+from ranktrial.formats.entries import Entries, is_plain_lines, plain_lines, read_entries, sampled_lines, table_entries
+from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet, open_input
+from ranktrial.formats.json_files import is_json, stream_objects
+from ranktrial.formats.judgment_tools import is_export, query_set_rows, read_export
+from ranktrial.formats.label_collector import LabelCollector
+from ranktrial.formats.markup import INLINE_TAGS, first_tags, read_xml
+from ranktrial.formats.reading import AS_IT_COMES, Reading
+from ranktrial.formats.text_file import TextFile
+
+ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
+CHOOSE_FIELD = "dataset.query_field or --query-field"
+
+
+def roles_with(text_field: str | None) -> dict[str, tuple[str, ...]]:
+    """Return the roles of a query's fields, with `text_field` as the text if the user named one."""
+    return ROLES | ({"text": (plain_name(text_field),)} if text_field else {})
+
+
+def parse_queries(
+    entries: Iterable[tuple[int, Any]], origin: Origin, text_field: str | None = None
+) -> list[tuple[Query, int]]:
+    """Return each entry's query with its line. An exact repeat of a query that has an id is dropped."""
+    found: dict[str, tuple[Query, int]] = {}
+    for line, entry in entries:
+        try:
+            query, has_id = _parse_query(entry, text_field)
+        except BadValue as fault:
+            raise origin.error(line, str(fault)) from None
+        qid, copy = query.id, 1
+        while not has_id and qid in found:
+            copy += 1
+            qid = f"{query.id}#{copy}"
+        if qid not in found:
+            found[qid] = Query(qid, query.text, query.fields, query.vector), line
+        elif found[qid][0] != query:
+            first = f"{origin.unit} {found[qid][1]}"
+            raise origin.error(line, f"the query id '{qid}' was used on {first} too. Give each its own.")
+    if not found:
+        raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
+    return list(found.values())
+
+
+def _parse_query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
+    """Return an entry's query, and whether the entry gave its id."""
+    fields = dict(entry) if isinstance(entry, Mapping) else {}
+    names = list(fields)
+    given = {role: fields.pop(name) for role, name in names_by_role(names, roles_with(text_field)).items()}
+    if isinstance(given.get("vector"), Mapping):
+        terms = given.pop("vector")
+        fields[TERMS_FIELD] = term_weights(terms)
+        if not text_field:
+            given.setdefault("text", fields.get("contents") or " ".join(terms))
+    if "text" not in given:
+        if text_field:
+            raise BadValue(f"no field is named '{text_field}'. {did_you_mean(text_field, map(str, names))}")
+        found = some_of(names, 12)
+        raise BadValue(f"no field is named text, query or question (found: {found}). Name one with {CHOOSE_FIELD}.")
+    text = identifier(given["text"], "query's text")
+    qid = query_key(identifier(given["id"], "query id")) if "id" in given else id_from_text(text)
+    if isinstance(fields.get("metadata"), Mapping):  # BEIR keeps its extra fields there.
+        fields = {**fields["metadata"], **fields}
+    return Query(qid, text, fields, vector_of(given.get("vector"))), "id" in given
+
+
+_TOPIC_TAG = re.compile(r"<(/?)([a-zA-Z][\w-]*+)(?:\s+[\w-]+=[^<>]*+)?>")
+_FIELD_CAPTION = re.compile(
+    r"^(?:Number|Topic|Title|Description|Narrative|Summary|Domain|\w+\(s\)) ?: ?", re.IGNORECASE
+)
+_NUMBERED_LINE = re.compile(r"(\d+):([^\t]+)")
+_TOPIC_FIELD_NAMES = {"num": "id", "number": "id", "docno": "id", "desc": "description", "narr": "narrative"}
+_TOPIC_TEXT_FIELDS = ("query", "title", "text", "question", "summary", "description")
+
+
+def is_topics(file: TextFile) -> bool:
+    tags = first_tags(file.head())
+    return not {"top", "topic", "query"}.isdisjoint(tags[:3]) or tags[:2] == ["doc", "docno"]
+
+
+def is_numbered_lines(file: TextFile) -> bool:
+    """Return whether the lines are `number:text`, as in the Million Query track, and not times of day."""
+    found = [_NUMBERED_LINE.fullmatch(line.strip()) for line in sampled_lines(file)]
+    worded = [one for one in found if one and not one[2][:2].isdecimal()]
+    return all(found) and 1 < len(found) < 2 * len(worded)
+
+
+def numbered_entries(file: TextFile) -> Iterator[tuple[int, Json]]:
+    for line, text in plain_lines(file):
+        found = _NUMBERED_LINE.fullmatch(text)
+        if found is None:
+            raise file.error(line, "expected 'number:text', as on the lines above. Fix or remove it.")
+        yield line, {"id": found[1], "text": found[2]}
+
+
+def topic_entries(file: TextFile, text_field: str | None) -> Iterator[tuple[int, Json]]:
+    """Yield the fields of each TREC topic. `text_field` may be a tag's short name, such as desc."""
+    sgml = next((tag for tag in first_tags(file.head())[:3] if tag in ("top", "doc")), None)
+    topics = list(_sgml_topics(file, sgml) if sgml else _xml_topics(file))
+    usual = next((name for name in _TOPIC_TEXT_FIELDS if any(name in fields for _, fields in topics)), None)
+    for line, fields in topics:
+        if "id" not in fields:
+            raise file.error(line, "the topic has no number. Give it one.")
+        fields["id"] = re.sub(r"^(?:MB)?0*(?=\d+$)", "", fields["id"])  # Qrels write 051 and MB051 as 51.
+        if text_field:
+            yield line, {text_field: fields.pop(_TOPIC_FIELD_NAMES.get(text_field, text_field), None), **fields}
+        elif usual:
+            text = fields.pop(usual, None)
+            fields.pop("text", None)
+            yield line, {"text": text, **fields}
+        else:
+            yield line, fields
+
+
+def _sgml_topics(file: TextFile, outer: str) -> Iterator[tuple[int, Json]]:
+    """Yield the topics of classic SGML, in which a field runs to the next tag, whether or not it is closed."""
+    text, line, counted_to = file.whole(limits.RECORD_BYTES), 1, 0
+    starts = [found.start() for found in re.finditer(rf"<{outer}[\s>]", text, re.IGNORECASE)]
+    for start, end in zip(starts, [*starts[1:], len(text)], strict=True):
+        line, counted_to = line + text.count("\n", counted_to, start), start
+        topic, *closed = re.split(rf"</{outer}>", text[start:end], flags=re.IGNORECASE)
+        if not closed and end == len(text):
+            raise file.error(line, f"the topic has no </{outer}>. Is the file cut short?")
+        _, *parts = _TOPIC_TAG.split(topic)
+        fields: dict[str, str] = {}
+        name = untagged = "text" if outer == "doc" else "other"
+        for closes, tag, content in zip(parts[::3], map(str.lower, parts[1::3]), parts[2::3], strict=True):
+            if tag not in (*INLINE_TAGS, "p", "br", outer):
+                bare_tag = tag.rpartition("-")[2]
+                name = untagged if closes else _TOPIC_FIELD_NAMES.get(bare_tag, bare_tag)
+            if words := " ".join(html.unescape(content).split()):
+                fields[name] = f"{fields[name]} {words}" if name in fields else _FIELD_CAPTION.sub("", words)
+        yield line, dict(fields)
+
+
+def _xml_topics(file: TextFile) -> Iterator[tuple[int, Json]]:
+    root = read_xml(file)
+    for topic in list(root.iter("{*}topic")) or root.iter("{*}query"):
+        fields: Json = {_TOPIC_FIELD_NAMES.get(name, name): value for name, value in topic.attrib.items()}
+        if _joined_text(topic.text, *(child.tail for child in topic)):
+            fields["text"] = _joined_text(*topic.itertext())
+        for child in topic.iterchildren("*"):
+            name = child.get("name") if child.tag == "field" else child.tag.rpartition("}")[2].lower()
+            if name not in (None, "subtopic") and (words := _joined_text(*child.itertext())):
+                fields[_TOPIC_FIELD_NAMES.get(name, name)] = words
+        yield topic.sourceline, fields
+
+
+def _joined_text(*texts: Any) -> str:
+    return " ".join("".join(filter(None, texts)).split())
+
+
+_EXPECTED_QUERIES = (
+    "a query on each line, 'id<TAB>text' lines, TREC topics, a judgment tool's export, or JSON Lines or a table "
+    f"with a field named text, query or question ({CHOOSE_FIELD} names another)"
+)
+
+
+def read_queries(file: TextFile, reading: Reading = AS_IT_COMES) -> list[Query]:
+    """Return the queries of a query file, a Workbench query set or a judgment tool's export."""
+    entries = query_entries(file, reading.query_field)
+    start = list(islice(entries, 2))
+    only_entry = start[0][1] if len(start) == 1 else {}
+    if rows := query_set_rows(only_entry, file):
+        start = list(enumerate(rows, 1))
+    elif is_export(only_entry):
+        collector = LabelCollector(file, Reading(query_param=reading.query_param, conflicts="last"))
+        read_export(only_entry, collector)
+        if collector.queries:
+            return list(collector.queries.values())
+    return [query for query, _ in parse_queries(chain(start, entries), file, reading.query_field)]
+
+
+def query_entries(file: TextFile, text_field: str | None = None) -> Entries:
+    """Stream the fields of each query, whatever the file's format."""
+    roles = roles_with(text_field)
+    formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
+        [
+            (is_parquet, frame_rows),
+            (is_topics, partial(topic_entries, text_field=text_field)),
+            (is_numbered_lines, numbered_entries),
+            (is_json, stream_objects),
+            (partial(is_plain_lines, roles=roles), _plain_entries),
+        ],
+        otherwise=partial(table_entries, roles=roles, needs="text", expected=_EXPECTED_QUERIES),
+    )
+    return formats.reader_for(file)(file)
+
+
+def _plain_entries(file: TextFile) -> Entries:
+    return ((line, {"text": text}) for line, text in plain_lines(file))
+
+
+def queries_in(texts: Any) -> list[Query]:
+    """Return queries from Python: a path, {id: text}, texts that are their own ids, or a query file's rows."""
+    if isinstance(texts, Mapping):
+        texts = [{"id": qid, "text": text} for qid, text in texts.items()]
+    if isinstance(texts, os.PathLike):
+        return read_queries(open_input(texts))
+    origin = Origin("queries")
+    rows = ((n, {"id": row, "text": row} if isinstance(row, str) else row) for n, row in frame_rows(texts, origin))
+    return [query for query, _ in parse_queries(rows, origin)]
+
+
+RELEVANT = (
+    "referencecontextids", "relevantids", "relevantdocids", "relevantdocs", "expectedids", "expecteddocids",
+    "groundtruthids", "goldids", "positiveids",
+)  # fmt: skip
+RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
+_NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|[\d.]++)\s*+,?""")
+_ListedIds = list[Any] | Mapping[Any, Any]
+"""Document ids, either bare or each with its label or score."""
+_PAIR_ROLES = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
+_LIST_ROLES = {"relevant": RELEVANT, "retrieved": RETRIEVED}
+
+
+def list_column(names: Iterable[Any], kind: tuple[str, ...]) -> Any:
+    """Return the name of the column of id lists, or None if there is none or the rows are single pairs."""
+    names = list(names)
+    if len(find_roles(names, _PAIR_ROLES)) == len(_PAIR_ROLES):
+        return None
+    return names_by_role(names, {"ids": kind}).get("ids")
+
+
+def has_list_header(file: TextFile) -> bool:
+    header = file.head().lstrip().partition("\n")[0]
+    names = re.split("[\t,;]", header)
+    return len(names) > 1 and list_column(names, RELEVANT + RETRIEVED) is not None
+
+
+def table_rows(file: TextFile) -> list[tuple[int, Json]]:
+    """Return the rows of a table that has a query and a list of document ids on each."""
+    return list(read_entries(file, _LIST_ROLES | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
+
+
+def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, _ListedIds]]:
+    """Yield each row's line, query and document ids. A query that came with only an id has no text."""
+    for line, row in rows:
+        if not isinstance(row, Mapping):
+            raise origin.error(line, "expected an object. Fix or remove it.")
+    roles = names_by_role(rows[0][1], ROLES)
+    textless = "text" not in roles and "id" in roles
+    named = [(line, {**row, "text": row.get(roles["id"])}) for line, row in rows] if textless else rows
+    for query, line in parse_queries(named, origin):
+        fields = {name: value for name, value in query.fields.items() if not find_roles([name], _LIST_ROLES)}
+        if column not in query.fields:
+            raise origin.error(line, f"'{column}' is missing. Give a list, even if empty.")
+        ids = _parse_id_list(query.fields[column], line, origin)
+        yield line, replace(query, text="" if textless else query.text, fields=fields), ids
+
+
+def _parse_id_list(value: Any, line: int, origin: Origin) -> _ListedIds:
+    """Return the ids in a value. A cell may hold them as JSON or Python writes a list, or as NumPy does."""
+    if isinstance(value, Mapping):
+        return value
+    if not isinstance(value, str):
+        if isinstance(value, Iterable):
+            return list(value)
+        return [] if value is None or value != value else [value]  # pandas writes NaN for an empty cell.
+    if not re.search(r"^[\[{(]|[,;|\s]", value):
+        return [value] if value else []
+    listed = python_literal(value if value.startswith("{") else _NUMPY_GAP.sub(r"\1,", value))
+    if not (value.startswith(("[", "{", "(")) and isinstance(listed, list | tuple | set | dict)):
+        raise origin.error(line, f'{shorten(value, 60)!r} is no list of ids. Write it like ["a", "b"].')
+    return listed if isinstance(listed, dict) else list(listed)
+
+
+WRITTEN_KEYS = ("id", "text")
+
+
+def query_lines(queries: Iterable[Query]) -> Iterator[str]:
+    """Yield the queries as the JSON Lines that a job stores."""
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+    for query in queries:
+        extra = {name: value for name, value in query.fields.items() if name not in WRITTEN_KEYS}
+        yield encode({"id": query.id, "text": query.text, **extra}) + "\n"
+
+
+def read_written_queries(file: TextFile) -> list[Query]:
+    """Read back exactly what `query_lines` wrote, so that a field named query_id is not taken for the id."""
+    queries = []
+    for line, text in enumerate(file.lines(), 1):
+        try:
+            fields = dict(json.loads(text))
+            queries.append(Query(fields.pop("id"), fields.pop("text"), fields))
+        except (ValueError, TypeError, KeyError):
+            raise file.error(line, "the line is not as the job wrote it. Restore it, or run the job again.") from None
+    return queries

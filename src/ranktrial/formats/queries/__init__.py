@@ -1,1 +1,0 @@
-"""Queries, from files, dicts and frames."""

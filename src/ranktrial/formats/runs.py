@@ -1,0 +1,290 @@
+"""Reading a run from a file in any format, another tool's export, a nested dict or a data frame."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from ranktrial.core.labels import look_like_grades
+from ranktrial.core.records import NumberColumn, is_context
+from ranktrial.core.run import Hit, Run
+from ranktrial.errors import some_of
+from ranktrial.formats.cells import BadValue, Origin, id_from_text, identifier, names_by_role, number, query_key
+from ranktrial.formats.entries import is_quepid_table, quepid_rows
+from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet, open_input
+from ranktrial.formats.json_files import is_json, read_values
+from ranktrial.formats.judgment_tools import is_export
+from ranktrial.formats.queries import RETRIEVED, has_list_header, list_column, listed_ids, table_rows
+from ranktrial.formats.rag_results import Limits, parse_results
+from ranktrial.formats.run_blocks import RunBuilder, map_blocks
+from ranktrial.formats.run_tables import (
+    NUMERIC_ROLES,
+    RUN_TABLE,
+    NeedsWholeColumn,
+    ParsedHits,
+    RunParser,
+    checked_column,
+    sniff_run,
+)
+from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY
+from ranktrial.formats.text_file import TextFile
+
+Rankings = Mapping[Any, Any]
+"""Either {query: {document: score}} or {query: [document, ...]}, not yet checked."""
+
+
+def unwrapped_run(value: Rankings, origin: Origin) -> Rankings:
+    """Return the rankings inside MTEB's predictions or a Quepid snapshot. Anything else is returned as it is."""
+    try:
+        return _TOOL_FORMATS.reader_for(value)(value)
+    except BadValue as fault:
+        raise origin.error(None, str(fault)) from None
+
+
+def _is_mteb(value: Rankings) -> bool:
+    return "mteb_model_meta" in value
+
+
+def _mteb_rankings(value: Rankings) -> Rankings:
+    subsets = {name: splits for name, splits in value.items() if name != "mteb_model_meta" and isinstance(splits, dict)}
+    runs = {f"{name}/{split}": run for name, splits in subsets.items() for split, run in splits.items()}
+    run = next(iter(runs.values()), None)
+    if len(runs) != 1 or not isinstance(run, dict):
+        raise BadValue(f"it holds MTEB's predictions for {some_of(runs) or 'nothing'}. Keep one subset and split.")
+    return run
+
+
+def _is_snapshot(value: Rankings) -> bool:
+    return isinstance(value.get("docs"), dict) and isinstance(value.get("queries"), list)
+
+
+def _snapshot_rankings(value: Rankings) -> Rankings:
+    """Return the hits of a Quepid snapshot, without the documents that it lists after them for being rated."""
+    rankings = {}
+    try:
+        for query in value["queries"]:
+            key = str(query.get("query_id", query.get("queryId")))
+            if key in value["docs"]:
+                qid = id_from_text(identifier(query["query_text"], "query's text").strip())
+                rankings[qid] = [doc["id"] for doc in value["docs"][key] if not doc.get("rated_only")]
+    except (AttributeError, KeyError, TypeError):
+        raise BadValue("expected a snapshot's queries, and its docs by query id. Export it again.") from None
+    return rankings
+
+
+_TOOL_FORMATS = FormatTable[Rankings, Callable[[Rankings], Rankings]](
+    [(_is_mteb, _mteb_rankings), (_is_snapshot, _snapshot_rankings)], otherwise=lambda rankings: rankings
+)
+
+
+def quepid_table_run(file: TextFile) -> Rankings:
+    """Return the rankings of a CSV export from Quepid. One with no positions lists the hits in order."""
+    rows = list(quepid_rows(file))
+    snapshots = dict.fromkeys((row.get("snapshot"), row.get("time")) for _, row in rows)
+    if len(snapshots) > 1:
+        raise file.error(None, f"it holds the snapshots {some_of(name for name, _ in snapshots)}. Keep one in a file.")
+    hits: dict[str, list[tuple[float, str]]] = {}
+    for line, row in rows:
+        try:
+            listed = hits.setdefault(id_from_text(identifier(row["query"], "query's text")), [])
+            if row["doc"]:
+                listed.append((number(row.get("rank", line), "position"), row["doc"]))
+        except BadValue as fault:
+            raise file.error(line, str(fault)) from None
+    ranked = {qid: [doc for _, doc in sorted(listed)] for qid, listed in hits.items()}
+    repeats = [qid for qid, docs in ranked.items() if len(set(docs)) < len(docs)]
+    if repeats:
+        file.warn(
+            f"a document repeats for {some_of(repeats, 3)}, and counts at its first place. Quepid may list the rated "
+            "documents after the hits: keep the cutoffs within its page size, or give the snapshot's JSON."
+        )
+    return {qid: list(dict.fromkeys(docs)) for qid, docs in ranked.items()}
+
+
+def listed_run(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Rankings:
+    """Return the rankings of rows that each hold a query and a list of ids."""
+    return {query.id: ids for _, query, ids in listed_ids(rows, column, origin)}
+
+
+T = TypeVar("T")
+
+
+class RunReader:
+    """A reader of one run. Its tag, its warnings and its other findings are known once it has been read."""
+
+    def __init__(self, source: Any, order: str = "score", encoding: str | None = None) -> None:
+        self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
+        self.tag: str | None = None
+        self.has_grades_for_scores = False
+        """Whether the scores look like grades, which suggests that the run and the labels were swapped."""
+        self.can_list_empty = False
+        """Whether the format can list a query that had no hits."""
+        self._order_warnings: list[str] = []
+        self._source, self._order = source, order
+
+    @property
+    def warnings(self) -> list[str]:
+        return [*(self.file.warnings if self.file else ()), *self._order_warnings]
+
+    def whole(self) -> Run:
+        return Run.joined(self.map(lambda block: block))
+
+    def map(self, consume: Callable[[Run], T]) -> list[T]:
+        """Call `consume` on blocks of whole queries, perhaps from several threads, and return its results."""
+        if self.file is None:
+            return [consume(self._from_memory(self._source, Origin("the run")))]
+        read_whole = self._FORMATS.reader_for(self.file)
+        if read_whole is None:
+            return self._map_lines(self.file, consume)
+        return [consume(read_whole(self, self.file))]
+
+    def _read_parquet(self, file: TextFile) -> Run:
+        return self._from_rows(frame_rows(file), file)
+
+    def _read_json(self, file: TextFile) -> Run:
+        values = read_values(file)
+        if len(values) > 1:
+            return self._from_rows(values, file)
+        return self._from_memory(values[0][1], file)
+
+    def _read_quepid_table(self, file: TextFile) -> Run:
+        return self._from_rankings(quepid_table_run(file), file)
+
+    def _read_id_lists(self, file: TextFile) -> Run:
+        return self._from_rows(table_rows(file), file)
+
+    _FORMATS = FormatTable[TextFile, Callable[["RunReader", TextFile], Run] | None](
+        [
+            (is_parquet, _read_parquet),
+            (is_json, _read_json),
+            (is_quepid_table, _read_quepid_table),
+            (has_list_header, _read_id_lists),
+        ],
+        otherwise=None,  # Any other file has a hit on each line, and is streamed.
+    )
+
+    def _map_lines(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
+        table = sniff_run(file)
+        builder = RunBuilder(self._order, file)
+        try:
+            results = map_blocks(RunParser(table), builder, consume)
+        except NeedsWholeColumn:
+            builder = RunBuilder(self._order, file)  # The first builder may have warned about misread numbers.
+            results = map_blocks(RunParser(table).with_number_columns(), builder, consume)
+        if not results:
+            raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
+        if "tag" in table.columns:
+            first = next(table.rows(file.head().split("\n")), None)
+            self.tag = first[1][table.columns["tag"]].partition(" ")[0] if first else None
+        self._order_warnings = builder.warnings
+        return results
+
+    def _from_memory(self, value: Any, origin: Origin) -> Run:
+        if isinstance(value, Run):
+            return value
+        if not isinstance(value, Mapping):
+            return self._from_rows(frame_rows(value, origin), origin.by_row())
+        if RESULTS_KEY in value:
+            return self._from_rag_results(value, origin)
+        if list_column(value, RETRIEVED):
+            return self._from_rows([(1, value)], origin)
+        return self._from_rankings(unwrapped_run(value, origin), origin)
+
+    def _from_rag_results(self, value: Mapping[str, Any], origin: Origin) -> Run:
+        self.can_list_empty = True
+        results = parse_results(value, origin, Limits(), need_answers=False)
+        if any(is_context(doc) for docs in results.hits.values() for doc in docs):
+            raise origin.error(
+                None, "its sources are text. To locate them, give RAG questions as --qrels, and --corpus."
+            )
+        return results.run
+
+    def _from_rankings(self, rankings: Rankings, origin: Origin) -> Run:
+        self.can_list_empty = True
+        if _holds_labels(rankings):
+            raise origin.error(None, "this holds judgments, not a run. Are the run and the qrels swapped?")
+        hits: dict[str, list[Hit]] = {}
+        scored: list[list[Hit]] = []
+        for key, ranking in rankings.items():
+            try:
+                qid = query_key(identifier(key, "query id"))
+                if qid in hits:
+                    raise BadValue("it appears twice. Keep one.")
+                hits[qid] = self._hits(ranking)
+            except BadValue as fault:
+                raise origin.error(None, f"query '{key}': {fault}") from None
+            if isinstance(ranking, Mapping):
+                scored.append(hits[qid])
+        if not hits:
+            raise origin.error(None, "it holds no query. Check that whatever wrote it finished.")
+        scores = (score for ranking in scored for _, score in ranking)
+        self.has_grades_for_scores = any(scored) and look_like_grades(scores) and not _scores_are_ranks(scored)
+        return Run.from_hits(hits)
+
+    def _hits(self, ranking: Any) -> list[Hit]:
+        if isinstance(ranking, list | tuple):
+            hits = [(identifier(doc, "document id"), -float(rank)) for rank, doc in enumerate(ranking, 1)]
+        elif not isinstance(ranking, Mapping):
+            raise BadValue(f"expected {{document: score}} or a list of documents, found {some_of([ranking])}.")
+        elif self._order == "rank":
+            raise BadValue("there is no rank to order by. Leave out --order rank.")
+        else:
+            hits = [(identifier(doc, "document id"), number(s, f"score of '{doc}'")) for doc, s in ranking.items()]
+        seen: set[str] = set()
+        for doc, _ in hits:
+            if doc in seen:
+                raise BadValue(f"it lists the document '{doc}' twice. Keep one.")
+            seen.add(doc)
+        return hits
+
+    def _from_rows(self, given: Iterable[tuple[int, Any]], origin: Origin) -> Run:
+        """Read numbered records, each of which is either one hit or a query with its list of ids."""
+        rows = iter(given)
+        start = list(islice(rows, 1))
+        names = list(start[0][1]) if start and isinstance(start[0][1], Mapping) else []
+        column = list_column(names, RETRIEVED)
+        if column is not None:
+            return self._from_rankings(listed_run([*start, *rows], column, origin), origin)
+        keys = names_by_role(names, RUN_TABLE.roles)
+        numeric = [role for role in NUMERIC_ROLES if role in keys]
+        cells: list[tuple[Any, ...]] = []
+        for line, row in chain(start, rows):
+            if not isinstance(row, Mapping) or not numeric or not {"qid", "doc"} <= keys.keys():
+                found = some_of(row, 12) if isinstance(row, Mapping) else some_of([row])
+                expected = "the fields qid, doc_id, and score or rank, or a query and its retrieved_ids"
+                raise origin.error(line, f"expected {expected}; found {found}.")
+            cells.append((line, *(row.get(keys[role]) for role in ("qid", "doc", *numeric))))
+        columns = {
+            role: checked_column(NumberColumn((row[0], row[at]) for row in cells), role, origin)
+            for at, role in enumerate(numeric, 3)
+        }
+        parsed = []
+        for line, qid, doc, *values in cells:
+            try:
+                numbers = (
+                    number(columns[role].plain(value), role) for role, value in zip(numeric, values, strict=True)
+                )
+                parsed.append((line, query_key(identifier(qid, "query id")), identifier(doc, "document id"), *numbers))
+            except BadValue as fault:
+                raise origin.error(line, str(fault)) from None
+        if not parsed:
+            raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
+        builder = RunBuilder(self._order, origin)
+        run = builder.build(ParsedHits.from_rows(parsed, numeric))
+        self._order_warnings = builder.warnings
+        return run
+
+
+def _holds_labels(rankings: Rankings) -> bool:
+    """Return whether what was given as rankings is RAG questions or the export of a judgment tool."""
+    if QUESTIONS_KEY in rankings:
+        return True
+    lists = (value for value in rankings.values() if isinstance(value, list) and value)
+    return any(isinstance(items[0], Mapping) for items in lists) and is_export(rankings)
+
+
+def _scores_are_ranks(rankings: list[list[Hit]]) -> bool:
+    """Return whether each query's scores are 1 to n, as they are when they were made up from ranks."""
+    return max(map(len, rankings)) > 2 and all(
+        sorted(score for _, score in hits) == list(range(1, len(hits) + 1)) for hits in rankings
+    )

@@ -1,1 +1,0 @@
-"""Rankings, from files, dicts and frames."""

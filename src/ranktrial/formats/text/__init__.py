@@ -1,1 +1,0 @@
-"""What all readers share: files as people save them, tables, JSON and frames."""

@@ -1,0 +1,1 @@
+"""From a config to a job, and from a sweep's words to its jobs."""

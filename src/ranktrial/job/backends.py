@@ -1,0 +1,406 @@
+"""The system that a job searches: an index on the engine, searches outside it, or both."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
+
+from ranktrial.backends.elastic.cluster import IndexState, outside_settings
+from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
+from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, CorpusUnits, Survey, UnitLayout
+from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
+from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
+from ranktrial.backends.elastic.indexing.sharing import index_in_use
+from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
+from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
+from ranktrial.backends.elastic.target import IndexDocuments, RatedIndexes, Target, other_index_warnings
+from ranktrial.backends.elastic.templates import (
+    TemplateSearch,
+    field_patterns,
+    names_in,
+    ranges_on_text,
+    unknown_fields,
+    vectors_of,
+)
+from ranktrial.backends.elastic.vectors import EXACT, storage_of
+from ranktrial.backends.outside.hits import LocatingSearcher
+from ranktrial.config.schema import Config
+from ranktrial.core.job_facts import IndexFacts
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Json, Span
+from ranktrial.datasets.chunks import Chunker
+from ranktrial.datasets.corpus import Corpus
+from ranktrial.datasets.dataset import unreachable_spans
+from ranktrial.datasets.locating import HitLocator
+from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
+from ranktrial.job.connection import connect
+from ranktrial.job.inputs import JobInputs
+from ranktrial.job.searches import (
+    Backend,
+    BackendFacts,
+    OutsideSearches,
+    Read,
+    check_rendering,
+    embedder_of,
+    refuse_unread_params,
+    searches_of,
+)
+from ranktrial.models.tokenizer import DEFAULT_TOKENIZER
+from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
+from ranktrial.retrieval.query_stages import VectorSearcher, with_query_vectors
+from ranktrial.retrieval.searcher import Searcher, StageTime
+from ranktrial.runtime.cache import open_cache
+from ranktrial.runtime.cached_work import Journal
+from ranktrial.runtime.home import ranktrial_home
+from ranktrial.runtime.work import Progress
+from ranktrial.scoring.spans import SpanMatcher, path_warnings, span_conventions
+
+
+def corpus_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> list[str]:
+    """Return warnings about a surveyed corpus, and raise if a model would have nothing to read."""
+    if config.embedding.is_chosen:
+        _check_model_fields("embedding", config.embedding.fields, survey)
+    if config.rerank.is_chosen and not config.rerank.function:
+        _check_model_fields("rerank", config.rerank.fields, survey)
+    warnings = list(survey.warnings)
+    if survey.repeated:
+        warnings.append(
+            f"Kept only the first document of {counted(len(survey.repeated), 'repeated id')}: "
+            f"{some_of(survey.repeated)}."
+        )
+    if config.embedding.model is None and 0 < survey.with_vector < survey.documents:
+        warnings.append(
+            f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
+        )
+    return warnings + _span_warnings(config, labels, corpus_units)
+
+
+def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
+    """Raise if no document has a field that a model reads. A corpus may lack one of the two default fields."""
+    if survey.has_passages:
+        return
+    if not fields:
+        raise InputError(f"{group}.fields is empty, so the model would read nothing. Name a field, or leave it out.")
+    lacking = [name for name in fields if name.partition(".")[0] not in survey.fields]
+    unusual = [name for name in lacking if name not in ("title", "text")]
+    if unusual or lacking == fields:
+        name = (unusual or lacking)[0]
+        raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
+
+
+def _span_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits) -> list[str]:
+    """Return warnings about labelled spans that no chunk can match."""
+    if not labels.spans:
+        return []
+    wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.locations}
+    paths, chunks = [], {}
+    if wanted:
+        for _, record in corpus_units.corpus.read():
+            paths.append(record.id)
+            if record.id in wanted:
+                cuts = corpus_units.layout.cuts(record.fields["text"], record.id)
+                chunks[record.id] = [Span(record.id, *cut) for cut in cuts]
+    matcher = SpanMatcher(labels, span_conventions(config.options().conventions(), labels))
+    return [*unreachable_spans(matcher, chunks), *path_warnings(labels.spans, paths)]
+
+
+class ElasticBackend(Backend):
+    """A job's index on Elasticsearch or OpenSearch, and the searches on it."""
+
+    def __init__(
+        self,
+        inputs: JobInputs,
+        progress: Progress,
+        journal: Journal,
+        resources: ExitStack,
+        others_read: Mapping[str, Read],
+    ) -> None:
+        """Check what can be checked without a cluster, and only then connect and plan the index.
+
+        `others_read` holds the params that each search outside the engine reads.
+        """
+        config, dataset = inputs.config, inputs.dataset
+        self._config, self._progress, self._journal = config, progress, journal
+        self._shared = inputs.shared
+        self._built: BuiltIndex | None = None
+        self._embedding_times: dict[str, StageTime] = {}
+        self.warnings: list[str] = []
+        self.queries = dataset.queries
+        self.searches = {search.name: search for search in searches_of(config)}
+        read = {name: search.template.params for name, search in self.searches.items() if not search.mustache}
+        refuse_unread_params(config.search, {**others_read, **read})
+        check_rendering(list(self.searches.values()), self.queries)
+        self._embedder = embedder_of(inputs, resources, progress)
+        surveyed = dataset.corpus and self._survey_corpus(dataset.corpus, dataset.labels)
+        self.cluster = resources.enter_context(
+            self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
+        )
+        self.plan = self._plan_index(*surveyed) if surveyed else None
+        resources.enter_context(
+            index_in_use(ranktrial_home(), self.plan.name if self.plan else config.index.name or "")
+        )
+        self.target = self._target_before_building(dataset.rated_indexes)
+        self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
+        self._results = resources.enter_context(
+            self._shared.opened("results", partial(open_cache, "results", progress))
+        )
+        self._result_cache: ResultCache | None = None
+        self.dense_searches = [search for search in self.searches.values() if search.template.needs_vector]
+        if self.dense_searches:
+            self._embed_queries()
+        refuse_unread_params(config.search, {**others_read, **read, **self._read_by_mustache()})
+
+    def _read_by_mustache(self) -> dict[str, Read]:
+        """Check each Mustache template, and return the params that it reads. A stored one needs the cluster."""
+        client = self.cluster.client
+        read: dict[str, Read] = {}
+        for name, search in self.searches.items():
+            if mustache := search.mustache:
+                params = search.rendered(self.queries[0], self.target, self._config.depth)
+                source = mustache.visible_source(client)
+                mustache.check_takes_question(client, params, self.queries[0].id, source)
+                if source is not None:
+                    for warning in mustache.unfilled_warnings(source, params):
+                        self._progress.note(f"warning: {warning}")  # It may explain why a search then fails.
+                        self.warnings.append(warning)
+                    read[name] = names_in(source) | (search.template.params or set())
+        return read
+
+    def build(self) -> None:
+        """Make sure that the planned index exists, if there is one, and check the templates against its fields."""
+        if self.plan is not None:
+            rejected, started = self._config.index.max_rejected, self._shared.started
+            self._built = IndexBuilder(
+                self.cluster, self.plan, ranktrial_home(), self._progress, rejected, started
+            ).ensure()
+            self.warnings += self._built.warnings
+            self.use(self._built.state)
+        self.warnings += self.template_warnings(built=True)
+
+    def production_warnings(self) -> list[str]:
+        """Warn if a live index ranks differently when it is searched as production does.
+
+        This runs after the job's searches, which would otherwise find the engine's caches warm.
+        """
+        if self.plan is not None:
+            return []
+        return [
+            warning
+            for name in self.searches
+            for warning in self.engine_searcher(name).production_warnings(self.queries, self._config.depth_of(name))
+        ]
+
+    def use(self, index: IndexState) -> None:
+        """Point the searches at the planned index, now that it exists."""
+        self.target = Target.own(index, self.target.vectors, self.target.has_passages)
+        hits = len(self.queries) * self._config.depth
+        if self.cluster.is_local and self.plan and numbering_pays(index, self.plan.survey.units, hits):
+            known = self._shared.once("numbers", index.identity, dict[int | None, str])
+            numbered = NumberedIds(self.cluster.client, index, self.target.id_field, known)
+            self.target = replace(self.target, numbered=numbered)
+        if self._config.reuses_results:
+            self._result_cache = ResultCache.of(self._results, self.cluster, index)
+        if outside := outside_settings(index):
+            self.warnings.append(
+                f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
+                "If it is used at index time, delete the index after changing it."
+            )
+
+    def searcher(self, name: str) -> Searcher:
+        search = self.searches[name]
+        if search not in self.dense_searches:
+            return self.engine_searcher(name)
+        vectors = {query.id: query.vector for query in self.queries}
+        is_first = search is self.dense_searches[0]  # A fusion adds up times, so embedding must count only once.
+        return VectorSearcher(self.engine_searcher(name), vectors, self._embedding_times if is_first else {})
+
+    def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
+        cache = self._result_cache if cached else None
+        return EngineSearcher(self.searches[name], self.cluster, self.target, self._progress, cache, self._journal)
+
+    def documents(self) -> IndexDocuments:
+        return IndexDocuments(self.cluster, self.target)
+
+    def titles_key(self) -> Hashable | None:
+        """Return a key shared by jobs whose documents have the same titles, or None for a live index."""
+        return self.plan and self.plan.family
+
+    def facts(self) -> BackendFacts:
+        """Return what the job records of its engine and index, and raise if the index was replaced meanwhile."""
+        cluster, target, plan, built = self.cluster, self.target, self.plan, self._built
+        if target.built and [index.identity for index in cluster.describe(target.name)] != [target.built.identity]:
+            raise EngineError(
+                f"The index {target.name} was deleted or rebuilt while it was searched, so nothing was scored. "
+                "Run again; jobs that run at once must not share an index.name."
+            )
+        stats = cluster.stats(target.name)
+        index = IndexFacts(
+            target.name,
+            documents=plan.survey.documents if plan else cluster.count(target.name) or 0,
+            passages=plan.survey.units if plan and plan.survey.units != plan.survey.documents else None,
+            reused=built is None or built.reused,
+            checkpoint=str(built.checkpoint) if built else None,
+            size_bytes=stats.size_bytes if stats else None,
+        )
+        dense = "the template's own vector query" if self.dense_searches else None
+        if target.vectors and any("nearest" in search.template.variables for search in self.dense_searches):
+            dense = target.vectors.description
+        warnings = [*self.warnings, *self.production_warnings(), *(self._embedder.warnings() if self._embedder else ())]
+        index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
+        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense, warnings)
+
+    def template_warnings(self, built: bool) -> list[str]:
+        """Return warnings about the templates, such as for a field that the index lacks.
+
+        Before the index is built, its fields are taken from the plan.
+        """
+        types = self._field_types() if built else {}
+        mapped = field_patterns(types)
+        known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
+        warnings = []
+        if known:
+            for search in self.searches.values():
+                body = search.body(self.cluster.client, self.queries[0], self.target, self._config.depth)
+                warnings += unknown_fields(body, known, search.place) + ranges_on_text(body, types, search.place)
+        return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
+
+    def _field_types(self) -> dict[str, Json]:
+        """Return the types of the index's fields. A sweep asks once, unless the index is live and may change."""
+        fetch, index = partial(self.cluster.field_caps, self.target.name), self.target.built
+        return (self._shared.once("fields", index.identity, fetch) if index else fetch()).fields
+
+    def _survey_corpus(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
+        config = self._config
+        layout = _layout_of(config, list(self.searches.values()))
+        units = CorpusUnits(corpus, layout, keep_first=config.dataset.repeated_ids == "keep_first")
+
+        def surveyed() -> Survey:
+            with open_cache("corpora", self._progress, config.cache) as cache:
+                return units.survey(cache, self._progress)
+
+        survey = self._shared.once("survey", (corpus.read, layout, units.keep_first), surveyed)
+        self.warnings += corpus_warnings(config, labels, units, survey)
+        return units, survey
+
+    def _plan_index(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
+        index, embedding = self._config.index, self._config.embedding
+        settings, mappings = index.settings, index.mappings
+        if index.resolved_definition:
+            settings, mappings, unindexed = without_unsupported_vectors(settings, mappings, storage_of(self.cluster))
+            if unindexed:
+                self.warnings.append(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
+        return plan_index(
+            self.cluster,
+            units,
+            survey,
+            Embedding(self._embedder, embedding.fields, embedding.similarity),
+            settings=settings,
+            mappings=mappings,
+            pipeline=index.pipeline,
+            name=index.name,
+        )
+
+    def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:
+        """Return the target for an existing index, or for the planned one as it will be."""
+        index, plan = self._config.index, self.plan
+        if plan is None:
+            target = Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
+            self.warnings += other_index_warnings(rated_indexes, target.name, target.indexes)
+            return replace(target, rated=RatedIndexes.among(rated_indexes, target.indexes))
+        planned = IndexState(plan.name, plan.definition.settings, plan.definition.mappings)
+        return replace(
+            Target.own(planned, plan.definition.vectors, has_passages(plan.corpus_units, plan.survey)), built=None
+        )
+
+    def _embed_queries(self) -> None:
+        vectors, template = self.target.vectors, self.dense_searches[0].template
+        if self.plan or "nearest" in template.variables:
+            vectors_of(self.target, template)  # It refuses an index that has none.
+        self.queries, self._embedding_times = with_query_vectors(
+            self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
+        )
+        if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self.dense_searches):
+            self.warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
+
+
+def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
+    """Return how the config's chunking, mappings and templates need the corpus to be split into units."""
+    chunking = config.chunking
+    tokenizer = (chunking.tokenizer or DEFAULT_TOKENIZER) if chunking.unit == "tokens" else None
+    chunker = Chunker(chunking.method, chunking.size, chunking.overlap_units, tokenizer) if chunking.size else None
+    declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
+    queried = any('"passages.' in f"{search.template.text}{search.mustache}" for search in searches)
+    id_field = HIDDEN_ID_FIELD if config.index.resolved_definition else ID_FIELD
+    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried, id_field=id_field)
+
+
+@contextmanager
+def open_backend(inputs: JobInputs, progress: Progress, journal: Journal) -> Iterator["CombinedBackend"]:
+    """Open a job's backend, without writing to a cluster or searching."""
+    with ExitStack() as resources:
+        yield CombinedBackend(inputs, progress, journal, resources)
+
+
+class CombinedBackend(Backend):
+    """A config's searches, on the engine and outside it. It has an engine only if a search needs one."""
+
+    def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
+        config, self._dataset = inputs.config, inputs.dataset
+        self._search, self._span_texts, self._shared = config.search, inputs.span_texts, inputs.shared
+        self.outside = OutsideSearches(inputs, journal, resources)
+        self.engine = None
+        if config.search.uses_engine:
+            self.engine = ElasticBackend(inputs, progress, journal, resources, self.outside.params_read)
+        self.id_setting = self.engine.id_setting if self.engine else None
+        # The user did not supply a public collection's documents, and they may take hours to download.
+        self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
+        self.queries = inputs.dataset.queries
+        self._embedding_times: dict[str, StageTime] = {}
+        self._embedder = None
+        if self.engine and self.engine.dense_searches:  # It has embedded the queries, and counts the time.
+            self.queries = self.engine.queries
+        elif self.outside.needing_vectors:
+            self._embedder = embedder = embedder_of(inputs, resources, progress)
+            self.queries, self._embedding_times = with_query_vectors(self.queries, embedder, None, progress)
+
+    def build(self) -> None:
+        if self.engine:
+            self.engine.build()
+
+    def searcher(self, name: str) -> Searcher:
+        if self.engine and name in self.engine.searches:
+            return self.engine.searcher(name)
+        searcher: Searcher = self.outside.searchers[name]
+        if name in self.outside.needing_vectors:
+            vectors = {query.id: query.vector for query in self.queries}
+            is_first = name == self.outside.needing_vectors[0]  # A fusion adds up its searches' times.
+            searcher = VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
+        true_spans = self._dataset.labels.spans
+        if true_spans is None:
+            return searcher
+        return LocatingSearcher(searcher, HitLocator(self._span_texts, true_spans), self._search.config_key(name))
+
+    def documents(self) -> DocumentSource:
+        if self.engine:
+            return self.engine.documents()
+        corpus = CorpusDocuments(self._dataset.corpus.read if self._dataset.corpus else list)
+        return corpus if self._dataset.labels.spans is None else SpanDocuments(corpus)
+
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        """Return the documents' titles. The jobs of a sweep look each up only once, unless the index is live."""
+        corpus = self._dataset.corpus
+        if self.prefers_hits and corpus and corpus.is_large():
+            return {}
+        key = self.engine.titles_key() if self.engine else corpus and corpus.read
+        if key is None:
+            return super().titles(ids)
+        wanted, known = list(ids), self._shared.once("titles", key, dict[str, str | None])
+        unknown = [doc for doc in wanted if doc not in known]
+        if unknown:
+            known |= dict.fromkeys(unknown) | super().titles(unknown)
+        titles = {doc: known[doc] for doc in wanted}
+        return {doc: title for doc, title in titles.items() if title is not None}
+
+    def facts(self) -> BackendFacts:
+        facts = self.engine.facts() if self.engine else BackendFacts()
+        return replace(facts, warnings=[*facts.warnings, *self._embedder.warnings()]) if self._embedder else facts

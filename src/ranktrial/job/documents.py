@@ -1,0 +1,111 @@
+"""The documents behind hits, and the fields of them that a report shows.
+
+They come from a corpus that is given, or else from what the jobs kept or searched.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ranktrial.analysis.findings import Findings, ScoredRun, ShownFields
+from ranktrial.analysis.inputs import named_corpus, named_files
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.spans import MOST_SHOWN_HITS
+from ranktrial.core.labels import Labels, Pair
+from ranktrial.core.records import Span, field_value
+from ranktrial.datasets.span_files import SpanTexts
+from ranktrial.errors import RanktrialError, did_you_mean, shorten
+from ranktrial.retrieval.documents import CorpusDocuments, Documents, as_text, documents_in, readable
+from ranktrial.runtime.work import Progress
+from ranktrial.store.job_folder import JobFolder
+
+
+def hit_documents(
+    pairs: Sequence[Pair],
+    options: Options,
+    jobs: Sequence[JobFolder],
+    progress: Progress,
+    span_texts: Mapping[str, str] | None = None,
+) -> tuple[Documents, list[str]]:
+    """Return the document of each pair that can be found, and warnings about those that cannot be read."""
+    corpus = named_corpus(options, {doc for _, doc in pairs})
+    found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
+    chunks = {(qid, doc): span for qid, doc in pairs if (qid, doc) not in found and (span := Span.from_id(doc))}
+    texts = SpanTexts(named_files(options), known=dict(span_texts or {})).shown(chunks.values())
+    found |= {pair: readable([{"path": s.path, "text": texts[s.id]}]) for pair, s in chunks.items() if s.id in texts}
+    for job in jobs:
+        found = job.documents(pair for pair in pairs if pair not in found) | found
+    places = {_searched(job): job for job in reversed(jobs)}  # The first job of each: a sweep's mostly share one.
+    warnings = list(corpus.warnings) if corpus else []
+    for job in reversed(places.values()):
+        if missing := [pair for pair in pairs if pair not in found]:
+            from ranktrial.job.connection import searched_documents  # Bare runs need no engine's client.
+
+            try:
+                found |= searched_documents(job, missing, progress)
+            except RanktrialError as error:
+                warnings.append(f"The documents of {job.path} cannot be read: {error}")
+    return found, warnings
+
+
+def _searched(job: JobFolder) -> str | None:
+    """Identify the corpus or the index that a job searched."""
+    facts = job.record.facts
+    return facts.provenance.fingerprints.corpus_file or (facts.index.name if facts.index else None)
+
+
+_LONGEST_VALUE = 200
+
+
+def listed_pairs(hits: Mapping[str, Iterable[str]], labels: Labels) -> list[Pair]:
+    """Return the hits, and their queries' relevant documents, which a page may list as deeper or missed."""
+    relevant = {qid: [doc for doc, grade in labels.qrels.get(qid, {}).items() if grade > 0] for qid in hits}
+    return [(qid, doc) for qid, docs in hits.items() for doc in dict.fromkeys([*docs, *relevant[qid]])]
+
+
+def fields_of(documents: Documents, names: Sequence[str]) -> ShownFields:
+    shown: ShownFields = {}
+    for (qid, doc), fields in documents.items():
+        texts = {name: " ".join(as_text(field_value(fields, name)).split()) for name in names}
+        if any(texts.values()):
+            shown.setdefault(qid, {})[doc] = {name: shorten(t, _LONGEST_VALUE) for name, t in texts.items() if t}
+    return shown
+
+
+def unknown_fields(key: str, names: Sequence[str], documents: Documents, fix: str) -> list[str]:
+    """Warn of each field that no hit has. `fix` is the advice for when nothing is known of any document."""
+    if not documents:
+        return [f"{key}: nothing is known of the hits but their ids. {fix}"]
+    known = {name for fields in documents.values() for name in fields}
+    lacking = (name for name in names if not any(as_text(field_value(one, name)) for one in documents.values()))
+    return [f"{key}: no hit has the field '{name}'. {did_you_mean(name, known - {name})}" for name in lacking]
+
+
+def with_shown_fields(findings: Findings, names: Sequence[str], options: Options, progress: Progress) -> Findings:
+    """Give stored runs' hits these fields, in place of those that their jobs chose."""
+    if not names:
+        return findings
+    runs, warnings, everything = dict(findings.runs), [], Documents()
+    for group in _by_corpus(findings.runs):
+        depth = None if findings.labels.spans is None else MOST_SHOWN_HITS
+        tops = {name: {q: one.top[:depth] for q, one in runs[name].scores.asked.items()} for name in group}
+        pairs = {name: listed_pairs(hits, findings.labels) for name, hits in tops.items()}
+        jobs = [JobFolder(Path(run.place)) for run in map(runs.__getitem__, group) if run.job_name and run.place]
+        found, doubts = hit_documents(list(set().union(*pairs.values())), options, jobs, progress)
+        warnings += doubts
+        for name in group:
+            stored = runs[name].fields
+            own = {(q, doc): stored.get(q, {}).get(doc, {}) | found.get((q, doc), {}) for q, doc in pairs[name]}
+            everything |= {pair: fields for pair, fields in own.items() if fields}
+            runs[name] = replace(runs[name], fields=fields_of(own, names))
+    warnings += unknown_fields("--show-fields", names, everything, "Give the documents as --corpus.")
+    return replace(findings, runs=runs, warnings=list(dict.fromkeys([*findings.warnings, *warnings])))
+
+
+def _by_corpus(runs: Mapping[str, ScoredRun]) -> Iterable[list[str]]:
+    """Group the runs that searched the same documents, to read those once. An API's may change between two jobs."""
+    groups: dict[str | None, list[str]] = {}
+    for name, run in runs.items():
+        key = None if run.job is None else run.job.index.name if run.job.index else run.place
+        groups.setdefault(key, []).append(name)
+    return groups.values()

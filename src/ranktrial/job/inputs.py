@@ -1,0 +1,236 @@
+"""All that a job reads before it searches, checked so that a mistake costs no work."""
+
+import os
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ranktrial.analysis.findings import RunSpans, ScoredRun
+from ranktrial.analysis.gates import Owed, check_gates
+from ranktrial.analysis.inputs import RunSource, reworded
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.scored_runs import listed_depth, score_run, scorer_for
+from ranktrial.analysis.spans import LocatedRun, span_scores
+from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
+from ranktrial.core.labels import Labels
+from ranktrial.core.records import Query, as_list
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
+from ranktrial.datasets.corpus import CorpusChoices
+from ranktrial.datasets.dataset import (
+    Dataset,
+    DatasetSource,
+    beir_source,
+    collection_source,
+    files_source,
+    load_dataset,
+    query_file,
+    sample_source,
+    span_source,
+)
+from ranktrial.datasets.folders import FolderFilter
+from ranktrial.datasets.labels import ByModel, LoadedLabels, labels_fingerprint, load_labels
+from ranktrial.datasets.span_files import SpanTexts
+from ranktrial.errors import InputError, some_of
+from ranktrial.formats.corpora import FieldMap
+from ranktrial.formats.inputs import open_input
+from ranktrial.formats.label_collector import LabelFile
+from ranktrial.formats.labels import holds_labels
+from ranktrial.formats.reading import Reading
+from ranktrial.runtime.files import fingerprint
+from ranktrial.runtime.user_code import UserFunction, load_function
+from ranktrial.runtime.work import SharedWork
+from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
+from ranktrial.store.job_folder import read_any_queries, with_known_sources
+from ranktrial.store.output_folder import outputs_among
+
+if TYPE_CHECKING:
+    from ranktrial.config.composer import Functions, PlannedJob
+
+
+def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
+    """Return the source of the dataset that the config describes."""
+    declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
+    field_map = FieldMap(data.id_field, data.fields, declared)
+    others = (data.questions, data.queries, *data.qrels, *data.model_qrels, index.resolved_definition)
+    chosen = FolderFilter(data.include, data.exclude, [Path(name).resolve() for name in others if name], outputs_among)
+    choices, reading = CorpusChoices(field_map, chosen, data.encoding), data.reading
+    source = {
+        "sample": lambda: sample_source(choices),
+        "beir": lambda: beir_source(Path(data.path or ""), data.split, choices, reading),
+        "ir_datasets": lambda: collection_source(data.id or "", data.query_field, field_map),
+        "files": lambda: files_source(as_list(data.corpus), [data.queries or ""], choices),
+        "spans": lambda: span_source(data.root, data.questions, choices),
+    }[data.kind or "files"]()
+    return _with_named_files(source, data)
+
+
+def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSource:
+    """Replace the source's labels and queries by dataset.qrels and dataset.queries, and add dataset.model_qrels."""
+    reading = data.reading
+    if data.qrels:
+        kept = source.labels if data.kind == "spans" else list  # Ratings of chunks add to the questions.
+        source = replace(source, labels=lambda: [*kept(), *map(with_known_sources, data.qrels)])
+    if data.queries:
+        queries = partial(query_file, data.queries, reading, read_any_queries)
+        if data.qrels or data.kind != "files":
+            source = replace(source, queries=queries)
+        elif not holds_labels(open_input(data.queries, data.encoding), reading):  # Otherwise it is read as labels.
+            source = replace(source, queries=queries, labels=list)
+    if data.model_qrels:
+        own = source.labels if data.qrels or data.queries or data.kind != "files" else list
+        source = replace(source, labels=lambda: [*own(), *map(ByModel, data.model_qrels)])
+    return source
+
+
+@dataclass(frozen=True)
+class JobInputs:
+    config: Config
+    options: Options
+    dataset: Dataset
+    labels_fingerprint: str
+    """Of all the labels, whatever max_queries chose."""
+    functions: "Functions"
+    all_queries: list[Query]
+    """With those that max_queries set aside, which a gate may still pick."""
+    span_texts: SpanTexts
+    shared: SharedWork
+    baseline: ScoredRun | None = None
+    """Scored with this job's labels and measures, so that only the ranking differs."""
+    owed: Owed | None = None
+    """The baseline's queries that this job must answer too."""
+
+    @property
+    def has_only_hits(self) -> bool:
+        """Whether only the hits tell what a document says. A public collection may take hours to fetch."""
+        has_corpus = self.dataset.corpus is not None and self.config.dataset.kind != "ir_datasets"
+        return not (self.config.search.uses_engine or has_corpus or self.config.dataset.kind == "spans")
+
+    @property
+    def keeps_documents(self) -> bool:
+        """Whether the job keeps its first hits' documents, for a judge now or for people later."""
+        return self.config.judge.is_chosen or self.has_only_hits
+
+    @property
+    def listed_depth(self) -> int:
+        return listed_depth(self.dataset.labels, self.config.measures())
+
+    def with_labels(self, added: LabelFile) -> "JobInputs":
+        dataset, known = self.dataset, self.dataset.labels
+        merged = load_labels([LabelFile(known), added], reading=Reading(conflicts="last"))
+        asked = {query.id for query in dataset.queries}
+        labels = merged.labels.without(set(added.labels.qrels) - asked - set(known.qrels))
+        inputs = replace(
+            self,
+            dataset=replace(
+                dataset,
+                labels=labels,
+                label_inputs=[*dataset.label_inputs, added.origin],
+                warnings=(*dataset.warnings, *merged.warnings),
+            ),
+            labels_fingerprint=fingerprint(self.labels_fingerprint, added.labels.qrels, added.labels.sources),
+        )
+        return _with_baseline(inputs, merged.labels)
+
+    def function(self, key: str, name: str) -> UserFunction:
+        """Return the function that was passed from Python for this config key, or else the one that `name` imports."""
+        return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
+
+    def scored(self, run: Run) -> tuple[Scores, RunSpans | None]:
+        labels, measures, conventions = self.dataset.labels, self.config.measures(), self.options.conventions()
+        if labels.spans is not None:
+            return span_scores(LocatedRun(run, labels, self.span_texts), measures, conventions, asked_is_known=True)
+        scorer = scorer_for(labels, measures, conventions, keep_hits=True)
+        return scorer.finish([scorer.summarise(run)], asked_is_known=True), None
+
+
+def read_inputs(job: "PlannedJob") -> JobInputs:
+    config = job.config
+    data, options = config.dataset, config.options()
+    whole, of_labels = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))
+    dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
+    options.slicing.check(whole.queries)
+    labelled = config.judge.is_chosen or not dataset.labels.is_empty
+    if labelled:
+        config.check_cutoffs()
+    check_gates(options, whole.queries, labelled, compares=config.gates.baseline is not None)
+    if config.gates.baseline is not None and labelled:
+        options = options.changed(max_drop=options.chosen["max_drop"] or 0.0)
+    texts = SpanTexts(dataset.span_files, options.chosen["tokenizer"])
+    inputs = JobInputs(config, options, dataset, of_labels, job.functions, whole.queries, texts, job.shared)
+    inputs = _with_baseline(inputs, whole.labels)
+    if labelled:
+        _check_measures(inputs)
+    return inputs
+
+
+def _read_dataset(config: Config) -> tuple[Dataset, str]:
+    """Return the dataset and the fingerprint of its labels."""
+    whole = load_dataset(source_of(config.dataset, config.index), config.dataset.reading, _reads_corpus(config))
+    return whole, labels_fingerprint(whole.labels)
+
+
+def _dataset_key(config: Config) -> str:
+    """Return all that reading the dataset depends on, so that a changed file, as with new labels, is read again."""
+    data, index = config.dataset, config.index
+    named = (data.questions, data.queries, data.root, *as_list(data.corpus), *data.qrels, *data.model_qrels)
+    of_beir = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
+    files = [*map(str, filter(None, named)), *(sorted(map(str, of_beir)) if data.path else ())]
+    changed = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, filter(os.path.isfile, files))]
+    declared = index.resolved_definition and [index.resolved_definition, list(index.mappings.get("properties", ()))]
+    return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config))
+
+
+def _check_measures(inputs: JobInputs) -> None:
+    labels, measures = inputs.dataset.labels, inputs.config.measures()
+    if labels.spans is None:
+        scorer_for(labels, measures, inputs.options.conventions(), keep_hits=True)
+        return
+    require_kind(measures, SPAN_MEASURES, "spans")
+    if any(measure.budget and measure.budget.unit == "tokens" for measure in measures):
+        inputs.span_texts.loaded_tokenizer()
+
+
+def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
+    if inputs.config.gates.baseline is None:
+        return inputs
+    dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+    known = {query.id: query for query in inputs.all_queries} if labels.spans is not None else {}
+    loaded = LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files)
+    baseline = score_run(stored, loaded, inputs.options, keep_hits=True)
+    asked = [query.id for query in dataset.queries]
+    if baseline.scores.asked.keys().isdisjoint(asked):
+        raise InputError(
+            f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
+            f"the job {some_of(asked, 3)}. Run both on the same queries."
+        )
+    if stored.job:
+        dataset = replace(dataset, warnings=(*dataset.warnings, *reworded(stored.job, dataset.queries, "this job")))
+    set_aside = {query.id for query in inputs.all_queries}.difference(asked)
+    counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
+    owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
+    return replace(inputs, dataset=dataset, baseline=baseline, owed=owed)
+
+
+def _once_counted(baseline: RunSource) -> list[str]:
+    """The queries that counted by the baseline job's own labels.
+
+    Where one file holds both queries and labels and is cut short, only these show that queries were lost.
+    """
+    with suppress(InputError):  # Its labels are damaged, and this job has its own.
+        if job := baseline.job:
+            positive = set(job.labels.labels.positive_qids())
+            return [query.id for query in job.queries if query.id in positive]
+    return []
+
+
+def _reads_corpus(config: Config) -> bool:
+    """Return whether the job reads its corpus. With no search on the engine, it is only for titles and texts."""
+    data = config.dataset
+    if config.search.uses_engine:
+        return config.builds_index
+    if data.kind == "beir":
+        return any(Path(data.path or "").glob("corpus.jsonl*"))
+    return data.kind != "files" or data.corpus is not None

@@ -1,0 +1,293 @@
+"""From one config to one job folder.
+
+A command whose config is refused must not leave an earlier run's results in its folder either.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, chdir, contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from ranktrial.analysis.findings import ShownFields
+from ranktrial.analysis.inputs import RunSource
+from ranktrial.config.composer import Composer, Functions, PlannedJob, named_inputs, named_output
+from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
+from ranktrial.core.labels import Pair
+from ranktrial.core.records import Input, Query, title_of
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
+from ranktrial.datasets.dataset import absent_documents
+from ranktrial.errors import EngineError, RanktrialError, counted
+from ranktrial.formats.label_collector import LabelFile
+from ranktrial.formats.text_file import PathLike
+from ranktrial.job import backends
+from ranktrial.job.documents import fields_of, listed_pairs, unknown_fields
+from ranktrial.job.inputs import JobInputs, read_inputs
+from ranktrial.job.judges import FUNCTION_KEY, check_judge, open_judge
+from ranktrial.job.saving import FinishedJob, SearchedJob, bare_scores_of, finish_job, first_hits
+from ranktrial.job.searches import (
+    Backend,
+    OpenBackend,
+    idle_model_warnings,
+    open_reranker,
+    reranker_names,
+    searcher_of,
+    with_rewrites,
+)
+from ranktrial.judging.judges import Judged, PoolJudging, pairs_to_judge
+from ranktrial.retrieval.documents import (
+    CorpusDocuments,
+    Documents,
+    SpanDocuments,
+    documents_in,
+    is_worth_reading,
+    readable,
+)
+from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.runtime.cache import CACHE_LIMIT, bounded_caches, disk_limit
+from ranktrial.runtime.cached_work import Journal
+from ranktrial.runtime.files import fingerprint
+from ranktrial.runtime.second_process import SecondProcess
+from ranktrial.runtime.user_code import versions, working_commit
+from ranktrial.runtime.work import Progress, Stopwatch
+from ranktrial.store.file_names import job_outputs
+from ranktrial.store.output_folder import OutputFolder
+
+
+@contextmanager
+def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str | None = None) -> Iterator[Composer]:
+    """Yield the composer for a job's or a sweep's words, and move earlier results aside if the block fails."""
+    composer = None
+    try:
+        yield (composer := Composer(config_dir, config_name))
+    except Exception as error:
+        _withdraw_earlier_run(words, composer, error)
+        raise
+
+
+def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None, error: Exception) -> None:
+    """Clear the output folder, if the words and the config still name it. Only the command's own error is reported."""
+    if not all("=" in word or word.startswith("~") for word in words):
+        return  # A stray word, such as a late 'check', may mean that no run was wanted.
+    with suppress(RanktrialError, OSError):
+        if (folder := named_output(words, composer)) is not None:
+            with OutputFolder(folder, named_inputs(words, composer)) as output:
+                output.clear()
+                output.tell_of_earlier_results(error)
+
+
+_NO_EFFECT_ON_GRADES = {"api_key_env", "concurrency", "cache", "device"}
+
+
+def pool_key(job: SearchedJob) -> str:
+    """Return a key that is equal for the jobs that share a pool."""
+    inputs = job.inputs
+    return fingerprint(inputs.dataset.identity, inputs.labels_fingerprint, _judge_key(job))
+
+
+def _judge_key(job: SearchedJob) -> str:
+    return fingerprint(job.inputs.config.judge.model_dump(exclude=_NO_EFFECT_ON_GRADES))
+
+
+@dataclass(frozen=True)
+class PoolLabels:
+    """The labels that a judge gave to the pool of several jobs."""
+
+    judged: Judged
+    titles: dict[str, str]
+    """The titles of the relevant documents, since a job's report also names those that only other jobs found."""
+
+    def given_to(self, job: SearchedJob) -> SearchedJob:
+        """Return the job with these labels added to its own."""
+        facts, config = self.judged.facts, job.inputs.config
+        added = LabelFile(self.judged.labels(), origin=Input(f"{facts.source} (judge {_judge_key(job)[:6]})"))
+        inputs = job.inputs.with_labels(added) if self.judged.grades else job.inputs
+        if not inputs.dataset.labels.positive_qids():
+            raise EngineError(
+                f"{facts.source} found nothing relevant in the {counted(facts.n_labelled, 'pair')} that it labelled, "
+                "so there is nothing to score. Check the searches, judge.fields and judge.max_pairs."
+            )
+        warnings, primary = [*job.late_warnings, *self.judged.warnings], config.measures()[0]
+        if not primary.budget and (primary.k or config.depth) > config.judge.depth:
+            warnings.append(
+                f"{primary} looks past judge.depth, {config.judge.depth}, where most hits are unjudged. "
+                "Raise that, or put a shallower measure first."
+            )
+        provenance = job.facts.provenance
+        provenance = replace(
+            provenance, fingerprints=replace(provenance.fingerprints, labels=inputs.labels_fingerprint)
+        )
+        return replace(
+            job,
+            inputs=inputs,
+            facts=replace(job.facts, judge=facts, provenance=provenance),
+            titles=self.titles | {doc: title for doc, title in job.titles.items() if title},
+            late_warnings=warnings,
+        )
+
+
+def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress: Progress) -> PoolLabels:
+    """Judge the pool of jobs that have one `pool_key`. They may be read from disk, so they are iterated once."""
+    runs, widest = [], None
+    queries: dict[str, Query] = {}
+    documents: Documents = {}
+    for job in jobs:
+        runs += first_hits(job.inputs, job.retrieved.run)
+        queries |= {query.id: query for query in job.inputs.dataset.queries}
+        documents = job.documents | documents
+        if widest is None or len(job.inputs.dataset.queries) > len(widest.dataset.queries):
+            widest = job.inputs
+    assert widest is not None
+    config = widest.config.judge
+    pairs = pairs_to_judge(runs, widest.dataset.labels, widest.options.conventions(), config.depth, config.shared_pairs)
+    with chdir(Path.cwd()), open_judge(config, functions.get(FUNCTION_KEY), progress) as judge:
+        judging = PoolJudging(judge, pairs, queries, documents, config.fields, config.max_pairs, progress)
+        progress.note(judging.forecast())
+        judged = judging.run()
+    progress.note(judged.summary())
+    titles = {doc: title_of(documents[qid, doc]) for (qid, doc), given in judged.grades.items() if given.grade}
+    return PoolLabels(judged, titles)
+
+
+def run_job(
+    job: PlannedJob,
+    progress: Progress,
+    folder: Path | None = None,
+    open_backend: OpenBackend = backends.open_backend,
+) -> FinishedJob:
+    with bounded_caches(progress):
+        return start_job(job, progress, folder, open_backend).finish()
+
+
+@dataclass(frozen=True)
+class JobFinisher:
+    """A job whose searches are done, ready to be scored and saved on any thread."""
+
+    searched: SearchedJob
+    output: OutputFolder
+    held: ExitStack
+    """Its folder and its journal, which are let go when it is finished."""
+
+    def finish(self) -> FinishedJob:
+        with self.held:
+            return finish_job(self.searched, self.output)
+
+    def finish_in(self, helper: SecondProcess) -> Scores:
+        """Finish it in the second process and return its scores. A job on spans stays here, with its files."""
+        with self.held:
+            portable = not self.searched.inputs.dataset.span_files
+            searched = self.searched.portable() if portable else self.searched
+            return helper.start(partial(bare_scores_of, searched, self.output), portable)()
+
+
+def start_job(
+    job: PlannedJob, progress: Progress, folder: Path | None, open_backend: OpenBackend = backends.open_backend
+) -> JobFinisher:
+    with ExitStack() as started:
+        output = started.enter_context(cleared_folder(job, folder))
+        disk_limit(CACHE_LIMIT)  # A mistake in it should cost no work.
+        journal = started.enter_context(Journal(progress, job.config.reuses_results, job.config.resume))
+        searched = search_job(job, progress, journal, open_backend)
+        if job.config.judge.is_chosen:
+            searched = judged_together([searched], job.functions, progress).given_to(searched)
+        return JobFinisher(searched, output, started.pop_all())
+
+
+@contextmanager
+def cleared_folder(job: PlannedJob, folder: Path | None) -> Iterator[OutputFolder]:
+    config, gates = job.config, job.config.gates
+    with OutputFolder(folder or config.output_dir, job.inputs) as output:
+        output.clear(job_outputs(config.dataset.kind == "spans", gates.are_set, gates.baseline is not None))
+        yield output
+
+
+def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
+    config, clock = job.config, Stopwatch()
+    started = datetime.now(UTC).isoformat(timespec="milliseconds")
+    commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
+    inputs = read_inputs(job)
+    idle = [] if job.shares_vectors else idle_model_warnings(config)
+    for warning in idle:
+        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
+    # A user's function may change the working directory, which output_dir starts from.
+    with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
+        check_judge(config.judge, job.functions, progress)
+        as_sent, rewrites = with_rewrites(inputs, journal)
+        with open_backend(as_sent, progress, journal) as backend:
+            clock.lap("preparing")
+            backend.build()
+            clock.lap("indexing")
+            searcher = searcher_of(config, backend, rewrites, reranker, journal)
+            retrieved = searcher.search(inputs.dataset.queries, config.depth)
+            clock.lap("retrieval")
+            searched = _gathered(job.name, inputs, backend, retrieved, clock)
+    provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
+    facts = replace(searched.facts, provenance=provenance)
+    return replace(searched, facts=facts, early_warnings=[*job.warnings, *idle, *journal.warnings])
+
+
+def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
+    """Read the titles, documents and facts that are needed after the backend is closed."""
+    dataset, system = inputs.dataset, backend.facts()
+    relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # A span is no indexed id.
+    listed = retrieved.run.cut(inputs.listed_depth)
+    titles = backend.titles(shown := list(dict.fromkeys([*listed.docs.as_list(), *relevant])))
+    absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
+    titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
+    files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
+    provenance = Provenance(
+        system.engine,
+        versions(),
+        Fingerprints(
+            system.index_fingerprint,
+            system.corpus_fingerprint,
+            inputs.labels_fingerprint,
+            dataset.identity,
+            dataset.corpus.sha256 if dataset.corpus else None,
+        ),
+        {file.path: file.sha256 for file in files if file and file.sha256},
+        clock.seconds,
+    )
+    facts = JobFacts(system.index, SearchFacts(inputs.config.depth, system.dense), retrieved.latency(), provenance)
+    documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
+    fields, unknown = _shown_fields(inputs, backend, retrieved, listed) if inputs.config.show_fields else ({}, [])
+    warnings = [*absent, *system.warnings, *retrieved.warnings, *unknown]
+    retrieved, rerankers = replace(retrieved, passages={}), reranker_names(inputs.config)
+    return SearchedJob(name, inputs, retrieved, facts, titles, documents, rerankers, [], warnings, fields)
+
+
+def _shown_fields(
+    inputs: JobInputs, backend: Backend, retrieved: Retrieved, listed: Run
+) -> tuple[ShownFields, list[str]]:
+    """Return each hit's fields, and a warning for each field that no hit has. What came with a hit wins."""
+    names = inputs.config.show_fields
+    pairs = listed_pairs({qid: dict(hits) for qid, hits in listed.hits().items()}, inputs.dataset.labels)
+    came = _with_the_hits(retrieved, pairs)
+    stored = {} if backend.prefers_hits else documents_in(backend.documents(), pairs)
+    documents = {pair: stored.get(pair, {}) | came.get(pair, {}) for pair in pairs if pair in stored or pair in came}
+    fix = "Have the search give their fields, or name dataset.corpus."
+    return fields_of(documents, names), unknown_fields("show_fields", names, documents, fix)
+
+
+def _with_the_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
+    return {(qid, doc): readable(found) for qid, doc in pairs if (found := retrieved.passages.get(qid, {}).get(doc))}
+
+
+def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
+    """Return what came with the first hits and, for a judge, what the index or the corpus holds of them."""
+    config, corpus = inputs.config, inputs.dataset.corpus
+    runs = first_hits(inputs, retrieved.run)
+    pairs = list(dict.fromkeys((qid, doc) for run in runs for qid, hits in run.hits().items() for doc, _ in hits))
+    came = {pair: fields for pair, fields in _with_the_hits(retrieved, pairs).items() if is_worth_reading(fields)}
+    if not config.judge.is_chosen:
+        return came
+    if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
+        came = baseline.documents(pairs) | came
+    source = backend.documents()
+    if corpus and inputs.dataset.labels.spans is not None:  # Its index lacks the baseline's chunks.
+        source = SpanDocuments(CorpusDocuments(corpus.read))
+    elif corpus and config.chunking.method != "none":  # An index holds a chunked document in pieces.
+        source = CorpusDocuments(corpus.read)
+    return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])

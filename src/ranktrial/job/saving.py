@@ -1,0 +1,159 @@
+"""A job whose searches are done, and how it is scored and written to its folder.
+
+It is scored apart from its searches, since a judge may first add to its labels. A sweep's second process imports
+this module, so it loads neither Hydra nor the engine's client.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ranktrial.analysis.compare import comparison_findings, evaluation_findings, with_audit_commands
+from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun, ShownFields
+from ranktrial.analysis.inputs import RunSource
+from ranktrial.analysis.options import Options
+from ranktrial.config.trees import as_yaml, saved_form
+from ranktrial.core.job_facts import JobFacts
+from ranktrial.core.records import Input
+from ranktrial.core.run import Run
+from ranktrial.core.scores import Scores
+from ranktrial.datasets.labels import LoadedLabels
+from ranktrial.job.inputs import JobInputs
+from ranktrial.reports.output import add_report
+from ranktrial.retrieval.documents import Documents
+from ranktrial.retrieval.searcher import Retrieved
+from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
+from ranktrial.store.job_folder import JobContents, add_job
+from ranktrial.store.output_folder import OutputFolder
+from ranktrial.store.schemas import JobRecord
+
+
+@dataclass(frozen=True)
+class SearchedJob:
+    name: str
+    inputs: JobInputs
+    retrieved: Retrieved
+    facts: JobFacts
+    titles: dict[str, str]
+    documents: Documents
+    """Of its first hits and its baseline's, where it keeps them."""
+    rerankers: list[str]
+    early_warnings: list[str]
+    late_warnings: list[str]
+    """The dataset's own warnings are listed after the early ones and before these."""
+    fields: ShownFields
+
+    def portable(self) -> "SearchedJob":
+        """Return it without what cannot be pickled, none of which is needed to finish it."""
+        return replace(
+            self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
+        )
+
+    def with_warnings(self, scores: Scores) -> Scores:
+        warnings = [*self.early_warnings, *self.inputs.dataset.warnings, *self.late_warnings]
+        return replace(scores, depth=self.inputs.config.depth).warned(warnings)
+
+
+def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
+    """Return the hits to judge: the job's own and, for a judge, its baseline's on the same queries."""
+    config, depth = inputs.config, inputs.config.judge.depth
+    if config.gates.baseline is None or not config.judge.is_chosen:
+        return [run.cut(depth)]
+    baseline, asked = RunSource(config.gates.baseline, encoding=config.dataset.encoding), set(run.qids)
+    blocks = baseline.map(lambda block: block.hits(depth))
+    theirs = {qid: hits for block in blocks for qid, hits in block.items() if qid in asked}
+    return [run.cut(depth), Run.from_hits(theirs)]
+
+
+@dataclass(frozen=True)
+class FinishedJob:
+    folder: Path
+    findings: Findings
+    against_baseline: Findings | None
+    """With gates.baseline."""
+    bare_scores: Scores
+    """As the scorer gave them."""
+
+
+def bare_scores_of(searched: SearchedJob, output: OutputFolder) -> Scores:
+    """Finish a sweep's job and return its scores. In a sweep, importing Polars pays even on small runs."""
+    retrieved = replace(searched.retrieved, run=searched.retrieved.run.in_columns())
+    return finish_job(replace(searched, retrieved=retrieved), output).bare_scores
+
+
+def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    return _write(_assess(searched, output.path), searched, output)
+
+
+def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
+    name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
+    dataset, options = inputs.dataset, inputs.options
+    bare, spans = inputs.scored(retrieved.run)
+    scores = searched.with_warnings(bare)
+    run = ScoredRun(
+        scores,
+        Input(str(folder / RUN_FILE)),
+        searched.facts,
+        retrieved.requests,
+        milliseconds=retrieved.milliseconds,
+        place=str(folder),
+        rerankers=searched.rerankers,
+        job_name=name,
+        config_yaml=as_yaml(saved_form(inputs.config)),
+        titles=searched.titles,
+        fields=searched.fields,
+        spans=spans,
+    )
+    queries = {query.id: query for query in inputs.all_queries}
+    loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
+    alone = options if inputs.baseline is None else options.without_gates()
+    findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
+    if inputs.baseline is None:
+        return FinishedJob(folder, findings, None, bare)
+    runs = {"baseline": inputs.baseline, "this job": run}
+    compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
+    compared = with_audit_commands(compared, None, Options())
+    gates = [replace(gate, run_name=name) for gate in compared.gates]
+    # Python and sweeps see only the job's own warnings.
+    warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
+    titles = inputs.baseline.titles | searched.titles
+    return FinishedJob(
+        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles), bare
+    )
+
+
+def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:
+    findings, inputs, dataset = finished.findings, searched.inputs, searched.inputs.dataset
+    [(name, scored)] = findings.runs.items()
+    record = JobRecord(
+        inputs.options.settings(map(str, inputs.config.measures())),
+        searched.facts,
+        findings.gates,
+        findings.warnings,
+        spans=dataset.labels.spans is not None,
+        label_files=[file.path for file in dataset.label_inputs],
+        rerankers=scored.rerankers,
+        name=inputs.config.name,
+    )
+    cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
+    span_depth = max(SHOWN_HITS, *cutoffs)
+    contents = JobContents(
+        scored.config_yaml,
+        dataset.queries,
+        dataset.labels,
+        searched.retrieved.run,
+        findings.titles,
+        scored.requests,
+        scored.milliseconds,
+        span_depth,
+        searched.documents,
+        scored.spans.texts if scored.spans else {},
+        inputs.span_texts.tokens,
+        scored.fields,
+    )
+    with output.files() as files:
+        source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])
+        findings = replace(findings, runs={name: replace(scored, source=source)})
+        if finished.against_baseline is not None:
+            add_report(files, finished.against_baseline, Path(BASELINE_FOLDER))
+        add_report(files, findings)
+    return replace(finished, findings=findings)

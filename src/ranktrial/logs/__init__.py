@@ -1,0 +1,1 @@
+"""Query sets and labels from logs of searches and clicks."""

@@ -1,0 +1,350 @@
+"""Turns texts into vectors, each only once, with a local model or an OpenAI-compatible endpoint.
+
+An endpoint's URL and name stay the same when somebody replaces its model, so a probe text identifies the model.
+"""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ranktrial.errors import EngineError, counted, shorten, some_of
+from ranktrial.models.hosted import ModelEndpoint, TooLarge
+from ranktrial.models.local import ModelSource, distinct_by_length
+from ranktrial.runtime.cache import Cache
+from ranktrial.runtime.cached_work import CachedWork
+from ranktrial.runtime.files import fingerprint
+from ranktrial.runtime.http_client import Unreachable
+from ranktrial.runtime.work import Progress, batched
+
+Vector = NDArray[np.float32]
+PROBE = "Which of these 12 blue jackets packs best for a rainy, freezing week? Quick answer: the baggy one."
+_MOST_DRIFT = 0.03
+"""The share of its length by which one model's vector may vary, with the hardware and the batch."""
+
+
+class ServedModels:
+    """The models that were seen behind one URL and name. Each has a probe's vector, and a cache key of its own."""
+
+    def __init__(self, name_key: str, cache: Cache) -> None:
+        self._name_key, self._cache = name_key, cache
+        self._list_key = fingerprint(name_key, "served models", PROBE)
+        self._seen = cache.get([self._list_key], list[tuple[bytes, str]]).get(self._list_key, [])
+
+    def current_key(self, embed: Callable[[str], Vector], usual_texts: Sequence[str]) -> str:
+        """Return the cache key of the model that answers now.
+
+        Format 1 cached vectors under the name alone. They stay in use if the model still gives the same vector
+        for the first of `usual_texts` that is among them.
+        """
+        probe = embed(PROBE)
+        known = next((model for model in self._seen if _are_alike(probe, model[0])), None)
+        if known is None:
+            if not self._seen and self._gave_the_earlier_vectors(embed, usual_texts):
+                key = self._name_key
+            else:
+                # The key comes from the probe, so that another model's index is not reused once the cache is gone.
+                key = fingerprint(self._name_key, probe.tobytes())
+            known = (probe.tobytes(), key)
+        self._cache.put({self._list_key: [known, *(model for model in self._seen if model != known)]})
+        return known[1]
+
+    def last_key(self) -> str:
+        """Return the cache key of the model that answered last."""
+        return self._seen[0][1] if self._seen else self._name_key
+
+    def _gave_the_earlier_vectors(self, embed: Callable[[str], Vector], texts: Sequence[str]) -> bool:
+        keys = {fingerprint(self._name_key, text): text for text in texts}
+        stored = self._cache.get(list(keys), tuple[bytes, float])
+        if not stored:
+            return False
+        key, (vector, _) = next(iter(stored.items()))
+        return _are_alike(embed(keys[key]), vector)
+
+
+def _are_alike(vector: Vector, stored: bytes) -> bool:
+    if len(stored) != vector.nbytes:
+        return False
+    return bool(np.linalg.norm(vector - np.frombuffer(stored, np.float32)) <= _MOST_DRIFT * np.linalg.norm(vector))
+
+
+Role = Literal["query", "document"]
+_DIMENSIONS_PROBE = "dimensions"
+_PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
+
+
+class Encoder(ABC):
+    """An embedding model, local or behind an endpoint, with no cache."""
+
+    @abstractmethod
+    def identity(self) -> Any:
+        """Return everything that affects its vectors, for cache keys."""
+
+    def prepare(self) -> None:  # noqa: B027
+        """Do any slow set-up now, so that it is not timed."""
+
+    def depends_on_role(self, role: Role, prompted: bool) -> bool:
+        """Return whether its prompts or routes give texts of this role other vectors than texts with no role."""
+        return False
+
+    @abstractmethod
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]: ...
+
+    def warnings(self) -> list[str]:
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Close its connections, if it has any."""
+
+
+class LocalEncoder(Encoder):
+    """A sentence-transformers model that runs in this process."""
+
+    def __init__(self, source: ModelSource, progress: Progress) -> None:
+        self._source = source
+        self._progress = progress
+        self._model: Any = None
+
+    def identity(self) -> Any:
+        return self._source.identity()
+
+    def prepare(self) -> None:
+        if self._model is None:
+            self._model = self._source.load("SentenceTransformer", self._progress)
+
+    def depends_on_role(self, role: Role, prompted: bool) -> bool:
+        self.prepare()
+        try:
+            plain = self.encode(["a probe"], None)
+        except ValueError:  # It has a route for each role, and none for no role.
+            return True
+        return not np.allclose(plain, self.encode(["a probe"], role, prompted), rtol=0, atol=1e-5)
+
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
+        encode, prompt = self._model.encode, None
+        if role:
+            # The library would pick its own empty document prompt over one of another name, or the default.
+            names = [*_PROMPT_NAMES[role], self._model.default_prompt_name] if prompted else []
+            prompt = next(filter(None, map(self._model.prompts.get, names)), "")
+            encode = getattr(self._model, f"encode_{role}")
+        return list(encode(texts, prompt=prompt, batch_size=len(texts), show_progress_bar=False))
+
+
+class Embedded(NamedTuple):
+    """A text's vector, and the time that it took."""
+
+    vector: Vector
+    milliseconds: float
+    """Its share of the batch that first computed it."""
+    is_cached: bool
+
+
+class Embedder:
+    """An encoder with a cache, batches, and the prefixes for queries and documents."""
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        cache: Cache,
+        batch_size: int = 32,
+        query_prefix: str | None = None,
+        document_prefix: str | None = None,
+        caches_queries: bool = True,
+    ) -> None:
+        """Set up the embedder. Without `caches_queries`, each query is embedded, and so timed, afresh."""
+        self._caches_queries = caches_queries
+        self._encoder = encoder
+        self._cache = cache
+        self._batch_size = batch_size
+        self._prefixes: dict[Role, str] = {"query": query_prefix or "", "document": document_prefix or ""}
+        # A prefix replaces the model's own prompt.
+        self._prompted = {"query": query_prefix is None, "document": document_prefix is None}
+        self._keys: dict[Role, str] = {}
+        self._model_key = fingerprint(encoder.identity())
+        self._dimensions: int | None = None
+        self._unreachable: Unreachable | None = None
+
+    def identify_served_model(self, queries: Sequence[str], must_answer: bool) -> None:
+        """Ask an endpoint which model it serves now, so that only that model's vectors and indexes are reused."""
+        served = ServedModels(self._model_key, self._cache)
+        usual_texts = [_DIMENSIONS_PROBE, *(self._prefixes["query"] + text for text in queries)]
+        try:
+            self._model_key = served.current_key(self._embed_uncached, usual_texts)
+        except Unreachable as error:
+            if must_answer:
+                raise
+            # A job that is wholly cached needs no endpoint. Any other fails, so no two models' vectors are mixed.
+            self._model_key, self._unreachable = served.last_key(), error
+
+    def _embed_uncached(self, text: str) -> Vector:
+        [vector] = self._encoder.encode([text], None)
+        return np.asarray(vector, np.float32)
+
+    @property
+    def document_key(self) -> str:
+        """A hash of all that a document's vector depends on, apart from its text."""
+        return fingerprint(self._key_for("document"), self._prefixes["document"])
+
+    def dimensions(self) -> int:
+        return self._dimensions or len(self._embed([_DIMENSIONS_PROBE], "document")[0].vector)
+
+    def queries(self, texts: Sequence[str]) -> list[Embedded]:
+        return self._embed([self._prefixes["query"] + text for text in texts], "query")
+
+    def documents(self, texts: Sequence[str]) -> list[Vector]:
+        prefixed = [self._prefixes["document"] + text for text in texts]
+        return [embedded.vector for embedded in self._embed(prefixed, "document")]
+
+    def warnings(self) -> list[str]:
+        if self._unreachable:
+            return ["embedding.url did not answer, so the figures are those of the model that it last served."]
+        return self._encoder.warnings()
+
+    def _key_for(self, role: Role) -> str:
+        """Return the model's cache key, or one for this role if the role changes the vectors."""
+        if role not in self._keys:
+            role_key = fingerprint(self._model_key, role, self._prompted[role])
+            role_matters = self._cache.get([role_key], bool).get(role_key)
+            if role_matters is None:
+                role_matters = self._encoder.depends_on_role(role, self._prompted[role])
+                self._cache.put({role_key: role_matters})  # It is cached because finding out loads the model.
+            self._keys[role] = role_key if role_matters else self._model_key
+        return self._keys[role]
+
+    def _embed(self, texts: list[str], role: Role) -> list[Embedded]:
+        model_key = self._key_for(role)
+        work: CachedWork[str, tuple[bytes, float]] = CachedWork(
+            lambda batch: self._encode(batch, role),
+            lambda text: fingerprint(model_key, text),
+            self._cache if role == "document" or self._caches_queries else None,
+            tuple[bytes, float],
+            batch=self._batch_size,
+        )
+        results = list(work.results(distinct_by_length(texts)))
+        by_text = {
+            text: Embedded(self._checked(np.frombuffer(vector, np.float32)), milliseconds, is_cached)
+            for text, (vector, milliseconds), is_cached in results
+        }
+        return [by_text[text] for text in texts]
+
+    def _encode(self, texts: list[str], role: Role) -> list[tuple[bytes, float]]:
+        """Return each text's vector as bytes, and its share of the milliseconds."""
+        if self._unreachable:
+            raise self._unreachable
+        self._encoder.prepare()
+        role_matters = self._key_for(role) != self._model_key
+        started = time.perf_counter()
+        encoded = self._encoder.encode(texts, role if role_matters else None, self._prompted[role])
+        vectors = [self._checked(np.asarray(vector, np.float32)) for vector in encoded]
+        share = (time.perf_counter() - started) * 1000 / len(texts)
+        return [(vector.tobytes(), share) for vector in vectors]
+
+    def _checked(self, vector: Vector) -> Vector:
+        self._dimensions = self._dimensions or vector.size
+        if vector.shape != (self._dimensions,) or not vector.size or not np.isfinite(vector).all():
+            raise EngineError(
+                f"The embedding model gave a vector of {vector.size} numbers where {self._dimensions} finite ones "
+                "were expected. If the model behind this name changed, set embedding.revision to something new."
+            )
+        return vector
+
+
+_TRUNCATION_FACTOR = 0.75
+_SHORTEST_TEXT = 64
+
+
+class _EmbeddingRow(msgspec.Struct):
+    embedding: list[float]
+    index: int = 0
+
+
+class _EmbeddingsReply(msgspec.Struct):
+    data: list[_EmbeddingRow]
+
+
+@dataclass
+class EndpointEncoder(Encoder):
+    """An embeddings endpoint, whose limits are learned from its refusals."""
+
+    url: str
+    model: str
+    revision: str | None = None
+    dimensions: int | None = None
+    api_key: str | None = field(default=None, repr=False)
+    _largest_batch: int | None = None
+    _truncated: list[str] = field(default_factory=list)
+
+    def identity(self) -> Any:
+        return [self._address, self.model, self.revision, self.dimensions]
+
+    def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
+        return [
+            vector
+            for batch in batched(texts, self._largest_batch or len(texts))
+            for vector in self._encode_within_limits(batch)
+        ]
+
+    def warnings(self) -> list[str]:
+        if not self._truncated:
+            return []
+        return [
+            f"The endpoint embedded only the start of {counted(len(self._truncated), 'text')} past its limit of tokens "
+            f"({some_of(self._truncated, 2)}). To embed all of a document, choose a chunking."
+        ]
+
+    def close(self) -> None:
+        if "_endpoint" in vars(self):
+            self._endpoint.close()
+
+    @cached_property
+    def _endpoint(self) -> ModelEndpoint:
+        return ModelEndpoint("embedding", self._address, self.api_key)
+
+    @property
+    def _address(self) -> str:
+        base, mark, query = self.url.partition("?")
+        return base.rstrip("/").removesuffix("/embeddings") + "/embeddings" + mark + query
+
+    def _encode_within_limits(self, texts: list[str]) -> list[list[float]]:
+        """Embed the texts, halving a batch or truncating a text that the endpoint finds too large."""
+        try:
+            return self._request(texts)
+        except TooLarge as refusal:
+            if len(texts) == 1:
+                return self._encode_truncated(texts[0], refusal)
+        half, truncated_before = (len(texts) + 1) // 2, len(self._truncated)
+        vectors = [*self.encode(texts[:half], None), *self.encode(texts[half:], None)]
+        if len(self._truncated) == truncated_before:  # No text was too long, so there were too many.
+            self._largest_batch = min(half, self._largest_batch or half)
+        return vectors
+
+    def _encode_truncated(self, text: str, refusal: TooLarge) -> list[list[float]]:
+        """Embed as much of the text as the endpoint takes, as a local model does."""
+        length = int(len(text) * _TRUNCATION_FACTOR)
+        while length >= _SHORTEST_TEXT:
+            with suppress(TooLarge):
+                vectors = self._request([text[:length]])
+                self._truncated.append(shorten(text, 40))
+                return vectors
+            length = int(length * _TRUNCATION_FACTOR)
+        raise refusal
+
+    def _request(self, texts: list[str]) -> list[list[float]]:
+        body: dict[str, Any] = {"model": self.model, "input": texts, "encoding_format": "float"}
+        reply = self._endpoint.post(body | ({"dimensions": self.dimensions} if self.dimensions else {}))
+        try:
+            rows = sorted(msgspec.json.decode(reply.content, type=_EmbeddingsReply).data, key=lambda row: row.index)
+        except msgspec.DecodeError:
+            rows = []
+        if len(rows) != len(texts):
+            raise EngineError(
+                f"{self._address} gave {len(rows)} embeddings for {len(texts)} texts. Check embedding.url."
+            )
+        return [row.embedding for row in rows]
