@@ -1,12 +1,14 @@
-"""Scoring a stored run whose hits are spans, or texts that can be located as spans."""
+"""Scoring a run whose hits are spans, or texts that can be located as spans."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import SHOWN_HITS, RunSpans
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
+from ranktrial.analysis.tasks import Scored, Task, naming
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Span
 from ranktrial.core.run import Run
@@ -17,18 +19,60 @@ from ranktrial.datasets.span_files import SpanTexts
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import folded
 from ranktrial.formats.rag_results import Limits, SpanResults, read_results, results_in
+from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
 from ranktrial.scoring.documents import UnlabelledScorer
-from ranktrial.scoring.measures import Measure, parse_measure
+from ranktrial.scoring.measures import SPAN_MEASURES, Measure, parse_measure, require_kind
 from ranktrial.scoring.spans import SpanMatcher, SpanScorer, span_conventions, spans_of
 
+if TYPE_CHECKING:
+    from ranktrial.retrieval.searcher import Searcher
+
 MOST_SHOWN_HITS = 30
+
+
+@dataclass(frozen=True)
+class SpanTask(Task):
+    """The task of retrieving chunks that match the true spans."""
+
+    hits_are_spans = True
+    texts: SpanTexts
+
+    @property
+    def listed_depth(self) -> int:
+        return SHOWN_HITS
+
+    def check_measures(self) -> None:
+        require_kind(self.measures, SPAN_MEASURES, "spans")
+        if any(measure.budget and measure.budget.unit == "tokens" for measure in self.measures):
+            self.texts.loaded_tokenizer()
+
+    def ids_to_find(self) -> list[str]:
+        return []  # Any chunk that matches a true span will do.
+
+    def documents_of(self, corpus: CorpusDocuments) -> DocumentSource:
+        return SpanDocuments(corpus)
+
+    def searcher_of(self, outside: "Searcher", name: str) -> "Searcher":
+        from ranktrial.backends.outside.hits import LocatingSearcher  # A stored run starts sooner without it.
+
+        require_locations(self.labels, self.loaded)
+        return LocatingSearcher(outside, HitLocator(self.texts, self.labels.spans or {}), name)
+
+    def score_searched(self, run: Run) -> Scored:
+        located = LocatedRun(run, self.labels, self.texts)
+        return span_scores(located, self.measures, self.options.conventions(), asked_is_known=True)
+
+    def score_stored(self, run: RunSource) -> Scored:
+        located = located_run(run, self.loaded, self.options)
+        with naming(run):
+            return span_scores(located, self.measures, self.options.conventions(), asked_is_known=run.job is not None)
 
 
 @dataclass(frozen=True)
 class LocatedRun:
     run: Run
     labels: Labels
-    """As they stand in the files that it searched."""
+    """The labels as they are located in the files that this run searched."""
     texts: SpanTexts
     warnings: Sequence[str] = ()
 

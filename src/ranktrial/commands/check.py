@@ -125,7 +125,8 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
     if searchable:
         checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
         checkup.warnings += backend.production_warnings()
-    if dataset.labels.spans is None and (relevant := dataset.labels.relevant_ids()):
+    relevant = inputs.task.ids_to_find()
+    if relevant:
         present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
         checkup.warnings += absent_documents(relevant, present, backend.id_setting or "")
     return searchable

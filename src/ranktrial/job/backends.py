@@ -23,7 +23,6 @@ from ranktrial.backends.elastic.templates import (
     vectors_of,
 )
 from ranktrial.backends.elastic.vectors import EXACT, storage_of
-from ranktrial.backends.outside.hits import LocatingSearcher
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
@@ -31,7 +30,6 @@ from ranktrial.core.records import Json, Span
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.dataset import unreachable_spans
-from ranktrial.datasets.locating import HitLocator
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
 from ranktrial.job.connection import connect
 from ranktrial.job.inputs import JobInputs
@@ -46,7 +44,7 @@ from ranktrial.job.searches import (
     searches_of,
 )
 from ranktrial.models.tokenizer import DEFAULT_TOKENIZER
-from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource, SpanDocuments
+from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource
 from ranktrial.retrieval.query_stages import VectorSearcher, with_query_vectors
 from ranktrial.retrieval.searcher import Searcher, StageTime
 from ranktrial.runtime.cache import open_cache
@@ -346,7 +344,7 @@ class CombinedBackend(Backend):
 
     def __init__(self, inputs: JobInputs, progress: Progress, journal: Journal, resources: ExitStack) -> None:
         config, self._dataset = inputs.config, inputs.dataset
-        self._search, self._span_texts, self._shared = config.search, inputs.span_texts, inputs.shared
+        self._search, self._task, self._shared = config.search, inputs.task, inputs.shared
         self.outside = OutsideSearches(inputs, journal, resources)
         self.engine = None
         if config.search.uses_engine:
@@ -375,16 +373,12 @@ class CombinedBackend(Backend):
             vectors = {query.id: query.vector for query in self.queries}
             is_first = name == self.outside.needing_vectors[0]  # A fusion adds up its searches' times.
             searcher = VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
-        true_spans = self._dataset.labels.spans
-        if true_spans is None:
-            return searcher
-        return LocatingSearcher(searcher, HitLocator(self._span_texts, true_spans), self._search.config_key(name))
+        return self._task.searcher_of(searcher, self._search.config_key(name))
 
     def documents(self) -> DocumentSource:
         if self.engine:
             return self.engine.documents()
-        corpus = CorpusDocuments(self._dataset.corpus.read if self._dataset.corpus else list)
-        return corpus if self._dataset.labels.spans is None else SpanDocuments(corpus)
+        return self._task.documents_of(CorpusDocuments(self._dataset.corpus.read if self._dataset.corpus else list))
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         """Return the documents' titles. The jobs of a sweep look each up only once, unless the index is live."""

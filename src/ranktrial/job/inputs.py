@@ -7,17 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ranktrial.analysis.findings import RunSpans, ScoredRun
+from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.gates import Owed, check_gates
 from ranktrial.analysis.inputs import RunSource, reworded
 from ranktrial.analysis.options import Options
-from ranktrial.analysis.scored_runs import listed_depth, score_run, scorer_for
-from ranktrial.analysis.spans import LocatedRun, span_scores
+from ranktrial.analysis.scored_runs import score_run, task_for
+from ranktrial.analysis.tasks import Task
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
-from ranktrial.core.run import Run
-from ranktrial.core.scores import Scores
 from ranktrial.datasets.corpus import CorpusChoices
 from ranktrial.datasets.dataset import (
     Dataset,
@@ -42,7 +40,6 @@ from ranktrial.formats.reading import Reading
 from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.runtime.work import SharedWork
-from ranktrial.scoring.measures import SPAN_MEASURES, require_kind
 from ranktrial.store.job_folder import read_any_queries, with_known_sources
 from ranktrial.store.output_folder import outputs_among
 
@@ -106,7 +103,7 @@ class JobInputs:
     def has_only_hits(self) -> bool:
         """Whether only the hits tell what a document says. A public collection may take hours to fetch."""
         has_corpus = self.dataset.corpus is not None and self.config.dataset.kind != "ir_datasets"
-        return not (self.config.search.uses_engine or has_corpus or self.config.dataset.kind == "spans")
+        return not (self.config.search.uses_engine or has_corpus or self.task.hits_are_spans)
 
     @property
     def keeps_documents(self) -> bool:
@@ -114,8 +111,9 @@ class JobInputs:
         return self.config.judge.is_chosen or self.has_only_hits
 
     @property
-    def listed_depth(self) -> int:
-        return listed_depth(self.dataset.labels, self.config.measures())
+    def task(self) -> Task:
+        loaded = LoadedLabels(self.dataset.labels, {}, self.dataset.label_inputs)
+        return task_for(loaded, self.options, texts=self.span_texts)
 
     def with_labels(self, added: LabelFile) -> "JobInputs":
         dataset, known = self.dataset, self.dataset.labels
@@ -138,13 +136,6 @@ class JobInputs:
         """Return the function that was passed from Python for this config key, or else the one that `name` imports."""
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
 
-    def scored(self, run: Run) -> tuple[Scores, RunSpans | None]:
-        labels, measures, conventions = self.dataset.labels, self.config.measures(), self.options.conventions()
-        if labels.spans is not None:
-            return span_scores(LocatedRun(run, labels, self.span_texts), measures, conventions, asked_is_known=True)
-        scorer = scorer_for(labels, measures, conventions, keep_hits=True)
-        return scorer.finish([scorer.summarise(run)], asked_is_known=True), None
-
 
 def read_inputs(job: "PlannedJob") -> JobInputs:
     config = job.config
@@ -162,7 +153,7 @@ def read_inputs(job: "PlannedJob") -> JobInputs:
     inputs = JobInputs(config, options, dataset, of_labels, job.functions, whole.queries, texts, job.shared)
     inputs = _with_baseline(inputs, whole.labels)
     if labelled:
-        _check_measures(inputs)
+        inputs.task.check_measures()
     return inputs
 
 
@@ -183,21 +174,11 @@ def _dataset_key(config: Config) -> str:
     return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config))
 
 
-def _check_measures(inputs: JobInputs) -> None:
-    labels, measures = inputs.dataset.labels, inputs.config.measures()
-    if labels.spans is None:
-        scorer_for(labels, measures, inputs.options.conventions(), keep_hits=True)
-        return
-    require_kind(measures, SPAN_MEASURES, "spans")
-    if any(measure.budget and measure.budget.unit == "tokens" for measure in measures):
-        inputs.span_texts.loaded_tokenizer()
-
-
 def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if inputs.config.gates.baseline is None:
         return inputs
     dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
-    known = {query.id: query for query in inputs.all_queries} if labels.spans is not None else {}
+    known = {query.id: query for query in inputs.all_queries} if inputs.task.hits_are_spans else {}
     loaded = LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files)
     baseline = score_run(stored, loaded, inputs.options, keep_hits=True)
     asked = [query.id for query in dataset.queries]

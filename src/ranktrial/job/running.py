@@ -40,7 +40,6 @@ from ranktrial.judging.judges import Judged, PoolJudging, pairs_to_judge
 from ranktrial.retrieval.documents import (
     CorpusDocuments,
     Documents,
-    SpanDocuments,
     documents_in,
     is_worth_reading,
     readable,
@@ -231,8 +230,8 @@ def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backe
 def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
     """Read the titles, documents and facts that are needed after the backend is closed."""
     dataset, system = inputs.dataset, backend.facts()
-    relevant = dataset.labels.relevant_ids() if dataset.labels.spans is None else []  # A span is no indexed id.
-    listed = retrieved.run.cut(inputs.listed_depth)
+    relevant = inputs.task.ids_to_find()
+    listed = retrieved.run.cut(inputs.task.listed_depth)
     titles = backend.titles(shown := list(dict.fromkeys([*listed.docs.as_list(), *relevant])))
     absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
     titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
@@ -286,8 +285,7 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
     if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
         came = baseline.documents(pairs) | came
     source = backend.documents()
-    if corpus and inputs.dataset.labels.spans is not None:  # Its index lacks the baseline's chunks.
-        source = SpanDocuments(CorpusDocuments(corpus.read))
-    elif corpus and config.chunking.method != "none":  # An index holds a chunked document in pieces.
-        source = CorpusDocuments(corpus.read)
+    # An index holds a chunked document in pieces, and lacks the chunks of a baseline that was cut differently.
+    if corpus and (inputs.task.hits_are_spans or config.chunking.method != "none"):
+        source = inputs.task.documents_of(CorpusDocuments(corpus.read))
     return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])

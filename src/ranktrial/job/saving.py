@@ -87,7 +87,7 @@ def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
 def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
     dataset, options = inputs.dataset, inputs.options
-    bare, spans = inputs.scored(retrieved.run)
+    bare, spans = inputs.task.score_searched(retrieved.run)
     scores = searched.with_warnings(bare)
     run = ScoredRun(
         scores,
@@ -129,7 +129,7 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         searched.facts,
         findings.gates,
         findings.warnings,
-        spans=dataset.labels.spans is not None,
+        spans=inputs.task.hits_are_spans,
         label_files=[file.path for file in dataset.label_inputs],
         rerankers=scored.rerankers,
         name=inputs.config.name,

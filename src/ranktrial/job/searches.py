@@ -208,7 +208,7 @@ class OutsideSearches:
                 one.score,
                 one.fields,
                 _kept_fields(inputs),
-                config.dataset.kind == "spans",
+                inputs.task.hits_are_spans,
             )
             cached = one.cache or top.cache
             if name in functions:
@@ -247,7 +247,7 @@ def _kept_fields(inputs: JobInputs) -> KeptFields:
     if inputs.keeps_documents:
         names, top_n = [ALL_FIELDS], max(top_n, config.judge.depth)
     if config.show_fields:
-        names, top_n = [ALL_FIELDS], max(top_n, inputs.listed_depth)
+        names, top_n = [ALL_FIELDS], max(top_n, inputs.task.listed_depth)
     # In a fusion, a hit from any depth may rise to the top.
     return KeptFields(names, None if config.search.searches else top_n)
 
