@@ -11,13 +11,11 @@ import signal
 import sys
 import textwrap
 from contextlib import nullcontext, suppress
-from pathlib import Path
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
 from ranktrial.commands import ALIASES, COMMANDS, GROUPS, TAKE_OVERRIDES, function_of
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of, notes_on
-from ranktrial.runtime.files import started_early
 from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
 _USAGE = "ranktrial [-m] [key=value ...]\n       ranktrial COMMAND ...  (each has --help)"
@@ -136,19 +134,17 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
     words = _with_dashes(arguments[1:])
     if command in TAKE_OVERRIDES:
         return _call(command, vars(_OverridesParser(command).read(words)))
-    run_file = _value_of("--run", words) if command == "evaluate" else None
-    with started_early(Path(run_file)) if run_file else nullcontext():  # It runs while the command is imported.
-        from ranktrial.cli import flags  # A job or a sweep does not wait for cyclopts.
+    from ranktrial.cli import flags  # A job or a sweep does not wait for cyclopts.
 
-        if _asks_for_help(words):
-            flags.print_help(command)
-            return 0
-        try:
-            given = flags.read_flags(command, words)
-        except InputError as error:
-            _move_earlier_report(command, words, error)
-            raise
-        return _call(command, given)
+    if _asks_for_help(words):
+        flags.print_help(command)
+        return 0
+    try:
+        given = flags.read_flags(command, words)
+    except InputError as error:
+        _move_earlier_report(command, words, error)
+        raise
+    return _call(command, given)
 
 
 def _call(command: str, given: dict[str, Any]) -> int:

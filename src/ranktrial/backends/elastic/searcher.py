@@ -241,7 +241,6 @@ class EngineSearcher:
         self._progress = progress
         self._journal = journal or Journal(progress, enabled=False)
         self._asked = self._asked_again = 0
-        self._expects_ties = False
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         search, concurrency = self._search, self._cluster.client.concurrency
@@ -276,16 +275,12 @@ class EngineSearcher:
         body = search.body(self._cluster.client, query, target, depth)
         if search.verbatim:
             return VerbatimSearch(query, body, target, depth, search.size)
-        return PendingSearch(
-            query, body, target, depth, sizing_of(body, target, search.size), by_id, self._expects_ties
-        )
+        return PendingSearch(query, body, target, depth, sizing_of(body, target, search.size), by_id)
 
     def hit_lists(self, queries: Sequence[Query], depth: int) -> list[HitList]:
         """Return each query's hit list, from the cache or else from one batch of searches."""
-        # The ranking is the same either way. If lists often end in a tie, ask for more hits; if most do, sort by id.
-        if not self._expects_ties and self._asked_again > self._asked / 10:
-            self._expects_ties, self._asked, self._asked_again = True, 0, 0
-        by_id, expected_ties = self._asked >= 50 and self._asked_again > self._asked / 3, self._expects_ties
+        # The ranking is the same either way. If many lists end in a tie, sorting by id at once saves a second request.
+        by_id = self._asked >= 50 and self._asked_again > self._asked / 3
         searches = [self.pending(query, depth, by_id) for query in queries]
         requests = {search.query.id: search.request() for search in searches}
         cache = self._cache
@@ -301,7 +296,7 @@ class EngineSearcher:
         found = [
             hits._replace(request=abridged(requests[search.query.id])) for search, hits, _ in work.results(searches)
         ]
-        if not by_id and expected_ties == self._expects_ties:
+        if not by_id:
             self._asked += sum(not hits.cached for hits in found)
             self._asked_again += sum(search.asked_again for search in searches if isinstance(search, PendingSearch))
         return found
@@ -310,8 +305,6 @@ class EngineSearcher:
         """Send requests until every search has its hit list. `requests` holds the first of each, by query id."""
         waiting = searches
         while waiting:
-            if numbered := self._target.numbered:
-                requests = {qid: numbered.asking(request) for qid, request in requests.items()}
             named = [(f"query '{search.query.id}'", requests[search.query.id]) for search in waiting]
             for search, response in zip(waiting, self._multi_search.search(named), strict=True):
                 search.take(response)

@@ -168,8 +168,6 @@ class PendingSearch:
     sizing: Sizing
     by_id: bool = False
     """Whether the engine breaks the ties itself, by sorting on the id."""
-    expects_ties: bool = True
-    """Whether long ties are likely. If not, the first request asks for only a few extra hits."""
     found: HitList | None = None
     asked_again: bool = False
 
@@ -190,8 +188,6 @@ class PendingSearch:
     def _initial_size(self) -> int:
         exactly_enough = self.depth + 1 if self.query.excluded else self.depth
         size = exactly_enough if self.by_id else first_size(self.depth)
-        if self._can_sort and not (self.expects_ties or self.target.has_passages or self.query.excluded):
-            size = min(size, self.depth + _FEWEST_EXTRA)
         if self.target.has_passages:
             size *= 2
         if self.sizing.page:
