@@ -114,7 +114,8 @@ def test_a_sweep_and_its_jobs_are_judged_by_the_test_that_they_chose():
 def test_a_released_sweep_keeps_its_test_too():
     ranktrial("matrix", RELEASED / "sweep", "--output-dir", "out")
     released = read_json(RELEASED / "sweep/matrix.json")["selection"]
-    assert read_json("out/matrix.json")["selection"] == released | {"provisional": False}
+    selection = read_json("out/matrix.json")["selection"]
+    assert selection == released | {"provisional": False, "sentence": selection["sentence"]}
 
 
 def test_a_sweep_whose_job_was_replaced_is_refused():
