@@ -277,6 +277,21 @@ def test_a_redirect_keeps_the_question_and_takes_no_header_to_another_server(mon
     assert "x-api-key" not in other.requests[0].headers
 
 
+def test_a_redirects_cookie_is_not_sent_and_its_time_counts():
+    def redirect(request, _):
+        time.sleep(0.2)
+        return 307, b"", {"location": other.url + request.path, "set-cookie": "seen=1"}
+
+    with search_api() as other, serving(redirect) as url:
+        assert job(*labelled_queries(1), other.search(url=url))["latency"]["p50_ms"] >= 200
+    assert other.requests[0].headers["cookie"] is None
+
+
+def test_a_redirect_whose_address_is_not_utf8_is_named():
+    with search_api(lambda _: (307, b"", {"location": "/caf\xe9"})) as api:
+        assert "It redirects to /caf" in refusal(*labelled_queries(1), api.search(), status=3)
+
+
 def test_a_redirect_within_a_server_keeps_the_headers_and_no_cookie_is_kept(monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", SECRET)
 

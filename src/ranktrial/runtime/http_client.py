@@ -11,7 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from http.cookiejar import DefaultCookiePolicy
 from typing import TYPE_CHECKING, Any, cast
@@ -148,7 +148,7 @@ class HttpReply:
     content: bytes
     headers: Mapping[str, str]
     milliseconds: float
-    """The time of this one request, without earlier tries or the wait for its turn."""
+    """The time of this request and its redirects, without earlier tries or the wait for its turn."""
 
     @property
     def ok(self) -> bool:
@@ -189,7 +189,9 @@ class _ApiSession(requests.Session):
 
     def get_redirect_target(self, resp: requests.Response) -> str | None:
         """Return where a reply redirects to, unless the request would lose its body or its query string."""
-        target = super().get_redirect_target(resp)
+        target = None
+        with suppress(UnicodeDecodeError):  # An address that is not UTF-8 is not followed.
+            target = super().get_redirect_target(resp)
         if target is None:
             return None
         if resp.request.method == "GET":
@@ -201,6 +203,7 @@ class _ApiSession(requests.Session):
     def rebuild_auth(self, prepared_request: requests.PreparedRequest, response: requests.Response) -> None:
         """Keep all of the user's headers on a redirect within one host, and drop them on a redirect to another."""
         previous, headers = response.request, prepared_request.headers
+        headers.pop("cookie", None)  # requests passes on those that the redirect set, whatever the session's policy.
         if not self.should_strip_auth(previous.url or "", prepared_request.url or ""):  # type: ignore[no-untyped-call]
             headers.update({name: previous.headers[name] for name in self._user_headers if name in previous.headers})
             return
@@ -303,7 +306,7 @@ class HttpClient:
                 verify=self._verify,
                 cert=self._cert,
             )
-        return replies[-1]
+        return replace(replies[-1], milliseconds=sum(reply.milliseconds for reply in replies))
 
     def _wait_for_turn(self) -> None:
         """Wait until both the rate and any Retry-After allow a request. Closing the client ends the wait."""
