@@ -55,13 +55,6 @@ def some_of(names: Iterable[object], most: int = 5) -> str:
     return shown + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
 
 
-def first_few(warnings: Iterable[str], most: int = 3) -> list[str]:
-    """Keep the first few warnings and count the rest, for when each of many files may give one."""
-    listed = list(dict.fromkeys(warnings))
-    more = [f"Other files gave {counted(len(listed) - most, 'such warning')} more."] if len(listed) > most else []
-    return listed[:most] + more
-
-
 def shorten(text: str, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 

@@ -7,6 +7,7 @@ from support.commands import refusal, write, write_lines
 from support.readers import corpus_of, documents_of, tarred
 
 from ranktrial import InputError
+from ranktrial.core.warnings import collecting
 from ranktrial.formats import limits
 
 POT = {"title": "Pot", "text": "blue"}
@@ -47,8 +48,9 @@ def test_the_engines_id_wins_unless_another_is_named():
 
 def test_a_reply_that_holds_a_part_says_so():
     corpus = corpus_of({"hits": {"total": {"value": 5000}, "hits": [HIT]}})
-    list(corpus.read())
-    assert "1 of the search's 5,000 hits" in corpus.warnings[0]
+    with collecting() as warnings:
+        list(corpus.read())
+    assert "1 of the search's 5,000 hits" in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -109,8 +111,9 @@ def test_records_among_other_files_are_pointed_out():
     folder = write("d/a.jsonl", '{"id": 1, "text": "x"}').parent
     write("d/notes.txt", "x")
     corpus = corpus_of(folder)
-    assert [record.id for _, record in corpus.read()] == ["a.jsonl", "notes.txt"]
-    assert "dataset.include" in corpus.warnings[0]
+    with collecting() as warnings:
+        assert [record.id for _, record in corpus.read()] == ["a.jsonl", "notes.txt"]
+    assert "dataset.include" in warnings[0]
 
 
 def test_pages():

@@ -7,6 +7,7 @@ from support.commands import ranktrial, read_json, read_lines, write
 from support.readers import corpus_of, documents_of, texts_of
 
 from ranktrial import InputError, RanktrialWarning, label
+from ranktrial.core.warnings import collecting
 from ranktrial.formats.text_file import TextFile
 from ranktrial.judging.page.server import SheetFile
 
@@ -143,8 +144,9 @@ def test_documents_that_are_files():
     write("docs/b.html", "<p>лось".encode("utf-16"))
     assert documents_of(folder, encoding="cp1250")["a.txt"]["text"] == "łoś"
     corpus = corpus_of(folder)
-    assert [record.fields["text"] for _, record in corpus.read()] == ["лось"]
-    assert all(told in " ".join(corpus.warnings) for told in ("'a.txt'", "dataset.encoding", "UTF-16"))
+    with collecting() as warnings:
+        assert [record.fields["text"] for _, record in corpus.read()] == ["лось"]
+    assert all(told in " ".join(warnings) for told in ("'a.txt'", "dataset.encoding", "UTF-16"))
 
 
 def test_a_log():

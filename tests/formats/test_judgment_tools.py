@@ -6,6 +6,7 @@ from support.readers import hits_of, labels_of, queries_of, saved, texts_of
 
 from ranktrial import InputError, evaluate
 from ranktrial.core.records import Query
+from ranktrial.core.warnings import collecting
 from ranktrial.datasets.labels import load_labels
 from ranktrial.formats.labels import QrelsReader, holds_labels
 from ranktrial.formats.reading import Reading
@@ -126,7 +127,9 @@ def test_rank_eval_with_its_searches_written_out():
     requests = [{"id": "r", "request": body, "ratings": [{"_id": "a", "rating": 1}]}]
     assert by_text("GET shop/_rank_eval\n" + json.dumps({"requests": requests})) == {"red tent": {"a": 1}}
     requests.append({"id": "all", "request": {"query": {"match_all": {}}}, "ratings": []})
-    assert "'all' search for several texts or none" in QrelsReader({"requests": requests}).read().warnings[0]
+    with collecting() as warnings:
+        QrelsReader({"requests": requests}).read()
+    assert "'all' search for several texts or none" in warnings[0]
 
 
 @pytest.mark.parametrize(

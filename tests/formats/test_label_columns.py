@@ -9,6 +9,7 @@ from support.commands import write
 
 from ranktrial.core.labels import GradeColumns
 from ranktrial.core.run import Ids, Run
+from ranktrial.core.warnings import collecting
 from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError
 from ranktrial.formats import label_collector, run_tables
@@ -34,12 +35,13 @@ def read(path, reading, in_columns):
         patch.setattr(label_collector, "BLOCK_BYTES", 64)
         patch.setattr(run_tables, "is_worth_polars", lambda block: in_columns and bool(block))
         try:
-            file = QrelsReader(path, reading).read()
+            with collecting() as warnings:
+                file = QrelsReader(path, reading).read()
         except InputError as error:
             return str(error)
     labels = pickle.loads(pickle.dumps(file.labels))
     listed = [(qid, list(grades.items())) for qid, grades in labels.qrels.items()]
-    return listed, file.votes, file.warnings, labels.positive_qids(), labels_fingerprint(labels)
+    return listed, file.votes, warnings, labels.positive_qids(), labels_fingerprint(labels)
 
 
 @given(

@@ -9,6 +9,7 @@ from support.commands import ranktrial, read_json, refusal, write, write_lines
 from support.readers import documents_of, hits_of, labels_of, texts_of
 
 from ranktrial import InputError
+from ranktrial.core.warnings import collecting
 from ranktrial.formats.labels import QrelsReader
 from ranktrial.formats.queries import read_queries
 from ranktrial.formats.runs import RunReader
@@ -45,9 +46,10 @@ def test_a_documents_field_takes_no_role_of_quepids(field):
 
 
 def test_a_second_column_of_labels_is_named():
-    read = QrelsReader(write("file", "query,docid,rating,relevance\ntent,a,3,0\n")).read()
+    with collecting() as warnings:
+        read = QrelsReader(write("file", "query,docid,rating,relevance\ntent,a,3,0\n")).read()
     assert read.labels.qrels == {"tent": {"a": 3}}
-    assert "not from 'relevance'" in read.warnings[0]
+    assert "not from 'relevance'" in warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -142,10 +144,12 @@ def test_colberts_ranking_is_no_qrels():
 def test_each_quote_is_judged_by_itself_and_told():
     rows = "".join(f"d{n}\tplain text\n" for n in range(30_000))
     file = TextFile(write("file", f'{rows}a\t"open\nb\tshut"\nc\t"two\nlines"\n'))
-    assert [query.text for query in read_queries(file)[-3:]] == ['"open', 'shut"', "two\nlines"]
-    assert "line 30001 and closes on line 30002, and lines like these were read as rows" in file.warnings[0]
-    read_queries(file := TextFile(write("file", 'query\n"open\ntent\nshut"\n')))
-    assert "read as one cell" in file.warnings[0]
+    with collecting() as warnings:
+        assert [query.text for query in read_queries(file)[-3:]] == ['"open', 'shut"', "two\nlines"]
+    assert "line 30001 and closes on line 30002, and lines like these were read as rows" in warnings[0]
+    with collecting() as warnings:
+        read_queries(TextFile(write("file", 'query\n"open\ntent\nshut"\n')))
+    assert "read as one cell" in warnings[0]
 
 
 def test_lists_keep_their_labels_and_scores():

@@ -14,6 +14,7 @@ from support.commands import COMMAND, ranktrial, read_json, refusal, write
 from support.readers import documents_of, hits_of, labels_of, queries_of, tarred, texts_of, workbook, zipped
 
 from ranktrial import InputError
+from ranktrial.core.warnings import collecting
 from ranktrial.formats import limits
 from ranktrial.formats.labels import QrelsReader
 
@@ -118,8 +119,9 @@ def test_an_id_keeps_the_zeros_that_excel_shows():
 
 def test_other_sheets_are_named():
     rows = [["query", "docid", "rating"], ["tent", "a", 1]]
-    read = QrelsReader(write("book.xlsx", workbook(empty=[], Ann=rows, Bob=rows))).read()
-    assert "only the sheet 'Ann' was read, not 'Bob'" in read.warnings[0]
+    with collecting() as warnings:
+        read = QrelsReader(write("book.xlsx", workbook(empty=[], Ann=rows, Bob=rows))).read()
+    assert "only the sheet 'Ann' was read, not 'Bob'" in warnings[0]
     assert read.origin.path == "book.xlsx"
 
 

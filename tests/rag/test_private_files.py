@@ -15,6 +15,7 @@ from support.endpoints import embedding_endpoint, vectors_for
 from support.handbook import material, said
 from support.rated_world import chat_endpoint
 
+from ranktrial.core.warnings import collecting
 from ranktrial.datasets.corpus import CorpusChoices, file_corpus
 from ranktrial.datasets.folders import FolderFilter
 
@@ -50,7 +51,9 @@ def repository(handbook):
 
 def read(name, **chosen):
     corpus = file_corpus([name], CorpusChoices(chosen=FolderFilter(**chosen)))
-    return {record.id for _, record in corpus.read()}, " ".join(corpus.warnings)
+    with collecting() as warnings:
+        ids = {record.id for _, record in corpus.read()}
+    return ids, " ".join(warnings)
 
 
 def packed(kind):

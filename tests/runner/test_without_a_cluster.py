@@ -9,6 +9,7 @@ from support.commands import dataset, own_search, ranking, ranktrial, read_json
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import Composer
 from ranktrial.core.records import Query, Record
+from ranktrial.core.warnings import collecting
 from ranktrial.job.running import run_job
 from ranktrial.job.searches import Backend
 from ranktrial.retrieval.documents import CorpusDocuments
@@ -88,5 +89,6 @@ def test_any_searcher_can_be_reranked():
 @pytest.mark.parametrize(("method", "warned"), [("minmax", True), ("rrf", False)])
 def test_fusing_scores_that_only_count_down_is_warned_of(method, warned):
     parts = [(WordCounter("text", scored=False), None), (WordCounter("title"), 1)]
-    warnings = FusedSearcher(parts, Fusion(method)).search([Query("q", "red")], 10).warnings
+    with collecting() as warnings:
+        FusedSearcher(parts, Fusion(method)).search([Query("q", "red")], 10)
     assert ["do not match its order" in warning for warning in warnings] == [True] * warned

@@ -1,6 +1,6 @@
 """Audits: drawing the pairs that people should rate to settle a comparison, and the verdict from their ratings."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
 from ranktrial.core.labels import TOP_GRADE, Labels, Pair
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
+from ranktrial.core.warnings import quietly, warn
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.judging.sheets import Draw, RatedSheet, packed, unpacked
@@ -96,7 +97,6 @@ class DrawnAudit:
     loaded: LoadedLabels
     jobs: list[JobFolder]
     summary: str
-    warnings: list[str]
 
 
 def draw_audit(
@@ -155,15 +155,16 @@ def draw_audit(
         raise InputError(
             f"{cause} the {counted(len(weights), 'pair')} that the runs rank differently, so there is nothing to audit."
         )
-    warnings = [*loaded.warnings, *_left_out(runs, qids, loaded, held_out)]
+    if held_out is None:
+        _warn_of_unaudited_queries(runs, qids, loaded)
     if len(design.sample) < min(FEWEST_RATINGS, len(weights) - len(known)):
-        warnings.append(f"An interval from fewer than {FEWEST_RATINGS} ratings is not to be trusted. Raise the budget.")
+        warn(f"An interval from fewer than {FEWEST_RATINGS} ratings is not to be trusted. Raise the budget.")
     summary = (
         f"Drew {len(design.sample):,} of the {counted(len(weights), 'pair')} that decide {measure} of {best} against "
         f"{baseline} on {counted(len(qids), 'query', 'queries')}"
         + (f"; people have labelled {len(known):,} already." if known else ".")
     )
-    return DrawnAudit(draw, [drawn.pair for drawn in design.sample], loaded, jobs, summary, warnings)
+    return DrawnAudit(draw, [drawn.pair for drawn in design.sample], loaded, jobs, summary)
 
 
 def _audited_queries(runs: AuditedRuns, loaded: LoadedLabels, held_out: Collection[str] | None) -> set[str]:
@@ -177,11 +178,11 @@ def _audited_queries(runs: AuditedRuns, loaded: LoadedLabels, held_out: Collecti
     return qids.intersection(listed or qids, qids if held_out is None else held_out)
 
 
-def _left_out(runs: AuditedRuns, qids: set[str], loaded: LoadedLabels, held_out: Collection[str] | None) -> list[str]:
-    if held_out is not None or not (others := [qid for qid in runs.qids if qid not in qids]):
-        return []
-    why = "the query file lacks" if loaded.listed else "only some runs have"
-    return [f"The audit leaves out {counted(len(others), 'query', 'queries')} that {why} ({some_of(others, 3)})."]
+def _warn_of_unaudited_queries(runs: AuditedRuns, qids: set[str], loaded: LoadedLabels) -> None:
+    others = [qid for qid in runs.qids if qid not in qids]
+    if others:
+        why = "the query file lacks" if loaded.listed else "only some runs have"
+        warn(f"The audit leaves out {counted(len(others), 'query', 'queries')} that {why} ({some_of(others, 3)}).")
 
 
 def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, options: Options) -> dict[str, Scores]:
@@ -190,7 +191,8 @@ def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, op
             f"With no labels, none of the {len(rivals)} candidates is the best one to audit. "
             "Have a judge label them, or name one with --baseline-run and --candidate-run."
         )
-    scores = {name: score_run(run, loaded, options, keep_hits=False).scores for name, run in rivals.items()}
+    with quietly():  # These scores only pick the candidate, and are not reported.
+        scores = {name: score_run(run, loaded, options, keep_hits=False).scores for name, run in rivals.items()}
     common = sorted(set.intersection(*(set(scored.qids) for scored in scores.values())))
     return {name: scored.on(common) for name, scored in scores.items()}
 
@@ -204,7 +206,8 @@ def with_audit(
     draw, labels = sheet.draw, findings.labels
     if stored.keys() != findings.runs.keys():
         raise InputError("An audit needs stored runs, and a function was given. Save its run with ranktrial.run.")
-    runs = AuditedRuns(stored, parse_measure(draw.measure), labels)
+    with quietly():  # The runs gave their warnings when they were scored.
+        runs = AuditedRuns(stored, parse_measure(draw.measure), labels)
     is_swapped = len(stored) == 2 and runs.hashes[baseline] == draw.candidate
     if runs.all_runs != draw.all_runs or not (is_swapped or runs.hashes[baseline] == draw.baseline):
         other = "other runs" if runs.all_runs != draw.all_runs else f"the baseline {runs.name_of(draw.baseline)}"
@@ -247,13 +250,10 @@ def with_audit(
         agreement=_agreement(grades, rated, model_top, human_top),
         sheet=sheet.file.as_input(),
     )
-    warnings = [
-        *sheet.file.warnings,
-        *_sheet_warnings(audit, estimates, ratings),
-        *_scale_warnings(list(rated.values()), known),
-    ]
-    warnings += _reach_warnings(audit, findings, options)
-    return replace(findings, audit=audit, warnings=[*warnings, *findings.warnings], next_commands=[])
+    _warn_of_unrated_rows(audit, estimates, ratings)
+    _warn_of_odd_ratings(list(rated.values()), known)
+    _warn_of_what_is_unsettled(audit, findings, options)
+    return replace(findings, audit=audit, next_commands=[])
 
 
 class _Gains:
@@ -324,48 +324,48 @@ def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float
     return agreement_of([grades[pair] for pair in both], [rated[pair] for pair in both], *tops) if both else None
 
 
-def _sheet_warnings(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> Iterator[str]:
+def _warn_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> None:
     unused = len(ratings) - ratings.count(None) - audit.n_labels
     if remaining := len(ratings) - audit.n_labels - audit.n_skipped - unused:
-        yield (
+        warn(
             f"{remaining:,} of the sheet's {len(ratings):,} rows remain to be rated, so the interval is wider. "
             "Do not stop just because it looks decided: that favours luck."
         )
     if unused:
-        yield f"{counted(unused, 'rating')} after long gaps went unused. Rate in the order of the column 'row'."
+        warn(f"{counted(unused, 'rating')} after long gaps went unused. Rate in the order of the column 'row'.")
     if audit.n_skipped:
         hoped = verdict_of(*(estimate.without_extremes for estimate in estimates))
         effect = (
             "would not change the verdict" if hoped == audit.verdict else f"would change the verdict from '{hoped}'"
         )
-        yield (
+        warn(
             f"{counted(audit.n_skipped, 'row')} of the sheet {'was' if audit.n_skipped == 1 else 'were'} skipped, "
             f"perhaps not at random. The interval allows for their extreme ratings, which {effect}."
         )
 
 
-def _reach_warnings(audit: Audit, findings: Findings, options: Options) -> Iterator[str]:
+def _warn_of_what_is_unsettled(audit: Audit, findings: Findings, options: Options) -> None:
     """Warn of what a reader may wrongly take the audit to have settled."""
     if audit.other_picks:
-        yield (
+        warn(
             f"{audit.candidate} is the best on the given labels, but some folds picked {some_of(audit.other_picks)}, "
             "and the cross-validated figure is of those too. To audit one run alone, name it as --candidate-run."
         )
     asked = options.chosen_measures(spans=False)[0]
     if options.names_measures and str(asked) not in (audit.measure, audit.measure.replace("dcg", "ndcg")):
-        yield f"The sheet was drawn for {audit.measure}, so the audit says nothing of {asked}."
+        warn(f"The sheet was drawn for {audit.measure}, so the audit says nothing of {asked}.")
     if audit.verdict == "worse" and findings.gates and findings.passed:
-        yield "The gates pass, though the audit says worse: they stay on the labels that were given."
+        warn("The gates pass, though the audit says worse: they stay on the labels that were given.")
 
 
-def _scale_warnings(ratings: Sequence[float], known: Mapping[Pair, float]) -> Iterator[str]:
+def _warn_of_odd_ratings(ratings: Sequence[float], known: Mapping[Pair, float]) -> None:
     top, known_top = max(ratings), max(known.values(), default=0)
     if top > max(TOP_GRADE, known_top):
-        yield f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, fix it."
+        warn(f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, fix it.")
     elif len(known) >= FEWEST_RATINGS and 0 < known_top != top:
-        yield (
+        warn(
             f"The sheet's ratings reach {top:g} and people's earlier labels {known_top:g}, and the audit adds them up. "
             "Rate on the scale of the earlier ones, or use --gain binary."
         )
     if len(set(ratings)) == 1 and len(ratings) >= FEWEST_RATINGS:
-        yield f"Every rating of the sheet is {top:g}, so the interval cannot show how unsure it is."
+        warn(f"Every rating of the sheet is {top:g}, so the interval cannot show how unsure it is.")

@@ -2,19 +2,20 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice, permutations, product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranktrial.analysis.inputs import RunLabels, RunSource, reworded
+from ranktrial.analysis.inputs import RunLabels, RunSource, warn_of_reworded_queries
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.spans import located_run
 from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
+from ranktrial.core.warnings import collecting, warn
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.text_file import check_encoding
@@ -29,7 +30,6 @@ class FusedRuns(NamedTuple):
     blocks: Iterator[Run]
     """Each is fused when it is asked for."""
     n_queries: int
-    warnings: list[str]
 
 
 def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None) -> FusedRuns:
@@ -37,35 +37,37 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
     Conventions(order=order)  # It refuses an unknown order.
     check_encoding(encoding)
     check_positive("depth", depth)
-    stored = [RunSource(source, order, encoding) for source in sources]
-    runs = [run.whole() for run in stored]
+    runs = [_read_for_fusion(source, fusion, order, encoding) for source in sources]
     shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
     if not shared:
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
     qids = dict.fromkeys(qid for run in runs for qid in run.qids)
-    warnings = [
-        text if text.startswith(source.name) else f"{source.name}: {text}"
-        for source in stored
-        if source.name
-        for text in source.warnings
-    ]
-    for source, run in zip(stored, runs, strict=True):
-        ranked = _counting_down(run) if source.name and fusion.method != "rrf" else []
-        if ranked:
-            warnings.append(
-                f"{source.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
-                f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
-            )
     if nested := _nested_spans(runs):
-        warnings.append(
+        warn(
             f"The runs seem to be of different chunkings: {nested[0].id} holds {nested[1].id}, "
             "but they are fused as two documents, whose scores do not add up."
         )
     if partial := [qid for qid in qids if qid not in shared]:
-        warnings.append(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
+        warn(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
     blocks = (block if depth is None else block.cut(depth) for block in fusion.in_blocks(runs))
-    return FusedRuns(blocks, len(qids), warnings)
+    return FusedRuns(blocks, len(qids))
+
+
+def _read_for_fusion(source: Any, fusion: Fusion, order: str, encoding: str | None) -> Run:
+    """Read a whole run, and start each warning about it with its path."""
+    with collecting() as warnings:
+        stored = RunSource(source, order, encoding)
+        run = stored.whole()
+        ranked = _counting_down(run) if stored.name and fusion.method != "rrf" else []
+        if ranked:
+            warn(
+                f"{stored.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
+                f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
+            )
+    for warning in warnings:
+        warn(warning if warning.startswith(stored.name or "") else f"{stored.name}: {warning}")
+    return run
 
 
 def _counting_down(run: Run) -> list[str]:
@@ -109,21 +111,14 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
     options = options.filled_from([job.record.settings for job in jobs], ["conflicts", "match", "min_overlap"])
     loaded = RunLabels(jobs, qrels, options, sources).shared(default=())
     for job in jobs[1:]:
-        if doubts := reworded(jobs[0], job.queries, shortened(job.path)):
-            loaded = replace(loaded, warnings=[*loaded.warnings, *doubts])
+        warn_of_reworded_queries(jobs[0], job.queries, shortened(job.path))
     texts: dict[str, str] = {}
     if loaded.labels.spans is None:
         runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]
     else:
         located = [located_run(run, loaded, options) for run in stored]
-        runs, texts = (
-            [one.run.cut(depth) for one in located],
-            {d: t for one in located for d, t in one.texts.known.items()},
-        )
-        loaded = replace(loaded, warnings=[*loaded.warnings, *(text for one in located for text in one.warnings)])
-    loaded = replace(
-        loaded, warnings=[*loaded.warnings, *(text for run in stored if run.file for text in run.file.warnings)]
-    )
+        runs = [one.run.cut(depth) for one in located]
+        texts = {doc: text for one in located for doc, text in one.texts.known.items()}
     if loaded.labels.qrels:
         for run in runs:  # It refuses a run that shares no query with the labels.
             coverage_of(dict.fromkeys(run.qids, 1), loaded.labels, asked_is_known=False)

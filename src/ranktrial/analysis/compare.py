@@ -14,15 +14,16 @@ import numpy as np
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.gates import Owed, check_gates, gate_results
-from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus, reworded
+from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus, warn_of_reworded_queries
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import score_function, score_run, shown_ids, with_query_texts
 from ranktrial.comparison.behaviour import behaviour_of
-from ranktrial.comparison.matched import Comparison, compare_scores, merged_warnings, reversal_warning
+from ranktrial.comparison.matched import Comparison, compare_scores, warn_if_reversible
 from ranktrial.comparison.segments import Breakdown
 from ranktrial.comparison.statistics import FEWEST_FOR_SIGNS, NO_DIFFERENCE, paired_test
 from ranktrial.core.records import Query, as_list
 from ranktrial.core.scores import IOU, mean_of
+from ranktrial.core.warnings import collecting, warn, warn_of_runs
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.options import JobSettings
@@ -34,25 +35,26 @@ from ranktrial.scoring.spans import span_value, spans_of
 _MUCH_LONGER = 1.5
 
 
-def verdict_doubts(
-    findings: Findings, comparison: Comparison, breakdown: Breakdown, is_audited: bool
-) -> list[str | None]:
-    doubts = [reversal_warning(comparison), _traffic_warning(comparison, breakdown), _few_warning(comparison)]
-    doubts = [] if is_audited else [*doubts, *_own_judge_warnings(findings)]
-    return [*doubts, _more_text_warning(findings.runs, comparison), _less_true_text_warning(findings.runs, comparison)]
+def _warn_of_doubts(findings: Findings, comparison: Comparison, is_audited: bool) -> None:
+    """Warn of each reason to doubt the verdict. An audit settles those that come from the labels."""
+    if not is_audited:
+        warn_if_reversible(comparison)
+        _warn_if_traffic_disagrees(comparison, findings.breakdown)
+        _warn_of_few_changes(comparison)
+        _warn_if_judge_reranked(findings)
+    _warn_of_longer_hits(findings.runs, comparison)
+    _warn_of_less_true_text(findings.runs, comparison)
 
 
-def _own_judge_warnings(findings: Findings) -> list[str]:
+def _warn_if_judge_reranked(findings: Findings) -> None:
     sources = {one.source for graded in findings.labels.model_grades.values() for one in graded.values()}
-    warnings = []
     for source in sorted(sources):
         judge = _bare_name(source.partition(":")[2])
         if names := [name for name, run in findings.runs.items() if judge in map(_bare_name, run.rerankers)]:
-            warnings.append(
+            warn(
                 f"{source} is both the judge and the reranker of {some_of(names, 2)}. A judge calls its own order "
                 "better, even where people find it worse: trust no verdict before an audit."
             )
-    return warnings
 
 
 def _bare_name(model: str) -> str:
@@ -60,48 +62,47 @@ def _bare_name(model: str) -> str:
     return re.sub(r"[\W_]", "", model.rpartition("/")[2]).lower()
 
 
-def _more_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> str | None:
+def _warn_of_longer_hits(runs: dict[str, ScoredRun], comparison: Comparison) -> None:
     measure = parse_measure(comparison.primary)
     if not measure.k or measure.name == "char_precision" or any(run.spans is None for run in runs.values()):
-        return None
+        return
     lengths = {
         name: fmean([span.length for qid in s.qids for span in spans_of(s.lists[qid].top[: measure.k])] or [0])
         for name, s in comparison.runs.items()
     }
     short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)
-    if not lengths[long] >= _MUCH_LONGER * lengths[short] > 0:
-        return None
-    return (
-        f"The hits of {long} are {lengths[long] / lengths[short]:.1f} times as long as those of {short}, which favours "
-        f"it on {measure}. A budget gives each the same amount of text: "
-        "metrics=rag_budget, or --measures recall@4000chars."
-    )
+    if lengths[long] >= _MUCH_LONGER * lengths[short] > 0:
+        warn(
+            f"The hits of {long} are {lengths[long] / lengths[short]:.1f} times as long as those of {short}, "
+            f"which favours it on {measure}. A budget gives each the same amount of text: "
+            "metrics=rag_budget, or --measures recall@4000chars."
+        )
 
 
-def _less_true_text_warning(runs: dict[str, ScoredRun], comparison: Comparison) -> str | None:
+def _warn_of_less_true_text(runs: dict[str, ScoredRun], comparison: Comparison) -> None:
     """Warn of a gain with less true text. Small chunks find a long span by a corner, and many fit in a budget."""
     primary, verdict = parse_measure(comparison.primary), comparison.selection.verdict
     if verdict == NO_DIFFERENCE or not primary.definition.spans_as_documents:
-        return None
+        return
     names = [comparison.challenger, comparison.baseline][:: 1 if verdict == "better" else -1]
     measure, shares = primary._replace(name="char_recall"), []
     for name in names:
         if (spans := runs[name].spans) is None or comparison.runs[name].conventions.match != IOU:
-            return None
+            return
         hits = {qid: spans_of(comparison.runs[name].lists[qid].top) for qid in comparison.qids}
         shares.append([span_value(spans.matcher, measure, q, spans.matcher.seen_by(measure, hits[q])) for q in hits])
     test = paired_test(np.subtract(shares[0], shares[1]))
     if not test.significant or (test.delta or 0) > 0:
-        return None
+        return
     winner, loser = (f"{mean_of(np.array(values)):.4f}" for values in shares)
-    return (
+    warn(
         f"{names[0]} wins on {primary}, but retrieves less of the true text: {measure} is {winner}, against {loser} "
         f"for {names[1]}. A small overlap counts as finding a span. If an answer needs all of it, make {measure} the "
         "primary measure, or set metrics.match=contains or --match contains."
     )
 
 
-def _few_warning(comparison: Comparison) -> str | None:
+def _warn_of_few_changes(comparison: Comparison) -> None:
     selection = comparison.selection
     test = (
         selection.held_out
@@ -109,21 +110,21 @@ def _few_warning(comparison: Comparison) -> str | None:
         else comparison.tests[comparison.challenger][comparison.primary]
     )
     if selection.verdict == NO_DIFFERENCE or (moved := test.wins + test.losses) >= FEWEST_FOR_SIGNS:
-        return None
-    return (
+        return
+    warn(
         f"The verdict rests on only {moved} queries that changed. So few all move one way by chance "
         f"one time in {2 ** (moved - 1)}. Add queries before you rely on it."
     )
 
 
-def _traffic_warning(comparison: Comparison, breakdown: Breakdown) -> str | None:
+def _warn_if_traffic_disagrees(comparison: Comparison, breakdown: Breakdown) -> None:
     if breakdown.weight_field is None or comparison.selection.verdict == NO_DIFFERENCE:
-        return None
+        return
     name, measure = comparison.challenger, comparison.primary
     after, before = breakdown.weighted[name][measure], breakdown.weighted[comparison.baseline][measure]
     if after is None or before is None or (after - before) * (comparison.tests[name][measure].delta or 0) >= 0:
-        return None
-    return f"Weighted by {breakdown.weight_field}, {measure} of {name} moves the other way: {after - before:+.4f}."
+        return
+    warn(f"Weighted by {breakdown.weight_field}, {measure} of {name} moves the other way: {after - before:+.4f}.")
 
 
 _SHEET = "sheet.csv"
@@ -212,9 +213,9 @@ def _commands(*commands: list[str]) -> list[str]:
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
     findings = _unscored("evaluate", {name: run}, None, loaded, options)
+    warn(*run.warnings)
     breakdown = options.slicing.apply({name: run.scores}, loaded.queries)
-    warnings = [*loaded.warnings, *run.scores.warnings, *findings.behaviour.warnings, *breakdown.warnings]
-    return replace(findings, breakdown=breakdown, gates=gate_results(findings, options), warnings=warnings)
+    return replace(findings, breakdown=breakdown, gates=gate_results(findings, options))
 
 
 def comparison_findings(
@@ -226,15 +227,25 @@ def comparison_findings(
     held_out: Collection[str] | None = None,
     owed: Owed | None = None,
 ) -> Findings:
-    scores = {name: run.scores for name, run in runs.items()}
-    if not runs[baseline].scores.values:
+    if runs[baseline].scores.values:
+        findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out)
+    else:
         findings = _unscored(kind, runs, baseline, loaded, options)
-        of_runs = merged_warnings({name: scored.warnings for name, scored in scores.items()})
-        warnings = [*loaded.warnings, *findings.behaviour.warnings, *of_runs]
-        findings = replace(findings, warnings=warnings, next_commands=next_commands(runs, baseline, options))
-        return replace(findings, gates=gate_results(findings, options, owed))
+        findings = replace(findings, next_commands=next_commands(runs, baseline, options))
+    warn_of_runs({name: run.warnings for name, run in runs.items()})
+    return replace(findings, gates=gate_results(findings, options, owed))
+
+
+def _labelled_comparison(
+    kind: str,
+    runs: dict[str, ScoredRun],
+    baseline: str,
+    loaded: LoadedLabels,
+    options: Options,
+    held_out: Collection[str] | None,
+) -> Findings:
     comparison = compare_scores(
-        scores,
+        {name: run.scores for name, run in runs.items()},
         baseline,
         test=options.chosen["test"] or "t",
         k_rank=options.chosen["k_rank"],
@@ -243,11 +254,11 @@ def comparison_findings(
     )
     findings = _unscored(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
-    doubts = verdict_doubts(findings, comparison, breakdown, is_audited=bool(options.chosen["audit"]))
-    doubts += [gate.warning() for gate in options.drop_gates(comparison.primary)]
-    warnings = [*findings.behaviour.warnings, *filter(None, doubts), *comparison.warnings, *breakdown.warnings]
-    findings = replace(findings, comparison=comparison, breakdown=breakdown, warnings=[*loaded.warnings, *warnings])
-    return replace(findings, gates=gate_results(findings, options, owed))
+    findings = replace(findings, comparison=comparison, breakdown=breakdown)
+    _warn_of_doubts(findings, comparison, is_audited=bool(options.chosen["audit"]))
+    for gate in options.drop_gates(comparison.primary):
+        gate.warn_if_it_cannot_fail()
+    return findings
 
 
 def _unscored(
@@ -299,12 +310,12 @@ class ScoredRuns:
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
-        stored = {
-            name: RunSource(source, options.chosen["order"], options.encoding)
-            for name, source in sources.items()
-            if not callable(source)
-        }
-        self.stored = stored
+        self.stored = stored = dict[str, RunSource]()
+        of_opening: dict[str, list[str]] = {}
+        for name, source in sources.items():
+            with collecting() as of_opening[name]:
+                if not callable(source):
+                    stored[name] = RunSource(source, options.chosen["order"], options.encoding)
         self._titles: dict[str, str] = {}
         self._jobs = [run.job for run in stored.values() if run.job]
         self._keep_hits = keep_hits
@@ -317,19 +328,20 @@ class ScoredRuns:
             loaded = [with_query_texts(labels.shared(default=()))] * len(sources)
         else:
             loaded = labels.of_each() if each_as_it_ran else [labels.shared()] * len(sources)
-        warnings = [text for one in loaded for text in one.warnings]
         for job in self._jobs[1:]:
-            warnings += reworded(self._jobs[0], job.queries, shortened(job.path))
-        self.loaded = replace(loaded[0], warnings=list(dict.fromkeys(warnings)))
+            warn_of_reworded_queries(self._jobs[0], job.queries, shortened(job.path))
+        self.loaded = loaded[0]
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs: dict[str, ScoredRun] = {}
         for place, (name, source) in enumerate(sources.items()):
             own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
-            if name in stored:
-                self.runs[name] = score_run(stored[name], loaded[place], own, keep_hits)
-            else:
-                self.runs[name], titles = score_function(source, loaded[place], own, keep_hits)
-                self._titles |= titles
+            with collecting(of_opening[name]) as warnings:
+                if name in stored:
+                    run = score_run(stored[name], loaded[place], own, keep_hits)
+                else:
+                    run, titles = score_function(source, loaded[place], own, keep_hits)
+                    self._titles |= titles
+            self.runs[name] = replace(run, warnings=warnings)
         self.runs = _on_shared_measures(self.runs)
 
     def titled(self, findings: Findings) -> Findings:
@@ -345,7 +357,7 @@ class ScoredRuns:
         )
         if corpus := named_corpus(self.options, shown):
             titles |= CorpusDocuments(corpus.read).titles(shown)
-        return replace(findings, titles=titles, warnings=[*findings.warnings, *(corpus.warnings if corpus else ())])
+        return replace(findings, titles=titles)
 
 
 def _on_shared_measures(runs: dict[str, ScoredRun]) -> dict[str, ScoredRun]:

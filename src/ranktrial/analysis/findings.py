@@ -1,8 +1,8 @@
 """Everything that a report may say, gathered in one place, with the spans that runs missed and how two jobs differ."""
 
 import json
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -16,6 +16,7 @@ from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
+from ranktrial.core.warnings import warnings_so_far
 from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
@@ -67,6 +68,8 @@ class ScoredRun:
     fields: ShownFields = field(default_factory=dict)
     spans: RunSpans | None = None
     answers: Answers | None = None
+    warnings: Sequence[str] = ()
+    """The warnings about this run alone, which a comparison gives together with the run's name."""
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,10 @@ class Findings:
     """It gives the verdict, where there is one. The other figures are not corrected by it."""
     spellings: dict[str, str] = field(default_factory=dict)
     """Each measure as it was asked for, to its key. Empty where all are spelt as their keys."""
+
+    def with_warnings(self) -> "Findings":
+        """Return the findings with the warnings that have been collected so far, ready to be reported."""
+        return replace(self, warnings=warnings_so_far())
 
     @property
     def is_labelled(self) -> bool:

@@ -12,6 +12,7 @@ from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requireme
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import collecting
 from ranktrial.errors import InputError, counted
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
 
@@ -41,7 +42,9 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
             )
         gate.chosen(queries)
     if options.chosen["weighted"] and options.slicing.traffic(queries) is None:
-        cause = next(iter(options.slicing.weight_warnings(queries)), "No query has a field named traffic or weight.")
+        with collecting() as causes:
+            options.slicing.warn_of_weights(queries)
+        cause = causes[0] if causes else "No query has a field named traffic or weight."
         raise InputError(
             f"The gates cannot be weighted. {cause} --weight-field or dataset.weight_field names another field."
         )

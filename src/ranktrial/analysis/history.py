@@ -14,6 +14,7 @@ from ranktrial.comparison.matched import Change
 from ranktrial.comparison.segments import QueryFigures
 from ranktrial.comparison.statistics import Selection, against_the_best, paired_test
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.scoring.measures import ZERO_RESULTS, direction
@@ -62,12 +63,11 @@ class History:
 
 
 def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) -> History:
-    jobs, warnings = jobs_in_order(folders)
-    jobs = _comparable(jobs, warnings)
+    jobs = _comparable(jobs_in_order(folders))
     # The first of the sources decides the labels, the measures and the conventions.
     scoring = ScoredRuns({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
     options, names = scoring.options, [dated.name for dated in jobs]
-    scores = _on_common_queries({name: scoring.runs[name].scores for name in names}, warnings)
+    scores = _on_common_queries({name: scoring.runs[name].scores for name in names})
 
     def against(earlier: str, chosen: Options) -> Findings:
         runs = {name: scoring.runs[name] for name in (earlier, names[-1])}
@@ -86,11 +86,10 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
         Step(dated, scores[dated.name], _zero_results(scores[dated.name]), changed)
         for dated, changed in zip(jobs, changes, strict=True)
     ]
-    warnings += [warning for findings in rivals.values() for warning in findings.warnings]
-    return History(steps, first, best, _gates(rivals, options), list(dict.fromkeys(warnings)))
+    return History(steps, first, best, _gates(rivals, options), warnings_so_far())
 
 
-def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
+def _comparable(jobs: list[DatedJob]) -> list[DatedJob]:
     """Keep the jobs that resemble the newest. A folder of outputs also holds other datasets, and small trials."""
     newest = jobs[-1].job
     asked = {(query.id, query.text) for query in newest.queries}
@@ -106,24 +105,24 @@ def _comparable(jobs: list[DatedJob], warnings: list[str]) -> list[DatedJob]:
 
     kept = [dated for dated in jobs if is_alike(dated.job)]
     if others := [dated.name for dated in jobs if dated not in kept]:
-        warnings.append(
+        warn(
             f"Left out {counted(len(others), 'job')} ({some_of(others, 3)}) that asked fewer than half of the "
             f"queries of the newest, {jobs[-1].name}."
         )
     if len(kept) < 2:
-        raise InputError(" ".join([f"A history needs two jobs or more, and has only {kept[0].name}.", *warnings]))
+        raise InputError(
+            " ".join([f"A history needs two jobs or more, and has only {kept[0].name}.", *warnings_so_far()])
+        )
     return kept
 
 
-def _on_common_queries(runs: dict[str, Scores], warnings: list[str]) -> dict[str, Scores]:
+def _on_common_queries(runs: dict[str, Scores]) -> dict[str, Scores]:
     counting = [set(scores.qids) for scores in runs.values()]
     common, some = set.intersection(*counting), set.union(*counting)
     if some and not common:
         raise InputError("No query counts in every job. Name the folders of jobs that asked the same queries.")
     if common != some:
-        warnings.append(
-            f"The chart and the best job rest on the {len(common):,} of {len(some):,} queries that all have."
-        )
+        warn(f"The chart and the best job rest on the {len(common):,} of {len(some):,} queries that all have.")
     return {name: scores.on(sorted(common)) for name, scores in runs.items()}
 
 

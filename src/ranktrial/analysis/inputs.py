@@ -13,6 +13,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.run import Run
+from ranktrial.core.warnings import quietly, warn
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted, some_of
@@ -49,11 +50,6 @@ class RunSource:
     def name(self) -> str | None:
         """Its path, or None for a run in memory."""
         return str(self.job.path) if self.job else self.file.given if self.file else None
-
-    @property
-    def warnings(self) -> list[str]:
-        """The reader's warnings, which are known once the run has been read."""
-        return self._source.warnings if isinstance(self._source, RunReader) else []
 
     @property
     def has_grades_for_scores(self) -> bool:
@@ -174,20 +170,21 @@ def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles |
     return SpanFiles([Path(name).expanduser() for name in names], chosen, options.encoding)
 
 
-def reworded(earlier: JobFolder, queries: Sequence[Query], name: str) -> list[str]:
+def warn_of_reworded_queries(earlier: JobFolder, queries: Sequence[Query], name: str) -> None:
     """Warn of queries whose text differs from a job's.
 
     It is no error, since new wordings may be the change on trial.
     """
     texts = {query.id: query.text for query in earlier.queries}
     differing = (query for query in queries if texts.get(query.id, query.text) != query.text)
-    if not (changed := [query for query in differing if folded(texts[query.id]) != folded(query.text)]):
-        return []
+    changed = [query for query in differing if folded(texts[query.id]) != folded(query.text)]
+    if not changed:
+        return
     qid, new, old = (some_of([text]) for text in (changed[0].id, changed[0].text, texts[changed[0].id]))
-    return [
+    warn(
         f"{counted(len(changed), 'query id has', 'query ids have')} another text in {name} than in "
         f"{shortened(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
-    ]
+    )
 
 
 DEFAULT_QRELS = "msmarco-passage/dev/small"
@@ -203,11 +200,9 @@ class RunLabels:
         if options.chosen["no_qrels"] and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
         queries = {query.id: query for job in jobs for query in job.queries}
-        self._warnings: Sequence[str] = ()
         if options.chosen["query_file"] is not None:
             file = open_input(options.chosen["query_file"], options.encoding)
             queries |= {query.id: query for query in read_any_queries(file, options.reading)}
-            self._warnings = file.warnings
         if (texts := options.query_texts) is not None:
             queries |= {query.id: query for query in queries_in(texts)}
         self._queries = list(queries.values())
@@ -218,7 +213,8 @@ class RunLabels:
             return self._loaded([])
         if self._given:
             loaded = self._loaded(self._given)
-            return replace(loaded, warnings=[*self._replaced(loaded.labels), *loaded.warnings])
+            self._warn_of_replaced_labels(loaded.labels)
+            return loaded
         if not self._jobs:
             if self._options.chosen["add_qrels"] is not None:
                 raise InputError(
@@ -228,47 +224,45 @@ class RunLabels:
                 () if self._options.chosen["model_qrels"] is not None or self._options.chosen["audit"] else default
             )
         first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
-        warnings = first.label_warnings()
+        first.warn_if_labels_changed()
         if not _had_different_labels(self._jobs):
-            return self._loaded(_labels_of(first), warnings)
+            return self._loaded(_labels_of(first))
         judged = [job for job in self._jobs if job.record.model_grades]
         if not judged or len({fingerprint(sorted(job.labels.labels.human_grades().items())) for job in self._jobs}) > 1:
-            warnings.append(
-                f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses."
-            )
-        warnings += _judges_warnings(judged)
-        return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)], warnings)
+            warn(f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses.")
+        _warn_of_different_judges(judged)
+        return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)])
 
     def of_each(self) -> list[LoadedLabels]:
         """Load the labels of each of a sweep's jobs on one dataset, which may have set different queries aside."""
         if self._given or self._options.chosen["no_qrels"]:
             return [self.shared()] * len(self._jobs)
         if not _had_different_labels(self._jobs):
-            return [self._loaded(_labels_of(job), job.label_warnings()) for job in self._jobs]
+            for job in self._jobs:
+                job.warn_if_labels_changed()
+            return [self._loaded(_labels_of(job)) for job in self._jobs]
         if self._jobs[0].record.spans:  # Those cannot be merged.
             return [self.shared()] * len(self._jobs)
-        merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
-        changed = (
-            "The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds."
-        )
-        return [self._loaded([replace(self._jobs[-1].labels, labels=merged)], [changed])] * len(self._jobs)
+        with quietly():  # They are loaded again below.
+            merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
+        warn("The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds.")
+        return [self._loaded([replace(self._jobs[-1].labels, labels=merged)])] * len(self._jobs)
 
-    def _replaced(self, labels: Labels) -> list[str]:
+    def _warn_of_replaced_labels(self, labels: Labels) -> None:
         lost = [job for job in self._jobs if not _keeps_labels_of(job, labels)]
         if not lost:
-            return []
+            return
         queries = counted(len(labels.judged_qids()), "query", "queries")
-        return [
+        warn(
             f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if lost[1:] else ''} "
             f"by labels on {queries}. To keep a job's own and add to them, use --add-qrels."
-        ]
+        )
 
-    def _loaded(self, sources: Sequence[Any], warnings: Sequence[str] = ()) -> LoadedLabels:
+    def _loaded(self, sources: Sequence[Any]) -> LoadedLabels:
         options = self._options
         sources = list(map(with_known_sources, [*sources, *_sources(options.chosen["add_qrels"])]))
         sources += map(ByModel, _sources(options.chosen["model_qrels"]))
-        loaded = load_labels(sources, self._queries, options.reading, self._span_files)
-        return replace(loaded, warnings=[*self._warnings, *warnings, *loaded.warnings])
+        return load_labels(sources, self._queries, options.reading, self._span_files)
 
 
 def _sources(qrels: Any) -> list[Any]:
@@ -298,14 +292,13 @@ def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iter
             yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
 
 
-def _judges_warnings(jobs: Sequence[JobFolder]) -> list[str]:
-    judges = [{one.source for of in job.record.model_grades.values() for one in of.values()} for job in jobs]
-    if all(own == judges[0] for own in judges):
-        return []
-    return [
-        f"The jobs had different judges ({some_of(sorted(set().union(*judges)))}), so a difference may come from "
-        "those. Where both graded a hit, the first job's grade holds. Run them again with one judge."
-    ]
+def _warn_of_different_judges(jobs: Sequence[JobFolder]) -> None:
+    judges = [{one.source for graded in job.record.model_grades.values() for one in graded.values()} for job in jobs]
+    if any(own != judges[0] for own in judges):
+        warn(
+            f"The jobs had different judges ({some_of(sorted(set().union(*judges)))}), so a difference may come from "
+            "those. Where both graded a hit, the first job's grade holds. Run them again with one judge."
+        )
 
 
 def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:

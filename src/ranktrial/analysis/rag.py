@@ -15,6 +15,7 @@ from ranktrial.analysis.spans import located_run, named_as_labels, run_spans, sp
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, Quote, Span, is_context
 from ranktrial.core.scores import Answers
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.labels import LoadedLabels, load_labels
 from ranktrial.datasets.locating import HitLocator, unlocated_span
 from ranktrial.datasets.span_files import SpanTexts
@@ -48,15 +49,13 @@ class AnswerRun:
     qids: list[str]
     measures: list[str]
     judging: AnswerJudging | None
-    warnings: list[str]
 
     def scored(self) -> ScoredRun:
-        verdicts, doubts = self.judging.run() if self.judging else (None, [])
-        answers = Answers(self.results.answers, verdicts)
+        answers = Answers(self.results.answers, self.judging.run() if self.judging else None)
         scores = score_answers(answers, self.cited, self.matcher, self.qids)
         scores = replace(scores, values={name: scores.values[name] for name in self.measures}, can_list_empty=True)
         return ScoredRun(
-            scores.warned([*self.source.warnings, *self.warnings, *doubts]),
+            scores,
             self.source.as_input(),
             place=self.source.name,
             spans=run_spans(self.matcher, scores, self.texts),
@@ -78,16 +77,16 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
     if is_located:
         locator = HitLocator(texts, labels.spans or {})
         cited = {qid: spans_of(locator.locate(qid, docs)) for qid, docs in results.hits.items()}
-        warnings = locator.warnings(source.name or "The answers")
+        locator.check_located(source.name or "The answers")
     else:
         labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
-        cited, warnings = {qid: [_as_it_came(doc, texts) for doc in docs] for qid, docs in results.hits.items()}, []
+        cited = {qid: [_as_it_came(doc, texts) for doc in docs] for qid, docs in results.hits.items()}
     qids = [qid for qid, references in labels.answers.items() if references]
     lacking = _lacking(bool(qids), is_located, results, texts, options)
     qids = qids or list(results.answers)
     measures = _measures(named, asked, lacking, all_measures)
     if options.chat and FAITHFULNESS in lacking and not named:
-        warnings.append(f"There is no faithfulness. {lacking[FAITHFULNESS]}")
+        warn(f"There is no faithfulness. {lacking[FAITHFULNESS]}")
     judging = None
     if judged := [name for name in measures if name in JUDGED_ANSWER_MEASURES]:
         assert options.chat is not None
@@ -99,7 +98,7 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
         cases = {qid: _case(qid, results, loaded, texts if FAITHFULNESS in judged else None) for qid in qids}
         judging = AnswerJudging(options.chat, cases, judged)
     matcher = SpanMatcher(labels, span_conventions(options.conventions(), labels, "answers"))
-    return AnswerRun(source, results, cited, texts, matcher, qids, measures, judging, warnings)
+    return AnswerRun(source, results, cited, texts, matcher, qids, measures, judging)
 
 
 def _as_it_came(doc: str, texts: SpanTexts) -> Span:
@@ -180,7 +179,7 @@ def evaluate_span_results(
         raise InputError(f"{loaded.inputs[0].path} has no true span or quote, so there is nothing to score. Add them.")
     located = located_run(source, loaded, options, limits)
     scores, spans = span_scores(located, options.chosen_measures(spans=True), options.conventions(), True)
-    run = ScoredRun(scores.warned(source.warnings), source.as_input(), spans=spans)
+    run = ScoredRun(scores, source.as_input(), spans=spans)
     return evaluation_findings(_name_of(source), run, loaded, options)
 
 

@@ -13,6 +13,7 @@ from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchF
 from ranktrial.core.labels import Labels, look_like_grades
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.labels import LoadedLabels, labels_fingerprint
 from ranktrial.errors import InputError, some_of
@@ -48,18 +49,14 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
     job = run.job
     if job is None:
         scores = replace(scores, can_list_empty=run.can_list_empty or task.hits_are_spans)
-        return ScoredRun(
-            scores.warned([*_swapped(run, labels, loaded.are_id_lists), *run.warnings]),
-            origin,
-            place=run.name,
-            tag=run.tag,
-            spans=spans,
-        )
+        _warn_if_swapped(run, labels, loaded.are_id_lists)
+        return ScoredRun(scores, origin, place=run.name, tag=run.tag, spans=spans)
     depth = job.record.facts.search.depth
     deep = [measure for measure in measures if (measure.k or 0) > depth and not labels.is_empty]
-    too_deep = [f"The job kept {depth} hits a query, too few for {', '.join(map(str, deep))}."] if deep else []
+    if deep:
+        warn(f"The job kept {depth} hits a query, too few for {', '.join(map(str, deep))}.")
     return ScoredRun(
-        replace(scores, depth=depth).warned(too_deep),
+        replace(scores, depth=depth),
         origin,
         job.record.facts,
         job.details.requests if keep_hits else {},
@@ -75,18 +72,15 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
     )
 
 
-def _swapped(run: RunSource, labels: Labels, id_lists: bool) -> list[str]:
+def _warn_if_swapped(run: RunSource, labels: Labels, are_id_lists: bool) -> None:
     """Warn if the run and the qrels look swapped. Both are nested dicts, and other libraries take the qrels first."""
-    if (
-        not run.has_grades_for_scores
-        or labels.sources
-        or (not id_lists and look_like_grades(labels.human_grades().values()))
-    ):
-        return []
-    return [
-        "The run and the qrels look swapped: the run's scores are a few whole numbers, as labels are, "
-        "and the labels are not. The run comes first, as in evaluate(run, qrels)."
-    ]
+    if not run.has_grades_for_scores or labels.sources:
+        return
+    if are_id_lists or not look_like_grades(labels.human_grades().values()):
+        warn(
+            "The run and the qrels look swapped: the run's scores are a few whole numbers, as labels are, "
+            "and the labels are not. The run comes first, as in evaluate(run, qrels)."
+        )
 
 
 def shown_ids(scores: Iterable[Scores], labels: Labels, depth: int | None = None) -> list[str]:
@@ -104,8 +98,8 @@ def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
         judged = set(qids)
         return replace(loaded, queries={q.id: q for q in IrCollection(collection).queries() if q.id in judged})
     if any(" " in qid for qid in qids):
-        warning = f"No queries were given, so the labels' ids were searched for as their texts: {some_of(qids, 3)}."
-        return replace(loaded, queries={qid: Query(qid, qid) for qid in qids}, warnings=[*loaded.warnings, warning])
+        warn(f"No queries were given, so the labels' ids were searched for as their texts: {some_of(qids, 3)}.")
+        return replace(loaded, queries={qid: Query(qid, qid) for qid in qids})
     raise InputError(
         f"A search function needs the text of the queries ({some_of(qids, 3) or 'none is known'}). "
         "Give queries={id: text} or query_file; or, if those are the texts, queries=list(qrels)."
@@ -135,6 +129,6 @@ def score_function(
     scores, spans = task.score_searched(retrieved.run)
     provenance = Provenance(None, versions(), Fingerprints(None, None, labels_fingerprint(labels)), {}, clock.seconds)
     facts = JobFacts(None, SearchFacts(depth), retrieved.latency(), provenance)
-    scores = replace(scores, depth=depth).warned(retrieved.warnings)
+    scores = replace(scores, depth=depth)
     run = ScoredRun(scores, Input(named.name), facts, milliseconds=retrieved.milliseconds, spans=spans)
     return run, retrieved.titles_of(shown_ids([scores], labels, task.listed_depth))

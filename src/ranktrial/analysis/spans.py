@@ -13,6 +13,7 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.datasets.locating import HitLocator, as_located_for
 from ranktrial.datasets.span_files import SpanTexts
@@ -74,7 +75,6 @@ class LocatedRun:
     labels: Labels
     """The labels as they are located in the files that this run searched."""
     texts: SpanTexts
-    warnings: Sequence[str] = ()
 
 
 def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> LocatedRun:
@@ -89,17 +89,19 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
         hits = source.whole().hits()
         run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
         unasked = [qid for qid in labels.positive_qids() if qid not in hits]
-        left_out = f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)})."
+        if unasked:
+            warn(f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)}).")
         labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
         texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
-        return LocatedRun(run, labels, texts, [left_out] if unasked else [])
+        return LocatedRun(run, labels, texts)
     if limits or results_in(source.file or source.given):
         hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
     else:
         hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
     locator = HitLocator(texts, labels.spans or {})
     located = SpanResults({qid: locator.locate(qid, docs) for qid, docs in hits_given.items()})
-    return LocatedRun(located.run, labels, texts, locator.warnings(source.name or "The run"))
+    locator.check_located(source.name or "The run")
+    return LocatedRun(located.run, labels, texts)
 
 
 def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
@@ -116,7 +118,7 @@ def span_scores(
     matcher = SpanMatcher(labels, span_conventions(conventions, labels), located.texts.tokens_in)
     scorer = UnlabelledScorer(conventions, SHOWN_HITS) if labels.is_empty else SpanScorer(matcher, measures)
     scores = scorer.finish([scorer.summarise(located.run)], asked_is_known)
-    return scores.warned(located.warnings), run_spans(matcher, scores, located.texts)
+    return scores, run_spans(matcher, scores, located.texts)
 
 
 def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:

@@ -11,8 +11,8 @@ from ranktrial.analysis.compare import command_for_sweep, compare_runs, evaluate
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.comparison.gates import GateResult, needs_no_labels
-from ranktrial.comparison.matched import merged_warnings
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import collecting, warn, warn_of_runs
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.scoring.measures import ZERO_RESULTS, named_cutoffs
@@ -69,13 +69,15 @@ def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRec
     return matches[0]
 
 
-def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> tuple[str, list[str]]:
-    """Return the label of the baseline's row on one dataset, and a warning if another must stand in."""
+def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> str:
+    """Return the label of the baseline's row on one dataset, and warn if another must stand in."""
     done = {label: job for label, job in jobs.items() if not job.error}
     alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
     if alike:
-        return next((label for label in alike if done[label] is base), alike[0]), []
-    return next(iter(done)), [f"The baseline, job {base.folder}, has no result here. {next(iter(done))} stands in."]
+        return next((label for label in alike if done[label] is base), alike[0])
+    stand_in = next(iter(done))
+    warn(f"The baseline, job {base.folder}, has no result here. {stand_in} stands in.")
+    return stand_in
 
 
 @dataclass(frozen=True)
@@ -129,16 +131,15 @@ def assess_sweep(
         dataset = " ".join(group[0].overrides[key] for key in dataset_keys if key in group[0].overrides)
         dataset = dataset if dataset and dataset not in by_dataset else f"dataset {number}"
         rows = by_row_name(jobs if len(groups) == 1 else group, row_keys, among=jobs)
-        chosen, doubts = counterpart(base, rows, dataset_keys)
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
-        findings = _findings(sweep, finished[dataset], chosen, qrels, options)
+        with collecting():
+            chosen = counterpart(base, rows, dataset_keys)
+            findings = _findings(sweep, finished[dataset], chosen, qrels, options).with_warnings()
         if findings.is_labelled and len(groups) == 1:
             findings = with_audit_commands(findings, qrels, options, sweep_flags(folder, baseline))
         elif findings.next_commands and len(groups) == 1:
             findings = replace(findings, next_commands=[*findings.next_commands[:-1], command_for_sweep(folder)])
-        by_dataset[dataset] = replace(
-            findings, warnings=[*doubts, *findings.warnings], failures=failures if len(groups) == 1 else {}
-        )
+        by_dataset[dataset] = replace(findings, failures=failures if len(groups) == 1 else {})
     return SweepFindings(by_dataset, failures, finished)
 
 
@@ -192,14 +193,13 @@ def _findings(
             "--weighted weighs the gates that come with it, and the jobs' own are repeated as they ran. "
             "Give --require or --max-drop too."
         )
-    warnings = list(findings.warnings)
     if same_labels:
-        warnings += merged_warnings({name: job.record.warnings for name, job in jobs.items()})
+        warn_of_runs({name: job.record.warnings for name, job in jobs.items()})
     if len(recorded) < len(own):
-        warnings.append(
+        warn(
             "The jobs' own gates on measures were about other figures, and are left out. Give --require or --max-drop."
         )
-    return replace(findings, runs=runs, gates=recorded + gates, warnings=list(dict.fromkeys(warnings)))
+    return replace(findings, runs=runs, gates=recorded + gates)
 
 
 def _is_scored_as_it_ran(job: JobFolder, run: ScoredRun) -> bool:
@@ -216,14 +216,10 @@ class RunsOn(NamedTuple):
     runs: Mapping[str, Any]
 
 
-class Tabled(NamedTuple):
-    by_dataset: dict[str, Findings]
-    warnings: list[str]
-
-
 def tabled_runs(
     sweeps: Sequence[PathLike], datasets: Sequence[RunsOn], baseline: str | None, options: Options
-) -> Tabled:
+) -> dict[str, Findings]:
+    """Return the findings on each dataset of a table, from sweeps and from runs."""
     if not (sweeps or datasets):
         raise InputError("There is nothing to table. Give sweeps' folders, or --dataset NAME QRELS RUN... for each.")
     found: list[tuple[str, Findings]] = []
@@ -238,15 +234,20 @@ def tabled_runs(
     for name, qrels, runs in datasets:
         baseline = baseline or next(iter(runs), None)
         try:
-            found.append((name, _dataset_findings(qrels, runs, baseline, options)))
+            with collecting():
+                found.append((name, _dataset_findings(qrels, runs, baseline, options).with_warnings()))
         except InputError as error:
             raise InputError(f"{name}: {error}") from None
     if not found:
         raise InputError(f"No job finished. {failures[0]}")
-    if len(by_dataset := dict(found)) < len(found):
+    by_dataset = dict(found)
+    if len(by_dataset) < len(found):
         raise InputError(f"Two datasets have one name, among {some_of(name for name, _ in found)}. Rename one.")
-    warnings = [f"{name}: {text}" if found[1:] else text for name, findings in found for text in findings.warnings]
-    return Tabled(by_dataset, [*failures, *warnings])
+    warn(*failures)
+    for name, findings in found:
+        for warning in findings.warnings:
+            warn(f"{name}: {warning}" if len(found) > 1 else warning)
+    return by_dataset
 
 
 def _dataset_findings(qrels: Any, runs: Mapping[str, Any], baseline: str | None, options: Options) -> Findings:

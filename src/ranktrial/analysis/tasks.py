@@ -113,9 +113,11 @@ class DocumentTask(Task):
 
     def score_stored(self, run: RunSource) -> Scored:
         job = run.job
-        if job and job.own_scores and self._scores_as(job, job.own_scores):
-            return job.own_scores, None
         scorer, other_ids = self._scorer(), {} if job else self.loaded.other_ids
+        if job and job.own_scores and self._scores_as(job, job.own_scores):
+            if isinstance(scorer, DocumentScorer):
+                scorer.warn_of_doubts(job.own_scores)
+            return job.own_scores, None
         parts = run.map(lambda block: scorer.summarise(block.renamed(other_ids) if other_ids else block))
         lists = {qid: judged for part in parts for qid, judged in part.items()}
         if job:

@@ -151,7 +151,7 @@ def _call(command: str, given: dict[str, Any]) -> int:
     from ranktrial.cli.terminal import Terminal
 
     printing = {name: given.pop(name) for name in ("format", "per_query") if name in given}
-    result = inspect.unwrap(function_of(command))(Terminal(given, **printing), **given)
+    result = Terminal(given, **printing).call(inspect.unwrap(function_of(command)), **given)
     return int(getattr(result, "exit_status", 0))
 
 
@@ -164,7 +164,7 @@ def _run_job_or_sweep(arguments: list[str], debug: bool, helper: SecondProcess |
     if flags.cfg:
         print(jobs.config_text(*config), end="")
         return 0
-    return jobs.run_or_sweep(Terminal({}), *config, flags.multirun, debug, helper).exit_status
+    return Terminal({}).call(jobs.run_or_sweep, *config, flags.multirun, debug, helper).exit_status
 
 
 def _command_in(arguments: list[str]) -> str | None:

@@ -2,21 +2,23 @@
 
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from io import TextIOWrapper
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from rich.console import Console
 
 from ranktrial.commands.calling import Caller
+from ranktrial.core.warnings import collecting
 from ranktrial.errors import printable
 from ranktrial.reports.blocks import Section
 from ranktrial.reports.terminal import UNLIMITED_WIDTH, print_sections, safe_text
 from ranktrial.runtime.work import Advance, Progress
 
 _SECONDS_BETWEEN_LINES = 10
+R = TypeVar("R")
 
 
 def _say(message: str, style: str = "") -> None:
@@ -33,9 +35,18 @@ class Terminal(Caller):
         self.progress = TerminalProgress()
         self.format = format
         self.per_query = per_query
+        self._shown: set[str] = set()
 
-    def warn(self, messages: Iterable[str]) -> None:
+    def call(self, function: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+        """Run a command, and then show those of its warnings that it has not shown itself."""
+        with collecting() as warnings:
+            result = function(self, *args, **kwargs)
+        self.show_warnings([warning for warning in warnings if warning not in self._shown])
+        return result
+
+    def show_warnings(self, messages: Iterable[str]) -> None:
         for message in messages:
+            self._shown.add(message)
             _say(f"warning: {message}", "yellow")
 
     def say(self, message: str, style: str = "") -> None:

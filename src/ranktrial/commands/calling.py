@@ -2,13 +2,13 @@
 
 import inspect
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
 
-from ranktrial.errors import InputError, RanktrialWarning, did_you_mean
+from ranktrial.core.warnings import as_python_warnings
+from ranktrial.errors import InputError, did_you_mean
 from ranktrial.options import declared, flag_of
 from ranktrial.reports.blocks import Section
 from ranktrial.runtime.files import write_text
@@ -31,10 +31,9 @@ class Caller:
         given = [value for name, value in arguments.items() if name not in ("output", "output_dir")]
         self.inputs = paths_among(given)
         """The files and folders that the arguments name, which no output may replace."""
-        self.warnings: list[str] = []
 
-    def warn(self, messages: Iterable[str]) -> None:
-        self.warnings += messages
+    def show_warnings(self, messages: Iterable[str]) -> None:
+        """Print warnings now, on standard error. Those of the command that are never shown so come at its end."""
 
     def say(self, message: str, style: str = "") -> None:
         """Tell a person something, on standard error."""
@@ -90,10 +89,8 @@ def command(function: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
                 hint = did_you_mean(name, signature.parameters)
                 raise InputError(f"ranktrial.{function.__name__} has no option '{name}'. {hint}")
         caller = Caller(signature.bind(*args, **kwargs).arguments)
-        result = function(caller, *args, **kwargs)
-        for message in dict.fromkeys(caller.warnings):
-            warnings.warn(message, RanktrialWarning, stacklevel=2)
-        return result
+        with as_python_warnings():
+            return function(caller, *args, **kwargs)
 
     vars(public)["__signature__"] = signature
     public.__doc__ = with_flag_help(inspect.getdoc(function) or "", signature.parameters.values())

@@ -12,14 +12,15 @@ from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Words, word_list
 from ranktrial.config.composer import Composer, PlannedJob
 from ranktrial.core.records import Query
-from ranktrial.datasets.dataset import Dataset, absent_documents
+from ranktrial.core.warnings import quietly, warn, warnings_so_far
+from ranktrial.datasets.dataset import Dataset, warn_of_absent_documents
 from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.backends import CombinedBackend, ElasticBackend, open_backend
 from ranktrial.job.inputs import JobInputs, read_inputs
 from ranktrial.job.judges import check_judge
-from ranktrial.job.searches import idle_model_warnings, open_reranker, searcher_of, with_rewrites
-from ranktrial.retrieval.searcher import abridged, remark_warnings
+from ranktrial.job.searches import open_reranker, searcher_of, warn_of_idle_models, with_rewrites
+from ranktrial.retrieval.searcher import abridged, warn_of_remarks
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.files import json_text
 from ranktrial.runtime.work import Progress
@@ -35,7 +36,7 @@ class Checkup:
     """What `check` found."""
 
     facts: list[str]
-    warnings: list[str]
+    warnings: list[str] = field(default_factory=list)
     shown: dict[str, Any] = field(default_factory=dict)
     """Requests and replies, by a caption."""
     error: RanktrialError | None = None
@@ -60,7 +61,7 @@ def check(
     caller.print("\n".join(checkup.facts))
     for caption, request in checkup.shown.items():
         caller.print(f"\n{caption}:\n{json_text(request).rstrip()}")
-    caller.warn(checkup.warnings)
+    caller.show_warnings(checkup.warnings)
     if checkup.error:
         raise checkup.error
     return checkup
@@ -81,10 +82,12 @@ def _check_job(job: PlannedJob, progress: Progress) -> Checkup:
     if judge:
         most = len(dataset.queries) * config.judge.depth
         facts.append(f"Judge: {judge}, for up to {counted(most, 'pair')} a job. Nothing was sent to it.")
-    checkup = Checkup(facts, [*job.warnings, *idle_model_warnings(config), *dataset.warnings])
+    warn(*job.warnings)
+    warn_of_idle_models(config)
+    checkup = Checkup(facts)
     if config.rewrite.function:
-        first_few = replace(dataset, queries=dataset.queries[:_TRIED_QUERIES])
-        inputs, _ = with_rewrites(replace(inputs, dataset=first_few), journal)
+        tried = replace(dataset, queries=dataset.queries[:_TRIED_QUERIES])
+        inputs, _ = with_rewrites(replace(inputs, dataset=tried), journal)
         before, after = (shorten(those.queries[0].text) for those in (dataset, inputs.dataset))
         facts.append(f"Rewrite: {before!r} becomes {after!r}.")
     with open_reranker(inputs, progress) as reranker, open_backend(inputs, progress, journal) as backend:
@@ -93,11 +96,13 @@ def _check_job(job: PlannedJob, progress: Progress) -> Checkup:
             for name in backend.outside.searchers:
                 _check_outside(name, backend, inputs, checkup)
             if searchable and (config.rerank.url or config.rerank.function):  # A local model may need a download.
-                searcher_of(config, backend, {}, reranker, journal).search(inputs.dataset.queries[:1], config.depth)
+                with quietly():  # The searches have given their warnings, about more queries.
+                    searcher = searcher_of(config, backend, {}, reranker, journal)
+                    searcher.search(inputs.dataset.queries[:1], config.depth)
                 facts.append("Tried the reranker on one query.")
         except RanktrialError as error:
             checkup.error = InputError(str(error)) if isinstance(error, Mismatch) else error
-    return checkup
+    return replace(checkup, warnings=warnings_so_far())
 
 
 def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) -> bool:
@@ -108,27 +113,25 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
         f"Cluster: {cluster.info.product} {cluster.info.version} at {cluster.client.url}.",
         f"Index: {backend.target.name}, {index}.",
     ]
-    checkup.warnings += [*backend.warnings, *backend.template_warnings(built=searchable)]
+    backend.check_templates(built=searchable)
     tried, hits = backend.queries[:_TRIED_QUERIES], []
     for name, search in backend.searches.items():
         searcher, depth = backend.engine_searcher(name, cached=False), config.depth_of(name)
         sample = searcher.pending(tried[0], depth)
         checkup.shown[f"The request of '{name}' for query '{tried[0].id}'"] = abridged(sample.request())
-        checkup.warnings += searcher.warnings(sample)
+        searcher.warn_of_overridden_keys(sample)
         if searchable:
             hit_lists = dict(zip((query.id for query in tried), searcher.hit_lists(tried, depth), strict=True))
             hits += [doc for hit_list in hit_lists.values() for doc in hit_list.ids[:3]]
-            checkup.warnings += _without_hits(name, {qid: hit_list.ids for qid, hit_list in hit_lists.items()})
-            checkup.warnings += remark_warnings(
-                search.place, {qid: hit_list.remarks for qid, hit_list in hit_lists.items()}
-            )
+            _warn_of_no_hits(name, {qid: hit_list.ids for qid, hit_list in hit_lists.items()})
+            warn_of_remarks(search.place, {qid: hit_list.remarks for qid, hit_list in hit_lists.items()})
     if searchable:
         checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
-        checkup.warnings += backend.production_warnings()
+        backend.compare_with_production()
     relevant = inputs.task.ids_to_find()
     if relevant:
         present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)
-        checkup.warnings += absent_documents(relevant, present, backend.id_setting or "")
+        warn_of_absent_documents(relevant, present, backend.id_setting or "")
     return searchable
 
 
@@ -142,11 +145,11 @@ def _check_outside(name: str, backend: CombinedBackend, inputs: JobInputs, check
     first = {doc: titles.get(doc) for doc in top}
     checkup.shown[f"The first hits of '{name}' for query '{tried[0].id}', by id and title"] = first
     checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')} on '{name}'.")
-    checkup.warnings += [*_without_hits(name, ids), *retrieved.warnings]
+    _warn_of_no_hits(name, ids)
     labelled = {doc for grades in inputs.dataset.labels.qrels.values() for doc in grades}
     if labelled and (found := [doc for docs in ids.values() for doc in docs]) and labelled.isdisjoint(found):
         fix = suggestion(f"{place}.id", ids_in(raw_hits, labelled), f"Is {place}.id what the judgments name?")
-        checkup.warnings.append(
+        warn(
             f"No hit of '{name}' is judged. It has ids like {some_of(found[:3])}, "
             f"the judgments {some_of(sorted(labelled)[:3])}. {fix}"
         )
@@ -188,14 +191,14 @@ def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
     return f"{documents}, already built", True
 
 
-def _without_hits(name: str, ids: dict[str, list[str]]) -> list[str]:
-    if not (empty := [qid for qid, docs in ids.items() if not docs]):
-        return []
-    return [f"No hits from '{name}' for {len(empty)} of the {len(ids)} queries tried: {some_of(empty)}."]
+def _warn_of_no_hits(name: str, ids: dict[str, list[str]]) -> None:
+    empty = [qid for qid, docs in ids.items() if not docs]
+    if empty:
+        warn(f"No hits from '{name}' for {len(empty)} of the {len(ids)} queries tried: {some_of(empty)}.")
 
 
 def _in_corpus(dataset: Dataset) -> dict[str, None]:
     """Return the relevant ids that the corpus holds, and its first few ids, to show what they look like."""
     wanted = set(dataset.labels.relevant_ids())
-    ids = (record.id for _, record in dataset.corpus.read()) if dataset.corpus else ()
+    ids = (record.id for _, record in dataset.corpus.read_quietly()) if dataset.corpus else ()
     return {doc: None for number, doc in enumerate(ids) if number < 3 or doc in wanted}

@@ -15,6 +15,7 @@ from ranktrial.commands.calling import Caller, command
 from ranktrial.config.schema import SavedConfig, read_saved_config
 from ranktrial.core.job_facts import ExplainedDocument, ExplainedRank, Explanation, Reason
 from ranktrial.core.records import Json, Query, Span
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.connection import connect, searched_target
@@ -76,7 +77,6 @@ def explain(
     """
     explanation = _explain_query(job, str(query), None if doc is None else str(doc), baseline, caller.progress)
     caller.show([Section(explanation_title(explanation), [], brief=True), *explanation_outline(explanation)])
-    caller.warn(explanation.warnings)
     if doc is None:
         caller.say("For all of one document's terms and tokens, add its id to the command.")
     return Explained(explanation)
@@ -107,13 +107,11 @@ def _explain_query(
             for one in docs
         ]
     notes = [f"The {name} {note}" for name, side in sides.items() for note in side.notes]
-    warnings = [
-        f"The index of the {name} has changed since it ran: {some_of(side.changed, 3)} had other scores then."
-        for name, side in sides.items()
-        if side.changed
-    ]
+    for name, side in sides.items():
+        if side.changed:
+            warn(f"The index of the {name} has changed since it ran: {some_of(side.changed, 3)} had other scores then.")
     hits = {name: len(side.hits) for name, side in sides.items()}
-    return Explanation(query.id, query.text, hits, documents, doc is not None, notes, warnings)
+    return Explanation(query.id, query.text, hits, documents, doc is not None, notes, warnings_so_far())
 
 
 def _query_of(job: JobFolder, asked: str) -> Query:

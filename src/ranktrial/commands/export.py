@@ -18,6 +18,7 @@ from ranktrial.commands.parameters import Words, word_list
 from ranktrial.config.composer import Composer
 from ranktrial.config.overrides import by_key
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.connection import connect
@@ -54,7 +55,6 @@ def export(
     """
     done = _export_index(Composer(config_dir, config_name), word_list(overrides), caller.progress)
     caller.print(f"Wrote {counted(done.documents, 'document')} to {done.corpus}, and their index to {done.definition}.")
-    caller.warn(done.warnings)
     files = shlex.join([f"dataset.corpus={done.corpus}", f"index.definition={done.definition}"])
     caller.say(f"To search a copy on the local engine, run with your labels and template: dataset=files {files}")
     return done
@@ -71,22 +71,20 @@ def _export_index(composer: Composer, words: Sequence[str], progress: Progress) 
     with connect(config.cluster, progress) as cluster, index_in_use(ranktrial_home(), config.index.name or ""):
         target = Target.existing(cluster, config.index.name or "", config.index.id_field, config.index.vector_field)
         indexes = sorted(cluster.describe(target.name, needed=False), key=lambda index: index.name)
-        definition, warnings = _definition(cluster, target, indexes)
+        definition = _definition(cluster, target, indexes)
         with OutputFolder(config.output_dir) as output:
             folder = ExportFolder(output.lock())
             source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
             _gather(cluster, target, folder, fingerprint(source), progress)
             documents, ids = folder.finish(definition)
         if (now := cluster.count(target.name) or 0) != documents:
-            warnings.append(
-                f"The index changed while it was read: it now has {now:,} documents, the export {documents:,}."
-            )
+            warn(f"The index changed while it was read: it now has {now:,} documents, the export {documents:,}.")
     if ids < documents:
-        warnings.append(
+        warn(
             f"{counted(documents, 'document')} share {counted(ids, 'id')}. Export with another index.id_field, "
             "or index the first of each with dataset.repeated_ids=keep_first."
         )
-    return Export(folder.path / CORPUS_FILE, folder.path / DEFINITION_FILE, documents, warnings)
+    return Export(folder.path / CORPUS_FILE, folder.path / DEFINITION_FILE, documents, warnings_so_far())
 
 
 def _gather(cluster: Cluster, target: Target, folder: ExportFolder, source: str, progress: Progress) -> None:
@@ -116,21 +114,22 @@ def _exported(hit: RawHit, target: Target) -> Exported:
     return Exported((hit.index, hit.id or ""), target.id_of(hit), source)
 
 
-def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> tuple[Json, list[str]]:
+def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> Json:
     if not indexes:
-        return definition_from_types(cluster.field_caps(target.name).fields), [
+        warn(
             f"The login may not see the settings and mappings, so {DEFINITION_FILE} has only the fields' types: no "
             "analyzer, copy_to or similarity, and it will rank differently. Add the privilege view_index_metadata, "
             f"or put the reply to GET {target.name} in its place."
-        ]
-    index, warnings = indexes[-1], []
+        )
+        return definition_from_types(cluster.field_caps(target.name).fields)
+    index = indexes[-1]
     definition = definition_of(index)
     if any(definition_of(other) != definition for other in indexes):
-        warnings.append(f"The indexes behind '{target.name}' differ. {DEFINITION_FILE} is that of '{index.name}'.")
+        warn(f"The indexes behind '{target.name}' differ. {DEFINITION_FILE} is that of '{index.name}'.")
     if left_out := index.mappings.get("_source", {}).keys() & {"includes", "excludes"}:
-        warnings.append(f"The mapping has _source.{min(left_out)}, so some indexed fields are not in the export.")
+        warn(f"The mapping has _source.{min(left_out)}, so some indexed fields are not in the export.")
     if _is_filtered(cluster, target):
-        warnings.append(
+        warn(
             f"'{target.name}' filters its index, and scores count all of an index's documents, so a copy will rank "
             "a little differently. To avoid that, export the index itself and filter in the template."
         )
@@ -142,18 +141,18 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
         if field.get("type") == "join" or (name in own_types and field.get("type") not in own_types[name])
     ]
     if unfit:
-        warnings.append(
+        warn(
             f"A copy cannot be built with {some_of(unfit)} as it is: ranktrial sends no routing for a join field, "
             "and gives 'vector' and 'passages' a meaning of its own. Remove or rename it in both files."
         )
     if index.has_search_pipeline:
-        warnings.append(f"The index has a default search pipeline, which {DEFINITION_FILE} leaves out.")
+        warn(f"The index has a default search pipeline, which {DEFINITION_FILE} leaves out.")
     if outside := outside_settings(index):
-        warnings.append(
+        warn(
             f"The settings name files or sets on the cluster ({some_of(outside, 3)}). "
             f"Write their content into {DEFINITION_FILE} to use it elsewhere."
         )
-    return definition, warnings
+    return definition
 
 
 def _is_filtered(cluster: Cluster, target: Target) -> bool:

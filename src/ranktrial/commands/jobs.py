@@ -11,6 +11,7 @@ from ranktrial.commands.results import Evaluated, Report, Swept, show_findings
 from ranktrial.config.composer import Composer, Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Sweep
 from ranktrial.config.trees import as_yaml, literal
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.running import planning, run_job
@@ -114,7 +115,7 @@ def config_text(overrides: Sequence[str], config_dir: str | None, config_name: s
 def _run_job(caller: Caller, planned: PlannedJob) -> JobResult:
     job = run_job(planned, caller.progress)
     if not caller.is_terminal:
-        caller.warn(job.findings.warnings)
+        warn(*job.findings.warnings)
     elif job.against_baseline is None:
         show_findings(caller, job.findings, job.folder)
     else:
@@ -135,7 +136,7 @@ def _run_sweep(
     if not caller.is_terminal:
         if not result.by_dataset:
             raise EngineError(f"Every job of the sweep failed. {result.warnings[0]}")
-        caller.warn(result.warnings)
+        warn(*result.warnings)
         return result
     result._show(caller, Path(shortened(finished.folder)), html=True)
     for winner in finished.winners:

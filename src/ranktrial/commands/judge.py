@@ -17,6 +17,7 @@ from ranktrial.config.groups import JudgeConfig
 from ranktrial.core.job_facts import FailedPair
 from ranktrial.core.labels import Pair
 from ranktrial.core.records import Json, Query
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.documents import hit_documents
@@ -52,8 +53,8 @@ class JudgeOptions(LabelOptions, OrderOption, MatchOptions, EndpointOptions, tot
 class JudgedRows(Rows):
     """A judge's labels, which can be passed as `model_qrels`. A dry run has none."""
 
-    def __init__(self, rows: list[Json], summary: str, failed: list[FailedPair], warnings: list[str]) -> None:
-        super().__init__(partial(frame_of, rows), summary, warnings)
+    def __init__(self, rows: list[Json], summary: str, failed: list[FailedPair]) -> None:
+        super().__init__(partial(frame_of, rows), summary)
         self._rows = rows
         self.failed = list(map(asdict, failed))
         """The pairs that got no grade, each with its cause."""
@@ -88,7 +89,6 @@ def judge(
         caller.write(json_lines(done._rows), path)
     for pair in done.failed:
         caller.say(f"No grade for query {pair['qid']!r}, document {pair['doc_id']!r}: {pair['cause']}")
-    caller.warn(done.warnings)
     if dry_run:
         caller.print(done._summary)
     elif output and done._rows:
@@ -109,15 +109,14 @@ def _judge_runs(
             pool = pool_runs(sources, qrels, options, config.depth)
             queries = pool.loaded.queries
             every = pairs_to_judge(pool.runs, pool.loaded.labels, pool.conventions, config.depth, config.shared_pairs)
-            pairs, of_queries = _with_query_text(every, queries)
-            documents, of_documents = hit_documents(pairs, options, pool.jobs, progress, pool.span_texts)
-            warnings = [*pool.loaded.warnings, *of_documents, *of_queries]
+            pairs = _with_query_text(every, queries)
+            documents = hit_documents(pairs, options, pool.jobs, progress, pool.span_texts)
             if pairs and not documents:  # Now, since they tell why the judge will have nothing to read.
-                for warning in warnings:
+                for warning in warnings_so_far():
                     progress.note(f"warning: {warning}")
             judging = PoolJudging(judge, pairs, queries, documents, config.fields, config.max_pairs, progress)
             if dry_run:
-                return JudgedRows([], f"{judging.forecast()} Nothing was sent.", [], warnings)
+                return JudgedRows([], f"{judging.forecast()} Nothing was sent.", [])
             progress.note(judging.forecast())
             judged = judging.run()
     rows = [
@@ -125,18 +124,19 @@ def _judge_runs(
         | {"reason": given.reason, "top_grade": given.top}
         for (qid, doc), given in judged.grades.items()
     ]
-    return JudgedRows(rows, judged.summary(), judged.facts.failed, [*warnings, *judged.warnings])
+    return JudgedRows(rows, judged.summary(), judged.facts.failed)
 
 
-def _with_query_text(pairs: list[Pair], queries: Mapping[str, Query]) -> tuple[list[Pair], list[str]]:
-    """Return the pairs whose query has a text, and a warning about the others."""
+def _with_query_text(pairs: list[Pair], queries: Mapping[str, Query]) -> list[Pair]:
+    """Return the pairs whose query has a text, and warn of the others."""
     kept = [(qid, doc) for qid, doc in pairs if qid in queries]
-    if not (textless := dict.fromkeys(qid for qid, _ in pairs if qid not in queries)):
-        return kept, []
-    lacking = f"There is no text for {counted(len(textless), 'query', 'queries')} ({some_of(textless, 3)})"
-    if not kept:
-        raise InputError(f"{lacking}, and a judge needs it. Give it with --query-file.")
-    return kept, [f"{lacking}, so they stay unjudged."]
+    textless = dict.fromkeys(qid for qid, _ in pairs if qid not in queries)
+    if textless:
+        lacking = f"There is no text for {counted(len(textless), 'query', 'queries')} ({some_of(textless, 3)})"
+        if not kept:
+            raise InputError(f"{lacking}, and a judge needs it. Give it with --query-file.")
+        warn(f"{lacking}, so they stay unjudged.")
+    return kept
 
 
 def _plain(grade: float) -> float:

@@ -40,8 +40,7 @@ def queries(
     caller.write(query_set_lines(sample.rows, path), path)
     for line in (sample.summary(), *sample.dropped.notes()):
         caller.say(line)
-    caller.warn(sample.warnings)
-    return LogRows(partial(frame_of, sample.rows), sample.summary(), sample.warnings, sample.dropped.as_dict())
+    return LogRows(partial(frame_of, sample.rows), sample.summary(), sample.dropped.as_dict())
 
 
 @command
@@ -81,5 +80,4 @@ def clicks(
         caller.write((frame.write_ndjson() for frame in kept or frames), path)
     for line in (labeller.summary(), *labeller.dropped.notes()):
         caller.say(line)
-    caller.warn(labeller.warnings())
-    return LogRows(partial(pl.concat, kept), labeller.summary(), labeller.warnings(), labeller.dropped.as_dict())
+    return LogRows(partial(pl.concat, kept), labeller.summary(), labeller.dropped.as_dict())

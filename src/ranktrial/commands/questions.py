@@ -12,6 +12,7 @@ from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import DryRun, Output, Seed, Words, word_list
 from ranktrial.commands.results import LogRows, frame_of
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.datasets.chunks import sample_passages
 from ranktrial.datasets.folders import FolderFilter
 from ranktrial.datasets.span_files import SpanFiles
@@ -34,7 +35,6 @@ class _QuestionSet:
     """A dry run has none."""
     summary: str
     dropped: dict[str, int] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
 
 class QuestionsOptions(ChatOptions, EncodingOption):
@@ -70,7 +70,6 @@ def questions(
     path = None if output is None else question_set_path(output)
     files = _question_files(corpus, word_list(include), word_list(exclude), options.get("encoding"), path)
     done = _written_questions(files, chat, count, seed, dry_run)
-    caller.warn(done.warnings)
     if dry_run:
         caller.print(done.summary)
     else:
@@ -79,7 +78,7 @@ def questions(
         if path:
             caller.say("Read a few. Then, to compare chunk sizes:")
             caller.say(f"  {_sweep_command(files, path, bool(exclude))}")
-    return LogRows(partial(frame_of, done.rows), done.summary, done.warnings, done.dropped)
+    return LogRows(partial(frame_of, done.rows), done.summary, done.dropped)
 
 
 def _sweep_command(files: SpanFiles, questions: Path, has_exclusions: bool) -> str:
@@ -110,13 +109,13 @@ def _written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_
     check_positive("count", count)
     corpus, most = files.corpus(), _PASSAGES_A_QUESTION * count + _SPARE_PASSAGES
     if not (passages := sample_passages(corpus, most, seed, chat.progress)):
-        skipped = " ".join(corpus.warnings)
+        skipped = " ".join(warnings_so_far())
         raise InputError(f"{files.name} holds no text to ask about. {skipped or 'Check --include and --exclude.'}")
     forecast = chat.forecast(list(map(request_for, passages[:count])))
     if len(passages) > count:
         forecast += f" Each question that is dropped takes one more, up to {len(passages):,} in all."
     if dry_run:
-        return _QuestionSet([], f"{forecast} Nothing was sent.", warnings=corpus.warnings)
+        return _QuestionSet([], f"{forecast} Nothing was sent.")
     chat.progress.note(forecast)
     written = write_questions(chat, passages, count)
     dropped = "; ".join(f"{reason}: {number:,}" for reason, number in written.dropped.most_common())
@@ -127,18 +126,19 @@ def _written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_
         raise EngineError(f"{chat.source} wrote no question that can be used.{dropped}{cause} {fix}")
     rows = [question_row(*question, chat.source) for question in written.questions]
     summary = f"Wrote {counted(len(rows), 'question')}, marked as model-written.{dropped} {chat.summary()}"
-    warnings = [*corpus.warnings, *_shortfalls(written, count, len(passages), len(passages) < most)]
-    return _QuestionSet(rows, summary, dict(written.dropped), warnings)
+    _warn_of_shortfall(written, count, len(passages), len(passages) < most)
+    return _QuestionSet(rows, summary, dict(written.dropped))
 
 
-def _shortfalls(written: WrittenQuestions, count: int, passages: int, are_all: bool) -> list[str]:
-    warnings = [f"No question for {span.id}: {cause}" for span, cause in written.failures[:3]]
+def _warn_of_shortfall(written: WrittenQuestions, count: int, passages: int, are_all: bool) -> None:
+    for span, cause in written.failures[:3]:
+        warn(f"No question for {span.id}: {cause}")
     if len(written.questions) == count:
-        return warnings
+        return
     if written.reached_limit:
         cause = "--max-requests was reached. The same command goes on from the cache."
     elif are_all:
         cause = f"the corpus has only {counted(passages, 'passage')}, and each gives one."
     else:
         cause = f"{passages:,} passages were tried. A larger model has fewer of its questions dropped."
-    return [*warnings, f"There are {len(written.questions):,} questions in place of {count:,}: {cause}"]
+    warn(f"There are {len(written.questions):,} questions in place of {count:,}: {cause}")

@@ -55,7 +55,7 @@ def evaluate_spans(
         with Reporting(caller, output_dir, html=html) as report, _listing_faults(report):
             limits, chosen = Limits(k, max_context_length), options_from(caller, measures, options)
             findings = evaluate_span_results(results, dataset, limits, threshold, criteria, chosen)
-            result = report.deliver(Evaluated(findings, caller.inputs))
+            result = report.deliver(Evaluated(findings.with_warnings(), caller.inputs))
     except Exception:
         tell("False")
         raise
@@ -113,7 +113,7 @@ def evaluate_answers(
         caller.print(verdict)
         return verdict
     with Reporting(caller, output_dir, html=html) as report, _listing_faults(report):
-        return report.deliver(Evaluated((results or read()).findings(), caller.inputs))
+        return report.deliver(Evaluated((results or read()).findings().with_warnings(), caller.inputs))
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.commands.calling import Caller, HasInputs
 from ranktrial.comparison.gates import GateResult
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, printable, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.reports.blocks import Section
@@ -105,14 +106,14 @@ class Reporting(OutputFolder):
         if self._caller.is_terminal:
             result._show(self._caller, self.path, self._html)
         else:
-            self._caller.warn(result.warnings)
+            warn(*result.warnings)
         return result
 
 
 def show_findings(caller: Caller, findings: Findings, folder: Path, html: bool = True) -> None:
     if caller.format == "table":
         caller.show(outline(findings))
-    caller.warn(findings.warnings)
+    caller.show_warnings(findings.warnings)
     caller.say(f"Report: {folder / (PAGE_FILE if html else MARKDOWN_FILE)}")
 
 
@@ -386,11 +387,11 @@ class Swept(Compared):
 class Rows:
     """The rows of the command's file. A query set can be passed as `queries`, and labels as `qrels`."""
 
-    def __init__(self, make_frame: "Callable[[], polars.DataFrame]", summary: str, warnings: list[str]) -> None:
+    def __init__(self, make_frame: "Callable[[], polars.DataFrame]", summary: str) -> None:
         """The frame is made when it is first asked for, which the command line never does."""
         self._make_frame = make_frame
         self._summary = summary
-        self.warnings = warnings
+        self.warnings = warnings_so_far()
 
     @cached_property
     def _frame(self) -> "polars.DataFrame":
@@ -412,10 +413,8 @@ class Rows:
 class LogRows(Rows):
     """Rows that were drawn from a larger input."""
 
-    def __init__(
-        self, make_frame: "Callable[[], polars.DataFrame]", summary: str, warnings: list[str], dropped: dict[str, int]
-    ) -> None:
-        super().__init__(make_frame, summary, warnings)
+    def __init__(self, make_frame: "Callable[[], polars.DataFrame]", summary: str, dropped: dict[str, int]) -> None:
+        super().__init__(make_frame, summary)
         self.dropped = dropped
         """How much was left out, by the reason."""
 

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from ranktrial.analysis.combined_runs import fuse_runs
+from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History, assess_history
 from ranktrial.analysis.inputs import named_runs, unnamed_runs
-from ranktrial.analysis.sweep import RunsOn, Tabled, tabled_runs
+from ranktrial.analysis.sweep import RunsOn, tabled_runs
 from ranktrial.commands.calling import Caller, HasInputs, command
 from ranktrial.commands.parameters import (
     Charts,
@@ -26,6 +27,7 @@ from ranktrial.commands.parameters import (
 from ranktrial.commands.results import Compared, Report, Reporting, as_pandas, as_section, print_for_pipe, tell_gates
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
+from ranktrial.core.warnings import warnings_so_far
 from ranktrial.errors import InputError, counted, printable
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.labels import refuse_ratings
@@ -133,7 +135,6 @@ def fuse(
     path = None if output is None else _run_file(output, caller.inputs)
     fusion = Fusion(method_named(method), weights, rrf_k)
     fused = fuse_runs(sources, fusion, options.get("order") or "score", depth, options.get("encoding"))
-    caller.warn(fused.warnings)
     kept = [] if caller.is_terminal else list(fused.blocks)  # The command line holds only one block at a time.
     caller.write(in_threads(lambda block: "".join(trec_lines(block, run_name)), kept or fused.blocks, workers=1), path)
     caller.say(f"Fused {len(sources)} runs over {counted(fused.n_queries, 'query', 'queries')} by {fusion.method}.")
@@ -192,7 +193,7 @@ class Charted(Report):
         else:
             caller.write([history_text(self._history, caller.format)], None)
             tell_gates(caller, self._history.gates, several_runs=False)
-        caller.warn(self.warnings)
+        caller.show_warnings(self.warnings)
         caller.say(f"Report: {folder / PAGE_FILE}")
 
     def __repr__(self) -> str:
@@ -239,10 +240,10 @@ class TableOptions(ReadingOptions, ScoringOptions, SignificanceOption):
 class Tabulated:
     """A table of systems by datasets. It prints as Markdown, and renders in a notebook."""
 
-    def __init__(self, tabled: Tabled, names_measures: bool, inputs: Iterable[Path]) -> None:
-        self._printout = Printout(tabled.by_dataset, names_measures=names_measures)
-        self.by_dataset = {name: Compared({name: findings}, inputs) for name, findings in tabled.by_dataset.items()}
-        self.warnings = tabled.warnings
+    def __init__(self, by_dataset: dict[str, Findings], names_measures: bool, inputs: Iterable[Path]) -> None:
+        self._printout = Printout(by_dataset, names_measures=names_measures)
+        self.by_dataset = {name: Compared({name: findings}, inputs) for name, findings in by_dataset.items()}
+        self.warnings = warnings_so_far()
 
     def to_text(self, format: str = "table", per_query: bool = False) -> str:
         """Return what the command prints with this --format."""
@@ -304,12 +305,11 @@ def table(
         runs, baseline_name = named_runs(given, baseline_name)
         datasets.append(RunsOn(name, qrels, runs))
     chosen = options_from(caller, measures, options)
-    tabled = tabled_runs(path_list(sweeps) if sweeps else [], datasets, baseline_name, chosen)
+    by_dataset = tabled_runs(path_list(sweeps) if sweeps else [], datasets, baseline_name, chosen)
     if caller.is_terminal:
-        printout = Printout(tabled.by_dataset, caller.per_query, chosen.names_measures)
+        printout = Printout(by_dataset, caller.per_query, chosen.names_measures)
         if caller.format == "table":
             caller.show(as_section(printout.tables()))
         else:
             print_for_pipe(caller, printout)
-    caller.warn(tabled.warnings)
-    return Tabulated(tabled, chosen.names_measures, caller.inputs)
+    return Tabulated(by_dataset, chosen.names_measures, caller.inputs)

@@ -25,6 +25,7 @@ from ranktrial.commands.parameters import (
     word_list,
 )
 from ranktrial.commands.results import Compared, Evaluated, Reporting, Swept
+from ranktrial.core.warnings import collecting, warnings_so_far
 from ranktrial.errors import InputError
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
@@ -78,7 +79,7 @@ def evaluate(
         chosen = options_from(caller, measures, options)
         keep_hits = html or bool(show_fields) or not caller.is_terminal  # A program may save the page later.
         findings = evaluate_run(run, run_name, qrels, chosen, keep_hits)
-        return report.deliver(Evaluated(_with_fields(caller, findings, show_fields, chosen), caller.inputs))
+        return report.deliver(Evaluated(_for_report(caller, findings, show_fields, chosen), caller.inputs))
 
 
 @command
@@ -113,7 +114,7 @@ def compare(
         chosen = options_from(caller, measures, options)
         runs = {baseline_name: baseline, candidate_name: candidate}
         findings = compare_runs("compare", runs, baseline_name, qrels, chosen)
-        return report.deliver(Compared({"": _with_fields(caller, findings, show_fields, chosen)}, caller.inputs))
+        return report.deliver(Compared({"": _for_report(caller, findings, show_fields, chosen)}, caller.inputs))
 
 
 @command
@@ -153,11 +154,11 @@ def matrix(
                     "Give runs as --run NAME=PATH."
                 )
             findings = compare_runs("matrix", named, baseline, qrels, chosen)
-            return report.deliver(Compared({"": _with_fields(caller, findings, show_fields, chosen)}, caller.inputs))
+            return report.deliver(Compared({"": _for_report(caller, findings, show_fields, chosen)}, caller.inputs))
         sweep = assess_sweep(folder, baseline_name, qrels, chosen)
         if not sweep.by_dataset and not caller.is_terminal:
             raise InputError(f"No job of {folder} finished. Run the sweep again.")
-        shown = {name: _with_fields(caller, one, show_fields, chosen) for name, one in sweep.by_dataset.items()}
+        shown = {name: _for_report(caller, one, show_fields, chosen) for name, one in sweep.by_dataset.items()}
         has_failed = not shown or bool(sweep.gates and sweep.failures)  # A job that failed passed no gate.
         sweep = replace(sweep, by_dataset=shown)
         return report.deliver(Swept(sweep, folder, has_failed, caller.inputs, chosen.names_measures))
@@ -169,9 +170,11 @@ def sweep_among(runs: object) -> Path | None:
     return Path(only).expanduser() if isinstance(only, str | os.PathLike) and is_sweep(only) else None
 
 
-def _with_fields(caller: Caller, findings: Findings, fields: Words, options: Options) -> Findings:
-    if not fields:
-        return findings
-    from ranktrial.job.documents import with_shown_fields  # Most commands start sooner without it.
+def _for_report(caller: Caller, findings: Findings, fields: Words, options: Options) -> Findings:
+    """Return the findings with the fields to show, and with the command's warnings beside any of their own."""
+    with collecting([*warnings_so_far(), *findings.warnings]):
+        if fields:
+            from ranktrial.job.documents import with_shown_fields  # Most commands start sooner without it.
 
-    return with_shown_fields(findings, word_list(fields), options, caller.progress)
+            findings = with_shown_fields(findings, word_list(fields), options, caller.progress)
+        return findings.with_warnings()

@@ -75,7 +75,7 @@ def pool(
     labels = pooled.loaded.labels
     unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pooled.runs, labels.qrels, depth)]
     unjudged = without_matches(unjudged, labels, pooled.conventions)
-    documents, warnings = _documents(unjudged[:limit], chosen, pooled.jobs, caller.progress, pooled.span_texts)
+    documents = _documents(unjudged[:limit], chosen, pooled.jobs, caller.progress, pooled.span_texts)
     sheet = pool_sheet(unjudged[:limit], pooled.loaded.queries, documents, Shown(word_list(fields), picture))
     summary = f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}"
     if unjudged:
@@ -87,7 +87,7 @@ def pool(
         summary += f": the first {depth} hits all have labels."
         if labels.sources and labels.spans is None:
             summary += " 'ranktrial audit' checks those that no person gave."
-    return _hand_over(caller, sheet, path, summary, [*pooled.loaded.warnings, *warnings])
+    return _hand_over(caller, sheet, path, summary)
 
 
 class AuditOptions(LabelOptions, RelevanceOptions, OrderOption):
@@ -136,9 +136,9 @@ def audit(
     audited = _audited(baseline_run, candidate_run, run, baseline_name)
     chosen = options_from(caller, measures, options)
     drawn = draw_audit(audited.runs, audited.baseline, qrels, chosen, budget, seed, audited.held_out)
-    documents, warnings = _documents(drawn.pairs, chosen, drawn.jobs, caller.progress, {})
+    documents = _documents(drawn.pairs, chosen, drawn.jobs, caller.progress, {})
     rows = pair_rows(drawn.pairs, drawn.loaded.queries, documents, Shown(word_list(fields), picture))
-    result = _hand_over(caller, audit_sheet(rows, drawn.draw), path, drawn.summary, [*drawn.warnings, *warnings])
+    result = _hand_over(caller, audit_sheet(rows, drawn.draw), path, drawn.summary)
     if output is not None and caller.is_terminal:
         caller.say("Rate them, in the order of the rows, and compare again:")
         for line in after_audit(audited.words, label_flags(qrels, chosen) or [], str(output)):
@@ -197,21 +197,19 @@ def _documents(
     jobs: Sequence[JobFolder],
     progress: Progress,
     span_texts: Mapping[str, str],
-) -> tuple[Documents, list[str]]:
-    """Return the hits' documents and any warnings. Where one is missing, a person can make do with its title."""
-    documents, warnings = hit_documents(pairs, options, jobs, progress, span_texts)
+) -> Documents:
+    """Return the hits' documents. Where one is missing, a person can make do with its title."""
+    documents = hit_documents(pairs, options, jobs, progress, span_texts)
     titles = {doc: title for job in jobs for doc, title in job.details.titles.items() if title}
-    return {(qid, doc): {"title": titles[doc]} for qid, doc in pairs if doc in titles} | documents, warnings
+    return {(qid, doc): {"title": titles[doc]} for qid, doc in pairs if doc in titles} | documents
 
 
-def _hand_over(caller: Caller, sheet: Sheet, path: Path | None, summary: str, warnings: list[str]) -> Rows:
-    warnings = [*warnings, *sheet.warnings]
-    caller.warn(warnings)
+def _hand_over(caller: Caller, sheet: Sheet, path: Path | None, summary: str) -> Rows:
     is_book = path is not None and path.suffix.lower() == ".json"
     caller.write([json_text(quepid_book(sheet.rows)) if is_book else sheet_csv(sheet.columns, sheet.rows)], path)
     caller.say(summary)
     columns = {name: [row[name] for row in sheet.rows] for name in sheet.columns}
-    return Rows(partial(frame_of, columns), summary, warnings)
+    return Rows(partial(frame_of, columns), summary)
 
 
 @command
@@ -245,7 +243,7 @@ def label(
 
     page = LabellingPage(sheet, port, None if fields is None else word_list(fields), picture, options.get("encoding"))
     with closing(page) if caller.is_terminal else nullcontext():
-        caller.warn(page.warnings)
+        caller.show_warnings(page.warnings)
         caller.print(page.url)
         caller.say(
             f"{page.progress()} Open that address, and keep it to yourself. Each rating is saved at once; Ctrl-C stops."

@@ -17,6 +17,7 @@ from ranktrial.comparison.statistics import FOLDS, NO_DIFFERENCE, PairedTest, be
 from ranktrial.core.labels import HUMAN, Labels, Pair
 from ranktrial.core.run import Floats, Ints
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import warn
 from ranktrial.scoring.measures import Measure
 
 FEWEST_SHARED = 30
@@ -115,14 +116,15 @@ def on_human_scale(labels: Labels, scales: dict[str, ModelScale]) -> Labels:
     return replace(labels, qrels=qrels)
 
 
-def scale_warnings(scales: dict[str, ModelScale]) -> list[str]:
-    return [
-        f"The grades of {source} reach {scale.model_top:g} and people's {scale.human_top:g}, so they were scaled by "
-        f"those. With {FEWEST_SHARED} pairs that both labelled, relevant and not, each would take people's mean for "
-        "it: judge.shared_pairs or --shared-pairs has a judge grade some."
-        for source, scale in scales.items()
-        if scale.means is None and scale.model_top != scale.human_top and min(scale.model_top, scale.human_top) > 0
-    ]
+def warn_of_rough_scales(scales: dict[str, ModelScale]) -> None:
+    """Warn of each model whose grades were scaled by their top alone, for lack of pairs that people labelled too."""
+    for source, scale in scales.items():
+        if scale.means is None and scale.model_top != scale.human_top and min(scale.model_top, scale.human_top) > 0:
+            warn(
+                f"The grades of {source} reach {scale.model_top:g} and people's {scale.human_top:g}, so they were "
+                f"scaled by those. With {FEWEST_SHARED} pairs that both labelled, relevant and not, each would take "
+                "people's mean for it: judge.shared_pairs or --shared-pairs has a judge grade some."
+            )
 
 
 Rankings = Mapping[str, Sequence[str]]

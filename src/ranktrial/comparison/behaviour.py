@@ -3,8 +3,8 @@
 Overlap shows how much changed, but never whether it got better.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 
 import numpy as np
@@ -13,6 +13,7 @@ from ranktrial.comparison.segments import QueryFigures, Slicing, Traffic
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import ZERO_RESULTS
 
@@ -73,7 +74,6 @@ class Behaviour:
     traffic: Traffic | None = None
     segments: dict[str, dict[str, list[str]]] = field(default_factory=dict)
     """The ids of the queries in each segment, by field and then by value."""
-    warnings: Sequence[str] = ()
 
     def by_traffic(self, sizes: Mapping[str, float]) -> list[str]:
         """Return the queries whose size is above 0, sorted by size times traffic, with the largest first."""
@@ -118,10 +118,11 @@ def behaviour_of(
     # Gates also count the labelled queries that a run lacks, so those need their traffic too.
     traffic = slicing.traffic([*asked, *(query for query in queries.values() if query.id not in all_qids)])
     found = Behaviour(first_hits, baseline, overlaps, traffic, slicing.segments(asked))
-    warnings = [*_zero_result_warnings(found, queries), *_missing_query_warnings(runs, found, set(listed))]
+    warn_of_more_empty_results(found, queries)
+    _warn_of_missing_queries(runs, found, set(listed))
     if not any(scores.values for scores in runs.values()):
-        warnings += slicing.weight_warnings(asked)
-    return replace(found, warnings=warnings)
+        slicing.warn_of_weights(asked)
+    return found
 
 
 def _first_hits(scores: Scores, all_qids: Collection[str], others_list_queries: bool) -> FirstHits:
@@ -160,7 +161,7 @@ def _overlap(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) ->
     return QueryFigures(qids, {figure: np.array(listed, float) for figure, listed in values.items()})
 
 
-def _zero_result_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) -> Iterator[str]:
+def warn_of_more_empty_results(behaviour: Behaviour, queries: Mapping[str, Query]) -> None:
     """Warn of each candidate that finds nothing for more queries, or for more traffic, than the baseline."""
     traffic = behaviour.traffic
     for name, overlap in behaviour.overlaps.items():
@@ -170,20 +171,20 @@ def _zero_result_warnings(behaviour: Behaviour, queries: Mapping[str, Query]) ->
             continue
         emptied = behaviour.by_traffic(dict(zip(overlap.qids, (after - before).tolist(), strict=True)))
         by_traffic = f", and from {shares[0]:.1%} to {shares[1]:.1%} of {traffic.field}" if traffic else ""
-        yield (
+        warn(
             f"With {name}, the queries with no results go from {before.sum():,.0f} to {after.sum():,.0f} of "
             f"{len(after):,}{by_traffic}. Newly empty: "
             f"{some_of((queries[qid].text if qid in queries else qid for qid in emptied), 3)}."
         )
 
 
-def _missing_query_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, listed: set[str]) -> Iterator[str]:
+def _warn_of_missing_queries(runs: Mapping[str, Scores], behaviour: Behaviour, listed: set[str]) -> None:
     """Warn of queries that only some runs have, unless they all count, since those get another warning."""
     counting = {qid for scores in runs.values() for qid in scores.qids}
     for name, scores in runs.items():
         guessed = [qid for qid in behaviour.runs[name].tops if qid not in scores.asked and qid not in listed]
         if not counting.issuperset(guessed):
-            yield (
+            warn(
                 f"{name} lacks {counted(len(guessed), 'query', 'queries')} of another run ({some_of(guessed, 3)}), "
                 "taken as having no results. --query-file says which were asked."
             )
@@ -191,7 +192,7 @@ def _missing_query_warnings(runs: Mapping[str, Scores], behaviour: Behaviour, li
         either = behaviour.runs[name].tops | behaviour.runs[behaviour.baseline or ""].tops
         left_out = sorted(either.keys() - set(overlap.qids))
         if not counting.issuperset(left_out):
-            yield (
+            warn(
                 f"The overlap of {name} leaves out {counted(len(left_out), 'query', 'queries')} that only one of "
                 f"the two jobs asked ({some_of(left_out, 3)})."
             )

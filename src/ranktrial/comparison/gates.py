@@ -14,6 +14,7 @@ from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.job_facts import Latency
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores, mean_of
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.scoring.measures import ZERO_RESULTS, Measure, direction, parse_measure
 
@@ -280,11 +281,9 @@ class DropGate:
     def __str__(self) -> str:
         return f"{self.measure} worsens by at most {self.limit:g}{' on any query' if self.of_each_query else ''}"
 
-    def warning(self) -> str | None:
-        """Return a warning if the limit is so high that the gate can never fail."""
-        if self.limit <= 1 or parse_measure(self.measure).definition.can_exceed_one:
-            return None
-        return f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02."
+    def warn_if_it_cannot_fail(self) -> None:
+        if self.limit > 1 and not parse_measure(self.measure).definition.can_exceed_one:
+            warn(f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02.")
 
     def check(self, run: Evidence, baseline: Scores, required: Sequence[str]) -> GateResult:
         """Check the run against the baseline. It fails if it lacks any of the required queries.

@@ -24,6 +24,7 @@ from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores, mean_of, name_with_depth
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure, per_query_values
 
@@ -119,7 +120,6 @@ class Comparison:
     """The tests against the baseline, by candidate and then by measure."""
     movements: dict[str, Movement]
     selection: Selection
-    warnings: tuple[str, ...]
 
     @property
     def qids(self) -> tuple[str, ...]:
@@ -208,7 +208,8 @@ def compare_scores(
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
         raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
-    matched, gaps = _without_missing_verdicts({name: scores.on(qids) for name, scores in runs.items()})
+    _warn_if_unfair(runs, qids)
+    matched = _without_missing_verdicts({name: scores.on(qids) for name, scores in runs.items()})
     candidates = [name for name in matched if name != baseline]
     tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
     for measure, before in matched[baseline].values.items():
@@ -224,13 +225,11 @@ def compare_scores(
         tests=tests,
         movements={name: movement(matched[baseline], matched[name], k_rank, k_recall) for name in candidates},
         selection=select(matched, baseline, primary, {n: tests[n][primary] for n in candidates}, test, held_out),
-        warnings=(*gaps, *_comparison_warnings(runs, qids)),
     )
 
 
-def _without_missing_verdicts(runs: dict[str, Scores]) -> tuple[dict[str, Scores], list[str]]:
-    """Leave out of every run the answers that lack a verdict in some run. Return the runs, and warnings of it."""
-    warnings = []
+def _without_missing_verdicts(runs: dict[str, Scores]) -> dict[str, Scores]:
+    """Return the runs without the answers that lack a verdict in any of them."""
     judged_measures = [measure for measure in next(iter(runs.values())).values if measure in JUDGED_ANSWER_MEASURES]
     for measure in judged_measures:
         lacking = np.isnan([scores.values[measure] for scores in runs.values()])
@@ -240,10 +239,8 @@ def _without_missing_verdicts(runs: dict[str, Scores]) -> tuple[dict[str, Scores
                 name: replace(s, values=s.values | {measure: np.where(gaps, np.nan, s.values[measure])})
                 for name, s in runs.items()
             }
-            warnings.append(
-                f"{measure} is compared on the {(~gaps).sum():,} of {gaps.size:,} queries where every run has it."
-            )
-    return runs, warnings
+            warn(f"{measure} is compared on the {(~gaps).sum():,} of {gaps.size:,} queries where every run has it.")
+    return runs
 
 
 def _common_qids(lists: list[tuple[str, ...]]) -> list[str]:
@@ -251,17 +248,16 @@ def _common_qids(lists: list[tuple[str, ...]]) -> list[str]:
     return [qid for qid in lists[0] if qid in common]
 
 
-def _comparison_warnings(runs: Mapping[str, Scores], matched: list[str]) -> tuple[str, ...]:
-    """Return warnings of whatever makes the comparison unfair, and then the runs' own warnings."""
-    found = []
+def _warn_if_unfair(runs: Mapping[str, Scores], matched: list[str]) -> None:
+    """Warn if the runs differ in their queries, their conventions or their depth."""
     dropped = sorted({qid for scores in runs.values() for qid in scores.qids} - set(matched))
     if dropped:
-        found.append(
+        warn(
             f"The comparison leaves out {counted(len(dropped), 'query', 'queries')} that only some runs have "
             f"({some_of(dropped, 3)}). A run that found nothing for them is flattered by this."
         )
     if len({scores.conventions for scores in runs.values()}) > 1:
-        found.append("The runs were scored under different conventions, so a difference may come from those.")
+        warn("The runs were scored under different conventions, so a difference may come from those.")
     depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
     shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)
     # If most queries reach the run's greatest depth, it was cut there. Otherwise it just ran out of matches.
@@ -269,33 +265,23 @@ def _comparison_warnings(runs: Mapping[str, Scores], matched: list[str]) -> tupl
     was_cut = 2 * at_full_depth > len(runs[shallow].lists)
     unfair = [m for m in runs[deep].values if (parse_measure(m).k or depths[deep]) > depths[shallow]]
     if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
-        found.append(
+        warn(
             f"{deep} has {depths[deep]:,} hits a query and {shallow} {depths[shallow]:,}, which tilts "
             f"{', '.join(unfair)}. A cutoff of {depths[shallow]} or less compares like with like."
         )
-    return (*found, *merged_warnings({name: scores.warnings for name, scores in runs.items()}))
-
-
-def merged_warnings(by_run: Mapping[str, Collection[str]]) -> list[str]:
-    """Return each warning once, naming the runs that it is about unless it is about all of them."""
-    about: dict[str, list[str]] = {}
-    for name, warnings in by_run.items():
-        for warning in warnings:
-            about.setdefault(warning, []).append(name)
-    return [text if len(names) == len(by_run) else f"{text} In {some_of(names, 2)}." for text, names in about.items()]
 
 
 _QUERIES_AT_ONCE = 200
 
 
-def reversal_warning(comparison: Comparison) -> str | None:
-    """Return a warning if the loser would lead once every unjudged hit that favours it had the top label."""
+def warn_if_reversible(comparison: Comparison) -> None:
+    """Warn if the loser would lead once every unjudged hit that favours it had the top label."""
     measure = parse_measure(comparison.primary)
     conventions = comparison.runs[comparison.baseline].conventions
     verdict = comparison.selection.verdict
     can_reverse = measure.definition.unjudged_can_reverse and not measure.judged_only
     if verdict == NO_DIFFERENCE or conventions.labels != "documents" or not can_reverse:
-        return None
+        return
     names = [comparison.challenger, comparison.baseline]
     winner, loser = names if verdict == "better" else names[::-1]
     pairs = [(comparison.runs[winner].lists[q], comparison.runs[loser].lists[q]) for q in comparison.qids]
@@ -313,8 +299,8 @@ def reversal_warning(comparison: Comparison) -> str | None:
         hits += sum(added)
     lead = (mean_of(np.concatenate(leads)) or 0) * direction(str(measure))
     if not hits or lead <= 0:
-        return None
-    return (
+        return
+    warn(
         f"Unjudged hits could reverse this verdict: if the {counted(hits, 'unjudged hit')} that {loser} ranks "
         f"higher were all fully relevant, it would lead by {lead:.4f}. 'ranktrial pool' lists what to judge."
     )

@@ -10,6 +10,7 @@ import numpy as np
 from ranktrial.core.records import NumberColumn, Query, ambiguity, as_list
 from ranktrial.core.run import Floats
 from ranktrial.core.scores import Scores, mean_of
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 
 
@@ -83,7 +84,6 @@ class Breakdown:
     weighted: Means = field(default_factory=dict)
     weighted_queries: int = 0
     """How many queries have a weight above 0."""
-    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -118,15 +118,15 @@ class Slicing:
             }
             for name, groups in self.segments(counting).items()
         }
+        self.warn_of_weights(counting)
         if weight_field is None:
-            return Breakdown(segments, warnings=_unusable_weight_warnings(counting))
+            return Breakdown(segments)
         weights = _weights(counting, weight_field)
         weighted = {
             run: {measure: weighted_mean(values, weights) for measure, values in scores.values.items()}
             for run, scores in runs.items()
         }
-        warnings = list(_weight_warnings(counting, weight_field))
-        return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)), warnings)
+        return Breakdown(segments, weight_field, weighted, int(np.count_nonzero(weights)))
 
     def segments(self, queries: Sequence[Query]) -> dict[str, dict[str, list[str]]]:
         """Return the ids of the queries in each segment, by field and then by value."""
@@ -144,10 +144,13 @@ class Slicing:
             return None
         return Traffic(name, dict(zip((query.id for query in queries), _weights(queries, name).tolist(), strict=True)))
 
-    def weight_warnings(self, queries: Sequence[Query]) -> list[str]:
-        """Return warnings about the queries' weights."""
+    def warn_of_weights(self, queries: Sequence[Query]) -> None:
+        """Warn of weights that are missing, ambiguous or unreadable."""
         name = self._weight_field(queries)
-        return _unusable_weight_warnings(queries) if name is None else list(_weight_warnings(queries, name))
+        if name is None:
+            _warn_of_unreadable_weights(queries)
+        else:
+            _warn_of_doubtful_weights(queries, name)
 
     def _weight_field(self, queries: Sequence[Query]) -> str | None:
         numeric = (name for name in _named_like_weights(queries) if not _weight_errors(queries, name))
@@ -165,30 +168,28 @@ def _named_like_weights(queries: Sequence[Query]) -> list[str]:
     return list(dict.fromkeys(name for query in queries for name in query.fields if name.lower() in WEIGHT_FIELDS))
 
 
-def _unusable_weight_warnings(queries: Sequence[Query]) -> list[str]:
+def _warn_of_unreadable_weights(queries: Sequence[Query]) -> None:
     """Warn of each field that is named like weights and holds digits, but cannot be read as weights.
 
     A field of words, such as head and tail, was meant as a segment, and gets no warning.
     """
-    return [
-        f"Nothing is weighted by {name}. {_weight_errors(queries, name)[0]}"
-        for name in _named_like_weights(queries)
-        if any(re.search(r"\d", str(query.fields.get(name))) for query in queries)
-    ]
+    for name in _named_like_weights(queries):
+        if any(re.search(r"\d", str(query.fields.get(name))) for query in queries):
+            warn(f"Nothing is weighted by {name}. {_weight_errors(queries, name)[0]}")
 
 
-def _weight_warnings(queries: Sequence[Query], name: str) -> Iterator[str]:
+def _warn_of_doubtful_weights(queries: Sequence[Query], name: str) -> None:
     cells = {query.id: query.fields.get(name) for query in queries}
     unweighted = [qid for qid, cell in cells.items() if cell in (None, "")]
     if unweighted:
-        yield (
+        warn(
             f"The weighted means leave out {len(unweighted):,} of {counted(len(cells), 'query', 'queries')}, "
             f"which have no {name} ({some_of(unweighted, 3)})."
         )
     column = NumberColumn(cells.items())
     if "." in column.unsure and not column.shown:
         text = column.unsure["."][1]
-        yield f"The {name} {text} is read as {float(text):g}. If the point is a thousands separator, remove it."
+        warn(f"The {name} {text} is read as {float(text):g}. If the point is a thousands separator, remove it.")
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:

@@ -34,8 +34,8 @@ from ranktrial.formats.text_file import TextFile
 from ranktrial.runtime.user_code import NO_NAME, name_of
 
 
-def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> tuple[Config, list[str]]:
-    """Return the checked config and any warnings. `folders` are the conf folders, which may hold template files."""
+def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
+    """Return the checked config. `folders` are the conf folders, which may hold template files."""
     unresolved = plain(composed, resolve=False)
     refuse_interpolated_secrets(unresolved)
     tree = plain(composed, resolve=True)
@@ -53,13 +53,13 @@ def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> 
     make_paths_absolute(config, cwd)
     encoding = config.dataset.encoding
     beside = [Path(config.index.definition).parent] if config.index.definition else []
-    warnings = inline_definition(config.index, encoding)
+    inline_definition(config.index, encoding)
     word_list_folders = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
-    warnings += inline_word_lists(config.index, word_list_folders, encoding)
+    inline_word_lists(config.index, word_list_folders, encoding)
     config.judge.prompt = prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
     for search in (config.search, *config.search.searches.values()):
-        warnings += inline_template(search, folders, cwd, encoding)
-    return config, warnings
+        inline_template(search, folders, cwd, encoding)
+    return config
 
 
 def validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
@@ -217,8 +217,8 @@ def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | No
     return first_file(name, [*(folder / "search" for folder in folders), *folders, cwd])
 
 
-def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> list[str]:
-    """Replace the name of a template's file with its text, and return any warnings from reading it."""
+def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> None:
+    """Replace the name of a template's file with its text."""
     path = template_file(search.template, folders, cwd)
     file = TextFile(path, encoding) if path else None
     if file:
@@ -229,7 +229,6 @@ def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encod
         )
     if isinstance(search.template, str) and search.kind == "engine":
         search.template = _search_body(search.template, file.name if file else "search.template")
-    return file.warnings if file else []
 
 
 def _search_body(text: str, source: str) -> str:
@@ -265,13 +264,13 @@ def prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
 _DEFINITION_PARTS = {"settings", "mappings", "aliases"}
 
 
-def inline_definition(index: IndexConfig, encoding: str | None) -> list[str]:
-    """Merge the config's settings and mappings over those of index.definition, and return any warnings.
+def inline_definition(index: IndexConfig, encoding: str | None) -> None:
+    """Merge the config's settings and mappings over those of index.definition.
 
     The file's aliases belong to the production index, and are left out.
     """
     if index.definition is None:
-        return []
+        return
     if "analyzer" in index.params and "dynamic_templates" in index.mappings:
         raise InputError(
             "index.definition would be overwritten by the built-in mappings of the chosen index option. "
@@ -286,7 +285,6 @@ def inline_definition(index: IndexConfig, encoding: str | None) -> list[str]:
     index.settings = settings | flat_settings(index.settings)
     index.mappings = _merged(portable_mappings(body.get("mappings", {})), index.mappings)
     index.definition, index.resolved_definition = None, index.definition
-    return file.warnings
 
 
 def _read_definition(file: TextFile) -> Json:
@@ -321,13 +319,12 @@ _INLINE_KEYS = {
 }
 
 
-def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> list[str]:
-    """Copy local word lists into the index's settings, and so into its fingerprint, and return any warnings.
+def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> None:
+    """Copy local word lists into the index's settings, and so into its fingerprint.
 
     A path that names no local file is left for the cluster to find.
     """
     settings = flat_settings(index.settings)
-    warnings: list[str] = []
     for name, value in list(settings.items()):
         component, _, key = name.rpartition(".")
         if not (name.startswith("analysis.") and key in _INLINE_KEYS and isinstance(value, str)):
@@ -338,10 +335,7 @@ def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str
         inline_name = f"{component}.{_INLINE_KEYS[key]}"
         if inline_name in settings:
             raise InputError(f"index.settings has both {name} and {inline_name}. Keep one.")
-        file = TextFile(path, encoding)
-        lines = map(str.strip, file.lines())
+        lines = map(str.strip, TextFile(path, encoding).lines())
         settings[inline_name] = [line for line in lines if line and not line.startswith("#")]
         del settings[name]
         index.settings = settings  # Settings with no local word list keep their nesting.
-        warnings += file.warnings
-    return warnings

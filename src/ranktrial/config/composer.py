@@ -5,12 +5,12 @@ A command's output folder and inputs can also be found without a checked config,
 
 import os
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from warnings import catch_warnings, filterwarnings
 
 import yaml
 from hydra.errors import HydraException, MissingConfigException
@@ -32,6 +32,7 @@ from ranktrial.config.overrides import (
 from ranktrial.config.schema import Config
 from ranktrial.config.trees import WARNINGS_KEY, dotted, plain
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import collecting, warn
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.text_file import PathLike
 from ranktrial.runtime.work import SharedWork
@@ -63,6 +64,7 @@ class PlannedJob:
     inputs: Sequence[Path] = ()
     """The paths that the job reads and an earlier run may have written."""
     warnings: Sequence[str] = ()
+    """The warnings about its config, which count only if the job is run or checked."""
     shares_vectors: bool = False
     """Whether another job of the sweep searches the vectors that this one embeds."""
     functions: Functions = field(default_factory=dict)
@@ -78,11 +80,10 @@ class PlannedJob:
 
 
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> PlannedJob:
-    config, file_warnings = checked_config(composed, folders, cwd)
+    with collecting(composed.get(WARNINGS_KEY, ())) as warnings:
+        config = checked_config(composed, folders, cwd)
     inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
-    return PlannedJob(
-        config, by_key(overrides), inputs=inputs, warnings=[*composed.get(WARNINGS_KEY, ()), *file_warnings]
-    )
+    return PlannedJob(config, by_key(overrides), inputs=inputs, warnings=warnings)
 
 
 def with_unused_key_warning(job: PlannedJob) -> PlannedJob:
@@ -90,8 +91,9 @@ def with_unused_key_warning(job: PlannedJob) -> PlannedJob:
     unused = [key for key in job.overrides if re.match(r"(cluster|index|chunking)\b", key)]
     if job.config.search.uses_engine or not unused:
         return job
-    warning = f"No search runs on the engine, so {' and '.join(unused)} can have no effect on the figures."
-    return replace(job, warnings=[*job.warnings, warning])
+    with collecting(job.warnings) as warnings:
+        warn(f"No search runs on the engine, so {' and '.join(unused)} can have no effect on the figures.")
+    return replace(job, warnings=warnings)
 
 
 def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
@@ -194,8 +196,8 @@ class Composer:
         """Set Hydra up, and turn any error that it raises in the block into a one-line InputError."""
         initialise_hydra()
         try:
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", message=".*missing `_self_`")
+            with catch_warnings():
+                filterwarnings("ignore", message=".*missing `_self_`")
                 yield
         except MissingConfigException as error:
             raise missing_config_error(error, self.folders, self.options) from None

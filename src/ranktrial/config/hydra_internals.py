@@ -33,6 +33,7 @@ from omegaconf import DictConfig, OmegaConf
 from ranktrial.config.secrets import without_engine_login
 from ranktrial.config.trees import WARNINGS_KEY, dotted
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import collecting, warn
 from ranktrial.runtime.files import make_folder
 
 Task = Callable[[DictConfig], float]
@@ -132,7 +133,10 @@ class Loader(ConfigLoaderImpl):
         if experiments and typed:
             others = [default for default in defaults if not _comes_from(("experiment", "hydra"), default)]
             chosen = {group for default in experiments for group in _groups_chosen(default, repo)}
-            prefer_typed_options(composed, self._merge(others, repo), typed, chosen)
+            with collecting() as warnings:
+                prefer_typed_options(composed, self._merge(others, repo), typed, chosen)
+            if warnings:
+                composed[WARNINGS_KEY] = warnings
         _drop_engine_login(composed)
         return composed
 
@@ -233,14 +237,13 @@ def typed_options(overrides: Sequence[str]) -> dict[str, str]:
 def prefer_typed_options(
     composed: DictConfig, without_experiment: DictConfig, typed: dict[str, str], chosen: Collection[str]
 ) -> None:
-    """Change the composed config so that typed options win over the experiment, and record a warning for each.
+    """Change the composed config so that typed options win over the experiment, and warn of each.
 
     Hydra merges an experiment's values over every option, so it would otherwise score `dataset=scifact` on the
     experiment's own dataset.id. `chosen` holds the groups whose options the experiment chose. If it is a complete
     config, each typed group is replaced whole. Otherwise only the keys that define the typed option are replaced.
     """
     is_complete = set(GROUPS) <= set(chosen)
-    warnings = []
     for group, option in typed.items():
         of_option, of_experiment = _leaves(without_experiment.get(group)), _leaves(composed.get(group))
         if is_complete:
@@ -254,11 +257,7 @@ def prefer_typed_options(
         # A winner is meant to be run on other datasets, so that needs no warning.
         if replaced and not (is_complete and group == "dataset"):
             keys = ", ".join(f"{group}.{key}" for key in replaced[:5]) + (" and more" if len(replaced) > 5 else "")
-            warnings.append(
-                f"{group}={option} replaces {keys}, which the experiment had set. To keep a value, type it."
-            )
-    if warnings:
-        composed[WARNINGS_KEY] = warnings
+            warn(f"{group}={option} replaces {keys}, which the experiment had set. To keep a value, type it.")
 
 
 def _leaves(group: Any) -> Json:

@@ -34,6 +34,7 @@ from ranktrial.config.overrides import by_key, in_quotes, parse
 from ranktrial.config.secrets import refuse_interpolated_secrets, refuse_secret
 from ranktrial.config.trees import as_yaml, dotted, literal, plain
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import quietly, warn
 from ranktrial.errors import InputError
 from ranktrial.formats.text_file import TextFile
 from ranktrial.runtime.files import write_text
@@ -133,12 +134,7 @@ class Sweep:
         self._sweeper = composed.hydra.sweeper
         self._has_model = bool((tree.get("embedding") or {}).get("model"))
         self._maximising = _maximising(self._sweeper)
-        self.warnings: list[str] = []
-        if self.tunes and not self._maximising:
-            self.warnings.append(
-                f"hydra/sweeper={choices['hydra/sweeper']} has no key direction, maximize or minimize for ranktrial to "
-                "set. Jobs return a value to maximise: a sweeper that minimises looks for the worst config."
-            )
+        self._sweeper_name = choices["hydra/sweeper"]
         if self.tunes and any((tree.get("judge") or {}).get(key) for key in ("url", "model", "function")):
             raise InputError(
                 "A tuner needs the same labels in every trial, and a judge would add to them. Label a few varied "
@@ -147,6 +143,13 @@ class Sweep:
         intervals = [word for word in self._overrides if "interval(" in word]
         if intervals and not self.tunes:
             raise InputError(f"{intervals[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
+
+    def warn_if_it_may_minimise(self) -> None:
+        if self.tunes and not self._maximising:
+            warn(
+                f"hydra/sweeper={self._sweeper_name} has no key direction, maximize or minimize for ranktrial to "
+                "set. Jobs return a value to maximise: a sweeper that minimises looks for the worst config."
+            )
 
     def inputs(self) -> list[Path]:
         """Return the paths that the jobs read and an earlier run may have written."""
@@ -260,6 +263,7 @@ def _compose_experiment(text: str, beside: Composer) -> Json:
         return Composer(folder, beside=beside).unresolved([f"experiment={WINNER}"])
 
 
+@quietly()
 def _inline_templates(search: Json, composer: Composer, default_composer: Composer) -> None:
     """Inline the templates whose files can be found only through --config-dir."""
     for one in (search, *(search.get("searches") or {}).values()):

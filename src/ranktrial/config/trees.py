@@ -15,7 +15,7 @@ from ranktrial.core.records import Json
 from ranktrial.errors import InputError
 
 WARNINGS_KEY = "_warnings_"
-"""Warnings from composing are kept under this key, because only the config reaches a sweep's other processes."""
+"""A composed config keeps its warnings under this key, because it is cached, and sent alone to other processes."""
 
 
 def plain(composed: DictConfig, resolve: bool) -> Json:

@@ -127,7 +127,6 @@ class Scores:
     lists: dict[str, JudgedList]
     coverage: Coverage
     conventions: Conventions
-    warnings: tuple[str, ...] = ()
     depth: int | None = None
     """How many hits the job asked for, which limits a measure that has no cutoff."""
     asked: dict[str, JudgedList] = field(default_factory=dict)
@@ -159,10 +158,6 @@ class Scores:
         row_of = {qid: row for row, qid in enumerate(self.qids)}
         rows = np.array([row_of[qid] for qid in qids], int)
         return replace(self, qids=tuple(qids), values={m: v[rows] for m, v in self.values.items()})
-
-    def warned(self, warnings: Iterable[str]) -> "Scores":
-        """Return the scores with these warnings put before their own."""
-        return replace(self, warnings=tuple(dict.fromkeys([*warnings, *self.warnings])))
 
     def with_missing_as_zero(self) -> "Scores":
         """Add, with a value of 0, the queries that may have been left out because the run failed on them."""

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ranktrial.core.records import Record
+from ranktrial.core.warnings import collecting, collecting_from, first_few, quietly, warn
 from ranktrial.datasets.folders import (
     FILE_IDS,
     FileGroup,
@@ -16,9 +17,9 @@ from ranktrial.datasets.folders import (
     in_folder,
     in_glob,
     is_page,
-    skip_warnings,
+    warn_of_skipped,
 )
-from ranktrial.errors import InputError, did_you_mean, first_few, some_of
+from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.formats.corpora import FieldMap, is_trec_sgml, read_corpus
 from ranktrial.formats.folders import WITH_A_KEY, holds_private_key
 from ranktrial.formats.inputs import is_archive, is_data, unwrapped
@@ -35,13 +36,16 @@ class Corpus:
 
     name: str
     read: Callable[[], Iterator[tuple[Place, Record]]]
+    """It gives the corpus's warnings when it has been read to the end."""
     stamp: object = None
     """Equal stamps mean equal records, which saves reading a large corpus to find that out."""
     sha256: str | None = None
-    warnings: list[str] = field(default_factory=list)
-    """The warnings are filled in while the corpus is read."""
     is_large: Callable[[], bool] = lambda: False
     """Whether it is too much to download for titles alone."""
+
+    def read_quietly(self) -> Iterator[tuple[Place, Record]]:
+        """Read it without its warnings, to look something up or to go through it again."""
+        return collecting_from(self.read(), [])
 
 
 _RECORD_FILE = re.compile(
@@ -84,48 +88,46 @@ _Part = _RecordFiles | _DocumentFiles
 
 def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
     """Return the corpus in some files, folders, globs and archives, which hold records or are single documents."""
-    notes: list[str] = []
-    parts = [part for name in names for part in _parts(Path(name).expanduser(), choices, notes)]
-    warnings: list[str] = []
+    with collecting() as of_listing:
+        parts = [part for name in names for part in _parts(Path(name).expanduser(), choices)]
 
     def read() -> Iterator[tuple[Place, Record]]:
-        found: list[str] = []
+        of_parts: list[str] = []
         for part in parts:
-            yield from _part_records(part, choices, len(parts) > 1, found)
+            yield from collecting_from(_part_records(part, choices, len(parts) > 1), of_parts)
         choices.field_map.check_all_found()
-        warnings[:] = [*notes, *found] if len(parts) == 1 else [*notes, *first_few(found, 6)]
+        warn(*of_listing, *(of_parts if len(parts) == 1 else first_few(of_parts, 6)))
 
     name = " + ".join(map(str, names))
     if any(isinstance(part, _DocumentFiles) for part in parts):
-        return Corpus(name, read, warnings=warnings)
+        return Corpus(name, read)
     sources = [part.source for part in parts if isinstance(part, _RecordFiles)]
     files = [source.container if isinstance(source, FileGroup) else source for source in sources]
     digests = [file.sha256() for file in files if isinstance(file, TextFile)]
     members = [source.names for source in sources if isinstance(source, FileGroup)]
-    stamp = [digests, members, choices.encoding, *choices.field_map.identity(), choices.chosen.include, notes]
+    stamp = [digests, members, choices.encoding, *choices.field_map.identity(), choices.chosen.include, of_listing]
     stamp.append([part.is_named for part in parts if isinstance(part, _RecordFiles)])
-    return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests), warnings)
+    return Corpus(name, read, stamp, digests[0] if len(digests) == 1 else fingerprint(digests))
 
 
-def _parts(path: Path, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+def _parts(path: Path, choices: CorpusChoices) -> list[_Part]:
     """Return the record files and document files that one path or glob stands for."""
     if (path / _BEIR_FILE).is_file():
         return [_RecordFiles(TextFile(path / _BEIR_FILE, choices.encoding))]
     if path.is_dir():
-        return _group_parts(in_folder(path, choices.chosen), choices, notes)
+        return _group_parts(in_folder(path, choices.chosen), choices)
     if not path.exists() and re.search(r"[*?[]", str(path)):
-        return _group_parts(in_glob(path, choices.chosen), choices, notes)
+        return _group_parts(in_glob(path, choices.chosen), choices)
     file = TextFile(path, choices.encoding)
     if is_archive(file):
-        return _group_parts(in_archive(file, choices.chosen), choices, notes)
+        return _group_parts(in_archive(file, choices.chosen), choices)
     if is_page(path.name):
-        return _group_parts(FileGroup(path.parent, [path.name], named=[path.name]), choices, notes)
+        return _group_parts(FileGroup(path.parent, [path.name], named=[path.name]), choices)
     return [_RecordFiles(file)]
 
 
-def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> list[_Part]:
+def _group_parts(group: FileGroup, choices: CorpusChoices) -> list[_Part]:
     """Decide whether a group's files hold records or are one document each, and return them as such."""
-    notes += group.warnings
     id_field = choices.field_map.id_field
     # A hidden file has come this far only if the user named it.
     data = group.only([name for name in group.names if is_data(name) or "/." in f"/{name}"])
@@ -142,20 +144,21 @@ def _group_parts(group: FileGroup, choices: CorpusChoices, notes: list[str]) -> 
         return [
             replace(part, is_named=name in data.named) if isinstance(part, _RecordFiles) else part
             for name in data.names
-            for part in _parts(data.container / name, choices, notes)
+            for part in _parts(data.container / name, choices)
         ]
     if id_field not in (None, *FILE_IDS):
         hint = did_you_mean(id_field or "", FILE_IDS)
         raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{id_field}'. {hint}")
     records = records or [name for name in data.names if known and _RECORD_FILE.fullmatch(name)]
     if not (id_field or known_as) and records:
-        notes.append(
+        warn(
             f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
             "To read the records, choose their files with dataset.include or a glob."
         )
     return [_DocumentFiles(group, id_field or known_as or "path")]
 
 
+@quietly()
 def _holds_records(data: FileGroup, known_as: str | None, choices: CorpusChoices) -> bool:
     """Return whether the files hold records, and are not one document each.
 
@@ -176,14 +179,23 @@ def _holds_records(data: FileGroup, known_as: str | None, choices: CorpusChoices
     return False
 
 
-def _part_records(
-    part: _Part, choices: CorpusChoices, is_one_of_several: bool, warnings: list[str]
-) -> Iterator[tuple[Place, Record]]:
+def _part_records(part: _Part, choices: CorpusChoices, is_one_of_several: bool) -> Iterator[tuple[Place, Record]]:
     if isinstance(part, _DocumentFiles):
-        yield from _document_records(part, choices, warnings)
+        yield from _document_records(part, choices)
         return
-    file_warnings: list[str] = []
-    source, with_keys = part.source, list[str]()
+    of_files, key_files, key_records = list[str](), list[str](), list[str]()
+    yield from collecting_from(_file_records(part, choices, is_one_of_several, key_files, key_records), of_files)
+    warn(*first_few(of_files))
+    for name in key_files:
+        warn_of_skipped("file", {WITH_A_KEY: [name]})
+    warn_of_skipped("document", {WITH_A_KEY: key_records})
+
+
+def _file_records(
+    part: _RecordFiles, choices: CorpusChoices, is_one_of_several: bool, key_files: list[str], key_records: list[str]
+) -> Iterator[tuple[Place, Record]]:
+    """Yield the files' records. Files and records that hold a private key are skipped, and added to the two lists."""
+    source = part.source
     is_shard = is_one_of_several or isinstance(source, FileGroup)  # Spark leaves empty shards.
     files = [(source.name, source)] if isinstance(source, TextFile) else source.files(choices.encoding)
     for name, found in files:
@@ -191,18 +203,16 @@ def _part_records(
             continue
         is_named = part.is_named if isinstance(source, TextFile) else name in source.named
         if not is_named and _is_key_file(found):
-            warnings += skip_warnings("file", {WITH_A_KEY: [name]})
+            key_files.append(name)
             continue
         file = unwrapped(found)
         records = read_corpus(file, choices.field_map)
         if not is_named:
-            records = _without_keys(records, with_keys)
+            records = _without_keys(records, key_records)
         if is_one_of_several or file.name != file.given:
             yield from ((file.place(line), record) for line, record in records)
         else:
             yield from records
-        file_warnings = file.warnings
-    warnings += first_few(file_warnings) + skip_warnings("document", {WITH_A_KEY: with_keys})
 
 
 def _is_key_file(file: TextFile) -> bool:
@@ -219,11 +229,9 @@ def _without_keys(records: Iterator[tuple[int, Record]], skipped: list[str]) -> 
             yield line, record
 
 
-def _document_records(
-    part: _DocumentFiles, choices: CorpusChoices, warnings: list[str]
-) -> Iterator[tuple[Place, Record]]:
+def _document_records(part: _DocumentFiles, choices: CorpusChoices) -> Iterator[tuple[Place, Record]]:
     id_of = FILE_IDS[part.id_field]
-    for entry in file_documents(part.group, choices.encoding, False, warnings):
+    for entry in file_documents(part.group, choices.encoding, exact=False):
         yield (
             f"{part.group.name}: {entry['path']}",
             Record(id_of(entry["path"]), entry | choices.field_map.mapped(entry)),

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.scores import CONTAINS
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, file_corpus
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.labels import ByModel, load_labels
@@ -30,7 +31,6 @@ KnownIds = Callable[[], Collection[str]]
 class QuerySet(NamedTuple):
     queries: list[Query]
     origin: Input | None = None
-    warnings: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,6 @@ class DatasetSource:
     split: str | None = None
     """This is set for a collection that lists the queries of all splits together. Only the judged ones are run."""
     span_files: SpanFiles | None = None
-    warnings: tuple[str, ...] = ()
 
 
 def sample_source(choices: CorpusChoices) -> DatasetSource:
@@ -76,22 +75,22 @@ def files_source(corpus: Sequence[str], labels: Sequence[str], choices: CorpusCh
 
 
 def span_source(root: str | None, questions: str | None, choices: CorpusChoices) -> DatasetSource:
-    example = "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
+    def labels() -> list[LabelFile]:
+        if not root:
+            warn(
+                "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
+            )
+        return [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))]
+
     files = SpanFiles([Path(root or SAMPLES / "rag/files")], choices.chosen, choices.encoding)
-    return DatasetSource(
-        lambda _: files.corpus(),
-        None,
-        lambda: [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))],
-        span_files=files,
-        warnings=() if root else (example,),
-    )
+    return DatasetSource(lambda _: files.corpus(), None, labels, span_files=files)
 
 
 def query_file(
     path: PathLike, reading: Reading, read: Callable[[TextFile, Reading], list[Query]] = read_queries
 ) -> QuerySet:
     file = open_input(path, reading.encoding)
-    return QuerySet(read(file, reading), file.as_input(), file.warnings)
+    return QuerySet(read(file, reading), file.as_input())
 
 
 def _span_questions(file: TextFile) -> LabelFile:
@@ -131,7 +130,6 @@ class Dataset:
     corpus: Corpus | None
     identity: str
     """A fingerprint of the queries alone, so that it stays when labels are added."""
-    warnings: tuple[str, ...]
     rated_indexes: dict[str, dict[str, str]]
     """The index that each rating names, by query and document."""
     span_files: SpanFiles | None = None
@@ -165,6 +163,7 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
     label_sources = source.labels()
     given = source.queries() if source.queries else QuerySet([])
     loaded = load_labels(label_sources, given.queries, reading, source.span_files)
+    _warn_of_counts_as_texts(given.queries)
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
     are_bare_questions = source.span_files is not None and labels.is_empty
     if label_sources:
@@ -181,21 +180,19 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
         loaded.inputs[0] if are_bare_questions else given.origin,
         corpus,
         identity,
-        (*source.warnings, *given.warnings, *loaded.warnings, *_counts_as_texts_warnings(given.queries)),
         loaded.indexes,
         source.span_files,
     )
 
 
-def _counts_as_texts_warnings(queries: list[Query]) -> list[str]:
+def _warn_of_counts_as_texts(queries: list[Query]) -> None:
     """Warn if the queries look like lines of a query and its count, which have the shape of an id and its text."""
     has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)
-    if not (has_words_for_ids and all(query.text.isdecimal() for query in queries)):
-        return []
-    return [
-        f"Every query's text is a number, such as {queries[0].text} for the id {some_of([queries[0].id])}. "
-        "If the file holds queries and their counts, make a query set of it with 'ranktrial queries'."
-    ]
+    if has_words_for_ids and all(query.text.isdecimal() for query in queries):
+        warn(
+            f"Every query's text is a number, such as {queries[0].text} for the id {some_of([queries[0].id])}. "
+            "If the file holds queries and their counts, make a query set of it with 'ranktrial queries'."
+        )
 
 
 def _check_labels_fit(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:
@@ -216,21 +213,20 @@ def _check_labels_fit(queries: list[Query], labels: Labels, name: str, spans: bo
         )
 
 
-def absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> list[str]:
-    """Warn of the relevant documents that are not in the index."""
+def warn_of_absent_documents(relevant: list[str], present: Collection[str], id_setting: str) -> None:
     absent = [doc for doc in relevant if doc not in present]
     if not absent:
-        return []
+        return
     advice = "No search can find them."
     if len(absent) == len(relevant):
         found = f" The index has ids like {some_of(list(present)[:3])}." if present else ""
         advice = f"Is {id_setting} the field that the judgments name?{found}"
-    return [
+    warn(
         f"The index lacks {len(absent):,} of {counted(len(relevant), 'relevant document')}: {some_of(absent)}. {advice}"
-    ]
+    )
 
 
-def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> list[str]:
+def warn_of_unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> None:
     """Warn of true spans that no chunk can match. `chunks` holds those of each indexed file that a span names."""
     outside, missed, total = [], [], 0
     for qid, truths in matcher.truths.items():
@@ -242,9 +238,9 @@ def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> li
                 outside.append(found.location.path)
             elif not found.rank:
                 missed.append(found.location.id)
-    warnings, rules = [], matcher.conventions
+    rules = matcher.conventions
     if outside:
-        warnings.append(
+        warn(
             f"No chunk can match {len(outside):,} of {counted(total, 'true span')}, whose files are not indexed "
             f"({some_of(dict.fromkeys(outside), 3)}). Paths start at dataset.root; check it, include and exclude."
         )
@@ -255,7 +251,4 @@ def unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> li
             else f"none overlaps by more than {rules.min_overlap:g} (metrics.min_overlap). "
             "To count a chunk that holds a short span, set metrics.match=contains; or try another chunking.size."
         )
-        warnings.append(
-            f"No chunk can match {len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)}): {cause}"
-        )
-    return warnings
+        warn(f"No chunk can match {len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)}): {cause}")

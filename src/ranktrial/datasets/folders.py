@@ -4,11 +4,12 @@ import glob
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import BadValue
 from ranktrial.formats.folders import (
@@ -56,7 +57,6 @@ class FileGroup:
     """The folder or archive that holds the files."""
     names: list[str]
     """The files' paths within it, with forward slashes."""
-    warnings: list[str] = field(default_factory=list)
     named: Collection[str] = ()
     """The user named these one by one, so they are read whatever they hold."""
 
@@ -109,16 +109,16 @@ class _Selection:
         *folders, name = Path(os.path.relpath(target, root)).parts
         return has_private_name(name, is_folder=False) or any(has_private_name(one, is_folder=True) for one in folders)
 
-    def warnings(self) -> list[str]:
+    def warn_of_private_files(self) -> None:
         if not self.skipped:
-            return []
+            return
         folders = sum(path.endswith("/") for path in self.skipped)
         counts = {"file": len(self.skipped) - folders, "folder": folders}
         how_many = " and ".join(counted(count, kind) for kind, count in counts.items() if count)
-        return [
+        warn(
             f"Skipped {how_many} (hidden, in a .gitignore or named as credentials are): "
             f"{some_of(sorted(self.skipped), 10)}. To read a file, give its path in include."
-        ]
+        )
 
     def _is_public(self, path: str, is_folder: bool) -> bool:
         if not _TOOLS_FOLDERS.isdisjoint(path.split("/")):
@@ -135,7 +135,8 @@ def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
     selection = _Selection(chosen, partial(_bytes_in, root))
     listing = list_files(root, selection.takes, selection.enters)
     group = _folder_group(root, listing.paths, chosen, selection)
-    return replace(group, warnings=[*group.warnings, *skip_warnings("folder", listing.skipped)])
+    warn_of_skipped("folder", listing.skipped)
+    return group
 
 
 def in_glob(pattern: Path, chosen: FolderFilter) -> FileGroup:
@@ -155,7 +156,8 @@ def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
     rules = {name: member.path.read_bytes() for name, member in members}
     selection = _Selection(chosen, lambda name: rules.get(name, b""))
     taken = list(filter(selection.takes, names))
-    return FileGroup(archive, taken, selection.warnings(), selection.named if chosen.skips_private else set(taken))
+    selection.warn_of_private_files()
+    return FileGroup(archive, taken, selection.named if chosen.skips_private else set(taken))
 
 
 def _bytes_in(root: Path, name: str) -> bytes:
@@ -174,15 +176,16 @@ def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection:
             files[name] = root / name
     outputs = chosen.outputs_among(list(files.values()))
     reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]}
-    warnings = [*selection.warnings(), *skip_warnings("file", reports)]
+    selection.warn_of_private_files()
+    warn_of_skipped("file", reports)
     taken = [name for name, file in files.items() if file not in outputs]
-    return FileGroup(root, taken, warnings, selection.named if chosen.skips_private else set(taken))
+    return FileGroup(root, taken, selection.named if chosen.skips_private else set(taken))
 
 
-def skip_warnings(kind: str, by_reason: dict[str, list[str]]) -> list[str]:
-    """Return a warning for each reason for which something was skipped."""
-    skipped = ((why, names) for why, names in by_reason.items() if names)
-    return [f"Skipped {counted(len(names), kind)} ({why}): {some_of(names, 10)}." for why, names in skipped]
+def warn_of_skipped(kind: str, by_reason: dict[str, list[str]]) -> None:
+    for reason, names in by_reason.items():
+        if names:
+            warn(f"Skipped {counted(len(names), kind)} ({reason}): {some_of(names, 10)}.")
 
 
 FILE_IDS: dict[str, Callable[[str], str]] = {
@@ -196,8 +199,8 @@ def is_page(name: str) -> bool:
     return name.lower().endswith(_PAGES)
 
 
-def file_documents(group: FileGroup, encoding: str | None, exact: bool, warnings: list[str]) -> Iterator[Json]:
-    """Yield each file as a document, and add to `warnings` after the last.
+def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Iterator[Json]:
+    """Yield each file as a document, and after the last warn of those that were skipped.
 
     With `exact`, an HTML page keeps its markup, because spans count its characters.
     """
@@ -218,8 +221,8 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool, warnings
         if is_page(name) and not exact:
             title, text = title_and_text(text.removeprefix("\ufeff"))
         yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
-    warnings += skip_warnings("file", skipped)
+    warn_of_skipped("file", skipped)
     if NOT_UTF8 in skipped:
-        warnings.append("dataset.encoding names the encoding of files that are not UTF-8.")
+        warn("dataset.encoding names the encoding of files that are not UTF-8.")
     if in_utf16:
-        warnings.append(f"Read {counted(len(in_utf16), 'file')} as UTF-16: {some_of(in_utf16, 3)}.")
+        warn(f"Read {counted(len(in_utf16), 'file')} as UTF-16: {some_of(in_utf16, 3)}.")

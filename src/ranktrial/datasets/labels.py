@@ -10,9 +10,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranktrial.comparison.audit import model_scales, on_human_scale, scale_warnings
+from ranktrial.comparison.audit import model_scales, on_human_scale, warn_of_rough_scales
 from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
 from ranktrial.core.records import Input, Query, Span
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import folded, id_from_text, query_key
@@ -30,7 +31,6 @@ class QueryMatcher:
     """A matcher that gives a query that a judgment tool knows only by its text the id that the other files use."""
 
     def __init__(self, given: Sequence[Query], files: Sequence[LabelFile]) -> None:
-        self.warnings: list[str] = []
         self._given = {query.id: query for query in given}
         self._several_files = len(files) > 1
         named = [query for file in files for query in _with_own_id(file)]
@@ -97,12 +97,12 @@ class QueryMatcher:
         if len(known_ids) <= max(known_texts, queries / 2):
             return False
         if self._several_files and queries == 1 and known_ids[0].isdecimal():
-            self.warnings.append(
+            warn(
                 f"{path}: its one query, '{known_ids[0]}', is also another query's id, and was read as a text. "
                 "If it is that id, name the column qid."
             )
             return False
-        self.warnings.append(
+        warn(
             f"{path}: its queries ({some_of(known_ids, 3)}) are other queries' ids, and were read as ids. "
             "Name the column qid to say so."
         )
@@ -117,7 +117,7 @@ class QueryMatcher:
             query = clashes[0]
             earlier, place = known[query.id]
             more = f"; {len(clashes) - 1:,} more differ" if len(clashes) > 1 else ""
-            self.warnings.append(
+            warn(
                 f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
                 f"{some_of([query.text])} in {path}{more}. "
                 "Their labels were merged; give each query its own id."
@@ -229,7 +229,6 @@ class LoadedLabels:
     queries: dict[str, Query]
     """The queries that were given, and those whose text the label files hold."""
     inputs: list[Input]
-    warnings: list[str] = field(default_factory=list)
     indexes: dict[str, dict[str, str]] = field(default_factory=dict)
     """The index that each rating names, by query and document."""
     listed: Sequence[str] = ()
@@ -278,19 +277,14 @@ def load_labels(
         for old, named in file.indexes.items():
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
-    warnings = [
-        *(text for file in files for text in file.warnings),
-        *matcher.warnings,
-        *_shared_id_warnings(indexes),
-        *scale_warnings(scales),
-        *_unlocated_warnings(labels),
-    ]
+    _warn_of_shared_ids(indexes)
+    warn_of_rough_scales(scales)
+    _warn_of_unlocated_labels(labels)
     listed = [query.id for query in queries]
     return LoadedLabels(
         labels,
         matcher.queries(),
         [file.origin for file in files],
-        warnings,
         indexes,
         listed,
         any(file.is_id_lists for file in files),
@@ -316,29 +310,27 @@ def _with_quotes_located(file: LabelFile, span_files: "SpanFiles | None") -> Lab
         return file
     from ranktrial.datasets.locating import located_labels
 
-    labels, warnings = located_labels(file.labels, span_files, file.origin.path)
-    return replace(file, labels=labels, warnings=[*file.warnings, *warnings])
+    return replace(file, labels=located_labels(file.labels, span_files, file.origin.path))
 
 
-def _unlocated_warnings(labels: Labels) -> list[str]:
+def _warn_of_unlocated_labels(labels: Labels) -> None:
     if not labels.unlocated:
-        return []
+        return
     total = len(labels.unlocated) + sum(map(len, (labels.spans or {}).values()))
     first = "; ".join(map(str, labels.unlocated[:3]))
     more = " The report lists all." if len(labels.unlocated) > 3 else ""
-    return [f"Left out {len(labels.unlocated):,} of {counted(total, 'label')} that cannot be located: {first}.{more}"]
+    warn(f"Left out {len(labels.unlocated):,} of {counted(total, 'label')} that cannot be located: {first}.{more}")
 
 
-def _shared_id_warnings(indexes: dict[str, dict[str, str]]) -> list[str]:
+def _warn_of_shared_ids(indexes: dict[str, dict[str, str]]) -> None:
     qualified = [
         doc for named in indexes.values() for doc, index in named.items() if doc.startswith(id_within(index, ""))
     ]
-    if not qualified:
-        return []
-    return [
-        f"A query rates one _id in several indexes. The bare id stands for the first, and the others are called "
-        f"{some_of(dict.fromkeys(qualified), 3)}: only a job on those indexes can tell them apart."
-    ]
+    if qualified:
+        warn(
+            f"A query rates one _id in several indexes. The bare id stands for the first, and the others are called "
+            f"{some_of(dict.fromkeys(qualified), 3)}: only a job on those indexes can tell them apart."
+        )
 
 
 def _read_labels(source: Any, reading: Reading) -> LabelFile:

@@ -1,11 +1,12 @@
 """Turning labels and hits that came as text or as file names into spans of the files."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Quote, Span, TrueSpan, Unlocated, is_context
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.quote_finder import MOST_LOCATIONS, Locations, letters_of
 from ranktrial.datasets.span_files import SpanFiles, SpanTexts
 from ranktrial.errors import InputError, counted, some_of
@@ -21,8 +22,8 @@ class _NotLocated(Exception):
     pass
 
 
-def located_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Labels, list[str]]:
-    """Return the labels with their quotes and file names located, and the warnings about that.
+def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
+    """Return the labels with their quotes and file names located.
 
     A quote that came with offsets is located anew, because its file may have changed.
     """
@@ -42,18 +43,17 @@ def located_labels(labels: Labels, files: SpanFiles, origin: str) -> tuple[Label
             f"{origin}: no label can be located in {files.name} ({counted(len(files.texts), 'text')}). "
             f"The first is {unlocated[0]}. Give the folder that they come from."
         )
-    warnings = []
     if locator.edited:
-        warnings.append(
+        warn(
             f"Located {counted(len(locator.edited), 'quote')} where the words differ a little "
             f"(for {some_of(dict.fromkeys(locator.edited), 3)}). The report shows what the files say there."
         )
     if locator.elsewhere:
-        warnings.append(
+        warn(
             f"Located {counted(len(locator.elsewhere), 'quote')} in another file than the one named, which lacks it "
             f"(for {some_of(dict.fromkeys(locator.elsewhere), 3)})."
         )
-    return replace(labels, spans=spans, unlocated=unlocated), warnings
+    return replace(labels, spans=spans, unlocated=unlocated)
 
 
 def as_located_for(labels: Labels, own: Labels) -> Labels:
@@ -150,8 +150,8 @@ class HitLocator:
         """Return the id of a span for each hit."""
         return [self._span_of(qid, doc).id if is_context(doc) or self._is_prose(doc) else doc for doc in doc_ids]
 
-    def warnings(self, origin: str) -> list[str]:
-        """Return the warnings about all the hits so far, and raise if none of them could be located."""
+    def check_located(self, origin: str) -> None:
+        """Raise if none of the hits so far could be located, and warn of those that were located badly."""
         unlocated = [Quote.from_id(doc) for doc, locations in self._locations.items() if not locations.spans]
         if unlocated and len(unlocated) == len(self._locations):
             raise InputError(
@@ -159,25 +159,22 @@ class HitLocator:
                 f"{unlocated[0]}. Give the folder that was searched, and hits that hold their text or read "
                 "path:start-end."
             )
-        return [f"{origin}: {doubt}" for doubt in self._warning_texts(unlocated)]
-
-    def _warning_texts(self, unlocated: list[Quote]) -> Iterator[str]:
         if unlocated:
-            yield (
-                f"cannot locate {len(unlocated):,} of {counted(len(self._locations), 'context')} in the files, "
-                f"such as {unlocated[0]}. Such a hit counts only if it holds a quote."
+            warn(
+                f"{origin}: cannot locate {len(unlocated):,} of {counted(len(self._locations), 'context')} in the "
+                f"files, such as {unlocated[0]}. Such a hit counts only if it holds a quote."
             )
         changed = dict.fromkeys(self._without_the_quote)
         if changed:
-            yield (
-                f"for {counted(len(changed), 'question')} ({some_of(changed, 3)}), a hit is from where the quote "
-                "is, but lacks its words. It is a miss. Is the index stale, or is its text cut or changed?"
+            warn(
+                f"{origin}: for {counted(len(changed), 'question')} ({some_of(changed, 3)}), a hit is from where the "
+                "quote is, but lacks its words. It is a miss. Is the index stale, or is its text cut or changed?"
             )
         truths = chain.from_iterable(self._truths.values())
         if self._whole_files and not all(truth.is_whole_file for truth in truths):
-            yield (
-                f"a hit that has only a name ({some_of(self._whole_files, 3)}) stands for the whole file, and so holds "
-                "every quote in it. If chunks were retrieved, give their text."
+            warn(
+                f"{origin}: a hit that has only a name ({some_of(self._whole_files, 3)}) stands for the whole file, "
+                "and so holds every quote in it. If chunks were retrieved, give their text."
             )
 
     @property

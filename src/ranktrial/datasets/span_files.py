@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ranktrial.core.records import Json, Record, Span
+from ranktrial.core.warnings import collecting, warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, Place, file_corpus
 from ranktrial.datasets.folders import FolderFilter, file_documents, in_folder
 from ranktrial.errors import InputError, counted, some_of
@@ -43,19 +44,13 @@ class SpanFiles:
 
     def corpus(self) -> Corpus:
         """Return the files as a corpus whose records have `path` and `text`."""
-        parts, warnings = list(map(self._corpus_at, self.roots)), list[str]()
-
-        def read() -> Iterator[tuple[Place, Record]]:
-            for part in parts:
-                yield from part.read()
-            warnings[:] = [warning for part in parts for warning in part.warnings]
-
-        return Corpus(self.name, read, warnings=warnings)
+        parts = list(map(self._corpus_at, self.roots))
+        return Corpus(self.name, lambda: (entry for part in parts for entry in part.read()))
 
     @cached_property
     def texts(self) -> dict[str, str]:
         texts, size = {}, 0
-        for _, record in self.corpus().read():
+        for _, record in self.corpus().read_quietly():
             if self._is_held_elsewhere(record.id):
                 continue
             texts[record.id] = record.fields["text"]
@@ -95,7 +90,7 @@ class SpanFiles:
         if "texts" in vars(self):
             files = self.texts.items()
         else:
-            files = ((record.id, record.fields["text"]) for _, record in self.corpus().read())
+            files = ((record.id, record.fields["text"]) for _, record in self.corpus().read_quietly())
         return {
             span: text[span.start : min(span.end, span.start + (longest or span.length))]
             for path, text in files
@@ -141,16 +136,16 @@ class SpanFiles:
     def _corpus_at(self, root: Path) -> Corpus:
         if root.is_file():
             return _as_files(file_corpus([root], CorpusChoices(chosen=self.chosen, encoding=self.encoding)))
-        group, warnings = in_folder(root, self.chosen), list[str]()
+        with collecting() as of_listing:
+            group = in_folder(root, self.chosen)
         group = group.only([name for name in group.names if not self._is_held_elsewhere(name)])
 
         def read() -> Iterator[tuple[Place, Record]]:
-            found = list(group.warnings)
-            for entry in file_documents(group, self.encoding, True, found):
+            warn(*of_listing)
+            for entry in file_documents(group, self.encoding, exact=True):
                 yield entry["path"], Record(entry["path"], entry)
-            warnings[:] = found
 
-        return Corpus(str(root), read, warnings=warnings)
+        return Corpus(str(root), read)
 
 
 def _normal_path(name: str) -> str:
@@ -163,7 +158,6 @@ def _stem(path: str) -> str:
 
 def _as_files(corpus: Corpus) -> Corpus:
     """Return a corpus in which each document that has a text stands for a file, whose path is its id."""
-    warnings: list[str] = []
 
     def read() -> Iterator[tuple[Place, Record]]:
         textless, has_text = [], False
@@ -176,11 +170,10 @@ def _as_files(corpus: Corpus) -> Corpus:
                 textless.append(doc)
         if not has_text:
             raise InputError(f"{corpus.name}: no document has a field named text, which spans point into. Add one.")
-        warnings[:] = corpus.warnings
         if textless:
-            warnings.append(f"Skipped {counted(len(textless), 'document')} with no text: {some_of(textless, 3)}.")
+            warn(f"Skipped {counted(len(textless), 'document')} with no text: {some_of(textless, 3)}.")
 
-    return Corpus(corpus.name, read, warnings=warnings)
+    return Corpus(corpus.name, read)
 
 
 LONGEST_SHOWN = 6000

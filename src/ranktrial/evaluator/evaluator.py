@@ -5,7 +5,6 @@ Its index grows with each call, so unlike a job's index it cannot be named by a 
 
 import logging
 import secrets
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -27,8 +26,9 @@ from ranktrial.backends.elastic.vectors import EXACT, VectorField, storage_of
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
+from ranktrial.core.warnings import as_python_warnings, warn
 from ranktrial.datasets.labels import load_labels
-from ranktrial.errors import EngineError, InputError, RanktrialWarning, counted, some_of
+from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.evaluator.types import Document, QandA, Result
 from ranktrial.formats.text_file import PathLike
 from ranktrial.retrieval.fusion import Fusion
@@ -120,8 +120,7 @@ def add_documents(
     checkpoint.last_processed_id = units[-1].name
     checkpoint.write(log)
     if checkpoint.dropped:
-        dropped = f"The ingest pipeline dropped {some_of(checkpoint.dropped)}."
-        warnings.warn(dropped, RanktrialWarning, stacklevel=3)
+        warn(f"The ingest pipeline dropped {some_of(checkpoint.dropped)}.")
     count = cluster.refreshed_count(name)
     if count != checkpoint.stored:
         raise EngineError(
@@ -337,10 +336,10 @@ class ElasticsearchIrEvaluator:
                 self.index_name = f"corpus_{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
         first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
         checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
-        add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
-        if unnamed and checkpoint.stored > len(units):
-            extra = f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew."
-            warnings.warn(extra, RanktrialWarning, stacklevel=2)
+        with as_python_warnings():
+            add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
+            if unnamed and checkpoint.stored > len(units):
+                warn(f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew.")
         self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
 
     def calculate(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> Result:
@@ -352,10 +351,9 @@ class ElasticsearchIrEvaluator:
         # Precision is over the hits returned, and so has no cutoff.
         measures = {label: Measure(name, None if name == "precision" else depth) for label, name in _MEASURES.items()}
         scorer = DocumentScorer(loaded.labels, list(measures.values()), Conventions())
-        run = self._retrieve(list(loaded.queries.values()), depth)
-        scores = scorer.finish([scorer.summarise(run)], asked_is_known=True)
-        for message in scores.warnings:
-            warnings.warn(message, RanktrialWarning, stacklevel=2)
+        with as_python_warnings():
+            run = self._retrieve(list(loaded.queries.values()), depth)
+            scores = scorer.finish([scorer.summarise(run)], asked_is_known=True)
         result = Result(**{label: scores.mean(str(measure)) for label, measure in measures.items()})
         return result if result.FPR is not None else result.model_copy(update={"BPref": None})
 
@@ -405,17 +403,11 @@ class ElasticsearchIrEvaluator:
         if search.template.needs_vector:
             vectors = vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
-        messages = search.template.warnings()
+        search.template.warn_if_constant()
 
         def run_of(step: TemplateSearch, size: int) -> Run:
-            retrieved = EngineSearcher(step, cluster, target, progress).search(queries, size)
-            messages.extend(retrieved.warnings)
-            return retrieved.run
+            return EngineSearcher(step, cluster, target, progress).search(queries, size).run
 
         if cluster.info.product != "elasticsearch" and "knn" in search.rendered(queries[0], target, depth):
-            run = retrieve_with_knn(run_of, search, queries, depth, target, partial(vectors_in, cluster, name))
-        else:
-            run = run_of(search, depth)
-        for message in dict.fromkeys(messages):
-            warnings.warn(message, RanktrialWarning, stacklevel=3)
-        return run
+            return retrieve_with_knn(run_of, search, queries, depth, target, partial(vectors_in, cluster, name))
+        return run_of(search, depth)

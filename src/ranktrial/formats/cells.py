@@ -12,22 +12,21 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from ranktrial.core.records import ambiguity, feature_name, may_be_thousands
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, shorten
 
 
 class Origin:
     """The file, or the named object in memory such as "the run", that errors and warnings refer to."""
 
-    def __init__(self, name: str, warnings: list[str] | None = None, unit: str = "row") -> None:
+    def __init__(self, name: str, unit: str = "row") -> None:
         self.name = name
-        self.warnings = [] if warnings is None else warnings
-        """Warnings are added here while the input is read."""
         self.unit = unit
         """What is counted in a location: `row` or `line`."""
 
     def by_row(self) -> "Origin":
         """Return the same origin for the items of a list, which are counted as rows whatever their lines."""
-        return Origin(self.name, self.warnings)
+        return Origin(self.name)
 
     def place(self, number: int | None) -> str:
         """Return a location such as "qrels.txt, line 7", or the bare name if there is no number."""
@@ -37,10 +36,8 @@ class Origin:
         return InputError(f"{self.place(number)}: {message}")
 
     def warn(self, message: str) -> None:
-        """Add a warning that starts with this origin's name, unless it was given before."""
-        warning = f"{self.name}: {message}"
-        if warning not in self.warnings:
-            self.warnings.append(warning)
+        """Give a warning that starts with this origin's name."""
+        warn(f"{self.name}: {message}")
 
 
 Name = TypeVar("Name")

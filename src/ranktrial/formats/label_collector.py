@@ -59,7 +59,6 @@ class LabelFile:
     """The index that each rating names, by query and document."""
     is_scaled: bool = False
     """Whether a model's grades are on the human scale already, as a job's are."""
-    warnings: list[str] = field(default_factory=list)
     is_id_lists: bool = False
     """Whether the file has the shape {query: [document, ...]}, which a run may have too."""
 
@@ -207,10 +206,8 @@ class LabelCollector:
     def collected(self) -> LabelFile:
         if self.is_empty:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
-        merged, queries, warnings = self._merger, list(self.queries.values()), self.origin.warnings
-        return LabelFile(
-            merged.labels, queries, merged.votes, indexes=self._indexes, warnings=warnings, is_id_lists=self.is_id_lists
-        )
+        merged, queries = self._merger, list(self.queries.values())
+        return LabelFile(merged.labels, queries, merged.votes, indexes=self._indexes, is_id_lists=self.is_id_lists)
 
 
 def _model_grade(grade: float, source: str, row: Mapping[str, Any]) -> ModelGrade:

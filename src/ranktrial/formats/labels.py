@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 from ranktrial.core.labels import GRADES, HUMAN
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
@@ -53,7 +54,7 @@ class QrelsReader:
             return _read_value(self.source, LabelCollector(Origin("the qrels"), self.reading, self.by))
         read = _LABEL_FILES.reader_for(file)
         labels = read(file, LabelCollector(file, self.reading, self.by))
-        return replace(labels, origin=file.as_input(), warnings=file.warnings)
+        return replace(labels, origin=file.as_input())
 
 
 _LabelReader = Callable[[Any, LabelCollector], LabelFile]
@@ -130,6 +131,7 @@ _LABEL_OBJECTS = FormatTable[Mapping[Any, Any], _LabelReader](
 )
 
 
+@quietly()
 def holds_labels(file: TextFile, reading: Reading) -> bool:
     """Return whether a file of queries holds their labels too, as a judgment tool's export does.
 
@@ -222,6 +224,7 @@ def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
 _PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW)
 
 
+@quietly()
 def refuse_unless_unrated(path: Path) -> None:
     """Refuse to replace a file unless it is known to hold nobody's work. An unreadable one may hold some."""
     if _is_unrated_book(path):
@@ -231,6 +234,7 @@ def refuse_unless_unrated(path: Path) -> None:
         raise InputError(f"{path} is no unrated sheet, and what it holds would be lost. Choose another name.")
 
 
+@quietly()
 def refuse_ratings(path: Path) -> None:
     """Refuse to replace a file that holds ratings, or seems to."""
     if _has_content(path) and (_is_filled_in(path) or _reads_as_labels(path)):

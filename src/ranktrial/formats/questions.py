@@ -155,7 +155,7 @@ def parse_quote_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> LabelFi
             _add_quote_row(labels, query.id, row, columns, more_quotes)
         except BadValue as fault:
             raise origin.error(line, str(fault)) from None
-    return LabelFile(labels, [query for _, query in firsts.values()], warnings=origin.warnings)
+    return LabelFile(labels, [query for _, query in firsts.values()])
 
 
 def _add_quote_row(
@@ -244,7 +244,7 @@ def parse_questions(dataset: Mapping[str, Any], origin: Origin) -> LabelFile:
                 taken.add("source")
             queries.append(Query(qid, str(text), {k: v for k, v in entry.items() if k not in taken}))
     faults.refuse()
-    return LabelFile(labels, queries, warnings=origin.warnings)
+    return LabelFile(labels, queries)
 
 
 def _parse_true_span(source: Any) -> TrueSpan:

@@ -7,6 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ranktrial.core.run import Floats, Ints, Run, repeated_rows
+from ranktrial.core.warnings import warn
 from ranktrial.formats import limits
 from ranktrial.formats.cells import Origin
 from ranktrial.formats.run_tables import ParsedHits, RunParser
@@ -23,18 +24,16 @@ class RunBuilder:
         self._ranks_start_low = False
         self._has_only_ranks = False
 
-    @property
-    def warnings(self) -> list[str]:
+    def warn_of_order(self) -> None:
+        """Warn if the order of the hits is in doubt. Call it once all the blocks are built."""
         if self._contradicted_qids:
             if self._order == "score":
                 choice = "Scores decide, as in trec_eval; --order rank uses the ranks"
             else:
                 choice = "The ranks decide, as asked"
-            example = min(self._contradicted_qids)
-            return [f"The rank column contradicts the scores, as for query '{example}'. {choice}."]
-        if self._has_only_ranks and not self._ranks_start_low:
-            return ["The third column was read as ranks, but none is 0 or 1. For scores, add a header 'qid doc score'."]
-        return []
+            warn(f"The rank column contradicts the scores, as for query '{min(self._contradicted_qids)}'. {choice}.")
+        elif self._has_only_ranks and not self._ranks_start_low:
+            warn("The third column was read as ranks, but none is 0 or 1. For scores, add a header 'qid doc score'.")
 
     def build(self, hits: ParsedHits) -> Run:
         hits = hits.regrouped()

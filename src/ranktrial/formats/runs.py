@@ -110,7 +110,7 @@ T = TypeVar("T")
 
 
 class RunReader:
-    """A reader of one run. Its tag, its warnings and its other findings are known once it has been read."""
+    """A reader of one run. Its tag and its other findings are known once it has been read."""
 
     def __init__(self, source: Any, order: str = "score", encoding: str | None = None) -> None:
         self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
@@ -119,12 +119,7 @@ class RunReader:
         """Whether the scores look like grades, which suggests that the run and the labels were swapped."""
         self.can_list_empty = False
         """Whether the format can list a query that had no hits."""
-        self._order_warnings: list[str] = []
         self._source, self._order = source, order
-
-    @property
-    def warnings(self) -> list[str]:
-        return [*(self.file.warnings if self.file else ()), *self._order_warnings]
 
     def whole(self) -> Run:
         return Run.joined(self.map(lambda block: block))
@@ -169,14 +164,14 @@ class RunReader:
         try:
             results = map_blocks(RunParser(table), builder, consume)
         except NeedsWholeColumn:
-            builder = RunBuilder(self._order, file)  # The first builder may have warned about misread numbers.
+            builder = RunBuilder(self._order, file)  # The first builder may have seen misread numbers.
             results = map_blocks(RunParser(table).with_number_columns(), builder, consume)
         if not results:
             raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
         if "tag" in table.columns:
             first = next(table.rows(file.head().split("\n")), None)
             self.tag = first[1][table.columns["tag"]].partition(" ")[0] if first else None
-        self._order_warnings = builder.warnings
+        builder.warn_of_order()
         return results
 
     def _from_memory(self, value: Any, origin: Origin) -> Run:
@@ -271,7 +266,7 @@ class RunReader:
             raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
         builder = RunBuilder(self._order, origin)
         run = builder.build(ParsedHits.from_rows(parsed, numeric))
-        self._order_warnings = builder.warnings
+        builder.warn_of_order()
         return run
 
 

@@ -17,6 +17,7 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from ranktrial.core.records import Input
+from ranktrial.core.warnings import collecting, warn
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
@@ -210,14 +211,15 @@ class TextFile(Origin):
         self._head: str | None = None
         self._read_as: str | None = None
         """The encoding, which is chosen when the first chunk that is not plain ASCII is read."""
+        self._encoding_warnings: list[str] = []
         self._first_non_utf8_line: int | None = None
         """The line that made detection necessary. Once it is set, a line of UTF-8 means that the file is mixed."""
 
     def derived(self, content: Iterable[bytes], name: str | None = None) -> "TextFile":
-        """Return a temporary file for a member, a sheet or a fixed copy, with this file's checksum and warnings."""
+        """Return a temporary file for a member, a sheet or a fixed copy, with this file's checksum."""
         spool = Spool(content)
         part = TextFile(spool.path, self.encoding)
-        part.name, part.given, part.warnings = name or self.name, self.given, self.warnings
+        part.name, part.given = name or self.name, self.given
         part._spool, part._parent = spool, self
         return part
 
@@ -297,7 +299,10 @@ class TextFile(Origin):
         line, is_first, starts_line, is_old_mac = 1, True, True, False
         for stored in chain(self._stored_chunks(size), [b""]):  # The empty chunk tells the decoder of the end.
             if decoder is None and (not stored.isascii() or (is_first and may_be_wide(stored))):
-                self._read_as = self._read_as or self._choose_encoding(stored, is_first)
+                if self._read_as is None:
+                    with collecting() as self._encoding_warnings:
+                        self._read_as = self._choose_encoding(stored, is_first)
+                warn(*self._encoding_warnings)  # Every reading gives them, since the first may have been another job's.
                 decoder = decoder_for(self._read_as)
             chunk = self._decode(decoder, stored, line) if decoder else stored
             if is_first:

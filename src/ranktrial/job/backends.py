@@ -12,23 +12,24 @@ from ranktrial.backends.elastic.indexing.definition import without_unsupported_v
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
-from ranktrial.backends.elastic.target import IndexDocuments, RatedIndexes, Target, other_index_warnings
+from ranktrial.backends.elastic.target import IndexDocuments, RatedIndexes, Target, warn_of_other_indexes
 from ranktrial.backends.elastic.templates import (
     TemplateSearch,
     field_patterns,
     names_in,
-    ranges_on_text,
-    unknown_fields,
     vectors_of,
+    warn_of_ranges_on_text,
+    warn_of_unknown_fields,
 )
 from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Json, Span
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus
-from ranktrial.datasets.dataset import unreachable_spans
+from ranktrial.datasets.dataset import warn_of_unreachable_spans
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
 from ranktrial.job.connection import connect
 from ranktrial.job.inputs import JobInputs
@@ -50,26 +51,26 @@ from ranktrial.runtime.cache import open_cache
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress
-from ranktrial.scoring.spans import SpanMatcher, path_warnings, span_conventions
+from ranktrial.scoring.spans import SpanMatcher, span_conventions, warn_of_similar_paths
 
 
-def corpus_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> list[str]:
-    """Return warnings about a surveyed corpus, and raise if a model would have nothing to read."""
+def _check_corpus(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> None:
+    """Raise if a model would have nothing to read in a surveyed corpus, and warn of what no search can find."""
     if config.embedding.is_chosen:
         _check_model_fields("embedding", config.embedding.fields, survey)
     if config.rerank.is_chosen and not config.rerank.function:
         _check_model_fields("rerank", config.rerank.fields, survey)
-    warnings = list(survey.warnings)
+    warn(*survey.warnings)
     if survey.repeated:
-        warnings.append(
+        warn(
             f"Kept only the first document of {counted(len(survey.repeated), 'repeated id')}: "
             f"{some_of(survey.repeated)}."
         )
     if config.embedding.model is None and 0 < survey.with_vector < survey.documents:
-        warnings.append(
+        warn(
             f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
         )
-    return warnings + _span_warnings(config, labels, corpus_units)
+    _check_spans(config, labels, corpus_units)
 
 
 def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
@@ -85,20 +86,21 @@ def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
         raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
 
 
-def _span_warnings(config: Config, labels: Labels, corpus_units: CorpusUnits) -> list[str]:
-    """Return warnings about labelled spans that no chunk can match."""
+def _check_spans(config: Config, labels: Labels, corpus_units: CorpusUnits) -> None:
+    """Warn of labelled spans that no chunk can match."""
     if not labels.spans:
-        return []
+        return
     wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.locations}
     paths, chunks = [], {}
     if wanted:
-        for _, record in corpus_units.corpus.read():
+        for _, record in corpus_units.corpus.read_quietly():
             paths.append(record.id)
             if record.id in wanted:
                 cuts = corpus_units.layout.cuts(record.fields["text"], record.id)
                 chunks[record.id] = [Span(record.id, *cut) for cut in cuts]
     matcher = SpanMatcher(labels, span_conventions(config.options().conventions(), labels))
-    return [*unreachable_spans(matcher, chunks), *path_warnings(labels.spans, paths)]
+    warn_of_unreachable_spans(matcher, chunks)
+    warn_of_similar_paths(labels.spans, paths)
 
 
 class ElasticBackend(Backend):
@@ -121,7 +123,6 @@ class ElasticBackend(Backend):
         self._shared = inputs.shared
         self._built: BuiltIndex | None = None
         self._embedding_times: dict[str, StageTime] = {}
-        self.warnings: list[str] = []
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
         read = {name: search.template.params for name, search in self.searches.items() if not search.mustache}
@@ -157,9 +158,8 @@ class ElasticBackend(Backend):
                 source = mustache.visible_source(client)
                 mustache.check_takes_question(client, params, self.queries[0].id, source)
                 if source is not None:
-                    for warning in mustache.unfilled_warnings(source, params):
-                        self._progress.note(f"warning: {warning}")  # It may explain why a search then fails.
-                        self.warnings.append(warning)
+                    with self._progress.noting_warnings():  # They may explain why a search then fails.
+                        mustache.warn_of_unfilled_tags(source, params)
                     read[name] = names_in(source) | (search.template.params or set())
         return read
 
@@ -170,22 +170,17 @@ class ElasticBackend(Backend):
             self._built = IndexBuilder(
                 self.cluster, self.plan, ranktrial_home(), self._progress, rejected, started
             ).ensure()
-            self.warnings += self._built.warnings
             self.use(self._built.state)
-        self.warnings += self.template_warnings(built=True)
+        self.check_templates(built=True)
 
-    def production_warnings(self) -> list[str]:
+    def compare_with_production(self) -> None:
         """Warn if a live index ranks differently when it is searched as production does.
 
         This runs after the job's searches, which would otherwise find the engine's caches warm.
         """
-        if self.plan is not None:
-            return []
-        return [
-            warning
-            for name in self.searches
-            for warning in self.engine_searcher(name).production_warnings(self.queries, self._config.depth_of(name))
-        ]
+        if self.plan is None:
+            for name in self.searches:
+                self.engine_searcher(name).compare_with_production(self.queries, self._config.depth_of(name))
 
     def use(self, index: IndexState) -> None:
         """Point the searches at the planned index, now that it exists."""
@@ -193,7 +188,7 @@ class ElasticBackend(Backend):
         if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
         if outside := outside_settings(index):
-            self.warnings.append(
+            warn(
                 f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
                 "If it is used at index time, delete the index after changing it."
             )
@@ -237,24 +232,24 @@ class ElasticBackend(Backend):
         dense = "the template's own vector query" if self.dense_searches else None
         if target.vectors and any("nearest" in search.template.variables for search in self.dense_searches):
             dense = target.vectors.description
-        warnings = [*self.warnings, *self.production_warnings(), *(self._embedder.warnings() if self._embedder else ())]
+        self.compare_with_production()
         index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
-        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense, warnings)
+        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense)
 
-    def template_warnings(self, built: bool) -> list[str]:
-        """Return warnings about the templates, such as for a field that the index lacks.
+    def check_templates(self, built: bool) -> None:
+        """Warn of mistakes in the templates, such as a field that the index lacks.
 
         Before the index is built, its fields are taken from the plan.
         """
         types = self._field_types() if built else {}
         mapped = field_patterns(types)
         known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
-        warnings = []
-        if known:
-            for search in self.searches.values():
+        for search in self.searches.values():
+            if known:
                 body = search.body(self.cluster.client, self.queries[0], self.target, self._config.depth)
-                warnings += unknown_fields(body, known, search.place) + ranges_on_text(body, types, search.place)
-        return warnings + [warning for search in self.searches.values() for warning in search.template.warnings()]
+                warn_of_unknown_fields(body, known, search.place)
+                warn_of_ranges_on_text(body, types, search.place)
+            search.template.warn_if_constant()
 
     def _field_types(self) -> dict[str, Json]:
         """Return the types of the index's fields. A sweep asks once, unless the index is live and may change."""
@@ -271,7 +266,7 @@ class ElasticBackend(Backend):
                 return units.survey(cache, self._progress)
 
         survey = self._shared.once("survey", (corpus.read, layout, units.keep_first), surveyed)
-        self.warnings += corpus_warnings(config, labels, units, survey)
+        _check_corpus(config, labels, units, survey)
         return units, survey
 
     def _plan_index(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
@@ -280,7 +275,7 @@ class ElasticBackend(Backend):
         if index.resolved_definition:
             settings, mappings, unindexed = without_unsupported_vectors(settings, mappings, storage_of(self.cluster))
             if unindexed:
-                self.warnings.append(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
+                warn(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
         return plan_index(
             self.cluster,
             units,
@@ -297,7 +292,7 @@ class ElasticBackend(Backend):
         index, plan = self._config.index, self.plan
         if plan is None:
             target = Target.existing(self.cluster, index.name or "", index.id_field, index.vector_field)
-            self.warnings += other_index_warnings(rated_indexes, target.name, target.indexes)
+            warn_of_other_indexes(rated_indexes, target.name, target.indexes)
             return replace(target, rated=RatedIndexes.among(rated_indexes, target.indexes))
         planned = IndexState(plan.name, plan.definition.settings, plan.definition.mappings)
         return replace(
@@ -312,7 +307,7 @@ class ElasticBackend(Backend):
             self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
         )
         if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self.dense_searches):
-            self.warnings.append("This engine scores every vector exactly, so num_candidates has no effect.")
+            warn("This engine scores every vector exactly, so num_candidates has no effect.")
 
 
 def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
@@ -348,11 +343,10 @@ class CombinedBackend(Backend):
         self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
         self.queries = inputs.dataset.queries
         self._embedding_times: dict[str, StageTime] = {}
-        self._embedder = None
         if self.engine and self.engine.dense_searches:  # It has embedded the queries, and counts the time.
             self.queries = self.engine.queries
         elif self.outside.needing_vectors:
-            self._embedder = embedder = embedder_of(inputs, resources, progress)
+            embedder = embedder_of(inputs, resources, progress)
             self.queries, self._embedding_times = with_query_vectors(self.queries, embedder, None, progress)
 
     def build(self) -> None:
@@ -372,7 +366,9 @@ class CombinedBackend(Backend):
     def documents(self) -> DocumentSource:
         if self.engine:
             return self.engine.documents()
-        return self._task.documents_of(CorpusDocuments(self._dataset.corpus.read if self._dataset.corpus else list))
+        return self._task.documents_of(
+            CorpusDocuments(self._dataset.corpus.read_quietly if self._dataset.corpus else list)
+        )
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         """Return the documents' titles. The jobs of a sweep look each up only once, unless the index is live."""
@@ -390,5 +386,4 @@ class CombinedBackend(Backend):
         return {doc: title for doc, title in titles.items() if title is not None}
 
     def facts(self) -> BackendFacts:
-        facts = self.engine.facts() if self.engine else BackendFacts()
-        return replace(facts, warnings=[*facts.warnings, *self._embedder.warnings()]) if self._embedder else facts
+        return self.engine.facts() if self.engine else BackendFacts()

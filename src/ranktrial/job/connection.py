@@ -12,6 +12,7 @@ from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.schema import ClusterConfig, SavedConfig, read_saved_config
 from ranktrial.config.secrets import read_secret
 from ranktrial.core.labels import Pair
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, some_of
 from ranktrial.job.inputs import source_of
 from ranktrial.retrieval.documents import CorpusDocuments, Documents, SpanDocuments, documents_in
@@ -90,10 +91,10 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
     if not config.on_engine and corpus.is_large():
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
-        progress.note(f"warning: {corpus.name} has changed since {job.path} searched it.")
+        warn(f"{corpus.name} has changed since {job.path} searched it.")
     if not job.record.spans:
-        return documents_in(CorpusDocuments(corpus.read), pairs)
-    chunks, kept = SpanDocuments(CorpusDocuments(corpus.read)), job.details.span_texts
+        return documents_in(CorpusDocuments(corpus.read_quietly), pairs)
+    chunks, kept = SpanDocuments(CorpusDocuments(corpus.read_quietly)), job.details.span_texts
     now = chunks.documents(list(kept), ["text"])
     if changed := sorted({found["path"] for doc, [found] in now.items() if not found["text"].startswith(kept[doc])}):
         raise InputError(f"{some_of(changed, 3)} changed after it ran, so its deeper hits are lost. Run it again.")

@@ -13,6 +13,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.analysis.spans import MOST_SHOWN_HITS
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Span, field_value
+from ranktrial.core.warnings import warn
 from ranktrial.datasets.span_files import SpanTexts
 from ranktrial.errors import RanktrialError, did_you_mean, shorten
 from ranktrial.retrieval.documents import CorpusDocuments, Documents, as_text, documents_in, readable
@@ -26,8 +27,8 @@ def hit_documents(
     jobs: Sequence[JobFolder],
     progress: Progress,
     span_texts: Mapping[str, str] | None = None,
-) -> tuple[Documents, list[str]]:
-    """Return the document of each pair that can be found, and warnings about those that cannot be read."""
+) -> Documents:
+    """Return the document of each pair that can be found, and warn of those that cannot be read."""
     corpus = named_corpus(options, {doc for _, doc in pairs})
     found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
     chunks = {(qid, doc): span for qid, doc in pairs if (qid, doc) not in found and (span := Span.from_id(doc))}
@@ -36,7 +37,6 @@ def hit_documents(
     for job in jobs:
         found = job.documents(pair for pair in pairs if pair not in found) | found
     places = {_searched(job): job for job in reversed(jobs)}  # The first job of each: a sweep's mostly share one.
-    warnings = list(corpus.warnings) if corpus else []
     for job in reversed(places.values()):
         if missing := [pair for pair in pairs if pair not in found]:
             from ranktrial.job.connection import searched_documents  # Bare runs need no engine's client.
@@ -44,8 +44,8 @@ def hit_documents(
             try:
                 found |= searched_documents(job, missing, progress)
             except RanktrialError as error:
-                warnings.append(f"The documents of {job.path} cannot be read: {error}")
-    return found, warnings
+                warn(f"The documents of {job.path} cannot be read: {error}")
+    return found
 
 
 def _searched(job: JobFolder) -> str | None:
@@ -72,34 +72,33 @@ def fields_of(documents: Documents, names: Sequence[str]) -> ShownFields:
     return shown
 
 
-def unknown_fields(key: str, names: Sequence[str], documents: Documents, fix: str) -> list[str]:
+def warn_of_unknown_fields(key: str, names: Sequence[str], documents: Documents, fix: str) -> None:
     """Warn of each field that no hit has. `fix` is the advice for when nothing is known of any document."""
     if not documents:
-        return [f"{key}: nothing is known of the hits but their ids. {fix}"]
+        warn(f"{key}: nothing is known of the hits but their ids. {fix}")
+        return
     known = {name for fields in documents.values() for name in fields}
-    lacking = (name for name in names if not any(as_text(field_value(one, name)) for one in documents.values()))
-    return [f"{key}: no hit has the field '{name}'. {did_you_mean(name, known - {name})}" for name in lacking]
+    for name in names:
+        if not any(as_text(field_value(fields, name)) for fields in documents.values()):
+            warn(f"{key}: no hit has the field '{name}'. {did_you_mean(name, known - {name})}")
 
 
 def with_shown_fields(findings: Findings, names: Sequence[str], options: Options, progress: Progress) -> Findings:
     """Give stored runs' hits these fields, in place of those that their jobs chose."""
-    if not names:
-        return findings
-    runs, warnings, everything = dict(findings.runs), [], Documents()
+    runs, everything = dict(findings.runs), Documents()
     for group in _by_corpus(findings.runs):
         depth = None if findings.labels.spans is None else MOST_SHOWN_HITS
         tops = {name: {q: one.top[:depth] for q, one in runs[name].scores.asked.items()} for name in group}
         pairs = {name: listed_pairs(hits, findings.labels) for name, hits in tops.items()}
         jobs = [JobFolder(Path(run.place)) for run in map(runs.__getitem__, group) if run.job_name and run.place]
-        found, doubts = hit_documents(list(set().union(*pairs.values())), options, jobs, progress)
-        warnings += doubts
+        found = hit_documents(list(set().union(*pairs.values())), options, jobs, progress)
         for name in group:
             stored = runs[name].fields
             own = {(q, doc): stored.get(q, {}).get(doc, {}) | found.get((q, doc), {}) for q, doc in pairs[name]}
             everything |= {pair: fields for pair, fields in own.items() if fields}
             runs[name] = replace(runs[name], fields=fields_of(own, names))
-    warnings += unknown_fields("--show-fields", names, everything, "Give the documents as --corpus.")
-    return replace(findings, runs=runs, warnings=list(dict.fromkeys([*findings.warnings, *warnings])))
+    warn_of_unknown_fields("--show-fields", names, everything, "Give the documents as --corpus.")
+    return replace(findings, runs=runs)
 
 
 def _by_corpus(runs: Mapping[str, ScoredRun]) -> Iterable[list[str]]:

@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.gates import Owed, check_gates
-from ranktrial.analysis.inputs import RunSource, reworded
+from ranktrial.analysis.inputs import RunSource, warn_of_reworded_queries
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.scored_runs import score_run, task_for
 from ranktrial.analysis.tasks import Task
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
+from ranktrial.core.warnings import collecting
 from ranktrial.datasets.corpus import CorpusChoices
 from ranktrial.datasets.dataset import (
     Dataset,
@@ -122,12 +123,7 @@ class JobInputs:
         labels = merged.labels.without(set(added.labels.qrels) - asked - set(known.qrels))
         inputs = replace(
             self,
-            dataset=replace(
-                dataset,
-                labels=labels,
-                label_inputs=[*dataset.label_inputs, added.origin],
-                warnings=(*dataset.warnings, *merged.warnings),
-            ),
+            dataset=replace(dataset, labels=labels, label_inputs=[*dataset.label_inputs, added.origin]),
             labels_fingerprint=fingerprint(self.labels_fingerprint, added.labels.qrels, added.labels.sources),
         )
         return _with_baseline(inputs, merged.labels)
@@ -177,10 +173,12 @@ def _dataset_key(config: Config) -> str:
 def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if inputs.config.gates.baseline is None:
         return inputs
-    dataset, stored = inputs.dataset, RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+    dataset = inputs.dataset
     known = {query.id: query for query in inputs.all_queries} if inputs.task.hits_are_spans else {}
     loaded = LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files)
-    baseline = score_run(stored, loaded, inputs.options, keep_hits=True)
+    with collecting() as warnings:
+        stored = RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+        baseline = score_run(stored, loaded, inputs.options, keep_hits=True)
     asked = [query.id for query in dataset.queries]
     if baseline.scores.asked.keys().isdisjoint(asked):
         raise InputError(
@@ -188,11 +186,11 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
             f"the job {some_of(asked, 3)}. Run both on the same queries."
         )
     if stored.job:
-        dataset = replace(dataset, warnings=(*dataset.warnings, *reworded(stored.job, dataset.queries, "this job")))
+        warn_of_reworded_queries(stored.job, dataset.queries, "this job")
     set_aside = {query.id for query in inputs.all_queries}.difference(asked)
     counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
     owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
-    return replace(inputs, dataset=dataset, baseline=baseline, owed=owed)
+    return replace(inputs, baseline=replace(baseline, warnings=warnings), owed=owed)
 
 
 def _once_counted(baseline: RunSource) -> list[str]:

@@ -13,27 +13,29 @@ from pathlib import Path
 from ranktrial.analysis.findings import ShownFields
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.config.composer import Composer, Functions, PlannedJob, named_inputs, named_output
+from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import Fingerprints, JobFacts, Provenance, SearchFacts
 from ranktrial.core.labels import Pair
 from ranktrial.core.records import Input, Query, title_of
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
-from ranktrial.datasets.dataset import absent_documents
+from ranktrial.core.warnings import collecting, quietly, warn
+from ranktrial.datasets.dataset import warn_of_absent_documents
 from ranktrial.errors import EngineError, RanktrialError, counted
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job import backends
-from ranktrial.job.documents import fields_of, listed_pairs, unknown_fields
+from ranktrial.job.documents import fields_of, listed_pairs, warn_of_unknown_fields
 from ranktrial.job.inputs import JobInputs, read_inputs
 from ranktrial.job.judges import FUNCTION_KEY, check_judge, open_judge
 from ranktrial.job.saving import FinishedJob, SearchedJob, bare_scores_of, finish_job, first_hits
 from ranktrial.job.searches import (
     Backend,
     OpenBackend,
-    idle_model_warnings,
     open_reranker,
     reranker_names,
     searcher_of,
+    warn_of_idle_models,
     with_rewrites,
 )
 from ranktrial.judging.judges import Judged, PoolJudging, pairs_to_judge
@@ -97,22 +99,20 @@ class PoolLabels:
     judged: Judged
     titles: dict[str, str]
     """The titles of the relevant documents, since a job's report also names those that only other jobs found."""
+    warnings: list[str]
+    """The judge's warnings, which each of the jobs gives."""
 
     def given_to(self, job: SearchedJob) -> SearchedJob:
         """Return the job with these labels added to its own."""
         facts, config = self.judged.facts, job.inputs.config
         added = LabelFile(self.judged.labels(), origin=Input(f"{facts.source} (judge {_judge_key(job)[:6]})"))
-        inputs = job.inputs.with_labels(added) if self.judged.grades else job.inputs
+        with collecting([*job.warnings, *self.warnings]) as warnings:
+            inputs = job.inputs.with_labels(added) if self.judged.grades else job.inputs
+            _warn_if_deeper_than_judged(config)
         if not inputs.dataset.labels.positive_qids():
             raise EngineError(
                 f"{facts.source} found nothing relevant in the {counted(facts.n_labelled, 'pair')} that it labelled, "
                 "so there is nothing to score. Check the searches, judge.fields and judge.max_pairs."
-            )
-        warnings, primary = [*job.late_warnings, *self.judged.warnings], config.measures()[0]
-        if not primary.budget and (primary.k or config.depth) > config.judge.depth:
-            warnings.append(
-                f"{primary} looks past judge.depth, {config.judge.depth}, where most hits are unjudged. "
-                "Raise that, or put a shallower measure first."
             )
         provenance = job.facts.provenance
         provenance = replace(
@@ -123,7 +123,16 @@ class PoolLabels:
             inputs=inputs,
             facts=replace(job.facts, judge=facts, provenance=provenance),
             titles=self.titles | {doc: title for doc, title in job.titles.items() if title},
-            late_warnings=warnings,
+            warnings=warnings,
+        )
+
+
+def _warn_if_deeper_than_judged(config: Config) -> None:
+    primary = config.measures()[0]
+    if not primary.budget and (primary.k or config.depth) > config.judge.depth:
+        warn(
+            f"{primary} looks past judge.depth, {config.judge.depth}, where most hits are unjudged. "
+            "Raise that, or put a shallower measure first."
         )
 
 
@@ -141,13 +150,17 @@ def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress:
     assert widest is not None
     config = widest.config.judge
     pairs = pairs_to_judge(runs, widest.dataset.labels, widest.options.conventions(), config.depth, config.shared_pairs)
-    with chdir(Path.cwd()), open_judge(config, functions.get(FUNCTION_KEY), progress) as judge:
+    with (
+        collecting() as warnings,
+        chdir(Path.cwd()),
+        open_judge(config, functions.get(FUNCTION_KEY), progress) as judge,
+    ):
         judging = PoolJudging(judge, pairs, queries, documents, config.fields, config.max_pairs, progress)
         progress.note(judging.forecast())
         judged = judging.run()
     progress.note(judged.summary())
     titles = {doc: title_of(documents[qid, doc]) for (qid, doc), given in judged.grades.items() if given.grade}
-    return PoolLabels(judged, titles)
+    return PoolLabels(judged, titles, warnings)
 
 
 def run_job(
@@ -203,13 +216,20 @@ def cleared_folder(job: PlannedJob, folder: Path | None) -> Iterator[OutputFolde
 
 
 def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
+    """Run a job's searches, and keep their warnings apart from those of any other job."""
+    with collecting(job.warnings) as warnings:
+        searched = _search(job, progress, journal, open_backend)
+    return replace(searched, warnings=warnings)
+
+
+def _search(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
     config, clock = job.config, Stopwatch()
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
     commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
     inputs = read_inputs(job)
-    idle = [] if job.shares_vectors else idle_model_warnings(config)
-    for warning in idle:
-        progress.note(f"warning: {warning}")  # Now, since embedding may take hours.
+    if not job.shares_vectors:
+        with progress.noting_warnings():  # Embedding may take hours.
+            warn_of_idle_models(config)
     # A user's function may change the working directory, which output_dir starts from.
     with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
         check_judge(config.judge, job.functions, progress)
@@ -223,8 +243,7 @@ def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backe
             clock.lap("retrieval")
             searched = _gathered(job.name, inputs, backend, retrieved, clock)
     provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
-    facts = replace(searched.facts, provenance=provenance)
-    return replace(searched, facts=facts, early_warnings=[*job.warnings, *idle, *journal.warnings])
+    return replace(searched, facts=replace(searched.facts, provenance=provenance))
 
 
 def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
@@ -233,7 +252,8 @@ def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retriev
     relevant = inputs.task.ids_to_find()
     listed = retrieved.run.cut(inputs.task.listed_depth)
     titles = backend.titles(shown := list(dict.fromkeys([*listed.docs.as_list(), *relevant])))
-    absent = absent_documents(relevant, titles, backend.id_setting) if backend.id_setting else []
+    if backend.id_setting:
+        warn_of_absent_documents(relevant, titles, backend.id_setting)
     titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
     files = [dataset.corpus and Input(dataset.corpus.name, dataset.corpus.sha256), dataset.query_input]
     provenance = Provenance(
@@ -251,29 +271,28 @@ def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retriev
     )
     facts = JobFacts(system.index, SearchFacts(inputs.config.depth, system.dense), retrieved.latency(), provenance)
     documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
-    fields, unknown = _shown_fields(inputs, backend, retrieved, listed) if inputs.config.show_fields else ({}, [])
-    warnings = [*absent, *system.warnings, *retrieved.warnings, *unknown]
+    fields = _shown_fields(inputs, backend, retrieved, listed) if inputs.config.show_fields else {}
     retrieved, rerankers = replace(retrieved, passages={}), reranker_names(inputs.config)
-    return SearchedJob(name, inputs, retrieved, facts, titles, documents, rerankers, [], warnings, fields)
+    return SearchedJob(name, inputs, retrieved, facts, titles, documents, rerankers, fields)
 
 
-def _shown_fields(
-    inputs: JobInputs, backend: Backend, retrieved: Retrieved, listed: Run
-) -> tuple[ShownFields, list[str]]:
-    """Return each hit's fields, and a warning for each field that no hit has. What came with a hit wins."""
+def _shown_fields(inputs: JobInputs, backend: Backend, retrieved: Retrieved, listed: Run) -> ShownFields:
+    """Return each hit's fields, and warn of each field that no hit has. What came with a hit wins."""
     names = inputs.config.show_fields
     pairs = listed_pairs({qid: dict(hits) for qid, hits in listed.hits().items()}, inputs.dataset.labels)
     came = _with_the_hits(retrieved, pairs)
     stored = {} if backend.prefers_hits else documents_in(backend.documents(), pairs)
     documents = {pair: stored.get(pair, {}) | came.get(pair, {}) for pair in pairs if pair in stored or pair in came}
     fix = "Have the search give their fields, or name dataset.corpus."
-    return fields_of(documents, names), unknown_fields("show_fields", names, documents, fix)
+    warn_of_unknown_fields("show_fields", names, documents, fix)
+    return fields_of(documents, names)
 
 
 def _with_the_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
     return {(qid, doc): readable(found) for qid, doc in pairs if (found := retrieved.passages.get(qid, {}).get(doc))}
 
 
+@quietly()
 def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
     """Return what came with the first hits and, for a judge, what the index or the corpus holds of them."""
     config, corpus = inputs.config, inputs.dataset.corpus

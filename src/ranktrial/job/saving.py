@@ -4,6 +4,7 @@ It is scored apart from its searches, since a judge may first add to its labels.
 this module, so it loads neither Hydra nor the engine's client.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,11 +12,13 @@ from ranktrial.analysis.compare import comparison_findings, evaluation_findings,
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun, ShownFields
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
+from ranktrial.comparison.behaviour import warn_of_more_empty_results
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.records import Input
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import collecting, quietly
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.job.inputs import JobInputs
 from ranktrial.reports.output import add_report
@@ -37,10 +40,9 @@ class SearchedJob:
     documents: Documents
     """Of its first hits and its baseline's, where it keeps them."""
     rerankers: list[str]
-    early_warnings: list[str]
-    late_warnings: list[str]
-    """The dataset's own warnings are listed after the early ones and before these."""
     fields: ShownFields
+    warnings: Sequence[str] = ()
+    """Its warnings so far, since it may be finished on another thread or in another process."""
 
     def portable(self) -> "SearchedJob":
         """Return it without what cannot be pickled, none of which is needed to finish it."""
@@ -48,11 +50,8 @@ class SearchedJob:
             self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
         )
 
-    def with_warnings(self, scores: Scores) -> Scores:
-        warnings = [*self.early_warnings, *self.inputs.dataset.warnings, *self.late_warnings]
-        return replace(scores, depth=self.inputs.config.depth).warned(warnings)
 
-
+@quietly()
 def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
     """Return the hits to judge: the job's own and, for a judge, its baseline's on the same queries."""
     config, depth = inputs.config, inputs.config.judge.depth
@@ -87,10 +86,10 @@ def finish_job(searched: SearchedJob, output: OutputFolder) -> FinishedJob:
 def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     name, inputs, retrieved = searched.name, searched.inputs, searched.retrieved
     dataset, options = inputs.dataset, inputs.options
-    bare, spans = inputs.task.score_searched(retrieved.run)
-    scores = searched.with_warnings(bare)
+    with collecting(searched.warnings) as warnings:
+        bare, spans = inputs.task.score_searched(retrieved.run)
     run = ScoredRun(
-        scores,
+        replace(bare, depth=inputs.config.depth),
         Input(str(folder / RUN_FILE)),
         searched.facts,
         retrieved.requests,
@@ -102,23 +101,25 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
         titles=searched.titles,
         fields=searched.fields,
         spans=spans,
+        warnings=warnings,
     )
     queries = {query.id: query for query in inputs.all_queries}
     loaded = LoadedLabels(dataset.labels, queries, dataset.label_inputs, listed=[query.id for query in dataset.queries])
     alone = options if inputs.baseline is None else options.without_gates()
-    findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles)
+    with collecting():
+        findings = replace(evaluation_findings(name, run, loaded, alone), titles=searched.titles).with_warnings()
     if inputs.baseline is None:
         return FinishedJob(folder, findings, None, bare)
     runs = {"baseline": inputs.baseline, "this job": run}
-    compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed)
+    with collecting():
+        compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed).with_warnings()
     compared = with_audit_commands(compared, None, Options())
     gates = [replace(gate, run_name=name) for gate in compared.gates]
-    # Python and sweeps see only the job's own warnings.
-    warnings = list(dict.fromkeys([*findings.warnings, *compared.behaviour.warnings]))
+    with collecting(findings.warnings):  # Python and sweeps see only the job's own warnings.
+        warn_of_more_empty_results(compared.behaviour, queries)
+        findings = replace(findings, gates=gates).with_warnings()
     titles = inputs.baseline.titles | searched.titles
-    return FinishedJob(
-        folder, replace(findings, gates=gates, warnings=warnings), replace(compared, gates=gates, titles=titles), bare
-    )
+    return FinishedJob(folder, findings, replace(compared, gates=gates, titles=titles), bare)
 
 
 def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:

@@ -3,7 +3,7 @@
 import json
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -20,6 +20,7 @@ from ranktrial.config.schema import Config, ModelConfig
 from ranktrial.config.secrets import read_header, read_secret
 from ranktrial.core.job_facts import EngineInfo, IndexFacts
 from ranktrial.core.records import Json, Query
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.job.inputs import JobInputs
 from ranktrial.job.judges import short_name
@@ -49,7 +50,6 @@ class BackendFacts:
     index_fingerprint: str | None = None
     corpus_fingerprint: str | None = None
     dense: str | None = None
-    warnings: Sequence[str] = ()
 
 
 class Backend(ABC):
@@ -285,6 +285,7 @@ def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> 
     else:
         api_key = read_secret("embedding.api_key_env", chosen.api_key_env)
         encoder = EndpointEncoder(chosen.url, chosen.model, chosen.revision, chosen.dimensions, api_key)
+        resources.callback(encoder.warn_of_truncation)
     resources.callback(encoder.close)
     cache = resources.enter_context(open_cache("embeddings", progress))
     prefixes = chosen.query_prefix, chosen.document_prefix
@@ -344,17 +345,16 @@ def _needs_vectors(config: Config) -> bool:
     return any(template.needs_vector for template in (*templates, *(one.template for one in searches_of(config))))
 
 
-def idle_model_warnings(config: Config) -> list[str]:
+def warn_of_idle_models(config: Config) -> None:
     """Warn of an embedding model or a rewriter that cannot affect the vectors that are searched."""
     if config.embedding.model is None:
         if config.rewrite.function and _needs_vectors(config):
-            return ["The queries' vectors come with the data, so rewrite.function does not change them."]
+            warn("The queries' vectors come with the data, so rewrite.function does not change them.")
     elif not _needs_vectors(config):
-        return [
+        warn(
             "No search uses the vectors of embedding.model, so the model has no effect on the figures. "
             "Add search=dense or search=hybrid."
-        ]
-    return []
+        )
 
 
 def with_rewrites(inputs: JobInputs, journal: Journal) -> tuple[JobInputs, dict[str, Rewrite]]:

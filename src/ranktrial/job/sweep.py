@@ -99,6 +99,7 @@ class TrialRunner:
     debug: bool = False
     shares_vectors: bool = False
     warnings: Sequence[str] = ()
+    """The warnings about the whole sweep, which each job records too."""
     functions: Functions | None = None
     writer: Background | None = None
     """Where the jobs run one after another, it writes each while the next searches."""
@@ -115,7 +116,7 @@ class TrialRunner:
             if self.writer and not _is_timed_by_the_engine(job.config):
                 self.writer.wait()
             shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
-            self.progress.note(f"PlannedJob {swept.folder}: {shown}")
+            self.progress.note(f"Job {swept.folder}: {shown}")
             named = replace(swept, name=job.config.name)
             if job.config.judge.is_chosen:
                 WaitingJobs(self.token, self.progress).search(job, trial.folder)
@@ -242,10 +243,10 @@ def _run_in(
     helper: SecondProcess,
 ) -> FinishedSweep:
     folder = output.path.resolve()
-    for warning in sweep.warnings:
-        progress.note(f"warning: {warning}")
+    with progress.noting_warnings() as warnings:
+        sweep.warn_if_it_may_minimise()
     shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
-    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, sweep.warnings, functions)
+    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, warnings, functions)
     with bounded_caches(progress):
         _run_jobs(sweep, runner, folder, helper)
     outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}

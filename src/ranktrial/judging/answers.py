@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ranktrial.core.scores import Claim, FailedVerdict, Verdicts
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, one_line, prompt_of
 from ranktrial.scoring.formulas import CORRECTNESS, FAITHFULNESS, supported_share
@@ -101,8 +102,8 @@ class AnswerJudging:
         """Return a sentence that says how many requests and tokens the judging will take."""
         return self._chat.forecast([request for _, _, request in self._asked])
 
-    def run(self) -> tuple[Verdicts, list[str]]:
-        """Send the requests. Return the verdicts, and warnings about the answers that got none."""
+    def run(self) -> Verdicts:
+        """Send the requests, and return the verdicts."""
         chat = self._chat
         chat.progress.note(self.forecast())
         outcomes = chat.outcomes([request for _, _, request in self._asked], "Judging answers")
@@ -123,7 +124,8 @@ class AnswerJudging:
             if CORRECTNESS in self._measures and not case.answer.strip():
                 verdicts.claims[CORRECTNESS][qid] = [Claim(one_line(case.references[0]), "There is no answer.", False)]
         without_claims = [qid for (qid, _), lists in given.items() if not all(lists)]
-        return verdicts, list(self._warnings(verdicts, without_claims))
+        self._warn_of_missing_verdicts(verdicts, without_claims)
+        return verdicts
 
     def _refuse_a_measure_with_no_verdict(self, verdicts: Verdicts) -> None:
         for measure, claims in verdicts.claims.items():
@@ -135,17 +137,17 @@ class AnswerJudging:
                 raise self._chat.broken(f"any request for {measure}", causes[0])
             raise InputError(f"--max-requests leaves no request for {measure}. Raise it, or run the command again.")
 
-    def _warnings(self, verdicts: Verdicts, without_claims: list[str]) -> Iterator[str]:
+    def _warn_of_missing_verdicts(self, verdicts: Verdicts, without_claims: list[str]) -> None:
         for measure in self._measures:
             failed = [one for one in verdicts.failed if one.measure == measure]
             if failed:
-                yield (
+                warn(
                     f"{verdicts.source} gave no {measure} for {counted(len(failed), 'answer')} "
                     f"({some_of((one.qid for one in failed), 3)}): {failed[0].cause.rstrip('.')}. The mean leaves them "
                     "out, the report lists them, and the same command asks for them again."
                 )
         if without_claims:
-            yield (
+            warn(
                 f"Left out of {FAITHFULNESS}: {counted(len(without_claims), 'answer')} with no claim to check "
                 f"({some_of(without_claims, 3)})."
             )

@@ -7,7 +7,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
 from importlib.resources import files
@@ -25,6 +25,7 @@ from ranktrial.core.labels import CLICKS, GRADES, HUMAN, MODEL, TOP_GRADE, Label
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, shorten, some_of
 from ranktrial.judging.chat import (
     MOST_FAILURES_IN_A_ROW,
@@ -233,7 +234,6 @@ class Judged:
 
     facts: JudgeFacts
     grades: dict[Pair, ModelGrade] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
 
     def labels(self) -> Labels:
         nested: dict[str, dict[str, ModelGrade]] = {}
@@ -314,32 +314,33 @@ class PoolJudging:
             raise self._broken(_describe_pairs([(pair.qid, pair.doc_id) for pair in failed]), failed[-1].cause)
         tokens = sum(one.prompt_tokens for one in fresh.values()), sum(one.completion_tokens for one in fresh.values())
         facts = JudgeFacts(self._source, len(self._pairs), len(grades), self._n_cached, *tokens, failed)
-        return Judged(facts, grades, list(self._warnings(grades, failed)))
+        self._warn_of_gaps(grades, failed)
+        return Judged(facts, grades)
 
     def _broken(self, pairs: str, cause: str) -> EngineError:
         resuming = "; the same command resumes" if self._judge.cached else ""
         return EngineError(f"{self._source} gave no grade for {pairs}: {cause.rstrip('.')}. Check the judge{resuming}.")
 
-    def _warnings(self, grades: dict[Pair, ModelGrade], failed: list[FailedPair]) -> Iterator[str]:
+    def _warn_of_gaps(self, grades: dict[Pair, ModelGrade], failed: list[FailedPair]) -> None:
         if failed:
-            yield (
+            warn(
                 f"{self._source} gave no grade for {_describe_pairs([(p.qid, p.doc_id) for p in failed])}, "
                 "so they stay unjudged. The same command asks for them again."
             )
         textless = [pair for pair in self._pairs if pair not in self._tasks]
         if textless:
-            yield f"There is no text to judge for {_describe_pairs(textless)}, so they stay unjudged."
+            warn(f"There is no text to judge for {_describe_pairs(textless)}, so they stay unjudged.")
         if self._work.n_past_limit:
-            yield (
+            warn(
                 f"The judge stopped at max_pairs, and left {counted(self._work.n_past_limit, 'pair')} unjudged. "
                 + ("The same command continues with the next ones." if self._judge.cached else "Raise it.")
             )
         cut = [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]
         if cut:
-            yield f"The judge read only the first {MOST_CHARACTERS:,} characters for {_describe_pairs(cut)}."
+            warn(f"The judge read only the first {MOST_CHARACTERS:,} characters for {_describe_pairs(cut)}.")
         given = {one.grade for one in grades.values()}
         if len(grades) >= MOST_FAILURES_IN_A_ROW and len(given) == 1:
-            yield f"{self._source} gave every pair the grade {given.pop():g}, which cannot distinguish the runs."
+            warn(f"{self._source} gave every pair the grade {given.pop():g}, which cannot distinguish the runs.")
 
 
 def _describe_pairs(pairs: Sequence[Pair]) -> str:

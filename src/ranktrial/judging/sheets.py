@@ -14,6 +14,7 @@ import numpy as np
 
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.core.records import Json, Query, as_list, field_value
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, number
@@ -31,7 +32,6 @@ class Sheet:
 
     columns: list[str]
     rows: list[Json]
-    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -63,20 +63,19 @@ def pair_rows(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Do
         {"qid": qid, "query": queries[qid].text if qid in queries else qid, "docid": doc, **own, "rating": ""}
         for (qid, doc), own in zip(pairs, cells, strict=True)
     ]
-    warnings = []
     textless = list(dict.fromkeys(qid for qid, _ in pairs if qid not in queries))
     if textless:
-        warnings.append(
+        warn(
             f"The id stands in for the text of {counted(len(textless), 'query', 'queries')} "
             f"({some_of(textless, 3)}). Give their text with --query-file."
         )
     blank_docs = list(dict.fromkeys(doc for (_, doc), own in zip(pairs, cells, strict=True) if not any(own.values())))
     if blank_docs:
-        warnings.append(
+        warn(
             f"The sheet has only the id of {counted(len(blank_docs), 'document')} ({some_of(blank_docs, 3)}). "
             "Give the documents with --corpus, and name what to show of them with --fields."
         )
-    return Sheet(["qid", "query", "docid", *shown.columns, "rating"], rows, warnings)
+    return Sheet(["qid", "query", "docid", *shown.columns, "rating"], rows)
 
 
 def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown) -> Sheet:
@@ -88,7 +87,7 @@ def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: D
         columns += shown.columns
         if any(is_fragile(row["query"].strip()) or is_fragile(row["docid"]) for row in rows):
             columns.append(KEY)  # The key restores ids that a spreadsheet changes, such as 007.
-    return Sheet(columns, rows, sheet.warnings)
+    return Sheet(columns, rows)
 
 
 _DRAW_PREFIX = "draw1:"

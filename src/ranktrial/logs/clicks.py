@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from ranktrial.core.labels import CLICKS
+from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, counted, did_you_mean
 from ranktrial.formats.cells import id_from_text
 from ranktrial.formats.text_file import PathLike, TextFile
@@ -252,11 +253,13 @@ def labelled_clicks(
     logs: Sequence[PathLike], settings: ClickSettings, progress: Progress, encoding: str | None
 ) -> Iterator["ClickLabeller"]:
     """Read the logs and give their labeller, whose temporary files last until the context ends."""
-    files = log_files(logs, encoding)
-    dropped = Dropped(files)
+    dropped = Dropped()
     with ExitStack() as resources:
         impressions = Impressions(resources, dropped)
-        impressions.read(files, settings.actions, progress)
+        with collecting() as of_files:
+            impressions.read(log_files(logs, encoding), settings.actions, progress)
+        warn(*first_few(of_files))
+        dropped.warn_of_faults()
         yield ClickLabeller(impressions, settings, dropped)
 
 
@@ -300,6 +303,7 @@ class ClickLabeller:
                 yield self._rows(pairs)
         if not self._labels:
             raise self._no_labels_error("No label is left.", "Lower --min-views, or give a longer log.")
+        self._warn_of_bias()
 
     def _pairs(self, part: pl.DataFrame) -> pl.DataFrame:
         """Sum the clicks, views and chances of each pair of a query and a document."""
@@ -349,7 +353,7 @@ class ClickLabeller:
         return self.prior_grade * self.prior_weight > 0
 
     def _no_labels_error(self, cause: str, fix: str) -> InputError:
-        return InputError(" ".join([cause, *self.dropped.warnings(), *self.dropped.notes(), fix]))
+        return InputError(" ".join([cause, *warnings_so_far(), *self.dropped.notes(), fix]))
 
     def summary(self) -> str:
         """Return a sentence about the labels. Call it after the frames have been read."""
@@ -362,21 +366,20 @@ class ClickLabeller:
             f"{' in ' + counted(searches, 'search', 'searches') if searches else ''}."
         )
 
-    def warnings(self) -> list[str]:
-        """Return the warnings about the log and the model. Call it after the frames have been read."""
-        found, impressions = self.dropped.warnings(), self._impressions
+    def _warn_of_bias(self) -> None:
+        """Warn of what in the log or the model may skew the labels."""
+        impressions = self._impressions
         if self._unranked:
-            found.append("Counts with no position cannot be corrected for it, so their labels favour the first hits.")
+            warn("Counts with no position cannot be corrected for it, so their labels favour the first hits.")
         elif self.model == SDBN and impressions.counted_views:
-            found.append(
+            warn(
                 "Counts do not tell a search's last click, so SDBN took every impression as seen, which favours the "
                 "first hits. Use --model coec, or give the id of each search."
             )
         if impressions.repeats > self._views:
-            found.append("Most events repeat another of their search, and count once. Is each search's id its own?")
+            warn("Most events repeat another of their search, and count once. Is each search's id its own?")
         if self._has_prior:
-            found.append(
+            warn(
                 "The prior makes every label positive. nDCG needs no more, but for MRR, precision and recall set "
                 f"--min-relevance or metrics.min_relevance to at least the prior grade, {self.prior_grade:.4g}."
             )
-        return found

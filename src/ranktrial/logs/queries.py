@@ -10,6 +10,7 @@ import polars as pl
 
 from ranktrial.core.records import Json
 from ranktrial.core.run import Floats
+from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.cells import find_roles, id_from_text
 from ranktrial.formats.entries import data_lines, is_plain_lines, plain_lines, sampled_lines
@@ -64,7 +65,23 @@ class QueryTables:
     def __init__(self, dropped: Dropped) -> None:
         self._dropped = dropped
         self.count_columns: list[str] = []
-        self.warnings: list[str] = []
+        self._doubtful_counts: list[tuple[str, str, str]] = []
+        """Each has a file's name, its count column, and a column that suggests that the rows are single searches."""
+        self._possible_counts: list[tuple[str, list[str]]] = []
+        """Each has the name of a file with no count column, and the columns that may be one."""
+
+    def warn_of_guesses(self) -> None:
+        """Warn of each table whose count column may have been mistaken or overlooked."""
+        for name, count, sign in self._doubtful_counts:
+            warn(
+                f"{name} has {some_of([sign])}, as a log of single searches does, and "
+                f"{some_of([count])} was taken for the number of searches. If it counts results, rename it."
+            )
+        for name, columns in self._possible_counts:
+            warn(
+                f"{name}: each row was taken as one search. If a column counts the searches "
+                f"({some_of(columns, 8)}), name it count."
+            )
 
     def frames(self, file: TextFile, number: int) -> Iterator[pl.DataFrame]:
         """Return frames of `query` with either `count` or `search`. `number` keeps each file's search ids apart."""
@@ -82,10 +99,7 @@ class QueryTables:
         column = table.names[table.roles["count"]]
         self.count_columns.append(column)
         for at in find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES).values():
-            self.warnings.append(
-                f"{file.name} has {some_of([table.names[at]])}, as a log of single searches does, and "
-                f"{some_of([column])} was taken for the number of searches. If it counts results, rename it."
-            )
+            self._doubtful_counts.append((file.name, column, table.names[at]))
         unreadable = {"rows whose count cannot be read": pl.col("count").is_null()}
         for rows in table.frames():
             rows = self._dropped.without_faults(rows.with_columns(count=table.counts(rows, "count")), file, unreadable)
@@ -102,10 +116,7 @@ class QueryTables:
         if not suspects and not has_repeats:
             suspects = others
         if suspects:
-            self.warnings.append(
-                f"{file.name}: each row was taken as one search. If a column counts the searches "
-                f"({some_of(suspects, 8)}), name it count."
-            )
+            self._possible_counts.append((file.name, suspects))
 
 
 _COUNTED_LINES = (
@@ -210,7 +221,6 @@ class QuerySample:
     searches: float
     distinct: int
     dropped: Dropped
-    warnings: list[str]
     count_columns: list[str]
 
     def summary(self) -> str:
@@ -226,13 +236,16 @@ def sample_queries(
 ) -> QuerySample:
     """Draw `size` distinct queries from the logs, in proportion to their traffic."""
     check_positive("size", size)
-    files = log_files(logs, encoding)
-    dropped = Dropped(files)
+    dropped = Dropped()
     tables = QueryTables(dropped)
-    with progress.task("Reading the log") as advance:
+    with collecting() as of_files, progress.task("Reading the log") as advance:
+        files = log_files(logs, encoding)
         spellings = count_queries(files, tables, dropped, advance)
+    warn(*first_few(of_files))
+    dropped.warn_of_faults()
     if not spellings.height:
-        raise InputError(" ".join([f"{files[0].name} holds no query.", *dropped.warnings(), "Check the export."]))
+        raise InputError(" ".join([f"{files[0].name} holds no query.", *warnings_so_far(), "Check the export."]))
+    tables.warn_of_guesses()
     queries = _merge_spellings(spellings)
     counts = queries["count"].to_numpy()
     chances = chances_of(counts, size)
@@ -248,8 +261,7 @@ def sample_queries(
         }
         for key, text, count, traffic, segment in queries.iter_rows()
     ]
-    warnings = [*tables.warnings, *dropped.warnings()]
-    return QuerySample(rows, float(counts.sum()), len(counts), dropped, warnings, tables.count_columns)
+    return QuerySample(rows, float(counts.sum()), len(counts), dropped, tables.count_columns)
 
 
 def _merge_spellings(spellings: pl.DataFrame) -> pl.DataFrame:

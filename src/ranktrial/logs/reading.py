@@ -14,7 +14,8 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
-from ranktrial.errors import InputError, counted, first_few, some_of
+from ranktrial.core.warnings import warn
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats import cells
 from ranktrial.formats.cells import Roles, find_roles, folded
 from ranktrial.formats.inputs import (
@@ -35,8 +36,7 @@ from ranktrial.runtime.work import batched
 class Dropped:
     """A tally of what was left out of a log. It names lines and never quotes them, since they hold people's ids."""
 
-    def __init__(self, files: Sequence[TextFile] = ()) -> None:
-        self._files = files
+    def __init__(self) -> None:
         self.counts: Counter[str] = Counter()
         """How much was left out for each reason, such as "rows with no position"."""
         self.actions: Counter[str] = Counter()
@@ -76,12 +76,9 @@ class Dropped:
                 notes.append(f"Left out, {reason}: {count:,}.")
         return notes
 
-    def warnings(self) -> list[str]:
-        faults = (
-            f"Left out, {reason}: {self.counts[reason]:,}. The first is in {place}."
-            for reason, place in self._first_faults.items()
-        )
-        return [*first_few(text for file in self._files for text in file.warnings), *faults]
+    def warn_of_faults(self) -> None:
+        for reason, place in self._first_faults.items():
+            warn(f"Left out, {reason}: {self.counts[reason]:,}. The first is in {place}.")
 
 
 def log_files(logs: Sequence[PathLike], encoding: str | None) -> list[TextFile]:

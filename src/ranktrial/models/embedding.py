@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, counted, shorten, some_of
 from ranktrial.models.hosted import ModelEndpoint, TooLarge
 from ranktrial.models.local import ModelSource, distinct_by_length
@@ -96,9 +97,6 @@ class Encoder(ABC):
 
     @abstractmethod
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]: ...
-
-    def warnings(self) -> list[str]:
-        return []
 
     def close(self) -> None:  # noqa: B027
         """Close its connections, if it has any."""
@@ -182,6 +180,7 @@ class Embedder:
                 raise
             # A job that is wholly cached needs no endpoint. Any other fails, so no two models' vectors are mixed.
             self._model_key, self._unreachable = served.last_key(), error
+            warn("embedding.url did not answer, so the figures are those of the model that it last served.")
 
     def _embed_uncached(self, text: str) -> Vector:
         [vector] = self._encoder.encode([text], None)
@@ -201,11 +200,6 @@ class Embedder:
     def documents(self, texts: Sequence[str]) -> list[Vector]:
         prefixed = [self._prefixes["document"] + text for text in texts]
         return [embedded.vector for embedded in self._embed(prefixed, "document")]
-
-    def warnings(self) -> list[str]:
-        if self._unreachable:
-            return ["embedding.url did not answer, so the figures are those of the model that it last served."]
-        return self._encoder.warnings()
 
     def _key_for(self, role: Role) -> str:
         """Return the model's cache key, or one for this role if the role changes the vectors."""
@@ -291,13 +285,12 @@ class EndpointEncoder(Encoder):
             for vector in self._encode_within_limits(batch)
         ]
 
-    def warnings(self) -> list[str]:
-        if not self._truncated:
-            return []
-        return [
-            f"The endpoint embedded only the start of {counted(len(self._truncated), 'text')} past its limit of tokens "
-            f"({some_of(self._truncated, 2)}). To embed all of a document, choose a chunking."
-        ]
+    def warn_of_truncation(self) -> None:
+        if self._truncated:
+            warn(
+                f"The endpoint embedded only the start of {counted(len(self._truncated), 'text')} past its limit of "
+                f"tokens ({some_of(self._truncated, 2)}). To embed all of a document, choose a chunking."
+            )
 
     def close(self) -> None:
         if "_endpoint" in vars(self):

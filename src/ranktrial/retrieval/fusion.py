@@ -9,6 +9,7 @@ import numpy as np
 
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Floats, Ids, Run, queries_at_once
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.retrieval.searcher import Retrieved, Searcher
 from ranktrial.runtime.work import batched
@@ -105,10 +106,9 @@ class FusedSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         parts = [searcher.search(queries, own_depth or depth) for searcher, own_depth in self.parts]
         qids = [query.id for query in queries]
-        warnings = [warning for part in parts for warning in part.warnings]
         unscored = [qid for qid in qids if any(qid in part.unscored for part in parts)]
         if unscored and self.fusion.method != "rrf":
-            warnings.append(
+            warn(
                 f"For {counted(len(unscored), 'query', 'queries')} ({some_of(unscored, 3)}), a search's scores do not "
                 f"match its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
             )
@@ -123,7 +123,6 @@ class FusedSearcher:
             timed=(f"{first}, added up over the searches", *others),
             requests=requests,
             cached=set.intersection(*(part.cached for part in parts)),
-            warnings=warnings,
             titles={doc: title for part in reversed(parts) for doc, title in part.titles.items()},
             passages={qid: dict(ChainMap(*(part.passages.get(qid, {}) for part in parts))) for qid in qids},
             timed_earlier={qid for part in parts for qid in part.timed_earlier},

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol, Self
 
 from ranktrial.core.records import Json, Query, text_of
 from ranktrial.core.run import Run
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, shorten, some_of
 from ranktrial.retrieval.documents import ALL_FIELDS, DocumentSource, passages_in
 from ranktrial.retrieval.searcher import Ranking, Retrieved, Searcher, StageTime, run_in_order
@@ -165,8 +166,8 @@ class RerankedSearcher:
             run, unscored = run_in_order(rankings)
             parts.append((run.in_columns() if retrieved.run.docs.is_column else run, unscored))
         run, unscored = Run.joined([run for run, _ in parts]), {qid for _, qids in parts for qid in qids}
-        warnings = [*retrieved.warnings, *self._textless_warnings(list(textless))]
-        return replace(retrieved, run=run, unscored=unscored, warnings=warnings).after("reranking", took)
+        self._warn_of_textless(list(textless))
+        return replace(retrieved, run=run, unscored=unscored).after("reranking", took)
 
     def _score(self, tasks: list[_RerankTask]) -> list[Scored]:
         return [self.reranker.score(query, texts) if texts else Scored([], 0.0) for query, texts in tasks]
@@ -219,15 +220,15 @@ class RerankedSearcher:
         tail = (best[head[-1]] - step for step in range(1, len(rest) + 1))
         return [*head, *rest], [*(best[doc] for doc in head), *tail]
 
-    def _textless_warnings(self, docs: list[str]) -> list[str]:
+    def _warn_of_textless(self, docs: list[str]) -> None:
         if not docs:
-            return []
+            return
         if self.reranker.reads_fields:
             effect = "the function got an empty text for each"
         else:
             effect = "they rank last within the top_n"
         named = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
-        return [f"rerank.fields: there is no {some_of(self.fields)} for {named}, so {effect}."]
+        warn(f"rerank.fields: there is no {some_of(self.fields)} for {named}, so {effect}.")
 
 
 def _task_identity(task: _RerankTask) -> list[object]:

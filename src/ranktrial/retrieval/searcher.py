@@ -15,6 +15,7 @@ import numpy as np
 from ranktrial.core.job_facts import Latency
 from ranktrial.core.records import Json, Query, entries, title_of
 from ranktrial.core.run import FEW, Floats, Ids, Ints, Run
+from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, some_of
 from ranktrial.runtime.work import batched
 
@@ -40,7 +41,6 @@ class Retrieved:
     cached: set[str] = field(default_factory=set)
     unscored: set[str] = field(default_factory=set)
     """The queries whose scores did not match their order, and were replaced by descending ranks."""
-    warnings: list[str] = field(default_factory=list)
     titles: dict[str, str] = field(default_factory=dict)
     """The titles that came with the hits."""
     passages: dict[str, dict[str, list[Json]]] = field(default_factory=dict)
@@ -166,21 +166,18 @@ def gather(name: str, config_key: str, timed: str, results: Iterable[tuple[Query
                 found.titles.update({doc: title for doc, title in zip(hits.ids, hits.titles, strict=True) if title})
             found.passages[query.id] = hits.passages or {}
             remarks[query.id] = hits.remarks
-    return replace(
-        found, run=Run.joined(runs), warnings=remark_warnings(config_key, remarks), timed_earlier=set(found.cached)
-    )
+    warn_of_remarks(config_key, remarks)
+    return replace(found, run=Run.joined(runs), timed_earlier=set(found.cached))
 
 
-def remark_warnings(config_key: str, by_query: dict[str, list[str]]) -> list[str]:
-    """Return one warning for each distinct remark, naming the queries that it applies to."""
+def warn_of_remarks(config_key: str, by_query: dict[str, list[str]]) -> None:
+    """Give one warning for each distinct remark, naming the queries that it applies to."""
     by_remark: dict[str, list[str]] = {}
     for qid, remarks in by_query.items():
         for remark in remarks:
             by_remark.setdefault(remark, []).append(qid)
-    return [
-        f"{config_key}: for {counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)}), {remark}"
-        for remark, qids in by_remark.items()
-    ]
+    for remark, qids in by_remark.items():
+        warn(f"{config_key}: for {counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)}), {remark}")
 
 
 def abridged(node: Any) -> Any:

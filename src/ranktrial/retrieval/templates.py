@@ -16,6 +16,7 @@ from jinja2 import meta, nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ranktrial.core.records import TERMS_FIELD, Json, Query, entries, feature_name
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 
 _QUERY_NAME = r"(?:(?:search|query|user)_?(?:text|term|string|query)|query|question|keywords?\d?)"
@@ -153,13 +154,12 @@ class Template:
     def reads_the_query(self) -> bool:
         return not self.variables.isdisjoint({*VARIABLES} - {"params"})
 
-    def warnings(self) -> list[str]:
-        if self.reads_the_query:
-            return []
-        return [
-            f"{self.place} reads nothing of the query, so every query gets the same hits. "
-            'Write "{{ question }}" where its text belongs.'
-        ]
+    def warn_if_constant(self) -> None:
+        if not self.reads_the_query:
+            warn(
+                f"{self.place} reads nothing of the query, so every query gets the same hits. "
+                'Write "{{ question }}" where its text belongs.'
+            )
 
     @property
     def needs_vector(self) -> bool:

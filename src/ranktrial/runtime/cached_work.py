@@ -19,6 +19,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import msgspec
 from filelock import FileLock
 
+from ranktrial.core.warnings import warn
 from ranktrial.errors import counted
 from ranktrial.runtime.cache import cache_folder, open_cache
 from ranktrial.runtime.files import fingerprint
@@ -170,7 +171,6 @@ class Journal:
     """The context that a job runs in. It chooses each stage's store, and deletes its notes if the job succeeds."""
 
     def __init__(self, progress: Progress, enabled: bool = True, resumes: bool = False) -> None:
-        self.warnings: list[str] = []
         self._progress = progress
         self._enabled, self._resumes = enabled, resumes
         self._notes_files: list[NotesFile] = []
@@ -237,7 +237,7 @@ class Journal:
                 f"{stage.config_key} now answers differently than in the unfinished run, so it starts over."
             )
             return False
-        self.warnings.append(
+        warn(
             f"{stage.config_key} resumed: {len(earlier):,} of {counted(len(items), 'result')} come from an unfinished "
             f"run, and the {len(sample)} that were asked again agree with it. If it has changed since, run again."
         )

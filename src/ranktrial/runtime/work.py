@@ -5,8 +5,11 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextvars import copy_context
 from itertools import islice
 from typing import Any, Self, TypeVar
+
+from ranktrial.core.warnings import collecting, warn
 
 Advance = Callable[[int], None]
 
@@ -21,6 +24,15 @@ class Progress:
     def task(self, label: str, total: int | None = None, done: int = 0) -> Iterator[Advance]:
         """Show a bar, or a spinner if the total is unknown, and yield a function that advances it."""
         yield lambda steps: None
+
+    @contextmanager
+    def noting_warnings(self) -> Iterator[list[str]]:
+        """Report the block's warnings as soon as it ends, as well as with the result, which may be long in coming."""
+        with collecting() as warnings:
+            yield warnings
+        for warning in warnings:
+            self.note(f"warning: {warning}")
+        warn(*warnings)
 
 
 class Stopwatch:
@@ -43,13 +55,14 @@ U = TypeVar("U")
 def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[U]:
     """Yield the results in order, never running far ahead of the caller, so that memory stays flat.
 
-    `ahead` is how many more items may be done while a slow one is awaited.
+    `ahead` is how many more items may be done while a slow one is awaited. The work's warnings go to the collector
+    of whoever asks for the results.
     """
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[U]] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(work, item))
+            pending.append(pool.submit(copy_context().run, work, item))
             while pending and (len(pending) > workers + ahead or pending[0].done()):
                 yield awaited(pending.popleft())
         while pending:
@@ -98,7 +111,7 @@ class Background:
 
     def start(self, work: Callable[[], None]) -> None:
         self.wait(leaving=self._at_once - 1)
-        self._pending.append(self._pool.submit(work))
+        self._pending.append(self._pool.submit(copy_context().run, work))
 
     def wait(self, leaving: int = 0) -> None:
         """Wait until at most `leaving` pieces of work are pending, and raise what the work raised."""
@@ -114,7 +127,7 @@ class SharedWork:
 
     def __init__(self, started: float | None = None) -> None:
         self.started = started or time.time()
-        self._kept: dict[str, dict[Hashable, Any]] = {}
+        self._kept: dict[str, dict[Hashable, tuple[Any, list[str]]]] = {}
         self._holding: ExitStack | None = None
         self._held: dict[Hashable, Any] = {}
 
@@ -124,11 +137,18 @@ class SharedWork:
     def once(self, kind: str, key: Hashable, work: Callable[[], T]) -> T:
         """Return the remembered result for this key, or else do the work and remember its result.
 
-        Only the most recent few of each kind are kept, since each may be as large as a dataset.
+        Each caller gets the work's warnings. Only the most recent few results of each kind are kept, since each may be
+        as large as a dataset.
         """
         kept = self._kept.setdefault(kind, {})
-        result: T = kept.pop(key) if key in kept else work()
-        kept[key] = result
+        result: T
+        if key in kept:
+            result, warnings = kept.pop(key)
+        else:
+            with collecting() as warnings:
+                result = work()
+        kept[key] = result, warnings
+        warn(*warnings)
         if len(kept) > _KEPT_PER_KIND:
             del kept[next(iter(kept))]
         return result

@@ -7,10 +7,11 @@ import numpy as np
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Span
 from ranktrial.core.scores import Answers, Scores
+from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, some_of
-from ranktrial.scoring.documents import coverage_of, with_coverage_warnings
+from ranktrial.scoring.documents import coverage_of, warn_of_coverage
 from ranktrial.scoring.formulas import DEFINITIONS, FAITHFULNESS
-from ranktrial.scoring.spans import SpanMatcher, path_warnings
+from ranktrial.scoring.spans import SpanMatcher, warn_of_similar_paths
 
 CAVEAT = (
     "These measures count shared words. They cannot tell whether an answer is true: a right answer in other "
@@ -42,10 +43,11 @@ def score_answers(
             continue
         values[name] = np.array(column)
     lists = {qid: matcher.judged(qid, cited.get(qid, [])) for qid in qids}
-    warnings = path_warnings(matcher.truths, (span.path for qid in qids for span in cited.get(qid, ())))
-    if unanswered := [qid for qid in qids if not texts.get(qid, "").strip()]:
+    scores = Scores(qids, values, lists, coverage, matcher.conventions, asked=lists)
+    warn_of_coverage(scores)
+    warn_of_similar_paths(matcher.truths, (span.path for qid in qids for span in cited.get(qid, ())))
+    unanswered = [qid for qid in qids if not texts.get(qid, "").strip()]
+    if unanswered:
         but = ", with no faithfulness" if FAITHFULNESS in values else ""
-        warnings += (
-            f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0{but}.",
-        )
-    return with_coverage_warnings(Scores(qids, values, lists, coverage, matcher.conventions, warnings, asked=lists))
+        warn(f"No answer to {counted(len(unanswered), 'question')} ({some_of(unanswered, 3)}), scored as 0{but}.")
+    return scores

@@ -3,7 +3,6 @@
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from ranktrial.core.labels import CLICKS, MODEL, GradeColumns, Labels, Qrels
 from ranktrial.core.run import Hashes, Ids, Ints, Run, ids_and_scores
 from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores, Total, mean_of
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, per_query_values, require_kind
 
@@ -58,28 +58,26 @@ def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[
     )
 
 
-def with_coverage_warnings(scores: Scores) -> Scores:
-    """Add a warning for each group of queries that was left out or had no hits."""
+def warn_of_coverage(scores: Scores) -> None:
+    """Warn of each group of queries that was left out or had no hits."""
     coverage = scores.coverage
     scored, found_nothing = set(scores.qids), set(coverage.model_found_nothing)
     not_in_run = [qid for qid in coverage.qrels_only if qid not in scored]
     by_model = [qid for qid in coverage.model_found_nothing if qid not in scored]
     unjudged = [qid for qid in coverage.never_judged if qid not in found_nothing]
     no_relevant = [qid for qid in coverage.nothing_relevant if qid not in scored and qid not in found_nothing]
-    warnings = []
     if not_in_run:
         effect = "" if coverage.asked_is_known else _mean_with_zeros(scores, not_in_run)
-        warnings.append(f"Left out {_some_queries(not_in_run)} with a relevant document but not in the run.{effect}")
+        warn(f"Left out {_some_queries(not_in_run)} with a relevant document but not in the run.{effect}")
     if by_model:
         effect = _mean_with_zeros(scores, by_model)
-        warnings.append(f"Left out {_some_queries(by_model)} with no hit that a model found relevant.{effect}")
+        warn(f"Left out {_some_queries(by_model)} with no hit that a model found relevant.{effect}")
     if unjudged:
-        warnings.append(f"Left out {_some_queries(unjudged)} of the run that nobody judged.")
+        warn(f"Left out {_some_queries(unjudged)} of the run that nobody judged.")
     if no_relevant:
-        warnings.append(f"Left out {_some_queries(no_relevant)} with nothing relevant to find.")
+        warn(f"Left out {_some_queries(no_relevant)} with nothing relevant to find.")
     if coverage.no_hits:
-        warnings.append(f"No hits for {_some_queries(coverage.no_hits)}, scored as 0.")
-    return replace(scores, warnings=(*warnings, *scores.warnings))
+        warn(f"No hits for {_some_queries(coverage.no_hits)}, scored as 0.")
 
 
 def _mean_with_zeros(scores: Scores, qids: list[str]) -> str:
@@ -162,51 +160,55 @@ class DocumentScorer:
                 by_query = dict(zip(qids, values.pop(str(measure)).tolist(), strict=True))
                 totals[str(measure)] = Total(by_query, definition.total, definition.shown_per_query)
         scores = Scores(qids, values, lists, coverage, conventions, asked=asked, totals=totals)
-        return with_coverage_warnings(replace(scores, warnings=self._warnings(lists)))
+        self.warn_of_doubts(scores)
+        return scores
 
-    def _warnings(self, lists: dict[str, JudgedList]) -> tuple[str, ...]:
-        found = []
+    def warn_of_doubts(self, scores: Scores) -> None:
+        """Warn of the queries that were left out, and of labels that make these scores misleading."""
+        warn_of_coverage(scores)
+        lists = scores.lists
         if any(judged.returned for judged in lists.values()) and not any(j.hits for j in lists.values()):
             retrieved = [doc for judged in lists.values() for doc in judged.top][:3]
             known = [doc for qid in lists for doc in self.labels.qrels[qid]][:3]
-            found.append(
+            warn(
                 f"No retrieved document is judged, so every figure is 0. The run has ids like "
                 f"{some_of(retrieved)}, the judgments {some_of(known)}."
             )
         top = max(max(judged.labels, default=0) for judged in lists.values())
         if not self.conventions.is_relevant(top):
-            found.append("No label reaches min_relevance, so every binary measure is 0.")
+            warn("No label reaches min_relevance, so every binary measure is 0.")
         unreached = [str(measure) for measure in self.measures if (measure.rel or top) > top]
         if unreached:
-            found.append(f"The top label is {top:g}, so nothing is relevant to {some_of(unreached)}.")
-        return (*found, *self._click_prior_warnings(lists), *self._model_scale_warnings(lists))
+            warn(f"The top label is {top:g}, so nothing is relevant to {some_of(unreached)}.")
+        self._warn_of_click_prior(lists)
+        self._warn_of_model_scale(lists)
 
-    def _model_scale_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
+    def _warn_of_model_scale(self, lists: dict[str, JudgedList]) -> None:
         """Warn if even a model's best grade is below the threshold of relevance."""
         labels, threshold = self.labels, self.conventions.min_relevance
         sources = ((qid, doc, source) for qid in lists for doc, source in labels.sources.get(qid, {}).items())
         best = max((labels.qrels[qid][doc] for qid, doc, source in sources if source.startswith(MODEL)), default=None)
         if threshold is None or best is None or best >= threshold:
-            return []
-        return [
+            return
+        warn(
             f"A model's best grade counts as {best:g}, below min_relevance, so the binary measures take none of its "
             "labels as relevant. Lower it, or read the graded measures."
-        ]
+        )
 
-    def _click_prior_warnings(self, lists: dict[str, JudgedList]) -> list[str]:
+    def _warn_of_click_prior(self, lists: dict[str, JudgedList]) -> None:
         """Warn if a click model's prior makes every shown document relevant to the binary measures."""
         binary = [str(measure) for measure in self.measures if not measure.definition.graded and not measure.rel]
         if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
-            return []
+            return
         qrels, source_of = self.labels.qrels, self.labels.source_of
         grades = [grade for q in lists for doc, grade in qrels[q].items() if source_of(q, doc).startswith(CLICKS)]
         if min(grades) <= 0:
-            return []
-        return [
+            return
+        warn(
             f"A prior makes every label from clicks positive, so {', '.join(binary)} take all that was shown as "
             "relevant. Set --min-relevance, or metrics.min_relevance, to at least the prior grade. "
             f"The median label is {np.median(grades):.3g}."
-        ]
+        )
 
 
 def _hash_filters(qrels: Qrels) -> tuple[NDArray[np.bool_], Hashes]:

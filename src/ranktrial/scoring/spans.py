@@ -1,7 +1,7 @@
 """Scoring of retrieved character spans: which of them match a true span, and what makes their figures misleading."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -12,8 +12,9 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Span, TrueSpan
 from ranktrial.core.run import Floats, Run, ids_and_scores
 from ranktrial.core.scores import CONTAINS, IOU, Conventions, JudgedList, LabelKind, Scores
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.documents import coverage_of, queries_that_count, with_coverage_warnings
+from ranktrial.scoring.documents import coverage_of, queries_that_count, warn_of_coverage
 from ranktrial.scoring.formulas import SpanCounts
 from ranktrial.scoring.measures import SPAN_MEASURES, Measure, per_query_values, require_kind
 
@@ -283,9 +284,10 @@ class SpanScorer:
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))
         retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}
         values = {str(measure): self._values(measure, lists, retrieved) for measure in self.measures}
-        warnings = tuple(span_warnings(matcher, self.measures, retrieved))
-        scores = Scores(coverage.positive, values, lists, coverage, matcher.conventions, warnings, asked=asked | lists)
-        return with_coverage_warnings(scores)
+        scores = Scores(coverage.positive, values, lists, coverage, matcher.conventions, asked=asked | lists)
+        warn_of_coverage(scores)
+        _warn_of_doubts(matcher, self.measures, retrieved)
+        return scores
 
     def _values(self, measure: Measure, lists: dict[str, JudgedList], retrieved: dict[str, list[Span]]) -> Floats:
         if measure.definition.spans_as_documents and measure.budget is None:
@@ -306,44 +308,44 @@ def span_value(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span
 Retrieved = Mapping[str, Sequence[Span]]
 
 
-def span_warnings(matcher: SpanMatcher, measures: Sequence[Measure], retrieved: Retrieved) -> Iterator[str]:
-    """Yield a warning for each thing that makes the figures of this run misleading."""
-    yield from path_warnings(matcher.truths, (span.path for spans in retrieved.values() for span in spans))
+def _warn_of_doubts(matcher: SpanMatcher, measures: Sequence[Measure], retrieved: Retrieved) -> None:
+    """Warn of each thing that makes the figures of this run misleading."""
+    warn_of_similar_paths(matcher.truths, (span.path for spans in retrieved.values() for span in spans))
     primary = measures[0]
     seen = {qid: matcher.seen_by(primary, spans) for qid, spans in retrieved.items()}
-    yield from _match_rule_warnings(matcher, seen)
+    _warn_of_match_rule(matcher, seen)
     if matcher.labels.qrels:
-        yield from _unrated_warnings(matcher, primary, retrieved, seen)
+        _warn_of_unrated_hits(matcher, primary, retrieved, seen)
     for measure in {measure.budget: measure for measure in measures if measure.budget}.values():
-        yield from _budget_warnings(matcher, measure, retrieved)
+        _warn_of_unspent_budget(matcher, measure, retrieved)
 
 
-def _match_rule_warnings(matcher: SpanMatcher, seen: Retrieved) -> Iterator[str]:
+def _warn_of_match_rule(matcher: SpanMatcher, seen: Retrieved) -> None:
     """Warn where the rule for a match favours short chunks or long ones."""
     rules = matcher.conventions
     missed = [(qid, found) for qid, spans in seen.items() for found in matcher.finds(qid, spans) if not found.rank]
     if rules.match != CONTAINS:
         held = [found.location.id for qid, found in missed if any(holds(span, found.location) for span in seen[qid])]
         if held:
-            yield (
+            warn(
                 f"A hit holds all of {counted(len(held), 'true span')} ({some_of(held, 3)}) and yet counts as a miss: "
                 f"it is so much longer that they overlap by {rules.min_overlap:g} or less. That favours short chunks. "
                 "To count it, set metrics.match=contains or --match contains."
             )
         return
     if rules.min_overlap != Conventions().min_overlap:
-        yield "min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou."
+        warn("min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou.")
     longest = max((span.length for spans in seen.values() for span in spans), default=0)
     long = [qid for qid, found in missed if 0 < longest < found.location.length and not found.truth.is_whole_file]
     if long:
-        yield (
+        warn(
             f"No hit is long enough to hold {counted(len(long), 'true span')} (of {some_of(dict.fromkeys(long), 3)}), "
             "so all the pieces must be retrieved. That favours long chunks. If a part would do, "
             "set metrics.match=iou or --match iou."
         )
 
 
-def _unrated_warnings(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen: Retrieved) -> Iterator[str]:
+def _warn_of_unrated_hits(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen: Retrieved) -> None:
     """Warn of hits that count as misses only because nobody rated them."""
     unrated = 0
     for qid, spans in seen.items():
@@ -351,13 +353,13 @@ def _unrated_warnings(matcher: SpanMatcher, primary: Measure, retrieved: Retriev
         matching = matcher.matching_ranks(qid, hits)
         unrated += sum(rank not in matching and span.id not in rated for rank, span in enumerate(hits, 1))
     if unrated:
-        yield (
+        warn(
             f"Chunks are rated, but not {unrated:,} of the {sum(map(len, seen.values())):,} hits that {primary} sees. "
             "Those count as misses: 'ranktrial pool' lists them."
         )
 
 
-def _budget_warnings(matcher: SpanMatcher, measure: Measure, retrieved: Retrieved) -> Iterator[str]:
+def _warn_of_unspent_budget(matcher: SpanMatcher, measure: Measure, retrieved: Retrieved) -> None:
     """Warn if most rankings were cut at a depth that does not fill the budget.
 
     A ranking that is shorter than the deepest has run out of matches, as in a small corpus, and is not counted.
@@ -372,13 +374,13 @@ def _budget_warnings(matcher: SpanMatcher, measure: Measure, retrieved: Retrieve
         and sum(matcher.size_of(s, measure) for s in spans) < size
     ]
     if 2 * len(short) > len(retrieved):
-        yield (
+        warn(
             f"For {counted(len(short), 'question')}, the {counted(depth, 'hit')} end before the budget of {measure} "
             "is spent. Retrieve more, or choose a smaller budget."
         )
 
 
-def path_warnings(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[str]) -> tuple[str, ...]:
+def warn_of_similar_paths(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[str]) -> None:
     """Warn of the first retrieved path and true path that probably mean the same file, but do not match."""
     true_paths = {location.path for listed in truths.values() for truth in listed for location in truth.locations}
     retrieved_paths = set(retrieved)
@@ -391,11 +393,11 @@ def path_warnings(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[
             shorter, longer = sorted((_normal_path(path), _normal_path(true_path)), key=len)
             # Where other paths agree, docs/README.md and README.md are simply two files.
             if shorter == longer or (not some_agree and longer.endswith("/" + shorter.lstrip("/"))):
-                return (
+                warn(
                     f"The paths '{path}' (retrieved) and '{true_path}' (true) differ only by ./, backslashes "
-                    "or a prefix, and so do not match. Write both from the same root.",
+                    "or a prefix, and so do not match. Write both from the same root."
                 )
-    return ()
+                return
 
 
 def _normal_path(path: str) -> str:

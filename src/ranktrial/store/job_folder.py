@@ -16,6 +16,7 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.label_tables import qrels_lines, read_written_qrels
@@ -193,9 +194,9 @@ class JobFolder:
         path = self.path / CONFIG_FILE
         return path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
 
-    def label_warnings(self) -> list[str]:
-        changed = self._older and self._older.had_other_labels(self.labels.labels)
-        return [f"{self.labels.origin.path} seems to have changed since the job wrote it."] if changed else []
+    def warn_if_labels_changed(self) -> None:
+        if self._older and self._older.had_other_labels(self.labels.labels):
+            warn(f"{self.labels.origin.path} seems to have changed since the job wrote it.")
 
     @cached_property
     def details(self) -> JobDetails:
@@ -345,8 +346,8 @@ class DatedJob:
     time: datetime
 
 
-def jobs_in_order(folders: Sequence[PathLike]) -> tuple[list[DatedJob], list[str]]:
-    """Return the folders' jobs, oldest first, and any warnings. Each job is named by its path within its folder."""
+def jobs_in_order(folders: Sequence[PathLike]) -> list[DatedJob]:
+    """Return the folders' jobs, oldest first. Each job is named by its path within its folder."""
     found: dict[Path, tuple[str, Path]] = {}
     sweeps: list[Path] = []
     for folder in (Path(given).expanduser() for given in folders):
@@ -360,19 +361,18 @@ def jobs_in_order(folders: Sequence[PathLike]) -> tuple[list[DatedJob], list[str
             found.setdefault(path.resolve(), (name, path))
     names_differ = len({name for name, _ in found.values()}) == len(found)
     jobs = [_dated(name if names_differ else str(path), JobFolder(path)) for name, path in found.values()]
-    warnings = []
     if sweeps:
-        warnings.append(
+        warn(
             f"Left out {counted(len(sweeps), 'sweep')} ({some_of(sweeps, 3)}): its jobs are trials, and not steps. "
             "Name a job's folder to add it."
         )
     undated = [dated.name for dated in jobs if dated.job.record.facts.provenance.time is None]
     if undated:
-        warnings.append(
+        warn(
             f"{some_of(undated, 3)} recorded no time, so the date of {METRICS_FILE} stands in. "
             "Copying changes that date, so check the order."
         )
-    return sorted(jobs, key=lambda dated: dated.time), warnings
+    return sorted(jobs, key=lambda dated: dated.time)
 
 
 def _jobs_under(root: Path, sweeps: list[Path]) -> Iterator[Path]:

@@ -18,6 +18,7 @@ import numpy as np
 
 from ranktrial.core.labels import CLICKS, MODEL, Labels
 from ranktrial.core.records import Json, Query, Quote, Span, TrueSpan
+from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError
 from ranktrial.formats.json_files import stream_objects
 from ranktrial.formats.labels import spreadsheet_csv
@@ -71,6 +72,7 @@ def _holds_only(kind: str, file: TextFile) -> bool:
     return all(str(row.get("source")).startswith(f"{kind}:") for _, row in stream_objects(file))
 
 
+@quietly()
 def replaceable_path(
     output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], description: str
 ) -> Path:

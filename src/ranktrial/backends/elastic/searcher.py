@@ -20,6 +20,7 @@ from ranktrial.backends.elastic.templates import TemplateSearch
 from ranktrial.backends.elastic.ties import PendingSearch, VerbatimSearch, difference_from_production, sizing_of
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.records import Json, Query, as_list, entries, entries_ending
+from ranktrial.core.warnings import warn
 from ranktrial.errors import some_of
 from ranktrial.retrieval.searcher import TOP, HitList, Retrieved, abridged, are_alike, gather
 from ranktrial.runtime.cache import Cache
@@ -259,8 +260,8 @@ class EngineSearcher:
         )
         timed = f"the engine's own time (took) for each query's search, with {concurrency} running at once"
         results = self._journal.results(stage, queries, f"Searching ({search.name})")
-        retrieved = gather(search.name, search.place, timed, results)
-        return replace(retrieved, warnings=[*self.warnings(sample), *retrieved.warnings])
+        self.warn_of_overridden_keys(sample)
+        return gather(search.name, search.place, timed, results)
 
     def _identity(self, sample: PendingSearch | VerbatimSearch) -> list[Any]:
         """Return what identifies this search in the journal. The sample's body stands for a stored template."""
@@ -312,30 +313,29 @@ class EngineSearcher:
             requests = {search.query.id: search.request() for search in waiting}
         return [search.found for search in searches if search.found is not None]
 
-    def warnings(self, sample: PendingSearch | VerbatimSearch) -> list[str]:
+    def warn_of_overridden_keys(self, sample: PendingSearch | VerbatimSearch) -> None:
         """Warn of the keys of the template that are not sent as written."""
         overridden = [] if isinstance(sample, VerbatimSearch) else sample.overridden()
-        if not overridden:
-            return []
-        return [
-            f"{self._search.place} sets {some_of(overridden)}, which ranktrial overrides: "
-            "search.depth sets the size, and only ids come back."
-        ]
+        if overridden:
+            warn(
+                f"{self._search.place} sets {some_of(overridden)}, which ranktrial overrides: "
+                "search.depth sets the size, and only ids come back."
+            )
 
-    def production_warnings(self, queries: Sequence[Query], depth: int) -> list[str]:
+    def compare_with_production(self, queries: Sequence[Query], depth: int) -> None:
         """Search a few queries both as usual and verbatim, and warn if their top tens differ."""
         if self._search.verbatim:
-            return []
+            return
         tried = spread(queries, _TRIED_BOTH_WAYS)
         verbatim = replace(self._search, verbatim=True, size=None)
         verbatim_searcher = EngineSearcher(verbatim, self._cluster, self._target, self._progress)
         difference = difference_from_production(self._top_ids(tried, depth), verbatim_searcher._top_ids(tried, depth))
         if difference:
-            return [f"{self._search.place}: {difference}"]
-        self._progress.note(
-            f"{self._search.place}: all {len(tried)} top tens tried are the same as with search.verbatim."
-        )
-        return []
+            warn(f"{self._search.place}: {difference}")
+        else:
+            self._progress.note(
+                f"{self._search.place}: all {len(tried)} top tens tried are the same as with search.verbatim."
+            )
 
     def _top_ids(self, queries: Sequence[Query], depth: int) -> dict[str, list[str]]:
         hit_lists = self.hit_lists(queries, depth)

@@ -15,6 +15,7 @@ from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
 from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, as_list, field_value, title_of
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, did_you_mean, some_of
 from ranktrial.formats.cells import BadValue, identifier
 from ranktrial.runtime.retries import TryAgain, retried
@@ -65,16 +66,16 @@ class RatedIndexes:
         return {doc: index for docs in reversed(list(self.by_query.values())) for doc, index in docs.items()}
 
 
-def other_index_warnings(named: RatedIndexNames, name: str, searched: Collection[str]) -> list[str]:
+def warn_of_other_indexes(named: RatedIndexNames, name: str, searched: Collection[str]) -> None:
     """Warn if some ratings name an index that is not searched. If all do, that is taken for a reindex."""
     rated = _indexes_in(named)
     others = sorted(rated - {name, *searched})
     if rated.isdisjoint(searched) or not others:
-        return []
-    return [
+        return
+    warn(
         f"Some ratings name an index that '{name}' does not search ({some_of(others, 3)}). They count by id, as "
         "after a reindex. If they are of other documents, remove them."
-    ]
+    )
 
 
 def _indexes_in(named: RatedIndexNames) -> set[str]:

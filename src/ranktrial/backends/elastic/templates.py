@@ -14,6 +14,7 @@ from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
 from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
 from ranktrial.core.records import Json, Query, as_list, entries
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, did_you_mean, shorten, some_of
 from ranktrial.retrieval.templates import Template, context_of
 
@@ -82,7 +83,7 @@ class Mustache:
                 f"Set search.question_param to the one that it reads{f': {some_of(names, 8)}' if names else ''}."
             )
 
-    def unfilled_warnings(self, source: str, params: Json) -> list[str]:
+    def warn_of_unfilled_tags(self, source: str, params: Json) -> None:
         """Warn of tags with no value and no default. Sections over a list are skipped, as its items may fill them."""
 
         def rendered_part(section: re.Match[str]) -> str:
@@ -97,8 +98,8 @@ class Mustache:
         plain = {name for _, name in _TAG.findall(_SECTION.sub(rendered_part, source))} - _BUILT_IN
         optional = {name for kind, name in _TAG.findall(source) if kind in ("#", "^")}
         unfilled = sorted(plain - optional - params.keys())
-        what = f"{self.place} reads {some_of(unfilled)}"
-        return [f"{what}, which search.params does not give, so it is left empty."] if unfilled else []
+        if unfilled:
+            warn(f"{self.place} reads {some_of(unfilled)}, which search.params does not give, so it is left empty.")
 
 
 def _with_value(tree: Json, path: list[str], value: str) -> Json:
@@ -207,26 +208,25 @@ def field_patterns(types: dict[str, Json]) -> list[str]:
     return [*types, *(f"{name}.*" for name, kinds in types.items() if not _TYPES_WITH_ANY_SUBFIELD.isdisjoint(kinds))]
 
 
-def unknown_fields(body: Json, known: Collection[str], place: str) -> list[str]:
-    """Return a warning for each field that the body names and the index lacks."""
+def warn_of_unknown_fields(body: Json, known: Collection[str], place: str) -> None:
+    """Warn of each field that the body names and the index lacks."""
     known = [*known, *body.get("runtime_mappings", ())]
     visible = [name for name in known if not name.startswith("_") and "*" not in name]
-    warnings = []
     for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
         if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
             hint = did_you_mean(name, visible)
-            warnings.append(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
-    return warnings
+            warn(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
 
 
-def ranges_on_text(body: Json, types: dict[str, Json], place: str) -> list[str]:
-    """Return a warning for each range query on a text field.
+def warn_of_ranges_on_text(body: Json, types: dict[str, Json], place: str) -> None:
+    """Warn of each range query on a text field.
 
     A CSV's numbers, and all dates, are indexed as text unless the mapping says otherwise.
     """
     ranged = (name for key, value in entries(body) if key == "range" and isinstance(value, dict) for name in value)
-    return [
-        f"{place} has a range on '{name}', which is text, so it compares words. Give it a type in index.mappings."
-        for name in ranged
-        if "text" in types.get(name, ())
-    ]
+    for name in ranged:
+        if "text" in types.get(name, ()):
+            warn(
+                f"{place} has a range on '{name}', which is text, so it compares words. "
+                "Give it a type in index.mappings."
+            )

@@ -13,6 +13,7 @@ from uuid import UUID
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
 from ranktrial.core.records import Json, Query
+from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, shorten
 from ranktrial.formats.inputs import frame_rows
 from ranktrial.retrieval.searcher import HitList, Retrieved, gather
@@ -67,7 +68,7 @@ class FunctionSearcher:
         retrieved = gather(self.name, self.function.key, timed, results)
         longest = int(retrieved.run.lengths.max(initial=0))
         if self._depth_as is None and 0 < longest < depth:
-            retrieved.warnings.append(
+            warn(
                 f"{self.function.key} has no parameter for the depth of {depth:,}, and gave at most "
                 f"{counted(longest, 'hit')}, so no measure sees more. Give it one named depth."
             )

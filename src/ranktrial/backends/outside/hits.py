@@ -388,10 +388,8 @@ class LocatingSearcher:
             passages[qid] = _renamed(found.passages.get(qid, {}), hit_by_span)
             titles |= _renamed(found.titles, hit_by_span)
         run, unscored = run_in_order(rankings)
-        warnings = [*found.warnings, *self.locator.warnings(self.name)]
-        return replace(
-            found, run=run, unscored=found.unscored | unscored, passages=passages, titles=titles, warnings=warnings
-        )
+        self.locator.check_located(self.name)
+        return replace(found, run=run, unscored=found.unscored | unscored, passages=passages, titles=titles)
 
 
 def _renamed(by_id: Mapping[str, T], old_ids: Mapping[str, str]) -> dict[str, T]:

@@ -10,6 +10,7 @@ from urllib.parse import quote, urlencode
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, JsonPath, Mismatch, lists_in, suggestion
 from ranktrial.core.records import Json, Query, as_list
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.retrieval.searcher import TOP, HitList, Retrieved, abridged, are_alike, gather
 from ranktrial.retrieval.templates import Template, context_of
@@ -162,7 +163,8 @@ class ApiSearcher:
         if self._lists_elsewhere and not retrieved.run.lengths.any():
             advice = suggestion(f"{self._config_key}.hits", self._lists_elsewhere, "")
             raise Mismatch(f"{self._config_key}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
-        return replace(retrieved, warnings=[*retrieved.warnings, *self._warnings(retrieved, queries, depth)])
+        self._warn_of_ignored_parameters(retrieved, queries, depth)
+        return retrieved
 
     def first_request(self, query: Query, depth: int) -> ApiRequest:
         return self.template.request(query, self._first_page(query, depth))
@@ -299,26 +301,25 @@ class ApiSearcher:
             reply,
         )
 
-    def _warnings(self, retrieved: Retrieved, queries: Sequence[Query], depth: int) -> list[str]:
+    def _warn_of_ignored_parameters(self, retrieved: Retrieved, queries: Sequence[Query], depth: int) -> None:
         """Warn of signs that the API ignores the depth or the question, or counts its pages from 0."""
-        lengths, warnings = retrieved.run.lengths, []
+        lengths = retrieved.run.lengths
         longest = int(lengths.max())
         if TOP <= longest < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2):
-            warnings.append(
+            warn(
                 f"{self._config_key}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
                 f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._config_key}.page_size."
             )
         sample = next(retrieved.run.in_blocks()).hits(TOP)
         first_ids = [doc for doc, _ in sample[queries[0].id]]
         if self.template.counts_pages_from_1 and self._has_page_0(queries[0], depth, first_ids):
-            warnings.append(
+            warn(
                 f"{self._config_key}: page 0 holds hits that were never fetched, so the API seems to count its pages "
                 "from 0. Send {{ page - 1 }}."
             )
         tops = {tuple(doc for doc, _ in hits) for hits in sample.values()}
         if len(tops) == 1 and all(tops) and len({query.text for query in queries[: len(sample)]}) >= 3:
-            warnings.append(
+            warn(
                 f"{self._config_key}: every query gets the same first hits, so the API may be ignoring the question. "
                 "Check the name of its parameter in the template."
             )
-        return warnings

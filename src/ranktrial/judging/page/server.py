@@ -24,6 +24,7 @@ from werkzeug.serving import WSGIRequestHandler, make_server
 
 from ranktrial.core.labels import GRADES
 from ranktrial.core.records import Json
+from ranktrial.core.warnings import quietly, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, counted, did_you_mean
 from ranktrial.formats.inputs import is_container
 from ranktrial.formats.json_files import is_json
@@ -47,7 +48,6 @@ class _Table:
 
     def __init__(self, path: Path, encoding: str | None) -> None:
         file = TextFile(path, encoding)
-        self.warnings = file.warnings
         if file.is_compressed or is_container(file) or file.is_parquet or is_json(file):
             raise file.error(None, _NO_SHEET)
         table = sniff_table(file, QRELS_TABLE)
@@ -105,17 +105,20 @@ class SheetFile:
     ) -> None:
         check_encoding(encoding)
         self.path, self._encoding = path, encoding
-        table = _Table(path, encoding)
-        header, self.warnings = table.header, table.warnings
+        header = _Table(path, encoding).header
         drawn = [name for name in header if name.startswith(FIELD_PREFIX)]
         self._fields = drawn if fields is None else [_column(name, header, "--fields") for name in fields]
         self._picture = PICTURE if picture is None else _column(picture, header, "--picture")
         self._allowed = {"", *map(str, GRADES)}
         self._writing = threading.Lock()
 
+    @quietly()
+    def _read_again(self) -> _Table:
+        return _Table(self.path, self._encoding)
+
     def pairs(self) -> list[Json]:
         """Return what the page shows of each pair. An audit's come in the order drawn, however the sheet is sorted."""
-        table = _Table(self.path, self._encoding)
+        table = self._read_again()
         rows = sorted(table.pairs(), key=lambda row: table.cell(row, ROW).zfill(9))
         return list({table.id_of(row): self._shown(table, row) for row in rows}.values())
 
@@ -139,7 +142,7 @@ class SheetFile:
         with self._writing:
             if rating not in self._allowed:
                 raise InputError("That is no grade.")
-            table = _Table(self.path, self._encoding)
+            table = self._read_again()
             rows = [row for row in table.pairs() if table.id_of(row) == pair]
             if not rows or any(row[table.at["label"]].strip() not in (was, rating, "") for row in rows):
                 raise SheetChanged("The sheet was changed elsewhere, so that was not saved. This is how it stands now.")
@@ -188,7 +191,7 @@ class LabellingPage:
     ) -> None:
         path = Path(sheet).expanduser().resolve()
         self._sheet = SheetFile(path, fields, picture, encoding)
-        self.warnings = self._sheet.warnings
+        self.warnings = warnings_so_far()
         if not self._sheet.pairs():
             raise InputError(f"{sheet} has no pair to rate. Draw one with audit or pool.")
         if not (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):

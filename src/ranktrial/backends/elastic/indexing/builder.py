@@ -33,6 +33,7 @@ from ranktrial.backends.elastic.indexing.definition import (
 from ranktrial.backends.elastic.indexing.plan import INDEX_FORMAT, IndexPlan
 from ranktrial.backends.elastic.indexing.sharing import IndexCloner, Lease, evict_indexes
 from ranktrial.core.records import Json, as_list, entries
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.runtime.files import fingerprint, make_folder
 from ranktrial.runtime.work import Progress
@@ -96,7 +97,6 @@ class BuiltIndex:
     state: IndexState
     reused: bool
     checkpoint: Path
-    warnings: list[str]
 
 
 class _MustRebuild(Exception):
@@ -226,18 +226,16 @@ class IndexBuilder:
                 self._lease.write(index, stamp | {"unplanned": unplanned})
 
     def _ready(self, index: IndexState, stamp: Json, reused: bool) -> BuiltIndex:
-        """Return a complete index, with warnings about the documents that it did not store."""
+        """Return a complete index, and warn of the documents that it did not store."""
         check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
-        log, warnings = checkpoint_path(self._home, index), []
+        log = checkpoint_path(self._home, index)
         if Checkpoint.read(log) is None:  # Another machine built the index, or the log was lost.
             done = self._plan.survey.units
             Checkpoint(index.name, index.identity, stamp["fingerprint"], done, stamp["last_id"]).write(log)
         for key, who in (("rejected", "The engine rejected"), ("dropped", "The ingest pipeline dropped")):
             if count := stamp[f"n_{key}"]:
-                warnings.append(
-                    f"{who} {counted(count, 'document')}, such as {some_of(list(stamp[key])[:5])}. See {log}."
-                )
-        return BuiltIndex(index, reused, log, warnings)
+                warn(f"{who} {counted(count, 'document')}, such as {some_of(list(stamp[key])[:5])}. See {log}.")
+        return BuiltIndex(index, reused, log)
 
     def _build(self, index: IndexState, stamp: Json) -> None:
         """Send the documents that the index lacks, check its count, and stamp it as complete."""

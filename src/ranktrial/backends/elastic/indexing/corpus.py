@@ -15,6 +15,7 @@ import msgspec
 import numpy as np
 
 from ranktrial.core.records import Json, Record, Span
+from ranktrial.core.warnings import collecting_from
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.errors import EngineError, InputError, counted, some_of
@@ -136,6 +137,7 @@ class Survey:
     repeated: list[str] = field(default_factory=list)
     """The ids that appear more than once."""
     warnings: list[str] = field(default_factory=list)
+    """The warnings from reading the corpus, which a job gives even when the survey comes from the cache."""
 
 
 class CorpusUnits:
@@ -149,7 +151,7 @@ class CorpusUnits:
     def units(self, survey: Survey) -> Iterator[Unit]:
         """Yield the engine documents, and raise CorpusChanged at the end if they are not those that were surveyed."""
         digest = hashlib.sha256()
-        for records in batched(self._records(survey.repeated), _BATCH):
+        for records in batched(collecting_from(self._records(survey.repeated), []), _BATCH):
             digest.update(encode(records))
             yield from chain.from_iterable(map(self.layout.units, records))
         if digest.hexdigest() != survey.digest:
@@ -199,7 +201,7 @@ class CorpusUnits:
         survey, digest, hashes = Survey(repeated=repeated), hashlib.sha256(), array("q")
         names: set[str] = set()
         with progress.task("Reading the corpus") as advance:
-            for records in batched(self._records(repeated), _BATCH):
+            for records in batched(collecting_from(self._records(repeated), survey.warnings), _BATCH):
                 digest.update(encode(records))
                 hashes.extend([hash(record.id) for record in records])
                 present: set[str] = set().union(*[record.fields for record in records])
@@ -215,7 +217,6 @@ class CorpusUnits:
                     survey.units += len(records)
                 advance(len(records))
         survey.digest, survey.documents, survey.fields = digest.hexdigest(), len(hashes), sorted(names)
-        survey.warnings = list(self.corpus.warnings)
         return survey, np.array(hashes)
 
     def _check_vectors(self, record: Record, survey: Survey) -> None:
@@ -238,7 +239,7 @@ class CorpusUnits:
         if not hashes:
             return {}
         places: dict[str, list[Place]] = {}
-        for line, record in self.corpus.read():
+        for line, record in self.corpus.read_quietly():
             if hash(record.id) in hashes:
                 places.setdefault(record.id, []).append(line)
         return {doc_id: lines for doc_id, lines in places.items() if len(lines) > 1}
