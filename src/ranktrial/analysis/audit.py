@@ -47,14 +47,14 @@ _HASH_LENGTH = 8
 
 
 class AuditedPairs(NamedTuple):
-    """The two differ only where some fold picks another run than the candidate."""
+    """The pairs that decide an audit, weighted for each fold's pick and for the candidate, which are often the same."""
 
     qids: list[str]
-    of_picks: Weights
-    of_candidate: Weights
+    for_picks: Weights
+    for_candidate: Weights
 
     def weights(self) -> Weights:
-        return larger_weights(self.of_picks, self.of_candidate)
+        return larger_weights(self.for_picks, self.for_candidate)
 
     def design(self, draw: Draw) -> tuple[AuditDesign, list[Pair]]:
         """Return the sample's design, and the pairs whose labels were already known."""
@@ -64,6 +64,8 @@ class AuditedPairs(NamedTuple):
 
 
 class AuditedRuns:
+    """The first hits of the audited runs, and the hashes by which a sheet knows those runs."""
+
     def __init__(self, runs: Mapping[str, RunSource], measure: Measure, labels: Labels) -> None:
         def first_hits(block: Run) -> Rankings:
             hits = (block.without(labels.excluded) if labels.excluded else block).hits(measure.k)
@@ -92,6 +94,8 @@ class AuditedRuns:
 
 @dataclass(frozen=True)
 class DrawnAudit:
+    """A sample of pairs to rate, with what is needed to make its sheet."""
+
     draw: Draw
     pairs: list[Pair]
     loaded: LoadedLabels
@@ -126,7 +130,8 @@ def draw_audit(
             "An audit is of graded documents, and these labels are spans. To rate chunks, use 'ranktrial pool'."
         )
     primary = options.chosen_measures(spans=False)[0]
-    runs = AuditedRuns(stored, measure := audited_measure(primary), loaded.labels)
+    measure = audited_measure(primary)
+    runs = AuditedRuns(stored, measure, loaded.labels)
     qids = _audited_queries(runs, loaded, held_out)
     rivals = {name: run for name, run in stored.items() if runs.hashes[name] != runs.hashes[baseline]}
     if not rivals:
@@ -138,11 +143,11 @@ def draw_audit(
         scores = _on_common_queries(rivals, loaded, options)
         best = best_without(scores, str(primary), held_out or ())
         picks, method = ([best], method) if held_out else (fold_picks(scores, str(primary), qids), "cross_validation")
-    before, after, *of_folds = (runs.hashes[name] for name in (baseline, best, *picks))
+    before, after, *fold_hashes = (runs.hashes[name] for name in (baseline, best, *picks))
     audited = packed([qid in qids for qid in runs.qids])
-    draw = Draw(str(measure), budget, seed, runs.all_runs, before, after, of_folds, method, audited, b"")
+    draw = Draw(str(measure), budget, seed, runs.all_runs, before, after, fold_hashes, method, audited, b"")
     compared, by_people = runs.compared(draw), loaded.labels.human_grades()
-    if not compared.of_picks:
+    if not compared.for_picks:
         raise InputError(
             f"On the queries that did not pick it, the best candidate has the same first hits as {baseline}, "
             "so there is nothing to audit."
@@ -225,14 +230,17 @@ def with_audit(
     model_top, human_top = _tops(labels, [*rated.values(), *known.values()])
     gains = _Gains(draw.measure, findings.runs[baseline].scores.conventions)
     scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
-    of_rated, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
-    in_order = [of_rated.get(drawn.pair) for drawn in design.sample[: len(used)]]
+    rated_gains, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
+    in_order = [rated_gains.get(drawn.pair) for drawn in design.sample[: len(used)]]
 
     def estimated(weights: Weights, widening: float = 1) -> Estimate:
         signed = design.weighted({pair: -w if is_swapped else w for pair, w in weights.items()}, widening)
         return corrected_difference(signed, in_order, gains.of(known), gains.of(scaled), top)
 
-    estimates = [estimated(compared.of_picks, FOLD_WIDENING if draw.picks[1:] else 1), estimated(compared.of_candidate)]
+    estimates = [
+        estimated(compared.for_picks, FOLD_WIDENING if draw.picks[1:] else 1),
+        estimated(compared.for_candidate),
+    ]
     tests = [estimate.test for estimate in estimates]
     audit = Audit(
         draw.measure,
@@ -269,7 +277,8 @@ class _Gains:
 def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
     """Return the labels known at the draw. A later one was not picked at random, so it cannot join the sample."""
     by_people = labels.human_grades()
-    if lacking := [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]:
+    lacking = [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]
+    if lacking:
         raise sheet.file.error(
             None,
             f"it leaves out {counted(len(lacking), 'pair')} that people had labelled ({some_of(lacking, 2)}), "
@@ -326,7 +335,8 @@ def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float
 
 def _warn_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> None:
     unused = len(ratings) - ratings.count(None) - audit.n_labels
-    if remaining := len(ratings) - audit.n_labels - audit.n_skipped - unused:
+    remaining = len(ratings) - audit.n_labels - audit.n_skipped - unused
+    if remaining:
         warn(
             f"{remaining:,} of the sheet's {len(ratings):,} rows remain to be rated, so the interval is wider. "
             "Do not stop just because it looks decided: that favours luck."

@@ -28,7 +28,7 @@ from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
 
 class FusedRuns(NamedTuple):
     blocks: Iterator[Run]
-    """Each is fused when it is asked for."""
+    """Each block is fused when it is asked for."""
     n_queries: int
 
 
@@ -43,13 +43,15 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
         raise InputError(f"The runs share no query id: {samples}. Fuse runs of the same queries.")
     qids = dict.fromkeys(qid for run in runs for qid in run.qids)
-    if nested := _nested_spans(runs):
+    nested = _nested_spans(runs)
+    if nested:
         warn(
             f"The runs seem to be of different chunkings: {nested[0].id} holds {nested[1].id}, "
             "but they are fused as two documents, whose scores do not add up."
         )
-    if partial := [qid for qid in qids if qid not in shared]:
-        warn(f"Only some runs have {counted(len(partial), 'query', 'queries')} ({some_of(partial, 3)}).")
+    unshared = [qid for qid in qids if qid not in shared]
+    if unshared:
+        warn(f"Only some runs have {counted(len(unshared), 'query', 'queries')} ({some_of(unshared, 3)}).")
     blocks = (block if depth is None else block.cut(depth) for block in fusion.in_blocks(runs))
     return FusedRuns(blocks, len(qids))
 
@@ -81,20 +83,23 @@ def _nested_spans(runs: Sequence[Run]) -> tuple[Span, Span] | None:
     tops = [block.hits(10) for run in runs for block in islice(run.in_blocks(20), 1)]
     for one, other in permutations(tops, 2):
         for qid in filter(other.__contains__, one):
-            spans = (filter(None, (Span.from_id(doc) for doc, _ in top[qid])) for top in (one, other))
-            if nested := next((pair for pair in product(*spans) if pair[0] != pair[1] and holds(*pair)), None):
-                return nested[0], nested[1]
+            outer_spans, inner_spans = ([Span.from_id(doc) for doc, _ in top[qid]] for top in (one, other))
+            for outer, inner in product(filter(None, outer_spans), filter(None, inner_spans)):
+                if outer != inner and holds(outer, inner):
+                    return outer, inner
     return None
 
 
 @dataclass(frozen=True)
 class Pool:
+    """The first hits of several runs, and the labels that they already have."""
+
     runs: list[Run]
     loaded: LoadedLabels
     jobs: list[JobFolder]
     conventions: Conventions
     span_texts: dict[str, str]
-    """Of contexts that have no place in the files, and of what the jobs kept."""
+    """The texts of the spans that jobs kept, and of contexts that could not be located in the files."""
 
 
 def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) -> Pool:

@@ -50,7 +50,8 @@ def _warn_if_judge_reranked(findings: Findings) -> None:
     sources = {one.source for graded in findings.labels.model_grades.values() for one in graded.values()}
     for source in sorted(sources):
         judge = _bare_name(source.partition(":")[2])
-        if names := [name for name, run in findings.runs.items() if judge in map(_bare_name, run.rerankers)]:
+        names = [name for name, run in findings.runs.items() if judge in map(_bare_name, run.rerankers)]
+        if names:
             warn(
                 f"{source} is both the judge and the reranker of {some_of(names, 2)}. A judge calls its own order "
                 "better, even where people find it worse: trust no verdict before an audit."
@@ -84,10 +85,13 @@ def _warn_of_less_true_text(runs: dict[str, ScoredRun], comparison: Comparison) 
     primary, verdict = parse_measure(comparison.primary), comparison.selection.verdict
     if verdict == NO_DIFFERENCE or not primary.definition.spans_as_documents:
         return
-    names = [comparison.challenger, comparison.baseline][:: 1 if verdict == "better" else -1]
+    names = [comparison.challenger, comparison.baseline]
+    if verdict != "better":
+        names.reverse()
     measure, shares = primary._replace(name="char_recall"), []
     for name in names:
-        if (spans := runs[name].spans) is None or comparison.runs[name].conventions.match != IOU:
+        spans = runs[name].spans
+        if spans is None or comparison.runs[name].conventions.match != IOU:
             return
         hits = {qid: spans_of(comparison.runs[name].lists[qid].top) for qid in comparison.qids}
         shares.append([span_value(spans.matcher, measure, q, spans.matcher.seen_by(measure, hits[q])) for q in hits])
@@ -109,7 +113,8 @@ def _warn_of_few_changes(comparison: Comparison) -> None:
         if selection.verdict == "better"
         else comparison.tests[comparison.challenger][comparison.primary]
     )
-    if selection.verdict == NO_DIFFERENCE or (moved := test.wins + test.losses) >= FEWEST_FOR_SIGNS:
+    moved = test.wins + test.losses
+    if selection.verdict == NO_DIFFERENCE or moved >= FEWEST_FOR_SIGNS:
         return
     warn(
         f"The verdict rests on only {moved} queries that changed. So few all move one way by chance "
@@ -145,14 +150,15 @@ _REPEATED_FLAGS = (
 
 def next_commands(runs: Mapping[str, ScoredRun], baseline: str, options: Options) -> list[str]:
     """Return the commands that label the runs' hits and compare again. Runs that are only in memory get none."""
-    if not (places := _places(runs, baseline)):
+    places = _places(runs, baseline)
+    if not places:
         return []
     texts = ["--query-file", shortened(options.chosen["query_file"])] if options.chosen["query_file"] else []
     texts += ["--query-field", options.chosen["query_field"]] if options.chosen["query_field"] else []
     texts += ["--encoding", options.encoding] if options.encoding else []
     rated = ["--add-qrels" if any(run.job for run in runs.values()) else "--qrels", _SHEET]
     pool = ["pool", "--run", *places, *texts, "--limit", "200", "--output", _SHEET]
-    return _commands(pool, ["matrix" if places[2:] else "compare", *run_flags(places), *texts, *rated])
+    return _commands(pool, ["matrix" if len(places) > 2 else "compare", *run_flags(places), *texts, *rated])
 
 
 def command_for_sweep(folder: Path) -> str:
@@ -182,7 +188,7 @@ def after_audit(runs: list[str], labels: list[str], sheet: str) -> list[str]:
 
 def run_flags(places: list[str]) -> list[str]:
     """Return the flags that name these runs, of which the first is the baseline."""
-    return ["--run", *places] if places[2:] else ["--baseline-run", places[0], "--candidate-run", places[1]]
+    return ["--run", *places] if len(places) > 2 else ["--baseline-run", places[0], "--candidate-run", places[1]]
 
 
 def sweep_flags(folder: Path, baseline: str | None) -> list[str]:
@@ -197,7 +203,8 @@ def label_flags(qrels: Any, options: Options) -> list[str] | None:
             if not isinstance(value, str | os.PathLike | int | float):
                 return None
             words += [f"--{name.replace('_', '-')}", shortened(value) if isinstance(value, os.PathLike) else str(value)]
-    if mapped := options.reading.label_map:
+    mapped = options.reading.label_map
+    if mapped:
         words += ["--label-map", *(f"{word}={grade:g}" for word, grade in mapped.items())]
     return words + (["--measures", str(options.chosen_measures(spans=False)[0])] if options.names_measures else [])
 
@@ -212,7 +219,7 @@ def _commands(*commands: list[str]) -> list[str]:
 
 
 def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options: Options) -> Findings:
-    findings = _unscored("evaluate", {name: run}, None, loaded, options)
+    findings = _findings_without_scores("evaluate", {name: run}, None, loaded, options)
     warn(*run.warnings)
     breakdown = options.slicing.apply({name: run.scores}, loaded.queries)
     return replace(findings, breakdown=breakdown, gates=gate_results(findings, options))
@@ -230,7 +237,7 @@ def comparison_findings(
     if runs[baseline].scores.values:
         findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out)
     else:
-        findings = _unscored(kind, runs, baseline, loaded, options)
+        findings = _findings_without_scores(kind, runs, baseline, loaded, options)
         findings = replace(findings, next_commands=next_commands(runs, baseline, options))
     warn_of_runs({name: run.warnings for name, run in runs.items()})
     return replace(findings, gates=gate_results(findings, options, owed))
@@ -252,7 +259,7 @@ def _labelled_comparison(
         k_recall=options.chosen["k_recall"],
         held_out=held_out,
     )
-    findings = _unscored(kind, runs, baseline, loaded, options)
+    findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
     findings = replace(findings, comparison=comparison, breakdown=breakdown)
     _warn_of_doubts(findings, comparison, is_audited=bool(options.chosen["audit"]))
@@ -261,7 +268,7 @@ def _labelled_comparison(
     return findings
 
 
-def _unscored(
+def _findings_without_scores(
     kind: str, runs: dict[str, ScoredRun], baseline: str | None, loaded: LoadedLabels, options: Options
 ) -> Findings:
     """Return the findings that need no labels."""
@@ -274,7 +281,7 @@ def _unscored(
 
 def evaluate_run(source: Any, name: str, qrels: Any, options: Options, keep_hits: bool) -> Findings:
     scoring = ScoredRuns({name: source}, qrels, options, keep_hits)
-    return scoring.titled(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
+    return scoring.with_titles(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
 
 
 def compare_runs(
@@ -300,20 +307,20 @@ def compare_runs(
     scoring = ScoredRuns(sources, qrels, options, keep_hits=True, each_as_it_ran=each_as_it_ran)
     findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out)
     if sheet is None:
-        return scoring.titled(with_audit_commands(findings, qrels, options))
-    return scoring.titled(with_audit(findings, sheet, scoring.stored, baseline, options))
+        return scoring.with_titles(with_audit_commands(findings, qrels, options))
+    return scoring.with_titles(with_audit(findings, sheet, scoring.stored, baseline, options))
 
 
 class ScoredRuns:
-    """Runs, opened and scored. What the options leave open, the job folders among them decide."""
+    """Several runs, opened and scored. Options that were not given are taken from the job folders among them."""
 
     def __init__(
         self, sources: Mapping[str, Any], qrels: Any, options: Options, keep_hits: bool, each_as_it_ran: bool = False
     ) -> None:
         self.stored = stored = dict[str, RunSource]()
-        of_opening: dict[str, list[str]] = {}
+        opening_warnings: dict[str, list[str]] = {}
         for name, source in sources.items():
-            with collecting() as of_opening[name]:
+            with collecting() as opening_warnings[name]:
                 if not callable(source):
                     stored[name] = RunSource(source, options.chosen["order"], options.encoding)
         self._titles: dict[str, str] = {}
@@ -333,18 +340,18 @@ class ScoredRuns:
         self.loaded = loaded[0]
         self.options = _with_slicing_of(settings, options, list(self.loaded.queries.values()))
         self.runs: dict[str, ScoredRun] = {}
-        for place, (name, source) in enumerate(sources.items()):
-            own = options.filled_from([settings[place]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
-            with collecting(of_opening[name]) as warnings:
+        for number, (name, source) in enumerate(sources.items()):
+            own = options.filled_from([settings[number]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
+            with collecting(opening_warnings[name]) as warnings:
                 if name in stored:
-                    run = score_run(stored[name], loaded[place], own, keep_hits)
+                    run = score_run(stored[name], loaded[number], own, keep_hits)
                 else:
-                    run, titles = score_function(source, loaded[place], own, keep_hits)
+                    run, titles = score_function(source, loaded[number], own, keep_hits)
                     self._titles |= titles
             self.runs[name] = replace(run, warnings=warnings)
         self.runs = _on_shared_measures(self.runs)
 
-    def titled(self, findings: Findings) -> Findings:
+    def with_titles(self, findings: Findings) -> Findings:
         if not self._keep_hits:
             return findings
         titles = self._titles | {doc: title for job in self._jobs for doc, title in job.details.titles.items()}
@@ -355,7 +362,8 @@ class ScoredRuns:
             if self.options.chosen["corpus"]
             else []
         )
-        if corpus := named_corpus(self.options, shown):
+        corpus = named_corpus(self.options, shown)
+        if corpus:
             titles |= CorpusDocuments(corpus.read).titles(shown)
         return replace(findings, titles=titles)
 

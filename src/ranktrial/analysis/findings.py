@@ -25,16 +25,16 @@ SHOWN_HITS = 10
 ROLES = ("run", "baseline", "candidate")
 UNLABELLED = "unlabelled"
 ShownFields = dict[str, dict[str, dict[str, str]]]
-"""By query, document and name: the texts that the user wants to see beside the hits."""
+"""The texts that the user wants to see beside the hits, by query, document and field."""
 
 
 @dataclass(frozen=True)
 class RunSpans:
-    """Each run has its own, since the files may change between two."""
+    """The true spans and the texts as one run saw them. Each run has its own, since the files may change."""
 
     matcher: SpanMatcher
     texts: dict[str, str]
-    """By id, of its first hits and the true spans, where they could be had."""
+    """The texts of the first hits and of the true spans, by id, where they could be read."""
 
     def text_of(self, found: SpanMatch) -> str | None:
         return self.texts.get(found.location.id) or found.truth.text or (found.truth.given and found.truth.given.text)
@@ -42,20 +42,22 @@ class RunSpans:
 
 @dataclass(frozen=True)
 class ScoredRun:
+    """One run's scores, with all that a report says about where the run came from."""
+
     scores: Scores
-    """On all the queries that count for this run, matched or not."""
+    """The scores on all the queries that count for this run, whether other runs have them or not."""
     source: Input
     job: JobFacts | None = None
     requests: dict[str, Json] = field(default_factory=dict)
-    """By query, then by the search's name: the body that was sent."""
+    """The bodies that were sent, by query and then by the search's name."""
     parameters: dict[str, str] = field(default_factory=dict)
     """The overrides that vary across a sweep, by config key."""
     milliseconds: dict[str, float] = field(default_factory=dict)
-    """By query, where a gate needs them."""
+    """Each query's time, if a gate needs it."""
     place: str | None = None
     """Its file or folder, as a command would name it."""
     rerankers: list[str] = field(default_factory=list)
-    """All that may name its reranker."""
+    """The names by which its reranker may be known."""
     own_name: str | None = None
     """The `name` in its job's config."""
     tag: str | None = None
@@ -64,7 +66,7 @@ class ScoredRun:
     """What its job's own report calls it. Empty for a run that has no job folder."""
     config_yaml: str = ""
     titles: dict[str, str] = field(default_factory=dict)
-    """As its job saw them. A document may have changed between two."""
+    """The documents' titles as its job saw them, since a document may change between two jobs."""
     fields: ShownFields = field(default_factory=dict)
     spans: RunSpans | None = None
     answers: Answers | None = None
@@ -84,7 +86,7 @@ class Audit:
     test: PairedTest
     verdict: str
     as_measured: PairedTest
-    """Of the candidate on every query, where `test` is of each fold's pick. A verdict needs both."""
+    """The test of the candidate on every query, whereas `test` is that of each fold's pick. A verdict needs both."""
     other_picks: list[str]
     n_labels: int
     n_rows: int
@@ -101,8 +103,10 @@ class Audit:
 
 @dataclass(frozen=True)
 class Findings:
+    """Everything that is known about one evaluation or comparison, from which each form of report is made."""
+
     kind: str
-    """`evaluate`, `compare` or `matrix`."""
+    """The command whose report this is: `evaluate`, `compare` or `matrix`."""
     runs: dict[str, ScoredRun]
     labels: Labels
     label_inputs: list[Input]
@@ -110,18 +114,18 @@ class Findings:
     queries: dict[str, Query] = field(default_factory=dict)
     titles: dict[str, str] = field(default_factory=dict)
     comparison: Comparison | None = None
-    """Of the measures, so None with no labels."""
+    """The comparison of the runs' measures, which is None for a single run or with no labels."""
     breakdown: Breakdown = field(default_factory=Breakdown)
     gates: list[GateResult] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
-    """A sweep's failed jobs, by label."""
+    """The error of each job of a sweep that failed, by the job's name."""
     next_commands: list[str] = field(default_factory=list)
-    """Of a comparison with no labels, or with none from people: those that would tell which run is better."""
+    """The commands that would show which run is better, if there are no labels or none from people."""
     audit: Audit | None = None
-    """It gives the verdict, where there is one. The other figures are not corrected by it."""
+    """If there is an audit, it gives the verdict. It does not correct the other figures."""
     spellings: dict[str, str] = field(default_factory=dict)
-    """Each measure as it was asked for, to its key. Empty where all are spelt as their keys."""
+    """The key of each measure, by the spelling that was asked for. It is empty if all are spelt as their keys."""
 
     def with_warnings(self) -> "Findings":
         """Return the findings with the warnings that have been collected so far, ready to be reported."""
@@ -234,15 +238,17 @@ class Findings:
 
 @dataclass(frozen=True)
 class MissedSpan:
+    """A true span that a run did not find, and what it retrieved instead."""
+
     qid: str
     question: str | None
     truth: Span
     nearest: tuple[int, Span] | None
-    """Its rank too. None where nothing came from the right file."""
+    """The nearest hit and its rank, or None if no hit came from the right file."""
     first_hit: Span | None
     true_text: str | None
     retrieved_text: str | None
-    """Of the nearest, or else of the first hit."""
+    """The text of the nearest hit, or else of the first."""
 
 
 def missed_spans(findings: Findings) -> list[MissedSpan] | None:
@@ -271,7 +277,7 @@ _LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume",
 
 def config_differences(findings: Findings) -> dict[str, Json] | None:
     """Return the values that differ, by key (shallowest first) and by run. It takes two jobs with readable configs."""
-    trees = {name: tree for name, run in findings.runs.items() if (tree := _tree(run.config_yaml))}
+    trees = {name: _tree(run.config_yaml) for name, run in findings.runs.items() if _tree(run.config_yaml)}
     if len(trees) < 2:
         return None
     # A group that a job lacks came with a later release, and was not in use.

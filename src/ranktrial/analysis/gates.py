@@ -19,11 +19,11 @@ from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
 
 @dataclass(frozen=True)
 class Owed:
-    """What a job must have asked of its baseline's queries."""
+    """The queries of a job's baseline that the job must have asked too, and those that it may leave out."""
 
     counting: Sequence[str]
     set_aside: Collection[str]
-    """By max_queries."""
+    """The queries that max_queries left out."""
 
 
 def check_gates(options: Options, queries: Sequence[Query], labelled: bool, compares: bool) -> None:
@@ -75,14 +75,14 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
         )
         for gate in options.requirements:
             if not (is_baseline and gate.needs_baseline):
-                result = _whatever_is_unjudged(partial(_check, gate, evidence), [run], gate.name)
+                result = _check_worst_case(partial(_check, gate, evidence), [run], gate.name)
                 results.append(marked(result, gate.name) if gate.measure else result)
         if findings.comparison and not is_baseline:
             before = findings.runs[findings.comparison.baseline]
             counting = owed.counting if owed else before.scores.qids
             for drop in options.drop_gates(findings.primary):
                 check = partial(_check_drop, drop, evidence, counting)
-                results.append(marked(_whatever_is_unjudged(check, [run, before], drop.measure), drop.measure))
+                results.append(marked(_check_worst_case(check, [run, before], drop.measure), drop.measure))
     return results
 
 
@@ -94,7 +94,7 @@ def _check_drop(gate: DropGate, evidence: Evidence, owed: Sequence[str], scores:
     return gate.check(replace(evidence, scores=scores), before, owed)
 
 
-def _whatever_is_unjudged(check: Callable[..., GateResult], runs: list[ScoredRun], measure: str) -> GateResult:
+def _check_worst_case(check: Callable[..., GateResult], runs: list[ScoredRun], measure: str) -> GateResult:
     """Apply a gate, which must also pass with the answers that the model failed on at 0, and the baseline's at 1."""
     result = check(*(run.scores for run in runs))
     failed = [run.answers.unjudged(measure) if run.answers else set() for run in runs]

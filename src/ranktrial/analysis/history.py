@@ -23,9 +23,11 @@ from ranktrial.store.job_folder import DatedJob, JobFolder, jobs_in_order
 
 @dataclass(frozen=True)
 class Step:
+    """One job in a history."""
+
     dated: DatedJob
     scores: Scores
-    """On the queries that count in every job, and with one set of labels."""
+    """Its scores on the queries that count in every job, by one set of labels."""
     zero_results: float
     changed: list[str]
     """Which of `labels`, `corpus` and `queries` differ from those of the job before."""
@@ -33,11 +35,13 @@ class Step:
 
 @dataclass(frozen=True)
 class History:
+    """Jobs in the order that they ran, with the newest compared against the first and the best."""
+
     steps: list[Step]
-    """The oldest first."""
+    """The jobs, oldest first."""
     against_first: Findings
     against_best: Selection | None
-    """Of the earlier jobs. None with no labels."""
+    """The newest job against the best earlier one, or None with no labels."""
     gates: list[GateResult]
     warnings: list[str]
 
@@ -104,7 +108,8 @@ def _comparable(jobs: list[DatedJob]) -> list[DatedJob]:
         return has_half and job.record.spans == newest.record.spans
 
     kept = [dated for dated in jobs if is_alike(dated.job)]
-    if others := [dated.name for dated in jobs if dated not in kept]:
+    others = [dated.name for dated in jobs if dated not in kept]
+    if others:
         warn(
             f"Left out {counted(len(others), 'job')} ({some_of(others, 3)}) that asked fewer than half of the "
             f"queries of the newest, {jobs[-1].name}."

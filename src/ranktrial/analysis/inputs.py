@@ -37,6 +37,8 @@ T = TypeVar("T")
 
 
 class RunSource:
+    """A run that can be read: a file, a job's folder, or a dict or frame in memory."""
+
     def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
         self._order = order or "score"
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
@@ -151,7 +153,8 @@ def unnamed_runs(given: Any) -> list[Any]:
 
 
 def named_corpus(options: Options, wanted: Collection[str]) -> Corpus | None:
-    if not (names := options.corpus_names):
+    names = options.corpus_names
+    if not names:
         return None
     from ranktrial.datasets.corpus import CorpusChoices, file_corpus  # Most commands name none.
 
@@ -160,7 +163,8 @@ def named_corpus(options: Options, wanted: Collection[str]) -> Corpus | None:
 
 def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles | None":
     """Return the files to locate spans in, less `own_files`: the command's other inputs, which hold the quotes."""
-    if not (names := options.corpus_names):
+    names = options.corpus_names
+    if not names:
         return None
     from ranktrial.datasets.folders import FolderFilter
     from ranktrial.datasets.span_files import SpanFiles
@@ -191,6 +195,8 @@ DEFAULT_QRELS = "msmarco-passage/dev/small"
 
 
 class RunLabels:
+    """A loader of the labels and queries that some runs are scored with."""
+
     def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
         """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
         self._jobs = jobs
@@ -203,7 +209,8 @@ class RunLabels:
         if options.chosen["query_file"] is not None:
             file = open_input(options.chosen["query_file"], options.encoding)
             queries |= {query.id: query for query in read_any_queries(file, options.reading)}
-        if (texts := options.query_texts) is not None:
+        texts = options.query_texts
+        if texts is not None:
             queries |= {query.id: query for query in queries_in(texts)}
         self._queries = list(queries.values())
 
@@ -254,7 +261,7 @@ class RunLabels:
             return
         queries = counted(len(labels.judged_qids()), "query", "queries")
         warn(
-            f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if lost[1:] else ''} "
+            f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if len(lost) > 1 else ''} "
             f"by labels on {queries}. To keep a job's own and add to them, use --add-qrels."
         )
 
@@ -288,7 +295,8 @@ def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iter
             qid: {doc: one for doc, one in graded.items() if (qid, doc) not in seen} for qid, graded in grades.items()
         }
         seen |= {(qid, doc) for qid, graded in fresh.items() for doc in graded}
-        if fresh := {qid: graded for qid, graded in fresh.items() if graded}:
+        fresh = {qid: graded for qid, graded in fresh.items() if graded}
+        if fresh:
             yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
 
 

@@ -201,7 +201,8 @@ def _label_map(given: Mapping[str, float] | Sequence[str] | str) -> dict[str, fl
         try:
             if not str(word).strip():
                 raise BadValue(f"'{grade}' is not WORD=GRADE. Write it like Exact=2.")
-            if grades.setdefault(str(word).strip().casefold(), value := number(grade, "grade")) != value:
+            value = number(grade, "grade")
+            if grades.setdefault(str(word).strip().casefold(), value) != value:
                 raise BadValue(f"'{word}' has two grades. Keep one.")
         except BadValue as fault:
             raise InputError(f"--label-map: {fault}") from None

@@ -39,7 +39,7 @@ _NO_REFERENCE = "The dataset holds no reference answer. Give each of its questio
 
 @dataclass(frozen=True)
 class AnswerRun:
-    """Read and checked. Nothing is sent until `scored`."""
+    """A run of answers that has been read and checked. Nothing is sent to a model until `scored` is called."""
 
     source: RunSource
     results: SpanResults
@@ -80,7 +80,7 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
         locator.check_located(source.name or "The answers")
     else:
         labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
-        cited = {qid: [_as_it_came(doc, texts) for doc in docs] for qid, docs in results.hits.items()}
+        cited = {qid: [_span_without_locating(doc, texts) for doc in docs] for qid, docs in results.hits.items()}
     qids = [qid for qid, references in labels.answers.items() if references]
     lacking = _lacking(bool(qids), is_located, results, texts, options)
     qids = qids or list(results.answers)
@@ -88,7 +88,8 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
     if options.chat and FAITHFULNESS in lacking and not named:
         warn(f"There is no faithfulness. {lacking[FAITHFULNESS]}")
     judging = None
-    if judged := [name for name in measures if name in JUDGED_ANSWER_MEASURES]:
+    judged = [name for name in measures if name in JUDGED_ANSWER_MEASURES]
+    if judged:
         assert options.chat is not None
         if results.hits.keys().isdisjoint(qids):
             raise InputError(
@@ -101,10 +102,11 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
     return AnswerRun(source, results, cited, texts, matcher, qids, measures, judging)
 
 
-def _as_it_came(doc: str, texts: SpanTexts) -> Span:
+def _span_without_locating(doc: str, texts: SpanTexts) -> Span:
     if not is_context(doc):
         return spans_of([doc])[0]
-    span = unlocated_span(text := Quote.from_id(doc).text or "", "context")
+    text = Quote.from_id(doc).text or ""
+    span = unlocated_span(text, "context")
     texts.known[span.id] = text
     return span
 
@@ -117,8 +119,8 @@ def _lacking(
     if not has_references:
         lacking |= {name: _NO_REFERENCE for name in ANSWER_MEASURES if name != FAITHFULNESS}
     elif not is_located:
-        of_sources = [name for name, definition in DEFINITIONS.items() if definition.sources]
-        lacking |= dict.fromkeys(of_sources, "Give the folder of the files as --corpus.")
+        needing_sources = [name for name, definition in DEFINITIONS.items() if definition.sources]
+        lacking |= dict.fromkeys(needing_sources, "Give the folder of the files as --corpus.")
     if not hits:
         lacking[FAITHFULNESS] = "It needs what was retrieved: give each answer its retrieved_contexts."
     elif texts.files is None and not all(map(is_context, hits)):
@@ -184,7 +186,7 @@ def evaluate_span_results(
 
 
 class AnswerResults:
-    """With no dataset, the answers' own file gives the questions and any references."""
+    """A file of answers and its dataset. With no dataset, the file itself gives the questions and any references."""
 
     def __init__(self, answers: Any, dataset: Any, options: Options) -> None:
         self._source, self._options = RunSource(answers, encoding=options.encoding), options
@@ -199,7 +201,8 @@ class AnswerResults:
         return len(read_results(self._given, need_answers=True).answers)
 
     def forecast(self) -> str:
-        if (judging := self._prepared()[0].judging) is None:
+        judging = self._prepared()[0].judging
+        if judging is None:
             raise InputError("--dry-run counts the requests to a chat model. Give --url and --model too.")
         return judging.forecast()
 

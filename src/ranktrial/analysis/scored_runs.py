@@ -94,7 +94,8 @@ def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
     if loaded.queries:
         return loaded
     qids = loaded.labels.judged_qids()
-    if collection := next((one.path for one in loaded.inputs if one.sha256 is None and one != IN_MEMORY), None):
+    collection = next((one.path for one in loaded.inputs if one.sha256 is None and one != IN_MEMORY), None)
+    if collection:
         judged = set(qids)
         return replace(loaded, queries={q.id: q for q in IrCollection(collection).queries() if q.id in judged})
     if any(" " in qid for qid in qids):

@@ -82,10 +82,12 @@ def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: l
 
 @dataclass(frozen=True)
 class SweepFindings:
+    """The findings on each dataset of a sweep, and the errors of its failed jobs."""
+
     by_dataset: dict[str, Findings]
     failures: dict[str, str]
     jobs: dict[str, dict[str, TrialRecord]]
-    """By dataset, then by the name of its row."""
+    """The finished jobs, by dataset and then by the name of their row."""
 
     @property
     def gates(self) -> list[GateResult]:
@@ -209,7 +211,7 @@ def _is_scored_as_it_ran(job: JobFolder, run: ScoredRun) -> bool:
 
 
 class RunsOn(NamedTuple):
-    """One dataset."""
+    """The runs and the labels of one dataset in a table."""
 
     name: str
     qrels: Any

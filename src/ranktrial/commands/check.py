@@ -38,9 +38,9 @@ class Checkup:
     facts: list[str]
     warnings: list[str] = field(default_factory=list)
     shown: dict[str, Any] = field(default_factory=dict)
-    """Requests and replies, by a caption."""
+    """The requests and replies to show, by their captions."""
     error: RanktrialError | None = None
-    """It is held back, since the requests and replies help to understand it."""
+    """An error is raised only after the requests and replies are shown, since they help to understand it."""
 
 
 @command
@@ -141,19 +141,22 @@ def _check_outside(name: str, backend: CombinedBackend, inputs: JobInputs, check
     raw_hits = _show_exchange(searcher, tried[0], depth, checkup) if isinstance(searcher, ApiSearcher) else []
     retrieved = backend.searcher(name).search(tried, depth)
     ids = {qid: [doc for doc, _ in hits] for qid, hits in retrieved.run.hits().items()}
-    titles = retrieved.titles_of(top := ids[tried[0].id][:_SHOWN_ITEMS])
+    top = ids[tried[0].id][:_SHOWN_ITEMS]
+    titles = retrieved.titles_of(top)
     first = {doc: titles.get(doc) for doc in top}
     checkup.shown[f"The first hits of '{name}' for query '{tried[0].id}', by id and title"] = first
     checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')} on '{name}'.")
     _warn_of_no_hits(name, ids)
     labelled = {doc for grades in inputs.dataset.labels.qrels.values() for doc in grades}
-    if labelled and (found := [doc for docs in ids.values() for doc in docs]) and labelled.isdisjoint(found):
+    found = [doc for docs in ids.values() for doc in docs]
+    if labelled and found and labelled.isdisjoint(found):
         fix = suggestion(f"{place}.id", ids_in(raw_hits, labelled), f"Is {place}.id what the judgments name?")
         warn(
             f"No hit of '{name}' is judged. It has ids like {some_of(found[:3])}, "
             f"the judgments {some_of(sorted(labelled)[:3])}. {fix}"
         )
-    if searcher.shape.score is None and (paths := scores_in(raw_hits)):
+    paths = scores_in(raw_hits) if searcher.shape.score is None else []
+    if paths:
         checkup.facts.append(f"The order of the hits counts. To fuse by their scores, set {place}.score={paths[0]}.")
 
 
@@ -180,7 +183,8 @@ def _cut_short(node: Any, searcher: ApiSearcher) -> Any:
 
 def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
     """Describe the state of the index, and tell whether it can be searched."""
-    if (plan := backend.plan) is None:
+    plan = backend.plan
+    if plan is None:
         return f"{counted(backend.cluster.count(backend.target.name) or 0, 'document')}, read only", True
     index = find_own_index(backend.cluster, plan.name)
     stamp, documents = (index and index.stamp) or {}, counted(plan.survey.documents, "document")

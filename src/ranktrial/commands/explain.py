@@ -126,7 +126,8 @@ def _query_of(job: JobFolder, asked: str) -> Query:
 
 def _grades(job: JobFolder, qid: str, hits: list[str]) -> dict[str, float]:
     """Return a query's labels. With spans, grade each hit and each true span that all of them miss."""
-    if (labels := job.labels.labels).spans is None:
+    labels = job.labels.labels
+    if labels.spans is None:
         return labels.qrels.get(qid, {})
     rules = Options().filled_from([job.record.settings], JOB_CONVENTIONS).conventions()
     matcher, retrieved = SpanMatcher(labels, span_conventions(rules, labels)), spans_of(hits)
@@ -148,7 +149,8 @@ def _notes(config: SavedConfig, requests: Json) -> Iterator[str]:
         yield f"searched for {requests[REWRITE]!r}."
     if len(config.searches) > 1:
         yield f"fused {' and '.join(config.searches)}, so its ranks follow no one score."
-    if outside := [name for name in config.searches if name not in config.on_engine]:
+    outside = [name for name in config.searches if name not in config.on_engine]
+    if outside:
         yield f"ran {some_of(outside)} outside the engine, where a score cannot be looked into."
     if config.is_reranked:
         yield "reranked its first hits, so these scores only chose them."
@@ -158,7 +160,8 @@ class _Side:
     """The job or its baseline, for one query."""
 
     def __init__(self, job: JobFolder, query: Query, resources: ExitStack, progress: Progress) -> None:
-        if (requests := job.details.requests.get(query.id)) is None:
+        requests = job.details.requests.get(query.id)
+        if requests is None:
             raise InputError(f"{job.path} did not ask the query '{query.id}'. Give jobs of one dataset.")
         self._job, config, run = job, read_saved_config(job.path / CONFIG_FILE), job.whole_run()
         block = next(block for block in run.in_blocks() if query.id in block.qids)

@@ -77,7 +77,8 @@ def _export_index(composer: Composer, words: Sequence[str], progress: Progress) 
             source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
             _gather(cluster, target, folder, fingerprint(source), progress)
             documents, ids = folder.finish(definition)
-        if (now := cluster.count(target.name) or 0) != documents:
+        now = cluster.count(target.name) or 0
+        if now != documents:
             warn(f"The index changed while it was read: it now has {now:,} documents, the export {documents:,}.")
     if ids < documents:
         warn(
@@ -126,7 +127,8 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
     definition = definition_of(index)
     if any(definition_of(other) != definition for other in indexes):
         warn(f"The indexes behind '{target.name}' differ. {DEFINITION_FILE} is that of '{index.name}'.")
-    if left_out := index.mappings.get("_source", {}).keys() & {"includes", "excludes"}:
+    left_out = index.mappings.get("_source", {}).keys() & {"includes", "excludes"}
+    if left_out:
         warn(f"The mapping has _source.{min(left_out)}, so some indexed fields are not in the export.")
     if _is_filtered(cluster, target):
         warn(
@@ -147,7 +149,8 @@ def _definition(cluster: Cluster, target: Target, indexes: list[IndexState]) -> 
         )
     if index.has_search_pipeline:
         warn(f"The index has a default search pipeline, which {DEFINITION_FILE} leaves out.")
-    if outside := outside_settings(index):
+    outside = outside_settings(index)
+    if outside:
         warn(
             f"The settings name files or sets on the cluster ({some_of(outside, 3)}). "
             f"Write their content into {DEFINITION_FILE} to use it elsewhere."

@@ -32,7 +32,7 @@ _SPARE_PASSAGES = 10
 @dataclass(frozen=True)
 class _QuestionSet:
     rows: list[Json]
-    """A dry run has none."""
+    """The questions, of which a dry run has none."""
     summary: str
     dropped: dict[str, int] = field(default_factory=dict)
 
@@ -108,7 +108,8 @@ def _question_files(
 def _written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_run: bool) -> _QuestionSet:
     check_positive("count", count)
     corpus, most = files.corpus(), _PASSAGES_A_QUESTION * count + _SPARE_PASSAGES
-    if not (passages := sample_passages(corpus, most, seed, chat.progress)):
+    passages = sample_passages(corpus, most, seed, chat.progress)
+    if not passages:
         skipped = " ".join(warnings_so_far())
         raise InputError(f"{files.name} holds no text to ask about. {skipped or 'Check --include and --exclude.'}")
     forecast = chat.forecast(list(map(request_for, passages[:count])))

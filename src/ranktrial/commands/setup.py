@@ -126,7 +126,8 @@ def _cache_lines() -> Iterator[str]:
     sizes = cache_sizes()
     yield f"Caches: {_within(sum(sizes.values()), CACHE_LIMIT)}."
     yield from (f"  {path.stem}  {size_text(size)}" for path, size in sizes.items())
-    if (paid := paid_work_file()).is_file():
+    paid = paid_work_file()
+    if paid.is_file():
         yield f"Models' labels, questions and verdicts: {size_text(paid.stat().st_size)}, never evicted."
 
 
@@ -141,7 +142,8 @@ def _clean(caller: Caller, local: LocalEngine, dry_run: bool, caches: bool) -> s
         with connect(ClusterConfig(), caller.progress) as cluster:
             for index in cluster.own_indexes():
                 size = "size unknown"
-                if stats := cluster.stats(index.name):
+                stats = cluster.stats(index.name)
+                if stats:
                     size = f"{counted(stats.lucene_docs, 'document')}, {size_text(stats.size_bytes)}"
                 caller.print(f"{index.name}  {(index.stamp or {}).get('corpus')}  {size}")
                 removed += 1

@@ -153,7 +153,8 @@ class ElasticBackend(Backend):
         client = self.cluster.client
         read: dict[str, Read] = {}
         for name, search in self.searches.items():
-            if mustache := search.mustache:
+            mustache = search.mustache
+            if mustache:
                 params = search.rendered(self.queries[0], self.target, self._config.depth)
                 source = mustache.visible_source(client)
                 mustache.check_takes_question(client, params, self.queries[0].id, source)
@@ -187,7 +188,8 @@ class ElasticBackend(Backend):
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
         if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
-        if outside := outside_settings(index):
+        outside = outside_settings(index)
+        if outside:
             warn(
                 f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
                 "If it is used at index time, delete the index after changing it."

@@ -67,12 +67,15 @@ def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:
 
 
 def searched_target(job: JobFolder, config: SavedConfig, cluster: Cluster) -> Target:
-    if (facts := job.record.facts.index) is None:
+    facts = job.record.facts.index
+    if facts is None:
         raise InputError(f"{job.path / CONFIG_FILE} is not that of this job. Restore it, or run the job again.")
-    if (fingerprint := job.record.facts.provenance.fingerprints.index) is None:
+    fingerprint = job.record.facts.provenance.fingerprints.index
+    if fingerprint is None:
         return Target.existing(cluster, facts.name, config.index.id_field, "vector")
     for index in cluster.describe(facts.name):
-        if (stamp := index.stamp or {}).get("fingerprint") == fingerprint and stamp.get("complete"):
+        stamp = index.stamp or {}
+        if stamp.get("fingerprint") == fingerprint and stamp.get("complete"):
             return Target.own(index, None, has_passages=bool(facts.passages) and not job.record.spans)
     raise InputError(
         f"The index that {job.path} searched, {facts.name}, is gone or was rebuilt. "
@@ -96,6 +99,7 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
         return documents_in(CorpusDocuments(corpus.read_quietly), pairs)
     chunks, kept = SpanDocuments(CorpusDocuments(corpus.read_quietly)), job.details.span_texts
     now = chunks.documents(list(kept), ["text"])
-    if changed := sorted({found["path"] for doc, [found] in now.items() if not found["text"].startswith(kept[doc])}):
+    changed = sorted({found["path"] for doc, [found] in now.items() if not found["text"].startswith(kept[doc])})
+    if changed:
         raise InputError(f"{some_of(changed, 3)} changed after it ran, so its deeper hits are lost. Run it again.")
     return documents_in(chunks, pairs)

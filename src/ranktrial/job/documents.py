@@ -31,14 +31,16 @@ def hit_documents(
     """Return the document of each pair that can be found, and warn of those that cannot be read."""
     corpus = named_corpus(options, {doc for _, doc in pairs})
     found = documents_in(CorpusDocuments(corpus.read), pairs) if corpus else {}
-    chunks = {(qid, doc): span for qid, doc in pairs if (qid, doc) not in found and (span := Span.from_id(doc))}
+    spans = {(qid, doc): Span.from_id(doc) for qid, doc in pairs if (qid, doc) not in found}
+    chunks = {pair: span for pair, span in spans.items() if span}
     texts = SpanTexts(named_files(options), known=dict(span_texts or {})).shown(chunks.values())
     found |= {pair: readable([{"path": s.path, "text": texts[s.id]}]) for pair, s in chunks.items() if s.id in texts}
     for job in jobs:
         found = job.documents(pair for pair in pairs if pair not in found) | found
     places = {_searched(job): job for job in reversed(jobs)}  # The first job of each: a sweep's mostly share one.
     for job in reversed(places.values()):
-        if missing := [pair for pair in pairs if pair not in found]:
+        missing = [pair for pair in pairs if pair not in found]
+        if missing:
             from ranktrial.job.connection import searched_documents  # Bare runs need no engine's client.
 
             try:

@@ -85,18 +85,20 @@ def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSour
 
 @dataclass(frozen=True)
 class JobInputs:
+    """All that a job has read and checked before it searches."""
+
     config: Config
     options: Options
     dataset: Dataset
     labels_fingerprint: str
-    """Of all the labels, whatever max_queries chose."""
+    """The fingerprint of all the labels, whatever max_queries chose."""
     functions: "Functions"
     all_queries: list[Query]
-    """With those that max_queries set aside, which a gate may still pick."""
+    """The queries, including those that max_queries set aside, which a gate may still pick."""
     span_texts: SpanTexts
     shared: SharedWork
     baseline: ScoredRun | None = None
-    """Scored with this job's labels and measures, so that only the ranking differs."""
+    """The run of gates.baseline, scored with this job's labels and measures so that only the ranking differs."""
     owed: Owed | None = None
     """The baseline's queries that this job must answer too."""
 
@@ -136,7 +138,7 @@ class JobInputs:
 def read_inputs(job: "PlannedJob") -> JobInputs:
     config = job.config
     data, options = config.dataset, config.options()
-    whole, of_labels = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))
+    whole, labels_hash = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
     options.slicing.check(whole.queries)
     labelled = config.judge.is_chosen or not dataset.labels.is_empty
@@ -146,7 +148,7 @@ def read_inputs(job: "PlannedJob") -> JobInputs:
     if config.gates.baseline is not None and labelled:
         options = options.changed(max_drop=options.chosen["max_drop"] or 0.0)
     texts = SpanTexts(dataset.span_files, options.chosen["tokenizer"])
-    inputs = JobInputs(config, options, dataset, of_labels, job.functions, whole.queries, texts, job.shared)
+    inputs = JobInputs(config, options, dataset, labels_hash, job.functions, whole.queries, texts, job.shared)
     inputs = _with_baseline(inputs, whole.labels)
     if labelled:
         inputs.task.check_measures()
@@ -163,8 +165,8 @@ def _dataset_key(config: Config) -> str:
     """Return all that reading the dataset depends on, so that a changed file, as with new labels, is read again."""
     data, index = config.dataset, config.index
     named = (data.questions, data.queries, data.root, *as_list(data.corpus), *data.qrels, *data.model_qrels)
-    of_beir = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
-    files = [*map(str, filter(None, named)), *(sorted(map(str, of_beir)) if data.path else ())]
+    beir_files = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
+    files = [*map(str, filter(None, named)), *(sorted(map(str, beir_files)) if data.path else ())]
     changed = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, filter(os.path.isfile, files))]
     declared = index.resolved_definition and [index.resolved_definition, list(index.mappings.get("properties", ()))]
     return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config))
@@ -188,18 +190,19 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if stored.job:
         warn_of_reworded_queries(stored.job, dataset.queries, "this job")
     set_aside = {query.id for query in inputs.all_queries}.difference(asked)
-    counted = dict.fromkeys([*baseline.scores.qids, *_once_counted(stored)])
+    counted = dict.fromkeys([*baseline.scores.qids, *_counted_by_its_own_labels(stored)])
     owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
     return replace(inputs, baseline=replace(baseline, warnings=warnings), owed=owed)
 
 
-def _once_counted(baseline: RunSource) -> list[str]:
-    """The queries that counted by the baseline job's own labels.
+def _counted_by_its_own_labels(baseline: RunSource) -> list[str]:
+    """Return the queries that counted by the baseline job's own labels.
 
     Where one file holds both queries and labels and is cut short, only these show that queries were lost.
     """
     with suppress(InputError):  # Its labels are damaged, and this job has its own.
-        if job := baseline.job:
+        job = baseline.job
+        if job:
             positive = set(job.labels.labels.positive_qids())
             return [query.id for query in job.queries if query.id in positive]
     return []

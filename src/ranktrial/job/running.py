@@ -62,7 +62,8 @@ def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str
     """Yield the composer for a job's or a sweep's words, and move earlier results aside if the block fails."""
     composer = None
     try:
-        yield (composer := Composer(config_dir, config_name))
+        composer = Composer(config_dir, config_name)
+        yield composer
     except Exception as error:
         _withdraw_earlier_run(words, composer, error)
         raise
@@ -73,7 +74,8 @@ def _withdraw_earlier_run(words: Sequence[str], composer: Composer | None, error
     if not all("=" in word or word.startswith("~") for word in words):
         return  # A stray word, such as a late 'check', may mean that no run was wanted.
     with suppress(RanktrialError, OSError):
-        if (folder := named_output(words, composer)) is not None:
+        folder = named_output(words, composer)
+        if folder is not None:
             with OutputFolder(folder, named_inputs(words, composer)) as output:
                 output.clear()
                 output.tell_of_earlier_results(error)
@@ -180,7 +182,7 @@ class JobFinisher:
     searched: SearchedJob
     output: OutputFolder
     held: ExitStack
-    """Its folder and its journal, which are let go when it is finished."""
+    """Its folder and its journal, which are released when it is finished."""
 
     def finish(self) -> FinishedJob:
         with self.held:
@@ -241,17 +243,20 @@ def _search(job: PlannedJob, progress: Progress, journal: Journal, open_backend:
             searcher = searcher_of(config, backend, rewrites, reranker, journal)
             retrieved = searcher.search(inputs.dataset.queries, config.depth)
             clock.lap("retrieval")
-            searched = _gathered(job.name, inputs, backend, retrieved, clock)
+            searched = _searched_job(job.name, inputs, backend, retrieved, clock)
     provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
     return replace(searched, facts=replace(searched.facts, provenance=provenance))
 
 
-def _gathered(name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch) -> SearchedJob:
+def _searched_job(
+    name: str, inputs: JobInputs, backend: Backend, retrieved: Retrieved, clock: Stopwatch
+) -> SearchedJob:
     """Read the titles, documents and facts that are needed after the backend is closed."""
     dataset, system = inputs.dataset, backend.facts()
     relevant = inputs.task.ids_to_find()
     listed = retrieved.run.cut(inputs.task.listed_depth)
-    titles = backend.titles(shown := list(dict.fromkeys([*listed.docs.as_list(), *relevant])))
+    shown = list(dict.fromkeys([*listed.docs.as_list(), *relevant]))
+    titles = backend.titles(shown)
     if backend.id_setting:
         warn_of_absent_documents(relevant, titles, backend.id_setting)
     titles |= retrieved.titles_of(doc for doc in shown if not titles.get(doc))
@@ -280,16 +285,20 @@ def _shown_fields(inputs: JobInputs, backend: Backend, retrieved: Retrieved, lis
     """Return each hit's fields, and warn of each field that no hit has. What came with a hit wins."""
     names = inputs.config.show_fields
     pairs = listed_pairs({qid: dict(hits) for qid, hits in listed.hits().items()}, inputs.dataset.labels)
-    came = _with_the_hits(retrieved, pairs)
+    from_hits = _documents_from_hits(retrieved, pairs)
     stored = {} if backend.prefers_hits else documents_in(backend.documents(), pairs)
-    documents = {pair: stored.get(pair, {}) | came.get(pair, {}) for pair in pairs if pair in stored or pair in came}
+    documents = {
+        pair: stored.get(pair, {}) | from_hits.get(pair, {}) for pair in pairs if pair in stored or pair in from_hits
+    }
     fix = "Have the search give their fields, or name dataset.corpus."
     warn_of_unknown_fields("show_fields", names, documents, fix)
     return fields_of(documents, names)
 
 
-def _with_the_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
-    return {(qid, doc): readable(found) for qid, doc in pairs if (found := retrieved.passages.get(qid, {}).get(doc))}
+def _documents_from_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
+    """Return the fields that the search itself gave with these hits."""
+    passages = {(qid, doc): retrieved.passages.get(qid, {}).get(doc) for qid, doc in pairs}
+    return {pair: readable(found) for pair, found in passages.items() if found}
 
 
 @quietly()
@@ -298,13 +307,18 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
     config, corpus = inputs.config, inputs.dataset.corpus
     runs = first_hits(inputs, retrieved.run)
     pairs = list(dict.fromkeys((qid, doc) for run in runs for qid, hits in run.hits().items() for doc, _ in hits))
-    came = {pair: fields for pair, fields in _with_the_hits(retrieved, pairs).items() if is_worth_reading(fields)}
+    from_hits = {
+        pair: fields for pair, fields in _documents_from_hits(retrieved, pairs).items() if is_worth_reading(fields)
+    }
     if not config.judge.is_chosen:
-        return came
-    if config.gates.baseline is not None and (baseline := RunSource(config.gates.baseline).job):
-        came = baseline.documents(pairs) | came
+        return from_hits
+    baseline = None if config.gates.baseline is None else RunSource(config.gates.baseline).job
+    if baseline:
+        from_hits = baseline.documents(pairs) | from_hits
     source = backend.documents()
     # An index holds a chunked document in pieces, and lacks the chunks of a baseline that was cut differently.
     if corpus and (inputs.task.hits_are_spans or config.chunking.method != "none"):
         source = inputs.task.documents_of(CorpusDocuments(corpus.read))
-    return came | documents_in(source, [pair for pair in pairs if not (backend.prefers_hits and pair in came)])
+    return from_hits | documents_in(
+        source, [pair for pair in pairs if not (backend.prefers_hits and pair in from_hits)]
+    )

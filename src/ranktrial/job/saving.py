@@ -32,13 +32,15 @@ from ranktrial.store.schemas import JobRecord
 
 @dataclass(frozen=True)
 class SearchedJob:
+    """A job whose searches are done, with all that is needed to score and save it."""
+
     name: str
     inputs: JobInputs
     retrieved: Retrieved
     facts: JobFacts
     titles: dict[str, str]
     documents: Documents
-    """Of its first hits and its baseline's, where it keeps them."""
+    """The documents of its first hits and of its baseline's, if the job keeps them."""
     rerankers: list[str]
     fields: ShownFields
     warnings: Sequence[str] = ()
@@ -65,12 +67,14 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
 
 @dataclass(frozen=True)
 class FinishedJob:
+    """A job that has been scored and saved."""
+
     folder: Path
     findings: Findings
     against_baseline: Findings | None
-    """With gates.baseline."""
+    """The comparison with gates.baseline, if that is set."""
     bare_scores: Scores
-    """As the scorer gave them."""
+    """The scores as the scorer gave them, which save a sweep from scoring the job again."""
 
 
 def bare_scores_of(searched: SearchedJob, output: OutputFolder) -> Scores:

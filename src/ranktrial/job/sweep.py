@@ -85,15 +85,15 @@ class WaitingJobs:
 
 
 _FAILED_TRIAL = -1e9
-"""Worse than any measure, so a tuner moves away from it and goes on."""
+"""A failed job's value is worse than any measure, so a tuner moves away from it and goes on."""
 
 
 @dataclass(frozen=True)
 class TrialRunner:
-    """Hydra stops at the first job that raises, so none does."""
+    """The function that runs each job of a sweep. It records errors, since Hydra stops at the first one raised."""
 
     token: str
-    """Random. It tells this sweep's files from an earlier one's."""
+    """A random string that distinguishes this sweep's files from an earlier one's."""
     tunes: bool
     progress: Progress
     debug: bool = False
@@ -106,7 +106,7 @@ class TrialRunner:
     helper: SecondProcess | None = None
     shared: SharedWork = field(default_factory=SharedWork)
     scores: dict[str, Scores] = field(default_factory=dict)
-    """By folder, of the jobs that ran in this process."""
+    """The scores of the jobs that ran in this process, by folder."""
 
     def __call__(self, trial: Trial) -> float:
         """Run one job, and return what a tuner is to maximise."""
@@ -208,7 +208,8 @@ def _searches_vectors(load: Callable[[], PlannedJob]) -> bool:
 def _run_jobs(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondProcess) -> None:
     if sweep.tunes:
         # The untuned config is the baseline: a gain over the tuner's first random guess would mean nothing.
-        sweep.run_untuned(runner, untuned := folder / UNTUNED_FOLDER)
+        untuned = folder / UNTUNED_FOLDER
+        sweep.run_untuned(runner, untuned)
         if (untuned / RECORD_FILE).is_file() and not JobFolder(untuned).record.is_labelled:
             raise InputError("A tuner needs labels to tell better from worse, and there are none. Give dataset.qrels.")
     if sweep.runs_in_turn:
