@@ -12,7 +12,7 @@ from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.schema import ClusterConfig, SavedConfig, read_saved_config
 from ranktrial.config.secrets import read_secret
 from ranktrial.core.labels import Pair
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import quietly, warn
 from ranktrial.errors import InputError, some_of
 from ranktrial.job.inputs import source_of
 from ranktrial.retrieval.documents import CorpusDocuments, Documents, SpanDocuments, documents_in
@@ -90,7 +90,8 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
             return documents_in(IndexDocuments(cluster, searched_target(job, config, cluster)), pairs)
     if config.dataset.kind == "files" and not config.dataset.corpus:
         return {}
-    corpus = source_of(config.dataset, config.index).corpus(lambda: {doc for _, doc in pairs})
+    with quietly():  # The job gave the warnings about its dataset when it ran.
+        corpus = source_of(config.dataset, config.index).corpus(lambda: {doc for _, doc in pairs})
     if not config.on_engine and corpus.is_large():
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):

@@ -301,7 +301,6 @@ def _documents_from_hits(retrieved: Retrieved, pairs: list[Pair]) -> Documents:
     return {pair: readable(found) for pair, found in passages.items() if found}
 
 
-@quietly()
 def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Documents:
     """Return what came with the first hits and, for a judge, what the index or the corpus holds of them."""
     config, corpus = inputs.config, inputs.dataset.corpus
@@ -312,13 +311,14 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
     }
     if not config.judge.is_chosen:
         return from_hits
-    baseline = None if config.gates.baseline is None else RunSource(config.gates.baseline).job
+    with quietly():  # The baseline gave its warnings when it was scored.
+        baseline = None if config.gates.baseline is None else RunSource(config.gates.baseline).job
     if baseline:
         from_hits = baseline.documents(pairs) | from_hits
     source = backend.documents()
     # An index holds a chunked document in pieces, and lacks the chunks of a baseline that was cut differently.
     if corpus and (inputs.task.hits_are_spans or config.chunking.method != "none"):
-        source = inputs.task.documents_of(CorpusDocuments(corpus.read))
+        source = inputs.task.documents_of(CorpusDocuments(corpus.read_quietly))
     return from_hits | documents_in(
         source, [pair for pair in pairs if not (backend.prefers_hits and pair in from_hits)]
     )
