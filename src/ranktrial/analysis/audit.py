@@ -222,12 +222,12 @@ def with_audit(
         )
     compared = runs.compared(draw)
     design, known_pairs = compared.design(draw)
-    known = _known(known_pairs, labels, sheet)
+    known = _known_labels(known_pairs, labels, sheet)
     ratings = _ratings(sheet, design, scale=[0, _HIGHEST_RATING, *known.values()])
     used = _usable(ratings, sheet)
     rated = {drawn.pair: rating for drawn, rating in zip(design.sample, used, strict=False) if rating is not None}
     grades = _model_grades(design, labels)
-    model_top, human_top = _tops(labels, [*rated.values(), *known.values()])
+    model_top, human_top = _top_grades(labels, [*rated.values(), *known.values()])
     gains = _Gains(draw.measure, findings.runs[baseline].scores.conventions)
     scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
     rated_gains, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
@@ -274,7 +274,7 @@ class _Gains:
         return dict(zip(labels, gains.tolist(), strict=True))
 
 
-def _known(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
+def _known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
     """Return the labels known at the draw. A later one was not picked at random, so it cannot join the sample."""
     by_people = labels.human_grades()
     lacking = [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]
@@ -321,7 +321,7 @@ def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
     return {(qid, doc): given[qid][doc].grade for qid, doc in design.weights if doc in given.get(qid, ())}
 
 
-def _tops(labels: Labels, by_people: Sequence[float]) -> tuple[float, float]:
+def _top_grades(labels: Labels, by_people: Sequence[float]) -> tuple[float, float]:
     """Return the top grades of the model and of people. Raters who gave a 2 used the sheet's scale, even with no 3."""
     given = (max(one.grade, one.top or 0) for of_query in labels.model_grades.values() for one in of_query.values())
     model_top, human_top = max(given, default=0), max(by_people)

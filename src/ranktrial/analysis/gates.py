@@ -27,7 +27,7 @@ class Owed:
 
 
 def check_gates(options: Options, queries: Sequence[Query], labelled: bool, compares: bool) -> None:
-    """Refuse the gates that could never be worked out."""
+    """Refuse the gates that could never be checked."""
     on_measures = [str(gate) for gate in options.requirements if gate.measure]
     on_measures += [name for name, limit in options.values(["max_drop", "max_query_drop"]).items() if limit is not None]
     if on_measures and not labelled:

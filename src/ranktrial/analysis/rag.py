@@ -82,7 +82,7 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
         labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
         cited = {qid: [_span_without_locating(doc, texts) for doc in docs] for qid, docs in results.hits.items()}
     qids = [qid for qid, references in labels.answers.items() if references]
-    lacking = _lacking(bool(qids), is_located, results, texts, options)
+    lacking = _missing_measures(bool(qids), is_located, results, texts, options)
     qids = qids or list(results.answers)
     measures = _measures(named, asked, lacking, all_measures)
     if options.chat and FAITHFULNESS in lacking and not named:
@@ -111,7 +111,7 @@ def _span_without_locating(doc: str, texts: SpanTexts) -> Span:
     return span
 
 
-def _lacking(
+def _missing_measures(
     has_references: bool, is_located: bool, results: SpanResults, texts: SpanTexts, options: Options
 ) -> dict[str, str]:
     """Return the measures that cannot be computed, each with what would allow it."""

@@ -21,7 +21,7 @@ from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
 from ranktrial.store.schemas import TrialRecord
 
 
-def varying(jobs: list[TrialRecord]) -> list[str]:
+def varying_keys(jobs: list[TrialRecord]) -> list[str]:
     keys = dict.fromkeys(key for job in jobs for key in job.overrides)
     return [key for key in keys if len({job.overrides.get(key) for job in jobs}) > 1]
 
@@ -30,7 +30,7 @@ def by_row_name(
     jobs: list[TrialRecord], keys: list[str] | None = None, among: list[TrialRecord] | None = None
 ) -> dict[str, TrialRecord]:
     """Name each job by its `name`, if that is one row on every dataset of `among`, or else by what it varies."""
-    keys = varying(jobs) if keys is None else keys
+    keys = varying_keys(jobs) if keys is None else keys
     pairs = {(_label(job, keys), job.name) for job in among or jobs if not job.error}
     uses = Counter(part for label, name in pairs for part in {label, name})
     names = {label: name for label, name in pairs if name and uses[label] == uses[name] == 1}
@@ -55,7 +55,7 @@ def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRec
     if wanted is None:
         return next(iter(jobs.values()))
     parts = set(re.split(r"[\s,]+", wanted))
-    keys = varying(list(jobs.values()))
+    keys = varying_keys(list(jobs.values()))
     matches = [job for name, job in jobs.items() if wanted in (name, job.folder, job.name, _label(job, keys))] or [
         job
         for job in jobs.values()
@@ -69,10 +69,10 @@ def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRec
     return matches[0]
 
 
-def counterpart(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> str:
+def baseline_row(base: TrialRecord, jobs: dict[str, TrialRecord], dataset_keys: list[str]) -> str:
     """Return the label of the baseline's row on one dataset, and warn if another must stand in."""
     done = {label: job for label, job in jobs.items() if not job.error}
-    alike = [label for label, job in done.items() if set(varying([base, job])) <= set(dataset_keys)]
+    alike = [label for label, job in done.items() if set(varying_keys([base, job])) <= set(dataset_keys)]
     if alike:
         return next((label for label in alike if done[label] is base), alike[0])
     stand_in = next(iter(done))
@@ -124,10 +124,10 @@ def assess_sweep(
         )
     # What differs between datasets but never within one names the dataset; the rest names the row.
     dataset_keys = [
-        k for k in varying(jobs) if k.split(".")[0] in ("dataset", "experiment", "judge") and len(groups) > 1
+        k for k in varying_keys(jobs) if k.split(".")[0] in ("dataset", "experiment", "judge") and len(groups) > 1
     ]
-    dataset_keys = [k for k in dataset_keys if not any(k in varying(group) for group in groups)]
-    row_keys = [key for key in varying(jobs) if key not in dataset_keys]
+    dataset_keys = [k for k in dataset_keys if not any(k in varying_keys(group) for group in groups)]
+    row_keys = [key for key in varying_keys(jobs) if key not in dataset_keys]
     by_dataset, finished = {}, {}
     for number, group in enumerate(groups, 1):
         dataset = " ".join(group[0].overrides[key] for key in dataset_keys if key in group[0].overrides)
@@ -135,7 +135,7 @@ def assess_sweep(
         rows = by_row_name(jobs if len(groups) == 1 else group, row_keys, among=jobs)
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         with collecting():
-            chosen = counterpart(base, rows, dataset_keys)
+            chosen = baseline_row(base, rows, dataset_keys)
             findings = _findings(sweep, finished[dataset], chosen, qrels, options).with_warnings()
         if findings.is_labelled and len(groups) == 1:
             findings = with_audit_commands(findings, qrels, options, sweep_flags(folder, baseline))
@@ -179,7 +179,7 @@ def _findings(
     else:
         held_out = next(iter(rows.values())).held_out
         findings = compare_runs("matrix", jobs, baseline, qrels, options, each_as_it_ran=True, held_out=held_out)
-    keys = varying(list(rows.values()))
+    keys = varying_keys(list(rows.values()))
     runs = {
         name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
         for name, run in findings.runs.items()

@@ -33,7 +33,7 @@ class Caller:
         """The files and folders that the arguments name, which no output may replace."""
 
     def show_warnings(self, messages: Iterable[str]) -> None:
-        """Print warnings now, on standard error. Those of the command that are never shown so come at its end."""
+        """Print these warnings now, on standard error. Any others of the command are printed when it ends."""
 
     def say(self, message: str, style: str = "") -> None:
         """Tell a person something, on standard error."""

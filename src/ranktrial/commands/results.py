@@ -81,7 +81,7 @@ class Reporting(OutputFolder):
     def __init__(
         self, caller: Caller, output_dir: PathLike | None, charts: Sequence[str] | None = None, html: bool | None = None
     ) -> None:
-        """`html` is None for a command that always writes report.html."""
+        """Choose the files to write. `html` is None for a command that always writes report.html."""
         super().__init__(output_dir, caller.inputs)
         self.is_written = caller.is_terminal or output_dir is not None
         if not self.is_written and (charts or html):

@@ -37,8 +37,9 @@ def hit_documents(
     found |= {pair: readable([{"path": s.path, "text": texts[s.id]}]) for pair, s in chunks.items() if s.id in texts}
     for job in jobs:
         found = job.documents(pair for pair in pairs if pair not in found) | found
-    places = {_searched(job): job for job in reversed(jobs)}  # The first job of each: a sweep's mostly share one.
-    for job in reversed(places.values()):
+    # The jobs of a sweep mostly share a corpus, which is read only for the first of them.
+    job_by_corpus = {_corpus_key(job): job for job in reversed(jobs)}
+    for job in reversed(job_by_corpus.values()):
         missing = [pair for pair in pairs if pair not in found]
         if missing:
             from ranktrial.job.connection import searched_documents  # Bare runs need no engine's client.
@@ -50,7 +51,7 @@ def hit_documents(
     return found
 
 
-def _searched(job: JobFolder) -> str | None:
+def _corpus_key(job: JobFolder) -> str | None:
     """Identify the corpus or the index that a job searched."""
     facts = job.record.facts
     return facts.provenance.fingerprints.corpus_file or (facts.index.name if facts.index else None)

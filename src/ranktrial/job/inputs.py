@@ -49,7 +49,6 @@ if TYPE_CHECKING:
 
 
 def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
-    """Return the source of the dataset that the config describes."""
     declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
     field_map = FieldMap(data.id_field, data.fields, declared)
     others = (data.questions, data.queries, *data.qrels, *data.model_qrels, index.resolved_definition)
@@ -190,12 +189,12 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     if stored.job:
         warn_of_reworded_queries(stored.job, dataset.queries, "this job")
     set_aside = {query.id for query in inputs.all_queries}.difference(asked)
-    counted = dict.fromkeys([*baseline.scores.qids, *_counted_by_its_own_labels(stored)])
+    counted = dict.fromkeys([*baseline.scores.qids, *_baseline_qids(stored)])
     owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
     return replace(inputs, baseline=replace(baseline, warnings=warnings), owed=owed)
 
 
-def _counted_by_its_own_labels(baseline: RunSource) -> list[str]:
+def _baseline_qids(baseline: RunSource) -> list[str]:
     """Return the queries that counted by the baseline job's own labels.
 
     Where one file holds both queries and labels and is cut short, only these show that queries were lost.

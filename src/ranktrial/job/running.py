@@ -189,7 +189,7 @@ class JobFinisher:
             return finish_job(self.searched, self.output)
 
     def finish_in(self, helper: SecondProcess) -> Scores:
-        """Finish it in the second process and return its scores. A job on spans stays here, with its files."""
+        """Finish the job in the second process and return its scores. A job on spans stays here, with its files."""
         with self.held:
             portable = not self.searched.inputs.dataset.span_files
             searched = self.searched.portable() if portable else self.searched

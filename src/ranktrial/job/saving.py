@@ -47,7 +47,7 @@ class SearchedJob:
     """Its warnings so far, since it may be finished on another thread or in another process."""
 
     def portable(self) -> "SearchedJob":
-        """Return it without what cannot be pickled, none of which is needed to finish it."""
+        """Return the job without what cannot be pickled, none of which is needed to finish it."""
         return replace(
             self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
         )

@@ -86,7 +86,6 @@ _BM25_DEFAULTS = {"title_boost": 1, "tie_breaker": 0.5}
 
 
 def read_by_any(readers: Iterable[Read]) -> Read:
-    """Return the params that at least one of the searches reads."""
     listed = list(readers)
     if None in listed:
         return None
@@ -329,7 +328,7 @@ def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | 
 
 
 def reranker_names(config: Config) -> list[str]:
-    """Return all that may name the reranker's model, to notice a judge that is the same. A param may name it."""
+    """Return each name that may be the reranker's model, params included, to notice if it is the judge too."""
     rerank = config.rerank
     params = (value for value in rerank.params.values() if isinstance(value, str))
     return list(filter(None, [rerank.model, rerank.function and short_name(rerank.function), *params]))
