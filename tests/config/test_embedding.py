@@ -7,6 +7,7 @@ from support.commands import job, refusal, write
 from support.endpoints import embedding_endpoint, tiny_dataset, vectors_for
 from support.search_api import as_reply, search_api
 
+from ranktrial.core.warnings import warn
 from ranktrial.models.embedding import Embedder, EndpointEncoder
 
 SLOW = 100_000
@@ -38,7 +39,7 @@ def test_a_fusion_counts_the_time_of_embedding_once(api, model, monkeypatch, on_
 
 
 def test_the_models_warnings_reach_a_job_with_no_engine(api, model, monkeypatch):
-    monkeypatch.setattr(EndpointEncoder, "warnings", lambda self: ["It embedded only the start."])
+    monkeypatch.setattr(EndpointEncoder, "warn_of_truncation", lambda self: warn("It embedded only the start."))
     assert "It embedded only the start." in job(*tiny_dataset(), *model, api.search(**near(api)))["warnings"]
 
 

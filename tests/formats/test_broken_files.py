@@ -26,6 +26,8 @@ from ranktrial.formats.rag_results import read_results
 from ranktrial.formats.runs import RunReader
 from ranktrial.formats.text_file import TextFile
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 LINE = "q Q0 a 1 2.5 t\n"
 QRELS = "q 0 a 1\n"
 

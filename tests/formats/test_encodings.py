@@ -11,6 +11,8 @@ from ranktrial.core.warnings import collecting
 from ranktrial.formats.text_file import TextFile
 from ranktrial.judging.page.server import SheetFile
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 RATINGS = "query,docid,rating\nżółć,a,1\n"
 RUN = '{"żółć": ["a"]}'
 

@@ -12,6 +12,8 @@ from ranktrial.formats.labels import QrelsReader, holds_labels
 from ranktrial.formats.reading import Reading
 from ranktrial.formats.text_file import TextFile
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 
 def by_text(content, **options):
     judgments = QrelsReader(
@@ -202,7 +204,6 @@ def test_an_export_as_the_query_file(content, labelled):
     assert labelled or texts_of(content) == {"tent": "tent"}
 
 
-@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 @pytest.mark.parametrize("key", ["Why?", "Why?#Because"])
 def test_a_run_may_name_a_workbench_query_with_its_answer_or_without(key):
     judged = [{"query": query, "ratings": [{"docId": "a", "rating": 1}]} for query in ("Why?#Because", "c#net")]

@@ -15,6 +15,8 @@ from ranktrial.formats.queries import read_queries
 from ranktrial.formats.runs import RunReader
 from ranktrial.formats.text_file import TextFile
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 RUN = "q1 Q0 café 1 2.5 t\nq1 Q0 guide#2 2 1.5 t\nq2 Q0 007 1 0.5 t\n"
 HITS = {"q1": [("café", 2.5), ("guide#2", 1.5)], "q2": [("007", 0.5)]}
 QRELS = "q1 0 café 1\nq1 0 guide#2 0\nq2 0 007 2\n"

@@ -15,6 +15,8 @@ from ranktrial.formats.queries import read_queries
 from ranktrial.formats.runs import RunReader
 from ranktrial.formats.text_file import TextFile
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 
 @pytest.mark.parametrize("header", ["", "id\ttext\n"])
 @pytest.mark.parametrize("between", ["", "b\tred\n", "b\tred\n\n"])

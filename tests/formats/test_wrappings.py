@@ -18,6 +18,8 @@ from ranktrial.core.warnings import collecting
 from ranktrial.formats import limits
 from ranktrial.formats.labels import QrelsReader
 
+pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+
 RUN, QRELS = "q Q0 a 1 2 t\nq Q0 b 2 1 t\n", "q 0 b 1\n"
 DOCS = {name: f'{{"id": "{name}", "text": "x"}}\n' for name in "abc"}
 PACKERS = [zipped, tarred, *(lambda files, how=how: tarred(files, how) for how in ("gz", "bz2", "xz"))]

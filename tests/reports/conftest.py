@@ -8,6 +8,7 @@ from support.pages import AFTER, BEFORE, QRELS, QUERIES, as_jobs, scored
 
 from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
+from ranktrial.core.warnings import collecting
 from ranktrial.reports.html.page import render_page
 
 
@@ -38,5 +39,7 @@ def options(tmp_path):
 
 @pytest.fixture
 def pair(options):
-    findings = compare_runs("compare", {"old": scored(BEFORE), "new": scored(AFTER)}, "old", QRELS, options)
+    runs = {"old": scored(BEFORE), "new": scored(AFTER)}
+    with collecting():
+        findings = compare_runs("compare", runs, "old", QRELS, options).with_warnings()
     return as_jobs(replace(findings, titles={"tent": "Dome Tent", "tarp": "Light Tarp"}))

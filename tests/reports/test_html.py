@@ -29,7 +29,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.core.records import Query
 from ranktrial.reports.html.page import render_page
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore::ranktrial.RanktrialWarning")
 
 
 def test_a_comparison_opens_with_its_verdict(show, pair):

@@ -7,6 +7,7 @@ from ranktrial.analysis.compare import compare_runs
 from ranktrial.analysis.options import Options
 from ranktrial.core.job_facts import EngineInfo, Fingerprints, IndexFacts, JobFacts, Latency, Provenance, SearchFacts
 from ranktrial.core.records import Query
+from ranktrial.core.warnings import collecting
 
 HOSTILE = '</script><script>alert(1)</script><!-- <img src=x onerror=alert(2)> "$\\frac$" {{ 1+1 }} 検索'
 QRELS = {
@@ -58,7 +59,8 @@ def generated(settings, queries=30, documents=200):
         for qid, [relevant] in qrels.items():
             rankings[qid].insert(chance.randrange(12 - 10 * place // len(parameters)), relevant)
         runs[name] = scored(rankings)
-    findings = compare_runs("matrix", runs, None, qrels, Options())
+    with collecting():
+        findings = compare_runs("matrix", runs, None, qrels, Options()).with_warnings()
     texts = {qid: Query(qid, f"claim {qid}. " + "a typical scientific claim " * 3) for qid in qrels}
     titles = {doc: f"Paper {doc} " + "on a long subject " * 6 for doc in docs}
     return as_jobs(replace(findings, queries=texts, titles=titles), parameters)

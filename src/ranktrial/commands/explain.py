@@ -77,6 +77,7 @@ def explain(
     """
     explanation = _explain_query(job, str(query), None if doc is None else str(doc), baseline, caller.progress)
     caller.show([Section(explanation_title(explanation), [], brief=True), *explanation_outline(explanation)])
+    caller.show_warnings(explanation.warnings)
     if doc is None:
         caller.say("For all of one document's terms and tokens, add its id to the command.")
     return Explained(explanation)

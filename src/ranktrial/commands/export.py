@@ -55,6 +55,7 @@ def export(
     """
     done = _export_index(Composer(config_dir, config_name), word_list(overrides), caller.progress)
     caller.print(f"Wrote {counted(done.documents, 'document')} to {done.corpus}, and their index to {done.definition}.")
+    caller.show_warnings(done.warnings)
     files = shlex.join([f"dataset.corpus={done.corpus}", f"index.definition={done.definition}"])
     caller.say(f"To search a copy on the local engine, run with your labels and template: dataset=files {files}")
     return done

@@ -89,6 +89,7 @@ def judge(
         caller.write(json_lines(done._rows), path)
     for pair in done.failed:
         caller.say(f"No grade for query {pair['qid']!r}, document {pair['doc_id']!r}: {pair['cause']}")
+    caller.show_warnings(done.warnings)
     if dry_run:
         caller.print(done._summary)
     elif output and done._rows:

@@ -70,6 +70,7 @@ def questions(
     path = None if output is None else question_set_path(output)
     files = _question_files(corpus, word_list(include), word_list(exclude), options.get("encoding"), path)
     done = _written_questions(files, chat, count, seed, dry_run)
+    caller.show_warnings(warnings_so_far())
     if dry_run:
         caller.print(done.summary)
     else:

@@ -20,6 +20,7 @@ from ranktrial.commands.results import Rows, frame_of
 from ranktrial.commands.scores import sweep_among
 from ranktrial.comparison.matched import unjudged_pairs
 from ranktrial.core.labels import Pair
+from ranktrial.core.warnings import warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted
 from ranktrial.formats.labels import quepid_book, refuse_unless_unrated, sheet_csv
 from ranktrial.formats.text_file import PathLike
@@ -205,6 +206,7 @@ def _documents(
 
 
 def _hand_over(caller: Caller, sheet: Sheet, path: Path | None, summary: str) -> Rows:
+    caller.show_warnings(warnings_so_far())
     is_book = path is not None and path.suffix.lower() == ".json"
     caller.write([json_text(quepid_book(sheet.rows)) if is_book else sheet_csv(sheet.columns, sheet.rows)], path)
     caller.say(summary)

@@ -118,7 +118,7 @@ def behaviour_of(
     # Gates also count the labelled queries that a run lacks, so those need their traffic too.
     traffic = slicing.traffic([*asked, *(query for query in queries.values() if query.id not in all_qids)])
     found = Behaviour(first_hits, baseline, overlaps, traffic, slicing.segments(asked))
-    warn_of_more_empty_results(found, queries)
+    _warn_of_more_empty_results(found, queries)
     _warn_of_missing_queries(runs, found, set(listed))
     if not any(scores.values for scores in runs.values()):
         slicing.warn_of_weights(asked)
@@ -161,7 +161,7 @@ def _overlap(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) ->
     return QueryFigures(qids, {figure: np.array(listed, float) for figure, listed in values.items()})
 
 
-def warn_of_more_empty_results(behaviour: Behaviour, queries: Mapping[str, Query]) -> None:
+def _warn_of_more_empty_results(behaviour: Behaviour, queries: Mapping[str, Query]) -> None:
     """Warn of each candidate that finds nothing for more queries, or for more traffic, than the baseline."""
     traffic = behaviour.traffic
     for name, overlap in behaviour.overlaps.items():

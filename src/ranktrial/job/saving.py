@@ -12,7 +12,7 @@ from ranktrial.analysis.compare import comparison_findings, evaluation_findings,
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun, ShownFields
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.behaviour import warn_of_more_empty_results
+from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.records import Input
@@ -119,8 +119,10 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
         compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed).with_warnings()
     compared = with_audit_commands(compared, None, Options())
     gates = [replace(gate, run_name=name) for gate in compared.gates]
-    with collecting(findings.warnings):  # Python and sweeps see only the job's own warnings.
-        warn_of_more_empty_results(compared.behaviour, queries)
+    # Python and sweeps see only the job's own warnings, so those about its overlap with the baseline are repeated.
+    with collecting(findings.warnings):
+        scores = {role: scored.scores for role, scored in runs.items()}
+        behaviour_of(scores, "baseline", queries, loaded.listed, options.slicing)
         findings = replace(findings, gates=gates).with_warnings()
     titles = inputs.baseline.titles | searched.titles
     return FinishedJob(folder, findings, replace(compared, gates=gates, titles=titles), bare)
