@@ -127,7 +127,7 @@ def test_a_query_opens_onto_both_rankings(show, pair):
 def test_relevance_follows_the_threshold(show, options):
     rankings = {"q1": ["tarp", *(f"other{rank}" for rank in range(12)), "tent"]}
     [side] = open_query(
-        show(evaluate_run(scored(rankings), "run", QRELS, replace(options, min_relevance=2), True)), "q1"
+        show(evaluate_run(scored(rankings), "run", QRELS, options.changed(min_relevance=2), True)), "q1"
     )
     assert side.locator(".hit.relevant").count() == 0
     assert side.locator(".missed .title").all_text_contents() == ["tent"]
@@ -222,7 +222,7 @@ def test_a_tuners_values_share_the_cells_of_the_heat_map():
 
 @pytest.mark.parametrize("kind", ["evaluate", "matrix"])
 def test_one_run_opens_with_its_figure_gates_and_segments(show, options, kind):
-    gated = replace(options, require=["mrr@10>=0.9", "mrr@10>=0.5"])
+    gated = options.changed(require=["mrr@10>=0.9", "mrr@10>=0.5"])
     findings = as_jobs(evaluate_run(scored(BEFORE), "run", QRELS, gated, keep_hits=True))
     page = show(replace(findings, kind=kind, failures={"k=2": "The engine refused it."}))
     assert page.inner_text("h1") == "mrr@10 0.7778"

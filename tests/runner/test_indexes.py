@@ -143,7 +143,7 @@ def test_a_live_index_is_only_read(engine, products, field, prefix):
         summaries = [job(*cluster, *products, f"index.id_field={field}") for _ in range(2)]
     assert {call for call in calls if call[0] != "GET"} == {("POST", "_msearch")}
     assert (summaries[1]["metrics"]["recall@100"], summaries[1]["latency"]["cached"]) == (0.5, 0)
-    assert "lacks 1 of 2 relevant documents: 'gone'" in summaries[1]["warnings"][0]
+    assert "lacks 1 of 2 relevant documents: 'gone'" in "".join(summaries[1]["warnings"])
     tied = sorted((f"{prefix}{n}" for n in range(150) if n != 7), reverse=True)
     assert ranking() == {r"red\u0020shoes": [f"{prefix}7", *tied[:99]]}
 
