@@ -60,6 +60,12 @@ def test_one_accented_word_among_english_ones(word, above, encoding):
     assert text_of(table.encode(encoding)) == table
 
 
+@pytest.mark.parametrize("query", ["déjà vu", "à la carte", "x²", "5¢", "ü"])
+def test_lone_accents_are_not_taken_for_another_alphabet(query):
+    table = table_of("red shoes", query)
+    assert text_of(table.encode("cp1252")) == table
+
+
 @pytest.mark.parametrize(("encoding", "queries"), LANGUAGES, ids=[name for name, _ in LANGUAGES])
 @pytest.mark.parametrize("indent", ["", " "])
 def test_one_long_compressed_line_is_cut_anywhere(encoding, queries, indent):

@@ -89,6 +89,9 @@ UTF8 = "utf-8"
 _AS_WINDOWS_DOES = "ranktrial-windows-1252"
 _CLOSE_CONFIDENCE = 0.015
 """chardet cannot really distinguish two encodings whose confidences differ by less than this."""
+_NON_ASCII_WORD = re.compile(rb"[\x80-\xff]{3}")
+_OTHER_ALPHABETS = ("cp874", "cp1251", "cp1253", "cp1255", "cp1256", "koi8-r", "koi8-u", "tis-620")
+"""Text in these has whole words that are not ASCII. Without one, chardet would read déjà as Cyrillic."""
 _SURELY_UTF8_BYTES = 16
 """So many non-ASCII bytes in another encoding are practically never valid UTF-8 by chance."""
 _CAPITALS_READ_AS_UTF8 = re.compile("[A-Z][\u0250-\u07ff]")
@@ -100,8 +103,9 @@ def detect_encoding(sample: bytes) -> str | None:
     import chardet  # It takes 0.1 s to load, and UTF-8 files do not need it.
 
     # With the Baltic cp1257 allowed, English text with one accented word is often misread.
+    excluded = ["cp1257"] if _NON_ASCII_WORD.search(sample) else ["cp1257", *_OTHER_ALPHABETS]
     era = chardet.EncodingEra.MODERN_WEB
-    ranked = chardet.detect_all(sample, ignore_threshold=True, encoding_era=era, exclude_encodings=["cp1257"])
+    ranked = chardet.detect_all(sample, ignore_threshold=True, encoding_era=era, exclude_encodings=excluded)
     # A lone accent fits many encodings almost equally well, and Windows-1252 is by far the commonest of them.
     western = [one for one in ranked if one["encoding"] == "Windows-1252"]
     is_close = western and ranked[0]["confidence"] - western[0]["confidence"] <= _CLOSE_CONFIDENCE
