@@ -126,3 +126,32 @@ def test_matrix_takes_a_sweep_of_several_datasets():
         "sweep/across_datasets.json"
     )
     assert "slicing" not in read_json("sweep/sweep.json")
+
+
+@pytest.mark.parametrize("kind", [iter, set, lambda paths: dict(enumerate(paths)).values()])
+def test_inputs_in_any_collection_are_not_overwritten(kind):
+    with pytest.raises(ranktrial.InputError, match="one of the inputs"):
+        ranktrial.fuse(kind(["old.trec", "new.trec"])).save("old.trec")
+    assert Path("old.trec").read_text() == OLD
+
+
+def test_a_gate_from_a_generator_is_applied():
+    assert not ranktrial.evaluate("old.trec", "qrels.txt", require=(gate for gate in ["mrr>=0.9"])).passed
+
+
+@pytest.mark.parametrize("cutoff", [15, "15"])
+def test_a_lone_cutoff_needs_no_list(cutoff):
+    metrics = ranktrial.evaluate("old.trec", "qrels.txt", ks_ndcg=cutoff).metrics
+    assert [name for name in metrics if name.startswith("ndcg")] == ["ndcg@15"]
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["evaluate", "old.trec", "--qrels", "qrels.txt"], "evaluate needs --run"),
+        (["evaluate", "--run", "old.trec", "--qrels", "qrels.txt", "--run-name", "-5% boost"], "--run-name=VALUE"),
+        (["fuse", "--run", "old.trec", "new.trec", "--output", "."], "is a folder"),
+    ],
+)
+def test_a_missing_or_unusable_value_is_explained(words, expected):
+    assert expected in commands.refusal(*words)

@@ -188,7 +188,8 @@ class Options:
 
 
 def _at_cutoffs(**cutoffs: Sequence[int]) -> list[str]:
-    return [f"{name}@{k}" for name, ks in cutoffs.items() for k in ks]
+    """Return each measure at each of its cutoffs. In Python, a lone cutoff needs no list."""
+    return [f"{name}@{k}" for name, ks in cutoffs.items() for k in ([ks] if isinstance(ks, str | int) else ks)]
 
 
 def _label_map(given: Mapping[str, float] | Sequence[str] | str) -> dict[str, float]:

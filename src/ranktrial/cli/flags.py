@@ -8,7 +8,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin
 
 import cyclopts
-from cyclopts.exceptions import CycloptsError, RepeatArgumentError, UnusedCliTokensError
+from cyclopts.exceptions import CycloptsError, MissingArgumentError, RepeatArgumentError, UnusedCliTokensError
 
 from ranktrial.commands import PRINT_SCORES, function_of
 from ranktrial.commands.calling import keywords_of, summary_and_examples, with_flag_help
@@ -182,6 +182,11 @@ def _explained(command: str, words: Sequence[str], error: CycloptsError) -> Inpu
         flag = (error.token.keyword or "").replace("_", "-")
         fix = "For several runs, use 'ranktrial matrix'." if flag.endswith("-run") else "Join the files."
         return InputError(f"ranktrial {command} takes {flag} once. {fix}")
+    if isinstance(error, MissingArgumentError) and error.argument and error.argument.name in known:
+        flag = error.argument.name
+        if flag not in words:
+            return InputError(f"ranktrial {command} needs {flag}. See 'ranktrial {command} --help'.")
+        return InputError(f"{flag} needs a value. Write one that starts with a dash as {flag}=VALUE.")
     cause = " ".join(str(error).split())
     if isinstance(error, UnusedCliTokensError):
         cause = f"ranktrial {command} has no use for {some_of(error.unused_tokens or ())}."

@@ -1,8 +1,9 @@
 """How a function becomes a command, which a Python program and the command line both call."""
 
 import inspect
+import io
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set, ValuesView
 from functools import wraps
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar, get_args
@@ -88,13 +89,20 @@ def command(function: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
             if name not in signature.parameters:
                 hint = did_you_mean(name, signature.parameters)
                 raise InputError(f"ranktrial.{function.__name__} has no option '{name}'. {hint}")
-        caller = Caller(signature.bind(*args, **kwargs).arguments)
+        bound = signature.bind(*args, **kwargs)
+        bound.arguments = {name: _as_list_if_loose(value) for name, value in bound.arguments.items()}
         with as_python_warnings():
-            return function(caller, *args, **kwargs)
+            return function(Caller(bound.arguments), *bound.args, **bound.kwargs)
 
     vars(public)["__signature__"] = signature
     public.__doc__ = with_flag_help(inspect.getdoc(function) or "", signature.parameters.values())
     return public
+
+
+def _as_list_if_loose(value: Any) -> Any:
+    """Turn a generator, a set or a dict's view into a list, since a command may read an argument more than once."""
+    is_loose = isinstance(value, Iterator | Set | ValuesView) and not isinstance(value, io.IOBase)
+    return list(value) if is_loose else value
 
 
 def _public_signature(function: Callable[..., Any]) -> inspect.Signature:

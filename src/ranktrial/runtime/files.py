@@ -45,6 +45,8 @@ class FileSet:
     def add(self, name: str | Path, text: Text | bytes, like: Path | None = None) -> None:
         """Write a file under a temporary name. If `like` is given, the file gets that file's permissions."""
         path = self.folder / name
+        if path.is_dir():
+            raise InputError(f"{path} is a folder, so it cannot be written as a file. Choose another name.")
         self._check(path)
         make_folder(path.parent)
         self._partials[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
