@@ -48,7 +48,7 @@ _KEYS_OF_RERANKER = {
 
 
 class ClusterConfig(Group):
-    """With neither url nor cloud_id, the local engine."""
+    """The cluster to search. With neither url nor cloud_id, it is the local engine."""
 
     url: Texts = []
     cloud_id: str | None = None

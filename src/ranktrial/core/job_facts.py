@@ -20,7 +20,7 @@ class IndexFacts:
     passages: int | None
     reused: bool
     checkpoint: str | None
-    """None for an index that was only read."""
+    """The checkpoint's path, or None for an index that was only read."""
     size_bytes: int | None
 
 

@@ -71,7 +71,7 @@ class TableKind:
     is_header: Callable[[dict[str, int]], bool]
     """Says whether a line that names these roles is the header."""
     positions: Callable[[list[str]], dict[str, int] | None]
-    """Gives each role's index in a row of a file with no header, or None if the row does not fit."""
+    """A function that finds each role's index in a row with no header, or returns None if the row does not fit."""
     free_text: bool = False
     """Cells hold prose, so spaces never separate and quotes may be part of the text."""
     is_partial_header: Callable[[dict[str, int]], bool] | None = None

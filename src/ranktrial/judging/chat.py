@@ -26,7 +26,7 @@ class Outcome(NamedTuple):
     """What a model gave for one task, and the tokens that it cost."""
 
     value: Any
-    """None if the task failed."""
+    """The task's result, or None if it failed."""
     reason: str = ""
     """The model's reason for the value, or else what went wrong."""
     prompt_tokens: int = 0

@@ -43,7 +43,7 @@ class CachedWork(Generic[Q, T]):
 
     do: Callable[[list[Q]], Sequence[T]]
     key: Callable[[Q], str | None]
-    """Gives a hash of all that an item's result depends on, or None if the result must not be stored."""
+    """A function that hashes all that an item's result depends on, or returns None if it must not be stored."""
     store: Store | None
     shape: Any
     """The type of a stored entry. An entry of another type is computed again."""

@@ -30,7 +30,7 @@ class OutputFolder:
     """The first call that clears or locks the folder keeps other commands out, until the `with` block ends."""
 
     def __init__(self, chosen: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
-        """With none chosen, a new one is made when it is first needed."""
+        """Name the folder. If none was chosen, a new one is made when it is first needed."""
         self._chosen = None if chosen is None else Path(chosen).expanduser()
         existing = filter(os.path.exists, map(os.path.expanduser, inputs))
         self._inputs = {Path(path).resolve() for path in existing}

@@ -32,18 +32,18 @@ class JobRecord:
     label_files: list[str]
     """Where its labels came from. Empty for a job that had none."""
     checksums: dict[str, str] = field(default_factory=dict)
-    """Of the files that figures are computed from."""
+    """The checksums of the files that figures are computed from."""
     true_scores: str | None = None
-    """A fingerprint of those in the details."""
+    """A fingerprint of the scores in `JobDetails`."""
     label_sources: dict[str, dict[str, str]] = field(default_factory=dict)
-    """As in Labels. qrels.txt has no column for them."""
+    """Who gave each label, since qrels.txt has no column for that."""
     model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
     rerankers: list[str] = field(default_factory=list)
     """All that may name its reranker: a model, a function and the function's params."""
     shadowed_fields: dict[str, Json] = field(default_factory=dict)
-    """By query: its fields named id or text, for which queries.jsonl has no room."""
+    """Each query's own fields named id or text, for which queries.jsonl has no room."""
     name: str | None = None
-    """Where its config gave one."""
+    """The job's name, if its config gave one."""
 
     @property
     def is_labelled(self) -> bool:
@@ -52,7 +52,7 @@ class JobRecord:
 
 @dataclass(frozen=True)
 class StoredRunName:
-    """Only metrics.json has it."""
+    """The name of a job's run, which only metrics.json holds."""
 
     run_name: str
 
@@ -67,11 +67,11 @@ class JobDetails:
     """The true scores of each query whose scores count down in run.tsv."""
     milliseconds: dict[str, float] = field(default_factory=dict)
     span_texts: dict[str, str] = field(default_factory=dict)
-    """Of the first hits and the true spans, by id."""
+    """The texts of the first hits and the true spans, by id."""
     span_tokens: dict[str, int] = field(default_factory=dict)
-    """Of the hits that a budget of tokens counted."""
+    """The number of tokens in each hit that a budget counted."""
     fields: dict[str, dict[str, dict[str, str]]] = field(default_factory=dict)
-    """Those of show_fields: by query, document and name."""
+    """The values of show_fields, by query, document and field."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ class TrialOutcome:
     """What a sweep's job leaves for the sweep, which may run on another machine."""
 
     token: str
-    """Names the sweep."""
+    """The random token of the sweep that ran it."""
     arguments: list[str]
     job: TrialRecord
 
@@ -139,7 +139,7 @@ class _Summary(JobFacts):
 
 
 class FolderWithoutRecord:
-    """Its metrics.json has a checksum of run.tsv alone. For the other files, counts and a fingerprint must do."""
+    """A job folder with no record. Only run.tsv has a checksum, so counts and a fingerprint check the other files."""
 
     def __init__(self, folder: Path) -> None:
         self._summary = read_stored(folder / METRICS_FILE, _Summary)
