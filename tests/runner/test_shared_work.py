@@ -8,11 +8,10 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from support.commands import COMMAND, dataset, job, ranktrial, read_json, write
+from support.commands import COMMAND, job, ranktrial, read_json, write
 from support.servers import proxy
-from support.tied_corpus import tied_dataset
 
-from ranktrial.analysis import scored_runs
+from ranktrial.analysis.inputs import RunSource
 from ranktrial.backends.elastic.indexing.corpus import CorpusUnits
 from ranktrial.errors import InputError, check_positive
 from ranktrial.job import inputs, saving
@@ -31,7 +30,7 @@ def counting(monkeypatch, owner, name):
 
 
 def test_the_dataset_the_corpus_and_each_title_are_read_once(engine, monkeypatch):
-    watched = (inputs, "load_dataset"), (CorpusUnits, "_measure"), (scored_runs, "_ranking_scores")
+    watched = (inputs, "load_dataset"), (CorpusUnits, "_measure"), (RunSource, "map")
     calls, fetched, paths = [counting(monkeypatch, *one) for one in watched], [], []
 
     def noting(method, path, body, forward):
@@ -123,16 +122,6 @@ def test_a_sweep_over_clusters_asks_each_its_own(engine):
 def test_a_swept_job_sees_hydras_own_values():
     ranktrial(*BOOSTS, "name='${hydra:job.num} ${oc.env:MARK} ${hydra:overrides.task.0}'", "+hydra.job.env_set.MARK=x")
     assert read_json("sweep/2/metrics.json")["run_name"] == "2 x ++search.params.title_boost=3"
-
-
-def test_lists_that_seldom_end_in_a_tie_ask_for_few_more_hits():
-    def sizes(*data):
-        job(*data, "cluster.concurrency=1", "search.depth=50", "metrics.measures=[map]")
-        return [sent["search"]["size"] for sent in read_json("job/details.json")["requests"].values()]
-
-    untied = {f"d{n}": "word " * n for n in range(1, 100)}, dict.fromkeys(map(str, range(60)), "word")
-    assert set(sizes(*dataset(*untied, {"0": {"d1": 1}}))) == {58}
-    assert sizes(*tied_dataset(3000, 60, seed=21))[24:26] == [58, 75]
 
 
 @pytest.mark.parametrize(

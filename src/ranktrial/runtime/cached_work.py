@@ -92,10 +92,10 @@ class CachedWork(Generic[Q, T]):
 
 
 class NotesFile:
-    """One process holds it at a time. A torn line or a full disk costs time, never the job."""
+    """A file of an unfinished job's results, held by one process. A torn line or a full disk costs only time."""
 
     def __init__(self, path: Path, kept_seconds: float) -> None:
-        """Raises OSError if another holds it. Its folder is cleared of what is older than `kept_seconds`."""
+        """Open the file, or raise OSError if another process holds it. Files older than `kept_seconds` are deleted."""
         path.parent.mkdir(parents=True, exist_ok=True)
         for other in path.parent.iterdir():
             with suppress(OSError):
@@ -115,7 +115,7 @@ class NotesFile:
         return {key: self.earlier[key] for key in keys if key in self.earlier}
 
     def put(self, entries: Mapping[str, str]) -> None:
-        """The texts are JSON in ASCII. A line begins with its line end, so that it never joins a torn one."""
+        """Append notes, which are JSON in ASCII. Each starts with a line end, so that it never joins a torn line."""
         self.has_new = self.has_new or bool(entries)
         with suppress(OSError, ValueError):
             self._file.write("".join(f"\n{key}\t{text}\t{_checksum(text)}" for key, text in entries.items()).encode())
@@ -153,7 +153,7 @@ class Stage(Generic[Q, T]):
     do: Callable[[list[Q]], list[T]]
     shape: type[T]
     agree: Callable[[T, T], bool]
-    """Says whether an earlier result and a fresh one are close enough to resume."""
+    """A test of whether an earlier result and a fresh one are close enough to resume."""
     concurrency: int = 1
     batch: int = 1
     cached: bool = False
