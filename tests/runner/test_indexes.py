@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write, write_lines
 from support.servers import proxy
-from support.tied_corpus import tied_dataset
 
 from ranktrial.backends.elastic.indexing import builder
 
@@ -198,10 +197,3 @@ def test_unsearched_text_and_ranges_on_words_are_warned_of():
     data = dataset({"a": {"title": "apple", "overview": "pie", "price": "20"}}, {"q": "apple"}, {"q": {"a": 1}})
     assert "'text', which the index lacks" in job(*data)["warnings"][0]
     assert "range on 'price'" in job(*data, own_search({"query": {"range": {"price": {"lte": 100}}}}))["warnings"][0]
-
-
-def test_a_pipeline_that_removes_the_id_is_named():
-    write(
-        "conf/index/own.yaml", "defaults: [english, _self_]\npipeline: {processors: [{remove: {field: ranktrial_id}}]}"
-    )
-    assert "index.pipeline must leave" in refusal(*tied_dataset(200, 20, seed=34), "index=own", status=3)

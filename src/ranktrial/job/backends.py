@@ -11,6 +11,7 @@ from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD
 from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
+from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
 from ranktrial.backends.elastic.target import IndexDocuments, RatedIndexes, Target, warn_of_other_indexes
 from ranktrial.backends.elastic.templates import (
@@ -186,6 +187,11 @@ class ElasticBackend(Backend):
     def use(self, index: IndexState) -> None:
         """Point the searches at the planned index, now that it exists."""
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
+        hits = len(self.queries) * self._config.depth
+        if self.cluster.is_local and self.plan and numbering_pays(index, self.plan.survey.units, hits):
+            known = self._shared.once("numbers", index.identity, dict[int | None, str])
+            numbered = NumberedIds(self.cluster.client, index, self.target.id_field, known)
+            self.target = replace(self.target, numbered=numbered)
         if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
         outside = outside_settings(index)

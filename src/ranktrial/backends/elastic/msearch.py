@@ -17,9 +17,11 @@ _REPLY_FILTER = ",".join(
     f"responses.{key}"
     for key in (
         "status", "error", "took", "timed_out", "_shards", "_clusters.skipped",
-        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort",
+        "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort", "hits.hits._seq_no",
     )
 )  # fmt: skip
+WITH_NUMBERS: Json = {"seq_no_primary_term": True}
+"""The part of a body that asks for each hit's sequence number."""
 _URL_PARAMETERS = ("search_type", "preference", "routing")
 _CAUSED_BY_ONE_SEARCH = (200, 400, 500)
 """The statuses with which one bad search can fail a whole batch."""
@@ -35,6 +37,7 @@ class RawHit(msgspec.Struct, gc=False):
     source: Json | None = msgspec.field(name="_source", default=None)
     fields: dict[str, list[Any]] | None = None
     sort: list[Any] | None = None
+    number: int | None = msgspec.field(name="_seq_no", default=None)
     routing: str | None = msgspec.field(name="_routing", default=None)
     explanation: Json | None = msgspec.field(name="_explanation", default=None)
 
@@ -90,7 +93,8 @@ class MultiSearch:
         self._global_statistics = global_statistics
         kept = ",".join([_REPLY_FILTER, *(f"responses.hits.hits.{key}" for key in hit_keys)])
         # One search at a time in each batch makes cluster.concurrency the true bound on the load.
-        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1&filter_path={kept}"
+        self._path = f"{path_of(index)}/_msearch?max_concurrent_searches=1"
+        self._filtered_path = f"{self._path}&filter_path={kept}"
 
     def search(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         """Return a response for each body, retrying those that fail for a transient reason.
@@ -156,8 +160,10 @@ class MultiSearch:
     def _send(self, named_bodies: Sequence[tuple[str, Json]]) -> list[Response]:
         """Send the searches once, splitting a batch that is too large or that one bad search may have failed."""
         lines = b"".join(self._lines_of(body) for _, body in named_bodies)
+        # When hits hold only sequence numbers, filtering the reply takes the engine longer than sending it all.
+        only_numbers = all(WITH_NUMBERS.items() <= body.items() for _, body in named_bodies)
         try:
-            reply = self._request(self._path, lines)
+            reply = self._request(self._path if only_numbers else self._filtered_path, lines)
             failure = "" if reply.ok else reply.reason()
         except TooMuchAtOnce as error:
             reply, failure = None, str(error)

@@ -305,7 +305,10 @@ class EngineSearcher:
     def _complete(self, searches: list[PendingSearch | VerbatimSearch], requests: dict[str, Json]) -> list[HitList]:
         """Send requests until every search has its hit list. `requests` holds the first of each, by query id."""
         waiting = searches
+        numbered = self._target.numbered
         while waiting:
+            if numbered:
+                requests = {qid: numbered.asking(request) for qid, request in requests.items()}
             named = [(f"query '{search.query.id}'", requests[search.query.id]) for search in waiting]
             for search, response in zip(waiting, self._multi_search.search(named), strict=True):
                 search.take(response)

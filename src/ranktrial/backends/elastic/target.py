@@ -12,6 +12,7 @@ from ranktrial.backends.elastic.client import reason_of
 from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, WITHOUT_PIPELINE, Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, engine_id, lost_id
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
+from ranktrial.backends.elastic.numbered_ids import NumberedIds
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
 from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, as_list, field_value, title_of
@@ -103,6 +104,7 @@ class Target:
     indexes: Sequence[str] = ()
     """The indexes behind the name of an existing index or alias."""
     rated: RatedIndexes | None = None
+    numbered: NumberedIds | None = None
 
     @classmethod
     def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
@@ -172,6 +174,8 @@ class Target:
         """Return the id by which labels and runs know each of a query's hits."""
         if self.rated:
             return self.rated.names(qid, [self.id_of(hit) for hit in hits], [hit.index for hit in hits])
+        if self.numbered and hits and hits[0].number is not None:
+            return self.numbered.of(hits)
         if self.id_field in OWN_ID_FIELDS:
             with suppress(TypeError, KeyError):  # If a hit lacks the field, id_of below gives a clear error.
                 return [hit.fields[self.id_field][0] for hit in hits]  # type: ignore[index]
