@@ -90,7 +90,7 @@ def command(function: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
                 hint = did_you_mean(name, signature.parameters)
                 raise InputError(f"ranktrial.{function.__name__} has no option '{name}'. {hint}")
         bound = signature.bind(*args, **kwargs)
-        bound.arguments = {name: _as_list_if_loose(value) for name, value in bound.arguments.items()}
+        bound.arguments = {name: _rereadable(value) for name, value in bound.arguments.items()}
         with as_python_warnings():
             return function(Caller(bound.arguments), *bound.args, **bound.kwargs)
 
@@ -99,10 +99,10 @@ def command(function: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
     return public
 
 
-def _as_list_if_loose(value: Any) -> Any:
+def _rereadable(value: Any) -> Any:
     """Turn a generator, a set or a dict's view into a list, since a command may read an argument more than once."""
-    is_loose = isinstance(value, Iterator | Set | ValuesView) and not isinstance(value, io.IOBase)
-    return list(value) if is_loose else value
+    needs_list = isinstance(value, Iterator | Set | ValuesView) and not isinstance(value, io.IOBase)
+    return list(value) if needs_list else value
 
 
 def _public_signature(function: Callable[..., Any]) -> inspect.Signature:

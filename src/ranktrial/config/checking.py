@@ -106,9 +106,6 @@ def _refuse_caching_unnamed_functions(config: Config) -> None:
             )
 
 
-JUDGE_FLAGS = (*JudgeConfig.model_fields, "no_cache")
-
-
 def judge_config(flags: Mapping[str, Any], dry_run: bool) -> JudgeConfig:
     """Check the judge's flags and ignore others. `function` may be the function itself; a dry run needs no API key."""
     given = {name: _as_in_a_config(flags[name]) for name in JudgeConfig.model_fields if flags.get(name) is not None}
