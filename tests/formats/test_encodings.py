@@ -1,4 +1,5 @@
 import gzip
+import lzma
 import subprocess
 import sys
 
@@ -179,3 +180,16 @@ def test_a_sheet_to_rate():
     with pytest.warns(RanktrialWarning, match="Windows-1250"):
         label(sheet, no_browser=True).close()
     assert SheetFile(sheet, None, None, "cp1250").pairs()[0]["query"] == "łoś"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"\x93NUMPY\x01\x00v\x00{'descr': '<f4', 'fortran_order': False, 'shape': (3,), }\n",
+        gzip.compress(lzma.compress(b"tent\n"), mtime=0),
+    ],
+    ids=["like UTF-16", "not UTF-8"],
+)
+def test_a_binary_file_is_refused_as_one(content):
+    with pytest.raises(InputError, match="NUL byte, so it is binary"):
+        texts_of(content)

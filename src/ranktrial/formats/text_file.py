@@ -26,7 +26,7 @@ from ranktrial.runtime.files import checksum
 _COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
 
 
-class Spool:
+class _Spool:
     """A temporary file that is deleted when this object is."""
 
     def __init__(self, content: Iterable[bytes]) -> None:
@@ -85,7 +85,7 @@ def _size_to_line_end(file: io.BufferedReader, size: int) -> int:
     return size + rest
 
 
-UTF8 = "utf-8"
+_UTF8 = "utf-8"
 _AS_WINDOWS_DOES = "ranktrial-windows-1252"
 _CLOSE_CONFIDENCE = 0.015
 """chardet cannot really distinguish two encodings whose confidences differ by less than this."""
@@ -98,7 +98,7 @@ _CAPITALS_READ_AS_UTF8 = re.compile("[A-Z][\u0250-\u07ff]")
 """Two accented capitals, as in the Polish RÓŻOWY, can be valid UTF-8 for one letter of another script."""
 
 
-def detect_encoding(sample: bytes) -> str | None:
+def _likeliest_encoding(sample: bytes) -> str | None:
     """Return the most likely encoding of the bytes, or None if they are binary."""
     import chardet  # It takes 0.1 s to load, and UTF-8 files do not need it.
 
@@ -112,7 +112,7 @@ def detect_encoding(sample: bytes) -> str | None:
     return (western if is_close else ranked)[0]["encoding"]
 
 
-def decoder_for(encoding: str) -> codecs.IncrementalDecoder:
+def _decoder_for(encoding: str) -> codecs.IncrementalDecoder:
     errors = _AS_WINDOWS_DOES if codecs.lookup(encoding).name == "cp1252" else "strict"
     return codecs.getincrementaldecoder(encoding)(errors)
 
@@ -126,39 +126,32 @@ def _as_control_character(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_AS_WINDOWS_DOES, _as_control_character)
 
 
-def is_wide(encoding: str) -> bool:
+def _is_wide(encoding: str) -> bool:
     return codecs.lookup(encoding).name.startswith(("utf-16", "utf-32"))
 
 
-def may_be_wide(start: bytes) -> bool:
+def _may_be_wide(start: bytes) -> bool:
     """Return whether the start of a file has the byte order mark or the NUL bytes of UTF-16 or UTF-32."""
     return b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
-def is_utf8(chunks: Iterable[bytes]) -> bool:
+def _is_utf8(chunks: Iterable[bytes]) -> bool:
     try:
-        return all("\0" not in text for text in codecs.iterdecode(chunks, UTF8))
+        return all("\0" not in text for text in codecs.iterdecode(chunks, _UTF8))
     except UnicodeError:
         return False
 
 
-def has_utf8_characters(chunk: bytes) -> bool:
+def _has_utf8_characters(chunk: bytes) -> bool:
     """Return whether the chunk is UTF-8 and more than ASCII. It may end in the middle of a character."""
     try:
-        return not decoder_for(UTF8).decode(chunk).isascii()
+        return not _decoder_for(_UTF8).decode(chunk).isascii()
     except UnicodeError:
         return False
-
-
-def first_utf8_line(chunk: bytes, encoding: str) -> int | None:
-    """Return the index of the first line that is UTF-8, in a chunk that is supposed to have another encoding."""
-    for index, line in enumerate(chunk.splitlines()):
-        if not line.isascii() and _is_utf8_line(line, encoding):
-            return index
-    return None
 
 
 def _is_utf8_line(line: bytes, encoding: str) -> bool:
+    """Return whether a line is UTF-8, in a file that is supposed to have another encoding."""
     try:
         text = line.decode()
     except UnicodeDecodeError as error:
@@ -175,8 +168,8 @@ def _count_non_ascii(data: bytes) -> int:
 
 
 PathLike = str | os.PathLike[str]
-STANDARD_INPUT = "-"
-CHOOSE_ENCODING = "name its encoding with --encoding or dataset.encoding"
+_STANDARD_INPUT = "-"
+_CHOOSE_ENCODING = "name its encoding with --encoding or dataset.encoding"
 HEAD_BYTES = 1 << 18
 _NOT_TEXT = {
     b"PK\x03\x04": "a zip archive or an Excel workbook. Unpack it, or save it as CSV",
@@ -197,11 +190,11 @@ class TextFile(Origin):
         self.path, self.encoding = Path(path).expanduser(), encoding
         self.is_workbook = False
         self.is_ascii_so_far = True
-        self._spool = _standard_input(sys.stdin.buffer) if self.name == STANDARD_INPUT else None
+        self._spool = _standard_input(sys.stdin.buffer) if self.name == _STANDARD_INPUT else None
         try:
             if self._spool is None and not self.path.is_file():  # A pipe can be read only once, and we read twice.
                 with self.path.open("rb") as pipe:
-                    self._spool = Spool(chunks_of(pipe))
+                    self._spool = _Spool(chunks_of(pipe))
             self.path = self._spool.path if self._spool else self.path
             with self.path.open("rb") as file:
                 self._magic = file.read(16)
@@ -209,7 +202,7 @@ class TextFile(Origin):
             raise InputError(f"{self.name}: no such file. Check the path; it is read from {Path.cwd()}.") from None
         except (OSError, ValueError) as error:
             raise InputError(f"{self.name}: cannot be read ({error}). Give a readable file.") from None
-        self.name = "standard input" if self.given == STANDARD_INPUT else self.name
+        self.name = "standard input" if self.given == _STANDARD_INPUT else self.name
         self.unit = "row" if self.is_parquet else "line"
         self._parent: TextFile | None = None
         self._head: str | None = None
@@ -221,7 +214,7 @@ class TextFile(Origin):
 
     def derived(self, content: Iterable[bytes], name: str | None = None) -> "TextFile":
         """Return a temporary file for a member, a sheet or a fixed copy, with this file's checksum."""
-        spool = Spool(content)
+        spool = _Spool(content)
         part = TextFile(spool.path, self.encoding)
         part.name, part.given = name or self.name, self.given
         part._spool, part._parent = spool, self
@@ -302,12 +295,12 @@ class TextFile(Origin):
         decoder = None
         line, is_first, starts_line, is_old_mac = 1, True, True, False
         for stored in chain(self._stored_chunks(size), [b""]):  # The empty chunk tells the decoder of the end.
-            if decoder is None and (not stored.isascii() or (is_first and may_be_wide(stored))):
+            if decoder is None and (not stored.isascii() or (is_first and _may_be_wide(stored))):
                 if self._read_as is None:
                     with collecting() as self._encoding_warnings:
                         self._read_as = self._choose_encoding(stored, is_first)
                 warn(*self._encoding_warnings)  # Every reading gives them, since the first may have been another job's.
-                decoder = decoder_for(self._read_as)
+                decoder = _decoder_for(self._read_as)
             chunk = self._decode(decoder, stored, line) if decoder else stored
             if is_first:
                 is_first, is_old_mac = False, b"\n" not in chunk
@@ -337,29 +330,30 @@ class TextFile(Origin):
 
     def _choose_encoding(self, chunk: bytes, is_first: bool) -> str:
         """Return the file's encoding, given its first chunk that is not plain ASCII."""
-        if is_first and may_be_wide(chunk):
-            detected = detect_encoding(chunk)
-            if detected and is_wide(detected):
+        if is_first and _may_be_wide(chunk):
+            # Wide text shows itself at once. For a stray NUL further on, chardet may read anything as UTF-16.
+            detected = _likeliest_encoding(chunk) if _may_be_wide(chunk[:4]) else None
+            if detected and _is_wide(detected):
                 self.warn(f"it is not UTF-8, and was read as {detected.upper()}.")
                 return detected
-            return self.encoding or UTF8
+            return self.encoding or _UTF8
         if self.encoding:
             # The whole file is checked, since a short line in another encoding may be valid UTF-8 by chance.
-            return UTF8 if is_utf8(self._stored_chunks(limits.MIB)) else self.encoding
-        return UTF8 if has_utf8_characters(chunk) else self._detect_encoding()
+            return _UTF8 if _is_utf8(self._stored_chunks(limits.MIB)) else self.encoding
+        return _UTF8 if _has_utf8_characters(chunk) else self._detect_encoding()
 
     def _detect_encoding(self) -> str:
         """Detect the encoding where the file stops being ASCII, and warn with a word as it is then read."""
         lines = self._first_non_ascii_lines()
         sample = b"".join(lines.values())  # ASCII lines would drown the evidence of the others.
-        encoding = None if has_utf8_characters(sample) else detect_encoding(sample)
-        if encoding is None or is_wide(encoding) or codecs.lookup(encoding).name.startswith(UTF8):
-            return UTF8  # If it is not, decoding names the line.
-        line = next((number for number, stored in lines.items() if not is_utf8([stored])), min(lines))
+        encoding = None if _has_utf8_characters(sample) else _likeliest_encoding(sample)
+        if encoding is None or _is_wide(encoding) or codecs.lookup(encoding).name.startswith(_UTF8):
+            return _UTF8  # If it is not, decoding names the line.
+        line = next((number for number, stored in lines.items() if not _is_utf8([stored])), min(lines))
         words = re.findall(r'[^\s,;"]+', lines[line].decode(encoding, errors="replace"))
         word = shorten(next((word for word in words if not word.isascii()), ""), 30)
         outcome = f"it is not UTF-8, and was read as {encoding}, so line {line} has {word!r}"
-        self.warn(f"{outcome}. If that is wrong, {CHOOSE_ENCODING}.")
+        self.warn(f"{outcome}. If that is wrong, {_CHOOSE_ENCODING}.")
         self._first_non_utf8_line = line
         return encoding
 
@@ -375,31 +369,32 @@ class TextFile(Origin):
 
     def _decode(self, decoder: codecs.IncrementalDecoder, stored: bytes, line: int) -> bytes:
         """Return a chunk that starts on `line` as UTF-8, or refuse it if it has another encoding than the file."""
-        encoding = self._read_as or UTF8
-        index = first_utf8_line(stored, encoding) if self._first_non_utf8_line else None
-        if index is not None:
-            cause = f"line {line + index} is UTF-8, and line {self._first_non_utf8_line} is not"
-            raise self.error(None, f"it mixes encodings: {cause}. Save all of it as UTF-8, or {CHOOSE_ENCODING}.")
+        encoding, advice = self._read_as or _UTF8, f"Save all of it as UTF-8, or {_CHOOSE_ENCODING}."
+        for number, text in enumerate(stored.splitlines() if self._first_non_utf8_line else (), line):
+            if not text.isascii() and _is_utf8_line(text, encoding):
+                cause = f"line {number} is UTF-8, and line {self._first_non_utf8_line} is not"
+                raise self.error(None, f"it mixes encodings: {cause}. {advice}")
         try:
             return decoder.decode(stored, final=not stored).encode()
         except UnicodeError as error:
+            if b"\0" in stored and not _is_wide(encoding):
+                return stored  # It is refused as binary, since naming an encoding would not help.
             if isinstance(error, UnicodeDecodeError):
                 line += count_lines(error.object[: error.start])
-            name = "UTF-8" if encoding == UTF8 and not self.encoding else encoding
+            name = "UTF-8" if encoding == _UTF8 and not self.encoding else encoding
             cause = f"the text is not {name} here, so the file mixes encodings, or is damaged or cut short"
-            advice = f"Save all of it as UTF-8, or {CHOOSE_ENCODING}."
-            raise self.error(None if is_wide(encoding) else line, f"{cause}. {advice}") from None
+            raise self.error(None if _is_wide(encoding) else line, f"{cause}. {advice}") from None
 
 
 @cache
-def _standard_input(stream: BinaryIO) -> Spool:
+def _standard_input(stream: BinaryIO) -> _Spool:
     """Return the one copy of standard input, which several readers may ask for."""
-    return Spool(chunks_of(stream))
+    return _Spool(chunks_of(stream))
 
 
 def check_encoding(name: str | None) -> None:
     try:
-        b"x".decode(name or UTF8, errors="ignore")
+        b"x".decode(name or _UTF8, errors="ignore")
     except (LookupError, ValueError):
         raise InputError(f"Unknown encoding '{name}'. Give one such as cp1250, cp1251, shift_jis or gbk.") from None
 
