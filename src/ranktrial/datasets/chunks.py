@@ -149,18 +149,13 @@ def sample_passages(corpus: Corpus, count: int, seed: int, progress: Progress) -
     Each text is as likely as any other, however often it occurs in the corpus.
     """
     drawn: dict[str, DrawnPassage] = {}
-    for passage in _passages(corpus, progress):
-        drawn.setdefault(fingerprint(seed, passage.text.split()), passage)
-        if len(drawn) > 2 * count:
-            drawn = {key: drawn[key] for key in heapq.nsmallest(count, drawn)}
-    return [drawn[key] for key in heapq.nsmallest(count, drawn)]
-
-
-def _passages(corpus: Corpus, progress: Progress) -> Iterator[DrawnPassage]:
     with progress.task("Reading the corpus") as advance:
         for _, (path, fields) in corpus.read():
             for start, end in _PASSAGE_CHUNKER.spans(fields["text"], path):
                 text = fields["text"][start:end]
                 if sum(map(str.isalpha, text)) >= _FEWEST_LETTERS:
-                    yield DrawnPassage(Span(path, start, end), text)
+                    drawn.setdefault(fingerprint(seed, text.split()), DrawnPassage(Span(path, start, end), text))
+                if len(drawn) > 2 * count:
+                    drawn = {key: drawn[key] for key in heapq.nsmallest(count, drawn)}
             advance(1)
+    return [drawn[key] for key in heapq.nsmallest(count, drawn)]

@@ -58,8 +58,6 @@ _LARGEST_KEY_FILE = 1 << 16
 
 @dataclass(frozen=True)
 class CorpusChoices:
-    """The user's choices about how a corpus is read from files."""
-
     field_map: FieldMap = field(default_factory=FieldMap)
     chosen: FolderFilter = field(default_factory=FolderFilter)
     encoding: str | None = None
@@ -181,7 +179,10 @@ def _holds_records(data: FileGroup, known_as: str | None, choices: CorpusChoices
 
 def _part_records(part: _Part, choices: CorpusChoices, is_one_of_several: bool) -> Iterator[tuple[Place, Record]]:
     if isinstance(part, _DocumentFiles):
-        yield from _document_records(part, choices)
+        id_of = FILE_IDS[part.id_field]
+        for entry in file_documents(part.group, choices.encoding, exact=False):
+            fields = entry | choices.field_map.mapped(entry)
+            yield f"{part.group.name}: {entry['path']}", Record(id_of(entry["path"]), fields)
         return
     of_files, key_files, key_records = list[str](), list[str](), list[str]()
     yield from collecting_from(_file_records(part, choices, is_one_of_several, key_files, key_records), of_files)
@@ -227,12 +228,3 @@ def _without_keys(records: Iterator[tuple[int, Record]], skipped: list[str]) -> 
             skipped.append(record.id)
         else:
             yield line, record
-
-
-def _document_records(part: _DocumentFiles, choices: CorpusChoices) -> Iterator[tuple[Place, Record]]:
-    id_of = FILE_IDS[part.id_field]
-    for entry in file_documents(part.group, choices.encoding, exact=False):
-        yield (
-            f"{part.group.name}: {entry['path']}",
-            Record(id_of(entry["path"]), entry | choices.field_map.mapped(entry)),
-        )

@@ -133,9 +133,9 @@ class _Selection:
 
 def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
     selection = _Selection(chosen, partial(_bytes_in, root))
-    listing = list_files(root, selection.takes, selection.enters)
-    group = _folder_group(root, listing.paths, chosen, selection)
-    warn_of_skipped("folder", listing.skipped)
+    names, skipped = list_files(root, selection.takes, selection.enters)
+    group = _folder_group(root, names, chosen, selection)
+    warn_of_skipped("folder", skipped)
     return group
 
 
@@ -188,10 +188,7 @@ def warn_of_skipped(kind: str, by_reason: dict[str, list[str]]) -> None:
             warn(f"Skipped {counted(len(names), kind)} ({reason}): {some_of(names, 10)}.")
 
 
-FILE_IDS: dict[str, Callable[[str], str]] = {
-    "path": str,
-    "stem": lambda path: PurePosixPath(path).stem,
-}
+FILE_IDS: dict[str, Callable[[str], str]] = {"path": str, "stem": lambda path: PurePosixPath(path).stem}
 _PAGES = (".html", ".htm", ".xhtml")
 
 

@@ -117,9 +117,8 @@ def _complete_text(fields: Json, entry: Json, doc: Any, chosen: Collection[str])
     is_textless = "text" not in fields and "text" not in entry
     if not hasattr(doc, "default_text"):
         if is_textless:
-            fields["text"] = " ".join(
-                value for name, value in entry.items() if name != "title" and _is_prose(name, value)
-            )
+            texts = (value for name, value in entry.items() if name != "title" and _is_prose(name, value))
+            fields["text"] = " ".join(texts)
         return
     whole = doc.default_text()
     titles = (value for name, value in entry.items() if value and name.endswith(("title", "headline")))

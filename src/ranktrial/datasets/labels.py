@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ranktrial.datasets.span_files import SpanFiles
 
 
-class QueryMatcher:
+class _QueryMatcher:
     """A matcher that gives a query that a judgment tool knows only by its text the id that the other files use."""
 
     def __init__(self, given: Sequence[Query], files: Sequence[LabelFile]) -> None:
@@ -147,10 +147,10 @@ def _ids_by_text(queries: Iterable[Query]) -> dict[str, list[str]]:
     return {text: list(found) for text, found in ids.items()}
 
 
-def merged_labels(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]], conflicts: str) -> Labels:
-    """Merge the labels of several files. `new_ids` holds, for each file, the ids that its queries have elsewhere."""
+def _merged_labels(files: Sequence[tuple[LabelFile, Mapping[str, list[str]]]], conflicts: str) -> Labels:
+    """Merge the labels of several files, each of which comes with the ids that its queries have elsewhere."""
     merger = LabelMerger(conflicts)
-    for file, renamed in zip(files, new_ids, strict=True):
+    for file, renamed in files:
         for qid, doc, grade, source, votes in _label_entries(file, renamed):
             try:
                 if isinstance(source, ModelGrade):
@@ -158,24 +158,16 @@ def merged_labels(files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, lis
                 else:
                     merger.add(qid, doc, grade, source, votes)
             except LabelConflict as conflict:
-                other = _file_holding((qid, doc, conflict.earlier), files, new_ids)
+                label = qid, doc, conflict.earlier
+                other = next(one for one, ids in files if label in (entry[:3] for entry in _label_entries(one, ids)))
                 now, earlier = f"{grade:g} in {file.origin.path}", f"{conflict.earlier:g} in {other.origin.path}"
                 raise InputError(f"The labels disagree: {conflict_message(qid, doc, now, earlier)}") from None
-    for file in files:
         for qid, docs in file.labels.excluded.items():
             merger.labels.excluded.setdefault(qid, set()).update(docs)
-    with_spans = [(file.labels, ids) for file, ids in zip(files, new_ids, strict=True) if file.labels.spans is not None]
+    with_spans = [(file.labels, ids) for file, ids in files if file.labels.spans is not None]
     if len(with_spans) > 1:
         raise InputError("Two files label spans, and those cannot be merged. Give one dataset.")
     return _with_spans(merger.labels, *with_spans[0]) if with_spans else merger.labels
-
-
-def _file_holding(
-    label: tuple[str, str, float], files: Sequence[LabelFile], new_ids: Sequence[Mapping[str, list[str]]]
-) -> LabelFile:
-    """Return the first file that gives this query and document this grade."""
-    pairs = zip(files, new_ids, strict=True)
-    return next(file for file, ids in pairs if any(entry[:3] == label for entry in _label_entries(file, ids)))
 
 
 def _with_spans(ratings: Labels, of_spans: Labels, new_ids: Mapping[str, list[str]]) -> Labels:
@@ -264,32 +256,32 @@ def load_labels(
 
     A query that the labels know only by its text takes its id from `queries`. Quotes are located in `span_files`.
     """
-    files = [_with_quotes_located(_read_labels(source, reading), span_files) for source in sources]
-    matcher = QueryMatcher(queries, files)
-    new_ids = [matcher.ids_for(file) for file in files]
-    needs_merging = len(files) != 1 or bool(new_ids[0])
-    labels = merged_labels(files, new_ids, reading.conflicts) if needs_merging else files[0].labels
+    files = []
+    for source in sources:
+        file = _read_labels(source, reading)
+        if span_files and not file.is_scaled and file.labels.has_quotes:  # A job's labels stay where it located them.
+            from ranktrial.datasets.locating import located_labels
+
+            file = replace(file, labels=located_labels(file.labels, span_files, file.origin.path))
+        files.append(file)
+    matcher = _QueryMatcher(queries, files)
+    with_new_ids = [(file, matcher.ids_for(file)) for file in files]
+    needs_merging = len(files) != 1 or any(new_ids for _, new_ids in with_new_ids)
+    labels = _merged_labels(with_new_ids, reading.conflicts) if needs_merging else files[0].labels
     scales = model_scales(labels)
     if len(files) != 1 or not files[0].is_scaled:
         labels = on_human_scale(labels, scales)
     indexes: dict[str, dict[str, str]] = {}
-    for file, renamed in zip(files, new_ids, strict=True):
+    for file, renamed in with_new_ids:
         for old, named in file.indexes.items():
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
     _warn_of_shared_ids(indexes)
     warn_of_rough_scales(scales)
     _warn_of_unlocated_labels(labels)
-    listed = [query.id for query in queries]
-    return LoadedLabels(
-        labels,
-        matcher.queries(),
-        [file.origin for file in files],
-        indexes,
-        listed,
-        any(file.is_id_lists for file in files),
-        span_files,
-    )
+    inputs, listed = [file.origin for file in files], [query.id for query in queries]
+    are_id_lists = any(file.is_id_lists for file in files)
+    return LoadedLabels(labels, matcher.queries(), inputs, indexes, listed, are_id_lists, span_files)
 
 
 def labels_fingerprint(labels: Labels) -> str:
@@ -302,15 +294,6 @@ def labels_fingerprint(labels: Labels) -> str:
     if labels.has_quotes:
         given = {qid: sorted(truths, key=repr) for qid, truths in given.items()}
     return fingerprint(labels.qrels, given)
-
-
-def _with_quotes_located(file: LabelFile, span_files: "SpanFiles | None") -> LabelFile:
-    """Locate the file's quotes. A job's own labels stay where the job located them."""
-    if span_files is None or file.is_scaled or not file.labels.has_quotes:
-        return file
-    from ranktrial.datasets.locating import located_labels
-
-    return replace(file, labels=located_labels(file.labels, span_files, file.origin.path))
 
 
 def _warn_of_unlocated_labels(labels: Labels) -> None:

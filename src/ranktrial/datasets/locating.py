@@ -13,13 +13,9 @@ from ranktrial.errors import InputError, counted, some_of
 from ranktrial.runtime.files import fingerprint
 from ranktrial.scoring.spans import holds, shared
 
-_NOWHERE, _NO_FILE = "it is not in the files", "no file has that name"
-
 
 class _NotLocated(Exception):
     """A label cannot be located. The message is the cause."""
-
-    pass
 
 
 def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
@@ -85,7 +81,7 @@ class _LabelLocator:
         the question.
         """
         if given.text is None:
-            return _whole_file_truth(given, self._files_holding(given.file or ""))
+            return TrueSpan((self._whole_file(given.file or ""),), given)
         for with_edits in (False, True):
             for files in self._readable:
                 if truth := self._quote(qid, given, files, with_edits):
@@ -93,14 +89,17 @@ class _LabelLocator:
         for with_edits in (False, True):
             if self._private.texts and (truth := self._quote(qid, given, self._private, with_edits)):
                 return TrueSpan(truth.locations, given, given.text)  # The file's own words may hold a secret.
-        raise _NotLocated(_NOWHERE)
+        raise _NotLocated("it is not in the files")
 
-    def _files_holding(self, name: str) -> SpanFiles:
+    def _whole_file(self, name: str) -> Span:
         for finds in (SpanFiles.exactly, SpanFiles.named):
             for files in (*self._readable, self._private):
-                if finds(files, name):
-                    return files
-        raise _NotLocated(_NO_FILE)
+                paths = finds(files, name)
+                if len(paths) > 1:
+                    raise _NotLocated(f"several files have that name ({some_of(paths, 2)})")
+                if paths:
+                    return Span(paths[0], 0, len(files.texts[paths[0]]))
+        raise _NotLocated("no file has that name")
 
     def _quote(self, qid: str, given: Quote, files: SpanFiles, with_edits: bool) -> TrueSpan | None:
         """Find a quote in these files. The file that it names is tried first, with and without edits."""
@@ -123,13 +122,6 @@ class _LabelLocator:
             self.edited.append(qid)
         path, start, end = locations.spans[0]
         return TrueSpan(tuple(locations.spans), given, files.texts[path][start:end])
-
-
-def _whole_file_truth(given: Quote, files: SpanFiles) -> TrueSpan:
-    paths = files.named(given.file or "")
-    if len(paths) != 1:
-        raise _NotLocated(f"several files have that name ({some_of(paths, 2)})")
-    return TrueSpan((Span(paths[0], 0, len(files.texts[paths[0]])),), given)
 
 
 def unlocated_span(text: str, name: str = "not in the files") -> Span:

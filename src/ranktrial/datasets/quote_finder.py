@@ -7,7 +7,7 @@ import re
 import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,8 +18,8 @@ from rapidfuzz.distance import Levenshtein
 from ranktrial.core.records import Span
 from ranktrial.core.run import Ints
 
-Codes = NDArray[np.uint32]
-_UNSEEN, DROPPED = 0, 1
+_Codes = NDArray[np.uint32]
+_UNSEEN, _DROPPED = 0, 1
 _FOLDED = np.zeros(0x110000, np.uint32)
 """The folded form of each code point, which is filled in when the character first occurs."""
 _TYPOGRAPHY = str.maketrans(
@@ -32,34 +32,34 @@ _TYPOGRAPHY = str.maketrans(
 _SPACE = re.compile(r"[\s\u00ad\u200b\ufeff]+")
 
 
-def folded_codes(text: str) -> Codes:
-    """Return a code for each character, without case or accents. What is not a letter or digit is DROPPED."""
+def _folded_codes(text: str) -> _Codes:
+    """Return a code for each character, without case or accents. What is not a letter or digit gets _DROPPED."""
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    folded: Codes = _FOLDED[codes]
+    folded: _Codes = _FOLDED[codes]
     if folded.all():
         return folded
     for code in set(codes[folded == _UNSEEN].tolist()):
         _FOLDED[code] = _folded_code(chr(code))
-    return folded_codes(text)
+    return _folded_codes(text)
 
 
 def _folded_code(char: str) -> int:
     parts = unicodedata.normalize("NFKD", char)
     letter = parts[0] if all(map(unicodedata.combining, parts[1:])) else char
-    return ord(letter.lower()[0]) if letter.isalnum() or unicodedata.category(letter) == "Mc" else DROPPED
+    return ord(letter.lower()[0]) if letter.isalnum() or unicodedata.category(letter) == "Mc" else _DROPPED
 
 
-def as_string(codes: Codes) -> str:
+def _as_string(codes: _Codes) -> str:
     return codes.tobytes().decode("utf-32-le")
 
 
 def letters_of(text: str) -> str:
     """Return only the letters and digits, so that spacing, punctuation, case and accents make no difference."""
-    codes = folded_codes(text)
-    return as_string(codes[codes != DROPPED])
+    codes = _folded_codes(text)
+    return _as_string(codes[codes != _DROPPED])
 
 
-def without_typography(text: str) -> str:
+def _without_typography(text: str) -> str:
     """Return a form that is equal for two texts that differ only in white space and typography."""
     return _SPACE.sub("", text if text.isascii() else unicodedata.normalize("NFKC", text.translate(_TYPOGRAPHY)))
 
@@ -74,7 +74,7 @@ _MOST_VOTES = 2000
 _MOST_CANDIDATES = 50
 
 
-class LetterRange(NamedTuple):
+class _LetterRange(NamedTuple):
     """A part of the text with that number, counted in letters and not in characters."""
 
     number: int
@@ -82,7 +82,7 @@ class LetterRange(NamedTuple):
     end: int
 
 
-def _gram_keys(codes: Codes, step: int) -> NDArray[np.uint64]:
+def _gram_keys(codes: _Codes, step: int) -> NDArray[np.uint64]:
     """Return a key for every `step`-th n-gram. Its hash is the upper half, and the lower is left for its position."""
     if len(codes) < _GRAM:
         return np.zeros(0, np.uint64)
@@ -90,7 +90,7 @@ def _gram_keys(codes: Codes, step: int) -> NDArray[np.uint64]:
     return keys
 
 
-class LetterIndex:
+class _LetterIndex:
     """An index of every third 8-gram of the letters of many texts.
 
     A quote is looked up by its rarest n-grams, and the texts are read only where those occur.
@@ -104,10 +104,10 @@ class LetterIndex:
         self._starts = [0]
         entries = [np.zeros(0, np.uint64)]
         for text in texts:
-            all_codes = folded_codes(text)
-            kept = all_codes != DROPPED
+            all_codes = _folded_codes(text)
+            kept = all_codes != _DROPPED
             codes = all_codes[kept]
-            self._letters.append(as_string(codes))
+            self._letters.append(_as_string(codes))
             self._before_blocks.append([0, *kept.cumsum(dtype=np.uint32)[_BLOCK - 1 :: _BLOCK].tolist()])
             keys = _gram_keys(codes, _STEP)
             positions = np.arange(len(keys), dtype=np.uint64) * np.uint64(_STEP) + np.uint64(self._starts[-1])
@@ -116,11 +116,11 @@ class LetterIndex:
         self._entries = np.concatenate(entries)
         self._entries.sort()
 
-    def offsets(self, match: LetterRange) -> tuple[int, int]:
+    def offsets(self, match: _LetterRange) -> tuple[int, int]:
         """Return the character offsets of a match, from its first letter to its last."""
         return self._offset(match.number, match.start), self._offset(match.number, match.end - 1) + 1
 
-    def exact_matches(self, letters: str, number: int | None) -> Iterator[LetterRange]:
+    def exact_matches(self, letters: str, number: int | None) -> Iterator[_LetterRange]:
         """Yield the exact matches in the text with that number, or in all texts."""
         first, last = self._rows(letters, number)
         for phase in range(_STEP):  # Only one phase lines up with the indexed n-grams of a given match.
@@ -128,18 +128,18 @@ class LetterIndex:
             for position in self._positions(first[rarest], last[rarest]).tolist():
                 found, at = self._text_and_offset(position)
                 if at >= rarest and self._letters[found].startswith(letters, at - rarest):
-                    yield LetterRange(found, at - rarest, at - rarest + len(letters))
+                    yield _LetterRange(found, at - rarest, at - rarest + len(letters))
 
-    def near_matches(self, letters: str, most_edits: int, number: int | None) -> Iterator[tuple[int, LetterRange]]:
+    def near_matches(self, letters: str, most_edits: int, number: int | None) -> Iterator[tuple[int, _LetterRange]]:
         """Yield the number of edits and the range of each match within `most_edits`."""
         for position, offset in self._candidates(letters, most_edits, number):
             found, at = self._text_and_offset(position)
             aligned = _best_alignment(letters, self._letters[found], at - offset, most_edits)
             if aligned:
                 edits, start, end = aligned
-                yield edits, LetterRange(found, start, end)
+                yield edits, _LetterRange(found, start, end)
 
-    def trimmed(self, letters: str, match: LetterRange) -> LetterRange:
+    def trimmed(self, letters: str, match: _LetterRange) -> _LetterRange:
         """Trim a match to the first and last long block that it shares with the letters. Short ones match by chance."""
         number, start, end = match
         blocks = Levenshtein.editops(letters, self._letters[number][start:end]).as_matching_blocks()
@@ -147,7 +147,7 @@ class LetterIndex:
         if not long_blocks:
             return match
         first, last = long_blocks[0], long_blocks[-1]
-        return LetterRange(number, start + first.b, start + last.b + last.size)
+        return _LetterRange(number, start + first.b, start + last.b + last.size)
 
     def _candidates(self, letters: str, slack: int, number: int | None) -> Iterator[tuple[int, int]]:
         """Let the rarest n-grams vote for where the quote starts, and yield the winners.
@@ -193,8 +193,8 @@ class LetterIndex:
         """Return the character offset of a text's letter with that number."""
         before = self._before_blocks[number]
         block = bisect_right(before, letter) - 1
-        codes = folded_codes(self._texts[number][block * _BLOCK : (block + 1) * _BLOCK])
-        return block * _BLOCK + int(np.flatnonzero(codes != DROPPED)[letter - before[block]])
+        codes = _folded_codes(self._texts[number][block * _BLOCK : (block + 1) * _BLOCK])
+        return block * _BLOCK + int(np.flatnonzero(codes != _DROPPED)[letter - before[block]])
 
 
 def _best_alignment(quote: str, text: str, start: int, most_edits: int) -> tuple[int, int, int] | None:
@@ -243,30 +243,27 @@ class QuoteFinder:
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._texts, self._paths = texts, list(texts)
         self._numbers = {path: number for number, path in enumerate(texts)}
-        self._index = LetterIndex(list(texts.values()))
+        self._index = _LetterIndex(list(texts.values()))
 
     def unedited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
         """Find the spans with the same letters, and keep those that are closest in punctuation and word boundaries."""
         quote = quote.strip()
-        codes = folded_codes(quote)
-        kept = np.flatnonzero(codes != DROPPED)
+        codes = _folded_codes(quote)
+        kept = np.flatnonzero(codes != _DROPPED)
         if len(kept) < FEWEST_LETTERS:
             spans = list(islice(self._verbatim(quote, paths), MOST_LOCATIONS + 1))
         else:
-            letters, before, after = as_string(codes[kept]), quote[: kept[0]], quote[kept[-1] + 1 :]
-            matches = (
-                one for number in self._text_numbers(paths) for one in self._index.exact_matches(letters, number)
-            )
-            spans = [
-                self._with_punctuation(self._span(one), before, after) for one in islice(matches, MOST_LOCATIONS + 1)
-            ]
+            letters, before, after = _as_string(codes[kept]), quote[: kept[0]], quote[kept[-1] + 1 :]
+            matches = chain.from_iterable(self._index.exact_matches(letters, n) for n in self._text_numbers(paths))
+            found = map(self._span, islice(matches, MOST_LOCATIONS + 1))
+            spans = [self._with_punctuation(span, before, after) for span in found]
         if not 1 < len(spans) <= MOST_LOCATIONS:
             return Locations(spans)
-        wanted = without_typography(quote)
-        distances = {
-            span: (self._cuts_a_word(span), Levenshtein.distance(wanted, without_typography(self._text_at(span))))
-            for span in spans
-        }
+        wanted = _without_typography(quote)
+        distances = {}
+        for span in spans:
+            cuts_a_word, text = self._whole_words(span) != span, self._texts[span.path][span.start : span.end]
+            distances[span] = cuts_a_word, Levenshtein.distance(wanted, _without_typography(text))
         fewest = min(distances.values())
         return Locations(sorted(span for span, distance in distances.items() if distance == fewest))
 
@@ -280,15 +277,13 @@ class QuoteFinder:
         """Find a context whose ends may not be in the file, as when a title was put before a chunk."""
         spans, letters = self._abridged(context, paths), letters_of(context)
         nearest = [] if spans else self._nearest(letters, paths, _CONTEXT_EDITS)
-        return Locations(
-            spans or sorted({self._span(self._index.trimmed(letters, one)) for one in nearest}), is_edited=True
-        )
+        trimmed = {self._span(self._index.trimmed(letters, one)) for one in nearest}
+        return Locations(spans or sorted(trimmed), is_edited=True)
 
-    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[LetterRange]:
+    def _nearest(self, letters: str, paths: Sequence[str] | None, share: float) -> list[_LetterRange]:
         numbers = self._text_numbers(paths) if len(letters) in _EDITABLE else []
-        found = [
-            one for number in numbers for one in self._index.near_matches(letters, int(share * len(letters)), number)
-        ]
+        most_edits = int(share * len(letters))
+        found = [one for number in numbers for one in self._index.near_matches(letters, most_edits, number)]
         fewest = min((edits for edits, _ in found), default=0)
         return [match for edits, match in found if edits == fewest]
 
@@ -314,24 +309,18 @@ class QuoteFinder:
             while quote and (start := self._texts[path].find(quote, start + 1)) >= 0:
                 yield Span(path, start, start + len(quote))
 
-    def _span(self, match: LetterRange) -> Span:
+    def _span(self, match: _LetterRange) -> Span:
         return Span(self._paths[match.number], *self._index.offsets(match))
-
-    def _text_at(self, span: Span) -> str:
-        return self._texts[span.path][span.start : span.end]
 
     def _with_punctuation(self, span: Span, before: str, after: str) -> Span:
         """Extend a span over the punctuation around the quote's letters, where the file has it too."""
         text, (path, start, end) = self._texts[span.path], span
         leading, trailing = text[start - len(before) : start], text[end : end + len(after)]
-        if len(before) <= start and without_typography(leading) == without_typography(before):
+        if len(before) <= start and _without_typography(leading) == _without_typography(before):
             start -= len(leading.lstrip())
-        if without_typography(trailing) == without_typography(after):
+        if _without_typography(trailing) == _without_typography(after):
             end += len(trailing.rstrip())
         return Span(path, start, end)
-
-    def _cuts_a_word(self, span: Span) -> bool:
-        return self._whole_words(span) != span
 
     def _whole_words(self, span: Span) -> Span:
         """Extend a span to whole words. Scripts that are written without spaces are left as they are."""

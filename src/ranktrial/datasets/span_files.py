@@ -19,7 +19,6 @@ from ranktrial.models.tokenizer import DEFAULT_TOKENIZER, Tokenizer, tokenizer_n
 if TYPE_CHECKING:
     from ranktrial.datasets.quote_finder import QuoteFinder
 
-
 MOST_CHARACTERS = 1_000_000_000
 _EXTENSION = re.compile(r"(?<=[^/])\.[a-z]\w{0,8}$")
 _ABSOLUTE = re.compile(r"[/\\~]|\w+:[/\\]")
@@ -176,7 +175,7 @@ def _as_files(corpus: Corpus) -> Corpus:
     return Corpus(corpus.name, read)
 
 
-LONGEST_SHOWN = 6000
+_LONGEST_SHOWN = 6000
 
 
 @dataclass
@@ -193,11 +192,11 @@ class SpanTexts:
     def shown(self, spans: Iterable[Span]) -> dict[str, str]:
         """Return the texts for a report by span id. Those that cannot be read are left out."""
         wanted = {span.id: span for span in spans}
-        texts = {doc: self.known[doc][:LONGEST_SHOWN] for doc in wanted if doc in self.known}
+        texts = {doc: self.known[doc][:_LONGEST_SHOWN] for doc in wanted if doc in self.known}
         unknown = [span for doc, span in wanted.items() if doc not in texts]
         if self.files:
             with suppress(InputError):  # With offsets and a live index, nothing else reads the files.
-                texts |= {span.id: text for span, text in self.files.texts_at(unknown, LONGEST_SHOWN).items()}
+                texts |= {span.id: text for span, text in self.files.texts_at(unknown, _LONGEST_SHOWN).items()}
         return texts
 
     def whole(self, span: Span) -> str | None:

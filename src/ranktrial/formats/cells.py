@@ -36,7 +36,6 @@ class Origin:
         return InputError(f"{self.place(number)}: {message}")
 
     def warn(self, message: str) -> None:
-        """Give a warning that starts with this origin's name."""
         warn(f"{self.name}: {message}")
 
 

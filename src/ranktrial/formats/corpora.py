@@ -18,7 +18,7 @@ from ranktrial.formats.json_files import hits_in, is_json, stream_objects
 from ranktrial.formats.markup import first_tags, title_and_text, without_tags
 from ranktrial.formats.text_file import TextFile
 
-ROLES = {
+_ROLES = {
     "id": ("id", *CORPUS_ID, "sku"),
     "title": ("title", "headline", "name"),
     "text": ("text", "contents", "content", "body", "abstract", "description", "passage"),
@@ -26,8 +26,6 @@ ROLES = {
     "passages": ("passages",),
 }
 _ENGINE_METADATA = {"_id", "_index", "_type", "_source", "_routing", "_version", "_seq_no", "_ignored"}
-
-
 _Plan = tuple[str, set[str], dict[str, str]]
 """The id's name, the names to drop and the names to change, for all entries that have the same keys."""
 
@@ -77,17 +75,16 @@ class FieldMap:
         """Return only the fields that the user's mapping makes."""
         fields = {}
         for target, sources in self.fields.items():
-            values = [self._value(entry, name) for name in _as_names(sources)]
-            parts = [value for value in values if value not in (None, "")]
+            parts = []
+            for name in _as_names(sources):
+                value = field_value(entry, name)
+                if value is not None:
+                    self._seen.add(name)
+                    if value != "":
+                        parts.append(value)
             if parts:
                 fields[target] = parts[0] if len(parts) == 1 else " ".join(map(_as_text, parts))
         return fields
-
-    def _value(self, entry: Json, name: str) -> Any:
-        value = field_value(entry, name)
-        if value is not None:
-            self._seen.add(name)
-        return value
 
     def identity(self) -> list[object]:
         """Return what distinguishes this mapping in a fingerprint."""
@@ -102,7 +99,7 @@ class FieldMap:
                 )
 
     def _plan(self, names: tuple[str, ...]) -> _Plan:
-        found = names_by_role(names, ROLES)
+        found = names_by_role(names, _ROLES)
         id_name = self.id_field or found.get("id")
         if id_name not in names:
             wanted = f"'{self.id_field}'" if self.id_field else "an id"
@@ -141,12 +138,7 @@ _BULK_ACTIONS = ("index", "create", "update", "delete")
 _HIT_KEYS = ("sort", "fields", "highlight", "inner_hits", "matched_queries")
 
 
-def is_dump(first: Json) -> bool:
-    """Return whether a file with this first entry is bulk NDJSON, hits, a search reply or a LlamaIndex dataset."""
-    return _bulk_action(first) is not None or _documents_in(first) is not None
-
-
-def without_envelopes(entries: Iterator[tuple[int, Json]], file: TextFile) -> Iterator[tuple[int, Json]]:
+def _without_envelopes(entries: Entries, file: TextFile) -> Entries:
     """Yield the documents inside bulk actions, hits and replies."""
     found, total = 0, 0
     for line, entry in entries:
@@ -171,7 +163,6 @@ def _bulk_action(entry: Json) -> str | None:
 def _document_after(
     action: str, metadata: Json, line: int, following: tuple[int, Json], file: TextFile
 ) -> tuple[int, Json]:
-    """Return the document that follows a bulk action, with its line."""
     at, source = following
     if action == "update" and source.get("doc_as_upsert") and isinstance(source.get("doc"), dict):
         source = source["doc"]
@@ -216,8 +207,9 @@ def _total_hits(reply: Json) -> int:
 _DOC_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
 _DOC_END = re.compile(r"</DOC>", re.IGNORECASE)
 _DOC_ID = re.compile(r'<DOCNO>([^<]*+)</DOCNO>|\A<DOC\s+id="([^"]*+)"', re.IGNORECASE)
-_TITLE_TAGS = "HEADLINE|TITLE|HL|HEAD|TTL|TI"
-_TEXT_TAGS = "TEXT|LP|LEADPARA"
+_ELEMENT = r"<({})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)"
+_TITLE = re.compile(_ELEMENT.format("HEADLINE|TITLE|HL|HEAD|TTL|TI"), re.IGNORECASE | re.DOTALL)
+_TEXT = re.compile(_ELEMENT.format("TEXT|LP|LEADPARA"), re.IGNORECASE | re.DOTALL)
 
 
 def is_trec_sgml(file: TextFile) -> bool:
@@ -225,7 +217,7 @@ def is_trec_sgml(file: TextFile) -> bool:
     return "doc" in tags[:2] and ("docno" in tags or '<DOC id="' in file.head()[:4000])
 
 
-def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
+def _trec_documents(file: TextFile) -> Entries:
     """Stream the documents of TREC's SGML: <DOC>, its <DOCNO>, and tags that differ from source to source."""
     pending, line = "", 1
     for _, block in file.blocks():
@@ -238,9 +230,8 @@ def trec_documents(file: TextFile) -> Iterator[tuple[int, Json]]:
         if len(pending) > limits.RECORD_BYTES:
             raise file.too_long(line, limits.RECORD_BYTES)
     if unclosed := _DOC_START.search(pending):
-        raise file.error(
-            line + pending.count("\n", 0, unclosed.start()), "the <DOC> has no end. Is the file cut short?"
-        )
+        line += pending.count("\n", 0, unclosed.start())
+        raise file.error(line, "the <DOC> has no end. Is the file cut short?")
 
 
 def _trec_document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
@@ -255,22 +246,13 @@ def _trec_document(text: str, line: int, file: TextFile) -> tuple[int, Json]:
     _, *page = re.split("</DOCHDR>", text, maxsplit=1, flags=re.IGNORECASE)
     if page:
         title, body = title_and_text(page[0])
-    elif texts := _element_contents(text, _TEXT_TAGS):
-        titles = _element_contents(_element(_TEXT_TAGS).sub("", text), _TITLE_TAGS)
+    elif texts := [content for _, content in _TEXT.findall(text)]:
+        titles = [content for _, content in _TITLE.findall(_TEXT.sub("", text))]
         title, body = without_tags(" ".join(titles)), without_tags(" ".join(texts))
     else:
         rest = _DOC_ID.sub("", _DOC_START.sub("", text))
         title, body = title_and_text(rest) if "<html" in rest.lower() else ("", without_tags(rest))
     return line, {"id": (named[1] or named[2] or "").strip(), "title": title, "text": body}
-
-
-def _element(tags: str) -> re.Pattern[str]:
-    return re.compile(rf"<({tags})(?:\s[^<>]*+)?>(.*?)(?:</\1>|\Z)", re.IGNORECASE | re.DOTALL)
-
-
-def _element_contents(text: str, tags: str) -> list[str]:
-    """Return the content of each element that has one of the tags, which are joined by |."""
-    return [found[2] for found in _element(tags).finditer(text)]
 
 
 _EXPECTED_CORPUS = (
@@ -281,25 +263,18 @@ _EXPECTED_CORPUS = (
 
 def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
     """Stream the documents of one file, each with its line or row."""
-    for line, entry in _document_entries(file, field_map.id_field):
-        try:
-            yield line, field_map.record(entry)
-        except BadValue as fault:
-            raise file.error(line, str(fault)) from None
-
-
-def _document_entries(file: TextFile, id_field: str | None) -> Entries:
-    """Stream the fields of each document, whatever the file's format."""
-    roles = ROLES | ({"id": (plain_name(id_field),)} if id_field else {})
+    roles = _ROLES | ({"id": (plain_name(field_map.id_field),)} if field_map.id_field else {})
     formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
-        [
-            (is_parquet, frame_rows),
-            (is_trec_sgml, trec_documents),
-            (is_json, stream_objects),
-        ],
+        [(is_parquet, frame_rows), (is_trec_sgml, _trec_documents), (is_json, stream_objects)],
         otherwise=partial(table_entries, roles=roles, needs="id", expected=_EXPECTED_CORPUS),
     )
     entries = formats.reader_for(file)(file)
     start = list(islice(entries, 1))
     entries = chain(start, entries)
-    return without_envelopes(entries, file) if start and is_dump(start[0][1]) else entries
+    if start and (_bulk_action(start[0][1]) or _documents_in(start[0][1]) is not None):
+        entries = _without_envelopes(entries, file)
+    for line, entry in entries:
+        try:
+            yield line, field_map.record(entry)
+        except BadValue as fault:
+            raise file.error(line, str(fault)) from None

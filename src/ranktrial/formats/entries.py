@@ -16,8 +16,6 @@ from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 
 _SAMPLE_ROWS = 200
-
-
 Entries = Iterator[tuple[int, Json]]
 """Objects with named fields, each with its line or row."""
 
@@ -103,7 +101,6 @@ def is_plain_lines(file: TextFile, roles: Roles) -> bool:
 
 
 def plain_lines(file: TextFile) -> Iterator[tuple[int, str]]:
-    """Yield each line's number and text."""
     for number, line in data_lines(_tabs_between_cells(file, file.lines())):
         text = line.strip()
         if "\t" in text:
@@ -137,7 +134,7 @@ def is_quepid_table(file: TextFile) -> bool:
     return any(map(_QUEPID_HEADER.match, file.head()[:20_000].split("\n")[: limits.HEADER_LINES]))
 
 
-def quepid_rows(file: TextFile) -> Iterator[tuple[int, Json]]:
+def quepid_rows(file: TextFile) -> Entries:
     """Yield only Quepid's own columns. The documents' fields follow them, and may have any name."""
     table = sniff_table(file, _QUEPID_TABLE)
     if table.separator == ",":

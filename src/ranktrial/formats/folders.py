@@ -16,17 +16,12 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
 
 
-class FolderListing(NamedTuple):
-    paths: list[str]
-    """The files' paths from the root, sorted, with forward slashes."""
-    skipped: dict[str, list[str]]
-    """The folders that were skipped, by the reason."""
+def list_files(
+    root: Path, takes_file: Callable[[str], bool], enters_folder: Callable[[str], bool]
+) -> tuple[list[str], dict[str, list[str]]]:
+    """Return the sorted files under a folder, and the folders that were skipped for each reason.
 
-
-def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Callable[[str], bool]) -> FolderListing:
-    """List the files under a folder. Linked folders are followed, but no file is listed twice through one.
-
-    Both tests are given a path from the root.
+    All paths start at the root. Linked folders are followed, but no file is listed twice through one.
     """
     if not root.is_dir():
         raise InputError(f"{root}: no such folder. Check the path; it is read from {Path.cwd()}.")
@@ -54,7 +49,7 @@ def list_files(root: Path, takes_file: Callable[[str], bool], enters_folder: Cal
                 path = (base / name).as_posix()
                 if takes_file(path) and found.setdefault(real / name, path) != path:
                     skip(top, "a link to what is read already")
-    return FolderListing(sorted(found.values()), skipped)
+    return sorted(found.values()), skipped
 
 
 def matches(path: str, globs: Sequence[str]) -> bool:
@@ -85,7 +80,8 @@ _COPY_SUFFIX = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNOREC
 _ARMOURED_KEY = re.compile(
     r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-{4,}(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})", re.DOTALL
 )
-_OTHER_KEYS = {
+_KEYS_BY_SIGN = {
+    "PRIVATE KEY": _ARMOURED_KEY,
     "PuTTY-User-Key-File-": re.compile(r"Private-Lines: \d"),
     "AGE-SECRET-KEY-1": re.compile(r"AGE-SECRET-KEY-1[0-9A-Z]{50}"),
     # A kubeconfig holds an armoured key in base64. These spell "PRIVATE KEY-" from each of the three offsets.
@@ -94,8 +90,7 @@ _OTHER_KEYS = {
 
 
 def holds_private_key(text: str) -> bool:
-    patterns = {"PRIVATE KEY": _ARMOURED_KEY, **_OTHER_KEYS}
-    return any(sign in text and pattern.search(text) for sign, pattern in patterns.items())
+    return any(sign in text and pattern.search(text) for sign, pattern in _KEYS_BY_SIGN.items())
 
 
 def has_private_name(name: str, is_folder: bool) -> bool:
@@ -198,8 +193,10 @@ def exact_text(data: bytes, encoding: str | None = None) -> str:
     try:
         text = data.decode("utf-16" if is_utf16(data) else "utf-8")
     except UnicodeDecodeError:
-        if b"\0" in data or not encoding:
-            raise BadValue("binary" if b"\0" in data else NOT_UTF8) from None
+        if b"\0" in data:
+            raise BadValue("binary") from None
+        if not encoding:
+            raise BadValue(NOT_UTF8) from None
         try:
             text = data.decode(encoding)
         except UnicodeError:

@@ -39,15 +39,8 @@ from ranktrial.formats.text_file import (
 )
 
 _ARCHIVE_ERRORS = (
-    EOFError,
-    OSError,
-    zlib.error,
-    lzma.LZMAError,
-    zipfile.BadZipFile,
-    tarfile.TarError,
-    RuntimeError,
-    ValueError,
-)
+    EOFError, OSError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError,
+)  # fmt: skip
 _OFFICE_MEMBERS = {"[Content_Types].xml", "META-INF/manifest.xml"}
 _NOT_DATA = re.compile(r"\.(?!\.$).*|__macosx|_success|(readme|licen[cs]e)(\.(md|txt|rst|html))?", re.IGNORECASE)
 
@@ -157,8 +150,6 @@ class _StrictTarInfo(tarfile.TarInfo):
 
 
 class _ChunkStream(io.RawIOBase):
-    """A readable stream over an iterator of bytes."""
-
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._held = chunks, io.BytesIO()
 
@@ -180,8 +171,7 @@ def first_sheet(file: TextFile) -> TextFile:
     if not any(name.startswith("xl/workbook") and name.endswith(".xml") for name in member_names(file)):
         raise file.error(None, "it is an office document, but no .xlsx workbook. Save it as that, or as CSV.")
     try:
-        with warnings.catch_warnings(), file.path.open("rb") as stream:
-            warnings.simplefilter("ignore")  # openpyxl warns of styles and the like that it drops.
+        with warnings.catch_warnings(action="ignore"), file.path.open("rb") as stream:  # openpyxl warns of styles.
             with closing(load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
                 visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
                 filled = [sheet for sheet in visible if any(_sheet_rows(sheet, set()))]
@@ -332,7 +322,6 @@ class FormatTable(Generic[Source, Reader]):
     otherwise: Reader
 
     def reader_for(self, source: Source) -> Reader:
-        """Return the reader of the first format whose test the source passes."""
         return next((reader for test, reader in self.formats if test(source)), self.otherwise)
 
 
@@ -343,7 +332,13 @@ def is_parquet(file: TextFile) -> bool:
 def open_input(path: PathLike, encoding: str | None = None) -> TextFile:
     """Open a user's file, taking it out of any archive, workbook or pasted request."""
     file = TextFile(path, encoding)
-    return unwrapped(_only_member(file) if is_archive(file) else file)
+    if is_archive(file):
+        names = list(filter(is_data, member_names(file)))
+        if len(names) != 1:
+            found = counted(len(names), "file") + (f" ({some_of(names, 3)})" if names else "")
+            raise file.error(None, f"the archive holds {found}, and one is needed here. Unpack it, and name that.")
+        [(_, file)] = opened_members(file, names)
+    return unwrapped(file)
 
 
 def unwrapped(file: TextFile) -> TextFile:
@@ -358,12 +353,3 @@ def unwrapped(file: TextFile) -> TextFile:
     first = b"".join(islice(blocks, 2)).decode()
     request = pasted_request(first)
     return file.derived(chain([(request.body if request else first).encode()], blocks))
-
-
-def _only_member(archive: TextFile) -> TextFile:
-    names = list(filter(is_data, member_names(archive)))
-    if len(names) != 1:
-        found = counted(len(names), "file") + (f" ({some_of(names, 3)})" if names else "")
-        raise archive.error(None, f"the archive holds {found}, and one is needed here. Unpack it, and name that.")
-    [(_, member)] = opened_members(archive, names)
-    return member

@@ -19,7 +19,7 @@ from ranktrial.formats.text_file import TextFile, count_lines
 
 _JSON_START = re.compile(r'\s*(?:\{\s*(?:["\'}]|$)|\[\s*(?:[{\[\]]|$))')
 _STRING = re.compile(r'"(?>[^"\\]++|\\.)*+"?', re.DOTALL)
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_VALUE_START = re.compile(r"[^\s,]")
 _OBJECTS = msgspec.json.Decoder(dict)
 _DEPTH_STEP = np.zeros(256, np.int8)
 _DEPTH_STEP[list(b"[{")], _DEPTH_STEP[list(b"]}")] = 1, -1
@@ -79,9 +79,8 @@ def read_values(file: TextFile) -> list[tuple[int, Any]]:
 
 
 def _next_value_start(text: str, position: int) -> int:
-    """Return the position after any white space and commas."""
-    match = _BETWEEN_VALUES.match(text, position)
-    return match.end() if match else position
+    found = _VALUE_START.search(text, position)
+    return found.start() if found else len(text)
 
 
 def stream_objects(file: TextFile) -> Iterator[tuple[int, Json]]:
@@ -154,8 +153,7 @@ def _stream_values(file: TextFile, in_array: bool) -> Iterator[tuple[int, Any]]:
         try:
             value, position = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            is_syntax_error = isinstance(error, json.JSONDecodeError)
-            if ended or not is_syntax_error or len(text) - start > limits.RECORD_BYTES:
+            if ended or not isinstance(error, json.JSONDecodeError) or len(text) - start > limits.RECORD_BYTES:
                 if isinstance(error, json.JSONDecodeError) and not ended and "\n" not in text[error.pos :]:
                     raise file.too_long(line, limits.RECORD_BYTES) from None
                 raise _broken_json(file, line - text.count("\n", 0, start), error) from None

@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from ranktrial.core.labels import HUMAN
@@ -18,25 +19,25 @@ from ranktrial.formats.inputs import FormatTable
 from ranktrial.formats.json_files import hits_in
 from ranktrial.formats.label_collector import LabelCollector
 
-ANSWER = "referenceAnswer"
+_ANSWER = "referenceAnswer"
 # The Workbench splits a query at its first #, but people do search for "c#net" and "size #10".
 _TEXT_AND_ANSWER = re.compile(r"([^#]*[^#\s]{2}|[^#]*[^#\s\w])#([^#\s].*)|([^#]+)#(\{.*\})", re.DOTALL)
 
 
-def records_with(value: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
-    """Return the Workbench records that have `key`: the value itself, or the hits of a reply to GET."""
+def _workbench_records(value: Mapping[str, Any], key: str) -> list[Mapping[str, Any]]:
+    """Return the records that have `key`: the value itself, or the hits of a reply to GET."""
     found = [hit.get("_source") for hit in hits_in(value) or ()]
     return [one for one in (value, *found) if isinstance(one, Mapping) and isinstance(one.get(key), list | dict)]
 
 
-def only_record(records: list[Mapping[str, Any]], origin: Origin) -> Mapping[str, Any]:
+def _only_record(records: list[Mapping[str, Any]], origin: Origin) -> Mapping[str, Any]:
     if len(records) > 1:
         names = some_of(record.get("name") for record in records)
         raise origin.error(None, f"the reply holds {len(records)} sets ({names}). Fetch one of them by its id.")
     return records[0]
 
 
-def text_and_fields(key: Any, origin: Origin) -> tuple[Any, Json]:
+def _text_and_fields(key: Any, origin: Origin) -> tuple[Any, Json]:
     """Split a query that the Workbench stored as `text#answer` or `text#{fields}`."""
     joined = _TEXT_AND_ANSWER.fullmatch(key) if isinstance(key, str) else None
     if not joined:
@@ -47,43 +48,36 @@ def text_and_fields(key: Any, origin: Origin) -> tuple[Any, Json]:
         if isinstance(fields, dict):
             return text, fields
     origin.warn("where a query has a # within a word, what follows was read as its reference answer.")
-    return text, {ANSWER: rest}
+    return text, {_ANSWER: rest}
 
 
 def whole_key(query: Query) -> str | None:
     """Return the Workbench's `text#answer` from which the query was split, if it was."""
-    return f"{query.text}#{query.fields[ANSWER]}" if ANSWER in query.fields else None
+    return f"{query.text}#{query.fields[_ANSWER]}" if _ANSWER in query.fields else None
 
 
 def query_set_rows(value: Mapping[str, Any], origin: Origin) -> list[Any] | None:
     """Return a row for each query of a Workbench query set, or None if the value is not one."""
-    records = records_with(value, "querySetQueries")
+    records = _workbench_records(value, "querySetQueries")
     if not records:
         return None
     rows = []
-    for entry in only_record(records, origin)["querySetQueries"]:
+    for entry in _only_record(records, origin)["querySetQueries"]:
         fields = dict(entry) if isinstance(entry, dict) else {"queryText": entry}
         key, custom = fields.pop("queryText", None), fields.pop("customFields", None)
-        text, joined = (key, {}) if fields or custom is not None else text_and_fields(key, origin)
+        text, joined = (key, {}) if fields or custom is not None else _text_and_fields(key, origin)
         others = {**joined, **fields, **(custom if isinstance(custom, dict) else {})}
         rows.append({"text": text, "metadata": others} if others else {"text": text})
     return rows
 
 
-_RATINGS_KEY = "judgmentRatings"
-
-
-def is_judgment_list(export: Mapping[str, Any]) -> bool:
-    return bool(records_with(export, _RATINGS_KEY))
-
-
-def read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add a judgment list of the Search Relevance Workbench, as it is imported or as GET returns it."""
-    record = only_record(records_with(export, _RATINGS_KEY), collector.origin)
+    record = _only_record(_workbench_records(export, "judgmentRatings"), collector.origin)
     if record.get("type") == "LLM_JUDGMENT" and collector.source == HUMAN:
         collector.origin.warn("a model gave these labels. Give it as --model-qrels or dataset.model_qrels to say so.")
-    listed = list(collector.children(record, _RATINGS_KEY))
-    split = {str(one.get("query")): text_and_fields(one.get("query"), collector.origin) for _, one in listed}
+    listed = list(collector.children(record, "judgmentRatings"))
+    split = {str(one.get("query")): _text_and_fields(one.get("query"), collector.origin) for _, one in listed}
     uses = Counter(str(text) for text, _ in split.values())
     for place, judged in listed:
         key = str(judged.get("query"))
@@ -94,11 +88,7 @@ def read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) -> 
                 collector.add(at, qid, rating.get("docId"), rating.get("rating"))
 
 
-def is_quepid_book(export: Mapping[str, Any]) -> bool:
-    return isinstance(export.get("query_doc_pairs"), list)
-
-
-def read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add each pair of a Quepid book with the mean of its judges' ratings."""
     for place, pair in collector.children(export, "query_doc_pairs"):
         qid = collector.query(place, pair.get("query_text"))
@@ -107,14 +97,14 @@ def read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> No
         collector.add_mean(place, qid, pair.get("doc_id"), ratings)
 
 
-def is_quepid_case(export: Mapping[str, Any]) -> bool:
+def _is_quepid_case(export: Mapping[str, Any]) -> bool:
     """Return whether the export is a Quepid case. RRE's file has `queries` too, but with placeholders."""
     queries = export.get("queries")
     first = queries[0] if isinstance(queries, list) and queries else None
     return isinstance(first, dict) and "placeholders" not in first and ("query_text" in first or "query" in first)
 
 
-def read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def _read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add the ratings of a Quepid case, of its ratings export or of a snapshot."""
     for place, query in collector.children(export, "queries"):
         qid = collector.query(place, query.get("query_text", query.get("query")))
@@ -135,19 +125,14 @@ _KEYED_BY_FIELD = re.compile(r"match(_phrase|_phrase_prefix|_bool_prefix)?|term|
 _TEXT_KEYS = ("query", "query_text", "model_text")
 
 
-def is_rank_eval(export: Mapping[str, Any]) -> bool:
-    return isinstance(export.get("requests"), list)
-
-
-def read_rank_eval(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def _read_rank_eval(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add a _rank_eval body's ratings. Each request has a template's params, or a search written out."""
     ambiguous = []
     for place, request in collector.children(export, "requests"):
         qid, params, body = request.get("id"), request.get("params"), request.get("request")
         if isinstance(params, dict) and params:
-            collector.query(
-                place, query_text_among(params, collector.reading.query_param, collector, place), qid, params
-            )
+            text = _query_text_among(params, collector.reading.query_param, collector, place)
+            collector.query(place, text, qid, params)
         elif isinstance(body, dict):
             texts = list(dict.fromkeys(_searched_texts(body)))
             collector.query(place, max(texts, key=len, default=qid), qid, {"request": body})
@@ -179,7 +164,7 @@ def _searched_texts(node: Any) -> Iterator[str]:
             yield from _searched_texts(value)
 
 
-def query_text_among(params: Json, query_param: str | None, collector: LabelCollector, place: str) -> Any:
+def _query_text_among(params: Json, query_param: str | None, collector: LabelCollector, place: str) -> Any:
     """Return the param that is the query's text: the one that the user named, or else the only one."""
     if query_param is None and len(params) > 1:
         raise collector.error(
@@ -196,17 +181,15 @@ def query_text_among(params: Json, query_param: str | None, collector: LabelColl
 _RRE_LEVELS = ("topics", "query_groups", "queries")
 
 
-def is_rre(export: Mapping[str, Any]) -> bool:
+def _is_rre(export: Mapping[str, Any]) -> bool:
     return any(isinstance(export.get(level), list) for level in _RRE_LEVELS) or "relevant_documents" in export
 
 
-def read_rre(export: Mapping[str, Any], collector: LabelCollector) -> None:
-    """Add the ratings file of Rated Ranking Evaluator, which Quepid writes too."""
-    _read_rre_node(export, collector, "", {}, None)
+def _read_rre(node: Mapping[str, Any], collector: LabelCollector, place: str, names: Json, inherited: Any) -> None:
+    """Add the queries under a node of Rated Ranking Evaluator's ratings, which Quepid writes too.
 
-
-def _read_rre_node(node: Mapping[str, Any], collector: LabelCollector, place: str, names: Json, inherited: Any) -> None:
-    """Add the queries under a node. They inherit its relevant documents, and its `names` become their fields."""
+    They inherit its relevant documents, and its `names` become their fields.
+    """
     relevant, query_param = node.get("relevant_documents", inherited), collector.reading.query_param
     level = next((level for level in _RRE_LEVELS if level in node), None)
     if level:
@@ -214,7 +197,7 @@ def _read_rre_node(node: Mapping[str, Any], collector: LabelCollector, place: st
         for at, child in collector.children(node, level, place):
             name = child.get("name") or child.get("description")
             child_names = names | {name_field: name} if name_field and name else names
-            _read_rre_node(child, collector, at, child_names, relevant)
+            _read_rre(child, collector, at, child_names, relevant)
         return
     place = place or "top level"
     placeholders = node.get("placeholders")
@@ -223,7 +206,7 @@ def _read_rre_node(node: Mapping[str, Any], collector: LabelCollector, place: st
     params = {name.lstrip("$"): value for name, value in placeholders.items()}
     usual_param = "query" if "query" in params else None
     text_param = query_param.lstrip("$") if query_param else usual_param
-    text = query_text_among(params, text_param, collector, place)
+    text = _query_text_among(params, text_param, collector, place)
     others = {name: value for name, value in params.items() if value is not text}
     # The same words under other placeholders are another query.
     qid = collector.query(place, text, " | ".join(map(str, params.values())) if others else None, names | others)
@@ -253,11 +236,11 @@ def read_nested(value: Mapping[Any, Any], collector: LabelCollector) -> None:
     _add_by_query(value, collector)
 
 
-def is_llama_index(export: Mapping[str, Any]) -> bool:
+def _is_llama_index(export: Mapping[str, Any]) -> bool:
     return all(isinstance(export.get(key), Mapping) for key in ("queries", "relevant_docs"))
 
 
-def read_llama_index(export: Mapping[str, Any], collector: LabelCollector) -> None:
+def _read_llama_index(export: Mapping[str, Any], collector: LabelCollector) -> None:
     for qid, text in export["queries"].items():
         collector.query(f"query '{qid}'", text, qid)
     _add_by_query(export["relevant_docs"], collector)
@@ -274,12 +257,12 @@ def _add_by_query(by_query: Mapping[Any, Any], collector: LabelCollector) -> Non
 
 _EXPORTS = FormatTable[Mapping[str, Any], Callable[[Mapping[str, Any], LabelCollector], None] | None](
     [
-        (is_judgment_list, read_judgment_list),
-        (is_quepid_book, read_quepid_book),
-        (is_quepid_case, read_quepid_case),
-        (is_rank_eval, read_rank_eval),
-        (is_llama_index, read_llama_index),
-        (is_rre, read_rre),
+        (lambda export: bool(_workbench_records(export, "judgmentRatings")), _read_judgment_list),
+        (lambda export: isinstance(export.get("query_doc_pairs"), list), _read_quepid_book),
+        (_is_quepid_case, _read_quepid_case),
+        (lambda export: isinstance(export.get("requests"), list), _read_rank_eval),
+        (_is_llama_index, _read_llama_index),
+        (_is_rre, partial(_read_rre, place="", names={}, inherited=None)),
     ],
     otherwise=None,
 )
@@ -290,6 +273,5 @@ def is_export(value: Mapping[str, Any]) -> bool:
 
 
 def read_export(export: Mapping[str, Any], collector: LabelCollector) -> None:
-    """Add the queries and labels of a judgment tool's export to the collector."""
     if read := _EXPORTS.reader_for(export):
         read(export, collector)

@@ -44,6 +44,9 @@ from ranktrial.runtime.work import batched
 if TYPE_CHECKING:
     import polars as pl
 
+_Place = int | str
+"""A place is a line or row number, or a path into a JSON document."""
+
 
 @dataclass(frozen=True)
 class LabelFile:
@@ -78,15 +81,14 @@ class LabelCollector:
         self.origin, self.reading = origin, reading
         self.is_id_lists = False
         self._label_map = {word.strip().casefold(): grade for word, grade in reading.label_map.items()}
-        self._column = NumberColumn[int | str](())
+        self._column = NumberColumn[_Place](())
         self.source = source
         self.queries: dict[str, Query] = {}
         self._indexes: dict[str, dict[str, str]] = {}
         self._merger = LabelMerger(reading.conflicts)
-        self._first_places: dict[tuple[object, ...], int | str] = {}
+        self._first_places: dict[tuple[object, ...], _Place] = {}
 
-    def error(self, place: int | str, message: str) -> InputError:
-        """Return an error at a line or row number, or at a path into a JSON document."""
+    def error(self, place: _Place, message: str) -> InputError:
         if isinstance(place, int):
             return self.origin.error(place, message)
         return self.origin.error(None, f"{place}: {message}")
@@ -112,7 +114,7 @@ class LabelCollector:
         if words:
             raise self._unknown_words(first_places[words[0]], words)
 
-    def grade(self, place: int | str, label: Any) -> float:
+    def grade(self, place: _Place, label: Any) -> float:
         """Return a label as a number, through the label map if that has it."""
         if self._label_map:
             word = str(label).strip().casefold().removesuffix(".0")
@@ -129,7 +131,7 @@ class LabelCollector:
         word = label.strip().casefold() if isinstance(label, str) else ""
         return word[:1].isalpha() and word not in ("nan", "inf", *self._label_map)
 
-    def _unknown_words(self, place: int | str, words: list[str]) -> InputError:
+    def _unknown_words(self, place: _Place, words: list[str]) -> InputError:
         others = f", nor are {some_of(words[1:])}" if len(words) > 1 else ""
         return self.error(
             place,
@@ -137,13 +139,13 @@ class LabelCollector:
             "--label-map WORD=GRADE or dataset.label_map.",
         )
 
-    def add_mean(self, place: int | str, qid: Any, doc: Any, ratings: Iterable[Any]) -> None:
+    def add_mean(self, place: _Place, qid: Any, doc: Any, ratings: Iterable[Any]) -> None:
         """Add the mean of several raters' ratings of one pair. Empty ones do not count."""
         grades = [self.grade(place, rating) for rating in ratings if rating not in (None, "")]
         if grades:
             self._add(place, qid, doc, sum(grades) / len(grades))
 
-    def query(self, place: int | str, text: Any, qid: Any = None, fields: Mapping[str, Any] | None = None) -> str:
+    def query(self, place: _Place, text: Any, qid: Any = None, fields: Mapping[str, Any] | None = None) -> str:
         """Record a query's text, and return its id, which is made from the text if it has none."""
         try:
             text = identifier(text, "query's text").strip()
@@ -156,19 +158,13 @@ class LabelCollector:
         return key
 
     def add(
-        self, place: int | str, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
+        self, place: _Place, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
         """Add one label. `row` may hold its `source`, and a model's `reason` and `top_grade`."""
         self._add(place, qid, doc, self.grade(place, label), index, row)
 
     def _add(
-        self,
-        place: int | str,
-        qid: Any,
-        doc: Any,
-        grade: float,
-        index: Any = None,
-        row: Mapping[str, Any] | None = None,
+        self, place: _Place, qid: Any, doc: Any, grade: float, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
         source = source_named(row.get("source"), self.source) if row else self.source
         try:
@@ -188,9 +184,8 @@ class LabelCollector:
                 self._merger.add(*pair, grade, source)
         except LabelConflict as conflict:
             there = f"on {self.origin.unit} {first}" if isinstance(first, int) else f"at {first}"
-            raise self.error(
-                place, conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
-            ) from None
+            message = conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
+            raise self.error(place, message) from None
 
     def grade_of(self, qid: str, doc: str) -> float:
         return self._merger.labels.qrels[qid][doc]
@@ -212,12 +207,8 @@ class LabelCollector:
 
 def _model_grade(grade: float, source: str, row: Mapping[str, Any]) -> ModelGrade:
     reason, top = row.get("reason"), str(row.get("top_grade"))
-    return ModelGrade(
-        grade,
-        source,
-        reason if isinstance(reason, str) else "",
-        float(top.replace(",", ".")) if is_number(top) else None,
-    )
+    top_grade = float(top.replace(",", ".")) if is_number(top) else None
+    return ModelGrade(grade, source, reason if isinstance(reason, str) else "", top_grade)
 
 
 BLOCK_BYTES = limits.MIB

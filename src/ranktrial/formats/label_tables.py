@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote
 
 from ranktrial.core.labels import HUMAN, Qrels
 from ranktrial.core.records import as_list
-from ranktrial.errors import InputError, shorten, some_of
+from ranktrial.errors import shorten, some_of
 from ranktrial.formats.cells import (
     DOC_ID,
     LABEL,
@@ -113,7 +113,6 @@ QRELS_TABLE = TableKind(
 
 
 def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
-    """Add the ratings of Quepid's detailed export."""
     rows = list(quepid_rows(file))
     if rows and "rating" not in rows[0][1]:
         raise file.error(None, f"it is a snapshot, which has no ratings. {SWAPPED}")
@@ -164,7 +163,6 @@ def _is_bare(table: DelimitedFile) -> bool:
 
 
 def _checked_rows(table: DelimitedFile) -> _TableRows:
-    """Return all rows, each checked to have every column."""
     rows = list(table.rows())
     for line, row in rows:
         # Quepid writes a query that has no rating as a single cell.
@@ -207,26 +205,20 @@ def _read_raters(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
     if "rank" in find_roles(header, RUN_TABLE.roles):
         raise table.file.error(table.first_line - 1, f"its columns are {some_of(header, 12)}. {SWAPPED}")
     others = {index: {row[index] for _, row in rows} - {""} for index in range(len(header)) if index not in at.values()}
-    raters = [index for index, given in others.items() if any(_is_rating(cell, words) for cell in given)]
+    raters = [
+        index
+        for index, given in others.items()
+        if any(is_number(cell.partition("|")[0]) or cell.casefold() in words for cell in given)
+    ]
     if at.keys() != {"text", "doc"} or not raters:
-        raise _no_label_error(table)
+        cause = f"none of its columns ({some_of(header, 12)}) is a label"
+        raise table.file.error(table.first_line - 1, f"{cause}. Name one rating, label or relevance.")
     collector.survey((line, row[index]) for line, row in rows for index in raters if "|" not in row[index])
     for line, row in rows:
         ratings = (rating for index in raters for rating in row[index].split("|"))
         collector.add_mean(line, collector.query(line, row[at["text"]]), row[at["doc"]], ratings)
     names = some_of(header[index] for index in raters)
     table.file.warn(f"no column is named rating, so {names} were read as raters. A pair takes their mean.")
-
-
-def _is_rating(cell: str, words: set[str]) -> bool:
-    return is_number(cell.partition("|")[0]) or cell.casefold() in words
-
-
-def _no_label_error(table: DelimitedFile) -> InputError:
-    return table.file.error(
-        table.first_line - 1,
-        f"none of its columns ({some_of(table.header or (), 12)}) is a label. Name one rating, label or relevance.",
-    )
 
 
 def _refuse_other_shapes(table: DelimitedFile, rows: _TableRows, conflicts: str) -> None:
@@ -345,7 +337,6 @@ def read_ranklib(file: TextFile, collector: LabelCollector) -> None:
 
 
 def qrels_lines(qrels: Qrels) -> Iterator[str]:
-    """Yield the labels as the lines of a TREC qrels file."""
     for qid, labels in qrels.items():
         for doc, label in labels.items():
             yield f"{escape_id(qid)}\t0\t{escape_id(doc)}\t{int(label) if label.is_integer() else label}\n"

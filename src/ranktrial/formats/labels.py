@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ranktrial.core.labels import GRADES, HUMAN
 from ranktrial.core.records import Json
@@ -52,22 +52,9 @@ class QrelsReader:
         file = open_input(self.source, self.reading.encoding) if is_path else self.source
         if not isinstance(file, TextFile):
             return _read_value(self.source, LabelCollector(Origin("the qrels"), self.reading, self.by))
-        read = _LABEL_FILES.reader_for(file)
-        labels = read(file, LabelCollector(file, self.reading, self.by))
+        collector = LabelCollector(file, self.reading, self.by)
+        labels = _LABEL_FILES.reader_for(file)(file, collector) or collector.collected()
         return replace(labels, origin=file.as_input())
-
-
-_LabelReader = Callable[[Any, LabelCollector], LabelFile]
-
-
-def _collecting(add_labels: Callable[[Any, LabelCollector], None]) -> _LabelReader:
-    """Make a reader from a function that adds labels to a collector."""
-
-    def read(source: Any, collector: LabelCollector) -> LabelFile:
-        add_labels(source, collector)
-        return collector.collected()
-
-    return read
 
 
 def _read_json(file: TextFile, collector: LabelCollector) -> LabelFile:
@@ -77,10 +64,25 @@ def _read_json(file: TextFile, collector: LabelCollector) -> LabelFile:
 
 def _read_value(value: Any, collector: LabelCollector) -> LabelFile:
     """Read a JSON file's only value, or an object from Python."""
-    if isinstance(value, Mapping):
-        return _LABEL_OBJECTS.reader_for(value)(value, collector)
-    rows = list(frame_rows(value, collector.origin))
-    return _read_any_rows(rows, LabelCollector(collector.origin.by_row(), collector.reading, collector.source))
+    origin = collector.origin
+    if not isinstance(value, Mapping):
+        rows = list(frame_rows(value, origin))
+        return _read_any_rows(rows, LabelCollector(origin.by_row(), collector.reading, collector.source))
+    if QUESTIONS_KEY in value:
+        return parse_questions(value, origin)
+    if RESULTS_KEY in value or "mteb_model_meta" in value:
+        raise origin.error(None, f"it holds search results. {SWAPPED}")
+    if is_export(value):
+        read_export(value, collector)
+    elif _wraps_quote_rows(value):
+        return _read_value(rows_in(value), collector)
+    elif "querySetQueries" in value or hits_in(value) is not None:
+        raise origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
+    elif is_nested(value):
+        read_nested(value, collector)
+    else:
+        return _read_any_rows([(1, value)], collector)
+    return collector.collected()
 
 
 def _read_any_rows(rows: Rows, collector: LabelCollector) -> LabelFile:
@@ -99,35 +101,17 @@ def _wraps_quote_rows(value: Mapping[Any, Any]) -> bool:
     return bool(rows) and _is_quote_row(rows[0])
 
 
-def _refuse_results(_value: Mapping[Any, Any], collector: LabelCollector) -> NoReturn:
-    raise collector.origin.error(None, f"it holds search results. {SWAPPED}")
-
-
-def _refuse_unrated_record(value: Mapping[Any, Any], collector: LabelCollector) -> NoReturn:
-    raise collector.origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
-
-
-_LABEL_FILES = FormatTable[TextFile, _LabelReader](
+# A reader that returns nothing has added its labels to the collector.
+_LABEL_FILES = FormatTable[TextFile, Callable[[TextFile, LabelCollector], LabelFile | None]](
     [
         (is_parquet, lambda file, collector: _read_any_rows(list(frame_rows(file)), collector)),
         (is_json, _read_json),
         (lambda file: holds_quotes(header_in(file)), lambda file, _: parse_quote_rows(question_rows(file), file)),
-        (is_ranklib, _collecting(read_ranklib)),
-        (is_quepid_table, _collecting(read_quepid_table)),
-        (has_list_header, _collecting(lambda file, collector: read_rows(table_rows(file), collector))),
+        (is_ranklib, read_ranklib),
+        (is_quepid_table, read_quepid_table),
+        (has_list_header, lambda file, collector: read_rows(table_rows(file), collector)),
     ],
-    otherwise=_collecting(read_table),
-)
-_LABEL_OBJECTS = FormatTable[Mapping[Any, Any], _LabelReader](
-    [
-        (lambda value: QUESTIONS_KEY in value, lambda value, collector: parse_questions(value, collector.origin)),
-        (lambda value: RESULTS_KEY in value or "mteb_model_meta" in value, _refuse_results),
-        (is_export, _collecting(read_export)),
-        (_wraps_quote_rows, lambda value, collector: _read_value(rows_in(value), collector)),
-        (lambda value: "querySetQueries" in value or hits_in(value) is not None, _refuse_unrated_record),
-        (is_nested, _collecting(read_nested)),
-    ],
-    otherwise=lambda value, collector: _read_any_rows([(1, value)], collector),
+    otherwise=read_table,
 )
 
 
@@ -173,22 +157,20 @@ def _can_read_labels(file: TextFile, reading: Reading) -> bool:
     return True
 
 
+_FORMULA = re.compile(r"\s*[-=+@]")
+
+
 def spreadsheet_csv(rows: Iterable[Iterable[object]], separator: str = ",") -> str:
     """Return rows as CSV that a spreadsheet opens without running any cell as a formula."""
-    return "".join(_csv_line(row, separator) for row in rows)
-
-
-def _csv_line(row: Iterable[object], separator: str) -> str:
-    text = io.StringIO()
-    cells = [_spreadsheet_safe(cell) if isinstance(cell, str) else cell for cell in row]
-    # csv quotes a lone carriage return only if its own line end has one. Unquoted, it would start a new row.
-    csv.writer(text, delimiter=separator, lineterminator="\r\n").writerow(cells)
-    return text.getvalue().removesuffix("\r\n") + "\n"
-
-
-def _spreadsheet_safe(text: str) -> str:
-    """Put a space before what a spreadsheet would run as a formula, as Quepid does."""
-    return " " + text if text.lstrip().startswith(("=", "+", "-", "@")) else text
+    lines = []
+    for row in rows:
+        # As in Quepid, a space goes before what would be a formula.
+        cells = [f" {cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row]
+        text = io.StringIO()
+        # csv quotes a lone carriage return only if its own line end has one. Unquoted, it would start a new row.
+        csv.writer(text, delimiter=separator, lineterminator="\r\n").writerow(cells)
+        lines.append(text.getvalue().removesuffix("\r\n") + "\n")
+    return "".join(lines)
 
 
 PICTURE, ROW, DRAW, SKIPPED = "picture", "row", "draw", "skipped"

@@ -31,11 +31,6 @@ def first_tags(text: str) -> list[str]:
     return [name.lower() for name in _TAG.findall(text, start, start + 4000)]
 
 
-def is_html(text: str) -> bool:
-    declared = re.match(r"\s*<!doctype html", text, re.IGNORECASE)
-    return bool(declared) or first_tags(text)[:1] in (["html"], ["head"], ["body"])
-
-
 class _TextCollector:
     """An lxml target that collects a page's words. lxml then builds no tree, and so has no limit on depth."""
 
@@ -115,13 +110,12 @@ _UNEXPECTED_STARTS = {
 
 def what_it_is(start: str) -> str | None:
     """Describe an unexpected kind of file from its start, for an error. Return None if it may be a table."""
-    if is_html(start):
-        return "an HTML page"
     tags = first_tags(start)
+    if re.match(r"\s*<!doctype html", start, re.IGNORECASE) or tags[:1] in (["html"], ["head"], ["body"]):
+        return "an HTML page"
     if len(tags) > 1:
         if {"top", "topic"} & set(tags[:2]):
             return "TREC topics"
         return "TREC documents" if "docno" in tags else f"XML or SGML that starts with <{tags[0]}>"
-    return next(
-        (what for pattern, what in _UNEXPECTED_STARTS.items() if re.match(pattern, start.lstrip()[:4000])), None
-    )
+    start = start.lstrip()[:4000]
+    return next((what for pattern, what in _UNEXPECTED_STARTS.items() if re.match(pattern, start)), None)

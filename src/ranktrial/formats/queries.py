@@ -43,10 +43,10 @@ from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.text_file import TextFile
 
 ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
-CHOOSE_FIELD = "dataset.query_field or --query-field"
+_CHOOSE_FIELD = "dataset.query_field or --query-field"
 
 
-def roles_with(text_field: str | None) -> dict[str, tuple[str, ...]]:
+def _roles_with(text_field: str | None) -> dict[str, tuple[str, ...]]:
     """Return the roles of a query's fields, with `text_field` as the text if the user named one."""
     return ROLES | ({"text": (plain_name(text_field),)} if text_field else {})
 
@@ -79,7 +79,7 @@ def _parse_query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
     """Return an entry's query, and whether the entry gave its id."""
     fields = dict(entry) if isinstance(entry, Mapping) else {}
     names = list(fields)
-    given = {role: fields.pop(name) for role, name in names_by_role(names, roles_with(text_field)).items()}
+    given = {role: fields.pop(name) for role, name in names_by_role(names, _roles_with(text_field)).items()}
     if isinstance(given.get("vector"), Mapping):
         terms = given.pop("vector")
         fields[TERMS_FIELD] = term_weights(terms)
@@ -89,7 +89,7 @@ def _parse_query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
         if text_field:
             raise BadValue(f"no field is named '{text_field}'. {did_you_mean(text_field, map(str, names))}")
         found = some_of(names, 12)
-        raise BadValue(f"no field is named text, query or question (found: {found}). Name one with {CHOOSE_FIELD}.")
+        raise BadValue(f"no field is named text, query or question (found: {found}). Name one with {_CHOOSE_FIELD}.")
     text = identifier(given["text"], "query's text")
     qid = query_key(identifier(given["id"], "query id")) if "id" in given else id_from_text(text)
     if isinstance(fields.get("metadata"), Mapping):  # BEIR keeps its extra fields there.
@@ -106,19 +106,19 @@ _TOPIC_FIELD_NAMES = {"num": "id", "number": "id", "docno": "id", "desc": "descr
 _TOPIC_TEXT_FIELDS = ("query", "title", "text", "question", "summary", "description")
 
 
-def is_topics(file: TextFile) -> bool:
+def _is_topics(file: TextFile) -> bool:
     tags = first_tags(file.head())
     return not {"top", "topic", "query"}.isdisjoint(tags[:3]) or tags[:2] == ["doc", "docno"]
 
 
-def is_numbered_lines(file: TextFile) -> bool:
+def _is_numbered_lines(file: TextFile) -> bool:
     """Return whether the lines are `number:text`, as in the Million Query track, and not times of day."""
     found = [_NUMBERED_LINE.fullmatch(line.strip()) for line in sampled_lines(file)]
     worded = [one for one in found if one and not one[2][:2].isdecimal()]
     return all(found) and 1 < len(found) < 2 * len(worded)
 
 
-def numbered_entries(file: TextFile) -> Iterator[tuple[int, Json]]:
+def _numbered_entries(file: TextFile) -> Entries:
     for line, text in plain_lines(file):
         found = _NUMBERED_LINE.fullmatch(text)
         if found is None:
@@ -126,7 +126,7 @@ def numbered_entries(file: TextFile) -> Iterator[tuple[int, Json]]:
         yield line, {"id": found[1], "text": found[2]}
 
 
-def topic_entries(file: TextFile, text_field: str | None) -> Iterator[tuple[int, Json]]:
+def _topic_entries(file: TextFile, text_field: str | None) -> Entries:
     """Yield the fields of each TREC topic. `text_field` may be a tag's short name, such as desc."""
     sgml = next((tag for tag in first_tags(file.head())[:3] if tag in ("top", "doc")), None)
     topics = list(_sgml_topics(file, sgml) if sgml else _xml_topics(file))
@@ -145,7 +145,7 @@ def topic_entries(file: TextFile, text_field: str | None) -> Iterator[tuple[int,
             yield line, fields
 
 
-def _sgml_topics(file: TextFile, outer: str) -> Iterator[tuple[int, Json]]:
+def _sgml_topics(file: TextFile, outer: str) -> Entries:
     """Yield the topics of classic SGML, in which a field runs to the next tag, whether or not it is closed."""
     text, line, counted_to = file.whole(limits.RECORD_BYTES), 1, 0
     starts = [found.start() for found in re.finditer(rf"<{outer}[\s>]", text, re.IGNORECASE)]
@@ -163,10 +163,10 @@ def _sgml_topics(file: TextFile, outer: str) -> Iterator[tuple[int, Json]]:
                 name = untagged if closes else _TOPIC_FIELD_NAMES.get(bare_tag, bare_tag)
             if words := " ".join(html.unescape(content).split()):
                 fields[name] = f"{fields[name]} {words}" if name in fields else _FIELD_CAPTION.sub("", words)
-        yield line, dict(fields)
+        yield line, fields
 
 
-def _xml_topics(file: TextFile) -> Iterator[tuple[int, Json]]:
+def _xml_topics(file: TextFile) -> Entries:
     root = read_xml(file)
     for topic in list(root.iter("{*}topic")) or root.iter("{*}query"):
         fields: Json = {_TOPIC_FIELD_NAMES.get(name, name): value for name, value in topic.attrib.items()}
@@ -185,7 +185,7 @@ def _joined_text(*texts: Any) -> str:
 
 _EXPECTED_QUERIES = (
     "a query on each line, 'id<TAB>text' lines, TREC topics, a judgment tool's export, or JSON Lines or a table "
-    f"with a field named text, query or question ({CHOOSE_FIELD} names another)"
+    f"with a field named text, query or question ({_CHOOSE_FIELD} names another)"
 )
 
 
@@ -206,12 +206,12 @@ def read_queries(file: TextFile, reading: Reading = AS_IT_COMES) -> list[Query]:
 
 def query_entries(file: TextFile, text_field: str | None = None) -> Entries:
     """Stream the fields of each query, whatever the file's format."""
-    roles = roles_with(text_field)
+    roles = _roles_with(text_field)
     formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
         [
             (is_parquet, frame_rows),
-            (is_topics, partial(topic_entries, text_field=text_field)),
-            (is_numbered_lines, numbered_entries),
+            (_is_topics, partial(_topic_entries, text_field=text_field)),
+            (_is_numbered_lines, _numbered_entries),
             (is_json, stream_objects),
             (partial(is_plain_lines, roles=roles), _plain_entries),
         ],
@@ -302,7 +302,6 @@ WRITTEN_KEYS = ("id", "text")
 
 
 def query_lines(queries: Iterable[Query]) -> Iterator[str]:
-    """Yield the queries as the JSON Lines that a job stores."""
     encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
     for query in queries:
         extra = {name: value for name, value in query.fields.items() if name not in WRITTEN_KEYS}

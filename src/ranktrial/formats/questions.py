@@ -50,16 +50,8 @@ REFERENCE = ("reference", "groundtruth", "groundtruths", "referenceanswer", "exp
 RETRIEVED_TEXTS = ("retrievedcontexts", "retrievedsources", "retrievalcontext", "retrievedchunks")
 _QUOTES = ("quotes", "referencecontexts", "groundtruthcontexts", "references")
 _QUOTE = (
-    "quote",
-    "quote1",
-    *_QUOTES,
-    "referencecontext",
-    "groundtruthcontext",
-    "evidence",
-    "excerpt",
-    "snippet",
-    "passage",
-)
+    "quote", "quote1", *_QUOTES, "referencecontext", "groundtruthcontext", "evidence", "excerpt", "snippet", "passage",
+)  # fmt: skip
 _CONTEXT = ("contexts", "context")
 _QUESTION_ROLES = {
     "id": ROLES["id"],
@@ -76,7 +68,7 @@ _LIST_COLUMNS = {*_QUOTES, *_CONTEXT, "files", "answers", "groundtruths"}
 _NOT_QUERY_FIELDS = {*RETRIEVED_TEXTS, *_CONTEXT, "answer", "response", "firstcharacterindex", "lastcharacterindex"}
 
 
-def columns_of(names: Sequence[Any]) -> dict[str, Any]:
+def _columns_of(names: Sequence[Any]) -> dict[str, Any]:
     """Return the columns' names by role. Beside a reference and an answer, bare contexts are search results."""
     plain = set(map(plain_name, names))
     has_results = not plain.isdisjoint(["answer", "response"]) and not plain.isdisjoint(REFERENCE)
@@ -87,7 +79,7 @@ def columns_of(names: Sequence[Any]) -> dict[str, Any]:
 def holds_quotes(names: Iterable[Any]) -> bool:
     """Return whether a label file with these columns holds quotes or answers, and not graded documents."""
     names = list(names)
-    columns = columns_of(names)
+    columns = _columns_of(names)
     grades_documents = find_roles(names, {"any": (*LABEL, "score", "answers", *RELEVANT)})
     has_ids = "quote" not in columns and find_roles(names, {"any": DOC_ID})
     return "question" in columns and not (grades_documents or has_ids or columns.keys().isdisjoint(_LABEL_ROLES))
@@ -104,7 +96,7 @@ def header_in(file: TextFile) -> list[str]:
     Below the first line it must name the question too, since it might be a row otherwise.
     """
     for index, cells in enumerate(top_rows(file)):
-        columns = columns_of(cells)
+        columns = _columns_of(cells)
         if len(cells) > 1 and not columns.keys().isdisjoint(_LABEL_ROLES) and (index == 0 or "question" in columns):
             return cells
     return []
@@ -115,7 +107,7 @@ def question_rows(file: TextFile) -> list[tuple[int, Json]]:
     header = header_in(file)
     if not header:
         return list(query_entries(file))
-    if "question" not in columns_of(header):
+    if "question" not in _columns_of(header):
         raise _no_question_error(header, file)
     return list(read_entries(file, _QUESTION_ROLES, "question", "a header that names the question and its quote"))
 
@@ -135,7 +127,7 @@ def parse_quote_rows(rows: Sequence[tuple[int, Any]], origin: Origin) -> LabelFi
         if not isinstance(row, Mapping):
             raise origin.error(line, "expected an object with a question. Fix or remove it.")
     names = list(dict.fromkeys(name for _, row in rows for name in row))
-    columns = columns_of(names)
+    columns = _columns_of(names)
     if "question" not in columns:
         raise _no_question_error(names, origin)
     own = [name for role, name in columns.items() if role != "ragas"]
@@ -169,10 +161,9 @@ def _add_quote_row(
     sources = [text for text in map(text_in, cells("source")) if text]
     named = [source_named(text, "") for text in sources]
     writers = [source for source in named if source.partition(":")[0] in (HUMAN, MODEL)]
-    source_files = [] if writers else sources
-    files = [text_in(name) for name in cells("file")] if "file" in columns else list(source_files)
+    files = list(filter(None, map(text_in, cells("file")))) if "file" in columns or writers else sources
     quotes = list(filter(None, map(quote_of, [*cells("quote"), *map(row.get, more_quotes)])))
-    given = _with_files(quotes, list(filter(None, files)))
+    given = _with_files(quotes, files)
     labels.spans[qid] = list(dict.fromkeys([*labels.spans.get(qid, ()), *(TrueSpan(given=quote) for quote in given)]))
     answers = filter(None, map(text_in, cells("answer")))
     labels.answers[qid] = list(dict.fromkeys([*labels.answers.get(qid, ()), *answers]))

@@ -130,7 +130,12 @@ def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Lim
     elif RESULTS_KEY not in content:
         raise origin.error(None, f"it holds questions. Expected {_EXPECTED_RESULTS}. Are the files in the right order?")
     else:
-        _check_k(content, k, faults)
+        try:
+            if k is not None and (stated := number(content.get("k", k), "k")) > k:
+                message = f"its k is {content['k']}, over --k {k}. Retrieve fewer, or raise --k."
+                faults.add("", message, "--k", int(stated))
+        except BadValue as bad_k:
+            faults.add("", bad_k)
         entries = faults.entries(content, RESULTS_KEY)
     for qid, entry in entries:
         sources = entry.get("retrieved_sources", entry.get("retrieved_contexts", [] if need_answers else None))
@@ -152,42 +157,23 @@ def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Lim
     return results
 
 
-def _check_k(results: Mapping[str, Any], k: int | None, faults: SpanFaults) -> None:
-    """Note a fault if the results state a larger k than is allowed."""
-    if k is None:
-        return
-    try:
-        stated = number(results.get("k", k), "k")
-    except BadValue as fault:
-        faults.add("", fault)
-        return
-    if stated > k:
-        faults.add("", f"its k is {results['k']}, over --k {k}. Retrieve fewer, or raise --k.", "--k", int(stated))
-
-
 def _source_ids(sources: Iterable[tuple[str, Any]], longest: int | None, faults: SpanFaults) -> Iterator[str]:
     for place, source in sources:
         try:
-            doc, length = _id_and_length(source)
+            if has_offsets(source) or not isinstance(source, str | Mapping):
+                span = parse_span(source)
+                doc, length = span.id, span.length
+            elif (quote := quote_of(source)) and quote.text is not None:
+                doc, length = quote.id, len(quote.text)
+            else:
+                raise BadValue("expected a text, or file_path, first_character_index and last_character_index.")
         except BadValue as fault:
             faults.add(place, fault)
             continue
         if longest is not None and length > longest:
-            too_long = (
-                f"the span has {length} characters, over --max-context-length {longest}. Shorten it, or raise that."
-            )
-            faults.add(place, too_long, "--max-context-length", length)
+            cause = f"the span has {length} characters, over --max-context-length {longest}"
+            faults.add(place, f"{cause}. Shorten it, or raise that.", "--max-context-length", length)
         yield doc
-
-
-def _id_and_length(source: Any) -> tuple[str, int]:
-    if has_offsets(source) or not isinstance(source, str | Mapping):
-        span = parse_span(source)
-        return span.id, span.length
-    quote = quote_of(source)
-    if quote is None or quote.text is None:
-        raise BadValue("expected a text, or file_path, first_character_index and last_character_index.")
-    return quote.id, len(quote.text)
 
 
 def _wrong_fields_error(names: list[Any], origin: Origin) -> InputError:
@@ -220,12 +206,8 @@ def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
 
 def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Query], k: int) -> Json:
     """Return each question's first `k` spans in the format that `read_results` reads."""
-    results = [
-        {
-            "question_id": q.id,
-            "question_str": q.text,
-            "retrieved_sources": list(map(source_json, retrieved[q.id][:k])),
-        }
-        for q in queries
-    ]
+    results = []
+    for query in queries:
+        sources = list(map(source_json, retrieved[query.id][:k]))
+        results.append({"question_id": query.id, "question_str": query.text, "retrieved_sources": sources})
     return {"k": k, RESULTS_KEY: results}

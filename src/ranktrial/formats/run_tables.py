@@ -33,7 +33,6 @@ from ranktrial.formats.text_file import TextFile
 if TYPE_CHECKING:
     import polars as pl
 
-
 _FEW_BYTES = 300_000
 """Up to this size, parsing line by line is quicker than importing Polars."""
 
@@ -238,9 +237,8 @@ class ParsedHits:
     def groups(self, first: int, end: int) -> "ParsedHits":
         """Return the groups from number `first` up to, but not including, number `end`."""
         offsets = self.offsets()
-        return self._selected(
-            self.qids[first:end], self.lengths[first:end], slice(int(offsets[first]), int(offsets[end]))
-        )
+        rows = slice(int(offsets[first]), int(offsets[end]))
+        return self._selected(self.qids[first:end], self.lengths[first:end], rows)
 
     def sorted_by(self, *keys: Floats) -> "ParsedHits":
         """Sort the hits of each group by the first key, and break ties by the next."""
@@ -285,7 +283,11 @@ class RunParser:
         return replace(self, number_columns=columns)
 
     def parse(self, first_line: int, block: bytes) -> ParsedHits:
-        hits = _parse_block(self, first_line, block)
+        first_line, block = past_header(self.table, first_line, block)
+        is_bulk = is_worth_polars(block) and not self.number_columns
+        hits = _parse_tidy(self.table, first_line, block) if is_bulk else None
+        if hits is None:
+            hits = _parse_each_line(self, first_line, block)
         if self.is_ours or not has_no_break_space("".join(hits.qids)):
             return hits
         return replace(hits, qids=list(map(query_key, hits.qids)))
@@ -307,30 +309,18 @@ def _refuse_two_marks(lines: dict[str, int], origin: Origin) -> None:
         raise origin.error(second, f"the numbers mix points and commas (line {first}). Use points only.")
 
 
-def _parse_block(parser: RunParser, first_line: int, block: bytes) -> ParsedHits:
-    first_line, block = past_header(parser.table, first_line, block)
-    if is_worth_polars(block) and not parser.number_columns:
-        for is_strict in (True, False):
-            hits = _parse_tidy(parser.table, first_line, block, is_strict)
-            if hits is not None:
-                return hits
-    return _parse_each_line(parser, first_line, block)
-
-
-def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes, is_strict: bool) -> ParsedHits | None:
-    """Parse a block in bulk, or return None if it is not tidy.
-
-    The strict attempt also requires whole ranks and single separators, which parse faster.
-    """
+def _parse_tidy(table: DelimitedFile, first_line: int, block: bytes) -> ParsedHits | None:
+    """Parse a block in bulk, or return None if it is not tidy."""
     import polars as pl
 
-    types = {"rank": pl.UInt32 if is_strict else pl.Float64, "score": pl.Float64}
-    frame = tidy_frame(table, block, types, respace=not is_strict)
-    if frame is None:
-        return None
-    lines = pl.Series("line", np.arange(first_line, first_line + len(frame)))
-    hits = ParsedHits.from_frame(frame.hstack([lines]))
-    return hits if all(np.isfinite(values).all() for values in hits.numbers.values()) else None
+    # Whole ranks and single separators are tried first, since they parse faster.
+    for rank_type, respace in ((pl.UInt32, False), (pl.Float64, True)):
+        frame = tidy_frame(table, block, {"rank": rank_type, "score": pl.Float64}, respace)
+        if frame is not None:
+            lines = pl.Series("line", np.arange(first_line, first_line + len(frame)))
+            hits = ParsedHits.from_frame(frame.hstack([lines]))
+            return hits if all(np.isfinite(values).all() for values in hits.numbers.values()) else None
+    return None
 
 
 def _parse_each_line(parser: RunParser, first_line: int, block: bytes) -> ParsedHits:
@@ -342,11 +332,8 @@ def _parse_each_line(parser: RunParser, first_line: int, block: bytes) -> Parsed
         # Extra cells at the end are taken for a tag with spaces in it.
         if at.get("tag") == table.width - 1 and len(cells) > table.width:
             if is_number(cells[table.width - 1]):
-                shown = shorten(" ".join(cells), 60)
-                raise table.file.error(
-                    line,
-                    f"the columns of {shown!r} look shifted by a space in an id. Separate them with tabs.",
-                )
+                cause = f"the columns of {shorten(' '.join(cells), 60)!r} look shifted by a space in an id"
+                raise table.file.error(line, f"{cause}. Separate them with tabs.")
             del cells[table.width :]
         table.check_width(line, cells)
         texts = {role: cells[at[role]] for role in numeric}

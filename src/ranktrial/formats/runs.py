@@ -1,7 +1,7 @@
 """Reading a run from a file in any format, another tool's export, a nested dict or a data frame."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -29,36 +29,21 @@ from ranktrial.formats.run_tables import (
 from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY
 from ranktrial.formats.text_file import TextFile
 
-Rankings = Mapping[Any, Any]
+_Rankings = Mapping[Any, Any]
 """Either {query: {document: score}} or {query: [document, ...]}, not yet checked."""
 
 
-def unwrapped_run(value: Rankings, origin: Origin) -> Rankings:
-    """Return the rankings inside MTEB's predictions or a Quepid snapshot. Anything else is returned as it is."""
-    try:
-        return _TOOL_FORMATS.reader_for(value)(value)
-    except BadValue as fault:
-        raise origin.error(None, str(fault)) from None
-
-
-def _is_mteb(value: Rankings) -> bool:
-    return "mteb_model_meta" in value
-
-
-def _mteb_rankings(value: Rankings) -> Rankings:
+def _mteb_rankings(value: _Rankings, origin: Origin) -> _Rankings:
     subsets = {name: splits for name, splits in value.items() if name != "mteb_model_meta" and isinstance(splits, dict)}
     runs = {f"{name}/{split}": run for name, splits in subsets.items() for split, run in splits.items()}
     run = next(iter(runs.values()), None)
     if len(runs) != 1 or not isinstance(run, dict):
-        raise BadValue(f"it holds MTEB's predictions for {some_of(runs) or 'nothing'}. Keep one subset and split.")
+        found = some_of(runs) or "nothing"
+        raise origin.error(None, f"it holds MTEB's predictions for {found}. Keep one subset and split.")
     return run
 
 
-def _is_snapshot(value: Rankings) -> bool:
-    return isinstance(value.get("docs"), dict) and isinstance(value.get("queries"), list)
-
-
-def _snapshot_rankings(value: Rankings) -> Rankings:
+def _snapshot_rankings(value: _Rankings, origin: Origin) -> _Rankings:
     """Return the hits of a Quepid snapshot, without the documents that it lists after them for being rated."""
     rankings = {}
     try:
@@ -67,17 +52,14 @@ def _snapshot_rankings(value: Rankings) -> Rankings:
             if key in value["docs"]:
                 qid = id_from_text(identifier(query["query_text"], "query's text").strip())
                 rankings[qid] = [doc["id"] for doc in value["docs"][key] if not doc.get("rated_only")]
+    except BadValue as fault:
+        raise origin.error(None, str(fault)) from None
     except (AttributeError, KeyError, TypeError):
-        raise BadValue("expected a snapshot's queries, and its docs by query id. Export it again.") from None
+        raise origin.error(None, "expected a snapshot's queries, and its docs by query id. Export it again.") from None
     return rankings
 
 
-_TOOL_FORMATS = FormatTable[Rankings, Callable[[Rankings], Rankings]](
-    [(_is_mteb, _mteb_rankings), (_is_snapshot, _snapshot_rankings)], otherwise=lambda rankings: rankings
-)
-
-
-def quepid_table_run(file: TextFile) -> Rankings:
+def _quepid_table_run(file: TextFile) -> _Rankings:
     """Return the rankings of a CSV export from Quepid. One with no positions lists the hits in order."""
     rows = list(quepid_rows(file))
     snapshots = dict.fromkeys((row.get("snapshot"), row.get("time")) for _, row in rows)
@@ -99,11 +81,6 @@ def quepid_table_run(file: TextFile) -> Rankings:
             "documents after the hits: keep the cutoffs within its page size, or give the snapshot's JSON."
         )
     return {qid: list(dict.fromkeys(docs)) for qid, docs in ranked.items()}
-
-
-def listed_run(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Rankings:
-    """Return the rankings of rows that each hold a query and a list of ids."""
-    return {query.id: ids for _, query, ids in listed_ids(rows, column, origin)}
 
 
 T = TypeVar("T")
@@ -133,27 +110,16 @@ class RunReader:
             return self._map_lines(self.file, consume)
         return [consume(read_whole(self, self.file))]
 
-    def _read_parquet(self, file: TextFile) -> Run:
-        return self._from_rows(frame_rows(file), file)
-
     def _read_json(self, file: TextFile) -> Run:
         values = read_values(file)
-        if len(values) > 1:
-            return self._from_rows(values, file)
-        return self._from_memory(values[0][1], file)
-
-    def _read_quepid_table(self, file: TextFile) -> Run:
-        return self._from_rankings(quepid_table_run(file), file)
-
-    def _read_id_lists(self, file: TextFile) -> Run:
-        return self._from_rows(table_rows(file), file)
+        return self._from_rows(values, file) if len(values) > 1 else self._from_memory(values[0][1], file)
 
     _FORMATS = FormatTable[TextFile, Callable[["RunReader", TextFile], Run] | None](
         [
-            (is_parquet, _read_parquet),
+            (is_parquet, lambda self, file: self._from_rows(frame_rows(file), file)),
             (is_json, _read_json),
-            (is_quepid_table, _read_quepid_table),
-            (has_list_header, _read_id_lists),
+            (is_quepid_table, lambda self, file: self._from_rankings(_quepid_table_run(file), file)),
+            (has_list_header, lambda self, file: self._from_rows(table_rows(file), file)),
         ],
         otherwise=None,  # Any other file has a hit on each line, and is streamed.
     )
@@ -183,7 +149,11 @@ class RunReader:
             return self._from_rag_results(value, origin)
         if list_column(value, RETRIEVED):
             return self._from_rows([(1, value)], origin)
-        return self._from_rankings(unwrapped_run(value, origin), origin)
+        if "mteb_model_meta" in value:
+            value = _mteb_rankings(value, origin)
+        elif isinstance(value.get("docs"), dict) and isinstance(value.get("queries"), list):
+            value = _snapshot_rankings(value, origin)
+        return self._from_rankings(value, origin)
 
     def _from_rag_results(self, value: Mapping[str, Any], origin: Origin) -> Run:
         self.can_list_empty = True
@@ -194,7 +164,7 @@ class RunReader:
             )
         return results.run
 
-    def _from_rankings(self, rankings: Rankings, origin: Origin) -> Run:
+    def _from_rankings(self, rankings: _Rankings, origin: Origin) -> Run:
         self.can_list_empty = True
         if _holds_labels(rankings):
             raise origin.error(None, "this holds judgments, not a run. Are the run and the qrels swapped?")
@@ -239,7 +209,8 @@ class RunReader:
         names = list(start[0][1]) if start and isinstance(start[0][1], Mapping) else []
         column = list_column(names, RETRIEVED)
         if column is not None:
-            return self._from_rankings(listed_run([*start, *rows], column, origin), origin)
+            rankings = {query.id: ids for _, query, ids in listed_ids([*start, *rows], column, origin)}
+            return self._from_rankings(rankings, origin)
         keys = names_by_role(names, RUN_TABLE.roles)
         numeric = [role for role in NUMERIC_ROLES if role in keys]
         cells: list[tuple[Any, ...]] = []
@@ -270,7 +241,7 @@ class RunReader:
         return run
 
 
-def _holds_labels(rankings: Rankings) -> bool:
+def _holds_labels(rankings: _Rankings) -> bool:
     """Return whether what was given as rankings is RAG questions or the export of a judgment tool."""
     if QUESTIONS_KEY in rankings:
         return True

@@ -116,14 +116,15 @@ def _written_list(cell: str) -> list[Any]:
     raise BadValue(f'{shorten(cell, 60)!r} is no whole list. Was the cell cut short? Write it like ["a", "b"].')
 
 
-def quote_of(item: Any, file: str | None = None) -> Quote | None:
+def quote_of(item: Any) -> Quote | None:
     """Return the quote in a text, or in an object with a text and maybe a file. With neither, return None."""
+    file = None
     if isinstance(item, Mapping):
         fields = {**(item["metadata"] if isinstance(item.get("metadata"), Mapping) else {}), **item}
         found = {role: text_in(fields[name]) for role, name in names_by_role(fields, _QUOTE_OBJECT_ROLES).items()}
         if not found:
             raise BadValue(f"{shorten(ascii(item), 60)} has no text. Give a string, or an object with 'text'.")
-        item, file = found.get("text"), found.get("file") or file
+        item, file = found.get("text"), found.get("file")
     text = _HOP_MARKER.sub("", text_in(item) or "") or None
     return Quote(text, file) if text or file else None
 

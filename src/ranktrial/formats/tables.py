@@ -20,7 +20,7 @@ _OPENS_QUOTE = re.compile(rf'{_WHOLE_CELLS}"{_IN_QUOTES}')
 _KEEPS_QUOTE_OPEN = re.compile(rf'{_IN_QUOTES}(?:"\t{_WHOLE_CELLS}"{_IN_QUOTES})?')
 
 
-def quoted_groups(lines: Iterable[str]) -> Iterator[list[str]]:
+def _quoted_groups(lines: Iterable[str]) -> Iterator[list[str]]:
     """Group tab-separated lines: each is alone, or with the lines over which its quoted cell continues."""
     rest, put_back = iter(lines), deque[str]()
 
@@ -34,13 +34,13 @@ def quoted_groups(lines: Iterable[str]) -> Iterator[list[str]]:
             group.append(more)
             size += len(more)
             is_open = _KEEPS_QUOTE_OPEN.fullmatch(more) is not None
-        if len(group) > 1 and (is_open or csv_cells(group) is None):
+        if len(group) > 1 and (is_open or _csv_cells(group) is None):
             put_back.extendleft(reversed(group[1:]))
             del group[1:]
         yield group
 
 
-def csv_cells(group: list[str]) -> list[str] | None:
+def _csv_cells(group: list[str]) -> list[str] | None:
     """Parse tab-separated lines as one row. Return None if no CSV writer could have quoted them so."""
     csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.RECORD_BYTES))
     try:
@@ -50,7 +50,7 @@ def csv_cells(group: list[str]) -> list[str] | None:
     return [cell.strip() for cell in cells]
 
 
-def lines_like_rows(group: list[str], width: int) -> list[bool]:
+def _lines_like_rows(group: list[str], width: int) -> list[bool]:
     """Return, for each line that is not blank, whether it has the tabs of a whole row."""
     return [line.count("\t") >= width - 1 for line in group if line.strip()]
 
@@ -164,15 +164,13 @@ class DelimitedFile:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise self.file.too_long(number, limits.RECORD_BYTES) from None
-            raise self.file.error(
-                number,
-                f"broken CSV quoting ({error}). Put the whole cell in quotes, and double those inside it.",
-            ) from None
+            advice = "Put the whole cell in quotes, and double those inside it."
+            raise self.file.error(number, f"broken CSV quoting ({error}). {advice}") from None
 
     def _split_prose(self, lines: Iterable[str], number: int) -> Iterator[tuple[int, list[str]]]:
         """Split tab-separated text, whose quotes may be a CSV writer's or the text's own."""
         has_warned = False
-        for group in quoted_groups(lines):
+        for group in _quoted_groups(lines):
             if '"' not in group[0]:
                 yield number, [cell.strip() for cell in group[0].split("\t")]
                 number += 1
@@ -180,14 +178,14 @@ class DelimitedFile:
             if len(group) > 1 and limits.is_past_record_limit(group):
                 raise self.file.too_long(number, limits.RECORD_BYTES)
             is_one_row = _is_one_row(group, self) if len(group) > 1 else self.csv_quoting
-            if not has_warned and any(lines_like_rows(group[1:], self.width)):
+            if not has_warned and any(_lines_like_rows(group[1:], self.width)):
                 has_warned = True
                 read_as = "one cell" if is_one_row else "rows of their own"
                 self.file.warn(
                     f"a quote opens on line {number} and closes on line {number + len(group) - 1}, and lines like "
                     f"these were read as {read_as}. If that is wrong, give the file as JSON Lines."
                 )
-            cells = csv_cells(group) if is_one_row else None
+            cells = _csv_cells(group) if is_one_row else None
             if cells is not None:
                 yield number, cells
             else:
@@ -299,11 +297,11 @@ def _has_csv_quoting(table: DelimitedFile) -> bool:
         return False
     if all(line.startswith('"') for line in lines[:_SAMPLE_LINES] if line.strip()):
         return table.width > 1
-    groups = [group for group in quoted_groups(lines) if len(group) > 1]
-    return any(_is_one_row(group, table) and len(csv_cells(group) or ()) == table.width for group in groups)
+    groups = [group for group in _quoted_groups(lines) if len(group) > 1]
+    return any(_is_one_row(group, table) and len(_csv_cells(group) or ()) == table.width for group in groups)
 
 
 def _is_one_row(group: list[str], table: DelimitedFile) -> bool:
     """Return whether lines in quotes are one row. Between two stray quotes there would be only whole rows."""
     has_quoted_id = table.header is None and _QUOTED.fullmatch(group[0].partition("\t")[0]) is not None
-    return has_quoted_id or table.width == 1 or not all(lines_like_rows(group, table.width))
+    return has_quoted_id or table.width == 1 or not all(_lines_like_rows(group, table.width))

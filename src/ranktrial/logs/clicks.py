@@ -31,7 +31,7 @@ from ranktrial.logs.reading import (
 from ranktrial.runtime.spill import Spill
 from ranktrial.runtime.work import Progress
 
-DEEPEST = 1_000_000
+_DEEPEST = 1_000_000
 _CLICK_ROLES = {
     **SHARED_ROLES,
     "position": ("position", "rank", "ordinal", "pos", "eventattributespositionordinal", "avgposition"),
@@ -45,10 +45,14 @@ _EXPECTED_LOG = (
 )
 _BOOLEANS = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(("false", "f", "no", "n"), "0")
 _KIND = pl.col("kind")
-_POSITION = number_from_zero(pl.col("position")).add(0.5).floor().clip(upper_bound=DEEPEST).cast(pl.Int32)
+_POSITION = number_from_zero(pl.col("position")).add(0.5).floor().clip(upper_bound=_DEEPEST).cast(pl.Int32)
 
 
-class ClickLog:
+def _has_click_columns(roles: dict[str, int]) -> bool:
+    return {"query", "doc"} <= roles.keys() and not roles.keys().isdisjoint(["clicks", "action"])
+
+
+class _ClickLog:
     """One file of a click log, read as the events of single searches or as counts.
 
     Both kinds of row have `origin`, `query`, `doc` and `position`. The rows of one origin number their positions
@@ -127,12 +131,7 @@ class ClickLog:
         return rows.with_columns(folded_column(rows["query"]), origin=origin, position=_POSITION)
 
 
-def _has_click_columns(roles: dict[str, int]) -> bool:
-    return {"query", "doc"} <= roles.keys() and not roles.keys().isdisjoint(["clicks", "action"])
-
-
-NO_RANK = 0
-_EVENT_KIND = pl.col("kind")
+_NO_RANK = 0
 _TALLIES = pl.col("views", "seen", "clicks")
 
 
@@ -155,7 +154,7 @@ class Impressions:
     def read(self, files: Sequence[TextFile], click_actions: Collection[str], progress: Progress) -> None:
         with progress.task("Reading the log") as advance:
             for number, file in enumerate(files):
-                for rows in ClickLog(file, number, click_actions, self._dropped).frames():
+                for rows in _ClickLog(file, number, click_actions, self._dropped).frames():
                     self._from_zero.update(rows.filter(position=0)["origin"].unique())
                     (self._events if "search" in rows.columns else self._counts).add(rows)
                     advance(rows.height)
@@ -164,7 +163,7 @@ class Impressions:
                 self._add(self._hits_of_searches(self._with_texts(self._ranked(events))))
             for counts in self._counts.parts():
                 self.counted_views += float(counts["views"].sum())
-                self._add(self._ranked(counts).with_columns(pl.col("rank").fill_null(NO_RANK), seen="views"))
+                self._add(self._ranked(counts).with_columns(pl.col("rank").fill_null(_NO_RANK), seen="views"))
 
     def by_rank(self) -> pl.DataFrame:
         """Return `views`, `seen` and `clicks` for each `rank`, over the whole log."""
@@ -188,24 +187,22 @@ class Impressions:
     def _with_texts(self, events: pl.DataFrame) -> pl.DataFrame:
         """Give each event with no query text that of its search, unless the search's id was used for several texts."""
         texts = events.select("search", "query").drop_nulls().unique().unique("search", keep="none")
-        events = events.filter(_EVENT_KIND != ASKED).join(texts, on="search", how="left", suffix="_of_search")
+        events = events.filter(_KIND != ASKED).join(texts, on="search", how="left", suffix="_of_search")
         events = events.with_columns(query=pl.coalesce("query", "query_of_search").fill_null(""))
-        self._dropped.note(
-            "events whose query is empty or unknown", events.filter(_EVENT_KIND >= SHOWN, query="").height
-        )
+        self._dropped.note("events whose query is empty or unknown", events.filter(_KIND >= SHOWN, query="").height)
         return events.filter(pl.col("query") != "").with_columns(search=pl.struct("search", "query").hash())
 
     def _hits_of_searches(self, events: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each document of each search. The response's hits stand in if no impression was logged."""
-        events = events.filter((_EVENT_KIND != LISTED) | ~(_EVENT_KIND == SHOWN).any().over("search"))
-        is_click = _EVENT_KIND == CLICKED
+        events = events.filter((_KIND != LISTED) | ~(_KIND == SHOWN).any().over("search"))
+        is_click = _KIND == CLICKED
         hits = events.group_by("search", "doc").agg(
             pl.col("query").first(),
             # The rank of an impression wins over that of a click, which is pushed behind it for the minimum.
-            rank=(pl.col("rank") + is_click.cast(pl.Int32) * 2 * DEEPEST).min() % (2 * DEEPEST),
+            rank=(pl.col("rank") + is_click.cast(pl.Int32) * 2 * _DEEPEST).min() % (2 * _DEEPEST),
             clicks=pl.col("clicked").any(),
             is_shown=(~is_click).any(),
-            impression_events=(_EVENT_KIND == SHOWN).sum(),
+            impression_events=(_KIND == SHOWN).sum(),
             click_events=is_click.sum(),
         )
         repeats = sum(int((hits[name].clip(lower_bound=1) - 1).sum()) for name in ("impression_events", "click_events"))
@@ -283,11 +280,12 @@ class ClickLabeller:
                 "The log has only clicks, which would all get one label.",
                 "Add the hits that were shown and passed over.",
             )
-        self._unranked = float(ranks.filter(rank=NO_RANK)["views"].sum())
+        self._unranked = float(ranks.filter(rank=_NO_RANK)["views"].sum())
         self.model = settings.model or (COEC if impressions.counted_views > self._unranked else SDBN)
         default_grade = min(1.0, self._clicks / seen) if self.model == SDBN else 1.0
         self.prior_grade = default_grade if settings.prior_grade is None else settings.prior_grade
         self.prior_weight = _PRIOR_WEIGHTS[self.model] if settings.prior_weight is None else settings.prior_weight
+        self._has_prior = self.prior_grade * self.prior_weight > 0
         if self.model == SDBN and self.prior_grade > 1:
             raise InputError(f"The prior grade is {self.prior_grade:g}, and SDBN's grades end at 1. Give a click rate.")
         self._rates = ranks.select("rank", rate=(pl.col("clicks") / pl.col("views")).clip(0, 1).fill_nan(0))
@@ -342,15 +340,9 @@ class ClickLabeller:
             doc_id="doc",
             label=grade.round(10),  # Further digits would depend on the order of a sum.
             source=pl.lit(f"{CLICKS}:{self.model}"),
-            reason=pl.format(
-                "clicked {} of {} times {}", clicks, views, pl.lit("seen" if self.model == SDBN else "shown")
-            ),
+            reason=pl.format("clicked {} of {} times " + ("seen" if self.model == SDBN else "shown"), clicks, views),
         )
         return rows.sort("query", "label", "doc_id", descending=[False, True, False])
-
-    @property
-    def _has_prior(self) -> bool:
-        return self.prior_grade * self.prior_weight > 0
 
     def _no_labels_error(self, cause: str, fix: str) -> InputError:
         return InputError(" ".join([cause, *warnings_so_far(), *self.dropped.notes(), fix]))
@@ -367,7 +359,6 @@ class ClickLabeller:
         )
 
     def _warn_of_bias(self) -> None:
-        """Warn of what in the log or the model may skew the labels."""
         impressions = self._impressions
         if self._unranked:
             warn("Counts with no position cannot be corrected for it, so their labels favour the first hits.")

@@ -31,22 +31,14 @@ from ranktrial.logs.reading import (
 from ranktrial.runtime.spill import Spill
 from ranktrial.runtime.work import Advance, Progress
 
-_COUNT_NAMES = ("count", "searches", "searchcount", "querycount", "totalsearches", "totaluniquesearches", "doccount")
-QUERY_LOG_ROLES = {
+_COUNT_NAMES = (
+    "count", "searches", "searchcount", "querycount", "totalsearches", "totaluniquesearches", "doccount", "eventcount",
+    "frequency", "freq", "cnt", "n", "traffic", "volume", "weight", "impressions",
+)  # fmt: skip
+_QUERY_LOG_ROLES = {
     **SHARED_ROLES,
     "query": (*SHARED_ROLES["query"], "text", "topqueries", "key", "search"),
-    "count": (
-        *_COUNT_NAMES,
-        "eventcount",
-        "frequency",
-        "freq",
-        "cnt",
-        "n",
-        "traffic",
-        "volume",
-        "weight",
-        "impressions",
-    ),
+    "count": _COUNT_NAMES,
 }
 _EXPECTED_LOG = (
     "a query on each line (under the header query, if all begin with a number), UBI records, "
@@ -56,7 +48,7 @@ _SIGNS_OF_SINGLE_SEARCHES = {"column": ("userid", "clientid", "visitorid", *SHAR
 _LIKE_A_COUNT = re.compile(r"(?i)(?!.*(result|hit|found)).*((?<![a-z])count(?!r)|total|searches|sessions|users|views)")
 
 
-class QueryTables:
+class _QueryTables:
     """A reader of tables in which each row is one search, a count of searches, or one of a search's documents.
 
     A wrong guess at the count would skew every weighted figure, so it reports which column it took.
@@ -65,27 +57,12 @@ class QueryTables:
     def __init__(self, dropped: Dropped) -> None:
         self._dropped = dropped
         self.count_columns: list[str] = []
-        self._doubtful_counts: list[tuple[str, str, str]] = []
-        """Each has a file's name, its count column, and a column that suggests that the rows are single searches."""
-        self._possible_counts: list[tuple[str, list[str]]] = []
-        """Each has the name of a file with no count column, and the columns that may be one."""
-
-    def warn_of_guesses(self) -> None:
-        """Warn of each table whose count column may have been mistaken or overlooked."""
-        for name, count, sign in self._doubtful_counts:
-            warn(
-                f"{name} has {some_of([sign])}, as a log of single searches does, and "
-                f"{some_of([count])} was taken for the number of searches. If it counts results, rename it."
-            )
-        for name, columns in self._possible_counts:
-            warn(
-                f"{name}: each row was taken as one search. If a column counts the searches "
-                f"({some_of(columns, 8)}), name it count."
-            )
+        self.doubts: list[str] = []
+        """These warn of each table whose count column may have been mistaken or overlooked."""
 
     def frames(self, file: TextFile, number: int) -> Iterator[pl.DataFrame]:
         """Return frames of `query` with either `count` or `search`. `number` keeps each file's search ids apart."""
-        table = LogTable(file, QUERY_LOG_ROLES, lambda roles: "query" in roles, _EXPECTED_LOG, self._dropped)
+        table = LogTable(file, _QUERY_LOG_ROLES, lambda roles: "query" in roles, _EXPECTED_LOG, self._dropped)
         if "doc" not in table.roles:
             return self._with_counts(file, table) if "count" in table.roles else self._single_searches(file, table)
         ids = [role for role in ("search", "session") if role in table.roles]
@@ -99,7 +76,10 @@ class QueryTables:
         column = table.names[table.roles["count"]]
         self.count_columns.append(column)
         for at in find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES).values():
-            self._doubtful_counts.append((file.name, column, table.names[at]))
+            self.doubts.append(
+                f"{file.name} has {some_of([table.names[at]])}, as a log of single searches does, and "
+                f"{some_of([column])} was taken for the number of searches. If it counts results, rename it."
+            )
         unreadable = {"rows whose count cannot be read": pl.col("count").is_null()}
         for rows in table.frames():
             rows = self._dropped.without_faults(rows.with_columns(count=table.counts(rows, "count")), file, unreadable)
@@ -116,7 +96,10 @@ class QueryTables:
         if not suspects and not has_repeats:
             suspects = others
         if suspects:
-            self._possible_counts.append((file.name, suspects))
+            self.doubts.append(
+                f"{file.name}: each row was taken as one search. If a column counts the searches "
+                f"({some_of(suspects, 8)}), name it count."
+            )
 
 
 _COUNTED_LINES = (
@@ -130,7 +113,7 @@ _NO_TEXT = r"^[\s\x1c-\x1f]*$|^\((not set|not provided|other)\)$"
 _TOTAL = r"(?i)^\s*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|all)\s*:?\s*$"
 
 
-def count_queries(files: Sequence[TextFile], tables: QueryTables, dropped: Dropped, advance: Advance) -> pl.DataFrame:
+def _count_queries(files: Sequence[TextFile], tables: _QueryTables, dropped: Dropped, advance: Advance) -> pl.DataFrame:
     """Return each `query` as it was spelt, with its `count`."""
     running = _RunningCounts()
     with Spill("search") as searches:
@@ -155,15 +138,15 @@ class _RunningCounts:
     """The counts of queries so far, summed now and then so that memory follows the number of distinct ones."""
 
     def __init__(self) -> None:
-        self._query_frames = [pl.DataFrame(schema=_COUNTS_SCHEMA)]
+        self._frames = [pl.DataFrame(schema=_COUNTS_SCHEMA)]
 
     def add(self, rows: pl.DataFrame) -> None:
-        self._query_frames.append(rows)
-        if sum(frame.height for frame in self._query_frames) > 2 * self._query_frames[0].height + 200_000:
-            self._query_frames = [self.summed()]
+        self._frames.append(rows)
+        if sum(frame.height for frame in self._frames) > 2 * self._frames[0].height + 200_000:
+            self._frames = [self.summed()]
 
     def summed(self) -> pl.DataFrame:
-        return pl.concat(self._query_frames).group_by("query").sum()
+        return pl.concat(self._frames).group_by("query").sum()
 
 
 def _without_total_rows(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Iterator[pl.DataFrame]:
@@ -182,7 +165,7 @@ def _without_total_rows(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Ite
     yield queries
 
 
-def _query_frames(file: TextFile, number: int, tables: QueryTables, dropped: Dropped) -> Iterator[pl.DataFrame]:
+def _query_frames(file: TextFile, number: int, tables: _QueryTables, dropped: Dropped) -> Iterator[pl.DataFrame]:
     """Yield frames of `query` with either its `count` or the id of its `search`, which may repeat."""
     if is_ubi(file):
         for rows in ubi_frames(file, CLICK_ACTIONS, dropped):
@@ -191,7 +174,7 @@ def _query_frames(file: TextFile, number: int, tables: QueryTables, dropped: Dro
         dropped.actions.clear()  # Any action shows that its search took place, so none was left out.
     elif pattern := _count_pattern(file):
         yield from row_frames(_counted_queries(file, pattern, dropped), _COUNTS_SCHEMA)
-    elif is_plain_lines(file, QUERY_LOG_ROLES):
+    elif is_plain_lines(file, _QUERY_LOG_ROLES):
         yield from row_frames(((text, 1.0) for _, text in plain_lines(file)), _COUNTS_SCHEMA)
     else:
         yield from tables.frames(file, number)
@@ -237,15 +220,15 @@ def sample_queries(
     """Draw `size` distinct queries from the logs, in proportion to their traffic."""
     check_positive("size", size)
     dropped = Dropped()
-    tables = QueryTables(dropped)
+    tables = _QueryTables(dropped)
     with collecting() as of_files, progress.task("Reading the log") as advance:
         files = log_files(logs, encoding)
-        spellings = count_queries(files, tables, dropped, advance)
+        spellings = _count_queries(files, tables, dropped, advance)
     warn(*first_few(of_files))
     dropped.warn_of_faults()
     if not spellings.height:
         raise InputError(" ".join([f"{files[0].name} holds no query.", *warnings_so_far(), "Check the export."]))
-    tables.warn_of_guesses()
+    warn(*tables.doubts)
     queries = _merge_spellings(spellings)
     counts = queries["count"].to_numpy()
     chances = chances_of(counts, size)

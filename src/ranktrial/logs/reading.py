@@ -87,18 +87,16 @@ def log_files(logs: Sequence[PathLike], encoding: str | None) -> list[TextFile]:
     paths: dict[Path, PathLike] = {}
     for log in logs:
         folder = Path(log).expanduser()
-        for path in _data_files_in(folder) if folder.is_dir() else [log]:
+        found: Sequence[PathLike] = [log]
+        if folder.is_dir():
+            files = filter(Path.is_file, sorted(folder.rglob("*")))
+            found = [path for path in files if is_data(path.relative_to(folder).as_posix())]
+        for path in found:
             paths.setdefault(Path(path).expanduser().resolve(), path)
     if not paths:
         raise InputError(f"The folder {logs[0]} holds no log. Name a file.")
     parts = (part for path in paths.values() for part in _unpacked(TextFile(path, encoding)))
     return [first_sheet(part) if is_office_file(part) else part for part in parts]
-
-
-def _data_files_in(folder: Path) -> list[Path]:
-    return [
-        path for path in sorted(folder.rglob("*")) if path.is_file() and is_data(path.relative_to(folder).as_posix())
-    ]
 
 
 def _unpacked(file: TextFile) -> list[TextFile]:
@@ -111,7 +109,7 @@ def _unpacked(file: TextFile) -> list[TextFile]:
 
 
 T = TypeVar("T")
-BATCH_ROWS = 50_000
+_BATCH_ROWS = 50_000
 _BLOCK_BYTES = 1 << 22
 SHARED_ROLES = {
     "query": (*cells.QUERY_TEXT, "userquery", "searchquery", "searchterms", "keyword", "keywords", "term", "q"),
@@ -122,7 +120,7 @@ SHARED_ROLES = {
 _WITH_THOUSANDS = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
 
 
-def json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[Sequence[int], list[T]]]:
+def _json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[Sequence[int], list[T]]]:
     """Yield batches of line numbers and JSON values. Few logs are flawless, so a broken line is only counted."""
 
     def readable(entries: Iterable[tuple[int, Any]], read: Callable[[Any], T]) -> tuple[list[int], list[T]]:
@@ -138,7 +136,7 @@ def json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tu
     start = file.head().lstrip().split("\n", 2)[:2]
     has_object_lines = any(line.startswith("{") and line.rstrip().endswith("}") for line in start)
     if start[0].startswith("[") or not has_object_lines:
-        for batch in batched(stream_objects(file), BATCH_ROWS // 10):
+        for batch in batched(stream_objects(file), _BATCH_ROWS // 10):
             yield readable(batch, lambda value: msgspec.convert(value, kind))
         return
     decoder = msgspec.json.Decoder(kind)
@@ -152,22 +150,22 @@ def json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tu
         yield readable(((line, text) for line, text in numbered if text.strip()), decoder.decode)
 
 
-def first_keys(file: TextFile) -> list[str]:
+def _first_keys(file: TextFile) -> list[str]:
     """Return the keys of the objects in the file's first batch."""
-    _, rows = next(json_batches(file, dict, Dropped()), ((), []))
+    _, rows = next(_json_batches(file, dict, Dropped()), ((), []))
     return list(dict.fromkeys(key for row in rows for key in row))
 
 
-def text_column(values: list[Any]) -> pl.Series:
+def _text_column(values: list[Any]) -> pl.Series:
     """Return the values as a column of text, in which both 7 and 7.0 are "7"."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str} or kinds == {bool} or kinds == {int}:
         with suppress(TypeError, OverflowError, RuntimeError):  # A number may be too large for a column.
             return pl.Series(values).cast(pl.String)
-    return pl.Series(list(map(as_text, values)), dtype=pl.String)
+    return pl.Series(list(map(_as_text, values)), dtype=pl.String)
 
 
-def as_text(value: Any) -> str | None:
+def _as_text(value: Any) -> str | None:
     """Return a value as text, or None if it is missing or nested."""
     if value is None or isinstance(value, dict | list) or value != value:  # Only NaN differs from itself.
         return None
@@ -175,7 +173,7 @@ def as_text(value: Any) -> str | None:
 
 
 def row_frames(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> Iterator[pl.DataFrame]:
-    return (pl.DataFrame(batch, schema=schema, orient="row") for batch in batched(rows, BATCH_ROWS))
+    return (pl.DataFrame(batch, schema=schema, orient="row") for batch in batched(rows, _BATCH_ROWS))
 
 
 class LogTable:
@@ -188,7 +186,7 @@ class LogTable:
         if file.is_parquet:
             self.names = list(next(frame_rows(file), (0, {}))[1])
         elif is_json(file):
-            self.names = first_keys(file)
+            self.names = _first_keys(file)
         else:
             self.names = []
             with suppress(InputError):  # Its message would quote a line, which may hold people's ids.
@@ -209,11 +207,11 @@ class LogTable:
     def _from_objects(self) -> Iterator[pl.DataFrame]:
         file, names = self._file, {role: self.names[at] for role, at in self.roles.items()}
         if file.is_parquet:
-            rows = ((line, *(as_text(row[name]) for name in names.values())) for line, row in frame_rows(file))
+            rows = ((line, *(_as_text(row[name]) for name in names.values())) for line, row in frame_rows(file))
             yield from row_frames(rows, self._schema)
             return
-        for lines, objects in json_batches(file, dict, self._dropped):
-            columns = {role: text_column([row.get(name) for row in objects]) for role, name in names.items()}
+        for lines, objects in _json_batches(file, dict, self._dropped):
+            columns = {role: _text_column([row.get(name) for row in objects]) for role, name in names.items()}
             yield pl.DataFrame({"line": pl.Series(lines, dtype=pl.Int64), **columns})
 
     def _from_lines(self, table: DelimitedFile) -> Iterator[pl.DataFrame]:
@@ -326,7 +324,7 @@ class _Record(msgspec.Struct, gc=False):
 def is_ubi(file: TextFile) -> bool:
     if file.is_parquet or not is_json(file):
         return False
-    keys = first_keys(file)
+    keys = _first_keys(file)
     if "doc" in find_roles(keys, SHARED_ROLES):
         return False
     return {"query_id", "user_query"} <= set(keys) or keys == ["hits"] or not _UBI_KEYS.isdisjoint(keys)
@@ -337,7 +335,7 @@ def ubi_frames(file: TextFile, click_actions: Collection[str], dropped: Dropped)
     kinds = dict.fromkeys(IMPRESSION_ACTIONS, SHOWN) | dict.fromkeys(click_actions, CLICKED)
     action, query, kind = pl.col("action"), pl.col("query"), pl.col("kind")
     name = action.str.strip_chars().str.to_lowercase()
-    for lines, records in json_batches(file, _Record, dropped):
+    for lines, records in _json_batches(file, _Record, dropped):
         if any(record.source or record.hits for record in records):
             hits = [(line, hit) for line, record in zip(lines, records, strict=True) for hit in _records_within(record)]
             lines, records = [line for line, _ in hits], [hit for _, hit in hits]
@@ -372,13 +370,13 @@ def _record_columns(lines: Sequence[int], records: list[_Record]) -> pl.DataFram
     }
     is_bulk_action = [record.index is not None or record.create is not None for record in records]
     columns = {"line": pl.Series(lines, dtype=pl.Int64), "is_bulk_action": pl.Series(is_bulk_action, dtype=pl.Boolean)}
-    return pl.DataFrame(columns | {name: text_column(values) for name, values in texts.items()})
+    return pl.DataFrame(columns | {name: _text_column(values) for name, values in texts.items()})
 
 
 def _listed_hits(lines: Sequence[int], records: list[_Record]) -> pl.DataFrame:
     """Return a row for each hit that a query's record lists."""
     rows = [
-        (line, LISTED, as_text(record.query_id) or None, None, as_text(record.user_query), as_text(hit), str(rank))
+        (line, LISTED, _as_text(record.query_id) or None, None, _as_text(record.user_query), _as_text(hit), str(rank))
         for line, record in zip(lines, records, strict=True)
         if record.action_name is None
         for rank, hit in enumerate(record.query_response_hit_ids or record.query_response_object_ids or (), 1)
