@@ -6,7 +6,7 @@ import pytest
 from support.commands import job, own_search, refusal, write
 from support.tied_corpus import tied_dataset
 
-from ranktrial.backends.elastic.numbered_ids import NumberedIds
+from ranktrial.backends.elastic.target import NumberedIds
 
 PASSAGES = ["chunking=fixed", "chunking.size=8", "chunking.overlap=0"]
 

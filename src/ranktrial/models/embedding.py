@@ -1,4 +1,4 @@
-"""Turns texts into vectors, each only once, with a local model or an OpenAI-compatible endpoint.
+"""The embedding of texts, each only once, with a local model or an OpenAI-compatible endpoint.
 
 An endpoint's URL and name stay the same when somebody replaces its model, so a probe text identifies the model.
 """
@@ -7,8 +7,6 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -26,12 +24,17 @@ from ranktrial.runtime.http_client import Unreachable
 from ranktrial.runtime.work import Progress, batched
 
 Vector = NDArray[np.float32]
+Role = Literal["query", "document"]
+_PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
+_TRUNCATION_FACTOR = 0.75
+_SHORTEST_TEXT = 64
+_DIMENSIONS_PROBE = "dimensions"
 PROBE = "Which of these 12 blue jackets packs best for a rainy, freezing week? Quick answer: the baggy one."
 _MOST_DRIFT = 0.03
 """The share of its length by which one model's vector may vary, with the hardware and the batch."""
 
 
-class ServedModels:
+class _ServedModels:
     """The models that were seen behind one URL and name. Each has a probe's vector, and a cache key of its own."""
 
     def __init__(self, name_key: str, cache: Cache) -> None:
@@ -74,11 +77,6 @@ def _are_alike(vector: Vector, stored: bytes) -> bool:
     if len(stored) != vector.nbytes:
         return False
     return bool(np.linalg.norm(vector - np.frombuffer(stored, np.float32)) <= _MOST_DRIFT * np.linalg.norm(vector))
-
-
-Role = Literal["query", "document"]
-_DIMENSIONS_PROBE = "dimensions"
-_PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
 
 
 class Encoder(ABC):
@@ -136,8 +134,6 @@ class LocalEncoder(Encoder):
 
 
 class Embedded(NamedTuple):
-    """A text's vector, and the time that it took."""
-
     vector: Vector
     milliseconds: float
     """Its share of the batch that first computed it."""
@@ -156,8 +152,7 @@ class Embedder:
         document_prefix: str | None = None,
         caches_queries: bool = True,
     ) -> None:
-        """Set up the embedder. Without `caches_queries`, each query is embedded, and so timed, afresh."""
-        self._caches_queries = caches_queries
+        self._caches_queries = caches_queries  # Otherwise each query is embedded, and so timed, afresh.
         self._encoder = encoder
         self._cache = cache
         self._batch_size = batch_size
@@ -171,7 +166,7 @@ class Embedder:
 
     def identify_served_model(self, queries: Sequence[str], must_answer: bool) -> None:
         """Ask an endpoint which model it serves now, so that only that model's vectors and indexes are reused."""
-        served = ServedModels(self._model_key, self._cache)
+        served = _ServedModels(self._model_key, self._cache)
         usual_texts = [_DIMENSIONS_PROBE, *(self._prefixes["query"] + text for text in queries)]
         try:
             self._model_key = served.current_key(self._embed_uncached, usual_texts)
@@ -221,10 +216,9 @@ class Embedder:
             tuple[bytes, float],
             batch=self._batch_size,
         )
-        results = list(work.results(distinct_by_length(texts)))
         by_text = {
             text: Embedded(self._checked(np.frombuffer(vector, np.float32)), milliseconds, is_cached)
-            for text, (vector, milliseconds), is_cached in results
+            for text, (vector, milliseconds), is_cached in work.results(distinct_by_length(texts))
         }
         return [by_text[text] for text in texts]
 
@@ -250,10 +244,6 @@ class Embedder:
         return vector
 
 
-_TRUNCATION_FACTOR = 0.75
-_SHORTEST_TEXT = 64
-
-
 class _EmbeddingRow(msgspec.Struct):
     embedding: list[float]
     index: int = 0
@@ -263,27 +253,25 @@ class _EmbeddingsReply(msgspec.Struct):
     data: list[_EmbeddingRow]
 
 
-@dataclass
 class EndpointEncoder(Encoder):
     """An embeddings endpoint, whose limits are learned from its refusals."""
 
-    url: str
-    model: str
-    revision: str | None = None
-    dimensions: int | None = None
-    api_key: str | None = field(default=None, repr=False)
-    _largest_batch: int | None = None
-    _truncated: list[str] = field(default_factory=list)
+    def __init__(
+        self, url: str, model: str, revision: str | None = None, dimensions: int | None = None, key: str | None = None
+    ) -> None:
+        base, mark, query = url.partition("?")
+        self._address = base.rstrip("/").removesuffix("/embeddings") + "/embeddings" + mark + query
+        self._model, self._revision, self._dimensions = model, revision, dimensions
+        self._endpoint = ModelEndpoint("embedding", self._address, key)
+        self._largest_batch: int | None = None
+        self._truncated: list[str] = []
 
     def identity(self) -> Any:
-        return [self._address, self.model, self.revision, self.dimensions]
+        return [self._address, self._model, self._revision, self._dimensions]
 
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
-        return [
-            vector
-            for batch in batched(texts, self._largest_batch or len(texts))
-            for vector in self._encode_within_limits(batch)
-        ]
+        batches = batched(texts, self._largest_batch or len(texts))
+        return [vector for batch in batches for vector in self._encode_within_limits(batch)]
 
     def warn_of_truncation(self) -> None:
         if self._truncated:
@@ -293,17 +281,7 @@ class EndpointEncoder(Encoder):
             )
 
     def close(self) -> None:
-        if "_endpoint" in vars(self):
-            self._endpoint.close()
-
-    @cached_property
-    def _endpoint(self) -> ModelEndpoint:
-        return ModelEndpoint("embedding", self._address, self.api_key)
-
-    @property
-    def _address(self) -> str:
-        base, mark, query = self.url.partition("?")
-        return base.rstrip("/").removesuffix("/embeddings") + "/embeddings" + mark + query
+        self._endpoint.close()
 
     def _encode_within_limits(self, texts: list[str]) -> list[list[float]]:
         """Embed the texts, halving a batch or truncating a text that the endpoint finds too large."""
@@ -330,8 +308,8 @@ class EndpointEncoder(Encoder):
         raise refusal
 
     def _request(self, texts: list[str]) -> list[list[float]]:
-        body: dict[str, Any] = {"model": self.model, "input": texts, "encoding_format": "float"}
-        reply = self._endpoint.post(body | ({"dimensions": self.dimensions} if self.dimensions else {}))
+        body: dict[str, Any] = {"model": self._model, "input": texts, "encoding_format": "float"}
+        reply = self._endpoint.post(body | ({"dimensions": self._dimensions} if self._dimensions else {}))
         try:
             rows = sorted(msgspec.json.decode(reply.content, type=_EmbeddingsReply).data, key=lambda row: row.index)
         except msgspec.DecodeError:

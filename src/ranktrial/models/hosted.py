@@ -22,6 +22,9 @@ _TIMEOUT_SECONDS = 120
 _PATIENCE_SECONDS = 120
 # Servers agree on neither a status nor a code for a request that is too large.
 _PAST_A_LIMIT = re.compile(r"tokens|batch|length|too (long|large|many|big)|at most|max|exceed|limit", re.IGNORECASE)
+_NAMES_THE_FORMAT = re.compile(r"(?i)response[_ ]format|json[_ ](schema|object|mode)|structured|grammar|guided")
+_SHORTEST_SECRET = 8
+"""A shorter key may be an ordinary word, such as ollama, which a reply may well quote from a document."""
 
 
 class TooLarge(EngineError):
@@ -95,14 +98,6 @@ def _is_too_large(reply: HttpReply) -> bool:
     return reply.status == 413 or bool(re.search("too (large|long)|context length", reply.text))
 
 
-_NAMES_THE_FORMAT = re.compile(
-    r"response[_ ]format|json[_ ](schema|object|mode)|structured|grammar|guided", re.IGNORECASE
-)
-
-_SHORTEST_SECRET = 8
-"""A shorter key may be an ordinary word, such as ollama, which a reply may well quote from a document."""
-
-
 class _Message(msgspec.Struct):
     content: str | list[Json] | None = None
     refusal: str | None = None
@@ -123,8 +118,6 @@ class _Completion(msgspec.Struct):
 
 
 class ChatReply(NamedTuple):
-    """The text of a chat model's reply, and the tokens that it cost."""
-
     text: str
     """It is empty if the reply is not a completion."""
     prompt_tokens: int = 0
@@ -156,10 +149,9 @@ class ChatModel:
         """Ask for JSON of this schema, and return the reply with the API key masked."""
         while True:
             optional = self._optional_fields(schema)
+            body = {"messages": [{"role": "user", "content": prompt}], **optional, **self._fixed_fields}
             try:
-                reply = self._endpoint.post(
-                    {"messages": [{"role": "user", "content": prompt}], **optional, **self._fixed_fields}
-                )
+                reply = self._endpoint.post(body)
             except (Misunderstood, TooLarge) as refusal:
                 if not self._drop_refused_option(optional, str(refusal)):
                     raise
@@ -204,10 +196,6 @@ class _RerankRow(msgspec.Struct):
     relevance_score: float | None = None
     score: float | None = None
 
-    @property
-    def either_score(self) -> float | None:
-        return self.score if self.relevance_score is None else self.relevance_score
-
 
 class _RerankReply(msgspec.Struct):
     results: list[_RerankRow] = []
@@ -231,9 +219,8 @@ class HostedReranker:
         self._endpoint.close()
 
     def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
-        parts = [
-            self._score_within_limits(question, batch) for batch in batched(texts, self._largest_batch or len(texts))
-        ]
+        batches = batched(texts, self._largest_batch or len(texts))
+        parts = [self._score_within_limits(question, batch) for batch in batches]
         return [score for scores, _ in parts for score in scores], sum(took for _, took in parts), False
 
     def _score_within_limits(self, question: str, texts: list[str]) -> tuple[list[float], float]:
@@ -250,7 +237,8 @@ class HostedReranker:
             rows = parsed if isinstance(parsed, list) else parsed.results or parsed.data
         except msgspec.DecodeError:
             rows = []
-        given = {row.index: row.either_score for row in rows if row.either_score is not None}
+        scores = ((row.index, row.score if row.relevance_score is None else row.relevance_score) for row in rows)
+        given = {index: score for index, score in scores if score is not None}
         if given.keys() != set(range(len(texts))):
             raise EngineError(
                 f"{address_of(self._url)} gave {counted(len(given), 'score')} for {counted(len(texts), 'document')} "

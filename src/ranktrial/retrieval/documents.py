@@ -9,7 +9,15 @@ from ranktrial.core.records import Json, Record, Span, field_value, title_of
 from ranktrial.errors import InputError, did_you_mean, shorten
 from ranktrial.formats.cells import names_by_role
 
+Documents = dict[Pair, Json]
+"""Documents by query and id, since an API's snippet or a retriever's chunk depends on the query."""
 ALL_FIELDS = "*"
+MOST_CHARACTERS = 6000
+_ROLES = {
+    "title": ("title", "headline", "name"),
+    "text": ("text", "contents", "content", "body", "abstract", "description", "passage", "shortdescription"),
+}
+_LONGEST_NUMBER_LIST = 16
 
 
 def passages_in(fields: Json) -> list[Json]:
@@ -62,16 +70,6 @@ class SpanDocuments:
         }
 
 
-Documents = dict[Pair, Json]
-"""Documents by query and id, since an API's snippet or a retriever's chunk depends on the query."""
-MOST_CHARACTERS = 6000
-_ROLES = {
-    "title": ("title", "headline", "name"),
-    "text": ("text", "contents", "content", "body", "abstract", "description", "passage", "shortdescription"),
-}
-_LONGEST_NUMBER_LIST = 16
-
-
 def readable(passages: Sequence[Json]) -> Json:
     """Merge the passages of one id into one document. It has `title` and `text` if any field can stand for them."""
     nested = (part for source in passages for part in passages_in(source))
@@ -118,7 +116,6 @@ def _is_vector(value: Any) -> bool:
 
 
 def as_text(value: Any) -> str:
-    """Return any JSON value as plain text."""
     if isinstance(value, Mapping):
         return "; ".join(f"{name}: {as_text(item)}" for name, item in value.items())
     if isinstance(value, list):

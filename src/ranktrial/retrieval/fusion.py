@@ -34,7 +34,6 @@ class Fusion:
     k: float = 60
 
     def check(self, lists: int) -> None:
-        """Raise if these settings cannot fuse that number of rankings."""
         if self.method not in METHODS:
             raise InputError(f"Unknown fusion method '{self.method}'. {did_you_mean(self.method, METHODS)}")
         if lists < 2:
@@ -97,8 +96,6 @@ class Fusion:
 
 @dataclass(frozen=True)
 class FusedSearcher:
-    """A search that runs several others and fuses their rankings."""
-
     parts: Sequence[tuple[Searcher, int | None]]
     """The searches, each with its own depth if it has one."""
     fusion: Fusion

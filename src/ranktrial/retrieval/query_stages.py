@@ -30,8 +30,6 @@ class Rewrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Rewriter:
-    """The user's function that rewrites queries, with its settings."""
-
     function: UserFunction
     params: Json
     concurrency: int
@@ -42,7 +40,6 @@ class Rewriter:
             raise self.function.signature_error("function(question, **params)", mismatch)
 
     def rewrites(self, queries: Sequence[Query], journal: Journal) -> dict[str, Rewrite]:
-        """Return the rewrite of each query, by its id."""
         stage: Stage[Query, Rewrite] = Stage(
             REWRITE,
             [REWRITE, self.function.identity, self.params],
@@ -66,14 +63,11 @@ class Rewriter:
 
 
 def rewritten(queries: Sequence[Query], rewrites: Mapping[str, Rewrite]) -> list[Query]:
-    """Return the queries with their texts replaced."""
     return [replace(query, text=rewrites[query.id].text) for query in queries]
 
 
 @dataclass(frozen=True)
 class RewrittenSearcher:
-    """A search that passes the rewritten queries to another."""
-
     searcher: Searcher
     rewrites: Mapping[str, Rewrite]
 

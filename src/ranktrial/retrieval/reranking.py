@@ -41,8 +41,6 @@ class HitText(str):
 
 
 class Scored(NamedTuple):
-    """A reranker's scores for one query's texts."""
-
     scores: list[float]
     milliseconds: float
     is_cached: bool = False
@@ -71,8 +69,6 @@ class PassageScorer(Protocol):
 
 @dataclass
 class ModelReranker(Reranker):
-    """A reranker that is a local or hosted model."""
-
     model: PassageScorer
     identity: Any = None
     concurrency: int = 1
@@ -83,8 +79,6 @@ class ModelReranker(Reranker):
 
 
 class FunctionReranker(Reranker):
-    """A reranker that is the user's function."""
-
     reads_fields = True
 
     def __init__(self, function: UserFunction, params: Json, concurrency: int, cached: bool) -> None:

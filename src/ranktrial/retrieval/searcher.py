@@ -19,6 +19,11 @@ from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, some_of
 from ranktrial.runtime.work import batched
 
+TOP = 10
+_QUERIES_IN_BLOCK = 200
+_SHOWN_NUMBERS = 4
+_MOST_CHANGED_HITS = 0.1
+
 
 class StageTime(NamedTuple):
     """The time that a stage before or after the search took for one query."""
@@ -113,12 +118,6 @@ def _separate_ties(scores: Floats) -> bool:
     for at in range(1, len(scores)):
         scores[at] = min(float(scores[at]), math.nextafter(scores[at - 1], -math.inf))
     return True
-
-
-TOP = 10
-_QUERIES_IN_BLOCK = 200
-_SHOWN_NUMBERS = 4
-_MOST_CHANGED_HITS = 0.1
 
 
 class HitList(NamedTuple):

@@ -19,6 +19,12 @@ from ranktrial.core.records import TERMS_FIELD, Json, Query, entries, feature_na
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten
 
+_VARIABLES = ("question", "vector", "params", "query", "nearest", "terms")
+Context = Mapping[str, Any]
+_Renderer = Callable[[Context], Any]
+_LUCENE_SYNTAX = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/]|\b(?:AND|OR|NOT)\b')
+_OBJECT_IN_TEXT = "it puts an object into a text; the text of the query is {{ question }}"
+_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 _QUERY_NAME = r"(?:(?:search|query|user)_?(?:text|term|string|query)|query|question|keywords?\d?)"
 _ALWAYS_A_PLACEHOLDER = re.compile(rf"#\$\w+##|%{_QUERY_NAME}%|\$+{_QUERY_NAME}\b", re.IGNORECASE)
 _PIPELINE_VARIABLE = re.compile(rf"\$\{{{_QUERY_NAME}\}}", re.IGNORECASE)
@@ -28,7 +34,7 @@ _TAKES_TEXT = re.compile(r"match\w*|multi_match|combined_fields|\w*query_string|
 _JINJA_COMMENT = re.compile(r"\{#.*?#\}", re.DOTALL)
 
 
-def foreign_placeholder(text: str, reads_the_query: bool) -> str | None:
+def _foreign_placeholder(text: str, reads_the_query: bool) -> str | None:
     """Return the first of another tool's placeholders in a template's text, or None.
 
     Forms that may be intended, such as <query>, count only if the template reads nothing of the query. OpenSearch's
@@ -46,18 +52,10 @@ def foreign_placeholder(text: str, reads_the_query: bool) -> str | None:
     return None
 
 
-def searches_for(body: Json, value: Json) -> bool:
+def _searches_for(body: Json, value: Json) -> bool:
     """Return whether this object stands where a query's text belongs in the body."""
     clauses = (clause for kind, clause in entries(body) if _TAKES_TEXT.fullmatch(kind))
     return any(inner == value for clause in clauses for _, inner in entries(clause))
-
-
-VARIABLES = ("question", "vector", "params", "query", "nearest", "terms")
-_LUCENE_SYNTAX = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/]|\b(?:AND|OR|NOT)\b')
-Context = Mapping[str, Any]
-_Renderer = Callable[[Context], Any]
-_OBJECT_IN_TEXT = "it puts an object into a text; the text of the query is {{ question }}"
-_JSON_STRING = r'"(?:[^"\\]|\\.)*"'
 
 
 class _Environment(ImmutableSandboxedEnvironment):
@@ -119,7 +117,7 @@ class Template:
     percent-encoded.
     """
 
-    def __init__(self, source: Json | str, place: str, names: Sequence[str] = VARIABLES, is_url: bool = False) -> None:
+    def __init__(self, source: Json | str, place: str, names: Sequence[str] = _VARIABLES, is_url: bool = False) -> None:
         self.place = place
         self._in_text = _in_url if is_url else _in_text
         self.text = source if isinstance(source, str) else json.dumps(source)
@@ -144,7 +142,7 @@ class Template:
 
     def refuse_placeholders(self, text: str, place: str) -> None:
         """Raise if the text holds another tool's placeholder for the query."""
-        if found := foreign_placeholder(text, self.reads_the_query):
+        if found := _foreign_placeholder(text, self.reads_the_query):
             raise InputError(
                 f"{place} holds {found}, another tool's placeholder, which would be searched for as it stands. "
                 'In the template, write "{{ question }}" for the text of the query.'
@@ -152,7 +150,7 @@ class Template:
 
     @property
     def reads_the_query(self) -> bool:
-        return not self.variables.isdisjoint({*VARIABLES} - {"params"})
+        return not self.variables.isdisjoint({*_VARIABLES} - {"params"})
 
     def warn_if_constant(self) -> None:
         if not self.reads_the_query:
@@ -166,7 +164,6 @@ class Template:
         return bool(self.variables & {"vector", "nearest"})
 
     def render(self, context: Context) -> Json:
-        """Return the body for one query's variables."""
         try:
             body = self._render(context)
         except RanktrialError:
@@ -181,7 +178,7 @@ class Template:
             ) from None
         if not isinstance(body, dict) or not body:
             raise InputError(f"{self.place} must give a whole search body, such as {{query: ...}}.")
-        if "query" in self.variables and searches_for(body, context["query"]):
+        if "query" in self.variables and _searches_for(body, context["query"]):
             raise InputError(f"{self.place} searches for the object 'query'. Its text is {{{{ question }}}}.")
         return body
 
@@ -202,7 +199,6 @@ class Template:
         return tree
 
     def _compile(self, node: Any, place: str) -> _Renderer:
-        """Return the renderer for a node of a template that is a tree."""
         if isinstance(node, dict):
             pairs = [(self._compile(k, place), self._compile(v, f"{place}.{k}")) for k, v in node.items()]
             return lambda context: {str(key(context)): value(context) for key, value in pairs}

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
@@ -19,17 +19,7 @@ from ranktrial.runtime.http_client import bound_replies
 from ranktrial.runtime.retries import TryAgain, is_transient, retried, retry_for_status
 from ranktrial.runtime.work import Progress
 
-
-class TimedNode(Urllib3HttpNode):
-    """A node whose timeout limits the whole reply, and not only each read from the socket."""
-
-    def __init__(self, config: NodeConfig) -> None:
-        super().__init__(config)
-        bound_replies(self.pool)
-
-
 T = TypeVar("T")
-TOO_LARGE = 413
 _FIRST_CONTACT_SECONDS = 10
 _TRIES_BEFORE_CONTACT = 2
 _SURROGATE_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
@@ -38,14 +28,20 @@ _CLIENT_CERTIFICATE_ERROR = re.compile(
 )
 
 
+class _TimedNode(Urllib3HttpNode):
+    """A node whose timeout limits the whole reply, and not only each read from the socket."""
+
+    def __init__(self, config: NodeConfig) -> None:
+        super().__init__(config)
+        bound_replies(self.pool)
+
+
 class TooMuchAtOnce(EngineError):
     """A request that was too large or too slow, where a smaller one may succeed."""
 
 
 @dataclass(frozen=True)
 class Login:
-    """The credentials for a cluster: a username and password, or an API key."""
-
     username: str | None = None
     password: str | None = field(default=None, repr=False)
     api_key: str | None = field(default=None, repr=False)
@@ -64,7 +60,6 @@ def _base64(text: str) -> str:
 
 
 def cloud_url(cloud_id: str) -> str:
-    """Return the URL of the deployment that an Elastic Cloud ID names."""
     try:
         address = parse_cloud_id(cloud_id).es_address
     except ValueError:
@@ -88,15 +83,13 @@ def node_pool(
         tls = {"ca_certs": ca_certs if verify_certs else None, "verify_certs": verify_certs}
         tls |= {"client_cert": client_cert, "client_key": client_key}
         nodes = [n.replace(connections_per_node=connections + 2, **(tls if n.scheme == "https" else {})) for n in nodes]
-        return transport.NodePool(nodes, node_class=TimedNode, randomize_nodes=False)
+        return transport.NodePool(nodes, node_class=_TimedNode, randomize_nodes=False)
     except (ValueError, OSError) as error:
         raise InputError(f"cluster.url, ca_certs, client_cert or client_key is not usable: {error}") from None
 
 
 @dataclass(frozen=True)
 class Reply:
-    """An HTTP reply from a cluster."""
-
     status: int
     data: bytes
     is_elastic: bool
@@ -192,15 +185,14 @@ class Client:
         for node in self._pool.all():
             node.close()
 
-    def call(self, method: str, path: str, body: Any = None, *, doing: str) -> Reply:
-        """Send a request and return its reply, or raise if it is refused. `doing` completes "refused to ..."."""
+    def call(self, method: str, path: str, body: Any = None, *, doing: str, allowed: Collection[int] = ()) -> Reply:
+        """Send a request, and raise if it fails with a status that is not allowed. `doing` follows "refused to"."""
         reply = self.request(method, path, body)
-        if not reply.ok:
+        if not reply.ok and reply.status not in allowed:
             raise self.refusal(reply, doing)
         return reply
 
     def refusal(self, reply: Reply, doing: str) -> EngineError:
-        """Return the error for a refused request, with a fix where one is known."""
         fix = ""
         if is_blocked(reply.reason()):
             fix = " Free disk space on the cluster, or lift the block."
@@ -267,7 +259,7 @@ class Client:
                 f"{node.base_url} refused {given} (401). "
                 "Check cluster.username and cluster.password_env, or cluster.api_key_env."
             )
-        if reply.status == TOO_LARGE:
+        if reply.status == 413:
             raise TooMuchAtOnce("it is larger than the cluster accepts (413)")
         if is_transient(reply.status) and not is_blocked(reply.reason()):
             raise retry_for_status(reply.status, meta.headers.get("retry-after"), reply)
@@ -338,7 +330,6 @@ class AwsSigner:
         self._region, self._service = region, service
 
     def __call__(self, method: str, url: str, body: bytes | None) -> dict[str, str]:
-        """Return the headers that sign this request."""
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
         from botocore.exceptions import BotoCoreError, ClientError

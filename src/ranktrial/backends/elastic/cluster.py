@@ -14,27 +14,25 @@ from ranktrial.core.records import Json, entries
 from ranktrial.errors import EngineError, InputError
 from ranktrial.runtime.retries import TryAgain, retried
 
+T = TypeVar("T")
 DEFAULT_WINDOW = 10_000
 """The default max_result_window, which is the most hits that one search may ask for."""
 NO_PIPELINE = "_none"
+WITHOUT_PIPELINE: Json = {"search_pipeline": {}}
+"""The part of a search body that keeps the index's default pipeline from running."""
+_WINDOW_IN_ERROR = re.compile(rb"Result window is too large[^\[]*\[(\d+)\]")
 _META_KEY = "ranktrial"
-STAMP_PATH = f"mappings._meta.{_META_KEY}"
 _OUTSIDE_THE_INDEX = ("_path", "synonyms_set", ".user_dictionary", ".rule_files")
 _UNFINISHED_CLONE = {"fingerprint": None, "complete": False, "builder": "unknown"}
 
 
 def write_alias(index_name: str) -> str:
-    """Return the alias through which an index is built.
-
-    It exists only during the build, so a late writer fails and does not create the index again.
-    """
+    """Return the alias that exists only during a build, so that a late writer cannot create the index again."""
     return f"{index_name}-building"
 
 
 @dataclass(frozen=True)
 class IndexState:
-    """An index's settings, mappings and aliases at one moment."""
-
     name: str
     settings: Json
     """The settings by their dotted names, without the leading `index.`."""
@@ -54,11 +52,8 @@ class IndexState:
 
     @property
     def identity(self) -> str:
-        """Return what distinguishes this index from an earlier one of the same name, or "" if nothing does.
-
-        That is its uuid or, where the cluster hides the uuid, the id of its build.
-        """
-        return str(self.settings.get("uuid") or (self.stamp or {}).get("build", ""))
+        """Return what distinguishes this index from an earlier one of the same name, or "" if nothing does."""
+        return str(self.settings.get("uuid") or (self.stamp or {}).get("build", ""))  # A cluster may hide the uuid.
 
     @property
     def one_shard(self) -> bool:
@@ -66,7 +61,6 @@ class IndexState:
 
     @property
     def window(self) -> int:
-        """Return the most hits that one search may ask for."""
         return int(self.settings.get("max_result_window", DEFAULT_WINDOW))
 
     @property
@@ -80,7 +74,6 @@ def outside_settings(index: IndexState) -> list[str]:
 
 
 def stamped(mappings: Json, stamp: Json) -> Json:
-    """Return the _meta of these mappings with ranktrial's stamp added."""
     return {**mappings.get("_meta", {}), _META_KEY: stamp}
 
 
@@ -88,12 +81,6 @@ def without_stamp(mappings: Json) -> Json:
     meta = {key: value for key, value in mappings.get("_meta", {}).items() if key != _META_KEY}
     rest = {key: value for key, value in mappings.items() if key != "_meta"}
     return rest | {"_meta": meta} if meta else rest
-
-
-T = TypeVar("T")
-WITHOUT_PIPELINE: Json = {"search_pipeline": {}}
-"""The part of a search body that keeps the index's default pipeline from running."""
-_WINDOW_IN_ERROR = re.compile(rb"Result window is too large[^\[]*\[(\d+)\]")
 
 
 @dataclass(frozen=True)
@@ -106,8 +93,6 @@ class IndexStats:
 
 
 class FieldCaps(msgspec.Struct):
-    """The engine's reply to _field_caps."""
-
     fields: dict[str, Json]
     """Each field's capabilities, by type."""
     indices: list[str] = []
@@ -123,13 +108,12 @@ class _Nodes(msgspec.Struct):
     nodes: dict[str, Json] = {}
 
 
-class _Stats(msgspec.Struct):
-    totals: Json = msgspec.field(name="_all")
-    indices: dict[str, Json] = {}
-
-
 class _Sizes(msgspec.Struct):
     indices: dict[str, Json] = {}
+
+
+class _Stats(_Sizes, kw_only=True):
+    totals: Json = msgspec.field(name="_all")
 
 
 class _Shards(msgspec.Struct):
@@ -146,7 +130,6 @@ class _ShardedReply(msgspec.Struct):
 
 
 def path_of(name: str) -> str:
-    """Return the name as one segment of a URL's path, with its leading slash."""
     return "/" + quote(name, safe="*,:")
 
 
@@ -162,7 +145,6 @@ class Cluster:
         self.info = self._identify()
 
     def _identify(self) -> EngineInfo:
-        """Return the engine's product and version, as far as the login may see them."""
         reply = self.client.request("GET", "/")
         root = reply.json() if reply.ok else None
         if isinstance(root, dict) and isinstance(root.get("version"), dict):
@@ -185,12 +167,8 @@ class Cluster:
 
     def _get_if_allowed(self, path: str, shape: type[T], doing: str) -> T | None:
         """Return the parsed reply, or None if the thing does not exist or the login may not see it."""
-        reply = self.client.request("GET", path)
-        if reply.status in (400, 403, 404, 405, 410):
-            return None
-        if not reply.ok:
-            raise self.client.refusal(reply, doing)
-        return reply.parsed(shape)
+        reply = self.client.call("GET", path, doing=doing, allowed=(400, 403, 404, 405, 410))
+        return reply.parsed(shape) if reply.ok else None
 
     def has_plugin(self, name: str) -> bool:
         reply = self._get_if_allowed("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins")
@@ -216,7 +194,7 @@ class Cluster:
 
     def stamps(self, pattern: str) -> dict[str, Json]:
         """Return the stamp of each of ranktrial's indexes, by name. The reply is far smaller than for `describe`."""
-        path = f"{path_of(pattern)}/_mapping?filter_path=*.{STAMP_PATH}"
+        path = f"{path_of(pattern)}/_mapping?filter_path=*.mappings._meta.{_META_KEY}"
         found = self._get_if_allowed(path, dict[str, _Described], "list its indexes") or {}
         stamps = {name: IndexState(name, {}, body.mappings).stamp for name, body in found.items()}
         return {name: stamp for name, stamp in stamps.items() if stamp}
@@ -231,7 +209,6 @@ class Cluster:
         }
 
     def aliases(self) -> dict[str, list[str]]:
-        """Return the aliases of each index."""
         found = self._get_if_allowed("/_alias", dict[str, _Described], "list its indexes") or {}
         return {index: list(body.aliases) for index, body in found.items()}
 
@@ -257,9 +234,8 @@ class Cluster:
         return self.client.request("POST", f"{path_of(name)}/_search", body)
 
     def stats(self, name: str) -> IndexStats | None:
-        reply = self._get_if_allowed(
-            f"{path_of(name)}/_stats/docs,store?level=shards", _Stats, f"give the size of '{name}'"
-        )
+        path = f"{path_of(name)}/_stats/docs,store?level=shards"
+        reply = self._get_if_allowed(path, _Stats, f"give the size of '{name}'")
         if reply is None or not reply.totals.get("primaries"):
             return None
         primaries = reply.totals["primaries"]
@@ -308,15 +284,11 @@ class Cluster:
         self.client.request("GET", f"/_cluster/health{path_of(name)}?{wait}", retry=False)
 
     def refreshed_count(self, name: str) -> int | None:
-        """Refresh an index and return the number of its documents.
-
-        The refresh is repeated until every copy has taken part, since one that missed it would give an old count.
-        """
+        """Refresh until every copy of the index has taken part, as one that missed it would give an old count."""
+        path = f"{path_of(name)}/_refresh"
 
         def refresh(failures: int) -> None:
-            reply = self.client.request("POST", f"{path_of(name)}/_refresh")
-            if not reply.ok and reply.status != 404:
-                raise self.client.refusal(reply, f"refresh the index '{name}'")
+            reply = self.client.call("POST", path, doing=f"refresh the index '{name}'", allowed=[404])
             if reply.ok and reply.parsed(_ShardedReply).shards.failed:
                 raise TryAgain(None)
 
@@ -325,28 +297,24 @@ class Cluster:
 
     def create(self, name: str, definition: Json) -> None:
         """Create an index. It is not an error if another job has just created it."""
-        reply = self.client.request("PUT", path_of(name), definition)
-        if reply.ok or "resource_already_exists" in reply.reason():
+        reply = self.client.call("PUT", path_of(name), definition, doing=f"create the index '{name}'", allowed=[400])
+        reason = "" if reply.ok else reply.reason()
+        if reply.ok or "resource_already_exists" in reason:
             return
-        if reply.status == 400:
-            fix = "Fix index.settings or index.mappings."
-            if "_path" in reply.reason():
-                fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
-            if "maximum" in reply.reason() and "shards open" in reply.reason():
-                raise EngineError(
-                    f"The cluster has no room for another shard: {reply.reason()}. Delete the indexes that you no "
-                    "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
-                )
-            raise InputError(f"The engine refused the index: {reply.reason()}. {fix}")
-        raise self.client.refusal(reply, f"create the index '{name}'")
+        if "maximum" in reason and "shards open" in reason:
+            raise EngineError(
+                f"The cluster has no room for another shard: {reason}. Delete the indexes that you no "
+                "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
+            )
+        fix = "Fix index.settings or index.mappings."
+        if "_path" in reason:
+            fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
+        raise InputError(f"The engine refused the index: {reason}. {fix}")
 
     def delete(self, index: IndexState) -> None:
-        """Delete an index, but only one that ranktrial built."""
         if index.stamp is None:
             raise EngineError(f"ranktrial did not build '{index.name}', and will not delete it.")
-        reply = self.client.request("DELETE", path_of(index.name))
-        if not reply.ok and reply.status != 404:
-            raise self.client.refusal(reply, f"delete the index '{index.name}'")
+        self.client.call("DELETE", path_of(index.name), doing=f"delete the index '{index.name}'", allowed=[404])
 
     def own_indexes(self) -> list[IndexState]:
         return [index for index in self.describe("*") if index.stamp is not None]
@@ -358,13 +326,12 @@ class Cluster:
             name = names.pop()
             if name in found:
                 continue
-            reply = self.client.request("GET", f"/_ingest/pipeline{path_of(name)}")
-            if reply.status == 404:
+            path = f"/_ingest/pipeline{path_of(name)}"
+            reply = self.client.call("GET", path, doing=f"show the pipeline '{name}'", allowed=[404])
+            if not reply.ok:
                 raise InputError(
                     f"index.pipeline: the cluster has no pipeline '{name}'. Create it, or define it inline."
                 )
-            if not reply.ok:
-                raise self.client.refusal(reply, f"show the pipeline '{name}'")
             bodies = reply.parsed(dict[str, Json]).values()
             found[name] = [body.get(key) for body in bodies for key in ("processors", "on_failure")]
             names += called_pipelines(found[name])
@@ -379,15 +346,13 @@ class Cluster:
         }
 
     def put_pipeline(self, name: str, definition: Json) -> None:
-        reply = self.client.request("PUT", f"/_ingest/pipeline{path_of(name)}", definition)
-        if reply.status == 400:
-            raise InputError(f"The engine refused index.pipeline: {reply.reason()}. Fix its definition.")
+        path = f"/_ingest/pipeline{path_of(name)}"
+        reply = self.client.call("PUT", path, definition, doing="store the ingest pipeline", allowed=[400])
         if not reply.ok:
-            raise self.client.refusal(reply, "store the ingest pipeline")
+            raise InputError(f"The engine refused index.pipeline: {reply.reason()}. Fix its definition.")
 
 
 def called_pipelines(definition: Any) -> list[str]:
-    """Return the names of the ingest pipelines that a definition calls."""
     calls = (value for key, value in entries(definition) if key == "pipeline" and isinstance(value, dict))
     # A name that is a template depends on the document, so it cannot be looked up.
     return [call["name"] for call in calls if "name" in call and "{{" not in str(call["name"])]

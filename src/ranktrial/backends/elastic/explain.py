@@ -32,9 +32,16 @@ _WRAPPED_QUERY_KEY = {
 }
 _OPERATOR = re.compile(r'(^|\s)[-+!]|[:"()~*^|\\]|\b(AND|OR|NOT)\b')
 _MATCHING_OPTIONS = ("type", "operator", "default_operator", "minimum_should_match", "slop")
+_MOST_WILDCARD_FIELDS = 8
+_TERMS_ONLY = {"offsets": False, "payloads": False, "field_statistics": False}
+_HIT_KEYS = ["_source", "_index", "_routing", "_explanation"]
+_NAME_IN_ERRORS = "the request that explains it"
+_MOST_PASSAGES = 100
+_DEPEND_ON_THE_OTHER_HITS = {"rescore", "knn", "retriever", "rank"}
+_KEYS_THAT_AFFECT_SCORES = ("query", "runtime_mappings", "indices_boost", "search_type", "routing", "preference")
 
 
-class TextClause(NamedTuple):
+class _TextClause(NamedTuple):
     """A full-text clause of a query, such as a match."""
 
     kind: str
@@ -48,36 +55,27 @@ class TextClause(NamedTuple):
         """Return whether it is a query string with operators, whose words are not simply its terms."""
         return self.kind.endswith("query_string") and _OPERATOR.search(self.text) is not None
 
-    @property
-    def ends_in_a_prefix(self) -> bool:
-        return "prefix" in self.kind + str(self.options.get("type"))
 
-
-def text_clauses(node: Any) -> list[TextClause]:
-    """Return every full-text clause in a part of a search body."""
-    return [clause for kind, keys in entries(node) if (clause := _text_clause(kind, keys))]
-
-
-def _text_clause(kind: str, keys: Any) -> TextClause | None:
+def _text_clause(kind: str, keys: Any) -> _TextClause | None:
     if not isinstance(keys, dict) or not keys:
         return None
     if kind in _ONE_FIELD_QUERIES:
         name, given = next(iter(keys.items()))
         options = given if isinstance(given, dict) else {"query": given}
-        return TextClause(kind, [name], str(options.get("query", "")), options)
+        return _TextClause(kind, [name], str(options.get("query", "")), options)
     if kind in _MULTI_FIELD_QUERIES:
         names = as_list(keys.get("fields") or keys.get("default_field") or "*")
-        return TextClause(kind, [str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
+        return _TextClause(kind, [str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
     return None
 
 
 @dataclass(frozen=True)
-class ClauseTester:
+class _ClauseTester:
     """A tester of clauses on one document, which works down from the whole query to the clauses that fail."""
 
     matches: Callable[[Json], bool]
     source: Json
-    tokens_of: Callable[[TextClause], Sequence[FieldTokens]]
+    tokens_of: Callable[[_TextClause], Sequence[FieldTokens]]
     index_lacks: Callable[[str], bool]
 
     def failures(self, clause: Json, role: str = "query") -> Iterator[str]:
@@ -131,11 +129,8 @@ class ClauseTester:
 
     def _field_values(self, clause: Json) -> str:
         """Return sentences that give the document's values for up to three of the clause's fields."""
-        names = dict.fromkeys(
-            name.removesuffix(".keyword")
-            for name in fields_named(clause)
-            if name[0] != "_" and not self.index_lacks(name)
-        )
+        known = [name for name in fields_named(clause) if name[0] != "_" and not self.index_lacks(name)]
+        names = dict.fromkeys(name.removesuffix(".keyword") for name in known)
         sentences = []
         for name in list(names)[:3]:
             value = field_value(self.source, name)
@@ -147,7 +142,6 @@ class ClauseTester:
 
 
 def _in_brief(clause: Json) -> str:
-    """Return a clause in a few words, for a sentence."""
     [(kind, keys)] = clause.items()
     if text := _text_clause(kind, keys):
         options = ", ".join(f"{key} {text.options[key]}" for key in _MATCHING_OPTIONS if key in text.options)
@@ -163,11 +157,7 @@ def _short_json(value: Any) -> str:
     return shorten(json.dumps(value, ensure_ascii=False), 120)
 
 
-_MOST_WILDCARD_FIELDS = 8
-_TERMS_ONLY = {"offsets": False, "payloads": False, "field_statistics": False}
-
-
-class Tokens:
+class _Tokens:
     """The analysis of query texts and documents in one index. `matches` tests clauses on a document."""
 
     def __init__(self, cluster: Cluster, name: str, matches: Callable[[RawHit, list[Json]], list[bool]]) -> None:
@@ -182,7 +172,7 @@ class Tokens:
         """Return whether the index is known to have no field of this name or pattern."""
         return bool(self._types) and not any(fnmatchcase(name, field) for name in self._types)
 
-    def of(self, clause: TextClause, hit: RawHit) -> list[FieldTokens]:
+    def of(self, clause: _TextClause, hit: RawHit) -> list[FieldTokens]:
         """Return the tokens of the query and of the document, for each field that the clause searches."""
         if clause.has_syntax:
             return []
@@ -193,39 +183,30 @@ class Tokens:
         fields = dict.fromkeys([*named, *wild[:_MOST_WILDCARD_FIELDS]])
         return [self._of_field(clause, hit, name, in_document.get(name, [])) for name in fields]
 
-    def _of_field(self, clause: TextClause, hit: RawHit, field: str, in_document: list[str]) -> FieldTokens:
-        """Return the tokens for one field.
-
-        Term vectors miss what is copied into a field, so a search confirms each token that seems to be missing.
-        """
+    def _of_field(self, clause: _TextClause, hit: RawHit, field: str, in_document: list[str]) -> FieldTokens:
+        """Term vectors miss what is copied into a field, so a search confirms each token that seems missing."""
         positions = self._query_tokens(hit.index, field, clause)
         query = [token for position in positions for token in position]
-        if self._is_nested(field):
+        if any("nested" in kinds and field.startswith(f"{path}.") for path, kinds in self._types.items()):
             return FieldTokens(field, query, None, None)
         unconfirmed = [token for token in dict.fromkeys(query) if token not in in_document]
         probes = [_probe(clause, field, token, is_last=token in positions[-1]) for token in unconfirmed]
         exists, *matched = self._matches(hit, [{"exists": {"field": field}}, *probes])
         absent = {token for token, found in zip(unconfirmed, matched, strict=True) if not found}
-        missing = list(
-            dict.fromkeys(token for position in positions if absent.issuperset(position) for token in position)
-        )
-        return FieldTokens(field, query, in_document if in_document or not exists else None, missing)
-
-    def _is_nested(self, name: str) -> bool:
-        return any("nested" in kinds and name.startswith(f"{path}.") for path, kinds in self._types.items())
+        missing = dict.fromkeys(token for position in positions if absent.issuperset(position) for token in position)
+        return FieldTokens(field, query, in_document if in_document or not exists else None, list(missing))
 
     def _document_tokens(self, hit: RawHit, fields: Sequence[str]) -> dict[str, list[str]]:
         routing = f"?routing={quote(hit.routing, safe='')}" if hit.routing else ""
-        return self._term_vectors(
-            f"{path_of(hit.index)}/_termvectors/{quote(hit.id or '', safe='')}{routing}", {"fields": fields}
-        )
+        path = f"{path_of(hit.index)}/_termvectors/{quote(hit.id or '', safe='')}{routing}"
+        return self._term_vectors(path, {"fields": fields})
 
     def _term_vectors(self, path: str, body: Json) -> dict[str, list[str]]:
         """Return each field's terms, in the order in which they first appear."""
         reply = self._client.call("POST", path, body | _TERMS_ONLY, doing="list a document's terms").json()
         return {name: _in_text_order(vector["terms"]) for name, vector in reply.get("term_vectors", {}).items()}
 
-    def _query_tokens(self, index: str, field: str, clause: TextClause) -> list[list[str]]:
+    def _query_tokens(self, index: str, field: str, clause: _TextClause) -> list[list[str]]:
         """Return the query's tokens grouped by position, since synonyms share one."""
         key = (index, field, clause.text, str(clause.options.get("analyzer")))
         if key not in self._analysed:
@@ -250,10 +231,8 @@ class Tokens:
         found = reply.json().get(index, {}).get("mappings", {}).get(field, {}).get("mapping", {}) if reply.ok else {}
         mapping: Json = next(iter(found.values()), {})
         if mapping.get("type") == "text" and not mapping.keys() & {"analyzer", "search_analyzer"}:
-            probe = self._client.request(
-                "POST", f"{path_of(index)}/_analyze", {"analyzer": "default_search", "text": "a"}
-            )
-            return "default_search" if probe.ok else None
+            probe = {"analyzer": "default_search", "text": "a"}
+            return "default_search" if self._client.request("POST", f"{path_of(index)}/_analyze", probe).ok else None
         return mapping.get("search_analyzer")
 
 
@@ -261,21 +240,14 @@ def _in_text_order(terms: Json) -> list[str]:
     return sorted(terms, key=lambda term: terms[term].get("tokens", [{}])[0].get("position", 0))
 
 
-def _probe(clause: TextClause, field: str, token: str, is_last: bool) -> Json:
+def _probe(clause: _TextClause, field: str, token: str, is_last: bool) -> Json:
     """Return a query that matches a document if the clause would find this token in it."""
-    if is_last and clause.ends_in_a_prefix:
+    if is_last and "prefix" in clause.kind + str(clause.options.get("type")):
         return {"prefix": {field: token}}
     if "fuzziness" in clause.options:
         loose = {key: clause.options[key] for key in ("fuzziness", "prefix_length") if key in clause.options}
         return {"fuzzy": {field: {"value": token, **loose}}}
     return {"term": {field: token}}
-
-
-_HIT_KEYS = ["_source", "_index", "_routing", "_explanation"]
-_NAME_IN_ERRORS = "the request that explains it"
-_MOST_PASSAGES = 100
-_DEPEND_ON_THE_OTHER_HITS = {"rescore", "knn", "retriever", "rank"}
-_KEYS_THAT_AFFECT_SCORES = ("query", "runtime_mappings", "indices_boost", "search_type", "routing", "preference")
 
 
 class Explainer:
@@ -287,8 +259,9 @@ class Explainer:
         self._query_part = {key: request[key] for key in _KEYS_THAT_AFFECT_SCORES if key in request}
         self._search = MultiSearch(cluster.client, target.name, not target.one_shard, _HIT_KEYS, verbatim)
         self._documents = IndexDocuments(cluster, target)
-        self._tokens = Tokens(cluster, target.name, self._matches)
-        self._all_hits = cache(lambda: self._hits(request | {"explain": True, "_source": False, "stored_fields": []}))
+        self._tokens = _Tokens(cluster, target.name, self._matches)
+        explained = request | {"explain": True, "_source": False, "stored_fields": []}
+        self._all_hits = cache(lambda: self._search.hits(_NAME_IN_ERRORS, explained))
 
     def reason(self, doc: str) -> Reason:
         """Return what a document's score is made of, or why the document does not match."""
@@ -300,14 +273,15 @@ class Explainer:
             return Reason(failures=["The index has no such document."])
         hit, notes = self._best_match(stored), self._notes()
         shown = hit or stored[0]
-        clauses = text_clauses([request.get("query"), request.get("retriever")])
+        queries = entries([request.get("query"), request.get("retriever")])
+        clauses = [clause for kind, keys in queries if (clause := _text_clause(kind, keys))]
         analysed = [tokens for clause in clauses for tokens in self._tokens.of(clause, shown)]
         tokens = list({(one.field, *one.query): one for one in analysed}.values())
         if any(clause.has_syntax for clause in clauses):
             notes.append("A query string with operators has no plain tokens to show.")
         if self._tokens.is_approximate:
             notes.append("The login may not call _analyze, so the query's tokens are those of the index analyzer.")
-        tester = ClauseTester(
+        tester = _ClauseTester(
             lambda clause: self._matches(shown, [clause])[0],
             shown.source or stored[0].source or {},
             partial(self._tokens.of, hit=shown),
@@ -325,7 +299,8 @@ class Explainer:
         failures = list(tester.failures(request["post_filter"], "post_filter")) if "post_filter" in request else []
         if score < float(request.get("min_score", score)):
             failures.append(f"It scores below min_score, {request['min_score']}.")
-        weight = self._weight_past_the_window()
+        rescorers = as_list(request.get("rescore"))  # Each also weighs the score of a hit outside its window.
+        weight = math.prod(float(rescorer.get("query", {}).get("query_weight", 1)) for rescorer in rescorers)
         if weight != 1 and hit not in self._all_hits():
             parts.append(ScorePart(f"times {weight:g}: past the rescore window", score * (weight - 1)))
             score *= weight
@@ -358,24 +333,14 @@ class Explainer:
         hits = self._plain_hits(self._query_part | only)
         return next((hit for hit in hits if (hit.index, hit.id) in addresses), None)
 
-    def _weight_past_the_window(self) -> float:
-        """Return the factor by which rescoring multiplies the score of a hit outside its window."""
-        rescorers = as_list(self._request.get("rescore"))
-        return math.prod(float(rescorer.get("query", {}).get("query_weight", 1)) for rescorer in rescorers)
-
     def _matches(self, hit: RawHit, clauses: list[Json]) -> list[bool]:
-        """Return whether the document matches each of the clauses."""
         body = self._query_part | self._target.without_pipeline
         body |= {"post_filter": {"ids": {"values": [hit.id]}}, "_source": False}
         responses = self._search.search([(_NAME_IN_ERRORS, body | {"query": clause}) for clause in clauses])
         return [any(found.index == hit.index for found in response.hits.hits) for response in responses]
 
     def _plain_hits(self, body: Json) -> list[RawHit]:
-        """Return a body's hits without running the index's search pipeline."""
-        return self._hits(body | self._target.without_pipeline)
-
-    def _hits(self, body: Json) -> list[RawHit]:
-        return self._search.search([(_NAME_IN_ERRORS, body)])[0].hits.hits
+        return self._search.hits(_NAME_IN_ERRORS, body | self._target.without_pipeline)
 
     def _notes(self) -> list[str]:
         """Return notes on what else in the request decides a hit's rank."""

@@ -29,8 +29,6 @@ _NODE_ERRORS = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shard
 
 
 class RawHit(msgspec.Struct, gc=False):
-    """A hit as the engine returns it."""
-
     score: float | None = msgspec.field(name="_score", default=None)
     id: str | None = msgspec.field(name="_id", default=None)
     index: str = msgspec.field(name="_index", default="")
@@ -124,6 +122,9 @@ class MultiSearch:
 
         return retried(attempt, self._client.patience)
 
+    def hits(self, name: str, body: Json) -> list[RawHit]:
+        return self.search([(name, body)])[0].hits.hits
+
     def _lines_of(self, body: Json) -> bytes:
         """Return a search's header and body as NDJSON. What production puts in the URL moves to the header."""
         header: Json = {"allow_partial_search_results": False}
@@ -132,9 +133,8 @@ class MultiSearch:
             if self._global_statistics and not is_hybrid(body):  # Under DFS a hybrid is refused or not normalised.
                 header["search_type"] = "dfs_query_then_fetch"
         header |= {key: body[key] for key in _URL_PARAMETERS if key in body}
-        return msgspec.json.Encoder().encode_lines(
-            [header, {k: v for k, v in body.items() if k not in _URL_PARAMETERS}]
-        )
+        rest = {key: value for key, value in body.items() if key not in _URL_PARAMETERS}
+        return msgspec.json.Encoder().encode_lines([header, rest])
 
     def _request(self, path: str, lines: bytes) -> Reply:
         """Send a batch when a slot is free.

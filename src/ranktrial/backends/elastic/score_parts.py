@@ -71,7 +71,6 @@ def _has_terms(node: Json) -> bool:
 
 
 def _term_part(query: str, score: float, node: Json) -> ScorePart:
-    """Return the part for one term, with the BM25 inputs that the explanation gives."""
     named = {re.split("[,= ]", inner["description"])[0]: float(inner["value"]) for inner in _descendants(node)}
     is_one_term = sum(inner["description"].startswith("n, ") for inner in _descendants(node)) == 1
     frequency = next((named[key] for key in ("freq", "termFreq", "phraseFreq") if key in named), None)

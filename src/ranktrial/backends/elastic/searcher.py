@@ -22,11 +22,18 @@ from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.records import Json, Query, as_list, entries, entries_ending
 from ranktrial.core.warnings import warn
 from ranktrial.errors import some_of
-from ranktrial.retrieval.searcher import TOP, HitList, Retrieved, abridged, are_alike, gather
+from ranktrial.retrieval.searcher import HitList, Retrieved, abridged, are_alike, gather
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork, Journal, Stage
 from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.work import Progress, spread
+
+_MOST_IN_BATCH = 25
+_HITS_IN_BATCH = 10_000
+_TRIED_BOTH_WAYS = 20
+_RESULTS_VERSION = 2
+_CLONING_SETTINGS = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
+"""Settings that cloning adds and removes. They do not affect the results."""
 
 _PURE_BODY_KEYS = {
     "size", "from", "min_score", "track_total_hits", "track_scores", "timeout", "explain", "highlight", "aggs",
@@ -70,12 +77,13 @@ def is_pure(body: Json, has_dates: bool) -> bool:
 
     `has_dates` says whether the index has a date field, on which the word "now" means the current time.
     """
-    if has_dates and any(_mentions_now(value) for _, value in entries(body)):
+    values = (item for _, value in entries(body) for item in as_list(value))
+    if has_dates and any(isinstance(value, str) and _NOW.search(value) for value in values):
         return False
     return _has_pure_scripts(body) and all(_is_pure_part(key, value) for key, value in body.items())
 
 
-def is_self_contained(index: IndexState) -> bool:
+def _is_self_contained(index: IndexState) -> bool:
     """Return whether an index's hits depend on nothing but its own settings, mappings and documents."""
     scripts = [value for name, value in index.settings.items() if name.endswith("script.source")]
     return (
@@ -85,16 +93,8 @@ def is_self_contained(index: IndexState) -> bool:
     )
 
 
-def has_date_fields(index: IndexState) -> bool:
-    return any(kind.startswith("date") for kind in _types_in(index))
-
-
 def _types_in(index: IndexState) -> set[str]:
     return {value for key, value in entries(index.mappings) if key == "type" and isinstance(value, str)}
-
-
-def _mentions_now(value: Any) -> bool:
-    return any(isinstance(item, str) and _NOW.search(item) for item in as_list(value))
 
 
 def _is_pure_part(key: str, value: Any) -> bool:
@@ -172,12 +172,7 @@ def _is_pure_script(script: Any) -> bool:
     return set(_CLASS_OR_CALL.findall(code)) <= _PURE_IN_SCRIPTS
 
 
-_RESULTS_VERSION = 2
-_CLONING_SETTINGS = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
-"""Settings that cloning adds and removes. They do not affect the results."""
-
-
-class CachedHits(NamedTuple):
+class _CachedHits(NamedTuple):
     """The first four fields of a hit list, which are all that the cache stores."""
 
     ids: list[str]
@@ -197,28 +192,22 @@ class ResultCache:
     @classmethod
     def of(cls, cache: Cache, cluster: Cluster, index: IndexState) -> "ResultCache | None":
         """Return the cache for this index, or None if its results depend on something that cannot be seen."""
-        if not (index.identity and is_self_contained(index)):
+        if not (index.identity and _is_self_contained(index)):
             return None
         revision = cluster.revision(index.name)
         if revision is None:
             return None
         settings = {name: value for name, value in index.settings.items() if not name.startswith(_CLONING_SETTINGS)}
         key = fingerprint(_RESULTS_VERSION, cluster.info, index.identity, settings, index.mappings, revision)
-        return cls(cache, key, has_date_fields(index))
+        return cls(cache, key, any(kind.startswith("date") for kind in _types_in(index)))
 
     def key(self, search: PendingSearch | VerbatimSearch) -> str | None:
         """Return the search's key, or None if its hits may depend on more than its request and the index."""
-        if isinstance(search, VerbatimSearch):  # The engine's own order of ties changes as segments merge.
-            return None
-        if not is_pure(search.body, self.has_dates):
+        # A verbatim search keeps the engine's own order of ties, which changes as segments merge.
+        if isinstance(search, VerbatimSearch) or not is_pure(search.body, self.has_dates):
             return None
         ordered_body = msgspec.Raw(msgspec.json.encode(search.body))  # The order of a sort's keys matters.
         return fingerprint(self.index_key, ordered_body, search.depth, search.sizing, sorted(search.query.excluded))
-
-
-_MOST_IN_BATCH = 25
-_HITS_IN_BATCH = 10_000
-_TRIED_BOTH_WAYS = 20
 
 
 class EngineSearcher:
@@ -289,8 +278,8 @@ class EngineSearcher:
             partial(self._complete, requests=requests),
             cache.key if cache else lambda search: None,
             cache.store if cache else None,
-            CachedHits,
-            encode=lambda hits: CachedHits(hits.ids, hits.scores, hits.milliseconds, hits.remarks),
+            _CachedHits,
+            encode=lambda hits: _CachedHits(hits.ids, hits.scores, hits.milliseconds, hits.remarks),
             decode=lambda entry: HitList(*entry)._replace(cached=True),
             batch=len(searches),
         )
@@ -317,7 +306,6 @@ class EngineSearcher:
         return [search.found for search in searches if search.found is not None]
 
     def warn_of_overridden_keys(self, sample: PendingSearch | VerbatimSearch) -> None:
-        """Warn of the keys of the template that are not sent as written."""
         overridden = [] if isinstance(sample, VerbatimSearch) else sample.overridden()
         if overridden:
             warn(
@@ -332,14 +320,11 @@ class EngineSearcher:
         tried = spread(queries, _TRIED_BOTH_WAYS)
         verbatim = replace(self._search, verbatim=True, size=None)
         verbatim_searcher = EngineSearcher(verbatim, self._cluster, self._target, self._progress)
-        difference = difference_from_production(self._top_ids(tried, depth), verbatim_searcher._top_ids(tried, depth))
+        ours, theirs = self.hit_lists(tried, depth), verbatim_searcher.hit_lists(tried, depth)
+        difference = difference_from_production(tried, ours, theirs)
         if difference:
             warn(f"{self._search.place}: {difference}")
         else:
             self._progress.note(
                 f"{self._search.place}: all {len(tried)} top tens tried are the same as with search.verbatim."
             )
-
-    def _top_ids(self, queries: Sequence[Query], depth: int) -> dict[str, list[str]]:
-        hit_lists = self.hit_lists(queries, depth)
-        return {query.id: hits.ids[: min(depth, TOP)] for query, hits in zip(queries, hit_lists, strict=True)}

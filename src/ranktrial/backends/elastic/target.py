@@ -1,6 +1,7 @@
 """The index that is searched: how its hits get their ids, and how its documents are looked up and scanned."""
 
 import re
+import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,11 +9,10 @@ from functools import cached_property
 
 import msgspec
 
-from ranktrial.backends.elastic.client import reason_of
+from ranktrial.backends.elastic.client import Client, reason_of
 from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, WITHOUT_PIPELINE, Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, engine_id, lost_id
-from ranktrial.backends.elastic.msearch import MultiSearch, RawHit
-from ranktrial.backends.elastic.numbered_ids import NumberedIds
+from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
 from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, as_list, field_value, title_of
@@ -24,6 +24,21 @@ from ranktrial.runtime.work import batched, in_threads
 
 RatedIndexNames = Mapping[str, Mapping[str, str]]
 """The index that each rating names, by query and then by document."""
+_FEWEST_HITS_PER_DOCUMENT = 4
+_TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
+_INTEGER_RANGES = {
+    "byte": range(-(2**7), 2**7),
+    "short": range(-(2**15), 2**15),
+    "integer": range(-(2**31), 2**31),
+    "long": range(-(2**63), 2**63),
+    "unsigned_long": range(2**64),
+}
+_INTEGER = re.compile(r"-?[0-9]{1,20}")
+_IDS_AT_ONCE = 500
+_DOCUMENTS_AT_ONCE = 100
+_PAGE = 500
+START = -1
+"""The sequence number after which a new scan starts."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,49 @@ def warn_of_other_indexes(named: RatedIndexNames, name: str, searched: Collectio
 
 def _indexes_in(named: RatedIndexNames) -> set[str]:
     return {index for docs in named.values() for index in docs.values()}
+
+
+def numbering_pays(index: IndexState, documents: int, hits: int) -> bool:
+    """Return whether numbers are safe here, and faster than ids for a job that fetches this many hits in all."""
+    is_small = documents <= min(index.window, hits // _FEWEST_HITS_PER_DOCUMENT)
+    return is_small and index.one_shard and not index.has_search_pipeline
+
+
+class NumberedIds:
+    """A table of a small index's ids by sequence number, which is faster to return and to parse than a field.
+
+    That makes a sweep of search params over a tenth faster. A shard never reuses a number while the index exists.
+    `known` is filled when it is first needed, and may be shared with later jobs on the same index.
+    """
+
+    def __init__(self, client: Client, index: IndexState, id_field: str, known: dict[int | None, str]) -> None:
+        self._search = MultiSearch(client, index.name, False, [])
+        self._index, self._id_field, self._known = index, id_field, known
+        self._filling = threading.Lock()
+
+    def asking(self, request: Json) -> Json:
+        """Return the request changed to ask for numbers, if it asks only for ids and has no search pipeline."""
+        if request.get("stored_fields") != "_none_" or "search_pipeline" in request:
+            return request
+        return {key: value for key, value in request.items() if key != "docvalue_fields"} | WITH_NUMBERS
+
+    def of(self, hits: Sequence[RawHit]) -> list[str]:
+        with self._filling:
+            known = self._known or self._filled()
+        try:
+            return [known[hit.number] for hit in hits]
+        except KeyError:
+            raise EngineError(
+                f"The index {self._index.name} was written to while it was searched, so nothing was scored. Run again."
+            ) from None
+
+    def _filled(self) -> dict[int | None, str]:
+        body = {"size": self._index.window, "stored_fields": "_none_", "docvalue_fields": [self._id_field]}
+        hits = self._search.hits("the listing of its ids", body | WITH_NUMBERS)
+        if not all(hit.fields for hit in hits):
+            raise lost_id(self._index.name, self._id_field)
+        self._known |= {hit.number: hit.fields[self._id_field][0] for hit in hits if hit.fields}
+        return self._known
 
 
 @dataclass(frozen=True)
@@ -146,12 +204,10 @@ class Target:
 
     @property
     def reads_source(self) -> bool:
-        """Return whether a hit's id comes from its _source."""
         return self.id_field not in ("_id", *OWN_ID_FIELDS)
 
     @property
     def without_pipeline(self) -> Json:
-        """Return the part of a body that keeps a default search pipeline from running."""
         return {} if self.has_pipeline is False else WITHOUT_PIPELINE
 
     def returning_ids(self, needs_stored_fields: bool) -> Json:
@@ -196,26 +252,11 @@ class Target:
             ) from None
 
 
-_TITLE_FIELDS = ("title", "name", "text", "description", "body", "content")
-_INTEGER_RANGES = {
-    "byte": range(-(2**7), 2**7),
-    "short": range(-(2**15), 2**15),
-    "integer": range(-(2**31), 2**31),
-    "long": range(-(2**63), 2**63),
-    "unsigned_long": range(2**64),
-}
-_INTEGER = re.compile(r"-?[0-9]{1,20}")
-_IDS_AT_ONCE = 500
-_DOCUMENTS_AT_ONCE = 100
-
-
 class _MgetReply(msgspec.Struct):
     docs: list[Json]
 
 
 class IndexDocuments:
-    """The documents of an index, looked up by id."""
-
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self._cluster = cluster
         self._target = target
@@ -275,7 +316,7 @@ class IndexDocuments:
             error = EngineError(f"Cannot read documents from '{self._target.name}': {reasons[0]}. Run again.")
             raise error if "index_not_found" in reasons[0] else TryAgain(error)
 
-        return retried(attempt, client.patience) if ids else {}
+        return retried(attempt, client.patience)
 
     def _search(self, ids: list[str], fields: Sequence[str]) -> dict[str, list[Json]]:
         """Fetch documents by a search, which is split if its hits fill the index's window."""
@@ -283,8 +324,7 @@ class IndexDocuments:
         query = self.query_for(ids)
         named = [target.id_field] if target.reads_source else []
         body = {"query": query, "size": target.window, "_source": [*fields, target.id_field], "fields": named}
-        body |= target.without_pipeline
-        hits = self._searcher.search([("a look-up of documents by id", body)])[0].hits.hits if ids else []
+        hits = self._searcher.hits("a look-up of documents by id", body | target.without_pipeline)
         if len(hits) >= target.window and len(ids) > 1:
             return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
         found: dict[str, list[Json]] = {}
@@ -305,11 +345,6 @@ class IndexDocuments:
             return [doc]
         qualified = id_within(hit.index, doc)
         return [qualified, doc] if rated.may_name(doc, hit.index) else [qualified]
-
-
-_PAGE = 500
-START = -1
-"""The sequence number after which a new scan starts."""
 
 
 class IndexScan:
@@ -344,19 +379,15 @@ class IndexScan:
 
     def holds(self, index: str, doc: str, number: int) -> bool:
         """Return whether this document is still in the index, unchanged."""
-        hits = self._hits(
-            {"query": {"ids": {"values": [doc]}}, "_source": False, "size": min(100, self._target.window)}
-        )
-        return any(hit.index == index and sequence_number(hit) == number for hit in hits)
+        body = {"query": {"ids": {"values": [doc]}}, "_source": False, "size": min(100, self._target.window)}
+        return any(hit.index == index and sequence_number(hit) == number for hit in self._hits(body))
 
     def _hits(self, body: Json) -> list[RawHit]:
         body = {"sort": [{"_seq_no": "asc"}], "track_total_hits": False, **body}
         if self._target.reads_source:
             body["fields"] = [self._target.id_field]
-        body |= self._target.without_pipeline
-        return self._search.search([("the reading of its documents", body)])[0].hits.hits
+        return self._search.hits("the reading of its documents", body | self._target.without_pipeline)
 
 
 def sequence_number(hit: RawHit) -> int:
-    """Return the sequence number of a hit of the scan."""
     return int((hit.sort or [START])[0])

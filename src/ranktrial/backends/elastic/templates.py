@@ -41,13 +41,12 @@ class Mustache:
     source: str | None = None
 
     def body(self, client: Client, params: Json, qid: str) -> Json:
-        """Have the engine render the template for one query, and return the search body."""
         named = {"id": self.stored} if self.stored else {"source": self.source}
-        reply = client.request("POST", "/_render/template", named | {"params": params})
-        if reply.status == 404 and self.stored:
+        allowed = (400, 404, 500) if self.stored else (400, 500)
+        body = named | {"params": params}
+        reply = client.call("POST", "/_render/template", body, doing="render the search template", allowed=allowed)
+        if reply.status == 404:
             raise InputError(f"{self.place}: {client.url} has no stored template '{self.stored}'. Check the id.")
-        if not reply.ok and reply.status not in (400, 500):
-            raise client.refusal(reply, "render the search template")
         try:
             return msgspec.json.decode(reply.data, type=_RenderReply).template_output
         except msgspec.DecodeError:  # The engine passes on whatever text the template gave.
@@ -133,7 +132,6 @@ class TemplateSearch:
         return self.mustache.place if self.mustache else self.template.place
 
     def body(self, client: Client, query: Query, target: Target, depth: int) -> Json:
-        """Return the search body for a query."""
         rendered = self.rendered(query, target, depth)
         return self.mustache.body(client, rendered, query.id) if self.mustache else rendered
 
@@ -141,29 +139,25 @@ class TemplateSearch:
         """Render the Jinja, which needs no engine, and return the body or a Mustache template's parameters."""
 
         def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
-            return self._nearest(target, depth, vector, k, num_candidates, filter)
+            vectors = vectors_of(target, self.template)
+            return vectors.nearest(vector, *_k_and_candidates(k, num_candidates, depth, target.has_passages), filter)
 
         return self.template.render(context_of(query, self.params) | {"nearest": nearest})
 
-    def _nearest(
-        self, target: Target, depth: int, vector: Any, k: int | None, candidates: int | None, only: Any
-    ) -> Json:
-        """Return the body for a template's call of nearest(), with defaults for k and num_candidates."""
-        vectors = vectors_of(target, self.template)
-        if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
-            raise InputError(
-                f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}."
-            )
-        if k and candidates and candidates < k:
-            raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
-        # k counts passages, but the depth counts their parents.
-        enough = first_size(depth) * (PASSAGES_PER_PARENT if target.has_passages else 1)
-        wanted = k or min(enough, candidates or MOST_CANDIDATES)
-        return vectors.nearest(vector, wanted, candidates or min(MOST_CANDIDATES, max(100, 2 * wanted)), only)
+
+def _k_and_candidates(k: int | None, candidates: int | None, depth: int, has_passages: bool) -> tuple[int, int]:
+    """Check the numbers in a template's call of nearest(), and return them with their defaults filled in."""
+    if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
+        raise InputError(f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}.")
+    if k and candidates and candidates < k:
+        raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
+    # k counts passages, but the depth counts their parents.
+    enough = first_size(depth) * (PASSAGES_PER_PARENT if has_passages else 1)
+    k = k or min(enough, candidates or MOST_CANDIDATES)
+    return k, candidates or min(MOST_CANDIDATES, max(100, 2 * k))
 
 
 def vectors_of(target: Target, template: Template) -> VectorField:
-    """Return the index's vector field, or raise if it has none."""
     if target.vectors is None:
         raise InputError(
             f"{template.place} searches vectors, and the index has none. Choose a model, such as embedding=minilm; "
@@ -209,7 +203,6 @@ def field_patterns(types: dict[str, Json]) -> list[str]:
 
 
 def warn_of_unknown_fields(body: Json, known: Collection[str], place: str) -> None:
-    """Warn of each field that the body names and the index lacks."""
     known = [*known, *body.get("runtime_mappings", ())]
     visible = [name for name in known if not name.startswith("_") and "*" not in name]
     for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
@@ -219,10 +212,7 @@ def warn_of_unknown_fields(body: Json, known: Collection[str], place: str) -> No
 
 
 def warn_of_ranges_on_text(body: Json, types: dict[str, Json], place: str) -> None:
-    """Warn of each range query on a text field.
-
-    A CSV's numbers, and all dates, are indexed as text unless the mapping says otherwise.
-    """
+    """Warn of each range on a text field. A CSV's numbers, and all dates, are text unless they are mapped."""
     ranged = (name for key, value in entries(body) if key == "range" and isinstance(value, dict) for name in value)
     for name in ranged:
         if "text" in types.get(name, ()):

@@ -8,7 +8,6 @@ Where asking for more hits would change the top ones, those come from a request 
 request only adds to the end of the list. A verbatim search does none of this, and keeps the engine's order.
 """
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -22,13 +21,24 @@ from ranktrial.core.records import Json, Query, as_list, entries_ending
 from ranktrial.errors import counted, some_of
 from ranktrial.retrieval.searcher import TOP, HitList
 
-DEFAULT_SIZE = 10
+_DEFAULT_SIZE = 10
 """The engines' default for a search's size, and for a rescorer's window."""
 _SIMPLE_RETRIEVERS = ("standard", "knn")
+PASSAGES_PER_PARENT = 8
+_RETURNED_FIELD_KEYS = ("_source", "fields", "docvalue_fields", "stored_fields")
+_KEYS_THAT_FORBID_SORT = {"rescore", "knn", "rank", "retriever", "search_after"}
+_KEYS_WITHOUT_STORED_FIELDS = {
+    "query", "sort", "knn", "rescore", "min_score", "track_total_hits", "post_filter", "timeout", "from",
+}  # fmt: skip
+_GROWTH = 4
+_FEWEST_EXTRA = 8
+
+_KeyedIds = list[tuple[Any, str]]
+"""The sort key and the id of each hit."""
 
 
 @dataclass(frozen=True, order=True)
-class Cap:
+class _Cap:
     """The most hits that may be asked for, and the setting that causes the limit."""
 
     hits: int
@@ -43,7 +53,7 @@ class Sizing:
     """The size up to which the engine ranks as the body was written. With a larger one, the top hits may change."""
     exact: bool = False
     """Whether the hits may change with a smaller size too, so that the first request must have exactly that size."""
-    cap: Cap | None = None
+    cap: _Cap | None = None
     perhaps_exact: bool = False
     """Whether a search pipeline that the login may not see could make the size exact."""
 
@@ -56,18 +66,18 @@ class Sizing:
 def sizing_of(body: Json, target: Target, chosen_size: int | None) -> Sizing:
     """Return how this body's ranking depends on its size. `chosen_size` is the search.depth that the user set."""
     written = _whole_number(body.get("size"))
-    caps = _caps_of(body, written or DEFAULT_SIZE)
+    caps = _caps_of(body, written or _DEFAULT_SIZE)
     page = None
     exact = _ranks_by_size(body) or runs_pipeline(body, target)
     rescorers = _objects_in(body.get("rescore"))
     if exact:
-        page = written or chosen_size or DEFAULT_SIZE
+        page = written or chosen_size or _DEFAULT_SIZE
         if written:
-            caps.append(Cap(written, "the template's size, on which its ranking depends"))
+            caps.append(_Cap(written, "the template's size, on which its ranking depends"))
     elif rescorers:
         # Hits past the window keep their first scores, and may overtake those that were rescored.
         skipped = _whole_number(body.get("from")) or 0
-        page = max(written or DEFAULT_SIZE, *(_window_of(rescorer) - skipped for rescorer in rescorers))
+        page = max(written or _DEFAULT_SIZE, *(_window_of(rescorer) - skipped for rescorer in rescorers))
     perhaps_exact = written is not None and not exact and target.has_pipeline is None
     if perhaps_exact:
         page = written
@@ -94,7 +104,7 @@ def _takes_k_from_size(knn: Json) -> bool:
     return "field" in knn and knn.get("k") is None
 
 
-def _caps_of(body: Json, default_window: int) -> list[Cap]:
+def _caps_of(body: Json, default_window: int) -> list[_Cap]:
     """Return a cap for each part of the body that refuses a size above its window."""
     skipped, caps = _whole_number(body.get("from")) or 0, []
     for key in ("retriever", "rank"):
@@ -102,17 +112,17 @@ def _caps_of(body: Json, default_window: int) -> list[Cap]:
             if name not in _SIMPLE_RETRIEVERS and isinstance(keys, dict):
                 window = min(_window_of(part, default_window) for part in _objects_in(keys.get("rescore")) or [keys])
                 setting = "window_size" if "rescore" in keys else "rank_window_size"
-                caps.append(Cap(window, f"the {setting} of its {name}"))
+                caps.append(_Cap(window, f"the {setting} of its {name}"))
     for rescorer in _objects_in(body.get("rescore")):
         if "query" not in rescorer:
-            caps.append(Cap(_window_of(rescorer, default_window) - skipped, "the window_size of its rescorer"))
+            caps.append(_Cap(_window_of(rescorer, default_window) - skipped, "the window_size of its rescorer"))
     for knn in filter(_takes_k_from_size, _objects_in(body.get("knn"))):
         if candidates := _whole_number(knn.get("num_candidates")):
-            caps.append(Cap(candidates, "the num_candidates of its knn"))
+            caps.append(_Cap(candidates, "the num_candidates of its knn"))
     return caps
 
 
-def _window_of(keys: Json, default_window: int = DEFAULT_SIZE) -> int:
+def _window_of(keys: Json, default_window: int = _DEFAULT_SIZE) -> int:
     return _whole_number(keys.get("rank_window_size")) or _whole_number(keys.get("window_size")) or default_window
 
 
@@ -125,33 +135,9 @@ def _whole_number(value: Any) -> int | None:
     return int(float(value)) if str(value).removesuffix(".0").isdecimal() else None
 
 
-PASSAGES_PER_PARENT = 8
-_RETURNED_FIELD_KEYS = ("_source", "fields", "docvalue_fields", "stored_fields")
-_KEYS_THAT_FORBID_SORT = {"rescore", "knn", "rank", "retriever", "search_after"}
-_KEYS_WITHOUT_STORED_FIELDS = {
-    "query",
-    "sort",
-    "knn",
-    "rescore",
-    "min_score",
-    "track_total_hits",
-    "post_filter",
-    "timeout",
-    "from",
-}
-_GROWTH = 4
-_FEWEST_EXTRA = 8
-
-_KeyedIds = list[tuple[Any, str]]
-"""The sort key and the id of each hit."""
-
-
 def first_size(depth: int) -> int:
-    """Return how many hits to ask for first. An extra hit costs far less than a second request.
-
-    The margin grows with the depth, since ties are longer further down a list.
-    """
-    return depth + max(_FEWEST_EXTRA, min(depth // 2, 30 + depth // 5))
+    """Return how many hits to ask for first. An extra hit costs far less than a second request."""
+    return depth + max(_FEWEST_EXTRA, min(depth // 2, 30 + depth // 5))  # Ties are longer further down a list.
 
 
 @dataclass
@@ -174,7 +160,7 @@ class PendingSearch:
     def __post_init__(self) -> None:
         body, sizing = self.body, self.sizing
         self.depth = min(self.depth, body.get(HIT_LIMIT, self.depth))
-        window = Cap(self.target.window - int(body.get("from") or 0), "the index's max_result_window")
+        window = _Cap(self.target.window - int(body.get("from") or 0), "the index's max_result_window")
         self._cap = min(window, sizing.cap or window)
         self._max_size = max(1, self._cap.hits)
         self._may_run_pipeline = runs_pipeline(body, self.target) or self.target.has_pipeline is None
@@ -202,7 +188,6 @@ class PendingSearch:
         return [key for key in keys if key in self.body]
 
     def request(self) -> Json:
-        """Return the body to send next."""
         dropped = {HIT_LIMIT, *self.overridden()}
         body = {key: value for key, value in self.body.items() if key not in dropped}
         if self._may_run_pipeline:  # Its processors read the documents.
@@ -368,14 +353,13 @@ class VerbatimSearch:
         return ({"size": self.size} if self.size else {}) | body | self.target.also_returning_ids(body)
 
     def take(self, response: Response) -> None:
-        """Read the response, and set `found`."""
         hits = response.hits.hits
         scores: dict[str, float | None] = {}
         for doc, hit in zip(self.target.ids_of(self.query.id, hits), hits, strict=True):
             if doc not in self.query.excluded and doc not in scores and len(scores) < self.depth:
                 scores[doc] = None if self.body.get("sort") else hit.score
         remarks = []
-        size = self.request().get("size", DEFAULT_SIZE)
+        size = self.request().get("size", _DEFAULT_SIZE)
         if len(scores) < self.depth and str(len(hits)) == str(size):  # The size may be written as a string.
             remarks.append(
                 f"the list ends at the request's size, {size}, so no measure sees more. "
@@ -384,10 +368,13 @@ class VerbatimSearch:
         self.found = HitList(list(scores), list(scores.values()), response.took, remarks)
 
 
-def difference_from_production(ours: Mapping[str, Sequence[str]], verbatim: Mapping[str, Sequence[str]]) -> str | None:
-    """Return a sentence on how two sets of top tens differ, or None if they do not. Both are keyed by query id."""
-    tops = {qid: (ours[qid][: min(TOP, len(ids) or TOP)], ids[:TOP]) for qid, ids in verbatim.items()}
-    differing = [qid for qid, (one, other) in tops.items() if list(one) != list(other)]
+def difference_from_production(queries: list[Query], ours: list[HitList], verbatim: list[HitList]) -> str | None:
+    """Return a sentence on how the top tens of two searches for these queries differ, or None if they do not."""
+    tops = {
+        query.id: (one.ids[: min(TOP, len(other.ids) or TOP)], other.ids[:TOP])
+        for query, one, other in zip(queries, ours, verbatim, strict=True)
+    }
+    differing = [qid for qid, (one, other) in tops.items() if one != other]
     if not differing:
         return None
     other_hits = sum({*tops[qid][0]} != {*tops[qid][1]} for qid in differing)

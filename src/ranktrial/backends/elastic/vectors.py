@@ -42,8 +42,6 @@ def storage_of(cluster: Cluster) -> str:
 
 @dataclass(frozen=True)
 class VectorField:
-    """The field that holds an index's vectors."""
-
     storage: str
     dimensions: int
     similarity: str = "cosine"
@@ -98,7 +96,6 @@ class VectorField:
         return {"nested": {"path": self.nested_path, "score_mode": "max", "query": clause}}
 
     def _scaled(self, vector: Sequence[float] | NDArray[np.float32]) -> NDArray[np.float64]:
-        """Return the vector, scaled to unit length if the similarity is cosine."""
         values = np.asarray(vector, float)
         return values / (float(np.linalg.norm(values)) or 1) if self.similarity == "cosine" else values
 

@@ -1,5 +1,5 @@
 """An OpenSearch node on loopback that installs, starts and stops itself."""
 
-from ranktrial.backends.local_node.lifecycle import LocalEngine, LocalStatus
+from ranktrial.backends.local_node.lifecycle import LocalEngine
 
-__all__ = ["LocalEngine", "LocalStatus"]
+__all__ = ["LocalEngine"]

@@ -11,7 +11,6 @@ import stat
 import subprocess
 import tempfile
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -20,49 +19,37 @@ from ranktrial.runtime.home import ENGINE_ACCOUNT, is_locked, is_only_a_home
 from ranktrial.runtime.work import Progress
 
 OPENSEARCH_VERSION = "3.5.0"
+_SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/ranktrial-root")
+_LINK_BACK = "home"
 
 
-@dataclass(frozen=True)
 class Installation:
     """The files of OpenSearch and its JDK, which a node only reads."""
 
-    prefix: Path
-
-    @property
-    def java(self) -> Path:
-        return self.prefix / "bin" / "java"
-
-    @property
-    def opensearch(self) -> Path:
-        return self.prefix / "libexec" / "opensearch"
-
-    @property
-    def modules(self) -> Path:
-        return self.opensearch / "modules"
-
-    @property
-    def unused_modules(self) -> Path:
-        """The folder of the modules that are not loaded. They are kept in case a plugin needs one."""
-        return self.opensearch / "unused-modules"
-
-    @property
-    def finished_marker(self) -> Path:
-        return self.prefix / "installed"
+    def __init__(self, prefix: Path) -> None:
+        self.prefix = prefix
+        self.java = prefix / "bin" / "java"
+        self.opensearch = prefix / "libexec" / "opensearch"
+        self.modules = self.opensearch / "modules"
+        self.unused_modules = self.opensearch / "unused-modules"
+        """The modules that are not loaded are kept here, in case a plugin needs one."""
+        self.finished_marker = prefix / "installed"
 
     def is_complete(self) -> bool:
         return self.finished_marker.exists() and self.java.exists() and self.opensearch.exists()
 
 
-@dataclass(frozen=True)
 class Layout:
-    """The paths of the local engine's files for one home."""
+    """The paths of the local engine's files for one home. Those in its folder are resolved anew, as it may move."""
 
-    home: Path
-
-    @property
-    def entrance(self) -> Path:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.entrance = home / "engine"
         """The engine's folder, or a link to it when the node cannot enter the home."""
-        return self.home / "engine"
+        self.control_lock = home / "engine-control.lock"
+        """The lock held by whoever is installing, starting or stopping the node."""
+        self.use_lock = home / "engine-use.lock"
+        """The lock shared by every process that is using the node. Its file is touched on each release."""
 
     @property
     def folder(self) -> Path:
@@ -90,28 +77,18 @@ class Layout:
         return self.folder / "logs" / "http.ports"
 
     @property
-    def control_lock(self) -> Path:
-        """The lock held by whoever is installing, starting or stopping the node."""
-        return self.home / "engine-control.lock"
-
-    @property
-    def use_lock(self) -> Path:
-        """The lock shared by every process that is using the node. Its file is touched on each release."""
-        return self.home / "engine-use.lock"
-
-    @property
     def supervisor_lock(self) -> Path:
         """The lock that the supervisor holds for as long as it runs."""
         return self.folder / "supervisor.lock"
 
 
-def is_root() -> bool:
+def _is_root() -> bool:
     return os.geteuid() == 0
 
 
 def as_node_user() -> dict[str, Any]:
     """Return the arguments for `subprocess` that drop root's privileges. An ordinary user needs none."""
-    return {"user": ENGINE_ACCOUNT, "group": ENGINE_ACCOUNT, "extra_groups": []} if is_root() else {}
+    return {"user": ENGINE_ACCOUNT, "group": ENGINE_ACCOUNT, "extra_groups": []} if _is_root() else {}
 
 
 def node_can_enter(folder: Path) -> bool:
@@ -129,27 +106,23 @@ def make_readable_folder(folder: Path) -> None:
     folder.chmod(0o755)
 
 
-def admit_only_the_node(folder: Path) -> None:
+def _admit_only_the_node(folder: Path) -> None:
     """Let the node enter one of this user's folders, and keep everybody else out."""
-    if is_root():
+    if _is_root():
         os.chown(folder, -1, ENGINE_ACCOUNT)
-    folder.chmod(0o710 if is_root() else 0o700)
+    folder.chmod(0o710 if _is_root() else 0o700)
 
 
 def make_node_folder(folder: Path) -> None:
     """Make a folder that only the node can read and write, or take over one that another account wrote."""
     folder.mkdir(mode=0o700, exist_ok=True)
-    if not is_root() or folder.lstat().st_uid == ENGINE_ACCOUNT:
+    if not _is_root() or folder.lstat().st_uid == ENGINE_ACCOUNT:
         return
     # The folder itself comes last, so that an interrupted change of owner is repeated.
     for _, subfolders, files, descriptor in os.fwalk(folder):
         for name in (*subfolders, *files):
             os.chown(name, ENGINE_ACCOUNT, ENGINE_ACCOUNT, dir_fd=descriptor, follow_symlinks=False)
     os.chown(folder, ENGINE_ACCOUNT, ENGINE_ACCOUNT, follow_symlinks=False)
-
-
-_SYSTEM_FOLDERS = ("/var/cache/ranktrial", "/var/tmp/ranktrial-root", "/tmp/ranktrial-root")
-_LINK_BACK = "home"
 
 
 def make_engine_folder(layout: Layout, progress: Progress) -> None:
@@ -162,22 +135,22 @@ def make_engine_folder(layout: Layout, progress: Progress) -> None:
     entrance = layout.entrance
     if entrance.is_symlink() and _is_in_system_folder(entrance.readlink()):
         if _home_of(layout.folder) == layout.home and _only_root_writes(layout.folder.parent):
-            admit_only_the_node(layout.folder)
+            _admit_only_the_node(layout.folder)
             return
         entrance.unlink()  # Its target was deleted, or this home is a copy of another.
-    if is_root() and not node_can_enter(layout.home):
+    if _is_root() and not node_can_enter(layout.home):
         is_reachable = node_can_enter(layout.home.parent)
         if is_reachable and (entrance.exists() or is_only_a_home(layout.home)):
-            admit_only_the_node(layout.home)
-    if entrance.exists() or not is_root() or node_can_enter(layout.home):
+            _admit_only_the_node(layout.home)
+    if entrance.exists() or not _is_root() or node_can_enter(layout.home):
         entrance.mkdir(exist_ok=True)
-        admit_only_the_node(entrance)
+        _admit_only_the_node(entrance)
         return
 
     system_folder = _usable_system_folder(layout.home)
     key = hashlib.sha256(os.fsencode(layout.home)).hexdigest()[:12]
     folder = Path(tempfile.mkdtemp(prefix=f"{key}-", dir=system_folder))
-    admit_only_the_node(folder)
+    _admit_only_the_node(folder)
     entrance.symlink_to(folder)
     (folder / _LINK_BACK).symlink_to(layout.home)
     progress.note(

@@ -31,11 +31,15 @@ from ranktrial.errors import EngineError, InputError, shorten
 from ranktrial.runtime.home import is_locked, make_private, shared_lock
 from ranktrial.runtime.work import Progress
 
-DEFAULT_IDLE_MINUTES = 30.0
+_DEFAULT_IDLE_MINUTES = 30.0
+_LAUNCH_ATTEMPTS = 3
+_SILENCE_LIMIT_SECONDS = 180
+_STALL_LIMIT_SECONDS = 3
+_NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 _CONTAINER_MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def chosen_idle_minutes() -> float | None:
+def _chosen_idle_minutes() -> float | None:
     text = os.environ.get("RANKTRIAL_IDLE_MINUTES")
     if not text:
         return None
@@ -45,7 +49,7 @@ def chosen_idle_minutes() -> float | None:
     raise InputError(f"RANKTRIAL_IDLE_MINUTES is '{text}'. Give a number above 0, such as 30 or 0.5.")
 
 
-def heap_size() -> str:
+def _heap_size() -> str:
     """Return the heap size as the JVM spells it. The default leaves most memory to the file cache, for searches."""
     text = os.environ.get("RANKTRIAL_HEAP")
     if not text:
@@ -63,7 +67,7 @@ def _memory_megabytes() -> int:
     return min(limits) >> 20
 
 
-def run_module(name: str, *arguments: object, environment: Mapping[str, str]) -> subprocess.Popen[str]:
+def _run_module(name: str, *arguments: object, environment: Mapping[str, str]) -> subprocess.Popen[str]:
     """Run a module of this package in a new process, out of reach of Ctrl-C, with all its output on one pipe."""
     # The caller may have found ranktrial through a path that it added itself.
     paths = [str(Path(path).absolute()) for path in sys.path if path] + [str(Path(__file__).parents[3])]
@@ -82,16 +86,14 @@ def run_module(name: str, *arguments: object, environment: Mapping[str, str]) ->
 
 
 def install(installation: Installation, progress: Progress) -> None:
-    """Install OpenSearch and a JDK, and show the progress.
-
-    The work runs in a separate process, which has its own umask and event loop and can be stopped at once.
-    """
+    """Install OpenSearch and a JDK in another process, which has its own umask and event loop and stops at once."""
     channel = os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
+    shown_channel = channel.rpartition("@")[2]  # A mirror's URL may hold a login.
     what = f"OpenSearch {OPENSEARCH_VERSION} and a JDK"
     cache = _package_cache(fallback=installation.prefix.with_name("packages"))
     cause = "the installer was killed"
     with (
-        run_module("fetch", installation.prefix, cache, channel, environment=os.environ) as fetch,
+        _run_module("fetch", installation.prefix, cache, channel, environment=os.environ) as fetch,
         ExitStack() as stage,
     ):
         assert fetch.stdout
@@ -106,7 +108,7 @@ def install(installation: Installation, progress: Progress) -> None:
                     case ["missing", megabytes]:
                         stage.close()
                         progress.note(
-                            f"First use: fetching {what} from {_without_login(channel)} "
+                            f"First use: fetching {what} from {shown_channel} "
                             f"({megabytes} MB to download, about 750 MB on disk)."
                         )
                         advance = stage.enter_context(progress.task("Downloading (MB)", int(megabytes)))
@@ -130,16 +132,6 @@ def _package_cache(fallback: Path) -> Path:
     with suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
     return cache if os.access(cache, os.W_OK) else fallback
-
-
-def _without_login(channel: str) -> str:
-    return channel.rpartition("@")[2]
-
-
-_LAUNCH_ATTEMPTS = 3
-_SILENCE_LIMIT_SECONDS = 180
-_STALL_LIMIT_SECONDS = 3
-_NEEDED_BY_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH")
 
 
 @dataclass(frozen=True)
@@ -168,14 +160,14 @@ class LocalEngine:
 
     def start(self) -> str:
         """Return the URL, with its login, of a node that is ready. The node is installed and launched if necessary."""
-        heap, idle_minutes = heap_size(), chosen_idle_minutes()
+        heap, idle_minutes = _heap_size(), _chosen_idle_minutes()
         with self.in_use(), self._explaining_file_errors(), self._in_control():
             node = running_node(self._layout)
             if node and not node.requires(EngineLogin.read(self._layout)):
                 self._end(node)  # An earlier release launched it, or its secret was deleted.
                 node = None
-            if not (node and self._is_serving(node)):
-                node = self._bring_up(heap, idle_minutes or DEFAULT_IDLE_MINUTES)
+            if not (node and node.recovered and self._is_supervised() and Probes(self._layout, node).responds()):
+                node = self._bring_up(heap, idle_minutes or _DEFAULT_IDLE_MINUTES)
             ready = replace(node, recovered=True, idle_minutes=idle_minutes or node.idle_minutes)
             if ready != node:
                 ready.write(self._layout)
@@ -235,9 +227,6 @@ class LocalEngine:
         node.terminate()
         wait_until(lambda: not self._is_supervised(), seconds=10)
 
-    def _is_serving(self, node: NodeRecord) -> bool:
-        return node.recovered and self._is_supervised() and Probes(self._layout, node).responds()
-
     def _is_supervised(self) -> bool:
         return is_locked(self._layout.supervisor_lock, exclusively=True)
 
@@ -266,7 +255,7 @@ class LocalEngine:
         """Start a supervisor, and return the node that it launched or adopted."""
         before = NodeRecord.read(self._layout)
         environment = {name: os.environ[name] for name in _NEEDED_BY_PYTHON if name in os.environ}
-        with run_module("supervisor", self._layout.home, heap, idle_minutes, environment=environment) as child:
+        with _run_module("supervisor", self._layout.home, heap, idle_minutes, environment=environment) as child:
             output = child.communicate()[0].strip()
         node = NodeRecord.read(self._layout)
         if node and (node != before or node.is_running() or not output):
@@ -278,10 +267,7 @@ class LocalEngine:
         )
 
     def _await_recovery(self, node: NodeRecord) -> bool:
-        """Wait for the node to recover its indexes, and return False if it ends first.
-
-        A damaged index delays the others only briefly.
-        """
+        """Wait for the node to recover its indexes, but not long for a damaged one. Return False if it ends first."""
         stage: Recovery = "silent"
         since, probes = time.monotonic(), Probes(self._layout, node)
         while node.is_running() or self._is_supervised():

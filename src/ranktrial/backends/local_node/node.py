@@ -24,7 +24,6 @@ import psutil
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation, Layout
 from ranktrial.errors import EngineError, shorten
 
-USERNAME = "ranktrial"
 PLUGIN_NAME = "ranktrial-login"
 _SOURCE = Path(__file__).with_name("LoginPlugin.java")
 _DESCRIPTOR = f"""\
@@ -35,6 +34,12 @@ java.version=21
 opensearch.version={OPENSEARCH_VERSION}
 version={{version}}
 """
+_CLEAN_SHUTDOWN_SECONDS = 30
+# These lie below the ephemeral ports of outgoing connections, so a port stays free between runs.
+_PORTS = range(20_000, 30_000)
+_EXCEPTION = re.compile(r"^(?:Caused by: |Likely root cause: )?([\w.$]+(?:Exception|Error)\b.*)", re.MULTILINE)
+_NOISE = ("WARNING", "\t", "[")
+Recovery = Literal["silent", "recovering", "stalled", "done"]
 
 
 @dataclass(frozen=True)
@@ -60,7 +65,7 @@ class EngineLogin:
 
     @property
     def userinfo(self) -> str:
-        return f"{USERNAME}:{self.secret}"
+        return f"ranktrial:{self.secret}"
 
     @property
     def header(self) -> str:
@@ -108,9 +113,6 @@ def _run_tool(installation: Installation, name: str, *arguments: str | Path) -> 
             f"Could not build the local engine's login plugin: {shorten(' '.join(done.stderr.split()), 300)}\n"
             f"Check the free disk space, or delete {installation.prefix} to install the engine again."
         )
-
-
-_CLEAN_SHUTDOWN_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -195,10 +197,6 @@ def wait_until(condition: Callable[[], bool], seconds: float) -> bool:
     return True
 
 
-# These lie below the ephemeral ports of outgoing connections, so a port stays free between runs.
-_PORTS = range(20_000, 30_000)
-
-
 def free_port(preferred: int | None = None) -> int:
     # A node that was killed a moment ago may still hold its port.
     if preferred and wait_until(lambda: is_port_free(preferred), seconds=1):
@@ -219,9 +217,6 @@ def is_port_free(port: int) -> bool:
                 raise
             return False
     return True
-
-
-Recovery = Literal["silent", "recovering", "stalled", "done"]
 
 
 class Probes:
@@ -269,10 +264,6 @@ class Probes:
         finally:
             connection.close()
         return reply if response.status == 200 and isinstance(reply, dict) else {}
-
-
-_EXCEPTION = re.compile(r"^(?:Caused by: |Likely root cause: )?([\w.$]+(?:Exception|Error)\b.*)", re.MULTILINE)
-_NOISE = ("WARNING", "\t", "[")
 
 
 def cause_of_failure(log: Path) -> str:

@@ -29,6 +29,8 @@ from ranktrial.backends.local_node.layout import (
 from ranktrial.backends.local_node.node import PLUGIN_NAME, EngineLogin, NodeRecord, Probes, free_port, running_node
 from ranktrial.runtime.home import is_locked
 
+_TICK_SECONDS = 0.5
+_LONGEST_CHECK_INTERVAL_SECONDS = 15
 _JVM_OPTIONS = (
     "-XX:+UseParallelGC",  # G1's background work lowers throughput when there are few cores.
     "-XX:+UseCompactObjectHeaders",
@@ -134,10 +136,6 @@ def _prepare_node_folder(folder: Path, settings: Mapping[str, object]) -> None:
         draft.replace(folder / "config" / name)
 
 
-_TICK_SECONDS = 0.5
-_LONGEST_CHECK_INTERVAL_SECONDS = 15
-
-
 class _IdleClock:
     """A measure of the time since a process last held the use lock or the node had any traffic."""
 
@@ -215,18 +213,14 @@ def _ends_within_a_tick(node: NodeRecord, jvm: subprocess.Popen[bytes] | None) -
     return jvm.returncode is not None
 
 
-def _close_output() -> None:
-    nowhere = os.open(os.devnull, os.O_WRONLY)
-    for stream in (sys.stdout, sys.stderr):
-        os.dup2(nowhere, stream.fileno())
-
-
 def _supervise(layout: Layout, heap: str, idle_minutes: float) -> None:
     node, jvm = running_node(layout), None
     if node is None:
         node, jvm = _launch(layout, heap, idle_minutes)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    _close_output()
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    for stream in (sys.stdout, sys.stderr):  # The command waits for this output to close.
+        os.dup2(nowhere, stream.fileno())
     try:
         _watch(layout, node, jvm)
     finally:

@@ -48,7 +48,6 @@ class FunctionSearcher:
             raise self.function.signature_error("function(question, depth, **params)", mismatch)
 
     def _arguments(self, question: str, depth: int) -> tuple[list[Any], Json]:
-        """Return the positional and keyword arguments of one call."""
         if self._depth_as == _POSITIONAL:
             return [question, depth], deepcopy(self.params)
         return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
@@ -59,7 +58,7 @@ class FunctionSearcher:
             ["function", self.function.identity, self.params, self.shape, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
-            _are_same,
+            lambda one, other: one._replace(milliseconds=0) == other._replace(milliseconds=0),
             self.concurrency,
             cached=self.cached,
         )
@@ -116,10 +115,6 @@ class FunctionSearcher:
         return [hit if isinstance(hit, _PLAIN_TYPES) else _plain(hit) for hit in given]
 
 
-def _are_same(one: HitList, other: HitList) -> bool:
-    return one._replace(milliseconds=0) == other._replace(milliseconds=0)
-
-
 def _is_score(value: Any) -> bool:
     return isinstance(value, Number) and not isinstance(value, bool)
 
@@ -136,14 +131,13 @@ def _depth_parameter(signature: Signature | None, params: Json) -> str | None:
         return _POSITIONAL
     free = [one for one in listed[1:] if one.name not in params and one.kind != Parameter.VAR_KEYWORD]
     named = [one for one in free if one.name == "depth"] or [one for one in free if _DEPTH_NAME.fullmatch(one.name)]
-    candidates = named
     if "depth" not in signature.parameters and free and free[0] is listed[1]:
         second = listed[1]
         if second.default is second.empty or second.name in _DEPTH_NAMES_IF_SECOND:
-            candidates = [second]
-    if not candidates:
+            named = [second]
+    if not named:
         return None
-    chosen = candidates[0]
+    chosen = named[0]
     return _POSITIONAL if chosen is listed[1] and chosen.kind != Parameter.KEYWORD_ONLY else chosen.name
 
 

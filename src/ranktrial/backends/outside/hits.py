@@ -1,4 +1,4 @@
-"""Reads ids, scores, titles and texts from the hits that an API or a function gives.
+"""The ids, scores, titles and texts in the hits that an API or a function gives.
 
 Fields are found by JMESPath expressions or by their usual names, and a path that matches nothing gets suggestions.
 Hits that are texts become spans by being located in the corpus.
@@ -26,6 +26,7 @@ from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span, text_in
 from ranktrial.retrieval.documents import ALL_FIELDS
 from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, run_in_order
 
+T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _LIKE_AN_ID = re.compile(r"(?i)(^|[._\"])(id|key|sku|docno|uuid)\"?$|[a-z](?-i:Id|ID)$|docid$")
 _LIKE_A_SCORE = re.compile(r"(?i)score|relevan|similar")
@@ -85,15 +86,11 @@ def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) ->
 
 def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
     """Return the values at each path that gives a string or a number in every hit."""
-    rows = [_plain_values(hit) for hit in hits]
+    rows = [{path: value for path, value in _nodes(hit) if type(value) in (str, int, float)} for hit in hits]
     if not rows:
         return {}
     shared_paths = [path for path in rows[0] if all(path in row for row in rows)]
     return {path: [row[path] for row in rows] for path in shared_paths}
-
-
-def _plain_values(hit: Any) -> dict[str, Any]:
-    return {path: value for path, value in _nodes(hit) if type(value) in (str, int, float)}
 
 
 def lists_in(reply: Any) -> list[str]:
@@ -177,7 +174,7 @@ class HitShape:
 
 
 class HitReader:
-    """Reads hits of one shape. With `finds_scores`, a score needs no path and is found by its name."""
+    """A reader of hits of one shape. With `finds_scores`, a score needs no path and is found by its name."""
 
     def __init__(self, shape: HitShape, finds_scores: bool) -> None:
         def path(name: str, text: str | None) -> JsonPath | None:
@@ -240,14 +237,10 @@ class HitReader:
                 return parse_span(fields).id
             file = next((str(fields[name]) for name in _FILE_FIELDS if fields.get(name)), named)
             text = next(filter(None, (text_in(fields.get(name)) for name in _CHUNK_TEXTS)), None)
-            unread = (
-                [name for name in fields if _LIKE_A_CHUNK_FIELD.search(str(name)) and name not in _CHUNK_TEXTS]
-                if text is None
-                else []
-            )
-            if unread:
+            unread = (name for name in fields if _LIKE_A_CHUNK_FIELD.search(str(name)) and name not in _CHUNK_TEXTS)
+            if text is None and (names := list(unread)):
                 raise BadValue(
-                    f"{some_of(unread, 3)} may mark a chunk, but is not read. Name its text in "
+                    f"{some_of(names, 3)} may mark a chunk, but is not read. Name its text in "
                     f"{self.shape.place}.fields.text, or give file_path, {' and '.join(OFFSETS)}."
                 )
             return Quote(text, file).id if text or file else self._id_of(hit)
@@ -361,9 +354,6 @@ def _as_text(value: Any) -> Any:
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         value = " ".join(value)
     return value.encode(errors="replace").decode() if isinstance(value, str) and not value.isascii() else value
-
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,14 @@ from ranktrial.runtime.http_client import MASK, HttpClient, HttpReply, address_o
 from ranktrial.runtime.retries import TryAgain, retried
 
 _VARIABLES = ("question", "vector", "params", "query", "depth", "offset", "page")
+_PAST_THE_LAST_PAGE = (400, 404, 416, 422)
+_MOST_HITS_PER_DOCUMENT = 10
+_SPARE_THREADS = 2
+"""Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
 
 
 @dataclass(frozen=True)
 class Page:
-    """One page of hits to ask for."""
-
     size: int
     offset: int = 0
     number: int = 1
@@ -40,7 +42,6 @@ class ApiRequest:
     """The query string of a GET, or the body of a POST."""
 
     def shown(self) -> Json:
-        """Return the request as a report shows it."""
         shown: Json = {"method": self.method, "url": self.url}
         if self.values is not None:
             shown["query" if self.method == "GET" else "body"] = abridged(self.values)
@@ -83,30 +84,18 @@ class ApiTemplate:
         self._values = Template(template, f"{config_key}.template", _VARIABLES) if template else None
         self.templates = [self._url, self._values] if self._values else [self._url]
         self.variables = {name for one in self.templates for name in one.variables}
+        self.identity = [method, [one.text for one in self.templates], params]
+        self.counts_pages_from_1 = any(re.search(r"\{\{\s*page\s*\}\}", one.text) for one in self.templates)
         if not any(one.reads_the_query for one in self.templates):
             raise InputError(
                 f"{config_key}.template does not send the query. Give the API's parameters, as in "
                 f"\"{config_key}.template.q='{{{{ question }}}}'\"."
             )
 
-    @property
-    def counts_pages_from_1(self) -> bool:
-        return any(re.search(r"\{\{\s*page\s*\}\}", one.text) for one in self.templates)
-
-    @property
-    def identity(self) -> list[Any]:
-        return [self.method, [one.text for one in self.templates], self.params]
-
     def request(self, query: Query, page: Page) -> ApiRequest:
         context = context_of(query, self.params) | {"depth": page.size, "offset": page.offset, "page": page.number}
         values = self._values.render(context) if self._values else None
         return ApiRequest(self.method, self._url.render(context)["url"], values)
-
-
-_PAST_THE_LAST_PAGE = (400, 404, 416, 422)
-_MOST_HITS_PER_DOCUMENT = 10
-_SPARE_THREADS = 2
-"""Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
 
 
 class Refused(EngineError):
@@ -233,12 +222,11 @@ class ApiSearcher:
 
     def fetch(self, query: Query, request: ApiRequest) -> tuple[Any, float]:
         """Send one request, and return the parsed reply and its milliseconds. A reported failure is retried."""
+        address, body = request.address(self.secret_values), request.body(self._is_form)
 
         def attempt(failures: int) -> tuple[Any, float]:
             try:
-                reply = self.client.send(
-                    request.method, request.address(self.secret_values), request.body(self._is_form)
-                )
+                reply = self.client.send(request.method, address, body)
             except EngineError as error:
                 raise EngineError(f"{self._config_key} failed on query '{query.id}': {error}") from None
             if not reply.ok:
@@ -276,21 +264,19 @@ class ApiSearcher:
         return list(hits)
 
     def _advice_for(self, reply: HttpReply) -> str:
-        config_key = self._config_key
+        key = self._config_key
         if reply.status < 400:
             target = address_of(self.client.masked(reply.headers.get("location", "no address")))
-            return f"It redirects to {target}; check {config_key}.url"
+            return f"It redirects to {target}; check {key}.url"
         if reply.status in (401, 403):
-            return (
-                f"Check {config_key}.headers_env; a token may need its scheme, as in 'Authorization: Bearer MY_TOKEN'"
-            )
+            return f"Check {key}.headers_env; a token may need its scheme, as in 'Authorization: Bearer MY_TOKEN'"
         if reply.status == 429:
             retry_after = reply.headers.get("retry-after")
             wait = "" if retry_after is None else f" (Retry-After: {shorten(retry_after, 40)})"
-            return f"Lower {config_key}.rate, or raise {config_key}.retry_seconds{wait}"
+            return f"Lower {key}.rate, or raise {key}.retry_seconds{wait}"
         if reply.status >= 500:
             return "Once it has recovered, run the command again"
-        return f"Check {config_key}.url, method and template; 'ranktrial check' shows a request"
+        return f"Check {key}.url, method and template; 'ranktrial check' shows a request"
 
     def _refusal(self, query: Query, reply: HttpReply, what: str, advice: str) -> Refused:
         # A refusal of the login may quote a part of the secret.

@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -13,16 +13,8 @@ from filelock import FileLock, Timeout
 
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of, write_alias
-from ranktrial.backends.elastic.indexing.bulk import (
-    BulkWriter,
-    Checkpoint,
-    IndexGone,
-    check_rejected,
-    checkpoint_path,
-    delete_with_checkpoint,
-    feed,
-    with_vectors,
-)
+from ranktrial.backends.elastic.indexing import bulk
+from ranktrial.backends.elastic.indexing.bulk import Checkpoint, IndexGone, checkpoint_path, delete_with_checkpoint
 from ranktrial.backends.elastic.indexing.corpus import CorpusChanged, Unit, encode
 from ranktrial.backends.elastic.indexing.definition import (
     changed_settings,
@@ -41,13 +33,11 @@ from ranktrial.runtime.work import Progress
 WORTH_A_PASS = 100
 """The fewest unmapped fields for which mapping ahead is worth reading the corpus once more."""
 _NEVER_STORED = b'{"index":{"_id":"fields","if_seq_no":0,"if_primary_term":%d}}\n' % 2**62
+_ATTEMPTS = 3
+_NAMES_IN_STAMP = 20
 
 
-def has_many_dynamic_fields(plan: IndexPlan) -> bool:
-    return len(_unmapped(plan, plan.definition.mappings)) >= WORTH_A_PASS
-
-
-def map_dynamic_fields(client: Client, plan: IndexPlan, index: IndexState) -> None:
+def _map_dynamic_fields(client: Client, plan: IndexPlan, index: IndexState) -> None:
     """Have the engine map the corpus's undeclared fields in one step, before any document is indexed.
 
     The engine rewrites the whole mapping for each document that brings a new field, which takes minutes for a shop with
@@ -86,14 +76,8 @@ def _first_values(plan: IndexPlan, names: set[str]) -> Json:
     return {name: value for name, value in values.items() if not any(entries(value))}
 
 
-_ATTEMPTS = 3
-_NAMES_IN_STAMP = 20
-
-
 @dataclass(frozen=True)
 class BuiltIndex:
-    """A complete index, ready to be searched."""
-
     state: IndexState
     reused: bool
     checkpoint: Path
@@ -115,10 +99,7 @@ def find_own_index(cluster: Cluster, name: str) -> IndexState | None:
 
 
 class IndexBuilder:
-    """A builder of one planned index.
-
-    `started` is the time at which the command began. Indexes that were used since then are kept if possible.
-    """
+    """A builder of one planned index. If it can, it evicts no index that was used since the command `started`."""
 
     def __init__(
         self, cluster: Cluster, plan: IndexPlan, home: Path, progress: Progress, max_rejected: int, started: float
@@ -133,10 +114,7 @@ class IndexBuilder:
         self._cloner = IndexCloner(cluster, plan, home, self._lease)
 
     def ensure(self) -> BuiltIndex:
-        """Return the planned index once it is complete.
-
-        A job first waits for any other that builds an index of the same family, since it can then clone that one.
-        """
+        """Return the complete index. First wait for any job that builds one of its family, which can be cloned."""
         with self._locked(self._plan.family), self._locked(self._plan.name):
             return self._ensure()
 
@@ -214,7 +192,8 @@ class IndexBuilder:
             "build": secrets.token_hex(8),
         }
         # Mapping ahead would let a rejected document decide a field's type, and is known to work only locally.
-        if self._cluster.is_local and not self._max_rejected and has_many_dynamic_fields(plan):
+        has_many_unmapped = len(_unmapped(plan, plan.definition.mappings)) >= WORTH_A_PASS
+        if self._cluster.is_local and not self._max_rejected and has_many_unmapped:
             stamp["maps_ahead"] = True
         body = plan.definition.body(stamp)
         body["aliases"] = {write_alias(plan.name): {}}
@@ -227,7 +206,7 @@ class IndexBuilder:
 
     def _ready(self, index: IndexState, stamp: Json, reused: bool) -> BuiltIndex:
         """Return a complete index, and warn of the documents that it did not store."""
-        check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
+        bulk.check_rejected(stamp["rejected"], self._max_rejected, stamp["n_rejected"])
         log = checkpoint_path(self._home, index)
         if Checkpoint.read(log) is None:  # Another machine built the index, or the log was lost.
             done = self._plan.survey.units
@@ -248,12 +227,12 @@ class IndexBuilder:
                 cluster.put_pipeline(plan.pipeline, plan.inline_pipeline)
             if stamp.get("maps_ahead"):
                 with self._progress.task("Mapping the fields"), self._deleted_if_the_corpus_changed():
-                    map_dynamic_fields(cluster.client, plan, index)
+                    _map_dynamic_fields(cluster.client, plan, index)
             checkpoint = self._resume_point(index) or fresh
             count = self._send_documents(index, checkpoint)
             if count < checkpoint.stored and checkpoint is not fresh:
                 self._progress.note("The checkpoint was ahead of the index. Sending everything again.")
-                checkpoint = replace(fresh)
+                checkpoint = fresh
                 count = self._send_documents(index, checkpoint)
             if count != checkpoint.stored:
                 raise _MustRebuild(f"holds {counted(count, 'document')}, not {checkpoint.stored:,}")
@@ -282,14 +261,10 @@ class IndexBuilder:
         self._lease.finish(index, stamp | outcome)
 
     def _resume_point(self, index: IndexState) -> Checkpoint | None:
-        """Return the checkpoint of an interrupted build of this index, if there is a usable one."""
         log = checkpoint_path(self._home, index)
         checkpoint = Checkpoint.read(log)
-        if (
-            checkpoint
-            and checkpoint.index_uuid == index.identity
-            and checkpoint.processed_count <= self._plan.survey.units
-        ):
+        units = self._plan.survey.units
+        if checkpoint and checkpoint.index_uuid == index.identity and checkpoint.processed_count <= units:
             self._progress.note(f"Resuming {index.name} after {counted(checkpoint.processed_count, 'document')}.")
             return checkpoint
         if log.exists():
@@ -298,17 +273,15 @@ class IndexBuilder:
 
     def _send_documents(self, index: IndexState, checkpoint: Checkpoint) -> int:
         """Send the documents after the checkpoint, and return how many the index then holds."""
-        plan, client = self._plan, self._cluster.client
+        plan, client, allowed = self._plan, self._cluster.client, self._max_rejected
         units = self._unsent(checkpoint.processed_count)
         if plan.definition.vectors:
-            units = with_vectors(units, plan.definition.vectors, plan.embedding)
-        writer = BulkWriter(client, write_alias(index.name), plan.pipeline, through_alias=True)
+            units = bulk.with_vectors(units, plan.definition.vectors, plan.embedding)
+        writer = bulk.BulkWriter(client, write_alias(index.name), plan.pipeline, through_alias=True)
         label = "Embedding and indexing" if plan.embedding.embedder else "Indexing"
         with self._progress.task(label, plan.survey.units, checkpoint.processed_count) as advance:
             log = checkpoint_path(self._home, index)
-            feed(
-                units, writer, checkpoint, log, advance, concurrency=client.concurrency, max_rejected=self._max_rejected
-            )
+            bulk.feed(units, writer, checkpoint, log, advance, concurrency=client.concurrency, max_rejected=allowed)
             count = self._cluster.refreshed_count(index.name)
         if count is None:
             raise IndexGone(index.name)

@@ -21,6 +21,9 @@ from ranktrial.runtime.files import fingerprint, json_text, write_text
 from ranktrial.runtime.retries import TryAgain, is_transient, retried
 from ranktrial.runtime.work import Advance, batched, in_threads
 
+BULK_DOCUMENTS = 4000
+_BULK_BYTES = 1 << 20
+_EMBEDDED_AT_ONCE = 256
 _STORED = (201, 409)
 """The statuses of a document that was created now, or by an earlier try."""
 
@@ -29,27 +32,15 @@ class IndexGone(EngineError):
     """An index that was deleted, or finished by another job, while this job wrote to it."""
 
 
-class BulkItem(NamedTuple):
-    """One document as the two lines of a bulk request."""
-
+class _BulkItem(NamedTuple):
     name: str
     """The document's name in messages."""
     lines: bytes
-
-
-def bulk_item(name: str, engine_id: str, source: bytes) -> BulkItem:
-    """Return the lines that create a document.
-
-    With `create`, sending a document twice does nothing. Replacing it would leave a deleted copy, which changes every
-    score.
-    """
-    return BulkItem(name, b'{"create":{"_id":%b}}\n%b\n' % (msgspec.json.encode(engine_id), source))
+    """Its two lines of a bulk request."""
 
 
 @dataclass
-class BulkOutcome:
-    """The documents of a bulk that were not stored."""
-
+class _BulkOutcome:
     rejected: dict[str, str] = field(default_factory=dict)
     """The engine's reason for each document that it rejected."""
     dropped: list[str] = field(default_factory=list)
@@ -70,8 +61,6 @@ class _BulkReply(msgspec.Struct):
 
 
 class BulkWriter:
-    """A writer of documents to one index."""
-
     def __init__(self, client: Client, target: str, pipeline: str | None, through_alias: bool) -> None:
         self._client = client
         self._target = target
@@ -82,11 +71,11 @@ class BulkWriter:
         if pipeline:
             self._path += f"&pipeline={quote(pipeline, safe='')}"
 
-    def send(self, documents: Sequence[BulkItem]) -> BulkOutcome:
+    def send(self, documents: Sequence[_BulkItem]) -> _BulkOutcome:
         """Store the documents, retrying those that fail for a transient reason, and return those not stored."""
-        outcome, waiting = BulkOutcome(), documents
+        outcome, waiting = _BulkOutcome(), documents
 
-        def attempt(failures: int) -> BulkOutcome:
+        def attempt(failures: int) -> _BulkOutcome:
             nonlocal waiting
             to_retry = self._send_once(waiting, outcome)
             if not to_retry:
@@ -101,7 +90,7 @@ class BulkWriter:
 
         return retried(attempt, self._client.patience)
 
-    def _send_once(self, documents: Sequence[BulkItem], outcome: BulkOutcome) -> list[tuple[BulkItem, _ItemResult]]:
+    def _send_once(self, documents: Sequence[_BulkItem], outcome: _BulkOutcome) -> list[tuple[_BulkItem, _ItemResult]]:
         """Send the documents, in halves if need be, and return those that are worth sending again."""
         try:
             items = self._request(documents)
@@ -113,11 +102,26 @@ class BulkWriter:
             return []
         to_retry = []
         for document, item in zip(documents, items, strict=True):
-            if item.status not in _STORED and not self._record_if_final(document.name, item, outcome):
+            if item.status in _STORED:
+                continue
+            reason = reason_of(item.error)
+            if item.status == 200:
+                outcome.dropped.append(document.name)
+            elif is_blocked(reason) or "No space left" in reason:
+                raise EngineError(
+                    f"The cluster blocks writes: {reason}. Free disk space or lift the block; the same command resumes."
+                )
+            elif item.status == 404:
+                raise IndexGone(f"'{self._target}' vanished while it was being written: {reason}.")
+            elif item.status == 403:
+                raise EngineError(f"The login may not write to '{self._target}': {reason}. Give it that right.")
+            elif is_transient(item.status) and not reason.startswith("fail_processor"):
                 to_retry.append((document, item))
+            else:
+                outcome.rejected[document.name] = reason
         return to_retry
 
-    def _request(self, documents: Sequence[BulkItem]) -> list[_ItemResult]:
+    def _request(self, documents: Sequence[_BulkItem]) -> list[_ItemResult]:
         body = b"".join([document.lines for document in documents])
         reply = self._client.request("POST", self._path, body, divisible=len(documents) > 1)
         if not reply.ok:
@@ -129,25 +133,6 @@ class BulkWriter:
         if len(items) != len(documents):
             raise EngineError(f"The reply to a bulk of {len(documents)} lists {len(items)}. Does a proxy alter it?")
         return items
-
-    def _record_if_final(self, name: str, item: _ItemResult, outcome: BulkOutcome) -> bool:
-        """Record a document as dropped or rejected and return True, or return False if a retry may store it."""
-        reason = reason_of(item.error)
-        if item.status == 200:
-            outcome.dropped.append(name)
-        elif is_blocked(reason) or "No space left" in reason:
-            raise EngineError(
-                f"The cluster blocks writes: {reason}. Free disk space or lift the block; the same command resumes."
-            )
-        elif item.status == 404:
-            raise IndexGone(f"'{self._target}' vanished while it was being written: {reason}.")
-        elif item.status == 403:
-            raise EngineError(f"The login may not write to '{self._target}': {reason}. Give it that right.")
-        elif is_transient(item.status) and not reason.startswith("fail_processor"):
-            return False
-        else:
-            outcome.rejected[name] = reason
-        return True
 
 
 @dataclass
@@ -193,11 +178,6 @@ def delete_with_checkpoint(cluster: Cluster, home: Path, index: IndexState) -> N
     checkpoint_path(home, index).unlink(missing_ok=True)
 
 
-BULK_BYTES = 1 << 20
-BULK_DOCUMENTS = 4000
-_EMBEDDED_AT_ONCE = 256
-
-
 def with_vectors(units: Iterable[Unit], vectors: VectorField, embedding: Embedding) -> Iterator[Unit]:
     """Yield the units with their vectors ready to index. A model's vectors replace any that came with the data."""
     for batch in batched(units, _EMBEDDED_AT_ONCE):
@@ -214,14 +194,14 @@ def with_vectors(units: Iterable[Unit], vectors: VectorField, embedding: Embeddi
         yield from batch
 
 
-def bulks(units: Iterable[Unit]) -> Iterator[list[BulkItem]]:
-    """Yield the units in batches that each make one bulk request."""
-    bulk: list[BulkItem] = []
+def bulks(units: Iterable[Unit]) -> Iterator[list[_BulkItem]]:
+    bulk: list[_BulkItem] = []
     size = 0
     for name, source in units:
-        bulk.append(bulk_item(name, engine_id(name), encode(source)))
+        # With `create`, a second try does nothing. A replaced document leaves a deleted copy, which changes scores.
+        bulk.append(_BulkItem(name, b'{"create":{"_id":%b}}\n%b\n' % (encode(engine_id(name)), encode(source))))
         size += len(bulk[-1].lines)
-        if size >= BULK_BYTES or len(bulk) >= BULK_DOCUMENTS:
+        if size >= _BULK_BYTES or len(bulk) >= BULK_DOCUMENTS:
             yield bulk
             bulk, size = [], 0
     if bulk:
@@ -240,7 +220,7 @@ def feed(
 ) -> None:
     """Send the units in parallel bulks, and move the checkpoint only past those that the engine has acknowledged."""
 
-    def send(bulk: list[BulkItem]) -> tuple[int, str, BulkOutcome]:
+    def send(bulk: list[_BulkItem]) -> tuple[int, str, _BulkOutcome]:
         return len(bulk), bulk[-1].name, writer.send(bulk)
 
     for sent, last_name, outcome in in_threads(send, bulks(units), concurrency):

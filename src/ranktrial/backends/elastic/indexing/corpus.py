@@ -29,6 +29,10 @@ HIDDEN_ID_FIELD = f"_{ID_FIELD}"
 """The id field in an index built from a definition. A search of all fields skips it, as production has none."""
 OWN_ID_FIELDS = (ID_FIELD, HIDDEN_ID_FIELD)
 _LONGEST_ENGINE_ID = 512
+_SURVEY_VERSION = 3
+_WORTH_CACHING = 50_000
+_BATCH = 256
+encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
 class Unit(NamedTuple):
@@ -83,10 +87,8 @@ class UnitLayout:
             return [Unit(doc_id, {**shared, **own, "passages": parts, self.id_field: doc_id})]
         # The first part keeps the document's id, so that it can be fetched by it.
         names = (doc_id if number == 0 else f"{doc_id}#passage-{number}" for number in range(len(parts) or 1))
-        return [
-            Unit(name, {**shared, **part, self.id_field: doc_id})
-            for name, part in zip(names, parts or [{}], strict=True)
-        ]
+        sources = [{**shared, **part, self.id_field: doc_id} for part in parts or [{}]]
+        return list(map(Unit, names, sources))
 
     def cuts(self, text: str, name: str) -> list[tuple[int, int]]:
         """Return the start and end of each chunk of a text."""
@@ -108,16 +110,8 @@ class UnitLayout:
         ]
 
 
-_SURVEY_VERSION = 3
-_WORTH_CACHING = 50_000
-_BATCH = 256
-encode = msgspec.json.Encoder(enc_hook=str).encode
-
-
 class CorpusChanged(InputError):
     """A corpus that changed between its survey and the end of its indexing."""
-
-    pass
 
 
 @dataclass
@@ -140,13 +134,13 @@ class Survey:
     """The warnings from reading the corpus, which a job gives even when the survey comes from the cache."""
 
 
+@dataclass(frozen=True)
 class CorpusUnits:
     """A corpus as engine documents, in an order that never changes."""
 
-    def __init__(self, corpus: Corpus, layout: UnitLayout, keep_first: bool = False) -> None:
-        self.corpus = corpus
-        self.layout = layout
-        self.keep_first = keep_first
+    corpus: Corpus
+    layout: UnitLayout
+    keep_first: bool = False
 
     def units(self, survey: Survey) -> Iterator[Unit]:
         """Yield the engine documents, and raise CorpusChanged at the end if they are not those that were surveyed."""

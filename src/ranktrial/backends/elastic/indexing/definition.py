@@ -24,8 +24,6 @@ _NOT_ON_SERVERLESS = ("number_of_shards", "number_of_replicas", "auto_expand_rep
 
 @dataclass(frozen=True)
 class IndexDefinition:
-    """The settings and mappings with which an index is created."""
-
     settings: Json
     """The settings by their dotted names, without the optional `index.`, so that each has one spelling."""
     mappings: Json
@@ -64,7 +62,6 @@ def similarity_in(vector_mapping: Json) -> str:
 
 
 def flat_settings(settings: Json) -> Json:
-    """Return the settings by their dotted names, without the optional `index.`."""
     return {name.removeprefix("index."): value for name, value in _with_dotted_names(settings, "").items()}
 
 
@@ -206,7 +203,8 @@ def _names_used_to_index(settings: Json, mappings: Json) -> set[str] | None:
     }
     parts = [(name.split("."), value) for name, value in settings.items() if name.startswith("analysis.")]
     # A percolator analyses its stored queries, and a dynamic template may fill a name in.
-    if "percolator" in names or any("{" in name for name in _analyzers_in(mappings)):
+    analyzers = [value for key, value in entries(mappings) if key in ("analyzer", "normalizer")]
+    if "percolator" in names or any(isinstance(name, str) and "{" in name for name in analyzers):
         return None
     while True:  # An analyzer names filters, which may name others.
         used = [value for path, value in parts if len(path) > 2 and path[2] in names]
@@ -214,10 +212,6 @@ def _names_used_to_index(settings: Json, mappings: Json) -> set[str] | None:
         if named <= names:
             return names
         names |= named
-
-
-def _analyzers_in(mappings: Json) -> Iterator[str]:
-    return (value for key, value in entries(mappings) if key in ("analyzer", "normalizer") and isinstance(value, str))
 
 
 def _names_in_setting(value: Any) -> Iterator[str]:
@@ -256,14 +250,6 @@ def changed_settings(index: IndexState, definition: IndexDefinition) -> list[str
     return [name for name in {**at_first, **now} if at_first.get(name, ...) != now.get(name, ...)]
 
 
-def has_changed_mappings(index: IndexState, definition: IndexDefinition) -> bool:
-    """Return whether the mappings have changed. If the stamp has no fingerprint of them, the plan is used."""
-    when_built = (index.stamp or {}).get("mappings")
-    if when_built is not None:
-        return bool(when_built != mappings_fingerprint(index))
-    return _was_updated(definition.mappings, index.mappings)
-
-
 def _was_updated(planned: Json, actual: Json) -> bool:
     """Return whether a field was changed in one of the ways that the engine allows and that affect ranking."""
 
@@ -296,7 +282,11 @@ def damage_to(cluster: Cluster, index: IndexState, definition: IndexDefinition) 
     The text completes a sentence that starts with the index's name.
     """
     stamp = index.stamp or {}
-    if has_changed_mappings(index, definition):
+    if stamp.get("mappings") is None:  # With no fingerprint of them in the stamp, the plan is all there is to go by.
+        has_changed = _was_updated(definition.mappings, index.mappings)
+    else:
+        has_changed = stamp["mappings"] != mappings_fingerprint(index)
+    if has_changed:
         return "has had its mappings changed"
     stats = cluster.stats(index.name)
     written_since = stats and stats.writes and stats.writes > (stamp.get("writes") or stats.writes)

@@ -75,15 +75,13 @@ def plan_index(
 ) -> IndexPlan:
     """Return the plan of the index for this corpus and config. It reads from the cluster, and writes nothing."""
     mappings = deepcopy(mappings)
-    mappings.setdefault("properties", {})[corpus_units.layout.id_field] = {
-        "type": "keyword",
-        "index": has_passages(corpus_units, survey),
-    }
-    nested = corpus_units.layout.nested and (survey.has_passages or corpus_units.layout.chunker is not None)
+    layout, properties = corpus_units.layout, mappings.setdefault("properties", {})
+    properties[layout.id_field] = {"type": "keyword", "index": has_passages(corpus_units, survey)}
+    nested = layout.nested and (survey.has_passages or layout.chunker is not None)
     if nested:
-        mappings["properties"].setdefault("passages", {}).setdefault("type", "nested")
+        properties.setdefault("passages", {}).setdefault("type", "nested")
     if TERMS_FIELD in survey.fields:
-        mappings["properties"].setdefault(TERMS_FIELD, {"type": "rank_features"})
+        properties.setdefault(TERMS_FIELD, {"type": "rank_features"})
     definition = IndexDefinition.on(cluster, settings, mappings)
     dimensions = embedding.embedder.dimensions() if embedding.embedder else survey.dimensions
     if dimensions:
@@ -98,7 +96,7 @@ def plan_index(
     pipelines |= {f"script {name}": script for name, script in cluster.stored_scripts([inline, pipelines]).items()}
     embedded = embedding.embedder and [embedding.embedder.document_key, list(embedding.fields)]
     similarity = definition.vectors and definition.vectors.similarity
-    content = [survey.digest, corpus_units.layout.identity()]
+    content = [survey.digest, layout.identity()]
     search_time = search_time_settings(settings, mappings)
     index_time = {name: value for name, value in settings.items() if name not in search_time}
     if outside_settings(IndexState("", index_time, {})):  # Two builds may have read different files.

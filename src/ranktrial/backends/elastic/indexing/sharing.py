@@ -19,9 +19,14 @@ from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.home import alone, marked_in_use
 from ranktrial.runtime.work import Progress
 
-BEAT_SECONDS = 5.0
+_BEAT_SECONDS = 5.0
 STALE_SECONDS = 30.0
 _SETTLE_SECONDS = 1.0
+MOST_SHARDS = 500
+"""The limit on shards is half of what a node allows, which leaves room for running jobs."""
+_WRITE_BLOCK = "index.blocks.write"
+_NOT_INHERITED = ("number_of_replicas", "auto_expand_replicas")
+_MOST_SOURCES = 3
 
 
 class Lease:
@@ -69,7 +74,6 @@ class Lease:
             raise self._cluster.client.refusal(reply, f"mark the index '{index.name}'")
 
     def finish(self, index: IndexState, stamp: Json) -> None:
-        """Write the final stamp, and remove the write alias."""
         self.write(index, stamp)
         self._cluster.client.request("DELETE", f"{path_of(index.name)}/_alias{path_of(write_alias(index.name))}")
 
@@ -80,7 +84,7 @@ class Lease:
         done = threading.Event()
 
         def beat() -> None:
-            while not done.wait(BEAT_SECONDS):
+            while not done.wait(_BEAT_SECONDS):
                 with suppress(RanktrialError):  # The builder's own requests will report a lost cluster.
                     self.write(index, stamp | {"beat": time.time_ns()}, retry=False)
 
@@ -98,14 +102,8 @@ class Lease:
         heartbeat.join()
 
 
-MOST_SHARDS = 500
-"""The limit on shards. It is half of what a node allows, which leaves room for running jobs."""
-
-
 @dataclass(frozen=True)
 class LocalIndex:
-    """An index on the local engine, with what eviction needs to know of it."""
-
     name: str
     corpus: str | None
     size_bytes: int
@@ -177,11 +175,6 @@ def evict_indexes(cluster: Cluster, home: Path, progress: Progress, family: str,
             f"Removed {counted(len(removed), 'index', 'indexes')} that went unused the longest "
             f"({some_of(removed, 3)}), to keep within {INDEX_LIMIT} and {MOST_SHARDS} shards."
         )
-
-
-_WRITE_BLOCK = "index.blocks.write"
-_NOT_INHERITED = ("number_of_replicas", "auto_expand_replicas")
-_MOST_SOURCES = 3
 
 
 class IndexCloner:
