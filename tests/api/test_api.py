@@ -85,7 +85,7 @@ def test_scoring_files_loads_nothing_heavy(call):
 import sys, ranktrial
 from ranktrial.cli.main import run
 {call}
-heavy = "hydra elasticsearch elastic_transport ir_datasets polars scipy matplotlib pydantic"
+heavy = "hydra elasticsearch elastic_transport ir_datasets polars scipy matplotlib pydantic filelock"
 print(set(heavy.split()) & set(sys.modules))
 """)
     assert loaded.endswith("set()\n")

@@ -6,7 +6,7 @@ Those files are search templates, judges' prompts, index definitions and word li
 import json
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -45,24 +45,24 @@ def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> 
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
-        raise validation_error(error) from None
+        raise _validation_error(error) from None
     _check_index_params(config, unresolved)
     for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
         read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
     _refuse_caching_unnamed_functions(config)
-    make_paths_absolute(config, cwd)
+    _make_paths_absolute(config, cwd)
     encoding = config.dataset.encoding
     beside = [Path(config.index.definition).parent] if config.index.definition else []
-    inline_definition(config.index, encoding)
+    _inline_definition(config.index, encoding)
     word_list_folders = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
-    inline_word_lists(config.index, word_list_folders, encoding)
-    config.judge.prompt = prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
+    _inline_word_lists(config.index, word_list_folders, encoding)
+    config.judge.prompt = _prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
     for search in (config.search, *config.search.searches.values()):
-        inline_template(search, folders, cwd, encoding)
+        _inline_template(search, folders, cwd, encoding)
     return config
 
 
-def validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
+def _validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
     """Turn pydantic's error into one line about one mistake.
 
     An unknown key is reported first, since a typo also leaves the intended key unset.
@@ -91,13 +91,12 @@ def _check_index_params(config: Config, unresolved: Json) -> None:
         raise InputError(f"index.params.{name} is read by no setting or mapping. {hint}")
 
 
+def _stages(config: Config) -> list[OneSearch | RewriteConfig | RerankConfig]:
+    return [*config.search.named().values(), config.rewrite, config.rerank]
+
+
 def _refuse_caching_unnamed_functions(config: Config) -> None:
-    stages: list[OneSearch | RewriteConfig | RerankConfig] = [
-        *config.search.named().values(),
-        config.rewrite,
-        config.rerank,
-    ]
-    for stage in stages:
+    for stage in _stages(config):
         file, _, function = (stage.function or "").rpartition(":")
         if file == NO_NAME and (stage.cache or (config.search.cache and isinstance(stage, OneSearch))):
             raise InputError(
@@ -122,8 +121,8 @@ def judge_config(flags: Mapping[str, Any], dry_run: bool) -> JudgeConfig:
     try:
         config = JudgeConfig.model_validate(given)
     except ValidationError as error:
-        raise validation_error(error, ["judge"]) from None
-    config.prompt = prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
+        raise _validation_error(error, ["judge"]) from None
+    config.prompt = _prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
     return config
 
 
@@ -141,7 +140,7 @@ _PATH_KEYS = {
 _CERTIFICATE_KEYS = ("ca_certs", "client_cert", "client_key")
 
 
-def make_paths_absolute(config: Config, cwd: Path) -> None:
+def _make_paths_absolute(config: Config, cwd: Path) -> None:
     """Make the config's paths absolute, since its jobs and its saved copy may run from another folder."""
 
     def absolute(path: str) -> str:
@@ -155,13 +154,7 @@ def make_paths_absolute(config: Config, cwd: Path) -> None:
                 setattr(group, key, absolute(value))
             elif value is not None:
                 setattr(group, key, [absolute(path) for path in value])
-    _resolve_paths_or_names(config, absolute)
-    _resolve_function_files(config, absolute)
-    _resolve_certificates(config, absolute)
-
-
-def _resolve_paths_or_names(config: Config, absolute: Callable[[str], str]) -> None:
-    """Resolve the labels and models that exist on disk. Any other is an ir_datasets id or a model on the hub."""
+    # Labels or a model that are not on disk are an ir_datasets id or a model on the hub.
     config.dataset.qrels = [absolute(path) if Path(absolute(path)).is_file() else path for path in config.dataset.qrels]
     models: list[ModelConfig | JudgeConfig] = [config.embedding, config.rerank]
     if config.judge.thresholds:  # Only then is its model a local one of the user's choice.
@@ -169,17 +162,10 @@ def _resolve_paths_or_names(config: Config, absolute: Callable[[str], str]) -> N
     for group in models:
         if group.model and Path(absolute(group.model)).is_dir():
             group.model = absolute(group.model)
-
-
-def _resolve_function_files(config: Config, absolute: Callable[[str], str]) -> None:
-    groups: list[OneSearch | RewriteConfig | RerankConfig | JudgeConfig] = [config.rewrite, config.rerank, config.judge]
-    for group in (*groups, *config.search.named().values()):
+    for group in (*_stages(config), config.judge):
         file, _, name = (group.function or "").rpartition(":")
         if file.endswith(".py"):
             group.function = f"{absolute(file)}:{name}"
-
-
-def _resolve_certificates(config: Config, absolute: Callable[[str], str]) -> None:
     searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
     for (prefix, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATE_KEYS):
         if getattr(group, key) is not None:
@@ -189,20 +175,7 @@ def _resolve_certificates(config: Config, absolute: Callable[[str], str]) -> Non
             setattr(group, key, path)
 
 
-_HARMLESS_URL_PARAMS = {
-    "pretty",
-    "human",
-    "error_trace",
-    "filter_path",
-    "explain",
-    "size",
-    "track_total_hits",
-    "_source",
-}
-
-
-def first_file(name: str, folders: Sequence[Path]) -> Path | None:
-    """Return the file of this name in the first folder that has one."""
+def _first_file(name: str, folders: Sequence[Path]) -> Path | None:
     paths = (folder / Path(name).expanduser() for folder in folders)
     return next(filter(Path.is_file, paths), None)
 
@@ -211,10 +184,10 @@ def template_file(name: object, folders: Sequence[Path], cwd: Path) -> Path | No
     """Return the file that a template names, or None if there is none or the template is written inline."""
     if not isinstance(name, str) or "{" in name:
         return None
-    return first_file(name, [*(folder / "search" for folder in folders), *folders, cwd])
+    return _first_file(name, [*(folder / "search" for folder in folders), *folders, cwd])
 
 
-def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> None:
+def _inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encoding: str | None) -> None:
     """Replace the name of a template's file with its text."""
     path = template_file(search.template, folders, cwd)
     file = TextFile(path, encoding) if path else None
@@ -226,6 +199,11 @@ def inline_template(search: OneSearch, folders: Sequence[Path], cwd: Path, encod
         )
     if isinstance(search.template, str) and search.kind == "engine":
         search.template = _search_body(search.template, file.name if file else "search.template")
+
+
+_HARMLESS_URL_PARAMS = {
+    "pretty", "human", "error_trace", "filter_path", "explain", "size", "track_total_hits", "_source",
+}  # fmt: skip
 
 
 def _search_body(text: str, source: str) -> str:
@@ -245,11 +223,11 @@ def _search_body(text: str, source: str) -> str:
     return request.body
 
 
-def prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
+def _prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
     """Return a judge's prompt, which the config gives as a file's name or, once a job has saved it, as text."""
     if prompt is None or "{{" in prompt:
         return prompt
-    path = first_file(prompt, folders)
+    path = _first_file(prompt, folders)
     if path is None:
         raise InputError(f"judge.prompt: there is no file '{prompt}', here or in conf/judge. Check the path.")
     text = "".join(TextFile(path).lines()).replace("\r\n", "\n")
@@ -261,7 +239,7 @@ def prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
 _DEFINITION_PARTS = {"settings", "mappings", "aliases"}
 
 
-def inline_definition(index: IndexConfig, encoding: str | None) -> None:
+def _inline_definition(index: IndexConfig, encoding: str | None) -> None:
     """Merge the config's settings and mappings over those of index.definition.
 
     The file's aliases belong to the production index, and are left out.
@@ -296,7 +274,7 @@ def _read_definition(file: TextFile) -> Json:
         raise file.error(None, f"an index has settings and mappings, but no {some_of(stray, 3)}. Move or remove that.")
     if not _is_definition(body):
         raise file.error(None, "it is no index definition. Give a JSON object with settings or mappings.")
-    return {part: body[part] for part in ("settings", "mappings") if part in body}
+    return body
 
 
 def _is_definition(body: object) -> bool:
@@ -316,7 +294,7 @@ _INLINE_KEYS = {
 }
 
 
-def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> None:
+def _inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str | None) -> None:
     """Copy local word lists into the index's settings, and so into its fingerprint.
 
     A path that names no local file is left for the cluster to find.
@@ -326,7 +304,7 @@ def inline_word_lists(index: IndexConfig, folders: Sequence[Path], encoding: str
         component, _, key = name.rpartition(".")
         if not (name.startswith("analysis.") and key in _INLINE_KEYS and isinstance(value, str)):
             continue
-        path = first_file(value, folders)
+        path = _first_file(value, folders)
         if path is None:
             continue
         inline_name = f"{component}.{_INLINE_KEYS[key]}"

@@ -26,7 +26,7 @@ from ranktrial.config.overrides import (
     missing_config_error,
     misspelt_part,
     parse,
-    prepare_overrides,
+    prepared,
     yaml_error,
 )
 from ranktrial.config.schema import Config
@@ -82,7 +82,7 @@ class PlannedJob:
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> PlannedJob:
     with collecting(composed.get(WARNINGS_KEY, ())) as warnings:
         config = checked_config(composed, folders, cwd)
-    inputs = input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
+    inputs = _input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
     return PlannedJob(config, by_key(overrides), inputs=inputs, warnings=warnings)
 
 
@@ -96,7 +96,7 @@ def with_unused_key_warning(job: PlannedJob) -> PlannedJob:
     return replace(job, warnings=warnings)
 
 
-def input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
+def _input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
     """Return the config's paths that may name an earlier run's files. Only a baseline is read as a whole folder."""
     paths = []
     files = ("corpus", "queries", "qrels", "model_qrels", "questions")
@@ -130,7 +130,7 @@ class Composer:
 
     def prepare(self, words: Sequence[str]) -> list[str]:
         """Turn the words as they were typed into overrides that Hydra accepts."""
-        overrides = prepare_overrides(words, lambda key: key.startswith("hydra/") or bool(self.options(key)))
+        overrides = [prepared(word, lambda key: key.startswith("hydra/") or bool(self.options(key))) for word in words]
         overrides = [*self._implied_options(overrides), *overrides]
         if any(word.startswith("search.template.") for word in overrides) and self._chooses_an_api(overrides):
             # An API takes whatever parameters it likes, so a new one is not a typo.
@@ -171,7 +171,6 @@ class Composer:
         return self._composed[key]
 
     def job(self, words: Sequence[str]) -> PlannedJob:
-        """Compose and check the job that the typed words describe."""
         overrides = self.prepare(words)
         composed = self.compose(overrides)
         job = with_unused_key_warning(checked_job(composed, overrides, self.folders, self.cwd))
@@ -243,7 +242,7 @@ def named_inputs(words: Sequence[str], composer: Composer | None) -> list[Path]:
     typed = {key: [value, *map(str.strip, re.split(r"""[,\[\]'"]""", value))] for key, value in by_key(words).items()}
     # A misspelt key may have been meant for an input.
     strays = (value for key, values in typed.items() if _is_misspelt(key) for value in values)
-    paths = [*input_paths(typed), *map(Path, filter(None, strays))]
+    paths = [*_input_paths(typed), *map(Path, filter(None, strays))]
     if composer is None:
         return paths
     variants: list[Sequence[str]] = [words, []]
@@ -257,7 +256,7 @@ def named_inputs(words: Sequence[str], composer: Composer | None) -> list[Path]:
             tree = plain(composed, resolve=True)
         except InputError:
             tree = plain(composed, resolve=False)
-        paths += [*input_paths(dict(dotted(tree))), *composer.config_files(composed)]
+        paths += [*_input_paths(dict(dotted(tree))), *composer.config_files(composed)]
     return paths
 
 

@@ -28,6 +28,7 @@ Positive = Annotated[int, Field(gt=0)]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value or [])]
 Tree = Annotated[dict[str, Any], BeforeValidator(lambda value: {} if value is None else value)]
+Names = Annotated[dict[str, str], BeforeValidator(lambda value: {} if value is None else value)]
 Concurrency = Annotated[int, Field(gt=0, le=256)]
 FunctionName = Annotated[str, AfterValidator(_function_name)]
 Address = Annotated[str, AfterValidator(_address)]
@@ -43,7 +44,6 @@ class Group(BaseModel):
         return set(self.model_dump(exclude_defaults=True))
 
 
-Names = Annotated[dict[str, str], BeforeValidator(lambda value: {} if value is None else value)]
 _KEYS_ABOUT_HITS = {"hits", "id", "score", "fields", "concurrency"}
 _KEYS_OF_SEARCH = {
     "engine": {"template", "syntax", "stored", "question_param", "verbatim"},
@@ -61,7 +61,7 @@ _USUAL_SIGNS_OF_FAILURE = [
 ]  # fmt: skip
 
 
-def foreign_keys(kind: str) -> set[str]:
+def _foreign_keys(kind: str) -> set[str]:
     """Return the keys that only other kinds of search have."""
     return _KIND_SPECIFIC_KEYS - _KEYS_OF_SEARCH.get("http" if kind == "solr" else kind, _KIND_SPECIFIC_KEYS)
 
@@ -71,7 +71,7 @@ def foreign_keys_beside(option: Mapping[str, Any]) -> set[str]:
     if option.get("searches"):
         return _KIND_SPECIFIC_KEYS - {"verbatim"}
     if option.get("kind"):
-        return foreign_keys(str(option["kind"]))
+        return _foreign_keys(str(option["kind"]))
     given = {key for key, value in option.items() if value} & _KIND_SPECIFIC_KEYS
     kinds = [kind for kind, keys in _KEYS_OF_SEARCH.items() if given <= keys]
     return _KIND_SPECIFIC_KEYS.difference(*(_KEYS_OF_SEARCH[kind] for kind in kinds))
@@ -117,7 +117,7 @@ class OneSearch(Group):
         if getattr(self, "searches", None):
             return self
         self.kind = self.kind or ("python" if self.function else "http" if self.url else "engine")
-        foreign = self.changed() & foreign_keys(self.kind)
+        foreign = self.changed() & _foreign_keys(self.kind)
         if foreign:
             key = min(foreign & {"url", "function"} or foreign)  # These two show best which kind was meant.
             kind = next(kind for kind, keys in _KEYS_OF_SEARCH.items() if key in keys).replace("engine", "custom")
@@ -187,7 +187,6 @@ class SearchConfig(OneSearch):
         return self.searches or {"search": self}
 
     def config_key(self, name: str) -> str:
-        """Return the dotted config key of the search with this name."""
         return f"search.searches.{name}" if self.searches else "search"
 
     @property

@@ -129,12 +129,13 @@ class Loader(ConfigLoaderImpl):
         """Merge the options, letting typed ones win over an experiment. Hydra applies typed values afterwards."""
         composed = self._merge(defaults, repo)
         experiments = [default for default in defaults if _is_in("experiment", default.config_path)]
-        typed = typed_options(self._overrides)
+        pairs = (override.partition("=") for override in self._overrides)
+        typed = {key: value for key, _, value in pairs if key in _ALL_GROUPS and not value.startswith("{")}
         if experiments and typed:
             others = [default for default in defaults if not _comes_from(("experiment", "hydra"), default)]
             chosen = {group for default in experiments for group in _groups_chosen(default, repo)}
             with collecting() as warnings:
-                prefer_typed_options(composed, self._merge(others, repo), typed, chosen)
+                _prefer_typed_options(composed, self._merge(others, repo), typed, chosen)
             if warnings:
                 composed[WARNINGS_KEY] = warnings
         _drop_engine_login(composed)
@@ -213,8 +214,8 @@ def _groups_chosen(default: ResultDefault, repo: IConfigRepository) -> list[str]
 
 GROUPS = ("cluster", "index", "search", "embedding", "rerank", "chunking", "metrics", "gates", "dataset")
 """An experiment that chooses every one of these is a complete config, as a sweep's winner is."""
-_LATER_GROUPS = ("rewrite", "judge")
-"""A winner from an earlier release chooses none of these, and still counts as complete."""
+_ALL_GROUPS = (*GROUPS, "rewrite", "judge")
+"""A winner from an earlier release chooses neither of the last two, and still counts as complete."""
 _DEFINING_KEYS = {
     "dataset": ("kind", "id", "path", "corpus", "queries", "qrels", "root", "questions"),
     "index": ("params.analyzer",),
@@ -226,15 +227,7 @@ _DEFINING_KEYS = {
 }
 
 
-def typed_options(overrides: Sequence[str]) -> dict[str, str]:
-    """Return the option that the overrides choose for each group."""
-    pairs = (override.partition("=") for override in overrides)
-    return {
-        group: option for group, _, option in pairs if group in (*GROUPS, *_LATER_GROUPS) and not option.startswith("{")
-    }
-
-
-def prefer_typed_options(
+def _prefer_typed_options(
     composed: DictConfig, without_experiment: DictConfig, typed: dict[str, str], chosen: Collection[str]
 ) -> None:
     """Change the composed config so that typed options win over the experiment, and warn of each.

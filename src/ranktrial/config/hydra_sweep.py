@@ -193,7 +193,10 @@ class Sweep:
         sampler = self._sweeper.get("sampler")
         if isinstance(sampler, DictConfig) and sampler.get("seed", 0) is None:
             fixed.append("hydra.sweeper.sampler.seed=0")  # A rerun then tries the same points, and finds them cached.
-        self._silence_plugins()
+        if self.tunes and importlib.util.find_spec("optuna"):
+            importlib.import_module("optuna.logging").set_verbosity("WARNING")
+        if self._on_ray:
+            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         taken = by_key(fixed)
         overrides = [override for override in self._overrides if by_key([override]).keys().isdisjoint(taken)]
         with self.composer.explaining(overrides):
@@ -217,12 +220,6 @@ class Sweep:
         with self.composer.explaining(overrides):
             composed = self.composer.loader.swept_job(overrides)
         return recipe(self.composer, composed or self.composer.compose(overrides, RunMode.MULTIRUN), overrides)
-
-    def _silence_plugins(self) -> None:
-        if self.tunes and importlib.util.find_spec("optuna"):
-            importlib.import_module("optuna.logging").set_verbosity("WARNING")
-        if self._on_ray:
-            os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 
 
 _NOT_IN_RECIPES = ("output_dir", "baseline", "name", "resume")

@@ -23,7 +23,7 @@ _ALWAYS_TEXT = re.compile(
 )
 _FREE_KEYS = re.compile(r"\.(params|settings|fields|label_map|weights|headers|headers_env|query_env)\.")
 """Under these keys, the user chooses the names."""
-UNPACKAGED_EXPERIMENT = "The experiment's file must start with this line, which it lacks: # @package _global_"
+_UNPACKAGED_EXPERIMENT = "The experiment's file must start with this line, which it lacks: # @package _global_"
 
 
 def by_key(overrides: Sequence[str]) -> dict[str, str]:
@@ -38,11 +38,7 @@ def _as_typed(value: str) -> str:
     return quoted[2] if quoted else re.sub(r"\\([:= {}])", r"\1", value)
 
 
-def prepare_overrides(words: Sequence[str], is_group: Callable[[str], bool]) -> list[str]:
-    return [_prepared(word, is_group) for word in words]
-
-
-def _prepared(word: str, is_group: Callable[[str], bool]) -> str:
+def prepared(word: str, is_group: Callable[[str], bool]) -> str:
     """Check one typed word, and return it with the prefix and the quotes that Hydra needs."""
     match = _OVERRIDE.fullmatch(word)
     if match is None or (match[3] is None and match[1] != "~"):
@@ -87,7 +83,7 @@ def misspelt_part(key: str) -> int | None:
 def unknown_key(path: list[str], name: str) -> InputError:
     """Return the error for an unknown key, suggesting a similar one or the same name in another group."""
     if not path and name == "experiment":  # Hydra put the file's keys under its folder's name.
-        return InputError(UNPACKAGED_EXPERIMENT)
+        return InputError(_UNPACKAGED_EXPERIMENT)
     allowed = list(keys_under(path) or ())
     if not path:
         allowed.append("experiment")
@@ -167,7 +163,7 @@ def composition_error(error: Exception, keys_without: Callable[[str], list[str]]
         hint = f"{hint} " if hint.startswith("Did") else ""
         return InputError(f"Unknown config key '{key}'. {hint}To add it, write +{key}=...")
     if re.match(r"In 'experiment/[^']+': Could not override '\w+@experiment\.", text):
-        return InputError(UNPACKAGED_EXPERIMENT)
+        return InputError(_UNPACKAGED_EXPERIMENT)
     cause = f" ({' '.join(str(error.__cause__).split())})" if error.__cause__ else ""
     return InputError(f"Cannot compose the config: {shorten(text + cause, 300)}")
 

@@ -80,9 +80,8 @@ class ClusterConfig(Group):
         for key, needed in (("client_key", "client_cert"), ("aws_service", "aws_region")):
             if key in self.changed() and not getattr(self, needed):
                 raise ValueError(f"{key} needs {needed}; set both")
-        if (self.api_key_env or self.username or self.client_cert or self.aws_region) and not (
-            self.url or self.cloud_id
-        ):
+        has_login = self.api_key_env or self.username or self.client_cert or self.aws_region
+        if has_login and not (self.url or self.cloud_id):
             raise ValueError("the local engine has a login of its own; for another cluster, give a url too")
         if self.client_cert and any(url.startswith("http:") for url in self.url):
             raise ValueError("client_cert needs a url that starts with https://")
@@ -129,7 +128,9 @@ class DatasetConfig(Group):
     def _fit_kind(self) -> Self:
         if self.kind is None:
             self.kind = "ir_datasets" if self.id else "beir" if self.path else "spans" if self.root else "files"
-        for key in sorted(self.changed() & set().union(*_KEYS_OF_KIND.values()) - _KEYS_OF_KIND[self.kind]):
+        foreign = (self.changed() & set().union(*_KEYS_OF_KIND.values())) - _KEYS_OF_KIND[self.kind]
+        if foreign:
+            key = min(foreign)
             kind = next(kind for kind in reversed(_KEYS_OF_KIND) if key in _KEYS_OF_KIND[kind])
             if (self.kind, key) in _OTHER_NAMES:
                 raise ValueError(f"dataset=spans calls {key} dataset.{_OTHER_NAMES[self.kind, key]}; rename it")
@@ -169,14 +170,12 @@ class IndexConfig(Group):
     def _fit_kind(self) -> Self:
         if self.existing and not self.name:
             raise ValueError("index=existing needs index.name; give it")
-        building = {"definition", "params", "settings", "mappings", "pipeline", "max_rejected"}
-        reading = {"id_field", "vector_field"}
-        for key in sorted(self.changed() & (building if self.existing else reading)):
-            raise ValueError(
-                f"index=existing is only read, so {key} has no effect; leave it out"
-                if self.existing
-                else f"{key} is for index=existing; choose that, or leave it out"
-            )
+        building = self.changed() & {"definition", "params", "settings", "mappings", "pipeline", "max_rejected"}
+        if building and self.existing:
+            raise ValueError(f"index=existing is only read, so {min(building)} has no effect; leave it out")
+        reading = self.changed() & {"id_field", "vector_field"}
+        if reading and not self.existing:
+            raise ValueError(f"{min(reading)} is for index=existing; choose that, or leave it out")
         if self.name and not self.existing and not re.fullmatch(r'(?![-_+.])[^\sA-Z\\/*?"<>|,#:]{1,200}', self.name):
             raise ValueError("name is no valid name for a new index; use lower-case letters, digits and dashes")
         return self
@@ -226,8 +225,9 @@ class RerankConfig(ModelConfig):
     @model_validator(mode="after")
     def _of_one_kind(self) -> Self:
         kind = "function" if self.function else "url" if self.url else "model"
-        for key in sorted(self.changed() - {"top_n", "fields", *_KEYS_OF_RERANKER[kind]}):
-            raise ValueError(f"{key} has no effect beside rerank.{kind}; leave one of them out")
+        unused = self.changed() - {"top_n", "fields", *_KEYS_OF_RERANKER[kind]}
+        if unused:
+            raise ValueError(f"{min(unused)} has no effect beside rerank.{kind}; leave one of them out")
         return self
 
     @property
@@ -417,17 +417,18 @@ def read_saved_config(path: Path) -> SavedConfig:
         tree = yaml.safe_load(path.read_bytes())
         top, rerank = tree["search"], tree["rerank"]
         named = top["searches"] or {"search": top}
+        on_engine = {
+            name: bool(search.get("verbatim") or top.get("verbatim"))
+            for name, search in named.items()
+            if search.get("kind", "engine") == "engine"
+        }
         return SavedConfig(
             ClusterConfig.model_validate(tree["cluster"]),
             DatasetConfig.model_validate(tree["dataset"]),
             IndexConfig.model_validate(tree["index"]),
-            {
-                name: bool(search.get("verbatim") or top.get("verbatim"))
-                for name, search in named.items()
-                if search.get("kind", "engine") == "engine"
-            },
-            list(named),
-            any(rerank.get(key) for key in ("model", "function", "url")),
+            on_engine,
+            searches=list(named),
+            is_reranked=any(rerank.get(key) for key in ("model", "function", "url")),
         )
     except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is missing or damaged. Restore it, or run the job again.") from None

@@ -42,14 +42,19 @@ from ranktrial.scoring.measures import Measure
 if TYPE_CHECKING:
     from elasticsearch import Elasticsearch
 
-
-ID = "id"
+_ID_FIELD = "id"
 _CONTENT = "ranktrial_content"
 _LOOKED_UP_AT_ONCE = 500
+_TIMEOUT_SECONDS = 60
+_DEFAULT_TEMPLATE = {"query": {"match": {"text": "{{question}}"}}}
+_MEASURES = {
+    "Precision": "precision", "Recall": "recall", "MRR": "mrr", "MAP": "map",
+    "CG": "cg", "nDCG": "ndcg", "FPR": "fpr", "BPref": "bpref",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
-class IndexShape:
+class _IndexShape:
     """The index settings and field configs that the program has set."""
 
     settings: Json | None = None
@@ -59,7 +64,7 @@ class IndexShape:
     def definition(self, cluster: Cluster, dimensions: int | None) -> IndexDefinition:
         text = {"type": "text", **(self.text_field or {})}
         passages: Json = {"type": "nested", "properties": {"text": text}}
-        fields = {ID: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
+        fields = {_ID_FIELD: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
         mappings: Json = {"properties": fields | {_CONTENT: {"type": "keyword", "index": False, "doc_values": False}}}
         # elasticsearch-ir-evaluator ignores these two keys, and takes them from the vectors.
         declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
@@ -77,7 +82,7 @@ class IndexShape:
         return similarity_in(self.vector_field or {})
 
 
-def units_of(documents: Sequence[Document]) -> list[Unit]:
+def _units_of(documents: Sequence[Document]) -> list[Unit]:
     """Prepare documents for indexing, each with a hash of its content, and refuse repeated ids."""
     repeated = [doc_id for doc_id, times in Counter(doc.id for doc in documents).items() if times > 1]
     if repeated:
@@ -85,17 +90,13 @@ def units_of(documents: Sequence[Document]) -> list[Unit]:
             f"The documents repeat {counted(len(repeated), 'id')}: {some_of(repeated)}. Give each its own."
         )
     sources = (document.model_dump(exclude_none=True) for document in documents)
-    return [Unit(source[ID], source | {_CONTENT: fingerprint(source)[:16]}) for source in sources]
+    return [Unit(source[_ID_FIELD], source | {_CONTENT: fingerprint(source)[:16]}) for source in sources]
 
 
-def batch_fingerprint(units: Sequence[Unit], shape: IndexShape, pipeline: str | None) -> str:
-    return fingerprint([unit.source[_CONTENT] for unit in units], shape, pipeline)
-
-
-def add_documents(
+def _add_documents(
     cluster: Cluster,
     units: list[Unit],
-    shape: IndexShape,
+    shape: _IndexShape,
     pipeline: str | None,
     checkpoint: Checkpoint,
     log: Path,
@@ -136,7 +137,7 @@ def _dimensions(units: Sequence[Unit]) -> int | None:
     return next(iter(sizes), None)
 
 
-def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: int | None) -> VectorField | None:
+def _ensure_index(cluster: Cluster, name: str, shape: _IndexShape, dimensions: int | None) -> VectorField | None:
     """Create the index, or check that the existing one fits. Return its vector field, if it has one."""
     definition = shape.definition(cluster, dimensions)
     stamp = {
@@ -151,20 +152,20 @@ def _ensure_index(cluster: Cluster, name: str, shape: IndexShape, dimensions: in
         cluster.create(name, definition.body(stamp))
     elif "fingerprint" in (states[0].stamp or {}):
         raise InputError(f"'{name}' was built by the ranktrial command, which reuses it as it is. Choose another name.")
-    elif shape != IndexShape() and (states[0].stamp or stamp)["shape"] != stamp["shape"]:
+    elif shape != _IndexShape() and (states[0].stamp or stamp)["shape"] != stamp["shape"]:
         raise InputError(f"'{name}' was made with other settings or field configs, which it keeps. Use a new name.")
     elif dimensions and "vector" not in states[0].mappings.get("properties", {}):
         meta = {"_meta": stamped(states[0].mappings, stamp)} if states[0].stamp else {}
         vector = {"vector": definition.mappings["properties"]["vector"]}
         added = {"properties": {**vector, "passages": {"type": "nested", "properties": vector}}, **meta}
         cluster.client.call("PUT", f"{path_of(name)}/_mapping", added, doing="add the vector fields")
-    vectors = vectors_in(cluster, name, "vector")
+    vectors = _vectors_in(cluster, name, "vector")
     if vectors and dimensions and vectors.dimensions not in (0, dimensions):
         raise InputError(f"'{name}' holds vectors of {vectors.dimensions} dimensions, and these have {dimensions}.")
     return vectors
 
 
-def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
+def _vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
     """Return how the index stores a field's vectors, or None if the field holds none."""
     if native := Target.existing(cluster, name, "_id", field).vectors:
         return native
@@ -175,14 +176,16 @@ def vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
     return exact if field == "vector" else replace(exact, name=field, nested_path="passages")
 
 
-def target_of(cluster: Cluster, name: str) -> Target:
+def _target_of(cluster: Cluster, name: str) -> Target:
     """Describe the index for searching. One made by elasticsearch-ir-evaluator has random _ids, and an id field."""
-    return Target.existing(cluster, name, ID if ID in cluster.field_caps(name).fields else "_id", "vector")
+    return Target.existing(
+        cluster, name, _ID_FIELD if _ID_FIELD in cluster.field_caps(name).fields else "_id", "vector"
+    )
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:
     """Return the documents that the index lacks, and refuse any that it holds with other content."""
-    store = IndexDocuments(cluster, target_of(cluster, name))
+    store = IndexDocuments(cluster, _target_of(cluster, name))
     missing, changed = [], []
     for batch in batched(units, _LOOKED_UP_AT_ONCE):
         found = store.documents([unit.name for unit in batch], [_CONTENT])
@@ -209,7 +212,7 @@ class _RenderedSearch(TemplateSearch):
         return self.bodies[query.id]
 
 
-def retrieve_with_knn(
+def _retrieve_with_knn(
     ask: Callable[[TemplateSearch, int], Run],
     search: TemplateSearch,
     queries: Sequence[Query],
@@ -268,14 +271,6 @@ def _knn_filter(clause: Json) -> Json | None:
     return {"bool": {"filter": clause["filter"]}} if clause.get("filter") else None
 
 
-_TIMEOUT_SECONDS = 60
-_DEFAULT_TEMPLATE = {"query": {"match": {"text": "{{question}}"}}}
-_MEASURES = {
-    "Precision": "precision", "Recall": "recall", "MRR": "mrr", "MAP": "map",
-    "CG": "cg", "nDCG": "ndcg", "FPR": "fpr", "BPref": "bpref",
-}  # fmt: skip
-
-
 class _LoggedProgress(Progress):
     def __init__(self, logger: logging.Logger) -> None:
         self._logger = logger
@@ -294,7 +289,7 @@ class ElasticsearchIrEvaluator:
         self.search_template: Json | None = None
         self.log_file_path: PathLike = Path.cwd() / "elasticsearch-ir-evaluator-log.json"
         self.logger = logging.getLogger("ranktrial")
-        self._shape = IndexShape()
+        self._shape = _IndexShape()
 
     def set_index_name(self, index_name: str) -> None:
         self.index_name = index_name
@@ -321,10 +316,11 @@ class ElasticsearchIrEvaluator:
 
     def index(self, documents: Iterable[Document], pipeline: str | None = None) -> None:
         """Add documents to the index, skipping those that it already holds. Call it again to add more."""
-        units = units_of(list(documents))
+        units = _units_of(list(documents))
         if not units:
             return
-        log, batch = Path(self.log_file_path), batch_fingerprint(units, self._shape, pipeline)
+        log = Path(self.log_file_path)
+        batch = fingerprint([unit.source[_CONTENT] for unit in units], self._shape, pipeline)
         earlier = Checkpoint.read(log)
         unnamed = self.index_name is None
         if self.index_name is None:
@@ -337,7 +333,7 @@ class ElasticsearchIrEvaluator:
         first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
         checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
         with as_python_warnings():
-            add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
+            _add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
             if unnamed and checkpoint.stored > len(units):
                 warn(f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew.")
         self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
@@ -386,9 +382,8 @@ class ElasticsearchIrEvaluator:
         # The client keeps its login in its headers, and has no public way to read those or its timeout.
         timeout = self.es._request_timeout
         seconds = timeout if isinstance(timeout, int | float) else _TIMEOUT_SECONDS
-        return Cluster(
-            Client(self.es.transport.node_pool, self.es._headers, _LoggedProgress(self.logger), timeout=seconds)
-        )
+        client = Client(self.es.transport.node_pool, self.es._headers, _LoggedProgress(self.logger), timeout=seconds)
+        return Cluster(client)
 
     def _retrieve(self, queries: Sequence[Query], depth: int) -> Run:
         earlier = Checkpoint.read(Path(self.log_file_path))
@@ -396,18 +391,17 @@ class ElasticsearchIrEvaluator:
         if name is None:
             raise InputError("There is no index to search. Call index() or set_index_name() first.")
         cluster, progress = self._cluster(), _LoggedProgress(self.logger)
-        target = target_of(cluster, name)
-        search = TemplateSearch(
-            "search", Template(self.search_template or _DEFAULT_TEMPLATE, "The search template"), {}, depth
-        )
-        if search.template.needs_vector:
-            vectors = vectors_in(cluster, name, "vector")
+        target = _target_of(cluster, name)
+        template = Template(self.search_template or _DEFAULT_TEMPLATE, "The search template")
+        search = TemplateSearch("search", template, {}, depth)
+        if template.needs_vector:
+            vectors = _vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
-        search.template.warn_if_constant()
+        template.warn_if_constant()
 
         def run_of(step: TemplateSearch, size: int) -> Run:
             return EngineSearcher(step, cluster, target, progress).search(queries, size).run
 
         if cluster.info.product != "elasticsearch" and "knn" in search.rendered(queries[0], target, depth):
-            return retrieve_with_knn(run_of, search, queries, depth, target, partial(vectors_in, cluster, name))
+            return _retrieve_with_knn(run_of, search, queries, depth, target, partial(_vectors_in, cluster, name))
         return run_of(search, depth)

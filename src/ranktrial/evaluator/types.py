@@ -42,9 +42,8 @@ class Result(BaseModel):
     BPref: float | None = None
 
     def to_markdown(self) -> str:
-        return "| Metric | Value |\n| --- | ---: |\n" + "".join(
-            f"| {name} | {figure(value)} |\n" for name, value in self
-        )
+        rows = "".join(f"| {name} | {figure(value)} |\n" for name, value in self)
+        return "| Metric | Value |\n| --- | ---: |\n" + rows
 
     def _repr_markdown_(self) -> str:
         return self.to_markdown()

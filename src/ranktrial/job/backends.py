@@ -104,7 +104,7 @@ def _check_spans(config: Config, labels: Labels, corpus_units: CorpusUnits) -> N
     warn_of_similar_paths(labels.spans, paths)
 
 
-class ElasticBackend(Backend):
+class ElasticBackend:
     """A job's index on Elasticsearch or OpenSearch, and the searches on it."""
 
     def __init__(
@@ -123,7 +123,7 @@ class ElasticBackend(Backend):
         self._config, self._progress, self._journal = config, progress, journal
         self._shared = inputs.shared
         self._built: BuiltIndex | None = None
-        self._embedding_times: dict[str, StageTime] = {}
+        self.embedding_times: dict[str, StageTime] = {}
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
         read = {name: search.template.params for name, search in self.searches.items() if not search.mustache}
@@ -135,9 +135,8 @@ class ElasticBackend(Backend):
             self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
         )
         self.plan = self._plan_index(*surveyed) if surveyed else None
-        resources.enter_context(
-            index_in_use(ranktrial_home(), self.plan.name if self.plan else config.index.name or "")
-        )
+        index_name = self.plan.name if self.plan else config.index.name or ""
+        resources.enter_context(index_in_use(ranktrial_home(), index_name))
         self.target = self._target_before_building(dataset.rated_indexes)
         self.id_setting = "dataset.id_field" if self.plan else "index.id_field"
         self._results = resources.enter_context(
@@ -169,9 +168,8 @@ class ElasticBackend(Backend):
         """Make sure that the planned index exists, if there is one, and check the templates against its fields."""
         if self.plan is not None:
             rejected, started = self._config.index.max_rejected, self._shared.started
-            self._built = IndexBuilder(
-                self.cluster, self.plan, ranktrial_home(), self._progress, rejected, started
-            ).ensure()
+            builder = IndexBuilder(self.cluster, self.plan, ranktrial_home(), self._progress, rejected, started)
+            self._built = builder.ensure()
             self.use(self._built.state)
         self.check_templates(built=True)
 
@@ -201,14 +199,6 @@ class ElasticBackend(Backend):
                 "If it is used at index time, delete the index after changing it."
             )
 
-    def searcher(self, name: str) -> Searcher:
-        search = self.searches[name]
-        if search not in self.dense_searches:
-            return self.engine_searcher(name)
-        vectors = {query.id: query.vector for query in self.queries}
-        is_first = search is self.dense_searches[0]  # A fusion adds up times, so embedding must count only once.
-        return VectorSearcher(self.engine_searcher(name), vectors, self._embedding_times if is_first else {})
-
     def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
         cache = self._result_cache if cached else None
         return EngineSearcher(self.searches[name], self.cluster, self.target, self._progress, cache, self._journal)
@@ -216,9 +206,8 @@ class ElasticBackend(Backend):
     def documents(self) -> IndexDocuments:
         return IndexDocuments(self.cluster, self.target)
 
-    def titles_key(self) -> Hashable | None:
-        """Return a key shared by jobs whose documents have the same titles, or None for a live index."""
-        return self.plan and self.plan.family
+    def titles(self, ids: Iterable[str]) -> dict[str, str]:
+        return self.documents().titles(ids)
 
     def facts(self) -> BackendFacts:
         """Return what the job records of its engine and index, and raise if the index was replaced meanwhile."""
@@ -303,15 +292,14 @@ class ElasticBackend(Backend):
             warn_of_other_indexes(rated_indexes, target.name, target.indexes)
             return replace(target, rated=RatedIndexes.among(rated_indexes, target.indexes))
         planned = IndexState(plan.name, plan.definition.settings, plan.definition.mappings)
-        return replace(
-            Target.own(planned, plan.definition.vectors, has_passages(plan.corpus_units, plan.survey)), built=None
-        )
+        target = Target.own(planned, plan.definition.vectors, has_passages(plan.corpus_units, plan.survey))
+        return replace(target, built=None)
 
     def _embed_queries(self) -> None:
         vectors, template = self.target.vectors, self.dense_searches[0].template
         if self.plan or "nearest" in template.variables:
             vectors_of(self.target, template)  # It refuses an index that has none.
-        self.queries, self._embedding_times = with_query_vectors(
+        self.queries, self.embedding_times = with_query_vectors(
             self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
         )
         if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self.dense_searches):
@@ -349,11 +337,13 @@ class CombinedBackend(Backend):
         self.id_setting = self.engine.id_setting if self.engine else None
         # The user did not supply a public collection's documents, and they may take hours to download.
         self.prefers_hits = self.engine is None and config.dataset.kind == "ir_datasets"
+        dense = [search.name for search in self.engine.dense_searches] if self.engine else []
+        self._needing_vectors = [*dense, *self.outside.needing_vectors]
         self.queries = inputs.dataset.queries
         self._embedding_times: dict[str, StageTime] = {}
-        if self.engine and self.engine.dense_searches:  # It has embedded the queries, and counts the time.
-            self.queries = self.engine.queries
-        elif self.outside.needing_vectors:
+        if self.engine and dense:
+            self.queries, self._embedding_times = self.engine.queries, self.engine.embedding_times
+        elif self._needing_vectors:
             embedder = embedder_of(inputs, resources, progress)
             self.queries, self._embedding_times = with_query_vectors(self.queries, embedder, None, progress)
 
@@ -363,27 +353,29 @@ class CombinedBackend(Backend):
 
     def searcher(self, name: str) -> Searcher:
         if self.engine and name in self.engine.searches:
-            return self.engine.searcher(name)
-        searcher: Searcher = self.outside.searchers[name]
-        if name in self.outside.needing_vectors:
-            vectors = {query.id: query.vector for query in self.queries}
-            is_first = name == self.outside.needing_vectors[0]  # A fusion adds up its searches' times.
-            searcher = VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
+            return self._with_vectors(name, self.engine.engine_searcher(name))
+        searcher = self._with_vectors(name, self.outside.searchers[name])
         return self._task.searcher_of(searcher, self._search.config_key(name))
+
+    def _with_vectors(self, name: str, searcher: Searcher) -> Searcher:
+        if name not in self._needing_vectors:
+            return searcher
+        vectors = {query.id: query.vector for query in self.queries}
+        is_first = name == self._needing_vectors[0]  # A fusion adds up times, so embedding must count only once.
+        return VectorSearcher(searcher, vectors, self._embedding_times if is_first else {})
 
     def documents(self) -> DocumentSource:
         if self.engine:
             return self.engine.documents()
-        return self._task.documents_of(
-            CorpusDocuments(self._dataset.corpus.read_quietly if self._dataset.corpus else list)
-        )
+        corpus = self._dataset.corpus
+        return self._task.documents_of(CorpusDocuments(corpus.read_quietly if corpus else list))
 
     def titles(self, ids: Iterable[str]) -> dict[str, str]:
         """Return the documents' titles. The jobs of a sweep look each up only once, unless the index is live."""
         corpus = self._dataset.corpus
         if self.prefers_hits and corpus and corpus.is_large():
             return {}
-        key = self.engine.titles_key() if self.engine else corpus and corpus.read
+        key: Hashable = (self.engine.plan and self.engine.plan.family) if self.engine else (corpus and corpus.read)
         if key is None:
             return super().titles(ids)
         wanted, known = list(ids), self._shared.once("titles", key, dict[str, str | None])

@@ -84,8 +84,6 @@ def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSour
 
 @dataclass(frozen=True)
 class JobInputs:
-    """All that a job has read and checked before it searches."""
-
     config: Config
     options: Options
     dataset: Dataset

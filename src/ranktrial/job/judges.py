@@ -1,7 +1,7 @@
 """Opening the judge that a config names, and the chat model that a command's options name."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,14 +20,30 @@ from ranktrial.runtime.user_code import NO_NAME, UserFunction, load_function
 from ranktrial.runtime.work import Progress
 
 FUNCTION_KEY = "judge.function"
-CHAT_CONCURRENCY = 4
+_CHAT_CONCURRENCY = 4
 _JUDGE_BATCH_SIZE = 16
 
 
 @contextmanager
 def open_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
     """Open and check the judge, without sending anything. `given` is a function that was passed from Python."""
-    with _chosen_judge(config, given, progress) as judge:
+    model = config.model or ""
+    judge: Judge
+    with ExitStack() as resources:
+        if config.function:
+            name = config.function
+            function = UserFunction(FUNCTION_KEY, name, given) if given else load_function(FUNCTION_KEY, name)
+            judge = FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
+        elif config.url:
+            prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or _CHAT_CONCURRENCY
+            api_key = read_secret("judge.api_key_env", config.api_key_env)
+            chat = ChatModel("judge", config.url, model, api_key, config.params, concurrency)
+            judge = ChatJudge(model, resources.enter_context(closing(chat)), prompt, concurrency)
+        else:
+            source = ModelSource("judge", model, config.revision, config.device)
+            source.check_installed()
+            encoder = CrossEncoder(source, Cache(None, progress), progress, _JUDGE_BATCH_SIZE)
+            judge = CrossEncoderJudge(model, encoder, source.identity(), config.grade_thresholds)
         # A function with no name to import it by cannot be distinguished from another.
         judge.cached = config.is_cached and not (config.function or "").startswith(NO_NAME)
         yield judge
@@ -39,25 +55,6 @@ def check_judge(config: JudgeConfig, functions: Mapping[str, Callable[..., Any]]
         return None
     with open_judge(config, functions.get(FUNCTION_KEY), progress) as judge:
         return judge.name
-
-
-@contextmanager
-def _chosen_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: Progress) -> Iterator[Judge]:
-    model = config.model or ""
-    if config.function:
-        name = config.function
-        function = UserFunction(FUNCTION_KEY, name, given) if given else load_function(FUNCTION_KEY, name)
-        yield FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
-    elif config.url:
-        prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or CHAT_CONCURRENCY
-        api_key = read_secret("judge.api_key_env", config.api_key_env)
-        with closing(ChatModel("judge", config.url, model, api_key, config.params, concurrency)) as chat:
-            yield ChatJudge(model, chat, prompt, concurrency)
-    else:
-        source = ModelSource("judge", model, config.revision, config.device)
-        source.check_installed()
-        encoder = CrossEncoder(source, Cache(None, progress), progress, _JUDGE_BATCH_SIZE)
-        yield CrossEncoderJudge(model, encoder, source.identity(), config.grade_thresholds)
 
 
 def short_name(function: str) -> str:
@@ -77,6 +74,6 @@ def chat_of(flags: Mapping[str, Any], progress: Progress, dry_run: bool = False)
     with naming_flags():
         config = judge_config({name: flags.get(name) for name in CHAT_KEYS}, dry_run)
         api_key = read_secret("judge.api_key_env", config.api_key_env)
-    concurrency, model = config.concurrency or CHAT_CONCURRENCY, config.model or ""
+    concurrency, model = config.concurrency or _CHAT_CONCURRENCY, config.model or ""
     opened = partial(ChatModel, "judge", config.url or "", model, api_key, {}, concurrency)
     return Chat(model, opened, concurrency, limit, config.is_cached, progress)

@@ -39,13 +39,7 @@ from ranktrial.job.searches import (
     with_rewrites,
 )
 from ranktrial.judging.judges import Judged, PoolJudging, pairs_to_judge
-from ranktrial.retrieval.documents import (
-    CorpusDocuments,
-    Documents,
-    documents_in,
-    is_worth_reading,
-    readable,
-)
+from ranktrial.retrieval.documents import CorpusDocuments, Documents, documents_in, is_worth_reading, readable
 from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.runtime.cache import CACHE_LIMIT, bounded_caches, disk_limit
 from ranktrial.runtime.cached_work import Journal
@@ -105,7 +99,6 @@ class PoolLabels:
     """The judge's warnings, which each of the jobs gives."""
 
     def given_to(self, job: SearchedJob) -> SearchedJob:
-        """Return the job with these labels added to its own."""
         facts, config = self.judged.facts, job.inputs.config
         added = LabelFile(self.judged.labels(), origin=Input(f"{facts.source} (judge {_judge_key(job)[:6]})"))
         with collecting([*job.warnings, *self.warnings]) as warnings:
@@ -116,10 +109,8 @@ class PoolLabels:
                 f"{facts.source} found nothing relevant in the {counted(facts.n_labelled, 'pair')} that it labelled, "
                 "so there is nothing to score. Check the searches, judge.fields and judge.max_pairs."
             )
-        provenance = job.facts.provenance
-        provenance = replace(
-            provenance, fingerprints=replace(provenance.fingerprints, labels=inputs.labels_fingerprint)
-        )
+        fingerprints = replace(job.facts.provenance.fingerprints, labels=inputs.labels_fingerprint)
+        provenance = replace(job.facts.provenance, fingerprints=fingerprints)
         return replace(
             job,
             inputs=inputs,
@@ -166,10 +157,7 @@ def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress:
 
 
 def run_job(
-    job: PlannedJob,
-    progress: Progress,
-    folder: Path | None = None,
-    open_backend: OpenBackend = backends.open_backend,
+    job: PlannedJob, progress: Progress, folder: Path | None = None, open_backend: OpenBackend = backends.open_backend
 ) -> FinishedJob:
     with bounded_caches(progress):
         return start_job(job, progress, folder, open_backend).finish()
@@ -219,33 +207,28 @@ def cleared_folder(job: PlannedJob, folder: Path | None) -> Iterator[OutputFolde
 
 def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
     """Run a job's searches, and keep their warnings apart from those of any other job."""
-    with collecting(job.warnings) as warnings:
-        searched = _search(job, progress, journal, open_backend)
-    return replace(searched, warnings=warnings)
-
-
-def _search(job: PlannedJob, progress: Progress, journal: Journal, open_backend: OpenBackend) -> SearchedJob:
     config, clock = job.config, Stopwatch()
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
-    commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
-    inputs = read_inputs(job)
-    if not job.shares_vectors:
-        with progress.noting_warnings():  # Embedding may take hours.
-            warn_of_idle_models(config)
-    # A user's function may change the working directory, which output_dir starts from.
-    with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
-        check_judge(config.judge, job.functions, progress)
-        as_sent, rewrites = with_rewrites(inputs, journal)
-        with open_backend(as_sent, progress, journal) as backend:
-            clock.lap("preparing")
-            backend.build()
-            clock.lap("indexing")
-            searcher = searcher_of(config, backend, rewrites, reranker, journal)
-            retrieved = searcher.search(inputs.dataset.queries, config.depth)
-            clock.lap("retrieval")
-            searched = _searched_job(job.name, inputs, backend, retrieved, clock)
+    with collecting(job.warnings) as warnings:
+        commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
+        inputs = read_inputs(job)
+        if not job.shares_vectors:
+            with progress.noting_warnings():  # Embedding may take hours.
+                warn_of_idle_models(config)
+        # A user's function may change the working directory, which output_dir starts from.
+        with chdir(Path.cwd()), open_reranker(inputs, progress) as reranker:
+            check_judge(config.judge, job.functions, progress)
+            as_sent, rewrites = with_rewrites(inputs, journal)
+            with open_backend(as_sent, progress, journal) as backend:
+                clock.lap("preparing")
+                backend.build()
+                clock.lap("indexing")
+                searcher = searcher_of(config, backend, rewrites, reranker, journal)
+                retrieved = searcher.search(inputs.dataset.queries, config.depth)
+                clock.lap("retrieval")
+                searched = _searched_job(job.name, inputs, backend, retrieved, clock)
     provenance = replace(searched.facts.provenance, time=started, git_commit=commit, git_dirty=dirty)
-    return replace(searched, facts=replace(searched.facts, provenance=provenance))
+    return replace(searched, facts=replace(searched.facts, provenance=provenance), warnings=warnings)
 
 
 def _searched_job(
@@ -319,6 +302,5 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
     # An index holds a chunked document in pieces, and lacks the chunks of a baseline that was cut differently.
     if corpus and (inputs.task.hits_are_spans or config.chunking.method != "none"):
         source = inputs.task.documents_of(CorpusDocuments(corpus.read_quietly))
-    return from_hits | documents_in(
-        source, [pair for pair in pairs if not (backend.prefers_hits and pair in from_hits)]
-    )
+    to_read = [pair for pair in pairs if not (backend.prefers_hits and pair in from_hits)]
+    return from_hits | documents_in(source, to_read)

@@ -27,7 +27,7 @@ from ranktrial.retrieval.searcher import Retrieved
 from ranktrial.store.file_names import BASELINE_FOLDER, RUN_FILE
 from ranktrial.store.job_folder import JobContents, add_job
 from ranktrial.store.output_folder import OutputFolder
-from ranktrial.store.schemas import JobRecord
+from ranktrial.store.schemas import JobDetails, JobRecord
 
 
 @dataclass(frozen=True)
@@ -48,9 +48,8 @@ class SearchedJob:
 
     def portable(self) -> "SearchedJob":
         """Return the job without what cannot be pickled, none of which is needed to finish it."""
-        return replace(
-            self, inputs=replace(self.inputs, functions={}, dataset=replace(self.inputs.dataset, corpus=None))
-        )
+        dataset = replace(self.inputs.dataset, corpus=None)
+        return replace(self, inputs=replace(self.inputs, functions={}, dataset=dataset))
 
 
 @quietly()
@@ -67,8 +66,6 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
 
 @dataclass(frozen=True)
 class FinishedJob:
-    """A job that has been scored and saved."""
-
     folder: Path
     findings: Findings
     against_baseline: Findings | None
@@ -143,20 +140,12 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
     )
     cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
     span_depth = max(SHOWN_HITS, *cutoffs)
-    contents = JobContents(
-        scored.config_yaml,
-        dataset.queries,
-        dataset.labels,
-        searched.retrieved.run,
-        findings.titles,
-        scored.requests,
-        scored.milliseconds,
-        span_depth,
-        searched.documents,
-        scored.spans.texts if scored.spans else {},
-        inputs.span_texts.tokens,
-        scored.fields,
+    span_texts = scored.spans.texts if scored.spans else {}
+    details = JobDetails(
+        findings.titles, scored.requests, {}, scored.milliseconds, span_texts, inputs.span_texts.tokens, scored.fields
     )
+    run, documents = searched.retrieved.run, searched.documents
+    contents = JobContents(scored.config_yaml, dataset.queries, dataset.labels, run, span_depth, documents, details)
     with output.files() as files:
         source = replace(scored.source, sha256=add_job(files, record, contents).checksums[RUN_FILE])
         findings = replace(findings, runs={name: replace(scored, source=source)})

@@ -64,8 +64,7 @@ class Backend(ABC):
         """Create whatever must exist before a search, such as an index."""
 
     @abstractmethod
-    def searcher(self, name: str) -> Searcher:
-        """Return the searcher for one of the config's named searches."""
+    def searcher(self, name: str) -> Searcher: ...
 
     @abstractmethod
     def documents(self) -> DocumentSource: ...
@@ -78,14 +77,13 @@ class Backend(ABC):
 
 
 OpenBackend = Callable[[JobInputs, Progress, Journal], AbstractContextManager[Backend]]
-
-
 Read = Collection[str] | None
 """The names of the params that a search reads, or None if it may read any."""
+_API_CONCURRENCY = 4
 _BM25_DEFAULTS = {"title_boost": 1, "tie_breaker": 0.5}
 
 
-def read_by_any(readers: Iterable[Read]) -> Read:
+def _read_by_any(readers: Iterable[Read]) -> Read:
     listed = list(readers)
     if None in listed:
         return None
@@ -98,7 +96,7 @@ def refuse_unread_params(top: SearchConfig, by_search: Mapping[str, Read]) -> No
     A search that is missing from `by_search` may read any param.
     """
     groups = [(top.config_key(name), one, by_search.get(name)) for name, one in top.searches.items()]
-    groups.append(("search", top, read_by_any(map(by_search.get, top.named()))))
+    groups.append(("search", top, _read_by_any(map(by_search.get, top.named()))))
     for place, search, read in groups:
         if read is None:
             continue
@@ -168,11 +166,7 @@ def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> Non
                 search.rendered(replace(query, vector=query.vector or [1.0]), stand_in, DEFAULT_DEPTH)
 
 
-_API_CONCURRENCY = 4
-
-
 def api_templates(config: Config) -> dict[str, ApiTemplate]:
-    """Return the template of each HTTP search, by its name."""
     top = config.search
     return {
         name: ApiTemplate(top.config_key(name), one.method, one.url or "", one.template, one.params | top.params)
@@ -187,28 +181,22 @@ class OutsideSearches:
     def __init__(self, inputs: JobInputs, journal: Journal, resources: ExitStack) -> None:
         config, top = inputs.config, inputs.config.search
         self.templates = api_templates(config)
+        self.needing_vectors = [name for name, template in self.templates.items() if "vector" in template.variables]
         functions = {
             name: inputs.function(f"{top.config_key(name)}.function", one.function)
             for name, one in top.named().items()
             if one.function
         }
         self.params_read: dict[str, Read] = {
-            **{name: read_by_any(one.params for one in api.templates) for name, api in self.templates.items()},
+            **{name: _read_by_any(one.params for one in api.templates) for name, api in self.templates.items()},
             **{name: _params_of(function) for name, function in functions.items()},
         }
         refuse_unread_params(top, self.params_read)
         self.searchers: dict[str, ApiSearcher | FunctionSearcher] = {}
         for name in (*self.templates, *functions):
             one, config_key = top.named()[name], top.config_key(name)
-            shape = HitShape(
-                config_key,
-                one.hits,
-                one.id,
-                one.score,
-                one.fields,
-                _kept_fields(inputs),
-                inputs.task.hits_are_spans,
-            )
+            kept, spans = _kept_fields(inputs), inputs.task.hits_are_spans
+            shape = HitShape(config_key, one.hits, one.id, one.score, one.fields, kept, spans)
             cached = one.cache or top.cache
             if name in functions:
                 read = self.params_read[name]
@@ -222,10 +210,6 @@ class OutsideSearches:
                 self.searchers[name] = ApiSearcher(
                     name, self.templates[name], shape, client, journal, one.errors, secret_values, one.page_size, cached
                 )
-
-    @property
-    def needing_vectors(self) -> list[str]:
-        return [name for name, template in self.templates.items() if "vector" in template.variables]
 
 
 def _params_of(function: UserFunction) -> Read:
@@ -270,9 +254,6 @@ def _http_settings(search: OneSearch, config_key: str) -> tuple[HttpSettings, di
     return settings, {name: value for name, (value, _) in in_query.items()}
 
 
-_RERANK_CONCURRENCY = 4
-
-
 def embedder_of(inputs: JobInputs, resources: ExitStack, progress: Progress) -> Embedder | None:
     """Return the job's embedder, if the config chooses a model. It is closed with `resources`."""
     config, chosen = inputs.config, inputs.config.embedding
@@ -310,14 +291,13 @@ def _model_source(group: str, config: ModelConfig) -> ModelSource:
 
 @contextmanager
 def open_reranker(inputs: JobInputs, progress: Progress) -> Iterator[Reranker | None]:
-    """Open the job's reranker, if the config chooses one."""
     config = inputs.config.rerank
     if config.function:
         function = inputs.function("rerank.function", config.function)
         yield FunctionReranker(function, config.params, config.concurrency or 1, config.cache)
     elif config.url:
         api_key = read_secret("rerank.api_key_env", config.api_key_env)
-        concurrency = config.concurrency or _RERANK_CONCURRENCY
+        concurrency = config.concurrency or _API_CONCURRENCY
         with closing(HostedReranker(config.url, config.model, config.api, api_key, concurrency)) as hosted:
             yield ModelReranker(hosted, ["rerank", config.url, config.model, config.api], concurrency, config.cache)
     elif config.model:
@@ -335,7 +315,6 @@ def reranker_names(config: Config) -> list[str]:
 
 
 def searches_vectors(config: Config) -> bool:
-    """Return whether any search uses the vectors of the embedding model."""
     return config.embedding.model is not None and _needs_vectors(config)
 
 

@@ -38,13 +38,13 @@ from ranktrial.runtime.files import FileSet
 from ranktrial.runtime.second_process import SecondProcess
 from ranktrial.runtime.work import Background, Progress, SharedWork
 from ranktrial.scoring.measures import direction
-from ranktrial.store.file_names import RECORD_FILE, SWEEP_OUTPUTS, UNTUNED_FOLDER, WINNER_FILE
-from ranktrial.store.job_folder import JobFolder, read_outcomes, write_outcome, write_sweep
+from ranktrial.store.file_names import OUTCOME_FILE, RECORD_FILE, SWEEP_FILE, SWEEP_OUTPUTS, UNTUNED_FOLDER, WINNER_FILE
+from ranktrial.store.job_folder import JobFolder, read_outcomes
 from ranktrial.store.output_folder import OutputFolder
-from ranktrial.store.schemas import TrialOutcome, TrialRecord
+from ranktrial.store.schemas import SweepRecord, TrialOutcome, TrialRecord, write_stored
 
 
-class WaitingJobs:
+class _WaitingJobs:
     """The jobs that wait for a judge. Each may have searched in another process, so each leaves a file."""
 
     def __init__(self, token: str, progress: Progress) -> None:
@@ -100,7 +100,7 @@ class TrialRunner:
     shares_vectors: bool = False
     warnings: Sequence[str] = ()
     """The warnings about the whole sweep, which each job records too."""
-    functions: Functions | None = None
+    functions: Functions = field(default_factory=dict)
     writer: Background | None = None
     """Where the jobs run one after another, it writes each while the next searches."""
     helper: SecondProcess | None = None
@@ -119,7 +119,7 @@ class TrialRunner:
             self.progress.note(f"Job {swept.folder}: {shown}")
             named = replace(swept, name=job.config.name)
             if job.config.judge.is_chosen:
-                WaitingJobs(self.token, self.progress).search(job, trial.folder)
+                _WaitingJobs(self.token, self.progress).search(job, trial.folder)
                 return self._recorded(trial, named, 0.0)
             started = start_job(job, self.progress, trial.folder)
             if self.writer is None:
@@ -133,21 +133,22 @@ class TrialRunner:
 
     def finish_judged(self, folder: Path) -> None:
         """Judge and finish the jobs that were waiting for every job to have searched."""
-        waiting = WaitingJobs(self.token, self.progress)
+        waiting = _WaitingJobs(self.token, self.progress)
         outcomes = {folder / outcome.job.folder: outcome for outcome in read_outcomes(folder, self.token)}
         try:
-            for place, labels in waiting.judged(list(outcomes), self.functions or {}).items():
+            for place, labels in waiting.judged(list(outcomes), self.functions).items():
                 try:
                     waiting.finish(place, labels)
                 except Exception as error:
-                    write_outcome(place, replace(outcomes[place], job=self._failed(outcomes[place].job, error)))
+                    failed = self._failed(outcomes[place].job, error)
+                    write_stored(place / OUTCOME_FILE, replace(outcomes[place], job=failed))
         finally:
             waiting.discard(list(outcomes))
 
     def _loaded(self, trial: Trial) -> PlannedJob:
         job = trial.load()
         job = replace(job, shares_vectors=self.shares_vectors, warnings=[*job.warnings, *self.warnings])
-        return replace(job, functions=self.functions or {}, shared=self.shared)
+        return replace(job, functions=self.functions, shared=self.shared)
 
     def _write(self, trial: Trial, swept: TrialRecord, started: JobFinisher) -> None:
         try:
@@ -168,7 +169,7 @@ class TrialRunner:
         return swept, _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
 
     def _recorded(self, trial: Trial, swept: TrialRecord, objective: float) -> float:
-        write_outcome(trial.folder, TrialOutcome(self.token, trial.overrides, swept))
+        write_stored(trial.folder / OUTCOME_FILE, TrialOutcome(self.token, trial.overrides, swept))
         return objective
 
     def _failed(self, swept: TrialRecord, error: Exception) -> TrialRecord:
@@ -230,31 +231,25 @@ def run_sweep(
     helper: SecondProcess | None = None,
 ) -> FinishedSweep:
     """Run a sweep's jobs and write its report. `helper` writes the jobs' folders and draws the pages."""
+    functions, helper = functions or {}, helper or SecondProcess()
     with OutputFolder(sweep.output_dir, sweep.inputs()) as output:
         output.clear(SWEEP_OUTPUTS)
-        return _run_in(output, sweep, progress, debug, functions, helper or SecondProcess())
+        folder = output.path.resolve()
+        with progress.noting_warnings() as warnings:
+            sweep.warn_if_it_may_minimise()
+        shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
+        runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, warnings, functions)
+        with bounded_caches(progress):
+            _run_jobs(sweep, runner, folder, helper)
+        return _report(sweep, runner, folder, helper)
 
 
-def _run_in(
-    output: OutputFolder,
-    sweep: Sweep,
-    progress: Progress,
-    debug: bool,
-    functions: Functions | None,
-    helper: SecondProcess,
-) -> FinishedSweep:
-    folder = output.path.resolve()
-    with progress.noting_warnings() as warnings:
-        sweep.warn_if_it_may_minimise()
-    shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
-    runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, warnings, functions)
-    with bounded_caches(progress):
-        _run_jobs(sweep, runner, folder, helper)
+def _report(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondProcess) -> FinishedSweep:
     outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}
     jobs = [outcome.job for outcome in outcomes.values()]
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
-    write_sweep(folder, sweep.baseline, jobs)
+    write_stored(folder / SWEEP_FILE, SweepRecord(sweep.baseline, jobs))
     findings, winners = assess_sweep(folder, None, None, Options(), runner.scores), []
     pages = cache(helper.start(partial(sweep_pages, findings, folder))) if helper.is_running else None
     with FileSet(folder) as files:

@@ -33,8 +33,6 @@ _PAST_THE_LIMIT = "--max-requests was reached"
 
 
 class AnswerCase(NamedTuple):
-    """An answer to be judged, with its question, its reference answers and the text that was retrieved for it."""
-
     question: str
     answer: str
     references: Sequence[str]
@@ -66,7 +64,7 @@ _FORMS = {
     measure: ReplyForm(
         "list of claims",
         object_schema(claims={"type": "array", "items": _CLAIM}),
-        f"\n\nYour last reply could not be read. Give only JSON: {_SHAPE}",
+        _SHAPE,
         partial(claims_in, fewest=fewest),
         usual_tokens=200,
     )
@@ -103,7 +101,6 @@ class AnswerJudging:
         return self._chat.forecast([request for _, _, request in self._asked])
 
     def run(self) -> Verdicts:
-        """Send the requests, and return the verdicts."""
         chat = self._chat
         chat.progress.note(self.forecast())
         outcomes = chat.outcomes([request for _, _, request in self._asked], "Judging answers")

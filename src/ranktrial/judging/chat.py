@@ -20,6 +20,9 @@ T = TypeVar("T")
 MOST_FAILURES_IN_A_ROW = 20
 _LONGEST_REASON = 400
 _REQUESTS_AHEAD = 64
+_TRIES = 3
+_BYTES_PER_TOKEN = 4
+_MOST_TRIED_BRACES = 100
 
 
 class Outcome(NamedTuple):
@@ -38,8 +41,10 @@ class Worker(Generic[T]):
     """A model or a function that does paid tasks, and how it is to be called."""
 
     do: Callable[[Sequence[T]], list[Outcome]]
-    broken: Callable[[int, str], EngineError]
-    """Makes the error for too many failures in a row, from their number and the cause of the last."""
+    unit: str
+    """The word for its tasks in an error, such as "pairs"."""
+    broken: Callable[[str, str], EngineError]
+    """Makes the error for too many failures in a row, from the words for them and the cause of the last."""
     concurrency: int = 1
     batch: int = 1
     cached: bool = True
@@ -89,7 +94,7 @@ class PaidWork(Generic[T]):
                 elif key not in self._earlier:  # A task that has failed before says nothing new about the model.
                     failures_in_a_row += 1
                 if failures_in_a_row >= MOST_FAILURES_IN_A_ROW:
-                    raise worker.broken(failures_in_a_row, outcome.reason)
+                    raise worker.broken(f"{failures_in_a_row} {worker.unit} in a row", outcome.reason)
         return outcomes
 
     def _send(self, keys: list[str]) -> list[Outcome]:
@@ -110,19 +115,14 @@ def about_tokens(count: int) -> str:
     return f", for about {int(float(f'{count:.2g}')):,} tokens" if count else ""
 
 
-_TRIES = 3
-_BYTES_PER_TOKEN = 4
-_MOST_TRIED_BRACES = 100
-
-
 @dataclass(frozen=True)
 class ReplyForm:
     """The JSON that a prompt asks for, and how to read it."""
 
     name: str
     schema: Json
-    reminder: str
-    """What is added to the prompt after a reply that cannot be read."""
+    shape: str
+    """The JSON as the model is reminded of it, after a reply that cannot be read."""
     read: Callable[[str], tuple[Any, str] | None]
     """Finds the value and the reason in a reply, or gives None."""
     usual_tokens: int
@@ -133,11 +133,12 @@ class ReplyForm:
 
     def ask(self, model: ChatModel, prompt: str) -> Outcome:
         """Ask the model until its reply can be read, a few times at most."""
+        reminder = f"\n\nYour last reply could not be read. Give only JSON: {self.shape}"
         prompt_tokens = completion_tokens = 0
         for attempt in range(_TRIES):
             # The prompt grows with each try, since at temperature 0 the same words would get the same reply.
             try:
-                reply = model.reply(prompt + self.reminder * attempt, self.schema)
+                reply = model.reply(prompt + reminder * attempt, self.schema)
             except (Choked, Misunderstood, TooLarge) as refusal:  # A content filter may refuse just this one.
                 return Outcome(None, str(refusal), prompt_tokens, completion_tokens)
             prompt_tokens += reply.prompt_tokens
@@ -193,26 +194,21 @@ class Chat:
         return [fresh.get(key) or work.cached.get(key) for key in keys]
 
     def summary(self) -> str:
-        """Say what has been sent so far."""
         tokens = f", for {self.prompt_tokens:,} prompt and {self.completion_tokens:,} completion tokens"
         sent = f"{self.source} got {counted(self.n_sent, 'request')}{tokens if self.prompt_tokens else ''}"
         return f"{sent}; {self.n_cached:,} more came from the cache."
 
     def broken(self, requests: str, cause: str) -> EngineError:
-        """Return the error for a model that gives no usable replies."""
         return EngineError(
             f"{self.source} gave no usable reply to {requests}: {cause.rstrip('.')}. "
             "Check the model; the same command resumes."
         )
 
     def _work(self, model: ChatModel, requests: Sequence[Request]) -> tuple[list[str], PaidWork[Request]]:
-        worker: Worker[Request] = Worker(
-            lambda batch: [form.ask(model, prompt) for prompt, form in batch],
-            lambda count, cause: self.broken(f"{count} requests in a row", cause),
-            self.concurrency,
-            cached=self.cached,
-            url=model.url,
-        )
+        def ask(batch: Sequence[Request]) -> list[Outcome]:
+            return [form.ask(model, prompt) for prompt, form in batch]
+
+        worker = Worker(ask, "requests", self.broken, self.concurrency, cached=self.cached, url=model.url)
         keys = [fingerprint(form.name, model.identity, prompt) for prompt, form in requests]
         limit = None if self.max_requests is None else self.max_requests - self.n_sent
         return keys, PaidWork(worker, dict(zip(keys, requests, strict=True)), limit, self.progress)

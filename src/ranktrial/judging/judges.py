@@ -45,10 +45,6 @@ from ranktrial.runtime.user_code import UserFunction
 from ranktrial.runtime.work import Progress
 from ranktrial.scoring.spans import without_matches
 
-REPLY_SCHEMA = object_schema(reason={"type": "string"}, grade={"type": "integer", "enum": list(GRADES)})
-REMINDER = (
-    '\n\nYour last reply could not be read. Give only JSON: {"reason": "<one sentence>", "grade": <0, 1, 2 or 3>}'
-)
 _QUERY_VARIABLES, _DOCUMENT_VARIABLES = {"query", "question"}, {"document", "title", "text"}
 _VARIABLES = {*_QUERY_VARIABLES, *_DOCUMENT_VARIABLES, "fence", "grades"}
 
@@ -106,12 +102,11 @@ def grade_in(reply: str) -> tuple[int, str] | None:
     return int(grades.pop()), as_text(answers[-1].get("reason"))
 
 
-_GRADE = ReplyForm("grade", REPLY_SCHEMA, REMINDER, grade_in, usual_tokens=40)
+_SCHEMA = object_schema(reason={"type": "string"}, grade={"type": "integer", "enum": list(GRADES)})
+_GRADE = ReplyForm("grade", _SCHEMA, '{"reason": "<one sentence>", "grade": <0, 1, 2 or 3>}', grade_in, usual_tokens=40)
 
 
 class Task(NamedTuple):
-    """A query and a document for a judge to grade."""
-
     query: Query
     document: HitText
 
@@ -140,8 +135,6 @@ class Judge(ABC):
 
 
 class ChatJudge(Judge):
-    """A judge that prompts a chat model with one pair at a time."""
-
     def __init__(self, name: str, model: ChatModel, prompt: Prompt, concurrency: int) -> None:
         self.name, self.concurrency = name, concurrency
         self._model, self._prompt, self.url = model, prompt, model.url
@@ -177,8 +170,6 @@ class CrossEncoderJudge(Judge):
 
 
 class FunctionJudge(Judge):
-    """A judge that is the user's function."""
-
     top = None
 
     def __init__(self, name: str, function: UserFunction, params: Json, concurrency: int) -> None:
@@ -230,8 +221,6 @@ def pairs_to_judge(
 
 @dataclass(frozen=True)
 class Judged:
-    """The grades that a judge gave to a pool."""
-
     facts: JudgeFacts
     grades: dict[Pair, ModelGrade] = field(default_factory=dict)
 
@@ -277,14 +266,7 @@ class PoolJudging:
                 "nothing to read. Give the documents as --corpus or dataset.corpus, or name their text in judge.fields."
             )
         self._keys = {pair: fingerprint(judge.identity(task)) for pair, task in self._tasks.items()}
-        worker: Worker[Task] = Worker(
-            judge.grade,
-            lambda count, cause: self._broken(f"{count} pairs in a row", cause),
-            judge.concurrency,
-            judge.batch,
-            judge.cached,
-            judge.url,
-        )
+        worker = Worker(judge.grade, "pairs", self._broken, judge.concurrency, judge.batch, judge.cached, judge.url)
         self._work = PaidWork(worker, {key: self._tasks[pair] for pair, key in self._keys.items()}, max_pairs, progress)
         self._n_cached = sum(key in self._work.cached for key in self._keys.values())
 

@@ -60,13 +60,8 @@ def _question_in(reply: str) -> tuple[list[str], str] | None:
     return ([text.encode(errors="replace").decode().strip() for text in given[-1]], "") if given else None
 
 
-_FORM = ReplyForm(
-    "question",
-    object_schema(**{key: {"type": "string"} for key in _KEYS}),
-    f"\n\nYour last reply could not be read. Give only JSON: {_SHAPE}",
-    _question_in,
-    usual_tokens=100,
-)
+_SCHEMA = object_schema(**{key: {"type": "string"} for key in _KEYS})
+_FORM = ReplyForm("question", _SCHEMA, _SHAPE, _question_in, usual_tokens=100)
 
 
 def request_for(passage: DrawnPassage) -> Request:
@@ -99,18 +94,14 @@ def _keep_or_drop(written: WrittenQuestions, known: list[str], passage: DrawnPas
         return
     try:
         question = _checked(passage, *outcome.value)
-        if any(_is_repeat(question, earlier) for earlier in _similar_questions(question, written, known)):
+        alike = process.extract(letters_of(question.text), known, scorer=fuzz.ratio, score_cutoff=_ALIKE, limit=None)
+        if any(_is_repeat(question, written.questions[index]) for _, _, index in alike):
             raise _Dropped("a repeat")
     except _Dropped as reason:
         written.dropped[str(reason)] += 1
     else:
         written.questions.append(question)
         known.append(letters_of(question.text))
-
-
-def _similar_questions(question: Question, written: WrittenQuestions, known: list[str]) -> list[Question]:
-    found = process.extract(letters_of(question.text), known, scorer=fuzz.ratio, score_cutoff=_ALIKE, limit=None)
-    return [written.questions[index] for _, _, index in found]
 
 
 def _is_repeat(question: Question, alike: Question) -> bool:
@@ -137,6 +128,5 @@ def _checked(passage: DrawnPassage, question: str, answer: str, quote: str) -> Q
     holds_the_quote = len(quoted) > len(asked) / 2 and fuzz.partial_ratio(quoted, asked) >= _ALIKE
     if holds_the_quote or fuzz.partial_ratio(asked, letters_of(passage.text)) >= _ALIKE:
         raise _Dropped("the question copies the text")
-    return Question(
-        " ".join(question.split()), answer, quote, Span(path, start + locations[0].start, start + locations[0].end)
-    )
+    span = Span(path, start + locations[0].start, start + locations[0].end)
+    return Question(" ".join(question.split()), answer, quote, span)

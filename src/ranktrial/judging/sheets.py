@@ -6,6 +6,7 @@ An audit's sheet also records how its sample was drawn, so it may be renamed, ma
 import base64
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -28,8 +29,6 @@ from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, c
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of pairs for people to rate."""
-
     columns: list[str]
     rows: list[Json]
 
@@ -201,11 +200,9 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
 
 def _decode_draw(cell: str, file: TextFile) -> Draw:
     text = cell.removeprefix(_DRAW_PREFIX).upper()
-    try:
+    with suppress(ValueError, zlib.error):
         stream = zlib.decompressobj()
         data = stream.decompress(base64.b32decode(text + "=" * (-len(text) % 8)), limits.RECORD_BYTES)
         if stream.eof:
             return msgspec.msgpack.decode(data, type=Draw)
-    except (ValueError, zlib.error):
-        pass
     raise file.error(None, f"its column '{DRAW}' is damaged. Restore it: the same audit command writes the same.")

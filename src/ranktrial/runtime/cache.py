@@ -46,6 +46,9 @@ T = TypeVar("T")
 _BUSY_SECONDS = 60
 _KEYS_AT_ONCE = 500
 _USES_AT_ONCE = 10_000
+_DAMAGE_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_FILE_SUFFIXES = ("-wal", "-shm", "")
+"""These name a database's side files, and then the database itself."""
 
 
 class Cache:
@@ -92,8 +95,6 @@ class Cache:
             self._attempt(write)
 
     def rename(self, new_by_old: Mapping[str, str]) -> None:
-        """Move entries to other keys."""
-
         def move(database: sqlite3.Connection) -> None:
             rows = [(new, old) for old, new in new_by_old.items()]
             with database:
@@ -134,7 +135,8 @@ class Cache:
                 try:
                     return action(self._connect(path))
                 except sqlite3.DatabaseError as error:
-                    if not is_damage(error):
+                    # A lock, a permission or a full disk is no damage. The code's higher bits give the kind of damage.
+                    if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE_CODES:
                         raise
                 self._repair(path)
                 return action(self._connect(path))
@@ -146,7 +148,7 @@ class Cache:
     def _connect(self, path: Path) -> sqlite3.Connection:
         if self._database is None:
             try:
-                self._database = open_database(path)
+                self._database = _open_database(path)
             finally:
                 self._opened_inode = _inode(path)
         return self._database
@@ -161,16 +163,16 @@ class Cache:
         with FileLock(f"{path}.repair.lock"):
             if _inode(path) != self._opened_inode:
                 return
-            damaged = set_aside(path)
+            damaged = _set_aside(path)
             with self._connect(path) as database:
-                rescued = database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", readable_entries(damaged))
-        message = (
-            f"{path} was damaged. It now holds the {counted(rescued.rowcount, 'entry', 'entries')} that could be read"
-        )
+                rescued = database.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", _whole_entries(damaged))
+        entries = counted(rescued.rowcount, "entry", "entries")
+        message = f"{path} was damaged. It now holds the {entries} that could be read"
         if path.name == PAID_WORK_FILE:
             self._progress.note(f"{message}, and the damaged file is kept as {damaged.name}.")
         else:
-            delete_database(damaged)
+            for suffix in _FILE_SUFFIXES:
+                Path(f"{damaged}{suffix}").unlink(missing_ok=True)
             self._progress.note(f"{message}.")
 
 
@@ -178,7 +180,7 @@ def _inode(path: Path) -> int:
     return path.stat().st_ino if path.exists() else 0
 
 
-def open_database(path: Path) -> sqlite3.Connection:
+def _open_database(path: Path) -> sqlite3.Connection:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Unlike other statements, switching to the write-ahead log does not wait while the file is busy.
     with FileLock(f"{path}.lock"):
@@ -205,7 +207,7 @@ def paid_work_file() -> Path:
     return ranktrial_home() / PAID_WORK_FILE
 
 
-def use_lock() -> Path:
+def _use_lock() -> Path:
     """Return the lock that every process shares while it uses the caches."""
     return ranktrial_home() / "locks" / "caches.use"
 
@@ -214,7 +216,7 @@ def use_lock() -> Path:
 def open_cache(name: str, progress: Progress, wanted: bool = True) -> Iterator[Cache]:
     """Open the cache of this name and protect it from eviction. Unless it is wanted, it keeps nothing."""
     path = cache_folder() / f"{name}.sqlite" if wanted else None
-    with marked_in_use(use_lock()), closing(Cache(path, progress)) as cache:
+    with marked_in_use(_use_lock()), closing(Cache(path, progress)) as cache:
         yield cache
 
 
@@ -228,7 +230,6 @@ _BY_LAST_USE = """
 
 
 def cache_sizes() -> dict[Path, int]:
-    """Return the size in bytes of each cache's file."""
     sizes = {}
     for path in sorted(cache_folder().glob("*.sqlite")):
         with suppress(OSError):
@@ -240,13 +241,13 @@ def cache_sizes() -> dict[Path, int]:
 def bounded_caches(progress: Progress) -> Iterator[None]:
     """Run a whole command, and then evict. What it used stays, and nothing goes while another command runs."""
     started = time.time()
-    with marked_in_use(use_lock()):
+    with marked_in_use(_use_lock()):
         yield
     limit = disk_limit(CACHE_LIMIT)
     if sum(cache_sizes().values()) <= limit:
         return
     try:
-        with alone(use_lock()) as is_alone:
+        with alone(_use_lock()) as is_alone:
             count = _evict(limit * _SHARE_KEPT, started) if is_alone else 0
             if count:
                 evicted = counted(count, "cached result")
@@ -259,7 +260,7 @@ def _evict(target: float, unused_since: float) -> int:
     """Remove the least recently used entries until the caches fit in `target` bytes, and return their number."""
     sizes = cache_sizes()
     with ExitStack() as opened:
-        databases = [opened.enter_context(closing(open_database(path))) for path in sizes]
+        databases = [opened.enter_context(closing(_open_database(path))) for path in sizes]
         listings = [database.execute(_BY_LAST_USE, (number,)) for number, database in enumerate(databases)]
         excess = sum(sizes.values()) - target
         to_remove: dict[int, list[tuple[str]]] = {}
@@ -283,34 +284,22 @@ def _remove_entries(database: sqlite3.Connection, keys: list[tuple[str]]) -> Non
         database.executescript("PRAGMA auto_vacuum = FULL; VACUUM")
 
 
-_SIDE_FILES = ("-wal", "-shm")
 _PAGE_BYTES = 4096
 _TABLE_LEAF = 0x0D
 _MOST_IN_A_LEAF, _LEAST_IN_A_LEAF = _PAGE_BYTES - 35, (_PAGE_BYTES - 12) * 32 // 255 - 23
 """How many bytes of one row a leaf page holds. The rest of a longer row is in a chain of overflow pages."""
 
 
-def is_damage(error: Exception) -> bool:
-    """Return whether the file itself is at fault, and not a lock, a permission or a full disk."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # The higher bits give the kind of damage.
-    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
-
-def set_aside(path: Path) -> Path:
+def _set_aside(path: Path) -> Path:
     """Rename a database together with its side files, and return its new path."""
     damaged = path.with_name(f"{path.name}.damaged-{time.time_ns()}")
-    for suffix in (*_SIDE_FILES, ""):
+    for suffix in _FILE_SUFFIXES:
         with suppress(FileNotFoundError):
             Path(f"{path}{suffix}").rename(f"{damaged}{suffix}")
     return damaged
 
 
-def delete_database(path: Path) -> None:
-    for suffix in (*_SIDE_FILES, ""):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
-
-
-def readable_entries(damaged: Path) -> Iterator[tuple[str, bytes]]:
+def _whole_entries(damaged: Path) -> Iterator[tuple[str, bytes]]:
     """Yield the key and value of each row that is whole."""
     with damaged.open("rb") as file:
         for number in range(2, damaged.stat().st_size // _PAGE_BYTES + 1):  # The first page holds the schema.

@@ -91,7 +91,7 @@ class CachedWork(Generic[Q, T]):
         return results
 
 
-class NotesFile:
+class _NotesFile:
     """A file of an unfinished job's results, held by one process. A torn line or a full disk costs only time."""
 
     def __init__(self, path: Path, kept_seconds: float) -> None:
@@ -173,7 +173,7 @@ class Journal:
     def __init__(self, progress: Progress, enabled: bool = True, resumes: bool = False) -> None:
         self._progress = progress
         self._enabled, self._resumes = enabled, resumes
-        self._notes_files: list[NotesFile] = []
+        self._notes_files: list[_NotesFile] = []
         self._resources = ExitStack()
         self._finished = False
 
@@ -208,11 +208,11 @@ class Journal:
                     advance(1)
                     yield result
 
-    def _open_notes(self, stage: Stage[Q, T], keys: list[str], items: Sequence[Q]) -> NotesFile | None:
+    def _open_notes(self, stage: Stage[Q, T], keys: list[str], items: Sequence[Q]) -> _NotesFile | None:
         """Open the notes of this stage for these items, and clear them unless they can be resumed."""
         path = cache_folder() / "unfinished" / f"{fingerprint(keys)[:32]}.notes"
         try:
-            notes = NotesFile(path, _KEPT_SECONDS)
+            notes = _NotesFile(path, _KEPT_SECONDS)
         except OSError:  # Another job is doing the same work right now, or the folder cannot be written.
             return None
         self._resources.callback(lambda: notes.close(keep=not self._finished))

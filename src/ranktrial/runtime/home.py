@@ -16,6 +16,9 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+if sys.platform != "win32":
+    import fcntl
+
 ENGINE_ACCOUNT = 65_529
 """The user and group id that root runs the local engine as. Neither Debian nor systemd assigns it to anybody."""
 PAID_WORK_FILE = "judgments.sqlite"
@@ -60,10 +63,6 @@ def is_only_a_home(folder: Path) -> bool:
 def _is_private(path: Path) -> bool:
     found = path.stat()
     return not found.st_mode & (0o007 if found.st_gid == ENGINE_ACCOUNT else 0o077)
-
-
-if sys.platform != "win32":
-    import fcntl
 
 
 @contextmanager

@@ -30,8 +30,15 @@ from ranktrial.runtime.retries import TryAgain, is_transient, retried, retry_for
 if TYPE_CHECKING:
     from pyrate_limiter import Limiter
 
-
 _TICK_SECONDS = 0.05
+MASK = "***"
+MOST_REPLY_BYTES = 200_000_000
+_MOST_REDIRECTS = 5
+_SHORTEST_SECRET_IN_CONTENT = 8
+_TRIES_BEFORE_CONTACT = 3
+_DEFAULT_HEADERS = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip"}
+_MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
 
 
 @dataclass(eq=False)
@@ -107,16 +114,6 @@ def bound_replies(pool: Any) -> None:
         pool.ConnectionCls = type(connection.__name__, (_DeadlineConnection, connection), {})
 
 
-MASK = "***"
-MOST_REPLY_BYTES = 200_000_000
-_MOST_REDIRECTS = 5
-_SHORTEST_SECRET_IN_CONTENT = 8
-_TRIES_BEFORE_CONTACT = 3
-_DEFAULT_HEADERS = {"user-agent": "ranktrial", "accept": "application/json", "accept-encoding": "gzip"}
-_MESSAGE_KEYS = ("msg", "message", "detail", "reason", "error")
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "SSL_CERT_DIR")
-
-
 class Unreachable(EngineError):
     """No reply came from the address."""
 
@@ -142,8 +139,6 @@ class HttpSettings:
 
 @dataclass(frozen=True)
 class HttpReply:
-    """A reply that has been read to its end."""
-
     status: int
     content: bytes
     headers: Mapping[str, str]

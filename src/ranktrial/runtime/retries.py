@@ -85,7 +85,6 @@ def is_transient(status: int) -> bool:
 
 
 def retry_for_status(status: int, retry_after: str | None, outcome: Any) -> TryAgain:
-    """Return the TryAgain for a reply with a transient status, and with this Retry-After header."""
     return TryAgain(outcome, persistent=status == 500, retry_after=seconds_to_wait(retry_after))
 
 

@@ -45,10 +45,8 @@ class UserFunction:
     def identity(self) -> list[str | None]:
         """The function's name and a hash of its file, which is as much of its code as we can see."""
         with suppress(TypeError, OSError):
-            return [
-                self.name,
-                hashlib.sha256(Path(inspect.getfile(_unwrapped(self.function))).read_bytes()).hexdigest(),
-            ]
+            code = Path(inspect.getfile(_unwrapped(self.function))).read_bytes()
+            return [self.name, hashlib.sha256(code).hexdigest()]
         return [self.name, None]
 
     @cached_property
@@ -67,14 +65,12 @@ class UserFunction:
         return None
 
     def signature_error(self, call: str, mismatch: str) -> InputError:
-        """Return the error for a function whose signature does not fit the call."""
         return InputError(f"{self.key}: {self.name} cannot be called as {call}: {mismatch}. Make the two agree.")
 
     def timed(self, query: Query, /, *arguments: Any, **keywords: Any) -> tuple[Any, float]:
         """Call the function, and return its result and the milliseconds taken, including any awaiting and iterating."""
-        with _explaining_user_errors(
-            EngineError, f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"
-        ):
+        lead = f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"
+        with _explaining_user_errors(EngineError, lead):
             started = time.perf_counter()
             result = self.function(*arguments, **keywords)
             if inspect.isasyncgen(result):
@@ -215,20 +211,16 @@ def working_commit() -> tuple[str | None, bool | None]:
     Both are None without git, a repository or a first commit.
     """
     try:
-        status = subprocess.run(
-            _GIT_STATUS, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True
-        ).stdout
+        git = subprocess.run(_GIT_STATUS, stdin=subprocess.DEVNULL, capture_output=True, timeout=10, check=True)
     except (OSError, subprocess.SubprocessError):
         return None, None
-    commit = re.match(rb"# branch\.oid ([0-9a-f]+)\n", status)
+    commit = re.match(rb"# branch\.oid ([0-9a-f]+)\n", git.stdout)
     if commit is None:
         return None, None
-    return commit[1].decode(), any(not line.startswith(b"#") for line in status.splitlines())
+    return commit[1].decode(), any(not line.startswith(b"#") for line in git.stdout.splitlines())
 
 
 _LIBRARIES = ("ranktrial", "elastic-transport", "hydra-core", "ir_datasets", "jinja2")
-
-
 _version_of = cache(importlib.metadata.version)
 
 

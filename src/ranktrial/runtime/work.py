@@ -11,6 +11,8 @@ from typing import Any, Self, TypeVar
 
 from ranktrial.core.warnings import collecting, warn
 
+T = TypeVar("T")
+U = TypeVar("U")
 Advance = Callable[[int], None]
 
 
@@ -46,10 +48,6 @@ class Stopwatch:
         """Record the time since the previous lap under the name of the stage that just ended."""
         now = time.perf_counter()
         self.seconds[stage], self._last = now - self._last, now
-
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 
 def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: int = 0) -> Iterator[U]:
@@ -94,6 +92,8 @@ def spread(items: Sequence[T], most: int) -> list[T]:
 
 
 class Background:
+    """Work that runs on other threads, a few pieces at a time, while the caller goes on."""
+
     def __init__(self, at_once: int) -> None:
         self._at_once = at_once
         self._pool = ThreadPoolExecutor(at_once)

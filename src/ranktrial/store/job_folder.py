@@ -28,16 +28,7 @@ from ranktrial.formats.reading import Reading
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.formats.trec_runs import map_written_run, trec_lines
 from ranktrial.retrieval.documents import Documents
-from ranktrial.runtime.files import (
-    FileSet,
-    Text,
-    compact_json,
-    fingerprint,
-    has_checksum,
-    json_lines,
-    json_text,
-    write_text,
-)
+from ranktrial.runtime.files import FileSet, Text, compact_json, fingerprint, has_checksum, json_lines, json_text
 from ranktrial.runtime.work import SharedWork
 from ranktrial.scoring.spans import spans_of
 from ranktrial.store.file_names import (
@@ -61,7 +52,6 @@ from ranktrial.store.schemas import (
     StoredRunName,
     SweepRecord,
     TrialOutcome,
-    TrialRecord,
     read_stored,
     stored_form,
 )
@@ -77,15 +67,11 @@ class JobContents:
     queries: list[Query]
     labels: Labels
     run: Run
-    titles: dict[str, str]
-    requests: dict[str, Json]
-    milliseconds: dict[str, float]
     span_depth: int
     """The number of spans that each question gets in search_results.json."""
     documents: Documents
-    span_texts: dict[str, str]
-    span_tokens: dict[str, int]
-    fields: dict[str, dict[str, dict[str, str]]]
+    details: JobDetails
+    """Its details, without the true scores, which are found while the run is written."""
 
 
 def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobRecord:
@@ -118,16 +104,8 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         shadowed_fields=_shadowed_fields(queries),
     )
     files.add(CONFIG_FILE, contents.config_yaml)
-    milliseconds = {qid: round(float(spent), 3) for qid, spent in contents.milliseconds.items()}
-    details = JobDetails(
-        contents.titles,
-        contents.requests,
-        true_scores,
-        milliseconds,
-        contents.span_texts,
-        contents.span_tokens,
-        contents.fields,
-    )
+    milliseconds = {qid: round(float(spent), 3) for qid, spent in contents.details.milliseconds.items()}
+    details = replace(contents.details, scores=true_scores, milliseconds=milliseconds)
     files.add(DETAILS_FILE, [compact_json(stored_form(details)), "\n"])
     files.add(RECORD_FILE, json_text(stored_form(record)))
     return record
@@ -143,12 +121,12 @@ def _shadowed_fields(queries: list[Query]) -> dict[str, Json]:
     return shadowed
 
 
-def _document_rows(documents: Documents) -> Iterator[Json]:
-    """Yield one row for each version of a document, with all the queries that retrieved that version."""
+def _document_rows(documents: Documents) -> Iterable[Json]:
+    """Return one row for each version of a document, with all the queries that retrieved that version."""
     rows: dict[tuple[str, str], Json] = {}
     for (qid, doc), fields in documents.items():
         rows.setdefault((doc, fingerprint(fields)), {"id": doc, "qids": [], "fields": fields})["qids"].append(qid)
-    yield from rows.values()
+    return rows.values()
 
 
 class JobFolder:
@@ -204,7 +182,6 @@ class JobFolder:
         return read_stored(path, JobDetails) if path.is_file() else JobDetails()
 
     def documents(self, pairs: Iterable[Pair]) -> Documents:
-        """Return the documents that the job stored for these pairs of a query and a document."""
         if DOCUMENTS_FILE not in self.record.checksums or not (self.path / DOCUMENTS_FILE).is_file():
             return {}
         wanted = set(pairs)
@@ -301,10 +278,6 @@ def is_sweep(path: Any) -> bool:
     return isinstance(path, str | os.PathLike) and (Path(path).expanduser() / SWEEP_FILE).is_file()
 
 
-def write_outcome(job_folder: Path, outcome: TrialOutcome) -> None:
-    write_text(job_folder / OUTCOME_FILE, json_text(stored_form(outcome)))
-
-
 def read_outcomes(folder: Path, token: str) -> list[TrialOutcome]:
     """Read, in order, the outcomes of the sweep with this token. A job that was kept as an input has another."""
     paths = (path for path in folder.glob(f"*/{OUTCOME_FILE}") if token.encode() in path.read_bytes())
@@ -318,10 +291,6 @@ def read_outcomes(folder: Path, token: str) -> list[TrialOutcome]:
             f"Some jobs left nothing in {folder}. On several machines, output_dir must be a shared folder."
         )
     return outcomes
-
-
-def write_sweep(folder: Path, baseline: str | None, jobs: list[TrialRecord]) -> None:
-    write_text(folder / SWEEP_FILE, json_text(stored_form(SweepRecord(baseline, jobs))))
 
 
 class SweepFolder:

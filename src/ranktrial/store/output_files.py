@@ -1,6 +1,7 @@
 """The files that commands write outside a job: query sets, labels, questions and an index's export.
 
-Each replaces only a file that the same command wrote and nobody has edited.
+Each replaces only a file that the same command wrote and nobody has edited. A function named for a path returns the
+path to write to, or raises if writing there would lose something.
 """
 
 import hashlib
@@ -26,10 +27,10 @@ from ranktrial.formats.queries import query_entries
 from ranktrial.formats.questions import questions_json, read_questions
 from ranktrial.formats.spans import OFFSETS
 from ranktrial.formats.text_file import PathLike, TextFile
-from ranktrial.runtime.files import FileSet, fingerprint, has_checksum, json_lines, json_text, write_text
+from ranktrial.runtime.files import FileSet, fingerprint, has_checksum, json_lines, json_text
 from ranktrial.store.file_names import METRICS_FILE, job_files
 from ranktrial.store.output_folder import OwnFiles
-from ranktrial.store.schemas import read_stored, stored_form
+from ranktrial.store.schemas import read_stored, stored_form, write_stored
 
 _DRAWN_KEYS = ["id", "text", "count", "traffic", "segment"]
 _JUDGED_KEYS = {"qid", "query", "doc_id", "label", "source", "reason", "top_grade"}
@@ -43,26 +44,21 @@ def query_set_lines(rows: Sequence[Json], path: Path | None) -> Iterable[str]:
 
 
 def query_set_path(output: PathLike, logs: Sequence[PathLike]) -> Path:
-    """Return the path to write a query set to, or raise if writing there would lose something."""
-
     def is_own(file: TextFile) -> bool:
         return all(list(row) == _DRAWN_KEYS and all(row.values()) for _, row in query_entries(file))
 
-    return replaceable_path(output, logs, is_own, "a query set as it was drawn")
+    return _replaceable_path(output, logs, is_own, "a query set as it was drawn")
 
 
 def click_labels_path(output: PathLike, logs: Sequence[PathLike]) -> Path:
-    """Return the path to write click labels to, or raise if writing there would lose something."""
-    return replaceable_path(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
+    return _replaceable_path(output, logs, partial(_holds_only, CLICKS), "labels from clicks")
 
 
 def model_labels_path(output: PathLike, inputs: Iterable[object]) -> Path:
-    """Return the path to write a judge's labels to, or raise if writing there would lose something."""
-
     def is_own(file: TextFile) -> bool:
         return _holds_only(MODEL, file) and all(row.keys() == _JUDGED_KEYS for _, row in stream_objects(file))
 
-    path = replaceable_path(output, (), is_own, "labels as judge wrote them")
+    path = _replaceable_path(output, (), is_own, "labels as judge wrote them")
     if any(isinstance(one, str | os.PathLike) and Path(one).expanduser().resolve() == path.resolve() for one in inputs):
         raise InputError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     return path
@@ -73,7 +69,7 @@ def _holds_only(kind: str, file: TextFile) -> bool:
 
 
 @quietly()
-def replaceable_path(
+def _replaceable_path(
     output: PathLike, logs: Sequence[PathLike], is_own: Callable[[TextFile], bool], description: str
 ) -> Path:
     """Return the output's path if it is new, empty or passes `is_own`, and does not lie among the logs."""
@@ -82,11 +78,9 @@ def replaceable_path(
         raise InputError(f"{path} is one of the logs, or lies among them. Choose another place.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'output.jsonl'}.")
-    try:
+    with suppress(InputError):
         if not path.is_file() or not path.stat().st_size or is_own(TextFile(path)):
             return path
-    except InputError:
-        pass
     raise InputError(f"{path} holds something other than {description}, which would be lost. Choose another name.")
 
 
@@ -128,10 +122,9 @@ def _true_span(row: Json) -> TrueSpan:
 
 
 def question_set_path(output: PathLike) -> Path:
-    """Return the path to write questions to, or raise if its format is unsupported or something would be lost."""
     if Path(output).suffix.lower() in (".xlsx", ".xls", ".parquet", ".gz", ".zip"):
         raise InputError(f"Questions are written as .jsonl, .json or .csv. Name the file {Path(output).stem}.csv.")
-    return replaceable_path(output, (), _is_as_written, "questions as they were written")
+    return _replaceable_path(output, (), _is_as_written, "questions as they were written")
 
 
 def _is_as_written(file: TextFile) -> bool:
@@ -141,11 +134,9 @@ def _is_as_written(file: TextFile) -> bool:
     def is_unchanged(query: Query) -> bool:
         quotes = (part for truth in (labels.spans or {})[query.id] for part in truth.given or ())
         is_by_model = labels.writers.get(query.id, "").startswith(MODEL)
-        return (
-            is_by_model
-            and not query.fields
-            and query.id == _question_id(query.text, *labels.answers[query.id], *quotes)
-        )
+        if not is_by_model or query.fields:
+            return False
+        return query.id == _question_id(query.text, *labels.answers[query.id], *quotes)
 
     return bool(read.queries) and all(map(is_unchanged, read.queries))
 
@@ -166,8 +157,6 @@ class Position(NamedTuple):
 
 
 class Exported(NamedTuple):
-    """One exported document."""
-
     address: tuple[str, str]
     """The document's index and its _id."""
     id: str
@@ -221,7 +210,7 @@ class ExportFolder:
             os.fsync(file.fileno())
         count, size = self.record.documents + len(documents), self._gathered.stat().st_size
         self.record = replace(self.record, position=position, documents=count, size=size)
-        write_text(self.path / _EXPORT_RECORD_FILE, json_text(stored_form(self.record)))
+        write_stored(self.path / _EXPORT_RECORD_FILE, self.record)
 
     def finish(self, definition: Json) -> tuple[int, int]:
         """Write the corpus and the definition, and return the numbers of documents and of distinct ids.

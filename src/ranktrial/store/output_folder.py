@@ -19,7 +19,6 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from ranktrial.errors import InputError, printable
 from ranktrial.runtime.files import PARTIAL_NAME, FileSet, checksum, has_checksum, make_folder
@@ -27,7 +26,7 @@ from ranktrial.store import file_names as names
 
 
 class OutputFolder:
-    """The first call that clears or locks the folder keeps other commands out, until the `with` block ends."""
+    """A command's folder. The first call that clears or locks it keeps others out until the `with` block ends."""
 
     def __init__(self, chosen: str | os.PathLike[str] | None, inputs: Iterable[str | os.PathLike[str]] = ()) -> None:
         """Name the folder. If none was chosen, a new one is made when it is first needed."""
@@ -81,8 +80,8 @@ class OutputFolder:
         if paths:  # A job or a sweep keeps its folder even if it fails. A refused config leaves none.
             make_folder(folder)
         own = OwnFiles(self._lock(folder))
-        keep_edited_labels(own, self._inputs)
-        self._move_aside(folder, own.everything(self._inputs), own.everything(keeping=()))
+        _keep_edited_labels(own, self._inputs)
+        self._move_aside(folder, own.everything(self._inputs), own.everything())
         for path in paths:
             self._refuse_overwriting(path)
 
@@ -105,6 +104,8 @@ class OutputFolder:
     def _lock(self, folder: Path) -> Path:
         if self._ownership is not None:
             return folder
+        from filelock import FileLock, Timeout  # It is slow to import, and a report that is only printed needs none.
+
         missing = list(takewhile(lambda path: not os.path.lexists(path), (folder, *folder.parents)))
         lock = FileLock(make_folder(folder).absolute() / names.LOCK_FILE, timeout=0, thread_local=False)
         try:
@@ -116,13 +117,15 @@ class OutputFolder:
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
         self._ownership = ExitStack()
-        self._ownership.callback(_unlock, lock, [path.absolute() for path in missing])
+        self._ownership.callback(lock.release)
+        # This runs while the lock is still held, so that nobody locks a file that is about to go.
+        self._ownership.callback(_remove_lock_file, Path(lock.lock_file), [path.absolute() for path in missing])
         return folder
 
     def _move_aside(self, folder: Path, free_to_go: list[Path], written: list[Path]) -> None:
         leaving = [path for path in dict.fromkeys(free_to_go) if path.is_file() and path.resolve() not in self._inputs]
         staying = [path for path in set(written).difference(leaving) if path.is_file()]
-        self._moved_to = move_to_previous(folder, leaving, staying, self._inputs) or self._moved_to
+        self._moved_to = _move_to_previous(folder, leaving, staying, self._inputs) or self._moved_to
 
     def _refuse_input(self, path: Path) -> None:
         # A job may run again from its own config.yaml, and a sweep from its own winner.
@@ -135,20 +138,19 @@ class OutputFolder:
         self._refuse_input(path)
         own = OwnFiles(self.path)
         is_rerun_from_it = path.resolve() in self._inputs and (own.is_job or path.match(names.WINNER_FILE))
-        if not (is_rerun_from_it or path in own.everything(keeping=())):
+        if not (is_rerun_from_it or path in own.everything()):
             raise InputError(
                 f"Cannot write {path}: it would replace a file that no job wrote, nor any report. "
                 "Move that file, or choose another folder."
             )
 
 
-def _unlock(lock: FileLock, made: list[Path]) -> None:
+def _remove_lock_file(path: Path, made: list[Path]) -> None:
     """Leave neither the lock's file nor an empty folder that was made only to hold it."""
     with suppress(OSError):
-        Path(lock.lock_file).unlink()  # While it is still held, so that nobody locks a file that is about to go.
+        path.unlink()
         for folder in made:
             folder.rmdir()
-    lock.release()
 
 
 def _dated_folder() -> Path:
@@ -237,7 +239,6 @@ class OwnFiles:
         return self._has(names.SWEEP_FILE)
 
     def swept_jobs(self) -> list[Path]:
-        """Return the subfolders that hold a sweep's jobs."""
         return [
             path
             for path in _subfolders(self.folder)
@@ -255,7 +256,7 @@ class OwnFiles:
         companions = [companion for name in markers for companion in _MARKERS[name].companions]
         return paths + self._paths([*companions, *markers])
 
-    def everything(self, keeping: Collection[Path]) -> list[Path]:
+    def everything(self, keeping: Collection[Path] = ()) -> list[Path]:
         """Return the files of the folder's job, report and sweep.
 
         `keeping` holds the resolved paths that a command reads. A sweep's job that is among them is left out whole.
@@ -335,7 +336,7 @@ class OwnFiles:
 def outputs_among(files: list[Path]) -> set[Path]:
     """Return those of the files that ranktrial wrote as a job, a sweep or a report."""
     folders = {file.parent for file in files}
-    return {path for folder in folders for path in OwnFiles(folder).everything(keeping=())}.intersection(files)
+    return {path for folder in folders for path in OwnFiles(folder).everything()}.intersection(files)
 
 
 def _subfolders(folder: Path) -> list[Path]:
@@ -365,7 +366,7 @@ _RESULT_FILES = {
 }  # fmt: skip
 
 
-def move_to_previous(folder: Path, leaving: list[Path], staying: list[Path], inputs: Collection[Path]) -> Path | None:
+def _move_to_previous(folder: Path, leaving: list[Path], staying: list[Path], inputs: Collection[Path]) -> Path | None:
     """Move an earlier command's files out of the folder, and return where its results went, if it had any.
 
     `staying` holds those of its files that the new command reads. They are copied, so that the results stay complete.
@@ -388,7 +389,7 @@ def move_to_previous(folder: Path, leaving: list[Path], staying: list[Path], inp
     return destination
 
 
-def keep_edited_labels(own: OwnFiles, inputs: Collection[Path] = ()) -> None:
+def _keep_edited_labels(own: OwnFiles, inputs: Collection[Path] = ()) -> None:
     """Rename the labels that somebody edited in a job's folder, so that no later command treats them as its own."""
     for job in (own, *map(OwnFiles, own.swept_jobs())):
         for path in job.edited_labels():
@@ -413,8 +414,8 @@ def _emptied_destination(folder: Path, leaving: list[Path], inputs: Collection[P
             "Move them elsewhere first, or choose another output folder."
         )
     for own in map(OwnFiles, dict.fromkeys([later, destination])):
-        keep_edited_labels(own)
-        _remove_files(own.everything(keeping=()), previous)
+        _keep_edited_labels(own)
+        _remove_files(own.everything(), previous)
     (make_folder(destination) / _MOVING_FILE).touch()
     return destination
 

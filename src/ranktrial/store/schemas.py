@@ -17,6 +17,7 @@ from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.options import JobSettings
+from ranktrial.runtime.files import json_text, write_text
 from ranktrial.store.file_names import CONFIG_FILE, METRICS_FILE, RUN_FILE
 
 T = TypeVar("T")
@@ -102,6 +103,10 @@ class TrialOutcome:
 
 def stored_form(record: object) -> Json:
     return {"format_version": FORMAT_VERSION, **msgspec.to_builtins(record, enc_hook=str)}
+
+
+def write_stored(path: Path, record: object) -> None:
+    write_text(path, json_text(stored_form(record)))
 
 
 def read_stored(path: Path, schema: type[T]) -> T:

@@ -35,7 +35,7 @@ from ranktrial.formats.text_file import PathLike, TextFile, check_encoding
 from ranktrial.runtime.files import fingerprint, make_folder, write_text
 from ranktrial.runtime.home import ranktrial_home
 
-MOST_ROWS = 10_000
+_MOST_ROWS = 10_000
 _NO_SHEET = "it is no sheet to rate. Give a CSV file from audit or pool, with the columns query, docid and rating."
 
 
@@ -56,8 +56,8 @@ class _Table:
         self.header, self.at, self._separator = list(table.header), table.columns, table.separator
         for count, (line, cells) in enumerate(table.rows(), 1):
             table.check_width(line, cells)
-            if count > MOST_ROWS:
-                raise file.error(None, f"the page takes at most {MOST_ROWS:,} rows. Split it, or use pool --limit.")
+            if count > _MOST_ROWS:
+                raise file.error(None, f"the page takes at most {_MOST_ROWS:,} rows. Split it, or use pool --limit.")
         lines = list(file.lines())
         with path.open("rb") as raw:  # Excel needs the byte order mark that it wrote.
             mark = "\ufeff" if raw.read(2) in (codecs.BOM_UTF8[:2], codecs.BOM_UTF16_LE) else ""
@@ -182,12 +182,7 @@ class LabellingPage:
     """A local web page for rating a sheet. It is served from a thread of its own until it is closed."""
 
     def __init__(
-        self,
-        sheet: PathLike,
-        port: int = 0,
-        fields: Sequence[str] | None = None,
-        picture: str | None = None,
-        encoding: str | None = None,
+        self, sheet: PathLike, port: int, fields: Sequence[str] | None, picture: str | None, encoding: str | None
     ) -> None:
         path = Path(sheet).expanduser().resolve()
         self._sheet = SheetFile(path, fields, picture, encoding)
