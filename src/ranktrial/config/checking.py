@@ -154,7 +154,8 @@ def _make_paths_absolute(config: Config, cwd: Path) -> None:
                 setattr(group, key, absolute(value))
             elif value is not None:
                 setattr(group, key, [absolute(path) for path in value])
-    # Labels or a model that are not on disk are an ir_datasets id or a model on the hub.
+
+    # A name that is not on disk is an ir_datasets id, or a model on the hub.
     config.dataset.qrels = [absolute(path) if Path(absolute(path)).is_file() else path for path in config.dataset.qrels]
     models: list[ModelConfig | JudgeConfig] = [config.embedding, config.rerank]
     if config.judge.thresholds:  # Only then is its model a local one of the user's choice.
@@ -162,10 +163,12 @@ def _make_paths_absolute(config: Config, cwd: Path) -> None:
     for group in models:
         if group.model and Path(absolute(group.model)).is_dir():
             group.model = absolute(group.model)
+
     for group in (*_stages(config), config.judge):
         file, _, name = (group.function or "").rpartition(":")
         if file.endswith(".py"):
             group.function = f"{absolute(file)}:{name}"
+
     searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
     for (prefix, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATE_KEYS):
         if getattr(group, key) is not None:

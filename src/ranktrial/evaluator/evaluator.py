@@ -178,9 +178,8 @@ def _vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
 
 def _target_of(cluster: Cluster, name: str) -> Target:
     """Describe the index for searching. One made by elasticsearch-ir-evaluator has random _ids, and an id field."""
-    return Target.existing(
-        cluster, name, _ID_FIELD if _ID_FIELD in cluster.field_caps(name).fields else "_id", "vector"
-    )
+    id_field = _ID_FIELD if _ID_FIELD in cluster.field_caps(name).fields else "_id"
+    return Target.existing(cluster, name, id_field, "vector")
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:

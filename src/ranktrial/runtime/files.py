@@ -115,7 +115,7 @@ def make_folder(path: Path) -> Path:
 
 def checksum(path: Path) -> str:
     """Return a file's SHA-256."""
-    # Few large reads: each step must win the interpreter back from the busy main thread.
+    # It runs on a thread while a run is parsed. The reads are large, since each must wait for the interpreter.
     digest, buffer = hashlib.sha256(), memoryview(bytearray(min(16 << 20, path.stat().st_size + 1)))
     with path.open("rb", buffering=0) as file:
         while size := file.readinto(buffer):

@@ -35,6 +35,7 @@ class OutputFolder:
         self._inputs = {Path(path).resolve() for path in existing}
         self._ownership: ExitStack | None = None
         self._moved_to: Path | None = None
+        self._is_for_report = False
 
     def __enter__(self) -> Self:
         return self
@@ -52,7 +53,10 @@ class OutputFolder:
 
     @cached_property
     def path(self) -> Path:
-        return self._lock(_dated_folder()) if self._chosen is None else make_folder(self._chosen)
+        if self._chosen is not None:
+            return make_folder(self._chosen)
+        # A report's new folder is written as soon as it is made, so it needs no lock. A job's is in use for long.
+        return _dated_folder() if self._is_for_report else self._lock(_dated_folder())
 
     def lock(self) -> Path:
         """Lock the folder without clearing it."""
@@ -87,6 +91,7 @@ class OutputFolder:
 
     def clear_for_report(self) -> None:
         """Move an earlier report aside. A report is cheap and jobs are not, so it never takes their place."""
+        self._is_for_report = True
         if (folder := self._chosen) is None:
             return
         self._lock(folder)
@@ -104,7 +109,7 @@ class OutputFolder:
     def _lock(self, folder: Path) -> Path:
         if self._ownership is not None:
             return folder
-        from filelock import FileLock, Timeout  # It is slow to import, and a report that is only printed needs none.
+        from filelock import FileLock, Timeout  # It is slow to import, and a report in a new folder needs none.
 
         missing = list(takewhile(lambda path: not os.path.lexists(path), (folder, *folder.parents)))
         lock = FileLock(make_folder(folder).absolute() / names.LOCK_FILE, timeout=0, thread_local=False)
