@@ -11,9 +11,15 @@ from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD
 from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
-from ranktrial.backends.elastic.numbered_ids import NumberedIds, numbering_pays
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
-from ranktrial.backends.elastic.target import IndexDocuments, RatedIndexes, Target, warn_of_other_indexes
+from ranktrial.backends.elastic.target import (
+    IndexDocuments,
+    NumberedIds,
+    RatedIndexes,
+    Target,
+    numbering_pays,
+    warn_of_other_indexes,
+)
 from ranktrial.backends.elastic.templates import (
     TemplateSearch,
     field_patterns,
