@@ -91,15 +91,6 @@ print(set(heavy.split()) & set(sys.modules))
     assert loaded.endswith("set()\n")
 
 
-def test_a_job_does_not_load_the_library_for_flags():
-    loaded = python("""
-import sys
-from ranktrial.cli.main import run
-print(run(["--cfg", "job"]), "cyclopts" in sys.modules)
-""")
-    assert loaded.endswith("0 False\n")
-
-
 @pytest.mark.parametrize("option", ["test", "conflicts"])
 def test_an_empty_choice_is_refused_and_not_taken_for_the_default(option):
     one = {"q": {"a": 1}}

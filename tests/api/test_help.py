@@ -49,9 +49,9 @@ def test_a_functions_docstring_lists_its_keywords_and_has_an_example(name):
 
 def test_help_gives_own_and_shared_flags_their_text(help_of):
     text = help_of("compare", columns=200)
-    assert re.search(r"--baseline-run RUN.* A run file", text)
-    assert re.search(r"--max-drop X.* Fail if the primary measure", text)
-    assert re.search(r"--format .* How the scores are printed", text)
+    assert re.search(r"--baseline-run RUN\s+A run file", text)
+    assert re.search(r"--max-drop X\s+Fail if the primary measure", text)
+    assert re.search(r"--format table\S+\s+How the scores are printed", text)
 
 
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name not in TAKE_OVERRIDES])
@@ -76,6 +76,8 @@ def test_a_second_list_flag_adds_to_the_first(name):
         ("fuse --run a b --weights 1,2 -3 --output -", {"runs": ["a", "b"], "weights": [1, 2, -3], "output": None}),
         ("table --dataset a q r s --dataset b p t", {"dataset": {"a": ("q", ["r", "s"]), "b": ("p", ["t"])}}),
         ("explain job 007 none", {"job": "job", "query": "007", "doc": "none"}),
+        ("explain job --baseline old -- --x_y -z", {"job": "job", "baseline": "old", "query": "--x_y", "doc": "-z"}),
+        ("evaluate-spans a --k 5 b", {"results": "a", "k": 5, "dataset": "b"}),
         ("evaluate-spans --corpus docs a b", {"results": "a", "dataset": "b", "corpus": ["docs"]}),
     ],
 )
@@ -94,7 +96,8 @@ def test_flags_become_arguments(line, expected):
         ("evaluate --run a --max-drop 0", "has no flag --max-drop"),
         ("evaluate --run a --ks-ndcg 1.5", "--ks-ndcg is '1.5'. Give a whole number."),
         ("evaluate --run a b", "has no use for 'b'"),
-        ("evaluate --qrels a", "--run"),
+        ("evaluate --qrels a", "needs --run"),
+        ("explain job", "needs QUERY"),
         ("evaluate --run a --format xml", "xml"),
         ("fuse --run a b --weights x", "error: --weights: "),
     ],

@@ -60,21 +60,8 @@ def test_a_report_is_not_saved_over_any_input():
 
 
 def test_a_second_list_flag_is_scored_too():
-    commands.ranktrial(
-        *[
-            "evaluate",
-            "--run",
-            "old.trec",
-            "--qrels",
-            "qrels.txt",
-            "--ks-ndcg",
-            "1",
-            "--ks-ndcg",
-            "2",
-            "--output-dir",
-            "out",
-        ]
-    )
+    files = ["--run", "old.trec", "--qrels", "qrels.txt", "--output-dir", "out"]
+    commands.ranktrial("evaluate", *files, "--ks-ndcg", "1", "--ks-ndcg", "2")
     assert {"ndcg@1", "ndcg@2"} <= set(read_json("out/metrics.json")["metrics"])
 
 
@@ -149,7 +136,7 @@ def test_a_lone_cutoff_needs_no_list(cutoff):
     ("words", "expected"),
     [
         (["evaluate", "old.trec", "--qrels", "qrels.txt"], "evaluate needs --run"),
-        (["evaluate", "--run", "old.trec", "--qrels", "qrels.txt", "--run-name", "-5% boost"], "--run-name=VALUE"),
+        (["evaluate", "--run", "old.trec", "--qrels", "qrels.txt", "--run-name", "-boost"], "--run-name=VALUE"),
         (["fuse", "--run", "old.trec", "new.trec", "--output", "."], "is a folder"),
     ],
 )

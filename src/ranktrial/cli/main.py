@@ -9,31 +9,18 @@ import os
 import re
 import signal
 import sys
-import textwrap
 from contextlib import nullcontext, suppress
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
-from ranktrial.commands import ALIASES, COMMANDS, GROUPS, TAKE_OVERRIDES, function_of
+from ranktrial.commands import ALIASES, COMMANDS, TAKE_OVERRIDES, function_of
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of, notes_on
 from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
-_USAGE = "ranktrial [-m] [key=value ...]\n       ranktrial COMMAND ...  (each has --help)"
-_SEARCHES = """\
-Did this change make search better?
-
-Run and compare searches (a job indexes, searches, scores and reports):
-  ranktrial                            one job on the bundled sample
-  ranktrial dataset=scifact            the same on another dataset
-  ranktrial search.function=my.py:f    your own code; search.url=... for an API
-  ranktrial -m index=standard,english  a sweep: a job for each, and a verdict
-  ranktrial cluster=opensearch cluster.url=http://localhost:9200 \\
-      index=existing index.name=products dataset=files dataset.qrels=quepid.csv"""
 _FOR_REPORTS = (
     "ranktrial.job.saving",
     "polars",
     "ranktrial.reports.html.page",
-    "ranktrial.reports.html.charts",
     "ranktrial.reports.html.charts",
     "matplotlib.backends.backend_svg",
 )
@@ -129,16 +116,13 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
 
         print(f"ranktrial {version('ranktrial')}")
         return 0
-    if command is None:
-        return _run_job_or_sweep(arguments, debug, helper)
-    words = _with_dashes(arguments[1:])
-    if command in TAKE_OVERRIDES:
-        return _call(command, vars(_OverridesParser(command).read(words)))
-    from ranktrial.cli import flags  # A job or a sweep does not wait for cyclopts.
+    from ranktrial.cli import flags  # A sweep's second process starts sooner than this loads.
 
-    if _asks_for_help(words):
-        flags.print_help(command)
-        return 0
+    if command is None:
+        return _run_job_or_sweep(flags.read_overrides(None, arguments), debug, helper)
+    words = arguments[1:]
+    if command in TAKE_OVERRIDES:
+        return _call(command, flags.read_overrides(command, words))
     try:
         given = flags.read_flags(command, words)
     except InputError as error:
@@ -155,16 +139,15 @@ def _call(command: str, given: dict[str, Any]) -> int:
     return int(getattr(result, "exit_status", 0))
 
 
-def _run_job_or_sweep(arguments: list[str], debug: bool, helper: SecondProcess | None) -> int:
-    flags = _OverridesParser(None, _asks_for_help(arguments)).read(_with_dashes(arguments))
+def _run_job_or_sweep(flags: dict[str, Any], debug: bool, helper: SecondProcess | None) -> int:
     from ranktrial.cli.terminal import Terminal
     from ranktrial.commands import jobs
 
-    config = flags.overrides, flags.config_dir, flags.config_name
-    if flags.cfg:
+    config = flags["overrides"], flags["config_dir"], flags["config_name"]
+    if flags["cfg"]:
         print(jobs.config_text(*config), end="")
         return 0
-    return Terminal({}).call(jobs.run_or_sweep, *config, flags.multirun, debug, helper).exit_status
+    return Terminal({}).call(jobs.run_or_sweep, *config, flags["multirun"], debug, helper).exit_status
 
 
 def _command_in(arguments: list[str]) -> str | None:
@@ -178,106 +161,18 @@ def _command_in(arguments: list[str]) -> str | None:
     return None
 
 
-def _with_dashes(words: list[str]) -> list[str]:
-    """Spell each flag with dashes, since it may have been typed with underscores."""
-    return [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in words]
-
-
-def _asks_for_help(words: list[str]) -> bool:
-    return "-h" in words or "--help" in words
-
-
-def _value_of(flag: str, words: list[str]) -> str | None:
-    """Return a flag's last value without parsing the command line, whose other flags may be wrong."""
-    value = None
-    for before, word in zip(["", *words], words, strict=False):
-        if word.startswith(f"{flag}="):
-            value = word.partition("=")[2]
-        elif before == flag and not word.startswith("--"):
-            value = word
-    return value
-
-
 def _move_earlier_report(command: str, words: list[str], error: InputError) -> None:
     """Move aside the report of an earlier command, so that it cannot pass for that of one whose flags are wrong."""
     from ranktrial.commands.calling import paths_among
     from ranktrial.store.output_folder import OutputFolder
 
-    folder = _value_of("--output-dir", words)
-    if folder is None or "output_dir" not in inspect.signature(function_of(command)).parameters:
+    if "output_dir" not in inspect.signature(function_of(command)).parameters:
         return
-    others = list(words)
-    others.remove(folder if f"--output-dir={folder}" not in words else f"--output-dir={folder}")
-    with suppress(RanktrialError, OSError), OutputFolder(folder, paths_among(others)) as output:
+    finder = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    finder.add_argument("--output-dir", "--output_dir", nargs="?")
+    found, others = finder.parse_known_args(words)
+    if found.output_dir is None:
+        return
+    with suppress(RanktrialError, OSError), OutputFolder(found.output_dir, paths_among(others)) as output:
         output.clear_for_report()
         output.tell_of_earlier_results(error)
-
-
-class _OverridesParser(argparse.ArgumentParser):
-    """Reads Hydra's key=value words, and the few flags that go with them. Its errors are one line."""
-
-    def __init__(self, command: str | None, wants_help: bool = False) -> None:
-        """With no command, it is for a job or a sweep, whose help takes a while to gather."""
-        super().__init__(
-            f"ranktrial {command or ''}".strip(),
-            allow_abbrev=False,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
-            add_help=False,
-        )
-        add = self.add_argument_group("Options" if command else "Options of a job or a sweep").add_argument
-        if command:
-            from ranktrial.commands.calling import summary_and_examples
-
-            self.usage = f"{self.prog} [key=value ...]"
-            self.description = summary_and_examples(function_of(command))
-        else:
-            self.usage = _USAGE
-            if wants_help:
-                self.description, self.epilog = _list_of_commands(), _list_of_config_groups()
-            add("-m", "--multirun", action="store_true", help="sweep comma-separated values, and compare the jobs")
-            add("-c", "--cfg", choices=["job"], metavar="job", help="print every config key with its value, and stop")
-            add("--resolve", action="store_true", help=argparse.SUPPRESS)  # Hydra's flag, for what --cfg does anyway.
-        add("overrides", nargs="*", metavar="key=value", help="such as index=english or search.params.title_boost=2")
-        add("-cd", "--config-dir", "-cp", "--config-path", metavar="DIR", help="a conf folder to look in before ./conf")
-        another = "another root config, such as a job's config.yaml"
-        add("-cn", "--config-name", "--config", metavar="FILE", help=another)
-        # These two are acted on before parsing, and are here for the help.
-        add("--debug", action="store_true", default=argparse.SUPPRESS, help="show the traceback of an error")
-        add("--version", action="store_true", default=argparse.SUPPRESS, help="print the version")
-        add("-h", "--help", action="help", help="print this help")
-
-    def read(self, words: list[str]) -> argparse.Namespace:
-        known = self._option_string_actions
-        for flag in (word.partition("=")[0] for word in words):
-            if flag.startswith("--") and flag not in known:  # argparse would suggest no other spelling.
-                raise InputError(f"{self.prog} has no flag {flag}. {did_you_mean(flag, known)}")
-        return self.parse_intermixed_args(words)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message[:1].upper()}{message[1:]}. See '{self.prog} --help'.")
-
-
-def _list_of_commands() -> str:
-    def summary(command: str) -> str:
-        sentence = (function_of(command).__doc__ or "").partition("\n")[0]
-        return sentence[:1].lower() + sentence[1:].removesuffix(".")
-
-    groups = (_listing(title, {name: summary(name) for name in names}) for title, names in GROUPS.items())
-    return "\n\n".join([_SEARCHES, *groups])
-
-
-def _list_of_config_groups() -> str:
-    from ranktrial.config.composer import Composer  # Hydra is slow to import.
-    from ranktrial.config.schema import keys_under
-
-    composer = Composer()
-    options = {group: " ".join(composer.options(group)) for group in [*(keys_under([]) or ()), "experiment"]}
-    title = "Config groups, chosen as GROUP=OPTION (./conf adds your own)"
-    listed = _listing(title, {group: names for group, names in options.items() if names})
-    return f"{listed}\n\nExit status: 0 done, 1 a gate failed, 2 bad input, 3 the engine or a job failed"
-
-
-def _listing(title: str, texts: dict[str, str]) -> str:
-    width = max(10, *map(len, texts)) + 2
-    rows = (f"  {name:<{width}}{text}" for name, text in texts.items())
-    return "\n".join([f"{title}:", *(textwrap.fill(row, 80, subsequent_indent=" " * (width + 2)) for row in rows)])

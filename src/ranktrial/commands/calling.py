@@ -95,7 +95,7 @@ def command(function: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
             return function(Caller(bound.arguments), *bound.args, **bound.kwargs)
 
     vars(public)["__signature__"] = signature
-    public.__doc__ = with_flag_help(inspect.getdoc(function) or "", signature.parameters.values())
+    public.__doc__ = _with_flag_help(inspect.getdoc(function) or "", signature.parameters.values())
     return public
 
 
@@ -125,14 +125,7 @@ def keywords_of(group: type) -> list[inspect.Parameter]:
     ]
 
 
-def with_flag_help(docstring: str, parameters: Iterable[inspect.Parameter]) -> str:
+def _with_flag_help(docstring: str, parameters: Iterable[inspect.Parameter]) -> str:
     """Add the parameters whose help is in a Flag to the `Args:` that end a docstring."""
     helps = {parameter.name: flag_of(parameter.annotation).help for parameter in parameters}
     return "\n".join([docstring, *(f"    {name}: {text}" for name, text in helps.items() if text)])
-
-
-def summary_and_examples(function: Callable[..., Any]) -> str:
-    """Return what --help shows of a command's docstring: its first line, and its examples for the shell."""
-    summary, *lines = (function.__doc__ or "\n").splitlines()
-    examples = [f"  {line.strip().removeprefix('$ ')}" for line in lines if line.strip().startswith("$ ")]
-    return "\n".join([summary, "", "For example:", *examples])
