@@ -1,7 +1,6 @@
 """Scoring one run, whether it is stored or comes from a Python function that is asked the queries."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -42,11 +41,8 @@ def score_run(run: RunSource, loaded: LoadedLabels, options: Options, keep_hits:
         from ranktrial.analysis.rag import answer_run  # A run of documents starts sooner without it.
 
         return answer_run(run, loaded, options).scored()
-    with ThreadPoolExecutor(1) as pool:
-        source = None if run.job else pool.submit(run.as_input)  # The checksum is taken while the file is parsed.
-        scores, spans = task.score_stored(run)
-    origin = source.result() if source else run.as_input()
-    job = run.job
+    scores, spans = task.score_stored(run)
+    origin, job = run.as_input(), run.job
     if job is None:
         scores = replace(scores, can_list_empty=run.can_list_empty or task.hits_are_spans)
         _warn_if_swapped(run, labels, loaded.are_id_lists)

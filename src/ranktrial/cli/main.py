@@ -39,9 +39,7 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> None:
 
 def main() -> NoReturn:
     collect_rarely()
-    # OpenBLAS's idle threads otherwise spin for a tenth of a second, on cores that have work to do.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
-    # Polars otherwise holds freed memory for over a second, which adds a tenth to the peak.
+    # Polars otherwise holds freed memory for over a second, which adds up to a tenth to the peak of a large run.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
     sys.stdout, sys.stderr = _prepared(sys.stdout), _prepared(sys.stderr)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -57,7 +55,7 @@ def main() -> NoReturn:
         # Threads may be waiting on the network, and an orderly exit would wait for them.
         os._exit(128 + getattr(interruption, "signal_number", signal.SIGINT))
     if "torch" not in sys.modules:  # Its libraries list as leaks whatever was not collected.
-        gc.freeze()  # Spares the last collection.
+        gc.freeze()  # The last collection would add a quarter to the time of a small evaluation.
     sys.exit(status)
 
 
