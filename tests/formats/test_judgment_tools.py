@@ -8,8 +8,8 @@ from ranktrial import InputError, evaluate
 from ranktrial.core.records import Query
 from ranktrial.core.warnings import collecting
 from ranktrial.datasets.labels import load_labels
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.labels import QrelsReader, holds_labels
-from ranktrial.formats.reading import Reading
 from ranktrial.formats.text_file import TextFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")

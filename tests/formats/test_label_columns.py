@@ -13,9 +13,9 @@ from ranktrial.core.warnings import collecting
 from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError
 from ranktrial.formats import label_collector, run_tables
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.labels import QrelsReader
-from ranktrial.formats.reading import Reading
-from ranktrial.formats.trec_runs import trec_lines
+from ranktrial.formats.runs import trec_lines
 from ranktrial.retrieval import fusion
 
 SHAPES = [

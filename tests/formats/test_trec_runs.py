@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import escape_id
-from ranktrial.formats.runs import RunReader
-from ranktrial.formats.trec_runs import trec_lines
+from ranktrial.formats.runs import RunReader, trec_lines
 from ranktrial.runtime import spill
 
 SCORES = st.sampled_from([0.0, 1.0, 1 + 1e-12, 1e-7, -2.5e22, 0.1 + 0.2])

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from ranktrial.datasets.corpus import CorpusChoices, file_corpus
 from ranktrial.formats.corpora import FieldMap
-from ranktrial.formats.inputs import open_input
+from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.labels import QrelsReader
 from ranktrial.formats.queries import read_queries
-from ranktrial.formats.reading import Reading
 from ranktrial.formats.runs import RunReader
 from support.commands import write
 

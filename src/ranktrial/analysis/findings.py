@@ -17,7 +17,7 @@ from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
 from ranktrial.core.warnings import warnings_so_far
-from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
+from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
 

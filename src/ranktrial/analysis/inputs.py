@@ -18,10 +18,9 @@ from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import folded
-from ranktrial.formats.inputs import open_input
+from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.queries import queries_in
-from ranktrial.formats.reading import Reading
 from ranktrial.formats.runs import RunReader
 from ranktrial.runtime.files import fingerprint, shortened
 from ranktrial.store.file_names import RECORD_FILE

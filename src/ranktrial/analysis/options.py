@@ -13,7 +13,7 @@ from ranktrial.core.labels import check_conflict_rule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import BadValue, number
-from ranktrial.formats.reading import Reading
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.text_file import PathLike, check_encoding
 from ranktrial.options import (
     AuditOption,

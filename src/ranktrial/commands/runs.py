@@ -31,8 +31,8 @@ from ranktrial.core.warnings import warnings_so_far
 from ranktrial.errors import InputError, counted, printable
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.labels import refuse_ratings
+from ranktrial.formats.runs import trec_lines
 from ranktrial.formats.text_file import PathLike
-from ranktrial.formats.trec_runs import trec_lines
 from ranktrial.options import (
     ComparingOptions,
     DropGateOptions,

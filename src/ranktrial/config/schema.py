@@ -26,9 +26,9 @@ from ranktrial.config.groups import (
 from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
-from ranktrial.formats.reading import Reading
+from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.text_file import check_encoding
-from ranktrial.formats.version import FORMAT_1_EXCLUSIONS
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
 from ranktrial.scoring.measures import Measure, depth_for, named_cutoffs, parse_measures, words_of
 

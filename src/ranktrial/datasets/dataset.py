@@ -15,11 +15,10 @@ from ranktrial.datasets.labels import ByModel, load_labels
 from ranktrial.datasets.span_files import SpanFiles
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.formats.corpora import FieldMap
-from ranktrial.formats.inputs import open_input
+from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.queries import read_queries
 from ranktrial.formats.questions import read_questions
-from ranktrial.formats.reading import Reading
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.runtime.files import fingerprint
 from ranktrial.scoring.spans import SpanMatcher, shared

@@ -17,10 +17,10 @@ from ranktrial.core.warnings import warn
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import folded, id_from_text, query_key
+from ranktrial.formats.inputs import AS_IT_COMES, Reading
 from ranktrial.formats.judgment_tools import whole_key
 from ranktrial.formats.label_collector import LabelFile, conflict_message
 from ranktrial.formats.labels import QrelsReader
-from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.runtime.files import fingerprint
 
 if TYPE_CHECKING:

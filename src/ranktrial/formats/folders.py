@@ -68,6 +68,8 @@ def matches(path: str, globs: Sequence[str]) -> bool:
 
 IGNORE_FILE = ".gitignore"
 WITH_A_KEY = "with a private key"
+FORMAT_1_EXCLUSIONS = [".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", ".env*", "*.pem", "*.key"]
+"""Older configs hold this as dataset.exclude where the user excluded nothing. All of it is skipped anyway."""
 _CREDENTIAL_GLOBS = (
     "*.env", "*.key", "*.pem", "*.p12", "*.pfx", "*.jks", "*.tfstate*", "*.tfvars", "*.tfvars.json",
     "id_rsa*", "id_ecdsa*", "id_ed25519*", "secrets", "credentials", "client_secret*.json",

@@ -14,9 +14,9 @@ import warnings
 import zipfile
 import zlib
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import partial
 from itertools import chain, islice
@@ -310,6 +310,21 @@ def _parquet_rows(file: TextFile) -> Iterator[dict[str, Any]]:
         raise file.error(None, f"the Parquet data is damaged ({cause}). Write the file again.") from None
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What the user says about how their files are to be read."""
+
+    encoding: str | None = None
+    """The encoding of the files that are not UTF-8."""
+    query_field: str | None = None
+    """Which field of a query is its text."""
+    query_param: str | None = None
+    """Which param of a _rank_eval or RRE file is the query's text."""
+    conflicts: str = "error"
+    label_map: Mapping[str, float] = field(default_factory=dict)
+
+
+AS_IT_COMES = Reading()
 Source = TypeVar("Source")
 Reader = TypeVar("Reader")
 

@@ -17,6 +17,8 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
 from ranktrial.formats.text_file import TextFile, count_lines
 
+FORMAT_VERSION = 1
+"""This is the version of the JSON that ranktrial writes."""
 _JSON_START = re.compile(r'\s*(?:\{\s*(?:["\'}]|$)|\[\s*(?:[{\[\]]|$))')
 _STRING = re.compile(r'"(?>[^"\\]++|\\.)*+"?', re.DOTALL)
 _VALUE_START = re.compile(r"[^\s,]")

@@ -37,7 +37,7 @@ from ranktrial.formats.cells import (
     query_key,
     unescape_id,
 )
-from ranktrial.formats.reading import Reading
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.tables import DelimitedFile
 from ranktrial.runtime.work import batched
 

@@ -16,7 +16,7 @@ from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
-from ranktrial.formats.inputs import FormatTable, frame_rows, is_container, is_parquet, open_input
+from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
 from ranktrial.formats.json_files import hits_in, is_json, read_values
 from ranktrial.formats.judgment_tools import is_export, is_nested, read_export, read_nested
 from ranktrial.formats.label_collector import LabelCollector, LabelFile
@@ -32,7 +32,6 @@ from ranktrial.formats.label_tables import (
 )
 from ranktrial.formats.queries import RELEVANT, has_list_header, list_column, query_entries, table_rows
 from ranktrial.formats.questions import header_in, holds_quotes, parse_questions, parse_quote_rows, question_rows
-from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY, Rows, rows_in
 from ranktrial.formats.tables import DelimitedFile, sniff_table
 from ranktrial.formats.text_file import HEAD_BYTES, TextFile

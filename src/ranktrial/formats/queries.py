@@ -34,12 +34,11 @@ from ranktrial.formats.cells import (
     vector_of,
 )
 from ranktrial.formats.entries import Entries, is_plain_lines, plain_lines, read_entries, sampled_lines, table_entries
-from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet, open_input
+from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_parquet, open_input
 from ranktrial.formats.json_files import is_json, stream_objects
 from ranktrial.formats.judgment_tools import is_export, query_set_rows, read_export
 from ranktrial.formats.label_collector import LabelCollector
 from ranktrial.formats.markup import INLINE_TAGS, first_tags, read_xml
-from ranktrial.formats.reading import AS_IT_COMES, Reading
 from ranktrial.formats.text_file import TextFile
 
 ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}

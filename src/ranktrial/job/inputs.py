@@ -34,10 +34,9 @@ from ranktrial.datasets.labels import ByModel, LoadedLabels, labels_fingerprint,
 from ranktrial.datasets.span_files import SpanTexts
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.corpora import FieldMap
-from ranktrial.formats.inputs import open_input
+from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.labels import holds_labels
-from ranktrial.formats.reading import Reading
 from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.runtime.work import SharedWork

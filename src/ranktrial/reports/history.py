@@ -6,7 +6,7 @@ from ranktrial.analysis.history import History, Step
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.records import Json
 from ranktrial.errors import counted, shorten
-from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.blocks import Bullets, Cell, Column, Section, Table, percent, signed, tone_of
 from ranktrial.reports.json_documents import overlap_json
 from ranktrial.reports.runs import commit_text

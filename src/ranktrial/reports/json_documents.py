@@ -11,7 +11,7 @@ from ranktrial.comparison.segments import QueryFigures, Traffic
 from ranktrial.comparison.statistics import PairedTest, Selection
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
-from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
 from ranktrial.reports.runs import has_other_sources, labels_json
 from ranktrial.reports.verdicts import verdict_statement, verdict_text

@@ -15,8 +15,8 @@ from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep import SweepFindings
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, printable
+from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.formats.labels import spreadsheet_csv
-from ranktrial.formats.version import FORMAT_VERSION
 from ranktrial.reports.blocks import Block, Cell, Chart, Column, Paragraph, Table
 from ranktrial.reports.history import history_json, history_outline, history_summary, history_table, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows

@@ -18,15 +18,15 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, some_of
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.label_tables import qrels_lines, read_written_qrels
 from ranktrial.formats.labels import QrelsReader
 from ranktrial.formats.queries import WRITTEN_KEYS, query_lines, read_queries, read_written_queries
 from ranktrial.formats.questions import questions_json, read_questions
 from ranktrial.formats.rag_results import results_json
-from ranktrial.formats.reading import Reading
+from ranktrial.formats.runs import map_written_run, trec_lines
 from ranktrial.formats.text_file import PathLike, TextFile
-from ranktrial.formats.trec_runs import map_written_run, trec_lines
 from ranktrial.retrieval.documents import Documents
 from ranktrial.runtime.files import FileSet, Text, compact_json, fingerprint, has_checksum, json_lines, json_text
 from ranktrial.runtime.work import SharedWork

@@ -15,7 +15,7 @@ from ranktrial.core.labels import Labels, ModelGrade
 from ranktrial.core.records import Json
 from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError, shorten
-from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.options import JobSettings
 from ranktrial.runtime.files import json_text, write_text
 from ranktrial.store.file_names import CONFIG_FILE, METRICS_FILE, RUN_FILE

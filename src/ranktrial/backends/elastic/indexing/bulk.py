@@ -16,7 +16,7 @@ from ranktrial.backends.elastic.indexing.plan import Embedding
 from ranktrial.backends.elastic.vectors import VectorField
 from ranktrial.core.records import text_of
 from ranktrial.errors import EngineError, counted, some_of
-from ranktrial.formats.version import FORMAT_VERSION
+from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.runtime.files import fingerprint, json_text, write_text
 from ranktrial.runtime.retries import TryAgain, is_transient, retried
 from ranktrial.runtime.work import Advance, batched, in_threads
