@@ -65,6 +65,9 @@ class ReadingOptions(EncodingOption, ConflictsOption, total=False):
     label_map: Annotated[
         Mapping[str, float] | _Words, Flag("Grades for labels that are words, such as Exact=2.", "WORD=GRADE")
     ]
+    scale: Annotated[
+        Sequence[float] | None, Flag("The ratings' scale, such as 1 5. LOW becomes the grade 0.", "LOW HIGH")
+    ]
     query_param: Annotated[str | None, Flag("The param of a _rank_eval or RRE file that holds the query's text.")]
 
 
@@ -177,7 +180,10 @@ class RequireOption(TypedDict, total=False):
 class GateOptions(RequireOption, total=False):
     """The gates on one run."""
 
-    weighted: Annotated[bool, Flag("Weigh queries by their traffic in the gates.", default=False)]
+    weighted: Annotated[
+        bool,
+        Flag("Weigh queries by their traffic in the gates, and in a verdict that traffic contradicts.", default=False),
+    ]
 
 
 class DropGateOptions(GateOptions, total=False):
@@ -185,6 +191,10 @@ class DropGateOptions(GateOptions, total=False):
 
     max_drop: Annotated[float | None, Flag("Fail if the primary measure worsens by more than this.")]
     max_query_drop: Annotated[float | None, Flag("Fail if it worsens by more than this on any one query.")]
+    accept: Annotated[
+        Sequence[str] | _Path | None,
+        Flag("Queries whose loss is accepted: their ids or texts, or a file that has one on each line.", "QUERY"),
+    ]
 
 
 class EndpointOptions(TypedDict, total=False):
