@@ -2,12 +2,13 @@
 
 import pickle
 import warnings
+from pathlib import Path
 
 import pytest
 from support.commands import dataset, ranktrial, read_json, write
 
 import ranktrial as api
-from ranktrial.core.warnings import collecting, collecting_from, quietly, warn, warn_of_runs
+from ranktrial.core.warnings import collecting, collecting_from, note, quietly, warn, warn_of_runs
 from ranktrial.datasets.corpus import CorpusChoices, file_corpus
 from ranktrial.errors import RanktrialWarning
 from ranktrial.runtime.work import Background, SharedWork, in_threads
@@ -129,3 +130,13 @@ def test_a_corpus_warns_each_time_that_it_is_read_and_not_when_it_is_opened():
         with collecting() as of_reading:
             list(corpus.read())
         assert ["not UTF-8" in warning for warning in of_reading] == [True]
+
+
+def test_a_note_reaches_the_report_and_not_the_terminal(monkeypatch):
+    monkeypatch.setattr("ranktrial.analysis.compare.check_gates", lambda *_, **__: note("The moon was full."))
+    write("run", "q Q0 a 1 1.5 t\n")
+    write("qrels", "q 0 a 1\n")
+    printed = ranktrial("evaluate", "--run", "run", "--qrels", "qrels", "--output-dir", "out")
+    assert "moon" not in printed.out + printed.err
+    assert "- The moon was full." in Path("out/report.md").read_text().partition("## Method")[2]
+    assert api.evaluate("run", "qrels").warnings == []

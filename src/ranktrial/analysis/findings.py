@@ -16,7 +16,7 @@ from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
-from ranktrial.core.warnings import warnings_so_far
+from ranktrial.core.warnings import messages_so_far, notes_among, warnings_among
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
@@ -117,7 +117,8 @@ class Findings:
     """The comparison of the runs' measures, which is None for a single run or with no labels."""
     breakdown: Breakdown = field(default_factory=Breakdown)
     gates: list[GateResult] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
+    messages: list[str] = field(default_factory=list)
+    """The warnings and the notes."""
     failures: dict[str, str] = field(default_factory=dict)
     """The error of each job of a sweep that failed, by the job's name."""
     next_commands: list[str] = field(default_factory=list)
@@ -129,7 +130,15 @@ class Findings:
 
     def with_warnings(self) -> "Findings":
         """Return the findings with the warnings that have been collected so far, ready to be reported."""
-        return replace(self, warnings=warnings_so_far())
+        return replace(self, messages=messages_so_far())
+
+    @property
+    def warnings(self) -> list[str]:
+        return warnings_among(self.messages)
+
+    @property
+    def notes(self) -> list[str]:
+        return notes_among(self.messages)
 
     @property
     def is_labelled(self) -> bool:

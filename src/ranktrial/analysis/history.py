@@ -90,7 +90,7 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
         Step(dated, scores[dated.name], _zero_results(scores[dated.name]), changed)
         for dated, changed in zip(jobs, changes, strict=True)
     ]
-    return History(steps, first, best, _gates(rivals, options), warnings_so_far())
+    return History(steps, first.with_warnings(), best, _gates(rivals, options), warnings_so_far())
 
 
 def _comparable(jobs: list[DatedJob]) -> list[DatedJob]:

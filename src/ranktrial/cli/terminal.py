@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from rich.console import Console
 
 from ranktrial.commands.calling import Caller
-from ranktrial.core.warnings import collecting
+from ranktrial.core.warnings import collecting, warnings_among
 from ranktrial.errors import printable
 from ranktrial.reports.blocks import Section
 from ranktrial.reports.terminal import UNLIMITED_WIDTH, print_sections, safe_text
@@ -45,7 +45,7 @@ class Terminal(Caller):
         return result
 
     def show_warnings(self, messages: Iterable[str]) -> None:
-        for message in messages:
+        for message in warnings_among(messages):
             self._shown.add(message)
             _say(f"warning: {message}", "yellow")
 

@@ -25,7 +25,7 @@ from ranktrial.commands.parameters import (
     word_list,
 )
 from ranktrial.commands.results import Compared, Evaluated, Reporting, Swept
-from ranktrial.core.warnings import collecting, warnings_so_far
+from ranktrial.core.warnings import collecting, messages_so_far
 from ranktrial.errors import InputError
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
@@ -172,7 +172,7 @@ def sweep_among(runs: object) -> Path | None:
 
 def _for_report(caller: Caller, findings: Findings, fields: Words, options: Options) -> Findings:
     """Return the findings with the fields to show, and with the command's warnings beside any of their own."""
-    with collecting([*warnings_so_far(), *findings.warnings]):
+    with collecting([*messages_so_far(), *findings.messages]):
         if fields:
             from ranktrial.job.documents import with_shown_fields  # Most commands start sooner without it.
 

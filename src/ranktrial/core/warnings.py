@@ -1,4 +1,7 @@
-"""Warnings: `warn` is called where a doubt is found, and the innermost `collecting` block receives it.
+"""Warnings and notes, which the innermost `collecting` block receives.
+
+A warning is worth acting on, though the result beside it is right. A note only tells how the figures were made, so it
+goes into the report's method section and is not printed. Both travel in one list of messages.
 
 Each command has a collector. So has each part of it that reports its warnings apart: a job, a dataset of a sweep, and
 one run among several. The collector is a context variable, which follows neither a thread nor a pickle by itself:
@@ -18,18 +21,30 @@ T = TypeVar("T")
 
 _collector: ContextVar[list[str] | None] = ContextVar("collector", default=None)
 _adding = threading.Lock()
+_NOTE = "Note: "
 
 
 def warn(*messages: str) -> None:
     """Give warnings to the collector, which keeps each once. With no collector, they become Python warnings."""
     collected = _collector.get()
-    for message in messages:
-        if collected is None:
+    if collected is None:
+        for message in warnings_among(messages):
             warnings.warn(message, RanktrialWarning, stacklevel=2)
-            continue
-        with _adding:
-            if message not in collected:
-                collected.append(message)
+        return
+    with _adding:
+        collected += [message for message in dict.fromkeys(messages) if message not in collected]
+
+
+def note(fact: str) -> None:
+    warn(_NOTE + fact)
+
+
+def warnings_among(messages: Iterable[str]) -> list[str]:
+    return [message for message in messages if not message.startswith(_NOTE)]
+
+
+def notes_among(messages: Iterable[str]) -> list[str]:
+    return [message.removeprefix(_NOTE) for message in messages if message.startswith(_NOTE)]
 
 
 @contextmanager
@@ -70,13 +85,16 @@ def as_python_warnings() -> Iterator[None]:
     """Collect the warnings of a public function's body, and then issue them at the line that called the function."""
     with collecting() as collected:
         yield
-    for message in collected:
+    for message in warnings_among(collected):
         warnings.warn(message, RanktrialWarning, stacklevel=4)  # This generator, contextlib, the function, its caller.
 
 
-def warnings_so_far() -> list[str]:
-    """Return a copy of the collector's warnings, for a result or an error message."""
+def messages_so_far() -> list[str]:
     return list(_collector.get() or ())
+
+
+def warnings_so_far() -> list[str]:
+    return warnings_among(messages_so_far())
 
 
 def warn_of_runs(by_run: Mapping[str, Iterable[str]]) -> None:
@@ -90,7 +108,9 @@ def warn_of_runs(by_run: Mapping[str, Iterable[str]]) -> None:
 
 
 def first_few(messages: list[str], most: int = 3) -> list[str]:
-    """Keep the first few warnings and count the rest, for when each of many files may give one."""
-    if len(messages) <= most:
-        return messages
-    return [*messages[:most], f"Other files gave {counted(len(messages) - most, 'such warning')} more."]
+    """Keep the first few warnings and notes, and count the other warnings, where many files give them."""
+    found = warnings_among(messages)
+    notes = [message for message in messages if message.startswith(_NOTE)][:most]
+    if len(found) > most:
+        found = [*found[:most], f"Other files gave {counted(len(found) - most, 'such warning')} more."]
+    return [*found, *notes]

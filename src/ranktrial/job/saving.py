@@ -117,7 +117,7 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     compared = with_audit_commands(compared, None, Options())
     gates = [replace(gate, run_name=name) for gate in compared.gates]
     # Python and sweeps see only the job's own warnings, so those about its overlap with the baseline are repeated.
-    with collecting(findings.warnings):
+    with collecting(findings.messages):
         scores = {role: scored.scores for role, scored in runs.items()}
         behaviour_of(scores, "baseline", queries, loaded.listed, options.slicing)
         findings = replace(findings, gates=gates).with_warnings()
@@ -132,7 +132,7 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         inputs.options.settings(map(str, inputs.config.measures())),
         searched.facts,
         findings.gates,
-        findings.warnings,
+        findings.messages,
         spans=inputs.task.hits_are_spans,
         label_files=[file.path for file in dataset.label_inputs],
         rerankers=scored.rerankers,

@@ -137,6 +137,7 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
         "input_sha256": {source.path: source.sha256 for source in findings.inputs if source.sha256},
         "gates": [asdict(gate) for gate in findings.gates],
         "warnings": findings.warnings,
+        "notes": findings.notes,
     }
 
 

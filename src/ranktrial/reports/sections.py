@@ -341,7 +341,7 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
 
 def method_notes(findings: Findings) -> list[str]:
     """Return the conventions behind the figures, and say where the inputs came from."""
-    notes = [*_scoring_notes(findings), *_comparison_notes(findings)]
+    notes = [*_scoring_notes(findings), *_comparison_notes(findings), *findings.notes]
     for run in findings.runs.values():
         if run.job:
             notes += _search_notes(run.job)
