@@ -123,8 +123,17 @@ class DocumentTask(Task):
         if job:
             own = job.details.scores if scorer.keep_top and scorer.conventions.order == "score" else {}
             lists = {query.id: _with_scores(lists[query.id], own.get(query.id, ())) for query in job.queries}
+        # A query file that shares no id with the run only gives texts to labels, and says nothing of what was asked.
+        is_listed = not job and not lists.keys().isdisjoint(self._asked)
+        if is_listed:
+            lists |= scorer.summarise(Run.from_hits({qid: [] for qid in self._asked if qid not in lists}))
         with naming(run):
-            return scorer.finish([lists], asked_is_known=job is not None), None
+            return scorer.finish([lists], asked_is_known=bool(job) or is_listed), None
+
+    @property
+    def _asked(self) -> Sequence[str]:
+        is_given = self.options.chosen["query_file"] is not None or self.options.query_texts is not None
+        return self.loaded.listed if is_given else ()
 
     def _scorer(self) -> DocumentScorer | UnlabelledScorer:
         labels, conventions = self.labels, self.options.conventions()
