@@ -17,7 +17,7 @@ defaults:
 name: null # the run's name in reports; by default, its overrides
 output_dir: null # by default, outputs/<date>/<time>
 baseline: null # of a sweep: a job's number or overrides; by default, the first job
-holdout: 0.3 # the share of queries that a tuner never sees
+holdout: null # the share of queries kept for a sweep's verdict; by default 0.3 with a tuner, and else none
 cache: true # false searches again, to measure latency afresh
 resume: false # true keeps what an unfinished job got from an API, a function or a live index
 show_fields: [] # document fields that the report shows beside each hit, as in [brand,price]

@@ -155,6 +155,8 @@ def _make_paths_absolute(config: Config, cwd: Path) -> None:
             elif value is not None:
                 setattr(group, key, [absolute(path) for path in value])
 
+    if isinstance(config.gates.accept, str) and Path(absolute(config.gates.accept)).is_file():
+        config.gates.accept = absolute(config.gates.accept)
     # A name that is not on disk is an ir_datasets id, or a model on the hub.
     config.dataset.qrels = [absolute(path) if Path(absolute(path)).is_file() else path for path in config.dataset.qrels]
     models: list[ModelConfig | JudgeConfig] = [config.embedding, config.rerank]

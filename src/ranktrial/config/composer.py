@@ -82,6 +82,8 @@ class PlannedJob:
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> PlannedJob:
     with collecting(composed.get(WARNINGS_KEY, ())) as warnings:
         config = checked_config(composed, folders, cwd)
+    if "holdout" not in by_key(overrides):
+        config.forget_stored_holdout()
     inputs = _input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
     return PlannedJob(config, by_key(overrides), inputs=inputs, warnings=warnings)
 
@@ -100,7 +102,7 @@ def _input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
     """Return the config's paths that may name an earlier run's files. Only a baseline is read as a whole folder."""
     paths = []
     files = ("corpus", "queries", "qrels", "model_qrels", "questions")
-    for key in (*(f"dataset.{name}" for name in files), "gates.baseline"):
+    for key in (*(f"dataset.{name}" for name in files), "gates.baseline", "gates.accept"):
         value = by_dotted_key.get(key)
         items = value if isinstance(value, list) else [value]
         # Unlike Path's methods, these functions do not raise on a malformed name.

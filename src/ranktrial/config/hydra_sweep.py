@@ -222,7 +222,7 @@ class Sweep:
         return recipe(self.composer, composed or self.composer.compose(overrides, RunMode.MULTIRUN), overrides)
 
 
-_NOT_IN_RECIPES = ("output_dir", "baseline", "name", "resume")
+_NOT_IN_RECIPES = ("output_dir", "baseline", "holdout", "name", "resume")
 
 
 def recipe(composer: Composer, composed: DictConfig, overrides: list[str]) -> str:

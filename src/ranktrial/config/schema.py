@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import Requirement
@@ -92,6 +100,12 @@ def _with_text_keys(value: Any) -> Any:
     return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value or {}
 
 
+def _low_and_high(scale: list[float] | None) -> list[float] | None:
+    if scale is not None and not (len(scale) == 2 and scale[0] < scale[1]):
+        raise ValueError("give the lowest rating and then the highest, as in [1,5]")
+    return scale
+
+
 class DatasetConfig(Group):
     kind: Literal["sample", "ir_datasets", "beir", "files", "spans"] | None = None
     id: str | None = None
@@ -111,6 +125,7 @@ class DatasetConfig(Group):
     query_param: str | None = None
     encoding: str | None = None
     label_map: Annotated[dict[str, FiniteFloat], BeforeValidator(_with_text_keys)] = {}
+    scale: Annotated[list[FiniteFloat] | None, AfterValidator(_low_and_high)] = None
     conflicts: ConflictRule = "error"
     repeated_ids: Literal["error", "keep_first"] = "error"
     max_queries: Positive | None = None
@@ -296,12 +311,20 @@ class GatesConfig(Group):
     baseline: str | None = None
     max_drop: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     max_query_drop: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    accept: list[str] | str = []
+    """The queries whose loss the drop gates accept: their ids or texts, or the path of a file that lists them."""
     weighted: bool = False
+
+    @field_validator("accept", mode="before")
+    @classmethod
+    def _numbers_are_ids(cls, accept: Any) -> Any:
+        return [accept] if isinstance(accept, int | float) else accept or []
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
         relative = [f"'{gate}'" for gate in map(Requirement.parse, self.require) if gate.needs_baseline]
         relative += [key for key in ("max_drop", "max_query_drop") if getattr(self, key) is not None]
+        relative += ["accept"] if self.accept else []
         if relative and self.baseline is None:
             raise ValueError(f"{relative[0]} needs gates.baseline, a job folder or a run file")
         return self
@@ -331,6 +354,15 @@ class Config(Group):
     resume: bool = False
     show_fields: list[str] = []
 
+    @model_validator(mode="before")
+    @classmethod
+    def _null_holdout_is_unset(cls, tree: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in tree.items() if (key, value) != ("holdout", None)}
+
+    @field_serializer("holdout")
+    def _unset_holdout_is_null(self, share: float) -> float | None:
+        return share if self.holds_out else None
+
     @model_validator(mode="after")
     def _groups_agree(self) -> Self:
         if self.dataset.qrels or self.dataset.kind != "files":  # Else only its file can tell whether it has labels.
@@ -351,6 +383,17 @@ class Config(Group):
                     f"The cutoff of {measure} is past search.depth, {self.depth}. "
                     "Choose metrics.measures within it, or leave the depth out."
                 )
+
+    @property
+    def holds_out(self) -> bool:
+        """Whether the user set holdout, so that even a sweep with no tuner keeps that share of the queries apart."""
+        return "holdout" in self.model_fields_set
+
+    def forget_stored_holdout(self) -> None:
+        """Unset the 0.3 that every job saved, chosen or not, in the config.yaml files that have no gates.accept."""
+        is_saved = "resolved_params" in self.index.model_fields_set
+        if is_saved and "accept" not in self.gates.model_fields_set and self.holdout == 0.3:
+            self.model_fields_set.discard("holdout")
 
     @property
     def reuses_results(self) -> bool:
