@@ -10,7 +10,7 @@ from typing import Any
 from ranktrial.analysis.compare import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.inputs import RunSource, default_name, named_files
-from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
+from ranktrial.analysis.options import Options
 from ranktrial.analysis.spans import located_run, named_as_labels, run_spans, span_scores
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, Quote, Span, is_context
@@ -156,6 +156,8 @@ def _case(qid: str, results: SpanResults, loaded: LoadedLabels, texts: SpanTexts
 
 THRESHOLDS = {"code": 0.5, "docs": 0.8}
 GRADED_CUTOFFS = (1, 3, 5, 10)
+_GRADER_MEASURES = ("recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5")
+"""One file is graded by Moulinette's rule, which limits the hits and their length in place of a budget."""
 
 
 def evaluate_span_results(
@@ -170,7 +172,7 @@ def evaluate_span_results(
     if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
     measures = [
-        *words_of(options.chosen["measures"] or DEFAULT_SPAN_MEASURES),
+        *words_of(options.chosen["measures"] or _GRADER_MEASURES),
         *(f"recall@{k}" for k in GRADED_CUTOFFS),
     ]
     gates = [f"recall@5>={threshold}", *map(str, options.requirements)]
