@@ -7,6 +7,8 @@ from support.commands import dataset, own_search, ranktrial, refusal, write
 
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.composer import BUILT_IN, Composer
+from ranktrial.config.hydra_sweep import Sweep
+from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.job.searches import api_templates, searches_of
 
 REQUIRED = {
@@ -145,3 +147,15 @@ def test_a_job_does_not_overwrite_the_users_files():
     data = dataset({"a": "x"}, {"q": "x"}, {"q": {"a": 1}})
     assert "would overwrite" in refusal(*data, "output_dir=.")
     assert "no job wrote" in refusal("output_dir=.")
+
+
+def test_only_a_chosen_holdout_holds_queries_out_of_a_grid():
+    released = str(Path(__file__).parents[1] / "released/format_1/job/config.yaml")
+    assert not Composer().job([]).config.holds_out
+    assert Composer().job(["holdout=0.3"]).config.holds_out
+    assert Sweep(Composer(), ["holdout=0.3"]).holdout == 0.3
+    assert Sweep(Composer(None, released), []).holdout is None
+    assert Sweep(Composer(None, released), ["holdout=0.3"]).holdout == 0.3
+    for words, share in (([], None), (["holdout=0.3"], 0.3)):
+        write("saved.yaml", as_yaml(saved_form(Composer().job(words).config)))
+        assert Sweep(Composer(None, "saved.yaml"), []).holdout == share

@@ -6,7 +6,7 @@ Those files are search templates, judges' prompts, index definitions and word li
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from ranktrial.config.groups import JudgeConfig, OneSearch
 from ranktrial.config.overrides import unknown_key
 from ranktrial.config.schema import Config, IndexConfig, ModelConfig, RerankConfig, RewriteConfig
 from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret, without_engine_login
-from ranktrial.config.trees import plain
+from ranktrial.config.trees import chosen_holdout, plain
 from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.formats.inputs import open_input, pasted_request
@@ -34,11 +34,11 @@ from ranktrial.formats.text_file import TextFile
 from ranktrial.runtime.user_code import NO_NAME, name_of
 
 
-def checked_config(composed: DictConfig, folders: Sequence[Path], cwd: Path) -> Config:
+def checked_config(composed: DictConfig, typed_keys: Collection[str], folders: Sequence[Path], cwd: Path) -> Config:
     """Return the checked config. `folders` are the conf folders, which may hold template files."""
     unresolved = plain(composed, resolve=False)
     refuse_interpolated_secrets(unresolved)
-    tree = plain(composed, resolve=True)
+    tree = plain(composed, resolve=True) | {"holdout": chosen_holdout(composed, typed_keys)}
     if isinstance(tree.get("cluster"), dict):  # An interpolation may have given the login.
         tree["cluster"]["url"] = without_engine_login(tree["cluster"].get("url"))
     refuse_secret("", tree)

@@ -81,9 +81,7 @@ class PlannedJob:
 
 def checked_job(composed: DictConfig, overrides: Sequence[str], folders: Sequence[Path], cwd: Path) -> PlannedJob:
     with collecting(composed.get(WARNINGS_KEY, ())) as warnings:
-        config = checked_config(composed, folders, cwd)
-    if "holdout" not in by_key(overrides):
-        config.forget_stored_holdout()
+        config = checked_config(composed, by_key(overrides), folders, cwd)
     inputs = _input_paths(dict(dotted(config.model_dump(include={"dataset", "gates"}))))
     return PlannedJob(config, by_key(overrides), inputs=inputs, warnings=warnings)
 

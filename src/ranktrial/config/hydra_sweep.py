@@ -32,7 +32,7 @@ from ranktrial.config.groups import foreign_keys_beside
 from ranktrial.config.hydra_internals import GROUPS
 from ranktrial.config.overrides import by_key, in_quotes, parse
 from ranktrial.config.secrets import refuse_interpolated_secrets, refuse_secret
-from ranktrial.config.trees import as_yaml, dotted, literal, plain
+from ranktrial.config.trees import as_yaml, chosen_holdout, dotted, literal, plain
 from ranktrial.core.records import Json
 from ranktrial.core.warnings import quietly, warn
 from ranktrial.errors import InputError
@@ -111,21 +111,24 @@ class Sweep:
         self._overrides = composer.prepare(words)
         composed = composer.compose(self._overrides, RunMode.MULTIRUN)
         tree = plain(composed, resolve=False)
-        refuse_secret("", tree)
-        refuse_interpolated_secrets(tree)
-        for group in _MAY_HOLD_SECRETS:  # A swept option may hold one too.
-            for option in by_key(self._overrides).get(group, "").split(",")[1:]:
-                refuse_secret("", composer.unresolved([f"{group}={option}"]))
+        swept = [self._values_of(word) for word in self._overrides if word.partition("=")[0] in _MAY_HOLD_SECRETS]
+        options = [composer.unresolved([option]) for values in swept if len(values) > 1 for option in values]
+        for written in (tree, *options):
+            refuse_secret("", written)
+            refuse_interpolated_secrets(written)
         self._mixes_searches = any(
             len(self._values_of(word)) > 1 for word in self._overrides if re.match("(search|experiment)=", word)
         )
         with composer.explaining(self._overrides):
             output_dir = by_key(self._overrides).get("hydra.sweep.dir") or composed.get("output_dir")
             baseline = composed.get("baseline")
+            holdout = chosen_holdout(composed, by_key(self._overrides))
         if OmegaConf.is_config(output_dir):
             raise InputError("output_dir: it is a list or a mapping. Give one folder.")
         self.output_dir = None if output_dir is None else str(output_dir)
         self.baseline = None if baseline is None else str(baseline)
+        self.holdout = holdout if isinstance(holdout, float) else None
+        """The share of the queries to hold out even with no tuner, if the user set one. Each job checks its value."""
         choices = composed.hydra.runtime.choices
         self.tunes: bool = choices["hydra/sweeper"] != "basic"
         self.runs_in_turn: bool = not (self.tunes or choices["hydra/launcher"] != "basic" or composed.hydra.callbacks)

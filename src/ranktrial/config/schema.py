@@ -389,12 +389,6 @@ class Config(Group):
         """Whether the user set holdout, so that even a sweep with no tuner keeps that share of the queries apart."""
         return "holdout" in self.model_fields_set
 
-    def forget_stored_holdout(self) -> None:
-        """Unset the 0.3 that every job saved, chosen or not, in the config.yaml files that have no gates.accept."""
-        is_saved = "resolved_params" in self.index.model_fields_set
-        if is_saved and "accept" not in self.gates.model_fields_set and self.holdout == 0.3:
-            self.model_fields_set.discard("holdout")
-
     @property
     def reuses_results(self) -> bool:
         """Whether cached results are used. They keep their first timing, so a gate on latency measures afresh."""

@@ -1,7 +1,7 @@
 """Converting a config to plain dicts and to YAML."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -29,6 +29,16 @@ def plain(composed: DictConfig, resolve: bool) -> Json:
     except OmegaConfBaseException as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{error.full_key}: {cause}. For a literal ${{, write \\${{.") from None
+
+
+def chosen_holdout(composed: DictConfig, typed_keys: Collection[str]) -> Any:
+    """Return the holdout that the user set, or None.
+
+    A job's config.yaml from before the key gates.accept holds 0.3 whether or not anybody chose it.
+    """
+    tree, share = plain(composed, resolve=False), composed.get("holdout")
+    is_saved = "resolved_params" in (tree.get("index") or ()) and "accept" not in (tree.get("gates") or ())
+    return None if share == 0.3 and is_saved and "holdout" not in typed_keys else share
 
 
 def saved_form(config: Config) -> Json:

@@ -9,7 +9,7 @@ from contextvars import copy_context
 from itertools import islice
 from typing import Any, Self, TypeVar
 
-from ranktrial.core.warnings import collecting, warn
+from ranktrial.core.warnings import collecting, warn, warnings_among
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -32,7 +32,7 @@ class Progress:
         """Report the block's warnings as soon as it ends, as well as with the result, which may be long in coming."""
         with collecting() as warnings:
             yield warnings
-        for warning in warnings:
+        for warning in warnings_among(warnings):
             self.note(f"warning: {warning}")
         warn(*warnings)
 
