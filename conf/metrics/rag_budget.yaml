@@ -1,2 +1,2 @@
-# For a verdict on chunk sizes: each gets the same amount of text, where at a fixed k the largest would win.
-measures: [recall@4000chars, recall@2000chars, recall@8000chars, recall@5, mrr@10, char_precision@5, char_recall@4000chars]
+# The same verdict as rag, beside a smaller and a larger budget.
+measures: [char_recall@4000chars, char_recall@2000chars, char_recall@8000chars, recall@4000chars, recall@2000chars, recall@8000chars, recall@5, mrr@10, char_precision@5]
