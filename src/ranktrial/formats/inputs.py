@@ -25,6 +25,7 @@ from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 
 import msgspec
 
+from ranktrial.core.scale import Scale
 from ranktrial.errors import InputError, counted, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
@@ -322,6 +323,8 @@ class Reading:
     """Which param of a _rank_eval or RRE file is the query's text."""
     conflicts: str = "error"
     label_map: Mapping[str, float] = field(default_factory=dict)
+    scale: Scale | None = None
+    """The scale of the ratings in files that state none."""
 
 
 AS_IT_COMES = Reading()
