@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from ranktrial.judging.chat import Chat
 
 DEFAULT_SPAN_MEASURES = (
-    "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5",
+    "char_recall@4000chars", "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5",
+    "char_recall@5",
 )  # fmt: skip
 JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap", "match", "tokenizer")
 CHAT_KEYS = tuple(declared(ChatOptions))

@@ -1,7 +1,7 @@
 """Relevance labels, their sources, and how they are merged."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ranktrial.core.records import TrueSpan, Unlocated
 from ranktrial.core.run import Ids, Ints
+from ranktrial.core.scale import UNKNOWN, Scale
 from ranktrial.errors import InputError, did_you_mean
 
 _CACHED_QUERIES = 8
@@ -119,6 +120,7 @@ class Labels:
     writers: dict[str, str] = field(default_factory=dict)
     """The model that wrote each question, as `model:NAME`."""
     unlocated: list[Unlocated] = field(default_factory=list)
+    scale: Scale = UNKNOWN
 
     @property
     def is_empty(self) -> bool:
@@ -187,7 +189,7 @@ class Labels:
             return {qid: by_query[qid] for qid in by_query if qid not in qids}
 
         kept: dict[str, Any] = {name: others(value) for name, value in vars(self).items() if isinstance(value, Mapping)}
-        return Labels(**kept, unlocated=[one for one in self.unlocated if one.qid not in qids])
+        return replace(self, **kept, unlocated=[one for one in self.unlocated if one.qid not in qids])
 
     def includes(self, other: "Labels") -> bool:
         """Return whether every grade and true span of `other` is among these labels."""

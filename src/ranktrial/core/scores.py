@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ranktrial.core.run import Floats, Ids
+from ranktrial.core.scale import Scale
 from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
@@ -48,6 +49,10 @@ class Conventions:
             raise InputError(f"min_relevance is {self.min_relevance}. Give a number above 0.")
         if not 0 <= self.min_overlap < 1:
             raise InputError(f"min_overlap is {self.min_overlap}. Give a number from 0 up to, not including, 1.")
+
+    def on(self, scale: Scale) -> "Conventions":
+        """Complete the user's choices from the labels' scale, which says where relevance begins."""
+        return replace(self, min_relevance=scale.lowest_relevant(self.min_relevance))
 
     def applied_to(self, labels: LabelKind) -> "Conventions":
         """Reset the choices that have no effect on this kind of labels, so that they never make two runs differ."""

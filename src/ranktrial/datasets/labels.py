@@ -15,7 +15,7 @@ from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, Mod
 from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.warnings import warn
 from ranktrial.datasets.ir_collection import IrCollection
-from ranktrial.errors import InputError, counted, some_of
+from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import folded, id_from_text, query_key
 from ranktrial.formats.inputs import AS_IT_COMES, Reading
 from ranktrial.formats.judgment_tools import whole_key
@@ -227,6 +227,8 @@ class LoadedLabels:
     """The queries that were given, and not only found among the labels."""
     are_id_lists: bool = False
     span_files: "SpanFiles | None" = None
+    asked: Sequence[str] = ()
+    """The queries that the caller says every run was asked. A job's folder says so only of its own run."""
 
     @property
     def other_ids(self) -> dict[str, str]:
@@ -278,7 +280,6 @@ def load_labels(
                 indexes[qid] = named | indexes.get(qid, {})
     _warn_of_shared_ids(indexes)
     warn_of_rough_scales(scales)
-    _warn_of_unlocated_labels(labels)
     inputs, listed = [file.origin for file in files], [query.id for query in queries]
     are_id_lists = any(file.is_id_lists for file in files)
     return LoadedLabels(labels, matcher.queries(), inputs, indexes, listed, are_id_lists, span_files)
@@ -290,19 +291,11 @@ def labels_fingerprint(labels: Labels) -> str:
         return fingerprint(labels.qrels, None)
     given = {qid: [truth.given or truth.locations[0] for truth in truths] for qid, truths in labels.spans.items()}
     for one in labels.unlocated:
-        given[one.qid].append(one.given)
+        if one.given not in given[one.qid]:
+            given[one.qid].append(one.given)
     if labels.has_quotes:
         given = {qid: sorted(truths, key=repr) for qid, truths in given.items()}
     return fingerprint(labels.qrels, given)
-
-
-def _warn_of_unlocated_labels(labels: Labels) -> None:
-    if not labels.unlocated:
-        return
-    total = len(labels.unlocated) + sum(map(len, (labels.spans or {}).values()))
-    first = "; ".join(map(str, labels.unlocated[:3]))
-    more = " The report lists all." if len(labels.unlocated) > 3 else ""
-    warn(f"Left out {len(labels.unlocated):,} of {counted(total, 'label')} that cannot be located: {first}.{more}")
 
 
 def _warn_of_shared_ids(indexes: dict[str, dict[str, str]]) -> None:

@@ -186,6 +186,8 @@ class SpanCounts(NamedTuple):
     """Characters that are retrieved twice are paid for twice in a prompt, so they count twice here."""
     true_chars: int
     shared_chars: int
+    found_text: float = 0.0
+    """The share of the true text that was retrieved. A label that names no passage is found whole or not at all."""
 
 
 def _share(part: int, whole: int) -> float:
@@ -330,7 +332,7 @@ DEFINITIONS = {definition.name: definition for definition in (
     Definition("char_precision", "the share of the characters in {hits} that belong to the true text",
                spans=lambda s: _share(s.shared_chars, s.retrieved_chars)),
     Definition("char_recall", "the share of the true text's characters that are in {hits}",
-               spans=lambda s: _share(s.shared_chars, s.true_chars)),
+               spans=lambda s: s.found_text),
 
     Definition(CORRECTNESS, "the share of the reference's claims that the answer conveys", claims=supported_share),
     Definition(FAITHFULNESS, "the share of the answer's claims that the retrieved text supports",
