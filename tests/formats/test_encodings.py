@@ -116,7 +116,8 @@ def test_the_chosen_encoding_wins_over_detection():
 
 def test_utf16_is_told_and_its_mark_wins():
     write("qrels", RATINGS.encode("utf-16"))
-    assert "qrels: it is not UTF-8, and was read as UTF-16" in evaluated("--encoding", "cp1250").err
+    assert "1 query scored" in evaluated("--encoding", "cp1250").out
+    assert "qrels was read as UTF-16" in "".join(read_json("out/metrics.json")["notes"])
 
 
 def test_a_line_that_passes_for_utf8_is_read_as_the_rest_of_its_file():
@@ -155,7 +156,7 @@ def test_documents_that_are_files():
     corpus = corpus_of(folder)
     with collecting() as warnings:
         assert [record.fields["text"] for _, record in corpus.read()] == ["лось"]
-    assert all(told in " ".join(warnings) for told in ("'a.txt'", "dataset.encoding", "UTF-16"))
+    assert all(told in " ".join(warnings) for told in ("'a.txt'", "dataset.encoding"))
 
 
 def test_a_log():

@@ -60,11 +60,7 @@ def test_counts_as_spreadsheets_write_them():
 
 def test_it_says_what_it_took_for_the_number_of_searches():
     assert "by the column 'Searches'" in repr(api.queries(write("log", LOGS["counts"])))
-    single = api.queries(write("log", "user_id,query,count\nu1,tent,120\nu2,zzz,0\n"))
-    assert "If it counts results" in str(single.warnings)
-    assert single.dropped == {"rows with a count of 0": 1}
-    daily = api.queries(write("log", "date,query,Sessions with search\n1,tent,1000\n1,map,4\n2,map,3\n"))
-    assert "'Sessions with search'" in str(daily.warnings)
+    assert api.queries(write("log", "query,count\ntent,120\nzzz,0\n")).dropped == {"rows with a count of 0": 1}
     assert [row["id"] for row in api.queries(write("log", "Search terms\nSearch term,Anzahl\ntent,4\n"))] == ["tent"]
     assert not api.queries(write("log", "time,query,result_count\n1,map,4\n2,map,4\n")).warnings
 

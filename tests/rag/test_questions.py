@@ -61,7 +61,7 @@ def test_from_a_bare_folder_to_a_verdict_on_chunk_sizes():
     out = ranktrial(*(word.replace("500,1000,2000", "20,500") for word in sweep), "output_dir=sweep").out
     selection = read_json("sweep/matrix.json")["selection"]
     assert (selection["measure"], selection["provisional"], selection["next_commands"]) == (
-        "recall@4000chars",
+        "char_recall@4000chars",
         True,
         [],
     )

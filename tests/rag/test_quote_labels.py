@@ -82,7 +82,7 @@ def test_every_form_of_a_dataset_gives_the_same_figures(kind):
     summary = evaluated(results, dataset)
     assert [summary["metrics"][name] for name in ("recall@1", "recall@5", "mrr@10")] == [0.5, 0.75, 0.75]
     assert (summary["settings"]["match"], summary["unplaced"]) == ("contains", [])
-    assert [text for text in summary["warnings"] if "UTF-16" not in text] == []
+    assert summary["warnings"] == []
     assert api.evaluate(results, dataset, corpus="files").metrics == summary["metrics"]
 
 
@@ -101,7 +101,7 @@ def test_what_a_system_retrieved_is_never_taken_for_the_truth():
     assert "no true span or quote" in refusal("evaluate-spans", rows, rows, "--corpus", "files")
 
 
-def test_quotes_that_have_no_place_are_listed_and_left_out():
+def test_quotes_that_have_no_place_are_listed_and_missed():
     rows = [
         {"id": "ok", "question": "a", "quote": RETRY},
         *({"id": f"x{n}", "question": "b", "quote": f"Nobody ever wrote sentence number {n}."} for n in range(4)),
@@ -109,11 +109,11 @@ def test_quotes_that_have_no_place_are_listed_and_left_out():
         {"id": "none", "question": "d", "file": "gone.md"},
     ]
     summary = evaluated(write_results(ok=[around(RETRY)]), write_lines("q.jsonl", rows))
-    assert (summary["metrics"]["recall@5"], summary["coverage"]["n_evaluable_qids"]) == (1, 1)
+    assert (summary["metrics"]["recall@5"], summary["coverage"]["n_evaluable_qids"]) == (pytest.approx(1 / 7), 7)
     causes = {one["question_id"]: one["cause"] for one in summary["unplaced"]}
     assert len(causes) == 6
     assert "several files" in causes["two"]
-    assert "Left out 6 of 7 labels" in summary["warnings"][0]
+    assert "Cannot locate 6 of 7 labels" in summary["warnings"][0]
     assert "sentence number 3" in Path("out/report.md").read_text()
 
 
@@ -175,7 +175,7 @@ def test_a_budget_cuts_the_hit_that_passes_it():
     summary = evaluated(*files, "--measures", *names)
     assert [summary["metrics"][name] for name in names] == [0, 1, 0.5, 1]
     assert [miss["true_text"] for miss in summary["missed"]] == [RETRY]
-    assert "end before the budget of recall@9000chars" in summary["warnings"][-1]
+    assert "end before the budget of recall@9000chars" in evaluated(*files, "--measures", names[-1])["notes"][-1]
     assert "counts the text of chunks" in refusal(
         "evaluate", "--run", write("r", "q Q0 d 1 1 t\n"), "--qrels", write("j", "q 0 d 1\n"), "--measures", names[0]
     )
@@ -231,7 +231,9 @@ def test_questions_that_a_job_never_asked_are_not_its_misses():
     assert api.compare("all", "some").deltas["recall@5"] == 0
 
 
-@pytest.mark.parametrize(("name", "scored"), [("old/notes.txt", [0]), ("gone/notes.txt", []), ("files/notes.txt", [1])])
+@pytest.mark.parametrize(
+    ("name", "scored"), [("old/notes.txt", [0]), ("gone/notes.txt", [0]), ("files/notes.txt", [1])]
+)
 def test_a_files_name_does_not_move_to_another_folder(name, scored):
     write("files/old/notes.txt", "Older notes.")
     write_lines("quotes.jsonl", [{"question": "a", "file": "docs/terms.md"}, {"question": "b", "file": name}])

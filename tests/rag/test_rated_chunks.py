@@ -49,7 +49,7 @@ def test_a_sweep_of_chunk_sizes_with_a_judge_and_no_labels():
     matrix = read_json("sweep/matrix.json")
     assert [run["metrics"]["recall@5"] for run in matrix["runs"].values()] == [1, 1]
     assert matrix["selection"]["provisional"]
-    assert "times as long" in "".join(matrix["warnings"])
+    assert [run["metrics"]["char_recall@4000chars"] for run in matrix["runs"].values()] == [1, 1]
 
 
 def test_a_rated_chunk_that_a_budget_cuts_counts_from_its_half_on():
@@ -61,7 +61,10 @@ def test_a_rated_chunk_that_a_budget_cuts_counts_from_its_half_on():
 
 def test_the_pool_shows_no_text_from_a_file_that_has_changed():
     write_quotes(a=LICENCE)
-    job(*function_job(repr([f"docs/client.md:{start}-{start + 50}" for start in range(0, 600, 50)])))
+    job(
+        *function_job(repr([f"docs/client.md:{start}-{start + 50}" for start in range(0, 600, 50)])),
+        "metrics.measures=[mrr@5]",
+    )
     write("files/docs/client.md", "Other words. " * 100)
     pooled = api.pool("job", depth=12)
     assert [row for row in pooled if "Other" in row["text"]] == []

@@ -33,7 +33,8 @@ def test_chunks_are_short_enough_and_lose_no_text(text, method, name):
 
 def assert_evaluate_spans_agrees(summary, questions):
     ranktrial("evaluate-spans", "job/search_results.json", questions, "--threshold", 0, "--output-dir", "out")
-    assert read_json("out/metrics.json")["metrics"] == summary["metrics"]
+    at_cutoffs = {name: value for name, value in summary["metrics"].items() if not name.endswith("chars")}
+    assert at_cutoffs.items() <= read_json("out/metrics.json")["metrics"].items()
 
 
 @pytest.mark.parametrize("chunking", ["fixed", "structure"])
@@ -56,8 +57,10 @@ def test_offsets_hold_with_crlf_and_non_ascii_text(chunking):
     [first] = read_json("job/search_results.json")["search_results"][0]["retrieved_sources"]
     assert "zebra flag" in text[first["first_character_index"] : first["last_character_index"]]
     assert summary["metrics"]["recall@1"] == pytest.approx(1 / 3)
-    for clue in ("(binary): 'logo.png'", "(not UTF-8): 'old.txt'", "not indexed ('gone.md')", "'docs/ü.md:100-101'"):
+    for clue in ("(not UTF-8): 'old.txt'", "not indexed ('gone.md')"):
         assert clue in "".join(summary["warnings"])
+    for clue in ("'logo.png'", "'docs/ü.md:100-101'"):
+        assert clue in "".join(summary["notes"])
     assert_evaluate_spans_agrees(summary, "questions.json")
 
 
@@ -99,7 +102,7 @@ def test_the_questions_secrets_and_earlier_reports_are_not_indexed():
 def folder_job(*more):
     write("quepid.csv", "query,docid,rating\nzebra,a.md,1\n")
     summary = job("dataset=files", "dataset.corpus=files", "dataset.qrels=quepid.csv", *more, folder="files/job")
-    return set(ranking("files/job")["zebra"]), "".join(summary["warnings"])
+    return set(ranking("files/job")["zebra"]), "".join(summary["notes"])
 
 
 def test_linked_folders_are_read_once():
@@ -107,9 +110,9 @@ def test_linked_folders_are_read_once():
     write("elsewhere/b.md", "zebra")
     Path("files/linked").symlink_to("../elsewhere")
     Path("elsewhere/back").symlink_to("../files")
-    found, warnings = folder_job()
+    found, notes = folder_job()
     assert found == {"a.md", "linked/b.md"}
-    assert "'linked/back'" in warnings
+    assert "'linked/back'" in notes
 
 
 def test_a_link_to_a_folder_that_is_not_included_by_its_own_name():
@@ -125,9 +128,9 @@ def test_only_ranktrials_own_reports_are_skipped_and_they_are_named():
     folder_job()
     ranktrial("evaluate", "--run", "files/job", "--output-dir", "files/earlier")
     write("files/earlier/notes.md", "zebra")
-    found, warnings = folder_job()
+    found, notes = folder_job()
     assert found == {"a.md", "study/report.md", "study/metrics.json", "earlier/notes.md"}
-    assert "own output): 'earlier/metrics.json'" in warnings
+    assert "own output): 'earlier/metrics.json'" in notes
 
 
 @pytest.mark.parametrize("name", ["a.txt", "a.md"])

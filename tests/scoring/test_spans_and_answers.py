@@ -33,7 +33,7 @@ def test_recall_is_the_share_of_true_spans_and_an_unanswered_question_scores_zer
     summary = read_json("out/metrics.json")
     assert summary["metrics"] == {
         "recall@1": 0, "recall@3": 0.25, "recall@5": 0.25, "recall@10": 0.25, "mrr@10": 0.25,
-        "char_precision@5": 0.125, "char_recall@5": 0.125,
+        "char_precision@5": 0.125, "char_recall@5": 0.125, "char_recall@4000chars": 0.125,
     }  # fmt: skip
     assert [miss["source"]["file_path"] for miss in summary["missed"]] == ["b.md", "a.md"]
     assert "'stranger'" in outcome.err

@@ -10,7 +10,7 @@ from typing import Any
 from ranktrial.analysis.compare import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.inputs import RunSource, default_name, named_files
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
 from ranktrial.analysis.spans import located_run, named_as_labels, run_spans, span_scores
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, Quote, Span, is_context
@@ -19,6 +19,7 @@ from ranktrial.core.warnings import warn
 from ranktrial.datasets.labels import LoadedLabels, load_labels
 from ranktrial.datasets.locating import HitLocator, unlocated_span
 from ranktrial.datasets.span_files import SpanTexts
+from ranktrial.datasets.span_paths import warn_of_similar_paths, with_paths_as
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.questions import read_questions
 from ranktrial.formats.rag_results import Limits, SpanResults, holds_references, read_results
@@ -78,6 +79,7 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
         locator = HitLocator(texts, labels.spans or {})
         cited = {qid: spans_of(locator.locate(qid, docs)) for qid, docs in results.hits.items()}
         locator.check_located(source.name or "The answers")
+        labels = with_paths_as(labels, (span.path for spans in cited.values() for span in spans), texts.files)
     else:
         labels = replace(labels, spans={qid: [] for qid in labels.spans or ()}, qrels={})
         cited = {qid: [_span_without_locating(doc, texts) for doc in docs] for qid, docs in results.hits.items()}
@@ -156,8 +158,6 @@ def _case(qid: str, results: SpanResults, loaded: LoadedLabels, texts: SpanTexts
 
 THRESHOLDS = {"code": 0.5, "docs": 0.8}
 GRADED_CUTOFFS = (1, 3, 5, 10)
-_GRADER_MEASURES = ("recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5", "char_recall@5")
-"""One file is graded by Moulinette's rule, which limits the hits and their length in place of a budget."""
 
 
 def evaluate_span_results(
@@ -172,7 +172,7 @@ def evaluate_span_results(
     if not 0 <= threshold <= 1:
         raise InputError(f"--threshold is {threshold}. Give a share from 0 to 1, such as 0.8.")
     measures = [
-        *words_of(options.chosen["measures"] or _GRADER_MEASURES),
+        *words_of(options.chosen["measures"] or ["recall@5", *DEFAULT_SPAN_MEASURES]),
         *(f"recall@{k}" for k in GRADED_CUTOFFS),
     ]
     gates = [f"recall@5>={threshold}", *map(str, options.requirements)]
@@ -182,6 +182,7 @@ def evaluate_span_results(
     if not loaded.labels.positive_qids():
         raise InputError(f"{loaded.inputs[0].path} has no true span or quote, so there is nothing to score. Add them.")
     located = located_run(source, loaded, options, limits)
+    warn_of_similar_paths(located.labels, located.paths)
     scores, spans = span_scores(located, options.chosen_measures(spans=True), options.conventions(), True)
     run = ScoredRun(scores, source.as_input(), spans=spans)
     return evaluation_findings(_name_of(source), run, loaded, options)

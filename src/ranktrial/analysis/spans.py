@@ -17,6 +17,7 @@ from ranktrial.core.warnings import warn
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.datasets.locating import HitLocator, as_located_for
 from ranktrial.datasets.span_files import SpanTexts
+from ranktrial.datasets.span_paths import with_paths_as
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import folded
 from ranktrial.formats.rag_results import Limits, SpanResults, read_results, results_in
@@ -61,12 +62,16 @@ class SpanTask(Task):
 
     def score_searched(self, run: Run) -> Scored:
         located = LocatedRun(run, self.labels, self.texts)
-        return span_scores(located, self.measures, self.options.conventions(), asked_is_known=True)
+        return self._scored(located, asked_is_known=True)
 
     def score_stored(self, run: RunSource) -> Scored:
         located = located_run(run, self.loaded, self.options)
         with naming(run):
-            return span_scores(located, self.measures, self.options.conventions(), asked_is_known=run.job is not None)
+            return self._scored(located, asked_is_known=run.job is not None)
+
+    def _scored(self, located: "LocatedRun", asked_is_known: bool) -> Scored:
+        located = replace(located, labels=with_paths_as(located.labels, located.paths, located.texts.files))
+        return span_scores(located, self.measures, self.options.conventions(), asked_is_known)
 
 
 @dataclass(frozen=True)
@@ -75,6 +80,10 @@ class LocatedRun:
     labels: Labels
     """The labels as they are located in the files that this run searched."""
     texts: SpanTexts
+
+    @property
+    def paths(self) -> set[str]:
+        return {span.path for span in spans_of(set(self.run.docs.as_list()))}
 
 
 def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limits: Limits | None = None) -> LocatedRun:
@@ -101,6 +110,8 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
     locator = HitLocator(texts, labels.spans or {})
     located = SpanResults({qid: locator.locate(qid, docs) for qid, docs in hits_given.items()})
     locator.check_located(source.name or "The run")
+    if limits and limits.longest:
+        locator.check_lengths(limits.longest, source.name or "The run")
     return LocatedRun(located.run, labels, texts)
 
 
@@ -122,7 +133,8 @@ def span_scores(
 
 
 def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:
-    quoted = {t.locations[0].id: t.text for truths in matcher.truths.values() for t in truths if t.text and t.locations}
+    truths = (truth for listed in matcher.truths.values() for truth in listed if truth.locations)
+    quoted = {t.locations[0].id: text for t in truths if (text := t.text or (t.given and t.given.text))}
     return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted)
 
 

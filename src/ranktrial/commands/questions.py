@@ -90,7 +90,7 @@ def _sweep_command(files: SpanFiles, questions: Path, has_exclusions: bool) -> s
         words.append(f"dataset.exclude={json.dumps(list(files.chosen.exclude), ensure_ascii=False)}")
     if files.encoding:
         words.append(f"dataset.encoding={files.encoding}")
-    return shlex.join(["ranktrial", "-m", *words, "chunking.size=500,1000,2000", "metrics=rag_budget"])
+    return shlex.join(["ranktrial", "-m", *words, "chunking.size=500,1000,2000"])
 
 
 def _question_files(
@@ -133,10 +133,10 @@ def _written_questions(files: SpanFiles, chat: Chat, count: int, seed: int, dry_
 
 
 def _warn_of_shortfall(written: WrittenQuestions, count: int, passages: int, are_all: bool) -> None:
-    for span, cause in written.failures[:3]:
-        warn(f"No question for {span.id}: {cause}")
     if len(written.questions) == count:
         return
+    for span, cause in written.failures[:3]:
+        warn(f"No question for {span.id}: {cause}")
     if written.reached_limit:
         cause = "--max-requests was reached. The same command goes on from the cache."
     elif are_all:

@@ -149,9 +149,9 @@ def _group_parts(group: FileGroup, choices: CorpusChoices) -> list[_Part]:
         raise InputError(f"dataset.id_field: each file of {group.name} is a document, with no '{id_field}'. {hint}")
     records = records or [name for name in data.names if known and _RECORD_FILE.fullmatch(name)]
     if not (id_field or known_as) and records:
-        warn(
-            f"{group.name} holds other files beside {some_of(records, 2)}, so each file is one document. "
-            "To read the records, choose their files with dataset.include or a glob."
+        raise InputError(
+            f"{group.name} holds other files beside {some_of(records, 2)}. To read the records, choose their files "
+            "with dataset.include or a glob. To read each file as one document, set dataset.id_field=path."
         )
     return [_DocumentFiles(group, id_field or known_as or "path")]
 

@@ -1,18 +1,20 @@
 """A dataset: where its corpus, queries and labels come from, and checking them against each other."""
 
-from collections.abc import Callable, Collection, Sequence
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Query, Span
-from ranktrial.core.scores import CONTAINS
-from ranktrial.core.warnings import warn
+from ranktrial.core.scores import CONTAINS, Conventions
+from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, file_corpus
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.labels import ByModel, load_labels
-from ranktrial.datasets.span_files import SpanFiles
+from ranktrial.datasets.span_files import SpanFiles, normal_path
+from ranktrial.datasets.span_paths import with_paths_as
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.formats.corpora import FieldMap
 from ranktrial.formats.inputs import Reading, open_input
@@ -21,7 +23,7 @@ from ranktrial.formats.queries import read_queries
 from ranktrial.formats.questions import read_questions
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.runtime.files import fingerprint
-from ranktrial.scoring.spans import SpanMatcher, shared
+from ranktrial.scoring.spans import SpanMatcher, shared, span_conventions
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 KnownIds = Callable[[], Collection[str]]
@@ -76,9 +78,7 @@ def files_source(corpus: Sequence[str], labels: Sequence[str], choices: CorpusCh
 def span_source(root: str | None, questions: str | None, choices: CorpusChoices) -> DatasetSource:
     def labels() -> list[LabelFile]:
         if not root:
-            warn(
-                "This is the bundled example, model-written and model-labelled. Set dataset.root and dataset.questions."
-            )
+            note("The files and questions are the bundled example, which is model-written and model-labelled.")
         return [_span_questions(open_input(questions or SAMPLES / "rag/questions.json", choices.encoding))]
 
     files = SpanFiles([Path(root or SAMPLES / "rag/files")], choices.chosen, choices.encoding)
@@ -89,7 +89,23 @@ def query_file(
     path: PathLike, reading: Reading, read: Callable[[TextFile, Reading], list[Query]] = read_queries
 ) -> QuerySet:
     file = open_input(path, reading.encoding)
-    return QuerySet(read(file, reading), file.as_input())
+    queries = read(file, reading)
+    _refuse_counts_as_texts(queries, file)
+    return QuerySet(queries, file.as_input())
+
+
+def _refuse_counts_as_texts(queries: list[Query], file: TextFile) -> None:
+    """Refuse lines of a query and its count, which with no header have the shape of an id and its text."""
+    has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)
+    if not has_words_for_ids or not all(query.text.isdecimal() for query in queries) or file.is_parquet:
+        return
+    first = queries[0]
+    if re.match(rf'\s*"?{re.escape(first.id)}"?\W+{first.text}', file.head()):
+        raise file.error(
+            None,
+            f"every query's text is a number, such as {first.text} for the id {some_of([first.id])}. If those are "
+            "counts, make a query set with 'ranktrial queries'. If not, give the file the header id and text.",
+        )
 
 
 def _span_questions(file: TextFile) -> LabelFile:
@@ -162,7 +178,6 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
     label_sources = source.labels()
     given = source.queries() if source.queries else QuerySet([])
     loaded = load_labels(label_sources, given.queries, reading, source.span_files)
-    _warn_of_counts_as_texts(given.queries)
     labels, queries = loaded.labels, given.queries or list(loaded.queries.values())
     are_bare_questions = source.span_files is not None and labels.is_empty
     if label_sources:
@@ -182,16 +197,6 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
         loaded.indexes,
         source.span_files,
     )
-
-
-def _warn_of_counts_as_texts(queries: list[Query]) -> None:
-    """Warn if the queries look like lines of a query and its count, which have the shape of an id and its text."""
-    has_words_for_ids = any(" " in query.id or query.id.isalpha() for query in queries)
-    if has_words_for_ids and all(query.text.isdecimal() for query in queries):
-        warn(
-            f"Every query's text is a number, such as {queries[0].text} for the id {some_of([queries[0].id])}. "
-            "If the file holds queries and their counts, make a query set of it with 'ranktrial queries'."
-        )
 
 
 def _check_labels_fit(queries: list[Query], labels: Labels, name: str, spans: bool) -> None:
@@ -225,14 +230,30 @@ def warn_of_absent_documents(relevant: list[str], present: Collection[str], id_s
     )
 
 
+def check_reachable(
+    labels: Labels, chosen: Conventions, corpus: Corpus, cuts: Callable[[str, str], Iterable[tuple[int, int]]]
+) -> None:
+    """Tell of the true spans that no chunk can match. `cuts` gives the chunks' offsets in a text with some path."""
+    locations = (one for truths in (labels.spans or {}).values() for truth in truths for one in truth.locations)
+    wanted, paths, chunks = {normal_path(location.path) for location in locations}, [], {}
+    for _, record in corpus.read_quietly() if wanted else ():
+        paths.append(record.id)
+        if normal_path(record.id) in wanted:
+            chunks[record.id] = [Span(record.id, *cut) for cut in cuts(record.fields["text"], record.id)]
+    warn_of_unreachable_spans(SpanMatcher(with_paths_as(labels, paths), span_conventions(chosen, labels)), chunks)
+
+
 def warn_of_unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> None:
     """Warn of true spans that no chunk can match. `chunks` holds those of each indexed file that a span names."""
     outside, missed, total = [], [], 0
+    unlocated = {(one.qid, one.given) for one in matcher.labels.unlocated}  # Those have their own warning.
     for qid, truths in matcher.truths.items():
         total += len(truths)
         locations = [location for truth in truths for location in truth.locations]
         near = [chunk for location in locations for chunk in chunks.get(location.path, ()) if shared(location, chunk)]
         for found in matcher.finds(qid, list(dict.fromkeys(near))):
+            if (qid, found.truth.given) in unlocated:
+                continue
             if not any(location.path in chunks for location in found.truth.locations):
                 outside.append(found.location.path)
             elif not found.rank:
@@ -244,10 +265,6 @@ def warn_of_unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]
             f"({some_of(dict.fromkeys(outside), 3)}). Paths start at dataset.root; check it, include and exclude."
         )
     if missed:
-        cause = (
-            "no chunks hold all of it. Try metrics.match=iou."
-            if rules.match == CONTAINS
-            else f"none overlaps by more than {rules.min_overlap:g} (metrics.min_overlap). "
-            "To count a chunk that holds a short span, set metrics.match=contains; or try another chunking.size."
-        )
-        warn(f"No chunk can match {len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)}): {cause}")
+        rule = "holds all of them" if rules.match == CONTAINS else f"overlaps them by over {rules.min_overlap:g}"
+        spans = f"{len(missed):,} of {counted(total, 'true span')} ({some_of(missed, 3)})"
+        note(f"Recall and MRR cannot count {spans}, since no chunk {rule}.")

@@ -1,6 +1,7 @@
 """The files that a folder, a glob or an archive stands for, and reading each of them as one document."""
 
 import glob
+import mimetypes
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,18 +10,19 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from ranktrial.core.records import Json
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import BadValue
 from ranktrial.formats.folders import (
+    BINARY,
     IGNORE_FILE,
     NOT_UTF8,
+    READ_ALREADY,
     WITH_A_KEY,
     PrivatePaths,
     exact_text,
     has_private_name,
     holds_private_key,
-    is_utf16,
     list_files,
     matches,
     read_bytes,
@@ -33,6 +35,9 @@ _TOOLS_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__",
 """Nobody looks for documents in these, so skipping them is not reported."""
 _DATA_STORES = ("/.git/annex/objects/", "/.dvc/cache/")
 """These tools keep a dataset's files in hidden folders, and put links in their place."""
+_OWN_OUTPUT, _MEDIA = "ranktrial's own output", "pictures, sound or fonts"
+_HARMLESS_REASONS = (_OWN_OUTPUT, _MEDIA, READ_ALREADY)
+"""The corpus loses no text by a file that is skipped for one of these."""
 
 
 @dataclass(frozen=True)
@@ -175,7 +180,7 @@ def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection:
         elif real not in chosen.label_files:
             files[name] = root / name
     outputs = chosen.outputs_among(list(files.values()))
-    reports = {"ranktrial's own output": [name for name, file in files.items() if file in outputs]}
+    reports = {_OWN_OUTPUT: [name for name, file in files.items() if file in outputs]}
     selection.warn_of_private_files()
     warn_of_skipped("file", reports)
     taken = [name for name, file in files.items() if file not in outputs]
@@ -185,7 +190,13 @@ def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection:
 def warn_of_skipped(kind: str, by_reason: dict[str, list[str]]) -> None:
     for reason, names in by_reason.items():
         if names:
-            warn(f"Skipped {counted(len(names), kind)} ({reason}): {some_of(names, 10)}.")
+            tell = note if reason in _HARMLESS_REASONS else warn
+            advice = " Name the encoding with dataset.encoding or --encoding." if reason == NOT_UTF8 else ""
+            tell(f"Skipped {counted(len(names), kind)} ({reason}): {some_of(names, 10)}.{advice}")
+
+
+def _is_media(name: str) -> bool:
+    return (mimetypes.guess_type(name)[0] or "").startswith(("image/", "audio/", "video/", "font/"))
 
 
 FILE_IDS: dict[str, Callable[[str], str]] = {"path": str, "stem": lambda path: PurePosixPath(path).stem}
@@ -202,24 +213,16 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Itera
     With `exact`, an HTML page keeps its markup, because spans count its characters.
     """
     skipped: dict[str, list[str]] = {}
-    in_utf16 = []
     for name, path in group.paths():
         try:
-            data = read_bytes(path)
-            text = exact_text(data, encoding)
+            text = exact_text(read_bytes(path), encoding)
             if name not in group.named and holds_private_key(text):
                 raise BadValue(WITH_A_KEY)
         except BadValue as reason:
-            skipped.setdefault(str(reason), []).append(name)
+            skipped.setdefault(_MEDIA if str(reason) == BINARY and _is_media(name) else str(reason), []).append(name)
             continue
-        if is_utf16(data):
-            in_utf16.append(name)
         title = ""
         if is_page(name) and not exact:
             title, text = title_and_text(text.removeprefix("\ufeff"))
         yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
     warn_of_skipped("file", skipped)
-    if NOT_UTF8 in skipped:
-        warn("dataset.encoding names the encoding of files that are not UTF-8.")
-    if in_utf16:
-        warn(f"Read {counted(len(in_utf16), 'file')} as UTF-16: {some_of(in_utf16, 3)}.")

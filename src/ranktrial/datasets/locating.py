@@ -6,7 +6,7 @@ from itertools import chain
 
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Quote, Span, TrueSpan, Unlocated, is_context
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.quote_finder import MOST_LOCATIONS, Locations, letters_of
 from ranktrial.datasets.span_files import SpanFiles, SpanTexts
 from ranktrial.errors import InputError, counted, some_of
@@ -21,11 +21,12 @@ class _NotLocated(Exception):
 def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
     """Return the labels with their quotes and file names located.
 
-    A quote that came with offsets is located anew, because its file may have changed.
+    A quote that came with offsets is located anew, because its file may have changed. A label that cannot be located
+    gets a span that no hit matches: leaving it out would reward a system for the files that it cannot read.
     """
     locator = _LabelLocator(files)
     spans: dict[str, list[TrueSpan]] = {}
-    unlocated = list(labels.unlocated)
+    unlocated = []
     for qid, truths in (labels.spans or {}).items():
         spans[qid] = []
         for truth in truths:
@@ -34,13 +35,20 @@ def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
             except _NotLocated as cause:
                 assert truth.given is not None
                 unlocated.append(Unlocated(qid, truth.given, str(cause)))
-    if not any(spans.values()):
+                nowhere = unlocated_span(truth.given.text or truth.given.file or "", "not located")
+                spans[qid].append(TrueSpan((nowhere,), truth.given))
+    total = sum(map(len, spans.values()))
+    if len(unlocated) == total:
         raise InputError(
             f"{origin}: no label can be located in {files.name} ({counted(len(files.texts), 'text')}). "
             f"The first is {unlocated[0]}. Give the folder that they come from."
         )
+    if unlocated:
+        first, more = "; ".join(map(str, unlocated[:3])), " The report lists all." if len(unlocated) > 3 else ""
+        warn(f"Cannot locate {len(unlocated):,} of {counted(total, 'label')}, so each is a miss: {first}.{more}")
+        files.warn_of_skipped()
     if locator.edited:
-        warn(
+        note(
             f"Located {counted(len(locator.edited), 'quote')} where the words differ a little "
             f"(for {some_of(dict.fromkeys(locator.edited), 3)}). The report shows what the files say there."
         )
@@ -49,7 +57,8 @@ def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
             f"Located {counted(len(locator.elsewhere), 'quote')} in another file than the one named, which lacks it "
             f"(for {some_of(dict.fromkeys(locator.elsewhere), 3)})."
         )
-    return replace(labels, spans=spans, unlocated=unlocated)
+    earlier = [one for one in labels.unlocated if all(truth.given != one.given for truth in spans[one.qid])]
+    return replace(labels, spans=spans, unlocated=earlier + unlocated)
 
 
 def as_located_for(labels: Labels, own: Labels) -> Labels:
@@ -162,12 +171,24 @@ class HitLocator:
                 f"{origin}: for {counted(len(changed), 'question')} ({some_of(changed, 3)}), a hit is from where the "
                 "quote is, but lacks its words. It is a miss. Is the index stale, or is its text cut or changed?"
             )
-        truths = chain.from_iterable(self._truths.values())
-        if self._whole_files and not all(truth.is_whole_file for truth in truths):
+        if self._whole_files and self._has_passages:
             warn(
                 f"{origin}: a hit that has only a name ({some_of(self._whole_files, 3)}) stands for the whole file, "
                 "and so holds every quote in it. If chunks were retrieved, give their text."
             )
+
+    def check_lengths(self, longest: int, origin: str) -> None:
+        """Refuse a hit that is a file's name, and so stands for more text than a grader allows."""
+        path = max(self._whole_files, key=lambda path: len(self._files.texts[path]), default=None)
+        if path and self._has_passages and (length := len(self._files.texts[path])) > longest:
+            raise InputError(
+                f"{origin}: the hit '{path}' stands for its whole file, which has {length} characters, over "
+                f"--max-context-length {longest}. Give the text that was retrieved, or raise that."
+            )
+
+    @property
+    def _has_passages(self) -> bool:
+        return not all(truth.is_whole_file for truth in chain.from_iterable(self._truths.values()))
 
     @property
     def _files(self) -> SpanFiles:

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ranktrial.core.records import Json, Record, Span
-from ranktrial.core.warnings import collecting, warn
+from ranktrial.core.warnings import collecting, note, warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, Place, file_corpus
 from ranktrial.datasets.folders import FolderFilter, file_documents, in_folder
 from ranktrial.errors import InputError, counted, some_of
@@ -67,6 +68,10 @@ class SpanFiles:
 
         return QuoteFinder(self.texts)
 
+    def warn_of_skipped(self) -> None:
+        """Read the files again for the warnings that name those which are skipped."""
+        deque(self.corpus().read(), maxlen=0)
+
     def with_left_out(self) -> "SpanFiles | None":
         """Return these files and those that include and exclude keep from the index, or None if neither is set."""
         usual = replace(self.chosen, include=["*"], exclude=[])
@@ -98,14 +103,14 @@ class SpanFiles:
 
     def exactly(self, name: str) -> list[str]:
         """Return the path that equals the name, in a list that is empty if there is none."""
-        return [path for path in (name, _normal_path(name)) if path in self.texts][:1]
+        return [path for path in (name, normal_path(name)) if path in self.texts][:1]
 
     def named(self, name: str) -> list[str]:
         """Return the paths that a name may mean: itself, a longer or shorter path, or one with another extension."""
         exact = self.exactly(name)
         if exact:
             return exact
-        wanted = f"/{_normal_path(name).casefold().lstrip('/')}"
+        wanted = f"/{normal_path(name).casefold().lstrip('/')}"
         alike = {path: f"/{path.casefold()}" for path in self._by_stem.get(_stem(wanted), ())}
         # billing/README.md is not the README.md at the root.
         folder = posixpath.basename(posixpath.dirname(wanted))
@@ -147,7 +152,7 @@ class SpanFiles:
         return Corpus(str(root), read)
 
 
-def _normal_path(name: str) -> str:
+def normal_path(name: str) -> str:
     return posixpath.normpath(name.strip().replace("\\", "/"))
 
 
@@ -170,7 +175,7 @@ def _as_files(corpus: Corpus) -> Corpus:
         if not has_text:
             raise InputError(f"{corpus.name}: no document has a field named text, which spans point into. Add one.")
         if textless:
-            warn(f"Skipped {counted(len(textless), 'document')} with no text: {some_of(textless, 3)}.")
+            note(f"Skipped {counted(len(textless), 'document')} with no text: {some_of(textless, 3)}.")
 
     return Corpus(corpus.name, read)
 

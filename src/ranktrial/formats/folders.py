@@ -15,6 +15,8 @@ from ranktrial.errors import InputError
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
 
+READ_ALREADY = "a link to what is read already"
+
 
 def list_files(
     root: Path, takes_file: Callable[[str], bool], enters_folder: Callable[[str], bool]
@@ -48,7 +50,7 @@ def list_files(
             for name in names:
                 path = (base / name).as_posix()
                 if takes_file(path) and found.setdefault(real / name, path) != path:
-                    skip(top, "a link to what is read already")
+                    skip(top, READ_ALREADY)
     return sorted(found.values()), skipped
 
 
@@ -165,7 +167,7 @@ def _rules_in(ignore_file: bytes) -> list[_IgnoreRule]:
     return rules
 
 
-NOT_UTF8 = "not UTF-8"
+NOT_UTF8, BINARY = "not UTF-8", "binary"
 
 
 def read_bytes(path: Path) -> bytes:
@@ -183,20 +185,16 @@ def read_bytes(path: Path) -> bytes:
         raise BadValue("unreadable") from None
 
 
-def is_utf16(data: bytes) -> bool:
-    return data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-
-
 def exact_text(data: bytes, encoding: str | None = None) -> str:
     """Decode a file that is one document, or raise BadValue with the reason for skipping it.
 
     Line ends stay as they are, since spans count characters. `encoding` is for a file that is not UTF-8.
     """
     try:
-        text = data.decode("utf-16" if is_utf16(data) else "utf-8")
+        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
     except UnicodeDecodeError:
         if b"\0" in data:
-            raise BadValue("binary") from None
+            raise BadValue(BINARY) from None
         if not encoding:
             raise BadValue(NOT_UTF8) from None
         try:
@@ -204,5 +202,5 @@ def exact_text(data: bytes, encoding: str | None = None) -> str:
         except UnicodeError:
             raise BadValue(f"not {encoding}") from None
     if "\0" in text:
-        raise BadValue("binary")
+        raise BadValue(BINARY)
     return text

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from ranktrial.core.warnings import note
 from ranktrial.errors import counted, shorten
 from ranktrial.formats import limits
 from ranktrial.formats.cells import QUERY_TEXT, Roles, find_roles, plain_name
@@ -135,6 +136,15 @@ class DelimitedFile:
         shown = shorten(self.separator.join(cells), 60)
         raise self.file.error(line, f"expected {self.width} columns, found {len(cells)} in {shown!r}. {advice}")
 
+    def _cells_of(self, line: str) -> list[str]:
+        """Split one line. A tab between quotes belongs to its cell where only that gives the header's width."""
+        cells = _split_line(line, self.separator, self.free_text)
+        if len(cells) > self.width and self.separator == "\t" and self.header and '"' in line:
+            quoted = _csv_cells([line])
+            if quoted and len(_trimmed(quoted)) <= self.width < len(_trimmed(cells)) and len(quoted) >= self.width:
+                return quoted
+        return cells
+
     def _split(self, lines: Iterable[str], start: int) -> Iterator[tuple[int, list[str]]]:
         if self.separator == "\t" and self.free_text:
             yield from self._split_prose(lines, start)
@@ -145,7 +155,7 @@ class DelimitedFile:
                 if len(line) > limits.TABLE_LINE_BYTES:
                     raise self.file.too_long(number, limits.TABLE_LINE_BYTES)
                 if not (is_trec and line.lstrip().startswith("#")):
-                    cells = _split_line(line, self.separator)
+                    cells = self._cells_of(line)
                     # TREC files mix tabs and spaces freely.
                     is_mixed = is_trec and self.separator == "\t" and (len(cells) < self.width or "" in cells)
                     spaced = _split_line(line, SPACES) if is_mixed else cells
@@ -169,7 +179,7 @@ class DelimitedFile:
 
     def _split_prose(self, lines: Iterable[str], number: int) -> Iterator[tuple[int, list[str]]]:
         """Split tab-separated text, whose quotes may be a CSV writer's or the text's own."""
-        has_warned = False
+        told: set[bool] = set()
         for group in _quoted_groups(lines):
             if '"' not in group[0]:
                 yield number, [cell.strip() for cell in group[0].split("\t")]
@@ -178,18 +188,18 @@ class DelimitedFile:
             if len(group) > 1 and limits.is_past_record_limit(group):
                 raise self.file.too_long(number, limits.RECORD_BYTES)
             is_one_row = _is_one_row(group, self) if len(group) > 1 else self.csv_quoting
-            if not has_warned and any(_lines_like_rows(group[1:], self.width)):
-                has_warned = True
-                read_as = "one cell" if is_one_row else "rows of their own"
-                self.file.warn(
-                    f"a quote opens on line {number} and closes on line {number + len(group) - 1}, and lines like "
-                    f"these were read as {read_as}. If that is wrong, give the file as JSON Lines."
-                )
+            if is_one_row not in told and any(_lines_like_rows(group[1:], self.width)):
+                place = f"a quote opens on line {number} and closes on line {number + len(group) - 1}"
+                if is_one_row:
+                    self.file.warn(f"{place}, and its lines were read as one cell. If they are rows, give JSON Lines.")
+                else:
+                    note(f"{self.file.name}: {place}, and lines like these were read as rows of their own.")
+                told.add(is_one_row)
             cells = _csv_cells(group) if is_one_row else None
             if cells is not None:
                 yield number, cells
             else:
-                yield from ((at, _split_line(line, "\t", free_text=True)) for at, line in enumerate(group, number))
+                yield from ((at, self._cells_of(line)) for at, line in enumerate(group, number))
             number += len(group)
 
 

@@ -17,7 +17,7 @@ from typing import IO, BinaryIO
 import numpy as np
 
 from ranktrial.core.records import Input
-from ranktrial.core.warnings import collecting, warn
+from ranktrial.core.warnings import collecting, note, warn
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
@@ -334,7 +334,7 @@ class TextFile(Origin):
             # Wide text shows itself at once. For a stray NUL further on, chardet may read anything as UTF-16.
             detected = _likeliest_encoding(chunk) if _may_be_wide(chunk[:4]) else None
             if detected and _is_wide(detected):
-                self.warn(f"it is not UTF-8, and was read as {detected.upper()}.")
+                note(f"{self.name} was read as {detected.upper()}.")
                 return detected
             return self.encoding or _UTF8
         if self.encoding:

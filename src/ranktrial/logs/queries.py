@@ -12,7 +12,7 @@ from ranktrial.core.records import Json
 from ranktrial.core.run import Floats
 from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted, some_of
-from ranktrial.formats.cells import find_roles, id_from_text
+from ranktrial.formats.cells import find_roles, id_from_text, plain_name
 from ranktrial.formats.entries import data_lines, is_plain_lines, plain_lines, sampled_lines
 from ranktrial.formats.json_files import is_json
 from ranktrial.formats.text_file import PathLike, TextFile
@@ -45,6 +45,7 @@ _EXPECTED_LOG = (
     "or a header with the column query and perhaps count"
 )
 _SIGNS_OF_SINGLE_SEARCHES = {"column": ("userid", "clientid", "visitorid", *SHARED_ROLES["session"], "timestamp")}
+_MAY_COUNT_RESULTS = ("count", "doccount", "cnt", "n")
 _LIKE_A_COUNT = re.compile(r"(?i)(?!.*(result|hit|found)).*((?<![a-z])count(?!r)|total|searches|sessions|users|views)")
 
 
@@ -58,7 +59,7 @@ class _QueryTables:
         self._dropped = dropped
         self.count_columns: list[str] = []
         self.doubts: list[str] = []
-        """These warn of each table whose count column may have been mistaken or overlooked."""
+        """These warn of each table whose count column may have been overlooked."""
 
     def frames(self, file: TextFile, number: int) -> Iterator[pl.DataFrame]:
         """Return frames of `query` with either `count` or `search`. `number` keeps each file's search ids apart."""
@@ -75,10 +76,12 @@ class _QueryTables:
     def _with_counts(self, file: TextFile, table: LogTable) -> Iterator[pl.DataFrame]:
         column = table.names[table.roles["count"]]
         self.count_columns.append(column)
-        for at in find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES).values():
-            self.doubts.append(
-                f"{file.name} has {some_of([table.names[at]])}, as a log of single searches does, and "
-                f"{some_of([column])} was taken for the number of searches. If it counts results, rename it."
+        signs = find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES).values()
+        if signs and plain_name(column) in _MAY_COUNT_RESULTS:
+            raise file.error(
+                None,
+                f"it has {some_of(table.names[at] for at in signs)}, as a log of single searches does, so "
+                f"{some_of([column])} may count searches or their results. Rename it to searches or to results.",
             )
         unreadable = {"rows whose count cannot be read": pl.col("count").is_null()}
         for rows in table.frames():
@@ -92,13 +95,16 @@ class _QueryTables:
             has_repeats = has_repeats or rows["query"].is_duplicated().any()
             yield rows.select("query", count=1.0)
         others = [name for at, name in enumerate(table.names) if at not in table.roles.values()]
-        suspects = list(filter(_LIKE_A_COUNT.match, others))
-        if not suspects and not has_repeats:
-            suspects = others
-        if suspects:
+        if suspects := list(filter(_LIKE_A_COUNT.match, others)):
+            raise file.error(
+                None,
+                f"{some_of(suspects, 8)} may count each row's searches. Name the column that does searches; "
+                "or, if each row is one search, leave those columns out.",
+            )
+        if others and not has_repeats and not find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES):
             self.doubts.append(
-                f"{file.name}: each row was taken as one search. If a column counts the searches "
-                f"({some_of(suspects, 8)}), name it count."
+                f"{file.name}: each row was taken as one search, though no query repeats. "
+                f"If a column counts the searches ({some_of(others, 8)}), name it count."
             )
 
 

@@ -258,8 +258,6 @@ class LogTable:
                 with_point["line"][0],
                 f"the count {with_point[role][0]} may be thousands or a fraction. Write it without the point.",
             )
-        if with_point.height and self._table:
-            self._file.warn("its counts have points, as in 1.500, which were taken to separate thousands.")
         has_thousands = cell.str.contains(_WITH_THOUSANDS) & (
             pl.lit(self._table is not None) | ~cell.str.contains(r"\.")
         )

@@ -148,7 +148,7 @@ def span_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
             texts = (findings.text_of(qid), given.text or "", given.file or "", cause)
             rows.append([Cell(shorten(text, _LONGEST_EXCERPT)) for text in texts])
         columns = [Column(title, is_text=True, is_prose=True) for title in ("question", "quote", "file", "cause")]
-        note = f"{counted(len(unlocated), 'label')} left out. Fix each in the dataset, or add its file."
+        note = f"{counted(len(unlocated), 'label')} cannot be located. Fix each in the dataset, or add its file."
         yield Section("Not located", [Paragraph(note), Table(columns, rows)], key="unplaced")
 
 

@@ -11,7 +11,7 @@ from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, some_of
 from ranktrial.scoring.documents import coverage_of, warn_of_coverage
 from ranktrial.scoring.formulas import DEFINITIONS, FAITHFULNESS
-from ranktrial.scoring.spans import SpanMatcher, warn_of_similar_paths
+from ranktrial.scoring.spans import SpanMatcher
 
 CAVEAT = (
     "These measures count shared words. They cannot tell whether an answer is true: a right answer in other "
@@ -45,7 +45,6 @@ def score_answers(
     lists = {qid: matcher.judged(qid, cited.get(qid, [])) for qid in qids}
     scores = Scores(qids, values, lists, coverage, matcher.conventions, asked=lists)
     warn_of_coverage(scores)
-    warn_of_similar_paths(matcher.truths, (span.path for qid in qids for span in cited.get(qid, ())))
     unanswered = [qid for qid in qids if not texts.get(qid, "").strip()]
     if unanswered:
         but = ", with no faithfulness" if FAITHFULNESS in values else ""

@@ -1,4 +1,4 @@
-"""Scoring of retrieved character spans: which of them match a true span, and what makes their figures misleading."""
+"""Scoring of retrieved character spans: which of them match a true span, and how much of its text they hold."""
 
 import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -12,13 +12,14 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Span, TrueSpan
 from ranktrial.core.run import Floats, Run, ids_and_scores
 from ranktrial.core.scores import CONTAINS, IOU, Conventions, JudgedList, LabelKind, Scores
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.documents import coverage_of, queries_that_count, warn_of_coverage
 from ranktrial.scoring.formulas import SpanCounts
-from ranktrial.scoring.measures import SPAN_MEASURES, Measure, per_query_values, require_kind
+from ranktrial.scoring.measures import DEFAULT_DEPTH, SPAN_MEASURES, Measure, per_query_values, require_kind
 
 Ranked = tuple[int, Span]
+Retrieved = Mapping[str, Sequence[Span]]
 
 
 def shared(first: Span, second: Span) -> int:
@@ -64,10 +65,11 @@ def spans_of(doc_ids: Iterable[str]) -> list[Span]:
 def span_conventions(chosen: Conventions, labels: Labels, kind: LabelKind = "spans") -> Conventions:
     """Complete the user's conventions, taking the match rule and the lowest rating from the labels if unset."""
     match = chosen.match or (CONTAINS if labels.has_quotes else IOU)
+    stated = chosen.min_relevance or labels.scale.relevant_from
     return replace(
         chosen.applied_to(kind),
         match=match,
-        min_rating=chosen.min_relevance or _lowest_approving_grade(labels) if labels.qrels else None,
+        min_rating=(stated or _lowest_approving_grade(labels)) if labels.qrels else None,
     )
 
 
@@ -129,6 +131,28 @@ class SpanMatcher:
         assert self.tokens_in is not None
         return self.tokens_in(span)
 
+    def unspent_budgets(self, measure: Measure, retrieved: Retrieved) -> dict[str, int]:
+        """Return the size of each ranking that was cut before it filled the measure's budget, if most were.
+
+        A ranking that is shorter than the deepest has run out of matches, as in a small corpus, and is not counted.
+        """
+        assert measure.budget is not None
+        depth = max(map(len, retrieved.values()), default=0)
+        uncut = {q: hits for q, hits in retrieved.items() if hits and self.seen_by(measure, hits) == list(hits)}
+        sizes = {
+            q: sum(self.size_of(span, measure) for span in hits) for q, hits in uncut.items() if len(hits) == depth
+        }
+        short = {qid: size for qid, size in sizes.items() if size < measure.budget.size}
+        return short if 2 * len(short) > len(retrieved) else {}
+
+    def for_measure(self, measure: Measure) -> "SpanMatcher":
+        """Return the matcher that shows what a measure misses. To one that counts characters, a part is not all."""
+        return (
+            self
+            if _follows_match_rule(measure)
+            else replace(self, conventions=replace(self.conventions, match=CONTAINS))
+        )
+
     def finds(self, qid: str, retrieved: Sequence[Span]) -> list[SpanMatch]:
         """Return, for each true span of the question, whether and where the hits find it."""
         by_path: dict[str, list[Ranked]] = {}
@@ -167,6 +191,19 @@ class SpanMatcher:
         finders = (rank for found in self.finds(qid, retrieved) for rank in found.finders)
         return {*finders, *self.approved_ranks(qid, retrieved)}
 
+    def count_unrated(self, qid: str, retrieved: Sequence[Span]) -> int:
+        """Count the hits that are misses only because nobody rated them."""
+        matching, rated = self.matching_ranks(qid, retrieved), self.labels.qrels.get(qid, ())
+        return sum(rank not in matching and span.id not in rated for rank, span in enumerate(retrieved, 1))
+
+    def values(self, measure: Measure, retrieved: Retrieved) -> Floats:
+        """Return a measure's value for each of these questions."""
+        seen = {qid: self.seen_by(measure, spans) for qid, spans in retrieved.items()}
+        if formula := measure.definition.spans:
+            return np.array([formula(self.counts(qid, spans, measure.k)) for qid, spans in seen.items()])
+        judged = [self.judged(qid, spans) for qid, spans in seen.items()]
+        return per_query_values(judged, [Measure(measure.name)], Conventions())[measure.name]
+
     def judged(self, qid: str, retrieved: Sequence[Span]) -> JudgedList:
         """Return the hits as a judged list, in which each true span is one relevant document."""
         ranks, wanted = self._found_ranks(qid, self.finds(qid, retrieved), self.approved_ranks(qid, retrieved))
@@ -178,15 +215,15 @@ class SpanMatcher:
         ranks, wanted = self._found_ranks(qid, finds, approved_ranks)
         # If a question has only ratings, its approved chunks are all that is known of where its answer is.
         true = [found.location for found in finds] or self.approved(qid)
-        true_chars = covered(true)
         return SpanCounts(
             hits=k or len(retrieved),
             matching_hits=len(set(approved_ranks).union(*(found.finders for found in finds))),
             true_spans=wanted,
             found_spans=len(ranks),
             retrieved_chars=sum(span.length for span in retrieved),
-            true_chars=true_chars,
-            shared_chars=true_chars + covered(retrieved) - covered([*true, *retrieved]),
+            true_chars=covered(true),
+            shared_chars=_covered_by_both(true, retrieved),
+            found_text=_found_text(finds, approved_ranks, retrieved),
         )
 
     def _found_ranks(self, qid: str, finds: list[SpanMatch], approved_ranks: list[int]) -> tuple[list[int], int]:
@@ -195,7 +232,7 @@ class SpanMatcher:
         The approved chunks together stand in for one true span.
         """
         wanted = len(finds) or int(qid in self.labels.qrels)
-        others = [rank for rank in approved_ranks if not any(rank in found.finders for found in finds)]
+        others = _further_ranks(finds, approved_ranks)
         return sorted([*(found.rank for found in finds if found.rank), *others[:1]])[:wanted], wanted
 
     def _found(self, truth: TrueSpan, by_path: Mapping[str, list[Ranked]]) -> SpanMatch:
@@ -230,6 +267,32 @@ class SpanMatcher:
                 if _cover_together([span for _, span in pieces[:count]], location, truth.text):
                     return pieces[count - 1][0], frozenset([*(rank for rank, _ in pieces[:count]), *ranks])
         return min(ranks, default=0), frozenset(ranks)
+
+
+def _follows_match_rule(measure: Measure) -> bool:
+    return not measure.name.startswith("char_")
+
+
+def _covered_by_both(first: Sequence[Span], second: Sequence[Span]) -> int:
+    return covered(first) + covered(second) - covered([*first, *second])
+
+
+def _further_ranks(finds: list[SpanMatch], approved_ranks: list[int]) -> list[int]:
+    """Return the ranks of the approved chunks that match no true span."""
+    return [rank for rank in approved_ranks if not any(rank in found.finders for found in finds)]
+
+
+def _found_text(finds: list[SpanMatch], approved_ranks: list[int], retrieved: Sequence[Span]) -> float:
+    """Return the share of the true text that was retrieved.
+
+    A file's name and a rating do not say where the answer is, so each counts as one true span that is found whole.
+    """
+    passages = [found.location for found in finds if not found.truth.is_whole_file]
+    share = _covered_by_both(passages, retrieved) / max(1, covered(passages))
+    wholes = sum(found.truth.is_whole_file and found.rank > 0 for found in finds)
+    wholes += bool(_further_ranks(finds, approved_ranks))
+    wanted = max(1, len(finds))
+    return min(1.0, share * (len(passages) / wanted) + wholes / wanted)
 
 
 def _stands_for(span: Span, chunk: Span) -> bool:
@@ -283,41 +346,33 @@ class SpanScorer:
         lists = {qid: asked.get(qid) or matcher.judged(qid, []) for qid in coverage.positive}
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))
         retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}
-        values = {str(measure): self._values(measure, lists, retrieved) for measure in self.measures}
+        values = {str(measure): matcher.values(measure, retrieved) for measure in self.measures}
         scores = Scores(coverage.positive, values, lists, coverage, matcher.conventions, asked=asked | lists)
         warn_of_coverage(scores)
-        _warn_of_doubts(matcher, self.measures, retrieved)
+        _warn_of_doubts(matcher, self.measures[0], retrieved)
         return scores
-
-    def _values(self, measure: Measure, lists: dict[str, JudgedList], retrieved: dict[str, list[Span]]) -> Floats:
-        if measure.definition.spans_as_documents and measure.budget is None:
-            return per_query_values(list(lists.values()), [measure], Conventions())[str(measure)]
-        seen = {qid: self.matcher.seen_by(measure, spans) for qid, spans in retrieved.items()}
-        if measure.definition.spans_as_documents:
-            judged = [self.matcher.judged(qid, spans) for qid, spans in seen.items()]
-            return per_query_values(judged, [Measure(measure.name)], Conventions())[measure.name]
-        return np.array([span_value(self.matcher, measure, qid, spans) for qid, spans in seen.items()])
 
 
 def span_value(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span]) -> float:
-    """Apply a measure's formula for spans to one question, given the hits within the measure's cutoff."""
-    assert measure.definition.spans is not None
-    return measure.definition.spans(matcher.counts(qid, seen, measure.k))
+    return float(matcher.values(measure, {qid: seen})[0])
 
 
-Retrieved = Mapping[str, Sequence[Span]]
-
-
-def _warn_of_doubts(matcher: SpanMatcher, measures: Sequence[Measure], retrieved: Retrieved) -> None:
-    """Warn of each thing that makes the figures of this run misleading."""
-    warn_of_similar_paths(matcher.truths, (span.path for spans in retrieved.values() for span in spans))
-    primary = measures[0]
+def _warn_of_doubts(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved) -> None:
+    """Warn of what holds down this run's primary measure, other than its search."""
     seen = {qid: matcher.seen_by(primary, spans) for qid, spans in retrieved.items()}
-    _warn_of_match_rule(matcher, seen)
+    if matcher.conventions.match == CONTAINS and matcher.conventions.min_overlap != Conventions().min_overlap:
+        warn("min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou.")
+    if _follows_match_rule(primary):
+        _warn_of_match_rule(matcher, seen)
     if matcher.labels.qrels:
-        _warn_of_unrated_hits(matcher, primary, retrieved, seen)
-    for measure in {measure.budget: measure for measure in measures if measure.budget}.values():
-        _warn_of_unspent_budget(matcher, measure, retrieved)
+        _warn_of_unrated_hits(matcher, primary, {qid: retrieved[qid][: len(spans)] for qid, spans in seen.items()})
+    if primary.budget and (short := matcher.unspent_budgets(primary, retrieved)):
+        depth = max(map(len, retrieved.values()))
+        fact = f"For {counted(len(short), 'question')}, the top {depth:,} end before the budget of {primary} is spent."
+        if depth < DEFAULT_DEPTH:  # The system itself gives no more.
+            note(fact)
+        else:
+            warn(f"{fact} Raise search.depth, or choose a smaller budget.")
 
 
 def _warn_of_match_rule(matcher: SpanMatcher, seen: Retrieved) -> None:
@@ -333,8 +388,6 @@ def _warn_of_match_rule(matcher: SpanMatcher, seen: Retrieved) -> None:
                 "To count it, set metrics.match=contains or --match contains."
             )
         return
-    if rules.min_overlap != Conventions().min_overlap:
-        warn("min_overlap has no effect, since a hit must hold the quote. It is for metrics.match=iou or --match iou.")
     longest = max((span.length for spans in seen.values() for span in spans), default=0)
     long = [qid for qid, found in missed if 0 < longest < found.location.length and not found.truth.is_whole_file]
     if long:
@@ -345,38 +398,11 @@ def _warn_of_match_rule(matcher: SpanMatcher, seen: Retrieved) -> None:
         )
 
 
-def _warn_of_unrated_hits(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved, seen: Retrieved) -> None:
-    """Warn of hits that count as misses only because nobody rated them."""
-    unrated = 0
-    for qid, spans in seen.items():
-        hits, rated = retrieved[qid][: len(spans)], matcher.labels.qrels.get(qid, ())
-        matching = matcher.matching_ranks(qid, hits)
-        unrated += sum(rank not in matching and span.id not in rated for rank, span in enumerate(hits, 1))
-    if unrated:
+def _warn_of_unrated_hits(matcher: SpanMatcher, primary: Measure, seen: Retrieved) -> None:
+    if unrated := sum(matcher.count_unrated(qid, spans) for qid, spans in seen.items()):
         warn(
             f"Chunks are rated, but not {unrated:,} of the {sum(map(len, seen.values())):,} hits that {primary} sees. "
-            "Those count as misses: 'ranktrial pool' lists them."
-        )
-
-
-def _warn_of_unspent_budget(matcher: SpanMatcher, measure: Measure, retrieved: Retrieved) -> None:
-    """Warn if most rankings were cut at a depth that does not fill the budget.
-
-    A ranking that is shorter than the deepest has run out of matches, as in a small corpus, and is not counted.
-    """
-    assert measure.budget is not None
-    depth, size = max(map(len, retrieved.values()), default=0), measure.budget.size
-    short = [
-        qid
-        for qid, spans in retrieved.items()
-        if len(spans) == depth
-        and matcher.seen_by(measure, spans) == list(spans)
-        and sum(matcher.size_of(s, measure) for s in spans) < size
-    ]
-    if 2 * len(short) > len(retrieved):
-        warn(
-            f"For {counted(len(short), 'question')}, the {counted(depth, 'hit')} end before the budget of {measure} "
-            "is spent. Retrieve more, or choose a smaller budget."
+            f"Those count as misses: 'ranktrial pool --depth {max(map(len, seen.values()))}' lists them."
         )
 
 
