@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.commands import COMMAND, dataset, job, own_search, ranktrial, read_json, write
 
-from ranktrial import compare, evaluate, matrix
+from ranktrial import InputError, compare, evaluate, matrix
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 QIDS = [f"q{n}" for n in range(12)]
@@ -122,8 +122,9 @@ def test_a_weighted_mean_counts_the_queries_that_have_a_weight():
     assert "leave out 9 of 12 queries" in result.warnings[0]
 
 
-def test_a_point_that_may_part_thousands_is_named():
-    assert "The weight 1.200 is read as 1.2." in with_weights(["1.200", *range(1, 12)]).warnings[0]
+def test_a_point_that_may_part_thousands_is_refused():
+    with pytest.raises(InputError, match=r"'1\.200' may be 1200"):
+        with_weights(["1.200", *range(1, 12)])
     assert with_weights(["1.200", "0.750", *range(1, 11)]).warnings == []
 
 

@@ -103,21 +103,15 @@ def test_a_lone_number_that_may_be_thousands_is_refused():
 
 
 @pytest.mark.parametrize(
-    ("traffic", "share", "told"),
-    [
-        (("1.500", "3"), 1 / 3, "read as 1.5"),
-        (("1.500", "3.000"), 1 / 3, "read as 1.5"),
-        (("1.500", "0,5"), 1500 / 1500.5, ""),
-        (("1,000", "3,000,000"), 1 / 3001, ""),
-    ],
+    ("traffic", "share"),
+    [(("1.500", "3.000"), 1 / 3), (("1.500", "0,5"), 1500 / 1500.5), (("1,000", "3,000,000"), 1 / 3001)],
 )
-def test_traffic_too(traffic, share, told):
+def test_traffic_too(traffic, share):
     write("queries.csv", "id;text;traffic\nq;tent;{}\nr;stove;{}\n".format(*traffic))
     files = ["--run", write("run", "q a 1\nr a 1\n"), "--qrels", write("qrels", "q 0 a 1\nr 0 b 1\n")]
     err = ranktrial("evaluate", *files, "--query-file", "queries.csv", "--output-dir", "out").err
     assert read_json("out/metrics.json")["weighted"]["metrics"]["mrr@10"] == pytest.approx(share)
-    assert told in err
-    assert ("warning" in err) == bool(told)
+    assert "warning" not in err
 
 
 def test_a_no_break_space_makes_no_other_query():

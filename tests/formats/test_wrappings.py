@@ -101,7 +101,7 @@ def test_a_workbook_serves_as_every_table():
         ["tent", "b", None],
     ]
     assert labels_of(workbook(s=ratings)) == {'27" tv; red, big': {"7": 2.5}}
-    assert hits_of(workbook(s=[["q", "Q0", "my doc", 1, 1.2, "t"], ["q", "Q0", 5, 2, 999, "t"]])) == {
+    assert hits_of(workbook(s=[["q", "Q0", "my doc", 2, 1.2, "t"], ["q", "Q0", 5, 1, 999, "t"]])) == {
         "q": ["5", "my doc"]
     }
     assert list(texts_of(workbook(s=[["red, big"], ["a, b"], ["tent"]])).values()) == ["red, big", "a, b", "tent"]

@@ -109,7 +109,7 @@ def test_jobs_of_different_judges_are_warned_of(api):
     with chat_endpoint() as chat:
         for name in ("old", "new"):
             job(*api, *judged_by(chat)[:2], f"judge.model={name}", f"search.params.run={name}", folder=name)
-    assert "different judges ('model:new', 'model:old')" in " ".join(compare("old", "new").warnings)
+    assert "grades of 'model:new' are used, and not those of 'model:old'" in " ".join(compare("old", "new").warnings)
     assert "Provisional" in ranktrial("history", "old", "new").out
 
 
@@ -129,7 +129,7 @@ def test_a_search_that_breaks_does_not_pass_a_gate_on_the_few_queries_that_it_an
     write("runs.json", json.dumps({"old": {qid: [] for qid in OLD} | {"q0": ["d3"], "q1": ["d4"]}}))
     done = ranktrial(*api, "judge.function=mine.py:grade", "gates.require=ndcg@10>=0.9", "output_dir=job", status=1)
     assert read_json("job/metrics.json")["gates"][0]["value"] == pytest.approx(1 / 30)
-    assert "With those at 0, ndcg@10 is 0.0333" in " ".join(done.err.split())
+    assert "0.0333" in done.out
 
 
 @pytest.mark.slow

@@ -136,4 +136,4 @@ def test_jobs_whose_labels_grew_while_the_sweep_ran_stand_in_one_matrix(engine):
         matrix = sweep(*data, *cluster, "search.params.title_boost=1,2")
     assert [read_json(f"sweep/{n}/metrics.json")["metrics"]["mrr@10"] for n in (0, 1)] == [0.75, 1]
     assert [run["metrics"]["mrr@10"] for run in matrix["runs"].values()] == [1, 1]
-    assert "The labels changed while the sweep ran" in matrix["warnings"][0]
+    assert "The jobs had different labels" in str(matrix["notes"])

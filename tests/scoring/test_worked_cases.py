@@ -48,7 +48,7 @@ def test_scores_are_doubles_and_ids_are_text():
 
 
 def test_ranks_that_contradict_scores_are_warned_of():
-    result = evaluate(write("run", "q Q0 a 1 1.0 t\nq Q0 b 2 2.0 t\n"), {"q": {"a": 1}}, "mrr")
+    result = evaluate(write("run", "q Q0 a 1 1.0 t\nq Q0 b 2 2.0 t\nq Q0 c 3 0.5 t\n"), {"q": {"a": 1}}, "mrr")
     assert result.metrics == {"mrr": 0.5}
     assert "contradicts" in result.warnings[0]
 

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ranktrial.analysis.inputs import RunLabels, RunSource, warn_of_reworded_queries
+from ranktrial.analysis.inputs import RunLabels, RunSource
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.spans import located_run
 from ranktrial.core.records import Span
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
-from ranktrial.core.warnings import collecting, warn
+from ranktrial.core.warnings import collecting, warn, warnings_among
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.text_file import check_encoding
 from ranktrial.retrieval.fusion import Fusion
-from ranktrial.runtime.files import shortened
 from ranktrial.scoring.documents import coverage_of
 from ranktrial.scoring.spans import holds
 from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
@@ -32,9 +31,11 @@ class FusedRuns(NamedTuple):
     n_queries: int
 
 
-def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | None, encoding: str | None) -> FusedRuns:
+def fuse_runs(
+    sources: Sequence[Any], fusion: Fusion, order: str | None, depth: int | None, encoding: str | None
+) -> FusedRuns:
     fusion.check(len(sources))
-    Conventions(order=order)  # It refuses an unknown order.
+    Conventions(order=order or "score")  # It refuses an unknown order.
     check_encoding(encoding)
     check_positive("depth", depth)
     runs = [_read_for_fusion(source, fusion, order, encoding) for source in sources]
@@ -50,13 +51,13 @@ def fuse_runs(sources: Sequence[Any], fusion: Fusion, order: str, depth: int | N
             "but they are fused as two documents, whose scores do not add up."
         )
     unshared = [qid for qid in qids if qid not in shared]
-    if unshared:
+    if len(unshared) > len(shared):  # A few are ordinary: a run has no line for a query that found nothing.
         warn(f"Only some runs have {counted(len(unshared), 'query', 'queries')} ({some_of(unshared, 3)}).")
     blocks = (block if depth is None else block.cut(depth) for block in fusion.in_blocks(runs))
     return FusedRuns(blocks, len(qids))
 
 
-def _read_for_fusion(source: Any, fusion: Fusion, order: str, encoding: str | None) -> Run:
+def _read_for_fusion(source: Any, fusion: Fusion, order: str | None, encoding: str | None) -> Run:
     """Read a whole run, and start each warning about it with its path."""
     with collecting() as warnings:
         stored = RunSource(source, order, encoding)
@@ -67,7 +68,7 @@ def _read_for_fusion(source: Any, fusion: Fusion, order: str, encoding: str | No
                 f"{stored.name}: the scores of {counted(len(ranked), 'query', 'queries')} ({some_of(ranked, 3)}) "
                 f"only count down, so {fusion.method} sees their ranks. rrf needs no scores."
             )
-    for warning in warnings:
+    for warning in warnings_among(warnings):
         warn(warning if warning.startswith(stored.name or "") else f"{stored.name}: {warning}")
     return run
 
@@ -115,8 +116,6 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
     jobs = [run.job for run in stored if run.job]
     options = options.filled_from([job.record.settings for job in jobs], ["conflicts", "match", "min_overlap"])
     loaded = RunLabels(jobs, qrels, options, sources).shared(default=())
-    for job in jobs[1:]:
-        warn_of_reworded_queries(jobs[0], job.queries, shortened(job.path))
     texts: dict[str, str] = {}
     if loaded.labels.spans is None:
         runs = [Run.joined(run.map(lambda block: block.cut(depth))) for run in stored]

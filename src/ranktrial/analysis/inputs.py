@@ -4,25 +4,32 @@ The labels are those given, else a job's own, and any that are added.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from ranktrial.analysis.job_labels import (
+    check_query_ids,
+    had_different_labels,
+    merged_labels,
+    oldest_first,
+    readable_labels,
+)
+from ranktrial.analysis.label_fit import DEFAULT_QRELS, is_mostly_labelled, refuse_other_split, refuse_unlike_ms_marco
 from ranktrial.analysis.options import Options
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.run import Run
-from ranktrial.core.warnings import quietly, warn
+from ranktrial.core.warnings import note, quietly, warn
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
-from ranktrial.errors import InputError, counted, some_of
-from ranktrial.formats.cells import folded
-from ranktrial.formats.inputs import Reading, open_input
+from ranktrial.errors import InputError, counted
+from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.runs import RunReader
-from ranktrial.runtime.files import fingerprint, shortened
 from ranktrial.store.file_names import RECORD_FILE
 from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
 from ranktrial.store.output_folder import outputs_among
@@ -33,6 +40,11 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
+_SAMPLED_QUERIES = 200
+
+
+class _EnoughRead(Exception):
+    """Raised to stop reading a run."""
 
 
 class RunSource:
@@ -42,7 +54,7 @@ class RunSource:
         self._order = order or "score"
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
             source = JobFolder(Path(source).expanduser())
-        self._source = source if isinstance(source, JobFolder) else RunReader(source, self._order, encoding)
+        self._source = source if isinstance(source, JobFolder) else RunReader(source, order, encoding)
         self.given = source
         self.job = self._source if isinstance(self._source, JobFolder) else None
         self.file = self._source.file if isinstance(self._source, RunReader) else None
@@ -78,6 +90,20 @@ class RunSource:
 
     def whole(self) -> Run:
         return self._source.whole_run(self._order) if isinstance(self._source, JobFolder) else self._source.whole()
+
+    @quietly()
+    def sample(self) -> Run:
+        """Return the first hit of some hundred queries, or of all if there are fewer, and read no further."""
+        blocks: list[Run] = []
+
+        def keep(block: Run) -> None:
+            blocks.append(block.cut(1))
+            if sum(len(kept.qids) for kept in blocks) >= _SAMPLED_QUERIES:
+                raise _EnoughRead
+
+        with suppress(_EnoughRead):
+            self.map(keep)
+        return Run.joined(list(blocks))
 
 
 _COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
@@ -174,23 +200,7 @@ def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles |
 
 
 def warn_of_reworded_queries(earlier: JobFolder, queries: Sequence[Query], name: str) -> None:
-    """Warn of queries whose text differs from a job's.
-
-    It is no error, since new wordings may be the change on trial.
-    """
-    texts = {query.id: query.text for query in earlier.queries}
-    differing = (query for query in queries if texts.get(query.id, query.text) != query.text)
-    changed = [query for query in differing if folded(texts[query.id]) != folded(query.text)]
-    if not changed:
-        return
-    qid, new, old = (some_of([text]) for text in (changed[0].id, changed[0].text, texts[changed[0].id]))
-    warn(
-        f"{counted(len(changed), 'query id has', 'query ids have')} another text in {name} than in "
-        f"{shortened(earlier.path)}: {qid} is {new} in place of {old}. Unless that is the change, run both on one file."
-    )
-
-
-DEFAULT_QRELS = "msmarco-passage/dev/small"
+    """Do nothing: `RunLabels` checks the jobs' queries."""
 
 
 class RunLabels:
@@ -198,77 +208,92 @@ class RunLabels:
 
     def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
         """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
+        check_query_ids(jobs)
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
         self._span_files = named_files(options, [*self._given, *_sources(options.chosen["add_qrels"]), *runs])
         if options.chosen["no_qrels"] and (self._given or options.adds_labels):
             raise InputError("--no-qrels leaves all labels out, and some were given. Keep one of the two.")
-        queries = {query.id: query for job in jobs for query in job.queries}
+        self._asked: list[Query] = []
         if options.chosen["query_file"] is not None:
             file = open_input(options.chosen["query_file"], options.encoding)
-            queries |= {query.id: query for query in read_any_queries(file, options.reading)}
-        texts = options.query_texts
-        if texts is not None:
-            queries |= {query.id: query for query in queries_in(texts)}
-        self._queries = list(queries.values())
+            self._asked += read_any_queries(file, options.reading)
+        if options.query_texts is not None:
+            self._asked += queries_in(options.query_texts)
+        options.slicing.refuse_ambiguous_weights(self._asked)
+        of_jobs = [query for job in jobs for query in job.queries]
+        self._queries = list({query.id: query for query in (*of_jobs, *self._asked)}.values())
 
-    def shared(self, default: Sequence[str] = (DEFAULT_QRELS,)) -> LoadedLabels:
-        """Load one set of labels for all the runs. `default` is for runs that have no job folder."""
-        if self._options.chosen["no_qrels"]:
+    def shared(self, default: Sequence[str] = (DEFAULT_QRELS,), runs: Collection[RunSource] = ()) -> LoadedLabels:
+        """Load one set of labels for all the runs. `default` is for `runs` that have no job folder."""
+        chosen = self._options.chosen
+        if chosen["no_qrels"]:
             return self._loaded([])
         if self._given:
             loaded = self._loaded(self._given)
-            self._warn_of_replaced_labels(loaded.labels)
+            self._tell_of_replaced_labels(loaded.labels)
             return loaded
-        if not self._jobs:
-            if self._options.chosen["add_qrels"] is not None:
-                raise InputError(
-                    "--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels."
-                )
-            return self._loaded(
-                () if self._options.chosen["model_qrels"] is not None or self._options.chosen["audit"] else default
-            )
-        first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
-        first.warn_if_labels_changed()
-        if not _had_different_labels(self._jobs):
-            return self._loaded(_labels_of(first))
-        judged = [job for job in self._jobs if job.record.model_grades]
-        if not judged or len({fingerprint(sorted(job.labels.labels.human_grades().items())) for job in self._jobs}) > 1:
-            warn(f"The jobs had different labels. All are scored with {first.labels.origin.path}; --qrels chooses.")
-        _warn_of_different_judges(judged)
-        return self._loaded([*_labels_of(first), *_further_model_grades(first, judged)])
+        if self._jobs:
+            return self._of_jobs()
+        if chosen["add_qrels"] is not None:
+            raise InputError("--add-qrels adds to a job folder's labels. With bare runs, give each file as --qrels.")
+        if not default or chosen["model_qrels"] is not None or chosen["audit"]:
+            return self._loaded([])
+        return self._default_for(runs)
 
     def of_each(self) -> list[LoadedLabels]:
         """Load the labels of each of a sweep's jobs on one dataset, which may have set different queries aside."""
-        if self._given or self._options.chosen["no_qrels"]:
+        if self._given or self._options.chosen["no_qrels"] or had_different_labels(self._jobs):
             return [self.shared()] * len(self._jobs)
-        if not _had_different_labels(self._jobs):
-            for job in self._jobs:
-                job.warn_if_labels_changed()
-            return [self._loaded(_labels_of(job)) for job in self._jobs]
-        if self._jobs[0].record.spans:  # Those cannot be merged.
-            return [self.shared()] * len(self._jobs)
-        with quietly():  # They are loaded again below.
-            merged = load_labels([job.labels for job in self._jobs], reading=Reading(conflicts="last")).labels
-        warn("The labels changed while the sweep ran. Every job is scored on all of them, and the latest grade holds.")
-        return [self._loaded([replace(self._jobs[-1].labels, labels=merged)])] * len(self._jobs)
+        for job in self._jobs:
+            job.warn_if_labels_changed()
+        return [self._loaded(_labels_of(job)) for job in self._jobs]
 
-    def _warn_of_replaced_labels(self, labels: Labels) -> None:
-        lost = [job for job in self._jobs if not _keeps_labels_of(job, labels)]
+    def _of_jobs(self) -> LoadedLabels:
+        first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])
+        alike = [job for job in self._jobs if job.record.is_labelled and job.record.spans == first.record.spans]
+        if not had_different_labels(alike):
+            first.warn_if_labels_changed()
+            return self._loaded(_labels_of(first))
+        jobs = oldest_first(alike)
+        for job in jobs:
+            job.warn_if_labels_changed()
+        loaded = self._loaded([merged_labels(jobs)])
+        origins = {job.labels.origin.sha256: job.labels.origin for job in jobs}
+        return replace(loaded, inputs=[*origins.values(), *loaded.inputs[1:]])
+
+    def _default_for(self, runs: Collection[RunSource]) -> LoadedLabels:
+        """Load MS MARCO's labels, and refuse a run that is of something else."""
+        samples = [run.sample() for run in runs]
+        for run, sample in zip(runs, samples, strict=True):
+            refuse_unlike_ms_marco(run.name or "the run", sample)
+        loaded = self._loaded([DEFAULT_QRELS])
+        for run, sample in zip(runs, samples, strict=True):
+            if not is_mostly_labelled(sample.qids, loaded.labels):
+                qids = [qid for block in run.map(lambda block: block.qids) for qid in block]
+                refuse_other_split(run.name or "the run", qids, loaded.labels)
+        return loaded
+
+    def _tell_of_replaced_labels(self, labels: Labels) -> None:
+        """Say that the jobs' own labels were set aside. Fewer than those were probably meant to be added."""
+        lost = [job for job in self._jobs if not labels.includes(readable_labels(job))]
         if not lost:
             return
         queries = counted(len(labels.judged_qids()), "query", "queries")
-        warn(
-            f"--qrels replaced the labels of {lost[0].path}{' and the other jobs' if len(lost) > 1 else ''} "
-            f"by labels on {queries}. To keep a job's own and add to them, use --add-qrels."
-        )
+        others = " and the other jobs" if len(lost) > 1 else ""
+        fact = f"--qrels replaced the labels of {lost[0].path}{others} by labels on {queries}."
+        if _number_of(labels) < _number_of(readable_labels(lost[0])):
+            warn(f"{fact} To keep a job's own and add to them, use --add-qrels.")
+        else:
+            note(fact)
 
     def _loaded(self, sources: Sequence[Any]) -> LoadedLabels:
         options = self._options
         sources = list(map(with_known_sources, [*sources, *_sources(options.chosen["add_qrels"])]))
         sources += map(ByModel, _sources(options.chosen["model_qrels"]))
-        return load_labels(sources, self._queries, options.reading, self._span_files)
+        loaded = load_labels(sources, self._queries, options.reading, self._span_files)
+        return replace(loaded, asked=[query.id for query in self._asked])
 
 
 def _sources(qrels: Any) -> list[Any]:
@@ -282,38 +307,5 @@ def _labels_of(job: JobFolder) -> list[LabelFile]:
     return [] if job.labels.labels.is_empty and not job.record.spans else [job.labels]
 
 
-def _further_model_grades(first: JobFolder, others: Sequence[JobFolder]) -> Iterator[LabelFile]:
-    """Yield the model grades that only the other jobs have.
-
-    Without them, what only those jobs find would count as 0.
-    """
-    seen = {(qid, doc) for qid, graded in first.record.model_grades.items() for doc in graded}
-    for job in others:
-        grades = job.record.model_grades
-        fresh = {
-            qid: {doc: one for doc, one in graded.items() if (qid, doc) not in seen} for qid, graded in grades.items()
-        }
-        seen |= {(qid, doc) for qid, graded in fresh.items() for doc in graded}
-        fresh = {qid: graded for qid, graded in fresh.items() if graded}
-        if fresh:
-            yield LabelFile(Labels(model_grades=fresh).models_alone(), origin=job.labels.origin)
-
-
-def _warn_of_different_judges(jobs: Sequence[JobFolder]) -> None:
-    judges = [{one.source for graded in job.record.model_grades.values() for one in graded.values()} for job in jobs]
-    if any(own != judges[0] for own in judges):
-        warn(
-            f"The jobs had different judges ({some_of(sorted(set().union(*judges)))}), so a difference may come from "
-            "those. Where both graded a hit, the first job's grade holds. Run them again with one judge."
-        )
-
-
-def _had_different_labels(jobs: Sequence[JobFolder]) -> bool:
-    return len({job.record.facts.provenance.fingerprints.labels for job in jobs}) > 1
-
-
-def _keeps_labels_of(job: JobFolder, labels: Labels) -> bool:
-    try:
-        return labels.includes(job.labels.labels)
-    except InputError:  # They are damaged, which may be why others were given.
-        return False
+def _number_of(labels: Labels) -> int:
+    return sum(map(len, labels.qrels.values())) + sum(map(len, (labels.spans or {}).values()))

@@ -85,6 +85,8 @@ class DocumentTask(Task):
     hits_are_spans = False
     keep_hits: bool
     """Whether a report will list the hits. Without them, a large run takes less memory."""
+    all_were_asked: bool = False
+    """Whether every query of the labels counts as asked, so that a run scores 0 for those that it lacks."""
 
     @property
     def listed_depth(self) -> int:
@@ -123,17 +125,13 @@ class DocumentTask(Task):
         if job:
             own = job.details.scores if scorer.keep_top and scorer.conventions.order == "score" else {}
             lists = {query.id: _with_scores(lists[query.id], own.get(query.id, ())) for query in job.queries}
-        # A query file that shares no id with the run only gives texts to labels, and says nothing of what was asked.
-        is_listed = not job and not lists.keys().isdisjoint(self._asked)
+        asked = self.labels.judged_qids() if self.all_were_asked else () if job else self.loaded.asked
+        # A list that shares no id with the run is of other queries, and says nothing of what this run was asked.
+        is_listed = not lists.keys().isdisjoint(asked)
         if is_listed:
-            lists |= scorer.summarise(Run.from_hits({qid: [] for qid in self._asked if qid not in lists}))
+            lists |= scorer.summarise(Run.from_hits({qid: [] for qid in asked if qid not in lists}))
         with naming(run):
             return scorer.finish([lists], asked_is_known=bool(job) or is_listed), None
-
-    @property
-    def _asked(self) -> Sequence[str]:
-        is_given = self.options.chosen["query_file"] is not None or self.options.query_texts is not None
-        return self.loaded.listed if is_given else ()
 
     def _scorer(self) -> DocumentScorer | UnlabelledScorer:
         labels, conventions = self.labels, self.options.conventions()
@@ -148,8 +146,9 @@ class DocumentTask(Task):
         """Return whether scoring a job again would give the scores that it has."""
         return (
             self.labels is job.labels.labels
+            and not self.all_were_asked
             and list(map(str, self.measures)) == job.record.settings["measures"]
-            and scores.conventions == self.options.conventions().applied_to("documents")
+            and scores.conventions == self.options.conventions().on(self.labels.scale).applied_to("documents")
         )
 
 

@@ -60,7 +60,10 @@ DryRun: TypeAlias = Annotated[bool, Flag("Count the requests and tokens, and sen
 
 def options_from(caller: Caller, measures: Words | None, given: Mapping[str, Any], dry_run: bool = False) -> Options:
     """Check a command's options, and open the chat model if they name one."""
-    options = Options(measures=measures, **among(given, Chosen))
+    chosen = among(given, Chosen)
+    if caller.format == "trec" and chosen.get("queries") is None:
+        chosen["queries"] = "judged"  # Lines that look like trec_eval's must have its figures.
+    options = Options(measures=measures, **chosen)
     if any(given.get(name) for name in CHAT_KEYS):
         from ranktrial.job.judges import chat_of  # It loads the config's schema.
 

@@ -13,7 +13,7 @@ from ranktrial.comparison.segments import QueryFigures, Slicing, Traffic
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import ZERO_RESULTS
 
@@ -192,7 +192,7 @@ def _warn_of_missing_queries(runs: Mapping[str, Scores], behaviour: Behaviour, l
         either = behaviour.runs[name].tops | behaviour.runs[behaviour.baseline or ""].tops
         left_out = sorted(either.keys() - set(overlap.qids))
         if not counting.issuperset(left_out):
-            warn(
+            note(
                 f"The overlap of {name} leaves out {counted(len(left_out), 'query', 'queries')} that only one of "
                 f"the two jobs asked ({some_of(left_out, 3)})."
             )

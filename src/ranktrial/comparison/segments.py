@@ -10,7 +10,7 @@ import numpy as np
 from ranktrial.core.records import NumberColumn, Query, ambiguity, as_list
 from ranktrial.core.run import Floats
 from ranktrial.core.scores import Scores, mean_of
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 
 
@@ -106,6 +106,13 @@ class Slicing:
         if weight_field := self._weight_field(queries):
             _weights(queries, weight_field)
 
+    def refuse_ambiguous_weights(self, queries: Sequence[Query]) -> None:
+        """Refuse a weight like 12.500 beside whole numbers, in queries that are newly given."""
+        for name in [self.weight_field] if self.weight_field else _named_like_weights(queries):
+            column = NumberColumn((query.id, query.fields.get(name)) for query in queries)
+            if found := _unsure_point(column) or column.ambiguous:
+                raise InputError(f"Query '{found[0]}': {ambiguity(name, found[1])}")
+
     def apply(self, runs: Mapping[str, Scores], queries: Mapping[str, Query]) -> Breakdown:
         """Compute the segment means and the weighted means of runs that were scored on the same queries."""
         self.check(list(queries.values()))
@@ -182,14 +189,21 @@ def _warn_of_doubtful_weights(queries: Sequence[Query], name: str) -> None:
     cells = {query.id: query.fields.get(name) for query in queries}
     unweighted = [qid for qid, cell in cells.items() if cell in (None, "")]
     if unweighted:
-        warn(
+        tell = warn if 2 * len(unweighted) > len(cells) else note
+        tell(
             f"The weighted means leave out {len(unweighted):,} of {counted(len(cells), 'query', 'queries')}, "
             f"which have no {name} ({some_of(unweighted, 3)})."
         )
     column = NumberColumn(cells.items())
-    if "." in column.unsure and not column.shown:
-        text = column.unsure["."][1]
-        warn(f"The {name} {text} is read as {float(text):g}. If the point is a thousands separator, remove it.")
+    if unsure := _unsure_point(column):  # Only a stored job has one, and it keeps the figures that it recorded.
+        warn(
+            f"The {name} {unsure[1]} is read as {float(unsure[1]):g}. If the point is a thousands separator, remove it."
+        )
+
+
+def _unsure_point(column: NumberColumn[str]) -> tuple[str, str] | None:
+    """Return a cell like 12.500 whose reading changes the proportions, with its query."""
+    return None if column.shown or column.is_one_scale else column.unsure.get(".")
 
 
 def _groups(queries: Sequence[Query], name: str) -> dict[str, list[str]]:

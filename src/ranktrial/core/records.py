@@ -250,7 +250,9 @@ class NumberColumn(Generic[Location]):
 
 def ambiguity(what: str, text: str) -> str:
     """Return the message for a number that could be read in two ways."""
-    whole, fraction = text.replace(",", ""), text.replace(",", ".")
+    whole, fraction = re.sub("[.,]", "", text), text.replace(",", ".")
+    if fraction == text:  # It takes another number of decimals to show that the point is decimal.
+        fraction = text[:-1] if text.endswith("0") else f"{text}0"
     return f"the {what} '{text}' may be {whole} or {fraction}, and its column does not show which. Write one of those."
 
 

@@ -17,23 +17,37 @@ from ranktrial.runtime.work import in_threads
 class RunBuilder:
     """A builder that groups hits by query, orders them and refuses repeats. Threads may share one."""
 
-    def __init__(self, order: str, origin: Origin) -> None:
-        self._order = order
+    def __init__(self, order: str | None, origin: Origin) -> None:
+        """`order` is None if the user chose none. Scores then decide, unless the file shows that to be a mistake."""
+        self._is_chosen = order is not None
+        self._order = order or "score"
         self._origin = origin
         self._contradicted_qids: set[str] = set()
+        self._ranks_ever_agree = False
         self._ranks_start_low = False
         self._has_only_ranks = False
 
-    def warn_of_order(self) -> None:
-        """Warn if the order of the hits is in doubt. Call it once all the blocks are built."""
+    def check_order(self, has_header: bool = True) -> None:
+        """Refuse hits whose order is in doubt. Call it once all the blocks are built."""
+        if self._is_chosen:
+            return
+        if self._contradicted_qids and not self._ranks_ever_agree:
+            raise self._origin.error(
+                None,
+                "its scores exactly reverse its ranks, as distances do. "
+                "Choose with --order rank, or with --order score if a higher score is better.",
+            )
         if self._contradicted_qids:
-            if self._order == "score":
-                choice = "Scores decide, as in trec_eval; --order rank uses the ranks"
-            else:
-                choice = "The ranks decide, as asked"
-            warn(f"The rank column contradicts the scores, as for query '{min(self._contradicted_qids)}'. {choice}.")
-        elif self._has_only_ranks and not self._ranks_start_low:
-            warn("The third column was read as ranks, but none is 0 or 1. For scores, add a header 'qid doc score'.")
+            warn(
+                f"The rank column contradicts the scores, as for query '{min(self._contradicted_qids)}'. "
+                "Scores decide, as in trec_eval; --order rank uses the ranks."
+            )
+        if self._has_only_ranks and not (self._ranks_start_low or has_header):
+            raise self._origin.error(
+                None,
+                "its third column may be ranks or scores, since none is 0 or 1. "
+                "For ranks, give --order rank; for scores, add a header 'qid doc score'.",
+            )
 
     def build(self, hits: ParsedHits) -> Run:
         hits = hits.regrouped()
@@ -54,7 +68,7 @@ class RunBuilder:
         return run
 
     def _by_score(self, hits: ParsedHits, offsets: Ints) -> ParsedHits:
-        """Sort the hits by falling score, and note a query whose ranks contradict that order."""
+        """Sort the hits by falling score, and note whether the ranks contradict that order."""
         scores, ranks = hits.numbers["score"], hits.numbers.get("rank")
         if ranks is None:
             return hits.sorted_by(-scores) if len(_rises(scores, offsets)) else hits
@@ -63,6 +77,10 @@ class RunBuilder:
             falls = _rises(-hits.numbers["rank"], offsets)
             if len(falls):
                 self._contradicted_qids.add(hits.qids[hits.group_of_rows()[falls[0]]])
+        if not self._ranks_ever_agree:
+            steps_down, ranks = _rises(-hits.numbers["score"], offsets), hits.numbers["rank"]
+            if (ranks[steps_down] > ranks[steps_down - 1]).any():
+                self._ranks_ever_agree = True
         return hits
 
     def _by_rank(self, hits: ParsedHits, offsets: Ints) -> ParsedHits:

@@ -105,7 +105,7 @@ T = TypeVar("T")
 class RunReader:
     """A reader of one run. Its tag and its other findings are known once it has been read."""
 
-    def __init__(self, source: Any, order: str = "score", encoding: str | None = None) -> None:
+    def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
         self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
         self.tag: str | None = None
         self.has_grades_for_scores = False
@@ -153,7 +153,7 @@ class RunReader:
         if "tag" in table.columns:
             first = next(table.rows(file.head().split("\n")), None)
             self.tag = first[1][table.columns["tag"]].partition(" ")[0] if first else None
-        builder.warn_of_order()
+        builder.check_order(has_header=table.header is not None)
         return results
 
     def _from_memory(self, value: Any, origin: Origin) -> Run:
@@ -253,7 +253,7 @@ class RunReader:
             raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
         builder = RunBuilder(self._order, origin)
         run = builder.build(ParsedHits.from_rows(parsed, numeric))
-        builder.warn_of_order()
+        builder.check_order()
         return run
 
 

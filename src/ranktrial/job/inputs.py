@@ -1,7 +1,7 @@
 """All that a job reads before it searches, checked so that a mistake costs no work."""
 
 import os
-from contextlib import suppress
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING
 
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.gates import Owed, check_gates
-from ranktrial.analysis.inputs import RunSource, warn_of_reworded_queries
+from ranktrial.analysis.inputs import RunSource
+from ranktrial.analysis.job_labels import QuerySet, check_against, readable_labels
+from ranktrial.analysis.label_fit import finds_labelled, refuse_unrelated_ids
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.scored_runs import score_run, task_for
 from ranktrial.analysis.tasks import Task
 from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
+from ranktrial.core.run import Run
 from ranktrial.core.warnings import collecting
 from ranktrial.datasets.corpus import CorpusChoices
 from ranktrial.datasets.dataset import (
@@ -37,6 +40,7 @@ from ranktrial.formats.corpora import FieldMap
 from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.labels import holds_labels
+from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.user_code import UserFunction, load_function
 from ranktrial.runtime.work import SharedWork
@@ -126,6 +130,19 @@ class JobInputs:
         )
         return _with_baseline(inputs, merged.labels)
 
+    def check_ids(self, run: Run, indexed: Collection[str]) -> None:
+        """Refuse hits whose ids have nothing to do with the labels'. `indexed` are some ids that the engine has."""
+        if self.baseline and finds_labelled(self.baseline.scores):
+            return
+        corpus = None if self.has_only_hits else self.dataset.corpus
+
+        def in_corpus(ids: list[str]) -> Collection[str]:
+            if self.config.search.uses_engine:
+                return indexed
+            return CorpusDocuments(corpus.read_quietly).titles(ids) if corpus else ()
+
+        refuse_unrelated_ids((block.docs.as_list() for block in run.in_blocks()), self.dataset.labels, in_corpus)
+
     def function(self, key: str, name: str) -> UserFunction:
         """Return the function that was passed from Python for this config key, or else the one that `name` imports."""
         return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
@@ -136,6 +153,7 @@ def read_inputs(job: "PlannedJob") -> JobInputs:
     data, options = config.dataset, config.options()
     whole, labels_hash = job.shared.once("dataset", _dataset_key(config), partial(_read_dataset, config))
     dataset = whole.first(data.max_queries).with_exclusions(data.exclude_self)
+    options.slicing.refuse_ambiguous_weights(whole.queries)
     options.slicing.check(whole.queries)
     labelled = config.judge.is_chosen or not dataset.labels.is_empty
     if labelled:
@@ -176,6 +194,9 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     loaded = LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files)
     with collecting() as warnings:
         stored = RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+    if stored.job:
+        check_against(stored.job, QuerySet("this job", inputs.all_queries, labels))
+    with collecting(warnings) as warnings:
         baseline = score_run(stored, loaded, inputs.options, keep_hits=True)
     asked = [query.id for query in dataset.queries]
     if baseline.scores.asked.keys().isdisjoint(asked):
@@ -183,8 +204,6 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
             f"gates.baseline shares no query with this job: it has {some_of(baseline.scores.asked, 3)}, "
             f"the job {some_of(asked, 3)}. Run both on the same queries."
         )
-    if stored.job:
-        warn_of_reworded_queries(stored.job, dataset.queries, "this job")
     set_aside = {query.id for query in inputs.all_queries}.difference(asked)
     counted = dict.fromkeys([*baseline.scores.qids, *_baseline_qids(stored)])
     owed = Owed([qid for qid in counted if qid not in set_aside], set_aside)
@@ -196,12 +215,10 @@ def _baseline_qids(baseline: RunSource) -> list[str]:
 
     Where one file holds both queries and labels and is cut short, only these show that queries were lost.
     """
-    with suppress(InputError):  # Its labels are damaged, and this job has its own.
-        job = baseline.job
-        if job:
-            positive = set(job.labels.labels.positive_qids())
-            return [query.id for query in job.queries if query.id in positive]
-    return []
+    if baseline.job is None:
+        return []
+    positive = set(readable_labels(baseline.job).positive_qids())
+    return [query.id for query in baseline.job.queries if query.id in positive]
 
 
 def _reads_corpus(config: Config) -> bool:

@@ -1,19 +1,20 @@
 """Scoring of a run of documents, a block of whole queries at a time, and which queries count towards the means."""
 
 import math
+import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ranktrial.core.labels import CLICKS, MODEL, GradeColumns, Labels, Qrels
+from ranktrial.core.labels import MODEL, GradeColumns, Labels, Qrels
 from ranktrial.core.run import Hashes, Ids, Ints, Run, ids_and_scores
 from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores, Total, mean_of
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, per_query_values, require_kind
+from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, parse_measure, per_query_values, require_kind
 
 
 def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: bool) -> Coverage:
@@ -25,16 +26,38 @@ def coverage_of(returned: Mapping[str, int], labels: Labels, asked_is_known: boo
             f"The run and the judgments share no query id: the run has {some_of(returned, 3)}, "
             f"the judgments {some_of(judged, 3)}. Give the judgments that belong to this run."
         )
+    _refuse_respelt_ids([qid for qid in returned if qid not in is_judged], judged, returned)
+    found_nothing = dict.fromkeys(_model_found_nothing(returned, labels, is_positive) if labels.model_grades else ())
+    others = dict.fromkeys(qid for qid in returned if qid not in is_positive and qid not in found_nothing)
     return Coverage(
         run=tuple(returned),
         positive=tuple(positive),
-        never_judged=tuple(qid for qid in returned if qid not in is_judged),
-        nothing_relevant=tuple(qid for qid in returned if qid in is_judged and qid not in is_positive),
+        never_judged=tuple(qid for qid in others if qid not in is_judged),
+        nothing_relevant=tuple(qid for qid in others if qid in is_judged),
         qrels_only=tuple(qid for qid in positive if qid not in returned),
-        no_hits=tuple(qid for qid, hits in returned.items() if not hits and qid in is_positive),
+        no_hits=tuple(qid for qid, hits in returned.items() if not hits and qid not in others),
         asked_is_known=asked_is_known,
-        model_found_nothing=tuple(_model_found_nothing(returned, labels, is_positive)) if labels.model_grades else (),
+        model_found_nothing=tuple(found_nothing),
     )
+
+
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,18})(?:\.0)?")
+
+
+def _refuse_respelt_ids(unjudged: list[str], judged: list[str], asked: Collection[str]) -> None:
+    """Refuse a query that is 051 in one file and 51 in the other, which would drop out of every mean."""
+
+    def by_number(qids: Iterable[str]) -> dict[int, str]:
+        return {int(found[1]): found[0] for found in map(_WHOLE_NUMBER.fullmatch, qids) if found}
+
+    in_run = by_number(unjudged)
+    in_labels = by_number(qid for qid in judged if qid not in asked) if in_run else {}
+    number = next((number for number in in_run if number in in_labels), None)
+    if number is not None:
+        raise InputError(
+            f"The run has the query '{in_run[number]}' where the judgments have '{in_labels[number]}'. "
+            "Ids are text, so spell them alike in both."
+        )
 
 
 def _model_found_nothing(returned: Mapping[str, int], labels: Labels, positive: set[str]) -> Iterator[str]:
@@ -48,9 +71,10 @@ def _model_found_nothing(returned: Mapping[str, int], labels: Labels, positive: 
 def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[str, ...]:
     """Return the queries to score under the `queries` convention, and refuse a run that has none."""
     if which == "all":
-        return tuple(labels.judged_qids())
-    positive = set(labels.judged_qids() if which == "judged" else coverage.positive)
-    if qids := tuple(qid for qid in coverage.run if qid in positive):
+        return tuple(dict.fromkeys([*labels.judged_qids(), *coverage.model_found_nothing]))
+    # A model sees only the hits, so where it found nothing relevant, it is the search that failed.
+    counting = set(labels.judged_qids() if which == "judged" else (*coverage.positive, *coverage.model_found_nothing))
+    if qids := tuple(qid for qid in coverage.run if qid in counting):
         return qids
     raise InputError(
         f"No query of the run has a label above 0 (judged: {some_of(coverage.nothing_relevant, 3)}), "
@@ -59,25 +83,27 @@ def queries_that_count(coverage: Coverage, labels: Labels, which: str) -> tuple[
 
 
 def warn_of_coverage(scores: Scores) -> None:
-    """Warn of each group of queries that was left out or had no hits."""
-    coverage = scores.coverage
-    scored, found_nothing = set(scores.qids), set(coverage.model_found_nothing)
+    """Note each group of queries that was left out or scored 0, and warn where that points to a mistake."""
+    coverage, scored = scores.coverage, set(scores.qids)
     not_in_run = [qid for qid in coverage.qrels_only if qid not in scored]
-    by_model = [qid for qid in coverage.model_found_nothing if qid not in scored]
-    unjudged = [qid for qid in coverage.never_judged if qid not in found_nothing]
-    no_relevant = [qid for qid in coverage.nothing_relevant if qid not in scored and qid not in found_nothing]
-    if not_in_run:
-        effect = "" if coverage.asked_is_known else _mean_with_zeros(scores, not_in_run)
-        warn(f"Left out {_some_queries(not_in_run)} with a relevant document but not in the run.{effect}")
+    by_model = [qid for qid in coverage.model_found_nothing if qid in scored]
+    no_relevant = [qid for qid in coverage.nothing_relevant if qid not in scored]
+    if not_in_run and coverage.asked_is_known:
+        note(f"Left out {_some_queries(not_in_run)} with a relevant document, but not asked.")
+    elif not_in_run:
+        warn(
+            f"Left out {_some_queries(not_in_run)} with a relevant document but not in the run."
+            f"{_mean_with_zeros(scores, not_in_run)} --query-file says which were asked."
+        )
     if by_model:
-        effect = _mean_with_zeros(scores, by_model)
-        warn(f"Left out {_some_queries(by_model)} with no hit that a model found relevant.{effect}")
-    if unjudged:
-        warn(f"Left out {_some_queries(unjudged)} of the run that nobody judged.")
+        note(f"A model found no hit relevant for {_some_queries(by_model)}, scored as 0.")
+    if coverage.never_judged:
+        note(f"Left out {_some_queries(coverage.never_judged)} of the run that nobody judged.")
     if no_relevant:
-        warn(f"Left out {_some_queries(no_relevant)} with nothing relevant to find.")
+        note(f"Left out {_some_queries(no_relevant)} with nothing relevant to find.")
     if coverage.no_hits:
-        warn(f"No hits for {_some_queries(coverage.no_hits)}, scored as 0.")
+        tell = warn if 2 * len(coverage.no_hits) > len(scored) else note
+        tell(f"No hits for {_some_queries(coverage.no_hits)}, scored as 0.")
 
 
 def _mean_with_zeros(scores: Scores, qids: list[str]) -> str:
@@ -89,6 +115,21 @@ def _mean_with_zeros(scores: Scores, qids: list[str]) -> str:
 
 def _some_queries(qids: list[str] | tuple[str, ...]) -> str:
     return f"{counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)})"
+
+
+JOB_MEASURES = ("ndcg@10", "mrr@10", "map", "precision@10", "recall@100", "judged@10")
+"""The measures of a job whose config names none."""
+
+
+def deeper_than_pool(measures: Sequence[str], labels: Labels, pool_depth: int, search_depth: int) -> list[str]:
+    """Return a job's default measures that look past the hits that its judge saw, unless people gave labels too.
+
+    Recall is then near 1 for any search, since all that is known to be relevant came from its own first hits.
+    """
+    if tuple(measures[: len(JOB_MEASURES)]) != JOB_MEASURES or labels.human_grades():
+        return []
+    secondary = (measure for measure in map(parse_measure, JOB_MEASURES[1:]) if measure.name != "judged")
+    return [str(measure) for measure in secondary if (measure.k or search_depth) > pool_depth]
 
 
 class DocumentScorer:
@@ -103,7 +144,7 @@ class DocumentScorer:
         require_kind(measures, DOCUMENT_MEASURES, "labelled documents")
         self.labels = labels
         self.measures = measures
-        self.conventions = conventions
+        self.conventions = conventions.on(labels.scale)
         self.keep_top = keep_top
         self._filters: tuple[NDArray[np.bool_], Hashes] | None = None
         self._making_filters = threading.Lock()
@@ -180,7 +221,6 @@ class DocumentScorer:
         unreached = [str(measure) for measure in self.measures if (measure.rel or top) > top]
         if unreached:
             warn(f"The top label is {top:g}, so nothing is relevant to {some_of(unreached)}.")
-        self._warn_of_click_prior(lists)
         self._warn_of_model_scale(lists)
 
     def _warn_of_model_scale(self, lists: dict[str, JudgedList]) -> None:
@@ -193,21 +233,6 @@ class DocumentScorer:
         warn(
             f"A model's best grade counts as {best:g}, below min_relevance, so the binary measures take none of its "
             "labels as relevant. Lower it, or read the graded measures."
-        )
-
-    def _warn_of_click_prior(self, lists: dict[str, JudgedList]) -> None:
-        """Warn if a click model's prior makes every shown document relevant to the binary measures."""
-        binary = [str(measure) for measure in self.measures if not measure.definition.graded and not measure.rel]
-        if self.conventions.min_relevance is not None or not binary or CLICKS not in self.labels.kinds_of_source(lists):
-            return
-        qrels, source_of = self.labels.qrels, self.labels.source_of
-        grades = [grade for q in lists for doc, grade in qrels[q].items() if source_of(q, doc).startswith(CLICKS)]
-        if min(grades) <= 0:
-            return
-        warn(
-            f"A prior makes every label from clicks positive, so {', '.join(binary)} take all that was shown as "
-            "relevant. Set --min-relevance, or metrics.min_relevance, to at least the prior grade. "
-            f"The median label is {np.median(grades):.3g}."
         )
 
 
