@@ -92,7 +92,9 @@ class LabelOptions(ReadingOptions, CorpusOption, total=False):
 class RelevanceOptions(TypedDict, total=False):
     """What a label is worth."""
 
-    min_relevance: Annotated[float | None, Flag("The lowest label that is relevant (default: any above 0).")]
+    min_relevance: Annotated[
+        float | None, Flag("The lowest grade that is relevant (default: any above 0, but 2 for a judge or a sheet).")
+    ]
     gain: Annotated[str | None, Flag("A label's gain in nDCG (default: linear).", "linear|binary|exponential")]
 
 

@@ -10,6 +10,7 @@ from ranktrial.comparison.gates import LATENCIES, DropGate, Requirement, check_a
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import check_conflict_rule
+from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import BadValue, number
@@ -73,6 +74,7 @@ class Options:
             query_param=self.chosen["query_param"],
             conflicts=self.chosen["conflicts"] or "error",
             label_map=_label_map(self.chosen["label_map"] or {}),
+            scale=Scale.declared(self.chosen["scale"]),
         )
         self._check()
 

@@ -48,7 +48,7 @@ def clicks(
     caller: Caller,
     logs: Annotated[Paths, Flag(positional=True)],
     *,
-    model: Annotated[str | None, Flag(metavar="sdbn|coec")] = None,
+    model: Annotated[str | None, Flag(metavar="coec|sdbn")] = None,
     prior_grade: float | None = None,
     prior_weight: float | None = None,
     min_views: int = 1,
@@ -63,10 +63,11 @@ def clicks(
 
     Args:
         logs: User Behavior Insights (UBI) records, or a table of views and clicks.
-        model: The click model, which is a simplified dynamic Bayesian network or clicks over expected clicks
-            (default: sdbn, but coec for counts by position).
-        prior_grade: The label of a pair with no evidence (default: the log's click rate for sdbn, 1 for coec).
-        prior_weight: How much evidence that prior is worth (default: 10 views for sdbn, 2 expected clicks for coec).
+        model: The click model, which is clicks over expected clicks or a simplified dynamic Bayesian network
+            (default: coec).
+        prior_grade: The label of a pair with no evidence. Only what lies above it counts (default: 1 for coec, the
+            log's click rate for sdbn).
+        prior_weight: How much evidence that prior is worth (default: 2 expected clicks for coec, 10 views for sdbn).
         min_views: Leave out pairs that were seen less often.
         click_actions: The events that are clicks (default: click and the like).
         output: The labels, as JSON Lines (default: standard output).

@@ -16,8 +16,8 @@ import numpy as np
 from ranktrial.comparison.statistics import FOLDS, NO_DIFFERENCE, PairedTest, best_without, folds_of, paired_test
 from ranktrial.core.labels import HUMAN, Labels, Pair
 from ranktrial.core.run import Floats, Ints
+from ranktrial.core.scale import ASKED, Scale
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import warn
 from ranktrial.scoring.measures import Measure
 
 FEWEST_SHARED = 30
@@ -50,8 +50,8 @@ class ModelScale:
         """Return a function that turns one of the model's grades into a grade on people's scale."""
         if self.means is not None:
             return self.means.__getitem__
-        ratio = self.human_top / self.model_top if min(self.human_top, self.model_top) > 0 else 1
-        return lambda grade: round(grade * ratio, 6)
+        own = ASKED if self.model_top == ASKED.top else Scale(0, self.model_top)
+        return lambda grade: own.converted(grade, self.human_top)
 
 
 def agreement_of(model: Sequence[float], human: Sequence[float], model_top: float, human_top: float) -> Agreement:
@@ -69,23 +69,21 @@ def model_scales(labels: Labels) -> dict[str, ModelScale]:
     if not human:
         return {}
     given = [((qid, doc), one) for qid, of_query in labels.model_grades.items() for doc, one in of_query.items()]
-    human_top, scales = max(human.values()), {}
+    human_top, scales = labels.scale.top or max(human.values()), {}
     for source in dict.fromkeys(one.source for _, one in given):
         own = [(pair, one) for pair, one in given if one.source == source]
         top = max(max(one.top or 0, one.grade) for _, one in own)
         model = [one.grade for pair, one in own if pair in human]
         people = [human[pair] for pair, _ in own if pair in human]
-        scales[source] = ModelScale(
-            top,
-            human_top,
-            agreement_of(model, people, top, human_top) if model else None,
-            _human_means(sorted({one.grade for _, one in own}), np.array(model), np.array(people), top, human_top),
-        )
+        grades, lowest = sorted({one.grade for _, one in own}), labels.scale.relevant_from
+        means = _human_means(grades, np.array(model), np.array(people), top, human_top, lowest)
+        agreement = agreement_of(model, people, top, human_top) if model else None
+        scales[source] = ModelScale(top, human_top, agreement, means)
     return scales
 
 
 def _human_means(
-    grades: list[float], model: Floats, human: Floats, model_top: float, human_top: float
+    grades: list[float], model: Floats, human: Floats, model_top: float, human_top: float, relevant_from: float | None
 ) -> dict[float, float] | None:
     """Map each of a model's grades to the mean that people gave the same pairs, or return None on thin evidence.
 
@@ -95,13 +93,20 @@ def _human_means(
     if len(model) < FEWEST_SHARED or len(grades) > _MOST_GRADES or len(common) < 2 or human.min() > 0:
         return None
     human_labels = [np.maximum(human[model == grade], 0) for grade in common]
-    # Anything above 0 is relevant, so a grade that people mostly found irrelevant stays at 0.
-    means = [float(labels.mean()) if np.median(labels) > 0 else 0.0 for labels in human_labels]
+    means = [_typical_label(labels, relevant_from) for labels in human_labels]
     if means[-1] <= means[0]:
         return None
     points = dict(sorted(({0.0: 0.0, model_top: human_top} | dict(zip(common, means, strict=True))).items()))
     values = np.interp(grades, list(points), np.maximum.accumulate(list(points.values())))
     return dict(zip(grades, values.round(3).tolist(), strict=True))
+
+
+def _typical_label(labels: Floats, relevant_from: float | None) -> float:
+    """Return the mean of people's labels, moved if need be to the side of relevance that most of them are on."""
+    mean, median = float(labels.mean()), float(np.median(labels))
+    if relevant_from is None or not median:
+        return mean if median else 0.0
+    return max(mean, relevant_from) if median >= relevant_from else mean if mean < relevant_from else median
 
 
 def on_human_scale(labels: Labels, scales: dict[str, ModelScale]) -> Labels:
@@ -114,17 +119,6 @@ def on_human_scale(labels: Labels, scales: dict[str, ModelScale]) -> Labels:
         not_overridden = {doc: one for doc, one in of_query.items() if labels.source_of(qid, doc) != HUMAN}
         qrels[qid] = qrels[qid] | {doc: converters[one.source](one.grade) for doc, one in not_overridden.items()}
     return replace(labels, qrels=qrels)
-
-
-def warn_of_rough_scales(scales: dict[str, ModelScale]) -> None:
-    """Warn of each model whose grades were scaled by their top alone, for lack of pairs that people labelled too."""
-    for source, scale in scales.items():
-        if scale.means is None and scale.model_top != scale.human_top and min(scale.model_top, scale.human_top) > 0:
-            warn(
-                f"The grades of {source} reach {scale.model_top:g} and people's {scale.human_top:g}, so they were "
-                f"scaled by those. With {FEWEST_SHARED} pairs that both labelled, relevant and not, each would take "
-                "people's mean for it: judge.shared_pairs or --shared-pairs has a judge grade some."
-            )
 
 
 Rankings = Mapping[str, Sequence[str]]

@@ -1,6 +1,6 @@
 """Relevance labels, their sources, and how they are merged."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ranktrial.core.records import TrueSpan, Unlocated
 from ranktrial.core.run import Ids, Ints
-from ranktrial.core.scale import UNKNOWN, Scale
+from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
 from ranktrial.errors import InputError, did_you_mean
 
 _CACHED_QUERIES = 8
@@ -47,6 +47,9 @@ class GradeColumns(Mapping[str, dict[str, float]]):
     def best_grades(self) -> list[float]:
         """Return each query's highest grade, in the order of the queries."""
         return list(np.maximum.reduceat(self._scale.astype(float)[self._codes], self.offsets[:-1]).tolist())
+
+    def distinct(self) -> set[float]:
+        return set(self._scale[np.unique(self._codes)].tolist())
 
     def _read(self, number: int) -> dict[str, float]:
         rows = slice(*self.offsets[number : number + 2].tolist())
@@ -104,6 +107,12 @@ class ModelGrade(NamedTuple):
     """The highest grade of that scale, where it is known."""
 
 
+def judges_scale(given: Iterable[ModelGrade]) -> Scale:
+    """Return the scale of a judge's grades. A function states no top, so its grades must show the scale."""
+    tops = {max(one.grade, one.top or 0) for one in given}
+    return ASKED if are_as_asked(tops) and all(top == int(top) for top in tops) else UNKNOWN
+
+
 @dataclass(frozen=True)
 class Labels:
     """Graded documents, or true spans and reference answers. Beside spans, the graded documents are chunks."""
@@ -125,6 +134,21 @@ class Labels:
     @property
     def is_empty(self) -> bool:
         return not (self.qrels or any(self.answers.values()) or any((self.spans or {}).values()))
+
+    @property
+    def count(self) -> int:
+        """The number of graded pairs."""
+        return len(self.qrels.docs) if isinstance(self.qrels, GradeColumns) else sum(map(len, self.qrels.values()))
+
+    @property
+    def has_human_grades(self) -> bool:
+        return self.count > sum(map(len, self.sources.values()))
+
+    def grades(self) -> set[float]:
+        """Return the distinct grades."""
+        if isinstance(self.qrels, GradeColumns):
+            return self.qrels.distinct()
+        return {grade for grades in self.qrels.values() for grade in grades.values()}
 
     @property
     def has_quotes(self) -> bool:
@@ -162,7 +186,13 @@ class Labels:
         for qid, given in self.model_grades.items():
             qrels[qid] = {doc: one.grade for doc, one in given.items()}
             sources[qid] = {doc: one.source for doc, one in given.items()}
-        return Labels(qrels, sources=sources, model_grades=self.model_grades)
+        grades = (one for given in self.model_grades.values() for one in given.values())
+        return Labels(qrels, sources=sources, model_grades=self.model_grades, scale=judges_scale(grades))
+
+    def regraded(self, new: Callable[[float], float], scale: Scale) -> "Labels":
+        """Return the labels on another scale. The models' own grades stay as they gave them."""
+        qrels = {qid: {doc: new(grade) for doc, grade in grades.items()} for qid, grades in self.qrels.items()}
+        return replace(self, qrels=qrels, scale=scale)
 
     def judged_qids(self) -> list[str]:
         return list(self.qrels if self.spans is None else self.spans)

@@ -20,6 +20,7 @@ SCALE_OPTION = "--scale LOW HIGH, or in a config dataset.scale=[LOW,HIGH]"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 _SPELLING = re.compile(rf"({_NUMBER})\.\.({_NUMBER})?(?:\(rel=({_NUMBER})\))?")
 _DIGITS = 10
+"""Click labels are written with this many."""
 
 
 @dataclass(frozen=True)
@@ -85,17 +86,15 @@ class Scale:
             return self.relevant_from
         return self.grade(chosen) or None if self.is_of_clicks else chosen
 
-    def converted(self, grade: float, other: "Scale") -> float:
-        """Return a grade's equal on another scale, where it is relevant only if it was here. Both must have an end."""
-        assert self.top and other.top
-        if (self.top, self.relevant_from) == (other.top, other.relevant_from):
+    def converted(self, grade: float, top: float) -> float:
+        """Return a grade's equal on a scale that ends at `top`. One that is not relevant here does not become so."""
+        if not self.top or top <= 0 or self.top == top:
             return grade
         if not self.is_relevant(grade):
             return min(grade, 0.0)
-        stretched = grade * other.top / self.top
         # Whoever gave the other labels had only whole grades to give for the same verdict.
-        is_whole = self == ASKED and float(grade).is_integer() and float(other.top).is_integer()
-        return float(max(round(stretched, 0 if is_whole else _DIGITS), other.relevant_from or 0))
+        is_whole = self == ASKED and float(grade).is_integer() and float(top).is_integer()
+        return round(grade * top / self.top, 0 if is_whole else 6)
 
 
 UNKNOWN = Scale()

@@ -10,11 +10,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranktrial.comparison.audit import model_scales, on_human_scale, warn_of_rough_scales
+from ranktrial.comparison.audit import model_scales, on_human_scale
 from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
 from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.warnings import warn
 from ranktrial.datasets.ir_collection import IrCollection
+from ranktrial.datasets.scales import on_one_scale
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import folded, id_from_text, query_key
 from ranktrial.formats.inputs import AS_IT_COMES, Reading
@@ -266,20 +267,21 @@ def load_labels(
 
             file = replace(file, labels=located_labels(file.labels, span_files, file.origin.path))
         files.append(file)
+    files, scale = on_one_scale(files, reading.scale)
     matcher = _QueryMatcher(queries, files)
     with_new_ids = [(file, matcher.ids_for(file)) for file in files]
     needs_merging = len(files) != 1 or any(new_ids for _, new_ids in with_new_ids)
     labels = _merged_labels(with_new_ids, reading.conflicts) if needs_merging else files[0].labels
-    scales = model_scales(labels)
+    if labels.scale != scale:
+        labels = replace(labels, scale=scale)
     if len(files) != 1 or not files[0].is_scaled:
-        labels = on_human_scale(labels, scales)
+        labels = on_human_scale(labels, model_scales(labels))
     indexes: dict[str, dict[str, str]] = {}
     for file, renamed in with_new_ids:
         for old, named in file.indexes.items():
             for qid in renamed.get(old, [old]):
                 indexes[qid] = named | indexes.get(qid, {})
     _warn_of_shared_ids(indexes)
-    warn_of_rough_scales(scales)
     inputs, listed = [file.origin for file in files], [query.id for query in queries]
     are_id_lists = any(file.is_id_lists for file in files)
     return LoadedLabels(labels, matcher.queries(), inputs, indexes, listed, are_id_lists, span_files)

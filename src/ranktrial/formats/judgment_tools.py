@@ -11,14 +11,17 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ranktrial.core.labels import HUMAN
+from ranktrial.core.labels import HUMAN, MODEL
 from ranktrial.core.records import Json, Query
+from ranktrial.core.scale import ASKED, GRADES, Scale
 from ranktrial.errors import did_you_mean, some_of
 from ranktrial.formats.cells import Origin, id_from_text
 from ranktrial.formats.inputs import FormatTable
 from ranktrial.formats.json_files import hits_in
 from ranktrial.formats.label_collector import LabelCollector
 
+BOOK_GRADES = {str(grade): name for grade, (name, _) in GRADES.items()}
+"""The grades as a Quepid book from `pool` names them."""
 _ANSWER = "referenceAnswer"
 # The Workbench splits a query at its first #, but people do search for "c#net" and "size #10".
 _TEXT_AND_ANSWER = re.compile(r"([^#]*[^#\s]{2}|[^#]*[^#\s\w])#([^#\s].*)|([^#]+)#(\{.*\})", re.DOTALL)
@@ -75,7 +78,7 @@ def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) ->
     """Add a judgment list of the Search Relevance Workbench, as it is imported or as GET returns it."""
     record = _only_record(_workbench_records(export, "judgmentRatings"), collector.origin)
     if record.get("type") == "LLM_JUDGMENT" and collector.source == HUMAN:
-        collector.origin.warn("a model gave these labels. Give it as --model-qrels or dataset.model_qrels to say so.")
+        collector.source = f"{MODEL}:{record.get('name') or 'unnamed'}"
     listed = list(collector.children(record, "judgmentRatings"))
     split = {str(one.get("query")): _text_and_fields(one.get("query"), collector.origin) for _, one in listed}
     uses = Counter(str(text) for text, _ in split.values())
@@ -90,6 +93,15 @@ def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) ->
 
 def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add each pair of a Quepid book with the mean of its judges' ratings."""
+    match export.get("scale"):
+        case _ if export.get("scale_with_labels") == BOOK_GRADES:
+            collector.scale = ASKED
+        case [1, *_, int() as high] if high > 1:
+            collector.scale = Scale(1, high)
+        case [0, *_]:
+            pass
+        case _:
+            collector.is_rating_table = True
     for place, pair in collector.children(export, "query_doc_pairs"):
         qid = collector.query(place, pair.get("query_text"))
         judgements = (judgement for _, judgement in collector.children(pair, "judgements", place))
@@ -106,6 +118,7 @@ def _is_quepid_case(export: Mapping[str, Any]) -> bool:
 
 def _read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add the ratings of a Quepid case, of its ratings export or of a snapshot."""
+    collector.is_rating_table = True
     for place, query in collector.children(export, "queries"):
         qid = collector.query(place, query.get("query_text", query.get("query")))
         if isinstance(query.get("ratings"), dict):

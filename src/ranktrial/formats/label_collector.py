@@ -1,6 +1,7 @@
 """Collecting the labels of one file, whatever its format, and locating their faults. A long table goes into columns."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.labels import (
+    CLICKS,
     HUMAN,
     MODEL,
     GradeColumns,
@@ -19,11 +21,13 @@ from ranktrial.core.labels import (
     Labels,
     ModelGrade,
     id_within,
+    judges_scale,
     precedence,
     source_named,
 )
 from ranktrial.core.records import IN_MEMORY, Input, Json, NumberColumn, Query, ambiguity
 from ranktrial.core.run import Ids, Ints, offsets_of, repeated_rows
+from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats import limits, run_tables
 from ranktrial.formats.cells import (
@@ -46,6 +50,10 @@ if TYPE_CHECKING:
 
 _Place = int | str
 """A place is a line or row number, or a path into a JSON document."""
+RATING_SCALE = "rating_scale"
+"""The column in which a table states its scale."""
+PRIOR_GRADE = "prior_grade"
+LABEL_DETAILS = ("source", "reason", "top_grade", PRIOR_GRADE, RATING_SCALE)
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,8 @@ class LabelFile:
     """Whether a model's grades are on the human scale already, as a job's are."""
     is_id_lists: bool = False
     """Whether the file has the shape {query: [document, ...]}, which a run may have too."""
+    is_rating_table: bool = False
+    """Whether its format leaves the scale to the raters, where that of TREC qrels has 0 for what is not relevant."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -79,7 +89,15 @@ class LabelCollector:
     def __init__(self, origin: Origin, reading: Reading, source: str = HUMAN) -> None:
         """Start with no labels. `source` is given to those that name none."""
         self.origin, self.reading = origin, reading
-        self.is_id_lists = False
+        self.is_id_lists = self.is_rating_table = False
+        self.is_sheet = False
+        """Whether the file began as ranktrial's own sheet, and so asked for `GRADES`."""
+        self.scale = UNKNOWN
+        """The scale that the file states."""
+        self.holds_grades = False
+        """Whether the labels are on that scale already, as a job writes them, and are no longer ratings."""
+        self._is_by_judge = False
+        self._click_tallies: list[re.Match[str]] = []
         self._label_map = {word.strip().casefold(): grade for word, grade in reading.label_map.items()}
         self._column = NumberColumn[_Place](())
         self.source = source
@@ -160,13 +178,15 @@ class LabelCollector:
     def add(
         self, place: _Place, qid: Any, doc: Any, label: Any, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
-        """Add one label. `row` may hold its `source`, and a model's `reason` and `top_grade`."""
+        """Add one label. `row` may hold any of `LABEL_DETAILS`."""
         self._add(place, qid, doc, self.grade(place, label), index, row)
 
     def _add(
         self, place: _Place, qid: Any, doc: Any, grade: float, index: Any = None, row: Mapping[str, Any] | None = None
     ) -> None:
         source = source_named(row.get("source"), self.source) if row else self.source
+        if row:
+            grade = self._with_details(place, grade, source, row)
         try:
             pair = query_key(identifier(qid, "query id")), identifier(doc, "document id")
         except BadValue as fault:
@@ -187,6 +207,23 @@ class LabelCollector:
             message = conflict_message(*pair, f"{grade:g} here", f"{conflict.earlier:g} {there}")
             raise self.error(place, message) from None
 
+    def _with_details(self, place: _Place, rating: float, source: str, row: Mapping[str, Any]) -> float:
+        """Take in what a row says of its scale, and return its label, less any prior of a click model."""
+        if isinstance(stated := row.get(RATING_SCALE), str) and stated:
+            scale = Scale.spelt(stated)
+            if scale is None or self.scale not in (UNKNOWN, scale):
+                raise self.error(place, f"its {RATING_SCALE} is {stated!r}. Give the file one scale, written as 1..5.")
+            self.scale = scale
+        self._is_by_judge |= "top_grade" in row
+        if not source.startswith(CLICKS):
+            return rating
+        if (prior := _number_in(row.get(PRIOR_GRADE))) is not None:
+            self.scale = Scale(prior, is_of_clicks=True)
+            return self.scale.grade(rating)
+        if tally := _CLICK_TALLY.fullmatch(str(row.get("reason"))):
+            self._click_tallies.append(tally)
+        return rating
+
     def grade_of(self, qid: str, doc: str) -> float:
         return self._merger.labels.qrels[qid][doc]
 
@@ -201,14 +238,70 @@ class LabelCollector:
     def collected(self) -> LabelFile:
         if self.is_empty:
             raise self.origin.error(None, "it holds no judgment. Rate some documents, or check the export.")
-        merged, queries = self._merger, list(self.queries.values())
-        return LabelFile(merged.labels, queries, merged.votes, indexes=self._indexes, is_id_lists=self.is_id_lists)
+        return LabelFile(
+            self._on_scale(self._merger.labels),
+            list(self.queries.values()),
+            self._merger.votes,
+            indexes=self._indexes,
+            is_scaled=self.holds_grades,
+            is_id_lists=self.is_id_lists,
+            is_rating_table=self.is_rating_table and not self._label_map,
+        )
+
+    def _on_scale(self, labels: Labels) -> Labels:
+        """Give the labels the scale that the file states or shows."""
+        if self.holds_grades:
+            return replace(labels, scale=self.scale)
+        if self.scale.is_of_clicks:
+            return replace(labels, scale=UNKNOWN if labels.has_human_grades else self.scale)
+        if self.scale.is_known:
+            return on_scale(labels, self.scale, self.origin, "Fix it, or the scale that the file states.")
+        if self.is_sheet and are_as_asked(labels.grades()):
+            return replace(labels, scale=ASKED)
+        if self._is_by_judge and not labels.has_human_grades:
+            given = (one for grades in labels.model_grades.values() for one in grades.values())
+            return replace(labels, scale=judges_scale(given))
+        if len(self._click_tallies) == labels.count and min(labels.grades()) > 0:
+            scale = Scale(_usual_prior(self._click_tallies), is_of_clicks=True)
+            return labels.regraded(scale.grade, scale)
+        return labels
+
+
+def on_scale(labels: Labels, scale: Scale, origin: Origin, fix: str) -> Labels:
+    """Turn ratings into the grades of their scale, and refuse one that is off it."""
+    by_people = labels.human_grades()
+    for qid, ratings in labels.qrels.items():
+        for doc, rating in ratings.items():
+            if not scale.holds(rating) and (not by_people or (qid, doc) in by_people):
+                ends = f"{scale.low:g} to {scale.high:g}"
+                raise origin.error(
+                    None, f"query {qid!r}, document {doc!r} is rated {rating:g}, off the scale of {ends}. {fix}"
+                )
+    if not by_people:
+        model_grades = {
+            qid: {doc: one._replace(grade=scale.grade(one.grade), top=scale.top) for doc, one in given.items()}
+            for qid, given in labels.model_grades.items()
+        }
+        labels = replace(labels, model_grades=model_grades)
+    return labels.regraded(scale.grade, scale)
+
+
+_CLICK_TALLY = re.compile(r"clicked (?P<clicks>\d{1,18}) of (?P<views>\d{1,18}) times (?:(?P<seen>seen)|shown)")
+
+
+def _usual_prior(tallies: list[re.Match[str]]) -> float:
+    """Return the default prior of click labels that state none: the click rate for SDBN, and 1 for COEC."""
+    clicks, views = (sum(int(tally[name]) for tally in tallies) for name in ("clicks", "views"))
+    return round(clicks / views, 10) if tallies[0]["seen"] and views else 1.0
+
+
+def _number_in(cell: Any) -> float | None:
+    return float(str(cell).replace(",", ".")) if is_number(str(cell)) else None
 
 
 def _model_grade(grade: float, source: str, row: Mapping[str, Any]) -> ModelGrade:
-    reason, top = row.get("reason"), str(row.get("top_grade"))
-    top_grade = float(top.replace(",", ".")) if is_number(top) else None
-    return ModelGrade(grade, source, reason if isinstance(reason, str) else "", top_grade)
+    reason = row.get("reason")
+    return ModelGrade(grade, source, reason if isinstance(reason, str) else "", _number_in(row.get("top_grade")))
 
 
 BLOCK_BYTES = limits.MIB

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ranktrial.core.labels import HUMAN, Qrels
+from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, Qrels
 from ranktrial.core.records import as_list
 from ranktrial.errors import shorten, some_of
 from ranktrial.formats.cells import (
@@ -22,7 +22,7 @@ from ranktrial.formats.cells import (
     unescape_id,
 )
 from ranktrial.formats.entries import quepid_rows
-from ranktrial.formats.label_collector import LabelCollector, LabelColumns
+from ranktrial.formats.label_collector import LABEL_DETAILS, RATING_SCALE, LabelCollector, LabelColumns
 from ranktrial.formats.queries import RELEVANT, list_column, listed_ids, parse_queries
 from ranktrial.formats.run_tables import RUN_TABLE, has_rank_and_score
 from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
@@ -72,7 +72,9 @@ def _restored_cell(cell: str, original: str) -> str:
 SWAPPED = "This looks like a run: are the run and the qrels swapped?"
 _LONGEST_LABEL_SCALE = 6
 _SAMPLE_ROWS = 1000
-_LABEL_DETAILS = ("source", "reason", "top_grade")
+_SHEET_STARTS = (["query", "docid", "rating", "title", "text"], ["qid", "query", "docid", "title", "text"])
+_MARK = re.compile(rf"(?P<source>{HUMAN}|(?:{MODEL}|{CLICKS})(?::.*?)??)(?:;(?P<scale>[-\d.e+]+(?:\(rel=[\d.]+\))?))?")
+"""The second column of a job's qrels.txt, which trec_eval ignores: a label's source, and then its scale if known."""
 _TableRows = list[tuple[int, list[str]]]
 
 
@@ -116,6 +118,7 @@ def read_quepid_table(file: TextFile, collector: LabelCollector) -> None:
     rows = list(quepid_rows(file))
     if rows and "rating" not in rows[0][1]:
         raise file.error(None, f"it is a snapshot, which has no ratings. {SWAPPED}")
+    collector.is_rating_table = True
     collector.survey(((line, row["rating"]) for line, row in rows), decimal_comma_is_usual=True)
     for line, row in rows:
         qid = collector.query(line, row["query"])
@@ -136,11 +139,19 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
         raise file.error(table.first_line, f"{found}. {SWAPPED}")
     columns = LabelColumns.of(table) if _is_bare(table) and collector.source == HUMAN else None
+    is_trec = table.header is None and table.width == 4
+    if columns and is_trec and any(map(_MARK.fullmatch, columns.cells.to_series(1).unique())):
+        columns = None
+    collector.is_rating_table = _is_rating_table(table.header or ())
+    collector.is_sheet = is_own_sheet(table.header or ())
     rows = columns.sample_rows(_SAMPLE_ROWS) if columns else _checked_rows(table)
     if "label" not in at and "score" not in at:
         _read_raters(table, rows, collector, words)
         return
-    if table.header is None and table.width == 4:
+    if is_trec and any(_MARK.fullmatch(row[1]) for _, row in rows):
+        _read_marked_qrels(rows, collector)
+        return
+    if is_trec:
         _refuse_other_shapes(table, rows, collector.reading.conflicts)
     if "probability" in at:
         file.warn("it was read as prels. The measures take its labels as they are, and not their sampling weights.")
@@ -152,6 +163,16 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         raise file.error(
             None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
         )
+
+
+def _is_rating_table(names: Sequence[object]) -> bool:
+    """Return whether a table names its columns, and not as TREC, BEIR and ir_datasets do."""
+    return bool(names) and {"iteration", "q0", "corpusid"}.isdisjoint(map(plain_name, names))
+
+
+def is_own_sheet(header: Sequence[str]) -> bool:
+    """Return whether a table starts with the columns of a sheet from `pool` or `audit`."""
+    return list(header[:5]) in _SHEET_STARTS or {KEY, "docid", "rating"} <= set(header)
 
 
 def _is_bare(table: DelimitedFile) -> bool:
@@ -177,12 +198,13 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
     at, header = table.columns, table.header or []
     label_at = at.get("label", at.get("score", 0))
     extras = {name: index for index, name in enumerate(header) if name and index not in at.values()}
-    details = {name.lower(): index for name, index in extras.items() if name.lower() in _LABEL_DETAILS}
+    details = {name.lower(): index for name, index in extras.items() if name.lower() in LABEL_DETAILS}
     key_at, query_at = extras.get(KEY), at.get("qid", at.get("text", 0))
     rivals = [name for name in extras if plain_name(name) in LABEL]
     if rivals and key_at is None:
         later = " further right" if header[label_at] in rivals else ""
         table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}{later}.")
+    extras.pop(RATING_SCALE, None)
     if "title" in extras and "text" in extras:  # From the title on, a sheet's columns describe the document.
         extras = {name: index for name, index in extras.items() if index < extras["title"]}
     collector.survey(((line, row[label_at]) for line, row in rows), table.separator == ";")
@@ -197,6 +219,17 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
         elif table.is_trec:
             qid, doc = unescape_id(qid or ""), unescape_id(doc)
         collector.add(line, qid, doc, row[label_at], row={name: row[index] for name, index in details.items()})
+
+
+def _read_marked_qrels(rows: _TableRows, collector: LabelCollector) -> None:
+    """Add the labels of a job's qrels.txt, wherever it lies, with their sources and their scale."""
+    collector.holds_grades = True
+    top = max(collector.grade(line, row[3]) for line, row in rows)
+    for line, (qid, mark, doc, label) in rows:
+        found = _MARK.fullmatch(mark)
+        details = {"source": unescape_id(found["source"]), RATING_SCALE: found["scale"]} if found else {}
+        # A model's grades are on the scale of all the others by now, so they share their top.
+        collector.add(line, unescape_id(qid), unescape_id(doc), label, row=details | {"top_grade": top})
 
 
 def _read_raters(table: DelimitedFile, rows: _TableRows, collector: LabelCollector, words: set[str]) -> None:
@@ -275,6 +308,8 @@ def _read_pair_rows(rows: _NamedRows, collector: LabelCollector) -> None:
             "expected the fields qid, doc_id and label, a question with answers or relevant_ids, or a judgment "
             f"tool's export; found {some_of(names, 12)}.",
         )
+    collector.is_rating_table = _is_rating_table(names)
+    collector.is_sheet = is_own_sheet(names)
     collector.survey((line, row.get(label_key)) for line, row in rows)
     for line, row in rows:
         qid, label = row.get(keys["qid"]) if "qid" in keys else None, row.get(label_key)
@@ -336,10 +371,13 @@ def read_ranklib(file: TextFile, collector: LabelCollector) -> None:
             collector.query(f"qid:{qid}", re.sub(r'^"(.+)"$', r"\1", listed[0]), qid)
 
 
-def qrels_lines(qrels: Qrels) -> Iterator[str]:
-    for qid, labels in qrels.items():
-        for doc, label in labels.items():
-            yield f"{escape_id(qid)}\t0\t{escape_id(doc)}\t{int(label) if label.is_integer() else label}\n"
+def qrels_lines(labels: Labels) -> Iterator[str]:
+    scale = f";{labels.scale}" if labels.scale.is_known else ""
+    for qid, grades in labels.qrels.items():
+        for doc, grade in grades.items():
+            mark = escape_id(labels.source_of(qid, doc)) + scale
+            label = int(grade) if grade.is_integer() else grade
+            yield f"{escape_id(qid)}\t{0 if mark == HUMAN else mark}\t{escape_id(doc)}\t{label}\n"
 
 
 def read_written_qrels(file: TextFile) -> Qrels:

@@ -10,15 +10,16 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ranktrial.core.labels import GRADES, HUMAN
+from ranktrial.core.labels import HUMAN
 from ranktrial.core.records import Json
+from ranktrial.core.scale import GRADES
 from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
 from ranktrial.formats.json_files import hits_in, is_json, read_values
-from ranktrial.formats.judgment_tools import is_export, is_nested, read_export, read_nested
+from ranktrial.formats.judgment_tools import BOOK_GRADES, is_export, is_nested, read_export, read_nested
 from ranktrial.formats.label_collector import LabelCollector, LabelFile
 from ranktrial.formats.label_tables import (
     KEY,
@@ -197,8 +198,7 @@ def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
         }
         for row in rows
     ]
-    labels = {str(grade): name for grade, (name, _) in GRADES.items()}
-    scale = {"scale": list(GRADES), "scale_with_labels": labels, "show_rank": False}
+    scale = {"scale": list(GRADES), "scale_with_labels": BOOK_GRADES, "show_rank": False}
     return {"name": "ranktrial pool", **scale, "query_doc_pairs": pairs}
 
 

@@ -21,9 +21,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from ranktrial.comparison.matched import unjudged_pairs
 from ranktrial.comparison.statistics import shuffled
 from ranktrial.core.job_facts import FailedPair, JudgeFacts
-from ranktrial.core.labels import CLICKS, GRADES, HUMAN, MODEL, TOP_GRADE, Labels, ModelGrade, Pair
+from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, ModelGrade, Pair
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
+from ranktrial.core.scale import GRADES, TOP_GRADE
 from ranktrial.core.scores import Conventions
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, shorten, some_of

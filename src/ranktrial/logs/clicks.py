@@ -281,7 +281,7 @@ class ClickLabeller:
                 "Add the hits that were shown and passed over.",
             )
         self._unranked = float(ranks.filter(rank=_NO_RANK)["views"].sum())
-        self.model = settings.model or (COEC if impressions.counted_views > self._unranked else SDBN)
+        self.model = settings.model or COEC
         default_grade = min(1.0, self._clicks / seen) if self.model == SDBN else 1.0
         self.prior_grade = default_grade if settings.prior_grade is None else settings.prior_grade
         self.prior_weight = _PRIOR_WEIGHTS[self.model] if settings.prior_weight is None else settings.prior_weight
@@ -321,7 +321,7 @@ class ClickLabeller:
         reasons = {
             f"pairs shown {unseen}": pl.col("chances") == 0,
             f"pairs with fewer than {self._min_views:,} views": views < self._min_views,
-            # The prior alone would call whatever was shown for them relevant.
+            # Nothing lies above the prior there, and a lack of clicks does not tell which hit is the worse.
             "pairs of queries with no click": (clicks.sum().over("query") == 0) & self._has_prior,
         }
         for reason, is_left_out in reasons.items():
@@ -341,6 +341,7 @@ class ClickLabeller:
             label=grade.round(10),  # Further digits would depend on the order of a sum.
             source=pl.lit(f"{CLICKS}:{self.model}"),
             reason=pl.format("clicked {} of {} times " + ("seen" if self.model == SDBN else "shown"), clicks, views),
+            prior_grade=pl.lit(round(self.prior_grade, 10) if self._has_prior else 0.0, pl.Float64),
         )
         return rows.sort("query", "label", "doc_id", descending=[False, True, False])
 
@@ -369,8 +370,3 @@ class ClickLabeller:
             )
         if impressions.repeats > self._views:
             warn("Most events repeat another of their search, and count once. Is each search's id its own?")
-        if self._has_prior:
-            warn(
-                "The prior makes every label positive. nDCG needs no more, but for MRR, precision and recall set "
-                f"--min-relevance or metrics.min_relevance to at least the prior grade, {self.prior_grade:.4g}."
-            )

@@ -86,7 +86,7 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         QUERIES_FILE: query_lines(queries),
     }
     if labels.spans is None:
-        texts[QRELS_FILE] = qrels_lines(labels.qrels)
+        texts[QRELS_FILE] = qrels_lines(labels)
     else:
         texts[QUESTIONS_FILE] = json_text(questions_json(labels, queries))
         found = {qid: spans_of(doc for doc, _ in hits) for qid, hits in contents.run.hits(contents.span_depth).items()}
@@ -101,6 +101,7 @@ def add_job(files: FileSet, record: JobRecord, contents: JobContents) -> JobReco
         true_scores=fingerprint(true_scores),
         label_sources=labels.sources,
         model_grades=labels.model_grades,
+        scale=labels.scale,
         shadowed_fields=_shadowed_fields(queries),
     )
     files.add(CONFIG_FILE, contents.config_yaml)
@@ -235,17 +236,17 @@ class JobFolder:
 
 def _recorded_labels(file: TextFile, origin: Input, record: JobRecord, shared: SharedWork) -> LabelFile:
     if record.spans:
-        labels = replace(read_questions(file).labels, sources=record.label_sources, model_grades=record.model_grades)
+        labels = read_questions(file).labels
     else:
-        qrels = shared.once("qrels", origin.sha256, lambda: read_written_qrels(file))
-        labels = Labels(qrels, sources=record.label_sources, model_grades=record.model_grades)
+        labels = Labels(shared.once("qrels", origin.sha256, lambda: read_written_qrels(file)))
+    labels = replace(labels, sources=record.label_sources, model_grades=record.model_grades, scale=record.scale)
     return LabelFile(labels, origin=origin, is_scaled=True)
 
 
 def with_known_sources(source: T) -> T | LabelFile:
-    """Return a job's own qrels.txt with the sources of its labels, and any other source unchanged.
+    """Return a job's own qrels.txt with what the record knows of its labels, and any other source unchanged.
 
-    Only the job's record says which of its labels came from a model or from clicks.
+    Only the record has a model's own grades and its reasons.
     """
     path = Path(source).expanduser() if isinstance(source, str | os.PathLike) else Path()
     if path.name != QRELS_FILE or not (path.is_file() and path.with_name(RECORD_FILE).is_file()):

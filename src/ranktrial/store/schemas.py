@@ -13,6 +13,7 @@ from ranktrial.comparison.gates import GateResult
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import Labels, ModelGrade
 from ranktrial.core.records import Json
+from ranktrial.core.scale import UNKNOWN, Scale
 from ranktrial.datasets.labels import labels_fingerprint
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats.json_files import FORMAT_VERSION
@@ -37,7 +38,7 @@ class JobRecord:
     true_scores: str | None = None
     """A fingerprint of the scores in `JobDetails`."""
     label_sources: dict[str, dict[str, str]] = field(default_factory=dict)
-    """Who gave each label, since qrels.txt has no column for that."""
+    """Who gave each label that no person gave."""
     model_grades: dict[str, dict[str, ModelGrade]] = field(default_factory=dict)
     rerankers: list[str] = field(default_factory=list)
     """All that may name its reranker: a model, a function and the function's params."""
@@ -45,6 +46,7 @@ class JobRecord:
     """Each query's own fields named id or text, for which queries.jsonl has no room."""
     name: str | None = None
     """The job's name, if its config gave one."""
+    scale: Scale = UNKNOWN
 
     @property
     def is_labelled(self) -> bool:

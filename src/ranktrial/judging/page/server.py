@@ -22,13 +22,14 @@ from flask.typing import ResponseReturnValue
 from werkzeug import Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
-from ranktrial.core.labels import GRADES
 from ranktrial.core.records import Json
+from ranktrial.core.scale import ASKED, GRADES
 from ranktrial.core.warnings import quietly, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, counted, did_you_mean
 from ranktrial.formats.inputs import is_container
 from ranktrial.formats.json_files import is_json
-from ranktrial.formats.label_tables import QRELS_TABLE
+from ranktrial.formats.label_collector import RATING_SCALE
+from ranktrial.formats.label_tables import QRELS_TABLE, is_own_sheet
 from ranktrial.formats.labels import FIELD_PREFIX, PICTURE, ROW, SKIPPED, spreadsheet_csv
 from ranktrial.formats.tables import SPACES, sniff_table
 from ranktrial.formats.text_file import PathLike, TextFile, check_encoding
@@ -81,17 +82,25 @@ class _Table:
 
     def id_of(self, row: list[str]) -> str:
         """Return an id for a row that stays the same when the rows are sorted or rated."""
-        fixed = (name for name in self.header if name not in (self.header[self.at["label"]], SKIPPED))
+        fixed = (name for name in self.header if name not in (self.header[self.at["label"]], SKIPPED, RATING_SCALE))
         return fingerprint([self.cell(row, name) for name in fixed])[:16]
 
     def set_rating(self, row: list[str], rating: str, skipped: bool) -> None:
-        if skipped and SKIPPED not in self.header:
+        row[self.at["label"]] = rating
+        self._set(row, SKIPPED, "yes" if skipped else "")
+        # Elsewhere 1 means relevant, so a sheet that does not show its scale must state it.
+        is_shown = is_own_sheet(self.header) and any(other[self.at["label"]] in ("2", "3") for other in self.pairs())
+        if self.cell(row, RATING_SCALE) in ("", str(ASKED)):
+            self._set(row, RATING_SCALE, str(ASKED) if rating == "1" and not is_shown else "")
+
+    def _set(self, row: list[str], name: str, value: str) -> None:
+        """Set a cell of a column that the sheet gets when it first needs it."""
+        if value and name not in self.header:
             for other in self.pairs():
                 other[len(self.header) :] = [""]
-            self.header.append(SKIPPED)
-        row[self.at["label"]] = rating
-        if SKIPPED in self.header:
-            row[self.header.index(SKIPPED)] = "yes" if skipped else ""
+            self.header.append(name)
+        if name in self.header:
+            row[self.header.index(name)] = value
 
     def text(self) -> str:
         return self._above + spreadsheet_csv([self.header, *self.rows], self._separator)

@@ -1,0 +1,156 @@
+"""Putting the labels of several files on one scale.
+
+The first file of people's labels sets it. A file with a scale of its own is converted, and a bare one takes the scale
+of the labels that it joins. A model's grades are converted after the merge, where people's can calibrate them.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ranktrial.core.scale import ASKED, SCALE_OPTION, UNKNOWN, Scale, are_as_asked
+from ranktrial.errors import InputError
+from ranktrial.formats.cells import Origin
+from ranktrial.formats.label_collector import RATING_SCALE, LabelFile, on_scale
+
+_MANY_LABELS = 20
+"""A few corrections say nothing of a scale by the grades that they happen to lack. This many labels do."""
+_LEAST_TOP_OF_STARS = 4
+
+
+def on_one_scale(files: Sequence[LabelFile], declared: Scale | None) -> tuple[list[LabelFile], Scale]:
+    """Return the files with their labels on one scale, and that scale. `declared` is for files that state none."""
+    graded = [file for file in files if file.labels.qrels]
+    if not graded:
+        return list(files), UNKNOWN
+    graded = _with_declared(graded, declared) if declared else _with_that_of_the_first(graded)
+    _refuse_ratings_from_one(graded)
+    graded, scale = _converted(graded) if len(graded) > 1 else (graded, graded[0].labels.scale)
+    in_order = iter(graded)
+    return [next(in_order) if file.labels.qrels else file for file in files], scale
+
+
+def _with_declared(files: list[LabelFile], scale: Scale) -> list[LabelFile]:
+    """Give the user's scale to the files that it can be meant for."""
+    bare = [file for file in files if not file.labels.scale.is_known]
+    meant = [file for file in bare if not _shows_another(file, scale, is_first=file is files[0])]
+    if not meant and all((file.labels.scale.low, file.labels.scale.high) != (scale.low, scale.high) for file in files):
+        # A sheet may have been rated on another scale than it asked for.
+        meant = bare or [file for file in files if file.is_rating_table and file.labels.has_human_grades]
+        if not meant:
+            raise InputError(
+                f"{files[0].origin.path} has the scale {files[0].labels.scale} already. "
+                "Leave out --scale or dataset.scale."
+            )
+    fix = f"Fix it, or {SCALE_OPTION}."
+    if len(files) > 1:
+        fix += f" A table on another scale than the rest says so in a column {RATING_SCALE}, as 0..3."
+    return [_rated_on(scale, file, fix) if any(file is one for one in meant) else file for file in files]
+
+
+def _with_that_of_the_first(files: list[LabelFile]) -> list[LabelFile]:
+    """Give bare files the scale of the labels that they join."""
+    first, *later = files
+    scale = first.labels.scale
+    if scale.top:
+        return [first, *(file if file.labels.scale.is_known else _joined(file, first) for file in later)]
+    if later and not first.is_rating_table and first.labels.has_human_grades and _top(first) == 1:
+        # A sheet that shows no documents looks like any other table of ratings.
+        return [first, *(_as_sheet(file) for file in later)]
+    return files
+
+
+def _joined(file: LabelFile, first: LabelFile) -> LabelFile:
+    scale, grades = first.labels.scale, file.labels.grades()
+    is_many = file.labels.count >= _MANY_LABELS
+    if _shows_another(file, scale, is_first=False):
+        return file
+    if not first.labels.has_human_grades and (is_many or not all(map(scale.holds, grades))):
+        return file  # The model's grades are converted to people's scale.
+    fix = f"Give this file's own scale as {SCALE_OPTION}."
+    if is_many and max(grades) == 1 and scale.relevant_from and not file.is_rating_table:
+        raise InputError(
+            f"{file.origin.path} has no label above 1, which is not relevant on the scale of {first.origin.path}. {fix}"
+        )
+    if not scale.low and max(grades) <= (scale.top or 0) and not file.is_rating_table:
+        return replace(file, labels=replace(file.labels, scale=scale))  # Qrels may mark spam with a label below 0.
+    return _rated_on(scale, file, f"That is the scale of {first.origin.path}. {fix}")
+
+
+def _shows_another(file: LabelFile, scale: Scale, is_first: bool) -> bool:
+    """Return whether a bare file's labels show that it is on another scale than the files beside it."""
+    if not file.labels.has_human_grades:
+        return not _may_start_at_one(file)
+    grades = file.labels.grades()
+    if file.is_rating_table:
+        return is_first and max(grades) == 1
+    if is_first:
+        return max(grades) != scale.high or min(grades) < scale.low
+    return scale.low > 0 and (max(grades) <= 1 or min(grades) < scale.low)
+
+
+def _rated_on(scale: Scale, file: LabelFile, fix: str) -> LabelFile:
+    return replace(file, labels=on_scale(file.labels, scale, Origin(file.origin.path), fix))
+
+
+def _as_sheet(file: LabelFile) -> LabelFile:
+    labels = file.labels
+    is_like_one = file.is_rating_table and file.queries and labels.has_human_grades and not labels.scale.is_known
+    if is_like_one and are_as_asked(labels.grades()):
+        return replace(file, labels=replace(labels, scale=ASKED))
+    return file
+
+
+def _may_start_at_one(file: LabelFile) -> bool:
+    """Return whether a table looks like ratings in which 1 is the worst, and not the least that is relevant."""
+    labels = file.labels
+    if labels.scale.is_known or not file.is_rating_table or not (labels.has_human_grades or labels.model_grades):
+        return False
+    grades = labels.grades()
+    return min(grades) == 1 and (max(grades) >= _LEAST_TOP_OF_STARS or any(grade % 1 for grade in grades))
+
+
+def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
+    """Refuse such a table, unless it joins bare labels that start at 0 and reach as high."""
+    for file in filter(_may_start_at_one, files):
+        top = _top(file)
+        others = (other.labels.grades() for other in files if not other.labels.scale.is_known)
+        if not any(min(grades) <= 0 and max(grades) >= top for grades in others):
+            high = math.ceil(top)
+            raise InputError(
+                f"{file.origin.path}: its ratings run from 1 to {top:g}, so 1 may be the worst. If it is, give "
+                f"--scale 1 {high}, or in a config dataset.scale=[1,{high}]. If 1 is relevant, start the scale at 0."
+            )
+
+
+def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
+    """Convert people's labels and those from clicks to the scale of the first that people gave, or else a model."""
+    by_people = [file for file in files if file.labels.has_human_grades]
+    leading = by_people or [file for file in files if file.labels.model_grades]
+    if not leading:
+        return files, files[0].labels.scale
+    if all(not file.labels.scale.is_known for file in files):
+        return files, UNKNOWN
+    bare_top = max((_top(file) for file in leading if not file.labels.scale.is_known), default=0)
+    tops = [(file.labels.scale.top or bare_top, file.labels.scale) for file in (*leading, *files)]
+    top, scale = next(((top, scale) for top, scale in tops if top > 0), (0, UNKNOWN))
+    if top == ASKED.top and any(file.labels.scale == ASKED for file in files):
+        scale = replace(scale, high=scale.high or top, relevant_from=ASKED.relevant_from)
+
+    def converted(file: LabelFile) -> LabelFile:
+        own = file.labels.scale
+        if own.is_of_clicks:
+            own = Scale(0, _top(file))
+        elif not file.labels.has_human_grades:
+            return file
+        elif not own.is_known:
+            own = Scale(0, bare_top)
+        if own.top == top:
+            return file
+        return replace(file, labels=file.labels.regraded(lambda grade: own.converted(grade, top), scale))
+
+    return list(map(converted, files)), scale
+
+
+def _top(file: LabelFile) -> float:
+    return max(file.labels.grades())
