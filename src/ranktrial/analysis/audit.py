@@ -31,12 +31,15 @@ from ranktrial.comparison.audit import (
     verdict_of,
 )
 from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
-from ranktrial.core.labels import TOP_GRADE, Labels, Pair
+from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.run import Run
+from ranktrial.core.scale import SCALE_OPTION, TOP_GRADE, Scale
 from ranktrial.core.scores import Conventions, Scores
-from ranktrial.core.warnings import quietly, warn
-from ranktrial.datasets.labels import LoadedLabels
+from ranktrial.core.warnings import note, quietly, warn
+from ranktrial.datasets.labels import LoadedLabels, load_labels
 from ranktrial.errors import InputError, check_positive, counted, some_of
+from ranktrial.formats.inputs import Reading
+from ranktrial.formats.label_collector import LabelFile
 from ranktrial.judging.sheets import Draw, RatedSheet, packed, unpacked
 from ranktrial.runtime.files import fingerprint
 from ranktrial.scoring.formulas import Columns
@@ -163,7 +166,7 @@ def draw_audit(
     if held_out is None:
         _warn_of_unaudited_queries(runs, qids, loaded)
     if len(design.sample) < min(FEWEST_RATINGS, len(weights) - len(known)):
-        warn(f"An interval from fewer than {FEWEST_RATINGS} ratings is not to be trusted. Raise the budget.")
+        warn(f"This sheet will give no verdict, which takes {FEWEST_RATINGS} ratings. Raise --budget.")
     summary = (
         f"Drew {len(design.sample):,} of the {counted(len(weights), 'pair')} that decide {measure} of {best} against "
         f"{baseline} on {counted(len(qids), 'query', 'queries')}"
@@ -202,7 +205,41 @@ def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, op
     return {name: scored.on(common) for name, scored in scores.items()}
 
 
-_HIGHEST_RATING = 10
+def with_ratings(loaded: LoadedLabels, sheet: RatedSheet, options: Options) -> LoadedLabels:
+    """Return the labels with a sheet's ratings merged in, on one scale. A rating wins over an earlier label."""
+    merged = _with_ratings(loaded.labels, sheet, options)
+    return replace(loaded, labels=merged, inputs=[*loaded.inputs, sheet.file.as_input()])
+
+
+def _with_ratings(labels: Labels, sheet: RatedSheet, options: Options) -> Labels:
+    declared = options.reading.scale
+    if sheet.scale.is_known and (labels.has_human_grades or labels.scale == declared):
+        declared = None  # It was given for the earlier labels.
+    scale = declared or (sheet.scale if sheet.scale.is_known else _raters_scale(labels))
+    is_bare = not declared and not sheet.scale.is_known and scale != labels.scale
+    qrels: dict[str, dict[str, float]] = {}
+    for line, (qid, doc), rating in sheet.rows:
+        if rating is None:
+            continue
+        if not scale.holds(rating):
+            raise sheet.file.error(
+                line,
+                f"the rating {rating:g} is off the scale of {scale.low:g} to {scale.high:g}. Fix it, or leave it empty "
+                f"to skip. If the raters used another scale, give {SCALE_OPTION}.",
+            )
+        qrels.setdefault(qid, {})[doc] = scale.grade(rating)
+    own = Labels(qrels, scale=sheet.scale if is_bare else scale)
+    files = [LabelFile(labels), LabelFile(own, origin=sheet.file.as_input(), is_rating_table=True)]
+    with quietly():  # The labels gave their warnings when they were read.
+        return load_labels(files, reading=Reading(conflicts="last")).labels
+
+
+def _raters_scale(labels: Labels) -> Scale:
+    """Return the range of a sheet that was not rated as it asked, but perhaps as people's earlier labels were."""
+    if labels.scale.top and labels.has_human_grades:
+        return labels.scale
+    earlier = [0, TOP_GRADE, *labels.human_grades().values()]
+    return Scale(0, max(earlier))
 
 
 def with_audit(
@@ -222,15 +259,19 @@ def with_audit(
         )
     compared = runs.compared(draw)
     design, known_pairs = compared.design(draw)
-    known = _known_labels(known_pairs, labels, sheet)
-    ratings = _ratings(sheet, design, scale=[0, _HIGHEST_RATING, *known.values()])
-    used = _usable(ratings, sheet)
-    rated = {drawn.pair: rating for drawn, rating in zip(design.sample, used, strict=False) if rating is not None}
+    _check_known_labels(known_pairs, labels, sheet)
+    ratings = _ratings(sheet, design)
+    merged = _with_ratings(labels, sheet, options)
+    used = _usable(ratings, sheet, is_census=len(design.sample) + len(known_pairs) == len(design.weights))
+    sampled = [drawn.pair for drawn, rating in zip(design.sample, used, strict=False) if rating is not None]
+    rated, known = ({(qid, doc): merged.qrels[qid][doc] for qid, doc in pairs} for pairs in (sampled, known_pairs))
     grades = _model_grades(design, labels)
-    model_top, human_top = _top_grades(labels, [*rated.values(), *known.values()])
-    gains = _Gains(draw.measure, findings.runs[baseline].scores.conventions)
+    model_top, human_top = _top_grades(merged)
+    gains = _Gains(
+        draw.measure, _conventions_on(merged.scale, findings.runs[baseline].scores.conventions, labels.scale)
+    )
     scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
-    rated_gains, top = gains.of(rated), gains.of({("", ""): max(TOP_GRADE, human_top)})["", ""]
+    rated_gains, top = gains.of(rated), gains.of({("", ""): human_top})["", ""]
     in_order = [rated_gains.get(drawn.pair) for drawn in design.sample[: len(used)]]
 
     def estimated(weights: Weights, widening: float = 1) -> Estimate:
@@ -258,10 +299,14 @@ def with_audit(
         agreement=_agreement(grades, rated, model_top, human_top),
         sheet=sheet.file.as_input(),
     )
-    _warn_of_unrated_rows(audit, estimates, ratings)
-    _warn_of_odd_ratings(list(rated.values()), known)
-    _warn_of_what_is_unsettled(audit, findings, options)
+    _tell_of_unrated_rows(audit, estimates, ratings)
+    _tell_what_is_unsettled(audit, options)
     return replace(findings, audit=audit, next_commands=[])
+
+
+def _conventions_on(scale: Scale, used: Conventions, earlier: Scale) -> Conventions:
+    """Return the conventions for the merged labels. A threshold that came from the earlier scale goes with it."""
+    return replace(used, min_relevance=scale.relevant_from) if used.min_relevance == earlier.relevant_from else used
 
 
 class _Gains:
@@ -274,8 +319,8 @@ class _Gains:
         return dict(zip(labels, gains.tolist(), strict=True))
 
 
-def _known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> dict[Pair, float]:
-    """Return the labels known at the draw. A later one was not picked at random, so it cannot join the sample."""
+def _check_known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> None:
+    """Refuse labels that lack any of those that were known at the draw, since the sample leaves those out."""
     by_people = labels.human_grades()
     lacking = [f"{qid}: {doc}" for qid, doc in pairs if (qid, doc) not in by_people]
     if lacking:
@@ -284,36 +329,49 @@ def _known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> d
             f"it leaves out {counted(len(lacking), 'pair')} that people had labelled ({some_of(lacking, 2)}), "
             "and those labels are missing. Give the same --qrels and --query-file as to 'ranktrial audit'.",
         )
-    return {pair: by_people[pair] for pair in pairs}
 
 
-def _ratings(sheet: RatedSheet, design: AuditDesign, scale: Sequence[float]) -> list[float | None]:
+def _ratings(sheet: RatedSheet, design: AuditDesign) -> list[float | None]:
     """Return the ratings in the order of the draw. A row that was deleted is unrated."""
     ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
-    lowest, highest = min(scale), max(scale)
     for line, pair, rating in sheet.rows:
         if pair not in ratings:
             raise sheet.file.error(line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels.")
-        if rating is not None and not lowest <= rating <= highest:
-            raise sheet.file.error(
-                line, f"the rating {rating:g} is off the scale of 0 to {TOP_GRADE}. Fix it, or leave it empty to skip."
-            )
         if rating is not None and ratings[pair] not in (None, rating):
             raise sheet.file.error(line, "this pair has another rating further up. Keep one.")
         ratings[pair] = ratings[pair] if rating is None else rating
     return list(ratings.values())
 
 
-def _usable(ratings: list[float | None], sheet: RatedSheet) -> list[float | None]:
+def _usable(ratings: list[float | None], sheet: RatedSheet, is_census: bool) -> list[float | None]:
+    """Return the ratings that are a random sample, and refuse those from which no interval can be had.
+
+    A census holds every pair that matters, so nothing is estimated from it once it is all rated.
+    """
+    if is_census and None not in ratings:
+        return ratings
+    as_labels = "or give this sheet as --add-qrels or a further --qrels"
+    if len(ratings) < FEWEST_RATINGS and not is_census:
+        raise sheet.file.error(
+            None,
+            f"it has {counted(len(ratings), 'row')}, and a verdict needs {FEWEST_RATINGS}. "
+            f"Draw one with a larger --budget, {as_labels}.",
+        )
     used, needed = ratings[: usable_rows([rating is not None for rating in ratings])], min(FEWEST_RATINGS, len(ratings))
-    if len(used) >= needed:
-        return used
-    remaining = ratings.count(None)
-    raise sheet.file.error(
-        None,
-        f"{remaining:,} of {counted(len(ratings), 'row')} remain to be rated. Only the first rows by the column 'row' "
-        f"are a random sample, and a verdict needs at least the first {needed}. 'ranktrial label' shows them in order.",
-    )
+    if len(used) < needed:
+        raise sheet.file.error(
+            None,
+            f"{ratings.count(None):,} of {counted(len(ratings), 'row')} remain to be rated. Only the first rows by the "
+            f"column 'row' are a random sample, and a verdict needs at least the first {needed}. "
+            "'ranktrial label' shows them in order.",
+        )
+    if len(set(used) - {None}) == 1:
+        raise sheet.file.error(
+            None,
+            f"every rating is {used[-1]:g}, which cannot show how sure a verdict is. "
+            f"Check them and rate more rows, {as_labels}.",
+        )
+    return used
 
 
 def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
@@ -321,11 +379,11 @@ def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
     return {(qid, doc): given[qid][doc].grade for qid, doc in design.weights if doc in given.get(qid, ())}
 
 
-def _top_grades(labels: Labels, by_people: Sequence[float]) -> tuple[float, float]:
-    """Return the top grades of the model and of people. Raters who gave a 2 used the sheet's scale, even with no 3."""
+def _top_grades(labels: Labels) -> tuple[float, float]:
+    """Return the top grades of the model and of people."""
     given = (max(one.grade, one.top or 0) for of_query in labels.model_grades.values() for one in of_query.values())
-    model_top, human_top = max(given, default=0), max(by_people)
-    return model_top if model_top > 0 else 1, human_top if human_top == 1 else max(human_top, TOP_GRADE)
+    model_top, human_top = max(given, default=0), labels.scale.top or max(labels.human_grades().values())
+    return model_top if model_top > 0 else 1, human_top if human_top > 0 else TOP_GRADE
 
 
 def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float) -> Agreement | None:
@@ -333,11 +391,11 @@ def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float
     return agreement_of([grades[pair] for pair in both], [rated[pair] for pair in both], *tops) if both else None
 
 
-def _warn_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> None:
+def _tell_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> None:
     unused = len(ratings) - ratings.count(None) - audit.n_labels
     remaining = len(ratings) - audit.n_labels - audit.n_skipped - unused
     if remaining:
-        warn(
+        note(
             f"{remaining:,} of the sheet's {len(ratings):,} rows remain to be rated, so the interval is wider. "
             "Do not stop just because it looks decided: that favours luck."
         )
@@ -348,34 +406,20 @@ def _warn_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: 
         effect = (
             "would not change the verdict" if hoped == audit.verdict else f"would change the verdict from '{hoped}'"
         )
-        warn(
+        tell = note if hoped == audit.verdict else warn
+        tell(
             f"{counted(audit.n_skipped, 'row')} of the sheet {'was' if audit.n_skipped == 1 else 'were'} skipped, "
             f"perhaps not at random. The interval allows for their extreme ratings, which {effect}."
         )
 
 
-def _warn_of_what_is_unsettled(audit: Audit, findings: Findings, options: Options) -> None:
-    """Warn of what a reader may wrongly take the audit to have settled."""
+def _tell_what_is_unsettled(audit: Audit, options: Options) -> None:
+    """Say what a reader may wrongly take the audit to have settled."""
     if audit.other_picks:
-        warn(
+        note(
             f"{audit.candidate} is the best on the given labels, but some folds picked {some_of(audit.other_picks)}, "
             "and the cross-validated figure is of those too. To audit one run alone, name it as --candidate-run."
         )
     asked = options.chosen_measures(spans=False)[0]
     if options.names_measures and str(asked) not in (audit.measure, audit.measure.replace("dcg", "ndcg")):
         warn(f"The sheet was drawn for {audit.measure}, so the audit says nothing of {asked}.")
-    if audit.verdict == "worse" and findings.gates and findings.passed:
-        warn("The gates pass, though the audit says worse: they stay on the labels that were given.")
-
-
-def _warn_of_odd_ratings(ratings: Sequence[float], known: Mapping[Pair, float]) -> None:
-    top, known_top = max(ratings), max(known.values(), default=0)
-    if top > max(TOP_GRADE, known_top):
-        warn(f"The sheet has a rating of {top:g}, past the usual {TOP_GRADE}. If that is a slip, fix it.")
-    elif len(known) >= FEWEST_RATINGS and 0 < known_top != top:
-        warn(
-            f"The sheet's ratings reach {top:g} and people's earlier labels {known_top:g}, and the audit adds them up. "
-            "Rate on the scale of the earlier ones, or use --gain binary."
-        )
-    if len(set(ratings)) == 1 and len(ratings) >= FEWEST_RATINGS:
-        warn(f"Every rating of the sheet is {top:g}, so the interval cannot show how unsure it is.")

@@ -37,7 +37,7 @@ def _with_declared(files: list[LabelFile], scale: Scale) -> list[LabelFile]:
     if not meant and all((file.labels.scale.low, file.labels.scale.high) != (scale.low, scale.high) for file in files):
         # A sheet may have been rated on another scale than it asked for.
         meant = bare or [file for file in files if file.is_rating_table and file.labels.has_human_grades]
-        if not meant:
+        if not meant and files[0].labels.has_human_grades:
             raise InputError(
                 f"{files[0].origin.path} has the scale {files[0].labels.scale} already. "
                 "Leave out --scale or dataset.scale."

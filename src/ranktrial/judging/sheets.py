@@ -15,11 +15,13 @@ import numpy as np
 
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.core.records import Json, Query, as_list, field_value
+from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.inputs import open_input
+from ranktrial.formats.label_collector import RATING_SCALE
 from ranktrial.formats.label_tables import KEY, QRELS_TABLE, is_fragile, pair_key, restored
 from ranktrial.formats.labels import DRAW, FIELD_PREFIX, PICTURE, ROW
 from ranktrial.formats.tables import sniff_table
@@ -155,6 +157,8 @@ class RatedSheet:
     file: TextFile
     draw: Draw
     rows: list[RatedRow]
+    scale: Scale
+    """The scale that it asked for, if the rating page or the ratings show that it was kept to."""
 
 
 def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
@@ -168,7 +172,7 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
             f"it is no sheet that 'ranktrial audit' drew, or its column '{DRAW}', '{KEY}', 'qid' or 'rating' is gone. "
             "Labels that were picked in any other way are no random sample: give them as --qrels or --add-qrels.",
         )
-    rows, draw_cells = [], set()
+    rows, draw_cells, is_from_page = [], set(), False
     for line, cells in table.rows():
         if len(cells) > at[KEY]:  # A spreadsheet may leave out the empty cells that end a row.
             cells += [""] * (table.width - len(cells))
@@ -191,11 +195,13 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
                 line, "the rating is no number. Give a grade, or leave it empty to skip the row."
             ) from None
         draw_cells.add(cells[at[DRAW]])
+        is_from_page |= RATING_SCALE in at and cells[at[RATING_SCALE]] == str(ASKED)
     draw_cells.discard("")
     if len(draw_cells) != 1:
         cause = "rows of several audits, or a changed one" if draw_cells else "no value"
         raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
-    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows)
+    is_as_asked = is_from_page or are_as_asked([row.rating for row in rows if row.rating is not None])
+    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, ASKED if is_as_asked else UNKNOWN)
 
 
 def _decode_draw(cell: str, file: TextFile) -> Draw:
