@@ -1,0 +1,256 @@
+"""Labels own their scale: where it starts, where relevance begins, and who gave them."""
+
+import csv
+import json
+import shutil
+import urllib.request
+from pathlib import Path
+
+import pytest
+import pytrec_eval
+
+import ranktrial as api
+from support.commands import job, ranktrial, read_json, read_lines, refusal, write, write_lines
+
+DOCS = "abcdefgh"
+
+
+@pytest.fixture(autouse=True)
+def small_search():
+    write("queries.tsv", "q1\ttent\n")
+    write_lines("docs.jsonl", [{"id": doc, "title": f"Tent {doc}", "text": doc} for doc in DOCS])
+    write("search.py", "def search(question):\n    return ['a', 'b', 'c']\n")
+    write("judge.py", "def grade(question, document):\n    return {'a': 1, 'b': 3}.get(document.id, 0)\n")
+    run_of("run.trec", {"q1": "abc"})
+
+
+def run_of(name, rankings):
+    lines = (f"{qid} Q0 {doc} {at} {-at} r\n" for qid, docs in rankings.items() for at, doc in enumerate(docs, 1))
+    return write(name, "".join(lines))
+
+
+def table(name, **ratings):
+    return write(name, "query,docid,rating\n" + "".join(f"tent,{doc},{rating}\n" for doc, rating in ratings.items()))
+
+
+def qrels(name, **grades):
+    return write(name, "".join(f"q1 0 {doc} {grade}\n" for doc, grade in grades.items()))
+
+
+def scoring(*files, run="run.trec"):
+    given = (word for file in files for word in ("--qrels", file))
+    return ["evaluate", "--run", run, "--query-file", "queries.tsv", *given, "--measures", "mrr@10", "dcg@1", "ndcg@10"]
+
+
+def figures(*words):
+    result = json.loads(ranktrial(*words, "--format", "json").out)
+    return result["metrics"]
+
+
+def a_job(*overrides, folder="job", status=0):
+    search = ["dataset=files", "dataset.queries=queries.tsv", "dataset.corpus=docs.jsonl"]
+    return job(*search, "search.function=search.py:search", *overrides, folder=folder, status=status)
+
+
+def fill(sheet, rating_of):
+    with Path(sheet).open() as file:
+        rows = list(csv.DictReader(file))
+    with Path(sheet).open("w") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"rating": rating_of(row)} for row in rows)
+    return sheet
+
+
+def pool(*flags):
+    ranktrial("pool", "--run", "run.trec", "--query-file", "queries.tsv", *flags, "--output", "sheet.csv")
+    return "sheet.csv"
+
+
+def rated_sheet(*flags, **ratings):
+    return fill(pool(*flags), lambda row: ratings[row["docid"]])
+
+
+@pytest.mark.parametrize("ratings, high", [({"a": 1, "b": 5}, 5), ({"a": 1, "b": 2.33, "c": 3}, 3)])
+def test_a_table_that_starts_at_one_needs_its_scale(ratings, high):
+    words = scoring(table("stars.csv", **ratings))
+    assert f"--scale 1 {high}" in refusal(*words)
+    assert figures(*words, "--scale", 1, high)["mrr@10"] == 0.5
+    found = api.evaluate("run.trec", "stars.csv", query_file="queries.tsv", scale=(1, high))
+    assert found.metrics["mrr@10"] == 0.5
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "q1 0 a 1\nq1 0 b 4\n",
+        "query-id\tcorpus-id\tscore\nq1\ta\t1\nq1\tb\t4\n",
+        "query,docid,rating\ntent,a,1\ntent,b,3\n",
+        "query,docid,rating\ntent,a,1\ntent,b,5\ntent,c,0\n",
+    ],
+)
+def test_qrels_and_tables_from_zero_keep_their_conventions(text):
+    assert figures(*scoring(write("labels.txt", text)))["mrr@10"] == 1
+
+
+def test_a_quepid_book_states_its_scale():
+    pairs = [{"query_text": "tent", "doc_id": doc, "judgements": [{"rating": n}]} for doc, n in (("a", 1), ("b", 4))]
+    book = write("book.json", json.dumps({"scale": [1, 2, 3, 4], "query_doc_pairs": pairs}))
+    assert figures(*scoring(book))["mrr@10"] == 0.5
+
+
+def test_a_rating_off_the_declared_scale_is_refused():
+    assert "'b' is rated 6, off the scale of 1 to 5" in refusal(*scoring(table("s.csv", a=1, b=6)), "--scale", 1, 5)
+    assert "lowest rating and then the highest" in refusal(*scoring("s.csv"), "--scale", 5, 1)
+
+
+def test_a_job_keeps_its_scale_for_ratings_that_are_added():
+    table("stars.csv", a=1, b=5)
+    search = ["dataset=files", "dataset.qrels=stars.csv", "search.function=search.py:search"]
+    assert "dataset.scale=[1,5]" in refusal(*search)
+    assert a_job("dataset.qrels=stars.csv", "dataset.scale=[1,5]")["metrics"]["mrr@10"] == 0.5
+    assert figures(*scoring(run="job"))["mrr@10"] == 0.5
+    assert figures(*scoring(run="job"), "--scale", 1, 5)["mrr@10"] == 0.5
+    corrected = figures(*scoring(run="job"), "--add-qrels", table("fix.csv", a=4, c=1), "--conflicts", "last")
+    assert corrected["dcg@1"] == 3
+
+
+def test_a_declared_scale_leaves_qrels_of_zero_and_one_relevant():
+    stars, binary = table("stars.csv", b=1, c=4), qrels("binary.txt", a=1)
+    assert figures(*scoring(stars, binary), "--scale", 1, 5)["dcg@1"] == 4
+    assert figures(*scoring(binary, stars), "--scale", 1, 5)["ndcg@10"] > 0.9
+    other = table("other.csv", a=3, d=0)
+    assert "rating_scale" in refusal(*scoring(stars, other), "--scale", 1, 5)
+    write(other, "query,docid,rating,rating_scale\ntent,a,3,0..3\ntent,d,0,0..3\n")
+    assert figures(*scoring(stars, other), "--scale", 1, 5)["dcg@1"] == 4
+
+
+def test_a_judges_grade_of_one_is_not_relevant():
+    judging = ["--query-file", "queries.tsv", "--corpus", "docs.jsonl", "--function", "judge.py:grade"]
+    ranktrial("judge", "--run", "run.trec", *judging, "--output", "model.jsonl")
+    words = [*scoring(), "--model-qrels", "model.jsonl"]
+    assert figures(*words)["mrr@10"] == 0.5
+    assert figures(*words)["dcg@1"] == 1
+    assert figures(*words, "--min-relevance", 1)["mrr@10"] == 1
+    assert figures(*words, "--qrels", qrels("binary.txt", c=1))["mrr@10"] == 0.5
+
+
+def test_a_sheets_grade_of_one_is_not_relevant():
+    assert figures(*scoring(rated_sheet("--corpus", "docs.jsonl", a=1, b=2, c=0)))["mrr@10"] == 0.5
+
+
+def test_the_rating_page_states_its_scale_where_the_ratings_do_not_show_it():
+    binary = qrels("binary.txt", c=1)
+    with api.label(pool("--qrels", binary), no_browser=True) as page:
+        address, token = page.url.split("/?token=")
+
+        def ask(path, body=None):
+            request = urllib.request.Request(address + path, body and json.dumps(body).encode(), {"X-Token": token})
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
+                return json.load(reply)
+
+        for pair in ask("/pairs")["pairs"]:
+            ask("/rating", {"id": pair["id"], "rating": "1"})
+    assert figures(*scoring(binary, "sheet.csv"))["mrr@10"] == pytest.approx(1 / 3)
+
+
+@pytest.mark.parametrize("shown", [["--corpus", "docs.jsonl"], []])
+def test_a_sheet_is_put_on_the_scale_of_binary_labels(shown):
+    binary = qrels("binary.txt", c=1)
+    sheet = rated_sheet("--qrels", binary, *shown, a=1, b=2)
+    assert figures(*scoring(binary, sheet)) == figures(*scoring(qrels("all.txt", a=0, b=1, c=1)))
+
+
+def test_a_sheet_beside_labels_of_zero_to_three_keeps_its_grades():
+    graded = table("quepid.csv", c=3, d=0)
+    sheet = rated_sheet("--qrels", graded, "--corpus", "docs.jsonl", a=1, b=2)
+    whole = qrels("all.txt", a=1, b=2, c=3, d=0)
+    assert figures(*scoring(graded, sheet)) == figures(*scoring(whole), "--min-relevance", 2)
+
+
+def test_bare_qrels_take_the_scale_of_the_labels_that_they_join():
+    assert figures(*scoring(qrels("binary.txt", c=1), qrels("more.txt", a=3)))["dcg@1"] == 3
+    sheet = rated_sheet("--corpus", "docs.jsonl", a="", b=3, c=0)
+    joined = figures(*scoring(sheet, qrels("one.txt", a=1)))
+    assert (joined["dcg@1"], joined["mrr@10"]) == (1, 0.5)
+    many = qrels("many.txt", a=1, **{f"d{number}": 1 for number in range(30)})
+    assert "--scale" in refusal(*scoring(sheet, many))
+    assert figures(*scoring(sheet, many), "--scale", 0, 1)["mrr@10"] == 1
+
+
+def click_log():
+    """People click only a, wherever it is shown."""
+    orders = ["abcdef", "bacdef", "cbadef", "dbcaef"] * 3
+    rows = (f"{n},tent,{at},{doc},{doc == 'a'}\n" for n, docs in enumerate(orders) for at, doc in enumerate(docs, 1))
+    return write("clicks.csv", "session_id,query,position,doc_id,clicked\n" + "".join(rows))
+
+
+@pytest.mark.parametrize("model", ["coec", "sdbn"])
+@pytest.mark.parametrize("states_prior", [True, False])
+def test_a_hit_that_was_shown_and_never_clicked_earns_nothing(model, states_prior):
+    assert "warning" not in ranktrial("clicks", click_log(), "--model", model, "--output", "labels.jsonl").err
+    rows = read_lines("labels.jsonl")
+    assert all(row["label"] > 0 for row in rows)
+    if not states_prior:
+        write_lines("labels.jsonl", [{key: row[key] for key in row.keys() - {"prior_grade"}} for row in rows])
+    assert set(figures(*scoring("labels.jsonl", run=run_of("worst.trec", {"q1": "bcd"}))).values()) == {0}
+    assert figures(*scoring("labels.jsonl", run=run_of("best.trec", {"q1": "agh"})))["ndcg@10"] == 1
+    assert figures(*scoring("labels.jsonl"), "--min-relevance", rows[0]["label"])["mrr@10"] == 1
+
+
+def test_coec_is_the_default_click_model():
+    assert set(api.clicks(click_log()).to_polars()["source"]) == {"clicks:coec"}
+
+
+@pytest.mark.parametrize("people", [{}, {"c": 1}, {"c": 3}])
+def test_a_copy_of_a_jobs_qrels_keeps_its_sources_and_its_figures(people):
+    labels = [f"dataset.qrels={qrels('people.txt', **people)}"] if people else []
+    recorded = a_job(*labels, "judge=python", "judge.function=judge.py:grade", "judge.model=my judge")
+    shutil.copy("job/qrels.txt", "copy.txt")
+    ranktrial("evaluate", "--run", "job/run.tsv", "--qrels", "copy.txt", "--output-dir", "again")
+    again = read_json("again/metrics.json")
+    assert again["labels"]["n_labels"] == recorded["labels"]["n_labels"]
+    assert "model:my judge" in again["labels"]["n_labels"]
+    assert again["metrics"] == recorded["metrics"]
+    assert again["metrics"]["mrr@10"] == 0.5
+
+    with Path("copy.txt").open() as grades, Path("job/run.tsv").open() as run:
+        level = int(recorded["settings"]["min_relevance"] or 1)
+        evaluator = pytrec_eval.RelevanceEvaluator(pytrec_eval.parse_qrel(grades), {"ndcg", "recip_rank"}, level)
+        values = evaluator.evaluate(pytrec_eval.parse_run(run))["q1"]
+    assert values == pytest.approx({"ndcg": again["metrics"]["ndcg@10"], "recip_rank": 0.5})
+
+
+def test_a_models_judgment_list_from_the_workbench_is_a_models():
+    ratings = [{"query": "tent", "ratings": [{"docId": "a", "rating": "1.0"}]}]
+    export = write("list.json", json.dumps({"name": "gpt", "type": "LLM_JUDGMENT", "judgmentRatings": ratings}))
+    ranktrial(*scoring(export), "--output-dir", "out")
+    assert read_json("out/metrics.json")["labels"]["n_labels"] == {"model:gpt": 1}
+
+
+def audited(rating_of, budget=200, measure="ndcg@10"):
+    """The baseline has a true hit for each query. The candidate has only hits that nobody has judged."""
+    qids = [f"q{number}" for number in range(100)]
+    runs = ["--baseline-run", run_of("old.trec", dict.fromkeys(qids, "a"))]
+    runs += ["--candidate-run", run_of("new.trec", dict.fromkeys(qids, "bcd")), "--measures", measure]
+    runs += ["--qrels", write("binary.txt", "".join(f"{qid} 0 a 1\n" for qid in qids))]
+    ranktrial("audit", *runs, "--budget", budget, "--output", "audit.csv")
+    return ["compare", *runs, "--audit", fill("audit.csv", rating_of), "--output-dir", "out"]
+
+
+@pytest.mark.parametrize("measure", ["ndcg@10", "P@3"])
+def test_an_audits_ratings_are_put_on_the_scale_of_the_earlier_labels(measure):
+    ranktrial(*audited(lambda row: 2 if int(row["row"]) % 20 == 0 else 1, measure=measure))
+    assert read_json("out/comparison.json")["audit"]["verdict"] == "worse"
+
+
+@pytest.mark.parametrize(
+    "rating_of, budget, cause",
+    [
+        (lambda row: int(row["row"]) % 4, 12, "larger --budget"),
+        (lambda row: 3, 200, "every rating is 3"),
+        (lambda row: int(row["row"]) % 5, 200, "the rating 4 is off the scale of 0 to 3"),
+    ],
+)
+def test_an_audit_gives_no_verdict_from_too_few_identical_or_stray_ratings(rating_of, budget, cause):
+    assert cause in refusal(*audited(rating_of, budget))
