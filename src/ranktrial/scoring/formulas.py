@@ -186,7 +186,7 @@ class SpanCounts(NamedTuple):
     """Characters that are retrieved twice are paid for twice in a prompt, so they count twice here."""
     true_chars: int
     shared_chars: int
-    found_text: float = 0.0
+    found_text: float
     """The share of the true text that was retrieved. A label that names no passage is found whole or not at all."""
 
 
