@@ -102,7 +102,7 @@ def test_from_queries_alone_to_a_verdict_by_the_commands_that_are_shown():
     summary = job(*data, "search.depth=10", folder="main")
     assert (summary["metrics"], summary["behaviour"]["zero_results"]) == ({}, 0.25)
     out = ranktrial(*data, ranked_by("after"), "gates.baseline=main", "output_dir=my job").out
-    pool, compare = (shlex.split(line)[1:] for line in out.splitlines() if line.startswith("  ranktrial "))
+    pool, _, compare = (shlex.split(line)[1:] for line in out.splitlines() if line.startswith("  ranktrial "))
     ranktrial(*pool)
     write("sheet.csv", Path("sheet.csv").read_text().replace(",c,", ",c,1").replace(",e,", ",e,1"))
     ranktrial(*compare, "--output-dir", "out")

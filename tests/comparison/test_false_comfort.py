@@ -27,7 +27,7 @@ def test_equal_gains_get_the_sign_test(test, queries, p_value):
     result = compare(found_at([2] * queries), found_at([1] * queries), QRELS, "mrr", test=test)
     assert result.selection["p_value"] == p_value
     assert result.verdict == ("better" if queries == 6 else "no_detectable_difference")
-    assert ("interval" in repr(result), "sign test" in repr(result)) == (queries == 6, queries == 5)
+    assert (result.selection["ci_low"] > 0) == (queries == 6)
 
 
 @pytest.mark.parametrize("ranks", [[20, 21], [20, 21, 22]])
@@ -39,17 +39,7 @@ def test_nearly_equal_gains_on_two_or_three_queries_give_no_verdict(ranks):
         matrix({"base": worse, "a": better, "b": worse}, QRELS, "mrr"),
     ):
         assert result.verdict == "no_detectable_difference"
-        assert "at least 4 queries" in repr(result)
-
-
-def test_a_verdict_on_four_or_five_changed_queries_says_so():
-    def warnings(changed):
-        result = compare(found_at([2] * changed + [1] * (12 - changed)), found_at([1] * 12), QRELS, "mrr")
-        assert result.verdict == "better"
-        return "".join(result.warnings)
-
-    assert "only 4 queries that changed. So few all move one way by chance one time in 8" in warnings(4)
-    assert "queries that changed" not in warnings(6)
+        assert "it takes at least 6" in repr(result)
 
 
 @pytest.mark.parametrize("measure", ["ndcg@10", "fpr"])
@@ -132,16 +122,6 @@ def test_one_bad_weight_is_named():
     result = with_weights([*range(11), "n/a"])
     assert "weighted" not in result.to_dict()
     assert "Nothing is weighted by weight. Query 'q11' has the weight 'n/a'" in result.warnings[0]
-
-
-@pytest.mark.parametrize("measure", ["map", "recall", "recall@200"])
-def test_unjudged_hits_are_checked_as_deep_as_the_measure_looks(measure):
-    shared = [f"same{n}" for n in range(120)]
-    qrels = {qid: {"good": 1, **dict.fromkeys(shared, 0)} for qid in QIDS}
-    old, new = ({qid: [*shared, *tail] for qid in QIDS} for tail in (["good"], ["new", "newer"]))
-    result = compare(old, new, qrels, measure)
-    assert result.verdict == "worse"
-    assert "could reverse" in "".join(result.warnings)
 
 
 def test_a_query_with_no_hits_has_no_unjudged_one():

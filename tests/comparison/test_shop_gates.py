@@ -50,7 +50,7 @@ def test_requirements(gate, weighted, value, passed):
 
 
 def test_one_query_cannot_fall_unseen_under_a_mean_that_holds():
-    mean, each = gates(max_drop=0, max_query_drop=0.5)
+    mean, each = gates(max_drop=0.9, max_query_drop=0.5)
     assert (mean["passed"], each["passed"], each["value"]) == (True, False, -1)
     assert "'acme tent'" in each["detail"]
     assert gates(max_query_drop=1)[0]["passed"]
@@ -144,9 +144,3 @@ def test_a_sweeps_gates_that_need_no_labels_hold_whatever_the_labels():
         assert not result.passed
         assert "left out" not in str(result.warnings)
     assert "as they ran" in refusal("matrix", "sweep", "--weighted")
-
-
-@pytest.mark.parametrize(("measure", "warns"), [("mrr@10", True), ("dcg@10", False)])
-def test_a_drop_that_no_run_could_reach_is_warned_of(measure, warns):
-    result = api.compare(BEFORE, AFTER, QRELS, measure, max_drop=2)
-    assert ("cannot fail" in str(result.warnings)) == warns

@@ -10,19 +10,34 @@ from ranktrial.core.scores import Conventions, Coverage, Scores
 DIFFERENCES = st.lists(st.integers(-10, 10).map(lambda n: n / 10), min_size=2, max_size=11).map(np.array)
 
 
-@given(DIFFERENCES)
+MANY_DIFFERENCES = st.lists(st.integers(-10, 9).map(lambda n: n / 10 + 0.05), min_size=13, max_size=30).map(np.array)
+
+
+@given(MANY_DIFFERENCES)
 def test_t_test_equals_scipy(differences):
     assume(np.ptp(differences) > 0)
     ours, theirs = paired_test(differences), stats.ttest_1samp(differences, 0)
     assert (ours.p_value, ours.ci_low, ours.ci_high) == pytest.approx((theirs.pvalue, *theirs.confidence_interval()))
 
 
+def exact_p(differences):
+    whole = np.rint(differences * 20)
+    return stats.permutation_test([whole], np.sum, permutation_type="samples", n_resamples=np.inf).pvalue
+
+
 @given(DIFFERENCES)
-@settings(max_examples=25)
+@settings(max_examples=50)
+def test_few_changes_get_the_exact_test_and_an_interval_that_agrees(differences):
+    ours = paired_test(differences)
+    assert ours.p_value == pytest.approx(exact_p(differences))
+    assert ours.significant == (not ours.ci_low <= 0 <= ours.ci_high)
+
+
+@given(MANY_DIFFERENCES.map(lambda differences: differences[:13]))
+@settings(max_examples=15)
 def test_randomisation_nears_the_exact_test(differences):
-    exact = stats.permutation_test([np.rint(differences * 10)], np.sum, permutation_type="samples", n_resamples=np.inf)
     p_value = paired_test(differences, test="randomisation").p_value
-    assert p_value == pytest.approx(exact.pvalue, abs=0.02)
+    assert p_value == pytest.approx(exact_p(differences), abs=0.02)
     assert p_value == paired_test(differences[::-1], test="randomisation").p_value > 0
 
 

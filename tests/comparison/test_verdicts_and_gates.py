@@ -24,7 +24,8 @@ def test_verdicts():
     assert matrix({"base": GOOD, "a": POOR, "b": POOR}, QRELS).verdict == "worse"
     itself = matrix({"base": GOOD, "a": POOR, "b": GOOD}, QRELS).selection
     assert (itself["best"], itself["verdict"]) == ("base", "no_detectable_difference")
-    assert "minimum detectable effect is" in repr(compare(POOR, POOR | {"q0": GOOD["q0"]}, QRELS))
+    halves = [POOR | {qid: GOOD[qid] for qid in QIDS[first::2]} for first in (0, 1)]
+    assert "minimum detectable effect is" in repr(compare(*halves, QRELS))
 
 
 def test_a_lower_false_positive_rate_is_better_everywhere():
@@ -80,8 +81,7 @@ def test_run_names_stay_text_in_every_report():
 
 def test_unjudged_hits_that_could_reverse_the_verdict():
     unjudged_first = {qid: ["new", "good"] for qid in QIDS}
-    assert "could reverse" in compare(GOOD, unjudged_first, QRELS).warnings[0]
-    assert compare(GOOD, POOR, QRELS).warnings == []
+    assert compare(GOOD, unjudged_first, QRELS).verdict == "undecided"
 
 
 def test_a_pool_puts_disagreements_first_and_reads_back_as_qrels():
@@ -107,7 +107,7 @@ def test_segments_and_traffic():
     candidate = result.to_dict()["candidate"]
     assert candidate["segments"]["kind"]["b"] == {"n_queries": 11, "metrics": {"precision@1": 1}}
     assert candidate["weighted"]["metrics"] == {"precision@1": pytest.approx(11 / 111)}
-    assert "moves the other way" in result.warnings[0]
+    assert [doubt["kind"] for doubt in result.selection["doubts"]] == ["traffic"]
 
 
 def test_a_field_of_objects_is_no_segment():
@@ -144,16 +144,16 @@ def test_a_text_key_is_not_taken_for_another_querys_id():
 
 def test_runs_of_different_depth_are_warned_of():
     shallow, deep = ({qid: ["good", *map(str, range(depth - 1))] for qid in QIDS} for depth in (10, 100))
-    assert "tilts map." in compare(shallow, deep, QRELS, "ndcg@10 map").warnings[0]
-    assert compare(shallow, deep, QRELS, "ndcg@10 map@10").warnings == []
+    assert "tilts map." in compare(shallow, deep, QRELS, "map ndcg@10").warnings[0]
+    assert compare(shallow, deep, QRELS, "ndcg@10 map").warnings == []
 
 
 def test_a_matrix_corrects_its_p_values_for_the_number_of_candidates():
     def losing(queries):
         return GOOD | {qid: POOR[qid] for qid in QIDS[:queries]}
 
-    assert compare(GOOD, losing(4), QRELS, "mrr").verdict == "worse"
-    result = matrix({"base": GOOD, "a": losing(4), "b": losing(4), "c": losing(8)}, QRELS, "mrr")
+    assert compare(GOOD, losing(6), QRELS, "mrr").verdict == "worse"
+    result = matrix({"base": GOOD, "a": losing(6), "b": losing(6), "c": losing(8)}, QRELS, "mrr")
     tests = [result.significance[name]["mrr"] for name in "abc"]
     assert [test["p_adjusted"] / test["p_value"] for test in tests] == pytest.approx([2, 2, 3])
     assert tests[0]["p_value"] < 0.05 < tests[0]["p_adjusted"]

@@ -94,7 +94,7 @@ def test_a_tuners_gain_is_that_of_the_queries_it_never_saw():
     )
     assert statement.lead == "a is better than the baseline: precision@1 rises by 200.0%."
     assert statement.points[0] == (
-        "On 20 queries that the tuner never saw, precision@1 goes from 0.2500 with the baseline, base, "
+        "On 20 held-out queries, precision@1 goes from 0.2500 with the baseline, base, "
         "to 0.7500 (+0.5000): 10 better, 0 worse."
     )
 

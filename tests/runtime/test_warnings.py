@@ -92,10 +92,13 @@ def test_each_job_of_a_sweep_has_the_shared_warnings_and_only_its_own_others(lau
     first, second = (read_json(f"sweep/{job}/job_record.json")["warnings"] for job in "01")
     [shared] = second
     assert "queries.jsonl: it is not UTF-8" in shared
-    assert first == [shared, "No hits for 1 query ('q2'), scored as 0."]
+    assert first == [shared, "Note: No hits for 1 query ('q2'), scored as 0."]
     of_sweep = read_json("sweep/matrix.json")["warnings"]
     assert of_sweep.count(shared) == 1
-    assert "No hits for 1 query ('q2'), scored as 0. In 'search.function=own.py:nothing'." in of_sweep
+    assert (
+        "No hits for 1 query ('q2'), scored as 0. In 'search.function=own.py:nothing'."
+        in read_json("sweep/matrix.json")["notes"]
+    )
 
 
 def test_a_warning_from_opening_a_run_names_that_run_everywhere():

@@ -9,9 +9,9 @@ from typing import Any
 from ranktrial.comparison.audit import Agreement
 from ranktrial.comparison.behaviour import RBO, Behaviour
 from ranktrial.comparison.gates import GateResult
-from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.matched import LABEL_DOUBTS, Comparison, Doubt
 from ranktrial.comparison.segments import Breakdown, QueryFigures
-from ranktrial.comparison.statistics import PairedTest
+from ranktrial.comparison.statistics import UNDECIDED, PairedTest
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query, Span
@@ -70,6 +70,8 @@ class ScoredRun:
     fields: ShownFields = field(default_factory=dict)
     spans: RunSpans | None = None
     answers: Answers | None = None
+    is_held_out: bool = False
+    """Whether its scores were cut down to the queries that a tuner never saw."""
     warnings: Sequence[str] = ()
     """The warnings about this run alone, which a comparison gives together with the run's name."""
 
@@ -122,7 +124,9 @@ class Findings:
     failures: dict[str, str] = field(default_factory=dict)
     """The error of each job of a sweep that failed, by the job's name."""
     next_commands: list[str] = field(default_factory=list)
-    """The commands that would show which run is better, if there are no labels or none from people."""
+    """The commands that would settle the verdict, if it is undecided or provisional, or there are no labels."""
+    accepted: Sequence[str] = ()
+    """The queries whose loss the drop gates accept."""
     audit: Audit | None = None
     """If there is an audit, it gives the verdict. It does not correct the other figures."""
     spellings: dict[str, str] = field(default_factory=dict)
@@ -158,10 +162,18 @@ class Findings:
         return None if baseline is None else (baseline, min(overlaps, key=lambda name: overlaps[name].mean(RBO) or 0))
 
     @property
+    def doubts(self) -> list[Doubt]:
+        """Why the verdict is undecided, if it is. An audit settles what the labels leave open."""
+        doubts = self.comparison.deciding_doubts if self.comparison else []
+        return [doubt for doubt in doubts if not (self.audit and doubt.kind in LABEL_DOUBTS)]
+
+    @property
     def verdict(self) -> str | None:
+        if self.doubts:
+            return UNDECIDED
         if self.audit:
             return self.audit.verdict
-        return self.comparison.selection.verdict if self.comparison else UNLABELLED if self.pair else None
+        return self.comparison.verdict if self.comparison else UNLABELLED if self.pair else None
 
     @property
     def unconfirmed_sources(self) -> set[str]:
@@ -270,8 +282,9 @@ def missed_spans(findings: Findings) -> list[MissedSpan] | None:
         retrieved = spans_of(scores.lists[qid].top)
         question = findings.queries[qid].text if qid in findings.queries else None
         seen, first = spans.matcher.seen_by(primary, retrieved), retrieved[0] if retrieved else None
-        judged = spans.matcher.judged(qid, seen)
-        for found in spans.matcher.finds(qid, seen) if len(judged.hits) < len(judged.labels) else ():
+        matcher = spans.matcher.for_measure(primary)
+        judged = matcher.judged(qid, seen)
+        for found in matcher.finds(qid, seen) if len(judged.hits) < len(judged.labels) else ():
             if not found.rank:
                 close = spans.matcher.nearest(found.location, retrieved)
                 shown = close[1] if close else first
@@ -286,7 +299,7 @@ _LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume",
 
 def config_differences(findings: Findings) -> dict[str, Json] | None:
     """Return the values that differ, by key (shallowest first) and by run. It takes two jobs with readable configs."""
-    trees = {name: _tree(run.config_yaml) for name, run in findings.runs.items() if _tree(run.config_yaml)}
+    trees = {name: config_tree(run.config_yaml) for name, run in findings.runs.items() if config_tree(run.config_yaml)}
     if len(trees) < 2:
         return None
     # A group that a job lacks came with a later release, and was not in use.
@@ -310,7 +323,8 @@ def corpus_differs(one: JobFacts, other: JobFacts) -> bool:
 
 
 @lru_cache(maxsize=64)
-def _tree(config_yaml: str) -> Json:
+def config_tree(config_yaml: str) -> Json:
+    """Read a job's stored config, which is empty if it is missing or damaged."""
     if not config_yaml:
         return {}
     import yaml  # Run files have no config, and start sooner without it.

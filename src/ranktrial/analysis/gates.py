@@ -1,19 +1,24 @@
 """The gates that the options ask for, applied to runs."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from os import PathLike
+from os.path import expanduser, isfile
 
 import numpy as np
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requirement
+from ranktrial.comparison.matched import LABEL_DOUBTS
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting
-from ranktrial.errors import InputError, counted
+from ranktrial.errors import InputError, counted, did_you_mean
+from ranktrial.formats.cells import folded
+from ranktrial.formats.text_file import TextFile
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
 
 
@@ -29,7 +34,10 @@ class Owed:
 def check_gates(options: Options, queries: Sequence[Query], labelled: bool, compares: bool) -> None:
     """Refuse the gates that could never be checked."""
     on_measures = [str(gate) for gate in options.requirements if gate.measure]
-    on_measures += [name for name, limit in options.values(["max_drop", "max_query_drop"]).items() if limit is not None]
+    drops = [name for name, limit in options.values(["max_drop", "max_query_drop"]).items() if limit is not None]
+    on_measures += [] if options.chosen["audit"] else drops  # An audit brings ratings of its own.
+    for drop in options.drop_gates(str(options.chosen_measures(spans=False)[0])):
+        drop.refuse_if_it_cannot_fail()
     if on_measures and not labelled:
         raise InputError(
             f"The gate '{on_measures[0]}' needs labels, and there are none. Give some, or gate on what needs none: "
@@ -50,8 +58,34 @@ def check_gates(options: Options, queries: Sequence[Query], labelled: bool, comp
         )
 
 
-def gate_results(findings: Findings, options: Options, owed: Owed | None = None) -> list[GateResult]:
-    behaviour, results = findings.behaviour, []
+def accepted_queries(options: Options, findings: Findings) -> list[str]:
+    """Return the ids of the queries whose loss is accepted. Each is given by its id or text, or in a file of those."""
+    given = options.chosen["accept"] or []
+    names = [str(name) for name in ([given] if isinstance(given, str | int | PathLike) else given)]
+    if names and options.chosen["max_drop"] is None and options.chosen["max_query_drop"] is None:
+        raise InputError("--accept excuses queries from a drop gate. Give --max-drop or --max-query-drop too.")
+    if len(names) == 1 and isfile(expanduser(names[0])):  # noqa: PTH111, PTH113 (Path raises on some texts)
+        names = [line.strip() for line in TextFile(names[0], options.encoding).lines() if line.strip()]
+    if not names:
+        return []
+    known = {*findings.queries, *(qid for run in findings.runs.values() for qid in run.scores.asked)}
+    by_text: dict[str, list[str]] = {}
+    for query in findings.queries.values():
+        by_text.setdefault(folded(query.text), []).append(query.id)
+    for name in names:
+        if name not in known and folded(name) not in by_text:
+            hint = did_you_mean(name, {*known, *by_text})
+            fix = hint if hint.startswith("Did") else "Give a query's id or text, or a file that has one on each line."
+            raise InputError(f"A loss is accepted for '{name}', which is no query. {fix}")
+    return list(dict.fromkeys(qid for name in names for qid in ([name] if name in known else by_text[folded(name)])))
+
+
+def with_gates(
+    findings: Findings, options: Options, owed: Owed | None = None, for_drops: Mapping[str, ScoredRun] | None = None
+) -> Findings:
+    """Apply the gates. `for_drops` holds the runs as the drop gates see them, if an audit has added ratings."""
+    behaviour, accepted, results = findings.behaviour, accepted_queries(options, findings), []
+    for_drops = for_drops or findings.runs
     on_others_labels = bool(findings.unconfirmed_sources - {ANSWERS})
 
     def marked(result: GateResult, measure: str) -> GateResult:
@@ -72,18 +106,31 @@ def gate_results(findings: Findings, options: Options, owed: Owed | None = None)
             run.job.latency if run.job else None,
             run.milliseconds,
             owed.set_aside if owed else (),
+            accepted,
+            _doubt_about(name, findings),
+            findings.audit.verdict if findings.audit and findings.audit.candidate == name else None,
         )
         for gate in options.requirements:
             if not (is_baseline and gate.needs_baseline):
                 result = _check_worst_case(partial(_check, gate, evidence), [run], gate.name)
                 results.append(marked(result, gate.name) if gate.measure else result)
-        if findings.comparison and not is_baseline:
-            before = findings.runs[findings.comparison.baseline]
-            counting = owed.counting if owed else before.scores.qids
-            for drop in options.drop_gates(findings.primary):
-                check = partial(_check_drop, drop, evidence, counting)
-                results.append(marked(_check_worst_case(check, [run, before], drop.measure), drop.measure))
-    return results
+        if behaviour.baseline is not None and not is_baseline and for_drops[name].scores.values:
+            pair = [for_drops[name], for_drops[behaviour.baseline]]
+            counting = owed.counting if owed else pair[1].scores.qids
+            for drop in options.drop_gates(next(iter(pair[0].scores.values))):
+                result = _check_worst_case(partial(_check_drop, drop, evidence, counting), pair, drop.measure)
+                results.append(result if evidence.audited else marked(result, drop.measure))
+    return replace(findings, gates=results, accepted=accepted)
+
+
+def _doubt_about(name: str, findings: Findings) -> str | None:
+    """Return why a candidate's comparison is undecided, and the command that settles it."""
+    is_audited = findings.audit is not None and findings.audit.candidate == name
+    for doubt in findings.comparison.doubts if findings.comparison else ():
+        if doubt.candidate == name and not (is_audited and doubt.kind in LABEL_DOUBTS):
+            commands = findings.next_commands if findings.doubts else []
+            return f"{doubt.text} To settle it, run: {commands[0]}" if commands else doubt.text
+    return None
 
 
 def _check(gate: Requirement, evidence: Evidence, scores: Scores) -> GateResult:

@@ -1,22 +1,25 @@
 """Jobs in the order that they ran, so that many small losses show as one large one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 from ranktrial.analysis.compare import ScoredRuns, comparison_findings
-from ranktrial.analysis.findings import Findings, corpus_differs
+from ranktrial.analysis.findings import Findings, config_tree, corpus_differs
+from ranktrial.analysis.gates import with_gates
+from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Change
 from ranktrial.comparison.segments import QueryFigures
-from ranktrial.comparison.statistics import Selection, against_the_best, paired_test
+from ranktrial.comparison.statistics import UNDECIDED, Selection, against_the_best, paired_test
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import warn, warnings_so_far
+from ranktrial.core.warnings import note, warn, warnings_so_far
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.text_file import PathLike
+from ranktrial.runtime.files import shortened
 from ranktrial.scoring.measures import ZERO_RESULTS, direction
 from ranktrial.store.job_folder import DatedJob, JobFolder, jobs_in_order
 
@@ -42,8 +45,16 @@ class History:
     against_first: Findings
     against_best: Selection | None
     """The newest job against the best earlier one, or None with no labels."""
+    with_the_best: Findings | None
+    """The direct comparison of those two, which shows whether that verdict can be trusted."""
     gates: list[GateResult]
     warnings: list[str]
+
+    @property
+    def best_verdict(self) -> str | None:
+        if self.with_the_best and self.with_the_best.doubts:
+            return UNDECIDED
+        return self.against_best.verdict if self.against_best else self.against_first.verdict
 
     @property
     def newest(self) -> str:
@@ -70,19 +81,21 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
     jobs = _comparable(jobs_in_order(folders))
     # The first of the sources decides the labels, the measures and the conventions.
     scoring = ScoredRuns({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
-    options, names = scoring.options, [dated.name for dated in jobs]
-    scores = _on_common_queries({name: scoring.runs[name].scores for name in names})
+    again = Invocation(qrels, options, history=[shortened(folder) for folder in folders])
+    options, names, scored = scoring.options, [dated.name for dated in jobs], scoring.on_unseen_queries()
+    scores = _on_common_queries({name: scored[name].scores for name in names})
 
     def against(earlier: str, chosen: Options) -> Findings:
-        runs = {name: scoring.runs[name] for name in (earlier, names[-1])}
-        return comparison_findings("compare", runs, earlier, scoring.loaded, chosen)
+        runs = {name: scored[name] for name in (earlier, names[-1])}
+        findings = comparison_findings("compare", runs, earlier, scoring.loaded, chosen)
+        return with_gates(with_next_steps(findings, again), chosen)
 
     first = against(names[0], options)
     best, rivals = None, {names[0]: first}
     if first.is_labelled:
         earlier = {name: scores[name] for name in names[:-1]}
         best = against_the_best(scores[names[-1]], earlier, first.primary, options.chosen["test"] or "t")
-        leaders = {best.best, *([_best_by_traffic(earlier, first)] if options.chosen["weighted"] else [])} - {names[0]}
+        leaders = {best.best, *_leaders({name: scored[name].scores for name in names[:-1]}, first)} - {names[0]}
         drops = options.changed(require=())
         rivals |= {name: against(name, drops) for name in names if name in leaders}
     changes = [[], *(_changes(before.job, after.job) for before, after in pairwise(jobs))]
@@ -90,29 +103,33 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
         Step(dated, scores[dated.name], _zero_results(scores[dated.name]), changed)
         for dated, changed in zip(jobs, changes, strict=True)
     ]
-    return History(steps, first.with_warnings(), best, _gates(rivals, options), warnings_so_far())
+    with_the_best = rivals[best.best] if best else None
+    return History(steps, first.with_warnings(), best, with_the_best, _gates(rivals, options), warnings_so_far())
 
 
 def _comparable(jobs: list[DatedJob]) -> list[DatedJob]:
     """Keep the jobs that resemble the newest. A folder of outputs also holds other datasets, and small trials."""
     newest = jobs[-1].job
-    asked = {(query.id, query.text) for query in newest.queries}
     judged: set[str] = set()
     with suppress(InputError):  # Scoring refuses damaged labels, unless others were given.
         judged.update(newest.labels.labels.judged_qids())
-    labelled = {(qid, text) for qid, text in asked if qid in judged} or asked
+    asked = {query.text for query in newest.queries}
+    labelled = {query.text for query in newest.queries if query.id in judged} or asked
 
     def is_alike(job: JobFolder) -> bool:
-        own = {(query.id, query.text) for query in job.queries}
+        own = {query.text for query in job.queries}
+        is_trial = (config_tree(job.config_yaml()).get("dataset") or {}).get("max_queries")
         has_half = any(2 * len(own & wanted) >= len(wanted) for wanted in (asked, labelled))
+        # Half of its own queries are enough too, since the set may have grown since it ran.
+        has_half |= not is_trial and 2 * len(own & asked) >= len(own)
         return has_half and job.record.spans == newest.record.spans
 
     kept = [dated for dated in jobs if is_alike(dated.job)]
     others = [dated.name for dated in jobs if dated not in kept]
     if others:
         warn(
-            f"Left out {counted(len(others), 'job')} ({some_of(others, 3)}) that asked fewer than half of the "
-            f"queries of the newest, {jobs[-1].name}."
+            f"Left out {counted(len(others), 'job')} ({some_of(others, 3)}) that asked other queries than the "
+            f"newest, {jobs[-1].name}, or only a sample of them."
         )
     if len(kept) < 2:
         raise InputError(
@@ -127,7 +144,7 @@ def _on_common_queries(runs: dict[str, Scores]) -> dict[str, Scores]:
     if some and not common:
         raise InputError("No query counts in every job. Name the folders of jobs that asked the same queries.")
     if common != some:
-        warn(f"The chart and the best job rest on the {len(common):,} of {len(some):,} queries that all have.")
+        note(f"The chart and the best job rest on the {len(common):,} of {len(some):,} queries that all have.")
     return {name: scores.on(sorted(common)) for name, scores in runs.items()}
 
 
@@ -135,10 +152,18 @@ def _zero_results(scores: Scores) -> float:
     return sum(not listed.returned for listed in scores.asked.values()) / len(scores.asked)
 
 
-def _best_by_traffic(runs: dict[str, Scores], findings: Findings) -> str:
-    measure, traffic = findings.primary, findings.behaviour.traffic
-    means = {name: QueryFigures(scores.qids, scores.values).mean(measure, traffic) for name, scores in runs.items()}
-    return max(means, key=lambda name: direction(measure) * (means[name] or 0))
+def _leaders(earlier: dict[str, Scores], findings: Findings) -> Iterator[str]:
+    """Yield the best earlier job on each set of queries, by its plain mean and by traffic.
+
+    A job that asked more queries than the first is the only one that can show a loss on those.
+    """
+    measure, by_queries = findings.primary, dict[frozenset[str], dict[str, QueryFigures]]()
+    for name, scores in earlier.items():
+        by_queries.setdefault(frozenset(scores.qids), {})[name] = QueryFigures(scores.qids, scores.values)
+    for figures in by_queries.values():
+        for traffic in (None, findings.behaviour.traffic):
+            merits = {name: direction(measure) * (own.mean(measure, traffic) or 0) for name, own in figures.items()}
+            yield max(merits, key=merits.__getitem__)
 
 
 def _changes(before: JobFolder, after: JobFolder) -> list[str]:

@@ -7,16 +7,20 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ranktrial.analysis.compare import command_for_sweep, compare_runs, evaluate_run, sweep_flags, with_audit_commands
-from ranktrial.analysis.findings import Findings, ScoredRun
+from ranktrial.analysis.compare import compare_runs, evaluate_run
+from ranktrial.analysis.findings import Findings, ScoredRun, config_tree
+from ranktrial.analysis.next_steps import Invocation, sweep_flags
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
-from ranktrial.comparison.gates import GateResult, needs_no_labels
+from ranktrial.comparison.gates import GateResult, Requirement, needs_no_labels
+from ranktrial.core.records import as_list
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import collecting, warn, warn_of_runs
+from ranktrial.core.warnings import collecting, quietly, warn, warn_of_runs
 from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.formats.text_file import PathLike
+from ranktrial.options import DropGateOptions, declared
 from ranktrial.scoring.measures import ZERO_RESULTS, named_cutoffs
 from ranktrial.scoring.spans import span_conventions
+from ranktrial.store.file_names import CONFIG_FILE
 from ranktrial.store.job_folder import JobFolder, SweepFolder, is_sweep
 from ranktrial.store.schemas import TrialRecord
 
@@ -136,11 +140,8 @@ def assess_sweep(
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         with collecting():
             chosen = baseline_row(base, rows, dataset_keys)
-            findings = _findings(sweep, finished[dataset], chosen, qrels, options).with_warnings()
-        if findings.is_labelled and len(groups) == 1:
-            findings = with_audit_commands(findings, qrels, options, sweep_flags(folder, baseline))
-        elif findings.next_commands and len(groups) == 1:
-            findings = replace(findings, next_commands=[*findings.next_commands[:-1], command_for_sweep(folder)])
+            words = sweep_flags(folder, baseline) if len(groups) == 1 else None
+            findings = _findings(sweep, finished[dataset], chosen, qrels, options, words).with_warnings()
         by_dataset[dataset] = replace(findings, failures=failures if len(groups) == 1 else {})
     return SweepFindings(by_dataset, failures, finished)
 
@@ -163,8 +164,14 @@ def _by_dataset(sweep: SweepFolder) -> list[list[TrialRecord]]:
 
 
 def _findings(
-    sweep: SweepFolder, rows: dict[str, TrialRecord], baseline: str, qrels: Any, options: Options
+    sweep: SweepFolder,
+    rows: dict[str, TrialRecord],
+    baseline: str,
+    qrels: Any,
+    options: Options,
+    words: list[str] | None,
 ) -> Findings:
+    given = options
     jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
     if not options.names_measures:
         depth = min(job.record.facts.search.depth for job in jobs.values())
@@ -178,7 +185,8 @@ def _findings(
         against_baseline += options.drop_gates(findings.primary) if findings.is_labelled else []
     else:
         held_out = next(iter(rows.values())).held_out
-        findings = compare_runs("matrix", jobs, baseline, qrels, options, each_as_it_ran=True, held_out=held_out)
+        again = Invocation(qrels, given, words)
+        findings = compare_runs("matrix", jobs, baseline, qrels, options, sweep=again, held_out=held_out)
     keys = varying_keys(list(rows.values()))
     runs = {
         name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
@@ -187,27 +195,62 @@ def _findings(
     unmet = (GateResult(baseline, str(gate), None, False, "no other job finished") for gate in against_baseline)
     gates = [*findings.gates, *unmet]
     same_labels = qrels is None and not options.adds_labels and not options.chosen["no_qrels"]
-    as_it_ran = [name for name, job in jobs.items() if same_labels and _is_scored_as_it_ran(job, runs[name])]
-    own = [replace(gate, run_name=name) for name, job in jobs.items() for gate in job.record.gates]
-    recorded = [gate for gate in own if gate.run_name in as_it_ran or needs_no_labels(gate.gate)]
-    if options.chosen["weighted"] and recorded and not gates:
+    own = []
+    for name, job in jobs.items():
+        as_it_ran = same_labels and _is_scored_as_it_ran(job, runs[name])
+        results = job.record.gates if as_it_ran else _applied_again(job, qrels, given)
+        own += [replace(gate, run_name=name) for gate in results]
+    if (
+        options.chosen["weighted"]
+        and own
+        and not gates
+        and not (findings.comparison and findings.comparison.by_traffic)
+    ):
         raise InputError(
             "--weighted weighs the gates that come with it, and the jobs' own are repeated as they ran. "
             "Give --require or --max-drop too."
         )
     if same_labels:
         warn_of_runs({name: job.record.warnings for name, job in jobs.items()})
-    if len(recorded) < len(own):
-        warn(
-            "The jobs' own gates on measures were about other figures, and are left out. Give --require or --max-drop."
-        )
-    return replace(findings, runs=runs, gates=recorded + gates)
+    return replace(findings, runs=runs, gates=own + gates)
+
+
+def _applied_again(job: JobFolder, qrels: Any, options: Options) -> list[GateResult]:
+    """Apply a job's own gates under other labels or conventions. A gate that cannot be applied again fails."""
+    kept = [gate for gate in job.record.gates if needs_no_labels(gate.gate)]
+    stale = [gate for gate in job.record.gates if gate not in kept]
+    if not stale:
+        return kept
+    stored = config_tree(job.config_yaml()).get("gates") or {}
+    gates = {name: stored[name] for name in declared(DropGateOptions) if stored.get(name) is not None}
+    gates["require"] = [gate for gate in as_list(gates.get("require")) if Requirement.parse(gate).measure]
+    options = options.without_gates().changed(
+        **gates, measures=job.record.settings["measures"], ks_mrr=None, ks_ndcg=None, ks_recall=None, audit=None
+    )
+    options = options.filled_from([job.record.settings], JOB_CONVENTIONS)
+    try:
+        with quietly():
+            if stored.get("baseline"):
+                runs = {"this job": job, "baseline": stored["baseline"]}
+                options = options.changed(max_drop=options.chosen["max_drop"] or 0.0)
+                results = compare_runs("compare", runs, "baseline", qrels, options).gates
+            else:
+                results = evaluate_run(job, "this job", qrels, options, keep_hits=False).gates
+        cause = f"{CONFIG_FILE} no longer has it"
+    except InputError as error:
+        results, cause = [], str(error)
+    fresh = {gate.gate: gate for gate in results}
+    detail = f"it cannot be applied to these figures: {cause}"
+    return [*kept, *(fresh.get(gate.gate) or GateResult("", gate.gate, None, False, detail) for gate in stale)]
 
 
 def _is_scored_as_it_ran(job: JobFolder, run: ScoredRun) -> bool:
+    scale = job.labels.labels.scale
     own = Options().filled_from([job.record.settings], [*JOB_CONVENTIONS, "measures"]).conventions()
     used = run.scores.conventions
-    return used == (span_conventions(own, run.spans.matcher.labels) if run.spans else own.applied_to(used.labels))
+    return used == (
+        span_conventions(own, run.spans.matcher.labels) if run.spans else own.on(scale).applied_to(used.labels)
+    )
 
 
 class RunsOn(NamedTuple):
@@ -253,7 +296,8 @@ def tabled_runs(
 
 
 def _dataset_findings(qrels: Any, runs: Mapping[str, Any], baseline: str | None, options: Options) -> Findings:
+    """Score each run on all the labelled queries, so that no row of a table depends on which others stand in it."""
     if len(runs) == 1:
         [(name, run)] = runs.items()
-        return replace(evaluate_run(run, name, qrels, options, keep_hits=False), kind="matrix")
-    return compare_runs("matrix", runs, baseline, qrels, options)
+        return replace(evaluate_run(run, name, qrels, options, keep_hits=False, all_were_asked=True), kind="matrix")
+    return compare_runs("matrix", runs, baseline, qrels, options, all_were_asked=True)

@@ -36,6 +36,14 @@ class PrintingOptions(TypedDict, total=False):
     per_query: Annotated[bool, Flag("Print each query's scores too.", default=False)]
 
 
+class _Formatter(argparse.RawDescriptionHelpFormatter):
+    def _format_args(self, action: argparse.Action, default_metavar: str) -> str:
+        """Show a list as `K...`, which is shorter than argparse's `K [K ...]`, and several named values as they are."""
+        if action.nargs not in ("*", "+"):
+            return super()._format_args(action, default_metavar)
+        return f"{action.metavar}{'' if ' ' in str(action.metavar) else '...'}"
+
+
 class _Parser(argparse.ArgumentParser):
     """A parser whose errors are one line, with their fix. A flag may be typed with underscores for its dashes."""
 
@@ -44,7 +52,7 @@ class _Parser(argparse.ArgumentParser):
             f"ranktrial {command or ''}".strip(),
             description=command and _summary_and_examples(command),
             allow_abbrev=False,
-            formatter_class=argparse.RawDescriptionHelpFormatter,
+            formatter_class=_Formatter,
             add_help=False,
         )
         self.options = self.add_argument_group("Options" if command else "Options of a job or a sweep")

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.label_fit import DEFAULT_QRELS
 from ranktrial.commands.calling import Caller, HasInputs
 from ranktrial.comparison.gates import GateResult
 from ranktrial.core.records import Json
@@ -230,6 +231,8 @@ class _Scored(Report):
 
     def _show(self, caller: Caller, folder: Path, html: bool) -> None:
         self._print_scores(caller)
+        if any(source.path == DEFAULT_QRELS for source in self._findings.label_inputs):
+            caller.say(f"Labels: MS MARCO's {DEFAULT_QRELS}")
         show_findings(caller, self._findings, folder, html)
 
     def _print_scores(self, caller: Caller) -> None:
@@ -295,7 +298,7 @@ class Compared(_Scored):
 
     @property
     def verdict(self) -> str | None:
-        """`better`, `worse`, `no_detectable_difference` or `unlabelled`. None for a sweep with one finished job."""
+        """`better`, `worse`, `no_detectable_difference`, `undecided` or `unlabelled`. None if only one job finished."""
         return self._findings.verdict
 
     @property

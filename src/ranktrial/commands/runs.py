@@ -134,7 +134,7 @@ def fuse(
     sources = list(runs.values()) if isinstance(runs, Mapping) else unnamed_runs(list(runs))
     path = None if output is None else _run_file(output, caller.inputs)
     fusion = Fusion(method_named(method), weights, rrf_k)
-    fused = fuse_runs(sources, fusion, options.get("order") or "score", depth, options.get("encoding"))
+    fused = fuse_runs(sources, fusion, options.get("order"), depth, options.get("encoding"))
     kept = [] if caller.is_terminal else list(fused.blocks)  # The command line holds only one block at a time.
     caller.write(in_threads(lambda block: "".join(trec_lines(block, run_name)), kept or fused.blocks, workers=1), path)
     caller.say(f"Fused {len(sources)} runs over {counted(fused.n_queries, 'query', 'queries')} by {fusion.method}.")
@@ -286,7 +286,7 @@ def table(
     sweeps: Annotated[Paths, Flag(positional=True)] = (),
     measures: Measures = None,
     *,
-    dataset: Annotated[Datasets | None, Flag(metavar="NAME QRELS [NAME=]RUN", parse=_parse_datasets)] = None,
+    dataset: Annotated[Datasets | None, Flag(metavar="NAME QRELS [NAME=]RUN...", parse=_parse_datasets)] = None,
     baseline_name: str | None = None,
     **options: Unpack[TableOptions],
 ) -> Tabulated:

@@ -1,7 +1,7 @@
 """The commands that put hits before people: the pool of unjudged hits, an audit's sample, and the rating page."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeAlias, Unpack
 
 from ranktrial.analysis.audit import draw_audit
 from ranktrial.analysis.combined_runs import pool_runs
-from ranktrial.analysis.compare import after_audit, label_flags, run_flags, sweep_flags
+from ranktrial.analysis.compare import held_out_of
 from ranktrial.analysis.inputs import named_runs, unnamed_runs
+from ranktrial.analysis.next_steps import Invocation, after_audit, run_flags, sweep_flags
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.sweep import assess_sweep
 from ranktrial.commands.calling import Caller, command
@@ -82,7 +83,7 @@ def pool(
     if unjudged:
         how = "--add-qrels" if pooled.jobs and qrels is None else "a further --qrels"
         summary += (
-            f", most worth judging first. Fill in the ratings, as with 'ranktrial label', then give the file as {how}."
+            f", most worth judging first. Rate them from 0 to 3, as with 'ranktrial label', and give the file as {how}."
         )
     else:
         summary += f": the first {depth} hits all have labels."
@@ -142,7 +143,7 @@ def audit(
     result = _hand_over(caller, audit_sheet(rows, drawn.draw), path, drawn.summary)
     if output is not None and caller.is_terminal:
         caller.say("Rate them, in the order of the rows, and compare again:")
-        for line in after_audit(audited.words, label_flags(qrels, chosen) or [], str(output)):
+        for line in after_audit(audited.words, Invocation(qrels, chosen), str(output)):
             caller.say(f"  {line}")
     return result
 
@@ -161,7 +162,8 @@ class _Audited:
 
 def _audited(baseline: RunLike, candidate: RunLike, several: Any, baseline_name: str | None) -> _Audited:
     if baseline is not None and candidate is not None and several is None:
-        return _Audited({"baseline": baseline, "candidate": candidate}, "baseline", run_flags([baseline, candidate]))
+        pair = [baseline, candidate]
+        return _Audited({"baseline": baseline, "candidate": candidate}, "baseline", run_flags(pair), _held_out(pair))
     if candidate is None and (baseline is None or several is None):
         given = baseline if several is None else several
         folder = sweep_among(given)
@@ -170,8 +172,16 @@ def _audited(baseline: RunLike, candidate: RunLike, several: Any, baseline_name:
         if given is not None and not isinstance(given, str | os.PathLike) and len(given) > 1:
             runs, chosen = named_runs(given, baseline_name)
             name = chosen or next(iter(runs))
-            return _Audited(runs, name, ["--run", *given, "--baseline-name", name])
+            return _Audited(runs, name, ["--run", *given, "--baseline-name", name], _held_out(runs.values()))
     raise InputError("Give --baseline-run and --candidate-run, or a finished sweep's folder, or several runs as --run.")
+
+
+def _held_out(runs: Iterable[Any]) -> list[str] | None:
+    """Return the queries that no tuner of these runs saw, or None if none was tuned."""
+    folders = [Path(run).expanduser() for run in runs if isinstance(run, str | os.PathLike)]
+    unseen = [held_out_of(JobFolder(folder)) for folder in folders if folder.is_dir()]
+    known = [set(qids) for qids in unseen if qids is not None]
+    return sorted(set.intersection(*known)) if known else None
 
 
 def _audited_sweep(folder: Path, baseline_name: str | None) -> _Audited:

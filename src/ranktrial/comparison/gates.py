@@ -14,10 +14,10 @@ from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.job_facts import Latency
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores, mean_of
-from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.scoring.measures import ZERO_RESULTS, Measure, direction, parse_measure
 
+_MOST_WITHOUT_A_WEIGHT, _MOST_WITHOUT_TRAFFIC = 0.1, 0.5
 NOTHING_JUDGED = "none of its hits is judged. Check the labels and the ids"
 
 
@@ -44,6 +44,12 @@ class Evidence:
     milliseconds: Mapping[str, float] = field(default_factory=dict)
     set_aside: Collection[str] = ()
     """The baseline's queries that this run is not required to have."""
+    accepted: Collection[str] = ()
+    """The queries whose loss counts as no change."""
+    doubt: str | None = None
+    """Why its comparison with the baseline is undecided, if it is."""
+    audited: str | None = None
+    """The verdict of an audit of it against the baseline."""
 
     def values_of(self, measure: str) -> QueryFigures:
         """Return a measure's values, with 0 for queries that the run may have failed on, unless 0 is a good value."""
@@ -66,6 +72,23 @@ class Evidence:
         note = f", weighted by {self.traffic.field}"
         unweighted = int((self.traffic.of(qids) == 0).sum())
         return f"{note} ({unweighted:,} of {len(qids):,} have none)" if unweighted else note
+
+    def without_a_weight(self, qids: Iterable[str], traffic: Traffic) -> list[str]:
+        """Return the queries whose traffic is unknown, as opposed to 0."""
+        known = {qid for qid, query in self.queries.items() if query.fields.get(traffic.field) not in (None, "")}
+        return [qid for qid in qids if qid not in known]
+
+    def lack_of_weights(self, qids: Collection[str]) -> str | None:
+        """Return why a weighted gate fails if its mean would ignore too many queries."""
+        if self.traffic is None:
+            return None
+        ignored, unknown = int((self.traffic.of(qids) == 0).sum()), len(self.without_a_weight(qids, self.traffic))
+        if unknown <= _MOST_WITHOUT_A_WEIGHT * len(qids) and ignored <= _MOST_WITHOUT_TRAFFIC * len(qids):
+            return None
+        return (
+            f"{ignored:,} of {len(qids):,} queries have no {self.traffic.field}, so a loss on those could not show. "
+            "Give each one, or leave the gates unweighted"
+        )
 
     def named(self, qids: Iterable[str]) -> str:
         """Quote the text of the first few of these queries."""
@@ -125,6 +148,9 @@ class Requirement:
             raise InputError(f"The gate '{text}': one query has no {name}. Leave out 'each'.")
         if name in _SHARES and not 0 <= bound <= 1:
             raise InputError(f"The gate '{text}': {name} is a share. Give a number from 0 to 1, such as 0.05 for 5%.")
+        is_never_reached = bound > 1 if match["relation"].startswith("<") else bound < 0
+        if is_never_reached and name not in _WITHOUT_LABELS and not parse_measure(name).definition.can_exceed_one:
+            raise InputError(f"The gate '{text}' cannot fail, since {name} lies from 0 to 1. For 5%, give 0.05.")
         where = (match["field"], match["value"].strip("'\"")) if match["field"] else None
         return cls(name, match["relation"], bound, bool(match["each"]), where)
 
@@ -194,6 +220,8 @@ class Requirement:
             raise _CannotCheck(f"{cause} {self.name}{run.weighting_note(figures.qids)}")
         if self.measure and run.looks_perfect_unjudged(self.name):
             raise _CannotCheck(NOTHING_JUDGED, value)
+        if lack := run.lack_of_weights(figures.qids):
+            raise _CannotCheck(lack, value)
         detail = f"{self.name} is {value:.1f}" if self.name in LATENCIES else f"{self.name} is {value:.4f}"
         detail += run.weighting_note(figures.qids) + (run.zeros_note(figures.qids) if self.measure else "")
         left_out = len(set(run.scores.coverage.qrels_only) - set(figures.qids)) if self.measure else 0
@@ -281,51 +309,78 @@ class DropGate:
     def __str__(self) -> str:
         return f"{self.measure} worsens by at most {self.limit:g}{' on any query' if self.of_each_query else ''}"
 
-    def warn_if_it_cannot_fail(self) -> None:
+    def refuse_if_it_cannot_fail(self) -> None:
         if self.limit > 1 and not parse_measure(self.measure).definition.can_exceed_one:
-            warn(f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02.")
+            raise InputError(
+                f"The gate '{self}' cannot fail, since {self.measure} lies from 0 to 1. For two points, give 0.02."
+            )
 
     def check(self, run: Evidence, baseline: Scores, required: Sequence[str]) -> GateResult:
         """Check the run against the baseline. It fails if it lacks any of the required queries.
 
         Only the baseline's queries are compared, because counting the baseline's missing ones as 0 would hide a drop.
         """
+        try:
+            changes, on = self._changes(run, baseline, required)
+        except _CannotCheck as failure:
+            return GateResult(run.name, str(self), failure.value, False, failure.detail)
+        losses = [qid for qid, change in changes.items() if change * direction(self.measure) < -NOISE]
+        accepted = [qid for qid in losses if qid in run.accepted]
+        check = self._check_each_query if self.of_each_query else self._check_mean
+        value, passed, detail = check(run, changes | dict.fromkeys(accepted, 0.0), on)
+        if accepted:
+            detail += f"; a loss is accepted for {run.named(accepted)}"
+        if run.doubt:
+            passed, detail = False, f"{detail}, but the verdict is undecided. {run.doubt}"
+        # An audit estimates only the mean, so a gain there excuses no single query.
+        elif run.audited == "worse" or (run.audited == "better" and not self.of_each_query):
+            passed, detail = run.audited == "better", f"the audit says {run.audited}, which decides; {detail}"
+        return GateResult(run.name, str(self), value, passed, detail)
+
+    def _changes(self, run: Evidence, baseline: Scores, required: Sequence[str]) -> tuple[dict[str, float], str]:
+        """Return each query's change, and the words that say which queries those are."""
         measure = self.measure
-
-        def failed(detail: str, value: float | None = None) -> GateResult:
-            return GateResult(run.name, str(self), value, False, detail)
-
         after = run.values_of(measure)
         if missing := run.missing_queries(required, {*after.qids, *run.scores.coverage.run}):
-            return failed(missing)
+            raise _CannotCheck(missing)
         after = after.among(baseline.qids)
         now, before = after.values[measure], baseline.on(after.qids).values[measure]
-        changes = QueryFigures(after.qids, {measure: now - before})
-        delta = changes.mean(measure, None if self.of_each_query else run.traffic)
-        if delta is None:
-            return failed(f"no query has {measure} in both runs{run.weighting_note(after.qids)}")
+        changes, delta = QueryFigures(after.qids, {measure: now - before}).by_query(measure), mean_of(now - before)
+        if not changes:
+            raise _CannotCheck(f"no query has {measure} in both runs")
         if run.looks_perfect_unjudged(measure):
-            return failed(NOTHING_JUDGED, delta)
+            raise _CannotCheck(NOTHING_JUDGED, delta)
         if direction(measure) > 0 and not (mean_of(now) or mean_of(before)):
-            return failed(f"{measure} is 0 in both runs, so no drop could show. Check the labels and the ids", delta)
-        compared = len(changes.by_query(measure))
-        on = counted(compared, "query", "queries")
-        if compared < len(baseline.qids):
+            raise _CannotCheck(f"{measure} is 0 in both runs, so no drop could show. Check the labels and the ids", 0)
+        if all(qid in run.accepted for qid in changes):
+            raise _CannotCheck("a loss is accepted for every query, so no drop could show", delta)
+        if not self.of_each_query and (lack := run.lack_of_weights(changes)):
+            raise _CannotCheck(lack)
+        on = counted(len(changes), "query", "queries")
+        if len(changes) < len(baseline.qids):
             on += f" of the baseline's {len(baseline.qids):,}"
-        on += run.zeros_note(after.qids)
-        if self.of_each_query:
-            return self._check_each_query(run, changes.by_query(measure), on)
-        detail = f"{measure} changed by {delta:+.4f} on {on}{run.weighting_note(after.qids)}"
-        return GateResult(run.name, str(self), delta, self._allows(delta), detail)
+        return changes, on + run.zeros_note(after.qids)
 
-    def _check_each_query(self, run: Evidence, changes: dict[str, float], on: str) -> GateResult:
+    def _check_mean(self, run: Evidence, changes: dict[str, float], on: str) -> tuple[float, bool, str]:
+        """Check the mean that was asked for. If that is the plain one and all traffic is known, check both."""
+        figures = QueryFigures(tuple(changes), {self.measure: np.array(list(changes.values()))})
+        delta, traffic = figures.mean(self.measure, run.traffic) or 0.0, run.behaviour.traffic
+        detail = f"{self.measure} changed by {delta:+.4f} on {on}{run.weighting_note(changes)}"
+        if run.traffic or traffic is None or run.without_a_weight(changes, traffic):
+            return delta, self._allows(delta), detail
+        weighted = figures.mean(self.measure, traffic) or 0.0
+        detail += f", and by {weighted:+.4f} weighted by {traffic.field}"
+        deciding = weighted if self._allows(delta) and not self._allows(weighted) else delta
+        return deciding, self._allows(deciding), detail
+
+    def _check_each_query(self, run: Evidence, changes: dict[str, float], on: str) -> tuple[float, bool, str]:
         worst_first = sorted(changes, key=lambda qid: changes[qid] * direction(self.measure))
         worst = changes[worst_first[0]]
         beyond = [qid for qid in worst_first if not self._allows(changes[qid])]
         detail = f"the worst change is {worst:+.4f} on {on}"
         if beyond:
             detail += f"; past the limit: {run.named(beyond)}"
-        return GateResult(run.name, str(self), worst, not beyond, detail)
+        return worst, not beyond, detail
 
     def _allows(self, change: float) -> bool:
         return -change * direction(self.measure) <= self.limit + NOISE

@@ -1,6 +1,6 @@
 """The comparison of runs with a baseline, on the queries that count in all of them.
 
-It also shows how each query's first relevant hit moved, what the unjudged hits could change, and which to judge first.
+It also shows how each query's first relevant hit moved, and which unjudged hits to judge first.
 """
 
 import math
@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ranktrial.comparison.statistics import (
-    NO_DIFFERENCE,
     NOISE,
+    UNDECIDED,
     PairedTest,
     Selection,
     holm,
@@ -24,9 +24,9 @@ from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores, mean_of, name_with_depth
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure, per_query_values
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure
 
 BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")
 
@@ -107,6 +107,22 @@ class Change:
         return delta / self.before if delta is not None and self.before and self.before > 0 else None
 
 
+UNJUDGED, OWN_JUDGE = LABEL_DOUBTS = ("unjudged", "own_judge")
+MISSING_QUERIES, TRAFFIC, CONVENTIONS, MEASURE = "missing_queries", "traffic", "conventions", "measure"
+
+
+class Doubt(NamedTuple):
+    """A reason why the figures cannot tell whether a candidate is better than the baseline."""
+
+    kind: str
+    candidate: str
+    text: str
+    measure: str | None = None
+    """A fairer measure, if that settles it."""
+    depth: int | None = None
+    """How many hits of each query must be rated, if that settles it."""
+
+
 @dataclass(frozen=True)
 class Comparison:
     """Candidates compared with a baseline, on the matched queries: those that count in every run."""
@@ -120,6 +136,22 @@ class Comparison:
     """The tests against the baseline, by candidate and then by measure."""
     movements: dict[str, Movement]
     selection: Selection
+    """The verdict that the figures give, before any doubt."""
+    all_are_held_out: bool = False
+    doubts: Sequence[Doubt] = ()
+    by_traffic: "Comparison | None" = None
+    """The comparison of the weighted means, if the user lets traffic decide and it contradicts the plain ones."""
+
+    @property
+    def deciding_doubts(self) -> list[Doubt]:
+        """The doubts that withhold the verdict. A winner's gain stands, whatever is unknown about the others."""
+        selection = (self.by_traffic or self).selection
+        about = [selection.best] if selection.verdict == "better" else [self.challenger, *self.tests]
+        return [doubt for name in dict.fromkeys(about) for doubt in self.doubts if doubt.candidate == name]
+
+    @property
+    def verdict(self) -> str:
+        return UNDECIDED if self.deciding_doubts else (self.by_traffic or self).selection.verdict
 
     @property
     def qids(self) -> tuple[str, ...]:
@@ -128,6 +160,11 @@ class Comparison:
     @property
     def measures(self) -> list[str]:
         return list(self.runs[self.baseline].values)
+
+    def as_held_out(self) -> "Comparison":
+        """Return the comparison marked as one in which every query was hidden from a tuner."""
+        method = "holdout" if len(self.tests) == 1 else self.selection.method
+        return replace(self, selection=replace(self.selection, method=method), all_are_held_out=True)
 
     def label(self, measure: str) -> str:
         return name_with_depth(measure, self.runs.values())
@@ -144,8 +181,8 @@ class Comparison:
     def picked(self) -> str | None:
         """The candidate that was selected for its lead, if any. Its own test is biased, so the verdict uses another."""
         selection = self.selection
-        is_picked = selection.method != "direct" and selection.verdict != "worse" and selection.best != self.baseline
-        return selection.best if is_picked else None
+        was_selected = selection.method == "cross_validation" or bool(selection.unseen)
+        return selection.best if was_selected and selection.best != self.baseline else None
 
     @property
     def change(self) -> Change:
@@ -155,16 +192,32 @@ class Comparison:
         pair = np.array([self.runs[name].on(qids).values[self.primary] for name in (self.baseline, self.challenger)])
         before, after = map(mean_of, pair[:, ~np.isnan(pair).any(axis=0)])
         test = self.selection.held_out if is_held_out else self.tests[self.challenger][self.primary]
-        return Change(before, after, test, is_held_out)
+        return Change(before, after, test, is_held_out or self.all_are_held_out)
 
     @property
     def is_all_zero(self) -> bool:
         """Whether every run scores 0, which far more often means labels that match nothing than equally bad runs."""
         return direction(self.primary) > 0 and all(scores.mean(self.primary) == 0 for scores in self.runs.values())
 
-    def is_significant(self, name: str) -> bool:
-        """Return whether a candidate differs significantly from the baseline on the primary measure."""
-        return self.selection.verdict == "better" if name == self.picked else self.tests[name][self.primary].significant
+    def leader(self, name: str) -> str | None:
+        """Return which of a candidate and the baseline is significantly ahead, if either is."""
+        if self.selection.verdict == "better" and name == self.selection.best:
+            return name
+        test = self.tests[name][self.primary]
+        if not test.significant:
+            return None
+        return name if (test.delta or 0) * direction(self.primary) > 0 else self.baseline
+
+    def is_in_doubt(self, name: str) -> bool:
+        return any(doubt.candidate == name for doubt in self.doubts)
+
+    def is_significant(self, name: str, measure: str) -> bool:
+        """Return whether a report may mark a candidate as differing from the baseline."""
+        if self.is_in_doubt(name):
+            return False
+        if (name, measure) == (self.picked, self.primary):
+            return self.selection.verdict == "better"
+        return self.tests[name][measure].significant
 
     @property
     def as_good_as_the_winner(self) -> list[str]:
@@ -208,7 +261,8 @@ def compare_scores(
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
         raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
-    _warn_if_unfair(runs, qids)
+    _note_unmatched_queries(runs, qids)
+    _warn_of_different_depths(runs)
     matched = _without_missing_verdicts({name: scores.on(qids) for name, scores in runs.items()})
     candidates = [name for name in matched if name != baseline]
     tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
@@ -239,7 +293,7 @@ def _without_missing_verdicts(runs: dict[str, Scores]) -> dict[str, Scores]:
                 name: replace(s, values=s.values | {measure: np.where(gaps, np.nan, s.values[measure])})
                 for name, s in runs.items()
             }
-            warn(f"{measure} is compared on the {(~gaps).sum():,} of {gaps.size:,} queries where every run has it.")
+            note(f"{measure} is compared on the {(~gaps).sum():,} of {gaps.size:,} queries where every run has it.")
     return runs
 
 
@@ -248,16 +302,15 @@ def _common_qids(lists: list[tuple[str, ...]]) -> list[str]:
     return [qid for qid in lists[0] if qid in common]
 
 
-def _warn_if_unfair(runs: Mapping[str, Scores], matched: list[str]) -> None:
-    """Warn if the runs differ in their queries, their conventions or their depth."""
+def _note_unmatched_queries(runs: Mapping[str, Scores], matched: list[str]) -> None:
     dropped = sorted({qid for scores in runs.values() for qid in scores.qids} - set(matched))
     if dropped:
-        warn(
-            f"The comparison leaves out {counted(len(dropped), 'query', 'queries')} that only some runs have "
-            f"({some_of(dropped, 3)}). A run that found nothing for them is flattered by this."
-        )
-    if len({scores.conventions for scores in runs.values()}) > 1:
-        warn("The runs were scored under different conventions, so a difference may come from those.")
+        queries = counted(len(dropped), "query", "queries")
+        note(f"The comparison leaves out {queries} that only some runs have ({some_of(dropped, 3)}).")
+
+
+def _warn_of_different_depths(runs: Mapping[str, Scores]) -> None:
+    """Warn if one run was cut much shorter than another, within the primary measure's cutoff."""
     depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
     shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)
     # If most queries reach the run's greatest depth, it was cut there. Otherwise it just ran out of matches.
@@ -265,65 +318,11 @@ def _warn_if_unfair(runs: Mapping[str, Scores], matched: list[str]) -> None:
     was_cut = 2 * at_full_depth > len(runs[shallow].lists)
     unfair = [m for m in runs[deep].values if (parse_measure(m).k or depths[deep]) > depths[shallow]]
     if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
-        warn(
+        say = warn if next(iter(runs[deep].values)) in unfair else note
+        say(
             f"{deep} has {depths[deep]:,} hits a query and {shallow} {depths[shallow]:,}, which tilts "
             f"{', '.join(unfair)}. A cutoff of {depths[shallow]} or less compares like with like."
         )
-
-
-_QUERIES_AT_ONCE = 200
-
-
-def warn_if_reversible(comparison: Comparison) -> None:
-    """Warn if the loser would lead once every unjudged hit that favours it had the top label."""
-    measure = parse_measure(comparison.primary)
-    conventions = comparison.runs[comparison.baseline].conventions
-    verdict = comparison.selection.verdict
-    can_reverse = measure.definition.unjudged_can_reverse and not measure.judged_only
-    if verdict == NO_DIFFERENCE or conventions.labels != "documents" or not can_reverse:
-        return
-    names = [comparison.challenger, comparison.baseline]
-    winner, loser = names if verdict == "better" else names[::-1]
-    pairs = [(comparison.runs[winner].lists[q], comparison.runs[loser].lists[q]) for q in comparison.qids]
-    top_label = max(label for ahead, _ in pairs for label in ahead.labels)
-    hits, leads = 0, []
-    for first in range(0, len(pairs), _QUERIES_AT_ONCE):
-        relabelled = [
-            _labelled_for_the_loser(*pair, measure.k, top_label) for pair in pairs[first : first + _QUERIES_AT_ONCE]
-        ]
-        of_winner, of_loser, added = zip(*relabelled, strict=True)
-        ahead, behind = (
-            per_query_values(lists, [measure], conventions)[str(measure)] for lists in (of_winner, of_loser)
-        )
-        leads.append(behind - ahead)
-        hits += sum(added)
-    lead = (mean_of(np.concatenate(leads)) or 0) * direction(str(measure))
-    if not hits or lead <= 0:
-        return
-    warn(
-        f"Unjudged hits could reverse this verdict: if the {counted(hits, 'unjudged hit')} that {loser} ranks "
-        f"higher were all fully relevant, it would lead by {lead:.4f}. 'ranktrial pool' lists what to judge."
-    )
-
-
-def _labelled_for_the_loser(
-    ahead: JudgedList, behind: JudgedList, k: int | None, label: float
-) -> tuple[JudgedList, JudgedList, int]:
-    """Label each unjudged hit that the loser ranks higher. Return both lists, and the number of those hits."""
-    in_ahead, in_behind = (_rank_by_doc(judged, k) for judged in (ahead, behind))
-    judged_ranks = {rank for rank, _ in behind.hits}
-    docs = [doc for doc, rank in in_behind.items() if rank not in judged_ranks and rank < in_ahead.get(doc, math.inf)]
-
-    def relabelled(judged: JudgedList, ranks: dict[str, int]) -> JudgedList:
-        found = [(ranks[doc], label) for doc in docs if doc in ranks]
-        return judged._replace(hits=sorted(judged.hits + found), labels=judged.labels + [label] * len(docs))
-
-    return relabelled(ahead, in_ahead), relabelled(behind, in_behind), len(docs)
-
-
-def _rank_by_doc(judged: JudgedList, k: int | None) -> dict[str, int]:
-    docs = judged.top[:k] if judged.ranked is None else judged.ranked.as_list()
-    return {doc: rank for rank, doc in enumerate(docs, 1)}
 
 
 class PooledPair(NamedTuple):

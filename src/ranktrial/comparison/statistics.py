@@ -18,10 +18,10 @@ SEED = 0
 PERMUTATIONS = 10_000
 NOISE = 1e-12
 """Differences below this are rounding."""
-FEWEST_QUERIES = 4
-"""No test on fewer queries is significant. A t-test can pass three, though one time in four all share a sign."""
-FEWEST_FOR_SIGNS = 6
-"""Fewer queries all move one way by chance more often than ALPHA, so a result rests on the t-test's assumptions."""
+MOST_FOR_EXACT_TEST = 12
+"""So few changed queries are far from the normal distribution that a t-test assumes."""
+FEWEST_CHANGES = 6
+"""Fewer queries all move one way by chance more often than ALPHA, so no exact test on them is significant."""
 _TESTS = {"t": "t", "randomisation": "randomisation", "randomization": "randomisation"}
 
 
@@ -53,13 +53,13 @@ class PairedTest:
 
     @property
     def significant(self) -> bool:
-        return self.queries >= FEWEST_QUERIES and self.p_adjusted is not None and self.p_adjusted < ALPHA
+        return self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
 def paired_test(differences: Floats, direction: int = 1, test: str = "t", widening: float = 1) -> PairedTest:
     """Test whether the mean of per-query differences is 0.
 
-    The interval is Student's, whichever test gives the p-value. `widening` multiplies the standard error.
+    Where few queries changed, the test is exact, whichever was chosen. `widening` multiplies the standard error.
     """
     from scipy.special import stdtr, stdtrit  # SciPy is slow to import, and scoring one run never needs it.
 
@@ -71,24 +71,29 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t", wideni
     if mean is None or n < 2:
         return PairedTest(mean, wins, n - wins - losses, losses)
     error = float(known.std(ddof=1) / np.sqrt(n)) * widening
-    if error < NOISE and (wins or losses):
-        return _sign_test(mean, wins, losses)
-    if test == "randomisation":
+    critical = float(stdtrit(n - 1, 1 - ALPHA / 2))
+    if wins + losses <= MOST_FOR_EXACT_TEST:
+        p_value = _exact_p(known, widening)
+        if (p_value < ALPHA) != (abs(mean) > critical * error):
+            # Student's interval would contradict the test, so take the one that the p-value implies.
+            error = abs(mean) / float(stdtrit(n - 1, 1 - min(p_value, 0.5) / 2))
+    elif error < NOISE:  # All changed alike, so t is infinite.
+        p_value = 2.0 ** (1 - n)
+    elif test == "randomisation":
         p_value = _randomisation_p(known, widening)
-    elif error < NOISE:
-        p_value = 1.0
     else:
         p_value = float(2 * stdtr(n - 1, -abs(mean) / error))
-    margin = float(stdtrit(n - 1, 1 - ALPHA / 2)) * error
+    margin = critical * error
     detectable = margin + float(stdtrit(n - 1, POWER)) * error
     return PairedTest(mean, wins, n - wins - losses, losses, p_value, p_value, mean - margin, mean + margin, detectable)
 
 
-def _sign_test(difference: float, wins: int, losses: int) -> PairedTest:
-    """Test differences that are all equal, for which t is infinite. If significant, the interval is that value."""
-    p_value = 2.0 ** (1 - wins - losses)
-    bound = difference if p_value < ALPHA else None
-    return PairedTest(difference, wins, 0, losses, p_value, p_value, bound, bound)
+def _exact_p(differences: Floats, widening: float) -> float:
+    """Return the share of all the ways to flip the differences' signs that give as large a sum."""
+    sums = np.zeros(1)
+    for difference in differences[differences != 0]:
+        sums = np.concatenate([sums + difference, sums - difference])
+    return float(np.mean(np.abs(sums) >= abs(differences.sum()) / widening - 1e-9))
 
 
 def _randomisation_p(differences: Floats, widening: float) -> float:
@@ -112,6 +117,7 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 
 
 NO_DIFFERENCE = "no_detectable_difference"
+UNDECIDED = "undecided"
 FOLDS = 5
 # Each fold helps to choose for the others, so their differences are not independent. The variance
 # is raised by the ratio of held-out to training queries, after Nadeau and Bengio 2003.
@@ -127,7 +133,7 @@ class Selection:
     held_out: PairedTest
     verdict: str
     method: str
-    """`cross_validation`, `holdout`, or `direct` where one candidate leaves nothing to select."""
+    """`cross_validation`, `holdout`, or `direct` where there is nothing to select."""
     unseen: tuple[str, ...] = ()
     """The queries that were held out, if the method is `holdout`."""
     leads: dict[str, PairedTest] = field(default_factory=dict)
@@ -180,7 +186,10 @@ def select(
     if best != 0 and result.significant and (result.delta or 0) * sign > 0:
         verdict = "better"
     elif all(t.significant and (t.delta or 0) * sign < 0 for t in against_baseline.values()):
-        verdict = "worse"
+        # No candidate was selected, so there is no luck to correct for. The closest one's own test stands for all.
+        verdict, method = "worse", "direct"
+        result = max(against_baseline.values(), key=lambda tested: (tested.delta or 0) * sign)
+        training[:] = True
     else:
         verdict = NO_DIFFERENCE
     tested = training if held_out is None else ~training

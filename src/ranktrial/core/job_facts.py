@@ -105,6 +105,8 @@ class JudgeFacts:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     failed: list[FailedPair] = field(default_factory=list)
+    depth: int | None = None
+    """How many hits of each query it was shown. Older jobs did not record this."""
 
 
 @dataclass(frozen=True)

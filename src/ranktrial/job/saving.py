@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ranktrial.analysis.compare import comparison_findings, evaluation_findings, with_audit_commands
+from ranktrial.analysis.compare import comparison_findings, evaluation_findings
 from ranktrial.analysis.findings import SHOWN_HITS, Findings, ScoredRun, ShownFields
+from ranktrial.analysis.gates import with_gates
 from ranktrial.analysis.inputs import RunSource
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.next_steps import Invocation, with_next_steps
+from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
 from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.config.trees import as_yaml, saved_form
 from ranktrial.core.job_facts import JobFacts
@@ -21,6 +23,7 @@ from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, quietly
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.job.inputs import JobInputs
+from ranktrial.options import DropGateOptions, JobSettings, declared
 from ranktrial.reports.output import add_report
 from ranktrial.retrieval.documents import Documents
 from ranktrial.retrieval.searcher import Retrieved
@@ -113,8 +116,9 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
         return FinishedJob(folder, findings, None, bare)
     runs = {"baseline": inputs.baseline, "this job": run}
     with collecting():
-        compared = comparison_findings("compare", runs, "baseline", loaded, options, owed=inputs.owed).with_warnings()
-    compared = with_audit_commands(compared, None, Options())
+        compared = comparison_findings("compare", runs, "baseline", loaded, options)
+        compared = with_next_steps(compared, Invocation(None, _options_to_repeat(inputs)))
+        compared = with_gates(compared, options, inputs.owed).with_warnings()
     gates = [replace(gate, run_name=name) for gate in compared.gates]
     # Python and sweeps see only the job's own warnings, so those about its overlap with the baseline are repeated.
     with collecting(findings.messages):
@@ -125,11 +129,25 @@ def _assess(searched: SearchedJob, folder: Path) -> FinishedJob:
     return FinishedJob(folder, findings, replace(compared, gates=gates, titles=titles), bare)
 
 
+def _settings_of(inputs: JobInputs) -> JobSettings:
+    return inputs.options.settings(map(str, inputs.config.measures()))
+
+
+def _options_to_repeat(inputs: JobInputs) -> Options:
+    """Return what `compare` needs to repeat a job's gates. It takes the other settings from the first job folder."""
+    with quietly():
+        baseline = RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding).job
+    own = _settings_of(inputs)
+    theirs = baseline.record.settings if baseline else own
+    differing = [name for name, value in own.items() if value != theirs.get(name)]
+    return Options(**inputs.options.values([*declared(DropGateOptions), *differing]))
+
+
 def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:
     findings, inputs, dataset = finished.findings, searched.inputs, searched.inputs.dataset
     [(name, scored)] = findings.runs.items()
     record = JobRecord(
-        inputs.options.settings(map(str, inputs.config.measures())),
+        _settings_of(inputs),
         searched.facts,
         findings.gates,
         findings.messages,
@@ -138,8 +156,12 @@ def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -
         rerankers=scored.rerankers,
         name=inputs.config.name,
     )
-    cutoffs = (inputs.config.depth if measure.budget else measure.k or 0 for measure in inputs.config.measures())
-    span_depth = max(SHOWN_HITS, *cutoffs)
+    # A budget may take any number of hits. The default one keeps the ten that evaluate-spans and Moulinette accept.
+    measures = inputs.config.measures()
+    has_own_budget = any(measure.budget and str(measure) not in DEFAULT_SPAN_MEASURES for measure in measures)
+    span_depth = max(
+        SHOWN_HITS, inputs.config.depth if has_own_budget else 0, *(measure.k or 0 for measure in measures)
+    )
     span_texts = scored.spans.texts if scored.spans else {}
     details = JobDetails(
         findings.titles, scored.requests, {}, scored.milliseconds, span_texts, inputs.span_texts.tokens, scored.fields

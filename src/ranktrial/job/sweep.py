@@ -244,8 +244,23 @@ def run_sweep(
         return _report(sweep, runner, folder, helper)
 
 
+def _with_held_out(outcome: TrialOutcome, folder: Path, share: float) -> TrialOutcome:
+    """Record the queries that will have no part in choosing among the jobs of a grid."""
+    if outcome.job.error:
+        return outcome
+    job = JobFolder(folder)
+    counting = {query.id for query in job.queries}.intersection(job.labels.labels.positive_qids())
+    if not counting:
+        return outcome
+    outcome = replace(outcome, job=replace(outcome.job, held_out=sorted(held_out_qids(counting, share))))
+    write_stored(folder / OUTCOME_FILE, outcome)
+    return outcome
+
+
 def _report(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondProcess) -> FinishedSweep:
     outcomes = {outcome.job.folder: outcome for outcome in read_outcomes(folder, runner.token)}
+    if sweep.holdout and not sweep.tunes:
+        outcomes = {name: _with_held_out(outcome, folder / name, sweep.holdout) for name, outcome in outcomes.items()}
     jobs = [outcome.job for outcome in outcomes.values()]
     if len({job.error for job in jobs}) == 1 and jobs[0].error:
         raise (InputError if jobs[0].status == InputError.exit_status else EngineError)(jobs[0].error)
@@ -254,7 +269,7 @@ def _report(sweep: Sweep, runner: TrialRunner, folder: Path, helper: SecondProce
     pages = cache(helper.start(partial(sweep_pages, findings, folder))) if helper.is_running else None
     with FileSet(folder) as files:
         for dataset, found in findings.by_dataset.items():
-            if not found.is_labelled:
+            if not found.is_labelled or found.doubts:
                 continue
             selection = found.comparison.selection if found.comparison else None
             best = findings.jobs[dataset][selection.best if selection else next(iter(found.runs))]

@@ -2,17 +2,24 @@
 
 from dataclasses import asdict, replace
 
+from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History, Step
 from ranktrial.comparison.statistics import PairedTest
 from ranktrial.core.records import Json
 from ranktrial.errors import counted, shorten
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.blocks import Bullets, Cell, Column, Section, Table, percent, signed, tone_of
-from ranktrial.reports.json_documents import overlap_json
+from ranktrial.reports.json_documents import doubts_json, overlap_json
 from ranktrial.reports.runs import commit_text
-from ranktrial.reports.sections import gate_sections, method_notes, statement_blocks, warning_sections
+from ranktrial.reports.sections import gate_sections, method_notes, next_steps, statement_blocks, warning_sections
 from ranktrial.reports.tables import figure_cell
-from ranktrial.reports.verdicts import Statement, best_so_far_statement, provisional_note, verdict_statement
+from ranktrial.reports.verdicts import (
+    Statement,
+    best_so_far_statement,
+    provisional_note,
+    undecided_statement,
+    verdict_statement,
+)
 
 
 def history_title(history: History) -> str:
@@ -23,7 +30,9 @@ def _history_statements(history: History) -> dict[str, Statement]:
     """Return the verdicts on the newest job: against the `first` job, and against the `best` earlier one."""
     first = history.against_first
     statements = {"first": verdict_statement(first) or Statement("")}
-    if best := history.against_best:
+    if history.with_the_best and history.with_the_best.doubts:
+        statements["best"] = undecided_statement(history.with_the_best)
+    elif best := history.against_best:
         measure, earlier = first.label(history.figure), len(history.steps) - 1
         statement = best_so_far_statement(best, history.since(best), history.newest, measure, earlier)
         statements["best"] = statement.adding(provisional_note(first))
@@ -87,9 +96,11 @@ def history_outline(history: History, on_page: bool = False) -> list[Section]:
     else:
         verdicts = [block for statement in history_summary(history) for block in statement_blocks(statement)]
         jobs = Section("", [*verdicts, history_table(history)], brief=True)
+    undecided = [one for one in (history.against_first, history.with_the_best) if one and one.doubts]
     return [
         jobs,
         *gate_sections(history.gates, several_runs=False, on_page=on_page),
+        *(section for findings in undecided[:1] for section in next_steps(findings)),
         *warning_sections(history.warnings),
         Section("Method", [Bullets(_history_notes(history))], key="method"),
     ]
@@ -106,16 +117,22 @@ def history_json(history: History) -> Json:
         "against_first": {
             **_against_json(first_name, direct.delta if direct else None, first.verdict, direct, sentences["first"]),
             "overlap": overlap_json(first, first_name, history.newest),
+            **_doubts_json(first),
         },
         "against_best": (
-            _against_json(best.best, best.in_sample_delta, best.verdict, best.held_out, sentences["best"])
+            _against_json(best.best, best.in_sample_delta, history.best_verdict, best.held_out, sentences["best"])
             if best
             else _against_json(None, None, first.verdict, None, None)
-        ),
+        )
+        | _doubts_json(history.with_the_best or first),
         "provisional": bool(first.unconfirmed_sources),
         "gates": [asdict(gate) for gate in history.gates],
         "warnings": history.warnings,
     }
+
+
+def _doubts_json(findings: Findings) -> Json:
+    return {"doubts": doubts_json(findings), "next_commands": findings.next_commands if findings.doubts else []}
 
 
 def _against_json(

@@ -14,6 +14,7 @@ from ranktrial.core.scores import Scores
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
 from ranktrial.reports.runs import has_other_sources, labels_json
+from ranktrial.reports.tables import accepted_losses
 from ranktrial.reports.verdicts import verdict_statement, verdict_text
 from ranktrial.scoring.measures import Measure, parse_measure
 
@@ -57,9 +58,11 @@ def overlap_json(findings: Findings, baseline: str, name: str) -> Json:
 
 def worst_json(findings: Findings, name: str) -> list[Json]:
     worsened = findings.comparison.worsened(name)[:_MOST_LISTED_QUERIES] if findings.comparison else []
-    return [
-        {**_query_json(findings, qid), "before": old, "after": new, "delta": new - old} for qid, old, new in worsened
-    ]
+    return _losses_json(findings, worsened)
+
+
+def _losses_json(findings: Findings, losses: list[tuple[str, float, float]]) -> list[Json]:
+    return [{**_query_json(findings, qid), "before": old, "after": new, "delta": new - old} for qid, old, new in losses]
 
 
 def _query_json(findings: Findings, qid: str) -> Json:
@@ -130,6 +133,8 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
         result["config_differences"] = differences
     if findings.audit:
         result["audit"] = _audit_json(findings.audit)
+    if findings.accepted:
+        result["accepted_losses"] = _losses_json(findings, accepted_losses(findings))
     if has_other_sources(findings):
         result["labels"] = labels_json(findings)
     return result | {
@@ -173,10 +178,10 @@ def _selection_json(findings: Findings) -> Json | None:
         selection = Selection(best, audit.as_measured.delta, audit.test, audit.verdict, audit.method)
         measure = audit.measure
     elif findings.comparison:
-        selection, measure = findings.comparison.selection, findings.primary
+        selection, measure = (findings.comparison.by_traffic or findings.comparison).selection, findings.primary
     held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
     result = {
-        "best": selection and selection.best,
+        "best": None if selection is None or findings.doubts else selection.best,
         "in_sample_delta": selection and selection.in_sample_delta,
         "held_out_delta": held_out.delta,
         "ci_low": held_out.ci_low,
@@ -189,10 +194,18 @@ def _selection_json(findings: Findings) -> Json | None:
         "method": selection and selection.method,
         "sentence": verdict_text(findings),
         "provisional": findings.is_provisional,
+        "doubts": doubts_json(findings),
     }
-    if selection is None or findings.is_provisional:
+    if selection is None or findings.is_provisional or findings.doubts:
         return result | {"next_commands": findings.next_commands}
     return result
+
+
+def doubts_json(findings: Findings) -> list[Json]:
+    """Return each reason why the verdict is undecided. There is no command for runs that are only in memory."""
+    command = next(iter(findings.next_commands), None)
+    reasons = dict.fromkeys((doubt.kind, doubt.text) for doubt in findings.doubts)
+    return [{"kind": kind, "text": text, "command": command} for kind, text in reasons]
 
 
 def _headline_json(findings: Findings) -> Json:
@@ -207,9 +220,12 @@ def _headline_json(findings: Findings) -> Json:
         "relative_delta": None,
         "as_good": [],
     }
-    if findings.audit:
+    if findings.doubts:
+        headline["candidate"] = findings.doubts[0].candidate
+    elif findings.audit:
         headline["candidate"] = findings.audit.candidate
-    elif comparison := findings.comparison:
+    elif findings.comparison:
+        comparison = findings.comparison.by_traffic or findings.comparison
         change = comparison.change
         headline |= {"relative_delta": change.relative(change.test.delta), "as_good": comparison.as_good_as_the_winner}
     return {"headline": headline}

@@ -22,6 +22,7 @@ from ranktrial.reports.history import history_json, history_outline, history_sum
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
 from ranktrial.reports.sections import outline, sweep_outline, title
 from ranktrial.reports.tables import ByDataset, figure_cell, run_cell, systems_caption, systems_table
+from ranktrial.reports.verdicts import verdict_text
 from ranktrial.reports.writers import (
     csv_text,
     junit,
@@ -96,8 +97,8 @@ class Printout:
         for dataset, findings in self.by_dataset.items():
             if not findings.is_labelled:
                 raise InputError("--format trec prints measures, and there are no labels. Choose tsv or json.")
-            for name, scores in findings.scores.items():
-                tag = findings.runs[name].tag
+            for name, run in findings.runs.items():  # trec_eval scores each run alone, and not on matched queries.
+                tag, scores = run.tag, run.scores
                 # trec_eval names a run by the tag in its file, and so does a run that the user left unnamed.
                 run_id = tag if tag and name == "run" else findings.shown_name(name)
                 if len(self.by_dataset) > 1:
@@ -171,7 +172,7 @@ def _text_files(findings: Findings) -> Iterator[tuple[str, Text]]:
     comparison = findings.comparison
     yield names.MARKDOWN_FILE, to_markdown(title(findings), outline(findings))
     if findings.gates or findings.failures:
-        yield names.JUNIT_FILE, junit(findings.gates, findings.failures)
+        yield names.JUNIT_FILE, junit(findings.gates, findings.failures, _undecided(findings))
     if findings.kind == "matrix":
         yield names.PAIRWISE_FILE, json_lines(pairwise_rows(comparison) if comparison else [])
         yield names.MATRIX_CSV_FILE, csv_text(matrix_rows(findings))
@@ -186,6 +187,10 @@ def _text_files(findings: Findings) -> Iterator[tuple[str, Text]]:
         yield names.PER_QUERY_FILE, json_lines(per_query_rows(*findings.per_query.values()))
         name = names.METRICS_FILE
     yield name, json_text(document(findings))
+
+
+def _undecided(*comparisons: Findings | None) -> list[str]:
+    return list(dict.fromkeys(verdict_text(findings) or "" for findings in comparisons if findings and findings.doubts))
 
 
 def sweep_pages(sweep: SweepFindings, folder: Path) -> dict[str, str]:
@@ -217,7 +222,7 @@ def add_sweep_report(
         return
     files.add(names.MARKDOWN_FILE, to_markdown("Sweep", sweep_outline(sweep)))
     if sweep.gates or sweep.failures:
-        files.add(names.JUNIT_FILE, junit(sweep.gates, sweep.failures))
+        files.add(names.JUNIT_FILE, junit(sweep.gates, sweep.failures, _undecided(*sweep.by_dataset.values())))
     if sweep.by_dataset:
         rows: list[Json] = [{"run_name": name, **row} for name, row in sweep.across_datasets().items()]
         folders = {name: str(dataset_folder(sweep, name)) for name in sweep.by_dataset}
@@ -232,7 +237,7 @@ def add_history_report(files: FileSet, history: History, charts: Sequence[str] =
     files.add(names.MARKDOWN_FILE, to_markdown(history_title(history), history_outline(history)))
     _add_page(files, Path(), partial(render_history, history, files.folder), charts)
     if history.gates:
-        files.add(names.JUNIT_FILE, junit(history.gates, {}))
+        files.add(names.JUNIT_FILE, junit(history.gates, {}, _undecided(history.against_first, history.with_the_best)))
     files.add(names.HISTORY_FILE, json_text(history_json(history)))
 
 

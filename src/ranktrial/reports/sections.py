@@ -11,6 +11,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.sweep import SweepFindings
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.statistics import MOST_FOR_EXACT_TEST
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.scores import CONTAINS, Conventions
 from ranktrial.errors import counted
@@ -84,7 +85,9 @@ def _opening(findings: Findings, on_page: bool) -> Iterator[Section]:
     if comparison := findings.comparison:
         table = runs_table(findings, comparison).without(CHANGE)
         if findings.kind == "compare":
-            table = table.unmarked().transposed("measure").beside(tests_by_measure(comparison).without(*COUNTS))
+            table = (
+                table.unmarked().transposed("measure").beside(tests_by_measure(findings, comparison).without(*COUNTS))
+            )
         blocks.append(table)
     yield Section("", blocks, brief=True)
 
@@ -118,7 +121,7 @@ def _changes(findings: Findings, on_page: bool) -> Iterator[Section]:
                 " The best one's test is in the verdict, which corrects for picking it."
             )
         if len(comparison.tests) == 1:
-            table = tests_by_measure(comparison)
+            table = tests_by_measure(findings, comparison)
         else:
             table = tests_by_run(comparison).in_order(best_first(findings))
         charts = change_charts(findings, comparison)
@@ -193,15 +196,18 @@ def _gates(findings: Findings, on_page: bool) -> Iterator[Section]:
     return gate_sections(findings.gates, several_runs=len(findings.runs) > 1, on_page=on_page)
 
 
-def _next_steps(findings: Findings, on_page: bool) -> Iterator[Section]:
-    if not findings.next_commands:
+def next_steps(findings: Findings, on_page: bool = False) -> Iterator[Section]:
+    commands = findings.next_commands
+    if not commands:
         return
-    if findings.is_labelled:
-        heading, steps = "To settle it", "Sample about 200 pairs, have a person rate them, and compare again:"
+    heading = "To settle it" if findings.is_labelled else "To find out which is better"
+    if commands[0].startswith("ranktrial audit"):
+        steps = "Sample about 200 pairs, have a person rate them, and compare again:"
+    elif commands[0].startswith("ranktrial pool"):
+        steps = "List the unjudged hits, rate them in the browser or a spreadsheet, and compare again:"
     else:
-        heading = "To find out which is better"
-        steps = "List the hits most worth rating, fill in the sheet's ratings, and compare again with them:"
-    yield Section(heading, [Paragraph(steps), Commands(findings.next_commands)], brief=True, key="next", notice="hint")
+        steps = "Compare again:"
+    yield Section(heading, [Paragraph(steps), Commands(commands)], brief=True, key="next", notice="hint")
 
 
 def _warnings(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -236,7 +242,7 @@ _SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
     _labels,
     _failures,
     _gates,
-    _next_steps,
+    next_steps,
     _warnings,
     answer_sections,
     span_sections,
@@ -403,10 +409,13 @@ def _test_notes(comparison: Comparison) -> Iterator[str]:
     test = "Paired t-test" if comparison.test == "t" else "Paired randomisation test, with Student's intervals,"
     queries = counted(len(comparison.qids), "matched query", "matched queries")
     yield f"{test} on {queries}; p-values have Holm's correction across candidates, intervals do not."
+    yield f"Where {MOST_FOR_EXACT_TEST} or fewer queries changed, the test is exact, over all their changes of sign."
     if comparison.selection.method == "cross_validation":
         yield "The verdict picks the best run on four folds of the queries and scores it on the fifth, in turn."
-    elif comparison.selection.method == "holdout":
-        yield "The verdict rests on queries that the tuner never saw. The tables use all queries."
+    elif comparison.selection.unseen:
+        yield "The verdict rests on held-out queries, which had no part in the choice. The tables use all queries."
+    if comparison.by_traffic:
+        yield "In the verdict by traffic, a query with more than the mean traffic counts as certain to be sampled."
 
 
 def _search_notes(job: JobFacts) -> Iterator[str]:

@@ -28,6 +28,7 @@ from ranktrial.reports.blocks import (
     tone_of,
 )
 from ranktrial.reports.verdicts import provisional_note
+from ranktrial.scoring.documents import deeper_than_pool
 from ranktrial.scoring.measures import ZERO_RESULTS, direction, parse_measure
 
 CHANGE = "change"
@@ -75,9 +76,17 @@ def table_of(corner: str, titles: Iterable[str], rows: Iterable[list[Cell]], low
     return Table([Column(corner, is_text=True), *columns], list(rows))
 
 
+def _too_deep(findings: Findings) -> set[str]:
+    """Return the default measures that look past a judge's pool. Tables leave them out, and JSON keeps them."""
+    jobs = [run.job for run in findings.runs.values() if run.job]
+    depths = {(job.judge.depth, job.search.depth) for job in jobs if job.judge and job.judge.depth}
+    return {measure for pair in depths for measure in deeper_than_pool(findings.measures, findings.labels, *pair)}
+
+
 def shown_measures(findings: Findings) -> list[str]:
     """Return the measures that were asked for, followed by judged@k where hits can be unjudged."""
-    measures = list(next(iter(findings.scores.values())).means())
+    hidden = _too_deep(findings)
+    measures = [measure for measure in next(iter(findings.scores.values())).means() if measure not in hidden]
     if findings.judged_measure and findings.judged_measure not in measures:
         measures.append(findings.judged_measure)
     return measures
@@ -104,15 +113,18 @@ def means_table(findings: Findings) -> Table:
 def runs_table(findings: Findings, comparison: Comparison) -> Table:
     """Return a row for each run, with its means, its change in the primary measure, its latency and its index size."""
     by_run: dict[str, dict[str, Cell]] = {name: {} for name in comparison.runs}
+    hidden = _too_deep(findings)
     for measure, (_, best) in best_by_measure(comparison.runs).items():
+        if measure in hidden:
+            continue
         cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
-        all_tie = len({cell.text for cell in cells.values()}) == 1
+        has_a_best = len({cell.text for cell in cells.values()}) > 1 and not comparison.deciding_doubts
         for name, cell in cells.items():
-            by_run[name][findings.label(measure)] = replace(cell, best=cell.text == figure(best) and not all_tie)
+            by_run[name][findings.label(measure)] = replace(cell, best=cell.text == figure(best) and has_a_best)
         if measure == comparison.primary:
             by_run[comparison.baseline][CHANGE] = Cell()
             for name, tests in comparison.tests.items():
-                by_run[name][CHANGE] = _change_cell(tests[measure], measure, comparison.is_significant(name))
+                by_run[name][CHANGE] = _change_cell(tests[measure], measure, comparison.is_significant(name, measure))
     for name, cells in by_run.items():
         cells |= _untested_cells(findings, name)
     titles = max(by_run.values(), key=len).keys()  # A bare run file that is compared with jobs has no latency.
@@ -136,11 +148,13 @@ def _untested_cells(findings: Findings, name: str) -> dict[str, Cell]:
     return cells
 
 
-def tests_by_measure(comparison: Comparison) -> Table:
+def tests_by_measure(findings: Findings, comparison: Comparison) -> Table:
     """Return the challenger's test against the baseline on each measure."""
     name = comparison.challenger
     rows = (
-        [Cell(comparison.label(measure)), *_test_cells(comparison, name, measure)] for measure in comparison.tests[name]
+        [Cell(comparison.label(measure)), *_test_cells(comparison, name, measure)]
+        for measure in shown_measures(findings)
+        if measure in comparison.tests[name]
     )
     return _tests_table("measure", "p", rows)
 
@@ -162,7 +176,7 @@ def _test_cells(comparison: Comparison, name: str, measure: str) -> list[Cell]:
     if is_primary and name == comparison.picked:  # The verdict has this gain's interval, and a second would confuse.
         interval, p_value = Cell("see the verdict"), Cell()
     return [
-        _change_cell(test, measure, comparison.is_significant(name) if is_primary else test.significant),
+        _change_cell(test, measure, comparison.is_significant(name, measure)),
         interval,
         p_value,
         Cell(f"{test.wins}/{test.ties}/{test.losses}"),
@@ -310,6 +324,14 @@ def _traffic_cell(traffic: float) -> Cell:
     return Cell(f"{traffic:,.0f}" if traffic >= 100 else f"{traffic:.3g}", traffic)
 
 
+def accepted_losses(findings: Findings) -> list[tuple[str, float, float]]:
+    """Return the challenger's losses that the gates accept, each with its value before and after."""
+    comparison = findings.comparison
+    if comparison is None or not findings.accepted:
+        return []
+    return [row for row in comparison.worsened(comparison.challenger) if row[0] in findings.accepted]
+
+
 def query_lists(findings: Findings, on_page: bool) -> Iterator[Section]:
     """Yield a section for each list of queries. The terminal shows only the one that matters most."""
     behaviour, comparison, pair = findings.behaviour, findings.comparison, findings.pair
@@ -325,6 +347,13 @@ def query_lists(findings: Findings, on_page: bool) -> Iterator[Section]:
     if comparison and (worsened := comparison.worsened(name)):
         table = worst_table(findings, comparison, worsened[:most])
         yield Section("Got worse", [note(len(worsened), ", the largest drop first"), table], brief=True, key="worst")
+    if accepted := accepted_losses(findings):
+        assert comparison is not None
+        table = worst_table(findings, comparison, accepted)
+        intro = Paragraph(
+            "The drop gates count these as unchanged." + (f" With {name}." if len(findings.runs) > 2 else "")
+        )
+        yield Section("Accepted losses", [intro, table], brief=True, key="accepted")
     if pair and (changed := behaviour.most_changed(name)):
         order = f", sorted by change multiplied by {traffic.field}" if traffic else ""
         table = changed_table(findings, *pair, changed[:most])
@@ -373,7 +402,8 @@ def _system_cells(findings: Findings, by_run: Means, measure: str) -> dict[str, 
     """Return each run's mean, marked if it differs significantly from the baseline's."""
     cells = {}
     for name, means in by_run.items():
-        test = findings.comparison.tests.get(name, {}).get(measure) if findings.comparison else None
+        comparison = findings.comparison
+        test = comparison.tests.get(name, {}).get(measure) if comparison and not comparison.is_in_doubt(name) else None
         mark = tone_of(test.delta, measure) if test and test.significant else ""
         cells[findings.shown_name(name)] = replace(figure_cell(means[measure]), mark=mark)
     return cells
@@ -414,6 +444,9 @@ def systems_caption(by_dataset: ByDataset) -> str:
             f"Bold is best. ↑ is better than {baseline} and ↓ is worse, by a paired {test} with Holm's correction "
             f"in each column, at p < {ALPHA:g}."
         )
+    for dataset, findings in by_dataset.items():
+        where = f" on {dataset}" if len(by_dataset) > 1 else ""
+        sentences += [f"Undecided{where}, and so not marked. {doubt.text}" for doubt in findings.doubts[:1]]
     sentences += [provisional_note(findings) for findings in by_dataset.values()]
     if any(findings.audit for findings in by_dataset.values()):
         sentences.append("The audit does not correct these figures.")

@@ -6,20 +6,31 @@ The terminal, Markdown, the page and the JSON all use these words. A new verdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from ranktrial.analysis.doubts import bias_towards
 from ranktrial.analysis.findings import Audit, Findings
+from ranktrial.analysis.next_steps import unjudged_hits
 from ranktrial.comparison.behaviour import CHANGED, ZERO_AFTER, ZERO_BEFORE
-from ranktrial.comparison.matched import Change, Comparison
+from ranktrial.comparison.matched import (
+    CONVENTIONS,
+    MEASURE,
+    MISSING_QUERIES,
+    OWN_JUDGE,
+    TRAFFIC,
+    UNJUDGED,
+    Change,
+    Comparison,
+)
 from ranktrial.comparison.statistics import (
     ALPHA,
-    FEWEST_FOR_SIGNS,
-    FEWEST_QUERIES,
+    FEWEST_CHANGES,
     NO_DIFFERENCE,
     POWER,
+    UNDECIDED,
     PairedTest,
     Selection,
 )
 from ranktrial.core.labels import ANSWERS, CLICKS, MODEL, QUESTIONS
-from ranktrial.errors import counted
+from ranktrial.errors import counted, some_of
 from ranktrial.reports.blocks import figure, format_p, meaning_of, percent, signed, tone_of
 from ranktrial.reports.runs import agreement_text
 from ranktrial.scoring.measures import ZERO_RESULTS
@@ -33,7 +44,7 @@ class Wording:
     badge: str
     """The few words at the top of the page."""
     tone: str
-    """`good`, `bad` or `flat`."""
+    """`good`, `bad`, `flat` or `warn`."""
     claim: str
     """The start of the first sentence, as it would read in the middle of one."""
 
@@ -44,6 +55,15 @@ WORDINGS = {
     NO_DIFFERENCE: Wording(
         "No detectable difference", "flat", "no detectable difference between {candidate} and {baseline}"
     ),
+    UNDECIDED: Wording("Undecided", "warn", "it is undecided whether {candidate} is better than {baseline}"),
+}
+_REMEDIES = {
+    UNJUDGED: "have people rate {hits}, or a sample if they are too many",
+    OWN_JUDGE: "have people audit a sample of the hits, or use another judge",
+    MISSING_QUERIES: "count those queries as 0, or give --query-file with the queries that were asked",
+    TRAFFIC: "let traffic decide with --weighted, or fix the loss on the busiest queries",
+    MEASURE: "compare them by {measure}",
+    CONVENTIONS: "score the runs alike",
 }
 
 
@@ -73,7 +93,7 @@ def comparison_statement(comparison: Comparison, name: Namer = str) -> Statement
     if comparison.is_all_zero:
         lead = f"No verdict: every run scores 0 on {measure}."
         return Statement(lead, ["Check the warnings, and that the labels use the same ids as the runs."])
-    if selection.method == "direct" or (change.is_held_out and candidates == 1):
+    if candidates == 1 and (change.is_held_out or not selection.unseen):
         return _two_runs_statement(candidate, baseline, measure, verdict, change)
 
     moves = _rise_or_fall(measure, change)
@@ -82,7 +102,7 @@ def comparison_statement(comparison: Comparison, name: Namer = str) -> Statement
         lead = f"Every candidate is worse than the baseline: with the closest, {candidate}, {moves}."
         return _statement(verdict, lead, [means, _significance_point(change.test, candidates)])
     if verdict == NO_DIFFERENCE and selection.best == comparison.baseline:
-        seen = " on the queries that the tuner saw" if selection.unseen else ""
+        seen = " on the queries that were not held out" if selection.unseen else ""
         on_all = " on all queries" if selection.unseen else ""
         lead = f"No detectable gain: the baseline is itself the best of {candidates + 1} runs{seen}."
         closest = f"With the closest candidate{on_all}, {candidate}, {moves}."
@@ -182,15 +202,14 @@ def _could_be_chance(change: Change) -> str:
 
 
 def _tested_queries(test: PairedTest, is_held_out: bool) -> str:
-    queries = counted(test.queries, "query", "queries")
-    return f"{queries} that the tuner never saw" if is_held_out else queries
+    return counted(test.queries, *(("held-out query", "held-out queries") if is_held_out else ("query", "queries")))
 
 
-def _means_point(change: Change, measure: str, whose: str = "") -> str:
+def _means_point(change: Change, measure: str, whose: str = "", to_whom: str = "") -> str:
     test = change.test
     return (
         f"On {_tested_queries(test, change.is_held_out)}, {measure} goes from {figure(change.before)}{whose} "
-        f"to {figure(change.after)} ({signed(test.delta)}): {test.wins:,} better, {test.losses:,} worse."
+        f"to {figure(change.after)}{to_whom} ({signed(test.delta)}): {test.wins:,} better, {test.losses:,} worse."
     )
 
 
@@ -238,7 +257,8 @@ def _one_by_one_points(comparison: Comparison) -> Iterator[str]:
 
 def _runner_up_points(comparison: Comparison, name: Namer) -> Iterator[str]:
     """Say whether the winner, if there is one, significantly beats the other candidates."""
-    leads, as_good = comparison.selection.leads, comparison.as_good_as_the_winner
+    leads = {run: lead for run, lead in comparison.selection.leads.items() if not comparison.is_in_doubt(run)}
+    as_good = [run for run in comparison.as_good_as_the_winner if run in leads]
     if not leads:
         return
     runner_up = next(iter(leads))
@@ -247,8 +267,9 @@ def _runner_up_points(comparison: Comparison, name: Namer) -> Iterator[str]:
     rival = f"{name(closest)} ({p_value})"
     if closest == runner_up:
         rival = f"the runner-up, {rival}"
+    beats_several = len(leads) > 1 and not comparison.doubts
     if not as_good:
-        yield f"It also beats {rival}, and every other candidate." if len(leads) > 1 else f"It also beats {rival}."
+        yield f"It also beats {rival}, and every other candidate." if beats_several else f"It also beats {rival}."
     elif leads[closest].significant:
         yield f"On these queries, {name(closest)} does even better ({p_value})."
     else:
@@ -265,11 +286,10 @@ def _power_points(test: PairedTest, change: Change) -> Iterator[str]:
         return
     if not test.wins and not test.losses:
         yield "Every query scores the same."
-    elif test.queries < FEWEST_QUERIES:
-        yield f"Whatever the p-value, it takes at least {FEWEST_QUERIES} queries to distinguish a change from chance."
-    elif test.detectable is None:
-        yield f"Equal changes get the sign test, which needs {FEWEST_FOR_SIGNS} queries or more."
-    else:
+    elif test.wins + test.losses < FEWEST_CHANGES:
+        changed = counted(test.wins + test.losses, "query", "queries")
+        yield f"Only {changed} changed, and it takes at least {FEWEST_CHANGES} to distinguish a change from chance."
+    elif test.detectable:
         relative = change.relative(test.detectable)
         share = "" if relative is None else f" ({percent(relative)})"
         yield (
@@ -288,21 +308,82 @@ _WHY_PROVISIONAL = {
 
 def verdict_statement(findings: Findings, name: Namer = str) -> Statement | None:
     """Return the verdict with its evidence, or None if there is only one run."""
+    if findings.doubts:
+        return undecided_statement(findings, name)
     if findings.audit:
         return audit_statement(findings.audit, name)
-    if findings.comparison:
+    if comparison := findings.comparison:
         caveat = provisional_note(findings)
         if findings.can_be_audited:
             caveat += " To settle it, rate the sheet that 'ranktrial audit' draws."
-        return comparison_statement(findings.comparison, name).adding(caveat)
+        if comparison.by_traffic:
+            return _traffic_statement(findings, comparison.by_traffic, name).adding(caveat)
+        open_points = _open_points(findings, comparison, name)
+        return comparison_statement(comparison, name).adding(*open_points, caveat)
     if findings.pair:
         return _unlabelled_statement(findings, *findings.pair, name)
     return None
 
 
+def undecided_statement(findings: Findings, name: Namer = str) -> Statement:
+    """Say in one sentence why there is no verdict, and then what was measured and how to settle it."""
+    comparison, doubt = findings.comparison, findings.doubts[0]
+    assert comparison is not None
+    reasons = {one.kind: one.text for one in reversed(findings.doubts)}
+    lead = f"Undecided: {doubt.text[0].lower()}{doubt.text[1:]}"
+    before, after = (comparison.runs[run].mean(comparison.primary) for run in (comparison.baseline, doubt.candidate))
+    measured = Change(before, after, comparison.tests[doubt.candidate][comparison.primary], comparison.all_are_held_out)
+    whose = f" with {name(comparison.baseline)}"
+    means = _means_point(measured, comparison.label(comparison.primary), whose, f" with {name(doubt.candidate)}")
+    hits = f"the {counted(unjudged_hits(findings), 'unjudged hit')}" if UNJUDGED in reasons else ""
+    fairer = next((one.measure for one in findings.doubts if one.measure), "")
+    remedy = "; and ".join(_REMEDIES[kind].format(hits=hits, measure=fairer) for kind in reversed(reasons))
+    others = [text for kind, text in reasons.items() if kind != doubt.kind]
+    points = [*others, f"As measured: {means[0].lower()}{means[1:]}", f"To settle it, {remedy}."]
+    return _statement(UNDECIDED, lead, points).adding(provisional_note(findings))
+
+
+def _traffic_statement(findings: Findings, weighted: Comparison, name: Namer) -> Statement:
+    """Word a verdict that traffic decides."""
+    assert findings.comparison is not None
+    change, verdict, candidate = weighted.change, weighted.selection.verdict, weighted.challenger
+    measure, plain = weighted.label(weighted.primary), findings.comparison.tests[candidate][weighted.primary]
+    claim = WORDINGS[verdict].claim.format(candidate=name(candidate), baseline=name(weighted.baseline))
+    lead = f"By traffic, {claim}: the weighted {_rise_or_fall(measure, change)}"
+    means = (
+        f"Weighted by {findings.breakdown.weight_field}, {measure} goes from {figure(change.before)} to "
+        f"{figure(change.after)} ({signed(change.test.delta)}). Unweighted, it changes by {signed(plain.delta)}."
+    )
+    ending = _could_be_chance(change) if verdict == NO_DIFFERENCE else "."
+    return _statement(verdict, lead + ending, [means, _significance_point(weighted.selection.held_out)])
+
+
+def _open_points(findings: Findings, comparison: Comparison, name: Namer) -> Iterator[str]:
+    """Say what a decided verdict does not cover: traffic that points elsewhere, and runs that the labels slight."""
+    challenger, baseline, primary = comparison.challenger, comparison.baseline, comparison.primary
+    weighted = findings.breakdown.weighted
+    if weighted and weighted[challenger][primary] is not None:
+        change = (weighted[challenger][primary] or 0) - (weighted[baseline][primary] or 0)
+        plain = comparison.tests[challenger][primary].delta or 0
+        if change * plain < 0 or (comparison.verdict == NO_DIFFERENCE and abs(change) > 2 * abs(plain)):
+            yield f"Weighted by {findings.breakdown.weight_field}, {primary} changes by {signed(change)}."
+    if comparison.verdict == NO_DIFFERENCE:
+        bias = bias_towards(findings, baseline, challenger)
+        if bias and bias.may_hide_a_loss:
+            yield (
+                f"Only {bias.other_share:.0%} of the new hits of {name(challenger)} are judged, and the others count "
+                "as not relevant. Rating those that 'ranktrial pool' lists may show a gain."
+            )
+    in_doubt = list(dict.fromkeys(name(doubt.candidate) for doubt in comparison.doubts))
+    if in_doubt:
+        yield f"It is undecided how good {some_of(in_doubt, 3)} may be. {comparison.doubts[0].text}"
+
+
 def verdict_text(findings: Findings) -> str | None:
     """Return the verdict with its evidence as one paragraph, or None if there is only one run."""
     statement = verdict_statement(findings)
+    if statement is not None and findings.doubts and findings.next_commands:
+        return f"{statement} Run: {findings.next_commands[0]}"
     return None if statement is None else str(statement)
 
 
@@ -330,7 +411,7 @@ def _audit_notes(findings: Findings, name: Namer) -> list[str]:
     if audit.agreement:
         notes.append(f"The model and the raters: {agreement_text(audit.agreement)}.")
     if findings.comparison:
-        unaudited = comparison_statement(findings.comparison, name).lead
+        unaudited = str((verdict_statement(replace(findings, audit=None), name) or Statement("")).lead)
         notes.append(f"The tables are not corrected by the audit. On their labels alone: {unaudited}")
     return notes
 

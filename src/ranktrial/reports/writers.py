@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -156,12 +156,13 @@ def csv_text(rows: list[dict[str, object]]) -> str:
 _NOT_IN_XML = re.compile("[\ufffe\uffff]")
 
 
-def junit(gates: list[GateResult], failures: dict[str, str]) -> str:
-    """Write a test case for each gate, and an error for each job that failed."""
+def junit(gates: list[GateResult], failures: dict[str, str], undecided: Sequence[str] = ()) -> str:
+    """Write a test case for each gate, an error for each job that failed, and a skip for each undecided verdict."""
     counts = {
-        "tests": len(gates) + len(failures),
+        "tests": len(gates) + len(failures) + len(undecided),
         "failures": sum(not gate.passed for gate in gates),
         "errors": len(failures),
+        "skipped": len(undecided),
     }
     root = ElementTree.Element("testsuites", name="ranktrial")
     attributes = {"name": "ranktrial"} | {key: str(count) for key, count in counts.items()}
@@ -174,6 +175,9 @@ def junit(gates: list[GateResult], failures: dict[str, str]) -> str:
     for label, message in failures.items():
         case = ElementTree.SubElement(suite, "testcase", classname=label, name="the job finishes")
         ElementTree.SubElement(case, "error", message=message)
+    for sentence in undecided:
+        case = ElementTree.SubElement(suite, "testcase", classname="ranktrial", name="the verdict is decided")
+        ElementTree.SubElement(case, "skipped", message=sentence)
     ElementTree.indent(root)
     body = _NOT_IN_XML.sub("\ufffd", printable(ElementTree.tostring(root, encoding="unicode")))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{body}\n'

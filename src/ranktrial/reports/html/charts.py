@@ -168,10 +168,9 @@ def _intervals_chart(findings: Findings, comparison: Comparison) -> Chart | None
 def _shown_test(comparison: Comparison, name: str, measure: str) -> PairedTest:
     """Return the test to chart. A candidate that was picked as the best has the verdict's interval and significance."""
     test, held_out = comparison.tests[name][measure], comparison.selection.held_out
-    if (name, measure) != (comparison.picked, comparison.primary):
-        return test
-    p_value = held_out.p_adjusted if comparison.is_significant(name) else None
-    return replace(test, ci_low=held_out.ci_low, ci_high=held_out.ci_high, p_adjusted=p_value)
+    if (name, measure) == (comparison.picked, comparison.primary):
+        test = replace(test, ci_low=held_out.ci_low, ci_high=held_out.ci_high, p_adjusted=held_out.p_adjusted)
+    return test if comparison.is_significant(name, measure) else replace(test, p_adjusted=None)
 
 
 @chart_style()

@@ -18,6 +18,7 @@ from ranktrial.analysis.findings import ROLES, Audit, Findings
 from ranktrial.analysis.history import History
 from ranktrial.comparison.behaviour import CHANGED, JACCARD, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison
+from ranktrial.comparison.statistics import UNDECIDED
 from ranktrial.errors import counted
 from ranktrial.reports.blocks import (
     Bullets,
@@ -115,7 +116,8 @@ def headline(findings: Findings) -> Headline:
 
 def history_headline(history: History) -> Headline:
     first, best, statements = history.against_first, history.against_best, history_summary(history)
-    if best and best.verdict == "worse":  # A loss since the best job matters more than whatever was gained before it.
+    # A loss since the best job matters more than whatever was gained before it.
+    if history.best_verdict in ("worse", UNDECIDED):
         statements.reverse()
     leading, *others = statements
     statement = leading.adding(*(other.lead for other in others), measure_note(first))
@@ -126,8 +128,13 @@ def history_headline(history: History) -> Headline:
     direct, first_name = first.comparison.selection, first.comparison.baseline
     tiles = [
         Tile(f"Newest {first.label(history.figure)}", figure(history.values[-1]), history.newest),
-        Tile("Since the first", signed(direct.held_out.delta), first_name, WORDINGS[direct.verdict].tone),
-        Tile("Since the best", signed(best.in_sample_delta), best.best, WORDINGS[best.verdict].tone),
+        Tile("Since the first", signed(direct.held_out.delta), first_name, WORDINGS[first.comparison.verdict].tone),
+        Tile(
+            "Since the best",
+            signed(best.in_sample_delta),
+            best.best,
+            WORDINGS[history.best_verdict or best.verdict].tone,
+        ),
     ]
     return Headline(statement, tiles)
 
@@ -173,7 +180,7 @@ def _comparison_tiles(comparison: Comparison, names: dict[str, str], tone: str) 
     return [
         Tile(f"Baseline {measure}", figure(change.before), names[comparison.baseline]),
         Tile(f"{role} {measure}", figure(change.after), names[comparison.challenger]),
-        Tile("Change", signed(test.delta), share, tone),
+        Tile("Change", signed(test.delta), share, "flat" if comparison.by_traffic else tone),
         Tile("Queries better / worse", f"{test.wins:,} / {test.losses:,}", f"{test.ties:,} unchanged"),
     ]
 

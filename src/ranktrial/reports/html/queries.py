@@ -112,12 +112,12 @@ class PassagePacker:
         ranks = [found.rank for found in matcher.finds(qid, retrieved)]
         views = {}
         for cutoff, measure in measures.items():
-            seen = matcher.seen_by(measure, retrieved)
-            finds = zip(matcher.finds(qid, seen)[:_MOST_TRUTHS], ranks, strict=False)
+            seen, own = matcher.seen_by(measure, retrieved), matcher.for_measure(measure)
+            finds = zip(own.finds(qid, seen)[:_MOST_TRUTHS], ranks, strict=False)
             views[cutoff] = {
                 "seen": len(seen),
                 "cut": seen[-1].length if seen and seen[-1] != retrieved[len(seen) - 1] else None,
-                "matching": sorted(matcher.matching_ranks(qid, seen)),
+                "matching": sorted(own.matching_ranks(qid, seen)),
                 "truths": [self._truth(found, seen, rank) for found, rank in finds],
             }
         data: Json = {

@@ -1,0 +1,130 @@
+"""Why a comparison cannot carry a verdict, though its figures are right."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.span_doubts import span_doubts
+from ranktrial.comparison.doubts import (
+    PoolBias,
+    by_traffic,
+    missing_queries,
+    pool_bias,
+    pool_depth,
+    traffic_contradicts,
+    weighted_change,
+    with_zeros,
+)
+from ranktrial.comparison.matched import CONVENTIONS, MISSING_QUERIES, OWN_JUDGE, TRAFFIC, UNJUDGED, Comparison, Doubt
+from ranktrial.core.labels import CLICKS
+from ranktrial.errors import counted, some_of
+from ranktrial.scoring.measures import parse_measure
+
+
+def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
+    """Add the doubts about each candidate. With `is_weighted`, traffic decides where it contradicts the plain mean."""
+    comparison, traffic = findings.comparison, findings.behaviour.traffic
+    assert comparison is not None
+    doubts = [*_about_conventions(comparison), *_about_missing_queries(findings, comparison)]
+    for name in comparison.tests:
+        doubts += _about_unjudged_hits(findings, comparison, name)
+        doubts += _about_spans(findings, comparison, name)
+        doubts += _about_the_judge(findings, comparison, name)
+        doubts += _about_traffic(findings, comparison, name)
+    comparison = replace(comparison, doubts=doubts)
+    if is_weighted and traffic:
+        is_contradicted = any(doubt.kind == TRAFFIC for doubt in comparison.deciding_doubts)
+        weighted = by_traffic(comparison, traffic) if is_contradicted else None
+        if weighted or not is_contradicted:
+            others = [doubt for doubt in doubts if doubt.kind != TRAFFIC]
+            comparison = replace(comparison, doubts=others, by_traffic=weighted)
+    return replace(findings, comparison=comparison)
+
+
+def bias_towards(findings: Findings, favoured: str, other: str) -> PoolBias | None:
+    """Return how far the labels favour one compared run over another, if they do."""
+    scores = findings.scores[favoured]
+    all_positive = all(label > 0 for qid in scores.qids for label in scores.lists[qid].labels)
+    # Clicks label whatever was shown, however high its grade.
+    only_relevant = all_positive and CLICKS not in findings.unconfirmed_sources
+    return pool_bias(scores, findings.scores[other], findings.primary, only_relevant)
+
+
+def _about_unjudged_hits(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    """Doubt a lead that the labels may explain, and a tie in which they may hide the candidate's loss."""
+    leader = comparison.leader(name)
+    favoured, other = (comparison.baseline, name) if leader == comparison.baseline else (name, comparison.baseline)
+    bias = bias_towards(findings, favoured, other)
+    if bias and (bias.may_explain_a_lead if leader else bias.may_hide_a_loss):
+        depth = pool_depth(comparison.primary)
+        text = (
+            f"The labels favour {favoured}: where the top {depth} hits differ, "
+            f"{bias.favoured_share:.0%} of its hits are judged, and only {bias.other_share:.0%} of those of {other}."
+        )
+        yield Doubt(UNJUDGED, name, text, depth=depth)
+
+
+def _about_spans(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    leader = comparison.leader(name)
+    if leader and findings.labels.spans is not None:
+        for doubt in span_doubts(findings, leader, name if leader == comparison.baseline else comparison.baseline):
+            yield Doubt(doubt.kind, name, doubt.text, doubt.measure, doubt.depth)
+
+
+def _about_the_judge(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    """Doubt the lead of a run that its own judge reranked. A judge prefers its own order, even where people do not."""
+    leader = comparison.leader(name)
+    if leader is None:
+        return
+    sources = {one.source for graded in findings.labels.model_grades.values() for one in graded.values()}
+    rerankers = set(map(_bare_name, findings.runs[leader].rerankers))
+    for source in sorted(sources):
+        if _bare_name(source.partition(":")[2]) in rerankers:
+            yield Doubt(OWN_JUDGE, name, f"The judge, {source}, also reranked {leader}, and prefers its own order.")
+
+
+def _bare_name(model: str) -> str:
+    """Reduce a model's name, so that it is the same with or without its maker's name and however it is spelt."""
+    return re.sub(r"[\W_]", "", model.rpartition("/")[2]).lower()
+
+
+def _about_missing_queries(findings: Findings, comparison: Comparison) -> Iterator[Doubt]:
+    """Doubt every candidate if zeros would change the verdict, since all are compared on the same queries."""
+    runs = {name: run.scores for name, run in findings.runs.items()}
+    missing = missing_queries(runs)
+    if not missing:
+        return
+    measured, filled = comparison.selection, with_zeros(comparison, runs, missing).selection
+    if filled.verdict == measured.verdict and (filled.verdict != "better" or filled.best == measured.best):
+        return
+    lacking = max(missing, key=lambda name: len(missing[name]))
+    queries = f"{counted(len(missing[lacking]), 'query', 'queries')} ({some_of(missing[lacking], 3)})"
+    text = f"The file of {lacking} lacks {queries}, and the verdict changes if it found nothing for them."
+    yield from (Doubt(MISSING_QUERIES, name, text) for name in comparison.tests)
+
+
+def _about_traffic(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    traffic, measure = findings.behaviour.traffic, comparison.primary
+    if traffic is None or comparison.leader(name) is None:
+        return
+    change, weighted = comparison.tests[name][measure].delta or 0, weighted_change(comparison, name, traffic)
+    if traffic_contradicts(change, weighted):
+        yield Doubt(
+            TRAFFIC,
+            name,
+            f"With {name}, {measure} changes by {change:+.4f} over the queries, "
+            f"but by {weighted:+.4f} when they are weighted by {traffic.field}.",
+        )
+
+
+def _about_conventions(comparison: Comparison) -> Iterator[Doubt]:
+    """Doubt a job of a sweep whose primary measure means something else than the baseline's."""
+    measure = parse_measure(comparison.primary)
+    # A graded measure has no threshold of relevance, and a binary one has no gain.
+    idle: dict[str, Any] = {"min_relevance": None} if measure.definition.graded else {"gain": "linear"}
+    meaning = {name: replace(measure.under(run.conventions), **idle) for name, run in comparison.runs.items()}
+    for name in comparison.tests:
+        if meaning[name] != meaning[comparison.baseline]:
+            yield Doubt(CONVENTIONS, name, f"The conventions of {measure} differ between {name} and the baseline.")

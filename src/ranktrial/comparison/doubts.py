@@ -1,0 +1,159 @@
+"""The checks that withhold a verdict: labels that favour one run, missing queries, and traffic that disagrees."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ranktrial.comparison.matched import Comparison, compare_scores
+from ranktrial.comparison.segments import Traffic, weighted_mean
+from ranktrial.comparison.statistics import NOISE, PairedTest, paired_test
+from ranktrial.core.run import Floats
+from ranktrial.core.scores import JudgedList, Scores
+from ranktrial.core.warnings import quietly
+from ranktrial.scoring.formulas import Columns
+from ranktrial.scoring.measures import parse_measure
+
+_DEEPEST = 10
+_WIDEST_FAIR_GAP = 0.2
+_DISCOUNT = 0.3
+"""The more of a run's own hits the labels cover, the likelier that the rest were left out because they are poor."""
+_RELEVANT_A_QUERY, _NEARLY_ALL = 3, 0.95
+
+
+@dataclass(frozen=True)
+class PoolBias:
+    """Labels that cover the first hits of one run much better than those of another."""
+
+    favoured_share: float
+    """The judged share of the hits that only the favoured run has."""
+    other_share: float
+    filled_lead: PairedTest | None
+    """The favoured run's lead in DCG once unjudged hits get an estimated gain. None if the other has no judged hit."""
+
+    @property
+    def may_explain_a_lead(self) -> bool:
+        return self.filled_lead is None or (self.filled_lead.delta or 0) <= NOISE
+
+    @property
+    def may_hide_a_loss(self) -> bool:
+        return self.filled_lead is not None and self.may_explain_a_lead and self.filled_lead.significant
+
+
+def pool_depth(measure: str) -> int:
+    """Return how many of each query's hits are checked for labels, and listed for rating."""
+    return min(parse_measure(measure).k or _DEEPEST, _DEEPEST)
+
+
+def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_listed: bool) -> PoolBias | None:
+    """Return how far the labels favour the first run, or None if they do not. Both must have the same queries.
+
+    docs/benchmarks.md has the simulation on which the thresholds rest.
+    """
+    parsed, depth = parse_measure(measure), pool_depth(measure)
+    if favoured.conventions.labels != "documents" or parsed.judged_only or not parsed.definition.unjudged_can_reverse:
+        return None
+    ours, theirs = ([_first_labels(run.lists[qid], depth) for qid in run.qids] for run in (favoured, other))
+    only_ours, only_theirs = _exclusive(ours, theirs), _exclusive(theirs, ours)
+    if not only_ours and _holds_the_labels(favoured):  # The other run only adds hits to those that were rated.
+        only_ours = [label for hits in ours for label in hits.values()]
+    if not only_ours or not only_theirs:
+        return None
+    our_share, their_share = (float(np.mean(~np.isnan(labels))) for labels in (only_ours, only_theirs))
+    if our_share - their_share <= _WIDEST_FAIR_GAP:
+        return None
+    # Where only relevant documents are listed, the better run is always the more judged. The exception is a
+    # list of one run's own good hits.
+    has_many = sum(len(favoured.lists[qid].labels) for qid in favoured.qids) >= _RELEVANT_A_QUERY * len(favoured.qids)
+    if only_relevant_are_listed and not (has_many and _holds_the_labels(favoured)):
+        return None
+    gain = Columns([], parsed.under(favoured.conventions))
+    our_dcg, their_dcg = _filled_dcg(ours, gain, 1), _filled_dcg(theirs, gain, 1 - _DISCOUNT * their_share)
+    lead = None if our_dcg is None or their_dcg is None else paired_test(our_dcg - their_dcg)
+    return PoolBias(our_share, their_share, lead)
+
+
+def _first_labels(judged: JudgedList, depth: int) -> dict[str, float]:
+    """Return the label of each of the first hits, which is NaN where there is none."""
+    by_rank = dict(judged.hits)
+    return {doc: by_rank.get(rank, np.nan) for rank, doc in enumerate(judged.top[:depth], 1)}
+
+
+def _exclusive(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> list[float]:
+    return [label for own, other in zip(ours, theirs, strict=True) for doc, label in own.items() if doc not in other]
+
+
+def _holds_the_labels(run: Scores) -> bool:
+    """Return whether nearly every labelled document is among this run's first hits."""
+    lists = [run.lists[qid] for qid in run.qids]
+    retrieved = sum(rank <= _DEEPEST for judged in lists for rank, _ in judged.hits)
+    return retrieved > _NEARLY_ALL * sum(len(judged.labels) for judged in lists)
+
+
+def _filled_dcg(rankings: list[dict[str, float]], columns: Columns, factor: float) -> Floats | None:
+    """Return each query's DCG with `factor` times the mean gain for each unjudged hit, or None if none is judged."""
+    labels = np.array([label for hits in rankings for label in hits.values()])
+    is_judged = ~np.isnan(labels)
+    if not is_judged.any():
+        return None
+    gains = columns.gain(np.nan_to_num(labels))
+    gains[~is_judged] = factor * gains[is_judged].mean()
+    ranks = np.array([rank for hits in rankings for rank in range(1, len(hits) + 1)])
+    queries = np.repeat(np.arange(len(rankings)), [len(hits) for hits in rankings])
+    return np.bincount(queries, gains / np.log2(ranks + 1), len(rankings)).astype(float)
+
+
+def missing_queries(runs: Mapping[str, Scores]) -> dict[str, list[str]]:
+    """Return, by run, the queries that others have and that it may have been asked, though its file has no line."""
+    some_have = dict.fromkeys(qid for scores in runs.values() for qid in scores.qids)
+    known = [set(scores.qids) for scores in runs.values() if scores.coverage.asked_is_known]
+    possible = [qid for qid in some_have if all(qid in asked for asked in known)]
+    lacking = {name: sorted(set(possible).difference(scores.qids)) for name, scores in runs.items()}
+    return {name: qids for name, qids in lacking.items() if qids}
+
+
+def with_zeros(comparison: Comparison, runs: Mapping[str, Scores], missing: Mapping[str, list[str]]) -> Comparison:
+    """Compare the runs again, as if each had found nothing for the queries that it lacks."""
+    filled, primary = {}, comparison.primary
+    for name, scores in runs.items():
+        qids = missing.get(name, [])
+        filled[name] = replace(
+            scores,
+            qids=(*scores.qids, *qids),
+            values={primary: np.append(scores.values[primary], np.zeros(len(qids)))},
+            lists=scores.lists | dict.fromkeys(qids, JudgedList(0, [], [], [])),
+        )
+    with quietly():
+        held_out = comparison.selection.unseen or None
+        return compare_scores(filled, comparison.baseline, test=comparison.test, held_out=held_out)
+
+
+def weighted_change(comparison: Comparison, name: str, traffic: Traffic) -> float | None:
+    before, after = (comparison.runs[run].values[comparison.primary] for run in (comparison.baseline, name))
+    return weighted_mean(after - before, traffic.of(comparison.qids))
+
+
+def traffic_contradicts(change: float, weighted: float | None) -> bool:
+    """Return whether the weighted change has the opposite sign, and at least half the size."""
+    return weighted is not None and change * weighted < 0 and abs(weighted) >= abs(change) / 2
+
+
+def by_traffic(comparison: Comparison, traffic: Traffic) -> Comparison | None:
+    """Compare the runs by their weighted means, or return None if the queries to test on have no traffic.
+
+    A query with more than the mean traffic would be in any sample of this size that was drawn by traffic. Its change
+    is therefore known, and is spread over the other queries, which alone give the uncertainty.
+    """
+    primary, qids = comparison.primary, comparison.selection.unseen or comparison.qids
+    weights = traffic.of(qids)
+    if not weights.any():
+        return None
+    is_head = weights > weights.mean() + NOISE
+    others = [qid for qid, head in zip(qids, is_head, strict=True) if not head]
+    runs = {}
+    for name, scores in comparison.runs.items():
+        parts = np.nan_to_num(scores.on(qids).values[primary]) * weights / weights.sum()
+        values = parts[~is_head] * len(others) + parts[is_head].sum()
+        runs[name] = replace(scores.on(others), values={primary: values})
+    with quietly():
+        return compare_scores(runs, comparison.baseline, test=comparison.test)
