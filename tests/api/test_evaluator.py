@@ -3,6 +3,7 @@
 import pytest
 from elasticsearch import Elasticsearch
 from support.commands import read_json
+from support.live_indexes import live_index
 
 from ranktrial import Document, ElasticsearchIrEvaluator, InputError, Passage, QandA, RanktrialWarning
 from ranktrial.backends.elastic.indexing import bulk
@@ -78,6 +79,29 @@ def test_an_interrupted_program_resumes(new, engine, monkeypatch):
     assert (resumed.index_name, engine.totals(name)[0]) == (name, 50)
     other.index(DOCUMENTS)
     assert other.index_name != name
+
+
+def test_documents_of_an_earlier_program_are_not_scored_unasked(new):
+    first, more = [Document(id="a", text="red and more")], [Document(id="b", text="red")]
+    pairs = [QandA(question="red", answers=["a"])]
+    earlier, evaluator = new(), new()
+    earlier.index(first)
+    earlier.index(more)
+    evaluator.index(first)
+    with pytest.raises(InputError, match="holds documents that this program has not given it"):
+        evaluator.calculate(pairs)
+    evaluator.index(more)
+    assert evaluator.calculate_mrr(pairs) == 0.5
+
+
+def test_an_index_of_somebody_else_keeps_its_order_and_needs_the_fields(new, engine):
+    evaluator, pairs = new(), [QandA(question="red", answers=["a"])]
+    with live_index(engine, {doc: {"name": "red"} for doc in "abc"}) as name:
+        evaluator.set_index_name(name)
+        with pytest.raises(InputError, match="searches only 'text'"):
+            evaluator.calculate(pairs)
+        evaluator.set_search_template({"query": {"match": {"name": "{{question}}"}}})
+        assert evaluator.calculate_mrr(pairs) == 1
 
 
 def test_pipelines_and_an_index_of_the_other_package(new, engine):

@@ -81,7 +81,12 @@ SHAPES = {
 def test_every_shape_of_hits_gives_the_same_ranking(shape):
     result = api.evaluate(lambda question, depth: SHAPES[shape], QRELS, ["mrr", "precision@2"], queries=QUERIES)
     assert result.metrics == {"mrr": 0.5, "precision@2": 0.5}
-    assert any("not in descending order" in warning for warning in result.warnings) == (shape == "distances")
+    assert "in no order" not in str(result.warnings)
+
+
+def test_a_list_whose_scores_are_in_no_order_keeps_its_own():
+    result = api.evaluate(lambda question, depth: [("a", 5), ("b", 9), ("c", 1)], QRELS, ["mrr"], queries=QUERIES)
+    assert (result.metrics["mrr"], "in no order" in str(result.warnings)) == (0.5, True)
 
 
 @pytest.mark.parametrize(

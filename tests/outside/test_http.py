@@ -120,10 +120,7 @@ def test_an_api_that_ignores_a_parameter_is_warned_of():
         with search_api(answer) as api:
             return " ".join(job(*labelled_queries(), api.search(**keys))["warnings"])
 
-    paged = {"template": {"q": "{{ question }}", "n": "{{ depth }}", "skip": "{{ offset }}"}, "page_size": 5}
-    assert "a later page repeated an earlier one" in warnings(page_of, **paged)
-    paged["template"] = {"q": "{{ question }}", "n": 5, "p": "{{ page }}"}
-    assert "count its pages from 0" in warnings(lambda sent: page_of(sent | {"from": int(sent["p"]) * 5}), **paged)
+    paged = {"template": {"q": "{{ question }}", "n": 5, "p": "{{ page }}"}, "page_size": 5}
     assert "from 0" not in warnings(by_number, **paged)
     assert "no list is longer than 10 hits" in warnings(lambda sent: page_of(sent | {"n": 10}))
     assert "may be ignoring the question" in warnings(lambda sent: page_of({"q": "w0"}))

@@ -33,7 +33,7 @@ def test_a_job_resumes_once_and_says_so(failed_at_20):
     assert "Add resume=true" in state["error"]
     summary = job(*overrides)
     assert (len(server.sent), summary["latency"]["cached"], summary["metrics"]) == (10 + 3, 20, {"mrr@10": 0.5})
-    assert "20 of 30 results come from an unfinished run" in summary["warnings"][0]
+    assert "20 of 30 results come from an unfinished run" in Path("job/report.md").read_text()
     assert "Title of w0" in Path("job/details.json").read_text()
     assert list(Path("cache").rglob("*.notes")) == []
     assert job(*overrides)["latency"]["cached"] == 0

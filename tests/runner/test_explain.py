@@ -159,7 +159,11 @@ def test_a_token_is_missing_only_if_the_index_says_so(engine):
         assert reason("b").tokens[0].missing == ["boot", "sandal"]
         job(*data, *existing(name), own_search({"query": {"query_string": {"query": "{{ question }} -brand:zed"}}}))
         assert reason("b").failures == ['It fails the query query_string "blue boot sandal -brand:zed" on *.']
-        job(*data, *existing(name), own_search({"query": {"match": {"titel": "{{ question }}"}}}))
+        job(
+            *data,
+            *existing(name),
+            own_search({"query": {"multi_match": {"query": "{{ question }}", "fields": ["titel", "brand"]}}}),
+        )
         assert "The index has no field 'titel'" in reason("b").failures[0]
 
 

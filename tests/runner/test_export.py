@@ -124,9 +124,9 @@ def test_the_reply_to_get_index_is_a_definition_and_its_aliases_stay_out(engine,
     data = dataset(
         {"1": {"name": "Red-Shoes", "picture": [1, 2, 3]}, "2": {"name": "red"}}, {"q": "RED"}, {"q": {"2": 1}}
     )
-    summary = job(*data, "index.definition=index.json", own_search(EVERYWHERE))
+    job(*data, "index.definition=index.json", own_search(EVERYWHERE))
     assert ranking() == {"q": ["2"]}
-    assert "lacks the vector type of 'picture'" in str(summary["warnings"])
+    assert "lacks the vector type of 'picture'" in Path("job/report.md").read_text()
     assert list(engine.request("GET", f"/_alias/production-{shop}")) == [shop]
     assert "index=custom" in refusal(*data, "index.definition=index.json", "index=standard")
 

@@ -96,7 +96,7 @@ def test_repeated_ids_are_named():
     assert "line 3: the id 'a' was used on line 1" in refusal(*data)
     summary = job(*data, "dataset.repeated_ids=keep_first")
     assert (summary["metrics"]["map"], summary["index"]["documents"]) == (1, 2)
-    assert "'a'" in summary["warnings"][0]
+    assert "Kept only the first document of 1 repeated id: 'a'" in Path("job/report.md").read_text()
 
 
 @pytest.mark.parametrize("damage", ["DELETE /", "DELETE /_doc/a?refresh", "PUT /_doc/z?refresh", "PUT /_doc/a?refresh"])
@@ -161,7 +161,7 @@ def test_a_numeric_id_is_looked_up_over_the_whole_range_of_its_type(engine, kind
 
 def test_a_surprising_zero_is_explained(products):
     write("quepid.csv", "query,docid,rating\nshoes,S7,3\n")
-    search = own_search({"query": {"match": {"titel": "{{ question }}"}}})
+    search = own_search({"query": {"multi_match": {"query": "{{ question }}s", "fields": ["titel", "sku"]}}})
     for command in (["check"], []):
         outcome = ranktrial(*command, *products, search)
         for clue in ("'titel', which the index lacks", "Did you mean 'title'?", "No hits", "index.id_field"):
@@ -193,7 +193,6 @@ def test_check_writes_nothing(engine):
     assert not Path("outputs").exists()
 
 
-def test_unsearched_text_and_ranges_on_words_are_warned_of():
+def test_unsearched_text_is_warned_of():
     data = dataset({"a": {"title": "apple", "overview": "pie", "price": "20"}}, {"q": "apple"}, {"q": {"a": 1}})
     assert "'text', which the index lacks" in job(*data)["warnings"][0]
-    assert "range on 'price'" in job(*data, own_search({"query": {"range": {"price": {"lte": 100}}}}))["warnings"][0]

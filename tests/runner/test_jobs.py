@@ -120,9 +120,9 @@ def test_a_failed_query_is_named_and_nothing_is_scored():
 )
 def test_run_tsv_keeps_an_order_that_scores_do_not_tell(extra):
     docs = {f"d{n}": {"text": "red " * (9 - n) + "pad " * n, "price": (9 - n) // 2} for n in range(9)}
-    summary = job(*dataset(docs, {"q": "red"}, {"q": {"d0": 1, "d7": 2}}), own_search({"query": MATCH, **extra}))
+    job(*dataset(docs, {"q": "red"}, {"q": {"d0": 1, "d7": 2}}), own_search({"query": MATCH, **extra}))
     assert "".join(doc[1] for doc in ranking()["q"]) == ("876543210" if "sort" in extra else "012876543")
-    assert ("overrides" in "".join(summary["warnings"])) == ("size" in extra)
+    assert ("ranktrial overrides" in Path("job/report.md").read_text()) == ("size" in extra)
     assert_pytrec_eval_agrees()
 
 

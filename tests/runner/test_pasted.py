@@ -81,6 +81,6 @@ def test_sparse_vectors_score_by_their_dot_product(as_words):
     assert scores == {doc: sum(asked[term] * weight for term, weight in vector.items()) for doc, vector in docs.items()}
 
 
-def test_a_missing_field_of_features_is_one_warning(shop):
+def test_a_missing_field_of_features_is_refused(shop):
     write("queries.jsonl", "q\ta red tent\n")
-    assert ranktrial(*shop, "search=sparse").err.count("which the index lacks") == 1
+    assert "searches only 'vector_terms', which" in refusal(*shop, "search=sparse")

@@ -48,18 +48,6 @@ def test_verbatim_gives_what_production_gets(engine, sharded):
 
 
 @pytest.mark.slow
-def test_without_it_a_run_says_how_far_it_is_from_production(engine, sharded):
-    name, data = sharded
-    data = [*data, own_search(MATCH), "dataset.max_queries=20"]
-    [warning] = [text for text in job(*data)["warnings"] if "search.verbatim=true" in text]
-    theirs = production(engine, name)
-    differing = sum(ids[:10] != theirs[qid] for qid, ids in ranking().items())
-    assert differing > 10
-    assert f"of {differing} of the 20 queries tried" in warning
-    assert warning in ranktrial("check", *data).err
-
-
-@pytest.mark.slow
 def test_a_live_index_resumes(engine, sharded):
     _, data = sharded
     asked, broken = [], [True]
@@ -95,13 +83,12 @@ def test_every_top_ten_of_a_real_shop_equals_a_direct_search(engine, shared):
     with live_index(engine, docs, definition) as name:
         data = ["dataset=files", f"dataset.qrels={shop}/Broad_Query_Set_rated.csv", *existing(name)]
         job(*data, own_search(body("{{ question }}")), "search.verbatim=true")
-        usual = job(*data, "search=own", folder="usual")
+        job(*data, "search=own", folder="usual")
         queries = read_lines("job/queries.jsonl")
         expected = {escape_id(q["id"]): direct(engine, name, body(q["text"])) for q in queries}
     assert len(expected) == 135
     assert {qid: ranking().get(qid, []) for qid in expected} == expected
-    assert sum(ranking("usual").get(qid, [])[:10] != ids for qid, ids in expected.items()) > 50
-    assert "is not what production gets" in str(usual["warnings"])
+    assert {qid: ranking("usual").get(qid, [])[:10] for qid in expected} == expected
 
 
 @pytest.fixture

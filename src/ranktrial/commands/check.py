@@ -119,7 +119,6 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
         searcher, depth = backend.engine_searcher(name, cached=False), config.depth_of(name)
         sample = searcher.pending(tried[0], depth)
         checkup.shown[f"The request of '{name}' for query '{tried[0].id}'"] = abridged(sample.request())
-        searcher.warn_of_overridden_keys(sample)
         if searchable:
             hit_lists = dict(zip((query.id for query in tried), searcher.hit_lists(tried, depth), strict=True))
             hits += [doc for hit_list in hit_lists.values() for doc in hit_list.ids[:3]]
@@ -127,7 +126,6 @@ def _check_engine(backend: ElasticBackend, inputs: JobInputs, checkup: Checkup) 
             warn_of_remarks(search.place, {qid: hit_list.remarks for qid, hit_list in hit_lists.items()})
     if searchable:
         checkup.facts.append(f"Tried {counted(len(tried), 'query', 'queries')}.")
-        backend.compare_with_production()
     relevant = inputs.task.ids_to_find()
     if relevant:
         present = backend.titles(dict.fromkeys([*hits[:3], *relevant])) if searchable else _in_corpus(dataset)

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from ranktrial.core.labels import TOP_GRADE
+from ranktrial.core.scale import TOP_GRADE
 from ranktrial.errors import did_you_mean
 from ranktrial.retrieval.fusion import Fusion
 

@@ -32,6 +32,7 @@ from ranktrial.config.groups import (
     Tree,
 )
 from ranktrial.core.labels import ConflictRule
+from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
@@ -162,7 +163,8 @@ class DatasetConfig(Group):
 
     @property
     def reading(self) -> Reading:
-        return Reading(self.encoding, self.query_field, self.query_param, self.conflicts, self.label_map)
+        scale = Scale.declared(self.scale)
+        return Reading(self.encoding, self.query_field, self.query_param, self.conflicts, self.label_map, scale)
 
 
 class IndexConfig(Group):

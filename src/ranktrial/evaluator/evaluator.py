@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
+from ranktrial.backends.elastic.fields import field_patterns, refuse_absent_fields
 from ranktrial.backends.elastic.indexing.bulk import BulkWriter, Checkpoint, feed, with_vectors
 from ranktrial.backends.elastic.indexing.corpus import Unit
 from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
@@ -179,7 +180,8 @@ def _vectors_in(cluster: Cluster, name: str, field: str) -> VectorField | None:
 def _target_of(cluster: Cluster, name: str) -> Target:
     """Describe the index for searching. One made by elasticsearch-ir-evaluator has random _ids, and an id field."""
     id_field = _ID_FIELD if _ID_FIELD in cluster.field_caps(name).fields else "_id"
-    return Target.existing(cluster, name, id_field, "vector")
+    is_ours = any(state.stamp for state in cluster.describe(name, needed=False))
+    return replace(Target.existing(cluster, name, id_field, "vector"), is_live=not is_ours)
 
 
 def _not_yet_in(cluster: Cluster, name: str, units: list[Unit]) -> list[Unit]:
@@ -289,6 +291,8 @@ class ElasticsearchIrEvaluator:
         self.log_file_path: PathLike = Path.cwd() / "elasticsearch-ir-evaluator-log.json"
         self.logger = logging.getLogger("ranktrial")
         self._shape = _IndexShape()
+        self._given: dict[str, set[str]] = {}
+        """The ids of this program's documents, for each index that it did not name."""
 
     def set_index_name(self, index_name: str) -> None:
         self.index_name = index_name
@@ -321,7 +325,6 @@ class ElasticsearchIrEvaluator:
         log = Path(self.log_file_path)
         batch = fingerprint([unit.source[_CONTENT] for unit in units], self._shape, pipeline)
         earlier = Checkpoint.read(log)
-        unnamed = self.index_name is None
         if self.index_name is None:
             # An unnamed index is resumed only by a program that begins with the same documents and settings.
             # A log of elasticsearch-ir-evaluator has no fingerprint, and is trusted.
@@ -329,12 +332,13 @@ class ElasticsearchIrEvaluator:
                 self.index_name = earlier.index_name
             else:
                 self.index_name = f"corpus_{datetime.now():%Y%m%d_%H%M%S}_{secrets.token_hex(2)}"
+            self._given[self.index_name] = set()
+        if self.index_name in self._given:
+            self._given[self.index_name].update(unit.name for unit in units)
         first_batch = earlier.fingerprint if earlier and earlier.index_name == self.index_name else None
         checkpoint = Checkpoint(self.index_name, fingerprint=first_batch or batch)
         with as_python_warnings():
             _add_documents(self._cluster(), units, self._shape, pipeline, checkpoint, log, _LoggedProgress(self.logger))
-            if unnamed and checkpoint.stored > len(units):
-                warn(f"Resumed '{self.index_name}', which holds more documents than these. Delete {log} to start anew.")
         self.logger.info("%s holds %d documents.", self.index_name, checkpoint.stored)
 
     def calculate(self, qa_pairs: Iterable[QandA], top_n: int | None = None) -> Result:
@@ -391,12 +395,20 @@ class ElasticsearchIrEvaluator:
             raise InputError("There is no index to search. Call index() or set_index_name() first.")
         cluster, progress = self._cluster(), _LoggedProgress(self.logger)
         target = _target_of(cluster, name)
+        if name in self._given and (cluster.count(name) or 0) > len(self._given[name]):
+            raise InputError(
+                f"The resumed index '{name}' holds documents that this program has not given it. "
+                f"Delete {self.log_file_path} to start anew, or keep them with set_index_name('{name}')."
+            )
         template = Template(self.search_template or _DEFAULT_TEMPLATE, "The search template")
         search = TemplateSearch("search", template, {}, depth)
         if template.needs_vector:
             vectors = _vectors_in(cluster, name, "vector")
             with_query_vectors(queries, None, vectors.dimensions if vectors else None, progress)
         template.warn_if_constant()
+        if known := field_patterns(cluster.field_caps(name).fields):
+            bodies = ((query.text, search.rendered(query, target, depth)) for query in queries)
+            refuse_absent_fields(bodies, known, template.place)
 
         def run_of(step: TemplateSearch, size: int) -> Run:
             return EngineSearcher(step, cluster, target, progress).search(queries, size).run

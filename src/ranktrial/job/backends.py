@@ -6,9 +6,24 @@ from dataclasses import replace
 from functools import partial
 
 from ranktrial.backends.elastic.cluster import IndexState, outside_settings
+from ranktrial.backends.elastic.fields import (
+    USUAL_FIELDS,
+    check_ranges,
+    field_patterns,
+    refuse_absent_fields,
+    text_fields,
+    warn_of_absent_fields,
+)
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
-from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, CorpusUnits, Survey, UnitLayout
-from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
+from ranktrial.backends.elastic.indexing.corpus import (
+    HIDDEN_ID_FIELD,
+    ID_FIELD,
+    OWN_ID_FIELDS,
+    CorpusUnits,
+    Survey,
+    UnitLayout,
+)
+from ranktrial.backends.elastic.indexing.definition import search_time_settings, without_unsupported_vectors
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
@@ -20,23 +35,16 @@ from ranktrial.backends.elastic.target import (
     numbering_pays,
     warn_of_other_indexes,
 )
-from ranktrial.backends.elastic.templates import (
-    TemplateSearch,
-    field_patterns,
-    names_in,
-    vectors_of,
-    warn_of_ranges_on_text,
-    warn_of_unknown_fields,
-)
+from ranktrial.backends.elastic.templates import TemplateSearch, names_in, vectors_of
 from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Json, Span
-from ranktrial.core.warnings import warn
+from ranktrial.core.records import Json
+from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus
-from ranktrial.datasets.dataset import warn_of_unreachable_spans
+from ranktrial.datasets.dataset import check_reachable
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
 from ranktrial.job.connection import connect
 from ranktrial.job.inputs import JobInputs
@@ -47,6 +55,7 @@ from ranktrial.job.searches import (
     Read,
     check_rendering,
     embedder_of,
+    needs_vectors,
     refuse_unread_params,
     searches_of,
 )
@@ -57,8 +66,9 @@ from ranktrial.retrieval.searcher import Searcher, StageTime
 from ranktrial.runtime.cache import open_cache
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.home import ranktrial_home
-from ranktrial.runtime.work import Progress
-from ranktrial.scoring.spans import SpanMatcher, span_conventions, warn_of_similar_paths
+from ranktrial.runtime.work import Progress, spread
+
+_RENDERED_QUERIES = 20
 
 
 def _check_corpus(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> None:
@@ -69,15 +79,16 @@ def _check_corpus(config: Config, labels: Labels, corpus_units: CorpusUnits, sur
         _check_model_fields("rerank", config.rerank.fields, survey)
     warn(*survey.warnings)
     if survey.repeated:
-        warn(
+        note(
             f"Kept only the first document of {counted(len(survey.repeated), 'repeated id')}: "
             f"{some_of(survey.repeated)}."
         )
-    if config.embedding.model is None and 0 < survey.with_vector < survey.documents:
+    if config.embedding.model is None and needs_vectors(config) and 0 < survey.with_vector < survey.documents:
         warn(
             f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
         )
-    _check_spans(config, labels, corpus_units)
+    if labels.spans:
+        check_reachable(labels, config.options().conventions(), corpus_units.corpus, corpus_units.layout.cuts)
 
 
 def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
@@ -91,23 +102,6 @@ def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
     if unusual or lacking == fields:
         name = (unusual or lacking)[0]
         raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
-
-
-def _check_spans(config: Config, labels: Labels, corpus_units: CorpusUnits) -> None:
-    """Warn of labelled spans that no chunk can match."""
-    if not labels.spans:
-        return
-    wanted = {place.path for truths in labels.spans.values() for truth in truths for place in truth.locations}
-    paths, chunks = [], {}
-    if wanted:
-        for _, record in corpus_units.corpus.read_quietly():
-            paths.append(record.id)
-            if record.id in wanted:
-                cuts = corpus_units.layout.cuts(record.fields["text"], record.id)
-                chunks[record.id] = [Span(record.id, *cut) for cut in cuts]
-    matcher = SpanMatcher(labels, span_conventions(config.options().conventions(), labels))
-    warn_of_unreachable_spans(matcher, chunks)
-    warn_of_similar_paths(labels.spans, paths)
 
 
 class ElasticBackend:
@@ -179,15 +173,6 @@ class ElasticBackend:
             self.use(self._built.state)
         self.check_templates(built=True)
 
-    def compare_with_production(self) -> None:
-        """Warn if a live index ranks differently when it is searched as production does.
-
-        This runs after the job's searches, which would otherwise find the engine's caches warm.
-        """
-        if self.plan is None:
-            for name in self.searches:
-                self.engine_searcher(name).compare_with_production(self.queries, self._config.depth_of(name))
-
     def use(self, index: IndexState) -> None:
         """Point the searches at the planned index, now that it exists."""
         self.target = Target.own(index, self.target.vectors, self.target.has_passages)
@@ -198,12 +183,13 @@ class ElasticBackend:
             self.target = replace(self.target, numbered=numbered)
         if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
-        outside = outside_settings(index)
-        if outside:
-            warn(
-                f"index.settings.{outside[0]} names something outside the config, so results are not cached. "
-                "If it is used at index time, delete the index after changing it."
-            )
+        search_time = search_time_settings(index.settings, index.mappings)
+        for name in outside_settings(index):
+            cause = f"index.settings.{name} names something outside the config"
+            if name in search_time:
+                note(f"{cause}, so results are not cached.")
+            else:
+                warn(f"{cause}, which is read at index time. Delete the index after changing it.")
 
     def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
         cache = self._result_cache if cached else None
@@ -235,24 +221,43 @@ class ElasticBackend:
         dense = "the template's own vector query" if self.dense_searches else None
         if target.vectors and any("nearest" in search.template.variables for search in self.dense_searches):
             dense = target.vectors.description
-        self.compare_with_production()
         index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
         return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense)
 
     def check_templates(self, built: bool) -> None:
-        """Warn of mistakes in the templates, such as a field that the index lacks.
+        """Fit the default search to the index's fields, and check each template against them.
 
         Before the index is built, its fields are taken from the plan.
         """
-        types = self._field_types() if built else {}
-        mapped = field_patterns(types)
-        known = self.plan.searchable_fields(mapped if built else None) if self.plan else mapped
-        for search in self.searches.values():
-            if known:
-                body = search.body(self.cluster.client, self.queries[0], self.target, self._config.depth)
-                warn_of_unknown_fields(body, known, search.place)
-                warn_of_ranges_on_text(body, types, search.place)
+        plan, types = self.plan, self._field_types() if built else {}
+        known = plan.expected_fields() if plan and not built else field_patterns(types)
+        if built:  # The usual fields are often mapped and never filled.
+            empty = [name for name in USUAL_FIELDS if name in known and not self._is_filled(name)]
+            known = [name for name in known if name.partition(".")[0] not in empty]
+        texts = [name for name in text_fields(types) if name in known]
+        if plan and not built:  # Only the engine can tell which of them are text.
+            texts = [name for name in plan.survey.fields if name not in OWN_ID_FIELDS]
+        untyped = set(plan.survey.fields) - plan.definition.mappings["properties"].keys() if plan else set()
+        for name, search in self.searches.items():
             search.template.warn_if_constant()
+            if not known:
+                continue
+            if search.is_default and texts and set(USUAL_FIELDS).isdisjoint(known):
+                search = self.searches[name] = replace(search, fields=texts)
+                note(f"The index has no title or text, so the search used {some_of(texts, 8)}.")
+            render = partial(search.body, self.cluster.client, target=self.target, depth=self._config.depth)
+            sample = spread(self.queries, _RENDERED_QUERIES)
+            refuse_absent_fields(((query.text, render(query)) for query in sample), known, search.place)
+            body = render(sample[0])
+            check_ranges(body, types, untyped, search.place)
+            # The default search may lack one of its two fields, unless the documents' text is then left unread.
+            if not search.is_default or ("text" not in known and texts != ["title"]):
+                warn_of_absent_fields(body, known, search.place)
+
+    def _is_filled(self, field: str) -> bool:
+        """Return whether any document has this field. The engine is asked only if the corpus cannot tell."""
+        expected = self.plan.expected_fields() if self.plan else []
+        return field in expected if expected else self.target.has_values(self.cluster.client, field)
 
     def _field_types(self) -> dict[str, Json]:
         """Return the types of the index's fields. A sweep asks once, unless the index is live and may change."""
@@ -278,7 +283,7 @@ class ElasticBackend:
         if index.resolved_definition:
             settings, mappings, unindexed = without_unsupported_vectors(settings, mappings, storage_of(self.cluster))
             if unindexed:
-                warn(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
+                note(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
         return plan_index(
             self.cluster,
             units,

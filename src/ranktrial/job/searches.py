@@ -121,8 +121,17 @@ def searches_of(config: Config) -> list[TemplateSearch]:
             template, mustache = _jinja_template(one, place), None
         template.refuse_placeholders(json.dumps(params), f"{place}.params")
         verbatim, cached = one.verbatim or top.verbatim, one.cache or top.cache
-        searches.append(TemplateSearch(name, template, params, one.depth or top.depth, mustache, verbatim, cached))
+        size = one.depth or top.depth
+        searches.append(TemplateSearch(name, template, params, size, mustache, verbatim, cached, _is_default(one)))
     return searches
+
+
+def _is_default(search: OneSearch) -> bool:
+    """Return whether a search has the fields of search=bm25, as it also has in a hybrid and in a job's saved config."""
+    match search.template:
+        case {"query": {"multi_match": {"fields": ["title^{{ params.title_boost }}", "text"]}}}:
+            return True
+    return False
 
 
 def _jinja_template(search: OneSearch, place: str) -> Template:
@@ -315,10 +324,10 @@ def reranker_names(config: Config) -> list[str]:
 
 
 def searches_vectors(config: Config) -> bool:
-    return config.embedding.model is not None and _needs_vectors(config)
+    return config.embedding.model is not None and needs_vectors(config)
 
 
-def _needs_vectors(config: Config) -> bool:
+def needs_vectors(config: Config) -> bool:
     templates = [one for api in api_templates(config).values() for one in api.templates]
     return any(template.needs_vector for template in (*templates, *(one.template for one in searches_of(config))))
 
@@ -326,9 +335,9 @@ def _needs_vectors(config: Config) -> bool:
 def warn_of_idle_models(config: Config) -> None:
     """Warn of an embedding model or a rewriter that cannot affect the vectors that are searched."""
     if config.embedding.model is None:
-        if config.rewrite.function and _needs_vectors(config):
+        if config.rewrite.function and needs_vectors(config):
             warn("The queries' vectors come with the data, so rewrite.function does not change them.")
-    elif not _needs_vectors(config):
+    elif not needs_vectors(config):
         warn(
             "No search uses the vectors of embedding.model, so the model has no effect on the figures. "
             "Add search=dense or search=hybrid."

@@ -9,7 +9,7 @@ import numpy as np
 
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Floats, Ids, Run, queries_at_once
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note
 from ranktrial.errors import InputError, counted, did_you_mean, some_of
 from ranktrial.retrieval.searcher import Retrieved, Searcher
 from ranktrial.runtime.work import batched
@@ -105,9 +105,9 @@ class FusedSearcher:
         qids = [query.id for query in queries]
         unscored = [qid for qid in qids if any(qid in part.unscored for part in parts)]
         if unscored and self.fusion.method != "rrf":
-            warn(
+            note(
                 f"For {counted(len(unscored), 'query', 'queries')} ({some_of(unscored, 3)}), a search's scores do not "
-                f"match its order, as after a sort, so {self.fusion.method} used its ranks. rrf needs no scores."
+                f"match its order, as after a sort, so {self.fusion.method} used its ranks."
             )
         first, *others = dict.fromkeys(phrase for part in parts for phrase in part.timed)
         requests: dict[str, Json] = {qid: {} for qid in qids}

@@ -134,6 +134,8 @@ class HitList(NamedTuple):
     passages: dict[str, list[Json]] | None = None
     """The fields that came with the hits, by document, if a later stage will read them."""
     cached: bool = False
+    paging: list[str] | None = None
+    """What an API's pages showed of how it pages."""
 
 
 def are_alike(one: HitList, other: HitList) -> bool:

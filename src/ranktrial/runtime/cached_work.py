@@ -19,7 +19,7 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import msgspec
 from filelock import FileLock
 
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note
 from ranktrial.errors import counted
 from ranktrial.runtime.cache import cache_folder, open_cache
 from ranktrial.runtime.files import fingerprint
@@ -237,8 +237,8 @@ class Journal:
                 f"{stage.config_key} now answers differently than in the unfinished run, so it starts over."
             )
             return False
-        warn(
+        note(
             f"{stage.config_key} resumed: {len(earlier):,} of {counted(len(items), 'result')} come from an unfinished "
-            f"run, and the {len(sample)} that were asked again agree with it. If it has changed since, run again."
+            f"run, and the {len(sample)} that were asked again agree with it."
         )
         return True

@@ -12,18 +12,16 @@ from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from ranktrial.backends.elastic.cluster import Cluster, path_of
+from ranktrial.backends.elastic.fields import MULTI_FIELD_QUERIES, ONE_FIELD_QUERIES, fields_named
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit, is_hybrid
 from ranktrial.backends.elastic.score_parts import score_parts
 from ranktrial.backends.elastic.target import IndexDocuments, Target
-from ranktrial.backends.elastic.templates import fields_named
 from ranktrial.backends.elastic.ties import runs_pipeline
 from ranktrial.core.job_facts import FieldTokens, Reason, ScorePart
 from ranktrial.core.records import Json, as_list, entries, field_value
 from ranktrial.errors import shorten, some_of
 from ranktrial.retrieval.searcher import is_abridged
 
-_ONE_FIELD_QUERIES = ("match", "match_phrase", "match_phrase_prefix", "match_bool_prefix")
-_MULTI_FIELD_QUERIES = ("multi_match", "combined_fields", "query_string", "simple_query_string")
 _WRAPPED_QUERY_KEY = {
     "function_score": "query",
     "script_score": "query",
@@ -59,11 +57,11 @@ class _TextClause(NamedTuple):
 def _text_clause(kind: str, keys: Any) -> _TextClause | None:
     if not isinstance(keys, dict) or not keys:
         return None
-    if kind in _ONE_FIELD_QUERIES:
+    if kind in ONE_FIELD_QUERIES:
         name, given = next(iter(keys.items()))
         options = given if isinstance(given, dict) else {"query": given}
         return _TextClause(kind, [name], str(options.get("query", "")), options)
-    if kind in _MULTI_FIELD_QUERIES:
+    if kind in MULTI_FIELD_QUERIES:
         names = as_list(keys.get("fields") or keys.get("default_field") or "*")
         return _TextClause(kind, [str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
     return None

@@ -7,7 +7,7 @@ the journal, so that an interrupted job resumes.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,20 +17,19 @@ from ranktrial.backends.elastic.cluster import Cluster, IndexState, outside_sett
 from ranktrial.backends.elastic.msearch import MultiSearch
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.templates import TemplateSearch
-from ranktrial.backends.elastic.ties import PendingSearch, VerbatimSearch, difference_from_production, sizing_of
+from ranktrial.backends.elastic.ties import PendingSearch, VerbatimSearch, sizing_of
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.records import Json, Query, as_list, entries, entries_ending
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note
 from ranktrial.errors import some_of
 from ranktrial.retrieval.searcher import HitList, Retrieved, abridged, are_alike, gather
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork, Journal, Stage
 from ranktrial.runtime.files import fingerprint
-from ranktrial.runtime.work import Progress, spread
+from ranktrial.runtime.work import Progress
 
 _MOST_IN_BATCH = 25
 _HITS_IN_BATCH = 10_000
-_TRIED_BOTH_WAYS = 20
 _RESULTS_VERSION = 2
 _CLONING_SETTINGS = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
 """Settings that cloning adds and removes. They do not affect the results."""
@@ -249,7 +248,8 @@ class EngineSearcher:
         )
         timed = f"the engine's own time (took) for each query's search, with {concurrency} running at once"
         results = self._journal.results(stage, queries, f"Searching ({search.name})")
-        self.warn_of_overridden_keys(sample)
+        if isinstance(sample, PendingSearch) and (overridden := sample.overridden()):
+            note(f"{search.place} sets {some_of(overridden)}, which ranktrial overrides to get ids down to the depth.")
         return gather(search.name, search.place, timed, results)
 
     def _identity(self, sample: PendingSearch | VerbatimSearch) -> list[Any]:
@@ -257,7 +257,8 @@ class EngineSearcher:
         search, target = self._search, self._target
         index = [self._cluster.client.url, target.name, target.indexes, target.built and target.built.identity]
         template = [search.template.text, search.params, search.mustache, search.size, search.verbatim, sample.body]
-        return ["engine", index, target.id_field, target.rated and target.rated.by_query, template, sample.depth]
+        kind = "engine, in its own order" if target.is_live and not search.verbatim else "engine"
+        return [kind, index, target.id_field, target.rated and target.rated.by_query, template, sample.depth]
 
     def pending(self, query: Query, depth: int, by_id: bool = False) -> PendingSearch | VerbatimSearch:
         """Render a query's search, without sending it."""
@@ -304,27 +305,3 @@ class EngineSearcher:
             waiting = [search for search in waiting if search.found is None]
             requests = {search.query.id: search.request() for search in waiting}
         return [search.found for search in searches if search.found is not None]
-
-    def warn_of_overridden_keys(self, sample: PendingSearch | VerbatimSearch) -> None:
-        overridden = [] if isinstance(sample, VerbatimSearch) else sample.overridden()
-        if overridden:
-            warn(
-                f"{self._search.place} sets {some_of(overridden)}, which ranktrial overrides: "
-                "search.depth sets the size, and only ids come back."
-            )
-
-    def compare_with_production(self, queries: Sequence[Query], depth: int) -> None:
-        """Search a few queries both as usual and verbatim, and warn if their top tens differ."""
-        if self._search.verbatim:
-            return
-        tried = spread(queries, _TRIED_BOTH_WAYS)
-        verbatim = replace(self._search, verbatim=True, size=None)
-        verbatim_searcher = EngineSearcher(verbatim, self._cluster, self._target, self._progress)
-        ours, theirs = self.hit_lists(tried, depth), verbatim_searcher.hit_lists(tried, depth)
-        difference = difference_from_production(tried, ours, theirs)
-        if difference:
-            warn(f"{self._search.place}: {difference}")
-        else:
-            self._progress.note(
-                f"{self._search.place}: all {len(tried)} top tens tried are the same as with search.verbatim."
-            )

@@ -163,6 +163,8 @@ class Target:
     """The indexes behind the name of an existing index or alias."""
     rated: RatedIndexes | None = None
     numbered: NumberedIds | None = None
+    is_live: bool = False
+    """Whether it is searched as production searches it: each shard scores alone, and the engine breaks the ties."""
 
     @classmethod
     def own(cls, index: IndexState, vectors: VectorField | None, has_passages: bool) -> "Target":
@@ -200,6 +202,7 @@ class Target:
             vectors=vector_field_in(types, states[0].mappings if states else {}, vector_field),
             has_pipeline=any(state.has_search_pipeline for state in states) or hidden_pipeline,
             indexes=caps.indices,
+            is_live=True,
         )
 
     @property
@@ -209,6 +212,12 @@ class Target:
     @property
     def without_pipeline(self) -> Json:
         return {} if self.has_pipeline is False else WITHOUT_PIPELINE
+
+    def has_values(self, client: Client, field: str) -> bool:
+        """Return whether any document has a value in this field."""
+        body = {"query": {"exists": {"field": field}}, "size": 1, "_source": False, "terminate_after": 1}
+        search = MultiSearch(client, self.name, False, [])
+        return bool(search.hits(f"a look for the field '{field}'", body | self.without_pipeline))
 
     def returning_ids(self, needs_stored_fields: bool) -> Json:
         """Return the part of a body that asks for each hit's id and nothing else."""

@@ -1,21 +1,21 @@
 """Search bodies from Jinja and Mustache templates, and checks of the fields that they name against the index."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
 
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import path_of
+from ranktrial.backends.elastic.fields import with_fields
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
 from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
-from ranktrial.core.records import Json, Query, as_list, entries
+from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
-from ranktrial.errors import InputError, did_you_mean, shorten, some_of
+from ranktrial.errors import InputError, shorten, some_of
 from ranktrial.retrieval.templates import Template, context_of
 
 _TAG = re.compile(r"\{\{([#^/&{]?)\s*([\w-]+)")
@@ -125,6 +125,10 @@ class TemplateSearch:
     verbatim: bool = False
     cached: bool = False
     """Whether the user asked for its results to be cached, whatever they depend on."""
+    is_default: bool = False
+    """Whether the template is that of search=bm25, whose fields the user did not choose."""
+    fields: Sequence[str] = ()
+    """The fields that the default template searches, on an index that has neither of its own two."""
 
     @property
     def place(self) -> str:
@@ -133,7 +137,9 @@ class TemplateSearch:
 
     def body(self, client: Client, query: Query, target: Target, depth: int) -> Json:
         rendered = self.rendered(query, target, depth)
-        return self.mustache.body(client, rendered, query.id) if self.mustache else rendered
+        if self.mustache:
+            return self.mustache.body(client, rendered, query.id)
+        return with_fields(rendered, self.fields) if self.fields else rendered
 
     def rendered(self, query: Query, target: Target, depth: int) -> Json:
         """Render the Jinja, which needs no engine, and return the body or a Mustache template's parameters."""
@@ -164,59 +170,3 @@ def vectors_of(target: Target, template: Template) -> VectorField:
             "or give the documents a 'vector'; or, on an existing index, set index.vector_field."
         )
     return target.vectors
-
-
-_KEYED_BY_FIELD = {
-    "match", "match_phrase", "match_phrase_prefix", "match_bool_prefix", "term", "terms", "terms_set",
-    "prefix", "wildcard", "regexp", "fuzzy", "range", "intervals", "span_term", "gauss", "exp", "linear",
-}  # fmt: skip
-_TYPES_WITH_ANY_SUBFIELD = {"rank_features", "sparse_vector", "flattened", "flat_object"}
-_NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
-_KEYS_NOT_CHECKED = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
-
-
-def fields_named(node: Any) -> Iterator[str]:
-    """Yield the fields that a search body's queries and sort refer to."""
-    if isinstance(node, list):
-        for item in node:
-            yield from fields_named(item)
-    if not isinstance(node, dict):
-        return
-    for key, value in node.items():
-        if key in _KEYED_BY_FIELD and isinstance(value, dict) and "retrievers" not in value:
-            yield from (name for name in value if name not in _NOT_FIELDS)
-        elif key == "rank_feature" and isinstance(value, dict):  # What follows a last dot may be a term.
-            yield str(value.get("field")).rpartition(".")[0] or str(value.get("field"))
-        elif key in ("fields", "field", "default_field", "sort"):
-            for entry in as_list(value):
-                if isinstance(entry, str):
-                    yield entry.partition("^")[0]
-                elif key == "sort" and isinstance(entry, dict):
-                    yield from (name.partition("^")[0] for name in entry)
-        elif key not in _KEYS_NOT_CHECKED:
-            yield from fields_named(value)
-
-
-def field_patterns(types: dict[str, Json]) -> list[str]:
-    """Return the index's field names, and a wildcard for each field whose subfields may have any name."""
-    return [*types, *(f"{name}.*" for name, kinds in types.items() if not _TYPES_WITH_ANY_SUBFIELD.isdisjoint(kinds))]
-
-
-def warn_of_unknown_fields(body: Json, known: Collection[str], place: str) -> None:
-    known = [*known, *body.get("runtime_mappings", ())]
-    visible = [name for name in known if not name.startswith("_") and "*" not in name]
-    for name in dict.fromkeys(fields_named({key: value for key, value in body.items() if key != "fields"})):
-        if not name.startswith("_") and not any(fnmatchcase(f, name) or fnmatchcase(name, f) for f in known):
-            hint = did_you_mean(name, visible)
-            warn(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
-
-
-def warn_of_ranges_on_text(body: Json, types: dict[str, Json], place: str) -> None:
-    """Warn of each range on a text field. A CSV's numbers, and all dates, are text unless they are mapped."""
-    ranged = (name for key, value in entries(body) if key == "range" and isinstance(value, dict) for name in value)
-    for name in ranged:
-        if "text" in types.get(name, ()):
-            warn(
-                f"{place} has a range on '{name}', which is text, so it compares words. "
-                "Give it a type in index.mappings."
-            )

@@ -2,7 +2,8 @@
 
 The engine breaks ties by its internal order, which changes from build to build. So a few extra hits are fetched and
 ties are broken here, which pays because sorting on the id in the engine is much slower. The engine is asked again only
-when a tie runs past the last hit, or when repeated parents leave the list short.
+when a tie runs past the last hit, or when repeated parents leave the list short. A live index is not built again, and
+its users get the engine's own order, so there ties stay as they come.
 
 Where asking for more hits would change the top ones, those come from a request of the body's own size, and a larger
 request only adds to the end of the list. A verbatim search does none of this, and keeps the engine's order.
@@ -18,8 +19,8 @@ from ranktrial.backends.elastic.msearch import RawHit, Response, is_hybrid
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.vectors import HIT_LIMIT
 from ranktrial.core.records import Json, Query, as_list, entries_ending
-from ranktrial.errors import counted, some_of
-from ranktrial.retrieval.searcher import TOP, HitList
+from ranktrial.errors import counted
+from ranktrial.retrieval.searcher import HitList
 
 _DEFAULT_SIZE = 10
 """The engines' default for a search's size, and for a rescorer's window."""
@@ -164,16 +165,21 @@ class PendingSearch:
         self._cap = min(window, sizing.cap or window)
         self._max_size = max(1, self._cap.hits)
         self._may_run_pipeline = runs_pipeline(body, self.target) or self.target.has_pipeline is None
-        self._can_sort = self.target.sortable and not sizing.exact and _KEYS_THAT_FORBID_SORT.isdisjoint(body)
+        self._can_collapse = self.target.sortable and not sizing.exact and _KEYS_THAT_FORBID_SORT.isdisjoint(body)
+        self._can_sort = self._can_collapse and not self.target.is_live
         self.by_id = self._can_sort and (self.by_id or "sort" in body)
         self._size = self._initial_size()
         self._collapse = False
         self._milliseconds: float | None = None
         self._first_page: _KeyedIds | None = None
 
+    @property
+    def _engine_breaks_ties(self) -> bool:
+        return self.by_id or self.target.is_live
+
     def _initial_size(self) -> int:
         exactly_enough = self.depth + 1 if self.query.excluded else self.depth
-        size = exactly_enough if self.by_id else first_size(self.depth)
+        size = exactly_enough if self._engine_breaks_ties else first_size(self.depth)
         if self.target.has_passages:
             size *= 2
         if self.sizing.page:
@@ -202,6 +208,8 @@ class PendingSearch:
             body["sort"] = [*as_list(body.get("sort") or "_score"), {self.target.id_field: "desc"}]
         if self._collapse:
             body["collapse"] = {"field": self.target.id_field}
+        if self.target.is_live and not self.target.one_shard:  # It is saved with the request, which explain replays.
+            body.setdefault("search_type", "query_then_fetch")
         return body
 
     def take(self, response: Response) -> None:
@@ -211,12 +219,12 @@ class PendingSearch:
             self._milliseconds = response.took
         keys = self._keys_of(hits)
         ids = self.target.ids_of(self.query.id, hits)
-        pairs = list(zip(keys, ids, strict=True)) if self.by_id else _break_ties_by_id(keys, ids)
+        pairs = list(zip(keys, ids, strict=True)) if self._engine_breaks_ties else _break_ties_by_id(keys, ids)
         first = self._first_page
         top_changed = (
             first is not None and self.sizing.page_comes_first and _is_another_ranking(first, pairs[: self.sizing.page])
         )
-        if first and not _begins_like(pairs, first):
+        if first and (self.target.is_live or not _begins_like(pairs, first)):
             pairs = first + pairs
         best = {doc: key for key, doc in pairs}
         if len(best) < len(pairs):  # A repeated parent keeps the rank of its first hit, so it needs that hit's key.
@@ -231,7 +239,9 @@ class PendingSearch:
                 return
         else:
             ends_in_tie = (
-                not (is_short or self.by_id) and ranked_keys[-1] is not None and [ranked_keys[-1]] == keys[-1:]
+                not (is_short or self._engine_breaks_ties)
+                and ranked_keys[-1] is not None
+                and [ranked_keys[-1]] == keys[-1:]
             )
             settled = len(hits) < self._size or not (is_short or ends_in_tie)
             if not settled and self._ask_another_way(ends_in_tie, pairs):
@@ -272,8 +282,8 @@ class PendingSearch:
             if self._size < page:  # The page itself must be fetched before anything larger.
                 wider = min(wider, page)
             self._size = min(wider, self._max_size)
-        elif self._can_sort and not self._collapse and "collapse" not in self.body:
-            self._collapse = self.by_id = True
+        elif self._can_collapse and not self._collapse and "collapse" not in self.body:
+            self._collapse, self.by_id = True, self._can_sort
             self._size = min(self.depth + 1, self._max_size)
         else:
             return False
@@ -366,24 +376,3 @@ class VerbatimSearch:
                 "Keep search.depth and metrics.measures within it, or raise the template's size."
             )
         self.found = HitList(list(scores), list(scores.values()), response.took, remarks)
-
-
-def difference_from_production(queries: list[Query], ours: list[HitList], verbatim: list[HitList]) -> str | None:
-    """Return a sentence on how the top tens of two searches for these queries differ, or None if they do not."""
-    tops = {
-        query.id: (one.ids[: min(TOP, len(other.ids) or TOP)], other.ids[:TOP])
-        for query, one, other in zip(queries, ours, verbatim, strict=True)
-    }
-    differing = [qid for qid, (one, other) in tops.items() if one != other]
-    if not differing:
-        return None
-    other_hits = sum({*tops[qid][0]} != {*tops[qid][1]} for qid in differing)
-    shared = sum(len({*one} & {*other}) for one, other in tops.values())
-    share = shared / sum(max(map(len, top)) for top in tops.values())
-    return (
-        f"the top ten of {len(differing)} of the {counted(len(tops), 'query', 'queries')} tried "
-        f"({some_of(differing, 3)}) is not what production gets: {other_hits} with other hits, "
-        f"{len(differing) - other_hits} in another order, and {share:.0%} "
-        "of all hits in common. ranktrial scores over all shards and breaks ties by id. "
-        "To evaluate production as it is, set search.verbatim=true."
-    )

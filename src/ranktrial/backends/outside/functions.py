@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from inspect import Parameter, Signature
 from itertools import pairwise
 from numbers import Number
+from operator import itemgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
@@ -22,8 +23,9 @@ from ranktrial.runtime.user_code import UserFunction
 
 _PLAIN_TYPES = (str, int, dict)
 _POSITIONAL = "*"
-_DEPTH_NAME = re.compile(r"(\w+_)?top_?[kn]|limit|(n|num|max)_?(results|hits|docs)")
-_DEPTH_NAMES_IF_SECOND = {"k", "n", "d", "top", "size", "count", "rows", "hits"}
+_DEPTH_NAMES = ("depth", "top_k", "limit", "k")
+_LIKE_A_DEPTH = re.compile(r"(\w+_)?top_?[kn]|(n|num|max)_?(results|hits|docs)")
+_RESULTS_VERSION = 2
 _STATUS_KEYS = {"status", "status_code", "code", "error", "success", "total", "count"}
 """Keys which show that a dict of numbers is a status report, and not scores by id."""
 
@@ -55,7 +57,7 @@ class FunctionSearcher:
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         stage: Stage[Query, HitList] = Stage(
             self.function.key,
-            ["function", self.function.identity, self.params, self.shape, depth],
+            ["function", _RESULTS_VERSION, self.function.identity, self.params, self.shape, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
             lambda one, other: one._replace(milliseconds=0) == other._replace(milliseconds=0),
@@ -83,11 +85,9 @@ class FunctionSearcher:
             found = self._reader.hit_list(query, hits, ids, depth)
         except Mismatch as fault:
             raise Mismatch(f"{self.function.key}, on query '{query.id}': {fault}") from None
-        scores = [score for score in found.scores if score is not None]
-        if any(above < below for above, below in pairwise(scores)):
+        if not _is_sorted(found.scores):
             found.remarks.append(
-                "the scores are not in descending order. The list's order counts, as is right for distances; "
-                "if the scores should, sort by them."
+                "the scores are in no order. The list's order counts; if the scores should, sort by them."
             )
         if len(ids) >= asked and len(found.ids) < depth:
             found.remarks.append(
@@ -106,13 +106,47 @@ class FunctionSearcher:
             given = given.reset_index()
         if isinstance(given, Mapping) and _STATUS_KEYS.isdisjoint(given) and all(map(_is_score, given.values())):
             return sorted(map(list, given.items()), key=lambda hit: -float(hit[1]))
-        if hasattr(given, "columns"):  # Iterating over a frame would give the names of its columns.
+        is_frame = hasattr(given, "columns")
+        if is_frame:  # Iterating over a frame would give the names of its columns.
             given = [row for _, row in frame_rows(given)]
         if not isinstance(given, Iterable) or isinstance(given, str | bytes | Mapping | Set):
             paths = lists_in(result) if isinstance(result, dict) else []
             advice = suggestion(f"{self.shape.place}.hits", paths, "Return a list of hits, best first, or [] for none.")
             raise Mismatch(f"it gave {shorten(ascii(result), 100)}. {advice}")
-        return [hit if isinstance(hit, _PLAIN_TYPES) else _plain(hit) for hit in given]
+        hits = self._by_rank([hit if isinstance(hit, _PLAIN_TYPES) else _plain(hit) for hit in given], is_frame)
+        if is_frame and not _is_sorted(self._reader.scores(hits)):
+            raise Mismatch(
+                "the frame's scores follow neither its rows nor a column of ranks, so its order is not known. "
+                "Sort the rows by score, or drop the scores if they do not count."
+            )
+        return hits
+
+    def _by_rank(self, hits: list[Any], is_frame: bool) -> list[Any]:
+        """Return the hits in the order of their `rank`, if that is the search's own and is not stale.
+
+        A PyTerrier reranker gives new ranks and scores, and leaves the rows where they were.
+        """
+        ranks = [hit.get("rank") if isinstance(hit, dict) else None for hit in hits]
+        if not hits or not all(map(_is_score, ranks)):
+            return hits
+        ranked = sorted(hits, key=itemgetter("rank"))
+        places = [hit["rank"] for hit in ranked]
+        counts_hits = places in (list(range(len(hits))), list(range(1, len(hits) + 1)))  # A sales rank does not.
+        scores = self._reader.scores(ranked)
+        if len(set(scores)) == 1:
+            return ranked if counts_hits else hits
+        # Rising scores may be distances, but rows that are sorted by score already show that the ranks are stale.
+        agree = _falls(scores) or (_is_sorted(scores) and not _is_sorted(self._reader.scores(hits)))
+        return ranked if agree and (is_frame or counts_hits) else hits
+
+
+def _falls(scores: Sequence[float | None]) -> bool:
+    return all(above >= below for above, below in pairwise(score for score in scores if score is not None))
+
+
+def _is_sorted(scores: Sequence[float | None]) -> bool:
+    """Return whether the scores fall, or rise as distances do."""
+    return _falls(scores) or _falls(scores[::-1])
 
 
 def _is_score(value: Any) -> bool:
@@ -122,7 +156,8 @@ def _is_score(value: Any) -> bool:
 def _depth_parameter(signature: Signature | None, params: Json) -> str | None:
     """Return how the function takes the depth: _POSITIONAL, the name of a keyword, or None.
 
-    A parameter with a default gets it only if it is named like a depth, so that fuzzy=False does not.
+    A parameter with a default gets it only under a documented name, since size=1000 may mean anything. A k that is not
+    the second parameter is as likely to be a fusion's.
     """
     if signature is None:
         return _POSITIONAL
@@ -130,11 +165,10 @@ def _depth_parameter(signature: Signature | None, params: Json) -> str | None:
     if any(one.kind == Parameter.VAR_POSITIONAL for one in listed[:2]):
         return _POSITIONAL
     free = [one for one in listed[1:] if one.name not in params and one.kind != Parameter.VAR_KEYWORD]
-    named = [one for one in free if one.name == "depth"] or [one for one in free if _DEPTH_NAME.fullmatch(one.name)]
-    if "depth" not in signature.parameters and free and free[0] is listed[1]:
-        second = listed[1]
-        if second.default is second.empty or second.name in _DEPTH_NAMES_IF_SECOND:
-            named = [second]
+    named = [one for name in _DEPTH_NAMES for one in free if one.name == name and (name != "k" or one is listed[1])]
+    if "depth" not in signature.parameters:
+        required = [one for one in free if one.default is one.empty and one.kind != Parameter.VAR_POSITIONAL]
+        named = [one for one in required if one is listed[1] or _LIKE_A_DEPTH.fullmatch(one.name)] or named
     if not named:
         return None
     chosen = named[0]

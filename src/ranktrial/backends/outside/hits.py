@@ -199,7 +199,7 @@ class HitReader:
         by_id = dict(zip(reversed(ids), reversed(hits), strict=True))
         ranked = [doc for doc in dict.fromkeys(ids) if doc not in query.excluded][:depth]
         first = [by_id[doc] for doc in ranked]
-        scores, remarks = self._scores(first), []
+        scores, remarks = self.scores(first), []
         if self._score and None in scores:
             advice = suggestion(self._score.key, scores_in(hits), "Leave it out.") if not any(scores) else ""
             remarks.append(
@@ -207,7 +207,7 @@ class HitReader:
             )
         return HitList(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
 
-    def _scores(self, hits: Sequence[Any]) -> list[float | None]:
+    def scores(self, hits: Sequence[Any]) -> list[float | None]:
         if self._score:
             column = self._score.of_each(hits)
             if _are_all(column, float) and not math.isnan(sum(column)):  # The usual case.

@@ -2,13 +2,15 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, JsonPath, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.paging import Page, add_pages, paging_fault
 from ranktrial.core.records import Json, Query, as_list
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, shorten
@@ -20,16 +22,8 @@ from ranktrial.runtime.retries import TryAgain, retried
 
 _VARIABLES = ("question", "vector", "params", "query", "depth", "offset", "page")
 _PAST_THE_LAST_PAGE = (400, 404, 416, 422)
-_MOST_HITS_PER_DOCUMENT = 10
 _SPARE_THREADS = 2
 """Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
-
-
-@dataclass(frozen=True)
-class Page:
-    size: int
-    offset: int = 0
-    number: int = 1
 
 
 @dataclass(frozen=True)
@@ -139,7 +133,7 @@ class ApiSearcher:
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
         stage: Stage[Query, HitList] = Stage(
             self._config_key,
-            ["api", sent, self.shape, self.signs_of_failure, depth],
+            ["api, by pages" if self.page_size else "api", sent, self.shape, self.signs_of_failure, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
             are_alike,
@@ -147,12 +141,18 @@ class ApiSearcher:
             cached=self.cached,
         )
         timed = f"the time of each query's request, or its first page, with {settings.concurrency} running at once"
-        results = self.journal.results(stage, queries, f"Searching ({self.name})")
-        retrieved = gather(self.name, self._config_key, timed, results)
+        signs: dict[str, list[str]] = {}
+
+        def results() -> Iterator[tuple[Query, HitList, bool]]:
+            for query, hits, is_earlier in self.journal.results(stage, queries, f"Searching ({self.name})"):
+                signs[query.id] = hits.paging or []
+                yield query, hits, is_earlier
+
+        retrieved = gather(self.name, self._config_key, timed, results())
         if self._lists_elsewhere and not retrieved.run.lengths.any():
             advice = suggestion(f"{self._config_key}.hits", self._lists_elsewhere, "")
             raise Mismatch(f"{self._config_key}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
-        self._warn_of_ignored_parameters(retrieved, queries, depth)
+        self._check_parameters(retrieved, queries, depth, signs)
         return retrieved
 
     def first_request(self, query: Query, depth: int) -> ApiRequest:
@@ -170,7 +170,10 @@ class ApiSearcher:
             reply, milliseconds = self.fetch(query, request)
             hits = self.hits_in(reply)
             ids = self.reader.ids(hits)
-            remarks = self._add_pages(query, depth, page, hits, ids) if self.page_size else []
+            signs = None
+            if self.page_size:
+                fetch, by_offset = partial(self._later_page, query), "offset" in self.template.variables
+                signs = add_pages(page, hits, ids, fetch, depth, query.excluded, by_offset)
             if self.client.settings.secrets and any(MASK in doc for doc in ids):
                 raise Mismatch(
                     "an id holds the value of a variable in headers_env or query_env, and would be saved. "
@@ -179,38 +182,16 @@ class ApiSearcher:
             found = self.reader.hit_list(query, hits, ids, depth)
         except Mismatch as fault:
             raise Mismatch(self.client.masked(f"The reply to query '{query.id}' cannot be read: {fault}")) from None
-        return found._replace(milliseconds=milliseconds, request=request.shown(), remarks=found.remarks + remarks)
+        return found._replace(milliseconds=milliseconds, request=request.shown(), paging=signs)
 
-    def _add_pages(self, query: Query, depth: int, page: Page, hits: list[Any], ids: list[str]) -> list[str]:
-        """Extend `hits` and `ids` with further pages until they reach the depth, and return any remarks.
-
-        A short page is not the end, since an API may cap or filter its pages. The next page starts after the hits that
-        came. If two pages then overlap, the API filters them, and from then on the offset grows by the page size.
-        """
-        latest, seen, is_filtered = list(hits), [list(hits)], False
-        while latest and len(set(ids) - query.excluded) < depth and len(hits) < depth * _MOST_HITS_PER_DOCUMENT:
-            n_before = len(latest)
-            was_short = n_before < page.size
-            whole_step = is_filtered or not was_short
-            step = max(page.size, n_before) if whole_step else n_before
-            page = Page(page.size, page.offset + step, page.number + 1)
-            try:
-                latest = self.hits_in(self.fetch(query, self.template.request(query, page))[0])
-            except Refused as refusal:
-                if was_short and refusal.reply.status in _PAST_THE_LAST_PAGE:
-                    break
+    def _later_page(self, query: Query, page: Page, may_be_past_the_end: bool) -> tuple[list[Any], list[str]]:
+        try:
+            hits = self.hits_in(self.fetch(query, self.template.request(query, page))[0])
+        except Refused as refusal:
+            if not (may_be_past_the_end and refusal.reply.status in _PAST_THE_LAST_PAGE):
                 raise
-            more = self.reader.ids(latest)
-            repeats_the_start = more == ids[: len(more)] and len(set(more)) > 1
-            if whole_step and (latest in seen or repeats_the_start):
-                repeated = "a later page repeated an earlier one, so the list ends there. Check how the template pages."
-                return [] if was_short else [repeated]
-            if more and more[0] in ids[-n_before:]:
-                is_filtered = True
-            seen.append(latest)
-            hits += latest
-            ids += more
-        return []
+            hits = []
+        return hits, self.reader.ids(hits)
 
     def _has_page_0(self, query: Query, depth: int, found: list[str]) -> bool:
         """Return whether the API has a page 0 that shares no hit with those `found` on page 1."""
@@ -287,21 +268,29 @@ class ApiSearcher:
             reply,
         )
 
-    def _warn_of_ignored_parameters(self, retrieved: Retrieved, queries: Sequence[Query], depth: int) -> None:
-        """Warn of signs that the API ignores the depth or the question, or counts its pages from 0."""
-        lengths = retrieved.run.lengths
+    def _check_parameters(
+        self, retrieved: Retrieved, queries: Sequence[Query], depth: int, signs: dict[str, list[str]]
+    ) -> None:
+        """Raise if paging loses hits, and warn of signs that the API ignores the depth or the question."""
+        key, lengths = self._config_key, retrieved.run.lengths
         longest = int(lengths.max())
-        if TOP <= longest < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2):
-            warn(
-                f"{self._config_key}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
-                f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {self._config_key}.page_size."
+        most_end_alike = bool(TOP <= longest < depth and (lengths == longest).sum() >= max(2, len(lengths) / 2))
+        if fault := paging_fault(signs, most_end_alike):
+            raise EngineError(
+                f"{key}: {fault}.\nNothing was scored. Check how {key}.template sends {{{{ offset }}}} or "
+                f"{{{{ page }}}}, or leave {key}.page_size out to score one page."
             )
         sample = next(retrieved.run.in_blocks()).hits(TOP)
         first_ids = [doc for doc, _ in sample[queries[0].id]]
         if self.template.counts_pages_from_1 and self._has_page_0(queries[0], depth, first_ids):
+            raise EngineError(
+                f"{key}: page 0 holds hits that were never fetched, so the API counts its pages from 0.\n"
+                "Nothing was scored. Send {{ page - 1 }}."
+            )
+        if most_end_alike:
             warn(
-                f"{self._config_key}: page 0 holds hits that were never fetched, so the API seems to count its pages "
-                "from 0. Send {{ page - 1 }}."
+                f"{key}: no list is longer than {longest:,} hits, and most end there, so no measure sees "
+                f"more. To reach the depth of {depth:,}, send {{{{ depth }}}}, or set {key}.page_size."
             )
         tops = {tuple(doc for doc, _ in hits) for hits in sample.values()}
         if len(tops) == 1 and all(tops) and len({query.text for query in queries[: len(sample)]}) >= 3:

@@ -5,10 +5,11 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 
 from ranktrial.backends.elastic.cluster import NO_PIPELINE, Cluster, IndexState, called_pipelines, outside_settings
+from ranktrial.backends.elastic.fields import USUAL_FIELDS
 from ranktrial.backends.elastic.indexing.corpus import CorpusUnits, Survey
-from ranktrial.backends.elastic.indexing.definition import IndexDefinition, search_time_settings
+from ranktrial.backends.elastic.indexing.definition import PIPELINES, IndexDefinition, search_time_settings
 from ranktrial.backends.elastic.vectors import VectorField, storage_of
-from ranktrial.core.records import TERMS_FIELD, Json
+from ranktrial.core.records import TERMS_FIELD, Json, as_list, entries
 from ranktrial.models.embedding import Embedder
 from ranktrial.runtime.files import fingerprint
 
@@ -40,21 +41,17 @@ class IndexPlan:
     survey: Survey
     embedding: Embedding
 
-    def searchable_fields(self, mapped: list[str] | None) -> list[str]:
-        """Return patterns for the fields that a search can match, or an empty list if they cannot be known.
-
-        `mapped` holds the index's own fields, or is None before the index is built.
-        """
-        if mapped is None:
-            if self.pipeline:
-                return []  # It may add any field.
-            top = [*self.survey.fields, *self.definition.mappings["properties"]]
-            mapped = [*top, *(f"{name}.*" for name in top)]
+    def expected_fields(self) -> list[str]:
+        """Return patterns for the fields that the index will have, or an empty list if a pipeline may add any."""
+        if self.pipeline or not self.definition.settings.keys().isdisjoint(PIPELINES):
+            return []
+        mappings = self.definition.mappings
+        copied_to = [name for key, value in entries(mappings) if key == "copy_to" for name in as_list(value)]
         # The built-in mappings declare title and text whether or not the corpus has them.
-        empty = {"title", "text"} - set(self.survey.fields)
-        if "text" not in empty or self.pipeline:
-            return mapped
-        return [name for name in mapped if name.partition(".")[0] not in empty]
+        types = {name: field.get("type") for name, field in mappings["properties"].items()}
+        declared = [name for name, kind in types.items() if name not in USUAL_FIELDS or kind == "alias"]
+        top = dict.fromkeys([*self.survey.fields, *declared, *copied_to, *mappings.get("runtime", ())])
+        return [*top, *(f"{name}.*" for name in top)]
 
 
 def has_passages(corpus_units: CorpusUnits, survey: Survey) -> bool:
