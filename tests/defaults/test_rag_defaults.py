@@ -103,6 +103,14 @@ def test_a_rated_chunk_counts_and_ratings_of_one_run_decide_nothing():
     assert [doubt["kind"] for doubt in comparison["selection"]["doubts"]] == ["unjudged"]
 
 
+def test_a_question_for_which_a_judge_approves_no_chunk_scores_zero():
+    questions = write_lines("bare.jsonl", [{"id": qid, "question": f"{qid}?", "answer": "Yes."} for qid in "abcd"])
+    run = write_results(**{qid: [span("file", 0, 100)] for qid in "abc"}, d=[])
+    grades = {qid: {"file:0-100": 3 if qid == "a" else 0} for qid in "abc"}
+    metrics = api.evaluate(run, questions, model_qrels=grades).metrics
+    assert [metrics[name] for name in (PRIMARY, "recall@5", "mrr@10")] == [0.25] * 3
+
+
 def test_a_job_has_the_budget_first_and_still_writes_what_a_grader_accepts():
     write_handbook()
     write_quotes(a=RETRY)

@@ -343,11 +343,12 @@ class SpanScorer:
         coverage = coverage_of({qid: j.returned for qid, j in asked.items()}, matcher.labels, asked_is_known)
         queries_that_count(coverage, matcher.labels, "run")  # This refuses a run with nothing to score.
         # Every question of the dataset counts, answered or not.
-        lists = {qid: asked.get(qid) or matcher.judged(qid, []) for qid in coverage.positive}
+        qids = (*coverage.positive, *coverage.model_found_nothing)
+        lists = {qid: asked.get(qid) or matcher.judged(qid, []) for qid in qids}
         coverage = replace(coverage, no_hits=(*coverage.no_hits, *coverage.qrels_only))
         retrieved = {qid: spans_of(judged.top) for qid, judged in lists.items()}
         values = {str(measure): matcher.values(measure, retrieved) for measure in self.measures}
-        scores = Scores(coverage.positive, values, lists, coverage, matcher.conventions, asked=asked | lists)
+        scores = Scores(qids, values, lists, coverage, matcher.conventions, asked=asked | lists)
         warn_of_coverage(scores)
         _warn_of_doubts(matcher, self.measures[0], retrieved)
         return scores
