@@ -1,12 +1,13 @@
 """Verdicts that the figures cannot carry are undecided, and the printed commands settle them."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 from support.commands import job, ranktrial, read_json, write, write_lines
 from support.settling import follow, rate, selection_in
-from support.shops import ranked_by, shop, trec
+from support.shops import chorus_products, ranked_by, shop, trec
 
 import ranktrial as api
 
@@ -14,6 +15,12 @@ PAIR = ["--baseline-run", "old.trec", "--candidate-run", "new.trec", "--qrels", 
 QUERIES = [f"q{number}" for number in range(20)]
 OLD = {qid: ["fair", "bad", "worse"] for qid in QUERIES}
 NEW = {qid: ["best", "good", "fair"] for qid in QUERIES}
+JUDGED = [("fair", 0), ("bad", 1), ("worse", 3)]
+SYNONYMS = [
+    "laptop, notebook", "phone, smartphone, telephone", "tv, television", "camera, camcorder, webcam", "case, cover",
+    "headphones, headset, earphones", "tablet, pad", "computer, pc", "battery, batteries", "monitor, display, screen",
+    "printer, multifunctional", "bag, case", "cord, cable", "speaker, loudspeaker", "stand, mount",
+]  # fmt: skip
 TRUTH = {"best": 3, "good": 3, "fair": 2, "bad": 0, "worse": 0}
 
 
@@ -55,7 +62,7 @@ def test_labels_from_the_baselines_hits_leave_it_undecided_on_every_surface(labe
     [doubt] = selection["doubts"]
     assert (selection["verdict"], selection["best"], doubt["kind"]) == ("undecided", None, "unjudged")
     assert printed.out.startswith("Undecided: the labels favour baseline") and "warning" not in printed.err
-    assert "rate the 40 unjudged hits" in printed.out
+    assert "rate 40 unjudged hits" in printed.out
     for text in (
         printed.out,
         selection["sentence"],
@@ -194,3 +201,41 @@ def test_jobs_that_were_scored_differently_are_not_ranked(jobs):
     assert (selection["verdict"], selection["doubts"][0]["kind"]) == ("undecided", "conventions")
     follow(selection["next_commands"])
     assert selection_in("settled")["verdict"] == "no_detectable_difference"
+
+
+def test_a_judge_that_also_reranked_the_winner_leaves_it_undecided():
+    write("mine.py", "def rerank(question, documents, model):\n    return [n * (model == 'M') for n in range(3)]\n")
+    rows = [
+        {"qid": q, "doc_id": doc, "label": grade, "source": "model:maker/m"} for q in QUERIES for doc, grade in JUDGED
+    ]
+    data = [*shop([{"id": qid, "text": qid} for qid in QUERIES], before=OLD), "dataset.model_qrels=model.jsonl"]
+    write_lines("model.jsonl", rows)
+    write_lines("corpus.jsonl", [{"id": doc, "text": doc} for doc in TRUTH])
+    reranked = ["dataset.corpus=corpus.jsonl", "rerank.function=mine.py:rerank", "rerank.params.model=other,M"]
+    ranktrial("-m", *data, *reranked, "output_dir=sweep")
+    selection = selection_in("sweep")
+    assert (selection["verdict"], selection["doubts"][0]["kind"]) == ("undecided", "own_judge")
+    follow(selection["next_commands"], true_rating)
+    assert selection_in("settled")["verdict"] == "worse"
+
+
+@pytest.mark.slow
+def test_synonyms_that_bring_in_a_real_shops_unrated_products_are_not_called_worse(shared):
+    products = chorus_products(shared)
+    write_lines(
+        "corpus.jsonl", [{"id": key, "title": doc["title"], "text": doc["name"]} for key, doc in products.items()]
+    )
+    synonyms = {"type": "synonym_graph", "synonyms": SYNONYMS}
+    analyzer = {"tokenizer": "standard", "filter": ["lowercase", "synonyms"]}
+    analysis = {"filter": {"synonyms": synonyms}, "analyzer": {"default_search": analyzer}}
+    write("conf/index/synonyms.yaml", json.dumps({"settings": {"analysis": analysis}}))
+    data = ["dataset=files", "dataset.corpus=corpus.jsonl", f"dataset.qrels={shared}/chorus/Broad_Query_Set_rated.csv"]
+    ranktrial("-m", *data, "index=standard,synonyms", "output_dir=sweep")
+    selection = selection_in("sweep")
+    assert selection["verdict"] == "undecided" and selection["ci_high"] < 0
+
+    def rating_of(query, doc):
+        return 3 if any(word in products[doc]["title"].lower() for word in query.split()) else 1
+
+    assert follow(selection["next_commands"], rating_of) > 0
+    assert selection_in("settled")["verdict"] != "undecided"

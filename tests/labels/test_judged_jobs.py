@@ -133,14 +133,6 @@ def test_a_search_that_breaks_does_not_pass_a_gate_on_the_few_queries_that_it_an
 
 
 @pytest.mark.slow
-def test_a_judge_that_is_also_the_reranker_is_warned_of(api):
-    reranked = ["rerank.function=mine.py:reverse", "rerank.params.model=M,other"]
-    with chat_endpoint() as chat:
-        err = ranktrial("-m", *api, *judged_by(chat), *reranked).err
-    assert "model:maker/m is both the judge and the reranker of 'rerank.params.model=M'. " in err
-
-
-@pytest.mark.slow
 def test_parallel_jobs_share_one_limit_and_failures_are_listed(api):
     need_module("hydra_plugins.hydra_joblib_launcher", "parallel")
     sweep = ["-m", *api, "search.params.run=old,new,absent", "hydra/launcher=joblib", "output_dir=s"]

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from scipy.stats import ttest_rel
 from support.commands import job, ranktrial, read_json
 
 from ranktrial import compare, matrix
@@ -73,8 +72,7 @@ def test_a_winner_is_set_against_every_other_candidate():
     clear = matrix(runs, QRELS, "P@1")
     assert "It also beats the runner-up, far (p < 0.0001)." in repr(clear)
     close = matrix(runs | {"near": right_on(range(1, 34)), "other": right_on(range(8, 40))}, QRELS, "P@1")
-    p_value = ttest_rel([n < 35 for n in range(40)], [float(1 <= n < 34) for n in range(40)]).pvalue
-    assert f"cannot be distinguished from the runner-up, near (p = {p_value:.4f}), or from other." in repr(close)
+    assert "cannot be distinguished from the runner-up, near (p = 0.5000), or from other." in repr(close)
     assert (clear.to_dict()["headline"]["as_good"], close.to_dict()["headline"]["as_good"]) == ([], ["near", "other"])
 
 

@@ -293,7 +293,10 @@ def missed_spans(findings: Findings) -> list[MissedSpan] | None:
     return missed
 
 
-_LEFT_OUT = ("name", "output_dir", "baseline", "gates", "show_fields", "resume", "judge.cache", "index.resolved_params")
+_LEFT_OUT = (
+    "name", "output_dir", "baseline", "holdout", "gates", "show_fields", "resume", "judge.cache",
+    "index.resolved_params",
+)  # fmt: skip
 """None of these changes a figure."""
 
 

@@ -10,8 +10,15 @@ from typing import Any
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.options import Chosen, Options
-from ranktrial.comparison.matched import CONVENTIONS, MEASURE, MISSING_QUERIES, OWN_JUDGE, TRAFFIC, UNJUDGED
-from ranktrial.core.labels import Pair
+from ranktrial.comparison.matched import (
+    CONVENTIONS,
+    MEASURE,
+    MISSING_QUERIES,
+    OWN_JUDGE,
+    TRAFFIC,
+    UNJUDGED,
+    deciding_pairs,
+)
 from ranktrial.options import (
     LabelOptions,
     MatchOptions,
@@ -95,7 +102,8 @@ def with_next_steps(findings: Findings, asked: Invocation) -> Findings:
         commands = _auditing(findings, asked, runs)
     elif pairs:
         depth = _depth_to_rate(findings)
-        commands = _pooling(findings, asked, runs, [] if depth == SHOWN_HITS else ["--depth", str(depth)])
+        deeper = [] if depth == SHOWN_HITS else ["--depth", str(depth)]
+        commands = _pooling(findings, asked, runs, [*deeper, "--limit", str(pairs)])
     else:
         commands = [_comparing(runs, asked)] if kinds and OWN_JUDGE not in kinds else []  # Spans have no audit.
     return replace(findings, next_commands=commands)
@@ -106,14 +114,11 @@ def _depth_to_rate(findings: Findings) -> int:
 
 
 def unjudged_hits(findings: Findings) -> int:
-    """Count the pairs that `pool` lists to settle the doubts about unjudged hits."""
+    """Count the pairs at the start of the pool whose ratings would settle the doubts about unjudged hits."""
     depth, labels = _depth_to_rate(findings), findings.labels
-    pairs: set[Pair] = set()
-    for run in findings.runs.values():
-        for qid, judged in run.scores.asked.items():
-            rated = labels.qrels.get(qid, ())
-            pairs.update((qid, doc) for doc in judged.top[:depth] if doc not in rated)
-    return len(without_matches(list(pairs), labels, next(iter(findings.scores.values())).conventions))
+    rankings = [{qid: hits.top[:depth] for qid, hits in run.scores.asked.items()} for run in findings.runs.values()]
+    pairs = [(qid, doc) for qid, doc, _ in deciding_pairs(rankings, labels.qrels)]
+    return len(without_matches(pairs, labels, next(iter(findings.scores.values())).conventions))
 
 
 def _with_missing_queries_at_zero(findings: Findings, options: Options) -> Options:

@@ -335,12 +335,25 @@ class PooledPair(NamedTuple):
 
 def unjudged_pairs(runs: Sequence[Run], qrels: Qrels, depth: int) -> list[PooledPair]:
     """Return the runs' unjudged pairs, starting with those whose label would most move one's nDCG against another's."""
+    rankings = [{qid: [doc for doc, _ in hits] for qid, hits in run.hits(depth).items()} for run in runs]
+    return _by_worth(rankings, qrels)
+
+
+def deciding_pairs(rankings: Sequence[Mapping[str, Sequence[str]]], qrels: Qrels) -> list[PooledPair]:
+    """Return the start of the pool, down to the last pair that only some of the runs have."""
+    pairs = _by_worth(rankings, qrels)
+    unshared = [pair.worth for pair in pairs if not all(pair.doc in run.get(pair.qid, ()) for run in rankings)]
+    return [pair for pair in pairs if unshared and pair.worth >= unshared[-1]]
+
+
+def _by_worth(rankings: Sequence[Mapping[str, Sequence[str]]], qrels: Qrels) -> list[PooledPair]:
     discounts: dict[tuple[str, str], list[float]] = {}
-    for number, run in enumerate(runs):
-        for qid, hits in run.hits(depth).items():
-            for rank, (doc, _) in enumerate(hits, 1):
-                if doc not in qrels.get(qid, ()):
-                    discounts.setdefault((qid, doc), [0.0] * len(runs))[number] = 1 / math.log2(rank + 1)
+    for number, ranking in enumerate(rankings):
+        for qid, docs in ranking.items():
+            rated = qrels.get(qid, ())
+            for rank, doc in enumerate(docs, 1):
+                if doc not in rated:
+                    discounts.setdefault((qid, doc), [0.0] * len(rankings))[number] = 1 / math.log2(rank + 1)
     # Disagreement decides comparisons; a little weight on the mean orders the pairs that all runs share.
     pairs = [PooledPair(*pair, max(d) - min(d) + 0.25 * sum(d) / len(d)) for pair, d in discounts.items()]
     return sorted(pairs, key=lambda pair: -pair.worth)

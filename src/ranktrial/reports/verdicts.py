@@ -58,7 +58,7 @@ WORDINGS = {
     UNDECIDED: Wording("Undecided", "warn", "it is undecided whether {candidate} is better than {baseline}"),
 }
 _REMEDIES = {
-    UNJUDGED: "have people rate {hits}, or a sample if they are too many",
+    UNJUDGED: "have people rate {hits}",
     OWN_JUDGE: "have people audit a sample of the hits, or use another judge",
     MISSING_QUERIES: "count those queries as 0, or give --query-file with the queries that were asked",
     TRAFFIC: "let traffic decide with --weighted, or fix the loss on the busiest queries",
@@ -335,7 +335,9 @@ def undecided_statement(findings: Findings, name: Namer = str) -> Statement:
     measured = Change(before, after, comparison.tests[doubt.candidate][comparison.primary], comparison.all_are_held_out)
     whose = f" with {name(comparison.baseline)}"
     means = _means_point(measured, comparison.label(comparison.primary), whose, f" with {name(doubt.candidate)}")
-    hits = f"the {counted(unjudged_hits(findings), 'unjudged hit')}" if UNJUDGED in reasons else ""
+    hits = counted(unjudged_hits(findings), "unjudged hit") if UNJUDGED in reasons else ""
+    if any(command.startswith("ranktrial audit") for command in findings.next_commands):
+        hits = f"a sample of the {hits}"
     fairer = next((one.measure for one in findings.doubts if one.measure), "")
     remedy = "; and ".join(_REMEDIES[kind].format(hits=hits, measure=fairer) for kind in reversed(reasons))
     others = [text for kind, text in reasons.items() if kind != doubt.kind]
