@@ -1,6 +1,7 @@
 """RAG figures and verdicts with no measure chosen, and labels that cannot be located."""
 
 import json
+import shlex
 
 import pytest
 from support.commands import job, ranktrial, read_json, refusal, write, write_lines
@@ -59,11 +60,12 @@ def test_a_part_of_the_answer_is_listed_as_missed_and_all_of_it_is_not():
 
 
 def test_hits_that_end_before_the_budget_leave_a_lead_of_longer_ones_undecided():
-    small, large = chunks("small.json", 100, 5), chunks("large.json", 800, 5, right_at=4)
-    comparison, _ = compared(small, large, "--qrels", offsets(0, 80))
+    small, large = chunks("small.json", 100, 5, right_at=1), chunks("large.json", 800, 5, right_at=4)
+    comparison, _ = compared(small, large, "--qrels", offsets(0, 200))
     [doubt] = comparison["selection"]["doubts"]
     assert comparison["selection"]["verdict"] == "undecided"
     assert "--measures char_recall@500chars" in doubt["command"]
+    assert "worse" in ranktrial(*shlex.split(doubt["command"])[1:]).out.splitlines()[0].lower()
 
 
 def test_a_chosen_cutoff_decides_with_a_warning_of_longer_hits():
@@ -93,6 +95,7 @@ def test_the_smallest_chunk_does_not_win_on_whole_files():
     comparison, _ = compared(large, small, "--qrels", whole_files(), "--corpus", "files")
     [doubt] = comparison["selection"]["doubts"]
     assert "--measures recall@5" in doubt["command"]
+    assert ranktrial(*shlex.split(doubt["command"])[1:]).out.startswith("No detectable difference")
 
 
 def test_a_rated_chunk_counts_and_ratings_of_one_run_decide_nothing():

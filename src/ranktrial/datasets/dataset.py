@@ -240,10 +240,10 @@ def check_reachable(
         paths.append(record.id)
         if normal_path(record.id) in wanted:
             chunks[record.id] = [Span(record.id, *cut) for cut in cuts(record.fields["text"], record.id)]
-    warn_of_unreachable_spans(SpanMatcher(with_paths_as(labels, paths), span_conventions(chosen, labels)), chunks)
+    _warn_of_unreachable_spans(SpanMatcher(with_paths_as(labels, paths), span_conventions(chosen, labels)), chunks)
 
 
-def warn_of_unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> None:
+def _warn_of_unreachable_spans(matcher: SpanMatcher, chunks: dict[str, list[Span]]) -> None:
     """Warn of true spans that no chunk can match. `chunks` holds those of each indexed file that a span names."""
     outside, missed, total = [], [], 0
     unlocated = {(one.qid, one.given) for one in matcher.labels.unlocated}  # Those have their own warning.

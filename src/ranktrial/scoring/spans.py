@@ -1,6 +1,5 @@
 """Scoring of retrieved character spans: which of them match a true span, and how much of its text they hold."""
 
-import posixpath
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -354,10 +353,6 @@ class SpanScorer:
         return scores
 
 
-def span_value(matcher: SpanMatcher, measure: Measure, qid: str, seen: list[Span]) -> float:
-    return float(matcher.values(measure, {qid: seen})[0])
-
-
 def _warn_of_doubts(matcher: SpanMatcher, primary: Measure, retrieved: Retrieved) -> None:
     """Warn of what holds down this run's primary measure, other than its search."""
     seen = {qid: matcher.seen_by(primary, spans) for qid, spans in retrieved.items()}
@@ -405,27 +400,3 @@ def _warn_of_unrated_hits(matcher: SpanMatcher, primary: Measure, seen: Retrieve
             f"Chunks are rated, but not {unrated:,} of the {sum(map(len, seen.values())):,} hits that {primary} sees. "
             f"Those count as misses: 'ranktrial pool --depth {max(map(len, seen.values()))}' lists them."
         )
-
-
-def warn_of_similar_paths(truths: Mapping[str, Sequence[TrueSpan]], retrieved: Iterable[str]) -> None:
-    """Warn of the first retrieved path and true path that probably mean the same file, but do not match."""
-    true_paths = {location.path for listed in truths.values() for truth in listed for location in truth.locations}
-    retrieved_paths = set(retrieved)
-    some_agree = not true_paths.isdisjoint(retrieved_paths)
-    by_name: dict[str, list[str]] = {}
-    for path in sorted(retrieved_paths - true_paths):
-        by_name.setdefault(posixpath.basename(_normal_path(path)), []).append(path)
-    for true_path in sorted(true_paths):
-        for path in by_name.get(posixpath.basename(_normal_path(true_path)), []):
-            shorter, longer = sorted((_normal_path(path), _normal_path(true_path)), key=len)
-            # Where other paths agree, docs/README.md and README.md are simply two files.
-            if shorter == longer or (not some_agree and longer.endswith("/" + shorter.lstrip("/"))):
-                warn(
-                    f"The paths '{path}' (retrieved) and '{true_path}' (true) differ only by ./, backslashes "
-                    "or a prefix, and so do not match. Write both from the same root."
-                )
-                return
-
-
-def _normal_path(path: str) -> str:
-    return posixpath.normpath(path.replace("\\", "/"))
