@@ -46,7 +46,7 @@ def exported(folder="copy"):
 
 
 @pytest.mark.slow
-def test_a_copy_ranks_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
+def test_a_copy_scores_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
     calls = set()
 
     def watch(method, path, body, forward):
@@ -61,9 +61,11 @@ def test_a_copy_ranks_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
     write("labels.csv", "query,docid,rating\nshoe,d3,1\nshoes S7,d7,1\nd5,d5,1\n")
     data = ["dataset=files", "dataset.qrels=labels.csv", own_search(EVERYWHERE)]
     copy = [*data, "dataset.corpus=copy/corpus.jsonl", "index.definition=copy/index.json"]
-    job(*data, *existing(shop), folder="live")
     job(*copy)
-    assert Path("job/run.tsv").read_text() == Path("live/run.tsv").read_text()
+    body = {"query": {"multi_match": EVERYWHERE["query"]["multi_match"] | {"query": "shoe"}}, "size": 100}
+    hits = engine.request("POST", f"/{shop}/_search?search_type=dfs_query_then_fetch", body)["hits"]["hits"]
+    rows = [line.split("\t") for line in Path("job/run.tsv").read_text().splitlines()]
+    assert {row[2]: float(row[4]) for row in rows if row[0] == "shoe"} == {hit["_id"]: hit["_score"] for hit in hits}
     ranktrial("-m", *copy, "+index.mappings.properties.name.analyzer=plain,english", "output_dir=s")
     assert ["d3" in ranking(f"s/{number}")["shoe"] for number in (0, 1)] == [False, True]
     Path("copy/index.json").unlink()

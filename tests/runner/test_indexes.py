@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import dataset, job, own_search, ranking, ranktrial, refusal, write, write_lines
+from support.live_indexes import direct
 from support.servers import proxy
 
 from ranktrial.backends.elastic.indexing import builder
@@ -143,8 +144,8 @@ def test_a_live_index_is_only_read(engine, products, field, prefix):
     assert {call for call in calls if call[0] != "GET"} == {("POST", "_msearch")}
     assert (summaries[1]["metrics"]["recall@100"], summaries[1]["latency"]["cached"]) == (0.5, 0)
     assert "lacks 1 of 2 relevant documents: 'gone'" in "".join(summaries[1]["warnings"])
-    tied = sorted((f"{prefix}{n}" for n in range(150) if n != 7), reverse=True)
-    assert ranking() == {r"red\u0020shoes": [f"{prefix}7", *tied[:99]]}
+    found = direct(engine, "products", {"query": {"match": {"title": "red shoes"}}, "size": 100})
+    assert ranking() == {r"red\u0020shoes": [prefix + doc.removeprefix("id") for doc in found]}
 
 
 @pytest.mark.parametrize(("kind", "held"), [("long", 2**63 - 1), ("integer", -(2**31))])

@@ -39,6 +39,7 @@ from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.text_file import check_encoding
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
+from ranktrial.scoring.documents import JOB_MEASURES
 from ranktrial.scoring.measures import Measure, depth_for, named_cutoffs, parse_measures, words_of
 
 _KEYS_OF_KIND = {
@@ -288,7 +289,7 @@ class ChunkingConfig(Group):
 
 
 class MetricsConfig(Group):
-    measures: Texts = ["ndcg@10", "mrr@10", "map", "precision@10", "recall@100", "judged@10"]
+    measures: Texts = list(JOB_MEASURES)
     min_relevance: float | None = None
     gain: str = "linear"
     min_overlap: float = 0.05

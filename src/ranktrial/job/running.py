@@ -114,7 +114,7 @@ class PoolLabels:
         return replace(
             job,
             inputs=inputs,
-            facts=replace(job.facts, judge=facts, provenance=provenance),
+            facts=replace(job.facts, judge=replace(facts, depth=config.judge.depth), provenance=provenance),
             titles=self.titles | {doc: title for doc, title in job.titles.items() if title},
             warnings=warnings,
         )
@@ -194,6 +194,8 @@ def start_job(
         searched = search_job(job, progress, journal, open_backend)
         if job.config.judge.is_chosen:
             searched = judged_together([searched], job.functions, progress).given_to(searched)
+        if folder is None:  # A sweep's jobs are checked together, since one of them may just be bad.
+            searched.inputs.check_ids(searched.retrieved.run, searched.titles)
         return JobFinisher(searched, output, started.pop_all())
 
 
