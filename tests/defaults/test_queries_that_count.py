@@ -1,5 +1,7 @@
 """Which queries a figure rests on."""
 
+import json
+
 import pytest
 from support.commands import job, ranktrial, read_json, refusal, write
 
@@ -43,7 +45,8 @@ class TestARunFileThatLacksQueries:
         ],
     )
     def test_they_count_in_a_comparison(self, runs):
-        assert "worse" in ranktrial(*runs, *LISTED).out
+        document = json.loads(ranktrial(*runs, *LISTED, "--format", "json").out)
+        assert document["selection"]["verdict"] == "worse"
 
     def test_python_lists_them_as_queries(self):
         texts = {qid: f"about {qid}" for qid in QIDS[:20]}

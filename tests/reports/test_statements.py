@@ -128,7 +128,7 @@ def test_a_gate_says_what_differs_from_its_baseline():
 
 
 def test_runs_that_all_score_nothing_get_no_verdict():
-    nothing = {qid: ["other"] for qid in QIDS}
+    nothing = {qid: ["bad"] for qid in QIDS}
     assert repr(matrix(dict.fromkeys("abc", nothing), QRELS)).startswith("No verdict: every run scores 0 on ndcg@10.")
 
 

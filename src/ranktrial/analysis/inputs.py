@@ -199,10 +199,6 @@ def named_files(options: Options, own_files: Iterable[Any] = ()) -> "SpanFiles |
     return SpanFiles([Path(name).expanduser() for name in names], chosen, options.encoding)
 
 
-def warn_of_reworded_queries(earlier: JobFolder, queries: Sequence[Query], name: str) -> None:
-    """Do nothing: `RunLabels` checks the jobs' queries."""
-
-
 class RunLabels:
     """A loader of the labels and queries that some runs are scored with."""
 
