@@ -254,3 +254,14 @@ def test_an_audits_ratings_are_put_on_the_scale_of_the_earlier_labels(measure):
 )
 def test_an_audit_gives_no_verdict_from_too_few_identical_or_stray_ratings(rating_of, budget, cause):
     assert cause in refusal(*audited(rating_of, budget))
+
+
+@pytest.mark.parametrize(
+    ("text", "fix"),
+    [
+        ("query,doc_id,relevance,rating\ntent,a,0,4\ntent,b,1,2\n", "Rename the other"),
+        ("query,docid,median_relevance,variance\ntent,a,0,1.4\ntent,b,3,0\n", "Name one rating"),
+    ],
+)
+def test_a_table_that_leaves_its_labels_column_in_doubt_is_refused(text, fix):
+    assert fix in refusal(*scoring(write("labels.csv", text)))

@@ -150,14 +150,11 @@ def test_an_added_column_takes_the_place_of_none(added):
     assert SheetFile(Path("more.csv"), None, None).pairs()[0]["rating"] == str(rows[0]["rating"])
 
 
-def test_a_measure_or_a_gate_that_the_audit_does_not_speak_for_is_warned_of():
+def test_a_measure_that_the_audit_does_not_speak_for_is_warned_of():
     draw()
     rate()
     assert "drawn for dcg@10, so the audit says nothing of precision@10" in compared(measures="P@10").warnings[0]
     assert compared(measures="ndcg@10").warnings == []
-    biased = write_qrels("gpt.txt", lambda qid, doc: 3 * (doc in OLD[qid]))
-    result = compare("new.trec", "old.trec", audit="audit.csv", model_qrels=biased, max_drop=0)
-    assert "The gates pass, though the audit says worse" in result.warnings[0]
 
 
 def test_a_part_filled_sheet_gives_a_wider_interval_or_says_what_remains():
@@ -169,7 +166,7 @@ def test_a_part_filled_sheet_gives_a_wider_interval_or_says_what_remains():
     assert (part["n_labels"], width(part) > width(whole)) == (50, True)
     assert part["ci_low"] < dcg_difference() < part["ci_high"]
     assert abs(part["delta"] - dcg_difference()) < dcg_difference() / 2
-    assert f"{len(rows) - 50} of the sheet's {len(rows)} rows remain" in compared().warnings[0]
+    assert f"{len(rows) - 50} of the sheet's {len(rows)} rows remain" in str(compared().to_dict()["notes"])
     save_sheet(rows[:50], "cut.csv")
     assert audited(sheet="cut.csv") == part
     for wanted in (lambda row: False, lambda row: row["qid"] < "q2", lambda row: row["docid"] in NEW[row["qid"]]):
@@ -186,7 +183,7 @@ def test_the_interval_allows_for_skipped_rows():
     part = audited()
     assert (part["n_skipped"], part["delta"] < whole["delta"]) == (20, True)
     assert part["ci_low"] < whole["ci_low"] < whole["ci_high"] < part["ci_high"] + 0.01
-    assert "20 rows of the sheet were skipped" in compared().warnings[0]
+    assert "20 rows of the sheet were skipped" in str(compared().to_dict()["notes"])
 
 
 def test_known_labels_cost_nothing_and_later_ones_stand_in_for_nothing():
@@ -276,7 +273,7 @@ def test_a_run_is_not_called_better_for_what_another_folds_pick_gained():
     assert (result.verdict, exact.verdict) == ("no_detectable_difference",) * 2
     assert document["selection"]["in_sample_delta"] == pytest.approx(exact.deltas["dcg@1"])
     assert f"{exact.deltas['dcg@1']:+.4f}" in document["selection"]["sentence"]
-    assert "some folds picked 'good'" in result.warnings[0]
+    assert "some folds picked 'good'" in str(document["notes"])
 
 
 def test_a_pool_sheet_shows_its_documents_and_goes_to_quepid_and_back():

@@ -108,8 +108,8 @@ LOGS = {
 
 @pytest.mark.parametrize("log", LOGS)
 def test_every_shape_of_log_gives_the_same_labels(log):
-    assert labels(LOGS[log]()) == SDBN
-    assert labels(LOGS[log](), model="coec") == pytest.approx(COEC)
+    assert labels(LOGS[log](), model="sdbn") == SDBN
+    assert labels(LOGS[log]()) == pytest.approx(COEC)
 
 
 def test_counts_by_position_get_coec():
@@ -122,11 +122,11 @@ def test_counts_by_position_get_coec():
 
 def test_priors_and_the_least_views():
     log = table([*rows(), {"session_id": "v", "query": "map", "position": 1, "doc_id": "m", "clicked": False}])
-    assert labels(log, prior_grade=0.3, prior_weight=10)["tent", "b"] == pytest.approx((3 + 2) / (10 + 2))
-    assert labels(log, prior_weight=10)["tent", "a"] == pytest.approx(10 * 4 / 6 / 12)
+    assert labels(log, model="sdbn", prior_grade=0.3, prior_weight=10)["tent", "b"] == pytest.approx((3 + 2) / (10 + 2))
+    assert labels(log, model="sdbn", prior_weight=10)["tent", "a"] == pytest.approx(10 * 4 / 6 / 12)
     assert labels(log, model="coec", prior_weight=2)["gas stove", "x"] == pytest.approx((2 + 1) / (2 + 0.4))
     assert ("map", "m") not in labels(log, model="coec", prior_weight=2)
-    assert list(labels(log, min_views=2)) == [("tent", "b"), ("tent", "a")]
+    assert list(labels(log, model="sdbn", min_views=2)) == [("tent", "b"), ("tent", "a")]
 
 
 def test_what_is_dropped_is_told_and_no_id_of_a_visit_gets_out():
@@ -139,11 +139,11 @@ def test_what_is_dropped_is_told_and_no_id_of_a_visit_gets_out():
         event("impression", "visit-0", "a", "top"),
     ]
     write("log", "".join(json.dumps(record) + "\n" for record in [*stray, *ubi()]) + '{"client_id": "visit-')
-    outcome = ranktrial("clicks", "log", "--prior-weight", "0")
+    outcome = ranktrial("clicks", "log", "--model", "sdbn", "--prior-weight", "0")
     assert {(row["query"], row["doc_id"]): row["label"] for row in map(json.loads, outcome.out.splitlines())} == SDBN
     assert "visit-" not in outcome.out + outcome.err
     assert "events with no document: 1. The first is in log, line 5." in outcome.err
-    assert api.clicks("log").dropped == {
+    assert api.clicks("log", model="sdbn").dropped == {
         "events of other actions": 1,
         "events whose query is empty or unknown": 1,
         "clicks with no position, or no record of what was shown": 1,
@@ -163,7 +163,7 @@ def test_what_is_dropped_is_told_and_no_id_of_a_visit_gets_out():
         ("query,doc_id,impressions,clicks\ntent,a,1.200,7\n", [], "thousands or a fraction"),
         ("session,query,rank,doc,clicked\nvisit-1,tent,1,a,x\nvisit-1,tent,2,b,\n", [], "line 2"),
         ("query,doc_id,impressions,clicks\ntent,a,9,7\n", ["--min-views", "10"], "No label is left"),
-        ("query,doc_id,impressions,clicks\ntent,a,9,7\n", ["--prior-grade", "2"], "end at 1"),
+        ("query,doc_id,impressions,clicks\ntent,a,9,7\n", ["--model", "sdbn", "--prior-grade", "2"], "end at 1"),
         ("query\n", ["--model", "dbn"], "Did you mean 'sdbn'"),
         (b"PK\x03\x04cut", [], "damaged"),
     ],
@@ -197,9 +197,8 @@ def test_a_verdict_on_clicks_is_provisional():
     data = shop(["TENT", "Gas stove"], before={"TENT": ["a", "b"]}, after={"TENT": ["b", "a"]})
     summary = job(*data, "dataset.qrels=labels.jsonl", folder="main")
     assert summary["coverage"]["n_evaluable_qids"] == 2
-    assert "mrr@10, map, precision@10, recall@100 take all that was shown as relevant" in str(summary["warnings"])
-    summary = job(*data, "dataset.qrels=labels.jsonl", "metrics.min_relevance=0.7", ranked_by("after"))
-    assert "take all that was shown" not in str(summary["warnings"])
+    assert summary["metrics"]["mrr@10"] == 0.25
+    assert job(*data, "dataset.qrels=labels.jsonl", ranked_by("after"))["metrics"]["mrr@10"] == 0.5
     out = ranktrial("compare", "--baseline-run", "main", "--candidate-run", "job", "--output-dir", "out").out
     assert "clicks, which favour the system that was logged" in out
     assert read_json("out/comparison.json")["selection"]["provisional"] is True
@@ -228,8 +227,8 @@ def test_the_models_recover_the_true_order_better_than_click_rates(people, infor
 @pytest.mark.slow
 def test_the_published_sdbn_figures(shared):
     log, pair = shared / "clicks/dryer_sessions.csv.gz", ("dryer", "856751002097")
-    assert round(labels(log)[pair], 6) == 0.411765
-    assert round(labels(log, prior_grade=0.3, prior_weight=100)[pair], 6) == 0.385343
+    assert round(labels(log, model="sdbn")[pair], 6) == 0.411765
+    assert round(labels(log, model="sdbn", prior_grade=0.3, prior_weight=100)[pair], 6) == 0.385343
 
 
 @pytest.mark.slow

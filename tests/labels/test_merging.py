@@ -64,20 +64,22 @@ def test_a_sheet_of_ids_still_finds_its_queries():
     assert evaluate(run, files, "mrr").metrics == {"mrr": 1}
     result = evaluate(run, files, "mrr", query_file=write("queries.tsv", "1\ttent\n2\tboots\n"))
     assert result.metrics == {"mrr": 1}
-    assert "read as ids" in result.warnings[0]
+    assert "read as ids" in str(result.to_dict()["notes"])
     assert evaluate(run, files, "mrr", query_file=write("queries.tsv", "1\ttent\n2\t1\n")).metrics == {"mrr": 1}
     sheet("1,b,1")
-    assert "name the column qid" in evaluate(run, files, query_file=write("queries.tsv", "1\ttent\n")).warnings[0]
+    with pytest.raises(InputError, match="name the column qid"):
+        evaluate(run, files, query_file=write("queries.tsv", "1\ttent\n"))
 
 
-def test_one_id_with_two_texts_is_warned_of():
+def test_one_id_with_two_texts_is_refused_unless_it_is_a_rewording():
     files = [write(f"{text}.csv", f"qid,query,docid,rating\nq,{text},{text},1\n") for text in "xy"]
-    assert "has the text 'x' in x.csv and 'y' in y.csv" in evaluate({"q": ["x"]}, files).warnings[0]
-    files[0] = write("qrels.txt", "q 0 x 1\n")
-    assert (
-        "has the text 'z' in the queries"
-        in evaluate({"q": ["x"]}, files, query_file=write("q.tsv", "q\tz\n")).warnings[0]
-    )
+    with pytest.raises(InputError, match=r"has the text 'x' in x\.csv and 'y' in y\.csv"):
+        evaluate({"q": ["x"]}, files)
+    reworded = write("q.tsv", "q\tz\n")
+    with pytest.raises(InputError, match="has the text 'z' in the queries"):
+        evaluate({"q": ["x"]}, [write("qrels.txt", "q 0 x 1\n"), files[1]], query_file=reworded)
+    write(files[0], "qid,query,docid,rating\nq,y,x,1\n")
+    assert evaluate({"q": ["x"]}, files, "mrr", query_file=reworded).metrics == {"mrr": 1}
 
 
 def test_labels_that_disagree():

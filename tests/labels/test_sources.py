@@ -27,10 +27,8 @@ def test_each_grade_takes_the_mean_that_people_gave_it():
 
 
 @pytest.mark.parametrize("shared", [[(3, 1), (0, 0)], [(grade, 1) for grade in range(4)] * 20], ids=["few", "positive"])
-def test_otherwise_the_top_grades_scale_them_and_it_is_said(shared):
-    values, warnings = counts_as(shared)
-    assert values == pytest.approx([0, 1 / 3, 2 / 3, 1], abs=1e-6)
-    assert "reach 3 and people's 1" in warnings
+def test_otherwise_they_are_converted_and_only_the_relevant_ones_count(shared):
+    assert counts_as(shared) == ([0, 0, 1, 1], "")
 
 
 def test_a_judge_that_gave_no_top_grade_keeps_its_scale():

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from ranktrial.comparison.audit import model_scales, on_human_scale
 from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
 from ranktrial.core.records import Input, Query, Span
-from ranktrial.core.warnings import warn
+from ranktrial.core.scale import ASKED
+from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.scales import on_one_scale
 from ranktrial.errors import InputError, some_of
@@ -34,6 +35,7 @@ class _QueryMatcher:
     def __init__(self, given: Sequence[Query], files: Sequence[LabelFile]) -> None:
         self._given = {query.id: query for query in given}
         self._several_files = len(files) > 1
+        self._by_id_alone = [file.labels.qrels for file in files if not file.queries]
         named = [query for file in files for query in _with_own_id(file)]
         to_match = given if any(file.queries for file in files) else ()  # Most files hold ids alone.
         self._texts = {query.id: folded(query.text) for query in (*named, *to_match)}
@@ -61,7 +63,7 @@ class _QueryMatcher:
         if self._are_ids(taken_ids, len(new_ids), len(text_only), file.origin.path):
             return {}
         new_ids = {qid: [f"{qid} (text)"] for qid in taken_ids} | new_ids
-        self._warn_of_other_texts([query for query in file.queries if query.id not in new_ids], file.origin.path)
+        self._refuse_other_texts([query for query in file.queries if query.id not in new_ids], file)
         for query in file.queries:
             for qid in new_ids.get(query.id, [query.id]):
                 self._remember(replace(query, id=qid), file.origin.path)
@@ -98,31 +100,25 @@ class _QueryMatcher:
         if len(known_ids) <= max(known_texts, queries / 2):
             return False
         if self._several_files and queries == 1 and known_ids[0].isdecimal():
-            warn(
-                f"{path}: its one query, '{known_ids[0]}', is also another query's id, and was read as a text. "
-                "If it is that id, name the column qid."
+            raise InputError(
+                f"{path}: its one query, '{known_ids[0]}', may be a text or another query's id. If it is that id, "
+                "name the column qid. If not, add a column qid with an id of its own."
             )
-            return False
-        warn(
-            f"{path}: its queries ({some_of(known_ids, 3)}) are other queries' ids, and were read as ids. "
-            "Name the column qid to say so."
-        )
+        note(f"{path}: its queries ({some_of(known_ids, 3)}) are other queries' ids, and were read as ids.")
         return True
 
-    def _warn_of_other_texts(self, queries: list[Query], path: str) -> None:
-        """Warn if one id has two texts. A single label file is exempt, since its queries may have been reworded."""
-        known = {qid: (query, "the queries") for qid, query in self._given.items()} if self._several_files else {}
-        known |= self._found
-        clashes = [q for q in queries if q.id in known and folded(known[q.id][0].text) != folded(q.text)]
-        if clashes:
-            query = clashes[0]
-            earlier, place = known[query.id]
-            more = f"; {len(clashes) - 1:,} more differ" if len(clashes) > 1 else ""
-            warn(
-                f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
-                f"{some_of([query.text])} in {path}{more}. "
-                "Their labels were merged; give each query its own id."
-            )
+    def _refuse_other_texts(self, queries: list[Query], file: LabelFile) -> None:
+        """Refuse an id under which two files label different queries. The queries themselves may be reworded."""
+        if file.labels.scale == ASKED and file.labels.has_human_grades:
+            return  # A sheet has its ids from ranktrial, and a spreadsheet may have changed its texts.
+        for query in queries:
+            given = query.id in self._given and any(query.id in qrels for qrels in self._by_id_alone)
+            earlier, place = self._found.get(query.id) or (self._given[query.id] if given else query, "the queries")
+            if folded(earlier.text) != folded(query.text):
+                raise InputError(
+                    f"The query id '{query.id}' has the text {some_of([earlier.text])} in {place} and "
+                    f"{some_of([query.text])} in {file.origin.path}. Give each query its own id, or both one text."
+                )
 
     def _remember(self, query: Query, path: str) -> None:
         if query.id in self._found:

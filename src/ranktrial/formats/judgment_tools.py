@@ -14,6 +14,7 @@ from typing import Any
 from ranktrial.core.labels import HUMAN, MODEL
 from ranktrial.core.records import Json, Query
 from ranktrial.core.scale import ASKED, GRADES, Scale
+from ranktrial.core.warnings import note
 from ranktrial.errors import did_you_mean, some_of
 from ranktrial.formats.cells import Origin, id_from_text
 from ranktrial.formats.inputs import FormatTable
@@ -50,7 +51,7 @@ def _text_and_fields(key: Any, origin: Origin) -> tuple[Any, Json]:
         fields = json.loads(rest)
         if isinstance(fields, dict):
             return text, fields
-    origin.warn("where a query has a # within a word, what follows was read as its reference answer.")
+    note(f"{origin.name}: where a query has a # within a word, what follows was read as its reference answer.")
     return text, {_ANSWER: rest}
 
 

@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
 
-from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, Qrels
+from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, Qrels, look_like_grades
 from ranktrial.core.records import as_list
+from ranktrial.core.warnings import note
 from ranktrial.errors import shorten, some_of
 from ranktrial.formats.cells import (
     DOC_ID,
@@ -154,7 +155,7 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
     if is_trec:
         _refuse_other_shapes(table, rows, collector.reading.conflicts)
     if "probability" in at:
-        file.warn("it was read as prels. The measures take its labels as they are, and not their sampling weights.")
+        note(f"{file.name} was read as prels. The measures take its labels, and not their sampling weights.")
     if columns:
         collector.take_columns(columns.grades(collector))
     else:
@@ -189,7 +190,7 @@ def _checked_rows(table: DelimitedFile) -> _TableRows:
         # Quepid writes a query that has no rating as a single cell.
         if len(row) == 1 and table.columns.get("text") == 0 and line != rows[-1][0]:
             row += [""] * (table.width - 1)
-            table.file.warn("a line with one cell was read as a query that has no rating.")
+            note(f"{table.file.name}: a line with one cell was read as a query that has no rating.")
         table.check_width(line, row)
     return rows
 
@@ -200,10 +201,8 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
     extras = {name: index for index, name in enumerate(header) if name and index not in at.values()}
     details = {name.lower(): index for name, index in extras.items() if name.lower() in LABEL_DETAILS}
     key_at, query_at = extras.get(KEY), at.get("qid", at.get("text", 0))
-    rivals = [name for name in extras if plain_name(name) in LABEL]
-    if rivals and key_at is None:
-        later = " further right" if header[label_at] in rivals else ""
-        table.file.warn(f"its labels were read from '{header[label_at]}', not from {some_of(rivals)}{later}.")
+    if not collector.is_sheet and header[:3] != _SHEET_STARTS[0][:3]:
+        _refuse_a_rival(table, rows, label_at, [index for name, index in extras.items() if plain_name(name) in LABEL])
     extras.pop(RATING_SCALE, None)
     if "title" in extras and "text" in extras:  # From the title on, a sheet's columns describe the document.
         extras = {name: index for name, index in extras.items() if index < extras["title"]}
@@ -219,6 +218,14 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
         elif table.is_trec:
             qid, doc = unescape_id(qid or ""), unescape_id(doc)
         collector.add(line, qid, doc, row[label_at], row={name: row[index] for name, index in details.items()})
+
+
+def _refuse_a_rival(table: DelimitedFile, rows: _TableRows, label_at: int, rivals: list[int]) -> None:
+    """Refuse a table in which a second column is named as a label is, and holds other numbers."""
+    for index in rivals:
+        if any(is_number(row[index]) and row[index] != row[label_at] for _, row in rows):
+            names = some_of((table.header or [])[at] for at in (label_at, index))
+            raise table.file.error(table.first_line - 1, f"either of {names} may hold the labels. Rename the other.")
 
 
 def _read_marked_qrels(rows: _TableRows, collector: LabelCollector) -> None:
@@ -247,11 +254,15 @@ def _read_raters(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
         cause = f"none of its columns ({some_of(header, 12)}) is a label"
         raise table.file.error(table.first_line - 1, f"{cause}. Name one rating, label or relevance.")
     collector.survey((line, row[index]) for line, row in rows for index in raters if "|" not in row[index])
+    names, grades = some_of(header[index] for index in raters), set[float]()
     for line, row in rows:
-        ratings = (rating for index in raters for rating in row[index].split("|"))
+        ratings = [rating for index in raters for rating in row[index].split("|") if rating]
+        grades.update(collector.grade(line, rating) for rating in ratings)
         collector.add_mean(line, collector.query(line, row[at["text"]]), row[at["doc"]], ratings)
-    names = some_of(header[index] for index in raters)
-    table.file.warn(f"no column is named rating, so {names} were read as raters. A pair takes their mean.")
+    if not (words or look_like_grades(grades) or all(0 <= grade <= 1 for grade in grades)):
+        cause = f"no column is named as a label, and {names} do not read as raters' grades"
+        raise table.file.error(table.first_line - 1, f"{cause}. Name one rating, label or relevance.")
+    note(f"{table.file.name}: no column is named rating, so {names} were read as raters. A pair takes their mean.")
 
 
 def _refuse_other_shapes(table: DelimitedFile, rows: _TableRows, conflicts: str) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ranktrial.core.scores import Claim, FailedVerdict, Verdicts
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.judging.chat import Chat, ReplyForm, Request, object_schema, objects_in, one_line, prompt_of
 from ranktrial.scoring.formulas import CORRECTNESS, FAITHFULNESS, supported_share
@@ -144,7 +144,7 @@ class AnswerJudging:
                     "out, the report lists them, and the same command asks for them again."
                 )
         if without_claims:
-            warn(
+            note(
                 f"Left out of {FAITHFULNESS}: {counted(len(without_claims), 'answer')} with no claim to check "
                 f"({some_of(without_claims, 3)})."
             )

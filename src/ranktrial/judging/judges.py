@@ -26,7 +26,7 @@ from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scale import GRADES, TOP_GRADE
 from ranktrial.core.scores import Conventions
-from ranktrial.core.warnings import warn
+from ranktrial.core.warnings import note, warn
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, shorten, some_of
 from ranktrial.judging.chat import (
     MOST_FAILURES_IN_A_ROW,
@@ -320,7 +320,7 @@ class PoolJudging:
             )
         cut = [pair for pair in grades if len(str(self._tasks[pair].document.get("text"))) == MOST_CHARACTERS]
         if cut:
-            warn(f"The judge read only the first {MOST_CHARACTERS:,} characters for {_describe_pairs(cut)}.")
+            note(f"The judge read only the first {MOST_CHARACTERS:,} characters for {_describe_pairs(cut)}.")
         given = {one.grade for one in grades.values()}
         if len(grades) >= MOST_FAILURES_IN_A_ROW and len(given) == 1:
             warn(f"{self._source} gave every pair the grade {given.pop():g}, which cannot distinguish the runs.")
