@@ -121,7 +121,7 @@ def test_no_answer_is_wrong_and_neither_it_nor_a_refusal_is_faithful():
         (0, None),
         (1, 0.5),
     ]
-    assert "1 answer with no claim to check" in "".join(summary["warnings"])
+    assert "1 answer with no claim to check" in "".join(summary["notes"])
 
 
 def test_the_text_of_retrieved_spans_comes_from_the_folder():
