@@ -67,7 +67,7 @@ def test_other_work_in_the_folder_is_left_out(decline):
     assert [Path(entry["folder"]).name for entry in result.jobs] == ["e", "a", "last"]
     assert (result.passed, result.against_best["verdict"]) == (True, "better")
     assert "Left out 1 job ('trial')" in str(result.warnings)
-    assert "Left out 1 sweep" in str(result.to_dict()["notes"])
+    assert "Left out 1 sweep" in str(result.warnings)
     assert "two jobs or more" in refusal("history", "jobs")
 
 

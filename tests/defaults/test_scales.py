@@ -248,12 +248,25 @@ def test_an_audits_ratings_are_put_on_the_scale_of_the_earlier_labels(measure):
     "rating_of, budget, cause",
     [
         (lambda row: int(row["row"]) % 4, 12, "larger --budget"),
-        (lambda row: 3, 200, "every rating is 3"),
         (lambda row: int(row["row"]) % 5, 200, "the rating 4 is off the scale of 0 to 3"),
     ],
 )
-def test_an_audit_gives_no_verdict_from_too_few_identical_or_stray_ratings(rating_of, budget, cause):
+def test_an_audit_gives_no_verdict_from_too_few_or_stray_ratings(rating_of, budget, cause):
     assert cause in refusal(*audited(rating_of, budget))
+
+
+def test_equal_ratings_settle_only_what_a_few_other_ratings_could_not_overturn():
+    ranktrial(*audited(lambda row: 0, budget=40))
+    audit = read_json("out/comparison.json")["audit"]
+    assert (audit["verdict"], audit["ci_high"] > audit["delta"] + 0.1) == ("worse", True)
+
+    qids = [f"q{number}" for number in range(100)]
+    longer = {qid: "defg" if number % 10 == 0 else "def" for number, qid in enumerate(qids)}
+    runs = ["--baseline-run", run_of("old.trec", dict.fromkeys(qids, "abc"))]
+    runs += ["--candidate-run", run_of("new.trec", longer)]
+    ranktrial("audit", *runs, "--budget", 40, "--output", "equal.csv")
+    ranktrial("compare", *runs, "--audit", fill("equal.csv", lambda row: 2), "--output-dir", "out")
+    assert read_json("out/comparison.json")["audit"]["verdict"] == "no_detectable_difference"
 
 
 @pytest.mark.parametrize(

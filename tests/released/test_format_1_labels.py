@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from support.commands import job, ranktrial, read_json, read_lines, write
 from support.rated_world import chat_endpoint
-from support.released import assert_holds, copy_released
+from support.released import INCIDENTAL, assert_holds, copy_released
 
 PAIR = ["--baseline-run", "unjudged-job", "--candidate-run", "judged-job", "--model-qrels", "labels.jsonl"]
 
@@ -34,8 +34,9 @@ def test_a_judged_job_gives_its_figures():
 
 @pytest.mark.parametrize(("name", "words"), [("provisional", []), ("audited", ["--audit", "audit.csv"])])
 def test_a_label_file_and_a_rated_sheet_give_their_verdicts(name, words):
-    ranktrial("compare", *PAIR, *words, "--output-dir", "out")
-    assert_holds(read_json("out/comparison.json"), read_json(f"{name}.json"))
+    """That release took a judge's grade of 1 as relevant."""
+    ranktrial("compare", *PAIR, *words, "--min-relevance", 1, "--output-dir", "out")
+    assert_holds(read_json("out/comparison.json"), read_json(f"{name}.json"), but={*INCIDENTAL, "min_relevance"})
 
 
 def test_stored_grades_are_not_paid_for_again(stored_grades):

@@ -350,12 +350,11 @@ def _usable(ratings: list[float | None], sheet: RatedSheet, is_census: bool) -> 
     """
     if is_census and None not in ratings:
         return ratings
-    as_labels = "or give this sheet as --add-qrels or a further --qrels"
     if len(ratings) < FEWEST_RATINGS and not is_census:
         raise sheet.file.error(
             None,
             f"it has {counted(len(ratings), 'row')}, and a verdict needs {FEWEST_RATINGS}. "
-            f"Draw one with a larger --budget, {as_labels}.",
+            "Draw one with a larger --budget, or give this sheet as --add-qrels or a further --qrels.",
         )
     used, needed = ratings[: usable_rows([rating is not None for rating in ratings])], min(FEWEST_RATINGS, len(ratings))
     if len(used) < needed:
@@ -364,12 +363,6 @@ def _usable(ratings: list[float | None], sheet: RatedSheet, is_census: bool) -> 
             f"{ratings.count(None):,} of {counted(len(ratings), 'row')} remain to be rated. Only the first rows by the "
             f"column 'row' are a random sample, and a verdict needs at least the first {needed}. "
             "'ranktrial label' shows them in order.",
-        )
-    if len(set(used) - {None}) == 1:
-        raise sheet.file.error(
-            None,
-            f"every rating is {used[-1]:g}, which cannot show how sure a verdict is. "
-            f"Check them and rate more rows, {as_labels}.",
         )
     return used
 

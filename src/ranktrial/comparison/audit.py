@@ -238,7 +238,7 @@ class AuditDesign:
 @dataclass(frozen=True)
 class Estimate:
     test: PairedTest
-    """The test whose interval allows for any rating of the skipped rows."""
+    """The test whose interval allows for any rating of the skipped rows, and for what equal ratings may hide."""
     without_extremes: PairedTest
     """The test in which the skipped rows have their predicted ratings."""
 
@@ -278,16 +278,21 @@ def corrected_difference(
     fit = _predicted_human_gains(predicted, sampled[~skipped], human[~skipped])
     fit[[index_of[pair] for pair in known]] = list(known.values())
 
+    unseen = np.ones(len(fit), bool)
+    unseen[[*sampled, *(index_of[pair] for pair in known)]] = False
+    # Equal ratings show no spread. By the rule of three, 3 in n of the unseen pairs may still differ.
+    may_differ = unseen * min(1, 3 / max(1, (~skipped).sum())) * (len(set(human[~skipped])) == 1)
+
     def tested(stand_ins: Floats) -> PairedTest:
-        values = fit.copy()
-        values[sampled] += (np.where(skipped, stand_ins, human) - fit[sampled]) / chances
+        values = fit + may_differ * (stand_ins - fit)
+        values[sampled] += (np.where(skipped, stand_ins[sampled], human) - fit[sampled]) / chances
         differences = np.bincount(queries, weights * values, len(design.qids)).astype(float)
         return paired_test(differences, widening=design.widening)
 
-    typical = tested(fit[sampled])
-    if not skipped.any():
+    typical = tested(fit)
+    if not skipped.any() and not may_differ.any():
         return Estimate(typical, typical)
-    helps = weights[sampled] > 0
+    helps = weights > 0
     return Estimate(_widest_test(typical, tested(top_gain * ~helps), tested(top_gain * helps)), typical)
 
 

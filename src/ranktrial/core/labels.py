@@ -67,14 +67,6 @@ QUESTIONS, ANSWERS = "questions", "answers"
 """Two more ways for a model to stand behind a figure: it wrote the questions, or it judged the answers."""
 ConflictRule = Literal["error", "last", "mean"]
 CONFLICT_RULES = get_args(ConflictRule)
-GRADES = {
-    0: ("Irrelevant", "It has nothing to do with what is wanted"),
-    1: ("Related", "It is on the subject, but is not what is wanted"),
-    2: ("Good", "It gives what is wanted, though in part or among other things"),
-    3: ("Perfect", "It is exactly what is wanted"),
-}
-"""The scale that judges and people are asked for, so that the two can be compared."""
-TOP_GRADE = max(GRADES)
 _USUAL_GRADES = frozenset(range(-2, 11))
 _PRECEDENCE = {HUMAN: 2, MODEL: 1, CLICKS: 0}
 

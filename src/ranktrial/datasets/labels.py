@@ -100,6 +100,8 @@ class _QueryMatcher:
         if len(known_ids) <= max(known_texts, queries / 2):
             return False
         if self._several_files and queries == 1 and known_ids[0].isdecimal():
+            if known_ids[0] not in self._given:
+                return False  # A label file has that id's text, so a sheet would show the text.
             raise InputError(
                 f"{path}: its one query, '{known_ids[0]}', may be a text or another query's id. If it is that id, "
                 "name the column qid. If not, add a column qid with an id of its own."

@@ -201,8 +201,8 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
     extras = {name: index for index, name in enumerate(header) if name and index not in at.values()}
     details = {name.lower(): index for name, index in extras.items() if name.lower() in LABEL_DETAILS}
     key_at, query_at = extras.get(KEY), at.get("qid", at.get("text", 0))
-    if not collector.is_sheet and header[:3] != _SHEET_STARTS[0][:3]:
-        _refuse_a_rival(table, rows, label_at, [index for name, index in extras.items() if plain_name(name) in LABEL])
+    if not collector.is_sheet:
+        _check_rivals(table, rows, label_at, [index for name, index in extras.items() if plain_name(name) in LABEL])
     extras.pop(RATING_SCALE, None)
     if "title" in extras and "text" in extras:  # From the title on, a sheet's columns describe the document.
         extras = {name: index for name, index in extras.items() if index < extras["title"]}
@@ -220,11 +220,14 @@ def _read_labels(table: DelimitedFile, rows: _TableRows, collector: LabelCollect
         collector.add(line, qid, doc, row[label_at], row={name: row[index] for name, index in details.items()})
 
 
-def _refuse_a_rival(table: DelimitedFile, rows: _TableRows, label_at: int, rivals: list[int]) -> None:
-    """Refuse a table in which a second column is named as a label is, and holds other numbers."""
+def _check_rivals(table: DelimitedFile, rows: _TableRows, label_at: int, rivals: list[int]) -> None:
+    """Refuse a second column that is named as a label is and holds other numbers, unless Quepid's columns lead."""
+    header = table.header or []
     for index in rivals:
-        if any(is_number(row[index]) and row[index] != row[label_at] for _, row in rows):
-            names = some_of((table.header or [])[at] for at in (label_at, index))
+        if header[:3] == _SHEET_STARTS[0][:3] and label_at == 2:
+            note(f"{table.file.name}: its labels were read from the third column, not from '{header[index]}'.")
+        elif any(is_number(row[index]) and row[index] != row[label_at] for _, row in rows):
+            names = some_of([header[label_at], header[index]])
             raise table.file.error(table.first_line - 1, f"either of {names} may hold the labels. Rename the other.")
 
 

@@ -16,7 +16,7 @@ from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import note, warn
+from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.label_collector import LabelFile
@@ -332,7 +332,7 @@ def jobs_in_order(folders: Sequence[PathLike]) -> list[DatedJob]:
     names_differ = len({name for name, _ in found.values()}) == len(found)
     jobs = [_dated(name if names_differ else str(path), JobFolder(path)) for name, path in found.values()]
     if sweeps:
-        note(
+        warn(
             f"Left out {counted(len(sweeps), 'sweep')} ({some_of(sweeps, 3)}): its jobs are trials, and not steps. "
             "Name a job's folder to add it."
         )
