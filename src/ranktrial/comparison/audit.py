@@ -275,7 +275,7 @@ def corrected_difference(
     human = np.array(gains, float)
     skipped = np.isnan(human)
     predicted = np.array([predictions.get(pair, np.nan) for pair in design.weights])
-    fit = _predicted_human_gains(predicted, sampled[~skipped], human[~skipped])
+    fit: Floats = _predicted_human_gains(predicted, sampled[~skipped], human[~skipped])
     fit[[index_of[pair] for pair in known]] = list(known.values())
 
     unseen = np.ones(len(fit), bool)
