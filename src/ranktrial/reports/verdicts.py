@@ -284,10 +284,11 @@ def _power_points(test: PairedTest, change: Change) -> Iterator[str]:
     """Say why the test could find no difference, or else how large a difference it may have missed."""
     if test.p_value is None:
         return
-    if not test.wins and not test.losses:
+    moved = change.test.wins + change.test.losses
+    if not moved:
         yield "Every query scores the same."
-    elif test.wins + test.losses < FEWEST_CHANGES:
-        changed = counted(test.wins + test.losses, "query", "queries")
+    elif moved < FEWEST_CHANGES:
+        changed = counted(moved, "query", "queries")
         yield f"Only {changed} changed, and it takes at least {FEWEST_CHANGES} to distinguish a change from chance."
     elif test.detectable:
         relative = change.relative(test.detectable)
