@@ -9,9 +9,10 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ranktrial.comparison.statistics import FOLDS, NO_DIFFERENCE, PairedTest, best_without, folds_of, paired_test
 from ranktrial.core.labels import HUMAN, Labels, Pair
@@ -275,7 +276,7 @@ def corrected_difference(
     human = np.array(gains, float)
     skipped = np.isnan(human)
     predicted = np.array([predictions.get(pair, np.nan) for pair in design.weights])
-    fit: Floats = _predicted_human_gains(predicted, sampled[~skipped], human[~skipped])
+    fit = _predicted_human_gains(predicted, sampled[~skipped], human[~skipped])
     fit[[index_of[pair] for pair in known]] = list(known.values())
 
     unseen = np.ones(len(fit), bool)
@@ -283,7 +284,7 @@ def corrected_difference(
     # Equal ratings show no spread. By the rule of three, 3 in n of the unseen pairs may still differ.
     may_differ = unseen * min(1, 3 / max(1, (~skipped).sum())) * (len(set(human[~skipped])) == 1)
 
-    def tested(stand_ins: Floats) -> PairedTest:
+    def tested(stand_ins: NDArray[np.floating[Any]]) -> PairedTest:
         values = fit + may_differ * (stand_ins - fit)
         values[sampled] += (np.where(skipped, stand_ins[sampled], human) - fit[sampled]) / chances
         differences = np.bincount(queries, weights * values, len(design.qids)).astype(float)
