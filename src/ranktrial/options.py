@@ -151,7 +151,11 @@ class SegmentOptions(TypedDict, total=False):
 
 class SignificanceOption(TypedDict, total=False):
     test: Annotated[
-        str | None, Flag("The paired significance test (default: a job folder's own, else t).", "t|randomisation")
+        str | None,
+        Flag(
+            "The paired significance test (default: a job folder's own, else t, but exact where few queries changed).",
+            "t|randomisation",
+        ),
     ]
 
 

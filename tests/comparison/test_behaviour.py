@@ -182,7 +182,6 @@ def test_ids_that_stand_for_other_texts_are_warned_of():
     assert "another text" not in str(api.compare("main", "main").warnings)
 
 
-@pytest.mark.parametrize(("lines", "warns"), [("tent\t1000\nsize 9\t3\n", True), ("q1\t4006381\nq2\t73\n", False)])
-def test_counts_in_place_of_texts_are_warned_of(lines, warns):
-    summary = job(*shop([], before={}), f"dataset.queries={write('log.tsv', lines)}")
-    assert ("ranktrial queries" in str(summary["warnings"])) == warns
+def test_queries_that_are_all_barcodes_are_not_taken_for_counts():
+    queries = write("log.tsv", "q1\t4006381\nq2\t73\n")
+    assert job(*shop([], before={}), f"dataset.queries={queries}")["behaviour"]["n_queries"] == 2

@@ -27,7 +27,7 @@ def test_equal_gains_get_the_sign_test(test, queries, p_value):
     result = compare(found_at([2] * queries), found_at([1] * queries), QRELS, "mrr", test=test)
     assert result.selection["p_value"] == p_value
     assert result.verdict == ("better" if queries == 6 else "no_detectable_difference")
-    assert (result.selection["ci_low"] > 0) == (queries == 6)
+    assert (result.selection["ci_low"] is not None) == (queries == 6)
 
 
 @pytest.mark.parametrize("ranks", [[20, 21], [20, 21, 22]])

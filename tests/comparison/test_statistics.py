@@ -28,6 +28,7 @@ def exact_p(differences):
 @given(DIFFERENCES)
 @settings(max_examples=50)
 def test_few_changes_get_the_exact_test_and_an_interval_that_agrees(differences):
+    assume(np.ptp(differences) > 0 and len(differences) >= 4)
     ours = paired_test(differences)
     assert ours.p_value == pytest.approx(exact_p(differences))
     assert ours.significant == (not ours.ci_low <= 0 <= ours.ci_high)

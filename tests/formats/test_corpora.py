@@ -110,10 +110,8 @@ def test_json_files_that_labels_name_by_path_are_documents():
 def test_records_among_other_files_are_pointed_out():
     folder = write("d/a.jsonl", '{"id": 1, "text": "x"}').parent
     write("d/notes.txt", "x")
-    corpus = corpus_of(folder)
-    with collecting() as warnings:
-        assert [record.id for _, record in corpus.read()] == ["a.jsonl", "notes.txt"]
-    assert "dataset.include" in warnings[0]
+    with pytest.raises(InputError, match=r"dataset\.include"):
+        corpus_of(folder)
 
 
 def test_pages():

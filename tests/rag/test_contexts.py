@@ -19,7 +19,7 @@ from support.handbook import (
 )
 
 import ranktrial as api
-from ranktrial import RanktrialWarning, compare
+from ranktrial import compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 CHUNK = text_at(around(RETRY, 60, 60))
@@ -155,7 +155,7 @@ def test_a_table_with_other_columns_is_told_what_it_has():
     assert "it has 'asked', 'found'" in refusal("evaluate-spans", table, write_quotes(a=RETRY), "--corpus", "files")
 
 
-def test_a_winner_that_finds_only_corners_of_the_spans_gets_a_warning():
+def test_a_winner_that_finds_only_corners_of_the_spans_loses_by_default():
     def source(number, start, end):
         return {"file_path": f"f{number}", "first_character_index": start, "last_character_index": end}
 
@@ -163,5 +163,5 @@ def test_a_winner_that_finds_only_corners_of_the_spans_gets_a_warning():
     truth = write("truth.json", json.dumps({"rag_questions": questions}))
     whole = {f"q{n}": [f"f{n}:0-1000" if n < 20 else "other:0-1000"] for n in range(30)}
     corners = {f"q{n}": [f"f{n}:0-100"] for n in range(30)}
-    with pytest.warns(RanktrialWarning, match="char_recall@2000chars is 0.1000, against 0.6667 for baseline"):
-        assert compare(whole, corners, truth, "recall@2000chars").verdict == "better"
+    assert compare(whole, corners, truth).verdict == "worse"
+    assert compare(whole, corners, truth, "recall@2000chars").verdict == "better"

@@ -175,5 +175,5 @@ def test_what_one_run_lacks_is_in_no_mean_of_a_comparison_and_cannot_pass_its_ga
     with chat_endpoint(reply) as chat:
         compared = api.compare(*runs, "old.jsonl", url=chat.url, model="m", max_drop=0.05)
     assert [metrics["correctness"] for metrics in compared.metrics.values()] == [1, 1]
-    assert "correctness is compared on the 7 of 8" in "".join(compared.warnings)
+    assert "correctness is compared on the 7 of 8" in "".join(compared.to_dict()["notes"])
     assert (compared.passed, "on 7 queries of the baseline's 8" in compared.to_markdown()) == (False, True)

@@ -37,7 +37,7 @@ def on_dicts():
         max_drop=0.1, order="score",
     )  # fmt: skip
     fused = fuse([OLD, NEW], "minmax", [1, 3], rrf_k=10, depth=2, order="score", run_name="mine")
-    table = matrix({"old": OLD, "new": NEW, "both": fused}, QRELS, measures=["ndcg@10"], baseline_name="new")
+    table = matrix({"old": OLD, "new": NEW, "both": fused}, QRELS, measures=["ndcg@10"], baseline_name="new", test="t")
     assert [type(result) for result in (scored, compared, fused, table)] == [Evaluated, Compared, Fused, Compared]
     return {
         "evaluate": [scored.metrics, scored.passed, scored.coverage, scored.per_query.rows(), scored.to_dict()],

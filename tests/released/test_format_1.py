@@ -50,7 +50,8 @@ def test_a_job_folder_is_still_a_baseline():
     job(*DATA, "gates.baseline=sweep/0", "gates.require=[mrr@10>=0.5]", folder="again")
     for name in ("metrics.json", "vs_baseline/comparison.json"):
         timings = {"latency", "provenance", "reused", "checkpoint", "size_bytes"}
-        assert_holds(read_json(f"again/{name}"), read_json(f"job/{name}"), but=INCIDENTAL | timings)
+        of_the_t_test = {"p_value", "p_adjusted"}  # So few queries now get an exact test.
+        assert_holds(read_json(f"again/{name}"), read_json(f"job/{name}"), but=INCIDENTAL | timings | of_the_t_test)
     for name in ("run.tsv", "qrels.txt", "queries.jsonl", "per_query.jsonl"):
         assert Path("again", name).read_text() == Path("job", name).read_text()
 

@@ -36,7 +36,7 @@ def test_a_judged_job_gives_its_figures():
 def test_a_label_file_and_a_rated_sheet_give_their_verdicts(name, words):
     """That release took a judge's grade of 1 as relevant, and had no exact test for six queries."""
     ranktrial("compare", *PAIR, *words, "--min-relevance", 1, "--output-dir", "out")
-    changed = {"min_relevance", "next_commands", "p_value", "p_adjusted"}
+    changed = {"min_relevance", "next_commands", "p_value", "p_adjusted", "evidence"}
     assert_holds(read_json("out/comparison.json"), read_json(f"{name}.json"), but=INCIDENTAL | changed)
 
 

@@ -62,7 +62,7 @@ def test_each_job_keeps_its_own_conventions():
     assert [run["metrics"] for run in matrix["runs"].values()] == [
         read_json(f"sweep/{n}/metrics.json")["metrics"] for n in (0, 1)
     ]
-    assert "different conventions" in "".join(matrix["warnings"])
+    assert "different conventions" in "".join(matrix["notes"])
 
 
 def test_several_datasets_give_a_matrix_each():

@@ -36,7 +36,7 @@ def test_recall_is_the_share_of_true_spans_and_an_unanswered_question_scores_zer
         "char_precision@5": 0.125, "char_recall@5": 0.125, "char_recall@4000chars": 0.125,
     }  # fmt: skip
     assert [miss["source"]["file_path"] for miss in summary["missed"]] == ["b.md", "a.md"]
-    assert "'stranger'" in outcome.err
+    assert "'stranger'" in str(summary["notes"])
     assert outcome.out.splitlines()[-1] == "False"
     assert ranktrial("evaluate-spans", found, truth, "--threshold", 0.25).out.splitlines()[-1] == "True"
 

@@ -115,7 +115,7 @@ def test_a_released_sweep_keeps_its_test_too():
     ranktrial("matrix", RELEASED / "sweep", "--output-dir", "out")
     released = read_json(RELEASED / "sweep/matrix.json")["selection"]
     selection = read_json("out/matrix.json")["selection"]
-    assert selection == released | {"provisional": False, "sentence": selection["sentence"]}
+    assert selection == released | {"provisional": False, "doubts": [], "sentence": selection["sentence"]}
 
 
 def test_a_sweep_whose_job_was_replaced_is_refused():

@@ -14,6 +14,7 @@ from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import check_ids, score_function, score_run, shown_ids, with_query_texts
 from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.comparison.matched import compare_scores
+from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Query
 from ranktrial.core.warnings import collecting, note, quietly, warn, warn_of_runs
 from ranktrial.datasets.labels import LoadedLabels
@@ -60,7 +61,7 @@ def _labelled_comparison(
     comparison = compare_scores(
         {name: run.scores for name, run in runs.items()},
         baseline,
-        test=options.chosen["test"] or "t",
+        test=test_named(options.chosen["test"]),
         k_rank=options.chosen["k_rank"],
         k_recall=options.chosen["k_recall"],
         held_out=held_out,

@@ -19,6 +19,7 @@ from ranktrial.comparison.doubts import (
 )
 from ranktrial.comparison.matched import CONVENTIONS, MISSING_QUERIES, OWN_JUDGE, TRAFFIC, UNJUDGED, Comparison, Doubt
 from ranktrial.core.labels import CLICKS
+from ranktrial.core.warnings import note
 from ranktrial.errors import counted, some_of
 from ranktrial.scoring.measures import parse_measure
 
@@ -128,3 +129,5 @@ def _about_conventions(comparison: Comparison) -> Iterator[Doubt]:
     for name in comparison.tests:
         if meaning[name] != meaning[comparison.baseline]:
             yield Doubt(CONVENTIONS, name, f"The conventions of {measure} differ between {name} and the baseline.")
+    if len({run.conventions for run in comparison.runs.values()}) > 1:
+        note("The runs were scored under different conventions, so a difference in a measure may come from those.")

@@ -14,7 +14,7 @@ from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Change
 from ranktrial.comparison.segments import QueryFigures
-from ranktrial.comparison.statistics import UNDECIDED, Selection, against_the_best, paired_test
+from ranktrial.comparison.statistics import UNDECIDED, Selection, against_the_best, paired_test, test_named
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import note, warn, warnings_so_far
 from ranktrial.errors import InputError, counted, some_of
@@ -94,7 +94,7 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
     best, rivals = None, {names[0]: first}
     if first.is_labelled:
         earlier = {name: scores[name] for name in names[:-1]}
-        best = against_the_best(scores[names[-1]], earlier, first.primary, options.chosen["test"] or "t")
+        best = against_the_best(scores[names[-1]], earlier, first.primary, test_named(options.chosen["test"]))
         leaders = {best.best, *_leaders({name: scored[name].scores for name in names[:-1]}, first)} - {names[0]}
         drops = options.changed(require=())
         rivals |= {name: against(name, drops) for name in names if name in leaders}

@@ -369,9 +369,9 @@ class DropGate:
         if run.traffic or traffic is None or run.without_a_weight(changes, traffic):
             return delta, self._allows(delta), detail
         weighted = figures.mean(self.measure, traffic) or 0.0
-        detail += f", and by {weighted:+.4f} weighted by {traffic.field}"
-        deciding = weighted if self._allows(delta) and not self._allows(weighted) else delta
-        return deciding, self._allows(deciding), detail
+        if self._allows(delta) and not self._allows(weighted):
+            return weighted, False, f"{detail}, but by {weighted:+.4f} weighted by {traffic.field}"
+        return delta, self._allows(delta), detail
 
     def _check_each_query(self, run: Evidence, changes: dict[str, float], on: str) -> tuple[float, bool, str]:
         worst_first = sorted(changes, key=lambda qid: changes[qid] * direction(self.measure))

@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ranktrial.comparison.statistics import (
+    DEFAULT_TEST,
+    MOST_FOR_EXACT_TEST,
     NOISE,
     UNDECIDED,
     PairedTest,
@@ -18,7 +20,6 @@ from ranktrial.comparison.statistics import (
     holm,
     paired_test,
     select,
-    test_named,
 )
 from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json
@@ -161,6 +162,15 @@ class Comparison:
     def measures(self) -> list[str]:
         return list(self.runs[self.baseline].values)
 
+    @property
+    def is_randomised(self) -> bool:
+        return self.test == "randomisation"
+
+    @property
+    def has_exact_tests(self) -> bool:
+        changed = (test.wins + test.losses for tests in self.tests.values() for test in tests.values())
+        return self.test == DEFAULT_TEST and any(0 < queries <= MOST_FOR_EXACT_TEST for queries in changed)
+
     def as_held_out(self) -> "Comparison":
         """Return the comparison marked as one in which every query was hidden from a tuner."""
         method = "holdout" if len(self.tests) == 1 else self.selection.method
@@ -248,7 +258,7 @@ def compare_scores(
     runs: Mapping[str, Scores],
     baseline: str,
     *,
-    test: str = "t",
+    test: str = DEFAULT_TEST,
     k_rank: int = 10,
     k_recall: int = 100,
     held_out: Collection[str] | None = None,
@@ -256,7 +266,6 @@ def compare_scores(
     """Test every candidate against the baseline on every measure, and give a verdict on the first measure."""
     if min(k_rank, k_recall) < 1:
         raise InputError(f"k_rank is {k_rank} and k_recall {k_recall}. Both must be 1 or more.")
-    test = test_named(test)
     qids = _common_qids([scores.qids for scores in runs.values()])
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())

@@ -18,6 +18,10 @@ SEED = 0
 PERMUTATIONS = 10_000
 NOISE = 1e-12
 """Differences below this are rounding."""
+FEWEST_QUERIES = 4
+"""No test on fewer queries is significant. A t-test can pass three, though one time in four all share a sign."""
+DEFAULT_TEST = "t or exact"
+"""The t-test, but an exact one where few queries changed. A user who names a test gets just that."""
 MOST_FOR_EXACT_TEST = 12
 """So few changed queries are far from the normal distribution that a t-test assumes."""
 FEWEST_CHANGES = 6
@@ -25,8 +29,10 @@ FEWEST_CHANGES = 6
 _TESTS = {"t": "t", "randomisation": "randomisation", "randomization": "randomisation"}
 
 
-def test_named(name: str) -> str:
+def test_named(name: str | None) -> str:
     """Return the standard spelling of a test's name, and refuse an unknown one."""
+    if name is None:
+        return DEFAULT_TEST
     if name not in _TESTS:
         raise InputError(f"Unknown test '{name}'. {did_you_mean(name, ('t', 'randomisation'))}")
     return _TESTS[name]
@@ -53,13 +59,13 @@ class PairedTest:
 
     @property
     def significant(self) -> bool:
-        return self.p_adjusted is not None and self.p_adjusted < ALPHA
+        return self.queries >= FEWEST_QUERIES and self.p_adjusted is not None and self.p_adjusted < ALPHA
 
 
-def paired_test(differences: Floats, direction: int = 1, test: str = "t", widening: float = 1) -> PairedTest:
+def paired_test(differences: Floats, direction: int = 1, test: str = DEFAULT_TEST, widening: float = 1) -> PairedTest:
     """Test whether the mean of per-query differences is 0.
 
-    Where few queries changed, the test is exact, whichever was chosen. `widening` multiplies the standard error.
+    The interval is Student's, unless that would contradict an exact test. `widening` multiplies the standard error.
     """
     from scipy.special import stdtr, stdtrit  # SciPy is slow to import, and scoring one run never needs it.
 
@@ -71,21 +77,30 @@ def paired_test(differences: Floats, direction: int = 1, test: str = "t", wideni
     if mean is None or n < 2:
         return PairedTest(mean, wins, n - wins - losses, losses)
     error = float(known.std(ddof=1) / np.sqrt(n)) * widening
+    if error < NOISE and (wins or losses):
+        return _sign_test(mean, wins, losses)
     critical = float(stdtrit(n - 1, 1 - ALPHA / 2))
-    if wins + losses <= MOST_FOR_EXACT_TEST:
+    if test == "randomisation":
+        p_value = _randomisation_p(known, widening)
+    elif error < NOISE:
+        p_value = 1.0
+    elif test == DEFAULT_TEST and wins + losses <= MOST_FOR_EXACT_TEST:
         p_value = _exact_p(known, widening)
         if (p_value < ALPHA) != (abs(mean) > critical * error):
-            # Student's interval would contradict the test, so take the one that the p-value implies.
+            # Take the interval that the p-value implies.
             error = abs(mean) / float(stdtrit(n - 1, 1 - min(p_value, 0.5) / 2))
-    elif error < NOISE:  # All changed alike, so t is infinite.
-        p_value = 2.0 ** (1 - n)
-    elif test == "randomisation":
-        p_value = _randomisation_p(known, widening)
     else:
         p_value = float(2 * stdtr(n - 1, -abs(mean) / error))
     margin = critical * error
     detectable = margin + float(stdtrit(n - 1, POWER)) * error
     return PairedTest(mean, wins, n - wins - losses, losses, p_value, p_value, mean - margin, mean + margin, detectable)
+
+
+def _sign_test(difference: float, wins: int, losses: int) -> PairedTest:
+    """Test differences that are all equal, for which t is infinite. If significant, the interval is that value."""
+    p_value = 2.0 ** (1 - wins - losses)
+    bound = difference if p_value < ALPHA else None
+    return PairedTest(difference, wins, 0, losses, p_value, p_value, bound, bound)
 
 
 def _exact_p(differences: Floats, widening: float) -> float:
@@ -160,7 +175,7 @@ def select(
     baseline: str,
     measure: str,
     against_baseline: Mapping[str, PairedTest],
-    test: str = "t",
+    test: str = DEFAULT_TEST,
     held_out: Collection[str] | None = None,
 ) -> Selection:
     """Pick the best run, and give the verdict on it against the baseline.
@@ -206,7 +221,7 @@ def select(
     )
 
 
-def against_the_best(latest: Scores, others: Mapping[str, Scores], measure: str, test: str = "t") -> Selection:
+def against_the_best(latest: Scores, others: Mapping[str, Scores], measure: str, test: str = DEFAULT_TEST) -> Selection:
     """Compare one run with the best of the others, which may be best by luck. All must have the same queries."""
     sign, names = direction(measure), list(others)
     leads = np.array([scores.values[measure] for scores in others.values()]) - latest.values[measure]

@@ -267,7 +267,8 @@ def _comparison_settings(findings: Findings, baseline: str) -> Json:
     if comparison is None:
         return settings
     moved = comparison.movements[comparison.challenger]
-    return {**settings, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": comparison.test}
+    test = "randomisation" if comparison.is_randomised else "t"
+    return {**settings, "k_rank": moved.k_rank, "k_recall": moved.k_recall, "test": test}
 
 
 def _comparison_json(findings: Findings, baseline: str, candidate: str) -> Json:

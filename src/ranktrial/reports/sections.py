@@ -406,10 +406,11 @@ def _comparison_notes(findings: Findings) -> Iterator[str]:
 
 
 def _test_notes(comparison: Comparison) -> Iterator[str]:
-    test = "Paired t-test" if comparison.test == "t" else "Paired randomisation test, with Student's intervals,"
+    test = "Paired randomisation test, with Student's intervals," if comparison.is_randomised else "Paired t-test"
     queries = counted(len(comparison.qids), "matched query", "matched queries")
     yield f"{test} on {queries}; p-values have Holm's correction across candidates, intervals do not."
-    yield f"Where {MOST_FOR_EXACT_TEST} or fewer queries changed, the test is exact, over all their changes of sign."
+    if comparison.has_exact_tests:
+        yield f"Where {MOST_FOR_EXACT_TEST} or fewer queries changed, an exact test takes its place."
     if comparison.selection.method == "cross_validation":
         yield "The verdict picks the best run on four folds of the queries and scores it on the fifth, in turn."
     elif comparison.selection.unseen:

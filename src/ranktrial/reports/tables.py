@@ -12,7 +12,7 @@ from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import CHANGED, JACCARD, RBO, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.segments import Means, QueryFigures, Traffic
-from ranktrial.comparison.statistics import ALPHA, PairedTest
+from ranktrial.comparison.statistics import ALPHA, MOST_FOR_EXACT_TEST, PairedTest
 from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import (
     Cell,
@@ -436,7 +436,7 @@ def systems_caption(by_dataset: ByDataset) -> str:
             undefined.append(f"{findings.primary} leaves out the queries on which it is undefined.")
         if comparison := findings.comparison:
             baselines.append(findings.shown_name(comparison.baseline))
-            tests.append("t-test" if comparison.test == "t" else "randomisation test")
+            tests.append("randomisation test" if comparison.is_randomised else "t-test")
     sentences = [f"On {', '.join(sizes)}.", *undefined]
     if baselines:
         baseline, test = " or ".join(dict.fromkeys(baselines)), " or ".join(dict.fromkeys(tests))
@@ -444,6 +444,8 @@ def systems_caption(by_dataset: ByDataset) -> str:
             f"Bold is best. ↑ is better than {baseline} and ↓ is worse, by a paired {test} with Holm's correction "
             f"in each column, at p < {ALPHA:g}."
         )
+    if any(findings.comparison and findings.comparison.has_exact_tests for findings in by_dataset.values()):
+        sentences.append(f"The test is exact where {MOST_FOR_EXACT_TEST} or fewer queries differ.")
     for dataset, findings in by_dataset.items():
         where = f" on {dataset}" if len(by_dataset) > 1 else ""
         sentences += [f"Undecided{where}, and so not marked. {doubt.text}" for doubt in findings.doubts[:1]]

@@ -184,7 +184,6 @@ class SpanCounts(NamedTuple):
     found_spans: int
     retrieved_chars: int
     """Characters that are retrieved twice are paid for twice in a prompt, so they count twice here."""
-    true_chars: int
     shared_chars: int
     found_text: float
     """The share of the true text that was retrieved. A label that names no passage is found whole or not at all."""
@@ -264,7 +263,7 @@ class Definition:
     graded: bool = False
     """Whether it ignores `min_relevance`, which a binary measure does not."""
     unjudged_can_reverse: bool = True
-    """Whether to warn that a verdict could change if the unjudged hits proved relevant."""
+    """Whether labels that favour one run can leave a verdict on it undecided."""
     parameters: tuple[str, ...] = ("rel", "judged_only")
     trec_eval: str | None = None
     """trec_eval's name for it on the whole ranking."""

@@ -220,7 +220,6 @@ class SpanMatcher:
             true_spans=wanted,
             found_spans=len(ranks),
             retrieved_chars=sum(span.length for span in retrieved),
-            true_chars=covered(true),
             shared_chars=_covered_by_both(true, retrieved),
             found_text=_found_text(finds, approved_ranks, retrieved),
         )
