@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from support.commands import job, ranktrial, read_json, refusal, write, write_lines
-from support.settling import rate
+from support.settling import follow, rate, selection_in
 from support.shops import ranked_by, shop, trec
 
 RUNS = ["--baseline-run", "old.trec", "--candidate-run", "new.trec"]
@@ -137,3 +137,73 @@ def test_a_sweeps_gates_are_applied_again_with_more_labels():
         assert [gate["passed"] for gate in read_json("out/matrix.json")["gates"]] == [True, True, *[not status] * 2]
     Path("main").rename("moved")
     assert "cannot be applied" in ranktrial("matrix", "sweep", "--add-qrels", "more.txt", status=1).out
+
+
+def audited(old, new, *flags, truth=lambda qid, doc: 2 * (doc == "new") + int(qid[1:]) % 2):
+    """The flags of a comparison with a rated audit, on a model's labels that favour the baseline."""
+    trec("old.trec", old), trec("new.trec", new)
+    write("model.txt", "".join(f"{q} 0 old 3\n{q} 0 new 2\n{q} 0 junk 0\n" for q in QUERIES))
+    flags = [*RUNS, "--model-qrels", "model.txt", *flags]
+    ranktrial("audit", *flags, "--output", "audit.csv")
+    rate("audit.csv", lambda query, doc: truth(query.split()[-1], doc))
+    return [*flags, "--audit", "audit.csv", "--max-drop", 0.01]
+
+
+def test_an_audit_does_not_excuse_missing_queries():
+    gates(*audited(everywhere(["old"]), {qid: ["new"] for qid in QUERIES[:15]}), status=1)
+    selection = selection_in("out")
+    assert (selection["verdict"], selection["doubts"][0]["kind"]) == ("undecided", "missing_queries")
+    follow(selection["next_commands"], status=1)
+    assert selection_in("settled")["doubts"] == [] and selection_in("settled")["held_out_delta"] < 0
+
+
+@pytest.mark.parametrize("weighted", [[], ["--weighted"]])
+def test_an_audit_does_not_excuse_a_loss_of_traffic(weighted):
+    queries = with_traffic(dict.fromkeys(QUERIES, 1) | {"q1": 5000})
+    truth = {"junk": 0, "old": 2, "new": 3}
+    flags = audited(everywhere(["old"]), everywhere(["new"], q1=["junk"]), *queries, truth=lambda _, doc: truth[doc])
+    gates(*flags, *weighted, status=1)
+    selection = selection_in("out")
+    assert (selection["verdict"], selection["doubts"][0]["kind"]) == ("undecided", "traffic")
+    follow(selection["next_commands"], status=1)
+    assert selection_in("settled")["verdict"] == "worse"
+
+
+def test_an_audited_gain_does_not_pass_a_gate_on_another_measure():
+    flags = audited(everywhere(["junk", "old"]), everywhere(["new"]), truth=lambda _, doc: 3 * (doc != "junk"))
+    gates(*flags, status=0)
+    write("more.txt", "".join(f"{qid} 0 deep 3\n" for qid in QUERIES))
+    deep = everywhere(["junk", "old", *map(str, range(9)), "deep"])
+    Path("audit.csv").unlink()
+    flags = audited(deep, everywhere(["new"]), "--qrels", "more.txt", truth=lambda _, doc: 3 * (doc in ("old", "new")))
+    gates(*flags, "--measures", "recall@20", status=1)
+    assert selection_in("out")["verdict"] == "better"
+
+
+def test_an_audited_loss_can_be_accepted():
+    flags = audited(everywhere(["old"]), everywhere(["old"]) | {qid: ["junk"] for qid in QUERIES[:8]},
+                    truth=lambda qid, doc: (doc == "old") * (2 + int(qid[1:]) % 2))  # fmt: skip
+    gates(*flags, status=1)
+    gates(*flags, "--accept", *QUERIES[:8], status=0)
+
+
+def test_the_commands_settle_the_gate_of_every_candidate():
+    many = [f"q{number}" for number in range(210)]
+    write("qrels.txt", "".join(f"{qid} 0 good 3\n{qid} 0 fair 2\n{qid} 0 bad 0\n" for qid in many))
+    runs = {"old": ["bad", "fair", "good"], "sorted": ["good", "fair", "bad"], "new": ["x", "y", "good"]}
+    paths = [trec(f"{name}.trec", dict.fromkeys(many, docs)) for name, docs in runs.items()]
+    ranktrial("matrix", *paths, "--qrels", "qrels.txt", "--max-drop", 0, "--output-dir", "out", status=1)
+    assert selection_in("out")["verdict"] == "better"
+    assert follow(selection_in("out")["next_commands"], lambda *_: 3) == 420
+
+
+def test_the_busiest_queries_count_though_they_were_not_held_out():
+    old, new = everywhere(LOW, q0=HIGH), everywhere(HIGH, q0=LOST)
+    queries = [{"id": qid, "text": qid, "traffic": 5000 if qid == "q0" else 1} for qid in QUERIES]
+    overrides = [*shop(queries, old=old, new=new), "dataset.qrels=qrels.txt"]
+    ranktrial("-m", *overrides, ranked_by("old,new"), "holdout=0.25", "output_dir=sweep")
+    assert "q0" not in read_json("sweep/sweep.json")["jobs"][0]["held_out"]
+    follow(selection_in("sweep")["next_commands"])
+    assert selection_in("settled")["verdict"] == "worse"
+    gates("--baseline-run", "sweep/0", "--candidate-run", "sweep/1", "--max-drop", 0.01, "--weighted", status=1)
+    assert selection_in("out")["verdict"] == "worse"

@@ -38,8 +38,14 @@ def follow(name):
                 elif words[0] in NEED_A_PERSON_OR_A_CHAT_MODEL:
                     read_flags(words[0], words[1:])
                 else:
-                    printed = ranktrial(*words, status=int(line.endswith("# exit status 1"))).out
+                    printed = without_warnings(*words, status=int(line.endswith("# exit status 1")))
     assert checked
+
+
+def without_warnings(*words, status=0):
+    outcome = ranktrial(*words, status=status)
+    assert "warning:" not in outcome.err, outcome.err
+    return outcome.out
 
 
 def check_output(shown, printed):
@@ -57,7 +63,7 @@ def served(script, running):
 def test_the_readme_shows_what_the_demo_prints():
     demo = re.search(r"\$\(BIN\)/ranktrial (.*)", (PROJECT / "Makefile").read_text())[1]
     shown = re.search(r"```text\n(.*?)```", (PROJECT / "README.md").read_text(), re.DOTALL)[1]
-    check_output(shown, ranktrial(*shlex.split(demo)).out)
+    check_output(shown, without_warnings(*shlex.split(demo)))
 
 
 def test_a_shop_goes_from_no_labels_to_a_gate():

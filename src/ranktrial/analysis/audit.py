@@ -298,10 +298,11 @@ def with_audit(
         n_known=len(known),
         agreement=_agreement(grades, rated, model_top, human_top),
         sheet=sheet.file.as_input(),
+        differences=estimates[1].differences,
     )
     _tell_of_unrated_rows(audit, estimates, ratings)
     _tell_what_is_unsettled(audit, options)
-    return replace(findings, audit=audit, next_commands=[])
+    return replace(findings, audit=audit)
 
 
 def _conventions_on(scale: Scale, used: Conventions, earlier: Scale) -> Conventions:

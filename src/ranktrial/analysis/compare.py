@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.analysis.doubts import with_doubts
+from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.gates import check_gates, with_gates
 from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus
@@ -13,7 +13,7 @@ from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import check_ids, score_function, score_run, shown_ids, with_query_texts
 from ranktrial.comparison.behaviour import behaviour_of
-from ranktrial.comparison.matched import compare_scores
+from ranktrial.comparison.matched import compare_scores, without_queries
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Query
 from ranktrial.core.warnings import collecting, note, quietly, warn, warn_of_runs
@@ -40,10 +40,14 @@ def comparison_findings(
     loaded: LoadedLabels,
     options: Options,
     held_out: Collection[str] | None = None,
+    tuned_on: Collection[str] = (),
 ) -> Findings:
-    """Compare scored runs. The commands that settle the verdict, and then the gates, are still to be added."""
+    """Compare scored runs. The commands that settle the verdict, and then the gates, are still to be added.
+
+    The best run is picked without the `held_out` queries. Those that a run was `tuned_on` are not compared at all.
+    """
     if runs[baseline].scores.values:
-        findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out)
+        findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out, tuned_on)
     else:
         findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     warn_of_runs({name: run.warnings for name, run in runs.items()})
@@ -57,17 +61,18 @@ def _labelled_comparison(
     loaded: LoadedLabels,
     options: Options,
     held_out: Collection[str] | None,
+    tuned_on: Collection[str],
 ) -> Findings:
     comparison = compare_scores(
-        {name: run.scores for name, run in runs.items()},
+        {name: without_queries(run.scores, tuned_on) for name, run in runs.items()},
         baseline,
         test=test_named(options.chosen["test"]),
         k_rank=options.chosen["k_rank"],
         k_recall=options.chosen["k_recall"],
         held_out=held_out,
     )
-    if runs[baseline].is_held_out:
-        note("A run comes from tuning, so every figure rests on the queries that were held out from that.")
+    if tuned_on:
+        note("A run comes from tuning, so the comparison rests on the queries that were held out. Gates use all.")
         comparison = comparison.as_held_out()
     findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
@@ -116,11 +121,11 @@ def compare_runs(
     scoring = ScoredRuns(
         sources, qrels, options, keep_hits=True, each_as_it_ran=sweep is not None, all_were_asked=all_were_asked
     )
-    runs = scoring.runs if sweep else scoring.on_unseen_queries()
-    findings = comparison_findings(kind, runs, baseline, scoring.loaded, scoring.options, held_out)
+    tuned_on = () if sweep else scoring.tuned_on()
+    findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out, tuned_on)
     rated = None
     if sheet is not None:
-        findings = with_audit(findings, sheet, scoring.stored, baseline, options)
+        findings = with_doubts_about_audit(with_audit(findings, sheet, scoring.stored, baseline, options))
         if options.chosen["max_drop"] is not None or options.chosen["max_query_drop"] is not None:
             rated = scoring.scored_again(with_ratings(scoring.loaded, sheet, scoring.options))
     findings = with_next_steps(findings, sweep or Invocation(qrels, options))
@@ -188,25 +193,18 @@ class ScoredRuns:
     @quietly()
     def scored_again(self, loaded: LoadedLabels) -> dict[str, ScoredRun]:
         """Score the stored runs with other labels."""
-        runs = {
+        return {
             name: score_run(run, loaded, self._own_options[name], keep_hits=False) for name, run in self.stored.items()
         }
-        return self._without_seen_queries(runs)
 
-    def on_unseen_queries(self) -> dict[str, ScoredRun]:
-        """Return the runs without the queries on which any of them was tuned, since it is flattered there."""
-        return self._without_seen_queries(self.runs)
-
-    def _without_seen_queries(self, runs: dict[str, ScoredRun]) -> dict[str, ScoredRun]:
+    def tuned_on(self) -> set[str]:
+        """Return the queries on which any of the runs was tuned, and so is flattered."""
         seen: set[str] = set()
         for job in self._jobs:
             held_out = held_out_of(job)
             if held_out is not None:
                 seen |= {query.id for query in job.queries}.difference(held_out)
-        if not seen:
-            return runs
-        unseen = {name: [qid for qid in run.scores.qids if qid not in seen] for name, run in runs.items()}
-        return {name: replace(run, scores=run.scores.on(unseen[name]), is_held_out=True) for name, run in runs.items()}
+        return seen
 
     def with_titles(self, findings: Findings) -> Findings:
         if not self._keep_hits:

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.analysis.findings import Findings
+import numpy as np
+
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.span_doubts import span_doubts
+from ranktrial.comparison.audit import verdict_of
 from ranktrial.comparison.doubts import (
     PoolBias,
     by_traffic,
@@ -14,11 +17,22 @@ from ranktrial.comparison.doubts import (
     pool_bias,
     pool_depth,
     traffic_contradicts,
-    weighted_change,
     with_zeros,
 )
-from ranktrial.comparison.matched import CONVENTIONS, MISSING_QUERIES, OWN_JUDGE, TRAFFIC, UNJUDGED, Comparison, Doubt
+from ranktrial.comparison.matched import (
+    CONVENTIONS,
+    MISSING_QUERIES,
+    OWN_JUDGE,
+    TRAFFIC,
+    UNJUDGED,
+    Comparison,
+    Doubt,
+    common_qids,
+)
+from ranktrial.comparison.segments import Traffic, weighted_mean
+from ranktrial.comparison.statistics import NO_DIFFERENCE, paired_test
 from ranktrial.core.labels import CLICKS
+from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import note
 from ranktrial.errors import counted, some_of
 from ranktrial.scoring.measures import parse_measure
@@ -37,11 +51,36 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
     comparison = replace(comparison, doubts=doubts)
     if is_weighted and traffic:
         is_contradicted = any(doubt.kind == TRAFFIC for doubt in comparison.deciding_doubts)
-        weighted = by_traffic(comparison, traffic) if is_contradicted else None
+        weighted = by_traffic(comparison, _all_scores(findings), traffic) if is_contradicted else None
         if weighted or not is_contradicted:
             others = [doubt for doubt in doubts if doubt.kind != TRAFFIC]
             comparison = replace(comparison, doubts=others, by_traffic=weighted)
     return replace(findings, comparison=comparison)
+
+
+def with_doubts_about_audit(findings: Findings) -> Findings:
+    """Add what an audit leaves open. It corrects the labels, but ignores traffic and the queries that a file lacks."""
+    audit, traffic = findings.audit, findings.behaviour.traffic
+    assert audit is not None
+    differences, doubts = np.array(list(audit.differences.values())), []
+    pair = {name: findings.runs[name].scores for name in (audit.baseline, audit.candidate)}
+    unaudited = {qid for scores in pair.values() for qid in scores.asked}.difference(audit.differences)
+    for (name, scores), sign in zip(pair.items(), (1, -1), strict=True):
+        lacking = [] if scores.coverage.asked_is_known else sorted(unaudited.difference(scores.asked))
+        # Finding nothing is taken to cost as much as the largest difference that the audit saw.
+        with_losses = np.append(differences, np.full(len(lacking), sign * np.abs(differences).max()))
+        if verdict_of(paired_test(with_losses)) != verdict_of(paired_test(differences)):
+            doubts.append(Doubt(MISSING_QUERIES, audit.candidate, _lacks_text(name, lacking), depth=SHOWN_HITS))
+    if traffic and audit.verdict != NO_DIFFERENCE:
+        change, weighted = float(differences.mean()), weighted_mean(differences, traffic.of(audit.differences))
+        if traffic_contradicts(change, weighted):
+            text = _traffic_text(audit.candidate, f"the audited {audit.measure}", change, weighted or 0, traffic)
+            doubts.append(Doubt(TRAFFIC, audit.candidate, text, depth=SHOWN_HITS))
+    return replace(findings, audit=replace(audit, doubts=doubts))
+
+
+def _all_scores(findings: Findings) -> dict[str, Scores]:
+    return {name: run.scores for name, run in findings.runs.items()}
 
 
 def bias_towards(findings: Findings, favoured: str, other: str) -> PoolBias | None:
@@ -93,7 +132,7 @@ def _bare_name(model: str) -> str:
 
 def _about_missing_queries(findings: Findings, comparison: Comparison) -> Iterator[Doubt]:
     """Doubt every candidate if zeros would change the verdict, since all are compared on the same queries."""
-    runs = {name: run.scores for name, run in findings.runs.items()}
+    runs = _all_scores(findings)
     missing = missing_queries(runs)
     if not missing:
         return
@@ -101,23 +140,31 @@ def _about_missing_queries(findings: Findings, comparison: Comparison) -> Iterat
     if filled.verdict == measured.verdict and (filled.verdict != "better" or filled.best == measured.best):
         return
     lacking = max(missing, key=lambda name: len(missing[name]))
-    queries = f"{counted(len(missing[lacking]), 'query', 'queries')} ({some_of(missing[lacking], 3)})"
-    text = f"The file of {lacking} lacks {queries}, and the verdict changes if it found nothing for them."
-    yield from (Doubt(MISSING_QUERIES, name, text) for name in comparison.tests)
+    yield from (Doubt(MISSING_QUERIES, name, _lacks_text(lacking, missing[lacking])) for name in comparison.tests)
+
+
+def _lacks_text(name: str, qids: list[str]) -> str:
+    queries = f"{counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)})"
+    return f"The file of {name} lacks {queries}, and the verdict changes if it found nothing for them."
 
 
 def _about_traffic(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
-    traffic, measure = findings.behaviour.traffic, comparison.primary
+    """Doubt a change that traffic contradicts. The busiest queries count even where they were not held out."""
+    traffic, measure, runs = findings.behaviour.traffic, comparison.primary, _all_scores(findings)
     if traffic is None or comparison.leader(name) is None:
         return
-    change, weighted = comparison.tests[name][measure].delta or 0, weighted_change(comparison, name, traffic)
+    qids = common_qids(runs.values())
+    before, after = (runs[run].on(qids).values[measure] for run in (comparison.baseline, name))
+    change, weighted = comparison.tests[name][measure].delta or 0, weighted_mean(after - before, traffic.of(qids))
     if traffic_contradicts(change, weighted):
-        yield Doubt(
-            TRAFFIC,
-            name,
-            f"With {name}, {measure} changes by {change:+.4f} over the queries, "
-            f"but by {weighted:+.4f} when they are weighted by {traffic.field}.",
-        )
+        yield Doubt(TRAFFIC, name, _traffic_text(name, measure, change, weighted or 0, traffic))
+
+
+def _traffic_text(name: str, measure: str, change: float, weighted: float, traffic: Traffic) -> str:
+    return (
+        f"With {name}, {measure} changes by {change:+.4f} over the queries, "
+        f"but by {weighted:+.4f} when they are weighted by {traffic.field}."
+    )
 
 
 def _about_conventions(comparison: Comparison) -> Iterator[Doubt]:

@@ -9,7 +9,7 @@ from typing import Any
 from ranktrial.comparison.audit import Agreement
 from ranktrial.comparison.behaviour import RBO, Behaviour
 from ranktrial.comparison.gates import GateResult
-from ranktrial.comparison.matched import LABEL_DOUBTS, Comparison, Doubt
+from ranktrial.comparison.matched import Comparison, Doubt
 from ranktrial.comparison.segments import Breakdown, QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, PairedTest
 from ranktrial.core.job_facts import JobFacts
@@ -70,8 +70,6 @@ class ScoredRun:
     fields: ShownFields = field(default_factory=dict)
     spans: RunSpans | None = None
     answers: Answers | None = None
-    is_held_out: bool = False
-    """Whether its scores were cut down to the queries that a tuner never saw."""
     warnings: Sequence[str] = ()
     """The warnings about this run alone, which a comparison gives together with the run's name."""
 
@@ -96,6 +94,9 @@ class Audit:
     n_known: int
     agreement: Agreement | None
     sheet: Input
+    differences: dict[str, float]
+    """The candidate's estimated gain on each audited query."""
+    doubts: Sequence[Doubt] = ()
 
     @property
     def deciding_test(self) -> PairedTest:
@@ -163,9 +164,17 @@ class Findings:
 
     @property
     def doubts(self) -> list[Doubt]:
-        """Why the verdict is undecided, if it is. An audit settles what the labels leave open."""
-        doubts = self.comparison.deciding_doubts if self.comparison else []
-        return [doubt for doubt in doubts if not (self.audit and doubt.kind in LABEL_DOUBTS)]
+        """Why the verdict is undecided, if it is."""
+        if self.audit:
+            return list(self.audit.doubts)
+        return self.comparison.deciding_doubts if self.comparison else []
+
+    @property
+    def all_doubts(self) -> list[Doubt]:
+        """The doubts about every candidate, those behind the verdict first. An audit's replace its candidate's."""
+        others = self.comparison.doubts if self.comparison else ()
+        audited = self.audit.candidate if self.audit else None
+        return list(dict.fromkeys([*self.doubts, *(doubt for doubt in others if doubt.candidate != audited)]))
 
     @property
     def verdict(self) -> str | None:

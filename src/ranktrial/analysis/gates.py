@@ -10,8 +10,9 @@ import numpy as np
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
+from ranktrial.comparison.audit import audited_measure, verdict_of
 from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requirement
-from ranktrial.comparison.matched import LABEL_DOUBTS
+from ranktrial.comparison.statistics import paired_test
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
@@ -19,7 +20,7 @@ from ranktrial.core.warnings import collecting
 from ranktrial.errors import InputError, counted, did_you_mean
 from ranktrial.formats.cells import folded
 from ranktrial.formats.text_file import TextFile
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, parse_measure
 
 
 @dataclass(frozen=True)
@@ -108,7 +109,6 @@ def with_gates(
             owed.set_aside if owed else (),
             accepted,
             _doubt_about(name, findings),
-            findings.audit.verdict if findings.audit and findings.audit.candidate == name else None,
         )
         for gate in options.requirements:
             if not (is_baseline and gate.needs_baseline):
@@ -118,18 +118,34 @@ def with_gates(
             pair = [for_drops[name], for_drops[behaviour.baseline]]
             counting = owed.counting if owed else pair[1].scores.qids
             for drop in options.drop_gates(next(iter(pair[0].scores.values))):
-                result = _check_worst_case(partial(_check_drop, drop, evidence, counting), pair, drop.measure)
-                results.append(result if evidence.audited else marked(result, drop.measure))
+                audited = _audited_verdict(name, drop.measure, findings, accepted)
+                check = partial(_check_drop, drop, replace(evidence, audited=audited), counting)
+                result = _check_worst_case(check, pair, drop.measure)
+                results.append(result if audited else marked(result, drop.measure))
     return replace(findings, gates=results, accepted=accepted)
 
 
+def _audited_verdict(name: str, measure: str, findings: Findings, accepted: Collection[str]) -> str | None:
+    """Return what an audit says of a candidate's drop in this measure, with the accepted losses left out."""
+    audit = findings.audit
+    if audit is None or audit.candidate != name:
+        return None
+    if audit.verdict == "better":  # A gain in DCG says nothing of recall, say.
+        parsed = parse_measure(measure)
+        is_covered = parsed.name in ("precision", "dcg", "ndcg") and str(audited_measure(parsed)) == audit.measure
+        return audit.verdict if is_covered else None
+    if audit.verdict == "worse" and accepted:
+        excused = [max(gain, 0) if qid in accepted else gain for qid, gain in audit.differences.items()]
+        return audit.verdict if verdict_of(paired_test(np.array(excused))) == "worse" else None
+    return audit.verdict
+
+
 def _doubt_about(name: str, findings: Findings) -> str | None:
-    """Return why a candidate's comparison is undecided, and the command that settles it."""
-    is_audited = findings.audit is not None and findings.audit.candidate == name
-    for doubt in findings.comparison.doubts if findings.comparison else ():
-        if doubt.candidate == name and not (is_audited and doubt.kind in LABEL_DOUBTS):
-            commands = findings.next_commands if findings.doubts else []
-            return f"{doubt.text} To settle it, run: {commands[0]}" if commands else doubt.text
+    """Return why a candidate's comparison is undecided, and the commands that settle it."""
+    for doubt in findings.all_doubts:
+        if doubt.candidate == name:
+            commands = "; then ".join(findings.next_commands)
+            return f"{doubt.text} To settle it, run: {commands}" if commands else doubt.text
     return None
 
 

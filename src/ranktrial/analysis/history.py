@@ -12,7 +12,7 @@ from ranktrial.analysis.gates import with_gates
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import GateResult
-from ranktrial.comparison.matched import Change
+from ranktrial.comparison.matched import Change, without_queries
 from ranktrial.comparison.segments import QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, Selection, against_the_best, paired_test, test_named
 from ranktrial.core.scores import Scores
@@ -82,12 +82,13 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
     # The first of the sources decides the labels, the measures and the conventions.
     scoring = ScoredRuns({dated.name: dated.job for dated in reversed(jobs)}, qrels, options, keep_hits=True)
     again = Invocation(qrels, options, history=[shortened(folder) for folder in folders])
-    options, names, scored = scoring.options, [dated.name for dated in jobs], scoring.on_unseen_queries()
-    scores = _on_common_queries({name: scored[name].scores for name in names})
+    options, names, scored = scoring.options, [dated.name for dated in jobs], scoring.runs
+    tuned_on = scoring.tuned_on()
+    scores = _on_common_queries({name: without_queries(scored[name].scores, tuned_on) for name in names})
 
     def against(earlier: str, chosen: Options) -> Findings:
         runs = {name: scored[name] for name in (earlier, names[-1])}
-        findings = comparison_findings("compare", runs, earlier, scoring.loaded, chosen)
+        findings = comparison_findings("compare", runs, earlier, scoring.loaded, chosen, tuned_on=tuned_on)
         return with_gates(with_next_steps(findings, again), chosen)
 
     first = against(names[0], options)

@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, count
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.options import Chosen, Options
 from ranktrial.comparison.matched import (
     CONVENTIONS,
-    MEASURE,
     MISSING_QUERIES,
     OWN_JUDGE,
     TRAFFIC,
-    UNJUDGED,
+    Doubt,
     deciding_pairs,
 )
+from ranktrial.core.records import as_list
 from ranktrial.options import (
     LabelOptions,
     MatchOptions,
@@ -46,6 +46,22 @@ class Invocation:
     """The words that name a sweep and its baseline, if the runs are its jobs."""
     history: list[str] | None = None
     """The folders that were given to `history`, if the runs are two of their jobs."""
+    jobs_have_gates: bool = False
+    """Whether the jobs of the sweep have drop gates of their own."""
+
+    @property
+    def has_drop_gates(self) -> bool:
+        return self.jobs_have_gates or bool(self.options.drop_gates(""))
+
+    def changed(self, **changes: Unpack[Chosen]) -> "Invocation":
+        return replace(self, options=self.options.changed(**changes))
+
+    def with_sheet(self, sheet: Any, findings: Findings) -> "Invocation":
+        """Add a rated sheet to the labels, which are the jobs' own unless others were given."""
+        chosen = self.options.chosen
+        if self.qrels is None and not chosen["no_qrels"] and any(run.job for run in findings.runs.values()):
+            return self.changed(add_qrels=[*_listed(chosen["add_qrels"]), sheet])
+        return replace(self, qrels=[*_listed(self.qrels), sheet]).changed(no_qrels=False)
 
     def flags(self, *groups: type) -> list[str] | None:
         """Return the flags that repeat the options of these groups, or None if any was given only in memory."""
@@ -62,13 +78,17 @@ class Invocation:
         return words
 
 
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, tuple) else as_list(value)
+
+
 def _flag_words(name: str, value: Any, repeats: bool) -> list[str] | None:
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is True:
         return [flag] if value else []
     if name == "label_map" and isinstance(value, Mapping):
         value = [f"{word}={grade}" for word, grade in value.items()]
-    values = value if isinstance(value, list | tuple) else [value]
+    values = _listed(value)
     if not all(isinstance(one, str | os.PathLike | int | float) for one in values):
         return None
     texts = [shortened(one) if isinstance(one, os.PathLike) else str(one) for one in values]
@@ -78,44 +98,56 @@ def _flag_words(name: str, value: Any, repeats: bool) -> list[str] | None:
 
 
 def with_next_steps(findings: Findings, asked: Invocation) -> Findings:
-    """Add the commands that settle the verdict, unless the runs or the labels are only in memory."""
+    """Add the commands that settle the verdict and the gates, unless the runs or the labels are only in memory."""
     places = _places(findings)
     if not places or asked.flags(Chosen) is None:
         return findings
-    kinds = {doubt.kind for doubt in findings.doubts}
-    if CONVENTIONS in kinds:  # Job folders that are named one by one are all scored as the first.
-        asked = replace(asked, sweep=None)
-    if MISSING_QUERIES in kinds:
-        asked = replace(asked, options=_with_missing_queries_at_zero(findings, asked.options))
-    if MEASURE in kinds:
-        fairer = next(doubt.measure for doubt in findings.doubts if doubt.measure)
-        asked = replace(
-            asked, options=asked.options.changed(measures=[fairer], ks_mrr=None, ks_ndcg=None, ks_recall=None)
-        )
-    if TRAFFIC in kinds:
-        asked = replace(asked, options=asked.options.changed(weighted=True))
-    runs, pairs = asked.sweep or run_flags(places), unjudged_hits(findings) if UNJUDGED in kinds else 0
-    needs_people = OWN_JUDGE in kinds or pairs > _MOST_POOLED or (findings.can_be_audited and not kinds)
+    doubts = findings.all_doubts if asked.has_drop_gates else findings.doubts
+    kinds = {doubt.kind for doubt in doubts}
+    if doubts and findings.audit:  # A second audit would leave the same open, so its ratings become labels.
+        asked = asked.with_sheet(asked.options.chosen["audit"], findings).changed(audit=None)
+    asked = _with_settling_options(asked, doubts, findings)
+    runs, pairs = asked.sweep or run_flags(places), pairs_to_rate(findings, doubts)
+    has_several_gated = asked.jobs_have_gates or (asked.has_drop_gates and len(places) > 2)
+    # An audit speaks of one candidate, on the plain mean of the queries that both runs have.
+    can_audit = not (
+        findings.audit
+        or findings.labels.spans is not None
+        or kinds & {MISSING_QUERIES, TRAFFIC}
+        or (doubts and has_several_gated and OWN_JUDGE not in kinds)
+    )
     if not findings.is_labelled and findings.audit is None:
         commands = _pooling(findings, asked, runs, ["--limit", str(_USUAL_RATINGS)])
-    elif needs_people and findings.labels.spans is None:
+    elif can_audit and (OWN_JUDGE in kinds or pairs > _MOST_POOLED or (findings.can_be_audited and not doubts)):
         commands = _auditing(findings, asked, runs)
     elif pairs:
-        depth = _depth_to_rate(findings)
+        depth = max(doubt.depth or 0 for doubt in doubts)
         deeper = [] if depth == SHOWN_HITS else ["--depth", str(depth)]
         commands = _pooling(findings, asked, runs, [*deeper, "--limit", str(pairs)])
     else:
-        commands = [_comparing(runs, asked)] if kinds and OWN_JUDGE not in kinds else []  # Spans have no audit.
+        commands = [_comparing(runs, asked)] if doubts and OWN_JUDGE not in kinds else []
     return replace(findings, next_commands=commands)
 
 
-def _depth_to_rate(findings: Findings) -> int:
-    return max(doubt.depth or 0 for doubt in findings.doubts)
+def _with_settling_options(asked: Invocation, doubts: list[Doubt], findings: Findings) -> Invocation:
+    """Change the options that settle a doubt by themselves."""
+    for doubt in doubts:
+        if doubt.kind == CONVENTIONS:  # Job folders that are named one by one are all scored as the first.
+            asked = replace(asked, sweep=None)
+        elif doubt.kind == MISSING_QUERIES:
+            asked = replace(asked, options=_with_missing_queries_at_zero(findings, asked.options))
+        elif doubt.kind == TRAFFIC:
+            asked = asked.changed(weighted=True)
+        elif doubt.measure:
+            asked = asked.changed(measures=[doubt.measure], ks_mrr=None, ks_ndcg=None, ks_recall=None)
+    return asked
 
 
-def unjudged_hits(findings: Findings) -> int:
-    """Count the pairs at the start of the pool whose ratings would settle the doubts about unjudged hits."""
-    depth, labels = _depth_to_rate(findings), findings.labels
+def pairs_to_rate(findings: Findings, doubts: list[Doubt]) -> int:
+    """Count the pairs at the start of the pool whose ratings would settle these doubts."""
+    depth, labels = max((doubt.depth or 0 for doubt in doubts), default=0), findings.labels
+    if not depth:
+        return 0
     rankings = [{qid: hits.top[:depth] for qid, hits in run.scores.asked.items()} for run in findings.runs.values()]
     pairs = [(qid, doc) for qid, doc, _ in deciding_pairs(rankings, labels.qrels)]
     return len(without_matches(pairs, labels, next(iter(findings.scores.values())).conventions))
@@ -128,12 +160,12 @@ def _with_missing_queries_at_zero(findings: Findings, options: Options) -> Optio
 
 
 def _pooling(findings: Findings, asked: Invocation, runs: list[str], choice: list[str]) -> list[str]:
-    sheet, options = _free_name("sheet", findings), asked.options.changed(no_qrels=False)
+    # The gated jobs of one sweep each print commands, and each needs a sheet of its own.
+    job = Path(_places(findings)[-1]).name
+    sheet = _free_name(f"sheet-job-{job}" if job.isdecimal() and not asked.sweep else "sheet", findings)
     flags = asked.flags(LabelOptions, OrderOption, MatchOptions) or []
     pool = _command("pool", "--run", *_places(findings), *flags, *choice, "--output", sheet)
-    adds_to_a_job = any(run.job for run in findings.runs.values()) and not asked.options.chosen["no_qrels"]
-    rated = ["--add-qrels" if adds_to_a_job and asked.qrels is None else "--qrels", sheet]
-    return [pool, _command("label", sheet), _comparing(runs, replace(asked, options=options), *rated)]
+    return [pool, _command("label", sheet), _comparing(runs, asked.with_sheet(sheet, findings))]
 
 
 def _auditing(findings: Findings, asked: Invocation, runs: list[str]) -> list[str]:
@@ -146,15 +178,14 @@ def _auditing(findings: Findings, asked: Invocation, runs: list[str]) -> list[st
 
 def after_audit(runs: list[str], asked: Invocation, sheet: str) -> list[str]:
     """Return the commands that rate an audit's sheet, and compare the runs with it."""
-    asked = replace(asked, options=asked.options.changed(audit=sheet))
-    return [_command("label", sheet), _comparing(runs, asked)]
+    return [_command("label", sheet), _comparing(runs, asked.changed(audit=sheet))]
 
 
-def _comparing(runs: list[str], asked: Invocation, *more: str) -> str:
+def _comparing(runs: list[str], asked: Invocation) -> str:
     flags = asked.flags(Chosen) or []
     if asked.history and not asked.options.chosen["audit"]:
-        return _command("history", *asked.history, *flags, *more)
-    return _command("compare" if runs[0] == "--baseline-run" else "matrix", *runs, *flags, *more)
+        return _command("history", *asked.history, *flags)
+    return _command("compare" if runs[0] == "--baseline-run" else "matrix", *runs, *flags)
 
 
 def _free_name(stem: str, findings: Findings) -> str:

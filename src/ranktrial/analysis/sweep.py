@@ -185,7 +185,7 @@ def _findings(
         against_baseline += options.drop_gates(findings.primary) if findings.is_labelled else []
     else:
         held_out = next(iter(rows.values())).held_out
-        again = Invocation(qrels, given, words)
+        again = Invocation(qrels, given, words, jobs_have_gates=any(map(_has_a_baseline, jobs.values())))
         findings = compare_runs("matrix", jobs, baseline, qrels, options, sweep=again, held_out=held_out)
     keys = varying_keys(list(rows.values()))
     runs = {
@@ -213,6 +213,10 @@ def _findings(
     if same_labels:
         warn_of_runs({name: job.record.warnings for name, job in jobs.items()})
     return replace(findings, runs=runs, gates=own + gates)
+
+
+def _has_a_baseline(job: JobFolder) -> bool:
+    return bool(job.record.gates and (config_tree(job.config_yaml()).get("gates") or {}).get("baseline"))
 
 
 def _applied_again(job: JobFolder, qrels: Any, options: Options) -> list[GateResult]:

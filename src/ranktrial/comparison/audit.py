@@ -242,6 +242,8 @@ class Estimate:
     """The test whose interval allows for any rating of the skipped rows, and for what equal ratings may hide."""
     without_extremes: PairedTest
     """The test in which the skipped rows have their predicted ratings."""
+    differences: dict[str, float]
+    """Each query's estimated difference."""
 
 
 def usable_rows(rated: Sequence[bool]) -> int:
@@ -284,17 +286,17 @@ def corrected_difference(
     # Equal ratings show no spread. By the rule of three, 3 in n of the unseen pairs may still differ.
     may_differ = unseen * min(1, 3 / max(1, (~skipped).sum())) * (len(set(human[~skipped])) == 1)
 
-    def tested(stand_ins: NDArray[np.floating[Any]]) -> PairedTest:
+    def differences_with(stand_ins: NDArray[np.floating[Any]]) -> Floats:
         values = fit + may_differ * (stand_ins - fit)
         values[sampled] += (np.where(skipped, stand_ins[sampled], human) - fit[sampled]) / chances
-        differences = np.bincount(queries, weights * values, len(design.qids)).astype(float)
-        return paired_test(differences, widening=design.widening)
+        return np.bincount(queries, weights * values, len(design.qids)).astype(float)
 
-    typical = tested(fit)
-    if not skipped.any() and not may_differ.any():
-        return Estimate(typical, typical)
-    helps = weights > 0
-    return Estimate(_widest_test(typical, tested(top_gain * ~helps), tested(top_gain * helps)), typical)
+    differences = differences_with(fit)
+    test = typical = paired_test(differences, widening=design.widening)
+    if skipped.any() or may_differ.any():
+        extremes = (differences_with(top_gain * favoured) for favoured in (weights <= 0, weights > 0))
+        test = _widest_test(typical, *(paired_test(extreme, widening=design.widening) for extreme in extremes))
+    return Estimate(test, typical, dict(zip(design.qids, differences.tolist(), strict=True)))
 
 
 def _predicted_human_gains(predicted: Floats, rated: Ints, human: Floats) -> Floats:

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ranktrial.comparison.matched import Comparison, compare_scores
-from ranktrial.comparison.segments import Traffic, weighted_mean
+from ranktrial.comparison.matched import Comparison, common_qids, compare_scores
+from ranktrial.comparison.segments import Traffic
 from ranktrial.comparison.statistics import NOISE, PairedTest, paired_test
 from ranktrial.core.run import Floats
 from ranktrial.core.scores import JudgedList, Scores
@@ -128,32 +128,28 @@ def with_zeros(comparison: Comparison, runs: Mapping[str, Scores], missing: Mapp
         return compare_scores(filled, comparison.baseline, test=comparison.test, held_out=held_out)
 
 
-def weighted_change(comparison: Comparison, name: str, traffic: Traffic) -> float | None:
-    before, after = (comparison.runs[run].values[comparison.primary] for run in (comparison.baseline, name))
-    return weighted_mean(after - before, traffic.of(comparison.qids))
-
-
 def traffic_contradicts(change: float, weighted: float | None) -> bool:
     """Return whether the weighted change has the opposite sign, and at least half the size."""
     return weighted is not None and change * weighted < 0 and abs(weighted) >= abs(change) / 2
 
 
-def by_traffic(comparison: Comparison, traffic: Traffic) -> Comparison | None:
-    """Compare the runs by their weighted means, or return None if the queries to test on have no traffic.
+def by_traffic(comparison: Comparison, runs: Mapping[str, Scores], traffic: Traffic) -> Comparison | None:
+    """Compare the runs by their weighted means over all their shared queries, or return None if none has traffic.
 
     A query with more than the mean traffic would be in any sample of this size that was drawn by traffic. Its change
-    is therefore known, and is spread over the other queries, which alone give the uncertainty.
+    is therefore known, and is spread over the other queries, which alone give the uncertainty. Of those, only the
+    ones that the verdict may be tested on are used.
     """
-    primary, qids = comparison.primary, comparison.selection.unseen or comparison.qids
-    weights = traffic.of(qids)
-    if not weights.any():
-        return None
+    primary, qids = comparison.primary, common_qids(runs.values())
+    weights, tested = traffic.of(qids), set(comparison.selection.unseen or comparison.qids)
     is_head = weights > weights.mean() + NOISE
-    others = [qid for qid, head in zip(qids, is_head, strict=True) if not head]
-    runs = {}
-    for name, scores in comparison.runs.items():
+    is_sampled = ~is_head & np.array([qid in tested for qid in qids])
+    if not weights.any() or not is_sampled.any():
+        return None
+    sampled, scaled = [qid for qid, chosen in zip(qids, is_sampled, strict=True) if chosen], {}
+    for name, scores in runs.items():
         parts = np.nan_to_num(scores.on(qids).values[primary]) * weights / weights.sum()
-        values = parts[~is_head] * len(others) + parts[is_head].sum()
-        runs[name] = replace(scores.on(others), values={primary: values})
+        values = parts[is_sampled] * (~is_head).sum() + parts[is_head].sum()
+        scaled[name] = replace(scores.on(sampled), values={primary: values})
     with quietly():
-        return compare_scores(runs, comparison.baseline, test=comparison.test)
+        return compare_scores(scaled, comparison.baseline, test=comparison.test)

@@ -4,7 +4,7 @@ It also shows how each query's first relevant hit moved, and which unjudged hits
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -108,7 +108,7 @@ class Change:
         return delta / self.before if delta is not None and self.before and self.before > 0 else None
 
 
-UNJUDGED, OWN_JUDGE = LABEL_DOUBTS = ("unjudged", "own_judge")
+UNJUDGED, OWN_JUDGE = "unjudged", "own_judge"
 MISSING_QUERIES, TRAFFIC, CONVENTIONS, MEASURE = "missing_queries", "traffic", "conventions", "measure"
 
 
@@ -182,6 +182,8 @@ class Comparison:
     @property
     def challenger(self) -> str:
         """The candidate that the verdict is about: the selected one, else the closest to the baseline."""
+        if self.by_traffic:
+            return self.by_traffic.challenger
         if self.selection.best != self.baseline:
             return self.selection.best
         sign = direction(self.primary)
@@ -192,7 +194,7 @@ class Comparison:
         """The candidate that was selected for its lead, if any. Its own test is biased, so the verdict uses another."""
         selection = self.selection
         was_selected = selection.method == "cross_validation" or bool(selection.unseen)
-        return selection.best if was_selected and selection.best != self.baseline else None
+        return selection.best if was_selected and selection.best != self.baseline and not self.by_traffic else None
 
     @property
     def change(self) -> Change:
@@ -266,7 +268,7 @@ def compare_scores(
     """Test every candidate against the baseline on every measure, and give a verdict on the first measure."""
     if min(k_rank, k_recall) < 1:
         raise InputError(f"k_rank is {k_rank} and k_recall {k_recall}. Both must be 1 or more.")
-    qids = _common_qids([scores.qids for scores in runs.values()])
+    qids = common_qids(runs.values())
     if not qids:
         samples = "; ".join(f"{name} has {some_of(scores.qids, 3)}" for name, scores in runs.items())
         raise InputError(f"The runs share no query that counts: {samples}. Compare runs on the same queries.")
@@ -306,9 +308,14 @@ def _without_missing_verdicts(runs: dict[str, Scores]) -> dict[str, Scores]:
     return runs
 
 
-def _common_qids(lists: list[tuple[str, ...]]) -> list[str]:
-    common = set(lists[0]).intersection(*lists[1:])
-    return [qid for qid in lists[0] if qid in common]
+def without_queries(scores: Scores, qids: Collection[str]) -> Scores:
+    return scores.on([qid for qid in scores.qids if qid not in qids]) if qids else scores
+
+
+def common_qids(runs: Iterable[Scores]) -> list[str]:
+    first, *others = (scores.qids for scores in runs)
+    common = set(first).intersection(*others)
+    return [qid for qid in first if qid in common]
 
 
 def _note_unmatched_queries(runs: Mapping[str, Scores], matched: list[str]) -> None:

@@ -196,7 +196,7 @@ def _selection_json(findings: Findings) -> Json | None:
         "provisional": findings.is_provisional,
         "doubts": doubts_json(findings),
     }
-    if selection is None or findings.is_provisional or findings.doubts:
+    if selection is None or findings.is_provisional or findings.doubts or findings.next_commands:
         return result | {"next_commands": findings.next_commands}
     return result
 

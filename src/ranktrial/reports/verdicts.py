@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from ranktrial.analysis.doubts import bias_towards
 from ranktrial.analysis.findings import Audit, Findings
-from ranktrial.analysis.next_steps import unjudged_hits
+from ranktrial.analysis.next_steps import pairs_to_rate
 from ranktrial.comparison.behaviour import CHANGED, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import (
     CONVENTIONS,
@@ -328,22 +328,36 @@ def verdict_statement(findings: Findings, name: Namer = str) -> Statement | None
 
 def undecided_statement(findings: Findings, name: Namer = str) -> Statement:
     """Say in one sentence why there is no verdict, and then what was measured and how to settle it."""
-    comparison, doubt = findings.comparison, findings.doubts[0]
+    first = findings.doubts[0]
+    reasons = {first.kind: first.text}
+    for doubt in findings.doubts:
+        reasons.setdefault(doubt.kind, doubt.text)
+    lead, *others = reasons.values()
+    points = [*others, _measured_point(findings, first.candidate, name), _remedy_point(findings, list(reasons))]
+    statement = _statement(UNDECIDED, f"Undecided: {lead[0].lower()}{lead[1:]}", points)
+    return statement.adding("" if findings.audit else provisional_note(findings))
+
+
+def _measured_point(findings: Findings, candidate: str, name: Namer) -> str:
+    comparison, audit = findings.comparison, findings.audit
+    if audit:
+        test = audit.as_measured
+        return f"As audited: on {_tested_queries(test, False)}, {audit.measure} changes by {signed(test.delta)}."
     assert comparison is not None
-    reasons = {one.kind: one.text for one in reversed(findings.doubts)}
-    lead = f"Undecided: {doubt.text[0].lower()}{doubt.text[1:]}"
-    before, after = (comparison.runs[run].mean(comparison.primary) for run in (comparison.baseline, doubt.candidate))
-    measured = Change(before, after, comparison.tests[doubt.candidate][comparison.primary], comparison.all_are_held_out)
-    whose = f" with {name(comparison.baseline)}"
-    means = _means_point(measured, comparison.label(comparison.primary), whose, f" with {name(doubt.candidate)}")
-    hits = counted(unjudged_hits(findings), "unjudged hit") if UNJUDGED in reasons else ""
+    before, after = (comparison.runs[run].mean(comparison.primary) for run in (comparison.baseline, candidate))
+    change = Change(before, after, comparison.tests[candidate][comparison.primary], comparison.all_are_held_out)
+    sides = (f" with {name(run)}" for run in (comparison.baseline, candidate))
+    return "As measured: o" + _means_point(change, comparison.label(comparison.primary), *sides).removeprefix("O")
+
+
+def _remedy_point(findings: Findings, kinds: list[str]) -> str:
+    pairs = pairs_to_rate(findings, findings.doubts)
+    hits = counted(pairs, "unjudged hit")
     if any(command.startswith("ranktrial audit") for command in findings.next_commands):
         hits = f"a sample of the {hits}"
-    fairer = next((one.measure for one in findings.doubts if one.measure), "")
-    remedy = "; and ".join(_REMEDIES[kind].format(hits=hits, measure=fairer) for kind in reversed(reasons))
-    others = [text for kind, text in reasons.items() if kind != doubt.kind]
-    points = [*others, f"As measured: {means[0].lower()}{means[1:]}", f"To settle it, {remedy}."]
-    return _statement(UNDECIDED, lead, points).adding(provisional_note(findings))
+    fairer = next((doubt.measure for doubt in findings.doubts if doubt.measure), "")
+    needed = dict.fromkeys([*([UNJUDGED] if pairs else []), *kinds])
+    return f"To settle it, {'; and '.join(_REMEDIES[kind].format(hits=hits, measure=fairer) for kind in needed)}."
 
 
 def _traffic_statement(findings: Findings, weighted: Comparison, name: Namer) -> Statement:
