@@ -89,7 +89,8 @@ def test_a_pool_puts_disagreements_first_and_reads_back_as_qrels():
     qrels = saved("qrels.json", {"q0": {"good": 1}})
     runs = [saved("a", {"q0": ["both", "good"]}), saved("b", {"q0": ["both", "only b"]})]
     ranktrial("pool", "--run", *runs, "--qrels", qrels, "--query-file", queries, "--output", "pool.csv")
-    assert Path("pool.csv").read_text() == 'query,docid,rating\n" =red, shoes",only b,\n" =red, shoes",both,\n'
+    rows = '" =red, shoes",only b,,0..3(rel=2)\n" =red, shoes",both,,0..3(rel=2)\n'
+    assert Path("pool.csv").read_text() == "query,docid,rating,rating_scale\n" + rows
     write("pool.csv", Path("pool.csv").read_text().replace("only b,", "only b,2"))
     assert evaluate(runs[1], [qrels, "pool.csv"], "recall,judged", query_file=queries).metrics == {
         "recall": 0.5,

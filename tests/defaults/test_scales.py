@@ -4,6 +4,7 @@ import csv
 import json
 import shutil
 import urllib.request
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -278,3 +279,109 @@ def test_equal_ratings_settle_only_what_a_few_other_ratings_could_not_overturn()
 )
 def test_a_table_that_leaves_its_labels_column_in_doubt_is_refused(text, fix):
     assert fix in refusal(*scoring(write("labels.csv", text)))
+
+
+@pytest.mark.parametrize("shown", [["--corpus", "docs.jsonl"], []])
+def test_a_sheet_whose_best_rating_is_one_has_nothing_relevant(shown):
+    binary = qrels("binary.txt", c=1)
+    sheet = rated_sheet("--qrels", binary, *shown, a=1, b=0)
+    assert figures(*scoring(sheet))["mrr@10"] == 0
+    assert figures(*scoring(binary, sheet))["mrr@10"] == pytest.approx(1 / 3)
+    assert "--scale 0 1" in ranktrial(*scoring(binary, sheet)).err
+    for files in ([sheet], [binary, sheet]):
+        assert figures(*scoring(*files), "--scale", 0, 1)["mrr@10"] == 1
+
+
+@pytest.mark.parametrize("ratings, flags, top", [({"c": 2, "d": 0}, [], 2), ({"c": 5, "d": 1}, ["--scale", 1, 5], 4)])
+def test_a_sheet_with_no_documents_is_put_on_the_labels_scale(ratings, flags, top):
+    labels = table("labels.csv", **ratings)
+    sheet = Path(pool("--qrels", labels, *flags))
+    sheet.write_text(sheet.read_text().replace("tent,a,", "tent,a,3"))
+    assert figures(*scoring(labels, sheet), *flags)["dcg@1"] == top
+
+
+def test_a_sheet_that_was_rated_on_another_scale_needs_that_scale():
+    stars = table("stars.csv", c=5, d=1)
+    sheet = rated_sheet("--qrels", stars, "--scale", 1, 5, a=2, b=5)
+    assert "--scale" in refusal(*scoring(sheet))
+    assert figures(*scoring(stars, sheet), "--scale", 1, 5)["dcg@1"] == 1
+
+
+def test_an_audit_whose_best_rating_is_one_finds_nothing_relevant():
+    ranktrial(*audited(lambda row: 1))
+    assert read_json("out/comparison.json")["audit"]["verdict"] == "worse"
+
+
+@pytest.mark.parametrize("others", [0, 30])
+@pytest.mark.parametrize("order", [("sheet", "binary"), ("binary", "sheet")])
+def test_jobs_labelled_by_a_sheet_and_by_binary_qrels_share_one_scale(order, others):
+    labels = {"sheet": rated_sheet("--no-qrels", a=1, b="", c=3)}
+    labels["binary"] = qrels("binary.txt", b=1, **{f"d{number}": 0 for number in range(others)})
+    for name in order:
+        a_job(f"dataset.qrels={labels[name]}", folder=name)
+    ranktrial("compare", "--baseline-run", order[0], "--candidate-run", order[1], "--output-dir", "out")
+    found, expected = read_json("out/comparison.json")["candidate"], figures(*scoring(qrels("all.txt", b=1, c=1)))
+    assert (found["metrics"]["mrr@10"], found["metrics"]["ndcg@10"]) == (0.5, expected["ndcg@10"])
+    assert "0.693" in ranktrial("history", *order).out
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_table_with_no_header_that_starts_at_one_needs_its_scale(separator):
+    words = scoring(write("stars.csv", "q1,a,1\nq1,b,5\n".replace(",", separator)))
+    assert "--scale 1 5" in refusal(*words)
+    assert figures(*words, "--scale", 1, 5)["mrr@10"] == 0.5
+
+
+def judge_that_gives(**grades):
+    write("stars.py", f"def grade(question, document):\n    return {grades}[document.id]\n")
+    return ["judge=python", "judge.function=stars.py:grade"]
+
+
+@pytest.mark.parametrize("people", [{}, {"d": 1}])
+def test_a_judge_function_that_starts_at_one_needs_its_scale(people):
+    words = judge_that_gives(a=1, b=5, c=3) + ([f"dataset.qrels={qrels('people.txt', **people)}"] if people else [])
+    search = ["dataset=files", "dataset.queries=queries.tsv", "dataset.corpus=docs.jsonl"]
+    assert "dataset.scale=[1,5]" in refusal(*search, "search.function=search.py:search", *words)
+    assert a_job(*words, "dataset.scale=[1,5]")["metrics"]["mrr@10"] == 0.5
+    assert figures(*scoring(run="job"))["mrr@10"] == 0.5
+
+
+@pytest.mark.parametrize("best", [3, 5])
+def test_a_declared_scale_is_a_judge_functions_whatever_grades_it_gave(best):
+    a_job(*judge_that_gives(a=2, b=best, c=2), "dataset.scale=[1,5]")
+    assert figures(*scoring(run="job"))["dcg@1"] == 1
+    judging = ["--query-file", "queries.tsv", "--corpus", "docs.jsonl", "--function", "stars.py:grade"]
+    ranktrial("judge", "--run", "run.trec", *judging, "--output", "model.jsonl")
+    assert figures(*scoring(), "--model-qrels", "model.jsonl", "--scale", 1, 5)["dcg@1"] == 1
+
+
+@pytest.mark.parametrize("name", ["product_uid", "item_id", "sku", "ASIN"])
+def test_a_name_for_the_document_wins_over_a_bare_id(name):
+    labels = write("labels.csv", f"id,{name},search_term,relevance\n1,a,tent,0\n2,b,tent,1\n")
+    assert figures(*scoring(labels))["mrr@10"] == 0.5
+
+
+def test_an_id_that_may_number_the_rows_is_not_taken_for_the_document():
+    rows = [{"id": at, "recipe_id": doc, "query": "tent", "rating": at} for at, doc in enumerate("ab")]
+    as_csv = write("labels.csv", "id,recipe_id,query,rating\n0,a,tent,0\n1,b,tent,1\n")
+    for labels in (as_csv, write_lines("labels.jsonl", rows)):
+        assert "'recipe_id'" in refusal(*scoring(labels))
+    by_rater = write("labels.csv", "id,rater_id,query,rating\n7,ann,tent,0\n8,bob,tent,1\n")
+    assert figures(*scoring(by_rater, run=run_of("numbers.trec", {"q1": "78"})))["mrr@10"] == 0.5
+
+
+def test_a_header_that_names_no_document_is_refused_for_that():
+    labels = write("labels.csv", "recipe,title,search_term,relevance\na,Tent,tent,1\n")
+    assert "Name one doc_id" in refusal(*scoring(labels))
+
+
+@pytest.mark.slow
+def test_home_depots_ratings_are_scored_on_their_products(shared):
+    path = shared / "depot/train.csv.zip"
+    with zipfile.ZipFile(path) as archive:
+        rows = list(csv.DictReader(archive.read(archive.namelist()[0]).decode("cp1252", "replace").splitlines()))
+    worst_first = {}
+    for row in sorted(rows, key=lambda row: float(row["relevance"])):
+        worst_first.setdefault(row["search_term"].strip(), []).append(row["product_uid"])
+    found = api.evaluate(worst_first, path, "ndcg@10", scale=(1, 3))
+    assert found.metrics["ndcg@10"] == pytest.approx(0.8358, abs=5e-5)

@@ -95,7 +95,7 @@ def test_the_sheet_is_blind_and_seeded():
     draw(model_qrels=write_qrels("gpt.txt"))
     assert Path("audit.csv").read_text() == plain
     rows = read_sheet()
-    assert list(rows[0]) == ["qid", "query", "docid", "title", "text", "rating", "row", "key", "draw"]
+    assert list(rows[0]) == ["qid", "query", "docid", "title", "text", "rating", "row", "key", "draw", "rating_scale"]
     assert (abs(len(rows) - 200) < 10, {row["rating"] for row in rows}) == (True, {""})
     assert rows[0]["text"] == f"about <{rows[0]['docid']}>"
     draw(seed=1)
@@ -285,7 +285,7 @@ def test_a_pool_sheet_shows_its_documents_and_goes_to_quepid_and_back():
     for name in ("pool.csv", "pool.csv", "book.json", "book.json"):
         ranktrial(*flags, name)
     first, second = read_sheet("pool.csv")
-    assert list(first.values())[:-1] == ["need <q0>", "d1", "", "Tent", "Dry.", "5", "x"]
+    assert list(first.values())[:-2] == ["need <q0>", "d1", "", "Tent", "Dry.", "5", "x"]
     save_sheet([first, second | {"docid": "7", "rating": 2}], "pool.csv")
     assert evaluate("few.trec", "pool.csv", "cg", query_file="queries.jsonl").metrics == {"cg": 2}
     book = read_json("book.json")
@@ -309,6 +309,6 @@ def test_a_carriage_return_in_a_query_starts_no_row_of_a_sheet():
     write_lines("queries.jsonl", [{"id": query, "text": query}])
     ranktrial("pool", "--run", "run.json", "--query-file", "queries.jsonl", "--no-qrels", "--output", "pool.csv")
     assert [(row["query"], row["docid"]) for row in read_sheet("pool.csv")] == [(query, "d1"), (query, "d2")]
-    save_sheet([row | {"rating": int(row["docid"] == "d2")} for row in read_sheet("pool.csv")], "pool.csv")
+    save_sheet([row | {"rating": 3 * (row["docid"] == "d2")} for row in read_sheet("pool.csv")], "pool.csv")
     ranktrial("evaluate", "--run", "run.json", "--qrels", "pool.csv", "--output-dir", "out")
     assert read_json("out/metrics.json")["metrics"]["mrr@10"] == 0.5

@@ -123,7 +123,7 @@ def jobs():
 
 def test_a_judged_pool_is_added_to_the_jobs_labels(jobs):
     assert "--add-qrels" in ranktrial("pool", "--run", "sweep/0", "sweep/1", "--output", "pool.csv").err
-    write("pool.csv", Path("pool.csv").read_text().replace("apple,a,", "apple,a,1"))
+    write("pool.csv", Path("pool.csv").read_text().replace("apple,a,", "apple,a,3"))
     pair = ["compare", "--baseline-run", "sweep/0", "--candidate-run", "sweep/1", "--output-dir", "out"]
     assert "replaced" not in ranktrial(*pair, "--add-qrels", "pool.csv").err
     added = read_json("out/comparison.json")["candidate"]

@@ -86,6 +86,10 @@ class Scale:
             return self.relevant_from
         return self.grade(chosen) or None if self.is_of_clicks else chosen
 
+    def overrules_sheet(self, ratings: Collection[float]) -> bool:
+        """Return whether a scale that the user gave is a sheet's too: it is no and yes, or alone holds the ratings."""
+        return all(map(self.holds, ratings)) and (self.high == 1 or not all(map(ASKED.holds, ratings)))
+
     def converted(self, grade: float, top: float) -> float:
         """Return a grade's equal on a scale that ends at `top`. One that is not relevant here does not become so."""
         if not self.top or top <= 0 or self.top == top:

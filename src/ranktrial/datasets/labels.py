@@ -265,7 +265,7 @@ def load_labels(
 
             file = replace(file, labels=located_labels(file.labels, span_files, file.origin.path))
         files.append(file)
-    files, scale = on_one_scale(files, reading.scale)
+    files, scale = on_one_scale(files, reading)
     matcher = _QueryMatcher(queries, files)
     with_new_ids = [(file, matcher.ids_for(file)) for file in files]
     needs_merging = len(files) != 1 or any(new_ids for _, new_ids in with_new_ids)

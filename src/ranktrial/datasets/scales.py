@@ -8,9 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ranktrial.core.labels import Labels
 from ranktrial.core.scale import ASKED, SCALE_OPTION, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import Origin
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.label_collector import RATING_SCALE, LabelFile, on_scale
 
 _MANY_LABELS = 20
@@ -18,25 +21,71 @@ _MANY_LABELS = 20
 _LEAST_TOP_OF_STARS = 4
 
 
-def on_one_scale(files: Sequence[LabelFile], declared: Scale | None) -> tuple[list[LabelFile], Scale]:
-    """Return the files with their labels on one scale, and that scale. `declared` is for files that state none."""
+def on_one_scale(files: Sequence[LabelFile], reading: Reading) -> tuple[list[LabelFile], Scale]:
+    """Return the files with their labels on one scale, and that scale."""
     graded = [file for file in files if file.labels.qrels]
     if not graded:
         return list(files), UNKNOWN
-    graded = _with_declared(graded, declared) if declared else _with_that_of_the_first(graded)
+    if reading.scale:
+        graded = _with_declared(graded, reading.scale, reading.awaits_ratings)
+    elif not _are_of_jobs(graded):
+        graded = _with_that_of_the_first(graded)
+    for sheet in filter(_is_sheet, graded):
+        _check_sheet(sheet)
     _refuse_ratings_from_one(graded)
     graded, scale = _converted(graded) if len(graded) > 1 else (graded, graded[0].labels.scale)
     in_order = iter(graded)
     return [next(in_order) if file.labels.qrels else file for file in files], scale
 
 
-def _with_declared(files: list[LabelFile], scale: Scale) -> list[LabelFile]:
-    """Give the user's scale to the files that it can be meant for."""
+def on_judges_scale(judged: LabelFile, declared: Scale | None, earlier: Labels) -> LabelFile:
+    """Give the user's scale to the grades of a job's judge function, unless it is meant for the earlier labels."""
+    judged = replace(judged, is_rating_table=_is_by_function(judged))
+    if declared is None or not judged.is_rating_table or (earlier.qrels and _shows_another(judged, declared, False)):
+        return judged
+    return _rated_on(declared, judged, f"Fix the function, or {SCALE_OPTION}.")
+
+
+def _are_of_jobs(files: list[LabelFile]) -> bool:
+    """Return whether each file is all of a job's labels, which were scored on their own scale, known or not."""
+    return all(file.is_scaled for file in files)
+
+
+def _is_by_function(file: LabelFile) -> bool:
+    """Return whether all the grades are a model's that states no scale."""
+    tops = {one.top for given in file.labels.model_grades.values() for one in given.values()}
+    return tops == {None} and not file.labels.has_human_grades
+
+
+def _is_sheet(file: LabelFile) -> bool:
+    return file.is_rating_table and file.labels.scale == ASKED and file.labels.has_human_grades
+
+
+def _check_sheet(sheet: LabelFile) -> None:
+    _rated_on(ASKED, sheet, f"Fix it. If the raters used another scale, give {SCALE_OPTION}.")
+    if _top(sheet) == 1:
+        warn(
+            f"{sheet.origin.path}: its best rating is 1, which is not relevant on its scale of 0 to 3. If 1 was meant "
+            f"as relevant, give --scale 0 1, or delete its column {RATING_SCALE}."
+        )
+
+
+def _with_declared(files: list[LabelFile], scale: Scale, awaits_ratings: bool) -> list[LabelFile]:
+    """Give the user's scale to the files that it can be meant for. It may be meant for ratings still to come."""
     bare = [file for file in files if not file.labels.scale.is_known]
     meant = [file for file in bare if not _shows_another(file, scale, is_first=file is files[0])]
-    if not meant and all((file.labels.scale.low, file.labels.scale.high) != (scale.low, scale.high) for file in files):
-        # A sheet may have been rated on another scale than it asked for.
-        meant = bare or [file for file in files if file.is_rating_table and file.labels.has_human_grades]
+    # Before other files, a sheet of 0 and 1 keeps its scale: the user's may be for one that cannot take the sheet's.
+    sheets = [file for file in files if _is_sheet(file) and (file is not files[0] or scale.high != 1)]
+    meant += [sheet for sheet in sheets if scale.overrules_sheet(sheet.labels.grades())]
+    is_stated = any((file.labels.scale.low, file.labels.scale.high) == (scale.low, scale.high) for file in files)
+    if not (meant or is_stated) and awaits_ratings:
+        meant = [file for file in bare if _top(file) > 1 and all(map(scale.holds, file.labels.grades()))]
+    elif not (meant or is_stated):
+        by_people = [file for file in files if file.labels.has_human_grades]
+        # A sheet may have been rated on another scale than it asked for, and a function's grades only suggest one.
+        meant = bare or [file for file in by_people if file.is_rating_table]
+        if not (meant or by_people):
+            meant = list(filter(_is_by_function, files))
         if not meant and files[0].labels.has_human_grades:
             raise InputError(
                 f"{files[0].origin.path} has the scale {files[0].labels.scale} already. "
@@ -79,9 +128,10 @@ def _joined(file: LabelFile, first: LabelFile) -> LabelFile:
 
 def _shows_another(file: LabelFile, scale: Scale, is_first: bool) -> bool:
     """Return whether a bare file's labels show that it is on another scale than the files beside it."""
-    if not file.labels.has_human_grades:
-        return not _may_start_at_one(file)
     grades = file.labels.grades()
+    if not file.labels.has_human_grades:
+        are_stars = 0 < scale.low <= min(grades) and max(grades) >= _LEAST_TOP_OF_STARS
+        return not (are_stars or _may_start_at_one(file))
     if file.is_rating_table:
         return is_first and max(grades) == 1
     if is_first:
@@ -126,6 +176,8 @@ def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
 def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     """Convert people's labels and those from clicks to the scale of the first that people gave, or else a model."""
     by_people = [file for file in files if file.labels.has_human_grades]
+    if _are_of_jobs(files):  # Which job is the older must not change the figures.
+        by_people.sort(key=lambda file: file.labels.scale.is_known)
     leading = by_people or [file for file in files if file.labels.model_grades]
     if not leading:
         return files, files[0].labels.scale

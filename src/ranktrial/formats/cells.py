@@ -49,6 +49,9 @@ QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm", "us
 CORPUS_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "productid")
 DOC_ID = (*CORPUS_ID, "doc", "document")
 """The names of the document's column in a run or in labels. In a corpus, the last two would hold the text."""
+_DOC_WORDS = ("doc", "document", "passage", "product", "item", "article", "listing", "sku", "asin")
+ANY_DOC_ID = (*DOC_ID, *(word + end for word in _DOC_WORDS for end in ("id", "uid", "uuid")), "sku", "asin", "id")
+"""A bare id comes last, since it may only number the rows."""
 LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain", "escilabel")
 
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")

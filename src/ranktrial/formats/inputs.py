@@ -325,6 +325,8 @@ class Reading:
     label_map: Mapping[str, float] = field(default_factory=dict)
     scale: Scale | None = None
     """The scale of the ratings in files that state none."""
+    awaits_ratings: bool = False
+    """Whether a judge function or an audit will add ratings, so that `scale` need not fit any file."""
 
 
 AS_IT_COMES = Reading()

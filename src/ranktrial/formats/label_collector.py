@@ -254,6 +254,8 @@ class LabelCollector:
             return replace(labels, scale=self.scale)
         if self.scale.is_of_clicks:
             return replace(labels, scale=UNKNOWN if labels.has_human_grades else self.scale)
+        if self.scale == ASKED and self.is_rating_table and not self._label_map and labels.has_human_grades:
+            return replace(labels, scale=ASKED)  # Its ratings are checked later, since --scale may overrule a sheet.
         if self.scale.is_known:
             return on_scale(labels, self.scale, self.origin, "Fix it, or the scale that the file states.")
         if self.is_sheet and are_as_asked(labels.grades()):

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, unquote
@@ -12,10 +12,11 @@ from ranktrial.core.records import as_list
 from ranktrial.core.warnings import note
 from ranktrial.errors import shorten, some_of
 from ranktrial.formats.cells import (
-    DOC_ID,
+    ANY_DOC_ID,
     LABEL,
     QUERY_ID,
     QUERY_TEXT,
+    Origin,
     escape_id,
     find_roles,
     is_number,
@@ -26,7 +27,7 @@ from ranktrial.formats.entries import quepid_rows
 from ranktrial.formats.label_collector import LABEL_DETAILS, RATING_SCALE, LabelCollector, LabelColumns
 from ranktrial.formats.queries import RELEVANT, list_column, listed_ids, parse_queries
 from ranktrial.formats.run_tables import RUN_TABLE, has_rank_and_score
-from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
+from ranktrial.formats.tables import SPACES, DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 
 KEY = "key"
@@ -103,7 +104,7 @@ QRELS_TABLE = TableKind(
     roles={
         "qid": QUERY_ID,
         "text": QUERY_TEXT,
-        "doc": (*DOC_ID, "id"),
+        "doc": ANY_DOC_ID,
         "label": LABEL,
         "score": ("score",),
         "rank": ("rank",),
@@ -134,8 +135,15 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
     def positions(row: list[str]) -> dict[str, int] | None:
         return _qrels_positions([*row[:-1], "0"] if row and row[-1].casefold() in words else row)
 
-    table = sniff_table(file, replace(QRELS_TABLE, positions=positions))
+    def is_partial_header(found: dict[str, int]) -> bool:
+        return _names_a_pair(found) or ("label" in found and len(found) > 1)
+
+    table = sniff_table(file, replace(QRELS_TABLE, positions=positions, is_partial_header=is_partial_header))
     at = table.columns
+    if table.header and not _names_a_pair(at):
+        what, name = ("query", "qid or query") if "doc" in at else ("document", "doc_id")
+        cause = f"none of its columns ({some_of(table.header, 12)}) is named as the {what}"
+        raise file.error(table.first_line - 1, f"{cause}. Name one {name}.")
     if "label" not in at and "rank" in at:
         found = "there is a rank column and no label" if table.header else "its lines have a rank and a score"
         raise file.error(table.first_line, f"{found}. {SWAPPED}")
@@ -146,6 +154,9 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
     collector.is_rating_table = _is_rating_table(table.header or ())
     collector.is_sheet = is_own_sheet(table.header or ())
     rows = columns.sample_rows(_SAMPLE_ROWS) if columns else _checked_rows(table)
+    if table.header and plain_name(table.header[at["doc"]]) == "id":
+        others = [name for index, name in enumerate(table.header) if index not in at.values()]
+        _refuse_row_numbers([row[at["doc"]] for _, row in rows], others, file)
     if "label" not in at and "score" not in at:
         _read_raters(table, rows, collector, words)
         return
@@ -160,9 +171,27 @@ def read_table(file: TextFile, collector: LabelCollector) -> None:
         collector.take_columns(columns.grades(collector))
     else:
         _read_labels(table, rows, collector)
-    if table.header is None and table.width == 3 and _look_like_ranks(collector.collected().labels.qrels):
-        raise file.error(
-            None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
+    if table.header is None and table.width == 3:
+        labels = collector.collected().labels
+        if _look_like_ranks(labels.qrels):
+            raise file.error(
+                None, f"each query's labels count up like ranks. {SWAPPED} If not, add 'qid doc label' on top."
+            )
+        collector.is_rating_table = table.separator != SPACES and max(labels.grades()) > 1
+
+
+_ID_NAME = re.compile(r".*(?:[\W_](?i:u{0,2}id|no|number|code)|[a-z]I[dD])|(?i:product|item|article|url)")
+_NO_DOCUMENT = re.compile("user|rater|judg|annotat|assess|worker|session|query|search|case", re.IGNORECASE)
+
+
+def _refuse_row_numbers(ids: Collection[object], other_names: Sequence[object], origin: Origin) -> None:
+    """Refuse a column named id that may only number the rows, beside one that may name the document."""
+    rivals = [name for name in map(str, other_names) if _ID_NAME.fullmatch(name) and not _NO_DOCUMENT.match(name)]
+    if rivals and len({cell for cell in map(str, ids) if cell.isdecimal()}) == len(ids):
+        raise origin.error(
+            None,
+            f"its column 'id' may only number the rows, and {some_of(rivals)} may be the document. "
+            "Rename the document's column to doc_id.",
         )
 
 
@@ -322,6 +351,9 @@ def _read_pair_rows(rows: _NamedRows, collector: LabelCollector) -> None:
             "expected the fields qid, doc_id and label, a question with answers or relevant_ids, or a judgment "
             f"tool's export; found {some_of(names, 12)}.",
         )
+    if plain_name(keys["doc"]) == "id":
+        others = [name for name in names if name not in keys.values()]
+        _refuse_row_numbers([row.get(keys["doc"]) for _, row in rows], others, collector.origin)
     collector.is_rating_table = _is_rating_table(names)
     collector.is_sheet = is_own_sheet(names)
     collector.survey((line, row.get(label_key)) for line, row in rows)

@@ -20,7 +20,7 @@ from ranktrial.formats.entries import is_quepid_table
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
 from ranktrial.formats.json_files import hits_in, is_json, read_values
 from ranktrial.formats.judgment_tools import BOOK_GRADES, is_export, is_nested, read_export, read_nested
-from ranktrial.formats.label_collector import LabelCollector, LabelFile
+from ranktrial.formats.label_collector import RATING_SCALE, LabelCollector, LabelFile
 from ranktrial.formats.label_tables import (
     KEY,
     QRELS_TABLE,
@@ -202,7 +202,7 @@ def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
     return {"name": "ranktrial pool", **scale, "query_doc_pairs": pairs}
 
 
-_PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW)
+_PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW, RATING_SCALE)
 
 
 @quietly()

@@ -15,7 +15,7 @@ from ranktrial.core.records import NumberColumn, ambiguity, needs_its_column
 from ranktrial.core.run import Floats, Ids, Ints, offsets_of
 from ranktrial.errors import InputError, shorten, some_of
 from ranktrial.formats.cells import (
-    DOC_ID,
+    ANY_DOC_ID,
     QUERY_ID,
     QUERY_TEXT,
     BadValue,
@@ -115,7 +115,7 @@ RUN_TABLE = TableKind(
     expected="'qid Q0 doc rank score tag', 'qid doc rank [score]', JSON, or a header that names the columns",
     roles={
         "qid": QUERY_ID + QUERY_TEXT,
-        "doc": (*DOC_ID, "id"),
+        "doc": ANY_DOC_ID,
         "rank": ("rank", "position", "pos", "ranking", "docposition"),
         "score": ("score", "sim", "similarity"),
         "tag": ("tag", "run", "runid", "runname", "runtag", "system"),

@@ -19,6 +19,7 @@ from ranktrial.config.schema import Config, DatasetConfig, IndexConfig
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, as_list
 from ranktrial.core.run import Run
+from ranktrial.core.scale import Scale
 from ranktrial.core.warnings import collecting
 from ranktrial.datasets.corpus import CorpusChoices
 from ranktrial.datasets.dataset import (
@@ -34,6 +35,7 @@ from ranktrial.datasets.dataset import (
 )
 from ranktrial.datasets.folders import FolderFilter
 from ranktrial.datasets.labels import ByModel, LoadedLabels, labels_fingerprint, load_labels
+from ranktrial.datasets.scales import on_judges_scale
 from ranktrial.datasets.span_files import SpanTexts
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.corpora import FieldMap
@@ -120,6 +122,7 @@ class JobInputs:
 
     def with_labels(self, added: LabelFile) -> "JobInputs":
         dataset, known = self.dataset, self.dataset.labels
+        added = on_judges_scale(added, Scale.declared(self.config.dataset.scale), known)
         merged = load_labels([LabelFile(known), added], reading=Reading(conflicts="last"))
         asked = {query.id for query in dataset.queries}
         labels = merged.labels.without(set(added.labels.qrels) - asked - set(known.qrels))
@@ -171,7 +174,8 @@ def read_inputs(job: "PlannedJob") -> JobInputs:
 
 def _read_dataset(config: Config) -> tuple[Dataset, str]:
     """Return the dataset and the fingerprint of its labels."""
-    whole = load_dataset(source_of(config.dataset, config.index), config.dataset.reading, _reads_corpus(config))
+    reading = replace(config.dataset.reading, awaits_ratings=bool(config.judge.function))
+    whole = load_dataset(source_of(config.dataset, config.index), reading, _reads_corpus(config))
     return whole, labels_fingerprint(whole.labels)
 
 
@@ -183,7 +187,7 @@ def _dataset_key(config: Config) -> str:
     files = [*map(str, filter(None, named)), *(sorted(map(str, beir_files)) if data.path else ())]
     changed = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, filter(os.path.isfile, files))]
     declared = index.resolved_definition and [index.resolved_definition, list(index.mappings.get("properties", ()))]
-    return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config))
+    return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config), bool(config.judge.function))
 
 
 def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:

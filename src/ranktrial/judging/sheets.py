@@ -7,7 +7,7 @@ import base64
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import msgspec
@@ -88,7 +88,12 @@ def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: D
         columns += shown.columns
         if any(is_fragile(row["query"].strip()) or is_fragile(row["docid"]) for row in rows):
             columns.append(KEY)  # The key restores ids that a spreadsheet changes, such as 007.
-    return Sheet(columns, rows)
+    return _stating_its_scale(columns, rows)
+
+
+def _stating_its_scale(columns: list[str], rows: list[Json]) -> Sheet:
+    """Write the scale in each row, since the ratings may not show it, and any row may be deleted."""
+    return Sheet([*columns, RATING_SCALE] if rows else columns, [row | {RATING_SCALE: str(ASKED)} for row in rows])
 
 
 _DRAW_PREFIX = "draw1:"
@@ -141,7 +146,7 @@ def audit_sheet(sheet: Sheet, draw: Draw) -> Sheet:
         row | {ROW: position, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if position <= copies else ""}
         for position, row in enumerate(sheet.rows, 1)
     ]
-    return replace(sheet, columns=[*sheet.columns, ROW, KEY, DRAW], rows=rows)
+    return _stating_its_scale([*sheet.columns, ROW, KEY, DRAW], rows)
 
 
 class RatedRow(NamedTuple):
@@ -158,7 +163,7 @@ class RatedSheet:
     draw: Draw
     rows: list[RatedRow]
     scale: Scale
-    """The scale that it asked for, if the rating page or the ratings show that it was kept to."""
+    """The scale that it states or, failing that, the one that it asked for, if its ratings show that."""
 
 
 def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
@@ -172,7 +177,7 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
             f"it is no sheet that 'ranktrial audit' drew, or its column '{DRAW}', '{KEY}', 'qid' or 'rating' is gone. "
             "Labels that were picked in any other way are no random sample: give them as --qrels or --add-qrels.",
         )
-    rows, draw_cells, is_from_page = [], set(), False
+    rows, draw_cells, stated = [], set(), UNKNOWN
     for line, cells in table.rows():
         if len(cells) > at[KEY]:  # A spreadsheet may leave out the empty cells that end a row.
             cells += [""] * (table.width - len(cells))
@@ -195,13 +200,14 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
                 line, "the rating is no number. Give a grade, or leave it empty to skip the row."
             ) from None
         draw_cells.add(cells[at[DRAW]])
-        is_from_page |= RATING_SCALE in at and cells[at[RATING_SCALE]] == str(ASKED)
+        if RATING_SCALE in at:
+            stated = Scale.spelt(cells[at[RATING_SCALE]]) or stated
     draw_cells.discard("")
     if len(draw_cells) != 1:
         cause = "rows of several audits, or a changed one" if draw_cells else "no value"
         raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
-    is_as_asked = is_from_page or are_as_asked([row.rating for row in rows if row.rating is not None])
-    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, ASKED if is_as_asked else UNKNOWN)
+    is_as_asked = not stated.is_known and are_as_asked([row.rating for row in rows if row.rating is not None])
+    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, ASKED if is_as_asked else stated)
 
 
 def _decode_draw(cell: str, file: TextFile) -> Draw:

@@ -90,8 +90,8 @@ class _Table:
         self._set(row, SKIPPED, "yes" if skipped else "")
         # Elsewhere 1 means relevant, so a sheet that does not show its scale must state it.
         is_shown = is_own_sheet(self.header) and any(other[self.at["label"]] in ("2", "3") for other in self.pairs())
-        if self.cell(row, RATING_SCALE) in ("", str(ASKED)):
-            self._set(row, RATING_SCALE, str(ASKED) if rating == "1" and not is_shown else "")
+        if rating == "1" and not is_shown and not self.cell(row, RATING_SCALE):
+            self._set(row, RATING_SCALE, str(ASKED))
 
     def _set(self, row: list[str], name: str, value: str) -> None:
         """Set a cell of a column that the sheet gets when it first needs it."""
