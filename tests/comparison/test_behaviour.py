@@ -104,7 +104,7 @@ def test_from_queries_alone_to_a_verdict_by_the_commands_that_are_shown():
     out = ranktrial(*data, ranked_by("after"), "gates.baseline=main", "output_dir=my job").out
     pool, _, compare = (shlex.split(line)[1:] for line in out.splitlines() if line.startswith("  ranktrial "))
     ranktrial(*pool)
-    write("sheet.csv", Path("sheet.csv").read_text().replace(",c,", ",c,1").replace(",e,", ",e,1"))
+    write("sheet.csv", Path("sheet.csv").read_text().replace(",c,", ",c,3").replace(",e,", ",e,3"))
     ranktrial(*compare, "--output-dir", "out")
     assert read_json("out/comparison.json")["deltas"]["mrr@10"] == -0.75
 

@@ -308,8 +308,16 @@ def test_a_sheet_that_was_rated_on_another_scale_needs_that_scale():
 
 
 def test_an_audit_whose_best_rating_is_one_finds_nothing_relevant():
-    ranktrial(*audited(lambda row: 1))
+    words = audited(lambda row: 1)
+    assert "--scale 0 1" in ranktrial(*words).err
     assert read_json("out/comparison.json")["audit"]["verdict"] == "worse"
+    ranktrial(*words, "--scale", 0, 1)
+    assert read_json("out/comparison.json")["audit"]["verdict"] == "better"
+
+
+def test_an_audit_that_was_rated_on_another_scale_is_read_with_that_scale():
+    ranktrial(*audited(lambda row: 4 + int(row["row"]) % 2), "--scale", 1, 5)
+    assert read_json("out/comparison.json")["audit"]["verdict"] == "better"
 
 
 @pytest.mark.parametrize("others", [0, 30])

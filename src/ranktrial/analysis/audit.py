@@ -213,7 +213,8 @@ def with_ratings(loaded: LoadedLabels, sheet: RatedSheet, options: Options) -> L
 
 def _with_ratings(labels: Labels, sheet: RatedSheet, options: Options) -> Labels:
     declared = options.reading.scale
-    if sheet.scale.is_known and (labels.has_human_grades or labels.scale == declared):
+    is_overruled = declared and declared.overrules_sheet([row.rating for row in sheet.rows if row.rating is not None])
+    if sheet.scale.is_known and not is_overruled and (labels.has_human_grades or labels.scale == declared):
         declared = None  # It was given for the earlier labels.
     scale = declared or (sheet.scale if sheet.scale.is_known else _raters_scale(labels))
     is_bare = not declared and not sheet.scale.is_known and scale != labels.scale
@@ -230,8 +231,7 @@ def _with_ratings(labels: Labels, sheet: RatedSheet, options: Options) -> Labels
         qrels.setdefault(qid, {})[doc] = scale.grade(rating)
     own = Labels(qrels, scale=sheet.scale if is_bare else scale)
     files = [LabelFile(labels), LabelFile(own, origin=sheet.file.as_input(), is_rating_table=True)]
-    with quietly():  # The labels gave their warnings when they were read.
-        return load_labels(files, reading=Reading(conflicts="last")).labels
+    return load_labels(files, reading=Reading(conflicts="last")).labels
 
 
 def _raters_scale(labels: Labels) -> Scale:

@@ -75,6 +75,7 @@ class Options:
             conflicts=self.chosen["conflicts"] or "error",
             label_map=_label_map(self.chosen["label_map"] or {}),
             scale=Scale.declared(self.chosen["scale"]),
+            awaits_ratings=self.chosen["audit"] is not None,
         )
         self._check()
 
