@@ -1,5 +1,6 @@
 """Searches give the right hits with no option set, or the job stops."""
 
+import json
 from pathlib import Path
 
 import pandas as pd
@@ -182,3 +183,27 @@ def test_the_chunks_of_a_document_may_lie_on_several_pages(chunk):
     with search_api(lambda sent: as_reply([chunk(n) for n in order[int(sent["from"]) :][:20]])) as server:
         job(*labelled_queries(1), server.search(template=BY_OFFSET, page_size=20))
     assert len(ranking()["q0"]) == 30
+
+
+def test_an_index_is_built_again_if_it_reads_a_file_on_the_cluster(engine):
+    words = dataset({"a": "red tent", "b": "blue stove"}, {"q": "shelter"}, {"q": {"a": 1}})
+    analysis = {
+        "filter": {"same": {"type": "synonym", "synonyms_path": "on-the-cluster.txt"}},
+        "analyzer": {"same": {"tokenizer": "standard", "filter": ["same"]}},
+    }
+    mappings = {"properties": {"text": {"type": "text", "analyzer": "same", "search_analyzer": "standard"}}}
+    write("index.json", json.dumps({"settings": {"analysis": analysis}, "mappings": mappings}))
+    words += ["index.definition=index.json"]
+    rules = Path(engine.local.status().folder, "config", "on-the-cluster.txt")
+
+    rules.write_text("hut, shelter\n")
+    first = job(*words)
+    rules.write_text("tent, shelter\n")
+    second = job(*words, "index.name=with-cluster-file")  # The first index would do as a source to clone.
+    third = job(*words)
+    assert [one["metrics"]["mrr@10"] for one in (first, second, third)] == [0, 1, 1]
+    assert third["warnings"] == []
+
+    assert ranktrial("-m", *words, "search.params.title_boost=1,2,3").err.count("Building it again") == 1
+    for one in (second, third):
+        engine.request("DELETE", f"/{one['index']['name']}")

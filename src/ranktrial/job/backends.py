@@ -23,7 +23,7 @@ from ranktrial.backends.elastic.indexing.corpus import (
     Survey,
     UnitLayout,
 )
-from ranktrial.backends.elastic.indexing.definition import search_time_settings, without_unsupported_vectors
+from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
@@ -183,13 +183,8 @@ class ElasticBackend:
             self.target = replace(self.target, numbered=numbered)
         if self._config.reuses_results:
             self._result_cache = ResultCache.of(self._results, self.cluster, index)
-        search_time = search_time_settings(index.settings, index.mappings)
         for name in outside_settings(index):
-            cause = f"index.settings.{name} names something outside the config"
-            if name in search_time:
-                note(f"{cause}, so results are not cached.")
-            else:
-                warn(f"{cause}, which is read at index time. Delete the index after changing it.")
+            note(f"index.settings.{name} names something outside the config, so results are not cached.")
 
     def engine_searcher(self, name: str, cached: bool = True) -> EngineSearcher:
         cache = self._result_cache if cached else None

@@ -154,7 +154,7 @@ class IndexBuilder:
                 elif changed := changed_settings(index, self._plan.definition):
                     raise _MustRebuild(f"has had its settings changed ({some_of(changed, 3)})")
                 elif stamp["complete"]:
-                    if damage := damage_to(self._cluster, index, self._plan.definition):
+                    if damage := damage_to(self._cluster, index, self._plan.definition) or self._stale_files(stamp):
                         raise _MustRebuild(damage)
                     return self._ready(index, stamp, reused=not built)
                 elif stamp.get("maps_ahead") and self._max_rejected:
@@ -173,6 +173,12 @@ class IndexBuilder:
                 self._progress.note(f"The index {self._plan.name} {what}. Building it again.")
                 if index and isinstance(error, _MustRebuild):
                     delete_with_checkpoint(self._cluster, self._home, index)
+
+    def _stale_files(self, stamp: Json) -> str | None:
+        """Return why an index cannot be reused, if it read a file on the cluster before this command started."""
+        if self._plan.cluster_files and stamp.get("finished", 0) < self._started:
+            return f"was built with a file on the cluster that may have changed ({some_of(self._plan.cluster_files)})"
+        return None
 
     def _evict_indexes(self) -> None:
         if self._cluster.is_local:
@@ -247,6 +253,7 @@ class IndexBuilder:
         outcome = {
             "complete": True,
             "builder": None,
+            "finished": time.time(),
             "stored": count,
             "lucene_docs": stats and stats.lucene_docs,
             "deleted": stats.deleted if stats else 0,

@@ -40,6 +40,8 @@ class IndexPlan:
     corpus_units: CorpusUnits
     survey: Survey
     embedding: Embedding
+    cluster_files: Sequence[str]
+    """The settings that name a file on the cluster which is read while indexing. No fingerprint covers its content."""
 
     def expected_fields(self) -> list[str]:
         """Return patterns for the fields that the index will have, or an empty list if a pipeline may add any."""
@@ -96,7 +98,8 @@ def plan_index(
     content = [survey.digest, layout.identity()]
     search_time = search_time_settings(settings, mappings)
     index_time = {name: value for name, value in settings.items() if name not in search_time}
-    if outside_settings(IndexState("", index_time, {})):  # Two builds may have read different files.
+    outside = outside_settings(IndexState("", index_time, {}))
+    if outside:  # Two builds may have read different files.
         index_time = settings
     digest = fingerprint(INDEX_FORMAT, content, settings, mappings, pipeline, pipelines, embedded, similarity)
     family = fingerprint(INDEX_FORMAT, content, index_time, mappings, pipeline, pipelines, embedded, similarity)
@@ -110,4 +113,6 @@ def plan_index(
         corpus_units=corpus_units,
         survey=survey,
         embedding=embedding,
+        # A Hunspell dictionary is installed as a plugin is, and nobody edits it from one trial to the next.
+        cluster_files=[name for name in outside if settings[name] != "hunspell"],
     )
