@@ -98,6 +98,9 @@ def test_trec_lines_count_queries_as_trec_eval_does():
     assert ranktrial(*command).out.split()[-1] == "0.5000"
     assert ranktrial("table", "--dataset", "one", "qrels.txt", "run.trec", *lines).out.split()[-1] == "0.5000"
     assert ranktrial(*command, "--queries", "run").out.split()[-1] == "1.0000"
+    official = ["map", "gm_map", "num_ret", "num_q", "P.5"]
+    printed = ranktrial(*command, "--measures", *official, "--per-query").out
+    assert api.evaluate("run.trec", "qrels.txt", official).to_text("trec", per_query=True) == printed
 
 
 @pytest.mark.usefixtures("short_run")

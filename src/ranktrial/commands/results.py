@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
@@ -120,7 +121,7 @@ def show_findings(caller: Caller, findings: Findings, folder: Path, html: bool =
 
 def print_for_pipe(caller: Caller, printout: Printout) -> None:
     """Print the scores in the chosen format. The verdicts and gates go to standard error, where a person sees them."""
-    caller.write([printout.text(caller.format)], None)
+    caller.write([replace(printout, is_scored_for_format=True).text(caller.format)], None)
     for dataset, findings in printout.by_dataset.items():
         verdict = verdict_text(findings)
         if verdict:

@@ -33,6 +33,7 @@ from ranktrial.reports.writers import (
     trec_eval_lines,
 )
 from ranktrial.runtime.files import FileSet, Text, json_lines, json_text
+from ranktrial.scoring.documents import counted_as_by_trec_eval
 from ranktrial.store import file_names as names
 
 _FORMATS = ["json", "tsv", "trec", "markdown", "latex"]
@@ -47,6 +48,8 @@ class Printout:
     per_query: bool = False
     names_measures: bool = False
     """Whether the user chose the measures. If not, each of several datasets shows only its primary one."""
+    is_scored_for_format: bool = False
+    """Whether the format was known when the queries that count were chosen, as it is on the command line."""
 
     def text(self, form: str) -> str:
         """Return what --format prints for this format."""
@@ -98,9 +101,9 @@ class Printout:
             if not findings.is_labelled:
                 raise InputError("--format trec prints measures, and there are no labels. Choose tsv or json.")
             for name, run in findings.runs.items():  # trec_eval scores each run alone, and not on matched queries.
-                tag, scores = run.tag, run.scores
+                scores = run.scores if self.is_scored_for_format else counted_as_by_trec_eval(run.scores)
                 # trec_eval names a run by the tag in its file, and so does a run that the user left unnamed.
-                run_id = tag if tag and name == "run" else findings.shown_name(name)
+                run_id = run.tag if run.tag and name == "run" else findings.shown_name(name)
                 if len(self.by_dataset) > 1:
                     run_id = f"{dataset}/{run_id}"
                 yield from trec_eval_lines(run_id, scores, self.per_query)

@@ -4,13 +4,14 @@ import math
 import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.labels import MODEL, GradeColumns, Labels, Qrels
-from ranktrial.core.run import Hashes, Ids, Ints, Run, ids_and_scores
+from ranktrial.core.run import Floats, Hashes, Ids, Ints, Run, ids_and_scores
 from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores, Total, mean_of
 from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
@@ -117,6 +118,29 @@ def _some_queries(qids: list[str] | tuple[str, ...]) -> str:
     return f"{counted(len(qids), 'query', 'queries')} ({some_of(qids, 3)})"
 
 
+def _values_and_totals(
+    lists: dict[str, JudgedList], measures: Sequence[Measure], conventions: Conventions
+) -> tuple[dict[str, Floats], dict[str, Total]]:
+    """Return each query's value of the measures that are means, and of those that are summed up in another way."""
+    values, totals = per_query_values(list(lists.values()), measures, conventions), {}
+    for measure in measures:
+        definition = measure.definition
+        if definition.total:
+            by_query = dict(zip(lists, values.pop(str(measure)).tolist(), strict=True))
+            totals[str(measure)] = Total(by_query, definition.total, definition.shown_per_query)
+    return values, totals
+
+
+def counted_as_by_trec_eval(scores: Scores) -> Scores:
+    """Return the scores with the judged queries that were left out for having nothing relevant."""
+    left_out = {qid: scores.asked[qid] for qid in scores.coverage.nothing_relevant if qid not in scores.lists}
+    if not left_out or scores.conventions.labels != "documents":
+        return scores
+    lists = scores.lists | left_out
+    values, totals = _values_and_totals(lists, list(map(parse_measure, scores.means())), scores.conventions)
+    return replace(scores, qids=tuple(lists), values=values, lists=lists, totals=totals)
+
+
 JOB_MEASURES = ("ndcg@10", "mrr@10", "map", "precision@10", "recall@100", "judged@10")
 """The measures of a job whose config names none."""
 
@@ -193,13 +217,7 @@ class DocumentScorer:
         qids = queries_that_count(coverage, self.labels, self.conventions.queries)
         lists = {qid: asked.get(qid) or JudgedList(0, [], list(self.labels.qrels[qid].values()), []) for qid in qids}
         conventions = self.conventions.applied_to("documents")
-        values = per_query_values(list(lists.values()), self.measures, self.conventions)
-        totals = {}
-        for measure in self.measures:
-            definition = measure.definition
-            if definition.total:
-                by_query = dict(zip(qids, values.pop(str(measure)).tolist(), strict=True))
-                totals[str(measure)] = Total(by_query, definition.total, definition.shown_per_query)
+        values, totals = _values_and_totals(lists, self.measures, self.conventions)
         scores = Scores(qids, values, lists, coverage, conventions, asked=asked, totals=totals)
         self.warn_of_doubts(scores)
         return scores
