@@ -84,8 +84,11 @@ def test_a_rescored_sweep_does_not_repeat_its_old_gates():
     ranktrial("-m", "index=english,standard", "gates.require=[precision@10>=0.2]", "output_dir=sweep")
     ranktrial("matrix", "sweep", "--output-dir", "out")
     assert len(read_json("out/matrix.json")["gates"]) == 2
-    assert "left out" in ranktrial("matrix", "sweep", "--min-relevance", 3, "--output-dir", "out").err
-    assert read_json("out/matrix.json")["gates"] == []
+    ranktrial("matrix", "sweep", "--min-relevance", 3, "--output-dir", "out", status=1)
+    matrix = read_json("out/matrix.json")
+    strict = [run["metrics"]["precision@10"] for run in matrix["runs"].values()]
+    assert [gate["value"] for gate in matrix["gates"]] == pytest.approx(strict)
+    assert max(strict) < 0.2
 
 
 @pytest.mark.parametrize(("floor", "status"), [(0.5, 0), (2, 1)])
