@@ -37,14 +37,24 @@ def follow(name):
                     address = served(words[0], running)
                 elif words[0] in NEED_A_PERSON_OR_A_CHAT_MODEL:
                     read_flags(words[0], words[1:])
+                elif line.endswith("# exit status 1"):
+                    printed = with_a_warning_of_empty_searches(*words)
                 else:
-                    printed = without_warnings(*words, status=int(line.endswith("# exit status 1")))
+                    printed = without_warnings(*words)
     assert checked
 
 
-def without_warnings(*words, status=0):
-    outcome = ranktrial(*words, status=status)
+def without_warnings(*words):
+    outcome = ranktrial(*words)
     assert "warning:" not in outcome.err, outcome.err
+    return outcome.out
+
+
+def with_a_warning_of_empty_searches(*words):
+    """The change that fails its gate breaks some searches, which the reader should hear of."""
+    outcome = ranktrial(*words, status=1)
+    [warning] = re.findall("warning: .*", outcome.err)
+    assert "Newly empty: 'headlamps', 'hammocks', 'lanterns'" in warning
     return outcome.out
 
 

@@ -175,7 +175,7 @@ def test_users_text_stays_text(show):
         findings,
         queries={"q0": Query("q0", HOSTILE)},
         titles=dict.fromkeys(findings.titles, HOSTILE),
-        warnings=[HOSTILE],
+        messages=[HOSTILE, f"Note: {HOSTILE}"],
         failures={HOSTILE: HOSTILE},
     )
     page = show(as_jobs(findings, {name: run.parameters for name, run in findings.runs.items()}))

@@ -144,7 +144,7 @@ def test_the_keyboard_never_loses_its_place(show, sweep):
 
 @pytest.mark.parametrize("width", [1200, 360])
 def test_axe_finds_nothing_serious(show, sweep, width):
-    page = show(replace(sweep, warnings=["A warning."], failures={"k=4": "It failed."}), width, "#query=q1")
+    page = show(replace(sweep, messages=["A warning."], failures={"k=4": "It failed."}), width, "#query=q1")
     page.eval_on_selector_all("details:not(.query)", "all => all.forEach(one => one.open = true)")
     assert serious_findings(page) == []
 
