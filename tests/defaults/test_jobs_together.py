@@ -100,3 +100,13 @@ def test_queries_may_be_reworded():
     outcome = ranktrial("compare", "--baseline-run", "old", "--candidate-run", "new")
     assert "better" in outcome.out
     assert "another text" not in outcome.err
+
+
+def test_the_same_queries_under_other_ids_are_refused_with_the_fix():
+    run_job("old", {"fair": 1})
+    write("ratings.csv", "query,docid,rating\n" + "".join(f"{topic},{topic}-fair,1\n" for topic in TOPICS))
+    by_text = ["dataset=files", "dataset.qrels=ratings.csv", "search.function=own.py:new"]
+    job(*by_text, folder="new")
+    fix = "dataset.queries=old/queries.jsonl dataset.qrels=old/qrels.txt"
+    assert fix in refusal("compare", "--baseline-run", "old", "--candidate-run", "new")
+    assert fix in refusal(*by_text, "gates.baseline=old")

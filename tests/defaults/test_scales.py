@@ -179,6 +179,39 @@ def test_bare_qrels_take_the_scale_of_the_labels_that_they_join():
     assert figures(*scoring(sheet, many), "--scale", 0, 1)["mrr@10"] == 1
 
 
+@pytest.mark.parametrize("written_by", [qrels, table])
+def test_many_labels_that_end_below_a_sheets_top_are_not_read_on_its_scale(written_by):
+    sheet = rated_sheet("--corpus", "docs.jsonl", a="", b=3, c=0)
+    many = written_by("many.csv" if written_by is table else "many.txt", a=2, **{f"d{n}": n % 3 for n in range(30)})
+    assert "no label above 2" in refusal(*scoring(sheet, many))
+    assert figures(*scoring(sheet, many), "--scale", 0, 2)["dcg@1"] == 3
+    assert figures(*scoring(sheet, many), "--scale", 0, 3)["dcg@1"] == 2
+
+
+@pytest.mark.parametrize(
+    ("ends", "related", "perfect", "gain"), [((1, 5), 2, 5, 1), ((0, 10), 3, 10, 3), ((0, 1), 0.333333, 1, 1 / 3)]
+)
+def test_a_related_hit_counts_alike_in_a_sheet_and_on_a_finer_scale(ends, related, perfect, gain):
+    stars = table("stars.csv", d=related, b=perfect)
+    sheet = rated_sheet("--corpus", "docs.jsonl", a=1, b="", c=2)
+    judged = write_lines("model.jsonl", [{"qid": "q1", "doc_id": "a", "label": 1, "source": "model:m", "top_grade": 3}])
+    for added in (sheet, judged):
+        of_old, of_new = (
+            figures(*scoring(stars, added, run=run_of("one.trec", {"q1": docs})), "--scale", *ends)
+            for docs in ("db", "ab")
+        )
+        assert of_new == pytest.approx(of_old, abs=1e-5)
+        assert (of_new["dcg@1"], of_new["mrr@10"]) == pytest.approx((gain, 0.5), abs=1e-5)
+
+
+def test_a_scale_is_given_to_the_one_job_that_lacks_it():
+    a_job(f"dataset.qrels={qrels('stars.txt', a=1, b=5, d=2)}")
+    Path("job").rename("old")
+    a_job(f"dataset.qrels={table('stars.csv', a=1, b=5, c=3)}", "dataset.scale=[1,5]")
+    compared = api.compare("old", "job", measures=["mrr@10", "cg@3"], scale=(1, 5))
+    assert compared.metrics["baseline"] == {"mrr@10": 0.5, "cg@3": 6}
+
+
 def click_log():
     """People click only a, wherever it is shown."""
     orders = ["abcdef", "bacdef", "cbadef", "dbcaef"] * 3

@@ -255,7 +255,9 @@ class RunLabels:
         jobs = oldest_first(alike)
         for job in jobs:
             job.warn_if_labels_changed()
-        loaded = self._loaded([merged_labels(jobs)])
+        # The user's scale must reach a job that lacks one before the merge converts the others' labels to that job's.
+        is_mixed = len({job.labels.labels.scale.is_known for job in jobs}) > 1
+        loaded = self._loaded([merged_labels(jobs, self._options.reading.scale if is_mixed else None)])
         origins = {job.labels.origin.sha256: job.labels.origin for job in jobs}
         return replace(loaded, inputs=[*origins.values(), *loaded.inputs[1:]])
 

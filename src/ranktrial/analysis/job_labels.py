@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ranktrial.core.labels import HUMAN, Labels
 from ranktrial.core.records import Query
+from ranktrial.core.scale import Scale
 from ranktrial.core.warnings import note, quietly, warn
 from ranktrial.datasets.labels import load_labels
 from ranktrial.errors import InputError, counted, some_of
@@ -63,6 +64,12 @@ def check_against(job: JobFolder, newer: QuerySet) -> None:
     """Refuse queries that have the ids of others in an older job. A new wording may be the change on trial."""
     older = QuerySet.of(job)
     before, after = ({query.id: query.text for query in side.queries} for side in (older, newer))
+    if before.keys().isdisjoint(after):
+        old_ids = {folded(text): qid for qid, text in before.items()}
+        for qid, text in after.items():
+            if old_id := old_ids.get(folded(text)):
+                example = f"{some_of([text])} has the id {some_of([qid])} in place of {some_of([old_id])}"
+                raise _numbered_differently(job, newer, example)
     kept = {qid for qid, text in after.items() if qid in before and folded(text) == folded(before[qid])}
     changed = [qid for qid in after if qid in before and qid not in kept]
     if not changed:
@@ -77,16 +84,20 @@ def check_against(job: JobFolder, newer: QuerySet) -> None:
     qid = next((qid for qid in changed if qid in others), changed[0])
     example = f"{some_of([qid])} is {some_of([after[qid]])} in place of {some_of([before[qid]])}"
     if others:
-        raise InputError(
-            f"{newer.name} and {older.name} number their queries differently: {example}. "
-            f"Run {newer.name} again with {_overrides_for_queries_of(job)}."
-        )
+        raise _numbered_differently(job, newer, example)
     ids_have = counted(len(changed), "query id has", "query ids have")
     fact = f"{ids_have} another text in {newer.name} than in {older.name}: {example}."
     if same_need:
         note(fact)
     else:
         warn(f"{fact} Unless that is the change, run both on one file.")
+
+
+def _numbered_differently(job: JobFolder, newer: QuerySet, example: str) -> InputError:
+    return InputError(
+        f"{newer.name} and {shortened(job.path)} number their queries differently: {example}. "
+        f"Run {newer.name} again with {_overrides_for_queries_of(job)}."
+    )
 
 
 def _overrides_for_queries_of(job: JobFolder) -> str:
@@ -101,14 +112,14 @@ def had_different_labels(jobs: Sequence[JobFolder]) -> bool:
     return len({job.record.facts.provenance.fingerprints.labels for job in jobs}) > 1
 
 
-def merged_labels(jobs: Sequence[JobFolder]) -> LabelFile:
+def merged_labels(jobs: Sequence[JobFolder], declared: Scale | None) -> LabelFile:
     """Return the labels of all these jobs, which come oldest first. Where two grade one pair, the newer wins."""
     *older, newest = jobs
     judges = next((_judges(job) for job in reversed(jobs) if _judges(job)), set())
     # True spans cannot be merged, so only the newest job's hold. The ratings of chunks beside them can.
     files = [replace(job.labels, labels=replace(_by(judges, job.labels.labels), spans=None)) for job in older]
     with quietly():  # The caller loads the result, which gives the same warnings.
-        merged = load_labels([*files, newest.labels], reading=Reading(conflicts="last")).labels
+        merged = load_labels([*files, newest.labels], reading=Reading(conflicts="last", scale=declared)).labels
     note("The jobs had different labels. All are scored on all of them, and a newer job's grade wins.")
     replaced = sorted({judge for job in older for judge in _judges(job)} - judges)
     if replaced:

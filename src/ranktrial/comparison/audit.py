@@ -46,13 +46,14 @@ class ModelScale:
     agreement: Agreement | None
     means: dict[float, float] | None
     """The human grade that each of the model's grades counts as. None unless enough pairs have both."""
+    relevant_from: float | None
 
     def converter(self) -> Callable[[float], float]:
         """Return a function that turns one of the model's grades into a grade on people's scale."""
         if self.means is not None:
             return self.means.__getitem__
         own = ASKED if self.model_top == ASKED.top else Scale(0, self.model_top)
-        return lambda grade: own.converted(grade, self.human_top)
+        return lambda grade: own.converted(grade, Scale(0, self.human_top, self.relevant_from))
 
 
 def agreement_of(model: Sequence[float], human: Sequence[float], model_top: float, human_top: float) -> Agreement:
@@ -79,7 +80,7 @@ def model_scales(labels: Labels) -> dict[str, ModelScale]:
         grades, lowest = sorted({one.grade for _, one in own}), labels.scale.relevant_from
         means = _human_means(grades, np.array(model), np.array(people), top, human_top, lowest)
         agreement = agreement_of(model, people, top, human_top) if model else None
-        scales[source] = ModelScale(top, human_top, agreement, means)
+        scales[source] = ModelScale(top, human_top, agreement, means, lowest)
     return scales
 
 
@@ -134,12 +135,17 @@ class SampledPair(NamedTuple):
     probability: float
 
 
+def can_audit(measure: Measure) -> bool:
+    """Return whether an audit speaks of this measure. Its DCG says nothing of recall, say."""
+    return measure.name in ("precision", "dcg", "ndcg") and measure.k is not None
+
+
 def audited_measure(primary: Measure) -> Measure:
     """Return the measure that an audit estimates in place of the primary one.
 
     It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn.
     """
-    if primary.name in ("precision", "dcg", "ndcg") and primary.k:
+    if can_audit(primary):
         return Measure(primary.name.removeprefix("n"), primary.k, primary.rel, primary.gain)
     return Measure("dcg", _USUAL_DEPTH)
 

@@ -90,15 +90,16 @@ class Scale:
         """Return whether a scale that the user gave is a sheet's too: it is no and yes, or alone holds the ratings."""
         return all(map(self.holds, ratings)) and (self.high == 1 or not all(map(ASKED.holds, ratings)))
 
-    def converted(self, grade: float, top: float) -> float:
-        """Return a grade's equal on a scale that ends at `top`. One that is not relevant here does not become so."""
-        if not self.top or top <= 0 or self.top == top:
+    def converted(self, grade: float, other: "Scale") -> float:
+        """Return a grade's equal on another scale. One that is not relevant here does not become so."""
+        top = other.top or 0
+        if not self.top or top <= 0 or self.top == top or grade <= 0:
             return grade
-        if not self.is_relevant(grade):
-            return min(grade, 0.0)
-        # Whoever gave the other labels had only whole grades to give for the same verdict.
-        is_whole = self == ASKED and float(grade).is_integer() and float(top).is_integer()
-        return round(grade * top / self.top, 0 if is_whole else 6)
+        # Whoever gave the other labels had only whole grades to give, unless a short scale has fractions.
+        has_fractions = top < TOP_GRADE and other.relevant_from is not None
+        is_whole = self == ASKED and float(grade).is_integer() and float(top).is_integer() and not has_fractions
+        equal = round(grade * top / self.top, 0 if is_whole else 6)
+        return equal if self.is_relevant(grade) or not other.is_relevant(equal) else 0.0
 
 
 UNKNOWN = Scale()

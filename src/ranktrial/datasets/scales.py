@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.scale import ASKED, SCALE_OPTION, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import ASKED, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale, are_as_asked
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import Origin
@@ -117,9 +117,10 @@ def _joined(file: LabelFile, first: LabelFile) -> LabelFile:
     if not first.labels.has_human_grades and (is_many or not all(map(scale.holds, grades))):
         return file  # The model's grades are converted to people's scale.
     fix = f"Give this file's own scale as {SCALE_OPTION}."
-    if is_many and max(grades) == 1 and scale.relevant_from and not file.is_rating_table:
+    if is_many and scale.relevant_from and 0 < max(grades) < min(scale.top or 0, TOP_GRADE):
         raise InputError(
-            f"{file.origin.path} has no label above 1, which is not relevant on the scale of {first.origin.path}. {fix}"
+            f"{file.origin.path} has no label above {max(grades):g}, so it may not be on the scale of "
+            f"{first.origin.path}, which ends at {scale.high:g}. {fix}"
         )
     if not scale.low and max(grades) <= (scale.top or 0) and not file.is_rating_table:
         return replace(file, labels=replace(file.labels, scale=scale))  # Qrels may mark spam with a label below 0.
@@ -186,8 +187,9 @@ def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     bare_top = max((_top(file) for file in leading if not file.labels.scale.is_known), default=0)
     tops = [(file.labels.scale.top or bare_top, file.labels.scale) for file in (*leading, *files)]
     top, scale = next(((top, scale) for top, scale in tops if top > 0), (0, UNKNOWN))
-    if top == ASKED.top and any(file.labels.scale == ASKED for file in files):
-        scale = replace(scale, high=scale.high or top, relevant_from=ASKED.relevant_from)
+    if any(file.labels.scale == ASKED for file in files):
+        scale = _with_a_grade_for_related(scale, top, leading)
+    target = Scale(0, top, scale.relevant_from)
 
     def converted(file: LabelFile) -> LabelFile:
         own = file.labels.scale
@@ -199,9 +201,22 @@ def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
             own = Scale(0, bare_top)
         if own.top == top:
             return file
-        return replace(file, labels=file.labels.regraded(lambda grade: own.converted(grade, top), scale))
+        return replace(file, labels=file.labels.regraded(lambda grade: own.converted(grade, target), scale))
 
     return list(map(converted, files)), scale
+
+
+def _with_a_grade_for_related(scale: Scale, top: float, files: list[LabelFile]) -> Scale:
+    """Start relevance above what a sheet or a judge calls related, if the scale is fine enough to have that grade.
+
+    Otherwise the same hit would count for more in the earlier labels than in the new ones, and favour the old search.
+    """
+    if top == ASKED.top:
+        return replace(scale, high=scale.high or top, relevant_from=ASKED.relevant_from)
+    own_grades = (grade for file in files if (file.labels.scale.top or top) == top for grade in file.labels.grades())
+    if scale.relevant_from is None and (top > TOP_GRADE or any(grade % 1 for grade in own_grades)):
+        return replace(scale, high=scale.high or top, relevant_from=top / 2)
+    return scale
 
 
 def _top(file: LabelFile) -> float:
