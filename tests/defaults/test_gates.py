@@ -207,3 +207,30 @@ def test_the_busiest_queries_count_though_they_were_not_held_out():
     assert selection_in("settled")["verdict"] == "worse"
     gates("--baseline-run", "sweep/0", "--candidate-run", "sweep/1", "--max-drop", 0.01, "--weighted", status=1)
     assert selection_in("out")["verdict"] == "worse"
+
+
+@pytest.mark.parametrize(("labelled", "limit", "status"), [("new", 0.001, 1), ("old", 0.05, 0)])
+def test_an_audit_with_no_verdict_leaves_a_drop_gate_undecided_while_the_labels_favour_one_run(labelled, limit, status):
+    def rating_of(qid, doc):
+        is_loss = doc == "new9" and qid in QUERIES[:4]
+        return 0 if is_loss else (0, 2, 3)[(int(qid[1:]) + int(doc[-1])) % 3]
+
+    hits = {name: [f"{name}{number}" for number in range(10)] for name in ("old", "new")}
+    trec("old.trec", everywhere(hits["old"])), trec("new.trec", everywhere(hits["new"]))
+    write("qrels.txt", "".join(f"{q} 0 {doc} {rating_of(q, doc)}\n" for q in QUERIES for doc in hits[labelled]))
+    ranktrial("audit", *PAIR, "--budget", 60, "--seed", 1, "--output", "audit.csv")
+    rate("audit.csv", rating_of)
+    [gate] = gates(*PAIR, "--audit", "audit.csv", "--max-drop", limit, status=1)
+    selection = selection_in("out")
+    assert selection["verdict"] == "no_detectable_difference"
+    assert f"The labels favour {'baseline' if labelled == 'old' else 'candidate'}" in gate["detail"]
+    follow(selection["next_commands"], rating_of, status=status)
+    assert "favour" not in read_json("settled/comparison.json")["gates"][0]["detail"]
+
+
+def test_the_commands_of_a_job_on_some_of_the_queries_do_not_fail_it_for_the_rest():
+    overrides = data(old=everywhere(["bad", "good"]), new=everywhere(["best", "fine"]))
+    job(*overrides, ranked_by("old"), folder="old")
+    job(*overrides, ranked_by("new"), "gates.baseline=old", "dataset.max_queries=20", status=1)
+    follow(selection_in("job/vs_baseline")["next_commands"], lambda qid, doc: 3)
+    assert selection_in("settled")["verdict"] == "better"

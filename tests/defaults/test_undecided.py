@@ -239,3 +239,29 @@ def test_synonyms_that_bring_in_a_real_shops_unrated_products_are_not_called_wor
 
     assert follow(selection["next_commands"], rating_of) > 0
     assert selection_in("settled")["verdict"] != "undecided"
+
+
+@pytest.mark.parametrize("measure", ["precision@20", "map"])
+@pytest.mark.parametrize("lowest_listed", [0, 2], ids=["every hit", "the good hits"])
+def test_labels_are_checked_and_pooled_as_deep_as_the_measure_looks(measure, lowest_listed):
+    def rating_of(query, doc):
+        return 2 if doc.startswith("new") or int(doc[-2:]) % 2 else 0
+
+    shared, old, new = ([f"{name}{number:02}" for number in range(10)] for name in ("both", "old", "new"))
+    trec("old.trec", dict.fromkeys(QUERIES, shared + old))
+    trec("new.trec", dict.fromkeys(QUERIES, shared + new))
+    rated = {doc: rating_of("", doc) for doc in shared + old}
+    qrels({key: {doc: grade for doc, grade in rated.items() if grade >= lowest_listed} for key in QUERIES})
+    selection, _ = compare("--measures", measure)
+    assert selection["verdict"] == "undecided"
+    follow(selection["next_commands"], rating_of)
+    assert selection_in("settled")["verdict"] == "better"
+    assert selection_in("settled")["next_commands"] == []
+
+
+@pytest.mark.parametrize(("measure", "command"), [("ndcg@30", "audit"), ("recall@30", "pool")])
+def test_many_unjudged_hits_are_sampled_only_for_a_measure_that_an_audit_speaks_of(measure, command):
+    old, new = ([f"{name}{number}" for number in range(30)] for name in ("old", "new"))
+    trec("old.trec", dict.fromkeys(QUERIES, old)), trec("new.trec", dict.fromkeys(QUERIES, new))
+    qrels({qid: {doc: rank % 2 for rank, doc in enumerate(old)} for qid in QUERIES})
+    assert compare("--measures", measure)[0]["next_commands"][0].split()[1] == command

@@ -5,9 +5,9 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit
+from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit, with_doubts_about_gates
 from ranktrial.analysis.findings import Findings, ScoredRun
-from ranktrial.analysis.gates import check_gates, with_gates
+from ranktrial.analysis.gates import audit_decides_gates, check_gates, with_gates
 from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
@@ -127,7 +127,12 @@ def compare_runs(
     if sheet is not None:
         findings = with_doubts_about_audit(with_audit(findings, sheet, scoring.stored, baseline, options))
         if options.chosen["max_drop"] is not None or options.chosen["max_query_drop"] is not None:
-            rated = scoring.scored_again(with_ratings(scoring.loaded, sheet, scoring.options))
+            merged = with_ratings(scoring.loaded, sheet, scoring.options)
+            rated = scoring.scored_again(merged)
+            if not audit_decides_gates(findings, rated, scoring.options):
+                with quietly():
+                    again = comparison_findings(kind, rated, baseline, merged, scoring.options, held_out, tuned_on)
+                findings = with_doubts_about_gates(findings, again)
     findings = with_next_steps(findings, sweep or Invocation(qrels, options))
     return scoring.with_titles(with_gates(findings, scoring.options, for_drops=rated))
 
@@ -194,7 +199,7 @@ class ScoredRuns:
     def scored_again(self, loaded: LoadedLabels) -> dict[str, ScoredRun]:
         """Score the stored runs with other labels."""
         return {
-            name: score_run(run, loaded, self._own_options[name], keep_hits=False) for name, run in self.stored.items()
+            name: score_run(run, loaded, self._own_options[name], keep_hits=True) for name, run in self.stored.items()
         }
 
     def tuned_on(self) -> set[str]:

@@ -15,7 +15,6 @@ from ranktrial.comparison.doubts import (
     by_traffic,
     missing_queries,
     pool_bias,
-    pool_depth,
     traffic_contradicts,
     with_zeros,
 )
@@ -79,6 +78,21 @@ def with_doubts_about_audit(findings: Findings) -> Findings:
     return replace(findings, audit=replace(audit, doubts=doubts))
 
 
+def with_doubts_about_gates(findings: Findings, rated: Findings) -> Findings:
+    """Add what still favours one run in `rated`, the comparison on the labels with an audit's ratings merged in.
+
+    A sample corrects few of the labels. A judge's liking for its own order is doubted only if the audit sees a fall.
+    """
+    audit = findings.audit
+    assert audit is not None
+    if rated.comparison is None:
+        return findings
+    doubts = list(_about_unjudged_hits(rated, rated.comparison, audit.candidate, is_unconfirmed=True))
+    if sum(audit.differences.values()) < 0:
+        doubts += _about_the_judge(rated, rated.comparison, audit.candidate)
+    return replace(findings, audit=replace(audit, gate_doubts=doubts))
+
+
 def _all_scores(findings: Findings) -> dict[str, Scores]:
     return {name: run.scores for name, run in findings.runs.items()}
 
@@ -92,18 +106,24 @@ def bias_towards(findings: Findings, favoured: str, other: str) -> PoolBias | No
     return pool_bias(scores, findings.scores[other], findings.primary, only_relevant)
 
 
-def _about_unjudged_hits(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
-    """Doubt a lead that the labels may explain, and a tie in which they may hide the candidate's loss."""
+def _about_unjudged_hits(
+    findings: Findings, comparison: Comparison, name: str, is_unconfirmed: bool = False
+) -> Iterator[Doubt]:
+    """Doubt a lead that the labels may explain, and a tie in which they may hide the candidate's loss.
+
+    A lead `is_unconfirmed` if an audit did not find it. Any bias towards the leader may then explain it.
+    """
     leader = comparison.leader(name)
     favoured, other = (comparison.baseline, name) if leader == comparison.baseline else (name, comparison.baseline)
     bias = bias_towards(findings, favoured, other)
-    if bias and (bias.may_explain_a_lead if leader else bias.may_hide_a_loss):
-        depth = pool_depth(comparison.primary)
+    if bias is None:
+        return
+    if (is_unconfirmed or bias.may_explain_a_lead) if leader else bias.may_hide_a_loss:
         text = (
-            f"The labels favour {favoured}: where the top {depth} hits differ, "
+            f"The labels favour {favoured}: where the top {bias.depth} hits differ, "
             f"{bias.favoured_share:.0%} of its hits are judged, and only {bias.other_share:.0%} of those of {other}."
         )
-        yield Doubt(UNJUDGED, name, text, depth=depth)
+        yield Doubt(UNJUDGED, name, text, depth=bias.depth)
 
 
 def _about_spans(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:

@@ -97,6 +97,8 @@ class Audit:
     differences: dict[str, float]
     """The candidate's estimated gain on each audited query."""
     doubts: Sequence[Doubt] = ()
+    gate_doubts: Sequence[Doubt] = ()
+    """Why the labels, even with these ratings merged in, cannot carry a drop gate that the audit does not decide."""
 
     @property
     def deciding_test(self) -> PairedTest:
@@ -174,7 +176,8 @@ class Findings:
         """The doubts about every candidate, those behind the verdict first. An audit's replace its candidate's."""
         others = self.comparison.doubts if self.comparison else ()
         audited = self.audit.candidate if self.audit else None
-        return list(dict.fromkeys([*self.doubts, *(doubt for doubt in others if doubt.candidate != audited)]))
+        unaudited = (doubt for doubt in others if doubt.candidate != audited)
+        return list(dict.fromkeys([*self.doubts, *(self.audit.gate_doubts if self.audit else ()), *unaudited]))
 
     @property
     def verdict(self) -> str | None:

@@ -10,9 +10,9 @@ import numpy as np
 
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.audit import audited_measure, verdict_of
+from ranktrial.comparison.audit import audited_measure, can_audit, verdict_of
 from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requirement
-from ranktrial.comparison.statistics import paired_test
+from ranktrial.comparison.statistics import NO_DIFFERENCE, paired_test
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
@@ -118,23 +118,31 @@ def with_gates(
             pair = [for_drops[name], for_drops[behaviour.baseline]]
             counting = owed.counting if owed else pair[1].scores.qids
             for drop in options.drop_gates(next(iter(pair[0].scores.values))):
-                audited = _audited_verdict(name, drop.measure, findings, accepted)
+                audited = _audited_verdict(name, drop, findings, accepted)
                 check = partial(_check_drop, drop, replace(evidence, audited=audited), counting)
                 result = _check_worst_case(check, pair, drop.measure)
                 results.append(result if audited else marked(result, drop.measure))
     return replace(findings, gates=results, accepted=accepted)
 
 
-def _audited_verdict(name: str, measure: str, findings: Findings, accepted: Collection[str]) -> str | None:
-    """Return what an audit says of a candidate's drop in this measure, with the accepted losses left out."""
+def audit_decides_gates(findings: Findings, rated: Mapping[str, ScoredRun], options: Options) -> bool:
+    """Return whether the audit decides every drop gate on its candidate, so that none rests on the labels."""
+    assert findings.audit is not None
+    name, accepted = findings.audit.candidate, accepted_queries(options, findings)
+    drops = options.drop_gates(next(iter(rated[name].scores.values), ""))
+    return all(_audited_verdict(name, drop, findings, accepted) for drop in drops)
+
+
+def _audited_verdict(name: str, drop: DropGate, findings: Findings, accepted: Collection[str]) -> str | None:
+    """Return `better` or `worse` if an audit decides a candidate's drop gate, with the accepted losses left out."""
     audit = findings.audit
-    if audit is None or audit.candidate != name:
+    if audit is None or audit.candidate != name or audit.doubts or audit.verdict == NO_DIFFERENCE:
         return None
-    if audit.verdict == "better":  # A gain in DCG says nothing of recall, say.
-        parsed = parse_measure(measure)
-        is_covered = parsed.name in ("precision", "dcg", "ndcg") and str(audited_measure(parsed)) == audit.measure
-        return audit.verdict if is_covered else None
-    if audit.verdict == "worse" and accepted:
+    if audit.verdict == "better":  # A gain in the mean excuses no single query.
+        parsed = parse_measure(drop.measure)
+        is_covered = can_audit(parsed) and str(audited_measure(parsed)) == audit.measure
+        return audit.verdict if is_covered and not drop.of_each_query else None
+    if accepted:
         excused = [max(gain, 0) if qid in accepted else gain for qid, gain in audit.differences.items()]
         return audit.verdict if verdict_of(paired_test(np.array(excused))) == "worse" else None
     return audit.verdict

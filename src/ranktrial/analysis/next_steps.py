@@ -10,6 +10,7 @@ from typing import Any, Unpack
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.options import Chosen, Options
+from ranktrial.comparison.audit import can_audit
 from ranktrial.comparison.matched import (
     CONVENTIONS,
     MISSING_QUERIES,
@@ -28,6 +29,7 @@ from ranktrial.options import (
     flag_of,
 )
 from ranktrial.runtime.files import shortened
+from ranktrial.scoring.measures import parse_measure
 from ranktrial.scoring.spans import without_matches
 from ranktrial.store.file_names import QUERIES_FILE
 
@@ -110,15 +112,16 @@ def with_next_steps(findings: Findings, asked: Invocation) -> Findings:
     runs, pairs = asked.sweep or run_flags(places), pairs_to_rate(findings, doubts)
     has_several_gated = asked.jobs_have_gates or (asked.has_drop_gates and len(places) > 2)
     # An audit speaks of one candidate, on the plain mean of the queries that both runs have.
-    can_audit = not (
+    audit_may_settle = not (
         findings.audit
         or findings.labels.spans is not None
         or kinds & {MISSING_QUERIES, TRAFFIC}
         or (doubts and has_several_gated and OWN_JUDGE not in kinds)
     )
+    has_many_to_sample = pairs > _MOST_POOLED and can_audit(parse_measure(findings.primary))
     if not findings.is_labelled and findings.audit is None:
         commands = _pooling(findings, asked, runs, ["--limit", str(_USUAL_RATINGS)])
-    elif can_audit and (OWN_JUDGE in kinds or pairs > _MOST_POOLED or (findings.can_be_audited and not doubts)):
+    elif audit_may_settle and (OWN_JUDGE in kinds or has_many_to_sample or (findings.can_be_audited and not doubts)):
         commands = _auditing(findings, asked, runs)
     elif pairs:
         depth = max(doubt.depth or 0 for doubt in doubts)
@@ -148,7 +151,7 @@ def pairs_to_rate(findings: Findings, doubts: list[Doubt]) -> int:
     depth, labels = max((doubt.depth or 0 for doubt in doubts), default=0), findings.labels
     if not depth:
         return 0
-    rankings = [{qid: hits.top[:depth] for qid, hits in run.scores.asked.items()} for run in findings.runs.values()]
+    rankings = [{qid: hits.first(depth) for qid, hits in run.scores.asked.items()} for run in findings.runs.values()]
     pairs = [(qid, doc) for qid, doc, _ in deciding_pairs(rankings, labels.qrels)]
     return len(without_matches(pairs, labels, next(iter(findings.scores.values())).conventions))
 

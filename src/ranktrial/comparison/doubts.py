@@ -1,7 +1,9 @@
 """The checks that withhold a verdict: labels that favour one run, missing queries, and traffic that disagrees."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import count
 
 import numpy as np
 
@@ -12,9 +14,10 @@ from ranktrial.core.run import Floats
 from ranktrial.core.scores import JudgedList, Scores
 from ranktrial.core.warnings import quietly
 from ranktrial.scoring.formulas import Columns
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.measures import Measure, parse_measure
 
-_DEEPEST = 10
+_USUAL_DEPTH = 10
+_MOSTLY_RATED = 0.9
 _WIDEST_FAIR_GAP = 0.2
 _DISCOUNT = 0.3
 """The more of a run's own hits the labels cover, the likelier that the rest were left out because they are poor."""
@@ -25,6 +28,8 @@ _RELEVANT_A_QUERY, _NEARLY_ALL = 3, 0.95
 class PoolBias:
     """Labels that cover the first hits of one run much better than those of another."""
 
+    depth: int
+    """How many of each query's hits were checked for labels, and so must be rated."""
     favoured_share: float
     """The judged share of the hits that only the favoured run has."""
     other_share: float
@@ -40,22 +45,38 @@ class PoolBias:
         return self.filled_lead is not None and self.may_explain_a_lead and self.filled_lead.significant
 
 
-def pool_depth(measure: str) -> int:
-    """Return how many of each query's hits are checked for labels, and listed for rating."""
-    return min(parse_measure(measure).k or _DEEPEST, _DEEPEST)
-
-
 def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_listed: bool) -> PoolBias | None:
     """Return how far the labels favour the first run, or None if they do not. Both must have the same queries.
 
     docs/benchmarks.md has the simulation on which the thresholds rest.
     """
-    parsed, depth = parse_measure(measure), pool_depth(measure)
+    parsed = parse_measure(measure)
     if favoured.conventions.labels != "documents" or parsed.judged_only or not parsed.definition.unjudged_can_reverse:
         return None
+    cutoff = parsed.k or max(_USUAL_DEPTH, *(judged.returned for judged in favoured.lists.values()))
+    usual = min(cutoff, _USUAL_DEPTH)
+    depths = dict.fromkeys([max(usual, _rated_depth(favoured, cutoff)), usual])
+    found = [bias for depth in depths if (bias := _bias_at(depth, favoured, other, parsed, only_relevant_are_listed))]
+    return max(found, key=lambda bias: bias.may_explain_a_lead, default=None)
+
+
+def _rated_depth(run: Scores, cutoff: int) -> int:
+    """Return how far down, within the cutoff, the labels seem to have been made from this run's hits."""
+    lists = [run.lists[qid] for qid in run.qids]
+    rated_at = Counter(rank for judged in lists for rank, _ in judged.hits if rank <= cutoff)
+    if _holds_the_labels(run, cutoff):
+        return max(rated_at)
+    returned = np.array([judged.returned for judged in lists])
+    return next(rank for rank in count(1) if rated_at[rank] <= _MOSTLY_RATED * (returned >= rank).sum()) - 1
+
+
+def _bias_at(
+    depth: int, favoured: Scores, other: Scores, measure: Measure, only_relevant_are_listed: bool
+) -> PoolBias | None:
+    holds_the_labels = _holds_the_labels(favoured, max(depth, _USUAL_DEPTH))
     ours, theirs = ([_first_labels(run.lists[qid], depth) for qid in run.qids] for run in (favoured, other))
     only_ours, only_theirs = _exclusive(ours, theirs), _exclusive(theirs, ours)
-    if not only_ours and _holds_the_labels(favoured):  # The other run only adds hits to those that were rated.
+    if not only_ours and holds_the_labels:  # The other run only adds hits to those that were rated.
         only_ours = [label for hits in ours for label in hits.values()]
     if not only_ours or not only_theirs:
         return None
@@ -65,28 +86,28 @@ def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_l
     # Where only relevant documents are listed, the better run is always the more judged. The exception is a
     # list of one run's own good hits.
     has_many = sum(len(favoured.lists[qid].labels) for qid in favoured.qids) >= _RELEVANT_A_QUERY * len(favoured.qids)
-    if only_relevant_are_listed and not (has_many and _holds_the_labels(favoured)):
+    if only_relevant_are_listed and not (has_many and holds_the_labels):
         return None
-    gain = Columns([], parsed.under(favoured.conventions))
+    gain = Columns([], measure.under(favoured.conventions))
     our_dcg, their_dcg = _filled_dcg(ours, gain, 1), _filled_dcg(theirs, gain, 1 - _DISCOUNT * their_share)
     lead = None if our_dcg is None or their_dcg is None else paired_test(our_dcg - their_dcg)
-    return PoolBias(our_share, their_share, lead)
+    return PoolBias(depth, our_share, their_share, lead)
 
 
 def _first_labels(judged: JudgedList, depth: int) -> dict[str, float]:
     """Return the label of each of the first hits, which is NaN where there is none."""
     by_rank = dict(judged.hits)
-    return {doc: by_rank.get(rank, np.nan) for rank, doc in enumerate(judged.top[:depth], 1)}
+    return {doc: by_rank.get(rank, np.nan) for rank, doc in enumerate(judged.first(depth), 1)}
 
 
 def _exclusive(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> list[float]:
     return [label for own, other in zip(ours, theirs, strict=True) for doc, label in own.items() if doc not in other]
 
 
-def _holds_the_labels(run: Scores) -> bool:
+def _holds_the_labels(run: Scores, depth: int) -> bool:
     """Return whether nearly every labelled document is among this run's first hits."""
     lists = [run.lists[qid] for qid in run.qids]
-    retrieved = sum(rank <= _DEEPEST for judged in lists for rank, _ in judged.hits)
+    retrieved = sum(rank <= depth for judged in lists for rank, _ in judged.hits)
     return retrieved > _NEARLY_ALL * sum(len(judged.labels) for judged in lists)
 
 

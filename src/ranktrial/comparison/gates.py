@@ -49,7 +49,7 @@ class Evidence:
     doubt: str | None = None
     """Why its comparison with the baseline is undecided, if it is."""
     audited: str | None = None
-    """The verdict of an audit of it against the baseline."""
+    """The verdict of an audit of it against the baseline, if that decides the gate."""
 
     def values_of(self, measure: str) -> QueryFigures:
         """Return a measure's values, with 0 for queries that the run may have failed on, unless 0 is a good value."""
@@ -330,11 +330,10 @@ class DropGate:
         value, passed, detail = check(run, changes | dict.fromkeys(accepted, 0.0), on)
         if accepted:
             detail += f"; a loss is accepted for {run.named(accepted)}"
-        if run.doubt:
-            passed, detail = False, f"{detail}, but the verdict is undecided. {run.doubt}"
-        # An audit estimates only the mean, so a gain there excuses no single query.
-        elif run.audited == "worse" or (run.audited == "better" and not self.of_each_query):
+        if run.audited:
             passed, detail = run.audited == "better", f"the audit says {run.audited}, which decides; {detail}"
+        elif run.doubt:
+            passed, detail = False, f"{detail}, but that is undecided. {run.doubt}"
         return GateResult(run.name, str(self), value, passed, detail)
 
     def _changes(self, run: Evidence, baseline: Scores, required: Sequence[str]) -> tuple[dict[str, float], str]:

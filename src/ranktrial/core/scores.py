@@ -82,6 +82,10 @@ class JudgedList(NamedTuple):
     deeper: Sequence[tuple[int, str, float]] = ()
     """The rank, id and score of each hit below `top` whose label is above 0."""
 
+    def first(self, depth: int) -> list[str]:
+        """Return the first documents, as far as they were kept."""
+        return self.top[:depth] if self.ranked is None or depth <= len(self.top) else self.ranked.as_list()[:depth]
+
 
 @dataclass(frozen=True)
 class Coverage:

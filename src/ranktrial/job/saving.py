@@ -23,7 +23,7 @@ from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, quietly
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.job.inputs import JobInputs
-from ranktrial.options import DropGateOptions, JobSettings, declared
+from ranktrial.options import DropGateOptions, GateOptions, JobSettings, declared
 from ranktrial.reports.output import add_report
 from ranktrial.retrieval.documents import Documents
 from ranktrial.retrieval.searcher import Retrieved
@@ -140,7 +140,9 @@ def _options_to_repeat(inputs: JobInputs) -> Options:
     own = _settings_of(inputs)
     theirs = baseline.record.settings if baseline else own
     differing = [name for name, value in own.items() if value != theirs.get(name)]
-    return Options(**inputs.options.values([*declared(DropGateOptions), *differing]))
+    # compare would fail a drop gate for the queries that max_queries left out.
+    gates = GateOptions if inputs.owed and inputs.owed.set_aside else DropGateOptions
+    return Options(**inputs.options.values([*declared(gates), *differing]))
 
 
 def _write(finished: FinishedJob, searched: SearchedJob, output: OutputFolder) -> FinishedJob:

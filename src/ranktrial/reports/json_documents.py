@@ -180,7 +180,7 @@ def _selection_json(findings: Findings) -> Json | None:
     elif findings.comparison:
         selection, measure = (findings.comparison.by_traffic or findings.comparison).selection, findings.primary
     held_out = selection.held_out if selection else PairedTest(None, 0, 0, 0)
-    result = {
+    return {
         "best": None if selection is None or findings.doubts else selection.best,
         "in_sample_delta": selection and selection.in_sample_delta,
         "held_out_delta": held_out.delta,
@@ -195,10 +195,8 @@ def _selection_json(findings: Findings) -> Json | None:
         "sentence": verdict_text(findings),
         "provisional": findings.is_provisional,
         "doubts": doubts_json(findings),
+        "next_commands": findings.next_commands,
     }
-    if selection is None or findings.is_provisional or findings.doubts or findings.next_commands:
-        return result | {"next_commands": findings.next_commands}
-    return result
 
 
 def doubts_json(findings: Findings) -> list[Json]:
