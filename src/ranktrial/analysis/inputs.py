@@ -23,7 +23,6 @@ from ranktrial.core.labels import Labels
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.run import Run
 from ranktrial.core.warnings import note, quietly, warn
-from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted
 from ranktrial.formats.inputs import open_input
@@ -36,6 +35,7 @@ from ranktrial.store.output_folder import outputs_among
 from ranktrial.store.schemas import JobRecord, read_stored
 
 if TYPE_CHECKING:
+    from ranktrial.datasets.corpus import Corpus
     from ranktrial.datasets.span_files import SpanFiles
 
 
@@ -177,7 +177,7 @@ def unnamed_runs(given: Any) -> list[Any]:
     return [split_name(run)[1] for run in (given if isinstance(given, list | tuple) else [given])]
 
 
-def named_corpus(options: Options, wanted: Collection[str]) -> Corpus | None:
+def named_corpus(options: Options, wanted: Collection[str]) -> "Corpus | None":
     names = options.corpus_names
     if not names:
         return None

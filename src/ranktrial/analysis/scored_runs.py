@@ -1,6 +1,7 @@
 """Scoring one run, whether it is stored or comes from a Python function that is asked the queries."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,6 @@ from ranktrial.core.labels import Labels, look_like_grades
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import note, quietly, warn
-from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.labels import LoadedLabels, labels_fingerprint
 from ranktrial.errors import InputError, some_of
 from ranktrial.retrieval.documents import CorpusDocuments
@@ -49,8 +49,11 @@ def score_run(
         from ranktrial.analysis.rag import answer_run  # A run of documents starts sooner without it.
 
         return answer_run(run, loaded, options).scored()
-    scores, spans = task.score_stored(run)
-    origin, job = run.as_input(), run.job
+    # Taking the checksum after the file is parsed makes a large run a fifth slower.
+    with ThreadPoolExecutor(1) as pool:
+        summing = None if run.job else pool.submit(run.as_input)
+        scores, spans = task.score_stored(run)
+    origin, job = summing.result() if summing else run.as_input(), run.job
     if job is None:
         scores = replace(scores, can_list_empty=run.can_list_empty or task.hits_are_spans)
         if options.chosen["order"] is None:  # To ask for an order is to vouch for the scores.
@@ -147,6 +150,8 @@ def with_query_texts(loaded: LoadedLabels) -> LoadedLabels:
     qids = loaded.labels.judged_qids()
     collection = next((one.path for one in loaded.inputs if one.sha256 is None and one != IN_MEMORY), None)
     if collection:
+        from ranktrial.datasets.ir_collection import IrCollection  # A stored run is scored sooner without it.
+
         judged = set(qids)
         return replace(loaded, queries={q.id: q for q in IrCollection(collection).queries() if q.id in judged})
     if any(" " in qid for qid in qids):

@@ -15,7 +15,6 @@ from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, Mod
 from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.scale import ASKED
 from ranktrial.core.warnings import note, warn
-from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.scales import on_one_scale
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import folded, id_from_text, query_key
@@ -316,6 +315,8 @@ def _read_labels(source: Any, reading: Reading) -> LabelFile:
         name = Path(source.source).name.removesuffix(".gz") if isinstance(source.source, str | os.PathLike) else ""
         return QrelsReader(source.source, reading, f"{MODEL}:{Path(name).stem or 'unnamed'}").read()
     if isinstance(source, str) and _could_be_dataset_id(source):
+        from ranktrial.datasets.ir_collection import IrCollection  # Label files are read sooner without it.
+
         return IrCollection(source, or_file=True).labels()
     return QrelsReader(source, reading).read()
 
