@@ -5,6 +5,7 @@ The labels are those given, else a job's own, and any that are added.
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,7 @@ from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.runs import RunReader
+from ranktrial.runtime.work import awaited
 from ranktrial.store.file_names import RECORD_FILE
 from ranktrial.store.job_folder import JobFolder, read_any_queries, with_known_sources
 from ranktrial.store.output_folder import outputs_among
@@ -58,6 +60,7 @@ class RunSource:
         self.given = source
         self.job = self._source if isinstance(self._source, JobFolder) else None
         self.file = self._source.file if isinstance(self._source, RunReader) else None
+        self._checksummed: Future[Input] | None = None
 
     @property
     def name(self) -> str | None:
@@ -79,7 +82,16 @@ class RunSource:
         """The last column of its TREC lines, which is known once it has been read."""
         return self._source.tag if isinstance(self._source, RunReader) else None
 
+    def start_checksum(self) -> None:
+        """Take a file's checksum on a thread. Taking it after the file is parsed makes a large run a fifth slower."""
+        if self.file and self._checksummed is None:
+            pool = ThreadPoolExecutor(1)
+            self._checksummed = pool.submit(self.file.as_input)
+            pool.shutdown(wait=False)
+
     def as_input(self) -> Input:
+        if self._checksummed:
+            return awaited(self._checksummed)
         return self.job.run_input if self.job else self.file.as_input() if self.file else IN_MEMORY
 
     def map(self, consume: Callable[[Run], T]) -> list[T]:

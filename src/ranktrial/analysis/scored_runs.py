@@ -1,7 +1,6 @@
 """Scoring one run, whether it is stored or comes from a Python function that is asked the queries."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -49,11 +48,9 @@ def score_run(
         from ranktrial.analysis.rag import answer_run  # A run of documents starts sooner without it.
 
         return answer_run(run, loaded, options).scored()
-    # Taking the checksum after the file is parsed makes a large run a fifth slower.
-    with ThreadPoolExecutor(1) as pool:
-        summing = None if run.job else pool.submit(run.as_input)
-        scores, spans = task.score_stored(run)
-    origin, job = summing.result() if summing else run.as_input(), run.job
+    run.start_checksum()
+    scores, spans = task.score_stored(run)
+    origin, job = run.as_input(), run.job
     if job is None:
         scores = replace(scores, can_list_empty=run.can_list_empty or task.hits_are_spans)
         if options.chosen["order"] is None:  # To ask for an order is to vouch for the scores.

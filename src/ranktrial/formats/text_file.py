@@ -252,7 +252,7 @@ class TextFile(Origin):
     def blocks(self, size: int = limits.MIB, line_limit: int = limits.RECORD_BYTES) -> Iterator[tuple[int, bytes]]:
         """Yield blocks of whole lines in valid UTF-8, each with the number of its first line."""
         unfinished: list[bytes] = []
-        unfinished_size, unfinished_line = 0, 1
+        unfinished_size, line, chunk = 0, 1, b""
         for line, chunk in self._utf8_chunks(size):
             end = chunk.rfind(b"\n") + 1
             if unfinished_size + (chunk.find(b"\n") if end else len(chunk)) > line_limit:
@@ -263,9 +263,8 @@ class TextFile(Origin):
             if end < len(chunk):
                 unfinished.append(chunk[end:])
                 unfinished_size += len(chunk) - end
-                unfinished_line = line + count_lines(chunk)
         if unfinished:
-            yield unfinished_line, b"".join(unfinished)
+            yield line + count_lines(chunk), b"".join(unfinished)
 
     def lines(self, line_limit: int = limits.RECORD_BYTES) -> Iterator[str]:
         """Yield each line with its line end."""
