@@ -2,9 +2,11 @@
 
 import csv
 import json
+import re
 import shutil
 import urllib.request
 import zipfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -184,7 +186,7 @@ def test_many_labels_that_end_below_a_sheets_top_are_not_read_on_its_scale(writt
     sheet = rated_sheet("--corpus", "docs.jsonl", a="", b=3, c=0)
     many = written_by("many.csv" if written_by is table else "many.txt", a=2, **{f"d{n}": n % 3 for n in range(30)})
     assert "no label above 2" in refusal(*scoring(sheet, many))
-    assert figures(*scoring(sheet, many), "--scale", 0, 2)["dcg@1"] == 3
+    assert figures(*scoring(sheet, many), "--scale", 0, 2) == figures(*scoring(many, sheet))
     assert figures(*scoring(sheet, many), "--scale", 0, 3)["dcg@1"] == 2
 
 
@@ -202,6 +204,50 @@ def test_a_related_hit_counts_alike_in_a_sheet_and_on_a_finer_scale(ends, relate
         )
         assert of_new == pytest.approx(of_old, abs=1e-5)
         assert (of_new["dcg@1"], of_new["mrr@10"]) == pytest.approx((gain, 0.5), abs=1e-5)
+
+
+def three_grades(low=0):
+    return table("three.csv", **{f"d{number}": low + number % 3 for number in range(21)})
+
+
+@pytest.mark.parametrize("low", [0, 1])
+def test_a_sheet_beside_three_grades_asks_for_those(low):
+    """Nobody but the raters knows whether their middle grade is a sheet's 1 or its 2."""
+    three, scale = three_grades(low), ["--scale", 1, 3] if low else []
+    said = ranktrial("pool", "--run", "run.trec", *scoring(three)[3:7], *scale, "--output", "sheet.csv").err
+    assert f"from {low} to {low + 2}" in said
+    page = api.label("sheet.csv", no_browser=True)
+    with closing(page), urllib.request.build_opener(urllib.request.ProxyHandler({})).open(page.url) as reply:
+        assert re.findall(r'data-grade="(\d)"', reply.read().decode()) == [str(low + step) for step in range(3)]
+    sheet = fill("sheet.csv", lambda row: low + "cab".index(row["docid"]))
+    joined = figures(*scoring(three, sheet), *scale)
+    assert (joined["dcg@1"], joined["mrr@10"]) == (1, 1)
+    ranktrial("pool", "--run", "run.trec", *scoring(three)[3:7], *scale, "--output", "book.json")
+    assert read_json("book.json")["scale"] == [low, low + 1, low + 2]
+
+
+def test_an_audit_beside_three_grades_asks_for_those():
+    runs = ["--baseline-run", "run.trec", "--candidate-run", run_of("new.trec", {"q1": "cba"})]
+    labels = scoring(three_grades())[3:7]
+    ranktrial("audit", *runs, *labels, "--output", "audit.csv")
+    fill("audit.csv", lambda row: "cab".index(row["docid"]))
+    ranktrial("compare", *runs, *labels, "--audit", "audit.csv", "--output-dir", "out")
+    assert read_json("out/comparison.json")["selection"]["held_out_delta"] == pytest.approx(-0.5)
+
+
+def test_ratings_of_one_to_three_need_their_scale_beside_a_sheet():
+    sheet = rated_sheet("--corpus", "docs.jsonl", a=0, b=3, c=0)
+    assert "--scale 1 3" in refusal(*scoring(three_grades(low=1), sheet))
+    assert figures(*scoring("three.csv", sheet), "--scale", 1, 3)["mrr@10"] == 0.5
+
+
+def test_a_job_from_before_the_judge_does_not_change_what_its_grades_count_as():
+    stars = [f"dataset.qrels={table('stars.csv', d=2, e=5)}", "dataset.scale=[1,5]"]
+    a_job(*stars)
+    Path("job").rename("old")
+    alone = a_job(*stars, "dataset.corpus=docs.jsonl", "judge.function=judge.py:grade")["metrics"]
+    together = api.compare("old", "job").metrics["candidate"]
+    assert (together["ndcg@10"], together["precision@10"]) == (alone["ndcg@10"], alone["precision@10"])
 
 
 def test_a_scale_is_given_to_the_one_job_that_lacks_it():

@@ -259,6 +259,35 @@ def test_labels_are_checked_and_pooled_as_deep_as_the_measure_looks(measure, low
     assert selection_in("settled")["next_commands"] == []
 
 
+def test_labels_that_cover_most_of_a_deep_ranking_are_checked_as_deep():
+    shared, old, new = ([f"{name}{number}" for number in range(10)] for name in ("both", "old", "new"))
+    trec("old.trec", dict.fromkeys(QUERIES, shared + old)), trec("new.trec", dict.fromkeys(QUERIES, shared + new))
+    rated = [*shared, *old, *(f"neither{number}" for number in range(5))]
+    qrels({qid: {doc: n % 2 for n, doc in enumerate(rated) if (n + at) % 4} for at, qid in enumerate(QUERIES)})
+    assert "--depth 20" in compare("--measures", "recall@20")[0]["next_commands"][0]
+
+
+def test_ratings_of_one_runs_hits_are_not_held_against_the_clicks_on_the_others():
+    def rating_of(query, doc):
+        return 3 if doc.startswith("old") else 2
+
+    old, new = ([f"{name}{number}" for number in range(3)] for name in ("old", "new"))
+    trec("old.trec", dict.fromkeys(QUERIES, old)), trec("new.trec", dict.fromkeys(QUERIES, new))
+    pairs = [(qid, doc) for qid in QUERIES for doc in old]
+    clicked = {"source": "clicks:coec", "prior_grade": 1}
+    labels = [{"qid": q, "doc_id": doc, "label": 1.1 if n else 9, **clicked} for n, (q, doc) in enumerate(pairs)]
+    flags = [*PAIR[:4], "--qrels", write_lines("clicks.jsonl", labels), "--max-drop", 0.01]
+    ranktrial("compare", *flags, "--output-dir", "out", status=1)
+    assert follow(selection_in("out")["next_commands"], rating_of, status=1) == 120
+    assert selection_in("settled")["verdict"] == "worse"
+
+    rows = Path("sheet.csv").read_text().splitlines(keepends=True)
+    half_rated = write("half.csv", "".join(row for row in rows if "old" not in row))
+    ranktrial("compare", *flags, "--qrels", half_rated, "--output-dir", "out", status=1)
+    assert "only clicks" in selection_in("out")["sentence"]
+    assert follow(selection_in("out")["next_commands"], rating_of, status=1) == 60
+
+
 @pytest.mark.parametrize(("measure", "command"), [("ndcg@30", "audit"), ("recall@30", "pool")])
 def test_many_unjudged_hits_are_sampled_only_for_a_measure_that_an_audit_speaks_of(measure, command):
     old, new = ([f"{name}{number}" for number in range(30)] for name in ("old", "new"))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from ranktrial.comparison.doubts import (
     missing_queries,
     pool_bias,
     traffic_contradicts,
+    with_only,
     with_zeros,
 )
 from ranktrial.comparison.matched import (
@@ -44,6 +46,7 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
     doubts = [*_about_conventions(comparison), *_about_missing_queries(findings, comparison)]
     for name in comparison.tests:
         doubts += _about_unjudged_hits(findings, comparison, name)
+        doubts += _about_clicks(findings, comparison, name)
         doubts += _about_spans(findings, comparison, name)
         doubts += _about_the_judge(findings, comparison, name)
         doubts += _about_traffic(findings, comparison, name)
@@ -88,6 +91,7 @@ def with_doubts_about_gates(findings: Findings, rated: Findings) -> Findings:
     if rated.comparison is None:
         return findings
     doubts = list(_about_unjudged_hits(rated, rated.comparison, audit.candidate, is_unconfirmed=True))
+    doubts += _about_clicks(rated, rated.comparison, audit.candidate)
     if sum(audit.differences.values()) < 0:
         doubts += _about_the_judge(rated, rated.comparison, audit.candidate)
     return replace(findings, audit=replace(audit, gate_doubts=doubts))
@@ -124,6 +128,21 @@ def _about_unjudged_hits(
             f"{bias.favoured_share:.0%} of its hits are judged, and only {bias.other_share:.0%} of those of {other}."
         )
         yield Doubt(UNJUDGED, name, text, depth=bias.depth)
+
+
+def _about_clicks(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    """Doubt any verdict for which one run's hits were rated, and the other's have only labels from clicks."""
+    if CLICKS not in findings.unconfirmed_sources:
+        return
+    rated = findings.labels.rated()
+    scores = {run: with_only(findings.scores[run], rated) for run in (name, comparison.baseline)}
+    for one, other in permutations(scores):
+        if bias := pool_bias(scores[one], scores[other], findings.primary, only_relevant_are_listed=False):
+            text = (
+                f"Where the top {bias.depth} hits differ, {bias.favoured_share:.0%} of those of {one} are rated and "
+                f"{bias.other_share:.0%} of those of {other}, and the rest have only clicks or no label."
+            )
+            yield Doubt(UNJUDGED, name, text, depth=bias.depth)
 
 
 def _about_spans(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:

@@ -152,7 +152,7 @@ def pairs_to_rate(findings: Findings, doubts: list[Doubt]) -> int:
     if not depth:
         return 0
     rankings = [{qid: hits.first(depth) for qid, hits in run.scores.asked.items()} for run in findings.runs.values()]
-    pairs = [(qid, doc) for qid, doc, _ in deciding_pairs(rankings, labels.qrels)]
+    pairs = [(qid, doc) for qid, doc, _ in deciding_pairs(rankings, labels.rated())]
     return len(without_matches(pairs, labels, next(iter(findings.scores.values())).conventions))
 
 

@@ -22,6 +22,7 @@ from ranktrial.commands.scores import sweep_among
 from ranktrial.comparison.matched import unjudged_pairs
 from ranktrial.core.labels import Pair
 from ranktrial.core.warnings import warnings_so_far
+from ranktrial.datasets.scales import scale_to_ask
 from ranktrial.errors import InputError, check_positive, counted
 from ranktrial.formats.labels import quepid_book, refuse_unless_unrated, sheet_csv
 from ranktrial.formats.text_file import PathLike
@@ -75,15 +76,17 @@ def pool(
     check_positive("limit", limit)
     pooled = pool_runs(unnamed_runs(run), qrels, chosen, depth)
     labels = pooled.loaded.labels
-    unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pooled.runs, labels.qrels, depth)]
+    unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pooled.runs, labels.rated(), depth)]
     unjudged = without_matches(unjudged, labels, pooled.conventions)
     documents = _documents(unjudged[:limit], chosen, pooled.jobs, caller.progress, pooled.span_texts)
-    sheet = pool_sheet(unjudged[:limit], pooled.loaded.queries, documents, Shown(word_list(fields), picture))
+    shown, scale = Shown(word_list(fields), picture), scale_to_ask(labels)
+    sheet = pool_sheet(unjudged[:limit], pooled.loaded.queries, documents, shown, scale)
     summary = f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}"
     if unjudged:
         how = "--add-qrels" if pooled.jobs and qrels is None else "a further --qrels"
         summary += (
-            f", most worth judging first. Rate them from 0 to 3, as with 'ranktrial label', and give the file as {how}."
+            f", most worth judging first. Rate them from {scale.low:g} to {scale.high:g}, as with 'ranktrial label', "
+            f"and give the file as {how}."
         )
     else:
         summary += f": the first {depth} hits all have labels."
@@ -140,9 +143,10 @@ def audit(
     drawn = draw_audit(audited.runs, audited.baseline, qrels, chosen, budget, seed, audited.held_out)
     documents = _documents(drawn.pairs, chosen, drawn.jobs, caller.progress, {})
     rows = pair_rows(drawn.pairs, drawn.loaded.queries, documents, Shown(word_list(fields), picture))
-    result = _hand_over(caller, audit_sheet(rows, drawn.draw), path, drawn.summary)
+    scale = scale_to_ask(drawn.loaded.labels)
+    result = _hand_over(caller, audit_sheet(rows, drawn.draw, scale), path, drawn.summary)
     if output is not None and caller.is_terminal:
-        caller.say("Rate them, in the order of the rows, and compare again:")
+        caller.say(f"Rate them from {scale.low:g} to {scale.high:g}, in the order of the rows, and compare again:")
         for line in after_audit(audited.words, Invocation(qrels, chosen), str(output)):
             caller.say(f"  {line}")
     return result
@@ -218,7 +222,8 @@ def _documents(
 def _hand_over(caller: Caller, sheet: Sheet, path: Path | None, summary: str) -> Rows:
     caller.show_warnings(warnings_so_far())
     is_book = path is not None and path.suffix.lower() == ".json"
-    caller.write([json_text(quepid_book(sheet.rows)) if is_book else sheet_csv(sheet.columns, sheet.rows)], path)
+    text = json_text(quepid_book(sheet.rows, sheet.scale)) if is_book else sheet_csv(sheet.columns, sheet.rows)
+    caller.write([text], path)
     caller.say(summary)
     columns = {name: [row[name] for row in sheet.rows] for name in sheet.columns}
     return Rows(partial(frame_of, columns), summary)

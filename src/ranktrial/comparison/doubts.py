@@ -10,6 +10,7 @@ import numpy as np
 from ranktrial.comparison.matched import Comparison, common_qids, compare_scores
 from ranktrial.comparison.segments import Traffic
 from ranktrial.comparison.statistics import NOISE, PairedTest, paired_test
+from ranktrial.core.labels import Qrels
 from ranktrial.core.run import Floats
 from ranktrial.core.scores import JudgedList, Scores
 from ranktrial.core.warnings import quietly
@@ -17,7 +18,7 @@ from ranktrial.scoring.formulas import Columns
 from ranktrial.scoring.measures import Measure, parse_measure
 
 _USUAL_DEPTH = 10
-_MOSTLY_RATED = 0.9
+_MOSTLY_RATED = 0.5
 _WIDEST_FAIR_GAP = 0.2
 _DISCOUNT = 0.3
 """The more of a run's own hits the labels cover, the likelier that the rest were left out because they are poor."""
@@ -122,6 +123,17 @@ def _filled_dcg(rankings: list[dict[str, float]], columns: Columns, factor: floa
     ranks = np.array([rank for hits in rankings for rank in range(1, len(hits) + 1)])
     queries = np.repeat(np.arange(len(rankings)), [len(hits) for hits in rankings])
     return np.bincount(queries, gains / np.log2(ranks + 1), len(rankings)).astype(float)
+
+
+def with_only(scores: Scores, rated: Qrels) -> Scores:
+    """Return the scores with only these labels in their lists, for `pool_bias` to count."""
+
+    def kept(judged: JudgedList, grades: Mapping[str, float]) -> JudgedList:
+        docs = judged.first(judged.returned)
+        hits = [(rank, grades[doc]) for rank, doc in enumerate(docs, 1) if doc in grades]
+        return judged._replace(hits=hits, labels=list(grades.values()))
+
+    return replace(scores, lists={qid: kept(judged, rated.get(qid, {})) for qid, judged in scores.lists.items()})
 
 
 def missing_queries(runs: Mapping[str, Scores]) -> dict[str, list[str]]:

@@ -172,6 +172,19 @@ class Labels:
             if doc not in self.sources.get(qid, ())
         }
 
+    def rated(self) -> Qrels:
+        """Return the grades that a person or a model gave. Clicks are on no scale that those can be held against."""
+        by_clicks = {
+            qid: {doc for doc, source in sources.items() if source.startswith(CLICKS)}
+            for qid, sources in self.sources.items()
+        }
+        if not any(by_clicks.values()):
+            return self.qrels
+        return {
+            qid: {doc: grade for doc, grade in grades.items() if doc not in by_clicks.get(qid, ())}
+            for qid, grades in self.qrels.items()
+        }
+
     def models_alone(self) -> "Labels":
         """Return only the models' grades, including those that a person's grade overrode."""
         qrels, sources = {}, {}

@@ -16,6 +16,13 @@ GRADES = {
 }
 """The grades that judges and people are asked for, so that the two can be compared."""
 TOP_GRADE = max(GRADES)
+_THREE_GRADES = (
+    ("Irrelevant", "The lowest grade of your earlier ratings"),
+    ("Partly relevant", "Their middle grade, with the meaning that it had there"),
+    ("Relevant", "Their highest grade"),
+)
+_HIGHEST_KEY = 9
+"""The rating page takes each rating from one digit's key."""
 SCALE_OPTION = "--scale LOW HIGH, or in a config dataset.scale=[LOW,HIGH]"
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]\d+)?"
 _SPELLING = re.compile(rf"({_NUMBER})\.\.({_NUMBER})?(?:\(rel=({_NUMBER})\))?")
@@ -85,6 +92,12 @@ class Scale:
         if chosen is None:
             return self.relevant_from
         return self.grade(chosen) or None if self.is_of_clicks else chosen
+
+    def choices(self) -> dict[int, tuple[str, str]]:
+        """Return the name and meaning of each rating that a person may give. They are `GRADES` on any but three."""
+        if self.top != 2 or self.low not in range(_HIGHEST_KEY - 1):
+            return GRADES
+        return dict(enumerate(_THREE_GRADES, int(self.low)))
 
     def overrules_sheet(self, ratings: Collection[float]) -> bool:
         """Return whether a scale that the user gave is a sheet's too: it is no and yes, or alone holds the ratings."""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.scale import ASKED, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import ASKED, GRADES, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale, are_as_asked
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import Origin
@@ -44,6 +44,19 @@ def on_judges_scale(judged: LabelFile, declared: Scale | None, earlier: Labels) 
     if declared is None or not judged.is_rating_table or (earlier.qrels and _shows_another(judged, declared, False)):
         return judged
     return _rated_on(declared, judged, f"Fix the function, or {SCALE_OPTION}.")
+
+
+def scale_to_ask(labels: Labels) -> Scale:
+    """Return the scale on which a sheet asks for more of these labels.
+
+    That is their own if it has three grades. Only the raters know whether its middle one is `ASKED`'s 1 or its 2.
+    """
+    if labels.spans is not None or not labels.has_human_grades:
+        return ASKED
+    if labels.scale.top:
+        return ASKED if labels.scale.choices() == GRADES else labels.scale
+    grades = labels.grades()
+    return Scale(0, 2) if labels.count >= _MANY_LABELS and 1 in grades and max(grades) == 2 else ASKED
 
 
 def _are_of_jobs(files: list[LabelFile]) -> bool:
@@ -152,18 +165,25 @@ def _as_sheet(file: LabelFile) -> LabelFile:
     return file
 
 
-def _may_start_at_one(file: LabelFile) -> bool:
+def _may_start_at_one(file: LabelFile, least_top: float = _LEAST_TOP_OF_STARS) -> bool:
     """Return whether a table looks like ratings in which 1 is the worst, and not the least that is relevant."""
     labels = file.labels
     if labels.scale.is_known or not file.is_rating_table or not (labels.has_human_grades or labels.model_grades):
         return False
     grades = labels.grades()
-    return min(grades) == 1 and (max(grades) >= _LEAST_TOP_OF_STARS or any(grade % 1 for grade in grades))
+    return min(grades) == 1 and (max(grades) >= least_top or any(grade % 1 for grade in grades))
 
 
 def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
-    """Refuse such a table, unless it joins bare labels that start at 0 and reach as high."""
-    for file in filter(_may_start_at_one, files):
+    """Refuse such a table, unless it joins bare labels that start at 0 and reach as high.
+
+    Whole ratings of 1 to 3 are read as written, until a sheet or a judge joins many of them with a 0 for the worst.
+    """
+    is_joined = any(file.labels.scale == ASKED for file in files)
+    for file in files:
+        is_short = is_joined and file.labels.count >= _MANY_LABELS
+        if not _may_start_at_one(file, TOP_GRADE if is_short else _LEAST_TOP_OF_STARS):
+            continue
         top = _top(file)
         others = (other.labels.grades() for other in files if not other.labels.scale.is_known)
         if not any(min(grades) <= 0 and max(grades) >= top for grades in others):
@@ -177,6 +197,7 @@ def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
 def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     """Convert people's labels and those from clicks to the scale of the first that people gave, or else a model."""
     by_people = [file for file in files if file.labels.has_human_grades]
+    by_people.sort(key=lambda file: file.labels.scale == ASKED)  # A sheet is made to be converted.
     if _are_of_jobs(files):  # Which job is the older must not change the figures.
         by_people.sort(key=lambda file: file.labels.scale.is_known)
     leading = by_people or [file for file in files if file.labels.model_grades]
@@ -187,7 +208,7 @@ def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     bare_top = max((_top(file) for file in leading if not file.labels.scale.is_known), default=0)
     tops = [(file.labels.scale.top or bare_top, file.labels.scale) for file in (*leading, *files)]
     top, scale = next(((top, scale) for top, scale in tops if top > 0), (0, UNKNOWN))
-    if any(file.labels.scale == ASKED for file in files):
+    if any(file.labels.scale.relevant_from for file in files):
         scale = _with_a_grade_for_related(scale, top, leading)
     target = Scale(0, top, scale.relevant_from)
 
@@ -212,7 +233,7 @@ def _with_a_grade_for_related(scale: Scale, top: float, files: list[LabelFile]) 
     Otherwise the same hit would count for more in the earlier labels than in the new ones, and favour the old search.
     """
     if top == ASKED.top:
-        return replace(scale, high=scale.high or top, relevant_from=ASKED.relevant_from)
+        return replace(scale, high=scale.high or top, relevant_from=scale.relevant_from or ASKED.relevant_from)
     own_grades = (grade for file in files if (file.labels.scale.top or top) == top for grade in file.labels.grades())
     if scale.relevant_from is None and (top > TOP_GRADE or any(grade % 1 for grade in own_grades)):
         return replace(scale, high=scale.high or top, relevant_from=top / 2)

@@ -21,7 +21,7 @@ from ranktrial.formats.inputs import FormatTable
 from ranktrial.formats.json_files import hits_in
 from ranktrial.formats.label_collector import LabelCollector
 
-BOOK_GRADES = {str(grade): name for grade, (name, _) in GRADES.items()}
+_BOOK_GRADES = {str(grade): name for grade, (name, _) in GRADES.items()}
 """The grades as a Quepid book from `pool` names them."""
 _ANSWER = "referenceAnswer"
 # The Workbench splits a query at its first #, but people do search for "c#net" and "size #10".
@@ -95,7 +95,7 @@ def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) ->
 def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add each pair of a Quepid book with the mean of its judges' ratings."""
     match export.get("scale"):
-        case _ if export.get("scale_with_labels") == BOOK_GRADES:
+        case _ if export.get("scale_with_labels") == _BOOK_GRADES:
             collector.scale = ASKED
         case [1, *_, int() as high] if high > 1:
             collector.scale = Scale(1, high)

@@ -12,14 +12,14 @@ from typing import Any
 
 from ranktrial.core.labels import HUMAN
 from ranktrial.core.records import Json
-from ranktrial.core.scale import GRADES
+from ranktrial.core.scale import ASKED, Scale
 from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
 from ranktrial.formats.json_files import hits_in, is_json, read_values
-from ranktrial.formats.judgment_tools import BOOK_GRADES, is_export, is_nested, read_export, read_nested
+from ranktrial.formats.judgment_tools import is_export, is_nested, read_export, read_nested
 from ranktrial.formats.label_collector import RATING_SCALE, LabelCollector, LabelFile
 from ranktrial.formats.label_tables import (
     KEY,
@@ -182,7 +182,7 @@ def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> s
     return spreadsheet_csv([columns, *([row.get(name, "") for name in columns] for row in rows)])
 
 
-def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
+def quepid_book(rows: Iterable[Mapping[str, object]], scale: Scale = ASKED) -> Json:
     """Return the pairs as a Quepid book, since Quepid's import of ratings would drop unrated rows."""
     names = {PICTURE: "image", "title": "title", "text": "text"}
     pairs = [
@@ -198,8 +198,9 @@ def quepid_book(rows: Iterable[Mapping[str, object]]) -> Json:
         }
         for row in rows
     ]
-    scale = {"scale": list(GRADES), "scale_with_labels": BOOK_GRADES, "show_rank": False}
-    return {"name": "ranktrial pool", **scale, "query_doc_pairs": pairs}
+    named = {str(rating): name for rating, (name, _) in scale.choices().items()}
+    asking = {"scale": list(scale.choices()), "scale_with_labels": named, "show_rank": False}
+    return {"name": "ranktrial pool", **asking, "query_doc_pairs": pairs}
 
 
 _PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW, RATING_SCALE)

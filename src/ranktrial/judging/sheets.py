@@ -33,6 +33,7 @@ from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, c
 class Sheet:
     columns: list[str]
     rows: list[Json]
+    scale: Scale = ASKED
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ def pair_rows(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Do
     return Sheet(["qid", "query", "docid", *shown.columns, "rating"], rows)
 
 
-def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown) -> Sheet:
+def pool_sheet(
+    pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown, scale: Scale
+) -> Sheet:
     """Make the sheet for a pool, which starts with the three columns that Quepid imports."""
     sheet = pair_rows(pairs, queries, documents, shown)
     rows = [row | {KEY: pair_key(row["query"].strip(), row["docid"])} for row in sheet.rows]
@@ -88,12 +91,14 @@ def pool_sheet(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: D
         columns += shown.columns
         if any(is_fragile(row["query"].strip()) or is_fragile(row["docid"]) for row in rows):
             columns.append(KEY)  # The key restores ids that a spreadsheet changes, such as 007.
-    return _stating_its_scale(columns, rows)
+    return _stating_its_scale(columns, rows, scale)
 
 
-def _stating_its_scale(columns: list[str], rows: list[Json]) -> Sheet:
+def _stating_its_scale(columns: list[str], rows: list[Json], scale: Scale) -> Sheet:
     """Write the scale in each row, since the ratings may not show it, and any row may be deleted."""
-    return Sheet([*columns, RATING_SCALE] if rows else columns, [row | {RATING_SCALE: str(ASKED)} for row in rows])
+    return Sheet(
+        [*columns, RATING_SCALE] if rows else columns, [row | {RATING_SCALE: str(scale)} for row in rows], scale
+    )
 
 
 _DRAW_PREFIX = "draw1:"
@@ -132,7 +137,7 @@ def unpacked(data: bytes, count: int) -> list[bool]:
     return list(map(bool, np.unpackbits(np.frombuffer(data, np.uint8), count=count)))
 
 
-def audit_sheet(sheet: Sheet, draw: Draw) -> Sheet:
+def audit_sheet(sheet: Sheet, draw: Draw, scale: Scale) -> Sheet:
     """Add to a sheet each row's number and key, and the record of how the sample was drawn."""
     cell = _DRAW_PREFIX + base64.b32encode(zlib.compress(msgspec.msgpack.encode(draw), 9)).decode().rstrip("=").lower()
     if len(cell) > _LONGEST_CELL:
@@ -146,7 +151,7 @@ def audit_sheet(sheet: Sheet, draw: Draw) -> Sheet:
         row | {ROW: position, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if position <= copies else ""}
         for position, row in enumerate(sheet.rows, 1)
     ]
-    return _stating_its_scale([*sheet.columns, ROW, KEY, DRAW], rows)
+    return _stating_its_scale([*sheet.columns, ROW, KEY, DRAW], rows, scale)
 
 
 class RatedRow(NamedTuple):

@@ -23,7 +23,7 @@ from werkzeug import Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from ranktrial.core.records import Json
-from ranktrial.core.scale import ASKED, GRADES
+from ranktrial.core.scale import ASKED, Scale
 from ranktrial.core.warnings import quietly, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, counted, did_you_mean
 from ranktrial.formats.inputs import is_container
@@ -90,7 +90,7 @@ class _Table:
         self._set(row, SKIPPED, "yes" if skipped else "")
         # Elsewhere 1 means relevant, so a sheet that does not show its scale must state it.
         is_shown = is_own_sheet(self.header) and any(other[self.at["label"]] in ("2", "3") for other in self.pairs())
-        if rating == "1" and not is_shown and not self.cell(row, RATING_SCALE):
+        if rating == "1" and not is_shown and not any(self.cell(other, RATING_SCALE) for other in self.pairs()):
             self._set(row, RATING_SCALE, str(ASKED))
 
     def _set(self, row: list[str], name: str, value: str) -> None:
@@ -114,11 +114,13 @@ class SheetFile:
     ) -> None:
         check_encoding(encoding)
         self.path, self._encoding = path, encoding
-        header = _Table(path, encoding).header
+        table = _Table(path, encoding)
+        header, stated = table.header, (Scale.spelt(table.cell(row, RATING_SCALE)) for row in table.pairs())
+        self.grades = next(filter(None, stated), ASKED).choices()
         drawn = [name for name in header if name.startswith(FIELD_PREFIX)]
         self._fields = drawn if fields is None else [_column(name, header, "--fields") for name in fields]
         self._picture = PICTURE if picture is None else _column(picture, header, "--picture")
-        self._allowed = {"", *map(str, GRADES)}
+        self._allowed = {"", *map(str, self.grades)}
         self._writing = threading.Lock()
 
     @quietly()
@@ -263,7 +265,7 @@ class LabellingPage:
         def page() -> str:
             parts = {name: _asset(f"page.{name}") for name in ("css", "js")}
             return render_template_string(
-                _asset("page.html"), **parts, nonce=nonce, grades=GRADES, name=self._sheet.path.name
+                _asset("page.html"), **parts, nonce=nonce, grades=self._sheet.grades, name=self._sheet.path.name
             )
 
         @app.get("/pairs")
