@@ -38,6 +38,7 @@ def config(*words):
     return Composer().job(words).config
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("choice", sorted(f"{path.parent.name}={path.stem}" for path in BUILT_IN.glob("*/*.yaml")))
 def test_every_shipped_option_composes(choice):
     composed = config(choice, *REQUIRED.get(choice, []))

@@ -6,6 +6,8 @@ import pytest
 from support.commands import dataset, job, ranktrial, read_json, write
 from support.needs import PROJECT
 
+pytestmark = pytest.mark.slow
+
 WINNER = ["--config-dir", "sweep", "experiment=winner"]
 
 
@@ -70,7 +72,6 @@ def test_an_experiment_keeps_its_settings_but_not_another_dataset_or_model():
     assert "id: beir/scifact/train" in composed("experiment=e", "dataset=ir_datasets", "chunking=fixed")
 
 
-@pytest.mark.slow
 def test_tuned_on_train_and_scored_on_test(shared):
     ranktrial("-m", "dataset=scifact", "dataset.id=beir/scifact/train", "index.params.k1=1.2", "output_dir=sweep")
     summary = job(*WINNER, "dataset=scifact")

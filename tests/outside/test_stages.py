@@ -12,7 +12,7 @@ from support.servers import serving
 
 import ranktrial as api
 
-pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
 DOCS = {"a": {"text": "red red", "price": 9}, "b": {"text": "red shoe x", "price": 5}, "c": {"text": "blue"}}
 
 

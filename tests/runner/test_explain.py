@@ -8,6 +8,8 @@ from support.live_indexes import existing, live_index
 
 import ranktrial as api
 
+pytestmark = pytest.mark.slow
+
 DOCS = {
     "a": {"title": "Red running shoes", "text": "red shoe \x1b[31m", "price": 80, "brand": "Acme"},
     "b": {"title": "Blue shoe", "text": "shoes in red", "price": 20, "brand": "Zed"},
@@ -93,7 +95,6 @@ def test_the_parts_add_up_to_the_score_in_the_run(data, body, named):
         ({"query": TITLE, "min_score": 0.4}, "below min_score"),
     ],
 )
-@pytest.mark.slow
 def test_a_missed_document_shows_the_clause_that_it_fails(data, body, said):
     job(*data, own_search(body))
     assert (ranking()["q"], reason("a").failures) == (["a"], [])
@@ -126,7 +127,6 @@ def test_a_chunked_document_shows_its_best_passage(engine):
     assert "passages, this is the best." in ranktrial("explain", "job", "q", "a").out
 
 
-@pytest.mark.slow
 def test_a_token_is_missing_only_if_the_index_says_so(engine):
     synonyms = {"tokenizer": "standard", "filter": ["lowercase", "same"]}
     definition = {
@@ -167,7 +167,6 @@ def test_a_token_is_missing_only_if_the_index_says_so(engine):
         assert "The index has no field 'titel'" in reason("b").failures[0]
 
 
-@pytest.mark.slow
 def test_past_a_rescore_window_and_after_a_sort(engine):
     docs = {f"d{n:02}": {"title": "red " + "x " * n, "price": n} for n in range(30)}
     data = dataset(docs, {"q": "red"}, {"q": {"d29": 1}})
@@ -187,7 +186,6 @@ def test_past_a_rescore_window_and_after_a_sort(engine):
     assert "sorted by price" in out
 
 
-@pytest.mark.slow
 def test_span_labels_mark_the_chunks_that_match(engine):
     job("dataset=spans")
     job("dataset=spans", "chunking.size=400", folder="small")

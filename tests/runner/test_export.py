@@ -11,6 +11,8 @@ from support.servers import proxy
 import ranktrial as api
 from ranktrial.backends.elastic import target
 
+pytestmark = pytest.mark.slow
+
 DEFINITION = {
     "settings": {
         "number_of_shards": 3,
@@ -45,7 +47,6 @@ def exported(folder="copy"):
     return {row.pop("_id"): row for row in rows}
 
 
-@pytest.mark.slow
 def test_a_copy_scores_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
     calls = set()
 
@@ -73,7 +74,6 @@ def test_a_copy_scores_as_the_live_index_and_takes_a_new_analyzer(engine, shop):
 
 
 @pytest.mark.parametrize("meanwhile", ["nothing", "writes", "a torn file", "a rebuild"])
-@pytest.mark.slow
 def test_an_export_resumes(engine, shop, meanwhile):
     pages, expected = [], dict(DOCS)
 

@@ -10,6 +10,8 @@ from support.endpoints import embedding_endpoint, tiny_dataset, vectors_for
 from support.needs import need_module
 from support.servers import Dripping
 
+pytestmark = pytest.mark.slow
+
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -73,7 +75,6 @@ def test_the_advice_fits_the_refusal(status, advice):
         assert advice in refusal(*tiny_dataset(), *model, "search=dense", status=3)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("part", ["headers", "body"])
 def test_an_endpoint_that_drips_is_given_up(monkeypatch, part):
     def answer(request, texts):
@@ -95,7 +96,6 @@ def saved_model(folder, **keys):
     return f"embedding.model={folder}"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["document", "passage"])
 def test_a_models_own_prompts_are_used_unless_a_prefix_replaces_them(name):
     def scores(*model):
@@ -113,7 +113,6 @@ def test_a_models_own_prompts_are_used_unless_a_prefix_replaces_them(name):
     assert scores(always, *prefixes) == expected
 
 
-@pytest.mark.slow
 def test_a_models_own_code_runs_only_when_trusted(monkeypatch, tmp_path):
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     model = saved_model("model")
@@ -135,7 +134,6 @@ def reranked_shoes():
     return [*dataset({"a": "red shoes", "b": "old shoes"}, {"q": "shoes"}, {"q": {"a": 1}}), "rerank=minilm"]
 
 
-@pytest.mark.slow
 def test_a_reranker_is_timed_again_only_without_the_cache(monkeypatch):
     words = reranked_shoes()
     job(*words)
@@ -153,7 +151,6 @@ def test_a_reranker_is_timed_again_only_without_the_cache(monkeypatch):
     assert asked
 
 
-@pytest.mark.slow
 def test_a_command_that_loaded_a_model_leaves_no_notice_of_leaks():
     process = start(*reranked_shoes(), "cache=false")
     assert "leaked" not in process.communicate()[1]

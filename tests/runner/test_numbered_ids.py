@@ -8,6 +8,8 @@ from support.tied_corpus import tied_dataset
 
 from ranktrial.backends.elastic.target import NumberedIds
 
+pytestmark = pytest.mark.slow
+
 PASSAGES = ["chunking=fixed", "chunking.size=8", "chunking.overlap=0"]
 
 

@@ -115,7 +115,8 @@ def test_a_released_sweep_keeps_its_test_too():
     ranktrial("matrix", RELEASED / "sweep", "--output-dir", "out")
     released = read_json(RELEASED / "sweep/matrix.json")["selection"]
     selection = read_json("out/matrix.json")["selection"]
-    assert selection == released | {"provisional": False, "doubts": [], "sentence": selection["sentence"]}
+    added = {"provisional": False, "doubts": [], "next_commands": []}
+    assert selection == released | added | {"sentence": selection["sentence"]}
 
 
 def test_a_sweep_whose_job_was_replaced_is_refused():
