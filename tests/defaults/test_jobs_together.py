@@ -92,6 +92,15 @@ def test_other_queries_under_the_same_ids_are_refused():
     assert "'other0' in place of 'topic0'" in refusal("compare", "--baseline-run", "old", "--candidate-run", "new")
 
 
+def test_other_queries_under_the_same_ids_are_refused_where_a_judge_gave_the_labels():
+    judged = "judge.function=own.py:lenient"
+    run_job("old", {}, judged)
+    run_job("new", {}, judged, topics=[f"sleeping-bag{number}" for number in range(12)])
+    assert "number their queries differently" in refusal("compare", "--baseline-run", "old", "--candidate-run", "new")
+    run_job("new", {}, judged, texts=[f"{topic} new" for topic in TOPICS])
+    assert "another text" in ranktrial("compare", "--baseline-run", "old", "--candidate-run", "new").err
+
+
 def test_queries_may_be_reworded():
     grades = {"fair": 1, "best": 2}
     run_job("old", grades)

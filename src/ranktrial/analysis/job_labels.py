@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from difflib import SequenceMatcher
 from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +19,8 @@ from ranktrial.formats.label_collector import LabelFile
 from ranktrial.runtime.files import shortened
 from ranktrial.store.file_names import METRICS_FILE, QRELS_FILE, QUERIES_FILE, QUESTIONS_FILE
 from ranktrial.store.job_folder import JobFolder
+
+_LEAST_ALIKE = 0.5
 
 
 def oldest_first(jobs: Sequence[JobFolder]) -> list[JobFolder]:
@@ -81,6 +84,8 @@ def check_against(job: JobFolder, newer: QuerySet) -> None:
     other_need = {qid for qid, (old, new) in wanted.items() if old and new and old.isdisjoint(new)}
     # A new wording may happen to be another query's old one. Its labels then vouch for it, unless most texts moved.
     others = other_need | (moved if 2 * len(moved) > len(changed) else moved - same_need)
+    if job.record.is_labelled and not same_need:  # No person's labels vouch for a rewording, so its text must.
+        others |= {qid for qid in changed if not _is_rewording(before[qid], after[qid])}
     qid = next((qid for qid in changed if qid in others), changed[0])
     example = f"{some_of([qid])} is {some_of([after[qid]])} in place of {some_of([before[qid]])}"
     if others:
@@ -91,6 +96,10 @@ def check_against(job: JobFolder, newer: QuerySet) -> None:
         note(fact)
     else:
         warn(f"{fact} Unless that is the change, run both on one file.")
+
+
+def _is_rewording(old: str, new: str) -> bool:
+    return SequenceMatcher(None, folded(old), folded(new), autojunk=False).ratio() >= _LEAST_ALIKE
 
 
 def _numbered_differently(job: JobFolder, newer: QuerySet, example: str) -> InputError:
