@@ -33,7 +33,7 @@ from ranktrial.comparison.audit import (
 from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.run import Run
-from ranktrial.core.scale import ASKED, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale
+from ranktrial.core.scale import FOUR_GRADES, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.core.warnings import note, quietly, warn
 from ranktrial.datasets.labels import LoadedLabels, load_labels
@@ -223,7 +223,11 @@ def _with_ratings(labels: Labels, sheet: RatedSheet, options: Options) -> Labels
         if rating is None:
             continue
         if not scale.holds(rating):
-            fix = f"give {SCALE_OPTION}" if sheet.scale in (ASKED, UNKNOWN) else "write that in the column rating_scale"
+            fix = (
+                f"give {SCALE_OPTION}"
+                if sheet.scale in (FOUR_GRADES, UNKNOWN)
+                else "write that in the column rating_scale"
+            )
             raise sheet.file.error(
                 line,
                 f"the rating {rating:g} is off the scale of {scale.low:g} to {scale.high:g}. Fix it, or leave it empty "

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
 from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit, with_doubts_about_gates
@@ -167,8 +166,8 @@ class ScoredRuns:
             with collecting() as opening_warnings[name]:
                 if not callable(source):
                     stored[name] = RunSource(source, options.chosen["order"], options.encoding)
-        for first in islice(stored.values(), 1):  # The other core is idle while the labels are read.
-            first.start_checksum()
+        if stored:  # The first run's checksum is taken while the labels are read.
+            next(iter(stored.values())).start_checksum()
         self._titles: dict[str, str] = {}
         self._jobs = [run.job for run in stored.values() if run.job]
         self._keep_hits = keep_hits

@@ -17,7 +17,7 @@ from ranktrial.comparison.doubts import (
     missing_queries,
     pool_bias,
     traffic_contradicts,
-    with_only,
+    with_only_labels,
     with_zeros,
 )
 from ranktrial.comparison.matched import (
@@ -47,7 +47,7 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
     for name in comparison.tests:
         doubts += _about_unjudged_hits(findings, comparison, name)
         doubts += _about_clicks(findings, comparison, name)
-        doubts += _about_spans(findings, comparison, name)
+        doubts += span_doubts(findings, comparison, name)
         doubts += _about_the_judge(findings, comparison, name)
         doubts += _about_traffic(findings, comparison, name)
     comparison = replace(comparison, doubts=doubts)
@@ -135,7 +135,7 @@ def _about_clicks(findings: Findings, comparison: Comparison, name: str) -> Iter
     if CLICKS not in findings.unconfirmed_sources:
         return
     rated = findings.labels.rated()
-    scores = {run: with_only(findings.scores[run], rated) for run in (name, comparison.baseline)}
+    scores = {run: with_only_labels(findings.scores[run], rated) for run in (name, comparison.baseline)}
     for one, other in permutations(scores):
         if bias := pool_bias(scores[one], scores[other], findings.primary, only_relevant_are_listed=False):
             text = (
@@ -143,13 +143,6 @@ def _about_clicks(findings: Findings, comparison: Comparison, name: str) -> Iter
                 f"{bias.other_share:.0%} of those of {other}, and the rest have only clicks or no label."
             )
             yield Doubt(UNJUDGED, name, text, depth=bias.depth)
-
-
-def _about_spans(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
-    leader = comparison.leader(name)
-    if leader and findings.labels.spans is not None:
-        for doubt in span_doubts(findings, leader, name if leader == comparison.baseline else comparison.baseline):
-            yield Doubt(doubt.kind, name, doubt.text, doubt.measure, doubt.depth)
 
 
 def _about_the_judge(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:

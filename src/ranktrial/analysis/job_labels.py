@@ -126,7 +126,10 @@ def merged_labels(jobs: Sequence[JobFolder], declared: Scale | None) -> LabelFil
     *older, newest = jobs
     judges = next((_judges(job) for job in reversed(jobs) if _judges(job)), set())
     # True spans cannot be merged, so only the newest job's hold. The ratings of chunks beside them can.
-    files = [replace(job.labels, labels=replace(_by(judges, job.labels.labels), spans=None)) for job in older]
+    files = [
+        replace(job.labels, labels=replace(_without_other_judges(judges, job.labels.labels), spans=None))
+        for job in older
+    ]
     with quietly():  # The caller loads the result, which gives the same warnings.
         merged = load_labels([*files, newest.labels], reading=Reading(conflicts="last", scale=declared)).labels
     note("The jobs had different labels. All are scored on all of them, and a newer job's grade wins.")
@@ -143,7 +146,7 @@ def _judges(job: JobFolder) -> set[str]:
     return {one.source for graded in job.record.model_grades.values() for one in graded.values()}
 
 
-def _by(judges: set[str], labels: Labels) -> Labels:
+def _without_other_judges(judges: set[str], labels: Labels) -> Labels:
     """Leave out the grades of other models. A more lenient judge would make the hits that it graded look better."""
     others = {
         (qid, doc, one.source)

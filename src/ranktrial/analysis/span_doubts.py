@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from statistics import fmean, median_low
-from typing import NamedTuple
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.comparison.doubts import WIDEST_FAIR_GAP
+from ranktrial.comparison.matched import MEASURE, UNJUDGED, Comparison, Doubt
 from ranktrial.comparison.statistics import NOISE
 from ranktrial.core.records import Span
 from ranktrial.core.warnings import warn
@@ -15,16 +16,6 @@ from ranktrial.scoring.measures import Budget, Measure, parse_measure
 from ranktrial.scoring.spans import SpanMatcher, spans_of
 
 _MUCH_LONGER = 1.5
-_WIDEST_FAIR_GAP = 0.2
-
-
-class SpanDoubt(NamedTuple):
-    """A doubt about a lead, and what settles it: a fairer measure, or else ratings down to a depth."""
-
-    kind: str
-    text: str
-    measure: str | None = None
-    depth: int | None = None
 
 
 @dataclass(frozen=True)
@@ -65,18 +56,23 @@ class _Side:
         return bool(ours - theirs > NOISE)
 
 
-def span_doubts(findings: Findings, leader: str, other: str) -> Iterator[SpanDoubt]:
+def span_doubts(findings: Findings, comparison: Comparison, candidate: str) -> Iterator[Doubt]:
     """Yield the first reason not to trust a significant lead, if the runs are of spans and there is one."""
-    sides = []
-    for name in (leader, other):
+    leader, sides = comparison.leader(candidate), []
+    if leader is None:
+        return
+    for name in (leader, comparison.baseline if leader == candidate else candidate):
         scores, spans = findings.scores[name], findings.runs[name].spans
         if spans is None or scores.conventions.labels != "spans":
             return
         retrieved = {qid: spans_of(scores.lists[qid].top) for qid in scores.qids}
         sides.append(_Side(name, spans.matcher, retrieved, parse_measure(findings.primary)))
-    _warn_of_longer_hits(*sides)
-    if doubt := _about_unspent_budget(*sides) or _about_whole_files(*sides) or _about_unrated_hits(*sides):
-        yield doubt
+    winner, loser = sides
+    _warn_of_longer_hits(winner, loser)
+    for check in (_about_unspent_budget, _about_whole_files, _about_unrated_hits):
+        if doubt := check(winner, loser, candidate):
+            yield doubt
+            return
 
 
 def _has_longer_hits(one: _Side, other: _Side) -> bool:
@@ -95,7 +91,7 @@ def _warn_of_longer_hits(winner: _Side, loser: _Side) -> None:
         )
 
 
-def _about_unspent_budget(winner: _Side, loser: _Side) -> SpanDoubt | None:
+def _about_unspent_budget(winner: _Side, loser: _Side, candidate: str) -> Doubt | None:
     """Doubt the lead of long hits over short ones that were cut off before they could fill the budget."""
     measure = winner.measure
     if measure.budget is None or measure.name == "char_precision" or not _has_longer_hits(winner, loser):
@@ -107,35 +103,38 @@ def _about_unspent_budget(winner: _Side, loser: _Side) -> SpanDoubt | None:
         depths[qid] = sum(start < size for start in starts)
     if not spent or winner.cut_to(depths).leads(loser):
         return None
-    return SpanDoubt(
-        "measure",
+    return Doubt(
+        MEASURE,
+        candidate,
         f"The hits of {loser.name} end before the budget of {measure} is spent, "
         f"and {winner.name} leads only by retrieving more text.",
         str(measure._replace(budget=Budget(max(1, median_low(spent.values())), measure.budget.unit))),
     )
 
 
-def _about_whole_files(winner: _Side, loser: _Side) -> SpanDoubt | None:
+def _about_whole_files(winner: _Side, loser: _Side, candidate: str) -> Doubt | None:
     """Doubt the lead of short hits where any scrap of a file counts, since more of them fit in a budget."""
     if winner.measure.budget is None or not winner.has_whole_files or not _has_longer_hits(loser, winner):
         return None
     if winner.cut_to({qid: len(hits) for qid, hits in loser.seen.items() if hits}).leads(loser):
         return None
-    return SpanDoubt(
-        "measure",
+    return Doubt(
+        MEASURE,
+        candidate,
         f"The labels name whole files, and {winner.name} leads only because more of its short hits fit in the budget.",
         "recall@5",
     )
 
 
-def _about_unrated_hits(winner: _Side, loser: _Side) -> SpanDoubt | None:
+def _about_unrated_hits(winner: _Side, loser: _Side, candidate: str) -> Doubt | None:
     """Doubt a lead that comes from ratings which cover the winner's chunks much better than the loser's."""
-    if not winner.matcher.labels.qrels or winner.rated_share - loser.rated_share <= _WIDEST_FAIR_GAP:
+    if not winner.matcher.labels.qrels or winner.rated_share - loser.rated_share <= WIDEST_FAIR_GAP:
         return None
     if winner.without_ratings().leads(loser.without_ratings()):
         return None
-    return SpanDoubt(
-        "unjudged",
+    return Doubt(
+        UNJUDGED,
+        candidate,
         f"The ratings favour {winner.name}: {winner.rated_share:.0%} of its hits are judged, "
         f"and only {loser.rated_share:.0%} of those of {loser.name}.",
         depth=max(map(len, loser.seen.values())),

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from ranktrial.comparison.statistics import FOLDS, NO_DIFFERENCE, PairedTest, best_without, folds_of, paired_test
 from ranktrial.core.labels import HUMAN, Labels, Pair
 from ranktrial.core.run import Floats, Ints
-from ranktrial.core.scale import ASKED, Scale
+from ranktrial.core.scale import FOUR_GRADES, Scale
 from ranktrial.core.scores import Scores
 from ranktrial.scoring.measures import Measure
 
@@ -52,7 +52,7 @@ class ModelScale:
         """Return a function that turns one of the model's grades into a grade on people's scale."""
         if self.means is not None:
             return self.means.__getitem__
-        own = ASKED if self.model_top == ASKED.top else Scale(0, self.model_top)
+        own = FOUR_GRADES if self.model_top == FOUR_GRADES.top else Scale(0, self.model_top)
         return lambda grade: own.converted(grade, Scale(0, self.human_top, self.relevant_from))
 
 
@@ -136,7 +136,7 @@ class SampledPair(NamedTuple):
 
 
 def can_audit(measure: Measure) -> bool:
-    """Return whether an audit speaks of this measure. Its DCG says nothing of recall, say."""
+    """Return whether an audit can estimate this measure, or for nDCG its DCG."""
     return measure.name in ("precision", "dcg", "ndcg") and measure.k is not None
 
 

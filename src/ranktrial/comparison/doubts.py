@@ -19,7 +19,8 @@ from ranktrial.scoring.measures import Measure, parse_measure
 
 _USUAL_DEPTH = 10
 _MOSTLY_RATED = 0.5
-_WIDEST_FAIR_GAP = 0.2
+"""A rank counts as rated if more than this share of a run's hits there have a label."""
+WIDEST_FAIR_GAP = 0.2
 _DISCOUNT = 0.3
 """The more of a run's own hits the labels cover, the likelier that the rest were left out because they are poor."""
 _RELEVANT_A_QUERY, _NEARLY_ALL = 3, 0.95
@@ -58,7 +59,8 @@ def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_l
     usual = min(cutoff, _USUAL_DEPTH)
     depths = dict.fromkeys([max(usual, _rated_depth(favoured, cutoff)), usual])
     found = [bias for depth in depths if (bias := _bias_at(depth, favoured, other, parsed, only_relevant_are_listed))]
-    return max(found, key=lambda bias: bias.may_explain_a_lead, default=None)
+    # The deeper one comes first, since rating down to it settles both.
+    return next((bias for bias in found if bias.may_explain_a_lead), found[0] if found else None)
 
 
 def _rated_depth(run: Scores, cutoff: int) -> int:
@@ -82,7 +84,7 @@ def _bias_at(
     if not only_ours or not only_theirs:
         return None
     our_share, their_share = (float(np.mean(~np.isnan(labels))) for labels in (only_ours, only_theirs))
-    if our_share - their_share <= _WIDEST_FAIR_GAP:
+    if our_share - their_share <= WIDEST_FAIR_GAP:
         return None
     # Where only relevant documents are listed, the better run is always the more judged. The exception is a
     # list of one run's own good hits.
@@ -125,7 +127,7 @@ def _filled_dcg(rankings: list[dict[str, float]], columns: Columns, factor: floa
     return np.bincount(queries, gains / np.log2(ranks + 1), len(rankings)).astype(float)
 
 
-def with_only(scores: Scores, rated: Qrels) -> Scores:
+def with_only_labels(scores: Scores, rated: Qrels) -> Scores:
     """Return the scores with only these labels in their lists, for `pool_bias` to count."""
 
     def kept(judged: JudgedList, grades: Mapping[str, float]) -> JudgedList:

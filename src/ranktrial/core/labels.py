@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ranktrial.core.records import TrueSpan, Unlocated
 from ranktrial.core.run import Ids, Ints
-from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import FOUR_GRADES, UNKNOWN, Scale, show_four_grades
 from ranktrial.errors import InputError, did_you_mean
 
 _CACHED_QUERIES = 8
@@ -102,7 +102,7 @@ class ModelGrade(NamedTuple):
 def judges_scale(given: Iterable[ModelGrade]) -> Scale:
     """Return the scale of a judge's grades. A function states no top, so its grades must show the scale."""
     tops = {max(one.grade, one.top or 0) for one in given}
-    return ASKED if are_as_asked(tops) and all(top == int(top) for top in tops) else UNKNOWN
+    return FOUR_GRADES if show_four_grades(tops) and all(top == int(top) for top in tops) else UNKNOWN
 
 
 @dataclass(frozen=True)

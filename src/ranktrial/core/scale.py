@@ -94,14 +94,14 @@ class Scale:
         return self.grade(chosen) or None if self.is_of_clicks else chosen
 
     def choices(self) -> dict[int, tuple[str, str]]:
-        """Return the name and meaning of each rating that a person may give. They are `GRADES` on any but three."""
+        """Return the name and meaning of each rating that a person may give. Only a scale of three has its own."""
         if self.top != 2 or self.low not in range(_HIGHEST_KEY - 1):
             return GRADES
         return dict(enumerate(_THREE_GRADES, int(self.low)))
 
     def overrules_sheet(self, ratings: Collection[float]) -> bool:
         """Return whether a scale that the user gave is a sheet's too: it is no and yes, or alone holds the ratings."""
-        return all(map(self.holds, ratings)) and (self.high == 1 or not all(map(ASKED.holds, ratings)))
+        return all(map(self.holds, ratings)) and (self.high == 1 or not all(map(FOUR_GRADES.holds, ratings)))
 
     def converted(self, grade: float, other: "Scale") -> float:
         """Return a grade's equal on another scale. One that is not relevant here does not become so."""
@@ -110,16 +110,16 @@ class Scale:
             return grade
         # Whoever gave the other labels had only whole grades to give, unless a short scale has fractions.
         has_fractions = top < TOP_GRADE and other.relevant_from is not None
-        is_whole = self == ASKED and float(grade).is_integer() and float(top).is_integer() and not has_fractions
+        is_whole = self == FOUR_GRADES and float(grade).is_integer() and float(top).is_integer() and not has_fractions
         equal = round(grade * top / self.top, 0 if is_whole else 6)
         return equal if self.is_relevant(grade) or not other.is_relevant(equal) else 0.0
 
 
 UNKNOWN = Scale()
-ASKED = Scale(0, TOP_GRADE, relevant_from=2)
+FOUR_GRADES = Scale(0, TOP_GRADE, relevant_from=2)
 """The scale of `GRADES`, which judges, sheets and the rating page ask for."""
 
 
-def are_as_asked(grades: Collection[float]) -> bool:
+def show_four_grades(grades: Collection[float]) -> bool:
     """Return whether grades given in answer to `GRADES` show that scale. Only 0 and 1 may well mean no and yes."""
-    return all(map(ASKED.holds, grades)) and any(grade > 1 for grade in grades)
+    return all(map(FOUR_GRADES.holds, grades)) and any(grade > 1 for grade in grades)

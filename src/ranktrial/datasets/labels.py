@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from ranktrial.comparison.audit import model_scales, on_human_scale
 from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
 from ranktrial.core.records import Input, Query, Span
-from ranktrial.core.scale import ASKED
+from ranktrial.core.scale import FOUR_GRADES
 from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.scales import on_one_scale
 from ranktrial.errors import InputError, some_of
@@ -110,7 +110,7 @@ class _QueryMatcher:
 
     def _refuse_other_texts(self, queries: list[Query], file: LabelFile) -> None:
         """Refuse an id under which two files label different queries. The queries themselves may be reworded."""
-        if file.labels.scale == ASKED and file.labels.has_human_grades:
+        if file.labels.scale == FOUR_GRADES and file.labels.has_human_grades:
             return  # A sheet has its ids from ranktrial, and a spreadsheet may have changed its texts.
         for query in queries:
             given = query.id in self._given and any(query.id in qrels for qrels in self._by_id_alone)

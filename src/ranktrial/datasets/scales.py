@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.scale import ASKED, GRADES, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import FOUR_GRADES, GRADES, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale, show_four_grades
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import Origin
@@ -49,14 +49,14 @@ def on_judges_scale(judged: LabelFile, declared: Scale | None, earlier: Labels) 
 def scale_to_ask(labels: Labels) -> Scale:
     """Return the scale on which a sheet asks for more of these labels.
 
-    That is their own if it has three grades. Only the raters know whether its middle one is `ASKED`'s 1 or its 2.
+    That is their own if it has three grades. Only the raters know whether its middle one is `FOUR_GRADES`'s 1 or its 2.
     """
     if labels.spans is not None or not labels.has_human_grades:
-        return ASKED
+        return FOUR_GRADES
     if labels.scale.top:
-        return ASKED if labels.scale.choices() == GRADES else labels.scale
+        return FOUR_GRADES if labels.scale.choices() == GRADES else labels.scale
     grades = labels.grades()
-    return Scale(0, 2) if labels.count >= _MANY_LABELS and 1 in grades and max(grades) == 2 else ASKED
+    return Scale(0, 2) if labels.count >= _MANY_LABELS and 1 in grades and max(grades) == 2 else FOUR_GRADES
 
 
 def _are_of_jobs(files: list[LabelFile]) -> bool:
@@ -71,11 +71,11 @@ def _is_by_function(file: LabelFile) -> bool:
 
 
 def _is_sheet(file: LabelFile) -> bool:
-    return file.is_rating_table and file.labels.scale == ASKED and file.labels.has_human_grades
+    return file.is_rating_table and file.labels.scale == FOUR_GRADES and file.labels.has_human_grades
 
 
 def _check_sheet(sheet: LabelFile) -> None:
-    _rated_on(ASKED, sheet, f"Fix it. If the raters used another scale, give {SCALE_OPTION}.")
+    _rated_on(FOUR_GRADES, sheet, f"Fix it. If the raters used another scale, give {SCALE_OPTION}.")
     if _top(sheet) == 1:
         warn(
             f"{sheet.origin.path}: its best rating is 1, which is not relevant on its scale of 0 to 3. If 1 was meant "
@@ -160,8 +160,8 @@ def _rated_on(scale: Scale, file: LabelFile, fix: str) -> LabelFile:
 def _as_sheet(file: LabelFile) -> LabelFile:
     labels = file.labels
     is_like_one = file.is_rating_table and file.queries and labels.has_human_grades and not labels.scale.is_known
-    if is_like_one and are_as_asked(labels.grades()):
-        return replace(file, labels=replace(labels, scale=ASKED))
+    if is_like_one and show_four_grades(labels.grades()):
+        return replace(file, labels=replace(labels, scale=FOUR_GRADES))
     return file
 
 
@@ -179,10 +179,10 @@ def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
 
     Whole ratings of 1 to 3 are read as written, until a sheet or a judge joins many of them with a 0 for the worst.
     """
-    is_joined = any(file.labels.scale == ASKED for file in files)
+    is_joined = any(file.labels.scale == FOUR_GRADES for file in files)
     for file in files:
-        is_short = is_joined and file.labels.count >= _MANY_LABELS
-        if not _may_start_at_one(file, TOP_GRADE if is_short else _LEAST_TOP_OF_STARS):
+        least_top = TOP_GRADE if is_joined and file.labels.count >= _MANY_LABELS else _LEAST_TOP_OF_STARS
+        if not _may_start_at_one(file, least_top):
             continue
         top = _top(file)
         others = (other.labels.grades() for other in files if not other.labels.scale.is_known)
@@ -197,7 +197,7 @@ def _refuse_ratings_from_one(files: list[LabelFile]) -> None:
 def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     """Convert people's labels and those from clicks to the scale of the first that people gave, or else a model."""
     by_people = [file for file in files if file.labels.has_human_grades]
-    by_people.sort(key=lambda file: file.labels.scale == ASKED)  # A sheet is made to be converted.
+    by_people.sort(key=lambda file: file.labels.scale == FOUR_GRADES)  # A sheet is made to be converted.
     if _are_of_jobs(files):  # Which job is the older must not change the figures.
         by_people.sort(key=lambda file: file.labels.scale.is_known)
     leading = by_people or [file for file in files if file.labels.model_grades]
@@ -209,7 +209,7 @@ def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     tops = [(file.labels.scale.top or bare_top, file.labels.scale) for file in (*leading, *files)]
     top, scale = next(((top, scale) for top, scale in tops if top > 0), (0, UNKNOWN))
     if any(file.labels.scale.relevant_from for file in files):
-        scale = _with_a_grade_for_related(scale, top, leading)
+        scale = _with_shared_threshold(scale, top, leading)
     target = Scale(0, top, scale.relevant_from)
 
     def converted(file: LabelFile) -> LabelFile:
@@ -227,13 +227,13 @@ def _converted(files: list[LabelFile]) -> tuple[list[LabelFile], Scale]:
     return list(map(converted, files)), scale
 
 
-def _with_a_grade_for_related(scale: Scale, top: float, files: list[LabelFile]) -> Scale:
+def _with_shared_threshold(scale: Scale, top: float, files: list[LabelFile]) -> Scale:
     """Start relevance above what a sheet or a judge calls related, if the scale is fine enough to have that grade.
 
     Otherwise the same hit would count for more in the earlier labels than in the new ones, and favour the old search.
     """
-    if top == ASKED.top:
-        return replace(scale, high=scale.high or top, relevant_from=scale.relevant_from or ASKED.relevant_from)
+    if top == FOUR_GRADES.top:
+        return replace(scale, high=scale.high or top, relevant_from=scale.relevant_from or FOUR_GRADES.relevant_from)
     own_grades = (grade for file in files if (file.labels.scale.top or top) == top for grade in file.labels.grades())
     if scale.relevant_from is None and (top > TOP_GRADE or any(grade % 1 for grade in own_grades)):
         return replace(scale, high=scale.high or top, relevant_from=top / 2)

@@ -13,7 +13,7 @@ from typing import Any
 
 from ranktrial.core.labels import HUMAN, MODEL
 from ranktrial.core.records import Json, Query
-from ranktrial.core.scale import ASKED, GRADES, Scale
+from ranktrial.core.scale import FOUR_GRADES, GRADES, Scale
 from ranktrial.core.warnings import note
 from ranktrial.errors import did_you_mean, some_of
 from ranktrial.formats.cells import Origin, id_from_text
@@ -96,7 +96,7 @@ def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> N
     """Add each pair of a Quepid book with the mean of its judges' ratings."""
     match export.get("scale"):
         case _ if export.get("scale_with_labels") == _BOOK_GRADES:
-            collector.scale = ASKED
+            collector.scale = FOUR_GRADES
         case [1, *_, int() as high] if high > 1:
             collector.scale = Scale(1, high)
         case [0, *_]:

@@ -27,7 +27,7 @@ from ranktrial.core.labels import (
 )
 from ranktrial.core.records import IN_MEMORY, Input, Json, NumberColumn, Query, ambiguity
 from ranktrial.core.run import Ids, Ints, offsets_of, repeated_rows
-from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import FOUR_GRADES, UNKNOWN, Scale, show_four_grades
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats import limits, run_tables
 from ranktrial.formats.cells import (
@@ -254,12 +254,14 @@ class LabelCollector:
             return replace(labels, scale=self.scale)
         if self.scale.is_of_clicks:
             return replace(labels, scale=UNKNOWN if labels.has_human_grades else self.scale)
-        if self.scale == ASKED and self.is_rating_table and not self._label_map and labels.has_human_grades:
-            return replace(labels, scale=ASKED)  # Its ratings are checked later, since --scale may overrule a sheet.
+        if self.scale == FOUR_GRADES and self.is_rating_table and not self._label_map and labels.has_human_grades:
+            return replace(
+                labels, scale=FOUR_GRADES
+            )  # Its ratings are checked later, since --scale may overrule a sheet.
         if self.scale.is_known:
             return on_scale(labels, self.scale, self.origin, "Fix it, or the scale that the file states.")
-        if self.is_sheet and are_as_asked(labels.grades()):
-            return replace(labels, scale=ASKED)
+        if self.is_sheet and show_four_grades(labels.grades()):
+            return replace(labels, scale=FOUR_GRADES)
         if self._is_by_judge and not labels.has_human_grades:
             given = (one for grades in labels.model_grades.values() for one in grades.values())
             return replace(labels, scale=judges_scale(given))

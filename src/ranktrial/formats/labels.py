@@ -12,7 +12,7 @@ from typing import Any
 
 from ranktrial.core.labels import HUMAN
 from ranktrial.core.records import Json
-from ranktrial.core.scale import ASKED, Scale
+from ranktrial.core.scale import FOUR_GRADES, Scale
 from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
@@ -182,7 +182,7 @@ def sheet_csv(columns: Sequence[str], rows: Iterable[Mapping[str, object]]) -> s
     return spreadsheet_csv([columns, *([row.get(name, "") for name in columns] for row in rows)])
 
 
-def quepid_book(rows: Iterable[Mapping[str, object]], scale: Scale = ASKED) -> Json:
+def quepid_book(rows: Iterable[Mapping[str, object]], scale: Scale = FOUR_GRADES) -> Json:
     """Return the pairs as a Quepid book, since Quepid's import of ratings would drop unrated rows."""
     names = {PICTURE: "image", "title": "title", "text": "text"}
     pairs = [

@@ -15,7 +15,7 @@ import numpy as np
 
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.core.records import Json, Query, as_list, field_value
-from ranktrial.core.scale import ASKED, UNKNOWN, Scale, are_as_asked
+from ranktrial.core.scale import FOUR_GRADES, UNKNOWN, Scale, show_four_grades
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, shorten, some_of
 from ranktrial.formats import limits
@@ -33,7 +33,7 @@ from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, c
 class Sheet:
     columns: list[str]
     rows: list[Json]
-    scale: Scale = ASKED
+    scale: Scale = FOUR_GRADES
 
 
 @dataclass(frozen=True)
@@ -211,8 +211,8 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
     if len(draw_cells) != 1:
         cause = "rows of several audits, or a changed one" if draw_cells else "no value"
         raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
-    is_as_asked = not stated.is_known and are_as_asked([row.rating for row in rows if row.rating is not None])
-    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, ASKED if is_as_asked else stated)
+    shows_four_grades = not stated.is_known and show_four_grades([row.rating for row in rows if row.rating is not None])
+    return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, FOUR_GRADES if shows_four_grades else stated)
 
 
 def _decode_draw(cell: str, file: TextFile) -> Draw:

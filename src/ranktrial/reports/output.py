@@ -49,7 +49,7 @@ class Printout:
     names_measures: bool = False
     """Whether the user chose the measures. If not, each of several datasets shows only its primary one."""
     is_scored_for_format: bool = False
-    """Whether the format was known when the queries that count were chosen, as it is on the command line."""
+    """Whether --format chose which queries count. In Python the format comes later, so trec's lines count again."""
 
     def text(self, form: str) -> str:
         """Return what --format prints for this format."""

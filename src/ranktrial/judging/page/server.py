@@ -23,7 +23,7 @@ from werkzeug import Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from ranktrial.core.records import Json
-from ranktrial.core.scale import ASKED, Scale
+from ranktrial.core.scale import FOUR_GRADES, Scale
 from ranktrial.core.warnings import quietly, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, counted, did_you_mean
 from ranktrial.formats.inputs import is_container
@@ -91,7 +91,7 @@ class _Table:
         # Elsewhere 1 means relevant, so a sheet that does not show its scale must state it.
         is_shown = is_own_sheet(self.header) and any(other[self.at["label"]] in ("2", "3") for other in self.pairs())
         if rating == "1" and not is_shown and not any(self.cell(other, RATING_SCALE) for other in self.pairs()):
-            self._set(row, RATING_SCALE, str(ASKED))
+            self._set(row, RATING_SCALE, str(FOUR_GRADES))
 
     def _set(self, row: list[str], name: str, value: str) -> None:
         """Set a cell of a column that the sheet gets when it first needs it."""
@@ -116,7 +116,7 @@ class SheetFile:
         self.path, self._encoding = path, encoding
         table = _Table(path, encoding)
         header, stated = table.header, (Scale.spelt(table.cell(row, RATING_SCALE)) for row in table.pairs())
-        self.grades = next(filter(None, stated), ASKED).choices()
+        self.grades = next(filter(None, stated), FOUR_GRADES).choices()
         drawn = [name for name in header if name.startswith(FIELD_PREFIX)]
         self._fields = drawn if fields is None else [_column(name, header, "--fields") for name in fields]
         self._picture = PICTURE if picture is None else _column(picture, header, "--picture")
