@@ -59,7 +59,16 @@ class ConflictsOption(TypedDict, total=False):
     conflicts: Annotated[str | None, Flag("What to do with labels that disagree (default: error).", "error|last|mean")]
 
 
-class ReadingOptions(EncodingOption, ConflictsOption, total=False):
+class FileOptions(EncodingOption, total=False):
+    """How any table is read."""
+
+    columns: Annotated[
+        Mapping[str, str | Sequence[str]] | _Words,
+        Flag("The column or JMESPath that is the qid, query, doc, label, score, rank, count and so on.", "ROLE=NAME"),
+    ]
+
+
+class ReadingOptions(FileOptions, ConflictsOption, total=False):
     """How label files are read."""
 
     label_map: Annotated[

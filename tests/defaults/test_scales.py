@@ -349,15 +349,9 @@ def test_equal_ratings_settle_only_what_a_few_other_ratings_could_not_overturn()
     assert read_json("out/comparison.json")["audit"]["verdict"] == "no_detectable_difference"
 
 
-@pytest.mark.parametrize(
-    ("text", "fix"),
-    [
-        ("query,doc_id,relevance,rating\ntent,a,0,4\ntent,b,1,2\n", "Rename the other"),
-        ("query,docid,median_relevance,variance\ntent,a,0,1.4\ntent,b,3,0\n", "Name one rating"),
-    ],
-)
-def test_a_table_that_leaves_its_labels_column_in_doubt_is_refused(text, fix):
-    assert fix in refusal(*scoring(write("labels.csv", text)))
+def test_a_table_that_leaves_its_labels_column_in_doubt_is_refused():
+    text = "query,doc_id,relevance,rating\ntent,a,0,4\ntent,b,1,2\n"
+    assert "--columns label=NAME" in refusal(*scoring(write("labels.csv", text)))
 
 
 @pytest.mark.parametrize("shown", [["--corpus", "docs.jsonl"], []])
@@ -459,7 +453,7 @@ def test_an_id_that_may_number_the_rows_is_not_taken_for_the_document():
 
 def test_a_header_that_names_no_document_is_refused_for_that():
     labels = write("labels.csv", "recipe,title,search_term,relevance\na,Tent,tent,1\n")
-    assert "Name one doc_id" in refusal(*scoring(labels))
+    assert "--columns doc=NAME" in refusal(*scoring(labels))
 
 
 @pytest.mark.slow

@@ -56,8 +56,8 @@ QRELS = "q 0 a 1\n"
         ("<!DOCTYPE html>\n<p>Sign in, please", "this is an HTML page"),
         ('```json\n{"q": ["a"]}\n```\n', "Markdown fence"),
         ("version https://git-lfs.github.com/spec/v1\noid sha256:1\nsize 3\n", "Git LFS"),
-        ("qid,docid,colour\nq,a,red\n", "none of its columns ('qid', 'docid', 'colour') is a rank or score"),
-        ('[{"topic": 1, "url": "a"}]', "found 'topic', 'url'"),
+        ("qid,docid,colour\nq,a,red\n", "which of its columns ('qid', 'docid', 'colour') is the rank or the score"),
+        ('[{"topic": 1, "url": "a"}]', "columns ('topic', 'url') is the document"),
         ("q Q0 é 1 2 t\n".encode() + "q Q0 документ 2 1 t\n".encode("cp1251"), "line 1 is UTF-8, and line 2 is not"),
     ],
 )
@@ -72,7 +72,10 @@ def test_runs(run, expected, both_parsers):
     [
         (LINE, "swapped"),
         ("q a b 1 2 c d\n", "cannot read the 7 columns"),
-        ("qid,docid,query,colour\nq,a,x,red\n", "none of its columns ('qid', 'docid', 'query', 'colour') is a label"),
+        (
+            "qid,docid,query,colour\nq,a,x,red\n",
+            "which of its columns ('qid', 'docid', 'query', 'colour') is the label",
+        ),
         ("query,docid,Ann\nq,a,1\nq,b,n/a\n", "line 3: the label 'n/a'"),
         ("query,docid,position\nq,a,1\n", "swapped"),
         ("<DOC>\n<DOCNO> 1 </DOCNO>\n", "this is TREC documents"),

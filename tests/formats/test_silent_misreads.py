@@ -51,7 +51,7 @@ def test_a_second_column_of_labels_is_named():
     with collecting() as warnings:
         read = QrelsReader(write("file", "query,docid,rating,relevance\ntent,a,3,0\n")).read()
     assert read.labels.qrels == {"tent": {"a": 3}}
-    assert "not from 'relevance'" in warnings[0]
+    assert "'rating' as the label" in warnings[0]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def test_the_other_parts_are_fields():
 def test_any_field_of_rows_can_be_the_text():
     rows = '{"id": 1, "title": "pot"}\n'
     assert texts_of(rows, query_field="title") == texts_of("id,Title\n1,pot\n", query_field="title") == {"1": "pot"}
-    with pytest.raises(InputError, match="query_field"):
+    with pytest.raises(InputError, match="--columns query=NAME"):
         texts_of(rows)
 
 
@@ -78,7 +78,7 @@ def test_no_other_part_passes_for_the_text():
     assert texts_of('<t><topic number="1">Has <b>fever</b> now</topic></t>') == {"1": "Has fever now"}
     assert texts_of("<top><num>1<title>pot<description>long</top>") == {"1": "pot"}
     for content in ("<top><num>1</num><url>a</url></top>", TIPSTER + "<top><num>2<title><desc>long</top>"):
-        with pytest.raises(InputError, match="text"):
+        with pytest.raises(InputError, match="query"):
             texts_of(content)
 
 

@@ -6,9 +6,14 @@ import gzip
 import io
 import lzma
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
+import cbor2
+import lz4.frame
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from openpyxl import load_workbook
 from support.commands import COMMAND, ranktrial, read_json, refusal, write
 from support.readers import documents_of, hits_of, labels_of, queries_of, tarred, texts_of, workbook, zipped
@@ -119,12 +124,57 @@ def test_an_id_keeps_the_zeros_that_excel_shows():
     assert [query.id for query in queries_of(Path("book.xlsx"))] == ["007"]
 
 
-def test_other_sheets_are_named():
-    rows = [["query", "docid", "rating"], ["tent", "a", 1]]
+HEADER = ["query", "docid", "rating"]
+
+
+@pytest.mark.parametrize(
+    "further",
+    [
+        [HEADER, ["stove", "b", 2]],
+        [["Bob's ratings"], [], ["Rating", "Query", "DocID"], [2, "stove", "b"]],
+        [[*HEADER, "comment"], ["stove", "b", 2, "hm"]],
+    ],
+)
+def test_further_sheets_with_the_same_header_are_read_too(further):
+    book = workbook(empty=[], Ann=[HEADER, ["tent", "a", 1]], Totals=[["query", "mean"], ["tent", 1]], Bob=further)
     with collecting() as warnings:
-        read = QrelsReader(write("book.xlsx", workbook(empty=[], Ann=rows, Bob=rows))).read()
-    assert "only the sheet 'Ann' was read, not 'Bob'" in warnings[0]
+        read = QrelsReader(write("book.xlsx", book)).read()
+    assert read.labels.qrels == {"tent": {"a": 1}, "stove": {"b": 2}}
+    assert any("only 'Ann', 'Bob' was read, not 'Totals'" in warning for warning in warnings)
     assert read.origin.path == "book.xlsx"
+
+
+def test_a_fault_in_a_further_sheet_is_located_there():
+    further = [["title"], HEADER, ["stove", "b", 2], ["stove", "c", "x"]]
+    with pytest.raises(InputError, match="sheet 'Bob', line 4: the label 'x'"):
+        labels_of(workbook(Ann=[HEADER, ["tent", "a", 1], ["tent", "b", 0]], Bob=further))
+
+
+def ranx_lz4(value, **options):
+    return lz4.frame.compress(lz4.frame.compress(cbor2.dumps(value, **options)))
+
+
+def test_lz4_holds_what_ranx_saves_or_else_text():
+    assert labels_of(ranx_lz4({"q": {"a": 1, "b": 0}})) == {"q": {"a": 1, "b": 0}}
+    assert hits_of(lz4.frame.compress(b"q Q0 a 1 2.5 t\n")) == {"q": ["a"]}
+
+
+def test_cbor_that_repeats_one_object_is_refused():
+    hits = {"doc": 1.5}
+    with pytest.raises(InputError, match="no run or qrels from ranx"):
+        hits_of(ranx_lz4({"a": hits, "b": hits}, value_sharing=True))
+
+
+@settings(max_examples=60)
+@given(st.integers(0, 60), st.binary(min_size=1, max_size=4), st.booleans())
+def test_damaged_lz4_is_read_or_refused(at, noise, inside):
+    def damaged(data):
+        return data[:at] + noise + data[at + len(noise) :]
+
+    plain = cbor2.dumps({"q": {"a": 2.5, "b": 1.5}, "r": {"c": 0.5}})
+    data = lz4.frame.compress(lz4.frame.compress(damaged(plain) if inside else plain))
+    with suppress(InputError), collecting():
+        assert hits_of(data if inside else damaged(data))
 
 
 def test_a_workbook_is_never_overwritten():

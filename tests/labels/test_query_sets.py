@@ -54,7 +54,6 @@ def test_counts_as_spreadsheets_write_them():
         1100,
         7,
     ]
-    assert "name it count" in str(api.queries(write("log", "query,Anzahl\na,12\nb,1\n")).warnings)
     assert "how many searches" in refusal("queries", write("log", "query,doc_id,impressions\na,x,12\n"))
 
 

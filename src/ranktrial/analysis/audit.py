@@ -121,7 +121,7 @@ def draw_audit(
         raise InputError(f"The seed is {seed} and the budget {budget}. Give numbers from 0 to 4 billion.")
     if len(sources) < 2 or baseline not in sources or any(map(callable, sources.values())):
         raise InputError("An audit needs a baseline and a candidate, as stored runs, or a sweep's folder.")
-    stored = {name: RunSource(source, options.chosen["order"], options.encoding) for name, source in sources.items()}
+    stored = {name: RunSource(source, options.chosen["order"], options.reading) for name, source in sources.items()}
     jobs = [run.job for run in stored.values() if run.job]
     settings = [job.record.settings for job in jobs]
     options = options.filled_from(settings, ["conflicts", *JOB_CONVENTIONS])

@@ -18,7 +18,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.core.warnings import collecting, warn, warnings_among
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, check_positive, counted, some_of
-from ranktrial.formats.text_file import check_encoding
+from ranktrial.formats.inputs import Reading
 from ranktrial.retrieval.fusion import Fusion
 from ranktrial.scoring.documents import coverage_of
 from ranktrial.scoring.spans import holds
@@ -32,13 +32,13 @@ class FusedRuns(NamedTuple):
 
 
 def fuse_runs(
-    sources: Sequence[Any], fusion: Fusion, order: str | None, depth: int | None, encoding: str | None
+    sources: Sequence[Any], fusion: Fusion, order: str | None, depth: int | None, reading: Reading
 ) -> FusedRuns:
     fusion.check(len(sources))
     Conventions(order=order or "score")  # It refuses an unknown order.
-    check_encoding(encoding)
     check_positive("depth", depth)
-    runs = [_read_for_fusion(source, fusion, order, encoding) for source in sources]
+    runs = [_read_for_fusion(source, fusion, order, reading) for source in sources]
+    reading.columns.check_all_found()
     shared = set(runs[0].qids).intersection(*(run.qids for run in runs))
     if not shared:
         samples = "; ".join(some_of(run.qids, 3) for run in runs)
@@ -57,10 +57,10 @@ def fuse_runs(
     return FusedRuns(blocks, len(qids))
 
 
-def _read_for_fusion(source: Any, fusion: Fusion, order: str | None, encoding: str | None) -> Run:
+def _read_for_fusion(source: Any, fusion: Fusion, order: str | None, reading: Reading) -> Run:
     """Read a whole run, and start each warning about it with its path."""
     with collecting() as warnings:
-        stored = RunSource(source, order, encoding)
+        stored = RunSource(source, order, reading)
         run = stored.whole()
         ranked = _counting_down(run) if stored.name and fusion.method != "rrf" else []
         if ranked:
@@ -107,7 +107,7 @@ def pool_runs(sources: Sequence[Any], qrels: Any, options: Options, depth: int) 
     """Read the first hits of some runs, and their labels. A sweep's folder stands for its jobs."""
     check_positive("depth", depth)
     stored = [
-        RunSource(one, options.chosen["order"], options.encoding)
+        RunSource(one, options.chosen["order"], options.reading)
         for source in sources
         for one in _jobs_or_itself(source)
     ]

@@ -165,7 +165,7 @@ class ScoredRuns:
         for name, source in sources.items():
             with collecting() as opening_warnings[name]:
                 if not callable(source):
-                    stored[name] = RunSource(source, options.chosen["order"], options.encoding)
+                    stored[name] = RunSource(source, options.chosen["order"], options.reading)
         if stored:  # The first run's checksum is taken while the labels are read.
             next(iter(stored.values())).start_checksum()
         self._titles: dict[str, str] = {}

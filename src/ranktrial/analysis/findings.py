@@ -317,12 +317,18 @@ def config_differences(findings: Findings) -> dict[str, Json] | None:
     trees = {name: config_tree(run.config_yaml) for name, run in findings.runs.items() if config_tree(run.config_yaml)}
     if len(trees) < 2:
         return None
-    # A group that a job lacks came with a later release, and was not in use.
-    groups = set.intersection(*map(set, trees.values()))
-    settings = {name: dict(_leaves({key: tree[key] for key in tree if key in groups})) for name, tree in trees.items()}
+    settings = {name: dict(_leaves(_known_to_all(tree, list(trees.values())))) for name, tree in trees.items()}
     keys = sorted(dict.fromkeys(key for own in settings.values() for key in own), key=lambda key: key.count("."))
     values = {key: {name: own.get(key) for name, own in settings.items()} for key in keys}
     return {key: by_run for key, by_run in values.items() if len(set(map(json.dumps, by_run.values()))) > 1}
+
+
+def _known_to_all(tree: Json, trees: list[Json], depth: int = 2) -> Json:
+    """Leave out the groups and their keys that some job lacks, since those came with a later release."""
+    if not depth or not all(isinstance(other, dict) for other in trees):
+        return tree
+    shared = [key for key in tree if all(key in other for other in trees)]
+    return {key: _known_to_all(tree[key], [other[key] for other in trees], depth - 1) for key in shared}
 
 
 def corpus_differs(one: JobFacts, other: JobFacts) -> bool:

@@ -4,7 +4,7 @@ The labels are those given, else a job's own, and any that are added.
 """
 
 import os
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -26,7 +26,7 @@ from ranktrial.core.run import Run
 from ranktrial.core.warnings import note, quietly, warn
 from ranktrial.datasets.labels import ByModel, LoadedLabels, load_labels
 from ranktrial.errors import InputError, counted
-from ranktrial.formats.inputs import open_input
+from ranktrial.formats.inputs import AS_IT_COMES, Reading, open_input
 from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.queries import queries_in
 from ranktrial.formats.runs import RunReader
@@ -52,15 +52,17 @@ class _EnoughRead(Exception):
 class RunSource:
     """A run that can be read: a file, a job's folder, or a dict or frame in memory."""
 
-    def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
+    def __init__(self, source: Any, order: str | None = None, reading: Reading = AS_IT_COMES) -> None:
         self._order = order or "score"
         if isinstance(source, str | os.PathLike) and Path(source).expanduser().is_dir():
             source = JobFolder(Path(source).expanduser())
-        self._source = source if isinstance(source, JobFolder) else RunReader(source, order, encoding)
+        self._source = source if isinstance(source, JobFolder) else RunReader(source, order, reading)
         self.given = source
         self.job = self._source if isinstance(self._source, JobFolder) else None
         self.file = self._source.file if isinstance(self._source, RunReader) else None
         self._checksummed: Future[Input] | None = None
+        if reading.columns and not (self.job or isinstance(source, Iterator)):
+            self.sample()  # The named columns that it has must be known by the time the labels are read.
 
     @property
     def name(self) -> str | None:
@@ -118,7 +120,7 @@ class RunSource:
         return Run.joined(list(blocks))
 
 
-_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip"}
+_COMPRESSED = {".gz", ".bz2", ".xz", ".zst", ".zip", ".lz4"}
 _FILE_TYPES = {
     ".trec", ".run", ".runs", ".res", ".result", ".results", ".out", ".txt", ".tsv", ".csv", ".json", ".jsonl",
     ".ndjson", ".parquet", ".xlsx",
@@ -303,6 +305,7 @@ class RunLabels:
         sources = list(map(with_known_sources, [*sources, *_sources(options.chosen["add_qrels"])]))
         sources += map(ByModel, _sources(options.chosen["model_qrels"]))
         loaded = load_labels(sources, self._queries, options.reading, self._span_files)
+        options.reading.columns.check_all_found()
         return replace(loaded, asked=[query.id for query in self._asked])
 
 

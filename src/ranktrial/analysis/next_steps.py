@@ -88,8 +88,8 @@ def _flag_words(name: str, value: Any, repeats: bool) -> list[str] | None:
     flag = f"--{name.replace('_', '-')}"
     if value is None or value is True:
         return [flag] if value else []
-    if name == "label_map" and isinstance(value, Mapping):
-        value = [f"{word}={grade}" for word, grade in value.items()]
+    if name in ("label_map", "columns") and isinstance(value, Mapping):
+        value = [f"{key}={one}" for key, given in value.items() for one in _listed(given)]
     values = _listed(value)
     if not all(isinstance(one, str | os.PathLike | int | float) for one in values):
         return None

@@ -15,6 +15,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.inputs import Reading
+from ranktrial.formats.roles import Columns
 from ranktrial.formats.text_file import PathLike, check_encoding
 from ranktrial.options import (
     AuditOption,
@@ -68,6 +69,7 @@ class Options:
         """The model that judges answers."""
         self.chosen = cast(Chosen, _DEFAULTS | dict(chosen))
         self.encoding = self.chosen["encoding"]
+        self.chosen["columns"] = columns = Columns.given(self.chosen["columns"])  # Changed options share it.
         self.reading = Reading(
             encoding=self.encoding,
             query_field=self.chosen["query_field"],
@@ -76,6 +78,7 @@ class Options:
             label_map=_label_map(self.chosen["label_map"] or {}),
             scale=Scale.declared(self.chosen["scale"]),
             awaits_ratings=self.chosen["audit"] is not None,
+            columns=columns,
         )
         self._check()
 

@@ -177,7 +177,7 @@ def evaluate_span_results(
     ]
     gates = [f"recall@5>={threshold}", *map(str, options.requirements)]
     options = options.changed(measures=measures, require=gates)
-    source = RunSource(results, encoding=options.encoding)
+    source = RunSource(results, reading=options.reading)
     loaded = _loaded(dataset, results, options)
     if not loaded.labels.positive_qids():
         raise InputError(f"{loaded.inputs[0].path} has no true span or quote, so there is nothing to score. Add them.")
@@ -192,7 +192,7 @@ class AnswerResults:
     """A file of answers and its dataset. With no dataset, the file itself gives the questions and any references."""
 
     def __init__(self, answers: Any, dataset: Any, options: Options) -> None:
-        self._source, self._options = RunSource(answers, encoding=options.encoding), options
+        self._source, self._options = RunSource(answers, reading=options.reading), options
         self._given = self._source.file or answers
         self._dataset = self._given if dataset is None and holds_references(self._given) else dataset
 

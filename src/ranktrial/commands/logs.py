@@ -8,9 +8,10 @@ import polars as pl
 from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import Output, Paths, Seed, Words, path_list
 from ranktrial.commands.results import LogRows, frame_of
+from ranktrial.formats.inputs import Reading
 from ranktrial.logs.clicks import ClickSettings, labelled_clicks
 from ranktrial.logs.queries import sample_queries
-from ranktrial.options import EncodingOption, Flag
+from ranktrial.options import FileOptions, Flag
 from ranktrial.store.output_files import click_labels_path, query_set_lines, query_set_path
 
 
@@ -22,7 +23,7 @@ def queries(
     size: int = 500,
     seed: Seed = 0,
     output: Output = None,
-    **options: Unpack[EncodingOption],
+    **options: Unpack[FileOptions],
 ) -> LogRows:
     """Sample queries from a search log, by their traffic.
 
@@ -30,13 +31,14 @@ def queries(
         >>> ranktrial.queries("searches.log", size=200).to_polars()
 
     Args:
-        logs: Files with a query on each line, a table of queries and counts, or User Behavior Insights (UBI) records.
+        logs: Files with a query on each line, a table of queries and counts, a server's request log, or User
+            Behavior Insights (UBI) records.
         size: How many queries to sample.
         output: The query set, as JSON Lines or a .csv (default: standard output).
     """
     paths = path_list(logs)
     path = None if output is None else query_set_path(output, paths)
-    sample = sample_queries(paths, size, seed, caller.progress, options.get("encoding"))
+    sample = sample_queries(paths, size, seed, caller.progress, Reading.of_files(options))
     caller.write(query_set_lines(sample.rows, path), path)
     for line in (sample.summary(), *sample.dropped.notes()):
         caller.say(line)
@@ -54,7 +56,7 @@ def clicks(
     min_views: int = 1,
     click_actions: Annotated[Words | None, Flag(metavar="NAME")] = None,
     output: Output = None,
-    **options: Unpack[EncodingOption],
+    **options: Unpack[FileOptions],
 ) -> LogRows:
     """Turn a click log into labels.
 
@@ -74,8 +76,8 @@ def clicks(
     """
     paths = path_list(logs)
     path = None if output is None else click_labels_path(output, paths)
-    settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions)
-    with labelled_clicks(paths, settings, caller.progress, options.get("encoding")) as labeller:
+    settings = ClickSettings(model, prior_grade, prior_weight, min_views, click_actions, Reading.of_files(options))
+    with labelled_clicks(paths, settings, caller.progress) as labeller:
         frames = labeller.frames()
         kept = [] if caller.is_terminal else list(frames)  # The command line holds only one frame at a time.
         caller.write((frame.write_ndjson() for frame in kept or frames), path)

@@ -30,13 +30,14 @@ from ranktrial.core.run import Run
 from ranktrial.core.warnings import warnings_so_far
 from ranktrial.errors import InputError, counted, printable
 from ranktrial.formats.cells import BadValue, number
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.labels import refuse_ratings
 from ranktrial.formats.runs import trec_lines
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
     ComparingOptions,
     DropGateOptions,
-    EncodingOption,
+    FileOptions,
     Flag,
     LabelOptions,
     OrderOption,
@@ -61,7 +62,7 @@ if TYPE_CHECKING:
     import polars
 
 
-class FuseOptions(OrderOption, EncodingOption):
+class FuseOptions(OrderOption, FileOptions):
     """The options of `fuse`."""
 
 
@@ -134,7 +135,7 @@ def fuse(
     sources = list(runs.values()) if isinstance(runs, Mapping) else unnamed_runs(list(runs))
     path = None if output is None else _run_file(output, caller.inputs)
     fusion = Fusion(method_named(method), weights, rrf_k)
-    fused = fuse_runs(sources, fusion, options.get("order"), depth, options.get("encoding"))
+    fused = fuse_runs(sources, fusion, options.get("order"), depth, Reading.of_files(options))
     kept = [] if caller.is_terminal else list(fused.blocks)  # The command line holds only one block at a time.
     caller.write(in_threads(lambda block: "".join(trec_lines(block, run_name)), kept or fused.blocks, workers=1), path)
     caller.say(f"Fused {len(sources)} runs over {counted(fused.n_queries, 'query', 'queries')} by {fusion.method}.")

@@ -23,7 +23,7 @@ from ranktrial.backends.elastic.indexing.definition import (
 )
 from ranktrial.config.groups import JudgeConfig, OneSearch
 from ranktrial.config.overrides import unknown_key
-from ranktrial.config.schema import Config, IndexConfig, ModelConfig, RerankConfig, RewriteConfig
+from ranktrial.config.schema import Config, IndexConfig, ModelConfig, RerankConfig, RewriteConfig, with_old_defaults
 from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret, without_engine_login
 from ranktrial.config.trees import chosen_holdout, plain
 from ranktrial.core.records import Json
@@ -38,7 +38,7 @@ def checked_config(composed: DictConfig, typed_keys: Collection[str], folders: S
     """Return the checked config. `folders` are the conf folders, which may hold template files."""
     unresolved = plain(composed, resolve=False)
     refuse_interpolated_secrets(unresolved)
-    tree = plain(composed, resolve=True) | {"holdout": chosen_holdout(composed, typed_keys)}
+    tree = with_old_defaults(plain(composed, resolve=True)) | {"holdout": chosen_holdout(composed, typed_keys)}
     if isinstance(tree.get("cluster"), dict):  # An interpolation may have given the login.
         tree["cluster"]["url"] = without_engine_login(tree["cluster"].get("url"))
     refuse_secret("", tree)
@@ -134,7 +134,7 @@ def _as_in_a_config(value: Any) -> Any:
 
 _PATH_KEYS = {
     "index": ("definition",),
-    "dataset": ("path", "corpus", "queries", "model_qrels", "root", "questions"),
+    "dataset": ("path", "corpus", "table", "queries", "model_qrels", "root", "questions"),
     "gates": ("baseline",),
 }
 _CERTIFICATE_KEYS = ("ca_certs", "client_cert", "client_key")

@@ -99,7 +99,7 @@ def with_unused_key_warning(job: PlannedJob) -> PlannedJob:
 def _input_paths(by_dotted_key: Mapping[str, Any]) -> list[Path]:
     """Return the config's paths that may name an earlier run's files. Only a baseline is read as a whole folder."""
     paths = []
-    files = ("corpus", "queries", "qrels", "model_qrels", "questions")
+    files = ("corpus", "table", "queries", "qrels", "model_qrels", "questions")
     for key in (*(f"dataset.{name}" for name in files), "gates.baseline", "gates.accept"):
         value = by_dotted_key.get(key)
         items = value if isinstance(value, list) else [value]

@@ -217,7 +217,7 @@ GROUPS = ("cluster", "index", "search", "embedding", "rerank", "chunking", "metr
 _ALL_GROUPS = (*GROUPS, "rewrite", "judge")
 """A winner from an earlier release chooses neither of the last two, and still counts as complete."""
 _DEFINING_KEYS = {
-    "dataset": ("kind", "id", "path", "corpus", "queries", "qrels", "root", "questions"),
+    "dataset": ("kind", "id", "path", "corpus", "table", "queries", "qrels", "root", "questions"),
     "index": ("params.analyzer",),
     "embedding": ("model",),
     "rerank": ("model",),

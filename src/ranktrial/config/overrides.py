@@ -19,9 +19,9 @@ from ranktrial.errors import InputError, did_you_mean, shorten
 _OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int|float|str|bool)\(")
 _ALWAYS_TEXT = re.compile(
-    r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|queries|(model_)?qrels|root|questions)"
+    r"name|output_dir|baseline|gates\.baseline|index\.name|dataset\.(id|path|split|corpus|table|queries|(model_)?qrels|root|questions)"
 )
-_FREE_KEYS = re.compile(r"\.(params|settings|fields|label_map|weights|headers|headers_env|query_env)\.")
+_FREE_KEYS = re.compile(r"\.(params|settings|fields|columns|label_map|weights|headers|headers_env|query_env)\.")
 """Under these keys, the user chooses the names."""
 _UNPACKAGED_EXPERIMENT = "The experiment's file must start with this line, which it lacks: # @package _global_"
 

@@ -37,6 +37,7 @@ from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.formats.inputs import Reading
+from ranktrial.formats.roles import Columns
 from ranktrial.formats.text_file import check_encoding
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
 from ranktrial.scoring.documents import JOB_MEASURES
@@ -46,9 +47,11 @@ _KEYS_OF_KIND = {
     "sample": {"queries", "qrels", "model_qrels", "fields"},
     "ir_datasets": {"id", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
     "beir": {"path", "split", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field"},
-    "files": {"corpus", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude"},
+    "files": {
+        "corpus", "table", "queries", "qrels", "model_qrels", "fields", "id_field", "query_field", "include", "exclude",
+    },
     "spans": {"root", "questions", "include", "exclude", "qrels", "model_qrels"},
-}
+}  # fmt: skip
 _OTHER_NAMES = {("spans", "queries"): "questions", ("spans", "corpus"): "root"}
 _KEYS_OF_RERANKER = {
     "model": {"model", "revision", "device", "max_length", "trust_remote_code", "batch_size"},
@@ -102,6 +105,10 @@ def _with_text_keys(value: Any) -> Any:
     return {str(key): item for key, item in value.items()} if isinstance(value, dict) else value or {}
 
 
+def _by_role(columns: Any) -> Any:
+    return dict(Columns.given(columns)) if isinstance(columns, dict | list | str | None) else columns
+
+
 def _low_and_high(scale: list[float] | None) -> list[float] | None:
     if scale is not None and not (len(scale) == 2 and scale[0] < scale[1]):
         raise ValueError("give the lowest rating and then the highest, as in [1,5]")
@@ -114,6 +121,7 @@ class DatasetConfig(Group):
     path: str | None = None
     split: str = "test"
     corpus: str | list[str] | None = None
+    table: str | None = None
     queries: str | None = None
     qrels: Texts = []
     model_qrels: Texts = []
@@ -123,6 +131,8 @@ class DatasetConfig(Group):
     exclude: Texts = []
     id_field: str | None = None
     fields: dict[str, Texts] = {}
+    detect_numbers: bool = True
+    columns: Annotated[dict[str, Texts], BeforeValidator(_by_role)] = {}
     query_field: str | None = None
     query_param: str | None = None
     encoding: str | None = None
@@ -152,7 +162,10 @@ class DatasetConfig(Group):
             if (self.kind, key) in _OTHER_NAMES:
                 raise ValueError(f"dataset=spans calls {key} dataset.{_OTHER_NAMES[self.kind, key]}; rename it")
             raise ValueError(f"{key} means nothing to dataset={self.kind}; choose dataset={kind}, or leave it out")
-        needed = {"ir_datasets": self.id, "beir": self.path, "files": self.qrels or self.model_qrels or self.queries}
+        if self.table and (self.corpus or self.id_field):
+            raise ValueError("table holds the documents, so leave out corpus and id_field; columns.doc names their id")
+        any_file = self.table or self.qrels or self.model_qrels or self.queries
+        needed = {"ir_datasets": self.id, "beir": self.path, "files": any_file}
         if self.kind in needed and not needed[self.kind]:
             key = {"ir_datasets": "id", "beir": "path", "files": "queries"}[self.kind]
             other = ", or dataset.qrels where the judgments hold the queries' text" if self.kind == "files" else ""
@@ -163,9 +176,13 @@ class DatasetConfig(Group):
         return self
 
     @property
+    def has_corpus(self) -> bool:
+        return self.kind != "files" or bool(self.corpus or self.table)
+
+    @property
     def reading(self) -> Reading:
-        scale = Scale.declared(self.scale)
-        return Reading(self.encoding, self.query_field, self.query_param, self.conflicts, self.label_map, scale)
+        given = self.encoding, self.query_field, self.query_param, self.conflicts, self.label_map
+        return Reading(*given, Scale.declared(self.scale), columns=Columns(self.columns))
 
 
 class IndexConfig(Group):
@@ -374,7 +391,7 @@ class Config(Group):
             raise ValueError("index=existing is only read, so chunking has no effect; leave it out")
         if self.metrics.match and self.dataset.kind != "spans":
             raise ValueError("metrics.match is about spans; choose dataset=spans, or leave it out")
-        if self.dataset.kind == "files" and self.builds_index and not self.dataset.corpus:
+        if self.builds_index and not self.dataset.has_corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
         return self
 
@@ -414,7 +431,7 @@ class Config(Group):
         for name, default in (("test", "t"), ("conflicts", "error"), ("segment_by", [])):
             if chosen[name] == default:
                 chosen[name] = None
-        del chosen["label_map"]  # The dataset's labels are loaded with it, and so are grades already.
+        del chosen["label_map"], chosen["columns"]  # They apply to the dataset's files, and not to the job's folder.
         return Options(**chosen)
 
     def measures(self) -> list[Measure]:
@@ -436,6 +453,13 @@ def keys_under(path: list[str]) -> list[str] | None:
         field = getattr(model, "model_fields", {}).get(part)
         model = OneSearch if model == dict[str, OneSearch] else field and field.annotation
     return list(model.model_fields) if isinstance(model, type) and issubclass(model, Group) else None
+
+
+def with_old_defaults(tree: Any) -> Any:
+    """Keep a CSV's numbers as text in a job's config.yaml from before dataset.detect_numbers, and so its index."""
+    if "resolved_params" not in (tree.get("index") or ()) or not isinstance(tree.get("dataset"), dict):
+        return tree
+    return tree | {"dataset": {"detect_numbers": False} | tree["dataset"]}
 
 
 @dataclass(frozen=True)
@@ -464,7 +488,7 @@ def read_saved_config(path: Path) -> SavedConfig:
         }
         return SavedConfig(
             ClusterConfig.model_validate(tree["cluster"]),
-            DatasetConfig.model_validate(tree["dataset"]),
+            DatasetConfig.model_validate(with_old_defaults(tree)["dataset"]),
             IndexConfig.model_validate(tree["index"]),
             on_engine,
             searches=list(named),

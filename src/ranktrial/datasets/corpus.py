@@ -1,6 +1,7 @@
 """A corpus, and reading one from files that hold records or are one document each."""
 
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -20,9 +21,10 @@ from ranktrial.datasets.folders import (
     warn_of_skipped,
 )
 from ranktrial.errors import InputError, did_you_mean, some_of
-from ranktrial.formats.corpora import FieldMap, is_trec_sgml, read_corpus
+from ranktrial.formats.corpora import FieldMap, Typer, is_trec_sgml, read_corpus
 from ranktrial.formats.folders import WITH_A_KEY, holds_private_key
 from ranktrial.formats.inputs import is_archive, is_data, unwrapped
+from ranktrial.formats.numeric_fields import NumericFields
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.runtime.files import compact_json, fingerprint
 
@@ -89,10 +91,15 @@ def file_corpus(names: Sequence[PathLike], choices: CorpusChoices) -> Corpus:
     with collecting() as of_listing:
         parts = [part for name in names for part in _parts(Path(name).expanduser(), choices)]
 
+    def records(typer: Typer | None) -> Iterator[tuple[Place, Record]]:
+        for part in parts:
+            yield from _part_records(part, choices, len(parts) > 1, typer)
+
+    numbers = NumericFields(lambda note: deque(collecting_from(records(note), []), 0))
+
     def read() -> Iterator[tuple[Place, Record]]:
         of_parts: list[str] = []
-        for part in parts:
-            yield from collecting_from(_part_records(part, choices, len(parts) > 1), of_parts)
+        yield from collecting_from(records(None if choices.field_map.typed is None else numbers.typed), of_parts)
         choices.field_map.check_all_found()
         warn(*of_listing, *(of_parts if len(parts) == 1 else first_few(of_parts, 6)))
 
@@ -177,7 +184,9 @@ def _holds_records(data: FileGroup, known_as: str | None, choices: CorpusChoices
     return False
 
 
-def _part_records(part: _Part, choices: CorpusChoices, is_one_of_several: bool) -> Iterator[tuple[Place, Record]]:
+def _part_records(
+    part: _Part, choices: CorpusChoices, is_one_of_several: bool, typer: Typer | None
+) -> Iterator[tuple[Place, Record]]:
     if isinstance(part, _DocumentFiles):
         id_of = FILE_IDS[part.id_field]
         for entry in file_documents(part.group, choices.encoding, exact=False):
@@ -185,7 +194,7 @@ def _part_records(part: _Part, choices: CorpusChoices, is_one_of_several: bool) 
             yield f"{part.group.name}: {entry['path']}", Record(id_of(entry["path"]), fields)
         return
     of_files, key_files, key_records = list[str](), list[str](), list[str]()
-    yield from collecting_from(_file_records(part, choices, is_one_of_several, key_files, key_records), of_files)
+    yield from collecting_from(_file_records(part, choices, is_one_of_several, typer, key_files, key_records), of_files)
     warn(*first_few(of_files))
     for name in key_files:
         warn_of_skipped("file", {WITH_A_KEY: [name]})
@@ -193,7 +202,12 @@ def _part_records(part: _Part, choices: CorpusChoices, is_one_of_several: bool) 
 
 
 def _file_records(
-    part: _RecordFiles, choices: CorpusChoices, is_one_of_several: bool, key_files: list[str], key_records: list[str]
+    part: _RecordFiles,
+    choices: CorpusChoices,
+    is_one_of_several: bool,
+    typer: Typer | None,
+    key_files: list[str],
+    key_records: list[str],
 ) -> Iterator[tuple[Place, Record]]:
     """Yield the files' records. Files and records that hold a private key are skipped, and added to the two lists."""
     source = part.source
@@ -207,7 +221,7 @@ def _file_records(
             key_files.append(name)
             continue
         file = unwrapped(found)
-        records = read_corpus(file, choices.field_map)
+        records = read_corpus(file, choices.field_map, typer)
         if not is_named:
             records = _without_keys(records, key_records)
         if is_one_of_several or file.name != file.given:

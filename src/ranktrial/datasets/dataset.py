@@ -1,8 +1,10 @@
 """A dataset: where its corpus, queries and labels come from, and checking them against each other."""
 
+import glob
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +13,7 @@ from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.scores import CONTAINS, Conventions
 from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, file_corpus
+from ranktrial.datasets.flat_table import read_flat_table
 from ranktrial.datasets.ir_collection import IrCollection
 from ranktrial.datasets.labels import ByModel, load_labels
 from ranktrial.datasets.span_files import SpanFiles, normal_path
@@ -53,12 +56,21 @@ def sample_source(choices: CorpusChoices) -> DatasetSource:
 
 
 def beir_source(folder: Path, split: str, choices: CorpusChoices, reading: Reading) -> DatasetSource:
+    def queries() -> QuerySet:
+        sets = [query_file(path, reading) for path in _required(folder, "queries", split)]
+        return QuerySet([query for one in sets for query in one.queries], sets[0].origin)
+
     return DatasetSource(
-        lambda _: file_corpus([_beir_file(folder, "corpus.jsonl")], choices),
-        lambda: query_file(_beir_file(folder, "queries.jsonl"), reading),
-        lambda: [str(_beir_file(folder, f"qrels/{split}.tsv"))],
+        lambda _: file_corpus(_required(folder, "corpus", split), choices),
+        queries,
+        lambda: list(map(str, _required(folder, "qrels", split))),
         split,
     )
+
+
+def table_source(path: str, choices: CorpusChoices, reading: Reading) -> DatasetSource:
+    read = cache(partial(read_flat_table, path, reading, choices.field_map))
+    return DatasetSource(lambda _: read()[1], lambda: QuerySet(read()[0].queries), lambda: [read()[0]])
 
 
 def collection_source(dataset_id: str, query_field: str | None, field_map: FieldMap) -> DatasetSource:
@@ -122,16 +134,33 @@ def _span_questions(file: TextFile) -> LabelFile:
     return replace(questions, labels=replace(questions.labels, answers={}))  # A job only retrieves.
 
 
-def _beir_file(folder: Path, name: str) -> Path:
+_BEIR_LAYOUTS = {
+    "corpus": ("corpus", "corpus/corpus", "corpus/{split}", "corpus/*"),
+    "queries": ("queries", "queries/queries", "queries/{split}", "queries/*"),
+    "qrels": ("qrels/{split}", "data/{split}", "default/{split}", "{split}"),
+}
+"""Where BEIR's own archives and its copies on the Hugging Face hub keep each part, in the order that they are tried."""
+_BEIR_ENDINGS = (".jsonl", ".jsonl.gz", ".tsv", ".tsv.gz", ".parquet", "-[0-9]*-of-*")
+
+
+def beir_files(folder: Path, part: str, split: str) -> list[Path]:
+    """Return the file, or the shards, of a BEIR folder's corpus, queries or qrels."""
+    stems = (stem.format(split=glob.escape(split)) for stem in _BEIR_LAYOUTS[part])
+    endings = _BEIR_ENDINGS[2:4] + _BEIR_ENDINGS if part == "qrels" else _BEIR_ENDINGS
+    return next(filter(None, (sorted(folder.glob(stem + ending)) for stem in stems for ending in endings)), [])
+
+
+def _required(folder: Path, part: str, split: str) -> list[Path]:
     if not folder.is_dir():
         raise InputError(f"dataset.path: {folder} is no folder. Give the one that holds corpus.jsonl.")
-    plain = folder / name
-    if not plain.exists() and Path(f"{plain}.gz").exists():
-        return Path(f"{plain}.gz")
-    if not plain.exists() and plain.parent != folder and plain.parent.is_dir():
-        splits = [entry.name.partition(".")[0] for entry in plain.parent.iterdir()]
-        raise InputError(f"dataset.split: {plain} does not exist. {did_you_mean(plain.stem, splits)}")
-    return plain
+    if files := beir_files(folder, part, split):
+        return files
+    others = [*folder.glob("qrels/*"), *folder.glob("data/*")] if part == "qrels" else []
+    if others:
+        splits = {re.split(r"[.]|-\d", path.name)[0] for path in others}
+        raise InputError(f"dataset.split: {folder} has no labels for '{split}'. {did_you_mean(split, splits)}")
+    usual = f"qrels/{split}.tsv" if part == "qrels" else f"{part}.jsonl"
+    raise InputError(f"dataset.path: {folder} has no {usual}. Add it, or give that file as dataset.{part}.")
 
 
 @dataclass(frozen=True)
@@ -187,6 +216,7 @@ def load_dataset(source: DatasetSource, reading: Reading, with_corpus: bool) -> 
         judged = set(labels.judged_qids())
         queries = [query for query in queries if query.id in judged]
     corpus = source.corpus(labels.judged_ids) if with_corpus else None
+    reading.columns.check_all_found()
     return Dataset(
         queries,
         labels,

@@ -50,7 +50,8 @@ CORPUS_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "pr
 DOC_ID = (*CORPUS_ID, "doc", "document")
 """The names of the document's column in a run or in labels. In a corpus, the last two would hold the text."""
 _DOC_WORDS = ("doc", "document", "passage", "product", "item", "article", "listing", "sku", "asin")
-ANY_DOC_ID = (*DOC_ID, *(word + end for word in _DOC_WORDS for end in ("id", "uid", "uuid")), "sku", "asin", "id")
+NAMED_DOC_ID = (*DOC_ID, *(word + end for word in _DOC_WORDS for end in ("id", "uid", "uuid")), "sku", "asin")
+ANY_DOC_ID = (*NAMED_DOC_ID, "id")
 """A bare id comes last, since it may only number the rows."""
 LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain", "escilabel")
 

@@ -2,9 +2,8 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -14,11 +13,11 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import CORPUS_ID, BadValue, identifier, names_by_role, plain_name, term_weights, vector_of
 from ranktrial.formats.entries import Entries, table_entries
 from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet
-from ranktrial.formats.json_files import hits_in, is_json, stream_objects
+from ranktrial.formats.json_files import hits_in, is_json, stream_objects, total_hits
 from ranktrial.formats.markup import first_tags, title_and_text, without_tags
 from ranktrial.formats.text_file import TextFile
 
-_ROLES = {
+DOCUMENT_ROLES = {
     "id": ("id", *CORPUS_ID, "sku"),
     "title": ("title", "headline", "name"),
     "text": ("text", "contents", "content", "body", "abstract", "description", "passage"),
@@ -39,6 +38,8 @@ class FieldMap:
     """For each indexed field, the source fields that are joined to make it."""
     declared: Collection[str] = ()
     """Fields that an index definition names. They are indexed as they are, and stand in for no other."""
+    typed: Collection[str] | None = ()
+    """Fields that the mappings give a type. A CSV's other columns of numbers become numbers, unless this is None."""
     _plans: dict[tuple[str, ...], _Plan] = field(default_factory=dict)
     _seen: set[str] = field(default_factory=set)
 
@@ -86,20 +87,31 @@ class FieldMap:
                 fields[target] = parts[0] if len(parts) == 1 else " ".join(map(_as_text, parts))
         return fields
 
+    @property
+    def sources(self) -> list[str]:
+        """The source's fields that the user's mapping names."""
+        return list(chain.from_iterable(map(_as_names, self.fields.values())))
+
+    def kept_as_text(self, names: Iterable[str]) -> set[str]:
+        """Return the columns whose cells stay as they are, even if all are numbers."""
+        joined = (sources for target, sources in self.fields.items() if target in DOCUMENT_ROLES)
+        with_roles = names_by_role(names, DOCUMENT_ROLES).values()
+        return {self.id_field or "", *with_roles, *(self.typed or ()), *chain.from_iterable(map(_as_names, joined))}
+
     def identity(self) -> list[object]:
         """Return what distinguishes this mapping in a fingerprint."""
-        return [self.id_field, dict(self.fields), *([sorted(self.declared)] if self.declared else [])]
+        return [self.id_field, dict(self.fields), sorted(self.declared), self.typed is not None and sorted(self.typed)]
 
     def check_all_found(self) -> None:
         """Refuse a mapped field that no document had, as a typo. Call it once the whole corpus has been read."""
-        for name in chain.from_iterable(map(_as_names, self.fields.values())):
+        for name in self.sources:
             if self._seen and name not in self._seen:
                 raise InputError(
                     f"dataset.fields: no document has the field '{name}'. {did_you_mean(name, self._seen)}"
                 )
 
     def _plan(self, names: tuple[str, ...]) -> _Plan:
-        found = names_by_role(names, _ROLES)
+        found = names_by_role(names, DOCUMENT_ROLES)
         id_name = self.id_field or found.get("id")
         if id_name not in names:
             wanted = f"'{self.id_field}'" if self.id_field else "an id"
@@ -148,7 +160,7 @@ def _without_envelopes(entries: Entries, file: TextFile) -> Entries:
         documents = _documents_in(entry)
         if documents is None:
             raise file.error(line, "expected a bulk action or a hit with _source, as above. Is a line missing?")
-        found, total = found + len(documents), _total_hits(entry) or total
+        found, total = found + len(documents), total_hits(entry) or total
         yield from ((line, document) for document in documents)
     if found < total:
         file.warn(f"it holds {found:,} of the search's {total:,} hits. 'ranktrial export' reads a whole index.")
@@ -197,11 +209,6 @@ def _documents_in(entry: Json) -> list[Json] | None:
     if isinstance(entry.get("corpus"), dict) and "relevant_docs" in entry:
         return [{"id": doc, "text": text} for doc, text in entry["corpus"].items()]
     return None
-
-
-def _total_hits(reply: Json) -> int:
-    counts = (field_value(reply, name) for name in ("hits.total.value", "hits.total", "response.numFound"))
-    return next((count for count in counts if isinstance(count, int)), 0)
 
 
 _DOC_START = re.compile(r"<DOC(?:\s[^<>]*+)?>", re.IGNORECASE)
@@ -261,12 +268,22 @@ _EXPECTED_CORPUS = (
 )
 
 
-def read_corpus(file: TextFile, field_map: FieldMap) -> Iterator[tuple[int, Record]]:
+Typer = Callable[[Json, Collection[str]], Json]
+"""It gives the cells of a delimited row their types, but for the columns that it is told to keep."""
+
+
+def read_corpus(file: TextFile, field_map: FieldMap, typer: Typer | None = None) -> Iterator[tuple[int, Record]]:
     """Stream the documents of one file, each with its line or row."""
-    roles = _ROLES | ({"id": (plain_name(field_map.id_field),)} if field_map.id_field else {})
+
+    def delimited(file: TextFile) -> Entries:
+        roles = DOCUMENT_ROLES | ({"id": (plain_name(field_map.id_field),)} if field_map.id_field else {})
+        kept = None
+        for line, row in table_entries(file, roles, "id", _EXPECTED_CORPUS):
+            kept = kept or field_map.kept_as_text(row)
+            yield line, typer(row, kept) if typer else row
+
     formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
-        [(is_parquet, frame_rows), (is_trec_sgml, _trec_documents), (is_json, stream_objects)],
-        otherwise=partial(table_entries, roles=roles, needs="id", expected=_EXPECTED_CORPUS),
+        [(is_parquet, frame_rows), (is_trec_sgml, _trec_documents), (is_json, stream_objects)], otherwise=delimited
     )
     entries = formats.reader_for(file)(file)
     start = list(islice(entries, 1))

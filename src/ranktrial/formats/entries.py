@@ -12,6 +12,7 @@ from ranktrial.formats.cells import Roles, find_roles
 from ranktrial.formats.inputs import frame_rows
 from ranktrial.formats.json_files import is_json, stream_objects
 from ranktrial.formats.markup import what_it_is
+from ranktrial.formats.roles import Columns
 from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 
@@ -20,16 +21,17 @@ Entries = Iterator[tuple[int, Json]]
 """Objects with named fields, each with its line or row."""
 
 
-def read_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Entries:
+def read_entries(file: TextFile, roles: Roles, needs: str, expected: str, columns: Columns | None = None) -> Entries:
     """Stream the entries of Parquet, JSON or delimited text. The other arguments are those of `table_entries`."""
     if file.is_parquet:
         return frame_rows(file)
-    return stream_objects(file) if is_json(file) else table_entries(file, roles, needs, expected)
+    return stream_objects(file) if is_json(file) else table_entries(file, roles, needs, expected, columns)
 
 
-def table_entries(file: TextFile, roles: Roles, needs: str, expected: str) -> Entries:
+def table_entries(file: TextFile, roles: Roles, needs: str, expected: str, columns: Columns | None = None) -> Entries:
     """Stream a table's rows. Its header is the line that names the role `needs`; without one, rows are `id, text`."""
-    table = sniff_table(file, TableKind(expected, roles, lambda found: needs in found, _id_and_text, free_text=True))
+    kind = TableKind(expected, roles, lambda found: needs in found, _id_and_text, free_text=True, columns=columns)
+    table = sniff_table(file, kind)
     if table.header is None:
         line, row = next(table.rows(), (0, []))
         if "id" in find_roles(row[:1], roles):
@@ -83,7 +85,7 @@ def _tabs_between_cells(file: TextFile, lines: Iterable[str]) -> Iterable[str]:
     return ("\t".join(" ".join(cell.split()) for cell in row) for row in csv.reader(lines))
 
 
-def is_plain_lines(file: TextFile, roles: Roles) -> bool:
+def is_plain_lines(file: TextFile, roles: Roles, columns: Columns) -> bool:
     """Return whether the file has one text on each line, and no header, id or other column."""
     if file.is_parquet or is_json(file):
         return False
@@ -95,7 +97,11 @@ def is_plain_lines(file: TextFile, roles: Roles) -> bool:
     if not file.is_workbook and 2 * most_separated > len(lines):
         return False
     cells = [re.split(f"[{_SEPARATORS}]", line) for line in lines[: limits.HEADER_LINES]]
-    if find_roles(cells[0], roles) or any(len(find_roles(row, roles)) > 1 for row in cells):
+    if (
+        find_roles(cells[0], roles)
+        or columns.in_header(cells[0], roles)
+        or any(len(find_roles(row, roles)) > 1 for row in cells)
+    ):
         return False
     return len(lines) == 1 or not all(map(_LEADING_ID.match, lines))
 

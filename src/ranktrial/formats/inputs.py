@@ -4,20 +4,17 @@ It may be in a zip or tar archive, an Excel workbook, a request pasted from a co
 in an archive is ever unpacked under its own name.
 """
 
-import csv
 import io
 import json
 import lzma
 import re
 import tarfile
-import warnings
 import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import datetime, time
 from functools import partial
 from itertools import chain, islice
 from pathlib import PurePosixPath
@@ -26,18 +23,21 @@ from typing import IO, Any, Generic, NamedTuple, Self, TypeVar
 import msgspec
 
 from ranktrial.core.scale import Scale
-from ranktrial.errors import InputError, counted, shorten, some_of
+from ranktrial.errors import counted, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
+from ranktrial.formats.roles import Columns
 from ranktrial.formats.text_file import (
     PathLike,
     TextFile,
+    check_encoding,
     check_expansion,
     chunks_of,
     compression_of,
     decompressed_chunks,
     file_chunks,
 )
+from ranktrial.options import FileOptions
 
 _ARCHIVE_ERRORS = (
     EOFError, OSError, RuntimeError, ValueError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, tarfile.TarError,
@@ -162,86 +162,6 @@ class _ChunkStream(io.RawIOBase):
         return data
 
 
-_EXCEL_MAX_ROWS = 1 << 20
-
-
-def first_sheet(file: TextFile) -> TextFile:
-    """Return a workbook's first visible, non-empty sheet as CSV, which every reader of tables takes."""
-    from openpyxl import load_workbook
-
-    if not any(name.startswith("xl/workbook") and name.endswith(".xml") for name in member_names(file)):
-        raise file.error(None, "it is an office document, but no .xlsx workbook. Save it as that, or as CSV.")
-    try:
-        with warnings.catch_warnings(action="ignore"), file.path.open("rb") as stream:  # openpyxl warns of styles.
-            with closing(load_workbook(stream, read_only=True, data_only=True, keep_links=False)) as book:
-                visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-                filled = [sheet for sheet in visible if any(_sheet_rows(sheet, set()))]
-                if not filled:
-                    raise file.error(None, "the workbook is empty. Check that whatever wrote it finished.")
-                blank: set[str] = set()
-                name = f"{file.name}, sheet {shorten(filled[0].title)!r}"
-                table = file.derived(_sheet_as_csv(filled[0], file, blank), name)
-            if blank:
-                with closing(load_workbook(stream, read_only=True, keep_links=False)) as book:
-                    _refuse_uncomputed_formulas(book[filled[0].title], blank)
-    except InputError:
-        raise
-    except BadValue as fault:
-        raise file.error(None, str(fault)) from None
-    except Exception as error:  # openpyxl raises all kinds of errors for a damaged part.
-        raise file.error(None, f"the workbook is damaged ({shorten(str(error))}). Save it again.") from None
-    if len(filled) > 1:
-        others = some_of(sheet.title for sheet in filled[1:])
-        file.warn(f"only the sheet {filled[0].title!r} was read, not {others}. To read another, move it to the front.")
-    table.is_workbook = True
-    return table
-
-
-def _refuse_uncomputed_formulas(sheet: Any, blank: set[str]) -> None:
-    """Refuse a formula that a script wrote and no spreadsheet computed, since its cell would look empty."""
-    sheet.reset_dimensions()
-    for cell in chain.from_iterable(sheet.iter_rows()):
-        if cell.data_type == "f" and cell.coordinate in blank:
-            raise BadValue(f"the formula in {cell.coordinate} was never computed. Open it in Excel, and save it.")
-
-
-def _sheet_rows(sheet: Any, blank: set[str]) -> Iterator[list[str]]:
-    """Yield each row's texts without the trailing empty ones, and add the cells with no value to `blank`."""
-    sheet.reset_dimensions()  # Some writers state too few rows.
-    for number, row in enumerate(sheet.iter_rows(), 1):
-        if number > _EXCEL_MAX_ROWS:
-            raise BadValue("it has more rows than Excel allows. Save it again.")
-        cells = ["" if cell.value is None else _cell_text(cell) for cell in row]
-        blank.update(c.coordinate for c in row if c.value is None and c.data_type == "n" and hasattr(c, "row"))
-        while cells and not cells[-1]:
-            cells.pop()
-        yield cells
-
-
-def _sheet_as_csv(sheet: Any, file: TextFile, blank: set[str]) -> Iterator[bytes]:
-    """Yield the sheet's CSV lines. Each is padded to the widest row above it, which is usually the header."""
-    packed_size, plain_size, width = file.path.stat().st_size, 0, 0
-    for cells in _sheet_rows(sheet, blank):
-        width = max(width, len(cells))
-        line = io.StringIO()
-        csv.writer(line).writerow(cells + [""] * (width - len(cells)) if cells else [])
-        plain_size += line.tell()
-        check_expansion(packed_size, plain_size)
-        yield line.getvalue().encode(errors="replace")
-
-
-def _cell_text(cell: Any) -> str:
-    """Return a cell as Excel shows it: 7 and not 7.0, and 007 where its format has those zeros."""
-    value = cell.value
-    if isinstance(value, datetime):
-        return value.date().isoformat() if value.time() == time() else value.isoformat()
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if type(value) is int and re.fullmatch("0+", cell.number_format):
-        return str(value).zfill(len(cell.number_format))
-    return str(value)
-
-
 _REQUEST_LINE = re.compile(
     r"(?>[ \t\r]*+(?:(?:#|//)[^\n]*+)?\n)*+[ \t]*(?P<line>(?:GET|POST|PUT) +(?P<target>\S++))\s*+(?=\{)", re.IGNORECASE
 )
@@ -327,6 +247,16 @@ class Reading:
     """The scale of the ratings in files that state none."""
     awaits_ratings: bool = False
     """Whether a judge function or an audit will add ratings, so that `scale` need not fit any file."""
+    columns: Columns = field(default_factory=Columns)
+
+    @classmethod
+    def of_files(cls, options: FileOptions) -> Self:
+        check_encoding(options.get("encoding"))
+        return cls(options.get("encoding"), columns=Columns.given(options.get("columns")))
+
+    @property
+    def label_words(self) -> set[str]:
+        return {word.strip().casefold() for word in self.label_map}
 
 
 AS_IT_COMES = Reading()
@@ -361,10 +291,35 @@ def open_input(path: PathLike, encoding: str | None = None) -> TextFile:
     return unwrapped(file)
 
 
+def sheets_of(file: TextFile, only_first: bool = False) -> list[TextFile]:
+    """Return the tables of an office file, and refuse one that is no workbook."""
+    from ranktrial.formats.workbooks import workbook_tables
+
+    if not any(name.startswith("xl/workbook") and name.endswith(".xml") for name in member_names(file)):
+        raise file.error(None, "it is an office document, but no .xlsx workbook. Save it as that, or as CSV.")
+    return workbook_tables(file, only_first)
+
+
+def _cbor_as_json(file: TextFile) -> TextFile:
+    """Return a run or qrels that ranx saved as .lz4, which is CBOR inside, as the JSON that ranx also writes."""
+    import cbor2
+
+    try:
+        value = cbor2.loads(file.whole_bytes(limits.WHOLE_JSON_BYTES), max_depth=3, allow_duplicate_keys=False)
+        # CBOR can refer to one object many times, and each would be written out.
+        if len(set(map(id, value.values()))) < len(value):
+            raise BadValue
+        return file.derived([msgspec.json.encode(msgspec.convert(value, dict[str, dict[str, float]]))])
+    except (cbor2.CBORError, BadValue, msgspec.ValidationError):
+        raise file.error(None, "it is damaged, or is no run or qrels from ranx. Save it again, or as JSON.") from None
+
+
 def unwrapped(file: TextFile) -> TextFile:
-    """Return a workbook's first sheet, the body of a pasted request, or else the file itself."""
+    """Return a workbook's first table, the body of a pasted request, or else the file itself."""
     if is_office_file(file):
-        return first_sheet(file)
+        return sheets_of(file, only_first=True)[0]
+    if file.is_cbor:
+        return _cbor_as_json(file)
     if is_archive(file):
         raise file.error(None, "it is an archive within an archive. Unpack the outer one first.")
     if file.is_parquet or pasted_request(file.head()) is None:

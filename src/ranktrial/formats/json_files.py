@@ -14,7 +14,9 @@ import numpy as np
 from ranktrial.core.records import Json, field_value
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats import limits
-from ranktrial.formats.cells import BadValue
+from ranktrial.formats.cells import QUERY_ID, QUERY_TEXT, BadValue, Origin, find_roles
+from ranktrial.formats.paths import Rows, Table, first_key
+from ranktrial.formats.roles import ROLES, Columns
 from ranktrial.formats.text_file import TextFile, count_lines
 
 FORMAT_VERSION = 1
@@ -175,3 +177,34 @@ def hits_in(value: Mapping[str, Any]) -> list[Json] | None:
     """Return the hits if the value is an engine's reply to a search, and otherwise None."""
     hits = field_value(value, "hits.hits")
     return hits if isinstance(hits, list) and all(isinstance(hit, dict) for hit in hits) else None
+
+
+def total_hits(reply: Mapping[str, Any]) -> int:
+    counts = (field_value(reply, name) for name in ("hits.total.value", "hits.total", "response.numFound"))
+    return next((count for count in counts if isinstance(count, int)), 0)
+
+
+def rows_in_object(value: Mapping[Any, Any], origin: Origin, columns: Columns) -> Rows | None:
+    """Return the rows of an object that holds lists of objects, or None if it holds none.
+
+    They are a search's hits, the items of its only list, a list of documents for each query, or the object itself.
+    """
+    hits = hits_in(value)
+    if hits is not None:
+        if len(hits) < total_hits(value):
+            cause = f"it holds only {len(hits):,} of the search's {total_hits(value):,} hits"
+            raise origin.error(None, f"{cause}. Fetch all of them, with a larger size.")
+        return list(enumerate(hits, 1))
+    lists = {key: items for key, items in value.items() if isinstance(items, list)}
+    of_objects = [items for items in lists.values() if items and isinstance(items[0], Mapping)]
+    if not of_objects:
+        return None
+    if not value.keys().isdisjoint(map(first_key, columns.names(ROLES))):
+        return [(1, value)]
+    inner = Table.of_objects(origin, [(1, items[0]) for items in of_objects]).names
+    with_last_names = [*inner, *(name.rpartition(".")[2] for name in inner)]
+    if columns.in_header(inner, ["qid", "query"]) or find_roles(with_last_names, {"query": (*QUERY_ID, *QUERY_TEXT)}):
+        return list(enumerate(of_objects[0], 1)) if len(of_objects) == 1 else [(1, value)]
+    if len(lists) == len(value):
+        return [(number, {"qid": qid, "docs": items}) for number, (qid, items) in enumerate(lists.items(), 1)]
+    return [(1, value)]

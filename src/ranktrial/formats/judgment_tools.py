@@ -9,9 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import filterfalse
 from typing import Any
 
-from ranktrial.core.labels import HUMAN, MODEL
+from ranktrial.core.labels import CLICKS, HUMAN, MODEL
 from ranktrial.core.records import Json, Query
 from ranktrial.core.scale import FOUR_GRADES, GRADES, Scale
 from ranktrial.core.warnings import note
@@ -20,6 +21,7 @@ from ranktrial.formats.cells import Origin, id_from_text
 from ranktrial.formats.inputs import FormatTable
 from ranktrial.formats.json_files import hits_in
 from ranktrial.formats.label_collector import LabelCollector
+from ranktrial.formats.paths import is_empty
 
 _BOOK_GRADES = {str(grade): name for grade, (name, _) in GRADES.items()}
 """The grades as a Quepid book from `pool` names them."""
@@ -78,8 +80,11 @@ def query_set_rows(value: Mapping[str, Any], origin: Origin) -> list[Any] | None
 def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) -> None:
     """Add a judgment list of the Search Relevance Workbench, as it is imported or as GET returns it."""
     record = _only_record(_workbench_records(export, "judgmentRatings"), collector.origin)
-    if record.get("type") == "LLM_JUDGMENT" and collector.source == HUMAN:
-        collector.source = f"{MODEL}:{record.get('name') or 'unnamed'}"
+    kind = {"LLM_JUDGMENT": MODEL, "UBI_JUDGMENT": CLICKS}.get(str(record.get("type")))
+    if kind and collector.source == HUMAN:
+        collector.source = f"{kind}:{record.get('name') or 'unnamed'}"
+        if kind == CLICKS:
+            collector.scale = Scale(0, is_of_clicks=True)
     listed = list(collector.children(record, "judgmentRatings"))
     split = {str(one.get("query")): _text_and_fields(one.get("query"), collector.origin) for _, one in listed}
     uses = Counter(str(text) for text, _ in split.values())
@@ -93,7 +98,7 @@ def _read_judgment_list(export: Mapping[str, Any], collector: LabelCollector) ->
 
 
 def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> None:
-    """Add each pair of a Quepid book with the mean of its judges' ratings."""
+    """Add each pair of a Quepid book with the mean of its people's ratings, or else of its AI judges'."""
     match export.get("scale"):
         case _ if export.get("scale_with_labels") == _BOOK_GRADES:
             collector.scale = FOUR_GRADES
@@ -105,16 +110,25 @@ def _read_quepid_book(export: Mapping[str, Any], collector: LabelCollector) -> N
             collector.is_rating_table = True
     for place, pair in collector.children(export, "query_doc_pairs"):
         qid = collector.query(place, pair.get("query_text"))
-        judgements = (judgement for _, judgement in collector.children(pair, "judgements", place))
-        ratings = (judgement.get("rating") for judgement in judgements if not judgement.get("unrateable"))
-        collector.add_mean(place, qid, pair.get("doc_id"), ratings)
+        by_source: dict[str, list[Any]] = {}
+        for _, judgement in collector.children(pair, "judgements", place):
+            if not (judgement.get("unrateable") or is_empty(judgement.get("rating"))):
+                # An AI judge is a user with no email. An anonymous person's judgement lacks the key.
+                is_by_model = judgement.get("user_email", "") is None
+                by_source.setdefault(f"{MODEL}:quepid" if is_by_model else collector.source, []).append(
+                    judgement["rating"]
+                )
+        for source, ratings in by_source.items():
+            collector.add_mean(place, qid, pair.get("doc_id"), ratings, {"source": source})
 
 
 def _is_quepid_case(export: Mapping[str, Any]) -> bool:
     """Return whether the export is a Quepid case. RRE's file has `queries` too, but with placeholders."""
     queries = export.get("queries")
     first = queries[0] if isinstance(queries, list) and queries else None
-    return isinstance(first, dict) and "placeholders" not in first and ("query_text" in first or "query" in first)
+    if not isinstance(first, dict) or "placeholders" in first:
+        return False
+    return "query_text" in first or ("query" in first and first.keys() <= {"query", "ratings"})
 
 
 def _read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> None:
@@ -132,7 +146,7 @@ def _read_quepid_case(export: Mapping[str, Any], collector: LabelCollector) -> N
                     raise collector.error(at, "expected a doc_id and a rating. Export the file again.")
                 by_doc.setdefault(doc, []).append(rating["rating"])
         for doc, ratings in by_doc.items():
-            collector.add_mean(place, qid, doc, ratings)
+            collector.add_mean(place, qid, doc, filterfalse(is_empty, ratings))
 
 
 _KEYED_BY_FIELD = re.compile(r"match(_phrase|_phrase_prefix|_bool_prefix)?|term|prefix|fuzzy|wildcard")
@@ -196,7 +210,10 @@ _RRE_LEVELS = ("topics", "query_groups", "queries")
 
 
 def _is_rre(export: Mapping[str, Any]) -> bool:
-    return any(isinstance(export.get(level), list) for level in _RRE_LEVELS) or "relevant_documents" in export
+    levels = (export[level] for level in _RRE_LEVELS if isinstance(export.get(level), list))
+    own_keys = {"placeholders", "relevant_documents", *_RRE_LEVELS}
+    has_own_keys = any(isinstance(child, dict) and own_keys & child.keys() for level in levels for child in level)
+    return has_own_keys or "relevant_documents" in export
 
 
 def _read_rre(node: Mapping[str, Any], collector: LabelCollector, place: str, names: Json, inherited: Any) -> None:

@@ -106,6 +106,10 @@ class LabelCollector:
         self._merger = LabelMerger(reading.conflicts)
         self._first_places: dict[tuple[object, ...], _Place] = {}
 
+    def by_row(self) -> "LabelCollector":
+        """Return an empty collector for the items of a list, whose errors count rows and not lines."""
+        return LabelCollector(self.origin.by_row(), self.reading, self.source)
+
     def error(self, place: _Place, message: str) -> InputError:
         if isinstance(place, int):
             return self.origin.error(place, message)
@@ -157,11 +161,13 @@ class LabelCollector:
             "--label-map WORD=GRADE or dataset.label_map.",
         )
 
-    def add_mean(self, place: _Place, qid: Any, doc: Any, ratings: Iterable[Any]) -> None:
-        """Add the mean of several raters' ratings of one pair. Empty ones do not count."""
-        grades = [self.grade(place, rating) for rating in ratings if rating not in (None, "")]
+    def add_mean(
+        self, place: _Place, qid: Any, doc: Any, ratings: Iterable[Any], row: Mapping[str, Any] | None = None
+    ) -> None:
+        """Add the mean of the raters' ratings of one pair, if there are any. `row` may hold any of `LABEL_DETAILS`."""
+        grades = [self.grade(place, rating) for rating in ratings]
         if grades:
-            self._add(place, qid, doc, sum(grades) / len(grades))
+            self._add(place, qid, doc, sum(grades) / len(grades), row=row)
 
     def query(self, place: _Place, text: Any, qid: Any = None, fields: Mapping[str, Any] | None = None) -> str:
         """Record a query's text, and return its id, which is made from the text if it has none."""

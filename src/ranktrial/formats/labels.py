@@ -18,22 +18,23 @@ from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import LABEL, QUERY_TEXT, Origin, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
-from ranktrial.formats.json_files import hits_in, is_json, read_values
-from ranktrial.formats.judgment_tools import is_export, is_nested, read_export, read_nested
+from ranktrial.formats.json_files import is_json, read_values, rows_in_object
+from ranktrial.formats.judgment_tools import is_export, is_nested, query_set_rows, read_export, read_nested
 from ranktrial.formats.label_collector import RATING_SCALE, LabelCollector, LabelFile
 from ranktrial.formats.label_tables import (
-    KEY,
     QRELS_TABLE,
-    SWAPPED,
+    delimited_documents,
     is_ranklib,
     read_quepid_table,
     read_ranklib,
-    read_rows,
     read_table,
 )
+from ranktrial.formats.paths import Rows, Table
 from ranktrial.formats.queries import RELEVANT, has_list_header, list_column, query_entries, table_rows
 from ranktrial.formats.questions import header_in, holds_quotes, parse_questions, parse_quote_rows, question_rows
-from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY, Rows, rows_in
+from ranktrial.formats.rated_rows import KEY, RatedRows, read_rows
+from ranktrial.formats.roles import LABEL_ROLES, SWAPPED
+from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY, rows_in
 from ranktrial.formats.tables import DelimitedFile, sniff_table
 from ranktrial.formats.text_file import HEAD_BYTES, TextFile
 
@@ -53,8 +54,19 @@ class QrelsReader:
         if not isinstance(file, TextFile):
             return _read_value(self.source, LabelCollector(Origin("the qrels"), self.reading, self.by))
         collector = LabelCollector(file, self.reading, self.by)
-        labels = _LABEL_FILES.reader_for(file)(file, collector) or collector.collected()
+        labels = _label_formats(self.reading).reader_for(file)(file, collector) or collector.collected()
         return replace(labels, origin=file.as_input())
+
+
+def rated_documents(file: TextFile, reading: Reading) -> RatedRows:
+    """Return the rows of a table that holds whole documents beside their ratings, and so needs no ids for them."""
+    if not (file.is_parquet or is_json(file)):
+        return delimited_documents(file, reading)
+    rows = list(frame_rows(file)) if file.is_parquet else read_values(file)
+    if len(rows) == 1 and isinstance(rows[0][1], list):
+        rows = list(frame_rows(rows[0][1]))
+    table = Table.of_objects(file, rows, reading.columns.names(LABEL_ROLES))
+    return RatedRows.of(table, reading, needs_doc=False)
 
 
 def _read_json(file: TextFile, collector: LabelCollector) -> LabelFile:
@@ -66,18 +78,19 @@ def _read_value(value: Any, collector: LabelCollector) -> LabelFile:
     """Read a JSON file's only value, or an object from Python."""
     origin = collector.origin
     if not isinstance(value, Mapping):
-        rows = list(frame_rows(value, origin))
-        return _read_any_rows(rows, LabelCollector(origin.by_row(), collector.reading, collector.source))
+        return _read_any_rows(list(frame_rows(value, origin)), collector.by_row())
     if QUESTIONS_KEY in value:
         return parse_questions(value, origin)
     if RESULTS_KEY in value or "mteb_model_meta" in value:
         raise origin.error(None, f"it holds search results. {SWAPPED}")
-    if is_export(value):
+    if is_export(value) and not _has_named_labels(value, collector):
         read_export(value, collector)
     elif _wraps_quote_rows(value):
         return _read_value(rows_in(value), collector)
-    elif "querySetQueries" in value or hits_in(value) is not None:
+    elif query_set_rows(value, origin) is not None:
         raise origin.error(None, f"it has {some_of(value)}, and no judgmentRatings. Give a judgment list.")
+    elif (rows := rows_in_object(value, origin, collector.reading.columns)) is not None:
+        return _read_any_rows(rows, collector.by_row())
     elif is_nested(value):
         read_nested(value, collector)
     else:
@@ -86,10 +99,22 @@ def _read_value(value: Any, collector: LabelCollector) -> LabelFile:
 
 
 def _read_any_rows(rows: Rows, collector: LabelCollector) -> LabelFile:
-    if rows and _is_quote_row(rows[0][1]):
+    if rows and _is_quote_row(rows[0][1]) and not _names_labels(collector.reading):
         return parse_quote_rows(rows, collector.origin)
     read_rows(rows, collector)
     return collector.collected()
+
+
+def _names_labels(reading: Reading) -> bool:
+    """Return whether the user names a column of documents or ratings, which a table of quotes does not have."""
+    return bool(reading.columns.names(["doc", "label"]))
+
+
+def _has_named_labels(value: Mapping[Any, Any], collector: LabelCollector) -> bool:
+    columns = collector.reading.columns
+    wanted = columns.names(["doc", "label"])
+    names = Table.of_objects(collector.origin, [(1, value)], wanted).names if wanted else []
+    return bool(columns.in_header(names, ["doc", "label"]))
 
 
 def _is_quote_row(row: Any) -> bool:
@@ -101,18 +126,26 @@ def _wraps_quote_rows(value: Mapping[Any, Any]) -> bool:
     return bool(rows) and _is_quote_row(rows[0])
 
 
-# A reader that returns nothing has added its labels to the collector.
-_LABEL_FILES = FormatTable[TextFile, Callable[[TextFile, LabelCollector], LabelFile | None]](
-    [
-        (is_parquet, lambda file, collector: _read_any_rows(list(frame_rows(file)), collector)),
-        (is_json, _read_json),
-        (lambda file: holds_quotes(header_in(file)), lambda file, _: parse_quote_rows(question_rows(file), file)),
-        (is_ranklib, read_ranklib),
-        (is_quepid_table, read_quepid_table),
-        (has_list_header, lambda file, collector: read_rows(table_rows(file), collector)),
-    ],
-    otherwise=read_table,
-)
+def _label_formats(reading: Reading) -> FormatTable[TextFile, Callable[[TextFile, LabelCollector], LabelFile | None]]:
+    """Return the formats of label files. A reader that returns nothing has added its labels to the collector."""
+    is_named = _names_labels(reading)
+    return FormatTable(
+        [
+            (is_parquet, lambda file, collector: _read_any_rows(list(frame_rows(file)), collector)),
+            (is_json, _read_json),
+            (
+                lambda file: not is_named and holds_quotes(header_in(file)),
+                lambda file, _: parse_quote_rows(question_rows(file), file),
+            ),
+            (is_ranklib, read_ranklib),
+            (is_quepid_table, read_quepid_table),
+            (
+                lambda file: not is_named and has_list_header(file),
+                lambda file, collector: read_rows(table_rows(file, reading.columns), collector),
+            ),
+        ],
+        otherwise=read_table,
+    )
 
 
 @quietly()
@@ -126,7 +159,7 @@ def holds_labels(file: TextFile, reading: Reading) -> bool:
     if not file.is_parquet and is_ranklib(file):
         return True
     try:
-        entries = [entry for _, entry in query_entries(file, reading.query_field)]
+        entries = [entry for _, entry in query_entries(file, reading)]
     except InputError:
         entries = []
     if len(entries) == 1 and is_export(entries[0]):
@@ -134,6 +167,8 @@ def holds_labels(file: TextFile, reading: Reading) -> bool:
         read_export(entries[0], collector)
         return not collector.is_empty
     names = list(dict.fromkeys(name for entry in entries for name in entry))
+    if reading.columns.in_header(names, ["doc", "label"]):
+        return True
     if not find_roles(names, {"text": ("text", *QUERY_TEXT)}):
         return QUESTIONS_KEY in names or _can_read_labels(file, reading)
     if "answers" in names or "negative_answers" in names or list_column(names, RELEVANT):
@@ -246,7 +281,7 @@ def _is_filled_in(path: Path) -> bool | None:
         return None
     if table is None or table.header is None or "label" not in table.columns:
         return None
-    given = [table.columns.get(role) for role in ("qid", "text", "doc")]
+    given = [table.columns.get(role) for role in ("qid", "query", "doc")]
     given += [at for at, name in enumerate(table.header) if name in _PREFILLED_COLUMNS or name.startswith(FIELD_PREFIX)]
     try:
         return any(cell for _, row in table.rows() for at, cell in enumerate(row) if at not in given)

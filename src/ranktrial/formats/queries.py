@@ -8,8 +8,8 @@ import html
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, islice
 from typing import Any
@@ -18,16 +18,16 @@ from ranktrial.core.records import TERMS_FIELD, Json, Query
 from ranktrial.errors import did_you_mean, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import (
+    ANY_DOC_ID,
     DOC_ID,
     LABEL,
-    QUERY_TEXT,
     BadValue,
     Origin,
+    Roles,
     find_roles,
     id_from_text,
     identifier,
     names_by_role,
-    plain_name,
     python_literal,
     query_key,
     term_weights,
@@ -35,33 +35,29 @@ from ranktrial.formats.cells import (
 )
 from ranktrial.formats.entries import Entries, is_plain_lines, plain_lines, read_entries, sampled_lines, table_entries
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_parquet, open_input
-from ranktrial.formats.json_files import is_json, stream_objects
+from ranktrial.formats.json_files import hits_in, is_json, rows_in_object, stream_objects
 from ranktrial.formats.judgment_tools import is_export, query_set_rows, read_export
 from ranktrial.formats.label_collector import LabelCollector
 from ranktrial.formats.markup import INLINE_TAGS, first_tags, read_xml
+from ranktrial.formats.paths import Rows, Table, is_empty, items_in, opened_cell
+from ranktrial.formats.roles import OPTION, QUERY_ROLES, Columns, query_roles, with_known_names
 from ranktrial.formats.text_file import TextFile
 
-ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT), "vector": ("vector",)}
-_CHOOSE_FIELD = "dataset.query_field or --query-field"
-
-
-def _roles_with(text_field: str | None) -> dict[str, tuple[str, ...]]:
-    """Return the roles of a query's fields, with `text_field` as the text if the user named one."""
-    return ROLES | ({"text": (plain_name(text_field),)} if text_field else {})
+ROLES = QUERY_ROLES | {"vector": ("vector",)}
 
 
 def parse_queries(
-    entries: Iterable[tuple[int, Any]], origin: Origin, text_field: str | None = None
+    entries: Iterable[tuple[int, Any]], origin: Origin, reading: Reading = AS_IT_COMES
 ) -> list[tuple[Query, int]]:
     """Return each entry's query with its line. An exact repeat of a query that has an id is dropped."""
     found: dict[str, tuple[Query, int]] = {}
-    for line, entry in entries:
+    for line, given, fields in _with_roles(list(entries), origin, reading):
         try:
-            query, has_id = _parse_query(entry, text_field)
+            query = _parse_query(given, fields)
         except BadValue as fault:
             raise origin.error(line, str(fault)) from None
         qid, copy = query.id, 1
-        while not has_id and qid in found:
+        while "id" not in given and qid in found:
             copy += 1
             qid = f"{query.id}#{copy}"
         if qid not in found:
@@ -74,26 +70,61 @@ def parse_queries(
     return list(found.values())
 
 
-def _parse_query(entry: Any, text_field: str | None) -> tuple[Query, bool]:
-    """Return an entry's query, and whether the entry gave its id."""
-    fields = dict(entry) if isinstance(entry, Mapping) else {}
-    names = list(fields)
-    given = {role: fields.pop(name) for role, name in names_by_role(names, _roles_with(text_field)).items()}
+def _with_roles(entries: Rows, origin: Origin, reading: Reading) -> Iterator[tuple[int, Json, Json]]:
+    """Yield each query's line, the values that have a role, and its other fields."""
+    columns = _columns_for(reading)
+    named = columns.names([*QUERY_ROLES, "count"])
+    if not entries or (not named and isinstance(entries[0][1], Mapping) and _has_usual_names(entries[0][1])):
+        for line, entry in entries:  # Each entry may have other names.
+            fields = dict(entry) if isinstance(entry, Mapping) else {}
+            yield line, _taken_from(fields, ROLES), fields
+        return
+    table = Table.of_objects(origin, entries, named)
+    if reading.query_field and not columns.take("text", table.names):
+        hint = did_you_mean(reading.query_field, table.names)
+        raise origin.error(entries[0][0], f"no field is named '{reading.query_field}'. {hint}")
+    at = query_roles(table, columns)
+    taken = list(at.values())
+    if len(table.keys(at["text"])) == 1:  # Objects among the other fields stay whole, for templates.
+        names = {table.names[one] for one in taken}
+        all_fields = [{name: value for name, value in entry.items() if name not in names} for _, entry in entries]
+    else:
+        others = table.beside(taken)
+        last_names = [table.keys(one)[-1] for one in others]
+        rows = table.flat_rows([], [*taken, *others])
+        all_fields = [dict(zip(last_names, values[len(taken) :], strict=True)) for _, values in rows]
+    for (line, values), fields in zip(table.flat_rows([], taken), all_fields, strict=True):
+        yield line, dict(zip(at, values, strict=True)) | _taken_from(fields, {"vector": ROLES["vector"]}), fields
+
+
+def _has_usual_names(entry: Mapping[Any, Any]) -> bool:
+    found = names_by_role(entry, ROLES)
+    return not isinstance(entry[found["text"]], Mapping) if "text" in found else "vector" in found
+
+
+def _taken_from(fields: Json, roles: Roles) -> Json:
+    return {role: fields.pop(name) for role, name in names_by_role(fields, roles).items()}
+
+
+def _columns_for(reading: Reading) -> Columns:
+    return reading.columns.with_query(reading.query_field) if reading.query_field else reading.columns
+
+
+def _parse_query(given: Json, fields: Json) -> Query:
     if isinstance(given.get("vector"), Mapping):
         terms = given.pop("vector")
         fields[TERMS_FIELD] = term_weights(terms)
-        if not text_field:
-            given.setdefault("text", fields.get("contents") or " ".join(terms))
+        given.setdefault("text", fields.get("contents") or " ".join(terms))
     if "text" not in given:
-        if text_field:
-            raise BadValue(f"no field is named '{text_field}'. {did_you_mean(text_field, map(str, names))}")
-        found = some_of(names, 12)
-        raise BadValue(f"no field is named text, query or question (found: {found}). Name one with {_CHOOSE_FIELD}.")
+        found = some_of([*given, *fields], 12)
+        raise BadValue(f"no field is named text, query or question (found: {found}). Name one with {OPTION}.")
     text = identifier(given["text"], "query's text")
     qid = query_key(identifier(given["id"], "query id")) if "id" in given else id_from_text(text)
     if isinstance(fields.get("metadata"), Mapping):  # BEIR keeps its extra fields there.
         fields = {**fields["metadata"], **fields}
-    return Query(qid, text, fields, vector_of(given.get("vector"))), "id" in given
+    if "count" in given:
+        fields["traffic"] = given["count"]
+    return Query(qid, text, fields, vector_of(given.get("vector")))
 
 
 _TOPIC_TAG = re.compile(r"<(/?)([a-zA-Z][\w-]*+)(?:\s+[\w-]+=[^<>]*+)?>")
@@ -184,13 +215,13 @@ def _joined_text(*texts: Any) -> str:
 
 _EXPECTED_QUERIES = (
     "a query on each line, 'id<TAB>text' lines, TREC topics, a judgment tool's export, or JSON Lines or a table "
-    f"with a field named text, query or question ({_CHOOSE_FIELD} names another)"
+    f"with a field named text, query or question ({OPTION} names another)"
 )
 
 
 def read_queries(file: TextFile, reading: Reading = AS_IT_COMES) -> list[Query]:
     """Return the queries of a query file, a Workbench query set or a judgment tool's export."""
-    entries = query_entries(file, reading.query_field)
+    entries = query_entries(file, reading)
     start = list(islice(entries, 2))
     only_entry = start[0][1] if len(start) == 1 else {}
     if rows := query_set_rows(only_entry, file):
@@ -200,21 +231,23 @@ def read_queries(file: TextFile, reading: Reading = AS_IT_COMES) -> list[Query]:
         read_export(only_entry, collector)
         if collector.queries:
             return list(collector.queries.values())
-    return [query for query, _ in parse_queries(chain(start, entries), file, reading.query_field)]
+    elif hits_in(only_entry) is not None:
+        start = list(rows_in_object(only_entry, file, reading.columns) or ())
+    return [query for query, _ in parse_queries(chain(start, entries), file, reading)]
 
 
-def query_entries(file: TextFile, text_field: str | None = None) -> Entries:
+def query_entries(file: TextFile, reading: Reading = AS_IT_COMES) -> Entries:
     """Stream the fields of each query, whatever the file's format."""
-    roles = _roles_with(text_field)
+    columns = _columns_for(reading)
     formats = FormatTable[TextFile, Callable[[TextFile], Entries]](
         [
             (is_parquet, frame_rows),
-            (_is_topics, partial(_topic_entries, text_field=text_field)),
+            (_is_topics, partial(_topic_entries, text_field=reading.query_field)),
             (_is_numbered_lines, _numbered_entries),
             (is_json, stream_objects),
-            (partial(is_plain_lines, roles=roles), _plain_entries),
+            (partial(is_plain_lines, roles=ROLES, columns=columns), _plain_entries),
         ],
-        otherwise=partial(table_entries, roles=roles, needs="text", expected=_EXPECTED_QUERIES),
+        otherwise=partial(table_entries, roles=ROLES, needs="text", expected=_EXPECTED_QUERIES, columns=columns),
     )
     return formats.reader_for(file)(file)
 
@@ -236,14 +269,15 @@ def queries_in(texts: Any) -> list[Query]:
 
 RELEVANT = (
     "referencecontextids", "relevantids", "relevantdocids", "relevantdocs", "expectedids", "expecteddocids",
-    "groundtruthids", "goldids", "positiveids",
+    "groundtruthids", "goldids", "positiveids", "positivepassages", "retrievalgt",
 )  # fmt: skip
+IRRELEVANT = ("negativepassages", "negativeids")
 RETRIEVED = ("retrievedcontextids", "retrievedids", "retrieveddocids")
 _NUMPY_GAP = re.compile(r"""('[^']*+'|"[^"]*+"|[\d.]++)\s*+,?""")
-_ListedIds = list[Any] | Mapping[Any, Any]
-"""Document ids, either bare or each with its label or score."""
+_ListedIds = list[tuple[Any, Any]]
+"""Document ids, each with its label or score, or with None."""
 _PAIR_ROLES = {"doc": DOC_ID, "figure": (*LABEL, "score", "rank")}
-_LIST_ROLES = {"relevant": RELEVANT, "retrieved": RETRIEVED}
+_LIST_ROLES = {"relevant": RELEVANT, "irrelevant": IRRELEVANT, "retrieved": RETRIEVED}
 
 
 def list_column(names: Iterable[Any], kind: tuple[str, ...]) -> Any:
@@ -260,41 +294,69 @@ def has_list_header(file: TextFile) -> bool:
     return len(names) > 1 and list_column(names, RELEVANT + RETRIEVED) is not None
 
 
-def table_rows(file: TextFile) -> list[tuple[int, Json]]:
+def table_rows(file: TextFile, columns: Columns) -> list[tuple[int, Json]]:
     """Return the rows of a table that has a query and a list of document ids on each."""
-    return list(read_entries(file, _LIST_ROLES | {"any": (*ROLES["text"], *ROLES["id"])}, "any", "a column of queries"))
+    roles = {"ids": RELEVANT + RETRIEVED, **QUERY_ROLES}
+    return list(read_entries(file, roles, "ids", "a column of queries, and one of lists of ids", columns))
 
 
-def listed_ids(rows: Sequence[tuple[int, Any]], column: Any, origin: Origin) -> Iterator[tuple[int, Query, _ListedIds]]:
-    """Yield each row's line, query and document ids. A query that came with only an id has no text."""
+def listed_ids(
+    rows: Rows, column: Any, origin: Origin, columns: Columns, figures: tuple[str, ...]
+) -> Iterator[tuple[int, Query, _ListedIds]]:
+    """Yield each row's line, query and document ids. A query that came with only an id has no text.
+
+    Where the list holds objects, `figures` are the names that their label or score may have.
+    """
     for line, row in rows:
         if not isinstance(row, Mapping):
             raise origin.error(line, "expected an object. Fix or remove it.")
-    roles = names_by_role(rows[0][1], ROLES)
-    textless = "text" not in roles and "id" in roles
-    named = [(line, {**row, "text": row.get(roles["id"])}) for line, row in rows] if textless else rows
-    for query, line in parse_queries(named, origin):
-        fields = {name: value for name, value in query.fields.items() if not find_roles([name], _LIST_ROLES)}
-        if column not in query.fields:
+        if column not in row:
             raise origin.error(line, f"'{column}' is missing. Give a list, even if empty.")
-        ids = _parse_id_list(query.fields[column], line, origin)
-        yield line, replace(query, text="" if textless else query.text, fields=fields), ids
+    names = list(_without_lists(rows[0][1]))
+    roles = with_known_names(columns.in_header(names, QUERY_ROLES), names, QUERY_ROLES)
+    is_textless = roles.keys() == {"id"}
+    if is_textless:
+        rows = [(line, {**row, "text": row.get(names[roles["id"]])}) for line, row in rows]
+    of_queries = [(line, {**_without_lists(row), column: _Listed(row[column])}) for line, row in rows]
+    for query, line in parse_queries(of_queries, origin, Reading(columns=columns)):
+        bare = replace(query, text="" if is_textless else query.text, fields=_without_lists(query.fields))
+        try:
+            yield line, bare, _ids_in(query.fields[column].value, figures)
+        except BadValue as fault:
+            raise origin.error(line, str(fault)) from None
 
 
-def _parse_id_list(value: Any, line: int, origin: Origin) -> _ListedIds:
-    """Return the ids in a value. A cell may hold them as JSON or Python writes a list, or as NumPy does."""
+@dataclass
+class _Listed:
+    """A list of documents, wrapped so that no text or id within it is taken for the query's."""
+
+    value: Any
+
+
+def _without_lists(row: Mapping[Any, Any]) -> Json:
+    return {name: value for name, value in row.items() if not find_roles([name], _LIST_ROLES)}
+
+
+def _ids_in(value: Any, figures: tuple[str, ...]) -> _ListedIds:
+    if isinstance(value, str):
+        value = _list_in_cell(value)
     if isinstance(value, Mapping):
-        return value
-    if not isinstance(value, str):
-        if isinstance(value, Iterable):
-            return list(value)
-        return [] if value is None or value != value else [value]  # pandas writes NaN for an empty cell.
-    if not re.search(r"^[\[{(]|[,;|\s]", value):
-        return [value] if value else []
-    listed = python_literal(value if value.startswith("{") else _NUMPY_GAP.sub(r"\1,", value))
-    if not (value.startswith(("[", "{", "(")) and isinstance(listed, list | tuple | set | dict)):
-        raise origin.error(line, f'{shorten(value, 60)!r} is no list of ids. Write it like ["a", "b"].')
-    return listed if isinstance(listed, dict) else list(listed)
+        return list(value.items())
+    listed = []
+    for item in () if is_empty(value) else items_in(value):
+        found = names_by_role(item, {"doc": ANY_DOC_ID, "figure": figures}) if isinstance(item, Mapping) else {}
+        listed.append((item[found["doc"]], item.get(found.get("figure"))) if "doc" in found else (item, None))
+    return listed
+
+
+def _list_in_cell(cell: str) -> Any:
+    """Return the ids in a cell, which may hold them as JSON or Python writes a list, or as NumPy does."""
+    if not re.search(r"^[\[{(]|[,;|\s]", cell):
+        return cell
+    listed = opened_cell(cell) if "{" in cell[:2] else python_literal(_NUMPY_GAP.sub(r"\1,", cell))
+    if not (cell.startswith(("[", "{", "(")) and isinstance(listed, list | tuple | set | dict)):
+        raise BadValue(f'{shorten(cell, 60)!r} is no list of ids. Write it like ["a", "b"].')
+    return listed
 
 
 WRITTEN_KEYS = ("id", "text")

@@ -13,11 +13,8 @@ import numpy as np
 
 from ranktrial.core.records import NumberColumn, ambiguity, needs_its_column
 from ranktrial.core.run import Floats, Ids, Ints, offsets_of
-from ranktrial.errors import InputError, shorten, some_of
+from ranktrial.errors import InputError, shorten
 from ranktrial.formats.cells import (
-    ANY_DOC_ID,
-    QUERY_ID,
-    QUERY_TEXT,
     BadValue,
     Origin,
     has_no_break_space,
@@ -27,6 +24,8 @@ from ranktrial.formats.cells import (
     query_key,
     unescape_id,
 )
+from ranktrial.formats.paths import Table, sampled
+from ranktrial.formats.roles import NOT_A_RUN, RUN_ROLES, Columns, run_roles
 from ranktrial.formats.tables import SPACES, DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 
@@ -92,7 +91,6 @@ def _single_spaced(block: bytes) -> bytes:
 
 
 TREC_COLUMNS = {"qid": 0, "doc": 2, "rank": 3, "score": 4}
-_SWAPPED = "This looks like qrels: are the run and the qrels swapped?"
 
 
 def _columns_by_position(cells: list[str]) -> dict[str, int] | None:
@@ -111,18 +109,15 @@ def _columns_by_position(cells: list[str]) -> dict[str, int] | None:
     return None
 
 
+def _names_a_hit(found: dict[str, int]) -> bool:
+    return "doc" in found and bool({"qid", "query"} & found.keys())
+
+
 RUN_TABLE = TableKind(
     expected="'qid Q0 doc rank score tag', 'qid doc rank [score]', JSON, or a header that names the columns",
-    roles={
-        "qid": QUERY_ID + QUERY_TEXT,
-        "doc": ANY_DOC_ID,
-        "rank": ("rank", "position", "pos", "ranking", "docposition"),
-        "score": ("score", "sim", "similarity"),
-        "tag": ("tag", "run", "runid", "runname", "runtag", "system"),
-        "label": ("label", "relevance", "rel", "rating", "grade"),
-    },
-    is_header=lambda found: {"qid", "doc"} <= found.keys() and bool({"rank", "score", "label"} & found.keys()),
-    is_partial_header=lambda found: {"qid", "doc"} <= found.keys(),
+    roles=RUN_ROLES,
+    is_header=lambda found: _names_a_hit(found) and bool({"rank", "score", "label"} & found.keys()),
+    is_partial_header=_names_a_hit,
     positions=_columns_by_position,
 )
 
@@ -142,35 +137,42 @@ def has_rank_and_score(rows: Sequence[list[str]]) -> bool:
     )
 
 
-def sniff_run(file: TextFile) -> DelimitedFile:
-    """Find the layout of a delimited run file, and refuse one that looks like qrels."""
-    table = sniff_table(file, RUN_TABLE)
-    if table.header is None and table.width == 4 and has_rank_and_score([row for _, row in islice(table.rows(), 200)]):
-        return replace(table, columns={"qid": 0, "doc": 1, "rank": 2, "score": 3})
-    if not {"rank", "score"} & table.columns.keys():
-        raise _no_rank_or_score(table)
+def sniff_run(file: TextFile, columns: Columns) -> DelimitedFile | Table:
+    """Find the layout of a delimited run file, and refuse one that looks like qrels.
+
+    One whose cells hold lists or objects cannot be streamed, and is returned whole.
+    """
+    table = sniff_table(file, replace(RUN_TABLE, columns=columns))
+    if table.header is None:
+        return _by_position(table)
     if table.header == ["query-id", "corpus-id", "score"] and "." not in file.head().partition("score")[2][:2000]:
-        raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {_SWAPPED}")
-    if table.header is None and table.width == 5:
+        raise file.error(table.first_line - 1, f"the header is BEIR's, over whole numbers. {NOT_A_RUN}")
+    wanted, start = columns.names(RUN_ROLES), sampled(table.rows())
+    if not start:
+        raise no_hits_error(file)
+    if table.named_table(start, wanted).paths is not None:
+        return table.named_table(list(table.rows()), wanted)
+    return replace(table, columns=run_roles(table.named_table(start, wanted), columns))
+
+
+def no_hits_error(file: TextFile) -> InputError:
+    return file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
+
+
+def _by_position(table: DelimitedFile) -> DelimitedFile:
+    if table.width == 4:
+        if has_rank_and_score([row for _, row in islice(table.rows(), 200)]):
+            return replace(table, columns={"qid": 0, "doc": 1, "rank": 2, "score": 3})
+        cause = "it has four columns, and the third is no rank that counts up from 1"
+        fix = "If it is a run, add a header such as 'qid doc rank score'."
+        raise table.file.error(table.first_line, f"{cause}. {NOT_A_RUN} {fix}")
+    if table.width == 5:
         # Without tags, only the Q0 shows that these are TREC's columns.
         line, cells = next(table.rows(), (table.first_line, []))
         table.check_width(line, cells)
         if cells[1].upper() not in ("Q0", "0"):
-            raise file.error(line, f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
+            raise table.file.error(line, f"five columns are ambiguous. Expected {RUN_TABLE.expected}.")
     return table
-
-
-def _no_rank_or_score(table: DelimitedFile) -> InputError:
-    if table.header:
-        line = table.first_line - 1
-        cause = f"none of its columns ({some_of(table.header, 12)}) is a rank or score"
-        fix = "Name one rank or score."
-    else:
-        line = table.first_line
-        cause = "it has four columns, and the third is no rank that counts up from 1"
-        fix = "If it is a run, add a header such as 'qid doc rank score'."
-    swapped = f"{_SWAPPED} " if "label" in table.columns else ""
-    return table.file.error(line, f"{cause}. {swapped}{fix}")
 
 
 NUMERIC_ROLES = ("rank", "score")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import chain, islice
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -17,25 +17,26 @@ from ranktrial.formats.cells import (
     escape_id,
     id_from_text,
     identifier,
-    names_by_role,
     number,
     query_key,
 )
 from ranktrial.formats.entries import is_quepid_table, quepid_rows
-from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet, open_input
-from ranktrial.formats.json_files import is_json, read_values
+from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_parquet, open_input
+from ranktrial.formats.json_files import is_json, read_values, rows_in_object
 from ranktrial.formats.judgment_tools import is_export
-from ranktrial.formats.queries import RETRIEVED, has_list_header, list_column, listed_ids, table_rows
+from ranktrial.formats.paths import Table, sampled
+from ranktrial.formats.queries import RELEVANT, RETRIEVED, has_list_header, list_column, listed_ids, table_rows
 from ranktrial.formats.rag_results import Limits, parse_results
+from ranktrial.formats.roles import NOT_A_RUN, RUN_ROLES, run_roles
 from ranktrial.formats.run_blocks import RunBuilder, map_blocks
 from ranktrial.formats.run_tables import (
     NUMERIC_ROLES,
-    RUN_TABLE,
     TREC_COLUMNS,
     NeedsWholeColumn,
     ParsedHits,
     RunParser,
     checked_column,
+    no_hits_error,
     sniff_run,
 )
 from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY
@@ -105,14 +106,14 @@ T = TypeVar("T")
 class RunReader:
     """A reader of one run. Its tag and its other findings are known once it has been read."""
 
-    def __init__(self, source: Any, order: str | None = None, encoding: str | None = None) -> None:
-        self.file = open_input(source, encoding) if isinstance(source, str | os.PathLike) else None
+    def __init__(self, source: Any, order: str | None = None, reading: Reading = AS_IT_COMES) -> None:
+        self.file = open_input(source, reading.encoding) if isinstance(source, str | os.PathLike) else None
         self.tag: str | None = None
         self.has_grades_for_scores = False
         """Whether the scores look like grades, which suggests that the run and the labels were swapped."""
         self.can_list_empty = False
         """Whether the format can list a query that had no hits."""
-        self._source, self._order = source, order
+        self._source, self._order, self._columns = source, order, reading.columns
 
     def whole(self) -> Run:
         return Run.joined(self.map(lambda block: block))
@@ -135,13 +136,15 @@ class RunReader:
             (is_parquet, lambda self, file: self._from_rows(frame_rows(file), file)),
             (is_json, _read_json),
             (is_quepid_table, lambda self, file: self._from_rankings(_quepid_table_run(file), file)),
-            (has_list_header, lambda self, file: self._from_rows(table_rows(file), file)),
+            (has_list_header, lambda self, file: self._from_rows(table_rows(file, self._columns), file)),
         ],
         otherwise=None,  # Any other file has a hit on each line, and is streamed.
     )
 
     def _map_lines(self, file: TextFile, consume: Callable[[Run], T]) -> list[T]:
-        table = sniff_run(file)
+        table = sniff_run(file, self._columns)
+        if isinstance(table, Table):
+            return [consume(self._from_rows(table.rows, file))]
         builder = RunBuilder(self._order, file)
         try:
             results = map_blocks(RunParser(table), builder, consume)
@@ -149,7 +152,7 @@ class RunReader:
             builder = RunBuilder(self._order, file)  # The first builder may have seen misread numbers.
             results = map_blocks(RunParser(table).with_number_columns(), builder, consume)
         if not results:
-            raise file.error(None, "the file has a header but no hits. Check that whatever wrote it finished.")
+            raise no_hits_error(file)
         if "tag" in table.columns:
             first = next(table.rows(file.head().split("\n")), None)
             self.tag = first[1][table.columns["tag"]].partition(" ")[0] if first else None
@@ -169,6 +172,8 @@ class RunReader:
             value = _mteb_rankings(value, origin)
         elif isinstance(value.get("docs"), dict) and isinstance(value.get("queries"), list):
             value = _snapshot_rankings(value, origin)
+        elif not _holds_labels(value) and (rows := rows_in_object(value, origin, self._columns)) is not None:
+            return self._from_rows(rows, origin.by_row())
         return self._from_rankings(value, origin)
 
     def _from_rag_results(self, value: Mapping[str, Any], origin: Origin) -> Run:
@@ -219,29 +224,45 @@ class RunReader:
         return hits
 
     def _from_rows(self, given: Iterable[tuple[int, Any]], origin: Origin) -> Run:
-        """Read numbered records, each of which is either one hit or a query with its list of ids."""
+        """Read numbered records, each of which is either one hit or a query with its hits."""
         rows = iter(given)
-        start = list(islice(rows, 1))
-        names = list(start[0][1]) if start and isinstance(start[0][1], Mapping) else []
-        column = list_column(names, RETRIEVED)
+        start = sampled(rows)
+        if not start:
+            raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
+        if not isinstance(start[0][1], Mapping):
+            expected = "the fields qid, doc_id, and score or rank, or a query and its retrieved_ids"
+            raise origin.error(start[0][0], f"expected {expected}; found {some_of([start[0][1]])}.")
+        column = list_column(start[0][1], RETRIEVED)
         if column is not None:
-            rankings = {query.id: ids for _, query, ids in listed_ids([*start, *rows], column, origin)}
-            return self._from_rankings(rankings, origin)
-        keys = names_by_role(names, RUN_TABLE.roles)
-        numeric = [role for role in NUMERIC_ROLES if role in keys]
-        cells: list[tuple[Any, ...]] = []
-        for line, row in chain(start, rows):
-            if not isinstance(row, Mapping) or not numeric or not {"qid", "doc"} <= keys.keys():
-                found = some_of(row, 12) if isinstance(row, Mapping) else some_of([row])
-                expected = "the fields qid, doc_id, and score or rank, or a query and its retrieved_ids"
-                raise origin.error(line, f"expected {expected}; found {found}.")
-            cells.append((line, *(row.get(keys[role]) for role in ("qid", "doc", *numeric))))
+            lists = listed_ids([*start, *rows], column, origin, self._columns, RUN_ROLES["score"])
+            return self._from_rankings({query.id: _ranking(ids) for _, query, ids in lists}, origin)
+        table = Table.of_objects(origin, start, self._columns.names(RUN_ROLES))
+        at = run_roles(table, self._columns)
+        if list_column(table.keys(at["doc"])[:1], RELEVANT) is not None:
+            raise origin.error(None, f"'{table.names[at['doc']]}' lists relevant documents. {NOT_A_RUN}")
+        numeric = [role for role in NUMERIC_ROLES if role in at]
+        cells = list(table.flat_rows([at[role] for role in ("qid", "doc", *numeric)], rows=chain(start, rows)))
+        if not table.holds_lists(at["doc"]):
+            return self._from_cells(cells, numeric, origin)
+        self.can_list_empty = True
+        hits = [(line, values) for line, values in cells if any(value is not None for value in values[1:])]
+        if not numeric:
+            numeric, hits = ["score"], [(line, [*values, -place]) for place, (line, values) in enumerate(hits)]
+        run = self._from_cells(hits, numeric, origin).hits() if hits else {}
+        try:
+            qids = (query_key(identifier(values[0], "query id")) for _, values in cells)
+            return Run.from_hits({qid: run.get(qid, []) for qid in qids})
+        except BadValue as fault:
+            raise origin.error(None, str(fault)) from None
+
+    def _from_cells(self, cells: list[tuple[int, list[Any]]], numeric: list[str], origin: Origin) -> Run:
+        """Read rows of a query, a document and the `numeric` columns."""
         columns = {
-            role: checked_column(NumberColumn((row[0], row[at]) for row in cells), role, origin)
-            for at, role in enumerate(numeric, 3)
+            role: checked_column(NumberColumn((line, values[at]) for line, values in cells), role, origin)
+            for at, role in enumerate(numeric, 2)
         }
         parsed = []
-        for line, qid, doc, *values in cells:
+        for line, (qid, doc, *values) in cells:
             try:
                 numbers = (
                     number(columns[role].plain(value), role) for role, value in zip(numeric, values, strict=True)
@@ -249,12 +270,17 @@ class RunReader:
                 parsed.append((line, query_key(identifier(qid, "query id")), identifier(doc, "document id"), *numbers))
             except BadValue as fault:
                 raise origin.error(line, str(fault)) from None
-        if not parsed:
-            raise origin.error(None, "it holds no hits. Check that whatever wrote it finished.")
         builder = RunBuilder(self._order, origin)
         run = builder.build(ParsedHits.from_rows(parsed, numeric))
         builder.check_order()
         return run
+
+
+def _ranking(ids: list[tuple[Any, Any]]) -> Any:
+    """Return the documents with their scores if each has one, and otherwise in their order."""
+    docs = [doc for doc, _ in ids]
+    is_scored = ids and all(score is not None for _, score in ids) and len(set(map(str, docs))) == len(docs)
+    return dict(ids) if is_scored else docs
 
 
 def _holds_labels(rankings: _Rankings) -> bool:

@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,8 +11,10 @@ from itertools import islice
 from ranktrial.core.warnings import note
 from ranktrial.errors import counted, shorten
 from ranktrial.formats import limits
-from ranktrial.formats.cells import QUERY_TEXT, Roles, find_roles, plain_name
+from ranktrial.formats.cells import Roles, find_roles, is_number
 from ranktrial.formats.markup import what_it_is
+from ranktrial.formats.paths import Rows, Table
+from ranktrial.formats.roles import Columns, is_like_an_id, with_known_names
 from ranktrial.formats.text_file import TextFile
 
 _IN_QUOTES = r'(?>[^"]|"")*+'
@@ -58,6 +60,7 @@ def _lines_like_rows(group: list[str], width: int) -> list[bool]:
 
 SPACES = " "
 _SAMPLE_LINES = 200
+_FEWEST_LINES = 3
 _QUOTED = re.compile(r'"((?>[^"]|"")*+)"')
 _SPACED_CELL = re.compile(r'"(?>[^"]|"")*+"(?![^ \t])|[^ \t]+')
 _GAP = re.compile(r"[ \t]+")
@@ -77,14 +80,12 @@ class TableKind:
     """Cells hold prose, so spaces never separate and quotes may be part of the text."""
     is_partial_header: Callable[[dict[str, int]], bool] | None = None
     """Picks the header if no line passes `is_header`, so that the reader can say which column is missing."""
-    own_columns: frozenset[str] = frozenset()
-    """A table with all these columns was written by a tool, and columns added later do not take their roles."""
+    columns: Columns | None = None
+    """The columns that the user names. With these, a header may also be one that has no known name."""
 
-    def roles_in(self, names: Sequence[object]) -> dict[str, int]:
-        if not self.own_columns.issubset(map(plain_name, names)):
-            return find_roles(names, self.roles)
-        own_first = {role: (*self.own_columns.intersection(aliases), *aliases) for role, aliases in self.roles.items()}
-        return find_roles(names, own_first)
+    def roles_in(self, names: Sequence[str]) -> dict[str, int]:
+        named = self.columns.in_header(names, self.roles) if self.columns else {}
+        return with_known_names(named, names, self.roles)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,7 @@ class DelimitedFile:
     @property
     def is_trec(self) -> bool:
         """Whether the table may have comments and escaped ids. Among query texts, a leading # is just text."""
-        keyed_by_text = self.separator == "\t" and find_roles(self.header or (), {"text": QUERY_TEXT})
+        keyed_by_text = self.separator == "\t" and "query" in self.columns
         return self.separator in (SPACES, "\t") and not self.free_text and not keyed_by_text
 
     @property
@@ -121,6 +122,11 @@ class DelimitedFile:
                 cells.pop()
             if any(cells) and cells != self.header:
                 yield number, cells
+
+    def named_table(self, rows: Rows, wanted: Iterable[str]) -> Table:
+        """Return some rows under the header. `wanted` are the paths that may reach into their cells."""
+        table = Table(self.file, self.header or [], rows, header_line=self.first_line - 1)
+        return table.with_cells_opened(self.columns.values(), wanted)
 
     def check_width(self, line: int, cells: list[str]) -> None:
         """Refuse a row that has too few or too many cells."""
@@ -238,10 +244,12 @@ def sniff_table(file: TextFile, kind: TableKind) -> DelimitedFile:
     sample = list(islice(numbered, _SAMPLE_LINES * 10))
     separators = [","] if file.is_workbook else ["\t", ";", ",", "|", *(() if kind.free_text else (SPACES,))]
     table = _with_header(file, kind, sample, separators)
+    uncommented = [(number, line) for number, line in sample if not line.startswith("#")]
+    visible = [one for one in separators if one != SPACES]
     if table is None and kind.is_partial_header:
-        uncommented = [(number, line) for number, line in sample if not line.startswith("#")]
-        partial = replace(kind, is_header=kind.is_partial_header)
-        table = _with_header(file, partial, uncommented, [one for one in separators if one != SPACES])
+        table = _with_header(file, replace(kind, is_header=kind.is_partial_header), uncommented, visible)
+    if table is None and kind.columns is not None:
+        table = _with_unknown_header(file, kind, uncommented[:_SAMPLE_LINES], visible)
     table = table or _without_header(file, kind, sample, separators)
     return replace(table, csv_quoting=True) if table.separator == "\t" and _has_csv_quoting(table) else table
 
@@ -271,6 +279,31 @@ def _with_header(
                 continue  # This is a title that is also a column's name.
             return DelimitedFile(file, separator, number + 1, columns, len(cells), cells, kind.free_text)
     return None
+
+
+def _with_unknown_header(
+    file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
+) -> DelimitedFile | None:
+    """Find a header by its shape: the first full line, if it has only words and stands above numbers or ids."""
+    for separator in separators:
+        rows = [(number, _trimmed(_split_line(line, separator))) for number, line in sample]
+        width = max(Counter(len(cells) for _, cells in rows).items(), key=lambda seen: seen[::-1], default=(0,))[0]
+        full = [(number, cells) for number, cells in rows if len(cells) >= width]
+        if width < 2 or len(full) < _FEWEST_LINES or any(map(is_number, full[0][1])):
+            continue
+        number, header = full[0]
+        columns = list(zip(*(cells for _, cells in full[1:] if len(cells) == len(header)), strict=True))
+        repeats = any(_is_like(name, column) for name, column in zip(header, columns, strict=False))
+        # A line that would pass for a row is the header only above numbers, as one id may well differ from the rest.
+        is_data = is_number if kind.positions(header) else is_like_an_id
+        if not repeats and any(any(column) and all(map(is_data, filter(None, column))) for column in columns):
+            roles = kind.roles_in(header)
+            return DelimitedFile(file, separator, number + 1, roles, len(header), header, kind.free_text)
+    return None
+
+
+def _is_like(cell: str, column: Sequence[str]) -> bool:
+    return cell in column or (is_like_an_id(cell) and any(is_like_an_id(one) and not is_number(one) for one in column))
 
 
 def _begins_with_header(lines: list[str], separator: str, roles: Roles) -> bool:

@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -23,7 +23,8 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
 from ranktrial.runtime.files import checksum
 
-_COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ"}
+_COMPRESSIONS = {"gz": rb"\x1f\x8b", "bz2": rb"BZh\d1AY", "xz": rb"\xfd7zXZ", "lz4": rb'\x04"M\x18'}
+_CBOR_MAP = re.compile(rb"(\xd8\x1c)?[\xa1-\xba]")
 
 
 class _Spool:
@@ -46,13 +47,21 @@ def compression_of(start: bytes) -> str | None:
     return next((name for name, magic in _COMPRESSIONS.items() if re.match(magic, start)), None)
 
 
-def decompressed_chunks(stream: IO[bytes], compression: str, size: int = limits.MIB) -> Iterator[bytes]:
-    from xopen import xopen
+def _opened(stream: IO[bytes], compression: str) -> Any:
+    if compression != "lz4":
+        from xopen import xopen
 
-    # Without threads=0, xopen would start a program such as xz.
-    with xopen(stream, "rb", threads=0, format=compression) as opened:
+        return xopen(stream, "rb", threads=0, format=compression)  # With threads, it would start a program such as xz.
+    import lz4.frame  # type: ignore[import-untyped]
+
+    return lz4.frame.open(stream)
+
+
+def decompressed_chunks(stream: IO[bytes], compression: str, size: int = limits.MIB) -> Iterator[bytes]:
+    with _opened(stream, compression) as opened:
         try:
-            yield from chunks_of(opened, size)
+            is_twice = compression == "lz4" and compression_of(opened.peek(16)) == "lz4"  # ranx compresses so.
+            yield from chunks_of(_opened(opened, "lz4") if is_twice else opened, size)
         except Exception:  # Each library that xopen may choose has errors of its own.
             raise BadValue("the compressed data is damaged or cut short. Copy the file again.") from None
 
@@ -189,6 +198,8 @@ class TextFile(Origin):
         super().__init__(self.given)
         self.path, self.encoding = Path(path).expanduser(), encoding
         self.is_workbook = False
+        self.later_parts: list[tuple[int, str, int]] = []
+        """For each further sheet that was joined to the first: its first line here, its name and that line's row."""
         self.is_ascii_so_far = True
         self._spool = _standard_input(sys.stdin.buffer) if self.name == _STANDARD_INPUT else None
         try:
@@ -231,6 +242,19 @@ class TextFile(Origin):
     @property
     def is_parquet(self) -> bool:
         return self._magic.startswith(b"PAR1\x15")
+
+    @property
+    def is_cbor(self) -> bool:
+        if compression_of(self._magic) != "lz4":
+            return False
+        with closing(self._stored_chunks(16)) as chunks:
+            return _CBOR_MAP.match(next(chunks, b"")) is not None
+
+    def place(self, number: int | None) -> str:
+        for start, name, first in reversed(self.later_parts):
+            if number and number >= start:
+                return Origin(name, self.unit).place(number - start + first)
+        return super().place(number)
 
     def sha256(self) -> str:
         return self._parent.sha256() if self._parent else checksum(self.path)
@@ -286,6 +310,12 @@ class TextFile(Origin):
             pieces.append(piece)
         return "".join(pieces)
 
+    def whole_bytes(self, limit: int) -> bytes:
+        chunks = list(islice(self._stored_chunks(limits.MIB), limit // limits.MIB + 1))
+        if sum(map(len, chunks)) > limit:
+            raise self.error(None, f"the file is over the limit of {limit // limits.MIB} MiB. Save it as TREC lines.")
+        return b"".join(chunks)
+
     def too_long(self, line: int, limit: int) -> InputError:
         return self.error(line, f"the entry is over the limit of {limit // limits.MIB} MiB. Is this the right file?")
 
@@ -317,7 +347,7 @@ class TextFile(Origin):
                 yield line, chunk
                 line, starts_line = line + count_lines(chunk), chunk.endswith(b"\n")
 
-    def _stored_chunks(self, size: int) -> Iterator[bytes]:
+    def _stored_chunks(self, size: int) -> Generator[bytes, None, None]:
         """Yield the file's bytes, decompressed but still in their own encoding."""
         for magic, what in _NOT_TEXT.items():
             if self._magic.startswith(magic):

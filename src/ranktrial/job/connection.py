@@ -88,10 +88,12 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
     if config.on_engine and config.index.existing:
         with connect(config.cluster, progress) as cluster:
             return documents_in(IndexDocuments(cluster, searched_target(job, config, cluster)), pairs)
-    if config.dataset.kind == "files" and not config.dataset.corpus:
+    if not config.dataset.has_corpus:
         return {}
     with quietly():  # The job gave the warnings about its dataset when it ran.
-        corpus = source_of(config.dataset, config.index).corpus(lambda: {doc for _, doc in pairs})
+        corpus = source_of(config.dataset, config.index, config.dataset.reading).corpus(
+            lambda: {doc for _, doc in pairs}
+        )
     if not config.on_engine and corpus.is_large():
         return {}
     if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):

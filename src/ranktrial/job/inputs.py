@@ -25,6 +25,7 @@ from ranktrial.datasets.corpus import CorpusChoices
 from ranktrial.datasets.dataset import (
     Dataset,
     DatasetSource,
+    beir_files,
     beir_source,
     collection_source,
     files_source,
@@ -32,6 +33,7 @@ from ranktrial.datasets.dataset import (
     query_file,
     sample_source,
     span_source,
+    table_source,
 )
 from ranktrial.datasets.folders import FolderFilter
 from ranktrial.datasets.labels import ByModel, LoadedLabels, labels_fingerprint, load_labels
@@ -53,36 +55,38 @@ if TYPE_CHECKING:
     from ranktrial.config.composer import Functions, PlannedJob
 
 
-def source_of(data: DatasetConfig, index: IndexConfig) -> DatasetSource:
-    declared = list(index.mappings.get("properties", ())) if index.resolved_definition else []
-    field_map = FieldMap(data.id_field, data.fields, declared)
+def source_of(data: DatasetConfig, index: IndexConfig, reading: Reading) -> DatasetSource:
+    mapped = list(index.mappings.get("properties", ()))
+    declared = mapped if index.resolved_definition else []
+    field_map = FieldMap(data.id_field, data.fields, declared, mapped if data.detect_numbers else None)
     others = (data.questions, data.queries, *data.qrels, *data.model_qrels, index.resolved_definition)
     chosen = FolderFilter(data.include, data.exclude, [Path(name).resolve() for name in others if name], outputs_among)
-    choices, reading = CorpusChoices(field_map, chosen, data.encoding), data.reading
+    choices = CorpusChoices(field_map, chosen, data.encoding)
     source = {
         "sample": lambda: sample_source(choices),
         "beir": lambda: beir_source(Path(data.path or ""), data.split, choices, reading),
         "ir_datasets": lambda: collection_source(data.id or "", data.query_field, field_map),
         "files": lambda: files_source(as_list(data.corpus), [data.queries or ""], choices),
+        "table": lambda: table_source(data.table or "", choices, reading),
         "spans": lambda: span_source(data.root, data.questions, choices),
-    }[data.kind or "files"]()
-    return _with_named_files(source, data)
+    }["table" if data.table else data.kind or "files"]()
+    return _with_named_files(source, data, reading)
 
 
-def _with_named_files(source: DatasetSource, data: DatasetConfig) -> DatasetSource:
+def _with_named_files(source: DatasetSource, data: DatasetConfig, reading: Reading) -> DatasetSource:
     """Replace the source's labels and queries by dataset.qrels and dataset.queries, and add dataset.model_qrels."""
-    reading = data.reading
+    has_own_labels = data.kind != "files" or data.table
     if data.qrels:
         kept = source.labels if data.kind == "spans" else list  # Ratings of chunks add to the questions.
         source = replace(source, labels=lambda: [*kept(), *map(with_known_sources, data.qrels)])
     if data.queries:
         queries = partial(query_file, data.queries, reading, read_any_queries)
-        if data.qrels or data.kind != "files":
+        if data.qrels or has_own_labels:
             source = replace(source, queries=queries)
         elif not holds_labels(open_input(data.queries, data.encoding), reading):  # Otherwise it is read as labels.
             source = replace(source, queries=queries, labels=list)
     if data.model_qrels:
-        own = source.labels if data.qrels or data.queries or data.kind != "files" else list
+        own = source.labels if data.qrels or data.queries or has_own_labels else list
         source = replace(source, labels=lambda: [*own(), *map(ByModel, data.model_qrels)])
     return source
 
@@ -175,18 +179,19 @@ def read_inputs(job: "PlannedJob") -> JobInputs:
 def _read_dataset(config: Config) -> tuple[Dataset, str]:
     """Return the dataset and the fingerprint of its labels."""
     reading = replace(config.dataset.reading, awaits_ratings=bool(config.judge.function))
-    whole = load_dataset(source_of(config.dataset, config.index), reading, _reads_corpus(config))
+    whole = load_dataset(source_of(config.dataset, config.index, reading), reading, _reads_corpus(config))
     return whole, labels_fingerprint(whole.labels)
 
 
 def _dataset_key(config: Config) -> str:
     """Return all that reading the dataset depends on, so that a changed file, as with new labels, is read again."""
     data, index = config.dataset, config.index
-    named = (data.questions, data.queries, data.root, *as_list(data.corpus), *data.qrels, *data.model_qrels)
-    beir_files = (path for pattern in ("*.jsonl*", "qrels/*") for path in Path(data.path or "").glob(pattern))
-    files = [*map(str, filter(None, named)), *(sorted(map(str, beir_files)) if data.path else ())]
+    named = (data.questions, data.queries, data.root, data.table, *as_list(data.corpus), *data.qrels, *data.model_qrels)
+    parts = ("corpus", "queries", "qrels") if data.path else ()
+    of_beir = (path for part in parts for path in beir_files(Path(data.path or ""), part, data.split))
+    files = list(map(str, filter(None, [*named, *of_beir])))
     changed = [(status.st_mtime_ns, status.st_size) for status in map(os.stat, filter(os.path.isfile, files))]
-    declared = index.resolved_definition and [index.resolved_definition, list(index.mappings.get("properties", ()))]
+    declared = [index.resolved_definition, list(index.mappings.get("properties", ()))]
     return fingerprint(data.model_dump_json(), changed, declared, _reads_corpus(config), bool(config.judge.function))
 
 
@@ -197,7 +202,7 @@ def _with_baseline(inputs: JobInputs, labels: Labels) -> JobInputs:
     known = {query.id: query for query in inputs.all_queries} if inputs.task.hits_are_spans else {}
     loaded = LoadedLabels(labels, known, dataset.label_inputs, span_files=dataset.span_files)
     with collecting() as warnings:
-        stored = RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding)
+        stored = RunSource(inputs.config.gates.baseline, reading=inputs.config.dataset.reading)
     if stored.job:
         check_against(stored.job, QuerySet("this job", inputs.all_queries, labels))
     with collecting(warnings) as warnings:
@@ -231,5 +236,5 @@ def _reads_corpus(config: Config) -> bool:
     if config.search.uses_engine:
         return config.builds_index
     if data.kind == "beir":
-        return any(Path(data.path or "").glob("corpus.jsonl*"))
-    return data.kind != "files" or data.corpus is not None
+        return bool(beir_files(Path(data.path or ""), "corpus", data.split))
+    return data.has_corpus

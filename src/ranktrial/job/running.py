@@ -297,7 +297,11 @@ def _documents(inputs: JobInputs, backend: Backend, retrieved: Retrieved) -> Doc
     if not config.judge.is_chosen:
         return from_hits
     with quietly():  # The baseline gave its warnings when it was scored.
-        baseline = None if config.gates.baseline is None else RunSource(config.gates.baseline).job
+        baseline = (
+            None
+            if config.gates.baseline is None
+            else RunSource(config.gates.baseline, reading=config.dataset.reading).job
+        )
     if baseline:
         from_hits = baseline.documents(pairs) | from_hits
     source = backend.documents()

@@ -61,7 +61,7 @@ def first_hits(inputs: JobInputs, run: Run) -> list[Run]:
     config, depth = inputs.config, inputs.config.judge.depth
     if config.gates.baseline is None or not config.judge.is_chosen:
         return [run.cut(depth)]
-    baseline, asked = RunSource(config.gates.baseline, encoding=config.dataset.encoding), set(run.qids)
+    baseline, asked = RunSource(config.gates.baseline, reading=config.dataset.reading), set(run.qids)
     blocks = baseline.map(lambda block: block.hits(depth))
     theirs = {qid: hits for block in blocks for qid, hits in block.items() if qid in asked}
     return [run.cut(depth), Run.from_hits(theirs)]
@@ -136,7 +136,7 @@ def _settings_of(inputs: JobInputs) -> JobSettings:
 def _options_to_repeat(inputs: JobInputs) -> Options:
     """Return what `compare` needs to repeat a job's gates. It takes the other settings from the first job folder."""
     with quietly():
-        baseline = RunSource(inputs.config.gates.baseline, encoding=inputs.options.encoding).job
+        baseline = RunSource(inputs.config.gates.baseline, reading=inputs.config.dataset.reading).job
     own = _settings_of(inputs)
     theirs = baseline.record.settings if baseline else own
     differing = [name for name, value in own.items() if value != theirs.get(name)]

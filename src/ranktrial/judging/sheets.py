@@ -22,8 +22,9 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import RATING_SCALE
-from ranktrial.formats.label_tables import KEY, QRELS_TABLE, is_fragile, pair_key, restored
+from ranktrial.formats.label_tables import QRELS_TABLE
 from ranktrial.formats.labels import DRAW, FIELD_PREFIX, PICTURE, ROW
+from ranktrial.formats.rated_rows import KEY, is_fragile, pair_key, restored
 from ranktrial.formats.tables import sniff_table
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, check_fields

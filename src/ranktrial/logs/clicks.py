@@ -1,7 +1,7 @@
 """Labels from click logs, by models that allow for people looking at the first hits most."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from ranktrial.core.labels import CLICKS
 from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, counted, did_you_mean
 from ranktrial.formats.cells import id_from_text
+from ranktrial.formats.inputs import AS_IT_COMES, Reading
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.logs.reading import (
     ASKED,
@@ -48,8 +49,9 @@ _KIND = pl.col("kind")
 _POSITION = number_from_zero(pl.col("position")).add(0.5).floor().clip(upper_bound=_DEEPEST).cast(pl.Int32)
 
 
-def _has_click_columns(roles: dict[str, int]) -> bool:
-    return {"query", "doc"} <= roles.keys() and not roles.keys().isdisjoint(["clicks", "action"])
+def _missing_roles(table: LogTable) -> list[str]:
+    needs = [("query",), ("doc",), ("clicks", "action")]
+    return [roles[0] for roles in needs if not table.found.has(*roles)]
 
 
 class _ClickLog:
@@ -60,16 +62,22 @@ class _ClickLog:
     as a hash.
     """
 
-    def __init__(self, file: TextFile, number: int, click_actions: Collection[str], dropped: Dropped) -> None:
-        self._file, self._number, self._actions, self._dropped = file, number, click_actions, dropped
+    def __init__(self, file: TextFile, number: int, settings: "ClickSettings", dropped: Dropped) -> None:
+        self._file, self._number, self._dropped = file, number, dropped
+        self._actions, self._columns = settings.actions, settings.reading.columns
 
     def frames(self) -> Iterator[pl.DataFrame]:
-        if is_ubi(self._file):
+        if is_ubi(self._file, self._columns):
             for rows in ubi_frames(self._file, self._actions, self._dropped):
                 rows = rows.filter((_KIND >= SHOWN) | pl.col("search").is_not_null())
                 yield self._events(rows.with_columns(clicked=_KIND == CLICKED))
             return
-        table = LogTable(self._file, _CLICK_ROLES, _has_click_columns, _EXPECTED_LOG, self._dropped)
+        table = LogTable(self._file, _CLICK_ROLES, ["query", "doc"], self._columns, self._dropped)
+        if _missing_roles(table):
+            table.found.look_deeper(*_CLICK_ROLES)
+        if missing := _missing_roles(table):
+            raise table.refusal(missing, _EXPECTED_LOG)
+        table.found.settled()
         for rows in table.frames():
             absent = (pl.lit(None, pl.String).alias(role) for role in _CLICK_ROLES if role not in table.roles)
             yield self._from_table(table, rows.with_columns(absent))
@@ -148,13 +156,16 @@ class Impressions:
         self._from_zero: set[int] = set()
         self._by_rank: list[pl.DataFrame] = []
         self.searches = self.repeats = 0
+        self._listed = self._unlisted = 0
+        """How many events were on a document that their search's response listed, and how many were not."""
+        self._rests_on_lists = False
         self.counted_views = 0.0
         """The number of impressions that came as counts, with no search behind them."""
 
-    def read(self, files: Sequence[TextFile], click_actions: Collection[str], progress: Progress) -> None:
+    def read(self, files: Sequence[TextFile], settings: "ClickSettings", progress: Progress) -> None:
         with progress.task("Reading the log") as advance:
             for number, file in enumerate(files):
-                for rows in _ClickLog(file, number, click_actions, self._dropped).frames():
+                for rows in _ClickLog(file, number, settings, self._dropped).frames():
                     self._from_zero.update(rows.filter(position=0)["origin"].unique())
                     (self._events if "search" in rows.columns else self._counts).add(rows)
                     advance(rows.height)
@@ -164,6 +175,12 @@ class Impressions:
             for counts in self._counts.parts():
                 self.counted_views += float(counts["views"].sum())
                 self._add(self._ranked(counts).with_columns(pl.col("rank").fill_null(_NO_RANK), seen="views"))
+        if self._rests_on_lists and 2 * self._unlisted > self._listed + self._unlisted:
+            raise InputError(
+                f"{self._unlisted:,} of {self._listed + self._unlisted:,} clicks and impressions are on documents that "
+                "their search did not list, so query_response_hit_ids holds other ids. Unless a search sets "
+                "object_id_field, UBI logs Lucene's numbers there. Set it, or log impressions and leave that field out."
+            )
 
     def by_rank(self) -> pl.DataFrame:
         """Return `views`, `seen` and `clicks` for each `rank`, over the whole log."""
@@ -192,9 +209,17 @@ class Impressions:
         self._dropped.note("events whose query is empty or unknown", events.filter(_KIND >= SHOWN, query="").height)
         return events.filter(pl.col("query") != "").with_columns(search=pl.struct("search", "query").hash())
 
+    def _hold_against_lists(self, events: pl.DataFrame) -> None:
+        lists = events.filter(kind=LISTED)
+        checked = events.filter(_KIND >= SHOWN).join(lists, on="search", how="semi")
+        listed = checked.join(lists, on=["search", "doc"], how="semi").height
+        self._listed, self._unlisted = self._listed + listed, self._unlisted + checked.height - listed
+
     def _hits_of_searches(self, events: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each document of each search. The response's hits stand in if no impression was logged."""
+        self._hold_against_lists(events)
         events = events.filter((_KIND != LISTED) | ~(_KIND == SHOWN).any().over("search"))
+        self._rests_on_lists |= events["kind"].eq(LISTED).any()
         is_click = _KIND == CLICKED
         hits = events.group_by("search", "doc").agg(
             pl.col("query").first(),
@@ -229,6 +254,7 @@ class ClickSettings:
     prior_weight: float | None = None
     min_views: int = 1
     click_actions: Sequence[str] | str | None = None
+    reading: Reading = AS_IT_COMES
 
     def __post_init__(self) -> None:
         if self.model not in (None, *_PRIOR_WEIGHTS):
@@ -246,15 +272,14 @@ class ClickSettings:
 
 
 @contextmanager
-def labelled_clicks(
-    logs: Sequence[PathLike], settings: ClickSettings, progress: Progress, encoding: str | None
-) -> Iterator["ClickLabeller"]:
+def labelled_clicks(logs: Sequence[PathLike], settings: ClickSettings, progress: Progress) -> Iterator["ClickLabeller"]:
     """Read the logs and give their labeller, whose temporary files last until the context ends."""
     dropped = Dropped()
     with ExitStack() as resources:
         impressions = Impressions(resources, dropped)
         with collecting() as of_files:
-            impressions.read(log_files(logs, encoding), settings.actions, progress)
+            impressions.read(log_files(logs, settings.reading, lambda _: True), settings, progress)
+        settings.reading.columns.check_all_found()
         warn(*first_few(of_files))
         dropped.warn_of_faults()
         yield ClickLabeller(impressions, settings, dropped)

@@ -14,12 +14,15 @@ from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.cells import find_roles, id_from_text, plain_name
 from ranktrial.formats.entries import data_lines, is_plain_lines, plain_lines, sampled_lines
+from ranktrial.formats.inputs import Reading
 from ranktrial.formats.json_files import is_json
+from ranktrial.formats.roles import Columns, is_like_an_id, measures_something_else
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.logs.reading import (
     CLICK_ACTIONS,
     LISTED,
     SHARED_ROLES,
+    WITH_THOUSANDS,
     Dropped,
     LogTable,
     folded_column,
@@ -28,20 +31,21 @@ from ranktrial.logs.reading import (
     row_frames,
     ubi_frames,
 )
+from ranktrial.logs.requests import is_request_log, searches_in
 from ranktrial.runtime.spill import Spill
 from ranktrial.runtime.work import Advance, Progress
 
 _COUNT_NAMES = (
     "count", "searches", "searchcount", "querycount", "totalsearches", "totaluniquesearches", "doccount", "eventcount",
-    "frequency", "freq", "cnt", "n", "traffic", "volume", "weight", "impressions",
+    "frequency", "freq", "cnt", "n", "traffic", "volume", "weight", "impressions", "nbvisits",
 )  # fmt: skip
 _QUERY_LOG_ROLES = {
     **SHARED_ROLES,
-    "query": (*SHARED_ROLES["query"], "text", "topqueries", "key", "search"),
+    "query": (*SHARED_ROLES["query"], "text", "topqueries", "key", "search", "label"),
     "count": _COUNT_NAMES,
 }
 _EXPECTED_LOG = (
-    "a query on each line (under the header query, if all begin with a number), UBI records, "
+    "a query on each line (under the header query, if all begin with a number), UBI records, a request log, "
     "or a header with the column query and perhaps count"
 )
 _SIGNS_OF_SINGLE_SEARCHES = {"column": ("userid", "clientid", "visitorid", *SHARED_ROLES["session"], "timestamp")}
@@ -55,17 +59,34 @@ class _QueryTables:
     A wrong guess at the count would skew every weighted figure, so it reports which column it took.
     """
 
-    def __init__(self, dropped: Dropped) -> None:
-        self._dropped = dropped
+    def __init__(self, columns: Columns, dropped: Dropped) -> None:
+        self.columns, self._dropped = columns, dropped
         self.count_columns: list[str] = []
-        self.doubts: list[str] = []
-        """These warn of each table whose count column may have been overlooked."""
+
+    def _table(self, file: TextFile) -> LogTable:
+        table = LogTable(file, _QUERY_LOG_ROLES, ["query"], self.columns, self._dropped)
+        if "query" not in table.roles:
+            table.found.look_deeper("query", "search", "session")
+        return table
+
+    def names_queries(self, file: TextFile) -> bool:
+        """Return whether the file is anything but a table with no column that is named for the queries."""
+        if is_ubi(file, self.columns) or is_request_log(file) or _count_pattern(file):
+            return True
+        return is_plain_lines(file, _QUERY_LOG_ROLES, self.columns) or "query" in self._table(file).roles
 
     def frames(self, file: TextFile, number: int) -> Iterator[pl.DataFrame]:
         """Return frames of `query` with either `count` or `search`. `number` keeps each file's search ids apart."""
-        table = LogTable(file, _QUERY_LOG_ROLES, lambda roles: "query" in roles, _EXPECTED_LOG, self._dropped)
+        table = self._table(file)
+        if "query" not in table.roles:
+            shapes = {"query": _are_words} | ({} if "count" in table.roles else {"count": _are_counts})
+            if not table.found.by_shape(shapes, _are_distinct):
+                raise table.refusal(list(shapes), _EXPECTED_LOG)
+        elif not table.found.has("count", "doc"):
+            _find_count(table)
+        table.found.settled()
         if "doc" not in table.roles:
-            return self._with_counts(file, table) if "count" in table.roles else self._single_searches(file, table)
+            return self._with_counts(file, table) if "count" in table.roles else _single_searches(table)
         ids = [role for role in ("search", "session") if role in table.roles]
         if not ids:
             fix = "Give each search's id as search_id, or a table of queries and their count."
@@ -77,11 +98,12 @@ class _QueryTables:
         column = table.names[table.roles["count"]]
         self.count_columns.append(column)
         signs = find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES).values()
-        if signs and plain_name(column) in _MAY_COUNT_RESULTS:
+        if signs and plain_name(column) in _MAY_COUNT_RESULTS and "count" not in table.found.named:
             raise file.error(
                 None,
                 f"it has {some_of(table.names[at] for at in signs)}, as a log of single searches does, so "
-                f"{some_of([column])} may count searches or their results. Rename it to searches or to results.",
+                f"{some_of([column])} may count searches or their results. "
+                f"Give --columns count={column} if it counts searches, and otherwise rename it to results.",
             )
         unreadable = {"rows whose count cannot be read": pl.col("count").is_null()}
         for rows in table.frames():
@@ -89,23 +111,42 @@ class _QueryTables:
             self._dropped.note("rows with a count of 0", rows.filter(count=0).height)
             yield rows.select("query", "count")
 
-    def _single_searches(self, file: TextFile, table: LogTable) -> Iterator[pl.DataFrame]:
-        has_repeats = False
-        for rows in table.frames():
-            has_repeats = has_repeats or rows["query"].is_duplicated().any()
-            yield rows.select("query", count=1.0)
-        others = [name for at, name in enumerate(table.names) if at not in table.roles.values()]
-        if suspects := list(filter(_LIKE_A_COUNT.match, others)):
-            raise file.error(
-                None,
-                f"{some_of(suspects, 8)} may count each row's searches. Name the column that does searches; "
-                "or, if each row is one search, leave those columns out.",
-            )
-        if others and not has_repeats and not find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES):
-            self.doubts.append(
-                f"{file.name}: each row was taken as one search, though no query repeats. "
-                f"If a column counts the searches ({some_of(others, 8)}), name it count."
-            )
+
+def _single_searches(table: LogTable) -> Iterator[pl.DataFrame]:
+    return (rows.select("query", count=1.0) for rows in table.frames())
+
+
+def _find_count(table: LogTable) -> None:
+    """Find the count of a report that does not name it, or refuse one whose rows may not be single searches."""
+    found = table.found
+    if suspects := [table.names[at] for at in found.free() if _LIKE_A_COUNT.match(found.name(at))]:
+        raise found.table.origin.error(
+            None,
+            f"{some_of(suspects, 8)} may count each row's searches. Name the column that does with "
+            "--columns count=NAME; or, if each row is one search, leave those columns out.",
+        )
+    queries = found.table.cells(found.at["query"])
+    if len(set(queries)) < len(queries) or find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES):
+        return
+    others = (at for at in found.free() if not measures_something_else(found.name(at)))
+    counts = [at for at in others if found.table.cells(at) and _are_counts(found.table.cells(at))]
+    if len(counts) > 1:
+        raise found.either("count", counts)
+    if counts:
+        found.choose("count", counts[0])
+
+
+def _are_words(cells: list[str]) -> bool:
+    return not all(map(is_like_an_id, cells))
+
+
+def _are_counts(cells: list[str]) -> bool:
+    return all(cell.isdecimal() or re.match(WITH_THOUSANDS, cell) for cell in cells)
+
+
+def _are_distinct(cells: dict[str, list[str]], _: object) -> bool:
+    """Return whether no query repeats, as in a report. In a log of single searches, a number is not their count."""
+    return len(set(cells["query"])) == len(cells["query"])
 
 
 _COUNTED_LINES = (
@@ -114,8 +155,10 @@ _COUNTED_LINES = (
     re.compile(r'(?P<query>[^\t",;]*)[,;](?P<count>\d+)'),
 )
 _COUNTS_SCHEMA = {"query": pl.String, "count": pl.Float64}
-_NO_TEXT = r"^[\s\x1c-\x1f]*$|^\((not set|not provided|other)\)$"
-"""This matches a blank query, and what Google Analytics writes for one."""
+_NO_TEXT = r"^[\s\x1c-\x1f]*$|^\((not set|not provided|other)\)$|^Keyword not defined$"
+"""This matches a blank query, and what Google Analytics and Matomo write for one."""
+_THE_REST = r"^(Others|Andere|Sonstige|Autres|Otros|Altri|Outros|Overige|Inne|その他|其他)$"
+"""Matomo sums the rarer queries in a row with this name. It writes people's own queries in lower case."""
 _TOTAL = r"(?i)^\s*((grand|sub) ?)?(totals?|totale|totaal|sum|summe|gesamt\w*|all)\s*:?\s*$"
 
 
@@ -156,13 +199,18 @@ class _RunningCounts:
 
 
 def _without_total_rows(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Iterator[pl.DataFrame]:
-    """Leave out a report's row of totals. People do search for "total", but less than for all else together."""
+    """Leave out a report's rows for the total and for the rest.
+
+    People do search for "total", but less than for all else together.
+    """
     says_total = pl.col("query").str.contains(_TOTAL).fill_null(False) & (pl.col("count") > 1)
+    is_the_rest = pl.col("query").str.contains(_THE_REST).fill_null(False) & (pl.col("count") > 1)
     held, others = [pl.DataFrame(schema=_COUNTS_SCHEMA)], 0.0
     for rows in frames:
         if "count" in rows.columns:
             held.append(rows.filter(says_total))
-            rows = rows.remove(says_total)
+            dropped.note("searches in a report's row for the rest", float(rows.filter(is_the_rest)["count"].sum()))
+            rows = rows.remove(says_total | is_the_rest)
             others += float(rows.filter(~pl.col("query").str.contains(_NO_TEXT))["count"].sum())
         yield rows
     named = pl.concat(held)
@@ -173,14 +221,16 @@ def _without_total_rows(frames: Iterable[pl.DataFrame], dropped: Dropped) -> Ite
 
 def _query_frames(file: TextFile, number: int, tables: _QueryTables, dropped: Dropped) -> Iterator[pl.DataFrame]:
     """Yield frames of `query` with either its `count` or the id of its `search`, which may repeat."""
-    if is_ubi(file):
+    if is_ubi(file, tables.columns):
         for rows in ubi_frames(file, CLICK_ACTIONS, dropped):
             is_search = (pl.col("kind") < LISTED) | ((pl.col("kind") > LISTED) & pl.col("search").is_not_null())
             yield rows.filter(is_search, pl.col("query").is_not_null()).select("query", "search")
         dropped.actions.clear()  # Any action shows that its search took place, so none was left out.
+    elif is_request_log(file):
+        yield from row_frames(((text, 1.0) for text in searches_in(file, tables.columns, dropped)), _COUNTS_SCHEMA)
     elif pattern := _count_pattern(file):
         yield from row_frames(_counted_queries(file, pattern, dropped), _COUNTS_SCHEMA)
-    elif is_plain_lines(file, _QUERY_LOG_ROLES):
+    elif is_plain_lines(file, _QUERY_LOG_ROLES, tables.columns):
         yield from row_frames(((text, 1.0) for _, text in plain_lines(file)), _COUNTS_SCHEMA)
     else:
         yield from tables.frames(file, number)
@@ -220,21 +270,19 @@ class QuerySample:
         )
 
 
-def sample_queries(
-    logs: Sequence[PathLike], size: int, seed: int, progress: Progress, encoding: str | None
-) -> QuerySample:
+def sample_queries(logs: Sequence[PathLike], size: int, seed: int, progress: Progress, reading: Reading) -> QuerySample:
     """Draw `size` distinct queries from the logs, in proportion to their traffic."""
     check_positive("size", size)
     dropped = Dropped()
-    tables = _QueryTables(dropped)
+    tables = _QueryTables(reading.columns, dropped)
     with collecting() as of_files, progress.task("Reading the log") as advance:
-        files = log_files(logs, encoding)
+        files = log_files(logs, reading, tables.names_queries)
         spellings = _count_queries(files, tables, dropped, advance)
+    reading.columns.check_all_found()
     warn(*first_few(of_files))
     dropped.warn_of_faults()
     if not spellings.height:
         raise InputError(" ".join([f"{files[0].name} holds no query.", *warnings_so_far(), "Check the export."]))
-    warn(*tables.doubts)
     queries = _merge_spellings(spellings)
     counts = queries["count"].to_numpy()
     chances = chances_of(counts, size)

@@ -7,6 +7,7 @@ import io
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,22 +15,26 @@ from typing import Any, TypeVar
 import msgspec
 import polars as pl
 
+from ranktrial.core.records import Json
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats import cells
 from ranktrial.formats.cells import Roles, find_roles, folded
 from ranktrial.formats.inputs import (
-    first_sheet,
+    Reading,
     frame_rows,
     is_archive,
     is_data,
     is_office_file,
     member_names,
     opened_members,
+    sheets_of,
 )
 from ranktrial.formats.json_files import is_json, stream_objects
+from ranktrial.formats.paths import Table, sampled
+from ranktrial.formats.roles import Columns, RoleFinder
 from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
-from ranktrial.formats.text_file import PathLike, TextFile, check_encoding, count_lines
+from ranktrial.formats.text_file import PathLike, TextFile, count_lines
 from ranktrial.runtime.work import batched
 
 
@@ -81,22 +86,39 @@ class Dropped:
             warn(f"Left out, {reason}: {self.counts[reason]:,}. The first is in {place}.")
 
 
-def log_files(logs: Sequence[PathLike], encoding: str | None) -> list[TextFile]:
-    """Open every file of the logs, each only once, so that no search is counted twice."""
-    check_encoding(encoding)
-    paths: dict[Path, PathLike] = {}
+def log_files(logs: Sequence[PathLike], reading: Reading, is_log: Callable[[TextFile], bool]) -> list[TextFile]:
+    """Open every file of the logs, each only once, so that no search is counted twice.
+
+    A report's archive, folder or workbook holds tables of other things too, which `is_log` tells apart.
+    """
+    files, opened = list[TextFile](), set[Path]()
     for log in logs:
         folder = Path(log).expanduser()
-        found: Sequence[PathLike] = [log]
+        paths: Sequence[PathLike] = [log]
         if folder.is_dir():
-            files = filter(Path.is_file, sorted(folder.rglob("*")))
-            found = [path for path in files if is_data(path.relative_to(folder).as_posix())]
-        for path in found:
-            paths.setdefault(Path(path).expanduser().resolve(), path)
-    if not paths:
+            found = filter(Path.is_file, sorted(folder.rglob("*")))
+            paths = [path for path in found if is_data(path.relative_to(folder).as_posix())]
+        new = {Path(path).expanduser().resolve(): path for path in paths}
+        parts = [
+            part
+            for key, path in new.items()
+            if key not in opened
+            for part in _unpacked(TextFile(path, reading.encoding))
+        ]
+        opened.update(new)
+        tables = [table for part in parts for table in (sheets_of(part) if is_office_file(part) else [part])]
+        files += _only_logs(tables, is_log)
+    if not files:
         raise InputError(f"The folder {logs[0]} holds no log. Name a file.")
-    parts = (part for path in paths.values() for part in _unpacked(TextFile(path, encoding)))
-    return [first_sheet(part) if is_office_file(part) else part for part in parts]
+    return files
+
+
+def _only_logs(files: list[TextFile], is_log: Callable[[TextFile], bool]) -> list[TextFile]:
+    kept = list(filter(is_log, files)) if len(files) > 1 else files
+    if 0 < len(kept) < len(files):
+        others = some_of(file.name for file in files if file not in kept)
+        warn(f"Left out {others}, with no column of queries. If one has any, name it with --columns query=NAME.")
+    return kept or files
 
 
 def _unpacked(file: TextFile) -> list[TextFile]:
@@ -115,9 +137,9 @@ SHARED_ROLES = {
     "query": (*cells.QUERY_TEXT, "userquery", "searchquery", "searchterms", "keyword", "keywords", "term", "q"),
     "search": ("searchid", "queryid", "requestid", "qid"),
     "session": ("sessionid", "sessid", "session", "visitid"),
-    "doc": (*cells.DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "itemid", "resultid", "sku"),
+    "doc": (*cells.NAMED_DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "resultid"),
 }
-_WITH_THOUSANDS = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
+WITH_THOUSANDS = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
 
 
 def _json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[tuple[Sequence[int], list[T]]]:
@@ -150,10 +172,9 @@ def _json_batches(file: TextFile, kind: type[T], dropped: Dropped) -> Iterator[t
         yield readable(((line, text) for line, text in numbered if text.strip()), decoder.decode)
 
 
-def _first_keys(file: TextFile) -> list[str]:
-    """Return the keys of the objects in the file's first batch."""
-    _, rows = next(_json_batches(file, dict, Dropped()), ((), []))
-    return list(dict.fromkeys(key for row in rows for key in row))
+def _first_objects(file: TextFile) -> list[tuple[int, Json]]:
+    lines, rows = next(_json_batches(file, dict, Dropped()), ((), []))
+    return list(zip(lines, rows, strict=True))
 
 
 def _text_column(values: list[Any]) -> pl.Series:
@@ -177,26 +198,34 @@ def row_frames(rows: Iterable[Sequence[Any]], schema: dict[str, Any]) -> Iterato
 
 
 class LogTable:
-    """A log whose columns are found by their names. `roles` holds the position of each among `names`."""
+    """A log with named columns. `found` has those that the user names or that have known names."""
 
     def __init__(
-        self, file: TextFile, roles: Roles, is_enough: Callable[[dict[str, int]], bool], expected: str, dropped: Dropped
+        self, file: TextFile, roles: Roles, needed: Collection[str], columns: Columns, dropped: Dropped
     ) -> None:
+        """Find the header, which in delimited text is the line that names the `needed` roles."""
         self._file, self._dropped, self._table = file, dropped, None
-        if file.is_parquet:
-            self.names = list(next(frame_rows(file), (0, {}))[1])
-        elif is_json(file):
-            self.names = _first_keys(file)
+        if file.is_parquet or is_json(file):
+            start = sampled(frame_rows(file)) if file.is_parquet else _first_objects(file)
+            self._start = Table.of_objects(file, start, columns.names(roles))
         else:
-            self.names = []
+            self._start = Table(file, [], [])
+            kind = TableKind("", roles, lambda found: found.keys() >= {*needed}, lambda _: None, True, columns=columns)
             with suppress(InputError):  # Its message would quote a line, which may hold people's ids.
-                self._table = sniff_table(file, TableKind(expected, roles, is_enough, lambda _: None, free_text=True))
-                self.names = self._table.header or []
-        self.roles = find_roles(self.names, roles)
-        self._schema = {"line": pl.Int64} | dict.fromkeys(self.roles, pl.String)
-        if not is_enough(self.roles):
-            found = f"its fields are {some_of(self.names, 12)}" if self.names else "it has no such header"
-            raise file.error(None, f"expected {expected}, but {found}. Name the columns so.")
+                self._table = table = sniff_table(file, kind)
+                self._start = Table(file, table.header or [], [])
+                self._start = replace(self._start, rows=sampled(table.rows()))
+        self.found = RoleFinder(self._start, roles, columns)
+        self.names, self.roles = self._start.names, self.found.at
+
+    def refusal(self, missing: Sequence[str], expected: str) -> InputError:
+        if self.names:
+            return self.found.missing(missing, f"Expected {expected}.")
+        return self._file.error(None, f"expected {expected}, but it has no such header. Add one, or give --columns.")
+
+    @property
+    def _schema(self) -> dict[str, Any]:
+        return {"line": pl.Int64} | dict.fromkeys(self.roles, pl.String)
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """Yield frames with `line` and a column of text for each role that was found. An empty cell is null."""
@@ -205,14 +234,15 @@ class LogTable:
             yield frame.with_columns(pl.col(pl.String).str.strip_chars().replace("", None))
 
     def _from_objects(self) -> Iterator[pl.DataFrame]:
-        file, names = self._file, {role: self.names[at] for role, at in self.roles.items()}
+        file, columns = self._file, list(self.roles.values())
         if file.is_parquet:
-            rows = ((line, *(_as_text(row[name]) for name in names.values())) for line, row in frame_rows(file))
-            yield from row_frames(rows, self._schema)
-            return
-        for lines, objects in _json_batches(file, dict, self._dropped):
-            columns = {role: _text_column([row.get(name) for row in objects]) for role, name in names.items()}
-            yield pl.DataFrame({"line": pl.Series(lines, dtype=pl.Int64), **columns})
+            batches: Iterable[Iterable[tuple[int, Any]]] = batched(frame_rows(file), _BATCH_ROWS)
+        else:
+            batches = (zip(*batch, strict=True) for batch in _json_batches(file, dict, self._dropped))
+        for batch in batches:
+            rows = list(self._start.flat_rows(columns, rows=batch))
+            texts = {role: _text_column([values[at] for _, values in rows]) for at, role in enumerate(self.roles)}
+            yield pl.DataFrame({"line": pl.Series([line for line, _ in rows], dtype=pl.Int64), **texts})
 
     def _from_lines(self, table: DelimitedFile) -> Iterator[pl.DataFrame]:
         """Split the ordinary lines in bulk, and give the others to the table's own reader.
@@ -258,7 +288,7 @@ class LogTable:
                 with_point["line"][0],
                 f"the count {with_point[role][0]} may be thousands or a fraction. Write it without the point.",
             )
-        has_thousands = cell.str.contains(_WITH_THOUSANDS) & (
+        has_thousands = cell.str.contains(WITH_THOUSANDS) & (
             pl.lit(self._table is not None) | ~cell.str.contains(r"\.")
         )
         return number_from_zero(pl.when(has_thousands).then(cell.str.replace_all(r"\D", "")).otherwise(cell))
@@ -290,8 +320,17 @@ class _Object(msgspec.Struct, gc=False):
     object_id: _Id = None
 
 
+class _Ordinal(msgspec.Struct, gc=False):
+    index: _Id = None
+
+
 class _Position(msgspec.Struct, gc=False):
-    ordinal: _Id = None
+    ordinal: _Id | _Ordinal = None
+    """It is an object in UBI 1.0 to 1.2."""
+
+    @property
+    def number(self) -> _Id:
+        return self.ordinal.index if isinstance(self.ordinal, _Ordinal) else self.ordinal
 
 
 class _Attributes(msgspec.Struct, gc=False):
@@ -319,10 +358,10 @@ class _Record(msgspec.Struct, gc=False):
     create: Any = None
 
 
-def is_ubi(file: TextFile) -> bool:
-    if file.is_parquet or not is_json(file):
+def is_ubi(file: TextFile, columns: Columns) -> bool:
+    if columns or file.is_parquet or not is_json(file):
         return False
-    keys = _first_keys(file)
+    keys = list(dict.fromkeys(key for _, row in _first_objects(file) for key in row))
     if "doc" in find_roles(keys, SHARED_ROLES):
         return False
     return {"query_id", "user_query"} <= set(keys) or keys == ["hits"] or not _UBI_KEYS.isdisjoint(keys)
@@ -364,7 +403,7 @@ def _record_columns(lines: Sequence[int], records: list[_Record]) -> pl.DataFram
         "application": [record.application for record in records],
         "query": [record.user_query for record in records],
         "doc": [one and one.object and one.object.object_id for one in attributes],
-        "position": [one and one.position and one.position.ordinal for one in attributes],
+        "position": [one and one.position and one.position.number for one in attributes],
     }
     is_bulk_action = [record.index is not None or record.create is not None for record in records]
     columns = {"line": pl.Series(lines, dtype=pl.Int64), "is_bulk_action": pl.Series(is_bulk_action, dtype=pl.Boolean)}

@@ -110,7 +110,7 @@ def warn_of_absent_fields(body: Json, known: Collection[str], place: str) -> Non
 def check_ranges(body: Json, types: dict[str, Json], untyped: Collection[str], place: str) -> None:
     """Refuse a range on a field that is text only because no mapping gave it a type, and warn of one on other text.
 
-    `untyped` holds the corpus's fields that the mappings leave out. A CSV's numbers, and all dates, then become text.
+    `untyped` holds the corpus's fields that the mappings leave out. Dates, and prices such as $9, then become text.
     """
     ranged = (name for key, value in entries(body) if key == "range" and isinstance(value, dict) for name in value)
     for name in ranged:

@@ -29,8 +29,9 @@ from ranktrial.errors import InputError, RanktrialError, counted, did_you_mean
 from ranktrial.formats.inputs import is_container
 from ranktrial.formats.json_files import is_json
 from ranktrial.formats.label_collector import RATING_SCALE
-from ranktrial.formats.label_tables import QRELS_TABLE, is_own_sheet
+from ranktrial.formats.label_tables import QRELS_TABLE
 from ranktrial.formats.labels import FIELD_PREFIX, PICTURE, ROW, SKIPPED, spreadsheet_csv
+from ranktrial.formats.rated_rows import is_own_sheet
 from ranktrial.formats.tables import SPACES, sniff_table
 from ranktrial.formats.text_file import PathLike, TextFile, check_encoding
 from ranktrial.runtime.files import fingerprint, make_folder, write_text
@@ -138,7 +139,7 @@ class SheetFile:
         others = [(name, table.cell(row, name)) for name in self._fields if name not in ("title", "text")]
         return {
             "id": table.id_of(row),
-            "query": row[at.get("text", at.get("qid", 0))].strip(),
+            "query": row[at.get("query", at.get("qid", 0))].strip(),
             "doc": row[at["doc"]].strip(),
             "title": table.cell(row, "title"),
             "text": table.cell(row, "text"),
