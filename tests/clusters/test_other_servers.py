@@ -1,6 +1,7 @@
 """search=solr and search=http give the rankings of the servers' own replies."""
 
 import os
+import re
 import time
 from urllib.parse import urlencode
 
@@ -20,7 +21,8 @@ DOCS = [
 def shop(solr):
     fields = [{"name": name, "type": "text_en", "multiValued": True} for name in ("title", "text")]
     assert json_request(solr, "POST", "/solr/shop/schema", {"add-field": fields})[0] == 200
-    assert json_request(solr, "POST", "/solr/shop/update?commit=true", DOCS)[0] == 200
+    docs = [doc | {"kind_s": doc["id"].partition("-")[0]} for doc in DOCS]
+    assert json_request(solr, "POST", "/solr/shop/update?commit=true", docs)[0] == 200
     return ["search=solr", f"search.url={solr}/solr/shop"]
 
 
@@ -38,6 +40,24 @@ def test_solr(solr, shop, paging):
         return [doc["id"] for doc in json_request(solr, "GET", f"/solr/shop/select?{query}")[1]["response"]["docs"]]
 
     assert job(*shop, "search.params.qf=title^2 text", *paging)["metrics"]["ndcg@10"] > 0.6
+    assert_ranks_as(ask)
+
+
+@pytest.mark.parametrize("paging", [[], ["search.page_size=2"]])
+def test_the_advice_for_solrs_groups_gives_its_ranking(solr, shop, paging):
+    url = f"{solr}/solr/shop/select?group=true&group.field=kind_s&group.limit=3"
+
+    def ask(text):
+        query = urlencode({"q": text, "defType": "edismax", "qf": "title text", "rows": 100})
+        groups = json_request(solr, "GET", f"{url.removeprefix(solr)}&{query}")[1]["grouped"]["kind_s"]["groups"]
+        return [doc["id"] for group in groups for doc in group["doclist"]["docs"]][:100]
+
+    search = ["search=solr", f"search.url='{url}'"]
+    [advice] = {
+        re.search(r"Try search\.hits=(\S+\])", refusal(*search, *hits, status=3))[1]
+        for hits in ([], ["search.hits=grouped.kind_s.groups"])
+    }
+    job(*search, f"search.hits='{advice}'", *paging)
     assert_ranks_as(ask)
 
 

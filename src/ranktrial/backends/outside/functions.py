@@ -13,6 +13,7 @@ from typing import Any
 from uuid import UUID
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.partial import sign_of_partial_results
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, shorten
@@ -25,7 +26,7 @@ _PLAIN_TYPES = (str, int, dict)
 _POSITIONAL = "*"
 _DEPTH_NAMES = ("depth", "top_k", "limit", "k")
 _LIKE_A_DEPTH = re.compile(r"(\w+_)?top_?[kn]|(n|num|max)_?(results|hits|docs)")
-_RESULTS_VERSION = 2
+_RESULTS_VERSION = 3
 _STATUS_KEYS = {"status", "status_code", "code", "error", "success", "total", "count"}
 """Keys which show that a dict of numbers is a status report, and not scores by id."""
 
@@ -99,7 +100,12 @@ class FunctionSearcher:
 
     def _hits(self, result: Any) -> list[Any]:
         """Return whatever the function gave as a list of plain hits, best first."""
-        given = self._reader.hits.of(result) if self._reader.hits else result
+        given = result
+        if self._reader.hits:  # The function passes on a service's whole reply.
+            part = sign_of_partial_results(result, self._reader.hits)
+            if part:
+                raise Mismatch(f"it gave partial results ({part}). Give the service more time, or less load.")
+            given = self._reader.hits.of(result)
         if hasattr(given, "to_frame") and hasattr(given, "index") and given.dtype.kind == "f":  # A Series of scores.
             given = given.to_dict()
         elif hasattr(given, "columns") and getattr(getattr(given, "index", None), "name", None):

@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -28,6 +28,8 @@ from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, 
 
 T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PROJECTION = re.compile(r"(?<!`)\[\*?\]")
+_STEP = r'(?:\w+|"[^"]*"|@)?(?:\[[\d*]*\])*\.'
 _LIKE_AN_ID = re.compile(r"(?i)(^|[._\"])(id|key|sku|docno|uuid)\"?$|[a-z](?-i:Id|ID)$|docid$")
 _LIKE_A_SCORE = re.compile(r"(?i)score|relevan|similar")
 _MOST_SUGGESTIONS = 3
@@ -56,6 +58,18 @@ class JsonPath:
     def is_projection(self) -> bool:
         return "*" in self.text or "[]" in self.text.replace("`[]`", "")
 
+    @property
+    def joins_groups(self) -> bool:
+        """Whether it joins several lists into one, as groups[].docs[] does."""
+        return len(_PROJECTION.findall(self.text)) > 1
+
+    @cached_property
+    def holders(self) -> list["JsonPath"]:
+        """The paths of the objects that it passes through on the way to its list."""
+        end = max((found.start() for found in _PROJECTION.finditer(self.text)), default=len(self.text))
+        starts = (self.text[: at + 1] for at in range(end))
+        return [JsonPath(self.key, start[:-1]) for start in starts if re.fullmatch(f"(?:{_STEP})+", start)]
+
     def of_each(self, nodes: Sequence[Any]) -> list[Any]:
         if len(self._names) == 1:
             return [node.get(self.text) if isinstance(node, dict) else None for node in nodes]
@@ -73,15 +87,17 @@ class JsonPath:
             raise Mismatch(f"{self.key}, '{self.text}', cannot be applied: {shorten(str(error), 160)}.") from None
 
 
-def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) -> Iterator[tuple[str, Any]]:
-    """Yield each node with its path. With `in_lists`, a list of one item is entered too."""
+def _nodes(node: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield each node with its path. Lists are not entered."""
     yield path or "@", node
     if depth < _DEEPEST and isinstance(node, dict):
         for key, value in node.items():
-            name = key if _NAME.fullmatch(str(key)) else json.dumps(str(key))
-            yield from _nodes(value, f"{path}.{name}".lstrip("."), depth + 1, in_lists)
-    elif depth < _DEEPEST and in_lists and isinstance(node, list) and len(node) == 1:
-        yield from _nodes(node[0], f"{path}[0]", depth + 1, in_lists)
+            yield from _nodes(value, _joined(path, key), depth + 1)
+
+
+def _joined(path: str, key: Any) -> str:
+    name = key if _NAME.fullmatch(str(key)) else json.dumps(str(key))
+    return f"{path}.{name}".lstrip(".")
 
 
 def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
@@ -93,12 +109,29 @@ def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
     return {path: [row[path] for row in rows] for path in shared_paths}
 
 
+def _have_ids(items: Sequence[Any]) -> bool:
+    return any(map(_LIKE_AN_ID.search, _columns(items[:5])))
+
+
+def _lists(node: Any) -> dict[str, list[Any]]:
+    return {path: value for path, value in _nodes(node) if isinstance(value, list)}
+
+
 def lists_in(reply: Any) -> list[str]:
-    """Return the paths of a reply's lists, the likeliest to hold the hits first."""
-    lists = {path: node for path, node in _nodes(reply, in_lists=True) if isinstance(node, list)}
+    """Return the paths of a reply's lists, the likeliest to hold the hits first.
+
+    A list's items may be groups or the replies of a multi-search. The lists inside them are then joined.
+    """
+    lists = _lists(reply)
+    for path, items in _lists(reply).items():
+        if len(items) == 1 and isinstance(items[0], list):
+            lists[f"{path}[0]"] = items[0]
+        elif items and isinstance(items[0], dict) and (len(items) == 1 or not _have_ids(items)):
+            joined = (f"{path}[].{inner}[]" for inner in _lists(items[0]))
+            lists |= {text: jmespath.search(text, reply) for text in joined}
 
     def likelihood(path: str) -> tuple[bool, int]:
-        has_ids = any(map(_LIKE_AN_ID.search, _columns(lists[path][:5]))) or re.search(r"(?i)ids(\[0\])?$", path)
+        has_ids = _have_ids(lists[path]) or re.search(r"(?i)ids(\[0?\])?$", path)
         return bool(has_ids), len(lists[path])
 
     return sorted(lists, key=likelihood, reverse=True)[:_MOST_SUGGESTIONS]
@@ -266,6 +299,11 @@ class HitReader:
             key = f"{self.shape.place}.id"
             cause = f"{key}, '{self._id.text}', finds no single id in" if self._id else "there is no id in"
             advice = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
+            inner = [path for path, items in _lists(hit).items() if _have_ids(items)]
+            if self.hits and inner and not _have_ids([hit]):
+                advice = (
+                    f"It is a group of hits. Try {self.hits.key}={self.hits.text.removesuffix('[]')}[].{inner[0]}[]."
+                )
             raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {advice}") from None
 
     def _score_of(self, hit: Any, hits: Sequence[Any]) -> float | None:

@@ -11,6 +11,7 @@ from urllib.parse import quote, urlencode
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, JsonPath, Mismatch, lists_in, suggestion
 from ranktrial.backends.outside.paging import Page, add_pages, paging_fault
+from ranktrial.backends.outside.partial import sign_of_partial_results
 from ranktrial.core.records import Json, Query, as_list
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, shorten
@@ -22,6 +23,7 @@ from ranktrial.runtime.retries import TryAgain, retried
 
 _VARIABLES = ("question", "vector", "params", "query", "depth", "offset", "page")
 _PAST_THE_LAST_PAGE = (400, 404, 416, 422)
+_RESULTS_VERSION = 2
 _SPARE_THREADS = 2
 """Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
 
@@ -133,7 +135,7 @@ class ApiSearcher:
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
         stage: Stage[Query, HitList] = Stage(
             self._config_key,
-            ["api, by pages" if self.page_size else "api", sent, self.shape, self.signs_of_failure, depth],
+            ["api", _RESULTS_VERSION, sent, self.shape, self.signs_of_failure, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
             are_alike,
@@ -173,7 +175,8 @@ class ApiSearcher:
             signs = None
             if self.page_size:
                 fetch, by_offset = partial(self._later_page, query), "offset" in self.template.variables
-                signs = add_pages(page, hits, ids, fetch, depth, query.excluded, by_offset)
+                in_groups = self.reader.hits is not None and self.reader.hits.joins_groups
+                signs = add_pages(page, hits, ids, fetch, depth, query.excluded, by_offset, in_groups)
             if self.client.settings.secrets and any(MASK in doc for doc in ids):
                 raise Mismatch(
                     "an id holds the value of a variable in headers_env or query_env, and would be saved. "
@@ -217,6 +220,11 @@ class ApiSearcher:
             except (ValueError, RecursionError):
                 advice = f"Check {self._config_key}.url, and any proxy or login page before it"
                 raise TryAgain(self._refusal(query, reply, "no JSON", advice), persistent=True) from None
+            part = sign_of_partial_results(parsed, self.reader.hits)
+            # With a Content-Range, that status only marks one page of a list.
+            if part or (reply.status == 206 and "content-range" not in reply.headers):
+                what = self.client.masked(f"partial results, {part or 'HTTP 206'}")
+                raise TryAgain(self._refusal(query, reply, what, "Give it more time, or less load"), persistent=True)
             for sign in self._signs:
                 if value := sign.of(parsed):
                     found = self.client.masked(f"{sign.text}: {json.dumps(value)}")

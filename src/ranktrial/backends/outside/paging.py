@@ -33,19 +33,21 @@ def add_pages(
     depth: int,
     excluded: Collection[str],
     by_offset: bool,
+    in_groups: bool,
 ) -> list[str]:
     """Extend the first page's `hits` and `ids` until they reach the depth, and return the signs that the pages show.
 
     A short page is not the end, since an API may cap or filter its pages. The next page starts after the hits that
     came. If two pages then overlap, the API filters them, and from then on the offset grows by the page size.
-    `fetch` is told whether the page before was short.
+    `fetch` is told whether the page before was short. If the hits come `in_groups`, the offset counts the groups.
     """
     seen, whole_steps, signs = [list(hits)], not by_offset, set[Sign]()
     while seen[-1] and len(set(ids).difference(excluded)) < depth and len(hits) < depth * _MOST_HITS_PER_DOCUMENT:
         n_before = len(seen[-1])
         was_short = n_before < page.size
         is_whole_step = whole_steps or not was_short
-        step = max(page.size, n_before) if is_whole_step else n_before
+        whole_step = page.size if in_groups else max(page.size, n_before)
+        step = whole_step if is_whole_step else n_before
         page = Page(page.size, page.offset + step, page.number + 1)
         latest, more = fetch(page, was_short)
         repeats_the_start = more == ids[: len(more)] and len(set(more)) > 1
