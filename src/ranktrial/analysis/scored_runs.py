@@ -177,7 +177,7 @@ def score_function(
     queries = [replace(loaded.queries[qid], excluded=frozenset(labels.excluded.get(qid, ()))) for qid in asked]
     named = UserFunction("The search function", name_of(function), function)
     with Journal(Progress(), enabled=False) as journal:
-        searcher = FunctionSearcher("search", named, {}, HitShape(are_spans=task.hits_are_spans), journal)
+        searcher = FunctionSearcher("search", named, {}, HitShape(are_spans=task.hits_are_spans), labels.qrels, journal)
         retrieved = task.searcher_of(searcher, named.key).search(queries, depth)
     clock.lap("retrieval")
     scores, spans = task.score_searched(retrieved.run)
