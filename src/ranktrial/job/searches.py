@@ -206,18 +206,19 @@ class OutsideSearches:
             one, config_key = top.named()[name], top.config_key(name)
             kept, spans = _kept_fields(inputs), inputs.task.hits_are_spans
             shape = HitShape(config_key, one.hits, one.id, one.score, one.fields, kept, spans)
-            cached = one.cache or top.cache
+            qrels, cached = inputs.dataset.labels.qrels, one.cache or top.cache
             if name in functions:
                 read = self.params_read[name]
                 params = one.params | {key: value for key, value in top.params.items() if read is None or key in read}
                 self.searchers[name] = FunctionSearcher(
-                    name, functions[name], params, shape, journal, one.concurrency or 1, cached
+                    name, functions[name], params, shape, qrels, journal, one.concurrency or 1, cached
                 )
             else:
                 settings, secret_values = _http_settings(one, config_key)
                 client = resources.enter_context(closing(HttpClient(settings)))
+                template = self.templates[name]
                 self.searchers[name] = ApiSearcher(
-                    name, self.templates[name], shape, client, journal, one.errors, secret_values, one.page_size, cached
+                    name, template, shape, qrels, client, journal, one.errors, secret_values, one.page_size, cached
                 )
 
 

@@ -136,6 +136,8 @@ class HitList(NamedTuple):
     cached: bool = False
     paging: list[str] | None = None
     """What an API's pages showed of how it pages."""
+    other_ids: dict[str, list[str]] | None = None
+    """What else the labels may call these hits, by its path in a hit."""
 
 
 def are_alike(one: HitList, other: HitList) -> bool:

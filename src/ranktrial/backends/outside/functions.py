@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from itertools import pairwise
 from numbers import Number
@@ -13,7 +13,9 @@ from typing import Any
 from uuid import UUID
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.labelled_ids import IdCheck, search_by_labelled_id
 from ranktrial.backends.outside.partial import sign_of_partial_results
+from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, shorten
@@ -39,6 +41,7 @@ class FunctionSearcher:
     function: UserFunction
     params: Json
     shape: HitShape
+    qrels: Qrels
     journal: Journal
     concurrency: int = 1
     cached: bool = False
@@ -56,18 +59,21 @@ class FunctionSearcher:
         return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        return search_by_labelled_id(lambda shape: replace(self, shape=shape)._search(queries, depth), self.shape)
+
+    def _search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         stage: Stage[Query, HitList] = Stage(
             self.function.key,
             ["function", _RESULTS_VERSION, self.function.identity, self.params, self.shape, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
-            lambda one, other: one._replace(milliseconds=0) == other._replace(milliseconds=0),
+            _are_the_same,
             self.concurrency,
             cached=self.cached,
         )
         timed = f"the time of each call of the function, with {self.concurrency} running at once"
         results = self.journal.results(stage, queries, f"Searching ({self.name})")
-        retrieved = gather(self.name, self.function.key, timed, results)
+        retrieved = gather(self.name, self.function.key, timed, IdCheck(self.shape, self.qrels).checked(results))
         longest = int(retrieved.run.lengths.max(initial=0))
         if self._depth_as is None and 0 < longest < depth:
             warn(
@@ -146,6 +152,11 @@ class FunctionSearcher:
         return ranked if agree and (is_frame or counts_hits) else hits
 
 
+def _are_the_same(one: HitList, other: HitList) -> bool:
+    """Return whether two lists agree in all but their times and their unused ids, which may be random."""
+    return one._replace(milliseconds=0, other_ids=None) == other._replace(milliseconds=0, other_ids=None)
+
+
 def _falls(scores: Sequence[float | None]) -> bool:
     return all(above >= below for above, below in pairwise(score for score in scores if score is not None))
 
@@ -197,8 +208,8 @@ def _plain(hit: Any) -> Any:
         return {"id": getattr(hit, "id", None), "text": hit.page_content, "metadata": dict(hit.metadata or {})}
     if hasattr(hit, "node_id") or hasattr(hit, "ref_doc_id"):
         text = hit.get_content() if hasattr(hit, "get_content") else getattr(hit, "text", "")
-        doc = getattr(hit, "ref_doc_id", None) or getattr(hit, "node_id", None)
-        return {"id": doc, "text": text, "metadata": dict(getattr(hit, "metadata", None) or {})}
+        own_id, metadata = getattr(hit, "node_id", None), dict(getattr(hit, "metadata", None) or {})
+        return {"node_id": own_id, "id": getattr(hit, "ref_doc_id", None) or own_id, "text": text, "metadata": metadata}
     if isinstance(hit, UUID | PurePath):
         return str(hit)
     names = [*getattr(hit, "__dict__", ()), *getattr(hit, "__slots__", ())]

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
+from uuid import UUID
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -164,6 +165,7 @@ def suggestion(key: str, paths: Sequence[str], otherwise: str) -> str:
 _ROLES = {
     "document": ("docno", "docid", "documentid"),
     "id": ("id", "objectid", "sku", "productid", "pid"),
+    "chunk": ("nodeid", "chunkid"),
     "score": ("score", "relevancescore", "similarity"),
     "title": ("title", "headline", "name"),
     "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
@@ -177,7 +179,7 @@ _CHUNK_TEXTS = ("text", "chunk_text", "snippet")
 _LIKE_A_CHUNK_FIELD = re.compile(
     r"start|(?<![a-z])end|offset|chunk|text|content(?!.type)|(?<![a-z])lines?\b", re.IGNORECASE
 )
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+UUID_FORM = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -204,6 +206,8 @@ class HitShape:
     kept: KeptFields = KeptFields()
     are_spans: bool = False
     """Whether a hit is identified by its offsets, or else by its text, which is located later."""
+    labelled_id: str | None = None
+    """The path of the id that the labels were found to name, if the config gives none and it is not the usual one."""
 
 
 class HitReader:
@@ -214,7 +218,8 @@ class HitReader:
             return JsonPath(f"{shape.place}.{name}", text) if text else None
 
         self.shape = shape
-        self.hits, self._id, self._score = (path(name, getattr(shape, name)) for name in ("hits", "id", "score"))
+        self.hits, self._score = path("hits", shape.hits), path("score", shape.score)
+        self._id = path("id", shape.id or shape.labelled_id)
         self._fields = {name: JsonPath(f"{shape.place}.fields.{name}", text) for name, text in shape.fields.items()}
         self._finds_scores = finds_scores
 
@@ -238,7 +243,19 @@ class HitReader:
             remarks.append(
                 f"'{self._score.text}' finds no score in some hits, so only their order counts. {advice}".strip()
             )
-        return HitList(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
+        titles, passages = self._titles(first), self._passages(hits, ids, ranked)
+        return HitList(ranked, scores, 0, remarks, None, titles, passages, other_ids=self._other_ids(hits, ids))
+
+    def _other_ids(self, hits: Sequence[Any], ids: list[str]) -> dict[str, list[str]]:
+        """Return the hits' values at each path that is named like an id, where they are not the hit's id."""
+        if self.shape.id or self.shape.are_spans or not hits or not isinstance(hits[0], dict):
+            return {}
+        others: dict[str, list[str]] = {}
+        for path in _id_paths(hits[0]):
+            for value, doc in zip(JsonPath(self.shape.place, path).of_each(hits), ids, strict=True):
+                if isinstance(value, str | numbers.Integral | UUID) and str(value) != doc:
+                    others.setdefault(path, []).append(str(value))
+        return others
 
     def scores(self, hits: Sequence[Any]) -> list[float | None]:
         if self._score:
@@ -384,7 +401,18 @@ def _named_id(hit: Json) -> Any:
     parts = [metadata, hit, *(hit[name] for name in _NESTING_FIELDS if isinstance(hit.get(name), dict))]
     given = [part.get(_role_names(tuple(part)).get(role, "")) for role in ("document", "id") for part in parts]
     given = [value for value in (*given, *map(metadata.get, _SOURCE_FIELDS)) if value is not None]
-    return next((value for value in given if not _UUID.fullmatch(str(value))), given[0] if given else None)
+    return next((value for value in given if not UUID_FORM.fullmatch(str(value))), given[0] if given else None)
+
+
+def _id_paths(hit: Json) -> list[str]:
+    """Return the path of each field that may be a hit's id."""
+    parts = {"": hit} | {name: hit[name] for name in _NESTING_FIELDS if isinstance(hit.get(name), dict)}
+    return [
+        _joined(parent, name)
+        for parent, part in parts.items()
+        for name in part
+        if _role_names((name,)).keys() & {"document", "id", "chunk"} or (parent in _METADATA and name in _SOURCE_FIELDS)
+    ]
 
 
 def _as_text(value: Any) -> Any:

@@ -10,8 +10,10 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, JsonPath, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.labelled_ids import IdCheck, search_by_labelled_id
 from ranktrial.backends.outside.paging import Page, add_pages, paging_fault
 from ranktrial.backends.outside.partial import sign_of_partial_results
+from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json, Query, as_list
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, shorten
@@ -109,6 +111,7 @@ class ApiSearcher:
     name: str
     template: ApiTemplate
     shape: HitShape
+    qrels: Qrels
     client: HttpClient
     journal: Journal
     signs_of_failure: Sequence[str] = ()
@@ -131,6 +134,9 @@ class ApiSearcher:
             )
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        return search_by_labelled_id(lambda shape: replace(self, shape=shape)._search(queries, depth), self.shape)
+
+    def _search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         settings = self.client.settings
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
         stage: Stage[Query, HitList] = Stage(
@@ -150,7 +156,7 @@ class ApiSearcher:
                 signs[query.id] = hits.paging or []
                 yield query, hits, is_earlier
 
-        retrieved = gather(self.name, self._config_key, timed, results())
+        retrieved = gather(self.name, self._config_key, timed, IdCheck(self.shape, self.qrels).checked(results()))
         if self._lists_elsewhere and not retrieved.run.lengths.any():
             advice = suggestion(f"{self._config_key}.hits", self._lists_elsewhere, "")
             raise Mismatch(f"{self._config_key}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
