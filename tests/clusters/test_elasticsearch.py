@@ -99,6 +99,52 @@ def test_a_key_that_may_only_read_exports_and_explains(es, cluster, monkeypatch)
         assert "title: 7" in out
 
 
+def test_a_missing_plugin_is_named(cluster):
+    assert "the plugin analysis-nori" in refusal(*cluster, "+index.mappings.properties.name={type:text,analyzer:nori}")
+
+
+@pytest.mark.parametrize("es", ["8.11.4", "9.1.4", "9.2.0"], indirect=True)
+def test_an_export_has_the_vectors_and_its_copy_filters_alike(es, cluster, monkeypatch):
+    docs = {
+        f"d{n}": {
+            "title": "red " + "x " * n,
+            "vector": [1.0, n / 4],
+            "parts": [{"picture": [n / 2, 1.0]}],
+            "terms": {"red": n + 0.5},
+            "labels": {"size": {"eu": 36 + 7 * n}, "tags": ["Sale", f"t{n % 3}"] if n % 2 else []},
+        }
+        for n in range(12)
+    }
+    vector = {"type": "dense_vector", "dims": 2, "similarity": "l2_norm"}
+    fields = {"vector": vector, "parts": {"type": "nested", "properties": {"picture": vector}}}
+    fields |= {"title": {"type": "text"}, "terms": {"type": "sparse_vector"}, "labels": {"type": "flattened"}}
+    settings = {"mapping.exclude_source_vectors": True} if es.version == "9.2.0" else {}
+    assert es.request("PUT", "/vectors", {"settings": settings, "mappings": {"properties": fields}})[0] == 200
+    assert not es.request("POST", "/vectors/_bulk?refresh", bulk_lines(docs))[1]["errors"]
+    for privileges in (["read"], ["read", "view_index_metadata"]):
+        log_in_with(es, monkeypatch, "vectors", privileges)
+        ranktrial("export", *cluster, *existing("vectors"), "output_dir=copy")
+        assert {row.pop("_id"): row for row in read_lines("copy/corpus.jsonl")} == docs
+    filters = [
+        {"term": {"labels.size.eu": 43}},
+        {"term": {"labels": "t1"}},
+        {"match": {"labels.tags": "Sale"}},
+        {"terms": {"labels.tags": ["t0", "sale"]}},
+        {"prefix": {"labels.size.eu": "1"}},
+        {"range": {"labels.size.eu": {"gte": "100", "lte": "50"}}},
+        {"exists": {"field": "labels.tags"}},
+    ]
+    queries = {f"q{n}": {"text": "red", "only": only} for n, only in enumerate(filters)}
+    data = dataset({}, queries, {qid: {"d1": 1} for qid in queries})
+    data.remove("dataset.corpus=corpus.jsonl")
+    clauses = {"must": {"match": {"title": "{{ question }}"}}, "filter": "{{ query.only }}"}
+    data.append(own_search({"query": {"bool": clauses}}))
+    job(*cluster, *data, *existing("vectors"), folder="live")
+    job(*data, "dataset.corpus=copy/corpus.jsonl", "index.definition=copy/index.json")
+    assert ranking() == ranking("live")
+    assert len(set(map(tuple, ranking().values()))) >= 6
+
+
 @pytest.mark.parametrize(
     "extra", [None, [], ["+index.mappings.properties.passages.type=nested"]], ids=["whole", "flat", "nested"]
 )

@@ -128,7 +128,7 @@ def test_the_reply_to_get_index_is_a_definition_and_its_aliases_stay_out(engine,
     )
     job(*data, "index.definition=index.json", own_search(EVERYWHERE))
     assert ranking() == {"q": ["2"]}
-    assert "lacks the vector type of 'picture'" in Path("job/report.md").read_text()
+    assert "lacks the type of 'picture'" in Path("job/report.md").read_text()
     assert list(engine.request("GET", f"/_alias/production-{shop}")) == [shop]
     assert "index=custom" in refusal(*data, "index.definition=index.json", "index=standard")
 

@@ -170,12 +170,15 @@ def aws_signature(request, body, secret):
     return scope.partition("/")[2], key.hex()
 
 
-@pytest.mark.slow
-def test_requests_are_signed_for_aws(engine, monkeypatch):
+@pytest.fixture
+def aws_credentials(monkeypatch):
     credentials = {"ACCESS_KEY_ID": "AKIDTEST", "SECRET_ACCESS_KEY": "hidden-1", "SESSION_TOKEN": "hidden-2"}
     for name, value in (credentials | {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": "none"}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
 
+
+@pytest.mark.slow
+def test_requests_are_signed_for_aws(engine, aws_credentials):
     def as_aws(request, body):
         scope, signature = aws_signature(request, body, "hidden-1")
         if scope == "eu-west-1/es/aws4_request" and request.headers["authorization"].endswith(signature):
@@ -188,3 +191,31 @@ def test_requests_are_signed_for_aws(engine, monkeypatch):
         message = refusal(*data, "cluster.aws_region=us-east-1", status=3)
     assert "refused the AWS signature" in message
     assert "hidden-" not in message + "".join(path.read_text() for path in Path("job").iterdir())
+
+
+@pytest.mark.slow
+def test_amazons_serverless_is_searched_and_never_built_on(engine, aws_credentials):
+    def signed(request, body):
+        scope, signature = aws_signature(request, body, "hidden-1")
+        has_hash = request.headers["x-amz-content-sha256"] == hashlib.sha256(body).hexdigest()
+        is_signed = scope == "eu-west-1/aoss/aws4_request" and request.headers["authorization"].endswith(signature)
+        return None if has_hash and is_signed else (403, b'{"error": {"type": "Forbidden"}}')
+
+    def serverless(method, path, body, forward):
+        if not re.fullmatch(r"/_alias|/[^_/]+(/_(count|field_caps|search|msearch))?", path.partition("?")[0]):
+            return 404, b""
+        status, reply = forward()
+        return status, re.sub(rb'"total":\d+,"successful":\d+', b'"total":0,"successful":0', reply)
+
+    docs = {"a": {"title": "red shoes"}, "b": {"title": "red red hat"}}
+    write("labels.csv", "query,docid,rating\nred,a,1\n")
+    with live_index(engine, docs) as name, proxy(engine.url, serverless, watch=signed) as cluster:
+        cluster = [*cluster, "cluster.aws_region=eu-west-1", "cluster.aws_service=aoss"]
+        overrides = [*cluster, *existing(name), "dataset=files", "dataset.qrels=labels.csv"]
+        summary = job(*overrides)
+        assert "Tried 1 query" in ranktrial("check", *overrides).out
+        assert "2 documents" in ranktrial("export", *cluster, *existing(name), "output_dir=copy").out
+        assert f"Did you mean '{name}'" in refusal(*overrides, f"index.name={name}x")
+        assert "index=existing" in refusal(*cluster)
+    assert (ranking(), summary["index"]["documents"]) == ({"red": ["b", "a"]}, 2)
+    assert summary["provenance"]["engine"]["serverless"]

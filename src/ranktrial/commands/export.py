@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, outside_settings
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
@@ -75,8 +76,8 @@ def _export_index(composer: Composer, words: Sequence[str], progress: Progress) 
         definition = _definition(cluster, target, indexes)
         with OutputFolder(config.output_dir) as output:
             folder = ExportFolder(output.lock())
-            source = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
-            _gather(cluster, target, folder, fingerprint(source), progress)
+            origin = [cluster.client.url, target.name, target.id_field, target.indexes, [i.identity for i in indexes]]
+            _gather(cluster, target, folder, origin, progress)
             documents, ids = folder.finish(definition)
         now = cluster.count(target.name) or 0
         if now != documents:
@@ -89,8 +90,9 @@ def _export_index(composer: Composer, words: Sequence[str], progress: Progress) 
     return Export(folder.path / CORPUS_FILE, folder.path / DEFINITION_FILE, documents, warnings_so_far())
 
 
-def _gather(cluster: Cluster, target: Target, folder: ExportFolder, source: str, progress: Progress) -> None:
+def _gather(cluster: Cluster, target: Target, folder: ExportFolder, origin: list[Any], progress: Progress) -> None:
     scan, position = IndexScan(cluster, target), folder.record.position
+    source = fingerprint([*origin, *scan.source_filter.values()])  # Pages that were read otherwise may lack vectors.
     if position and folder.record.source == source and scan.holds(*position):
         progress.note(f"Resuming after {counted(folder.record.documents, 'document')}.")
     else:

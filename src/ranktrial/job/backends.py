@@ -23,7 +23,7 @@ from ranktrial.backends.elastic.indexing.corpus import (
     Survey,
     UnitLayout,
 )
-from ranktrial.backends.elastic.indexing.definition import without_unsupported_vectors
+from ranktrial.backends.elastic.indexing.foreign_types import StandIns
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
@@ -40,7 +40,7 @@ from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, as_list
 from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus
@@ -120,9 +120,15 @@ class ElasticBackend:
         `others_read` holds the params that each search outside the engine reads.
         """
         config, dataset = inputs.config, inputs.dataset
+        if dataset.corpus and config.cluster.aws_service == "aoss":
+            raise InputError(
+                "ranktrial cannot build an index on Amazon OpenSearch Serverless, which cannot be told to refresh. "
+                "Search one that is there, with index=existing index.name=NAME."
+            )
         self._config, self._progress, self._journal = config, progress, journal
         self._shared = inputs.shared
         self._built: BuiltIndex | None = None
+        self._stand_ins = StandIns()
         self.embedding_times: dict[str, StageTime] = {}
         self.queries = dataset.queries
         self.searches = {search.name: search for search in searches_of(config)}
@@ -147,6 +153,11 @@ class ElasticBackend:
         if self.dense_searches:
             self._embed_queries()
         refuse_unread_params(config.search, {**others_read, **read, **self._read_by_mustache()})
+        if self.plan and self._stand_ins.types:
+            default_fields = as_list(self.plan.definition.settings.get("query.default_field", "*"))
+            for search in self.searches.values():
+                bodies = (search.body(self.cluster.client, query, self.target, config.depth) for query in self.queries)
+                self._stand_ins.refuse_searches(bodies, default_fields, search.place)
 
     def _read_by_mustache(self) -> dict[str, Read]:
         """Check each Mustache template, and return the params that it reads. A stored one needs the cluster."""
@@ -276,9 +287,9 @@ class ElasticBackend:
         index, embedding = self._config.index, self._config.embedding
         settings, mappings = index.settings, index.mappings
         if index.resolved_definition:
-            settings, mappings, unindexed = without_unsupported_vectors(settings, mappings, storage_of(self.cluster))
-            if unindexed:
-                note(f"This engine lacks the vector type of {some_of(unindexed, 3)}, left unindexed.")
+            settings, mappings = self._stand_ins.replace_in(settings, mappings, storage_of(self.cluster))
+            if self._stand_ins.types:
+                note(f"This engine lacks the type of {some_of(self._stand_ins.types, 3)}, by which no search ranks.")
         return plan_index(
             self.cluster,
             units,

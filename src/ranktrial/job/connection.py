@@ -11,6 +11,7 @@ from ranktrial.backends.elastic.target import IndexDocuments, Target
 from ranktrial.backends.local_node import LocalEngine
 from ranktrial.config.schema import ClusterConfig, SavedConfig, read_saved_config
 from ranktrial.config.secrets import read_secret
+from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.labels import Pair
 from ranktrial.core.warnings import quietly, warn
 from ranktrial.errors import InputError, some_of
@@ -24,6 +25,7 @@ from ranktrial.store.job_folder import JobFolder
 
 _REMOTE_CONCURRENCY = 4
 _MOST_LOCAL_CONCURRENCY = 8
+_AMAZON_SERVERLESS = EngineInfo("opensearch", "unknown", serverless=True)
 
 
 @contextmanager
@@ -56,7 +58,8 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
             revive=revive,
             sign=AwsSigner(config.aws_region, config.aws_service) if config.aws_region else None,
         )
-        yield Cluster(stack.enter_context(closing(client)), is_local=is_local)
+        info = _AMAZON_SERVERLESS if config.aws_service == "aoss" else None
+        yield Cluster(stack.enter_context(closing(client)), is_local, info)
 
 
 def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:

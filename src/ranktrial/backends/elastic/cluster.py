@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from ranktrial.backends.elastic.client import Client, Reply
+from ranktrial.backends.elastic.plugins import plugin_advice
 from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.records import Json, entries
 from ranktrial.errors import EngineError, InputError
@@ -137,12 +138,12 @@ class Cluster:
     """An Elasticsearch or OpenSearch cluster.
 
     What a read-only login may not see is returned as None or empty. `is_local` is true for the engine that ranktrial
-    runs itself.
+    runs itself. `info` is given for a service that has no API to say what it is.
     """
 
-    def __init__(self, client: Client, is_local: bool = False) -> None:
+    def __init__(self, client: Client, is_local: bool = False, info: EngineInfo | None = None) -> None:
         self.client, self.is_local = client, is_local
-        self.info = self._identify()
+        self.info = info or self._identify()
 
     def _identify(self) -> EngineInfo:
         reply = self.client.request("GET", "/")
@@ -268,7 +269,9 @@ class Cluster:
             answer = reply.parsed(_ShardedReply)
             shards = answer.shards
             if shards.successful >= shards.total:
-                return int(answer.hits.get("total", {}).get("value", answer.count)) if shards.total else None
+                count = int(answer.hits.get("total", {}).get("value", answer.count))
+                # A pattern that matches no index has no shards. Amazon's serverless reports none for any index.
+                return count if shards.total or count else None
             raise TryAgain(
                 EngineError(
                     f"Only {shards.successful} of the {shards.total} shards of '{name}' answer. "
@@ -306,7 +309,7 @@ class Cluster:
                 f"The cluster has no room for another shard: {reason}. Delete the indexes that you no "
                 "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
             )
-        fix = "Fix index.settings or index.mappings."
+        fix = plugin_advice(reason) or "Fix index.settings or index.mappings."
         if "_path" in reason:
             fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
         raise InputError(f"The engine refused the index: {reason}. {fix}")

@@ -8,6 +8,7 @@ import msgspec
 
 from ranktrial.backends.elastic.client import Client, Reply, TooMuchAtOnce, reason_of
 from ranktrial.backends.elastic.cluster import path_of
+from ranktrial.backends.elastic.plugins import plugin_advice
 from ranktrial.core.records import Json, entries_ending
 from ranktrial.errors import EngineError, shorten
 from ranktrial.runtime.retries import TryAgain, is_transient, retried
@@ -191,7 +192,5 @@ def is_hybrid(body: Json) -> bool:
 
 
 def _search_error(name: str, failure: str) -> EngineError:
-    return EngineError(
-        f"The engine failed {name}: {shorten(failure, 400)}.\n"
-        "Nothing was scored. Fix the query, the template or the cluster; 'ranktrial check' shows a request."
-    )
+    fix = plugin_advice(failure) or "Fix the query, the template or the cluster; 'ranktrial check' shows a request."
+    return EngineError(f"The engine failed {name}: {shorten(failure, 400)}.\nNothing was scored. {fix}")

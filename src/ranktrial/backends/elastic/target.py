@@ -37,6 +37,9 @@ _INTEGER = re.compile(r"-?[0-9]{1,20}")
 _IDS_AT_ONCE = 500
 _DOCUMENTS_AT_ONCE = 100
 _PAGE = 500
+_HIDDEN_VECTORS = {"dense_vector", "sparse_vector", "rank_vectors"}
+_WITH_VECTORS = {"includes": ["*"], "excludes": ["_inference_fields"]}
+"""From 9.2, Elasticsearch gives only the vectors that are included. Before 8.19 it refuses exclude_vectors."""
 START = -1
 """The sequence number after which a new scan starts."""
 
@@ -367,6 +370,9 @@ class IndexScan:
     def __init__(self, cluster: Cluster, target: Target) -> None:
         self._target = target
         self._search = MultiSearch(cluster.client, target.name, False, ["_source", "_index"])
+        kinds = {kind for kinds in cluster.field_caps(target.name).fields.values() for kind in kinds}
+        self.source_filter = {} if _HIDDEN_VECTORS.isdisjoint(kinds) else {"_source": _WITH_VECTORS}
+        """What a page must ask for to get whole documents."""
 
     def pages(self, after: int) -> Iterator[list[RawHit]]:
         """Yield the documents after a sequence number, a page at a time.
@@ -374,7 +380,7 @@ class IndexScan:
         Shards count separately, so several documents may share a number. They are always on the same page.
         """
         size = min(_PAGE, self._target.window)
-        while hits := self._hits({"size": size, "search_after": [after]}):
+        while hits := self._hits({"size": size, "search_after": [after], **self.source_filter}):
             whole = [hit for hit in hits if len(hits) < size or sequence_number(hit) < sequence_number(hits[-1])]
             if whole:
                 yield whole

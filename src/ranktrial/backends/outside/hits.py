@@ -318,9 +318,8 @@ class HitReader:
             advice = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
             inner = [path for path, items in _lists(hit).items() if _have_ids(items)]
             if self.hits and inner and not _have_ids([hit]):
-                advice = (
-                    f"It is a group of hits. Try {self.hits.key}={self.hits.text.removesuffix('[]')}[].{inner[0]}[]."
-                )
+                groups = self.hits.text.removesuffix("[]")
+                advice = f"It is a group of hits. Try {self.hits.key}={groups}[].{inner[0]}[]."
             raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {advice}") from None
 
     def _score_of(self, hit: Any, hits: Sequence[Any]) -> float | None:

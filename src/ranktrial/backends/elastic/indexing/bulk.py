@@ -13,6 +13,7 @@ from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, is_blocked,
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import Unit, encode, engine_id
 from ranktrial.backends.elastic.indexing.plan import Embedding
+from ranktrial.backends.elastic.plugins import plugin_advice
 from ranktrial.backends.elastic.vectors import VectorField
 from ranktrial.core.records import text_of
 from ranktrial.errors import EngineError, counted, some_of
@@ -237,8 +238,8 @@ def check_rejected(rejected: dict[str, str], allowed: int, total: int | None = N
     """Raise if too many documents were rejected. `total` is their number if `rejected` lists only some."""
     count = total or len(rejected)
     if count > allowed:
+        first = next(iter(rejected.values()))
+        fix = plugin_advice(first) or "Fix them or the mapping, or allow it with index.max_rejected."
         raise EngineError(
-            f"The engine rejected {counted(count, 'document')} ({some_of(rejected, 10)}). "
-            f"The first: {next(iter(rejected.values()))}.\n"
-            "Fix them or the mapping, or allow it with index.max_rejected."
+            f"The engine rejected {counted(count, 'document')} ({some_of(rejected, 10)}). The first: {first}.\n{fix}"
         )

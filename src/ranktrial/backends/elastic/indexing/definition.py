@@ -150,27 +150,6 @@ def _as_tree(flat: Json) -> Json:
     return tree
 
 
-def without_unsupported_vectors(settings: Json, mappings: Json, storage: str) -> tuple[Json, Json, list[str]]:
-    """Return the settings and mappings without the vector types that this engine lacks, and those fields' names.
-
-    Such a field stays in the source, but is not indexed.
-    """
-    names = []
-
-    def replaced(name: str, node: Any) -> Any:
-        if isinstance(node, list):
-            return [replaced(name, item) for item in node]
-        if not isinstance(node, dict) or name == "vector":  # ranktrial maps `vector` for any engine.
-            return node
-        if node.get("type") in NATIVE_TYPES and node["type"] != storage:
-            names.append(name)
-            return {"type": "object", "enabled": False}
-        return {key: replaced(name if key == "mapping" else key, value) for key, value in node.items()}
-
-    kept = {name: value for name, value in settings.items() if storage == "knn_vector" or not name.startswith("knn")}
-    return kept, replaced("", mappings), names
-
-
 _SEARCH_TIME_PREFIXES = ("query.", "query_string.", "search.default_pipeline", "max_result_window")
 _INTERCHANGEABLE_SIMILARITIES = {"BM25", "boolean", "DFR", "DFI", "IB", "LMDirichlet", "LMJelinekMercer", "scripted"}
 """Lucene's similarities, which all store a field's length in one way that only discount_overlaps changes."""
