@@ -76,6 +76,7 @@ TEMPLATE = {"q": "{{ question }}", "n": "{{ depth }}", "from": "{{ offset }}", "
 SEARCH = {"id": None, "template": TEMPLATE, "params": {"mode": "usual"}, "concurrency": 1}
 
 
+@pytest.mark.slow
 def test_the_jobs_of_a_sweep_choose_alike_and_search_id_wins():
     with search_api(chunks) as server:
         overrides = [*labelled_queries(), server.search(**SEARCH, page_size=2)]
@@ -86,6 +87,7 @@ def test_the_jobs_of_a_sweep_choose_alike_and_search_id_wins():
     assert ranking()["q0"] == ["doc-0", "doc-1"]
 
 
+@pytest.mark.slow
 def test_the_choice_follows_the_labels_through_the_cache():
     with search_api(chunks) as server:
         overrides = [*labelled_queries(), server.search(**SEARCH), "search.cache=true"]
@@ -98,6 +100,7 @@ def test_the_choice_follows_the_labels_through_the_cache():
     assert (found, len(server.sent)) == ([1 / 2, 1 / 3, 1 / 2, 1 / 3], 8)
 
 
+@pytest.mark.slow
 def test_the_choice_survives_resuming():
     broken = {"w7"}
     with search_api(lambda sent: (404, b"{}") if sent["q"] in broken else chunks(sent)) as server:

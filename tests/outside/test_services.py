@@ -57,11 +57,13 @@ def test_a_partial_reply_is_refused_whatever_search_errors_holds(hits, reply, sa
 
 
 @pytest.mark.parametrize(("hits", "reply"), WHOLE.values(), ids=WHOLE)
+@pytest.mark.slow
 def test_a_whole_reply_is_scored(hits, reply):
     with answering(reply) as api:
         assert job(*labelled_queries(1), api.search(hits=hits))["metrics"] == {"mrr@10": 0.5}
 
 
+@pytest.mark.slow
 def test_status_206_is_partial_unless_it_marks_a_page():
     with answering(HITS, 206) as api:
         assert "HTTP 206" in refusal(*labelled_queries(1), api.search(hits=None, retry_seconds=0), status=3)
@@ -69,6 +71,7 @@ def test_status_206_is_partial_unless_it_marks_a_page():
         assert job(*labelled_queries(1), api.search(hits=None))["metrics"] == {"mrr@10": 0.5}
 
 
+@pytest.mark.slow
 def test_a_partial_reply_is_asked_for_again_and_never_cached():
     cut = {"hits": HITS[:1], "search_cutoff": True}
     replies = [cut, cut, {"hits": HITS}]
@@ -86,6 +89,7 @@ def test_a_function_that_passes_on_a_partial_reply_is_refused():
 
 
 @pytest.mark.parametrize("n_groups", [1, 3])
+@pytest.mark.slow
 def test_the_advice_for_groups_leads_to_all_their_hits(n_groups):
     groups = [{"group_key": [n], "hits": [{"document": hit} for hit in HITS[2 * n : 2 * n + 2]]} for n in range(3)]
     with answering({"facet_counts": [], "grouped_hits": groups[:n_groups]}) as api:

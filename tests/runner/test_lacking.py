@@ -70,6 +70,7 @@ MAPPINGS = {
         "summary": {"type": "semantic_text", "fields": {"words": {"type": "text"}}},
         "terms": {"type": "sparse_vector"},
         "labels": {"type": "flattened"},
+        "tags": {"type": "alias", "path": "labels"},
         "short": {"type": "flattened", "ignore_above": 3},
         "parts": {"type": "nested", "properties": {"vector": {"type": "dense_vector", "dims": 2}}},
     },
@@ -86,20 +87,18 @@ SPOILT = {
     "a filter on what is not indexed": ({"bool": {"filter": {"exists": {"field": "parts.vector"}}}}, "parts.vector"),
     "a filter on a flattened field with options": ({"bool": {"filter": {"term": {"short.a": "x"}}}}, "short"),
     "a score from a flattened field": ({"bool": {"should": [RED]}}, "labels"),
+    "an alias": ({"term": {"tags": "red"}}, "labels"),
+    "a script's param": ({"script": {"script": {"source": "doc[params.f].size()", "params": {"f": "terms"}}}}, "terms"),
     "a script": ({"bool": {"filter": {"script": {"script": "doc['labels.size'].value == 'x'"}}}}, "labels"),
 }
 
 
-def refuse(query, default_fields=("*",)):
-    stand_ins = StandIns()
-    stand_ins.replace_in({}, MAPPINGS, EXACT)
-    stand_ins.refuse_searches([{"query": query}], default_fields, "search")
-
-
 @pytest.mark.parametrize(("query", "name"), SPOILT.values(), ids=SPOILT)
 def test_a_search_that_would_rank_differently_is_refused_by_name(query, name):
+    stand_ins = StandIns()
+    stand_ins.replace_in({}, MAPPINGS, EXACT)
     with pytest.raises(InputError, match=f"searches '{name}'"):
-        refuse(query)
+        stand_ins.refuse_searches([{"query": query}], ["*"], "search")
 
 
 @pytest.mark.slow

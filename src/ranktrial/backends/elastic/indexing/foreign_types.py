@@ -32,6 +32,8 @@ class StandIns:
     """Each field's own type, by its dotted name, or by its pattern in a dynamic template."""
     filterable: set[str] = field(default_factory=set)
     """Those that filter as they should. The others are not indexed."""
+    aliases: dict[str, str] = field(default_factory=dict)
+    """The field that each alias stands for."""
 
     def replace_in(self, settings: Json, mappings: Json, storage: str) -> tuple[Json, Json]:
         """Return a definition that the engine with this storage of vectors accepts, and record what was replaced."""
@@ -63,6 +65,8 @@ class StandIns:
                     for child, inner in mapping[key].items()
                 }
         kind = str(mapping.get("type"))
+        if kind == "alias":
+            self.aliases |= dict.fromkeys(names, str(mapping.get("path")))
         if kind not in lacking or (kind in NATIVE_TYPES and any(name in _OWN_VECTORS for name in names)):
             return fitted
         self.types |= dict.fromkeys(names, kind)
@@ -70,26 +74,30 @@ class StandIns:
             self.filterable.update(names)
             return {"type": _COUNTERPARTS[kind]}
         if kind == "semantic_text":  # It may be a multi-field or be copied to, and may pass its text on.
-            return {"type": "text", "index": False} | {
-                key: fitted[key] for key in ("fields", "copy_to") if key in fitted
-            }
+            passed_on = {key: fitted[key] for key in ("fields", "copy_to") if key in fitted}
+            return {"type": "text", "index": False, **passed_on}
         return {"type": "object", "enabled": False}
 
     def refuse_searches(self, bodies: Iterable[Json], default_fields: list[str], place: str) -> None:
         """Raise if any of these bodies would find or rank otherwise than with the fields' own types."""
         for body in bodies:
             searching = {key: value for key, value in body.items() if key != "fields"}
-            named = list(_fields_read(searching, default_fields))
-            scored = list(_fields_read(_without_filters(searching), default_fields))
+            scripted = list(_names_in_scripts(body))
+            named = self._resolved([*_fields_read(searching, default_fields), *scripted])
+            scored = self._resolved([*_fields_read(_without_filters(searching), default_fields), *scripted])
             for name, kind in self.types.items():
                 is_filterable = name in self.filterable
-                is_named = any(_reaches(one, name, kind) for one in (scored if is_filterable else named))
-                if is_named or _is_in_script(name, body):
+                if any(_reaches(one, name, kind) for one in (scored if is_filterable else named)):
                     fix = "Use it only in a filter" if is_filterable else "Search only other fields, by their names"
                     raise InputError(
                         f"{place} searches '{name}', and this engine lacks its type, {kind}, so the copy would rank "
                         f"differently. {fix}, or build the copy on a cluster that has the type."
                     )
+
+    def _resolved(self, names: list[str]) -> list[str]:
+        """Return the names, and the fields behind those that are aliases."""
+        aliased = (path for alias, path in self.aliases.items() for name in names if f"{name}.".startswith(f"{alias}."))
+        return [*names, *aliased]
 
 
 def _fields_read(body: Json, default_fields: list[str]) -> Iterator[str]:
@@ -111,11 +119,12 @@ def _reaches(searched: str, name: str, kind: str) -> bool:
     return is_key or fnmatchcase(searched, name) or fnmatchcase(name, searched)
 
 
-def _is_in_script(name: str, body: Json) -> bool:
+def _names_in_scripts(body: Json) -> Iterator[str]:
+    """Yield what may be a field's name in a body's scripts: a quoted word, or a param that is one word."""
     scripts = [value for key, value in entries(body) if key == "script"]
     texts = (item for _, value in entries({"scripts": scripts}) for item in as_list(value) if isinstance(item, str))
-    words = (word for text in texts for word in [text, *re.findall(r"""["']([\w.-]+)["']""", text)])
-    return any(fnmatchcase(word, name) or fnmatchcase(word, f"{name}.*") for word in words)
+    for text in texts:
+        yield from re.findall(r"""(?:^|["'])([\w.-]+)(?:["']|$)""", text)
 
 
 def _without_filters(node: Any) -> Any:
