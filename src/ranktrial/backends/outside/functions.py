@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence, Set
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from inspect import Parameter, Signature
 from itertools import pairwise
 from numbers import Number
@@ -13,6 +13,9 @@ from typing import Any
 from uuid import UUID
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.labelled_ids import IdCheck, search_by_labelled_id
+from ranktrial.backends.outside.partial import sign_of_partial_results
+from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
 from ranktrial.errors import counted, shorten
@@ -25,7 +28,7 @@ _PLAIN_TYPES = (str, int, dict)
 _POSITIONAL = "*"
 _DEPTH_NAMES = ("depth", "top_k", "limit", "k")
 _LIKE_A_DEPTH = re.compile(r"(\w+_)?top_?[kn]|(n|num|max)_?(results|hits|docs)")
-_RESULTS_VERSION = 2
+_RESULTS_VERSION = 3
 _STATUS_KEYS = {"status", "status_code", "code", "error", "success", "total", "count"}
 """Keys which show that a dict of numbers is a status report, and not scores by id."""
 
@@ -38,6 +41,7 @@ class FunctionSearcher:
     function: UserFunction
     params: Json
     shape: HitShape
+    qrels: Qrels
     journal: Journal
     concurrency: int = 1
     cached: bool = False
@@ -55,18 +59,21 @@ class FunctionSearcher:
         return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        return search_by_labelled_id(lambda shape: replace(self, shape=shape)._search(queries, depth), self.shape)
+
+    def _search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         stage: Stage[Query, HitList] = Stage(
             self.function.key,
             ["function", _RESULTS_VERSION, self.function.identity, self.params, self.shape, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
-            lambda one, other: one._replace(milliseconds=0) == other._replace(milliseconds=0),
+            _are_the_same,
             self.concurrency,
             cached=self.cached,
         )
         timed = f"the time of each call of the function, with {self.concurrency} running at once"
         results = self.journal.results(stage, queries, f"Searching ({self.name})")
-        retrieved = gather(self.name, self.function.key, timed, results)
+        retrieved = gather(self.name, self.function.key, timed, IdCheck(self.shape, self.qrels).checked(results))
         longest = int(retrieved.run.lengths.max(initial=0))
         if self._depth_as is None and 0 < longest < depth:
             warn(
@@ -99,7 +106,12 @@ class FunctionSearcher:
 
     def _hits(self, result: Any) -> list[Any]:
         """Return whatever the function gave as a list of plain hits, best first."""
-        given = self._reader.hits.of(result) if self._reader.hits else result
+        given = result
+        if self._reader.hits:  # The function passes on a service's whole reply.
+            part = sign_of_partial_results(result, self._reader.hits)
+            if part:
+                raise Mismatch(f"it gave partial results ({part}). Give the service more time, or less load.")
+            given = self._reader.hits.of(result)
         if hasattr(given, "to_frame") and hasattr(given, "index") and given.dtype.kind == "f":  # A Series of scores.
             given = given.to_dict()
         elif hasattr(given, "columns") and getattr(getattr(given, "index", None), "name", None):
@@ -138,6 +150,11 @@ class FunctionSearcher:
         # Rising scores may be distances, but rows that are sorted by score already show that the ranks are stale.
         agree = _falls(scores) or (_is_sorted(scores) and not _is_sorted(self._reader.scores(hits)))
         return ranked if agree and (is_frame or counts_hits) else hits
+
+
+def _are_the_same(one: HitList, other: HitList) -> bool:
+    """Return whether two lists agree in all but their times and their unused ids, which may be random."""
+    return one._replace(milliseconds=0, other_ids=None) == other._replace(milliseconds=0, other_ids=None)
 
 
 def _falls(scores: Sequence[float | None]) -> bool:
@@ -191,8 +208,8 @@ def _plain(hit: Any) -> Any:
         return {"id": getattr(hit, "id", None), "text": hit.page_content, "metadata": dict(hit.metadata or {})}
     if hasattr(hit, "node_id") or hasattr(hit, "ref_doc_id"):
         text = hit.get_content() if hasattr(hit, "get_content") else getattr(hit, "text", "")
-        doc = getattr(hit, "ref_doc_id", None) or getattr(hit, "node_id", None)
-        return {"id": doc, "text": text, "metadata": dict(getattr(hit, "metadata", None) or {})}
+        own_id, metadata = getattr(hit, "node_id", None), dict(getattr(hit, "metadata", None) or {})
+        return {"node_id": own_id, "id": getattr(hit, "ref_doc_id", None) or own_id, "text": text, "metadata": metadata}
     if isinstance(hit, UUID | PurePath):
         return str(hit)
     names = [*getattr(hit, "__dict__", ()), *getattr(hit, "__slots__", ())]

@@ -11,9 +11,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
+from uuid import UUID
 
 import jmespath
 from jmespath.exceptions import JMESPathError
@@ -28,6 +29,8 @@ from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, 
 
 T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PROJECTION = re.compile(r"(?<!`)\[\*?\]")
+_STEP = r'(?:\w+|"[^"]*"|@)?(?:\[[\d*]*\])*\.'
 _LIKE_AN_ID = re.compile(r"(?i)(^|[._\"])(id|key|sku|docno|uuid)\"?$|[a-z](?-i:Id|ID)$|docid$")
 _LIKE_A_SCORE = re.compile(r"(?i)score|relevan|similar")
 _MOST_SUGGESTIONS = 3
@@ -56,6 +59,18 @@ class JsonPath:
     def is_projection(self) -> bool:
         return "*" in self.text or "[]" in self.text.replace("`[]`", "")
 
+    @property
+    def joins_groups(self) -> bool:
+        """Whether it joins several lists into one, as groups[].docs[] does."""
+        return len(_PROJECTION.findall(self.text)) > 1
+
+    @cached_property
+    def holders(self) -> list["JsonPath"]:
+        """The paths of the objects that it passes through on the way to its list."""
+        end = max((found.start() for found in _PROJECTION.finditer(self.text)), default=len(self.text))
+        starts = (self.text[: at + 1] for at in range(end))
+        return [JsonPath(self.key, start[:-1]) for start in starts if re.fullmatch(f"(?:{_STEP})+", start)]
+
     def of_each(self, nodes: Sequence[Any]) -> list[Any]:
         if len(self._names) == 1:
             return [node.get(self.text) if isinstance(node, dict) else None for node in nodes]
@@ -73,15 +88,17 @@ class JsonPath:
             raise Mismatch(f"{self.key}, '{self.text}', cannot be applied: {shorten(str(error), 160)}.") from None
 
 
-def _nodes(node: Any, path: str = "", depth: int = 0, in_lists: bool = False) -> Iterator[tuple[str, Any]]:
-    """Yield each node with its path. With `in_lists`, a list of one item is entered too."""
+def _nodes(node: Any, path: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Yield each node with its path. Lists are not entered."""
     yield path or "@", node
     if depth < _DEEPEST and isinstance(node, dict):
         for key, value in node.items():
-            name = key if _NAME.fullmatch(str(key)) else json.dumps(str(key))
-            yield from _nodes(value, f"{path}.{name}".lstrip("."), depth + 1, in_lists)
-    elif depth < _DEEPEST and in_lists and isinstance(node, list) and len(node) == 1:
-        yield from _nodes(node[0], f"{path}[0]", depth + 1, in_lists)
+            yield from _nodes(value, _joined(path, key), depth + 1)
+
+
+def _joined(path: str, key: Any) -> str:
+    name = key if _NAME.fullmatch(str(key)) else json.dumps(str(key))
+    return f"{path}.{name}".lstrip(".")
 
 
 def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
@@ -93,12 +110,29 @@ def _columns(hits: Sequence[Any]) -> dict[str, list[Any]]:
     return {path: [row[path] for row in rows] for path in shared_paths}
 
 
+def _have_ids(items: Sequence[Any]) -> bool:
+    return any(map(_LIKE_AN_ID.search, _columns(items[:5])))
+
+
+def _lists(node: Any) -> dict[str, list[Any]]:
+    return {path: value for path, value in _nodes(node) if isinstance(value, list)}
+
+
 def lists_in(reply: Any) -> list[str]:
-    """Return the paths of a reply's lists, the likeliest to hold the hits first."""
-    lists = {path: node for path, node in _nodes(reply, in_lists=True) if isinstance(node, list)}
+    """Return the paths of a reply's lists, the likeliest to hold the hits first.
+
+    A list's items may be groups or the replies of a multi-search. The lists inside them are then joined.
+    """
+    lists = _lists(reply)
+    for path, items in _lists(reply).items():
+        if len(items) == 1 and isinstance(items[0], list):
+            lists[f"{path}[0]"] = items[0]
+        elif items and isinstance(items[0], dict) and (len(items) == 1 or not _have_ids(items)):
+            joined = (f"{path}[].{inner}[]" for inner in _lists(items[0]))
+            lists |= {text: jmespath.search(text, reply) for text in joined}
 
     def likelihood(path: str) -> tuple[bool, int]:
-        has_ids = any(map(_LIKE_AN_ID.search, _columns(lists[path][:5]))) or re.search(r"(?i)ids(\[0\])?$", path)
+        has_ids = _have_ids(lists[path]) or re.search(r"(?i)ids(\[0?\])?$", path)
         return bool(has_ids), len(lists[path])
 
     return sorted(lists, key=likelihood, reverse=True)[:_MOST_SUGGESTIONS]
@@ -131,6 +165,7 @@ def suggestion(key: str, paths: Sequence[str], otherwise: str) -> str:
 _ROLES = {
     "document": ("docno", "docid", "documentid"),
     "id": ("id", "objectid", "sku", "productid", "pid"),
+    "chunk": ("nodeid", "chunkid"),
     "score": ("score", "relevancescore", "similarity"),
     "title": ("title", "headline", "name"),
     "text": ("text", "pagecontent", "contents", "content", "body", "abstract", "description", "passage"),
@@ -144,7 +179,7 @@ _CHUNK_TEXTS = ("text", "chunk_text", "snippet")
 _LIKE_A_CHUNK_FIELD = re.compile(
     r"start|(?<![a-z])end|offset|chunk|text|content(?!.type)|(?<![a-z])lines?\b", re.IGNORECASE
 )
-_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
+UUID_FORM = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}")
 
 
 @dataclass(frozen=True)
@@ -171,6 +206,8 @@ class HitShape:
     kept: KeptFields = KeptFields()
     are_spans: bool = False
     """Whether a hit is identified by its offsets, or else by its text, which is located later."""
+    labelled_id: str | None = None
+    """The path of the id that the labels were found to name, if the config gives none and it is not the usual one."""
 
 
 class HitReader:
@@ -181,7 +218,8 @@ class HitReader:
             return JsonPath(f"{shape.place}.{name}", text) if text else None
 
         self.shape = shape
-        self.hits, self._id, self._score = (path(name, getattr(shape, name)) for name in ("hits", "id", "score"))
+        self.hits, self._score = path("hits", shape.hits), path("score", shape.score)
+        self._id = path("id", shape.id or shape.labelled_id)
         self._fields = {name: JsonPath(f"{shape.place}.fields.{name}", text) for name, text in shape.fields.items()}
         self._finds_scores = finds_scores
 
@@ -205,7 +243,19 @@ class HitReader:
             remarks.append(
                 f"'{self._score.text}' finds no score in some hits, so only their order counts. {advice}".strip()
             )
-        return HitList(ranked, scores, 0, remarks, None, self._titles(first), self._passages(hits, ids, ranked))
+        titles, passages = self._titles(first), self._passages(hits, ids, ranked)
+        return HitList(ranked, scores, 0, remarks, None, titles, passages, other_ids=self._other_ids(hits, ids))
+
+    def _other_ids(self, hits: Sequence[Any], ids: list[str]) -> dict[str, list[str]]:
+        """Return the hits' values at each path that is named like an id, where they are not the hit's id."""
+        if self.shape.id or self.shape.are_spans or not hits or not isinstance(hits[0], dict):
+            return {}
+        others: dict[str, list[str]] = {}
+        for path in _id_paths(hits[0]):
+            for value, doc in zip(JsonPath(self.shape.place, path).of_each(hits), ids, strict=True):
+                if isinstance(value, str | numbers.Integral | UUID) and str(value) != doc:
+                    others.setdefault(path, []).append(str(value))
+        return others
 
     def scores(self, hits: Sequence[Any]) -> list[float | None]:
         if self._score:
@@ -266,6 +316,10 @@ class HitReader:
             key = f"{self.shape.place}.id"
             cause = f"{key}, '{self._id.text}', finds no single id in" if self._id else "there is no id in"
             advice = suggestion(key, ids_in([hit]), "Give ids, pairs of an id and a score, or objects that have an id.")
+            inner = [path for path, items in _lists(hit).items() if _have_ids(items)]
+            if self.hits and inner and not _have_ids([hit]):
+                groups = self.hits.text.removesuffix("[]")
+                advice = f"It is a group of hits. Try {self.hits.key}={groups}[].{inner[0]}[]."
             raise Mismatch(f"{cause} the hit {shorten(ascii(hit), 120)}. {advice}") from None
 
     def _score_of(self, hit: Any, hits: Sequence[Any]) -> float | None:
@@ -346,7 +400,18 @@ def _named_id(hit: Json) -> Any:
     parts = [metadata, hit, *(hit[name] for name in _NESTING_FIELDS if isinstance(hit.get(name), dict))]
     given = [part.get(_role_names(tuple(part)).get(role, "")) for role in ("document", "id") for part in parts]
     given = [value for value in (*given, *map(metadata.get, _SOURCE_FIELDS)) if value is not None]
-    return next((value for value in given if not _UUID.fullmatch(str(value))), given[0] if given else None)
+    return next((value for value in given if not UUID_FORM.fullmatch(str(value))), given[0] if given else None)
+
+
+def _id_paths(hit: Json) -> list[str]:
+    """Return the path of each field that may be a hit's id."""
+    parts = {"": hit} | {name: hit[name] for name in _NESTING_FIELDS if isinstance(hit.get(name), dict)}
+    return [
+        _joined(parent, name)
+        for parent, part in parts.items()
+        for name in part
+        if _role_names((name,)).keys() & {"document", "id", "chunk"} or (parent in _METADATA and name in _SOURCE_FIELDS)
+    ]
 
 
 def _as_text(value: Any) -> Any:

@@ -10,7 +10,10 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, JsonPath, Mismatch, lists_in, suggestion
+from ranktrial.backends.outside.labelled_ids import IdCheck, search_by_labelled_id
 from ranktrial.backends.outside.paging import Page, add_pages, paging_fault
+from ranktrial.backends.outside.partial import sign_of_partial_results
+from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json, Query, as_list
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, shorten
@@ -22,6 +25,7 @@ from ranktrial.runtime.retries import TryAgain, retried
 
 _VARIABLES = ("question", "vector", "params", "query", "depth", "offset", "page")
 _PAST_THE_LAST_PAGE = (400, 404, 416, 422)
+_RESULTS_VERSION = 2
 _SPARE_THREADS = 2
 """Spare threads parse replies while the others wait for theirs. The client still limits the requests."""
 
@@ -107,6 +111,7 @@ class ApiSearcher:
     name: str
     template: ApiTemplate
     shape: HitShape
+    qrels: Qrels
     client: HttpClient
     journal: Journal
     signs_of_failure: Sequence[str] = ()
@@ -129,11 +134,14 @@ class ApiSearcher:
             )
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
+        return search_by_labelled_id(lambda shape: replace(self, shape=shape)._search(queries, depth), self.shape)
+
+    def _search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         settings = self.client.settings
         sent = [self.template.identity, settings.headers, self.secret_values, settings.client_cert, self.page_size]
         stage: Stage[Query, HitList] = Stage(
             self._config_key,
-            ["api, by pages" if self.page_size else "api", sent, self.shape, self.signs_of_failure, depth],
+            ["api", _RESULTS_VERSION, sent, self.shape, self.signs_of_failure, depth],
             lambda batch: [self._hit_list(query, depth) for query in batch],
             HitList,
             are_alike,
@@ -148,7 +156,7 @@ class ApiSearcher:
                 signs[query.id] = hits.paging or []
                 yield query, hits, is_earlier
 
-        retrieved = gather(self.name, self._config_key, timed, results())
+        retrieved = gather(self.name, self._config_key, timed, IdCheck(self.shape, self.qrels).checked(results()))
         if self._lists_elsewhere and not retrieved.run.lengths.any():
             advice = suggestion(f"{self._config_key}.hits", self._lists_elsewhere, "")
             raise Mismatch(f"{self._config_key}.hits, '{self.shape.hits}', finds no hit in any reply. {advice}")
@@ -173,7 +181,8 @@ class ApiSearcher:
             signs = None
             if self.page_size:
                 fetch, by_offset = partial(self._later_page, query), "offset" in self.template.variables
-                signs = add_pages(page, hits, ids, fetch, depth, query.excluded, by_offset)
+                in_groups = self.reader.hits is not None and self.reader.hits.joins_groups
+                signs = add_pages(page, hits, ids, fetch, depth, query.excluded, by_offset, in_groups)
             if self.client.settings.secrets and any(MASK in doc for doc in ids):
                 raise Mismatch(
                     "an id holds the value of a variable in headers_env or query_env, and would be saved. "
@@ -217,6 +226,11 @@ class ApiSearcher:
             except (ValueError, RecursionError):
                 advice = f"Check {self._config_key}.url, and any proxy or login page before it"
                 raise TryAgain(self._refusal(query, reply, "no JSON", advice), persistent=True) from None
+            part = sign_of_partial_results(parsed, self.reader.hits)
+            # With a Content-Range, that status only marks one page of a list.
+            if part or (reply.status == 206 and "content-range" not in reply.headers):
+                what = self.client.masked(f"partial results, {part or 'HTTP 206'}")
+                raise TryAgain(self._refusal(query, reply, what, "Give it more time, or less load"), persistent=True)
             for sign in self._signs:
                 if value := sign.of(parsed):
                     found = self.client.masked(f"{sign.text}: {json.dumps(value)}")
