@@ -7,6 +7,7 @@ defaults:
   - override /chunking: structure
 
 dataset:
-  include: ["*.md", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt"]
+  include:
+    ["*.md", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt", "*.pdf", "*.PDF", "*.docx", "*.DOCX", "*.pptx", "*.PPTX"]
 chunking:
   size: 2000

@@ -5,6 +5,7 @@ import mimetypes
 import os
 import posixpath
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -13,6 +14,7 @@ from ranktrial.core.records import Json
 from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import BadValue
+from ranktrial.formats.documents.reader import DocumentReader, is_document, shows_private_key
 from ranktrial.formats.folders import (
     BINARY,
     IGNORE_FILE,
@@ -33,6 +35,8 @@ from ranktrial.formats.text_file import TextFile
 
 _TOOLS_FOLDERS = {".git", ".hg", ".svn", ".venv", "node_modules", "__pycache__", "__MACOSX"}
 """Nobody looks for documents in these, so skipping them is not reported."""
+_LOCK_FILE = "~$"
+"""Office puts a file whose name starts with this beside each one that is open."""
 _DATA_STORES = ("/.git/annex/objects/", "/.dvc/cache/")
 """These tools keep a dataset's files in hidden folders, and put links in their place."""
 _OWN_OUTPUT, _MEDIA = "ranktrial's own output", "pictures, sound or fonts"
@@ -52,6 +56,8 @@ class FolderFilter:
     """This picks out ranktrial's own reports, which are left out for the same reason."""
     skips_private: bool = True
     """This is false only to locate labels. Nothing that is read that way may be indexed, sent or saved."""
+    may_save: bool = True
+    """Whether the text of documents may be cached. It may not where files that were left out are read too."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,7 @@ class FileGroup:
     """The files' paths within it, with forward slashes."""
     named: Collection[str] = ()
     """The user named these one by one, so they are read whatever they hold."""
+    may_save: bool = True
 
     @property
     def name(self) -> str:
@@ -114,6 +121,10 @@ class _Selection:
         *folders, name = Path(os.path.relpath(target, root)).parts
         return has_private_name(name, is_folder=False) or any(has_private_name(one, is_folder=True) for one in folders)
 
+    def group(self, container: Path | TextFile, names: list[str]) -> FileGroup:
+        named = self.named if self._chosen.skips_private else set(names)
+        return FileGroup(container, names, named, self._chosen.may_save)
+
     def warn_of_private_files(self) -> None:
         if not self.skipped:
             return
@@ -126,7 +137,7 @@ class _Selection:
         )
 
     def _is_public(self, path: str, is_folder: bool) -> bool:
-        if not _TOOLS_FOLDERS.isdisjoint(path.split("/")):
+        if not _TOOLS_FOLDERS.isdisjoint(path.split("/")) or posixpath.basename(path).startswith(_LOCK_FILE):
             return False
         if not self._chosen.skips_private:
             return True
@@ -162,7 +173,7 @@ def in_archive(archive: TextFile, chosen: FolderFilter) -> FileGroup:
     selection = _Selection(chosen, lambda name: rules.get(name, b""))
     taken = list(filter(selection.takes, names))
     selection.warn_of_private_files()
-    return FileGroup(archive, taken, selection.named if chosen.skips_private else set(taken))
+    return selection.group(archive, taken)
 
 
 def _bytes_in(root: Path, name: str) -> bytes:
@@ -184,7 +195,7 @@ def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection:
     selection.warn_of_private_files()
     warn_of_skipped("file", reports)
     taken = [name for name, file in files.items() if file not in outputs]
-    return FileGroup(root, taken, selection.named if chosen.skips_private else set(taken))
+    return selection.group(root, taken)
 
 
 def warn_of_skipped(kind: str, by_reason: dict[str, list[str]]) -> None:
@@ -200,11 +211,12 @@ def _is_media(name: str) -> bool:
 
 
 FILE_IDS: dict[str, Callable[[str], str]] = {"path": str, "stem": lambda path: PurePosixPath(path).stem}
-_PAGES = (".html", ".htm", ".xhtml")
+_HTML = (".html", ".htm", ".xhtml")
 
 
 def is_page(name: str) -> bool:
-    return name.lower().endswith(_PAGES)
+    """Return whether a file is laid out for people to read, and so is one document and never a file of records."""
+    return name.lower().endswith(_HTML) or is_document(name)
 
 
 def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Iterator[Json]:
@@ -213,16 +225,35 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Itera
     With `exact`, an HTML page keeps its markup, because spans count its characters.
     """
     skipped: dict[str, list[str]] = {}
-    for name, path in group.paths():
-        try:
-            text = exact_text(read_bytes(path), encoding)
-            if name not in group.named and holds_private_key(text):
-                raise BadValue(WITH_A_KEY)
-        except BadValue as reason:
-            skipped.setdefault(_MEDIA if str(reason) == BINARY and _is_media(name) else str(reason), []).append(name)
-            continue
-        title = ""
-        if is_page(name) and not exact:
-            title, text = title_and_text(text.removeprefix("\ufeff"))
-        yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
+    partly_scanned = []
+    with closing(DocumentReader(group.may_save)) as reader:
+        for name, path in group.paths():
+            try:
+                text, has_scanned_pages = _text_of(name, read_bytes(path), encoding, reader)
+                holds_key = shows_private_key if is_document(name) else holds_private_key
+                if name not in group.named and holds_key(text):
+                    raise BadValue(WITH_A_KEY)
+            except BadValue as fault:
+                reason = _MEDIA if str(fault) == BINARY and _is_media(name) else str(fault)
+                skipped.setdefault(reason, []).append(name)
+                continue
+            if has_scanned_pages:
+                partly_scanned.append(name)
+            title = ""
+            if name.lower().endswith(_HTML) and not exact:
+                title, text = title_and_text(text.removeprefix("\ufeff"))
+            yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
     warn_of_skipped("file", skipped)
+    if partly_scanned:
+        files = f"{counted(len(partly_scanned), 'file')}: {some_of(partly_scanned, 10)}"
+        warn(f"Skipped the pages that are only pictures, as scans are, in {files}.")
+
+
+def _text_of(name: str, data: bytes, encoding: str | None, reader: DocumentReader) -> tuple[str, bool]:
+    """Return a file's text and whether it has scanned pages, or raise BadValue with the reason for skipping it."""
+    if not is_document(name):
+        return exact_text(data, encoding), False
+    found = reader.read(data)
+    if found.fault:
+        raise BadValue(found.fault)
+    return found.text, found.has_scanned_pages

@@ -229,6 +229,11 @@ _LONGEST_OMISSION = 2000
 _REST_OF_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{1,15}(?!\w)")
 
 
+def _across_lines(word: str) -> str:
+    """Return a pattern for a word. In a script without spaces, a line may end after any character."""
+    return re.escape(word) if word.isascii() else r"\n?".join(map(re.escape, word))
+
+
 class Locations(NamedTuple):
     """The spans where a text was found, and whether its words differ there."""
 
@@ -257,6 +262,8 @@ class QuoteFinder:
             matches = chain.from_iterable(self._index.exact_matches(letters, n) for n in self._text_numbers(paths))
             found = map(self._span, islice(matches, MOST_LOCATIONS + 1))
             spans = [self._with_punctuation(span, before, after) for span in found]
+        if not spans and not unicodedata.is_normalized("NFKC", quote):  # A PDF viewer copies a ligature as one letter.
+            return self.unedited(unicodedata.normalize("NFKC", quote), paths)
         if not 1 < len(spans) <= MOST_LOCATIONS:
             return Locations(spans)
         wanted = _without_typography(quote)
@@ -304,10 +311,13 @@ class QuoteFinder:
         return [None] if paths is None else [self._numbers[path] for path in paths]
 
     def _verbatim(self, quote: str, paths: Sequence[str] | None) -> Iterator[Span]:
+        """Yield the spans with the same characters and words, wherever their lines end."""
+        pattern = re.compile(r"\s+".join(map(_across_lines, quote.split())))
         for path in self._paths if paths is None else paths:
             start = -1
-            while quote and (start := self._texts[path].find(quote, start + 1)) >= 0:
-                yield Span(path, start, start + len(quote))
+            while quote and (found := pattern.search(self._texts[path], start + 1)):
+                start = found.start()
+                yield Span(path, *found.span())
 
     def _span(self, match: _LetterRange) -> Span:
         return Span(self._paths[match.number], *self._index.offsets(match))

@@ -74,13 +74,13 @@ class SpanFiles:
 
     def with_left_out(self) -> "SpanFiles | None":
         """Return these files and those that include and exclude keep from the index, or None if neither is set."""
-        usual = replace(self.chosen, include=["*"], exclude=[])
+        usual = replace(self.chosen, include=["*"], exclude=[], may_save=False)
         is_usual = (list(self.chosen.include), list(self.chosen.exclude)) == (usual.include, usual.exclude)
         return None if is_usual else replace(self, chosen=usual)
 
     def private(self, others: "Sequence[SpanFiles]") -> "SpanFiles":
         """Return the files that are skipped because they may hold secrets. `others` hold all the rest."""
-        everything = replace(self.chosen, include=["*"], exclude=[], skips_private=False)
+        everything = replace(self.chosen, include=["*"], exclude=[], skips_private=False, may_save=False)
         return replace(self, chosen=everything, apart_from=others)
 
     def texts_at(self, spans: Collection[Span], longest: int | None = None) -> dict[Span, str]:

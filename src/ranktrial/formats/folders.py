@@ -80,9 +80,12 @@ _CREDENTIAL_GLOBS = (
 )  # fmt: skip
 _CREDENTIAL_NAME = re.compile("|".join(map(translate, _CREDENTIAL_GLOBS)), re.IGNORECASE)
 _COPY_SUFFIX = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
-# The key itself must follow its header, or a page that only mentions the header would be lost.
+# The key itself must follow its header, or a page that only mentions the header would be lost. A word processor may
+# have turned the header's hyphens into dashes.
 _ARMOURED_KEY = re.compile(
-    r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-{4,}(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})", re.DOTALL
+    r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*[-\u2013\u2014]{2,}"
+    r"(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})",
+    re.DOTALL,
 )
 _KEYS_BY_SIGN = {
     "PRIVATE KEY": _ARMOURED_KEY,

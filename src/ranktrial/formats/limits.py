@@ -19,6 +19,8 @@ ARCHIVE_FILES = 1_000_000
 EXPANSION = 200
 """The highest ratio of decompressed to compressed size, once the output has passed EXPANSION_GRACE_BYTES."""
 EXPANSION_GRACE_BYTES = 32 * MIB
+PARSING_BYTES, PARSING_SECONDS = 768 * MIB, 60
+"""The most memory and processor time that reading one PDF, Word or PowerPoint file may take."""
 
 
 def is_past_record_limit(texts: Sequence[str]) -> bool:

@@ -1,0 +1,26 @@
+"""What reading a document gives: its text, or the reason why it has none."""
+
+import re
+import unicodedata
+from typing import NamedTuple
+
+DAMAGED, ENCRYPTED, TOO_LARGE = "damaged", "encrypted", "too large"
+NO_TEXT, TOO_SLOW = "with no text, such as a scan", "too slow to read"
+OUT_OF_MEMORY, OUT_OF_TIME = 70, 71
+"""The parsing process ends with one of these statuses when a file passes a limit."""
+_GLYPH_FORMS = re.compile("[\u0132\u0133\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]")
+"""Fonts put these in place of ordinary letters: ligatures, Arabic letters' shapes and Chinese radicals."""
+_INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u00ad\ufeff\ufffe\uffff]")
+
+
+class Extracted(NamedTuple):
+    text: str = ""
+    has_scanned_pages: bool = False
+    fault: str | None = None
+    """The reason for skipping the file, if there is one."""
+
+
+def as_typed(text: str) -> str:
+    """Return the text in the characters that somebody who searches for it would type."""
+    plain = _GLYPH_FORMS.sub(lambda glyph: unicodedata.normalize("NFKC", glyph[0]), _INVISIBLE.sub("", text))
+    return unicodedata.normalize("NFC", plain).strip()
