@@ -5,8 +5,6 @@ table. The reference for the document measures is trec_eval 10.
 """
 
 import math
-import re
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -19,6 +17,7 @@ from numpy.typing import NDArray
 from ranktrial.core.run import Floats, Ints
 from ranktrial.core.scores import Claim, Conventions, JudgedList
 from ranktrial.errors import InputError
+from ranktrial.scoring.tokens import tokens_of
 
 CORRECTNESS, FAITHFULNESS = "correctness", "faithfulness"
 RBP_PERSISTENCE = 0.9
@@ -26,8 +25,6 @@ ERR_TOP_GRADE = 4
 _LARGEST_EXPONENT = 1000
 _LEAST_AP = 1e-5
 _ARTICLES = {"a", "an", "the"}
-# Chinese and Japanese have no spaces, so each of their characters is a token.
-_UNSPACED = re.compile("([\u3040-\u30ff\u3400-\u9fff])")
 
 
 class Columns:
@@ -193,15 +190,9 @@ def _share(part: int, whole: int) -> float:
     return part / whole if whole else 0.0
 
 
-def _tokens(text: str, for_punctuation: str) -> list[str]:
-    folded = unicodedata.normalize("NFKC", text).casefold()
-    plain = "".join(for_punctuation if unicodedata.category(char)[0] in "PS" else char for char in folded)
-    return _UNSPACED.sub(r" \1 ", plain).split()
-
-
 def _squad_tokens(text: str) -> list[str]:
     """Split a text into words as SQuAD does, ignoring case, punctuation and articles."""
-    return [token for token in _tokens(text, "") if token not in _ARTICLES] or text.casefold().split()
+    return [token for token in tokens_of(text, "") if token not in _ARTICLES] or text.casefold().split()
 
 
 def _f_measure(shared: int, first: int, second: int) -> float:
@@ -219,7 +210,7 @@ def token_f1(answer: str, reference: str) -> float:
 
 def rouge_l(answer: str, reference: str) -> float:
     """Return the F1 of the longest common subsequence, which Hyyrö's (2004) bit-parallel method finds."""
-    given, wanted = _tokens(answer, " "), _tokens(reference, " ")
+    given, wanted = tokens_of(answer, " "), tokens_of(reference, " ")
     positions: dict[str, int] = {}
     for position, token in enumerate(wanted):
         positions[token] = positions.get(token, 0) | 1 << position
