@@ -19,6 +19,11 @@ from ranktrial.runtime.http_client import HttpReply
 HERE = Path(__file__).parent
 INDEXES = read_json(HERE / "format_1/indexes.json")
 DATA = ["dataset=files", "dataset.corpus=corpus.jsonl", "dataset.queries=queries.jsonl", "dataset.qrels=qrels.json"]
+AS_RELEASED = [
+    "~index.settings.analysis.char_filter",
+    "~index.settings.analysis.analyzer.code.char_filter",
+    "index.settings.analysis.analyzer.code.filter=[name_parts,lowercase,stop,question_words,porter_stem]",
+]
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +83,8 @@ def test_a_stored_config_runs_again(words, folder):
 
 @pytest.mark.parametrize(("words", "name"), INDEXES["names"], ids=[name for _, name in INDEXES["names"]])
 def test_an_index_keeps_its_fingerprint(words, name):
+    if {"index=code", "experiment=rag_docs"} & set(words):  # Their analyzer has since learnt scripts without spaces.
+        words = [*words, *AS_RELEASED]
     assert f"Index: {name}," in ranktrial("check", *words).out
 
 
