@@ -10,7 +10,7 @@ from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.tasks import Scored, Task, naming
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Span
+from ranktrial.core.records import Span, composed
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.core.warnings import warn
@@ -96,12 +96,15 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
     if job:
         tokens = job.details.span_tokens if job.record.settings.get("tokenizer") == options.chosen["tokenizer"] else {}
         hits = source.whole().hits()
-        run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
+        run = Run.from_hits(
+            {query.id: [(composed(doc), score) for doc, score in hits[query.id]] for query in job.queries}
+        )
         unasked = [qid for qid in labels.positive_qids() if qid not in hits]
         if unasked:
             warn(f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)}).")
         labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
-        texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
+        texts.known.update({composed(doc): text for doc, text in job.details.span_texts.items()})
+        texts.tokens.update({composed(doc): count for doc, count in tokens.items()})
         return LocatedRun(run, labels, texts)
     if limits or results_in(source.file or source.given):
         hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits

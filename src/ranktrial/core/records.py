@@ -4,6 +4,7 @@ Documents, queries and spans are records, and so are the quotes by which labels 
 """
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -86,11 +87,16 @@ class Query:
     """Documents that a search must leave out, while still returning as many hits as were asked for."""
 
 
+def composed(name: str) -> str:
+    """Return a file's name in the Unicode form that names are compared in. A Mac may store é as e and an accent."""
+    return unicodedata.normalize("NFC", name)
+
+
 _SPAN_ID = re.compile(r"(.*):(\d{1,15})-(\d{1,15})", re.DOTALL)
 
 
 class Span(NamedTuple):
-    """Characters `start` up to but not including `end` of a file."""
+    """Characters `start` up to but not including `end` of a file, whose path is composed."""
 
     path: str
     start: int
@@ -108,7 +114,7 @@ class Span(NamedTuple):
     @classmethod
     def from_id(cls, doc_id: str) -> "Span | None":
         match = _SPAN_ID.fullmatch(doc_id)
-        return cls(match[1], int(match[2]), int(match[3])) if match else None
+        return cls(composed(match[1]), int(match[2]), int(match[3])) if match else None
 
 
 def title_of(fields: Mapping[str, Any], width: int = 140) -> str:

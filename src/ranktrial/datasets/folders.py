@@ -4,13 +4,14 @@ import glob
 import mimetypes
 import os
 import posixpath
+import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, composed
 from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.formats.cells import BadValue
@@ -95,13 +96,16 @@ class _Selection:
     """A filter at work on one folder or archive. It remembers the private files and folders that it has skipped."""
 
     def __init__(self, chosen: FolderFilter, read_ignore_file: Callable[[str], bytes]) -> None:
-        self.named = {posixpath.normpath(pattern) for pattern in chosen.include}
+        self._named = {composed(posixpath.normpath(pattern)) for pattern in chosen.include}
         self.skipped: set[str] = set()
         self._chosen = chosen
         self._private = PrivatePaths(read_ignore_file)
 
+    def is_named(self, name: str) -> bool:
+        return composed(name) in self._named
+
     def enters(self, folder: str) -> bool:
-        leads_to_a_named_file = any(name.startswith(f"{folder}/") for name in self.named)
+        leads_to_a_named_file = any(name.startswith(f"{composed(folder)}/") for name in self._named)
         if matches(folder, self._chosen.exclude):
             return False
         return leads_to_a_named_file or self._is_public(folder, is_folder=True)
@@ -110,7 +114,7 @@ class _Selection:
         folders = map(Path.as_posix, Path(name).parents[:-1])
         if self._chosen.exclude and any(matches(path, self._chosen.exclude) for path in (name, *folders)):
             return False
-        return name in self.named or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
+        return self.is_named(name) or (matches(name, self._chosen.include) and self._is_public(name, is_folder=False))
 
     def is_private_target(self, target: Path, root: Path) -> bool:
         """Return whether a link leads to a private file. Folders above both the root and the target do not count."""
@@ -122,7 +126,7 @@ class _Selection:
         return has_private_name(name, is_folder=False) or any(has_private_name(one, is_folder=True) for one in folders)
 
     def group(self, container: Path | TextFile, names: list[str]) -> FileGroup:
-        named = self.named if self._chosen.skips_private else set(names)
+        named = set(filter(self.is_named, names) if self._chosen.skips_private else names)
         return FileGroup(container, names, named, self._chosen.may_save)
 
     def warn_of_private_files(self) -> None:
@@ -157,8 +161,12 @@ def in_folder(root: Path, chosen: FolderFilter) -> FileGroup:
 
 def in_glob(pattern: Path, chosen: FolderFilter) -> FileGroup:
     root = next(folder for folder in pattern.parents if folder.is_dir())
-    found = glob.glob(str(pattern.relative_to(root)), root_dir=root, recursive=True)  # noqa: PTH207 (it skips dot files)
-    names = sorted({Path(name).as_posix() for name in found if (root / name).is_file()})
+    found = []
+    for spelling in {unicodedata.normalize(form, str(pattern.relative_to(root))) for form in ("NFC", "NFD")}:
+        found += glob.glob(spelling, root_dir=root, recursive=True)  # noqa: PTH207 (it skips dot files)
+    # A Mac finds one file under both spellings.
+    by_form = {composed(name): Path(name).as_posix() for name in sorted(found) if (root / name).is_file()}
+    names = sorted(set(by_form.values()))
     if not names:
         raise InputError(f"{pattern} matches no file. Check the pattern; it is read from {Path.cwd()}.")
     selection = _Selection(chosen, partial(_bytes_in, root))
@@ -186,7 +194,7 @@ def _folder_group(root: Path, names: list[str], chosen: FolderFilter, selection:
     files, real_root = {}, root.resolve()
     for name in names:
         real = Path(os.path.realpath(root / name))
-        if name not in selection.named and real != real_root / name and selection.is_private_target(real, real_root):
+        if not selection.is_named(name) and real != real_root / name and selection.is_private_target(real, real_root):
             selection.skipped.add(name)
         elif real not in chosen.label_files:
             files[name] = root / name

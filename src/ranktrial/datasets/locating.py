@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import chain
 
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Quote, Span, TrueSpan, Unlocated, is_context
+from ranktrial.core.records import Quote, Span, TrueSpan, Unlocated, composed, is_context
 from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.quote_finder import MOST_LOCATIONS, Locations, letters_of
 from ranktrial.datasets.span_files import SpanFiles, SpanTexts
@@ -149,7 +149,9 @@ class HitLocator:
 
     def locate(self, qid: str, doc_ids: Iterable[str]) -> list[str]:
         """Return the id of a span for each hit."""
-        return [self._span_of(qid, doc).id if is_context(doc) or self._is_prose(doc) else doc for doc in doc_ids]
+        return [
+            self._span_of(qid, doc).id if is_context(doc) or self._is_prose(doc) else composed(doc) for doc in doc_ids
+        ]
 
     def check_located(self, origin: str) -> None:
         """Raise if none of the hits so far could be located, and warn of those that were located badly."""
@@ -197,7 +199,7 @@ class HitLocator:
 
     def _is_prose(self, doc: str) -> bool:
         """Return whether what looks like the id of a span is a sentence in the files, such as 'See Matthew 5:3-12'."""
-        if " " not in doc or self._texts.files is None or doc.rpartition(":")[0] in self._files.texts:
+        if " " not in doc or self._texts.files is None or self._files.exactly(doc.rpartition(":")[0]):
             return False
         return bool(self._files.finder.unedited(doc).spans)
 
@@ -229,7 +231,7 @@ class HitLocator:
         if text is None:
             return self._whole_file(named) or Locations([])
         is_one_line = given.file is None and "\n" not in text.strip()
-        if is_one_line and (text in files.texts or " " not in text) and (file := self._whole_file(files.named(text))):
+        if is_one_line and (files.exactly(text) or " " not in text) and (file := self._whole_file(files.named(text))):
             return file
         for paths in [named, None] if named else [None]:
             locations = files.finder.unedited(text, paths)

@@ -10,10 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ranktrial.core.records import Json, Record, Span
+from ranktrial.core.records import Json, Record, Span, composed
 from ranktrial.core.warnings import collecting, note, warn
 from ranktrial.datasets.corpus import Corpus, CorpusChoices, Place, file_corpus
-from ranktrial.datasets.folders import FolderFilter, file_documents, in_folder
+from ranktrial.datasets.folders import FolderFilter, file_documents, in_folder, warn_of_skipped
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.models.tokenizer import DEFAULT_TOKENIZER, Tokenizer, tokenizer_named
 
@@ -103,7 +103,7 @@ class SpanFiles:
 
     def exactly(self, name: str) -> list[str]:
         """Return the path that equals the name, in a list that is empty if there is none."""
-        return [path for path in (name, normal_path(name)) if path in self.texts][:1]
+        return [path for path in (composed(name), normal_path(name)) if path in self.texts][:1]
 
     def named(self, name: str) -> list[str]:
         """Return the paths that a name may mean: itself, a longer or shorter path, or one with another extension."""
@@ -114,7 +114,7 @@ class SpanFiles:
         alike = {path: f"/{path.casefold()}" for path in self._by_stem.get(_stem(wanted), ())}
         # billing/README.md is not the README.md at the root.
         folder = posixpath.basename(posixpath.dirname(wanted))
-        from_a_root = not folder or any(folder == root.resolve().name.casefold() for root in self.roots)
+        from_a_root = not folder or any(folder == composed(root.resolve().name).casefold() for root in self.roots)
         may_be_at_root = from_a_root or (len(alike) == 1 and _ABSOLUTE.match(name) is not None)
         for form in (str, lambda path: _EXTENSION.sub("", path)):
             shorter = [path for path, own in alike.items() if form(wanted).endswith(form(own))]
@@ -142,18 +142,22 @@ class SpanFiles:
             return _as_files(file_corpus([root], CorpusChoices(chosen=self.chosen, encoding=self.encoding)))
         with collecting() as of_listing:
             group = in_folder(root, self.chosen)
-        group = group.only([name for name in group.names if not self._is_held_elsewhere(name)])
+            names = {composed(name): name for name in group.names}
+            twins = [name for name in group.names if names[composed(name)] != name]
+            warn_of_skipped("file", {"another has the same name in another Unicode form": twins})
+        group = group.only([name for path, name in names.items() if not self._is_held_elsewhere(path)])
 
         def read() -> Iterator[tuple[Place, Record]]:
             warn(*of_listing)
             for entry in file_documents(group, self.encoding, exact=True):
-                yield entry["path"], Record(entry["path"], entry)
+                path = composed(entry["path"])
+                yield path, Record(path, entry | {"path": path})
 
         return Corpus(str(root), read)
 
 
 def normal_path(name: str) -> str:
-    return posixpath.normpath(name.strip().replace("\\", "/"))
+    return posixpath.normpath(composed(name).strip().replace("\\", "/"))
 
 
 def _stem(path: str) -> str:
@@ -169,7 +173,7 @@ def _as_files(corpus: Corpus) -> Corpus:
             if isinstance(fields.get("text"), str):
                 has_text = True
                 kept: Json = {name: fields[name] for name in ("title", "text") if name in fields}
-                yield place, Record(doc, {"path": doc, **kept})
+                yield place, Record(composed(doc), {"path": composed(doc), **kept})
             else:
                 textless.append(doc)
         if not has_text:

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase, translate
 from pathlib import Path
 from typing import NamedTuple
 
+from ranktrial.core.records import composed
 from ranktrial.errors import InputError
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
@@ -59,12 +60,13 @@ def matches(path: str, globs: Sequence[str]) -> bool:
 
     A * crosses folders, **/ may match no folder, and a glob with no slash also matches a bare name.
     """
+    path = composed(path)
     name = path.rpartition("/")[2]
     return any(
         fnmatchcase(path, glob.rstrip("/"))
         or fnmatchcase(path, glob.replace("**/", ""))
         or fnmatchcase(name, glob.rstrip("/"))
-        for glob in globs
+        for glob in map(composed, globs)
     )
 
 
@@ -147,7 +149,7 @@ class PrivatePaths:
             if folder not in self._rules:
                 self._rules[folder] = _rules_in(self._read(prefix + IGNORE_FILE))
             for rule in reversed(self._rules[folder]):
-                if (is_folder or not rule.folders_only) and rule.matches(path.removeprefix(prefix)):
+                if (is_folder or not rule.folders_only) and rule.matches(composed(path.removeprefix(prefix))):
                     return rule.ignores
         return False
 
@@ -158,7 +160,7 @@ def _rules_in(ignore_file: bytes) -> list[_IgnoreRule]:
     from wcmatch import glob  # Most commands meet no .gitignore, and start sooner without it.
 
     rules = []
-    for line in ignore_file.decode("utf-8-sig", "replace").splitlines():
+    for line in composed(ignore_file.decode("utf-8-sig", "replace")).splitlines():
         written = re.sub(r"(?<!\\) +$", "", line)
         pattern = written.removeprefix("!").removesuffix("/")
         if pattern and not written.startswith("#"):

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ranktrial.core.records import Json, Quote, Span
+from ranktrial.core.records import Json, Quote, Span, composed
 from ranktrial.errors import InputError, counted, shorten
 from ranktrial.formats.cells import BadValue, Origin, identifier, names_by_role, number, python_literal
 from ranktrial.formats.inputs import frame_rows
@@ -66,7 +66,7 @@ def parse_span(source: Any) -> Span:
     start, end = (number(source.get(key), key) for key in OFFSETS)
     if not (start.is_integer() and end.is_integer()) or max(start, end) > _LARGEST_OFFSET:
         raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file. Fix it.")
-    span = Span(identifier(source.get("file_path"), "file_path"), int(start), int(end))
+    span = Span(composed(identifier(source.get("file_path"), "file_path")), int(start), int(end))
     if min(start, end) < 0:
         raise BadValue(f"the span {span.start} to {span.end} is negative. Count from 0.")
     if end < start:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranktrial.core.labels import Labels, Pair
-from ranktrial.core.records import Span, TrueSpan
+from ranktrial.core.records import Span, TrueSpan, composed
 from ranktrial.core.run import Floats, Run, ids_and_scores
 from ranktrial.core.scores import CONTAINS, IOU, Conventions, JudgedList, LabelKind, Scores
 from ranktrial.core.warnings import note, warn
@@ -107,6 +107,11 @@ class SpanMatcher:
     def truths(self) -> Mapping[str, list[TrueSpan]]:
         return self.labels.spans or {}
 
+    @cached_property
+    def _rated(self) -> dict[str, dict[str, float]]:
+        """The ratings, under their chunks' ids as a Span spells them."""
+        return {qid: {composed(doc): grade for doc, grade in rated.items()} for qid, rated in self.labels.qrels.items()}
+
     def seen_by(self, measure: Measure, retrieved: Sequence[Span]) -> list[Span]:
         """Return the hits within the measure's cutoff or budget.
 
@@ -170,7 +175,7 @@ class SpanMatcher:
 
     def approved(self, qid: str) -> list[Span]:
         """Return the chunks that are rated as answering the question."""
-        rated, lowest = self.labels.qrels.get(qid, {}), self.conventions.min_rating or 0
+        rated, lowest = self._rated.get(qid, {}), self.conventions.min_rating or 0
         return spans_of(doc for doc, grade in rated.items() if grade >= lowest)
 
     def approved_ranks(self, qid: str, retrieved: Sequence[Span]) -> list[int]:
@@ -178,7 +183,7 @@ class SpanMatcher:
         approved = self.approved(qid)
         if not approved:
             return []
-        rated = self.labels.qrels[qid]
+        rated = self._rated[qid]
         return [
             rank
             for rank, span in enumerate(retrieved, 1)
@@ -192,7 +197,7 @@ class SpanMatcher:
 
     def count_unrated(self, qid: str, retrieved: Sequence[Span]) -> int:
         """Count the hits that are misses only because nobody rated them."""
-        matching, rated = self.matching_ranks(qid, retrieved), self.labels.qrels.get(qid, ())
+        matching, rated = self.matching_ranks(qid, retrieved), self._rated.get(qid, ())
         return sum(rank not in matching and span.id not in rated for rank, span in enumerate(retrieved, 1))
 
     def values(self, measure: Measure, retrieved: Retrieved) -> Floats:
