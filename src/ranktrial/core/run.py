@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
+from itertools import chain, filterfalse, pairwise
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -72,6 +72,11 @@ class Ids:
         if isinstance(rows, slice):
             return Ids(self._values[rows])
         return Ids(self.at(rows) if isinstance(self._values, list) else self._values.gather(rows))
+
+    def not_ascii(self) -> set[str]:
+        if isinstance(self._values, list):
+            return set(filterfalse(str.isascii, self._values))
+        return set(self._values.filter(self._values.str.len_bytes() != self._values.str.len_chars()).unique())
 
     def hashes_under(self, qids: Sequence[str], lengths: Ints) -> Hashes:
         """Return a hash of each row's query and document, where query i owns `lengths[i]` rows.

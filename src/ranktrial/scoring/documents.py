@@ -5,12 +5,13 @@ import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, filterfalse, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.labels import MODEL, GradeColumns, Labels, Qrels
+from ranktrial.core.records import composed
 from ranktrial.core.run import Floats, Hashes, Ids, Ints, Run, ids_and_scores
 from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores, Total, mean_of
 from ranktrial.core.warnings import note, warn
@@ -172,6 +173,17 @@ class DocumentScorer:
         self.keep_top = keep_top
         self._filters: tuple[NDArray[np.bool_], Hashes] | None = None
         self._making_filters = threading.Lock()
+        self._not_ascii = _ids_not_ascii(labels.qrels)
+        self._spellings = {composed(doc): doc for doc in sorted(self._not_ascii)}
+
+    def _spelt_as_labels(self, run: Run) -> Run:
+        """Give ids the labels' Unicode form, as a Mac's file names need, unless one side has both forms."""
+        present = run.docs.not_ascii() if self._not_ascii else set()
+        spellings = {doc: self._spellings.get(composed(doc), doc) for doc in present - self._not_ascii}
+        changed = {doc: spelling for doc, spelling in spellings.items() if spelling not in present}
+        if not changed:
+            return run
+        return Run(run.qids, run.offsets, Ids([changed.get(doc, doc) for doc in run.docs.as_list()]), run.scores)
 
     def _candidates(self, run: Run) -> Ints:
         """Return the rows that may be judged, because their hash is that of a judged query and document."""
@@ -189,6 +201,7 @@ class DocumentScorer:
         """Reduce a block of whole queries to their judged hits, and the first hits that reports show."""
         if self.labels.excluded:
             run = run.without(self.labels.excluded)
+        run = self._spelt_as_labels(run)
         rows = self._candidates(run)
         ranks, docs = run.ranks_of(rows).tolist(), run.docs.at(rows)
         # Even if no hits are kept, one id is, so that a warning can show what the run's ids look like.
@@ -252,6 +265,12 @@ class DocumentScorer:
             f"A model's best grade counts as {best:g}, below min_relevance, so the binary measures take none of its "
             "labels as relevant. Lower it, or read the graded measures."
         )
+
+
+def _ids_not_ascii(qrels: Qrels) -> set[str]:
+    if isinstance(qrels, GradeColumns):
+        return qrels.docs.not_ascii()
+    return set(filterfalse(str.isascii, chain.from_iterable(qrels.values())))
 
 
 def _hash_filters(qrels: Qrels) -> tuple[NDArray[np.bool_], Hashes]:
