@@ -107,7 +107,7 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
         texts.tokens.update({composed(doc): count for doc, count in tokens.items()})
         return LocatedRun(run, labels, texts)
     if limits or results_in(source.file or source.given):
-        hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
+        hits_given = results_of(source, loaded, limits or Limits()).hits
     else:
         hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
     locator = HitLocator(texts, labels.spans or {})
@@ -118,8 +118,10 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
     return LocatedRun(located.run, labels, texts)
 
 
-def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
-    """Give the results' questions the labels' ids. Either file may know a question only by its text."""
+def results_of(source: RunSource, loaded: LoadedLabels, limits: Limits, need_answers: bool = False) -> SpanResults:
+    """Read results, and give their questions the labels' ids. Either file may know a question only by its text."""
+    split = loaded.span_files.contexts_in if loaded.span_files else None
+    results = read_results(source.file or source.given, limits, need_answers, split)
     ids = {folded(query.text): qid for qid, query in loaded.queries.items() if qid not in results.hits}
     strangers = {qid: folded(text) for qid, text in results.questions.items() if qid not in loaded.queries}
     return results.renamed({qid: ids.pop(text) for qid, text in strangers.items() if text in ids})

@@ -171,6 +171,8 @@ class TrueSpan(NamedTuple):
     """The quote or file's name that it was given as. None if it was given as offsets."""
     text: str = ""
     """The file's own text at a quote's first location."""
+    may_be_several: bool = False
+    """Whether a | in the quote may join several passages, as in DeepEval's tables. Locating it settles that."""
 
     @property
     def is_whole_file(self) -> bool:

@@ -1,6 +1,6 @@
 """Turning labels and hits that came as text or as file names into spans of the files."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
@@ -10,6 +10,7 @@ from ranktrial.core.warnings import note, warn
 from ranktrial.datasets.quote_finder import MOST_LOCATIONS, Locations, letters_of
 from ranktrial.datasets.span_files import SpanFiles, SpanTexts
 from ranktrial.errors import InputError, counted, some_of
+from ranktrial.formats.cells import BadValue
 from ranktrial.runtime.files import fingerprint
 from ranktrial.scoring.spans import holds, shared
 
@@ -29,7 +30,7 @@ def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
     unlocated = []
     for qid, truths in (labels.spans or {}).items():
         spans[qid] = []
-        for truth in truths:
+        for truth in dict.fromkeys(_separated(truths, files, f"{origin}, question {some_of([qid])}")):
             try:
                 spans[qid].append(locator.locate(qid, truth.given) if truth.given else truth)
             except _NotLocated as cause:
@@ -59,6 +60,19 @@ def located_labels(labels: Labels, files: SpanFiles, origin: str) -> Labels:
         )
     earlier = [one for one in labels.unlocated if all(truth.given != one.given for truth in spans[one.qid])]
     return replace(labels, spans=spans, unlocated=earlier + unlocated)
+
+
+def _separated(truths: list[TrueSpan], files: SpanFiles, place: str) -> Iterator[TrueSpan]:
+    """Yield the true spans, with one for each passage of a quote that joins several."""
+    for truth in truths:
+        if truth.given is None or not truth.may_be_several:
+            yield truth
+            continue
+        try:
+            texts = files.contexts_in(truth.given.text or "")
+        except BadValue as fault:
+            raise InputError(f"{place}: {fault}") from None
+        yield from (TrueSpan(given=Quote(text.strip(), truth.given.file)) for text in texts)
 
 
 def as_located_for(labels: Labels, own: Labels) -> Labels:

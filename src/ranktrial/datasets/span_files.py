@@ -18,6 +18,7 @@ from ranktrial.errors import InputError, counted, some_of
 from ranktrial.models.tokenizer import DEFAULT_TOKENIZER, Tokenizer, tokenizer_named
 
 if TYPE_CHECKING:
+    from ranktrial.datasets.joined_contexts import ContextSplitter
     from ranktrial.datasets.quote_finder import QuoteFinder
 
 MOST_CHARACTERS = 1_000_000_000
@@ -67,6 +68,16 @@ class SpanFiles:
         from ranktrial.datasets.quote_finder import QuoteFinder  # Offsets need no rapidfuzz.
 
         return QuoteFinder(self.texts)
+
+    @cached_property
+    def _splitter(self) -> "ContextSplitter":
+        from ranktrial.datasets.joined_contexts import ContextSplitter
+
+        return ContextSplitter(self.texts.values())
+
+    def contexts_in(self, cell: str) -> list[str]:
+        """Return the contexts that | joins in a cell, or raise BadValue if these files do not show where they end."""
+        return self._splitter.split(cell) if "|" in cell else [cell]
 
     def warn_of_skipped(self) -> None:
         """Read the files again for the warnings that name those which are skipped."""

@@ -36,6 +36,7 @@ from ranktrial.formats.spans import (
     SpanFaults,
     document_or_rows,
     has_offsets,
+    is_joined,
     is_table,
     listed,
     parse_span,
@@ -163,8 +164,10 @@ def _add_quote_row(
     writers = [source for source in named if source.partition(":")[0] in (HUMAN, MODEL)]
     files = list(filter(None, map(text_in, cells("file")))) if "file" in columns or writers else sources
     quotes = list(filter(None, map(quote_of, [*cells("quote"), *map(row.get, more_quotes)])))
-    given = _with_files(quotes, files)
-    labels.spans[qid] = list(dict.fromkeys([*labels.spans.get(qid, ()), *(TrueSpan(given=quote) for quote in given)]))
+    is_deepevals = [plain_name(columns.get(role)) for role in ("question", "quote")] == ["input", "context"]
+    may_be_several = is_deepevals and is_joined(row.get(columns["quote"]))
+    truths = [TrueSpan(given=quote, may_be_several=may_be_several) for quote in _with_files(quotes, files)]
+    labels.spans[qid] = list(dict.fromkeys([*labels.spans.get(qid, ()), *truths]))
     answers = filter(None, map(text_in, cells("answer")))
     labels.answers[qid] = list(dict.fromkeys([*labels.answers.get(qid, ()), *answers]))
     writer = HUMAN

@@ -1,7 +1,7 @@
 """RAG results: what each question retrieved, as spans or as text, and perhaps its answer."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from ranktrial.formats.cells import (
     identifier,
     names_by_role,
     number,
+    plain_name,
     query_key,
 )
 from ranktrial.formats.entries import read_entries
@@ -23,10 +24,12 @@ from ranktrial.formats.queries import ROLES
 from ranktrial.formats.questions import QUESTION, REFERENCE, RETRIEVED_TEXTS, top_rows
 from ranktrial.formats.spans import (
     RESULTS_KEY,
+    SOURCE_MARKER,
     Rows,
     SpanFaults,
     document_or_rows,
     has_offsets,
+    is_joined,
     is_table,
     listed,
     parse_span,
@@ -45,6 +48,8 @@ _RESULT_ROLES = {
 _EXPECTED_RESULTS = (
     f"a JSON object with '{RESULTS_KEY}', or rows of a question with its retrieved_contexts or its answer"
 )
+Split = Callable[[str], list[str]]
+"""A function that separates the contexts which | joins in a text. It needs the files that they are from."""
 
 
 @dataclass(frozen=True)
@@ -111,22 +116,26 @@ def _are_result_columns(names: Iterable[Any]) -> bool:
     return not roles.isdisjoint(["sources", "answer"]) and not roles.isdisjoint(["id", "question"])
 
 
-def read_results(source: Any, limits: Limits = Limits(), need_answers: bool = False) -> SpanResults:
-    """Read RAG results from a file, a dict, a frame or rows."""
+def read_results(
+    source: Any, limits: Limits = Limits(), need_answers: bool = False, split: Split | None = None
+) -> SpanResults:
+    """Read RAG results from a file, a dict, a frame or rows. Without `split`, joined contexts stay one text."""
     origin: Origin = source if isinstance(source, TextFile) else Origin("the results")
     if not is_table(source):
-        return parse_results(*document_or_rows(source, origin), limits, need_answers)
+        return parse_results(*document_or_rows(source, origin), limits, need_answers, split)
     if not results_in(source):
         raise _wrong_fields_error(_first_field_names(source), origin)
     rows = read_entries(source, {"any": (*ROLES["id"], *QUESTION), **_RESULT_ROLES}, "any", _EXPECTED_RESULTS)
-    return parse_results(list(rows), origin, limits, need_answers)
+    return parse_results(list(rows), origin, limits, need_answers, split)
 
 
-def parse_results(content: Mapping[str, Any] | Rows, origin: Origin, limits: Limits, need_answers: bool) -> SpanResults:
+def parse_results(
+    content: Mapping[str, Any] | Rows, origin: Origin, limits: Limits, need_answers: bool, split: Split | None = None
+) -> SpanResults:
     """Check results that have been loaded, and raise one error that lists their faults."""
     faults, results, k = SpanFaults(origin), SpanResults(), limits.k
     if not isinstance(content, Mapping):
-        entries = _row_entries(content, faults)
+        entries = _row_entries(content, faults, split)
     elif RESULTS_KEY not in content:
         raise origin.error(None, f"it holds questions. Expected {_EXPECTED_RESULTS}. Are the files in the right order?")
     else:
@@ -181,7 +190,7 @@ def _wrong_fields_error(names: list[Any], origin: Origin) -> InputError:
     return origin.error(None, f"it has {found}. Expected {_EXPECTED_RESULTS}. Are the files in the right order?")
 
 
-def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
+def _row_entries(rows: Rows, faults: SpanFaults, split: Split | None) -> Iterator[tuple[str, Json]]:
     """Yield each row's question id, and the row in the shape of an entry of `search_results`."""
     names = list(dict.fromkeys(name for _, row in rows if isinstance(row, Mapping) for name in row))
     if not _are_result_columns(names):
@@ -199,9 +208,20 @@ def _row_entries(rows: Rows, faults: SpanFaults) -> Iterator[tuple[str, Json]]:
             seen.add(qid)
             entry = {"question": cells.get("question"), "answer": cells.get("answer")}
             sources = [one for one in listed(cells.get("sources"), True) if isinstance(one, Mapping) or text_in(one)]
+            if split and plain_name(columns.get("sources")) == "retrievalcontext" and is_joined(cells.get("sources")):
+                sources = list(_joined_contexts(cells["sources"], split))
             yield qid, entry | ({"retrieved_sources": sources} if "sources" in columns else {})
         except BadValue as fault:
             faults.add(f"{faults.origin.unit} {line}", fault)
+
+
+def _joined_contexts(cell: Any, split: Split) -> Iterator[str]:
+    """Yield the contexts in a cell that DeepEval saved, each with the marker of its file if it has one."""
+    for part in re.split(r"\|(?=deepeval_source=)", cell):
+        marker = SOURCE_MARKER.match(part)
+        prefix = marker[0] if marker else ""
+        first, *others = split(part.removeprefix(prefix))
+        yield from (prefix + first, *others)
 
 
 def results_json(retrieved: Mapping[str, Sequence[Span]], queries: Sequence[Query], k: int) -> Json:

@@ -86,6 +86,8 @@ _QUOTE_OBJECT_ROLES = {
 _STRING = re.compile(r"""'(?>[^'\\]++|\\.)*+'|"(?>[^"\\]++|\\.)*+\"""", re.DOTALL)
 _HOP_MARKER = re.compile(r"\A<\d+-hop>\s+")
 """Ragas puts this marker before each context of a question that needs several."""
+SOURCE_MARKER = re.compile(r"deepeval_source=(?P<file>.*?),deepeval_context=")
+"""DeepEval puts this marker before a context whose file it knows."""
 
 
 def text_in(value: Any) -> str | None:
@@ -102,6 +104,11 @@ def listed(value: Any, may_be_written: bool) -> list[Any]:
         is_list = may_be_written and re.match(r"""\s*\[\s*(["'{]|\]\s*$)""", value)
         return _written_list(value.strip()) if is_list else [value]
     return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+
+
+def is_joined(cell: Any) -> bool:
+    """Return whether a cell of contexts is one text with a | in it, which is how DeepEval saves several."""
+    return isinstance(cell, str) and "|" in cell and listed(cell, True) == [cell]
 
 
 def _written_list(cell: str) -> list[Any]:
@@ -125,6 +132,8 @@ def quote_of(item: Any) -> Quote | None:
         if not found:
             raise BadValue(f"{shorten(ascii(item), 60)} has no text. Give a string, or an object with 'text'.")
         item, file = found.get("text"), found.get("file")
+    elif isinstance(item, str) and (marker := SOURCE_MARKER.match(item)):
+        item, file = item[marker.end() :], text_in(marker["file"])
     text = _HOP_MARKER.sub("", text_in(item) or "") or None
     return Quote(text, file) if text or file else None
 
