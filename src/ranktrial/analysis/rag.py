@@ -11,7 +11,7 @@ from ranktrial.analysis.compare import evaluation_findings
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.inputs import RunSource, default_name, named_files
 from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
-from ranktrial.analysis.spans import located_run, named_as_labels, run_spans, span_scores
+from ranktrial.analysis.spans import located_run, results_of, run_spans, span_scores
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Query, Quote, Span, is_context
 from ranktrial.core.scores import Answers
@@ -71,7 +71,7 @@ def answer_run(source: RunSource, loaded: LoadedLabels, options: Options, all_me
     require_kind(asked, ANSWER_MEASURES, "answers")
     if source.job or any(measure.k for measure in asked):
         raise InputError("Answer measures take no cutoff, and are scored from a results file with answers.")
-    results = named_as_labels(read_results(source.file or source.given, need_answers=True), loaded)
+    results = results_of(source, loaded, Limits(), need_answers=True)
     labels, texts = loaded.labels, SpanTexts(loaded.span_files)
     has_contexts = any(is_context(doc) for docs in results.hits.values() for doc in docs)
     is_located = not labels.awaits_locating and (texts.files is not None or not has_contexts)
