@@ -117,6 +117,14 @@ def test_a_quote_needs_no_edit_to_cross_a_line_or_hold_a_ligature(text, quote):
     assert (span.start, span.length) == (6, len(text))
 
 
+def test_a_quote_may_pass_over_a_footer_and_a_header_but_not_over_other_text():
+    footer, header = "Page 1 of 2, for the staff only", "Kitchen manual, second edition"
+    text = extracted(pdf(lines("Descale the kettle once a", footer), lines(header, "month with vinegar."))).text
+    quote = "Descale the kettle once a month with vinegar."
+    finder = QuoteFinder({"a.pdf": text, "one-page.pdf": " ".join(text.split()), "a.md": text})
+    assert finder.edited(quote).spans == [("a.pdf", 0, len(text))]
+
+
 @pytest.mark.parametrize(
     ("data", "fault"),
     [

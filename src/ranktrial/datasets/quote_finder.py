@@ -5,7 +5,7 @@ Texts are compared by their letters and digits alone.
 
 import re
 import unicodedata
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from rapidfuzz.distance import Levenshtein
 
 from ranktrial.core.records import Span
 from ranktrial.core.run import Ints
+from ranktrial.formats.documents.text import PAGE_BREAK
 
 _Codes = NDArray[np.uint32]
 _UNSEEN, _DROPPED = 0, 1
@@ -229,6 +230,10 @@ _LONGEST_OMISSION = 2000
 _REST_OF_WORD = re.compile(r"[0-9A-Za-z\u00c0-\u052f]{1,15}(?!\w)")
 
 
+def _is_pdf(path: str) -> bool:
+    return path.lower().endswith(".pdf")
+
+
 def _across_lines(word: str) -> str:
     """Return a pattern for a word. In a script without spaces, a line may end after any character."""
     return re.escape(word) if word.isascii() else r"\n?".join(map(re.escape, word))
@@ -249,6 +254,7 @@ class QuoteFinder:
         self._texts, self._paths = texts, list(texts)
         self._numbers = {path: number for number, path in enumerate(texts)}
         self._index = _LetterIndex(list(texts.values()))
+        self._has_pdfs = any(map(_is_pdf, texts))
 
     def unedited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
         """Find the spans with the same letters, and keep those that are closest in punctuation and word boundaries."""
@@ -276,7 +282,7 @@ class QuoteFinder:
 
     def edited(self, quote: str, paths: Sequence[str] | None = None) -> Locations:
         """Find the spans that the quote abridges, or else those that need the fewest edits."""
-        spans = self._abridged(quote, paths)
+        spans = self._abridged(quote, paths) or self._across_pages(quote, paths)
         nearest = [] if spans else self._nearest(letters_of(quote), paths, _QUOTE_EDITS)
         return Locations(spans or sorted({self._whole_words(self._span(one)) for one in nearest}), is_edited=True)
 
@@ -306,6 +312,16 @@ class QuoteFinder:
             ]
             spans = [span._replace(end=min(found)) for span, found in ends if found]
         return spans
+
+    def _across_pages(self, quote: str, paths: Sequence[str] | None) -> list[Span]:
+        """Find a quote that goes on over a PDF's page break, where a footer and a header stand between its parts."""
+        if not self._has_pdfs:
+            return []
+        end = bisect_left(range(len(quote)), True, 1, key=lambda at: not self.unedited(quote[: at + 1], paths).spans)
+        if min(len(letters_of(part)) for part in (quote[:end], quote[end:])) < FEWEST_LETTERS:
+            return []
+        spans = self._abridged(f"{quote[:end]}\u2026{quote[end:]}", paths)
+        return [one for one in spans if _is_pdf(one.path) and PAGE_BREAK in self._texts[one.path][one.start : one.end]]
 
     def _text_numbers(self, paths: Sequence[str] | None) -> list[int | None]:
         return [None] if paths is None else [self._numbers[path] for path in paths]

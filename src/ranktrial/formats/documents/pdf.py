@@ -7,7 +7,7 @@ import pypdfium2
 from pypdfium2 import raw
 
 from ranktrial.formats.cells import BadValue
-from ranktrial.formats.documents.text import DAMAGED, ENCRYPTED, Extracted
+from ranktrial.formats.documents.text import DAMAGED, ENCRYPTED, PAGE_BREAK, Extracted
 
 _LINE_END_HYPHEN = "\x02"
 """PDFium puts this in place of a hyphen and the line break after it."""
@@ -24,7 +24,7 @@ def pdf_text(data: bytes) -> Extracted:
         raise BadValue(ENCRYPTED if is_encrypted else DAMAGED) from None
     with closing(document):
         pages = [_page_text(document, number) for number in range(len(document))]
-    text = "\n\n".join(page.text for page in pages if page.text)
+    text = PAGE_BREAK.join(page.text for page in pages if page.text)
     return Extracted(_with_whole_words(text), any(page.has_scanned_pages for page in pages))
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 DAMAGED, ENCRYPTED, TOO_LARGE = "damaged", "encrypted", "too large"
 NO_TEXT, TOO_SLOW = "with no text, such as a scan", "too slow to read"
+PAGE_BREAK = "\n\n"
 OUT_OF_MEMORY, OUT_OF_TIME = 70, 71
 """The parsing process ends with one of these statuses when a file passes a limit."""
 _GLYPH_FORMS = re.compile("[\u0132\u0133\u2f00-\u2fd5\ufb00-\ufdff\ufe70-\ufefc]")
