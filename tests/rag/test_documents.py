@@ -5,7 +5,6 @@ import random
 import shutil
 import subprocess
 import sys
-import zipfile
 import zlib
 from pathlib import Path
 
@@ -263,8 +262,7 @@ def test_bombs_and_huge_files_are_refused_under_a_memory_cap(company, own_cache)
 
     bomb = zlib.compress(deflated(b" " * limits.MIB, 20_000))
     write("kb/bomb.pdf", pdf(bomb, encoding=b"/Filter [/FlateDecode /FlateDecode]"))
-    with zipfile.ZipFile("kb/bomb.docx", "w", zipfile.ZIP_DEFLATED) as archive, archive.open("a.xml", "w") as part:
-        part.writelines(b" " * limits.MIB for _ in range(100))
+    write("kb/bomb.docx", docx(paragraphs("a" * limits.MIB) * 50))
     write("kb/tags.docx", docx("<p/>" * 8_000_000))  # This is within the limit on unpacking.
     with Path("kb/huge.pdf").open("wb") as file:
         file.truncate(8 << 30)
@@ -290,6 +288,17 @@ def test_a_file_that_takes_too_long_is_skipped_and_the_next_is_read(monkeypatch)
     texts, warnings = read("kb")
     assert list(texts) == ["b.pdf"]
     assert "(too slow to read): 'a.docx'" in warnings
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["os.abort()", "os.write(1, b'~ no reply')"])
+def test_a_parser_that_crashes_costs_one_file_and_only_this_time(company, own_cache, monkeypatch, fault):
+    program = f"import os\nraw = PdfiumError = OSError\ndef PdfDocument(data): {fault}"
+    with monkeypatch.context() as broken:
+        broken.syspath_prepend(write("broken/pypdfium2.py", program).parent.resolve())
+        texts, warnings = read("kb")
+    assert (list(texts), "(damaged): 'kettle.PDF'" in warnings) == (["manual.docx", "slides.pptx"], True)
+    assert "kettle.PDF" in read("kb")[0]
 
 
 @pytest.mark.slow

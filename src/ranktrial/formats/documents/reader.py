@@ -79,7 +79,8 @@ class DocumentReader:
             process.stdin.flush()
             return _reply_of(process)
         except _ENDED:
-            fault = _FAULTS_BY_STATUS.get(process.wait())
+            process.communicate()  # One that is still alive ends with its input.
+            fault = _FAULTS_BY_STATUS.get(process.returncode)
             self._stop()
             return Extracted(fault=fault) if fault else None
 
