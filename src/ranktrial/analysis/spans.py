@@ -10,7 +10,7 @@ from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.tasks import Scored, Task, naming
 from ranktrial.core.labels import Labels
-from ranktrial.core.records import Span
+from ranktrial.core.records import Span, composed
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, Scores
 from ranktrial.core.warnings import warn
@@ -96,15 +96,18 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
     if job:
         tokens = job.details.span_tokens if job.record.settings.get("tokenizer") == options.chosen["tokenizer"] else {}
         hits = source.whole().hits()
-        run = Run.from_hits({query.id: hits[query.id] for query in job.queries})
+        run = Run.from_hits(
+            {query.id: [(composed(doc), score) for doc, score in hits[query.id]] for query in job.queries}
+        )
         unasked = [qid for qid in labels.positive_qids() if qid not in hits]
         if unasked:
             warn(f"Left out {counted(len(unasked), 'question')} that the job did not ask ({some_of(unasked, 3)}).")
         labels = labels.without(set(unasked)) if len(unasked) < len(labels.positive_qids()) else labels
-        texts = replace(texts, known=dict(job.details.span_texts), tokens=dict(tokens))
+        texts.known.update({composed(doc): text for doc, text in job.details.span_texts.items()})
+        texts.tokens.update({composed(doc): count for doc, count in tokens.items()})
         return LocatedRun(run, labels, texts)
     if limits or results_in(source.file or source.given):
-        hits_given = named_as_labels(read_results(source.file or source.given, limits or Limits()), loaded).hits
+        hits_given = results_of(source, loaded, limits or Limits()).hits
     else:
         hits_given = {qid: [doc for doc, _ in hits] for qid, hits in source.whole().hits().items()}
     locator = HitLocator(texts, labels.spans or {})
@@ -115,8 +118,10 @@ def located_run(source: RunSource, loaded: LoadedLabels, options: Options, limit
     return LocatedRun(located.run, labels, texts)
 
 
-def named_as_labels(results: SpanResults, loaded: LoadedLabels) -> SpanResults:
-    """Give the results' questions the labels' ids. Either file may know a question only by its text."""
+def results_of(source: RunSource, loaded: LoadedLabels, limits: Limits, need_answers: bool = False) -> SpanResults:
+    """Read results, and give their questions the labels' ids. Either file may know a question only by its text."""
+    split = loaded.span_files.contexts_in if loaded.span_files else None
+    results = read_results(source.file or source.given, limits, need_answers, split)
     ids = {folded(query.text): qid for qid, query in loaded.queries.items() if qid not in results.hits}
     strangers = {qid: folded(text) for qid, text in results.questions.items() if qid not in loaded.queries}
     return results.renamed({qid: ids.pop(text) for qid, text in strangers.items() if text in ids})

@@ -11,6 +11,7 @@ from fnmatch import fnmatchcase, translate
 from pathlib import Path
 from typing import NamedTuple
 
+from ranktrial.core.records import composed
 from ranktrial.errors import InputError
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue
@@ -59,12 +60,13 @@ def matches(path: str, globs: Sequence[str]) -> bool:
 
     A * crosses folders, **/ may match no folder, and a glob with no slash also matches a bare name.
     """
+    path = composed(path)
     name = path.rpartition("/")[2]
     return any(
         fnmatchcase(path, glob.rstrip("/"))
         or fnmatchcase(path, glob.replace("**/", ""))
         or fnmatchcase(name, glob.rstrip("/"))
-        for glob in globs
+        for glob in map(composed, globs)
     )
 
 
@@ -80,9 +82,12 @@ _CREDENTIAL_GLOBS = (
 )  # fmt: skip
 _CREDENTIAL_NAME = re.compile("|".join(map(translate, _CREDENTIAL_GLOBS)), re.IGNORECASE)
 _COPY_SUFFIX = re.compile(r"(\.(gz|bz2|xz|bak|backup|old|orig)|~)+$", re.IGNORECASE)
-# The key itself must follow its header, or a page that only mentions the header would be lost.
+# The key itself must follow its header, or a page that only mentions the header would be lost. A word processor may
+# have turned the header's hyphens into dashes.
 _ARMOURED_KEY = re.compile(
-    r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-{4,}(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})", re.DOTALL
+    r"BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*[-\u2013\u2014]{2,}"
+    r"(?:\s*?(?:\n|\\[rn])\s*[\w+/]|.{0,200}?[A-Za-z0-9+/]{40})",
+    re.DOTALL,
 )
 _KEYS_BY_SIGN = {
     "PRIVATE KEY": _ARMOURED_KEY,
@@ -144,7 +149,7 @@ class PrivatePaths:
             if folder not in self._rules:
                 self._rules[folder] = _rules_in(self._read(prefix + IGNORE_FILE))
             for rule in reversed(self._rules[folder]):
-                if (is_folder or not rule.folders_only) and rule.matches(path.removeprefix(prefix)):
+                if (is_folder or not rule.folders_only) and rule.matches(composed(path.removeprefix(prefix))):
                     return rule.ignores
         return False
 
@@ -155,7 +160,7 @@ def _rules_in(ignore_file: bytes) -> list[_IgnoreRule]:
     from wcmatch import glob  # Most commands meet no .gitignore, and start sooner without it.
 
     rules = []
-    for line in ignore_file.decode("utf-8-sig", "replace").splitlines():
+    for line in composed(ignore_file.decode("utf-8-sig", "replace")).splitlines():
         written = re.sub(r"(?<!\\) +$", "", line)
         pattern = written.removeprefix("!").removesuffix("/")
         if pattern and not written.startswith("#"):

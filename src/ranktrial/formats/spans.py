@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from ranktrial.core.records import Json, Quote, Span
+from ranktrial.core.records import Json, Quote, Span, composed
 from ranktrial.errors import InputError, counted, shorten
 from ranktrial.formats.cells import BadValue, Origin, identifier, names_by_role, number, python_literal
 from ranktrial.formats.inputs import frame_rows
@@ -66,7 +66,7 @@ def parse_span(source: Any) -> Span:
     start, end = (number(source.get(key), key) for key in OFFSETS)
     if not (start.is_integer() and end.is_integer()) or max(start, end) > _LARGEST_OFFSET:
         raise BadValue(f"the span {start:g} to {end:g} is not in whole characters of a file. Fix it.")
-    span = Span(identifier(source.get("file_path"), "file_path"), int(start), int(end))
+    span = Span(composed(identifier(source.get("file_path"), "file_path")), int(start), int(end))
     if min(start, end) < 0:
         raise BadValue(f"the span {span.start} to {span.end} is negative. Count from 0.")
     if end < start:
@@ -86,6 +86,8 @@ _QUOTE_OBJECT_ROLES = {
 _STRING = re.compile(r"""'(?>[^'\\]++|\\.)*+'|"(?>[^"\\]++|\\.)*+\"""", re.DOTALL)
 _HOP_MARKER = re.compile(r"\A<\d+-hop>\s+")
 """Ragas puts this marker before each context of a question that needs several."""
+SOURCE_MARKER = re.compile(r"deepeval_source=(?P<file>.*?),deepeval_context=")
+"""DeepEval puts this marker before a context whose file it knows."""
 
 
 def text_in(value: Any) -> str | None:
@@ -102,6 +104,11 @@ def listed(value: Any, may_be_written: bool) -> list[Any]:
         is_list = may_be_written and re.match(r"""\s*\[\s*(["'{]|\]\s*$)""", value)
         return _written_list(value.strip()) if is_list else [value]
     return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+
+
+def is_joined(cell: Any) -> bool:
+    """Return whether a cell of contexts is one text with a | in it, which is how DeepEval saves several."""
+    return isinstance(cell, str) and "|" in cell and listed(cell, True) == [cell]
 
 
 def _written_list(cell: str) -> list[Any]:
@@ -125,6 +132,8 @@ def quote_of(item: Any) -> Quote | None:
         if not found:
             raise BadValue(f"{shorten(ascii(item), 60)} has no text. Give a string, or an object with 'text'.")
         item, file = found.get("text"), found.get("file")
+    elif isinstance(item, str) and (marker := SOURCE_MARKER.match(item)):
+        item, file = item[marker.end() :], text_in(marker["file"])
     text = _HOP_MARKER.sub("", text_in(item) or "") or None
     return Quote(text, file) if text or file else None
 
