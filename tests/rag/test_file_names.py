@@ -71,6 +71,14 @@ def test_files_that_are_documents_match_in_either_form(one, other, others):
     assert api.evaluate(run, {"q": {other: 1}}, measures=["mrr"]).metrics["mrr"] == 1
 
 
+@BOTH_WAYS
+@pytest.mark.parametrize("id_of", [str, lambda path: Path(path).stem], ids=["path", "stem"])
+def test_a_files_id_takes_the_form_that_the_labels_have(one, other, id_of):
+    write(f"kb/{one}", TEXT)
+    corpus = file_corpus(["kb"], CorpusChoices(known_ids=lambda: [id_of(other)]))
+    assert [record.id for _, record in corpus.read()] == [id_of(other)]
+
+
 def test_where_one_side_has_both_forms_they_are_two_documents():
     both, measures = {"q": {MAC: 2.5, TYPED: 1.5}}, ["mrr", "recall@10"]
     assert api.evaluate(both, {"q": {TYPED: 1}}, measures=measures).metrics == {"mrr": 0.5, "recall@10": 1}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ranktrial.core.records import Record
+from ranktrial.core.records import Record, composed
 from ranktrial.core.warnings import collecting, collecting_from, first_few, quietly, warn
 from ranktrial.datasets.folders import (
     FILE_IDS,
@@ -73,6 +73,8 @@ class _DocumentFiles:
 
     group: FileGroup
     id_field: str
+    spellings: dict[str, str]
+    """The known ids by their composed form. A file's id takes the Unicode form that they have."""
 
 
 @dataclass(frozen=True)
@@ -140,7 +142,9 @@ def _group_parts(group: FileGroup, choices: CorpusChoices) -> list[_Part]:
     if beir and isinstance(group.container, TextFile):
         return [_RecordFiles(replace(group, names=beir, named=beir))]
     known = set() if id_field else set(choices.known_ids())
-    known_as = next((key for key, id_of in FILE_IDS.items() if not known.isdisjoint(map(id_of, group.names))), None)
+    spellings = {} if all(map(str.isascii, group.names)) else {composed(doc): doc for doc in choices.known_ids()}
+    ids = {key: [_spelt(id_of(name), spellings) for name in group.names] for key, id_of in FILE_IDS.items()}
+    known_as = next((key for key in ids if not known.isdisjoint(ids[key])), None)
     records = [name for name in data.names if name.endswith(_SURELY_RECORDS)]
     are_declared_documents = id_field in FILE_IDS and not records
     if not are_declared_documents and _holds_records(data, known_as, choices):
@@ -160,7 +164,11 @@ def _group_parts(group: FileGroup, choices: CorpusChoices) -> list[_Part]:
             f"{group.name} holds other files beside {some_of(records, 2)}. To read the records, choose their files "
             "with dataset.include or a glob. To read each file as one document, set dataset.id_field=path."
         )
-    return [_DocumentFiles(group, id_field or known_as or "path")]
+    return [_DocumentFiles(group, id_field or known_as or "path", spellings)]
+
+
+def _spelt(doc: str, spellings: dict[str, str]) -> str:
+    return spellings.get(composed(doc), doc)
 
 
 @quietly()
@@ -191,7 +199,7 @@ def _part_records(
         id_of = FILE_IDS[part.id_field]
         for entry in file_documents(part.group, choices.encoding, exact=False):
             fields = entry | choices.field_map.mapped(entry)
-            yield f"{part.group.name}: {entry['path']}", Record(id_of(entry["path"]), fields)
+            yield f"{part.group.name}: {entry['path']}", Record(_spelt(id_of(entry["path"]), part.spellings), fields)
         return
     of_files, key_files, key_records = list[str](), list[str](), list[str]()
     yield from collecting_from(_file_records(part, choices, is_one_of_several, typer, key_files, key_records), of_files)

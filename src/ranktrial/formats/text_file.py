@@ -52,7 +52,7 @@ def _opened(stream: IO[bytes], compression: str) -> Any:
         from xopen import xopen
 
         return xopen(stream, "rb", threads=0, format=compression)  # With threads, it would start a program such as xz.
-    import lz4.frame  # type: ignore[import-untyped]
+    import lz4.frame
 
     return lz4.frame.open(stream)
 
