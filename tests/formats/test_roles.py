@@ -10,9 +10,9 @@ from support.readers import hits_of, labels_of, queries_of, saved, texts_of
 import ranktrial as api
 from ranktrial.core.warnings import collecting, warnings_among
 from ranktrial.errors import InputError
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.labels import QrelsReader
-from ranktrial.formats.roles import Columns
 from ranktrial.formats.runs import RunReader
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")

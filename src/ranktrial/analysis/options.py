@@ -14,8 +14,8 @@ from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
 from ranktrial.formats.cells import BadValue, number
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.inputs import Reading
-from ranktrial.formats.roles import Columns
 from ranktrial.formats.text_file import PathLike, check_encoding
 from ranktrial.options import (
     AuditOption,

@@ -35,9 +35,9 @@ from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
 from ranktrial.errors import InputError
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.formats.inputs import Reading
-from ranktrial.formats.roles import Columns
 from ranktrial.formats.text_file import check_encoding
 from ranktrial.options import DropGateOptions, JobSettings, ReadingOptions, SegmentOptions, declared
 from ranktrial.scoring.documents import JOB_MEASURES

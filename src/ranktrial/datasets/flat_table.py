@@ -9,15 +9,17 @@ from ranktrial.core.records import Json, Record
 from ranktrial.core.warnings import note
 from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.errors import counted, some_of
-from ranktrial.formats.cells import QUERY_TEXT, BadValue, identifier, is_number, names_by_role, plain_name
+from ranktrial.formats.cells import BadValue, identifier, is_number
+from ranktrial.formats.columns import QUERY_TEXT, names_by_role, plain_name, words_in
 from ranktrial.formats.corpora import DOCUMENT_ROLES, FieldMap
 from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LABEL_DETAILS, LabelCollector, LabelFile
+from ranktrial.formats.label_roles import tells_of_the_rating
 from ranktrial.formats.labels import rated_documents
 from ranktrial.formats.numeric_fields import NumericFields
 from ranktrial.formats.paths import is_empty
 from ranktrial.formats.rated_rows import KEY, RatedRow, RatedRows
-from ranktrial.formats.roles import RUN_ROLES, tells_of_the_rating, words_in
+from ranktrial.formats.roles import RUN_ROLES
 from ranktrial.formats.text_file import PathLike
 from ranktrial.runtime.files import fingerprint
 

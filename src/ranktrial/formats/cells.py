@@ -1,4 +1,4 @@
-"""What one cell or JSON value means (a column's name, an id, a number or a vector), and where it came from."""
+"""What one cell or JSON value means (an id, a number or a vector), and where it came from."""
 
 import ast
 import hashlib
@@ -8,8 +8,8 @@ import numbers
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any
 
 from ranktrial.core.records import ambiguity, feature_name, may_be_thousands
 from ranktrial.core.warnings import warn
@@ -39,55 +39,15 @@ class Origin:
         warn(f"{self.name}: {message}")
 
 
-Name = TypeVar("Name")
-Roles = Mapping[str, tuple[str, ...]]
-"""A role is what a column is for, such as `doc`. Each has the names that people give it, most specific first."""
-
-QUERY_ID = ("qid", "queryid", "questionid", "topicid", "topic", "qno")
-QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm", "userinput")
-# PyTerrier's frames have both docno and docid, and their docid is internal.
-CORPUS_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "productid")
-DOC_ID = (*CORPUS_ID, "doc", "document")
-"""The names of the document's column in a run or in labels. In a corpus, the last two would hold the text."""
-_DOC_WORDS = ("doc", "document", "passage", "product", "item", "article", "listing", "sku", "asin")
-NAMED_DOC_ID = (*DOC_ID, *(word + end for word in _DOC_WORDS for end in ("id", "uid", "uuid")), "sku", "asin")
-ANY_DOC_ID = (*NAMED_DOC_ID, "id")
-"""A bare id comes last, since it may only number the rows."""
-LABEL = ("label", "relevance", "rel", "rating", "grade", "judgment", "judgement", "relevancy", "gain", "escilabel")
-
 _NUMBER = re.compile(r"[-+]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][-+]?[0-9]+)?")
 _LONGEST_NUMBER = 400
 # White space would split a TREC line, a leading # would hide it, and a leading quote would be stripped.
 _NEEDS_ESCAPE = re.compile(r'[\s\x00\ufeff]|^[#"]|\\(?=u[0-9a-f]{4})')
 _ESCAPED = re.compile(r"\\u(00(?:0[09a-d]|1[c-f]|2[023]|5c|85|a0)|1680|20(?:0[0-9a]|2[89f]|5f)|3000|feff)")
-_NOT_ALPHANUMERIC = re.compile(r"[\W_]")
 
 
 class BadValue(ValueError):
     """An error that gives a cause and a fix. Whoever catches it adds the file and the line."""
-
-
-def plain_name(name: object) -> str:
-    """Return a column's name in lower case, with only its letters and digits."""
-    return _NOT_ALPHANUMERIC.sub("", str(name)).lower()
-
-
-def find_roles(names: Iterable[object], roles: Roles) -> dict[str, int]:
-    """Return the index of the column that has each role, ignoring case, spaces and punctuation in the names."""
-    plain = list(map(plain_name, names))
-    found: dict[str, int] = {}
-    for role, aliases in roles.items():
-        matches = (index for alias in aliases if alias in plain for index, name in enumerate(plain) if name == alias)
-        first_free = next((index for index in matches if index not in found.values()), None)
-        if first_free is not None:
-            found[role] = first_free
-    return found
-
-
-def names_by_role(names: Iterable[Name], roles: Roles) -> dict[str, Name]:
-    """Return the name of the column that has each role, as it is spelt in the file."""
-    listed = list(names)
-    return {role: listed[index] for role, index in find_roles(listed, roles).items()}
 
 
 def is_number(text: str) -> bool:

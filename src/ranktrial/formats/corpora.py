@@ -10,7 +10,8 @@ from typing import Any
 from ranktrial.core.records import TERMS_FIELD, Json, Record, field_value
 from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats import limits
-from ranktrial.formats.cells import CORPUS_ID, BadValue, identifier, names_by_role, plain_name, term_weights, vector_of
+from ranktrial.formats.cells import BadValue, identifier, term_weights, vector_of
+from ranktrial.formats.columns import CORPUS_ID, names_by_role, plain_name
 from ranktrial.formats.entries import Entries, table_entries
 from ranktrial.formats.inputs import FormatTable, frame_rows, is_parquet
 from ranktrial.formats.json_files import hits_in, is_json, stream_objects, total_hits

@@ -8,11 +8,10 @@ from itertools import dropwhile, islice
 from ranktrial.core.records import Json
 from ranktrial.errors import some_of
 from ranktrial.formats import limits
-from ranktrial.formats.cells import Roles, find_roles
+from ranktrial.formats.columns import Columns, Roles, find_roles
 from ranktrial.formats.inputs import frame_rows
 from ranktrial.formats.json_files import is_json, stream_objects
 from ranktrial.formats.markup import what_it_is
-from ranktrial.formats.roles import Columns
 from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 

@@ -26,7 +26,7 @@ from ranktrial.core.scale import Scale
 from ranktrial.errors import counted, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin
-from ranktrial.formats.roles import Columns
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.text_file import (
     PathLike,
     TextFile,

@@ -14,9 +14,9 @@ import numpy as np
 from ranktrial.core.records import Json, field_value
 from ranktrial.errors import InputError, shorten
 from ranktrial.formats import limits
-from ranktrial.formats.cells import QUERY_ID, QUERY_TEXT, BadValue, Origin, find_roles
+from ranktrial.formats.cells import BadValue, Origin
+from ranktrial.formats.columns import QUERY_ID, QUERY_TEXT, USERS_ROLES, Columns, find_roles
 from ranktrial.formats.paths import Rows, Table, first_key
-from ranktrial.formats.roles import ROLES, Columns
 from ranktrial.formats.text_file import TextFile, count_lines
 
 FORMAT_VERSION = 1
@@ -199,7 +199,7 @@ def rows_in_object(value: Mapping[Any, Any], origin: Origin, columns: Columns) -
     of_objects = [items for items in lists.values() if items and isinstance(items[0], Mapping)]
     if not of_objects:
         return None
-    if not value.keys().isdisjoint(map(first_key, columns.names(ROLES))):
+    if not value.keys().isdisjoint(map(first_key, columns.names(USERS_ROLES))):
         return [(1, value)]
     inner = Table.of_objects(origin, [(1, items[0]) for items in of_objects]).names
     with_last_names = [*inner, *(name.rpartition(".")[2] for name in inner)]

@@ -7,18 +7,14 @@ from dataclasses import replace
 from ranktrial.core.labels import CLICKS, HUMAN, MODEL, Labels, Qrels
 from ranktrial.core.warnings import note
 from ranktrial.errors import shorten
-from ranktrial.formats.cells import (
-    escape_id,
-    is_number,
-    plain_name,
-    unescape_id,
-)
+from ranktrial.formats.cells import escape_id, is_number, unescape_id
+from ranktrial.formats.columns import plain_name
 from ranktrial.formats.entries import quepid_rows
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.label_collector import RATING_SCALE, LabelCollector, LabelColumns
+from ranktrial.formats.label_roles import LABEL_ROLES, SHEET_ROLES, SWAPPED
 from ranktrial.formats.paths import SAMPLE_ROWS
 from ranktrial.formats.rated_rows import RatedRows
-from ranktrial.formats.roles import LABEL_ROLES, SHEET_ROLES, SWAPPED
 from ranktrial.formats.run_tables import has_rank_and_score
 from ranktrial.formats.tables import SPACES, DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile

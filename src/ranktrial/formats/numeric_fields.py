@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection
 
 from ranktrial.core.records import Json, NumberColumn
-from ranktrial.formats.roles import words_in
+from ranktrial.formats.columns import words_in
 
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?|-?\.[0-9]+")
 """A leading zero or plus, or more digits than a double holds, makes a cell a code."""

@@ -18,20 +18,25 @@ from ranktrial.core.records import TERMS_FIELD, Json, Query
 from ranktrial.errors import did_you_mean, shorten, some_of
 from ranktrial.formats import limits
 from ranktrial.formats.cells import (
-    ANY_DOC_ID,
-    DOC_ID,
-    LABEL,
     BadValue,
     Origin,
-    Roles,
-    find_roles,
     id_from_text,
     identifier,
-    names_by_role,
     python_literal,
     query_key,
     term_weights,
     vector_of,
+)
+from ranktrial.formats.columns import (
+    ANY_DOC_ID,
+    DOC_ID,
+    LABEL,
+    OPTION,
+    Columns,
+    Roles,
+    find_roles,
+    names_by_role,
+    with_known_names,
 )
 from ranktrial.formats.entries import Entries, is_plain_lines, plain_lines, read_entries, sampled_lines, table_entries
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_parquet, open_input
@@ -40,7 +45,7 @@ from ranktrial.formats.judgment_tools import is_export, query_set_rows, read_exp
 from ranktrial.formats.label_collector import LabelCollector
 from ranktrial.formats.markup import INLINE_TAGS, first_tags, read_xml
 from ranktrial.formats.paths import Rows, Table, is_empty, items_in, opened_cell
-from ranktrial.formats.roles import OPTION, QUERY_ROLES, Columns, query_roles, with_known_names
+from ranktrial.formats.roles import QUERY_ROLES, query_roles
 from ranktrial.formats.text_file import TextFile
 
 ROLES = QUERY_ROLES | {"vector": ("vector",)}

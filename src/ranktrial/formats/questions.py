@@ -14,18 +14,8 @@ from ranktrial.core.labels import HUMAN, MODEL, Labels, source_named
 from ranktrial.core.records import IN_MEMORY, Json, Query, Quote, TrueSpan, Unlocated, as_list
 from ranktrial.errors import InputError, some_of
 from ranktrial.formats import limits
-from ranktrial.formats.cells import (
-    DOC_ID,
-    LABEL,
-    QUERY_TEXT,
-    BadValue,
-    Origin,
-    find_roles,
-    identifier,
-    names_by_role,
-    number,
-    plain_name,
-)
+from ranktrial.formats.cells import BadValue, Origin, identifier, number
+from ranktrial.formats.columns import DOC_ID, LABEL, QUERY_TEXT, find_roles, names_by_role, plain_name
 from ranktrial.formats.entries import read_entries, sampled_lines
 from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import LabelFile

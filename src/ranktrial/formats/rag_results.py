@@ -8,17 +8,8 @@ from typing import Any
 from ranktrial.core.records import Json, Query, Span
 from ranktrial.core.run import Run
 from ranktrial.errors import InputError, some_of
-from ranktrial.formats.cells import (
-    BadValue,
-    Origin,
-    find_roles,
-    id_from_text,
-    identifier,
-    names_by_role,
-    number,
-    plain_name,
-    query_key,
-)
+from ranktrial.formats.cells import BadValue, Origin, id_from_text, identifier, number, query_key
+from ranktrial.formats.columns import find_roles, names_by_role, plain_name
 from ranktrial.formats.entries import read_entries
 from ranktrial.formats.queries import ROLES
 from ranktrial.formats.questions import QUESTION, REFERENCE, RETRIEVED_TEXTS, top_rows

@@ -24,8 +24,9 @@ from ranktrial.formats.cells import (
     query_key,
     unescape_id,
 )
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.paths import Table, sampled
-from ranktrial.formats.roles import NOT_A_RUN, RUN_ROLES, Columns, run_roles
+from ranktrial.formats.roles import NOT_A_RUN, RUN_ROLES, run_roles
 from ranktrial.formats.tables import SPACES, DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import TextFile
 

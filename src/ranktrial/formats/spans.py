@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 from ranktrial.core.records import Json, Quote, Span, composed
 from ranktrial.errors import InputError, counted, shorten
-from ranktrial.formats.cells import BadValue, Origin, identifier, names_by_role, number, python_literal
+from ranktrial.formats.cells import BadValue, Origin, identifier, number, python_literal
+from ranktrial.formats.columns import names_by_role
 from ranktrial.formats.inputs import frame_rows
 from ranktrial.formats.json_files import is_json, read_values
 from ranktrial.formats.text_file import TextFile

@@ -11,10 +11,11 @@ from itertools import islice
 from ranktrial.core.warnings import note
 from ranktrial.errors import counted, shorten
 from ranktrial.formats import limits
-from ranktrial.formats.cells import Roles, find_roles, is_number
+from ranktrial.formats.cells import is_number
+from ranktrial.formats.columns import Columns, Roles, find_roles, with_known_names
 from ranktrial.formats.markup import what_it_is
 from ranktrial.formats.paths import Rows, Table
-from ranktrial.formats.roles import Columns, is_like_an_id, with_known_names
+from ranktrial.formats.roles import is_like_an_id
 from ranktrial.formats.text_file import TextFile
 
 _IN_QUOTES = r'(?>[^"]|"")*+'

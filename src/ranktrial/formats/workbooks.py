@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 from ranktrial.core.warnings import note
 from ranktrial.errors import InputError, shorten, some_of
 from ranktrial.formats import limits
-from ranktrial.formats.cells import BadValue, is_number, plain_name
+from ranktrial.formats.cells import BadValue, is_number
+from ranktrial.formats.columns import plain_name
 from ranktrial.formats.text_file import TextFile, check_expansion
 
 _EXCEL_MAX_ROWS = 1 << 20

@@ -12,11 +12,12 @@ from ranktrial.core.records import Json
 from ranktrial.core.run import Floats
 from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted, some_of
-from ranktrial.formats.cells import find_roles, id_from_text, plain_name
+from ranktrial.formats.cells import id_from_text
+from ranktrial.formats.columns import Columns, find_roles, measures_something_else, plain_name
 from ranktrial.formats.entries import data_lines, is_plain_lines, plain_lines, sampled_lines
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.json_files import is_json
-from ranktrial.formats.roles import Columns, is_like_an_id, measures_something_else
+from ranktrial.formats.roles import is_like_an_id
 from ranktrial.formats.text_file import PathLike, TextFile
 from ranktrial.logs.reading import (
     CLICK_ACTIONS,

@@ -18,8 +18,8 @@ import polars as pl
 from ranktrial.core.records import Json
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.formats import cells
-from ranktrial.formats.cells import Roles, find_roles, folded
+from ranktrial.formats.cells import folded
+from ranktrial.formats.columns import NAMED_DOC_ID, QUERY_TEXT, Columns, Roles, find_roles
 from ranktrial.formats.inputs import (
     Reading,
     frame_rows,
@@ -32,7 +32,7 @@ from ranktrial.formats.inputs import (
 )
 from ranktrial.formats.json_files import is_json, stream_objects
 from ranktrial.formats.paths import Table, sampled
-from ranktrial.formats.roles import Columns, RoleFinder
+from ranktrial.formats.roles import RoleFinder
 from ranktrial.formats.tables import DelimitedFile, TableKind, sniff_table
 from ranktrial.formats.text_file import PathLike, TextFile, count_lines
 from ranktrial.runtime.work import batched
@@ -134,10 +134,10 @@ T = TypeVar("T")
 _BATCH_ROWS = 50_000
 _BLOCK_BYTES = 1 << 22
 SHARED_ROLES = {
-    "query": (*cells.QUERY_TEXT, "userquery", "searchquery", "searchterms", "keyword", "keywords", "term", "q"),
+    "query": (*QUERY_TEXT, "userquery", "searchquery", "searchterms", "keyword", "keywords", "term", "q"),
     "search": ("searchid", "queryid", "requestid", "qid"),
     "session": ("sessionid", "sessid", "session", "visitid"),
-    "doc": (*cells.NAMED_DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "resultid"),
+    "doc": (*NAMED_DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "resultid"),
 }
 WITH_THOUSANDS = r"^[1-9]\d{0,2}([,.'\s]\d{3})+$"
 

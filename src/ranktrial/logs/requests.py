@@ -7,9 +7,10 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 from ranktrial.errors import some_of
+from ranktrial.formats.columns import Columns
 from ranktrial.formats.json_files import is_json
 from ranktrial.formats.paths import Table
-from ranktrial.formats.roles import Columns, RoleFinder
+from ranktrial.formats.roles import RoleFinder
 from ranktrial.formats.text_file import TextFile
 from ranktrial.logs.reading import Dropped
 

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from ranktrial.core.labels import Pair
 from ranktrial.core.records import Json, Record, Span, field_value, title_of
 from ranktrial.errors import InputError, did_you_mean, shorten
-from ranktrial.formats.cells import names_by_role
+from ranktrial.formats.columns import names_by_role
 
 Documents = dict[Pair, Json]
 """Documents by query and id, since an API's snippet or a retriever's chunk depends on the query."""

@@ -22,7 +22,8 @@ from jmespath.exceptions import JMESPathError
 from ranktrial.core.records import Json, Query, Quote, is_context
 from ranktrial.datasets.locating import HitLocator
 from ranktrial.errors import EngineError, InputError, shorten, some_of
-from ranktrial.formats.cells import BadValue, identifier, names_by_role
+from ranktrial.formats.cells import BadValue, identifier
+from ranktrial.formats.columns import names_by_role
 from ranktrial.formats.spans import OFFSETS, has_offsets, parse_span, text_in
 from ranktrial.retrieval.documents import ALL_FIELDS
 from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, run_in_order

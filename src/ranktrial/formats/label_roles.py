@@ -1,0 +1,163 @@
+"""Which columns of a table hold its ratings: one that is named as a label, several raters', or one of that shape."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from ranktrial.core.labels import look_like_grades
+from ranktrial.formats.cells import is_number
+from ranktrial.formats.columns import (
+    ANY_DOC_ID,
+    LABEL,
+    QUERY_ID,
+    QUERY_TEXT,
+    Columns,
+    measures_something_else,
+    plain_name,
+    words_in,
+)
+from ranktrial.formats.paths import Table
+from ranktrial.formats.roles import (
+    Cells,
+    RoleFinder,
+    are_numbers,
+    are_whole,
+    count_up,
+    missing_pair_shapes,
+    numbers_in,
+    queries_fit,
+)
+
+LABEL_ROLES = {
+    "qid": (*QUERY_ID, "scenarioid"),
+    "query": QUERY_TEXT,
+    "doc": ANY_DOC_ID,
+    "label": (*LABEL, "choices"),
+    "score": ("score",),
+    "rank": ("rank", "ranking", "position"),
+}
+SHEET_START = ["query", "docid", "rating"]
+"""Quepid's CSV and ranktrial's sheets begin so, and columns that are added to them take no role."""
+SHEET_ROLES = {role: (*set(SHEET_START).intersection(known), *known) for role, known in LABEL_ROLES.items()}
+SWAPPED = "This looks like a run: are the run and the qrels swapped?"
+_LOWEST_GRADE, _HIGHEST_GRADE = -2, 10
+_RELEVANCE_WORDS = {"relevance", "relevancy", "relevant", "judgment", "judgement"}
+_LABEL_WORDS = {*_RELEVANCE_WORDS, "label", "rating", "grade", "rel"}
+_FINAL_WORDS = {"final", "consensus", "adjudicated", "gold", "majority"}
+_RATER_WORDS = {"rater", "judge", "annotator", "assessor", "reviewer", "labeler", "labeller", "grader", "expert"}
+
+
+def tells_of_the_rating(name: str) -> bool:
+    """Return whether a column's name suggests a rating, a rater or a figure about them."""
+    return not (_LABEL_WORDS | _RATER_WORDS).isdisjoint(word.removesuffix("s") for word in words_in(name))
+
+
+def label_roles(
+    table: Table, columns: Columns, words: Collection[str], is_sheet: bool, needs_doc: bool
+) -> tuple[dict[str, int], list[int]]:
+    """Return the roles in a table of labels, and the columns of ratings: one, several raters', or none for id lists.
+
+    `words` are the labels that have a grade in the label map. In a sheet, a column that was added is no rival.
+    """
+    plain = list(map(plain_name, table.names))
+    found = RoleFinder(table, SHEET_ROLES if set(SHEET_START) <= set(plain) else LABEL_ROLES, columns)
+    if not (found.has("qid", "query") and found.has("doc") and found.has("label", "score")):
+        found.look_deeper("qid", "query", "doc", "label", "score", "rank")
+    if "label" in found.named:
+        raters = found.named["label"]
+    elif found.has("label") and (is_sheet or plain[:3] == SHEET_START):
+        raters = [found.at["label"]]
+        found.is_choice |= any(plain[at] in LABEL for at in found.free())
+    else:
+        raters = _ratings_by_name(found, words) or _score_as_label(found, words)
+    if not raters and found.has("rank"):
+        raise found.missing(["label"], SWAPPED)
+    found.keep("qid", "query", "doc", label=raters)
+    shapes = missing_pair_shapes(found)
+    if not needs_doc and not found.has("doc"):
+        del shapes["doc"]
+    if not raters and not ("doc" in found.named and table.ends_in_lists(found.at["doc"])):
+        shapes["label"] = partial(_are_mostly_ratings, words=words)
+    if shapes and not found.by_shape(shapes, partial(_labels_fit, words=words)):
+        raise found.missing(list(shapes))
+    if "label" in shapes:
+        raters = [found.at["label"]]
+        if measures_something_else(found.name(raters[0])):
+            raise found.missing(["label"])
+    found.settle_ids()
+    return found.settled(), raters
+
+
+def _score_as_label(found: RoleFinder, words: Collection[str]) -> list[int]:
+    """Return the column named score, unless it seems to be a search's."""
+    if not found.has("score") or found.has("rank") or "score" in found.named:
+        return []
+    table, score = found.table, found.at["score"]
+    others = (at for at in found.free() if not measures_something_else(found.name(at)))
+    rivals = [at for at in others if are_whole(table.cells(at)) and _are_grades(table.cells(at), words)]
+    if rivals and "iteration" not in table.names and not look_like_grades(numbers_in(table.cells(score))):
+        raise found.either("label", [score, *rivals])
+    return [score]
+
+
+def _labels_fit(cells: dict[str, Cells], guessed: Collection[str], words: Collection[str]) -> bool:
+    if "query" in guessed and not queries_fit(cells):
+        return False
+    if "label" not in guessed:
+        return True
+    may_be_ranks = len(set(cells["label"])) > 1 and count_up(cells, "label")
+    return _are_grades(cells["label"], words) and not may_be_ranks
+
+
+def _are_mostly_ratings(cells: Cells, words: Collection[str]) -> bool:
+    """Return whether most cells are numbers or mapped words, so that a typo is named and does not hide its column."""
+    ratings = [rating for cell in cells for rating in cell.split("|") if rating]
+    return 2 * sum(is_number(rating) or rating.casefold() in words for rating in ratings) >= len(ratings) > 0
+
+
+def _are_grades(cells: Cells, words: Collection[str]) -> bool:
+    numbers = numbers_in([rating for cell in cells for rating in cell.split("|") if rating.casefold() not in words])
+    return _are_mostly_ratings(cells, words) and all(_LOWEST_GRADE <= number <= _HIGHEST_GRADE for number in numbers)
+
+
+def _ratings_by_name(found: RoleFinder, words: Collection[str]) -> list[int]:
+    """Return the column of labels that the names show, or else those of the raters, or none."""
+    table, plain = found.table, found.at.get("label")
+    start = list(map(plain_name, table.names[:3]))
+    names = {at: words_in(found.name(at)) for at in found.free() if not measures_something_else(found.name(at))}
+    related = [at for at in names if tells_of_the_rating(found.name(at)) and _are_grades(table.cells(at), words)]
+    if found.has("rank"):  # A reranker calls its score relevance_score.
+        related = [at for at in related if are_whole(table.cells(at)) or not are_numbers(table.cells(at))]
+    # A column named only rater or annotator says who rated.
+    related = [at for at in related if len(names[at]) > 1 or names[at][0].removesuffix("s") in _LABEL_WORDS]
+    raters = [at for at in related if not _RATER_WORDS.isdisjoint(names[at]) or names[at][-1].isdecimal()]
+    candidates = [at for at in related if not _FINAL_WORDS.isdisjoint(names[at])]
+    if not candidates and plain is not None:
+        candidates = [plain, *(at for at in names if plain_name(found.name(at)) in LABEL)]
+        if plain_name(found.name(plain)) == "rating":  # It may be the product's own.
+            candidates += [at for at in related if at not in raters and not _RELEVANCE_WORDS.isdisjoint(names[at])]
+    candidates = candidates or [at for at in related if at not in raters]
+    found.is_choice |= bool(related)
+    if candidates:
+        first = numbers_in(table.cells(candidates[0]))
+        rivals = [at for at in dict.fromkeys(candidates[1:]) if numbers_in(table.cells(at)) not in ([], first)]
+        if rivals:
+            raise found.either("label", [candidates[0], *rivals])
+        return candidates[:1]
+    if not raters and start[:2] == SHEET_START[:2] and not found.has("score", "rank"):
+        raters = _judges_of_a_book(found, names, words)
+    found.is_choice |= bool(raters)
+    return raters
+
+
+def _judges_of_a_book(found: RoleFinder, columns: Iterable[int], words: Collection[str]) -> list[int]:
+    """Return the columns of a Quepid book's CSV, each of which is named after a person and holds whole grades."""
+    judges = []
+    for at in columns:
+        name, cells = found.name(at), found.table.cells(at)
+        is_person = "@" in name or "_" not in name
+        if is_person and _are_grades(cells, words) and look_like_grades(numbers_in(cells)):
+            judges.append(at)
+        elif cells and are_numbers(cells):
+            return []
+    has_bars = any("|" in cell for at in judges for cell in found.table.cells(at))
+    return judges if len(judges) > 1 or has_bars else []  # A lone column is left to be judged by its shape.
