@@ -210,6 +210,7 @@ class EndpointOptions(TypedDict, total=False):
     model: Annotated[str | None, Flag("The endpoint's model.", "NAME")]
     api_key_env: Annotated[str | None, Flag("The environment variable that holds the endpoint's key.", "NAME")]
     concurrency: Annotated[int | None, Flag("Requests at once (default: 4, but 1 for a function).")]
+    timeout: Annotated[float | None, Flag("How long to wait for one reply (default: 120).", "SECONDS")]
     no_cache: Annotated[bool, Flag("Neither reuse replies nor keep them.", default=False)]
 
 

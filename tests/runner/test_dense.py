@@ -73,7 +73,7 @@ def endpoint(monkeypatch, fail_after=None):
         if len(calls) == 2 or (fail_after and len(calls) == fail_after):
             return (429, b"{}") if len(calls) == 2 else (400, b"no more for key s3cret")
         texts = json.loads(body)["input"]
-        embedded.extend(text for text in texts if text != PROBE)
+        embedded.extend([] if any(PROBE in text for text in texts) else texts)
         buckets = [[zlib.crc32(word.encode()) % 256 for word in text.lower().split()] for text in texts]
         rows = [{"index": n, "embedding": [float(i in hit) for i in range(256)]} for n, hit in enumerate(buckets)]
         return 200, json.dumps({"data": rows[::-1]}).encode()

@@ -15,7 +15,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def llama_server(key):
     with scratch_folder() as folder:
         prefix = installed(folder / "llama", "llama.cpp ==9222 cpu*")
-        _convert(weights := folder / "model.gguf")
+        write_gguf(weights := folder / "model.gguf")
         [port] = free_ports(1)
         url = f"http://127.0.0.1:{port}"
         command = [prefix / "bin/llama-server", "-m", weights, "--port", str(port), "--api-key", key, "-n", "200"]
@@ -23,7 +23,7 @@ def llama_server(key):
             yield url
 
 
-def _convert(path):
+def write_gguf(path):
     import gguf
     from huggingface_hub import snapshot_download
     from safetensors.torch import load_file

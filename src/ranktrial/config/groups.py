@@ -210,7 +210,7 @@ MINILM = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _MINILM_THRESHOLDS = [0.5, 4.4, 7.3]
 """These give each grade the share that it has in NIST's labels for TREC DL 2021."""
 _KEYS_OF_JUDGE = {
-    "url": {"url", "model", "api_key_env", "prompt", "params", "concurrency"},
+    "url": {"url", "model", "api_key_env", "prompt", "params", "concurrency", "timeout"},
     "model": {"model", "thresholds", "revision", "device"},
     "function": {"function", "model", "params", "concurrency"},
 }
@@ -234,6 +234,7 @@ class JudgeConfig(Group):
     max_pairs: Annotated[int, Field(ge=0)] | None = None
     shared_pairs: Annotated[int, Field(ge=0)] = 0
     concurrency: Concurrency | None = None
+    timeout: Seconds | None = None
     cache: bool | None = None
 
     @model_validator(mode="after")

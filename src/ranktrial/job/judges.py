@@ -13,7 +13,7 @@ from ranktrial.config.secrets import read_secret
 from ranktrial.errors import InputError
 from ranktrial.judging.chat import Chat, naming_flags
 from ranktrial.judging.judges import ChatJudge, CrossEncoderJudge, FunctionJudge, Judge, Prompt, default_prompt
-from ranktrial.models.hosted import ChatModel
+from ranktrial.models.chat_model import ChatModel
 from ranktrial.models.local import CrossEncoder, ModelSource
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.user_code import NO_NAME, UserFunction, load_function
@@ -21,6 +21,7 @@ from ranktrial.runtime.work import Progress
 
 FUNCTION_KEY = "judge.function"
 _CHAT_CONCURRENCY = 4
+_CHAT_TIMEOUT_SECONDS = 120
 _JUDGE_BATCH_SIZE = 16
 
 
@@ -36,8 +37,7 @@ def open_judge(config: JudgeConfig, given: Callable[..., Any] | None, progress: 
             judge = FunctionJudge(model or short_name(name), function, config.params, config.concurrency or 1)
         elif config.url:
             prompt, concurrency = Prompt(config.prompt or default_prompt()), config.concurrency or _CHAT_CONCURRENCY
-            api_key = read_secret("judge.api_key_env", config.api_key_env)
-            chat = ChatModel("judge", config.url, model, api_key, config.params, concurrency)
+            chat = _chat_model(config, read_secret("judge.api_key_env", config.api_key_env))
             judge = ChatJudge(model, resources.enter_context(closing(chat)), prompt, concurrency)
         else:
             source = ModelSource("judge", model, config.revision, config.device)
@@ -74,6 +74,10 @@ def chat_of(flags: Mapping[str, Any], progress: Progress, dry_run: bool = False)
     with naming_flags():
         config = judge_config({name: flags.get(name) for name in CHAT_KEYS}, dry_run)
         api_key = read_secret("judge.api_key_env", config.api_key_env)
-    concurrency, model = config.concurrency or _CHAT_CONCURRENCY, config.model or ""
-    opened = partial(ChatModel, "judge", config.url or "", model, api_key, {}, concurrency)
-    return Chat(model, opened, concurrency, limit, config.is_cached, progress)
+    opened, concurrency = partial(_chat_model, config, api_key), config.concurrency or _CHAT_CONCURRENCY
+    return Chat(config.model or "", opened, concurrency, limit, config.is_cached, progress)
+
+
+def _chat_model(config: JudgeConfig, api_key: str | None) -> ChatModel:
+    concurrency, timeout = config.concurrency or _CHAT_CONCURRENCY, config.timeout or _CHAT_TIMEOUT_SECONDS
+    return ChatModel("judge", config.url or "", config.model or "", api_key, config.params, concurrency, timeout)

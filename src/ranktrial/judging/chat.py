@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -10,7 +11,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from ranktrial.core.labels import MODEL
 from ranktrial.core.records import Json
 from ranktrial.errors import EngineError, RanktrialError, counted, shorten
-from ranktrial.models.hosted import ChatModel, Choked, Misunderstood, TooLarge
+from ranktrial.models.chat_model import ChatModel, without_reasoning
+from ranktrial.models.hosted import Refusal
 from ranktrial.runtime.cache import Cache, paid_work_file
 from ranktrial.runtime.cached_work import CachedWork
 from ranktrial.runtime.files import fingerprint
@@ -23,6 +25,12 @@ _REQUESTS_AHEAD = 64
 _TRIES = 3
 _BYTES_PER_TOKEN = 4
 _MOST_TRIED_BRACES = 100
+_ANSWER_TOKENS = 1024
+"""The limit of a first try. Under a schema a model may never stop, and a high limit counts against a rate limit."""
+_OVERFLOWED = (
+    "the server dropped a part of the prompt to fit its context. "
+    "Give the model a larger one, as OLLAMA_CONTEXT_LENGTH does for Ollama"
+)
 
 
 class Outcome(NamedTuple):
@@ -131,21 +139,29 @@ class ReplyForm:
         """Estimate the tokens of a request and its reply."""
         return len(prompt.encode()) // _BYTES_PER_TOKEN + self.usual_tokens
 
-    def ask(self, model: ChatModel, prompt: str) -> Outcome:
-        """Ask the model until its reply can be read, a few times at most."""
+    def ask(self, model: ChatModel, prompt: str, may_retry: Callable[[], bool] = lambda: True) -> Outcome:
+        """Ask the model until its reply is whole and can be read, a few times at most."""
         reminder = f"\n\nYour last reply could not be read. Give only JSON: {self.shape}"
         prompt_tokens = completion_tokens = 0
-        for attempt in range(_TRIES):
+        for tries in range(1, _TRIES + 1):
             # The prompt grows with each try, since at temperature 0 the same words would get the same reply.
             try:
-                reply = model.reply(prompt + reminder * attempt, self.schema)
-            except (Choked, Misunderstood, TooLarge) as refusal:  # A content filter may refuse just this one.
+                reply = model.reply(prompt + reminder * (tries - 1), self.schema, _ANSWER_TOKENS * tries)
+            except Refusal as refusal:  # A content filter may refuse just this one.
                 return Outcome(None, str(refusal), prompt_tokens, completion_tokens)
             prompt_tokens += reply.prompt_tokens
             completion_tokens += reply.completion_tokens
-            if found := self.read(reply.text):
+            if reply.overflowed:
+                return Outcome(None, _OVERFLOWED, prompt_tokens, completion_tokens)
+            found = None if reply.is_unfinished else self.read(reply.text)
+            if found:
                 return Outcome(*found, prompt_tokens, completion_tokens)
-        cause = f"no {self.name} in {_TRIES} replies; the last was {shorten(reply.text, 100)!r}"
+            if tries == _TRIES or not may_retry():
+                break
+        last = (
+            f"cut off (finish_reason: {reply.finish_reason})" if reply.is_unfinished else repr(shorten(reply.text, 100))
+        )
+        cause = f"no {self.name} in {counted(tries, 'reply', 'replies')}; the last was {last}"
         return Outcome(None, cause, prompt_tokens, completion_tokens)
 
 
@@ -167,6 +183,7 @@ class Chat:
     n_cached: int = 0
     prompt_tokens: int = 0
     completion_tokens: int = 0
+    _count_lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @property
     def source(self) -> str:
@@ -187,8 +204,9 @@ class Chat:
         """Return each request's outcome, from the cache or the model, or None if it is past the limit."""
         with naming_flags(), closing(self.open_model()) as model:
             keys, work = self._work(model, requests)
+            self.n_sent += len(work.to_send)  # First tries count now, so that further tries get only what is left.
             fresh = work.run(activity)
-        self.n_sent, self.n_cached = self.n_sent + len(fresh), self.n_cached + len(work.cached)
+        self.n_cached += len(work.cached)
         self.prompt_tokens += sum(one.prompt_tokens for one in fresh.values())
         self.completion_tokens += sum(one.completion_tokens for one in fresh.values())
         return [fresh.get(key) or work.cached.get(key) for key in keys]
@@ -204,9 +222,17 @@ class Chat:
             "Check the model; the same command resumes."
         )
 
+    def _count_retry(self) -> bool:
+        """Count one more request and return True, unless the limit is reached."""
+        with self._count_lock:
+            if self.n_sent == self.max_requests:
+                return False
+            self.n_sent += 1
+            return True
+
     def _work(self, model: ChatModel, requests: Sequence[Request]) -> tuple[list[str], PaidWork[Request]]:
         def ask(batch: Sequence[Request]) -> list[Outcome]:
-            return [form.ask(model, prompt) for prompt, form in batch]
+            return [form.ask(model, prompt, self._count_retry) for prompt, form in batch]
 
         worker = Worker(ask, "requests", self.broken, self.concurrency, cached=self.cached, url=model.url)
         keys = [fingerprint(form.name, model.identity, prompt) for prompt, form in requests]
@@ -232,7 +258,7 @@ def prompt_of(task: str, shape: str, **texts: str) -> str:
 
 def objects_in(reply: str) -> Iterator[Json]:
     """Yield the JSON objects in a reply, with their keys in lower case. Models wrap them in prose and code fences."""
-    text = reply.rpartition("</think>")[2].partition("<think>")[0]
+    text = without_reasoning(reply)
     decoder, at = json.JSONDecoder(strict=False), 0
     for _ in range(_MOST_TRIED_BRACES):
         at = text.find("{", at)
@@ -247,7 +273,7 @@ def objects_in(reply: str) -> Iterator[Json]:
 
 
 @contextmanager
-def naming_flags(keys: Iterable[str] = ("url", "model", "api_key_env", "concurrency")) -> Iterator[None]:
+def naming_flags(keys: Iterable[str] = ("url", "model", "api_key_env", "concurrency", "timeout")) -> Iterator[None]:
     """Reword errors that name keys of the judge group, so that they name the command's flags."""
     try:
         yield

@@ -38,7 +38,7 @@ from ranktrial.judging.chat import (
     object_schema,
     objects_in,
 )
-from ranktrial.models.hosted import ChatModel
+from ranktrial.models.chat_model import ChatModel
 from ranktrial.retrieval.documents import MOST_CHARACTERS, Documents, as_text, check_fields, document_text
 from ranktrial.retrieval.reranking import HitText, PassageScorer
 from ranktrial.runtime.files import fingerprint

@@ -14,24 +14,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranktrial.core.warnings import warn
-from ranktrial.errors import EngineError, counted, shorten, some_of
-from ranktrial.models.hosted import ModelEndpoint, TooLarge
+from ranktrial.errors import EngineError, shorten
+from ranktrial.models.hosted import ModelEndpoint, SizeLimits, TooLarge
 from ranktrial.models.local import ModelSource, distinct_by_length
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork
 from ranktrial.runtime.files import fingerprint
 from ranktrial.runtime.http_client import Unreachable
-from ranktrial.runtime.work import Progress, batched
+from ranktrial.runtime.work import Progress
 
 Vector = NDArray[np.float32]
 Role = Literal["query", "document"]
 _PROMPT_NAMES = {"query": ["query"], "document": ["document", "passage", "corpus"]}
-_TRUNCATION_FACTOR = 0.75
-_SHORTEST_TEXT = 64
 _DIMENSIONS_PROBE = "dimensions"
 PROBE = "Which of these 12 blue jackets packs best for a rainy, freezing week? Quick answer: the baggy one."
 _MOST_DRIFT = 0.03
 """The share of its length by which one model's vector may vary, with the hardware and the batch."""
+_MOST_DRIFT_IN_A_BATCH = 0.001
+_ALWAYS_READ = 128
+"""A text of up to this many characters fits any model."""
 
 
 class _ServedModels:
@@ -73,10 +74,10 @@ class _ServedModels:
         return _are_alike(embed(keys[key]), vector)
 
 
-def _are_alike(vector: Vector, stored: bytes) -> bool:
+def _are_alike(vector: Vector, stored: bytes, drift: float = _MOST_DRIFT) -> bool:
     if len(stored) != vector.nbytes:
         return False
-    return bool(np.linalg.norm(vector - np.frombuffer(stored, np.float32)) <= _MOST_DRIFT * np.linalg.norm(vector))
+    return bool(np.linalg.norm(vector - np.frombuffer(stored, np.float32)) <= drift * np.linalg.norm(vector))
 
 
 class Encoder(ABC):
@@ -96,6 +97,9 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]: ...
 
+    def check_for_truncation(self, text: str) -> None:  # noqa: B027
+        """Find out whether it ignored the end of a text that it has just embedded."""
+
     def close(self) -> None:  # noqa: B027
         """Close its connections, if it has any."""
 
@@ -114,6 +118,8 @@ class LocalEncoder(Encoder):
     def prepare(self) -> None:
         if self._model is None:
             self._model = self._source.load("SentenceTransformer", self._progress)
+            if self._source.max_length:
+                self._model.max_seq_length = self._source.max_length
 
     def depends_on_role(self, role: Role, prompted: bool) -> bool:
         self.prepare()
@@ -220,6 +226,8 @@ class Embedder:
             text: Embedded(self._checked(np.frombuffer(vector, np.float32)), milliseconds, is_cached)
             for text, (vector, milliseconds), is_cached in work.results(distinct_by_length(texts))
         }
+        fresh = [text for text, embedded in by_text.items() if not embedded.is_cached]
+        self._encoder.check_for_truncation(max(fresh, key=len, default=""))
         return [by_text[text] for text in texts]
 
     def _encode(self, texts: list[str], role: Role) -> list[tuple[bytes, float]]:
@@ -263,52 +271,40 @@ class EndpointEncoder(Encoder):
         self._address = base.rstrip("/").removesuffix("/embeddings") + "/embeddings" + mark + query
         self._model, self._revision, self._dimensions = model, revision, dimensions
         self._endpoint = ModelEndpoint("embedding", self._address, key)
-        self._largest_batch: int | None = None
-        self._truncated: list[str] = []
+        self._limits = SizeLimits()
+        self._longest_checked = _ALWAYS_READ
+        self._silently_truncated: str | None = None
 
     def identity(self) -> Any:
         return [self._address, self._model, self._revision, self._dimensions]
 
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
-        batches = batched(texts, self._largest_batch or len(texts))
-        return [vector for batch in batches for vector in self._encode_within_limits(batch)]
+        return self._limits.results(self._request, texts)
+
+    def check_for_truncation(self, text: str) -> None:
+        """Embed the longest text so far with more words after it. A server that truncates gives the same vector."""
+        if self._silently_truncated or self._limits.truncated or len(text) <= self._longest_checked:
+            return
+        self._longest_checked = len(text)
+        with suppress(TooLarge):  # A server that refuses what does not fit has cut nothing.
+            plain, extended = (np.asarray(row, np.float32) for row in self._request([text, f"{text} {PROBE * 4}"]))
+            if _are_alike(plain, extended.tobytes(), _MOST_DRIFT_IN_A_BATCH):
+                self._silently_truncated = shorten(text, 40)
 
     def warn_of_truncation(self) -> None:
-        if self._truncated:
-            warn(
-                f"The endpoint embedded only the start of {counted(len(self._truncated), 'text')} past its limit of "
-                f"tokens ({some_of(self._truncated, 2)}). To embed all of a document, choose a chunking."
-            )
+        if self._limits.truncated:
+            embedded = self._limits.describe_truncated()
+        elif self._silently_truncated:
+            embedded = f"only the start of each text past its limit of tokens, such as {self._silently_truncated!r}"
+        else:
+            return
+        warn(f"The endpoint embedded {embedded}. To embed all of a document, choose a chunking.")
 
     def close(self) -> None:
         self._endpoint.close()
 
-    def _encode_within_limits(self, texts: list[str]) -> list[list[float]]:
-        """Embed the texts, halving a batch or truncating a text that the endpoint finds too large."""
-        try:
-            return self._request(texts)
-        except TooLarge as refusal:
-            if len(texts) == 1:
-                return self._encode_truncated(texts[0], refusal)
-        half, truncated_before = (len(texts) + 1) // 2, len(self._truncated)
-        vectors = [*self.encode(texts[:half], None), *self.encode(texts[half:], None)]
-        if len(self._truncated) == truncated_before:  # No text was too long, so there were too many.
-            self._largest_batch = min(half, self._largest_batch or half)
-        return vectors
-
-    def _encode_truncated(self, text: str, refusal: TooLarge) -> list[list[float]]:
-        """Embed as much of the text as the endpoint takes, as a local model does."""
-        length = int(len(text) * _TRUNCATION_FACTOR)
-        while length >= _SHORTEST_TEXT:
-            with suppress(TooLarge):
-                vectors = self._request([text[:length]])
-                self._truncated.append(shorten(text, 40))
-                return vectors
-            length = int(length * _TRUNCATION_FACTOR)
-        raise refusal
-
     def _request(self, texts: list[str]) -> list[list[float]]:
-        body: dict[str, Any] = {"model": self._model, "input": texts, "encoding_format": "float"}
+        body: dict[str, Any] = {"model": self._model, "input": texts}
         reply = self._endpoint.post(body | ({"dimensions": self._dimensions} if self._dimensions else {}))
         try:
             rows = sorted(msgspec.json.decode(reply.content, type=_EmbeddingsReply).data, key=lambda row: row.index)

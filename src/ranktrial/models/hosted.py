@@ -1,57 +1,69 @@
-"""Models behind an HTTP endpoint: their keys, what their refusals mean, chat models and rerankers.
+"""Models behind an HTTP endpoint: their keys, what their refusals mean, their limits, and rerankers.
 
-A chat model speaks OpenAI's API. A reranker speaks Cohere's, which Jina, Voyage, vLLM and llama.cpp share, or that of
-text-embeddings-inference.
+A reranker speaks Cohere's API, which Jina, Voyage, vLLM and llama.cpp share, or that of text-embeddings-inference.
 """
 
 import json
 import re
-import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import msgspec
 
-from ranktrial.core.records import Json
-from ranktrial.errors import EngineError, counted, shorten
+from ranktrial.core.warnings import warn
+from ranktrial.errors import EngineError, counted, shorten, some_of
 from ranktrial.runtime.http_client import HttpClient, HttpReply, HttpSettings, address_of
 from ranktrial.runtime.work import batched
 
+T = TypeVar("T")
 _TIMEOUT_SECONDS = 120
 _PATIENCE_SECONDS = 120
+_TRUNCATION_FACTOR = 0.75
+_SHORTEST_TEXT = 64
 # Servers agree on neither a status nor a code for a request that is too large.
 _PAST_A_LIMIT = re.compile(r"tokens|batch|length|too (long|large|many|big)|at most|max|exceed|limit", re.IGNORECASE)
-_NAMES_THE_FORMAT = re.compile(r"(?i)response[_ ]format|json[_ ](schema|object|mode)|structured|grammar|guided")
-_SHORTEST_SECRET = 8
-"""A shorter key may be an ordinary word, such as ollama, which a reply may well quote from a document."""
+_FLAGGED = re.compile(r"flagged|moderation|content.policy|request blocked|guardrail", re.IGNORECASE)
+_START_OF_ECHO = re.compile(r""", ?['"]input['"]:|input_value=""")
 
 
-class TooLarge(EngineError):
+class Refusal(EngineError):
+    """The endpoint did not answer this request, and may well answer another."""
+
+
+class TooLarge(Refusal):
     """The request is over a limit, and a smaller one may succeed."""
 
 
-class Misunderstood(EngineError):
+class Misunderstood(Refusal):
     """The endpoint does not take a body of this shape."""
 
 
-class Choked(EngineError):
-    """The server failed on this request time and again, and may well answer another."""
-
-
-_REFUSALS = {400: Misunderstood, 422: Misunderstood, 500: Choked}
+# A gateway gives 408, 502 or 504 for the one request on which its model crashed or never ended.
+_REFUSALS = {400: Misunderstood, 422: Misunderstood, 408: Refusal, 500: Refusal, 502: Refusal, 504: Refusal}
 
 
 class ModelEndpoint:
     """The URL of a hosted model, with its API key."""
 
-    def __init__(self, group: str, url: str, api_key: str | None, concurrency: int = 4) -> None:
+    def __init__(
+        self, group: str, url: str, api_key: str | None, concurrency: int = 4, time_limit: float | None = None
+    ) -> None:
+        """A request that outlasts `time_limit` is not sent again. With none, it is retried after the usual timeout."""
         self._group = group
         self._url = url
-        secrets = [api_key] if api_key else []
-        self._client = HttpClient(
-            HttpSettings(group, _login_header(url, api_key), secrets, _TIMEOUT_SECONDS, _PATIENCE_SECONDS, concurrency)
+        settings = HttpSettings(
+            group,
+            _login_header(url, api_key),
+            secrets=[api_key] if api_key else [],
+            timeout=time_limit or _TIMEOUT_SECONDS,
+            patience=_PATIENCE_SECONDS,
+            concurrency=concurrency,
+            retries_timeouts=time_limit is None,
         )
+        self._client = HttpClient(settings)
 
     def close(self) -> None:
         self._client.close()
@@ -61,12 +73,17 @@ class ModelEndpoint:
 
     def post(self, body: dict[str, Any]) -> HttpReply:
         """Send a JSON body and return the successful reply, or raise an error that fits the failure."""
-        reply = self._client.send("POST", self._url, json.dumps(body).encode(), is_final=_is_too_large)
+        reply = self._client.send("POST", self._url, json.dumps(body).encode(), _is_final, _true_status)
         if reply.ok:
             return reply
         group, status, address = self._group, reply.status, address_of(self._url)
+        failure = f"{address} failed ({status}): {_without_echo(self._client.excerpt(reply))}."
+        if status == 403 and _FLAGGED.search(reply.text):
+            raise Refusal(f"{failure} Only a model without this filter can read the text.")
         if status in (401, 403):  # Such a reply may quote a part of the key.
             raise EngineError(f"{address} refused the key ({status}). Check {group}.api_key_env.")
+        if _is_out_of_credit(reply):
+            raise EngineError(f"{failure} Add credit to the account, then run the command again.")
         kind = TooLarge if _is_too_large(reply) else _REFUSALS.get(status, EngineError)
         if kind is TooLarge and "context" in reply.text:
             advice = "Send less text, or choose a model that takes more."
@@ -78,7 +95,7 @@ class ModelEndpoint:
             advice = "Once it has recovered, run the command again."
         else:
             advice = f"Check the keys of {group}."
-        raise kind(f"{address} failed ({status}): {self._client.excerpt(reply)}. {advice}")
+        raise kind(f"{failure} {advice}")
 
 
 def _login_header(url: str, api_key: str | None) -> dict[str, str]:
@@ -92,103 +109,84 @@ def _login_header(url: str, api_key: str | None) -> dict[str, str]:
     return {"Authorization": f"Bearer {api_key}"}
 
 
+class _Failure(msgspec.Struct):
+    error: Any = None
+    choices: list["_Failure"] | None = None
+
+
+def _true_status(reply: HttpReply) -> int:
+    """Return the status of an error inside a 200, which OpenRouter sends once the model has started."""
+    try:
+        body = msgspec.json.decode(reply.content, type=_Failure)
+    except (msgspec.DecodeError, UnicodeError, RecursionError):
+        return reply.status
+    error = next((part.error for part in [body, *(body.choices or [])] if part.error), None)
+    if not reply.ok or error is None:
+        return reply.status
+    code = error.get("code") if isinstance(error, dict) else None
+    # Each try may be billed, and a 500 gets only a few.
+    return code if isinstance(code, int) and 400 <= code < 500 else 500
+
+
+def _without_echo(error: str) -> str:
+    """Return an error up to where it quotes the request, as vLLM's do, so that a user's words decide nothing."""
+    return _START_OF_ECHO.split(error, maxsplit=1)[0]
+
+
+def _is_final(reply: HttpReply) -> bool:
+    return _is_too_large(reply) or _is_out_of_credit(reply)
+
+
+def _is_out_of_credit(reply: HttpReply) -> bool:
+    return reply.status == 402 or (reply.status == 429 and "insufficient_quota" in reply.text)
+
+
 def _is_too_large(reply: HttpReply) -> bool:
+    error = _without_echo(reply.text)
     if reply.status in (400, 422):
-        return bool(_PAST_A_LIMIT.search(reply.text))
-    return reply.status == 413 or bool(re.search("too (large|long)|context length", reply.text))
+        return bool(_PAST_A_LIMIT.search(error))
+    return reply.status == 413 or bool(re.search("too (large|long)|context length", error))
 
 
-class _Message(msgspec.Struct):
-    content: str | list[Json] | None = None
-    refusal: str | None = None
+class SizeLimits:
+    """The limits of an endpoint that takes a list of texts, as learned from its refusals."""
 
+    def __init__(self) -> None:
+        self._largest_batch: int | None = None
+        self.truncated: dict[int, str] = {}
+        """The first words of each text that had to be truncated, by the text's hash."""
 
-class _Choice(msgspec.Struct):
-    message: _Message
+    def results(self, request: Callable[[list[str]], list[T]], texts: Sequence[str]) -> list[T]:
+        """Return each text's result, halving a batch or truncating a text that the endpoint finds too large."""
+        batches = batched(texts, self._largest_batch or len(texts))
+        return [result for batch in batches for result in self._of_batch(request, batch)]
 
-
-class _Usage(msgspec.Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class _Completion(msgspec.Struct):
-    choices: list[_Choice]
-    usage: _Usage | None = None
-
-
-class ChatReply(NamedTuple):
-    text: str
-    """It is empty if the reply is not a completion."""
-    prompt_tokens: int = 0
-    completion_tokens: int = 0
-
-
-class ChatModel:
-    """A chat endpoint. It is asked at temperature 0 and with a schema, and without either once it refuses that."""
-
-    def __init__(self, group: str, url: str, model: str, api_key: str | None, params: Json, concurrency: int) -> None:
-        base, mark, query = url.partition("?")
-        base = base.rstrip("/").removesuffix("/chat/completions")
-        if re.fullmatch(r"https?://[^/]+", base) and "/chat/completions" not in url:
-            base += "/v1"
-        self.url = f"{base}/chat/completions{mark}{query}"
-        self._endpoint = ModelEndpoint(group, self.url, api_key, concurrency)
-        self._key = api_key or ""
-        self._fixed_fields = {"model": model, **params}
-        self._formats = ["json_schema", "json_object"]
-        self._takes_temperature = True
-        self._options_lock = threading.Lock()
-        # Azure names its model in the path. Stored grades are found by this, together with the URL.
-        self.identity = [self._fixed_fields, re.findall(r"/deployments/([^/]+)", base)]
-
-    def close(self) -> None:
-        self._endpoint.close()
-
-    def reply(self, prompt: str, schema: Json) -> ChatReply:
-        """Ask for JSON of this schema, and return the reply with the API key masked."""
-        while True:
-            optional = self._optional_fields(schema)
-            body = {"messages": [{"role": "user", "content": prompt}], **optional, **self._fixed_fields}
-            try:
-                reply = self._endpoint.post(body)
-            except (Misunderstood, TooLarge) as refusal:
-                if not self._drop_refused_option(optional, str(refusal)):
-                    raise
-            else:
-                parsed = self._parse(reply.content)
-                key_is_a_word = 0 < len(self._key) < _SHORTEST_SECRET and self._key in prompt
-                return parsed if key_is_a_word else parsed._replace(text=self._endpoint.masked(parsed.text))
-
-    def _optional_fields(self, schema: Json) -> Json:
-        """Return the optional fields of a request that the endpoint has not refused so far."""
-        optional: Json = {"temperature": 0} if self._takes_temperature else {}
-        if kind := next(iter(self._formats), None):
-            named = {kind: {"name": "reply", "strict": True, "schema": schema}} if kind == "json_schema" else {}
-            optional["response_format"] = {"type": kind, **named}
-        return optional
-
-    def _drop_refused_option(self, sent: Json, refusal: str) -> bool:
-        """Return whether the refusal names an option that was sent, and if so leave it out of later requests."""
-        with self._options_lock:
-            if "temperature" in sent and "temperature" in refusal.lower():
-                self._takes_temperature = False
-            elif "response_format" in sent and _NAMES_THE_FORMAT.search(refusal):
-                self._formats = [kind for kind in self._formats if kind != sent["response_format"]["type"]]
-            else:
-                return False
-            return True
-
-    def _parse(self, content: bytes) -> ChatReply:
+    def _of_batch(self, request: Callable[[list[str]], list[T]], texts: list[str]) -> list[T]:
         try:
-            completion = msgspec.json.decode(content, type=_Completion)
-        except (msgspec.DecodeError, UnicodeError):
-            return ChatReply("")
-        usage = completion.usage or _Usage()
-        message: Any = next((choice.message.content or choice.message.refusal for choice in completion.choices), None)
-        if isinstance(message, list):
-            message = "".join(str(part.get("text", "")) for part in message)
-        return ChatReply(message or "", usage.prompt_tokens or 0, usage.completion_tokens or 0)
+            return request(texts)
+        except TooLarge as refusal:
+            if len(texts) == 1:
+                return self._of_start(request, texts[0], refusal)
+        half = (len(texts) + 1) // 2
+        results = self.results(request, texts[:half]) + self.results(request, texts[half:])
+        if not any(hash(text) in self.truncated for text in texts):  # No text was too long, so there were too many.
+            self._largest_batch = min(half, self._largest_batch or half)
+        return results
+
+    def _of_start(self, request: Callable[[list[str]], list[T]], text: str, refusal: TooLarge) -> list[T]:
+        """Send as much of the text as the endpoint takes, which is what a local model would read."""
+        length = int(len(text) * _TRUNCATION_FACTOR)
+        while length >= _SHORTEST_TEXT:
+            with suppress(TooLarge):
+                results = request([text[:length]])
+                self.truncated[hash(text)] = shorten(text, 40)
+                return results
+            length = int(length * _TRUNCATION_FACTOR)
+        raise refusal
+
+    def describe_truncated(self) -> str:
+        starts = self.truncated.values()
+        return f"only the start of {counted(len(starts), 'text')} past its limit of tokens ({some_of(starts, 2)})"
 
 
 class _RerankRow(msgspec.Struct):
@@ -203,7 +201,7 @@ class _RerankReply(msgspec.Struct):
 
 
 class HostedReranker:
-    """A reranking endpoint. Its largest batch, and its API unless one is named, are learned from its refusals."""
+    """A reranking endpoint. Its limits, and its API unless one is named, are learned from its refusals."""
 
     def __init__(self, url: str, model: str | None, api: str | None, api_key: str | None, concurrency: int) -> None:
         base, mark, query = url.partition("?")
@@ -212,26 +210,21 @@ class HostedReranker:
         self._model = model
         likely = ["cohere", "tei"] if model or re.search(r"/v\d", base) else ["tei", "cohere"]
         self._apis = [api] if api else likely
-        self._largest_batch: int | None = None
+        self._limits = SizeLimits()
         self._endpoint = ModelEndpoint("rerank", self._url, api_key, concurrency)
 
     def close(self) -> None:
         self._endpoint.close()
+        if self._limits.truncated:
+            warn(f"The reranker read {self._limits.describe_truncated()}. To rerank all of a text, choose a chunking.")
 
     def score(self, question: str, texts: Sequence[str]) -> tuple[list[float], float, bool]:
-        batches = batched(texts, self._largest_batch or len(texts))
-        parts = [self._score_within_limits(question, batch) for batch in batches]
-        return [score for scores, _ in parts for score in scores], sum(took for _, took in parts), False
+        scored = self._limits.results(partial(self._score_batch, question), texts)
+        return [score for score, _ in scored], sum(share for _, share in scored), False
 
-    def _score_within_limits(self, question: str, texts: list[str]) -> tuple[list[float], float]:
-        """Return the scores and their milliseconds, halving a batch that the endpoint finds too large."""
-        try:
-            reply = self._request(question, texts)
-        except TooLarge:
-            if len(texts) == 1:
-                raise
-            self._largest_batch = min((len(texts) + 1) // 2, self._largest_batch or len(texts))
-            return self.score(question, texts)[:2]
+    def _score_batch(self, question: str, texts: list[str]) -> list[tuple[float, float]]:
+        """Return each text's score, and its share of the milliseconds."""
+        reply = self._request(question, texts)
         try:
             parsed = msgspec.json.decode(reply.content, type=list[_RerankRow] | _RerankReply)
             rows = parsed if isinstance(parsed, list) else parsed.results or parsed.data
@@ -244,7 +237,7 @@ class HostedReranker:
                 f"{address_of(self._url)} gave {counted(len(given), 'score')} for {counted(len(texts), 'document')} "
                 f"of the query {shorten(question, 60)!r}. Check rerank.url and rerank.api."
             )
-        return [given[index] for index in range(len(texts))], reply.milliseconds
+        return [(given[index], reply.milliseconds / len(texts)) for index in range(len(texts))]
 
     def _request(self, question: str, texts: list[str]) -> HttpReply:
         """Send the request in each possible API, and keep to the first that the endpoint understands."""

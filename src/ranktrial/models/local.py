@@ -49,7 +49,7 @@ class ModelSource:
                     digests[name.as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
         return [digests, self.max_length, *own_code]
 
-    def load(self, class_name: str, progress: Progress) -> Any:
+    def load(self, class_name: str, progress: Progress, **keywords: Any) -> Any:
         """Load the model as this class of sentence-transformers. With no device given, it uses a GPU if it can."""
         self.check_installed()
         with progress.task(f"Loading {self.model}"):
@@ -57,8 +57,12 @@ class ModelSource:
 
             try:
                 with _without_progress_bars():
-                    model = getattr(sentence_transformers, class_name)(
-                        self.model, revision=self.revision, device=self.device, trust_remote_code=self.trust_remote_code
+                    return getattr(sentence_transformers, class_name)(
+                        self.model,
+                        revision=self.revision,
+                        device=self.device,
+                        trust_remote_code=self.trust_remote_code,
+                        **keywords,
                     )
             except Exception as error:  # The hub, transformers and torch each raise their own errors.
                 if "trust_remote_code" in str(error) and not self.trust_remote_code:
@@ -70,9 +74,6 @@ class ModelSource:
                 raise InputError(
                     f"{self.group}.model: cannot load '{self.model}' ({cause}). Check the name."
                 ) from error
-        if self.max_length:
-            model.max_seq_length = self.max_length
-        return model
 
 
 def distinct_by_length(texts: Iterable[str]) -> list[str]:
@@ -123,7 +124,7 @@ class CrossEncoder:
     def _predict(self, question: str, texts: list[str]) -> list[tuple[float, float]]:
         """Return each text's score, and its share of the milliseconds."""
         if self._model is None:
-            self._model = self._source.load("CrossEncoder", self._progress)
+            self._model = self._source.load("CrossEncoder", self._progress, max_length=self._source.max_length)
         started = time.perf_counter()
         scores = self._model.predict(
             [(question, text) for text in texts],

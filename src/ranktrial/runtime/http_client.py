@@ -118,6 +118,10 @@ class Unreachable(EngineError):
     """No reply came from the address."""
 
 
+class TimedOut(Unreachable):
+    """The server took the request, and gave no whole reply in time."""
+
+
 @dataclass(frozen=True)
 class HttpSettings:
     """How to reach one API, and how hard it may be pressed."""
@@ -135,6 +139,7 @@ class HttpSettings:
     ca_certs: str | None = None
     client_cert: str | None = None
     client_key: str | None = None
+    retries_timeouts: bool = True
 
 
 @dataclass(frozen=True)
@@ -260,11 +265,16 @@ class HttpClient:
         return shorten(" ".join(self.masked(text)[: 100 * width].split()), width)
 
     def send(
-        self, method: str, url: str, body: bytes | None = None, is_final: Callable[[HttpReply], bool] | None = None
+        self,
+        method: str,
+        url: str,
+        body: bytes | None = None,
+        is_final: Callable[[HttpReply], bool] | None = None,
+        status_of: Callable[[HttpReply], int] = lambda reply: reply.status,
     ) -> HttpReply:
         """Send a request with retries, and return the last reply, which may be a failure.
 
-        `is_final` recognises a failure that no retry will fix.
+        `is_final` recognises a failure that no retry will fix. `status_of` is for a server that fails with status 200.
         """
 
         def attempt(failures: int) -> HttpReply:
@@ -272,11 +282,14 @@ class HttpClient:
                 reply = self._send_once(method, url, body)
             except (OSError, urllib3.exceptions.HTTPError) as cause:  # The errors of requests are OSErrors.
                 failure = self._unreachable(url, cause)
+                if isinstance(failure, TimedOut) and not self.settings.retries_timeouts:
+                    raise failure from None
                 # An address that has never replied is probably wrong, so it gets only a few tries.
                 if self._has_replied or failures < _TRIES_BEFORE_CONTACT - 1:
                     raise TryAgain(failure) from None
                 raise failure from None
             self._has_replied = True
+            reply = replace(reply, status=status_of(reply))
             if not is_transient(reply.status) or (is_final and is_final(reply)):
                 return reply
             retry_after = reply.headers.get("retry-after")
@@ -345,16 +358,16 @@ class HttpClient:
         group, text = self.settings.group, str(error)
         found = re.search(r"\[(?:Errno -?\d+|SSL[^\]]*)\] ?([^'\"()]*)", text)
         cause = found[1].strip() if found else type(error).__name__
-        advice = f"Check {group}.url"
+        kind, advice = Unreachable, f"Check {group}.url"
         if isinstance(error, TimeoutError | requests.ReadTimeout | urllib3.exceptions.ReadTimeoutError):
-            cause = f"no whole reply within {self.settings.timeout:g} s"
+            kind, cause = TimedOut, f"no whole reply within {self.settings.timeout:g} s"
         elif isinstance(error, requests.exceptions.ProxyError):
             advice = "The proxy failed; check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"
         elif "CERTIFICATE_VERIFY_FAILED" in text or "CA certificate bundle" in text:
             advice = "Name its authority's file in REQUESTS_CA_BUNDLE"
         elif isinstance(error, requests.exceptions.SSLError | urllib3.exceptions.SSLError):
             advice = f"Check {group}.url, and whether it wants a client certificate"
-        return Unreachable(f"Cannot reach {address_of(url)} ({cause}). {advice}, then run the command again.")
+        return kind(f"Cannot reach {address_of(url)} ({cause}). {advice}, then run the command again.")
 
 
 def _rate_limiter(per_second: float) -> "Limiter":
