@@ -14,6 +14,7 @@ from ranktrial.comparison.audit import verdict_of
 from ranktrial.comparison.doubts import (
     PoolBias,
     by_traffic,
+    grading_gaps,
     missing_queries,
     pool_bias,
     traffic_contradicts,
@@ -45,7 +46,7 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
     assert comparison is not None
     doubts = [*_about_conventions(comparison), *_about_missing_queries(findings, comparison)]
     for name in comparison.tests:
-        doubts += _about_unjudged_hits(findings, comparison, name)
+        doubts += list(_about_unjudged_hits(findings, comparison, name)) or _about_gaps(findings, comparison, name)
         doubts += _about_clicks(findings, comparison, name)
         doubts += span_doubts(findings, comparison, name)
         doubts += _about_the_judge(findings, comparison, name)
@@ -128,6 +129,19 @@ def _about_unjudged_hits(
             f"{bias.favoured_share:.0%} of its hits are judged, and only {bias.other_share:.0%} of those of {other}."
         )
         yield Doubt(UNJUDGED, name, text, depth=bias.depth)
+
+
+def _about_gaps(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    """Doubt a verdict that would change if the hits that a judge left ungraded were as good as the others."""
+    baseline, candidate = findings.scores[comparison.baseline], findings.scores[name]
+    gaps = grading_gaps(baseline, candidate, findings.primary, findings.labels.model_grades)
+    verdict = {name: "better", comparison.baseline: "worse", None: NO_DIFFERENCE}[comparison.leader(name)]
+    if gaps and verdict_of(gaps.as_usual) not in (verdict, verdict_of(gaps.as_zeros)):
+        text = (
+            f"The judge gave no grade for {counted(gaps.n_hits, 'hit')} in the top {gaps.depth}, "
+            f"and the verdict on {name} changes if they are as good as the others."
+        )
+        yield Doubt(UNJUDGED, name, text, depth=gaps.depth)
 
 
 def _about_clicks(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:

@@ -1,7 +1,7 @@
 """The checks that withhold a verdict: labels that favour one run, missing queries, and traffic that disagrees."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 
@@ -53,7 +53,7 @@ def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_l
     docs/benchmarks.md has the simulation on which the thresholds rest.
     """
     parsed = parse_measure(measure)
-    if favoured.conventions.labels != "documents" or parsed.judged_only or not parsed.definition.unjudged_can_reverse:
+    if not _unjudged_can_reverse(favoured, parsed):
         return None
     cutoff = parsed.k or max(_USUAL_DEPTH, *(judged.returned for judged in favoured.lists.values()))
     usual = min(cutoff, _USUAL_DEPTH)
@@ -61,6 +61,10 @@ def pool_bias(favoured: Scores, other: Scores, measure: str, only_relevant_are_l
     found = [bias for depth in depths if (bias := _bias_at(depth, favoured, other, parsed, only_relevant_are_listed))]
     # The deeper one comes first, since rating down to it settles both.
     return next((bias for bias in found if bias.may_explain_a_lead), found[0] if found else None)
+
+
+def _unjudged_can_reverse(run: Scores, measure: Measure) -> bool:
+    return run.conventions.labels == "documents" and measure.definition.unjudged_can_reverse and not measure.judged_only
 
 
 def _rated_depth(run: Scores, cutoff: int) -> int:
@@ -125,6 +129,42 @@ def _filled_dcg(rankings: list[dict[str, float]], columns: Columns, factor: floa
     ranks = np.array([rank for hits in rankings for rank in range(1, len(hits) + 1)])
     queries = np.repeat(np.arange(len(rankings)), [len(hits) for hits in rankings])
     return np.bincount(queries, gains / np.log2(ranks + 1), len(rankings)).astype(float)
+
+
+@dataclass(frozen=True)
+class GradingGaps:
+    """The hits that a judge left out, among those that it graded."""
+
+    depth: int
+    n_hits: int
+    as_zeros: PairedTest
+    """The candidate's gain in DCG with those hits as not relevant, which is how they are scored."""
+    as_usual: PairedTest
+    """Its gain with each of them at the mean gain of its run."""
+
+
+def grading_gaps(baseline: Scores, candidate: Scores, measure: str, graded: Collection[str]) -> GradingGaps | None:
+    """Return the gaps in the `graded` queries, or None if there are none. Both runs must have the same queries.
+
+    A judge fails on a hit for its length or its subject, so a gap is no sign that the hit is poor.
+    """
+    parsed, qids = parse_measure(measure), [qid for qid in baseline.qids if qid in graded]
+    if not qids or not _unjudged_can_reverse(baseline, parsed):
+        return None
+    depth = max(_rated_depth(run.on(qids), parsed.k or _USUAL_DEPTH) for run in (baseline, candidate))
+    runs = [[_first_labels(run.lists[qid], depth) for qid in qids] for run in (baseline, candidate)]
+    gaps = {
+        (qid, doc) for run in runs for qid, hits in zip(qids, run, strict=True) for doc in hits if np.isnan(hits[doc])
+    }
+    if not gaps:
+        return None
+    gain, tests = Columns([], parsed.under(baseline.conventions)), []
+    for factor in (0, 1):
+        before, after = (_filled_dcg(run, gain, factor) for run in runs)
+        if before is None or after is None:
+            return None
+        tests.append(paired_test(after - before))
+    return GradingGaps(depth, len(gaps), *tests)
 
 
 def with_only_labels(scores: Scores, rated: Qrels) -> Scores:
