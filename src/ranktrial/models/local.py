@@ -125,12 +125,14 @@ class CrossEncoder:
         """Return each text's score, and its share of the milliseconds."""
         if self._model is None:
             self._model = self._source.load("CrossEncoder", self._progress, max_length=self._source.max_length)
+        from torch.nn import Identity  # Before 5.4, sentence-transformers takes only a module as the activation.
+
         started = time.perf_counter()
         scores = self._model.predict(
             [(question, text) for text in texts],
             batch_size=self._batch_size,
             show_progress_bar=False,
-            activation_fn=lambda logits: logits,  # A sigmoid would round the best scores into ties.
+            activation_fn=Identity(),  # A sigmoid would round the best scores into ties.
         )
         share = (time.perf_counter() - started) * 1000 / len(texts)
         return [(float(score), share) for score in scores]
