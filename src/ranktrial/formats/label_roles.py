@@ -104,7 +104,7 @@ def _labels_fit(cells: dict[str, Cells], guessed: Collection[str], words: Collec
         return False
     if "label" not in guessed:
         return True
-    may_be_ranks = len(set(cells["label"])) > 1 and count_up(cells, "label")
+    may_be_ranks = len(set(numbers_in(cells["label"]))) > 1 and count_up(cells, "label")
     return _are_grades(cells["label"], words) and not may_be_ranks
 
 
