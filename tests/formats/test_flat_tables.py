@@ -79,6 +79,25 @@ def test_rows_with_the_same_document_share_it(header):
     assert (len(texts), by_text) == (2, {"tent": {"Dome tent": 1}, "stove": {"Dome tent": 0, "Gas stove": 1}})
 
 
+def test_a_time_or_a_raters_note_makes_no_second_document_and_the_note_is_not_indexed():
+    text = "query,title,rating,timestamp,notes\nsofa,Couch,3,10:00,a good sofa\nmug,Couch,0,10:01,no mug\n"
+    assert list(read(text)[1].values()) == [{"title": "Couch"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "query,sku,product_brand_name,product_name,rating\nkettle,k1,Acme,Red kettle,3\n",
+        "query,sku,name,product_title,rating\nkettle,k1,Acme,Red kettle,3\n",
+        [{"query": "kettle", "product": {"sku": "k1", "brand": {"name": "Acme"}, "name": "Red kettle"}, "label": 3}],
+    ],
+)
+def test_a_brand_is_no_title(content):
+    fields = read(content)[1]["k1"]
+    assert fields["title"] == "Red kettle"
+    assert "Acme" in fields.values()
+
+
 def test_an_unrated_row_is_still_a_document():
     labels, documents = read("query,sku,title,rating\ntent,a1,Tent,2\ntent,b1,Tarp,\n")
     assert (labels.labels.qrels, list(documents)) == ({"tent": {"a1": 2}}, ["a1", "b1"])
@@ -163,7 +182,7 @@ def test_a_column_of_numbers_is_numbers(cells, numbers):
         ("x", ["12", "+4930"]),
         ("x", ["2026-01-05"]),
         ("brand_id", ["12", "7"]),
-        ("ean", ["4006381333931"]),
+        ("EAN13", ["4006381333931"]),
         ("title", ["1984"]),
     ],
 )

@@ -41,6 +41,9 @@ def named(*words):
         ("query,sku,rank,score,relevance_grade", "{q},{d},{n},{n}.5,{r}", "'relevance_grade'"),
         ("query,sku,name,rater1,rater2,lead_time", "{q},{d},{n},{r},{r},{x}", "the mean of 'rater1', 'rater2'"),
         ("query,docid,name,Ann Lee,b_c@example.com", "{q},{d},{n},{r},{r}", "'b_c@example.com'"),
+        ("query,sku,score,n_raters,product_rating", "{q},{d},{r},3,{x}", "'score'"),
+        ("query,sku,rater_1,rater_2,raters_agree,avg_rating", "{q},{d},{r},{r},1,{x}", "'rater_1', 'rater_2'"),
+        ("HITId,Input.query,Input.doc_id,Answer.relevance", "H{n},{q},{d},{r}", "'Answer.relevance'"),
         ("query,sku,title,Note", "{q},{d},A thing,{r}", "'Note'"),
         ("クエリ,商品ID,評価", "{q},{d},{r}", "'評価'"),
         ("Bewertungen 2026\n\nNote (0-3);Artikel;Frage", "{r};{d};{q}", "'Note (0-3)'"),
@@ -72,6 +75,8 @@ def test_plain_names_are_no_choice(header):
         ("query,sku,Lager,Bewertung", "{q},{d},1,{r}0", "label"),
         ("query,sku,old_rating,new_rating", "{q},{d},{x},{r}", "label"),
         ("query,sku,rating,relevance_grade", "{q},{d},4,{r}", "label"),
+        ("query,sku,rating,score", "{q},{d},4.{n},{r}", "label"),
+        ("query,sku,predicted_label", "{q},{d},{r}", "label"),
         ("query,sku,score,Note", "{q},{d},1{n}.5,{r}", "label"),
         ("query,sku,rank,relevance_score", "{q},{d},{n},0.{n}", "label"),
         ("id,Artikel,query,rating", "{n},{d},{q},{r}", "doc"),
@@ -93,6 +98,11 @@ def test_ranks_under_an_unknown_header_are_no_labels():
             labels_of(text)
     with pytest.raises(InputError, match="rank=NAME"):
         hits_of(table("Frage,Artikel,Note", "{q},{d},{r}"))
+
+
+def test_a_final_rating_that_settles_only_disputes_leaves_the_other_ratings():
+    text = "query,sku,rater_1,rater_2,final_rating\ntent,a,3,3,\ntent,b,0,3,1\n"
+    assert labels_of(text) == {"tent": {"a": 3, "b": 1}}
 
 
 def test_a_raters_typo_is_named_and_hides_no_rater():
@@ -168,12 +178,14 @@ SOURCES = [{"_id": str(n), "_source": {"query": q, "doc_id": d, "rating": r}} fo
         ([{"query": q, "x": [*docs], "y": [*docs.values()]} for q, docs in LABELS.items()], ["doc=x", "label=y"]),
         (TASKS, []),
         (TASKS, ["label=annotations[].result[?from_name=='stars'].value.rating"]),
+        ([{"query": q, "doc_id": d, "relevance": [{"value": r + 1}, {"value": r - 1}], "relevance-suggestion": 1}
+          for q, d, r in PAIRS], []),
         (SOURCES, []),
         ({"hits": {"total": {"value": 3}, "hits": SOURCES}}, []),
         ('query,x\nred kettle,"[{""a"": ""k1"", ""b"": 3}, {""a"": ""k2"", ""b"": 0}]"\n'
          "tea towel,\"[{'a': 't1', 'b': 2}]\"\n", ["doc=x[].a", "label=x[].b"]),
     ],
-    ids=range(13),
+    ids=range(14),
 )  # fmt: skip
 def test_nested_labels_need_no_reader_of_their_own(value, words):
     assert labels_of(value, columns=named(*words)) == LABELS
@@ -190,6 +202,8 @@ def test_a_missing_rating_moves_no_other_to_its_document():
     [
         ([{"query": "a", "x": ["1", "2"], "y": [1]}], ["doc=x", "label=y"], "have 2 and 1 items"),
         ({"hits": {"total": {"value": 30}, "hits": SOURCES}}, [], "only 3 of the search's 30 hits"),
+        ([{"query": "a", "doc_id": "b", "meta": {"score": 0.8}, "answer": "reject"}], [], "label=NAME"),
+        ([{"data": {"query": "a", "sku": "b", "rating": 4}, "annotations": [{"choices": ["Bad"]}]}], [], "any of"),
         (by_query(lambda d, r: {"doc_id": d, "Note": r}), [], "label=NAME"),
         (by_query(lambda d, r: {"doc_id": d, "a": {"rating": r}, "b": {"rating": 1}}), [], "any of"),
     ],
@@ -220,7 +234,7 @@ def test_only_what_is_the_same_within_each_query_is_its_field():
 @pytest.mark.parametrize(
     ("value", "words"),
     [
-        ([{"query": q, "hits": [{"id": d} for d in docs]} for q, docs in HITS.items()], []),
+        ([{"query": q, "hits": [{"id": d, "rating": 4.5} for d in docs]} for q, docs in HITS.items()], []),
         ({q: [{"id": d, "score": n} for n, d in enumerate(docs[::-1])] for q, docs in HITS.items()}, []),
         (
             [{"id": q, "results": [{"_id": d, "_score": -n} for n, d in enumerate(docs)]} for q, docs in HITS.items()],
@@ -265,5 +279,6 @@ def test_queries():
     scenario = {"_id": "1", "_source": {"name": "A check", "values": {"words": "tent", "lang": "en"}}}
     [query] = queries_of([scenario], query_field="values.words")
     assert (query.id, query.text, query.fields) == ("1", "tent", {"name": "A check", "lang": "en"})
-    with pytest.raises(InputError, match="--columns query=NAME"):
-        texts_of("Frage,Suchen\nred kettle,40\ntea towel,2\n")
+    for text in ("Frage,Suchen\nred kettle,40\ntea towel,2\n", "id,Wort,Notiz\n1,Zelt,ask Ann\n2,Topf,fine\n"):
+        with pytest.raises(InputError, match="--columns query=NAME"):
+            texts_of(text)

@@ -201,3 +201,10 @@ def test_standard_input_holds_one_file():
 def test_a_formula_with_no_value_is_no_empty_rating():
     with pytest.raises(InputError, match="formula in C3"):
         labels_of(workbook(s=[["query", "docid", "rating"], ["q", "a", 1], ["q", "b", "=1+1"]]))
+
+
+def test_a_rater_whom_only_a_further_sheet_has_counts():
+    start = ["query", "sku", "rater_1"]
+    book = workbook(a=[start, ["tent", "a", 1]], b=[[*start, "rater_2"], ["stove", "b", 1, 3]])
+    with collecting():
+        assert labels_of(book) == {"tent": {"a": 1}, "stove": {"b": 2}}

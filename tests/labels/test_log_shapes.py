@@ -40,12 +40,15 @@ ACCESS_LOG = [
     request("/search/suggest?q=re"),
     request("/_next/image?url=a.png&q=75"),
     request("/kettle/7?q=red+kettle"),
+    request("/store-finder?q=berlin"),
+    request("/help/search?query=returns"),
+    *[request("/media?w=64&q=75")] * 9,
     request("/basket?step=1", referrer="https://shop.example/search?q=red+kettle"),
 ]
 SOLR_LOG = [
     "2026-01-05 10:00:00.001 INFO  (main) [   ] o.e.j.s.Server Started\n",
     solr("q=red+kettle&fq={!tag%3Da}b:c&start=0"),
-    solr("q=red+kettle&rows=10"),
+    solr('json={"query":"red+kettle"}'),
     solr("q=th%C3%A9"),
     solr("q=red+kettle&isShard=true&distrib=false"),
     solr("q=red+kettle&start=10"),
@@ -53,6 +56,12 @@ SOLR_LOG = [
     solr("q=warm&event=firstSearcher", "null"),
     solr("q=solrpingquery", "/admin/ping"),
 ]
+OTHER_SERVERS = [
+    'h2 2026-01-05T10:00Z lb 192.0.2.1:4 - 0.1 0.1 0.0 {0} 200 34 366 "GET https://a.example:443/s?k={1} HTTP/2.0" "x"',
+    'haproxy[1]: 192.0.2.1:4 [05/Jan/2026:10:00:01.1] web a/b 0/0/1/2/3 {0} 512 - - ---- 0/0 "GET /s?k={1} HTTP/1.1"',
+    "2026-01-05 10:00:01 192.0.2.9 GET /s k={1} 443 - 192.0.2.1 Firefox - {0} 0 0 15",
+]
+VISITS = [(200, "red+kettle"), (200, "red+kettle"), (302, "red+kettle"), (200, "th%C3%A9")]
 CONSOLE = {
     "Chart": [["Date", "Clicks", "Impressions"], ["2026-01-05", 1, 3], ["2026-01-06", 0, 0]],
     "Queries": [["Top queries", "Clicks", "Impressions"], ["red kettle", 1, 2], ["thé", 0, 1]],
@@ -65,6 +74,9 @@ CONSOLE = {
     [
         "".join(ACCESS_LOG),
         "".join(SOLR_LOG),
+        *("\n".join(line.format(*visit) for visit in VISITS) for line in OTHER_SERVERS),
+        {"searches": [{"search": "red kettle", "count": 2}, {"search": "thé", "count": 1}]},
+        "Search Query,Results,Hits\nred kettle,30,2\nthé,5,1\n",
         workbook(**CONSOLE),
         zipped({f"{name}.csv": "\n".join(",".join(map(str, row)) for row in rows) for name, rows in CONSOLE.items()}),
         "label,nb_visits,nb_hits\nred kettle,2,5\nthé,1,1\nOthers,90,99\n",
@@ -72,10 +84,22 @@ CONSOLE = {
         "query;Anzahl;latency\nred kettle;2;30\nthé;1;12\n",
         "".join(json.dumps({"request": {"q": text}}) + "\n" for text in ("red kettle", "red kettle", "thé")),
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_every_shape_of_log_gives_the_same_counts(content):
     assert counts(content) == COUNTS
+
+
+@pytest.mark.parametrize(
+    ("content", "fix"),
+    [
+        ("Top queries,Last 28 days Impressions,Previous 28 days Impressions\ntent,200,150\n", "--columns count=NAME"),
+        ("date,query,visits\n2026-01-05,tent,4\n2026-01-06,tent,9\n", "--columns count=NAME"),
+        ("on 5 Jan 192.0.2.1 asked for tent\non 5 Jan 192.0.2.2 asked for a stove\n", "unknown format"),
+    ],
+)
+def test_a_log_that_would_be_miscounted_is_refused(content, fix):
+    assert fix in refusal("queries", saved(content))
 
 
 def test_people_may_search_for_others():
@@ -97,7 +121,7 @@ def test_a_parameter_or_column_of_ones_own_is_named():
 @given(st.sampled_from(ACCESS_LOG + SOLR_LOG), st.integers(0, 150), st.text('"{}?&=%\\x 1²', max_size=5))
 def test_a_damaged_request_costs_at_most_itself(line, at, noise):
     with suppress(InputError):
-        assert counts(request("/search?q=tent") + line[:at] + noise + line[at + len(noise) :])["tent"] == 1
+        assert counts(request("/search?q=tent") * 2 + line[:at] + noise + line[at + len(noise) :])["tent"] == 2
 
 
 def labels(log, **options):

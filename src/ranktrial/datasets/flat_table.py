@@ -10,7 +10,7 @@ from ranktrial.core.warnings import note
 from ranktrial.datasets.corpus import Corpus, Place
 from ranktrial.errors import counted, some_of
 from ranktrial.formats.cells import BadValue, identifier, is_number
-from ranktrial.formats.columns import QUERY_TEXT, names_by_role, plain_name, words_in
+from ranktrial.formats.columns import QUERY_TEXT, measures_something_else, names_by_role, plain_name, words_in
 from ranktrial.formats.corpora import DOCUMENT_ROLES, FieldMap
 from ranktrial.formats.inputs import Reading, open_input
 from ranktrial.formats.label_collector import LABEL_DETAILS, LabelCollector, LabelFile
@@ -24,7 +24,11 @@ from ranktrial.formats.text_file import PathLike
 from ranktrial.runtime.files import fingerprint
 
 _ID = "_id"
-_OF_THE_PAIR = {*QUERY_TEXT, *RUN_ROLES["rank"], "score", "search", "term", "annotation", "clicks", "clicked"}
+_OF_THE_PAIR = {
+    *QUERY_TEXT, *RUN_ROLES["rank"], "score", "search", "term", "keyword", "clicks", "clicked", "annotation", "note",
+    "notes", "comment", "comments", "remark", "remarks", "unnamed",
+}  # fmt: skip
+_OF_A_DOCUMENT = ("product", "item", "doc", "document", "passage", "article")
 _HOLDS_TEXT = ("doc", "document")
 
 
@@ -41,9 +45,9 @@ def read_flat_table(path: PathLike, reading: Reading, field_map: FieldMap) -> tu
     if plain_name(doc_name) in _HOLDS_TEXT and any(" " in str(row.doc) for row in rows):
         rows = [row._replace(doc=None, others={"text": row.doc, **row.others}) for row in rows]
     are_row_numbers = plain_name(doc_name) == "id" and not reading.columns.names(["doc"]) and not _repeats(rows)
-    fields = _document_fields(rows, rated, field_map)
     if are_row_numbers or all(row.doc is None for row in rows):
-        rows = _with_one_id_each(rows, fields)
+        rows = _with_one_id_each(rows, field_map)
+    fields = _document_fields(rows, rated, field_map)
     collector = LabelCollector(file, reading)
     rated.add_to(collector, rows)
     records = _records(rows, fields, field_map, rated)
@@ -68,12 +72,13 @@ def _document_fields(rows: list[RatedRow], rated: RatedRows, field_map: FieldMap
     ratings_differ = _differs_within(lambda row: row.doc, lambda row: row.ratings, rows)
 
     def describes_document(name: str) -> bool:
-        differs = _differs_within(lambda row: row.doc, lambda row: row.others[name], rows)
+        def value(row: RatedRow) -> Any:
+            return row.others[name]
+
+        differs = _differs_within(lambda row: row.doc, value, rows)
         if _is_named_for_the_pair(name):
             return ratings_differ and not differs  # It is the product's own rating, say.
-        return (
-            name in content or not differs or _differs_within(lambda row: row.query, lambda row: row.others[name], rows)
-        )
+        return name in content or not differs or _differs_within(lambda row: row.query, value, rows)
 
     fields = [name for name in names if name in field_map.sources or describes_document(name)]
     if all(is_number(str(row.others[name])) or is_empty(row.others[name]) for name in fields for row in rows):
@@ -85,33 +90,34 @@ def _document_fields(rows: list[RatedRow], rated: RatedRows, field_map: FieldMap
 
 
 def _is_named_for_the_pair(name: str) -> bool:
-    is_ours = name in (KEY, *LABEL_DETAILS) and name != "source"
-    return (
-        is_ours or plain_name(name) == "id" or tells_of_the_rating(name) or not _OF_THE_PAIR.isdisjoint(words_in(name))
-    )
+    if (name in (KEY, *LABEL_DETAILS) and name != "source") or plain_name(name) == "id":
+        return True
+    return tells_of_the_rating(name) or not _OF_THE_PAIR.isdisjoint(words_in(name))
 
 
 def _title_and_text(names: Iterable[str]) -> dict[str, str]:
-    """Return the columns that are the title and the text, by a known name or else by its last word."""
-    roles = {role: DOCUMENT_ROLES[role] for role in ("title", "text")}
-    own = [name for name in names if words_in(name) and not _is_named_for_the_pair(name)]
-    # A brand's name is no title.
-    of_products = [
-        name for name in own if words_in(name)[0] in ("product", "item", "doc", "document", "passage", "article")
-    ]
-    by_last_word = {words_in(name)[-1]: name for name in reversed(of_products)}
-    return {role: by_last_word[word] for role, word in names_by_role(by_last_word, roles).items()} | names_by_role(
-        own, roles
-    )
+    """Return the columns that are the title and the text, by a known name that may follow a word such as product."""
+    by_word = {}
+    for name in names:
+        words = words_in(name)
+        if len(words) == 1:
+            by_word[words[0]] = name
+        elif len(words) == 2 and words[0] in _OF_A_DOCUMENT:
+            by_word.setdefault(words[1], name)
+    found = names_by_role(by_word, {role: DOCUMENT_ROLES[role] for role in ("title", "text")})
+    return {role: by_word[word] for role, word in found.items()}
 
 
-def _with_one_id_each(rows: list[RatedRow], fields: list[str]) -> list[RatedRow]:
+def _with_one_id_each(rows: list[RatedRow], field_map: FieldMap) -> list[RatedRow]:
     """Give rows with the same document the same id, or a search would find the copy that another query rated."""
+    names = list(rows[0].others)
+    content = [*_title_and_text(names).values(), *filter(names.__contains__, field_map.sources)]
+    content = content or [name for name in names if not (_is_named_for_the_pair(name) or measures_something_else(name))]
     ids: dict[str, Any] = {}
     with_ids = []
     for row in rows:
-        content = fingerprint([str(row.others[name]) for name in fields])
-        with_ids.append(row._replace(doc=ids.setdefault(content, content[:16] if row.doc is None else row.doc)))
+        key = fingerprint([str(row.others[name]) for name in content])
+        with_ids.append(row._replace(doc=ids.setdefault(key, key[:16] if row.doc is None else row.doc)))
     return with_ids
 
 
@@ -130,10 +136,10 @@ def _records(
             if not is_empty(row.others[name]) and entry.setdefault(name, row.others[name]) != row.others[name]:
                 differing.add(row.doc)
     if differing:
-        note(
-            f"{origin.name}: the rows of {counted(len(differing), 'document')} differ, and each keeps its first values."
-        )
+        note(f"{origin.name}: the rows of {counted(len(differing), 'document')} differ, and the first values hold.")
     content = {role: name for role, name in _title_and_text(fields).items() if role != name.lower()}
+    for role in content.keys() - field_map.fields.keys():
+        note(f"{origin.name}: '{content[role]}' was read as the {role}.")
     field_map = replace(field_map, id_field=_ID, fields={**content, **field_map.fields})
     kept = field_map.kept_as_text(fields)
     numbers = NumericFields(lambda add: deque((add(entry, kept) for _, entry in entries.values()), 0))

@@ -13,7 +13,7 @@ Roles = Mapping[str, tuple[str, ...]]
 """A role is what a column is for, such as `doc`. Each has the names that people give it, most specific first."""
 
 QUERY_ID = ("qid", "queryid", "questionid", "topicid", "topic", "qno")
-QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm", "userinput")
+QUERY_TEXT = ("query", "question", "querytext", "querystring", "searchterm", "searchquery", "userinput")
 # PyTerrier's frames have both docno and docid, and their docid is internal.
 CORPUS_ID = ("docno", "docid", "documentid", "corpusid", "pid", "passageid", "productid")
 DOC_ID = (*CORPUS_ID, "doc", "document")
@@ -67,7 +67,7 @@ _MEASURES_SOMETHING_ELSE = {
     "variance", "var", "std", "stdev", "stddev", "sd", "deviation", "confidence", "agreement", "scale", "top", "prior",
     "time", "seconds", "ms", "duration", "latency", "date", "at", "year", "count", "num", "number", "total", "votes",
     "id", "rank", "position", "page", "price", "stock", "quantity", "qty", "weight", "clicks", "impressions", "views",
-    "orders", "purchases", "name", "title", "reason", "comment", "results", "hits", "found",
+    "orders", "purchases", "name", "title", "reason", "comment", "agree", "spread", "results", "hits", "found",
 }  # fmt: skip
 
 

@@ -43,6 +43,8 @@ _LOWEST_GRADE, _HIGHEST_GRADE = -2, 10
 _RELEVANCE_WORDS = {"relevance", "relevancy", "relevant", "judgment", "judgement"}
 _LABEL_WORDS = {*_RELEVANCE_WORDS, "label", "rating", "grade", "rel"}
 _FINAL_WORDS = {"final", "consensus", "adjudicated", "gold", "majority"}
+_QUALIFIERS = {*_FINAL_WORDS, "mean", "median", "human", "manual", "overall", "is", "score", "value", "level", "binary"}
+"""With any other word, such as product or suggestion, a name like rating may be that of something else."""
 _RATER_WORDS = {"rater", "judge", "annotator", "assessor", "reviewer", "labeler", "labeller", "grader", "expert"}
 
 
@@ -56,7 +58,8 @@ def label_roles(
 ) -> tuple[dict[str, int], list[int]]:
     """Return the roles in a table of labels, and the columns of ratings: one, several raters', or none for id lists.
 
-    `words` are the labels that have a grade in the label map. In a sheet, a column that was added is no rival.
+    The role `final` is a column that overrules the ratings where it is filled. `words` are the labels that have a
+    grade in the label map. In a sheet, a column that was added is no rival.
     """
     plain = list(map(plain_name, table.names))
     found = RoleFinder(table, SHEET_ROLES if set(SHEET_START) <= set(plain) else LABEL_ROLES, columns)
@@ -68,10 +71,10 @@ def label_roles(
         raters = [found.at["label"]]
         found.is_choice |= any(plain[at] in LABEL for at in found.free())
     else:
-        raters = _ratings_by_name(found, words) or _score_as_label(found, words)
+        raters = _ratings_by_name(found, words)
     if not raters and found.has("rank"):
         raise found.missing(["label"], SWAPPED)
-    found.keep("qid", "query", "doc", label=raters)
+    found.keep("qid", "query", "doc", "final", label=raters)
     shapes = missing_pair_shapes(found)
     if not needs_doc and not found.has("doc"):
         del shapes["doc"]
@@ -81,7 +84,9 @@ def label_roles(
         raise found.missing(list(shapes))
     if "label" in shapes:
         raters = [found.at["label"]]
-        if measures_something_else(found.name(raters[0])):
+        may_be_elsewhere = any(table.holds_lists(at) and _are_grades(table.cells(at), words) for at in found.free())
+        name = found.name(raters[0])
+        if may_be_elsewhere or measures_something_else(name) or tells_of_the_rating(name):
             raise found.missing(["label"])
     found.settle_ids()
     return found.settled(), raters
@@ -92,6 +97,8 @@ def _score_as_label(found: RoleFinder, words: Collection[str]) -> list[int]:
     if not found.has("score") or found.has("rank") or "score" in found.named:
         return []
     table, score = found.table, found.at["score"]
+    if table.keys(score)[:-1] not in ([], table.keys(found.at.get("doc", score))[:-1]):
+        return []  # It lies apart from the document, as a model's does in an annotation tool's metadata.
     others = (at for at in found.free() if not measures_something_else(found.name(at)))
     rivals = [at for at in others if are_whole(table.cells(at)) and _are_grades(table.cells(at), words)]
     if rivals and "iteration" not in table.names and not look_like_grades(numbers_in(table.cells(score))):
@@ -121,32 +128,74 @@ def _are_grades(cells: Cells, words: Collection[str]) -> bool:
 
 def _ratings_by_name(found: RoleFinder, words: Collection[str]) -> list[int]:
     """Return the column of labels that the names show, or else those of the raters, or none."""
-    table, plain = found.table, found.at.get("label")
-    start = list(map(plain_name, table.names[:3]))
-    names = {at: words_in(found.name(at)) for at in found.free() if not measures_something_else(found.name(at))}
-    related = [at for at in names if tells_of_the_rating(found.name(at)) and _are_grades(table.cells(at), words)]
-    if found.has("rank"):  # A reranker calls its score relevance_score.
-        related = [at for at in related if are_whole(table.cells(at)) or not are_numbers(table.cells(at))]
-    # A column named only rater or annotator says who rated.
-    related = [at for at in related if len(names[at]) > 1 or names[at][0].removesuffix("s") in _LABEL_WORDS]
-    raters = [at for at in related if not _RATER_WORDS.isdisjoint(names[at]) or names[at][-1].isdecimal()]
-    candidates = [at for at in related if not _FINAL_WORDS.isdisjoint(names[at])]
-    if not candidates and plain is not None:
-        candidates = [plain, *(at for at in names if plain_name(found.name(at)) in LABEL)]
-        if plain_name(found.name(plain)) == "rating":  # It may be the product's own.
-            candidates += [at for at in related if at not in raters and not _RELEVANCE_WORDS.isdisjoint(names[at])]
-    candidates = candidates or [at for at in related if at not in raters]
-    found.is_choice |= bool(related)
-    if candidates:
-        first = numbers_in(table.cells(candidates[0]))
-        rivals = [at for at in dict.fromkeys(candidates[1:]) if numbers_in(table.cells(at)) not in ([], first)]
-        if rivals:
-            raise found.either("label", [candidates[0], *rivals])
-        return candidates[:1]
-    if not raters and start[:2] == SHEET_START[:2] and not found.has("score", "rank"):
-        raters = _judges_of_a_book(found, names, words)
-    found.is_choice |= bool(raters)
-    return raters
+    table = found.table
+    graded = [at for at in found.free() if _may_hold_ratings(found, at, words)]
+    names = {at: words_in(found.name(at)) for at in graded}
+    raters = [at for at in graded if _names_a_rater(names[at])]
+    labels = [at for at in graded if _names_a_label(names[at])]
+    found.is_choice |= any(tells_of_the_rating(found.name(at)) for at in graded)
+    final = _only_one(found, [at for at in labels if not _FINAL_WORDS.isdisjoint(names[at])])
+    others = [at for at in labels if _FINAL_WORDS.isdisjoint(names[at])]
+    if final and len(table.cells(final[0])) >= len(table.rows):
+        return final
+    if "label" in found.at:
+        chosen = _only_one(found, [found.at["label"], *_rivals_of_a_known_name(found, others)])
+    else:
+        chosen = _only_one(found, others) or raters or _score_as_label(found, words)
+    if not chosen and not found.has("score", "rank") and list(map(plain_name, table.names[:2])) == SHEET_START[:2]:
+        chosen = _judges_of_a_book(found, [at for at in found.free() if at not in final], words)
+        found.is_choice |= bool(chosen)
+    if final and chosen:  # Whoever settles the raters' disputes fills in only those rows.
+        found.choose("final", final[0])
+    return chosen or final
+
+
+def _may_hold_ratings(found: RoleFinder, at: int, words: Collection[str]) -> bool:
+    if measures_something_else(found.name(at)) or not tells_of_the_rating(found.name(at)):
+        return False
+    cells = found.table.cells(at)
+    is_a_rerankers_score = found.has("rank") and are_numbers(cells) and not are_whole(cells)
+    return _are_grades(cells, words) and not is_a_rerankers_score
+
+
+def _names_a_rater(words: list[str]) -> bool:
+    """Return whether these are the words of rater_1, Judge B or rating2. A bare rater says who rated."""
+    return len(words) > 1 and (words[0] in _RATER_WORDS or (words[0] in _LABEL_WORDS and words[-1].isdecimal()))
+
+
+def _names_a_label(words: list[str]) -> bool:
+    own = {word if word in _QUALIFIERS else word.removesuffix("s") for word in words}
+    return own <= _LABEL_WORDS | _QUALIFIERS
+
+
+def _rivals_of_a_known_name(found: RoleFinder, alike: list[int]) -> list[int]:
+    """Return the other columns that may be the label. One that is named rating may well be the product's own."""
+    table = found.table
+    rivals = [at for at in found.free() if plain_name(found.name(at)) in LABEL_ROLES["label"]]
+    if plain_name(found.name(found.at["label"])) == "rating":
+        rivals += alike
+        if (
+            found.has("score")
+            and not found.has("rank")
+            and look_like_grades(numbers_in(table.cells(found.at["score"])))
+        ):
+            rivals.append(found.at["score"])
+    return rivals
+
+
+def _only_one(found: RoleFinder, candidates: list[int]) -> list[int]:
+    """Return the first candidate, or refuse the table if another has other ratings."""
+    table = found.table
+
+    def differs(at: int) -> bool:
+        numbers = numbers_in(table.cells(at))
+        if not numbers:  # Words beside a number are its name, unless they are an annotation of their own.
+            return bool(table.lists(at) and table.cells(at))
+        return numbers != numbers_in(table.cells(candidates[0]))
+
+    if rivals := list(filter(differs, dict.fromkeys(candidates[1:]))):
+        raise found.either("label", [candidates[0], *rivals])
+    return candidates[:1]
 
 
 def _judges_of_a_book(found: RoleFinder, columns: Iterable[int], words: Collection[str]) -> list[int]:
@@ -155,7 +204,14 @@ def _judges_of_a_book(found: RoleFinder, columns: Iterable[int], words: Collecti
     for at in columns:
         name, cells = found.name(at), found.table.cells(at)
         is_person = "@" in name or "_" not in name
-        if is_person and _are_grades(cells, words) and look_like_grades(numbers_in(cells)):
+        if measures_something_else(name):
+            continue
+        if (
+            is_person
+            and not tells_of_the_rating(name)
+            and _are_grades(cells, words)
+            and look_like_grades(numbers_in(cells))
+        ):
             judges.append(at)
         elif cells and are_numbers(cells):
             return []

@@ -9,10 +9,9 @@ from ranktrial.formats.columns import words_in
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:\.[0-9]+)?(?:[eE][-+][0-9]{1,2})?|-?\.[0-9]+")
 """A leading zero or plus, or more digits than a double holds, makes a cell a code."""
 _NO_VALUE = {"", "-", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
-_CODE_WORDS = {
-    "id", "ids", "uid", "code", "no", "nr", "number", "sku", "ean", "upc", "gtin", "isbn", "mpn", "barcode", "zip",
-    "zipcode", "postcode", "phone", "model", "version",
-}  # fmt: skip
+_NAMES_A_CODE = re.compile(
+    r"u?ids?|no|nr|.*(code|number|nummer)|sku|ean|upc|gtin|isbn|mpn|zip|plz|.*phone|model|version"
+)
 _MOST_SHAPES = 1000
 _DIGITS_ALIKE = str.maketrans("23456789", "11111111")
 
@@ -42,7 +41,7 @@ class NumericFields:
         for name, cell in row.items():
             if name in self._texts:
                 continue
-            if name not in self._shapes and (name in kept or not _CODE_WORDS.isdisjoint(words_in(name)[-1:])):
+            if name not in self._shapes and (name in kept or _is_code(name)):
                 self._texts.add(name)
                 continue
             shapes = self._shapes.setdefault(name, set())
@@ -62,6 +61,11 @@ class NumericFields:
         if name in self._texts or not plain or is_unclear or not all(map(_NUMBER.fullmatch, plain)):
             return None
         return column, all(cell.lstrip("-").isdecimal() for cell in plain)
+
+
+def _is_code(name: str) -> bool:
+    words = [word for word in words_in(name) if not word.isdecimal()]
+    return bool(words and _NAMES_A_CODE.fullmatch(words[-1]))
 
 
 def _number(cell: str, column: NumberColumn[int], is_whole: bool) -> float | None:

@@ -59,8 +59,21 @@ class Table:
     def keys(self, at: int) -> list[str]:
         """Return the names along a column's path."""
         if self.paths is None:
-            return [self.names[at]]
+            name = self.names[at]  # Tools that flatten JSON write its paths as the header.
+            return name.split(".") if _KEYS.fullmatch(name) else [name]
         return [str(key) for step in self.paths[at] for key in ([step] if isinstance(step, str) else step)]
+
+    def is_nested(self, at: int) -> bool:
+        return self.paths is not None and len(self.keys(at)) > 1
+
+    def short_names(self, columns: Sequence[int]) -> list[str]:
+        """Return the last name on each nested column's path, or all of them where a shallower column has that one."""
+        names: dict[str, int] = {}
+        for at in sorted(columns, key=lambda at: len(self.keys(at))):
+            name = self.keys(at)[-1] if self.is_nested(at) else self.names[at]
+            names["_".join(self.keys(at)) if name in names else name] = at
+        by_column = {at: name for name, at in names.items()}
+        return [by_column.get(at, self.names[at]) for at in columns]
 
     def lists(self, at: int) -> _Path:
         """Return the steps to the lists that a column lies in."""

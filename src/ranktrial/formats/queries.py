@@ -90,12 +90,12 @@ def _with_roles(entries: Rows, origin: Origin, reading: Reading) -> Iterator[tup
         raise origin.error(entries[0][0], f"no field is named '{reading.query_field}'. {hint}")
     at = query_roles(table, columns)
     taken = list(at.values())
-    if len(table.keys(at["text"])) == 1:  # Objects among the other fields stay whole, for templates.
+    if not table.is_nested(at["text"]):  # Objects among the other fields stay whole, for templates.
         names = {table.names[one] for one in taken}
         all_fields = [{name: value for name, value in entry.items() if name not in names} for _, entry in entries]
     else:
         others = table.beside(taken)
-        last_names = [table.keys(one)[-1] for one in others]
+        last_names = table.short_names(others)
         rows = table.flat_rows([], [*taken, *others])
         all_fields = [dict(zip(last_names, values[len(taken) :], strict=True)) for _, values in rows]
     for (line, values), fields in zip(table.flat_rows([], taken), all_fields, strict=True):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, unquote
 
@@ -75,7 +76,7 @@ class RatedRow(NamedTuple):
     ratings: list[Any]
     """One rating, or one from each rater."""
     others: Json
-    """The other columns, by the last names on their paths."""
+    """The other columns, by their short names."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +101,20 @@ class RatedRows:
         return bool(self.raters) and {"iteration", "q0", "corpusid"}.isdisjoint(map(plain_name, self.table.names))
 
     def rows(self) -> Iterator[RatedRow]:
-        table, roles = self.table, [role for role in ("qid", "query", "doc") if role in self.at]
+        """Yield the rows. Where one holds a list of ratings for one document, those are its raters'."""
+        table, doc = self.table, self.at.get("doc", self.at.get("query", 0))
+        if not any(table.ends_in_lists(at) or table.lists(at) != table.lists(doc) for at in self.raters):
+            yield from self._flat_rows()
+            return
+        for _, group in groupby(self._flat_rows(), lambda row: (row.line, str(row.qid), str(row.query), str(row.doc))):
+            first, *others = group
+            yield first._replace(ratings=[rating for row in (first, *others) for rating in row.ratings])
+
+    def _flat_rows(self) -> Iterator[RatedRow]:
+        table, roles = self.table, [role for role in ("qid", "query", "doc", "final") if role in self.at]
         columns = [*(self.at[role] for role in roles), *self.raters]
         others = [at for at in table.beside(columns) if table.names[at]]
-        names = [table.keys(at)[-1] for at in others]
+        names = table.short_names(others)
         for line, values in table.flat_rows(columns, others):
             ids, rest = dict(zip(roles, values, strict=False)), dict(zip(names, values[len(columns) :], strict=True))
             if isinstance(key := rest.get(KEY), str) and "doc" in ids and table.paths is None:
@@ -111,6 +122,8 @@ class RatedRows:
             if self.has_escaped_ids:
                 ids = {role: unescape_id(str(cell)) for role, cell in ids.items()}
             ratings = values[len(roles) : len(columns)] if self.raters else [None if is_empty(ids["doc"]) else 1]
+            if not is_empty(ids.get("final")):
+                ratings = [ids["final"]]
             if len(self.raters) > 1:  # Quepid puts a bar between the ratings of anonymous raters.
                 ratings = [part for one in ratings for part in (one.split("|") if isinstance(one, str) else [one])]
             yield RatedRow(line, ids.get("qid"), ids.get("query"), ids.get("doc"), ratings, rest)

@@ -25,7 +25,7 @@ from ranktrial.formats.columns import (
 )
 from ranktrial.formats.paths import Table
 
-_IN_WORDS = {"qid": "query id", "doc": "document", "clicked": "click"}
+_IN_WORDS = {"qid": "query id", "doc": "document", "clicked": "click", "final": "label where it is filled"}
 Cells = list[str]
 _Fits = Callable[[dict[str, Cells], Collection[str]], bool]
 """It is given the cells of each role, and the roles that are guessed."""
@@ -71,7 +71,7 @@ class RoleFinder:
         """The columns that the user names for each role."""
         self._taken = [at for taken in self.named.values() for at in taken]
         self._several: dict[str, list[int]] = {}
-        on_top = ["" if at in self._taken or len(table.keys(at)) > 1 else name for at, name in enumerate(table.names)]
+        on_top = ["" if at in self._taken or table.is_nested(at) else name for at, name in enumerate(table.names)]
         self.at = with_known_names({role: at[0] for role, at in self.named.items()}, on_top, known)
         self.is_choice = False
 
@@ -118,6 +118,8 @@ class RoleFinder:
     def _spellings(self, at: int) -> list[str]:
         """Return the names that a nested column answers to, such as queryid for query.id."""
         *_, outer, last = map(plain_name, self.table.keys(at))
+        if last == "value":
+            return [outer]
         return [outer + last, _ID_OF_A_DOCUMENT if last == "id" and _HOLDS_DOCUMENTS.search(outer) else last]
 
     def _has_bare_id(self) -> bool:
@@ -253,7 +255,9 @@ def run_roles(table: Table, columns: Columns) -> dict[str, int]:
         found.look_deeper("qid", "query", "doc", "rank", "score", "label")
     shapes = missing_pair_shapes(found)
     is_listed = "doc" in found.at and table.holds_lists(found.at["doc"])
-    is_ordered = found.has("rank", "score") or (is_listed and not found.has("label"))
+    is_ordered = found.has("rank", "score") or (
+        is_listed and (_lists_hits(table, found.at["doc"]) or not found.has("label"))
+    )
     if not is_ordered and found.has("label"):
         raise found.missing(["rank", "score"], NOT_A_RUN)
     figures = {"rank": are_whole, "score": are_numbers}
@@ -265,6 +269,10 @@ def run_roles(table: Table, columns: Columns) -> dict[str, int]:
     return at if "qid" in at else at | {"qid": at["query"]}
 
 
+def _lists_hits(table: Table, doc: int) -> bool:
+    return not {"hits", "results"}.isdisjoint(table.keys(doc))
+
+
 def _hits_fit(cells: dict[str, Cells], guessed: Collection[str]) -> bool:
     if "score" in guessed:
         lists = _by_query(cells, "score")
@@ -273,7 +281,7 @@ def _hits_fit(cells: dict[str, Cells], guessed: Collection[str]) -> bool:
     return ("query" not in guessed or queries_fit(cells)) and ("rank" not in guessed or count_up(cells, "rank"))
 
 
-QUERY_ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT)}
+QUERY_ROLES = {"id": ("qid", "queryid", "id", "questionid", "topicid"), "text": ("text", *QUERY_TEXT, "keyword")}
 
 
 def query_roles(table: Table, columns: Columns) -> dict[str, int]:
@@ -287,8 +295,12 @@ def query_roles(table: Table, columns: Columns) -> dict[str, int]:
         shapes: dict[str, Callable[[Cells], bool]] = {}
         if not found.has("id") and len(found.free()) > 1:
             shapes["id"] = lambda cells: all(map(is_like_an_id, cells)) and len(set(cells)) == len(cells)
-        shapes["text"] = lambda cells: any(" " in cell or not cell.isascii() for cell in cells)
+        shapes["text"] = lambda cells: not all(map(is_like_an_id, cells))
         # Numbers that follow the text are more likely counts than ids.
-        if not found.by_shape(shapes, lambda *_: True) or ("id" in shapes and found.at["id"] > found.at["text"]):
+        if not found.by_shape(shapes, _texts_fit) or ("id" in shapes and found.at["id"] > found.at["text"]):
             raise found.missing(["text"])
     return found.settled()
+
+
+def _texts_fit(cells: dict[str, Cells], _: Collection[str]) -> bool:
+    return any(" " in cell or not cell.isascii() for cell in cells["text"])

@@ -304,7 +304,10 @@ def _with_unknown_header(
 
 
 def _is_like(cell: str, column: Sequence[str]) -> bool:
-    return cell in column or (is_like_an_id(cell) and any(is_like_an_id(one) and not is_number(one) for one in column))
+    has_digits = any(map(str.isdecimal, cell))
+    return cell in column or (
+        has_digits and is_like_an_id(cell) and any(is_like_an_id(one) and not is_number(one) for one in column)
+    )
 
 
 def _begins_with_header(lines: list[str], separator: str, roles: Roles) -> bool:

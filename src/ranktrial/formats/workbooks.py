@@ -23,8 +23,12 @@ _EXCEL_MAX_ROWS = 1 << 20
 class _Sheet(NamedTuple):
     cells: Any
     header_row: int
-    header: list[str]
-    """The plain names in its first full row, or none if that row has a number and so is no header."""
+    names: list[str]
+    """The cells of its first full row, or none if that row has a number and so is no header."""
+
+    @property
+    def header(self) -> list[str]:
+        return list(map(plain_name, self.names))
 
     def continues(self, first: "_Sheet") -> bool:
         """Return whether it has the first sheet's columns. Either may have more, such as a rater's comments."""
@@ -84,21 +88,25 @@ def _with_header(sheet: Any) -> _Sheet:
     """Find a sheet's header, which may stand below a title, as the first of its widest rows."""
     filled = ((number, cells) for number, cells in enumerate(_sheet_rows(sheet, set()), 1) if cells)
     number, cells = max(islice(filled, limits.HEADER_LINES), key=lambda row: sum(map(bool, row[1])))
-    return _Sheet(sheet, number, [] if any(map(is_number, cells)) else list(map(plain_name, cells)))
+    return _Sheet(sheet, number, [] if any(map(is_number, cells)) else cells)
 
 
 def _joined(sheets: list[_Sheet], file: TextFile, blank: dict[str, set[str]]) -> TextFile:
-    """Return the first sheet as CSV, followed by the rows of the others in the order of its columns."""
+    """Return the first sheet as CSV, followed by the rows of the others in the order of its columns and then theirs."""
     first, names = sheets[0], [f"{file.name}, sheet {shorten(sheet.cells.title)!r}" for sheet in sheets]
+    further = {plain_name(name): name for sheet in sheets[1:] for name in sheet.names}
+    header = [*first.names, *(name for plain, name in further.items() if plain not in first.header)]
     starts: list[tuple[int, str, int]] = []
 
     def lines() -> Iterator[bytes]:
         packed_size, plain_size, line = file.path.stat().st_size, 0, 1
         for sheet, name in zip(sheets, names, strict=True):
             rows: Iterable[list[str]] = _sheet_rows(sheet.cells, blank.setdefault(sheet.cells.title, set()))
-            if sheet is not first:
+            if sheet is first:
+                rows = (header if header and row == first.header_row else cells for row, cells in enumerate(rows, 1))
+            else:
                 starts.append((line, name, sheet.header_row + 1))
-                rows = _rearranged(islice(rows, sheet.header_row, None), sheet.header, first.header)
+                rows = _rearranged(islice(rows, sheet.header_row, None), sheet.header, list(map(plain_name, header)))
             for text in _csv_lines(rows):
                 plain_size, line = plain_size + len(text), line + text.count("\n")
                 check_expansion(packed_size, plain_size)

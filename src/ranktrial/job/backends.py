@@ -257,7 +257,7 @@ class ElasticBackend:
             body = render(sample[0])
             check_ranges(body, types, untyped, search.place)
             # The default search may lack one of its two fields, unless the documents' text is then left unread.
-            if not search.is_default or ("text" not in known and texts != ["title"]):
+            if not search.is_default or ("text" not in known and not all(one.endswith("title") for one in texts)):
                 warn_of_absent_fields(body, known, search.place)
 
     def _is_filled(self, field: str) -> bool:

@@ -13,7 +13,7 @@ from ranktrial.core.run import Floats
 from ranktrial.core.warnings import collecting, first_few, warn, warnings_so_far
 from ranktrial.errors import InputError, check_positive, counted, some_of
 from ranktrial.formats.cells import id_from_text
-from ranktrial.formats.columns import Columns, find_roles, measures_something_else, plain_name
+from ranktrial.formats.columns import Columns, find_roles, plain_name
 from ranktrial.formats.entries import data_lines, is_plain_lines, plain_lines, sampled_lines
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.json_files import is_json
@@ -51,7 +51,10 @@ _EXPECTED_LOG = (
 )
 _SIGNS_OF_SINGLE_SEARCHES = {"column": ("userid", "clientid", "visitorid", *SHARED_ROLES["session"], "timestamp")}
 _MAY_COUNT_RESULTS = ("count", "doccount", "cnt", "n")
-_LIKE_A_COUNT = re.compile(r"(?i)(?!.*(result|hit|found)).*((?<![a-z])count(?!r)|total|searches|sessions|users|views)")
+_LIKE_A_COUNT = re.compile(
+    r"(?i)(?!.*(result|hit|found)).*((?<![a-z])count(?!r)|total|searches|queries|sessions|users|views|visits|impressions)"
+)
+_NO_COUNT = re.compile(r"(?i)result|found|time|latency|took|duration|page|position|rank|status|(\b|_)(id|ms)$")
 
 
 class _QueryTables:
@@ -68,6 +71,8 @@ class _QueryTables:
         table = LogTable(file, _QUERY_LOG_ROLES, ["query"], self.columns, self._dropped)
         if "query" not in table.roles:
             table.found.look_deeper("query", "search", "session")
+            if "query" in table.roles and table.found.table.lists(table.roles["query"]):
+                table.found.look_deeper("count")  # Elsewhere, a nested count is more likely one of results.
         return table
 
     def names_queries(self, file: TextFile) -> bool:
@@ -129,8 +134,10 @@ def _find_count(table: LogTable) -> None:
     queries = found.table.cells(found.at["query"])
     if len(set(queries)) < len(queries) or find_roles(table.names, _SIGNS_OF_SINGLE_SEARCHES):
         return
-    others = (at for at in found.free() if not measures_something_else(found.name(at)))
-    counts = [at for at in others if found.table.cells(at) and _are_counts(found.table.cells(at))]
+    numbers = [at for at in found.free() if found.table.cells(at) and _are_counts(found.table.cells(at))]
+    counts = [at for at in numbers if not _NO_COUNT.search(found.name(at))]
+    if len(numbers) == 1:  # Only beside a number of results does a shop's report mean searches by hits.
+        counts = [at for at in counts if "hit" not in found.name(at).lower()]
     if len(counts) > 1:
         raise found.either("count", counts)
     if counts:
@@ -155,6 +162,7 @@ _COUNTED_LINES = (
     re.compile(r"(?P<query>[^\t]*)\t(?P<count>\d+)"),
     re.compile(r'(?P<query>[^\t",;]*)[,;](?P<count>\d+)'),
 )
+_ADDRESS_AND_MORE = re.compile(r"\b\d{1,3}(\.\d{1,3}){3}\b.* .* .* |\b(GET|POST) +\S*/")
 _COUNTS_SCHEMA = {"query": pl.String, "count": pl.Float64}
 _NO_TEXT = r"^[\s\x1c-\x1f]*$|^\((not set|not provided|other)\)$|^Keyword not defined$"
 """This matches a blank query, and what Google Analytics and Matomo write for one."""
@@ -232,6 +240,9 @@ def _query_frames(file: TextFile, number: int, tables: _QueryTables, dropped: Dr
     elif pattern := _count_pattern(file):
         yield from row_frames(_counted_queries(file, pattern, dropped), _COUNTS_SCHEMA)
     elif is_plain_lines(file, _QUERY_LOG_ROLES, tables.columns):
+        lines = sampled_lines(file)
+        if 2 * sum(_ADDRESS_AND_MORE.search(line) is not None for line in lines) > len(lines):
+            raise file.error(None, "it is a server's log in an unknown format. Give its queries, one on each line.")
         yield from row_frames(((text, 1.0) for _, text in plain_lines(file)), _COUNTS_SCHEMA)
     else:
         yield from tables.frames(file, number)

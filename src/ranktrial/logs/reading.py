@@ -134,7 +134,7 @@ T = TypeVar("T")
 _BATCH_ROWS = 50_000
 _BLOCK_BYTES = 1 << 22
 SHARED_ROLES = {
-    "query": (*QUERY_TEXT, "userquery", "searchquery", "searchterms", "keyword", "keywords", "term", "q"),
+    "query": (*QUERY_TEXT, "userquery", "searchterms", "keyword", "keywords", "term", "q"),
     "search": ("searchid", "queryid", "requestid", "qid"),
     "session": ("sessionid", "sessid", "session", "visitid"),
     "doc": (*NAMED_DOC_ID, "clickeddocid", "objectid", "eventattributesobjectobjectid", "resultid"),
