@@ -59,7 +59,7 @@ SOLR_LOG = [
 OTHER_SERVERS = [
     'h2 2026-01-05T10:00Z lb 192.0.2.1:4 - 0.1 0.1 0.0 {0} 200 34 366 "GET https://a.example:443/s?k={1} HTTP/2.0" "x"',
     'haproxy[1]: 192.0.2.1:4 [05/Jan/2026:10:00:01.1] web a/b 0/0/1/2/3 {0} 512 - - ---- 0/0 "GET /s?k={1} HTTP/1.1"',
-    "2026-01-05 10:00:01 192.0.2.9 GET /s k={1} 443 - 192.0.2.1 Firefox - {0} 0 0 15",
+    "#Fields: time c-ip cs-method cs-uri-stem cs-uri-query sc-status\n10:00:01 192.0.2.1 GET /s k={1} {0}",
 ]
 VISITS = [(200, "red+kettle"), (200, "red+kettle"), (302, "red+kettle"), (200, "th%C3%A9")]
 CONSOLE = {

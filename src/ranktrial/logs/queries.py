@@ -241,7 +241,7 @@ def _query_frames(file: TextFile, number: int, tables: _QueryTables, dropped: Dr
         yield from row_frames(_counted_queries(file, pattern, dropped), _COUNTS_SCHEMA)
     elif is_plain_lines(file, _QUERY_LOG_ROLES, tables.columns):
         lines = sampled_lines(file)
-        if 2 * sum(_ADDRESS_AND_MORE.search(line) is not None for line in lines) > len(lines):
+        if 2 * sum(_ADDRESS_AND_MORE.search(line) is not None for line in lines) >= len(lines):
             raise file.error(None, "it is a server's log in an unknown format. Give its queries, one on each line.")
         yield from row_frames(((text, 1.0) for _, text in plain_lines(file)), _COUNTS_SCHEMA)
     else:

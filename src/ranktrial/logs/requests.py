@@ -19,8 +19,10 @@ _LINES = (
     re.compile(rf'{_REQUEST_LINE} (?P<status>\d{{3}})\b(?: \S+ "[^"]*+" "(?P<agent>[^"]*+)")?'),  # nginx and Apache
     re.compile(r"\bpath=(?P<path>\S++) params=\{(?P<params>\S*)\}(?: \w+=\S+)*? status=(?P<status>-?\d+)"),  # Solr
     re.compile(rf'^[^"]*? (?P<status>[1-5]\d\d) [^"]*+{_REQUEST_LINE}(?: "(?P<agent>[^"]*+)")?'),  # Load balancers
-    re.compile(r" GET (?P<path>/\S*+) (?P<params>\S++) (?P<agent>.*) (?P<status>\d{3}) \d+ \d+ \d+\s*$"),  # IIS
 )
+_W3C_HEADER = re.compile(r"^#Fields:(?=.* cs-uri-stem)(?=.* cs-uri-query)(.*)", re.MULTILINE)
+"""IIS names its columns in such a line, and again whenever those change."""
+_W3C_PARTS = {"cs-uri-stem": "path", "cs-uri-query": "params", "sc-status": "status", "cs(User-Agent)": "agent"}
 _QUERY_PARAMS = {
     "q", "query", "searchterm", "searchterms", "searchquery", "searchtext", "keyword", "keywords", "search", "term",
     "text", "s", "k",
@@ -42,24 +44,32 @@ class _Request(NamedTuple):
     is_by_robot: bool
 
 
-def _match(line: str) -> re.Match[str] | None:
-    return next(filter(None, (pattern.search(line) for pattern in _LINES)), None)
+def _parts_of(line: str) -> dict[str, str]:
+    found = next(filter(None, (pattern.search(line) for pattern in _LINES)), None)
+    return found.groupdict("") if found else {}
 
 
 def is_request_log(file: TextFile) -> bool:
     """Return whether the file has lines of requests. Solr writes many other lines between them."""
-    return not file.is_parquet and not is_json(file) and any(map(_match, file.head().split("\n")))
+    if file.is_parquet or is_json(file):
+        return False
+    return _W3C_HEADER.search(file.head()) is not None or any(map(_parts_of, file.head().split("\n")))
 
 
 def _requests(file: TextFile) -> Iterator[_Request]:
     """Yield the requests that have parameters."""
+    columns: list[str] = []
     for line, text in enumerate(file.lines(), 1):
-        found = _match(text) if "=" in text else None
-        if found and found["params"]:
-            path = _LANGUAGE.sub("", found["path"]).rstrip("/") or "/"
-            has_succeeded = found["status"] in ("0", "304") or found["status"].startswith("2")
-            is_by_robot = _ROBOT.search(found.groupdict().get("agent") or "") is not None
-            yield _Request(line, path, _params_in(found["params"]), has_succeeded, is_by_robot)
+        if header := _W3C_HEADER.match(text):
+            columns = [_W3C_PARTS.get(name, name) for name in header[1].split()]
+        if "=" not in text:
+            continue
+        parts = dict(zip(columns, text.split(), strict=False)) if columns else _parts_of(text)
+        if parts.get("params") and "path" in parts:
+            path, status = _LANGUAGE.sub("", parts["path"]).rstrip("/") or "/", parts.get("status", "200")
+            has_succeeded = status in ("0", "304") or status.startswith("2")
+            is_by_robot = _ROBOT.search(parts.get("agent", "")) is not None
+            yield _Request(line, path, _params_in(parts["params"]), has_succeeded, is_by_robot)
 
 
 def _params_in(text: str) -> dict[str, str]:
