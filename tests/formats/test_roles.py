@@ -1,16 +1,21 @@
 """Which column is which: by the user's word, by name, by shape, or else not at all."""
 
 import json
+from contextlib import suppress
 
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from support.commands import ranktrial, read_json, refusal, write, write_lines
 from support.readers import hits_of, labels_of, queries_of, saved, texts_of
 
 import ranktrial as api
 from ranktrial.core.warnings import collecting, warnings_among
+from ranktrial.datasets.flat_table import read_flat_table
 from ranktrial.errors import InputError
 from ranktrial.formats.columns import Columns
+from ranktrial.formats.corpora import FieldMap
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.labels import QrelsReader
 from ranktrial.formats.runs import RunReader
@@ -282,3 +287,59 @@ def test_queries():
     for text in ("Frage,Suchen\nred kettle,40\ntea towel,2\n", "id,Wort,Notiz\n1,Zelt,ask Ann\n2,Topf,fine\n"):
         with pytest.raises(InputError, match="--columns query=NAME"):
             texts_of(text)
+
+
+NAMES = st.sampled_from(
+    [
+        "query",
+        "qid",
+        "id",
+        "doc_id",
+        "sku",
+        "title",
+        "rating",
+        "score",
+        "rank",
+        "final_rating",
+        "rater_1",
+        "hits",
+        "value",
+        "relevant_docs",
+        "count",
+        "clicked",
+        "x",
+    ]
+)
+CELLS = st.sampled_from(["red kettle", "k1", "7", "0", "2", "1,5", "", "a|b", "[1]", '{"id": 2}', "²", "1e999"])
+VALUES = st.recursive(
+    CELLS | st.sampled_from([None, True, 0, 3, 0.5]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(NAMES, inner, max_size=3),
+    max_leaves=5,
+)
+USUAL = {"query": "red kettle", "doc_id": "k1", "rating": 2, "score": 0.5, "title": "A kettle"}
+OBJECTS = st.builds(
+    lambda left_out, more: {name: value for name, value in USUAL.items() if name not in left_out} | more,
+    st.sets(st.sampled_from(list(USUAL))),
+    st.dictionaries(NAMES, VALUES, max_size=3),
+)
+PATHS = st.builds(
+    "{}={}{}".format, st.sampled_from(["doc", "label", "query"]), NAMES, st.sampled_from(["", "[].id", "[0]", "["])
+)
+
+
+@pytest.mark.slow
+@settings(max_examples=600)
+@given(st.lists(OBJECTS, min_size=1, max_size=3), st.booleans(), st.lists(PATHS, max_size=1))
+def test_any_rows_are_read_or_refused(rows, as_csv, words):
+    path = saved(pd.DataFrame(rows).to_csv(index=False) if as_csv else rows)
+    reading = Reading(columns=named(*words))
+    for read in (
+        lambda: QrelsReader(path, reading).read().labels.judged_qids(),
+        lambda: RunReader(path, reading=reading).whole().qids,
+        lambda: queries_of(path, columns=reading.columns),
+        lambda: list(read_flat_table(path, reading, FieldMap())[1].read()),
+        lambda: list(api.queries(path, columns=words)),
+        lambda: list(api.clicks(path, columns=words)),
+    ):
+        with suppress(InputError), collecting():
+            assert read()

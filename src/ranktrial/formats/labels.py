@@ -18,6 +18,7 @@ from ranktrial.errors import InputError, some_of
 from ranktrial.formats.cells import Origin
 from ranktrial.formats.columns import LABEL, QUERY_TEXT, find_roles, names_by_role
 from ranktrial.formats.entries import is_quepid_table
+from ranktrial.formats.id_lists import RELEVANT, has_list_header, list_column, table_rows
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_container, is_parquet, open_input
 from ranktrial.formats.json_files import is_json, read_values, rows_in_object
 from ranktrial.formats.judgment_tools import is_export, is_nested, query_set_rows, read_export, read_nested
@@ -32,7 +33,7 @@ from ranktrial.formats.label_tables import (
     read_table,
 )
 from ranktrial.formats.paths import Rows, Table
-from ranktrial.formats.queries import RELEVANT, has_list_header, list_column, query_entries, table_rows
+from ranktrial.formats.queries import query_entries
 from ranktrial.formats.questions import header_in, holds_quotes, parse_questions, parse_quote_rows, question_rows
 from ranktrial.formats.rated_rows import KEY, RatedRows, read_rows
 from ranktrial.formats.spans import QUESTIONS_KEY, RESULTS_KEY, rows_in

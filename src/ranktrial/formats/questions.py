@@ -17,9 +17,10 @@ from ranktrial.formats import limits
 from ranktrial.formats.cells import BadValue, Origin, identifier, number
 from ranktrial.formats.columns import DOC_ID, LABEL, QUERY_TEXT, find_roles, names_by_role, plain_name
 from ranktrial.formats.entries import read_entries, sampled_lines
+from ranktrial.formats.id_lists import RELEVANT
 from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import LabelFile
-from ranktrial.formats.queries import RELEVANT, ROLES, parse_queries, query_entries
+from ranktrial.formats.queries import ROLES, parse_queries, query_entries
 from ranktrial.formats.spans import (
     FILE,
     QUESTIONS_KEY,

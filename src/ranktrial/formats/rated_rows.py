@@ -12,11 +12,12 @@ from ranktrial.core.labels import source_named
 from ranktrial.core.records import Json, as_list
 from ranktrial.formats.cells import is_number, unescape_id
 from ranktrial.formats.columns import names_by_role, plain_name
+from ranktrial.formats.id_lists import IRRELEVANT, RELEVANT, list_column, listed_ids
 from ranktrial.formats.inputs import Reading
 from ranktrial.formats.label_collector import LABEL_DETAILS, LabelCollector
 from ranktrial.formats.label_roles import LABEL_ROLES, SHEET_START, label_roles
 from ranktrial.formats.paths import Rows, Table, is_empty
-from ranktrial.formats.queries import IRRELEVANT, RELEVANT, list_column, listed_ids, parse_queries
+from ranktrial.formats.queries import parse_queries
 
 KEY = "key"
 """The column that keeps a pair's true ids, since a spreadsheet saves 007 as 7, and a long number as 8.57E+11."""

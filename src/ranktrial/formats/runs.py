@@ -21,11 +21,11 @@ from ranktrial.formats.cells import (
     query_key,
 )
 from ranktrial.formats.entries import is_quepid_table, quepid_rows
+from ranktrial.formats.id_lists import RELEVANT, RETRIEVED, has_list_header, list_column, listed_ids, table_rows
 from ranktrial.formats.inputs import AS_IT_COMES, FormatTable, Reading, frame_rows, is_parquet, open_input
 from ranktrial.formats.json_files import is_json, read_values, rows_in_object
 from ranktrial.formats.judgment_tools import is_export
 from ranktrial.formats.paths import Table, sampled
-from ranktrial.formats.queries import RELEVANT, RETRIEVED, has_list_header, list_column, listed_ids, table_rows
 from ranktrial.formats.rag_results import Limits, parse_results
 from ranktrial.formats.roles import NOT_A_RUN, RUN_ROLES, run_roles
 from ranktrial.formats.run_blocks import RunBuilder, map_blocks

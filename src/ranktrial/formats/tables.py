@@ -285,7 +285,7 @@ def _with_header(
 def _with_unknown_header(
     file: TextFile, kind: TableKind, sample: list[tuple[int, str]], separators: list[str]
 ) -> DelimitedFile | None:
-    """Find a header by its shape: the first full line, if it has only words and stands above numbers or ids."""
+    """Find a header by its shape: the first full line, if it has only words and stands above a column of numbers."""
     for separator in separators:
         rows = [(number, _trimmed(_split_line(line, separator))) for number, line in sample]
         width = max(Counter(len(cells) for _, cells in rows).items(), key=lambda seen: seen[::-1], default=(0,))[0]
@@ -295,19 +295,16 @@ def _with_unknown_header(
         number, header = full[0]
         columns = list(zip(*(cells for _, cells in full[1:] if len(cells) == len(header)), strict=True))
         repeats = any(_is_like(name, column) for name, column in zip(header, columns, strict=False))
-        # A line that would pass for a row is the header only above numbers, as one id may well differ from the rest.
-        is_data = is_number if kind.positions(header) else is_like_an_id
-        if not repeats and any(any(column) and all(map(is_data, filter(None, column))) for column in columns):
+        if not repeats and any(any(column) and all(map(is_number, filter(None, column))) for column in columns):
             roles = kind.roles_in(header)
             return DelimitedFile(file, separator, number + 1, roles, len(header), header, kind.free_text)
     return None
 
 
 def _is_like(cell: str, column: Sequence[str]) -> bool:
-    has_digits = any(map(str.isdecimal, cell))
-    return cell in column or (
-        has_digits and is_like_an_id(cell) and any(is_like_an_id(one) and not is_number(one) for one in column)
-    )
+    """Return whether a cell occurs in the column too, or is a code among codes."""
+    is_code = is_like_an_id(cell) and any(map(str.isdecimal, cell))
+    return cell in column or (is_code and any(is_like_an_id(one) and not is_number(one) for one in column))
 
 
 def _begins_with_header(lines: list[str], separator: str, roles: Roles) -> bool:
