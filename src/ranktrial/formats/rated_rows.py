@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Any, NamedTuple, Self
 from urllib.parse import quote, unquote
 
@@ -137,14 +137,18 @@ class RatedRows:
         # Quepid and the labelling tools list unrated pairs too. In bare qrels, an empty label is a fault.
         lists_unrated = "query" in self.at or len(self.raters) != 1 or self.table.holds_lists(self.raters[0])
         fields = _QueryFields()
-        for row in self.rows() if rows is None else rows:
-            qid = row.qid
+        names = self.table.short_names(range(len(self.table.names)))
+        details = [name for name in names if name.lower() in LABEL_DETAILS]
+        for _, of_one_query in groupby(self.rows() if rows is None else rows, lambda row: f"{row.qid!r}{row.query!r}"):
+            group = list(of_one_query)
+            qid = group[0].qid
             if "query" in self.at:
-                qid = collector.query(row.line, row.query, qid)
-                fields.add(qid, row.others)
-            given = [rating for rating in row.ratings if not (lists_unrated and is_empty(rating))]
-            details = {name.lower(): value for name, value in row.others.items() if name.lower() in LABEL_DETAILS}
-            collector.add_mean(row.line, qid, row.doc, given, details)
+                qid = collector.query(group[0].line, group[0].query, qid)
+                fields.add(qid, group)
+            for row in group:
+                given = filterfalse(is_empty, row.ratings) if lists_unrated else row.ratings
+                told = {name.lower(): row.others.get(name) for name in details}
+                collector.add_mean(row.line, qid, row.doc, given, told)
         for qid, query in collector.queries.items():
             collector.queries[qid] = replace(query, fields=fields.of(qid))
 
@@ -156,18 +160,20 @@ class _QueryFields:
         self._by_query: dict[str, Json] = {}
         self._not_ours = set(LABEL_DETAILS) - {"source"}
 
-    def add(self, qid: str, others: Json) -> None:
-        fields = self._by_query.setdefault(qid, {})
-        is_sheet = "title" in others and "text" in others
-        for name, value in others.items():
-            if is_sheet and name == "title":
-                break  # From the title on, a sheet's columns describe the document.
-            if name in self._not_ours or not isinstance(value, str | int | float):
+    def add(self, qid: str, rows: list[RatedRow]) -> None:
+        fields, names = self._by_query.setdefault(qid, {}), list(rows[0].others)
+        if "title" in names and "text" in names:  # From the title on, a sheet's columns describe the document.
+            names = names[: names.index("title")]
+        for name in names:
+            if name in self._not_ours:
                 continue
-            if is_empty(fields.get(name)):
-                fields[name] = value
-            if (value != fields[name] and not is_empty(value)) or (name == "source" and source_named(value, "")):
+            cells = [fields.get(name), *(row.others[name] for row in rows)]
+            plain = dict.fromkeys(cell for cell in cells if isinstance(cell, str | int | float))
+            values = list(filterfalse(is_empty, plain))
+            if len(values) > 1 or (name == "source" and values and source_named(values[0], "")):
                 self._not_ours.add(name)
+            elif plain:
+                fields[name] = values[0] if values else ""
 
     def of(self, qid: str) -> Json:
         return {name: value for name, value in self._by_query[qid].items() if name not in self._not_ours}
