@@ -11,7 +11,9 @@ _LETTERS = (
     "\u1b00-\u1b4f\ua980-\ua9cf\ua9e0-\ua9ef\uaa60-\uaadf"
 )
 """Thai, Lao, Burmese, Khmer, the Tai scripts, Balinese and Javanese, without their digits."""
-_PIECE = re.compile(rf"(?P<letters>[{_LETTERS}][{_LETTERS}\s]*)|[{_SIGNS}]|[^\s{_SIGNS}{_LETTERS}]+")
+WITHOUT_SPACES = _SIGNS + _LETTERS
+"""The characters of all these scripts, as the inside of a regular expression's brackets."""
+_PIECE = re.compile(rf"(?P<letters>[{_LETTERS}][{_LETTERS}\s]*)|[{_SIGNS}]|[^\s{WITHOUT_SPACES}]+")
 _SEPARATORS = re.compile("[\u0f0b\u0f0c\u1361\u200b]")
 """Tibetan and Ethiopic put these between syllables or words, and any script may use the space of no width."""
 
