@@ -25,6 +25,11 @@ PARTIAL = {
     "Typesense": ("hits", {"hits": HITS, "search_cutoff": True}, "search_cutoff"),
     "Typesense, multi_search": ("results[0].hits", {"results": [{"hits": HITS, "search_cutoff": True}]}, "cutoff"),
     "Typesense, joined": ("results[].hits[]", {"results": [{"hits": HITS, "search_cutoff": True}]}, "cutoff"),
+    **{
+        path: (path, {"results": [{"hits": HITS, "search_cutoff": True}]}, "cutoff")
+        for path in ("results[0] | hits", "results[-1].hits", "sort_by(results[0].hits, &sku)", "results[?hits].hits[]")
+    },
+    "Typesense, no hits": ("results[0].hits || `[]`", {"results": [{"search_cutoff": True}]}, "cutoff"),
     "Azure": ("value", {"value": HITS, "@search.semanticPartialResponseReason": "Transient"}, "Transient"),
     "Azure, coverage": ("value", {"value": HITS, "@search.coverage": 75.0}, "@search.coverage"),
     "behind a gateway": (
@@ -36,6 +41,7 @@ PARTIAL = {
 WHOLE = {
     "Vespa, match-phase": (VESPA, vespa(HITS, **{"match-phase": True})),
     "Typesense": ("hits", {"hits": HITS, "search_cutoff": False}),
+    "another search was cut": ("results[0] | hits", {"results": [{"hits": HITS}, {"hits": [], "search_cutoff": True}]}),
     "Azure": ("value", {"value": HITS, "@search.coverage": 100}),
     "documents with such fields": ("hits[].doc", {"hits": [{"timed_out": True, "doc": hit} for hit in HITS]}),
     "fields of documents": ("hits[].doc.sku", {"hits": [{"doc": hit | {"timed_out": True}} for hit in HITS]}),

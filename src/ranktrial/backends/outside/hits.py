@@ -11,13 +11,14 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
 from uuid import UUID
 
 import jmespath
 from jmespath.exceptions import JMESPathError
+from jmespath.visitor import TreeInterpreter
 
 from ranktrial.core.records import Json, Query, Quote, is_context
 from ranktrial.datasets.locating import HitLocator
@@ -31,7 +32,6 @@ from ranktrial.retrieval.searcher import HitList, Ranking, Retrieved, Searcher, 
 T = TypeVar("T")
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _PROJECTION = re.compile(r"(?<!`)\[\*?\]")
-_STEP = r'(?:\w+|"[^"]*"|@)?(?:\[[\d*]*\])*\.'
 _LIKE_AN_ID = re.compile(r"(?i)(^|[._\"])(id|key|sku|docno|uuid)\"?$|[a-z](?-i:Id|ID)$|docid$")
 _LIKE_A_SCORE = re.compile(r"(?i)score|relevan|similar")
 _MOST_SUGGESTIONS = 3
@@ -40,6 +40,18 @@ _DEEPEST = 6
 
 class Mismatch(EngineError):
     """A reply is not of the shape that the config describes."""
+
+
+class _Trail(TreeInterpreter):
+    """An interpreter of JMESPath that records each object from which it reads a field, and the field's value."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.steps: list[tuple[Any, Any]] = []
+
+    def visit_field(self, node: Any, value: Any) -> Any:
+        self.steps.append((value, super().visit_field(node, value)))
+        return self.steps[-1][1]
 
 
 class JsonPath:
@@ -65,12 +77,16 @@ class JsonPath:
         """Whether it joins several lists into one, as groups[].docs[] does."""
         return len(_PROJECTION.findall(self.text)) > 1
 
-    @cached_property
-    def holders(self) -> list["JsonPath"]:
-        """The paths of the objects that it passes through on the way to its list."""
-        end = max((found.start() for found in _PROJECTION.finditer(self.text)), default=len(self.text))
-        starts = (self.text[: at + 1] for at in range(end))
-        return [JsonPath(self.key, start[:-1]) for start in starts if re.fullmatch(f"(?:{_STEP})+", start)]
+    def holders(self, reply: Any) -> list[Any]:
+        """Return the objects that it passes through on the way to a list, or all that it reads if it finds nothing."""
+        trail, found = _Trail(), None
+        with suppress(JMESPathError, TypeError):  # Reading the hits reports it.
+            found = trail.visit(self._expression.parsed, reply)
+        holders = {id(found): None}
+        for holder, value in reversed(trail.steps):
+            if not found or isinstance(value, list) or id(value) in holders:
+                holders[id(holder)] = holder
+        return list(filter(None, holders.values()))
 
     def of_each(self, nodes: Sequence[Any]) -> list[Any]:
         if len(self._names) == 1:

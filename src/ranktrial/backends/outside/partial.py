@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ranktrial.backends.outside.hits import JsonPath
-from ranktrial.core.records import as_list, field_value
+from ranktrial.core.records import field_value
 from ranktrial.errors import shorten
 
 _SIGNS = (
@@ -24,8 +24,7 @@ def sign_of_partial_results(reply: Any, hits: JsonPath | None) -> str | None:
 
     Each object on the way to the hits is read too, since a multi-search or a gateway wraps the service's reply.
     """
-    holders = [holder for path in (hits.holders if hits else ()) for holder in as_list(path.of(reply))]
-    for node in (reply, *holders):
+    for node in (reply, *(hits.holders(reply) if hits else ())):
         if not isinstance(node, Mapping):
             continue
         for name in _SIGNS:
