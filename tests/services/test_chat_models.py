@@ -1,9 +1,12 @@
 """Chat services' limits and failures. A cut reply is never scored or stored, and one bad pair blocks no other."""
 
 import json
+import re
 import threading
+from pathlib import Path
 
 import pytest
+from rapidfuzz.distance import Prefix
 from support.commands import ranktrial, read_json, read_lines, refusal, write, write_lines
 from support.maven import Refused
 from support.needs import need_module
@@ -122,11 +125,59 @@ def test_reasoning_that_is_counted_with_the_prompt_is_no_sign_of_a_cut():
         assert unjudged_answers(chat, fits=1500) == set()
 
 
-def test_another_server_is_checked_only_if_it_counts_far_too_few_tokens():
-    with ollama(CLAIMS, 2050) as chat:
+def test_another_server_is_checked_only_if_its_count_is_far_too_low_or_that_of_a_usual_context():
+    with ollama(CLAIMS, 2500, context=5000) as chat:
         assert unjudged_answers(chat, fits=3000) == set()
         assert len(chat.bodies) == 1
         assert unjudged_answers(chat, fits=3000, far=6000) == {"far"}
+    with ollama(CLAIMS, 4095) as chat:
+        assert unjudged_answers(chat, fits=3000, barely=4100) == {"barely"}
+
+
+@pytest.mark.parametrize("server", [{}, {"system_fingerprint": "fp_ollama"}], ids=["a proxy", "Ollama"])
+@pytest.mark.parametrize(("context", "kept"), [(1024, 512), (800, 400)])
+def test_a_cut_to_a_small_context_is_found(server, context, kept):
+    with ollama(CLAIMS, kept, context, **server) as chat:
+        assert unjudged_answers(chat, fits=10, cut=1500) == {"cut"}
+
+
+def test_a_cut_japanese_prompt_is_found_behind_a_proxy():
+    def answer(prompt, body):
+        return replied(CLAIMS, tokens=(min(3000, len(re.findall(r"[a-z]+|\S", prompt))), 10))
+
+    with chat_endpoint(answer) as chat:
+        answers = write_answers(fits="有給休暇" * 300, cut="有給休暇" * 1600)
+        ranktrial("evaluate-answers", answers, *endpoint_flags(chat), "--output-dir", "out")
+    assert [one["qid"] for one in read_json("out/metrics.json")["answer_judge"]["failed"]] == ["cut"]
+
+
+@pytest.mark.parametrize(
+    "count",
+    [
+        lambda tokens, cached, is_check: 0,
+        lambda tokens, cached, is_check: 3,
+        lambda tokens, cached, is_check: 0 if is_check else 600,
+        lambda tokens, cached, is_check: tokens - cached,
+        lambda tokens, cached, is_check: tokens - cached // 1024 * 1024,
+        lambda tokens, cached, is_check: 600 if cached > 3000 else tokens,
+    ],
+    ids=["none", "cache writes left out", "none for a check", "by token", "by block", "a fixed rest"],
+)
+def test_a_service_that_leaves_tokens_out_of_its_count_is_not_taken_to_cut(count):
+    seen = [[]]
+
+    def answer(prompt, body):
+        words = prompt.split()
+        cached = max(Prefix.similarity(words, earlier) for earlier in seen)
+        seen.append(words)
+        return replied(CLAIMS, tokens=(count(len(words), cached, body["max_tokens"] == 1), 10))
+
+    with chat_endpoint(answer) as chat:
+        assert unjudged_answers(chat, first=3500) == set()
+        for path in Path("home").rglob("*.sqlite*"):  # The same prompt is sent again, and the service has it cached.
+            path.unlink()
+        assert unjudged_answers(chat, first=3500) == set()
+    assert [body["max_tokens"] for body in chat.bodies].count(1024) == 2
 
 
 def test_a_text_with_few_tokens_for_its_length_is_not_taken_as_cut():

@@ -1,9 +1,10 @@
 """What embedding and reranking services do with a long text, and what they refuse."""
 
 import json
+import re
 
 import pytest
-from support.commands import dataset, job, ranking
+from support.commands import dataset, job, ranking, refusal
 from support.endpoints import embedding_endpoint, tiny_dataset, vectors_for
 from support.needs import need_module
 from support.servers import serving
@@ -16,6 +17,33 @@ def test_an_endpoint_that_truncates_with_status_200_is_found_out(limit):
     with embedding_endpoint(lambda request, texts: vectors_for([text[:limit] for text in texts])) as model:
         summary = job(*tiny_dataset(long="long tale " * 100, whole="whole " * 50), *model, "search=dense")
     assert any("only the start" in one and "'long tale" in one for one in summary["warnings"]) == (limit < 1000)
+
+
+@pytest.mark.parametrize("dense", ["有給休暇の申請", "2026-12-31 "], ids=["Japanese", "figures"])
+def test_a_shorter_text_with_more_tokens_is_found_to_be_truncated(dense):
+    def answer(request, texts):
+        return vectors_for(["".join(re.findall(r"[a-z]+ ?|.", text)[:250]) for text in texts])
+
+    with embedding_endpoint(answer) as model:
+        summary = job(*tiny_dataset(long="lengthy narrative " * 80, dense=dense * 40), *model, "search=dense")
+    assert any("only the start" in one and dense in one for one in summary["warnings"])
+
+
+@pytest.mark.parametrize("takes", ["dimensions", "output_dimension", None])
+def test_dimensions_are_asked_for_by_the_name_that_the_endpoint_takes(takes):
+    def answer(request, body):
+        sent = json.loads(body)
+        for name in sent.keys() - {"model", "input", takes}:
+            return 400, json.dumps({"detail": f"Argument '{name}' is not supported by our API"}).encode()
+        rows = [{"index": n, "embedding": [1, len(text), 2, 3][: sent[takes]]} for n, text in enumerate(sent["input"])]
+        return 200, json.dumps({"data": rows}).encode()
+
+    with serving(answer) as url:
+        model = ["embedding=openai", f"embedding.url={url}", "embedding.model=m", "embedding.dimensions=3"]
+        if takes:
+            assert job(*tiny_dataset(), *model, "search=dense")["metrics"]["mrr@10"] > 0
+        else:
+            assert "Leave embedding.dimensions out" in refusal(*tiny_dataset(), *model, "search=dense", status=3)
 
 
 def test_voyage_is_sent_no_encoding_format():

@@ -1,6 +1,8 @@
 """A chat model behind OpenAI's API, and the signs that it read only part of a prompt or did not finish its reply."""
 
+import random
 import re
+import string
 import threading
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,9 +21,13 @@ _LIMIT_FIELDS = ("max_tokens", "max_completion_tokens")
 _REASONING_TOKENS = 16_000
 _OUT_OF_TOKENS = {"length", "model_length", "max_tokens"}
 _UNFINISHED = {*_OUT_OF_TOKENS, "content_filter", "error", "abort", "insufficient_system_resource"}
-_FEWEST_TOKENS_KEPT = 1000
-"""Ollama keeps at least half of its context, and its smallest usual context is 2,048 tokens."""
-_MOST_CHARACTERS_A_TOKEN = 8
+_LONG_PROMPT_TOKENS = 1000
+"""A shorter prompt fits any usual context."""
+_FEWEST_TOKENS_KEPT = 200
+"""No server cuts a prompt to fewer tokens. A lower count leaves out what the service has cached, or is no count."""
+_USUAL_CUTS = {2**power + offset for power in range(9, 18) for offset in range(-4, 5)}
+"""A cut prompt is left with the whole context or half of it, give or take a few tokens."""
+_WIDE_CHARACTER = re.compile("[\u2e80-\ud7ff]")
 
 
 class _Message(msgspec.Struct):
@@ -143,16 +149,20 @@ class ChatModel:
     def _checked_for_overflow(self, prompt: str, reply: ChatReply) -> ChatReply:
         """Have the server count the prompt with a word added for each token of the reply, to see whether both fit."""
         count_tokens = partial(self._post, fields=self._fixed_fields | {self._limit_field: 1})
+        n_words = reply.completion_tokens + 2
         try:
-            padded = count_tokens(prompt + " a" * (reply.completion_tokens + 2)).prompt_tokens
+            padded = count_tokens(prompt + " a" * n_words).prompt_tokens
+            if padded > reply.prompt_tokens + reply.completion_tokens:
+                return reply._replace(prompt_tokens=reply.prompt_tokens + padded)
+            # That proves no cut. The reply's count may include the schema or the model's reasoning, and the other may
+            # leave out cached tokens. No cache holds a prompt that starts with random words.
+            plain = count_tokens(prompt).prompt_tokens
+            random_words = " ".join(random.choices(string.ascii_lowercase, k=n_words))
+            uncached = count_tokens(f"{random_words} {prompt}").prompt_tokens
         except TooLarge:  # A server that refuses what does not fit has cut nothing.
             return reply
-        if padded > reply.prompt_tokens + reply.completion_tokens:
-            return reply._replace(prompt_tokens=reply.prompt_tokens + padded)
-        # The reply's own count may include the schema or the model's reasoning, so it proves nothing.
-        plain = count_tokens(prompt).prompt_tokens
-        overflowed = padded <= plain + reply.completion_tokens
-        return reply._replace(prompt_tokens=reply.prompt_tokens + padded + plain, overflowed=overflowed)
+        overflowed = _FEWEST_TOKENS_KEPT <= uncached <= plain + reply.completion_tokens
+        return reply._replace(prompt_tokens=reply.prompt_tokens + padded + plain + uncached, overflowed=overflowed)
 
     def _post(self, prompt: str, fields: Json) -> ChatReply:
         try:
@@ -170,9 +180,14 @@ class ChatModel:
 
 def _may_have_overflowed(prompt: str, reply: ChatReply) -> bool:
     """Return whether a reply is worth a check. Ollama cuts with no sign, and a proxy may hide that it is Ollama."""
-    if not reply.prompt_tokens or reply.prompt_tokens + reply.completion_tokens < _FEWEST_TOKENS_KEPT:
+    if reply.prompt_tokens < _FEWEST_TOKENS_KEPT:
         return False
-    return reply.is_from_ollama or len(prompt) > _MOST_CHARACTERS_A_TOKEN * reply.prompt_tokens
+    if reply.prompt_tokens in _USUAL_CUTS:
+        return True
+    # A token is about four bytes, or one character of Chinese, Japanese or Korean, which has three.
+    estimate = (len(prompt.encode(errors="replace")) + len(_WIDE_CHARACTER.findall(prompt))) / 4
+    is_long = max(estimate, reply.prompt_tokens + reply.completion_tokens) >= _LONG_PROMPT_TOKENS
+    return is_long and (reply.is_from_ollama or reply.prompt_tokens < estimate / 2)
 
 
 def without_reasoning(reply: str) -> str:

@@ -4,7 +4,9 @@ An endpoint's URL and name stay the same when somebody replaces its model, so a 
 """
 
 import time
+import unicodedata
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
@@ -15,12 +17,12 @@ from numpy.typing import NDArray
 
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, shorten
-from ranktrial.models.hosted import ModelEndpoint, SizeLimits, TooLarge
+from ranktrial.models.hosted import Misunderstood, ModelEndpoint, SizeLimits, TooLarge
 from ranktrial.models.local import ModelSource, distinct_by_length
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork
 from ranktrial.runtime.files import fingerprint
-from ranktrial.runtime.http_client import Unreachable
+from ranktrial.runtime.http_client import HttpReply, Unreachable
 from ranktrial.runtime.work import Progress
 
 Vector = NDArray[np.float32]
@@ -32,7 +34,8 @@ _MOST_DRIFT = 0.03
 """The share of its length by which one model's vector may vary, with the hardware and the batch."""
 _MOST_DRIFT_IN_A_BATCH = 0.001
 _ALWAYS_READ = 128
-"""A text of up to this many characters fits any model."""
+"""A text of up to this many bytes fits any model."""
+_SAMPLED_CHARACTERS = 50
 
 
 class _ServedModels:
@@ -97,8 +100,8 @@ class Encoder(ABC):
     @abstractmethod
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]: ...
 
-    def check_for_truncation(self, text: str) -> None:  # noqa: B027
-        """Find out whether it ignored the end of a text that it has just embedded."""
+    def check_for_truncation(self, texts: list[str]) -> None:  # noqa: B027
+        """Find out whether it ignored the end of any text that it has just embedded."""
 
     def close(self) -> None:  # noqa: B027
         """Close its connections, if it has any."""
@@ -227,7 +230,7 @@ class Embedder:
             for text, (vector, milliseconds), is_cached in work.results(distinct_by_length(texts))
         }
         fresh = [text for text, embedded in by_text.items() if not embedded.is_cached]
-        self._encoder.check_for_truncation(max(fresh, key=len, default=""))
+        self._encoder.check_for_truncation(fresh)
         return [by_text[text] for text in texts]
 
     def _encode(self, texts: list[str], role: Role) -> list[tuple[bytes, float]]:
@@ -272,7 +275,8 @@ class EndpointEncoder(Encoder):
         self._model, self._revision, self._dimensions = model, revision, dimensions
         self._endpoint = ModelEndpoint("embedding", self._address, key)
         self._limits = SizeLimits()
-        self._longest_checked = _ALWAYS_READ
+        self._dimensions_field = "dimensions"
+        self._longest_checked: dict[str, int] = {}
         self._silently_truncated: str | None = None
 
     def identity(self) -> Any:
@@ -281,11 +285,18 @@ class EndpointEncoder(Encoder):
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
         return self._limits.results(self._request, texts)
 
-    def check_for_truncation(self, text: str) -> None:
-        """Embed the longest text so far with more words after it. A server that truncates gives the same vector."""
-        if self._silently_truncated or self._limits.truncated or len(text) <= self._longest_checked:
-            return
-        self._longest_checked = len(text)
+    def check_for_truncation(self, texts: list[str]) -> None:
+        """Check the longest text so far in each script, since scripts differ in how many tokens they take."""
+        for size, text in sorted(((len(text.encode(errors="replace")), text) for text in texts), reverse=True):
+            if self._silently_truncated or self._limits.truncated:
+                return
+            script = _main_script(text)
+            if size > self._longest_checked.get(script, _ALWAYS_READ):
+                self._longest_checked[script] = size
+                self._check(text)
+
+    def _check(self, text: str) -> None:
+        """Embed the text with more words after it. A server that truncates gives the same vector."""
         with suppress(TooLarge):  # A server that refuses what does not fit has cut nothing.
             plain, extended = (np.asarray(row, np.float32) for row in self._request([text, f"{text} {PROBE * 4}"]))
             if _are_alike(plain, extended.tobytes(), _MOST_DRIFT_IN_A_BATCH):
@@ -304,8 +315,7 @@ class EndpointEncoder(Encoder):
         self._endpoint.close()
 
     def _request(self, texts: list[str]) -> list[list[float]]:
-        body: dict[str, Any] = {"model": self._model, "input": texts}
-        reply = self._endpoint.post(body | ({"dimensions": self._dimensions} if self._dimensions else {}))
+        reply = self._post({"model": self._model, "input": texts})
         try:
             rows = sorted(msgspec.json.decode(reply.content, type=_EmbeddingsReply).data, key=lambda row: row.index)
         except msgspec.DecodeError:
@@ -315,3 +325,23 @@ class EndpointEncoder(Encoder):
                 f"{self._address} gave {len(rows)} embeddings for {len(texts)} texts. Check embedding.url."
             )
         return [row.embedding for row in rows]
+
+    def _post(self, body: dict[str, Any]) -> HttpReply:
+        """Send a request with the dimensions, under Voyage's name for them if OpenAI's is refused."""
+        field = self._dimensions_field
+        try:
+            return self._endpoint.post(body | ({field: self._dimensions} if self._dimensions else {}))
+        except Misunderstood as refusal:
+            if not self._dimensions or field not in str(refusal):
+                raise
+            if field != "dimensions":
+                raise EngineError(f"{refusal} Leave embedding.dimensions out to get the model's own.") from None
+        self._dimensions_field = "output_dimension"
+        return self._post(body)
+
+
+def _main_script(text: str) -> str:
+    """Return the script of most of a text's letters and digits, such as LATIN, HIRAGANA or DIGIT."""
+    sample = filter(str.isalnum, text[:: len(text) // _SAMPLED_CHARACTERS + 1])
+    scripts = Counter(unicodedata.name(char, "").partition(" ")[0] for char in sample)
+    return max(scripts, key=scripts.__getitem__, default="")
