@@ -8,6 +8,9 @@ defaults:
 
 dataset:
   include:
-    ["*.md", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt", "*.pdf", "*.PDF", "*.docx", "*.DOCX", "*.pptx", "*.PPTX"]
+    ["*.md", "*.mdx", "*.markdown", "*.rst", "*.adoc", "*.txt",
+     "*.pdf", "*.docx", "*.docm", "*.dotx", "*.pptx", "*.pptm", "*.ppsx", "*.potx",
+     # These are not read, and are here so that a warning names them.
+     "*.doc", "*.odt", "*.rtf", "*.pages", "*.ppt", "*.pps", "*.odp", "*.xls", "*.xlsx", "*.xlsm", "*.ods", "*.epub"]
 chunking:
   size: 2000

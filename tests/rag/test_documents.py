@@ -10,16 +10,17 @@ from pathlib import Path
 
 import pytest
 from support.commands import COMMAND, job, ranktrial, read_lines, write
-from support.documents import LIGATURE, PICTURE, WRITTEN, docx, lines, paragraphs, parts_of, pdf, zipped
+from support.documents import LIGATURE, PAGE_PICTURE, PICTURE, WRITTEN, docx, lines, paragraphs, parts_of, pdf, zipped
 from support.handbook import material, said
 from support.rated_world import chat_endpoint
 
 from ranktrial.core.warnings import collecting
+from ranktrial.datasets import folders
 from ranktrial.datasets.corpus import CorpusChoices, file_corpus
 from ranktrial.datasets.quote_finder import QuoteFinder
 from ranktrial.formats import limits
 from ranktrial.formats.documents import reader
-from ranktrial.formats.documents.text import DAMAGED, ENCRYPTED, NO_TEXT, TOO_LARGE, Extracted
+from ranktrial.formats.documents.text import DAMAGED, EMBEDDED, ENCRYPTED, NO_TEXT, SCANNED, TOO_LARGE, Extracted
 from ranktrial.formats.documents.worker import extracted
 
 KETTLE = pdf(lines("Descale the ket-", f"tle and its {LIGATURE}lter once a month", "with white"), lines("vinegar."))
@@ -78,6 +79,57 @@ def test_what_else_word_holds(body, text):
     assert extracted(docx(body)).text == text
 
 
+STYLES = """
+    <style styleId="Secret"><rPr><vanish/></rPr></style>
+    <style styleId="Heir"><basedOn val="Secret"/></style>
+    <style styleId="Open"><basedOn val="Secret"/><rPr><vanish val="false"/></rPr></style>
+    <style styleId="Loop"><basedOn val="Loop"/></style>
+"""
+
+
+@pytest.mark.parametrize(
+    ("of_paragraph", "of_run", "is_shown"),
+    [
+        ("", '<rStyle val="Secret"/>', False),
+        ("Secret", "", False),
+        ("Heir", '<rStyle val="Loop"/>', False),
+        ("Open", "", True),
+        ("Secret", '<vanish val="0"/>', True),
+        ("Secret", '<rStyle val="Heir"/>', True),  # In Word, the second style switches it back.
+    ],
+)
+def test_text_that_a_style_hides_is_left_out_of_every_part(of_paragraph, of_run, is_shown):
+    styled = f'<p><pPr><pStyle val="{of_paragraph}"/></pPr><r><rPr>{of_run}</rPr><t>price</t></r></p>'
+    data = docx(paragraphs("Offer") + styled, styles=("styles", STYLES), notes=("footnotes", styled))
+    assert extracted(data).text.split() == ["Offer", *["price"] * 2 * is_shown]
+
+
+@pytest.mark.parametrize("kind", ["header", "footer"])
+@pytest.mark.parametrize(
+    ("later_section", "settings", "shown"),
+    [
+        ("", "", ["default"]),
+        ('<titlePg val="0"/><sectPrChange><sectPr><titlePg/></sectPr></sectPrChange>', "", ["default"]),
+        ("<titlePg/>", "", ["default", "first"]),
+        ("", "<evenAndOddHeaders/>", ["default", "even"]),
+    ],
+)
+def test_a_header_that_is_switched_off_is_left_out(kind, later_section, settings, shown):
+    pages = ["default", "even", "first"]
+    references = "".join(f'<{kind}Reference type="{page}" id="{page}"/>' for page in pages)
+    body = f"<p><pPr><sectPr>{references}</sectPr></pPr></p><sectPr>{later_section}</sectPr>"
+    parts = {page: (kind, paragraphs(page)) for page in [*pages, "unused"]}
+    assert extracted(docx(body, settings=("settings", settings), **parts)).text.split() == shown
+
+
+def test_a_word_file_whose_body_is_embedded_or_a_picture_is_named():
+    title, chunk, picture = paragraphs("Report"), {"rest": ("aFChunk", "All")}, {"scan": ("image", "")}
+    assert extracted(docx(f'{title}<altChunk id="rest"/>', **chunk)) == Extracted("Report", EMBEDDED)
+    assert extracted(docx('<altChunk id="rest"/>', **chunk)) == Extracted(fault=EMBEDDED)
+    assert extracted(docx(title, **picture)) == Extracted("Report", SCANNED)
+    assert extracted(docx(title * 30, **picture)).gap is None
+
+
 def test_slides_come_in_the_order_shown_with_their_groups_tables_and_notes():
     assert extracted(written("slides.pptx")).text.split("\n\n") == [
         "Opening\nup",
@@ -100,6 +152,72 @@ def test_a_pdfs_words_are_whole_and_its_text_boxes_are_read():
     text = extracted(pdf(page, text_box=b"Approved")).text
     assert text == "It is well-known, as known\nas well, to Anglo-Saxons that nobody, no body, nobody\nApproved"
     assert extracted(KETTLE).text == "Descale the kettle and its filter once a month\nwith white\n\nvinegar."
+
+
+@pytest.mark.parametrize(
+    ("divided", "whole"),
+    [
+        ("the US-/EU treaty", "the US-EU treaty"),
+        ("part AB-/1234x is", "part AB-1234x is"),
+        ("an EU-/wide rule", "an EU-wide rule"),
+        ("by e-/mail only", "by e-mail only"),
+        ("ANY IMPLIED WAR-/RANTY. See below", "ANY IMPLIED WARRANTY. See below"),
+        ("the UNES-/CO or UNESCO", "the UNESCO or UNESCO"),
+        ("on OpenSe-/arch", "on OpenSearch"),
+    ],
+)
+def test_a_code_keeps_its_hyphen_at_a_lines_end(divided, whole):
+    assert extracted(pdf(lines(*divided.split("/")))).text == whole
+
+
+@pytest.mark.parametrize(
+    ("glyphs", "text"),
+    [
+        ("は上司の", "は上司の"),
+        ("は\u2f08事の", "は人事の"),
+        ("ลาพก", "ลาพก"),
+        ("す。次の", "す。\n次の"),
+        ("휴가신청", "휴가\n신청"),
+    ],
+)
+def test_a_line_wrap_divides_no_word_of_a_script_without_spaces(glyphs, text):
+    assert extracted(pdf(lines("\1\3", "\4\5"), glyphs=glyphs[0] + " " + glyphs[1:])).text == text
+
+
+@pytest.mark.parametrize("matrix", [b"1 0 0 1", b"0 1 -1 0"], ids=["upright", "turned"])
+@pytest.mark.parametrize(
+    ("glyphs", "word"),
+    [
+        (["\u0627", "لإ", *"جازة"], "الإجازة"),
+        (["ع", "لى"], "على"),
+        ([*"مالك"], "مالك"),
+        (["س", "\ufefc", "م"], "سلام"),
+        (["\ufdf2"], "الله"),
+    ],
+    ids=range(5),
+)
+def test_the_letters_of_an_arabic_ligature_are_in_order(glyphs, word, matrix):
+    page = b"BT /F 10 Tf %s 99 99 Tm <%s> Tj ET" % (matrix, bytes(range(len(glyphs), 0, -1)).hex().encode())
+    assert extracted(pdf(page, glyphs=glyphs)).text == word
+
+
+def test_arabic_that_a_browser_printed_is_in_order():
+    assert extracted(written("arabic.pdf")).text == "قال مالك كلام الموظف ولا يحق الإجازة"
+
+
+@pytest.mark.parametrize(
+    ("picture", "text", "gap"),
+    [
+        (PAGE_PICTURE, "Scanned with CamScanner", SCANNED),
+        (PAGE_PICTURE, "1", SCANNED),
+        (b"".join(b"q 595 0 0 84 0 %d cm %s Q " % (84 * n, PICTURE) for n in range(10)), "In strips", SCANNED),
+        (PAGE_PICTURE, "A scan with a text layer. " * 4 + "End", None),
+        (b"q 90 0 0 90 0 0 cm %s Q " % PICTURE, "A title and a logo", None),
+    ],
+    ids=range(5),
+)
+def test_a_page_that_is_a_picture_with_a_few_words_is_named_and_keeps_them(picture, text, gap):
+    assert extracted(pdf(picture + lines(text))) == Extracted(text, gap)
 
 
 @pytest.mark.parametrize(
@@ -181,7 +299,7 @@ def test_files_with_no_text_are_named_and_lock_files_are_not(company, kind):
     for part in (
         "such as a scan): 'scan.pdf'",
         "(encrypted): 'salaries.docx'",
-        "as scans are, in 1 file: 'signed.pdf'",
+        f"Read only a part of 1 file ({SCANNED}): 'signed.pdf'",
     ):
         assert part in warnings
     assert "~$" not in warnings
@@ -199,6 +317,23 @@ def test_a_job_finds_quotes_in_each_kind_of_file(company, recipe):
     summary = job(*recipe, *SPANS)
     assert (summary["metrics"]["mrr@10"], summary["coverage"]["n_evaluable_qids"]) == (1, 3)
     assert "differ a little" not in Path("job/report.md").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("recipe", [[], ["experiment=rag_docs"]])
+def test_no_office_file_is_silently_absent(company, recipe):
+    readable = [f"also{suffix.title()}" for suffix in reader._SUFFIXES]
+    for name in readable:
+        write(f"kb/{name}", docx(paragraphs(f"Badges are in {name}")))
+    write("kb/NOTES.TXT", "Badges are in NOTES.TXT")
+    for suffix in folders._TO_CONVERT:
+        write(f"kb/old{suffix.upper()}", rb"{\rtf1 Badges}")
+    rows = (f"Where is {name}?,Badges are in {name}" for name in [*readable, "NOTES.TXT"])
+    write("quotes.csv", "\n".join(["question,quote", *rows]))
+    summary = job(*recipe, *SPANS)
+    assert summary["metrics"]["recall@10"] == 1
+    for suffix, advice in folders._TO_CONVERT.items():
+        assert any(f"'old{suffix.upper()}'" in one and f"save as {advice}" in one for one in summary["warnings"])
 
 
 @pytest.mark.slow
@@ -293,7 +428,7 @@ def test_a_file_that_takes_too_long_is_skipped_and_the_next_is_read(monkeypatch)
 @pytest.mark.slow
 @pytest.mark.parametrize("fault", ["os.abort()", "os.write(1, b'~ no reply')"])
 def test_a_parser_that_crashes_costs_one_file_and_only_this_time(company, own_cache, monkeypatch, fault):
-    program = f"import os\nraw = PdfiumError = OSError\ndef PdfDocument(data): {fault}"
+    program = f"import os\nraw = PdfObject = PdfTextPage = PdfiumError = OSError\ndef PdfDocument(data): {fault}"
     with monkeypatch.context() as broken:
         broken.syspath_prepend(write("broken/pypdfium2.py", program).parent.resolve())
         texts, warnings = read("kb")

@@ -220,6 +220,12 @@ def _is_media(name: str) -> bool:
 
 FILE_IDS: dict[str, Callable[[str], str]] = {"path": str, "stem": lambda path: PurePosixPath(path).stem}
 _HTML = (".html", ".htm", ".xhtml")
+_TO_CONVERT = {
+    **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), ".docx"),
+    **dict.fromkeys((".ppt", ".pps", ".odp"), ".pptx"),
+    **dict.fromkeys((".xls", ".xlsx", ".xlsm", ".ods", ".epub"), ".pdf"),
+}
+"""The formats of documents that are not read, each with one that is."""
 
 
 def is_page(name: str) -> bool:
@@ -233,11 +239,11 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Itera
     With `exact`, an HTML page keeps its markup, because spans count its characters.
     """
     skipped: dict[str, list[str]] = {}
-    partly_scanned = []
+    partly_read: dict[str, list[str]] = {}
     with closing(DocumentReader(group.may_save)) as reader:
         for name, path in group.paths():
             try:
-                text, has_scanned_pages = _text_of(name, read_bytes(path), encoding, reader)
+                text, gap = _text_of(name, read_bytes(path), encoding, reader)
                 holds_key = shows_private_key if is_document(name) else holds_private_key
                 if name not in group.named and holds_key(text):
                     raise BadValue(WITH_A_KEY)
@@ -245,23 +251,25 @@ def file_documents(group: FileGroup, encoding: str | None, exact: bool) -> Itera
                 reason = _MEDIA if str(fault) == BINARY and _is_media(name) else str(fault)
                 skipped.setdefault(reason, []).append(name)
                 continue
-            if has_scanned_pages:
-                partly_scanned.append(name)
+            if gap:
+                partly_read.setdefault(gap, []).append(name)
             title = ""
             if name.lower().endswith(_HTML) and not exact:
                 title, text = title_and_text(text.removeprefix("\ufeff"))
             yield {"path": name, "title": title, "text": text} if title else {"path": name, "text": text}
     warn_of_skipped("file", skipped)
-    if partly_scanned:
-        files = f"{counted(len(partly_scanned), 'file')}: {some_of(partly_scanned, 10)}"
-        warn(f"Skipped the pages that are only pictures, as scans are, in {files}.")
+    for gap, names in partly_read.items():
+        warn(f"Read only a part of {counted(len(names), 'file')} ({gap}): {some_of(names, 10)}.")
 
 
-def _text_of(name: str, data: bytes, encoding: str | None, reader: DocumentReader) -> tuple[str, bool]:
-    """Return a file's text and whether it has scanned pages, or raise BadValue with the reason for skipping it."""
+def _text_of(name: str, data: bytes, encoding: str | None, reader: DocumentReader) -> tuple[str, str | None]:
+    """Return a file's text and the reason for any gap in it, or raise BadValue with the reason for skipping it."""
+    suffix = PurePosixPath(name).suffix.lower()
+    if suffix in _TO_CONVERT:
+        raise BadValue(f"in a format that is not read; save as {_TO_CONVERT[suffix]}")
     if not is_document(name):
-        return exact_text(data, encoding), False
+        return exact_text(data, encoding), None
     found = reader.read(data)
     if found.fault:
         raise BadValue(found.fault)
-    return found.text, found.has_scanned_pages
+    return found.text, found.gap

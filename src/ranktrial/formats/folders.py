@@ -5,6 +5,7 @@ A file that may hold secrets is not a document unless the user names it.
 
 import codecs
 import os
+import posixpath
 import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase, translate
@@ -58,14 +59,15 @@ def list_files(
 def matches(path: str, globs: Sequence[str]) -> bool:
     """Return whether any glob matches the path.
 
-    A * crosses folders, **/ may match no folder, and a glob with no slash also matches a bare name.
+    A * crosses folders, **/ may match no folder, and a glob with no slash also matches a bare name. An extension
+    in lower case matches one in any case.
     """
-    path = composed(path)
-    name = path.rpartition("/")[2]
+    stem, extension = posixpath.splitext(composed(path))
     return any(
-        fnmatchcase(path, glob.rstrip("/"))
-        or fnmatchcase(path, glob.replace("**/", ""))
-        or fnmatchcase(name, glob.rstrip("/"))
+        fnmatchcase(spelt, glob.rstrip("/"))
+        or fnmatchcase(spelt, glob.replace("**/", ""))
+        or fnmatchcase(posixpath.basename(spelt), glob.rstrip("/"))
+        for spelt in {stem + extension, stem + extension.lower()}
         for glob in map(composed, globs)
     )
 

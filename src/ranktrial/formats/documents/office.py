@@ -14,7 +14,8 @@ from zipfile import ZipFile
 from lxml import etree
 
 from ranktrial.formats.cells import BadValue
-from ranktrial.formats.documents.text import DAMAGED, TOO_LARGE, Extracted
+from ranktrial.formats.documents.hidden import clear_hidden_runs, hiding_styles, shown_headers
+from ranktrial.formats.documents.text import DAMAGED, EMBEDDED, FEW_CHARACTERS, SCANNED, TOO_LARGE, Extracted
 from ranktrial.formats.text_file import check_expansion
 
 _ATTACHED = ("diagramData", "chart", "notesSlide", "footnotes", "endnotes", "header", "footer")
@@ -36,7 +37,12 @@ def office_text(data: bytes) -> Extracted:
         except BadValue:
             raise BadValue(TOO_LARGE) from None
         [main] = [link.part for link in _links(archive, "").values() if link.kind == "officeDocument"]
-        return Extracted("\n\n".join(_part_blocks(archive, main)))
+        links = _links(archive, main)
+        text = "\n\n".join(_part_blocks(archive, main, hiding_styles(_roots(archive, links, "styles"))))
+    kinds = {link.kind for link in links.values()}
+    if "aFChunk" in kinds:  # Word turns this HTML or RTF into paragraphs only when it opens the file.
+        return Extracted(text, EMBEDDED)
+    return Extracted(text, SCANNED if "image" in kinds and len(text) < FEW_CHARACTERS else None)
 
 
 def _root(archive: ZipFile, part: str) -> Any:
@@ -46,6 +52,10 @@ def _root(archive: ZipFile, part: str) -> Any:
     if root.getroottree().docinfo.doctype:
         raise BadValue(DAMAGED)  # The formats allow none, and its entities would be gaps in the text.
     return root
+
+
+def _roots(archive: ZipFile, links: dict[str, _Link], kind: str) -> list[Any]:
+    return [_root(archive, link.part) for link in links.values() if link.kind == kind]
 
 
 def _links(archive: ZipFile, part: str) -> dict[str, _Link]:
@@ -60,15 +70,18 @@ def _links(archive: ZipFile, part: str) -> dict[str, _Link]:
     return links
 
 
-def _part_blocks(archive: ZipFile, part: str) -> Iterator[str]:
+def _part_blocks(archive: ZipFile, part: str, hiding: set[str | None]) -> Iterator[str]:
     """Yield the paragraphs and tables of a part, of its slides in the order shown, and of what is attached to it."""
     root, links = _root(archive, part), _links(archive, part)
+    clear_hidden_runs(root, hiding)
+    headers = set(shown_headers(root, _roots(archive, links, "settings")))
+    shown = [link for name, link in links.items() if link.kind not in ("header", "footer") or name in headers]
     yield from _blocks(root)
     for slide_id in root.xpath("*[local-name()='sldIdLst']/*/@*[local-name()='id' and namespace-uri()]"):
-        yield from _part_blocks(archive, links[slide_id].part)
+        yield from _part_blocks(archive, links[slide_id].part, hiding)
     for kind in _ATTACHED:
-        for attached in sorted({link.part for link in links.values() if link.kind == kind}):
-            yield from _part_blocks(archive, attached)
+        for attached in sorted({link.part for link in shown if link.kind == kind}):
+            yield from _part_blocks(archive, attached, hiding)
 
 
 def _name(element: Any) -> str:
@@ -77,13 +90,8 @@ def _name(element: Any) -> str:
 
 def _shown_children(element: Any) -> Iterator[Any]:
     for child in element:
-        if _name(child) not in _LEFT_OUT and child.get("type") != "slidenum" and not _is_hidden(child):
+        if _name(child) not in _LEFT_OUT and child.get("type") != "slidenum":
             yield child
-
-
-def _is_hidden(element: Any) -> bool:
-    mark = element.find("{*}rPr/{*}vanish") if _name(element) == "r" else None
-    return mark is not None and {"0", "false", "off"}.isdisjoint(mark.values())
 
 
 def _blocks(element: Any) -> Iterator[str]:

@@ -19,6 +19,7 @@ from ranktrial.formats.documents.office import office_text
 from ranktrial.formats.documents.pdf import pdf_text
 from ranktrial.formats.documents.text import (
     DAMAGED,
+    EMBEDDED,
     ENCRYPTED,
     NO_TEXT,
     OUT_OF_MEMORY,
@@ -47,7 +48,9 @@ def extracted(data: bytes) -> Extracted:
     if limits.is_past_record_limit([found.text]):
         return Extracted(fault=TOO_LARGE)
     text = as_typed(found.text)
-    return found._replace(text=text) if any(map(str.isalnum, text)) else Extracted(fault=NO_TEXT)
+    if not any(map(str.isalnum, text)):
+        return Extracted(fault=EMBEDDED if found.gap == EMBEDDED else NO_TEXT)
+    return found._replace(text=text)
 
 
 def _serve(most_bytes: int, most_seconds: float) -> None:
