@@ -114,8 +114,8 @@ def test_a_models_own_prompts_are_used_unless_a_prefix_replaces_them(name):
 
 
 def test_a_models_own_code_runs_only_when_trusted(monkeypatch, tmp_path):
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     model = saved_model("model")
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     write(
         "model/own.py",
         "from transformers import BertConfig, BertModel\n"
