@@ -15,7 +15,7 @@ from support.search_api import as_reply, hits_for, labelled_queries, page_of, se
 from support.servers import Dripping, serving
 
 AWKWARD = 'a&b=c #d/e? "f" {{ 7*7 }} ${x} 100% é+'
-SECRET = "s3cr/et+9271"
+SECRET = "s3cr/et+zqxw"
 
 
 def everything_written(outcome):
@@ -232,7 +232,7 @@ def test_secrets_reach_the_api_and_nothing_else(monkeypatch):
     assert (first["authorization"], first["x-tenant"], api.sent[0]["key"]) == (f"Bearer {SECRET}", "north", SECRET)
     assert "***" in outcomes[1].out
     assert "***" in outcomes[2].err
-    assert all("9271" not in everything_written(outcome) for outcome in outcomes)
+    assert all("zqxw" not in everything_written(outcome) for outcome in outcomes)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +247,7 @@ def test_secrets_reach_the_api_and_nothing_else(monkeypatch):
         f"search.template.key={SECRET}",
         f"search.url=http://127.0.0.1:9/find?access_token={SECRET}",
         f"search.params.access_token={SECRET}",
-        "search.params.database=postgresql://me:9271@127.0.0.1/shop",
+        "search.params.database=postgresql://me:zqxw@127.0.0.1/shop",
         "search.headers.X-Shop=${oc.env:SHOP_TOKEN}",
     ],
 )
@@ -255,7 +255,7 @@ def test_secrets_reach_the_api_and_nothing_else(monkeypatch):
 def test_a_literal_secret_is_refused_before_anything_is_saved(word, sweep, monkeypatch):
     monkeypatch.setenv("SHOP_TOKEN", SECRET)
     outcome = ranktrial(*sweep, "search=http", "search.url=http://127.0.0.1:9/?q={{question}}", word, status=2)
-    assert "9271" not in everything_written(outcome)
+    assert "zqxw" not in everything_written(outcome)
     assert "environment" in outcome.err or "variable" in outcome.err
 
 
