@@ -208,3 +208,9 @@ def test_a_rater_whom_only_a_further_sheet_has_counts():
     book = workbook(a=[start, ["tent", "a", 1]], b=[[*start, "rater_2"], ["stove", "b", 1, 3]])
     with collecting():
         assert labels_of(book) == {"tent": {"a": 1}, "stove": {"b": 2}}
+
+
+def test_a_further_sheet_that_starts_alike_and_then_differs_is_refused():
+    book = workbook(Ann=[HEADER, ["tent", "a", 1]], Bob=[["query", "docid", "relevance"], ["stove", "b", 2]])
+    with pytest.raises(InputError, match="'Bob' begins with the columns of 'Ann'"), collecting():
+        labels_of(book)

@@ -50,6 +50,8 @@ def workbook_tables(file: TextFile, only_first: bool) -> list[TextFile]:
                 group.append(sheet)
         if not groups:
             raise file.error(None, "the workbook is empty. Check that whatever wrote it finished.")
+        if only_first:
+            _refuse_near_matches([group[0] for group in groups], file)
         tables = [_joined(group, file, blank) for group in groups[: 1 if only_first else None]]
     if any(blank.values()):
         with _opened(file, data_only=False) as book:
@@ -59,6 +61,17 @@ def workbook_tables(file: TextFile, only_first: bool) -> list[TextFile]:
         read, others = (some_of(sheet.cells.title for sheet in chain(*part)) for part in (groups[:1], groups[1:]))
         file.warn(f"only {read} was read, not {others}, with other columns. To read a sheet, move it to the front.")
     return tables
+
+
+def _refuse_near_matches(sheets: list[_Sheet], file: TextFile) -> None:
+    """Refuse a sheet that only begins as the first does. It probably holds more of the table, which would be lost."""
+    first, *others = sheets
+    for sheet in others:
+        if len(sheet.header) > 1 and sheet.header[:2] == first.header[:2]:
+            cause = (
+                f"the sheet {sheet.cells.title!r} begins with the columns of {first.cells.title!r}, and then differs"
+            )
+            raise file.error(None, f"{cause}. Give both the same header, or hide one.")
 
 
 @contextmanager

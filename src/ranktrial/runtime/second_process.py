@@ -61,20 +61,25 @@ class SecondProcess:
             self._process = None
 
 
+def start_module(name: str, *arguments: str) -> "subprocess.Popen[bytes]":
+    """Run a module in a process that finds the same packages, talks through pipes, and is out of Ctrl-C's reach."""
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", name, *arguments],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
 @contextmanager
 def second_process(modules: Sequence[str]) -> Iterator[SecondProcess]:
     """Start the process, which Ctrl-C does not reach. It ends with this block, or once this process is gone."""
     process = None
     with suppress(OSError):
         if (os.cpu_count() or 1) > 1:
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, *modules],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
+            process = start_module(__name__, *modules)
     try:
         yield SecondProcess(process)
     finally:

@@ -2,10 +2,8 @@
 
 import hashlib
 import importlib.metadata
-import os
 import pickle
 import subprocess
-import sys
 from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 
@@ -15,6 +13,7 @@ from ranktrial.formats.documents.text import DAMAGED, OUT_OF_MEMORY, OUT_OF_TIME
 from ranktrial.formats.folders import holds_private_key
 from ranktrial.runtime.cache import Cache, open_cache
 from ranktrial.runtime.files import fingerprint
+from ranktrial.runtime.second_process import start_module
 from ranktrial.runtime.work import Progress
 
 _SUFFIXES = (".pdf", ".docx", ".docm", ".dotx", ".pptx", ".pptm", ".ppsx", ".potx")
@@ -85,14 +84,7 @@ class DocumentReader:
             return Extracted(fault=fault) if fault else None
 
     def _start(self) -> "subprocess.Popen[bytes]":
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _WORKER, str(limits.PARSING_BYTES), str(limits.PARSING_SECONDS)],
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        self._process = start_module(_WORKER, str(limits.PARSING_BYTES), str(limits.PARSING_SECONDS))
         try:
             _reply_of(self._process)
         except _ENDED:
