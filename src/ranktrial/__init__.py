@@ -13,6 +13,7 @@ from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialW
 
 if TYPE_CHECKING:
     from ranktrial.commands.check import check
+    from ranktrial.commands.diagnose import Diagnosed, diagnose
     from ranktrial.commands.explain import Explained, explain
     from ranktrial.commands.export import export
     from ranktrial.commands.jobs import JobResult, run, sweep
@@ -29,14 +30,15 @@ if TYPE_CHECKING:
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
 
 __all__ = [
-    "Charted", "Compared", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained", "Fused",
-    "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError", "RanktrialWarning",
-    "Result", "Rows", "Swept", "Tabulated", "audit", "check", "clicks", "compare", "engine", "evaluate",
-    "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history", "init", "judge", "label",
-    "local_engine_url", "matrix", "pool", "queries", "questions", "run", "sweep", "table",
+    "Charted", "Compared", "Diagnosed", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained",
+    "Fused", "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError",
+    "RanktrialWarning", "Result", "Rows", "Swept", "Tabulated", "audit", "check", "clicks", "compare", "diagnose",
+    "engine", "evaluate", "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history", "init", "judge",
+    "label", "local_engine_url", "matrix", "pool", "queries", "questions", "run", "sweep", "table",
 ]  # fmt: skip
 
 _OTHER_NAMES = {
+    "ranktrial.commands.diagnose": ["Diagnosed"],
     "ranktrial.commands.explain": ["Explained"],
     "ranktrial.commands.jobs": ["JobResult", "run", "sweep"],
     "ranktrial.commands.judge": ["JudgedRows"],

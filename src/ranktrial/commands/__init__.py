@@ -16,7 +16,7 @@ GROUPS = {
         "matrix": "scores",
         "fuse": "runs",
     },
-    "Look into results": {"explain": "explain", "history": "runs", "table": "runs"},
+    "Look into results": {"diagnose": "diagnose", "explain": "explain", "history": "runs", "table": "runs"},
     "Get queries and relevance labels": {
         "queries": "logs",
         "clicks": "logs",

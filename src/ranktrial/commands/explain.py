@@ -192,11 +192,11 @@ class _Side:
 
     def _indexed_as(self, doc: str) -> str:
         """Return the indexed id: for a span the chunk that overlaps it most, and for a file the one ranked first."""
-        if not self._job.record.spans or doc in self.hits or not self.explainers:
+        if not self._job.record.spans or doc in self.hits or self._documents is None:
             return doc
         span = Span.from_id(doc)
-        ids = [*self.hits, *next(iter(self.explainers.values())).chunks_of(span.path if span else doc)]
-        chunks = [chunk for chunk in spans_of(ids) if chunk.path == (span.path if span else doc)]
+        path = span.path if span else doc
+        chunks = [*(hit for hit in spans_of(self.hits) if hit.path == path), *self._documents.chunks_of(path)]
         best = max(chunks, key=lambda chunk: overlap(span, chunk) if span else 0, default=None)
         if best and best.id != doc:
             self.notes.append(f"has the chunk {best.id} for {doc}.")

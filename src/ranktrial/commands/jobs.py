@@ -1,5 +1,6 @@
 """The commands that run a job or a sweep."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -121,6 +122,7 @@ def _run_job(caller: Caller, planned: PlannedJob) -> JobResult:
     else:
         caller.show(outline(job.findings)[:1])
         show_findings(caller, job.against_baseline, job.folder / BASELINE_FOLDER)
+    caller.say(f"Why queries fail: ranktrial diagnose {shlex.quote(shortened(job.folder))}")
     return JobResult(job.findings, job.folder.resolve())
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 
 from ranktrial.backends.elastic.client import AwsSigner, Client, Login, cloud_url, node_pool
@@ -14,6 +14,7 @@ from ranktrial.config.secrets import read_secret
 from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.labels import Pair
 from ranktrial.core.warnings import quietly, warn
+from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, some_of
 from ranktrial.job.inputs import source_of
 from ranktrial.retrieval.documents import CorpusDocuments, Documents, SpanDocuments, documents_in
@@ -86,21 +87,27 @@ def searched_target(job: JobFolder, config: SavedConfig, cluster: Cluster) -> Ta
     )
 
 
+def searched_corpus(job: JobFolder, config: SavedConfig, ids: Collection[str]) -> Corpus | None:
+    """Open the job's corpus, if it has one and that is at hand. `ids` are some that its documents are known by."""
+    if not config.dataset.has_corpus:
+        return None
+    with quietly():  # The job gave the warnings about its dataset when it ran.
+        corpus = source_of(config.dataset, config.index, config.dataset.reading).corpus(lambda: ids)
+    if not config.on_engine and corpus.is_large():
+        return None
+    if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
+        warn(f"{corpus.name} has changed since {job.path} searched it.")
+    return corpus
+
+
 def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress) -> Documents:
     config = read_saved_config(job.path / CONFIG_FILE)
     if config.on_engine and config.index.existing:
         with connect(config.cluster, progress) as cluster:
             return documents_in(IndexDocuments(cluster, searched_target(job, config, cluster)), pairs)
-    if not config.dataset.has_corpus:
+    corpus = searched_corpus(job, config, {doc for _, doc in pairs})
+    if corpus is None:
         return {}
-    with quietly():  # The job gave the warnings about its dataset when it ran.
-        corpus = source_of(config.dataset, config.index, config.dataset.reading).corpus(
-            lambda: {doc for _, doc in pairs}
-        )
-    if not config.on_engine and corpus.is_large():
-        return {}
-    if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
-        warn(f"{corpus.name} has changed since {job.path} searched it.")
     if not job.record.spans:
         return documents_in(CorpusDocuments(corpus.read_quietly), pairs)
     chunks, kept = SpanDocuments(CorpusDocuments(corpus.read_quietly)), job.details.span_texts

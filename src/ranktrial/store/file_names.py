@@ -38,6 +38,8 @@ MATRIX_FILE = "matrix.json"
 MATRIX_CSV_FILE = "matrix.csv"
 PAIRWISE_FILE = "pairwise_deltas.jsonl"
 HISTORY_FILE = "history.json"
+DIAGNOSIS_FILE = "diagnosis.json"
+SYNONYMS_FILE = "synonyms.txt"
 OVERVIEW_FILE = "across_datasets.json"
 OVERVIEW_CSV_FILE = "across_datasets.csv"
 

@@ -84,7 +84,7 @@ class OutputFolder:
         if paths:  # A job or a sweep keeps its folder even if it fails. A refused config leaves none.
             make_folder(folder)
         own = OwnFiles(self._lock(folder))
-        _keep_edited_labels(own, self._inputs)
+        _keep_edited(own, self._inputs)
         self._move_aside(folder, own.everything(self._inputs), own.everything())
         for path in paths:
             self._refuse_overwriting(path)
@@ -104,6 +104,8 @@ class OutputFolder:
                 raise InputError(
                     f"{folder} is a sweep's folder, and this report is not about its jobs. Choose another."
                 )
+        if not own.is_sweep:  # A report leaves the sweep's jobs as they are.
+            _keep_edited(own, self._inputs)
         self._move_aside(folder, own.report(), own.report())
 
     def _lock(self, folder: Path) -> Path:
@@ -202,6 +204,11 @@ _REPORT_MARKERS = {
     names.HISTORY_FILE: _Marker(
         keys=["format_version", "jobs", "against_first"], companions=[names.MARKDOWN_FILE], title="History of "
     ),
+    names.DIAGNOSIS_FILE: _Marker(
+        keys=["format_version", "causes", "checksums"],
+        companions=[names.MARKDOWN_FILE, names.PER_QUERY_FILE, names.SYNONYMS_FILE],
+        title="Diagnosis of ",
+    ),
     names.OVERVIEW_FILE: _Marker(
         keys=["format_version", "datasets", "rows"],
         companions=[names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
@@ -221,6 +228,8 @@ _SWEEP_MARKERS = {
     names.OUTCOME_FILE: _Marker(keys=["token", "arguments", "job"]),
 }
 _MARKERS = _REPORT_MARKERS | _JOB_MARKERS | _SWEEP_MARKERS
+_EDITABLE = {names.RECORD_FILE: [names.QRELS_FILE, names.QUESTIONS_FILE], names.DIAGNOSIS_FILE: [names.SYNONYMS_FILE]}
+"""The files that people edit where they lie, by the marker that has their checksums."""
 
 
 class OwnFiles:
@@ -268,13 +277,14 @@ class OwnFiles:
         """
         return [*self._job_files(keeping), *self.report(), *self._sweep_files(keeping)]
 
-    def edited_labels(self) -> list[Path]:
-        """Return the job's label files that somebody has edited, which may hold the only copy of some ratings."""
-        if not self._has(names.RECORD_FILE):
-            return []
-        checksums = json.loads((self.folder / names.RECORD_FILE).read_bytes())["checksums"]
-        written = (self.folder / name for name in (names.QRELS_FILE, names.QUESTIONS_FILE) if name in checksums)
-        return [path for path in written if path.is_file() and not has_checksum(path, checksums[path.name])]
+    def edited(self) -> list[Path]:
+        """Return the labels and synonyms that somebody has edited, which may hold the only copy of that work."""
+        paths = []
+        for marker, editable in _EDITABLE.items():
+            checksums = json.loads((self.folder / marker).read_bytes())["checksums"] if self._has(marker) else {}
+            written = (self.folder / name for name in editable if name in checksums)
+            paths += [path for path in written if path.is_file() and not has_checksum(path, checksums[path.name])]
+        return paths
 
     def _job_files(self, keeping: Collection[Path]) -> list[Path]:
         if not self.is_job:
@@ -367,7 +377,7 @@ _MOVING_FILE = ".moving"
 """This file is in the destination during a move, so that an interrupted move is resumed and displaces nothing."""
 _RESULT_FILES = {
     names.RUN_FILE, names.METRICS_FILE, names.COMPARISON_FILE, names.MATRIX_FILE, names.OVERVIEW_FILE,
-    names.HISTORY_FILE,
+    names.HISTORY_FILE, names.DIAGNOSIS_FILE,
 }  # fmt: skip
 
 
@@ -394,10 +404,10 @@ def _move_to_previous(folder: Path, leaving: list[Path], staying: list[Path], in
     return destination
 
 
-def _keep_edited_labels(own: OwnFiles, inputs: Collection[Path] = ()) -> None:
-    """Rename the labels that somebody edited in a job's folder, so that no later command treats them as its own."""
+def _keep_edited(own: OwnFiles, inputs: Collection[Path] = ()) -> None:
+    """Rename the files that somebody edited in the folder, so that no later command treats them as its own."""
     for job in (own, *map(OwnFiles, own.swept_jobs())):
-        for path in job.edited_labels():
+        for path in job.edited():
             if path.resolve() not in inputs and path.parent.resolve() not in inputs:
                 _rename_as_edited(path)
 
@@ -419,7 +429,7 @@ def _emptied_destination(folder: Path, leaving: list[Path], inputs: Collection[P
             "Move them elsewhere first, or choose another output folder."
         )
     for own in map(OwnFiles, dict.fromkeys([later, destination])):
-        _keep_edited_labels(own)
+        _keep_edited(own)
         _remove_files(own.everything(), previous)
     (make_folder(destination) / _MOVING_FILE).touch()
     return destination

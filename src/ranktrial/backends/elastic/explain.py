@@ -1,35 +1,25 @@
 """A saved request, replayed to explain one document: its score, the clauses that it fails and its tokens."""
 
-import json
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cache, partial
 from itertools import groupby
-from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from ranktrial.backends.elastic.clauses import WRAPPED_QUERY_KEY, TextClause, in_brief, short_json, text_clause
 from ranktrial.backends.elastic.cluster import Cluster, path_of
-from ranktrial.backends.elastic.fields import MULTI_FIELD_QUERIES, ONE_FIELD_QUERIES, fields_named
+from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.backends.elastic.msearch import MultiSearch, RawHit, is_hybrid
 from ranktrial.backends.elastic.score_parts import score_parts
 from ranktrial.backends.elastic.target import IndexDocuments, Target
 from ranktrial.backends.elastic.ties import runs_pipeline
 from ranktrial.core.job_facts import FieldTokens, Reason, ScorePart
 from ranktrial.core.records import Json, as_list, entries, field_value
-from ranktrial.errors import shorten, some_of
+from ranktrial.errors import some_of
 from ranktrial.retrieval.searcher import is_abridged
 
-_WRAPPED_QUERY_KEY = {
-    "function_score": "query",
-    "script_score": "query",
-    "constant_score": "filter",
-    "boosting": "positive",
-}
-_OPERATOR = re.compile(r'(^|\s)[-+!]|[:"()~*^|\\]|\b(AND|OR|NOT)\b')
-_MATCHING_OPTIONS = ("type", "operator", "default_operator", "minimum_should_match", "slop")
 _MOST_WILDCARD_FIELDS = 8
 _TERMS_ONLY = {"offsets": False, "payloads": False, "field_statistics": False}
 _HIT_KEYS = ["_source", "_index", "_routing", "_explanation"]
@@ -39,41 +29,13 @@ _DEPEND_ON_THE_OTHER_HITS = {"rescore", "knn", "retriever", "rank"}
 _KEYS_THAT_AFFECT_SCORES = ("query", "runtime_mappings", "indices_boost", "search_type", "routing", "preference")
 
 
-class _TextClause(NamedTuple):
-    """A full-text clause of a query, such as a match."""
-
-    kind: str
-    fields: list[str]
-    """The fields that it searches, which may hold wildcards."""
-    text: str
-    options: Json
-
-    @property
-    def has_syntax(self) -> bool:
-        """Return whether it is a query string with operators, whose words are not simply its terms."""
-        return self.kind.endswith("query_string") and _OPERATOR.search(self.text) is not None
-
-
-def _text_clause(kind: str, keys: Any) -> _TextClause | None:
-    if not isinstance(keys, dict) or not keys:
-        return None
-    if kind in ONE_FIELD_QUERIES:
-        name, given = next(iter(keys.items()))
-        options = given if isinstance(given, dict) else {"query": given}
-        return _TextClause(kind, [name], str(options.get("query", "")), options)
-    if kind in MULTI_FIELD_QUERIES:
-        names = as_list(keys.get("fields") or keys.get("default_field") or "*")
-        return _TextClause(kind, [str(name).partition("^")[0] for name in names], str(keys.get("query", "")), keys)
-    return None
-
-
 @dataclass(frozen=True)
 class _ClauseTester:
     """A tester of clauses on one document, which works down from the whole query to the clauses that fail."""
 
     matches: Callable[[Json], bool]
     source: Json
-    tokens_of: Callable[[_TextClause], Sequence[FieldTokens]]
+    tokens_of: Callable[[TextClause], Sequence[FieldTokens]]
     index_lacks: Callable[[str], bool]
 
     def failures(self, clause: Json, role: str = "query") -> Iterator[str]:
@@ -85,19 +47,19 @@ class _ClauseTester:
             found = list(self._bool_failures(keys))
         elif kind == "dis_max":
             found = [text for inner in keys["queries"] for text in self.failures(inner, "alternative")]
-        elif kind in _WRAPPED_QUERY_KEY and _WRAPPED_QUERY_KEY[kind] in keys:
-            found = list(self.failures(keys[_WRAPPED_QUERY_KEY[kind]], role))
+        elif kind in WRAPPED_QUERY_KEY and WRAPPED_QUERY_KEY[kind] in keys:
+            found = list(self.failures(keys[WRAPPED_QUERY_KEY[kind]], role))
             found = found or [f"It scores below the min_score of the {kind}, {keys.get('min_score')}."]
         else:
             found = []
-        yield from found or [f"It fails the {role} {_in_brief(clause)}.{self._evidence(clause)}"]
+        yield from found or [f"It fails the {role} {in_brief(clause)}.{self._evidence(clause)}"]
 
     def _bool_failures(self, keys: Json) -> Iterator[str]:
         for role in ("must", "filter"):
             for inner in as_list(keys.get(role)):
                 yield from self.failures(inner, "filter" if role == "filter" else "required clause")
         for inner in filter(self.matches, as_list(keys.get("must_not"))):
-            yield f"It is shut out by must_not {_in_brief(inner)}.{self._field_values(inner)}"
+            yield f"It is shut out by must_not {in_brief(inner)}.{self._field_values(inner)}"
         optional, needed = as_list(keys.get("should")), keys.get("minimum_should_match")
         if needed is None and not (keys.get("must") or keys.get("filter")):
             needed = 1
@@ -114,7 +76,7 @@ class _ClauseTester:
 
     def _document_evidence(self, clause: Json) -> str:
         kind, keys = next(iter(clause.items()))
-        text = _text_clause(kind, keys)
+        text = text_clause(kind, keys)
         if text is None:
             return self._field_values(clause)
         known = [tokens for tokens in self.tokens_of(text) if tokens.missing is not None]
@@ -133,26 +95,10 @@ class _ClauseTester:
         for name in list(names)[:3]:
             value = field_value(self.source, name)
             if value is not None:
-                sentences.append(f" Its {name} is {_short_json(value)}.")
+                sentences.append(f" Its {name} is {short_json(value)}.")
             elif "." not in name:
                 sentences.append(f" Its source has no {name}.")
         return "".join(sentences)
-
-
-def _in_brief(clause: Json) -> str:
-    [(kind, keys)] = clause.items()
-    if text := _text_clause(kind, keys):
-        options = ", ".join(f"{key} {text.options[key]}" for key in _MATCHING_OPTIONS if key in text.options)
-        typed = f" {_short_json(text.text)}" if text.has_syntax else ""
-        return f"{kind}{typed} on {', '.join(text.fields)}" + (f" ({options})" if options else "")
-    if isinstance(keys, dict) and len(keys) == 1 and kind != "bool":
-        [(name, value)] = keys.items()
-        return f"{kind} {name} {_short_json(value)}"
-    return f"{kind} {_short_json(keys)}"
-
-
-def _short_json(value: Any) -> str:
-    return shorten(json.dumps(value, ensure_ascii=False), 120)
 
 
 class _Tokens:
@@ -170,7 +116,7 @@ class _Tokens:
         """Return whether the index is known to have no field of this name or pattern."""
         return bool(self._types) and not any(fnmatchcase(name, field) for name in self._types)
 
-    def of(self, clause: _TextClause, hit: RawHit) -> list[FieldTokens]:
+    def of(self, clause: TextClause, hit: RawHit) -> list[FieldTokens]:
         """Return the tokens of the query and of the document, for each field that the clause searches."""
         if clause.has_syntax:
             return []
@@ -181,7 +127,7 @@ class _Tokens:
         fields = dict.fromkeys([*named, *wild[:_MOST_WILDCARD_FIELDS]])
         return [self._of_field(clause, hit, name, in_document.get(name, [])) for name in fields]
 
-    def _of_field(self, clause: _TextClause, hit: RawHit, field: str, in_document: list[str]) -> FieldTokens:
+    def _of_field(self, clause: TextClause, hit: RawHit, field: str, in_document: list[str]) -> FieldTokens:
         """Term vectors miss what is copied into a field, so a search confirms each token that seems missing."""
         positions = self._query_tokens(hit.index, field, clause)
         query = [token for position in positions for token in position]
@@ -204,7 +150,7 @@ class _Tokens:
         reply = self._client.call("POST", path, body | _TERMS_ONLY, doing="list a document's terms").json()
         return {name: _in_text_order(vector["terms"]) for name, vector in reply.get("term_vectors", {}).items()}
 
-    def _query_tokens(self, index: str, field: str, clause: _TextClause) -> list[list[str]]:
+    def _query_tokens(self, index: str, field: str, clause: TextClause) -> list[list[str]]:
         """Return the query's tokens grouped by position, since synonyms share one."""
         key = (index, field, clause.text, str(clause.options.get("analyzer")))
         if key not in self._analysed:
@@ -238,7 +184,7 @@ def _in_text_order(terms: Json) -> list[str]:
     return sorted(terms, key=lambda term: terms[term].get("tokens", [{}])[0].get("position", 0))
 
 
-def _probe(clause: _TextClause, field: str, token: str, is_last: bool) -> Json:
+def _probe(clause: TextClause, field: str, token: str, is_last: bool) -> Json:
     """Return a query that matches a document if the clause would find this token in it."""
     if is_last and "prefix" in clause.kind + str(clause.options.get("type")):
         return {"prefix": {field: token}}
@@ -272,7 +218,7 @@ class Explainer:
         hit, notes = self._best_match(stored), self._notes()
         shown = hit or stored[0]
         queries = entries([request.get("query"), request.get("retriever")])
-        clauses = [clause for kind, keys in queries if (clause := _text_clause(kind, keys))]
+        clauses = [clause for kind, keys in queries if (clause := text_clause(kind, keys))]
         analysed = [tokens for clause in clauses for tokens in self._tokens.of(clause, shown)]
         tokens = list({(one.field, *one.query): one for one in analysed}.values())
         if any(clause.has_syntax for clause in clauses):
@@ -305,11 +251,6 @@ class Explainer:
         if abs(sum(part.score for part in parts) - score) > 1e-3 * max(abs(score), 1e-3):
             notes.append("The engine's account does not add up to the score, so a later step changed it.")
         return Reason(score, parts, failures, tokens, notes, len(stored))
-
-    def chunks_of(self, path: str) -> list[str]:
-        """Return the ids of a file's chunks, in an index of spans."""
-        body = {"query": {"match_phrase": {"path": path}}, "size": self._target.window}
-        return [self._target.id_of(hit) for hit in self._plain_hits(body | self._target.returning_ids(True))]
 
     def _engine_documents(self, doc: str) -> list[RawHit]:
         """Return the engine documents that have this id: one, or one for each passage."""

@@ -17,7 +17,7 @@ _KEYED_BY_FIELD = {
     "span_term", "gauss", "exp", "linear",
 }  # fmt: skip
 _TERM_QUERIES = {*ONE_FIELD_QUERIES, *MULTI_FIELD_QUERIES, "rank_feature"}
-_TEXT_TYPES = {"text", "match_only_text", "search_as_you_type"}
+TEXT_TYPES = {"text", "match_only_text", "search_as_you_type"}
 _TYPES_WITH_ANY_SUBFIELD = {"rank_features", "sparse_vector", "flattened", "flat_object"}
 _NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
 _KEYS_NOT_CHECKED = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
@@ -53,7 +53,7 @@ def field_patterns(types: dict[str, Json]) -> list[str]:
 
 def text_fields(types: dict[str, Json]) -> list[str]:
     """Return the fields that hold text, without those that only analyse another such field in a second way."""
-    texts = {name for name, kinds in types.items() if any(kinds[kind]["searchable"] for kind in _TEXT_TYPES & {*kinds})}
+    texts = {name for name, kinds in types.items() if any(kinds[kind]["searchable"] for kind in TEXT_TYPES & {*kinds})}
     return sorted(name for name in texts if not name.startswith("_") and name.rpartition(".")[0] not in texts)
 
 

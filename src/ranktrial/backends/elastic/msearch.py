@@ -17,7 +17,7 @@ from ranktrial.runtime.retries import TryAgain, is_transient, retried
 _REPLY_FILTER = ",".join(
     f"responses.{key}"
     for key in (
-        "status", "error", "took", "timed_out", "_shards", "_clusters.skipped",
+        "status", "error", "took", "timed_out", "_shards", "_clusters.skipped", "hits.total.value",
         "hits.hits._score", "hits.hits._id", "hits.hits.fields", "hits.hits.sort", "hits.hits._seq_no",
     )
 )  # fmt: skip
@@ -27,6 +27,12 @@ _URL_PARAMETERS = ("search_type", "preference", "routing")
 _CAUSED_BY_ONE_SEARCH = (200, 400, 500)
 """The statuses with which one bad search can fail a whole batch."""
 _NODE_ERRORS = ("node_", "connect_", "no_shard", "shard_not", "unavailable_shards", "already_closed", "transport_")
+
+
+class FailedSearch(EngineError):
+    """The engine answered, but not this search."""
+
+    reason = ""
 
 
 class RawHit(msgspec.Struct, gc=False):
@@ -39,10 +45,16 @@ class RawHit(msgspec.Struct, gc=False):
     number: int | None = msgspec.field(name="_seq_no", default=None)
     routing: str | None = msgspec.field(name="_routing", default=None)
     explanation: Json | None = msgspec.field(name="_explanation", default=None)
+    matched_queries: list[str] | None = None
+
+
+class _Total(msgspec.Struct):
+    value: int = 0
 
 
 class _Hits(msgspec.Struct):
     hits: list[RawHit] = []
+    total: _Total | None = None
 
 
 class Response(msgspec.Struct):
@@ -191,6 +203,8 @@ def is_hybrid(body: Json) -> bool:
     )
 
 
-def _search_error(name: str, failure: str) -> EngineError:
+def _search_error(name: str, failure: str) -> FailedSearch:
     fix = plugin_advice(failure) or "Fix the query, the template or the cluster; 'ranktrial check' shows a request."
-    return EngineError(f"The engine failed {name}: {shorten(failure, 400)}.\nNothing was scored. {fix}")
+    error = FailedSearch(f"The engine failed {name}: {shorten(failure, 400)}.\nNothing was scored. {fix}")
+    error.reason = shorten(failure, 200)
+    return error

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, outside_settings
 from ranktrial.backends.elastic.msearch import MultiSearch
 from ranktrial.backends.elastic.target import Target
@@ -222,8 +223,7 @@ class EngineSearcher:
         journal: Journal | None = None,
     ) -> None:
         self._search = search
-        hit_keys = [key for key, needed in (("_source", target.reads_source), ("_index", target.rated)) if needed]
-        self._multi_search = MultiSearch(cluster.client, target.name, not target.one_shard, hit_keys, search.verbatim)
+        self._sender = sender_for(cluster.client, target, search.verbatim)
         self._cluster = cluster
         self._target = target
         self._cache = cache
@@ -276,7 +276,7 @@ class EngineSearcher:
         requests = {search.query.id: search.request() for search in searches}
         cache = self._cache
         work: CachedWork[PendingSearch | VerbatimSearch, HitList] = CachedWork(
-            partial(self._complete, requests=requests),
+            lambda batch: completed(batch, self._sender, [requests[search.query.id] for search in batch]),
             cache.key if cache else lambda search: None,
             cache.store if cache else None,
             _CachedHits,
@@ -292,16 +292,26 @@ class EngineSearcher:
             self._asked_again += sum(search.asked_again for search in searches if isinstance(search, PendingSearch))
         return found
 
-    def _complete(self, searches: list[PendingSearch | VerbatimSearch], requests: dict[str, Json]) -> list[HitList]:
-        """Send requests until every search has its hit list. `requests` holds the first of each, by query id."""
-        waiting = searches
-        numbered = self._target.numbered
-        while waiting:
-            if numbered:
-                requests = {qid: numbered.asking(request) for qid, request in requests.items()}
-            named = [(f"query '{search.query.id}'", requests[search.query.id]) for search in waiting]
-            for search, response in zip(waiting, self._multi_search.search(named), strict=True):
-                search.take(response)
-            waiting = [search for search in waiting if search.found is None]
-            requests = {search.query.id: search.request() for search in waiting}
-        return [search.found for search in searches if search.found is not None]
+
+def sender_for(client: Client, target: Target, verbatim: bool) -> MultiSearch:
+    """Return a sender of searches whose hits have what it takes to give them their ids."""
+    hit_keys = [key for key, needed in (("_source", target.reads_source), ("_index", target.rated)) if needed]
+    return MultiSearch(client, target.name, not target.one_shard, hit_keys, verbatim)
+
+
+def completed(
+    searches: list[PendingSearch | VerbatimSearch], sender: MultiSearch, first_requests: Sequence[Json]
+) -> list[HitList]:
+    """Send requests until every search has its hit list."""
+    waiting, requests = searches, first_requests
+    while waiting:
+        numbered = waiting[0].target.numbered
+        named = [
+            (f"query '{search.query.id}'", numbered.asking(request) if numbered else request)
+            for search, request in zip(waiting, requests, strict=True)
+        ]
+        for search, response in zip(waiting, sender.search(named), strict=True):
+            search.take(response)
+        waiting = [search for search in waiting if search.found is None]
+        requests = [search.request() for search in waiting]
+    return [search.found for search in searches if search.found is not None]

@@ -15,7 +15,7 @@ from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD
 from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
 from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
 from ranktrial.core.labels import id_within
-from ranktrial.core.records import Json, as_list, field_value, title_of
+from ranktrial.core.records import Json, Span, as_list, field_value, title_of
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, InputError, did_you_mean, some_of
 from ranktrial.formats.cells import BadValue, identifier
@@ -299,6 +299,15 @@ class IndexDocuments:
         parts = in_threads(lambda batch: look_up(batch, fields), batches, self._cluster.client.concurrency)
         return {doc: sources for part in parts for doc, sources in part.items()}
 
+    def chunks_of(self, path: str) -> list[Span]:
+        """Return a file's chunks, in an index of spans."""
+        target = self._target
+        query = {"prefix": {target.id_field: f"{path}:"}} if target.built else {"match_phrase": {"path": path}}
+        body = {"query": query, "size": target.window} | target.returning_ids(True)
+        hits = self._searcher.hits(f"a look-up of the chunks of '{path}'", body | target.without_pipeline)
+        chunks = (Span.from_id(target.id_of(hit)) for hit in hits)
+        return [chunk for chunk in chunks if chunk and chunk.path == path]
+
     def query_for(self, ids: list[str]) -> Json:
         """Return a query that finds the engine documents with these ids, and perhaps a few others."""
         target = self._target
@@ -341,7 +350,7 @@ class IndexDocuments:
             return self._search(ids[: len(ids) // 2], fields) | self._search(ids[len(ids) // 2 :], fields)
         found: dict[str, list[Json]] = {}
         for hit in hits:
-            for doc in wanted.intersection(self._names_of(hit)):
+            for doc in wanted.intersection(self.names_of(hit)):
                 found.setdefault(doc, []).append(hit.source or {})
         return found
 
@@ -350,7 +359,7 @@ class IndexDocuments:
         index, _, within = doc.partition("/")
         return within if self._target.rated and index in self._target.indexes else doc
 
-    def _names_of(self, hit: RawHit) -> list[str]:
+    def names_of(self, hit: RawHit) -> list[str]:
         """Return the ids by which labels and runs may know this hit."""
         doc, rated = self._target.id_of(hit), self._target.rated
         if rated is None:

@@ -19,6 +19,7 @@ from ranktrial.analysis.history import History
 from ranktrial.comparison.behaviour import CHANGED, JACCARD, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import UNDECIDED
+from ranktrial.core.diagnosis import Diagnosis
 from ranktrial.errors import counted
 from ranktrial.reports.blocks import (
     Bullets,
@@ -33,6 +34,7 @@ from ranktrial.reports.blocks import (
     signed_percent,
     size_text,
 )
+from ranktrial.reports.diagnosis import amount, diagnosis_outline, diagnosis_statement, diagnosis_title
 from ranktrial.reports.history import history_outline, history_summary, history_title
 from ranktrial.reports.runs import short_names
 from ranktrial.reports.sections import job_folders, outline, run_facts, title
@@ -249,5 +251,34 @@ def render_history(history: History, folder: Path, charts: list[Chart] | None) -
         names={name: name for name in folders},
         job_links=job_links(folders, folder),
         style=assets("page.css"),
+        script=assets("tables.js"),
+    )
+
+
+def render_diagnosis(diagnosis: Diagnosis) -> str:
+    totals, queries = diagnosis.causes, [query for query in diagnosis.queries if query.weight]
+    losing = sum(bool(query.misses) for query in queries)
+    weighted = f"weighted by {diagnosis.weight_field}" if diagnosis.weight_field else "per query, on average"
+    is_labelled = diagnosis.measure != ZERO_RESULTS
+    tiles = [
+        Tile(f"{diagnosis.measure} lost" if is_labelled else "No results", amount(diagnosis, diagnosis.lost), weighted),
+        Tile("Queries that fall short", f"{losing:,}", f"of {len(queries):,}"),
+        *(Tile("Largest cause", percent(diagnosis.share_of(total)), total.cause) for total in totals[:1]),
+    ]
+    won = {cause: remedy.trial.won_back for cause, remedy in diagnosis.remedies.items() if remedy.trial}
+    best = max(won, key=won.__getitem__, default=None)
+    if best and won[best] > 0:
+        tiles.append(Tile("Best remedy wins back", amount(diagnosis, won[best]), f"that for {best}", "good"))
+    return page_template().render(
+        title=diagnosis_title(diagnosis),
+        headline=Headline(diagnosis_statement(diagnosis), tiles),
+        sections=diagnosis_outline(diagnosis, on_page=True),
+        pair=(None, None),
+        provisional=False,
+        gates=[],
+        failures={},
+        names={},
+        job_links={},
+        style=assets("page.css", "causes.css"),
         script=assets("tables.js"),
     )

@@ -1,0 +1,1 @@
+"""Why a job's search fails, and what would help."""

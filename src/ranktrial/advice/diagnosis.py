@@ -1,0 +1,121 @@
+"""From a job's folder to its diagnosis, and how that differs from a baseline's."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ranktrial.advice.causes import diagnose_query
+from ranktrial.advice.inspection import Inspector, open_inspector
+from ranktrial.advice.losses import NEGLIGIBLE, Losses, losses_of
+from ranktrial.advice.remedies import Remedies
+from ranktrial.advice.synonyms import proposed_synonyms, with_synonyms
+from ranktrial.advice.trials import Trials
+from ranktrial.analysis.compare import ScoredRuns
+from ranktrial.analysis.options import Options
+from ranktrial.core.diagnosis import CAUSES, BaselineChanges, CauseChange, Diagnosis, QueryDiagnosis, totals_of
+from ranktrial.core.records import Span
+from ranktrial.core.warnings import collecting, messages_so_far, warn, warn_of_runs, warnings_among
+from ranktrial.errors import InputError
+from ranktrial.runtime.files import shortened
+from ranktrial.runtime.work import Progress, in_threads
+from ranktrial.store.job_folder import JobFolder
+
+
+def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options, progress: Progress) -> Diagnosis:
+    jobs = {"job": JobFolder(path)} | ({} if baseline is None else {"baseline": JobFolder(baseline)})
+    by_role = _losses(jobs, qrels, options)
+    losses, name = by_role["job"], shortened(path)
+    with open_inspector(jobs["job"], _wanted(losses), progress) as inspector:
+        queries = _diagnosed(losses, inspector, progress)
+        with progress.task("Trying remedies"):
+            trials = Trials(losses, inspector)
+            synonyms = proposed_synonyms(queries, trials, inspector)
+            by_term: dict[str | None, str] = {rule.term: rule.synonym for rule in synonyms}
+            queries = [with_synonyms(query, by_term) for query in queries]
+            advisor = Remedies(name, losses, inspector, trials, synonyms)
+            remedies = {total.cause: advisor.of(total) for total in totals_of(queries)}
+    changes = None
+    if baseline is not None:
+        with open_inspector(jobs["baseline"], _wanted(by_role["baseline"]), progress) as earlier:
+            before = _diagnosed(by_role["baseline"], earlier, progress)
+        changes = _changes(shortened(baseline), before, queries)
+    return Diagnosis(
+        name,
+        losses.name,
+        queries,
+        remedies,
+        synonyms,
+        weight_field=losses.traffic.field if losses.traffic else None,
+        left_out_of_means=losses.left_out_of_means,
+        unseen=inspector.unseen,
+        why_no_trials=inspector.why_no_trials,
+        baseline=changes,
+        messages=messages_so_far(),
+    )
+
+
+def _losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict[str, Losses]:
+    """Score the jobs with the same labels, in the first one's primary measure unless another was chosen."""
+    own_measures = jobs["job"].record.settings["measures"]
+    if own_measures and not options.names_measures:
+        options = options.changed(measures=own_measures[:1])
+    scored = ScoredRuns({role: job.path for role, job in jobs.items()}, qrels, options, keep_hits=False)
+    # A job's notes say which queries its means leave out, and most of those count here.
+    warn_of_runs({role: warnings_among(run.warnings) for role, run in scored.runs.items()})
+    by_role = {}
+    for role, job in jobs.items():
+        queries = [scored.loaded.queries.get(query.id, query) for query in job.queries]
+        traffic = scored.options.slicing.traffic(queries)
+        by_role[role] = losses_of(job, scored.runs[role], scored.loaded.labels, traffic)
+        if role == "job":
+            scored.options.slicing.warn_of_weights(queries)
+    return by_role
+
+
+def _wanted(losses: Losses) -> set[str]:
+    """Return the documents, or for spans the files, that a diagnosis may look at."""
+    docs = {doc for hits in losses.rankings.values() for doc in hits} | set(losses.labels.relevant_ids())
+    if losses.labels.spans is None:
+        return docs
+    true = (span for truths in losses.labels.spans.values() for truth in truths for span in truth.locations)
+    return {span.path for span in (*filter(None, map(Span.from_id, docs)), *true)}
+
+
+def _diagnosed(losses: Losses, inspector: Inspector, progress: Progress) -> list[QueryDiagnosis]:
+    queries, workers = [], inspector.concurrency
+    with progress.task("Diagnosing", len(losses.queries)) as advance, collecting() as warnings:
+        for query in in_threads(lambda one: diagnose_query(one, losses, inspector), losses.queries, workers, workers):
+            queries.append(query)
+            advance(1)
+    warn(*warnings[:3])  # The engine may refuse each query's trials in other words.
+    return queries
+
+
+def _changes(name: str, before: Sequence[QueryDiagnosis], after: Sequence[QueryDiagnosis]) -> BaselineChanges:
+    """Compare the losses on the queries that both jobs asked. A query has the larger of its two weights."""
+    earlier = {query.qid: query for query in before}
+    pairs = [(earlier[query.qid], query) for query in after if query.qid in earlier]
+    weights = {new.qid: max(old.weight, new.weight) for old, new in pairs}
+    total = sum(weights.values())
+    if not total:
+        raise InputError(f"The baseline, {name}, shares no query with the job. Give jobs of one dataset.")
+    changes = []
+    for cause in CAUSES:
+        lost = {new.qid: (old.lost_by_cause.get(cause, 0), new.lost_by_cause.get(cause, 0)) for old, new in pairs}
+        rise = {qid: weights[qid] * (now - then) for qid, (then, now) in lost.items()}
+        # A loss that only passes from one cause to another is neither fixed nor worse.
+        fixed = [new.qid for old, new in pairs if rise[new.qid] < 0 and new.lost < old.lost - NEGLIGIBLE]
+        worse = [new.qid for old, new in pairs if rise[new.qid] > 0 and new.lost > old.lost + NEGLIGIBLE]
+        then, now = (sum(weights[qid] * both[side] for qid, both in lost.items()) / total for side in (0, 1))
+        if then or now:
+            changes.append(
+                CauseChange(
+                    cause,
+                    then,
+                    now,
+                    sorted(fixed, key=rise.__getitem__),
+                    sorted(worse, key=rise.__getitem__, reverse=True),
+                )
+            )
+    changes.sort(key=lambda change: change.after - change.before)
+    return BaselineChanges(name, {old.qid: old for old, _ in pairs}, changes)

@@ -1,0 +1,148 @@
+"""Synonym rules, from the query words that relevant documents lack and the words that they have instead."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from itertools import islice
+
+from ranktrial.advice.excerpts import marking_too
+from ranktrial.advice.inspection import Inspector
+from ranktrial.advice.trials import Change, Trials
+from ranktrial.advice.words import abbreviates, replaced
+from ranktrial.backends.elastic.clauses import SavedRequest
+from ranktrial.core.diagnosis import (
+    JOINED_OR_SPLIT,
+    OTHER_WORDS,
+    SPELLING,
+    WORD_FORM,
+    Miss,
+    QueryDiagnosis,
+    SynonymRule,
+)
+from ranktrial.core.records import Json, Query
+
+_Misses = Sequence[tuple[QueryDiagnosis, Miss]]
+_CORRECTED = (SPELLING, WORD_FORM, JOINED_OR_SPLIT)
+_MOST_TERMS = 200
+_MOST_COUNTED = 12
+
+
+def proposed_synonyms(diagnoses: Sequence[QueryDiagnosis], trials: Trials, inspector: Inspector) -> list[SynonymRule]:
+    """Return a rule for each of the costliest words, with what it does to the queries that have the word.
+
+    It is the best supported rule, and not the one that gains the most, which would often be a product's name. One that
+    gains nothing is kept only if several queries suggest it.
+    """
+    misses = defaultdict[str, list[tuple[QueryDiagnosis, Miss]]](list)
+    for query in diagnoses:
+        for miss in query.misses:
+            if miss.finding.term and (miss.own_words or miss.finding.cause in _CORRECTED):
+                misses[miss.finding.term].append((query, miss))
+    costliest = sorted(misses, key=lambda term: -sum(query.weight * miss.lost for query, miss in misses[term]))
+    queries = {query.id: query for query in trials.queries}
+    likeliest = (_likeliest_rule(term, misses[term], queries, inspector) for term in costliest)
+    rules = list(islice(filter(None, likeliest), _MOST_TERMS))
+    texts = [(query, inspector.question(query).lower()) for query in trials.queries]
+    tried = trials.of_each(
+        [(expanding([rule], inspector), [q for q, text in texts if rule.term.split()[0] in text]) for rule in rules]
+    )
+    rules = [replace(rule, trial=trial) for rule, trial in zip(rules, tried, strict=True)]
+    kept = [rule for rule in rules if rule.trial is None or rule.won_back > 0 or len(rule.suggested_by) > 1]
+    return sorted(kept, key=lambda rule: (rule.is_harmful, rule.fits_one_query, -rule.won_back))
+
+
+def expanding(rules: Iterable[SynonymRule], inspector: Inspector) -> Change:
+    """Return a change that scores as these rules would in a search analyzer, which takes a write to set up.
+
+    The engine weighs a word and its synonym alike, as the commoner of the two. So the wording that has the rarer one
+    is scaled down, by the share of its words' weight that it would lose.
+    """
+    synonyms = {rule.term: rule.synonym for rule in rules}
+    blending = {term: synonym for term, synonym in synonyms.items() if synonym.isalnum()}  # A phrase keeps its weight.
+
+    def change(query: Query, request: SavedRequest) -> Json:
+        if replaced(request.question, synonyms) == request.question:
+            return request.body
+        words = inspector.words(query)
+        others = [blending.get(word.lower(), word) for word in words]
+        counts = inspector.counts(query, [*words, *others])
+        own, new = ([counts[word] or 0 for word in some] for some in (words, others))
+        blended = _weight(map(max, own, new), inspector.size)
+        boosts = [blended / max(blended, _weight(some, inspector.size)) if blended > 0 else 1 for some in (own, new)]
+        return request.also_worded(lambda text: replaced(text, synonyms), boosts)
+
+    return change
+
+
+def _weight(counts: Iterable[int], size: int) -> float:
+    """Return the sum of BM25's inverse document frequencies for words that so many documents have."""
+    return sum(math.log((size + 1) / (count + 0.5)) for count in counts if count)
+
+
+def _likeliest_rule(term: str, misses: _Misses, queries: dict[str, Query], inspector: Inspector) -> SynonymRule | None:
+    """Return the word's commonest correction, or else the word that the missed documents have in its place."""
+    corrected = [(query, miss.finding) for query, miss in misses if miss.finding.cause in _CORRECTED]
+    corrections = Counter((finding.suggestion or term, finding.cause) for _, finding in corrected)
+    for (text, cause), _ in corrections.most_common():
+        if text.lower() != term:  # An analyzer that keeps the case is not for synonyms to put right.
+            return SynonymRule(term, text, cause, _qids(query for query, one in corrected if one.suggestion == text))
+    lacking = [(query, miss) for query, miss in misses if miss.own_words]
+    if not lacking or any(map(str.isdigit, term)):
+        return None
+    support = _support(term, lacking)
+    counts = inspector.counts(queries[lacking[0][0].qid], [word for word, _ in support.most_common(_MOST_COUNTED)])
+    scores = {word: support[word] * _weight([count], inspector.size) for word, count in counts.items() if count}
+    if not scores:
+        return None
+    best = max(scores, key=scores.__getitem__)
+    return SynonymRule(term, best, OTHER_WORDS, _qids(query for query, miss in lacking if best in miss.own_words))
+
+
+def _support(term: str, lacking: _Misses) -> Counter[str]:
+    """Count the signs that each word means the term, for the words that at least half of the missed documents have.
+
+    Documents of one brand or series share many words. So a word must also be short or long for the term, stand where
+    the term would, or be in the documents of a query that has no other word.
+    """
+    having, in_place = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+    for _, miss in lacking:
+        doc = miss.document.doc if miss.document else ""
+        for word in miss.own_words:
+            having[word].add(doc)
+        for word in miss.words_in_place:
+            in_place[word].add(doc)
+    documents = len(set().union(*having.values()))
+    is_alone = any(len(query.query.split()) == 1 for query, _ in lacking)
+    support = Counter[str]()
+    for word, docs in having.items():
+        is_abbreviation = abbreviates(term, word)
+        has_sign = is_abbreviation or 2 * len(in_place[word]) >= len(docs) or (is_alone and len(docs) > 1)
+        if has_sign and len(word) > 1 and 2 * len(docs) >= documents:
+            support[word] = len(docs) * (1 + is_abbreviation) + len(in_place[word])
+    return support
+
+
+def _qids(queries: Iterable[QueryDiagnosis]) -> list[str]:
+    return list(dict.fromkeys(query.qid for query in queries))
+
+
+def with_synonyms(query: QueryDiagnosis, synonyms: dict[str | None, str]) -> QueryDiagnosis:
+    """Say what the documents that lack a word have instead, where that is the word's proposed synonym."""
+    misses = []
+    for miss in query.misses:
+        term, synonym = miss.finding.term, synonyms.get(miss.finding.term)
+        if synonym not in miss.own_words or miss.document is None or miss.finding.cause != OTHER_WORDS:
+            misses.append(miss)
+            continue
+        lacking = [other for other in query.misses_by(OTHER_WORDS) if other.finding.term == term]
+        saying = sum(synonym in other.own_words for other in lacking)
+        if len(lacking) == 1:
+            evidence = f"The document lacks `{term}`, and says `{synonym}`."
+        else:
+            how_many = "All" if saying == len(lacking) else f"{saying:,} of the"
+            evidence = f"{how_many} {len(lacking):,} missed documents that lack `{term}` say `{synonym}`."
+        document = replace(miss.document, pieces=marking_too(miss.document.pieces, synonym or ""))
+        finding = replace(miss.finding, suggestion=synonym, evidence=evidence)
+        misses.append(replace(miss, finding=finding, document=document))
+    return replace(query, misses=misses)

@@ -1,0 +1,292 @@
+"""Words as people wrote them, and what a text has in place of a word that it lacks.
+
+These are only proposals. Whether a document lacks a word, and whether that matters, is for the search to say.
+"""
+
+import re
+import threading
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache
+from itertools import pairwise
+from typing import NamedTuple
+
+import chardet
+import Stemmer
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from ranktrial.core.diagnosis import JOINED_OR_SPLIT, WORD_FORM
+from ranktrial.scoring.tokens import WITHOUT_SPACES
+
+ENGLISH = "english"
+_LANGUAGES = {
+    "ar": "arabic", "da": "danish", "de": "german", "el": "greek", "es": "spanish", "fi": "finnish", "fr": "french",
+    "hu": "hungarian", "id": "indonesian", "it": "italian", "lt": "lithuanian", "nl": "dutch", "no": "norwegian",
+    "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish",
+}  # fmt: skip
+"""The languages that have a Snowball stemmer, and an analyzer of the same name in the engines."""
+_IRREGULAR_ENDINGS = (
+    ("ves", "f"), ("ves", "fe"), ("men", "man"), ("feet", "foot"), ("teeth", "tooth"), ("mice", "mouse"),
+    ("children", "child"),
+)  # fmt: skip
+# To Python, the marks that many scripts write their vowels with are no part of a word.
+_MARKS = "".join(char for char in map(chr, range(0x300, 0x3100)) if unicodedata.category(char)[0] == "M")
+_CHARACTER = rf"(?:[^\W_]|[{_MARKS}])"
+_JOINER = r"[-_./,'\u2019]"
+UNSPACED = re.compile(f"[{WITHOUT_SPACES}]+")
+WORD = re.compile(rf"{_CHARACTER}+(?:{_JOINER}{_CHARACTER}+)*")
+_ATOM = re.compile(rf"\d+(?:[./,]\d+)*|(?:[^\W\d_]|[{_MARKS}])+")
+_AROUND_A_WORD = ".,;:!?()[]{}<>\"'`*\u2018\u2019\u201c\u201d\u00bf\u00a1\u3001\u3002\uff01\uff0c\uff1f"
+_MOST_ATOMS = 6
+_MOST_WORDS_JOINED = 3
+_WIDEST_GAP = 3
+_SHORTEST_PART = 3
+_SHORTEST_STEM = 4
+_LONGEST_ENDING = 3
+_LONGEST_UNIT = 7
+
+
+def words_of(question: str) -> list[str]:
+    """Split a query at its spaces, and drop the punctuation of sentences. `c++` and `1/2` stay as they are."""
+    chunks = (chunk.strip(_AROUND_A_WORD) for chunk in question.split())
+    return [chunk for chunk in chunks if WORD.search(chunk)]
+
+
+@lru_cache(1 << 16)
+def folded(word: str) -> str:
+    """Return a word in lower case and without accents."""
+    return re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", word.casefold()))
+
+
+@lru_cache(1 << 16)
+def atoms_of(word: str) -> tuple[str, ...]:
+    """Split a word into its numbers and its runs of letters, as in `18-Volt`, `2x4` and `getName`."""
+    return tuple(map(folded, _ATOM.findall(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", word))))
+
+
+def is_number(atom: str) -> bool:
+    return atom[0].isdigit()
+
+
+def replaced(text: str, replacements: Mapping[str, str]) -> str:
+    """Return the text with these words or phrases replaced wherever they stand whole, in any case."""
+    lowered = text.lower()
+    present = (term for term in replacements if term.lower().split()[0] in lowered)
+    by_folded = {" ".join(term.lower().split()): replacements[term] for term in present}
+    if not by_folded:
+        return text
+    pattern = "|".join(map(_pattern_of, sorted(by_folded, key=len, reverse=True)))
+    return re.sub(pattern, lambda found: by_folded.get(" ".join(found[0].lower().split()), found[0]), text, flags=re.I)
+
+
+def _pattern_of(term: str) -> str:
+    literal = r"\s+".join(map(re.escape, term.split()))
+    return literal if UNSPACED.search(term) else rf"(?<!\w)(?<!\w{_JOINER}){literal}(?!{_JOINER}?\w)"
+
+
+class Forms:
+    """A judge of whether two words are forms of one, in English and in the language of a sample of the documents."""
+
+    def __init__(self, sample: str) -> None:
+        self.language = _LANGUAGES.get(chardet.detect(sample.encode(errors="replace"))["language"] or "", ENGLISH)
+        self._stemmers = [Stemmer.Stemmer(name) for name in dict.fromkeys([self.language, ENGLISH])]
+        self._stemming = threading.Lock()
+        self.stems_of = lru_cache(1 << 16)(self._stems_of)
+
+    def _stems_of(self, word: str) -> frozenset[tuple[int, str]]:
+        """Return the word's stem in each language."""
+        with self._stemming:
+            return frozenset(enumerate(folded(stemmer.stemWord(word.casefold())) for stemmer in self._stemmers))
+
+    def share_a_stem(self, one: str, other: str) -> bool:
+        return not self.stems_of(one).isdisjoint(self.stems_of(other))
+
+    def are_forms(self, one: str, other: str) -> bool:
+        if folded(one)[:1] != folded(other)[:1]:
+            return False
+        return self.share_a_stem(one, other) or _is_irregular_plural(one, other) or _is_irregular_plural(other, one)
+
+
+def _is_irregular_plural(plural: str, singular: str) -> bool:
+    plural, singular = folded(plural), folded(singular)
+    return any(
+        plural.endswith(many) and plural.removesuffix(many) + one == singular for many, one in _IRREGULAR_ENDINGS
+    )
+
+
+class StandIn(NamedTuple):
+    """What a text has in place of one or more neighbouring words of a query."""
+
+    cause: str
+    term: str
+    suggestion: str
+
+
+class Text:
+    """The words of a text, in the order in which they stand."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def words(self) -> list[str]:
+        return WORD.findall(self.text)
+
+    @cached_property
+    def pieces(self) -> list[str]:
+        """Each distinct word, and each part of one that has a hyphen or the like."""
+        parts = (part for word in self.words for part in re.split(rf"(?<!\d){_JOINER}|{_JOINER}(?!\d)", word))
+        return list(dict.fromkeys([*self.words, *parts]))
+
+    @cached_property
+    def _atoms(self) -> list[tuple[str, int]]:
+        """Each number and run of letters, with the position of its word."""
+        return [(atom, position) for position, word in enumerate(self.words) for atom in atoms_of(word)]
+
+    def form_of(self, word: str, forms: Forms) -> str | None:
+        """Return the word itself or another form of it, as the text has it."""
+        if UNSPACED.search(word):
+            return word if word in self.text else None
+        return next((piece for piece in self.pieces if forms.are_forms(word, piece)), None)
+
+    def same_word(self, position: int, query: Sequence[str], forms: Forms) -> StandIn | None:
+        """Find the query's word at this position in another form, or joined or split otherwise."""
+        word = query[position]
+        for piece in self.pieces:
+            if piece.lower() != word.lower() and forms.are_forms(word, piece):
+                return StandIn(WORD_FORM, word, piece.lower())
+        for own in self.words:
+            if own != word and own.lower() == word.lower():  # The analyzer keeps the case.
+                return StandIn(WORD_FORM, word, own)
+        for words in _phrases_around(position, query):
+            term = " ".join(words)
+            found = self._spelt_together(words, forms) or self._as_a_size(words)
+            if found and found != term.lower():
+                return StandIn(JOINED_OR_SPLIT, term, found)
+        return None
+
+    def related_word(self, word: str, forms: Forms) -> StandIn | None:
+        """Find a word that differs by an ending that no stemmer removes, or a compound of the word."""
+        plain = folded(word)
+        if not plain.isalpha():
+            return None
+        for piece in self.pieces:
+            short, long = sorted([plain, folded(piece)], key=len)
+            if len(short) < _SHORTEST_STEM or short == long or not long.isalpha():
+                continue
+            if long.startswith(short) and len(long) - len(short) <= _LONGEST_ENDING:
+                return StandIn(WORD_FORM, word, piece.lower())
+            is_compound = long.startswith(plain) or long.endswith(plain)
+            if is_compound and len(long) - len(plain) >= _SHORTEST_PART:
+                return StandIn(JOINED_OR_SPLIT, word, piece.lower())
+        return None
+
+    def both_parts(self, word: str, forms: Forms) -> StandIn | None:
+        """Find two words, anywhere in the text, that make up this one."""
+        for parts in splits_of(folded(word)) if word.isalpha() else []:
+            if all(self.form_of(part, forms) for part in parts):
+                return StandIn(JOINED_OR_SPLIT, word, " ".join(parts))
+        return None
+
+    def near_words(self, word: str, most_edits: int) -> list[str]:
+        """Return the words and pairs of words that a few slips of the finger turn into this one, nearest first."""
+        found = process.extract(folded(word), list(self._spellings), scorer=OSA.distance, score_cutoff=most_edits)
+        return [self._spellings[spelling] for spelling, edits, _ in found if edits]
+
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        pairs = (pair for pair in pairwise(self.words) if min(map(len, pair)) >= _SHORTEST_PART)
+        singles = {folded(piece): piece.lower() for piece in self.pieces}
+        joined = {folded("".join(pair)): " ".join(pair).lower() for pair in pairs}
+        return {spelling: words for spelling, words in (joined | singles).items() if not re.search(r"\d", spelling)}
+
+    def _spelt_together(self, words: Sequence[str], forms: Forms) -> str | None:
+        """Find the same letters and digits in a row, whatever stands between them."""
+        wanted = "".join(atom for word in words for atom in atoms_of(word))
+        for start, (atom, _) in enumerate(self._atoms):
+            if atom[0] != wanted[:1]:
+                continue
+            run = self._atoms[start : start + _MOST_ATOMS]
+            for length in range(1, len(run) + 1):
+                if length > 1 and _joins_two_numbers(*run[length - 2 : length]):
+                    break
+                together = "".join(atom for atom, _ in run[:length])
+                if together == wanted or (wanted.isalpha() and forms.are_forms(wanted, together)):
+                    return self._words_at(position for _, position in run[:length])
+                if not wanted.startswith(together):
+                    break
+        return None
+
+    def _as_a_size(self, words: Sequence[str]) -> str | None:
+        """Find a size whose units are written otherwise or stand between its numbers, as `2 in. x 4 in.` for `2x4`."""
+        wanted = [atom for word in words for atom in atoms_of(word)]
+        if len(wanted) < 2 or not any(map(is_number, wanted)):
+            return None
+        for start, (atom, _) in enumerate(self._atoms):
+            found = self._size_from(start, wanted) if atom == wanted[0] else None
+            # Several words that stay as many are not joined or split, but abbreviated.
+            if found and (len(words) == 1 or len(set(found)) < len(words)):
+                return self._words_at(found)
+        return None
+
+    def _size_from(self, at: int, wanted: Sequence[str]) -> list[int] | None:
+        """Return the positions of the words that hold the wanted atoms, the first of which stands at `at`."""
+        positions = [self._atoms[at][1]]
+        for before, atom in pairwise(wanted):
+            following = [one for one, _ in self._atoms[at + 1 : at + 1 + _WIDEST_GAP]]
+            is_unit = (
+                is_number(before) and not is_number(atom) and any(_is_one_unit(atom, one) for one in following[:1])
+            )
+            gap = 0 if is_unit else following.index(atom) if atom in following else None
+            if gap is None or any(map(is_number, following[:gap])):
+                return None
+            at += gap + 1
+            positions.append(self._atoms[at][1])
+        return positions
+
+    def _words_at(self, positions: Iterable[int]) -> str:
+        return " ".join(self.words[position] for position in dict.fromkeys(positions)).lower()
+
+
+def _is_one_unit(asked: str, written: str) -> bool:
+    """Return whether two words after a number may be one unit, as `v` and `volt` or `feet` and `ft` are."""
+    return written.startswith(asked) or (len(asked) <= _LONGEST_UNIT and abbreviates(asked, written))
+
+
+def _joins_two_numbers(first: tuple[str, int], second: tuple[str, int]) -> bool:
+    """Return whether two atoms are numbers of different words. `4 8` is not `48`."""
+    return is_number(first[0]) and is_number(second[0]) and first[1] != second[1]
+
+
+def _phrases_around(position: int, query: Sequence[str]) -> Iterator[Sequence[str]]:
+    """Yield the runs of a few words that hold the word at this position, longest first."""
+    for length in range(_MOST_WORDS_JOINED, 0, -1):
+        for start in range(max(0, position - length + 1), min(position, len(query) - length) + 1):
+            words = query[start : start + length]
+            if not any(one[-1].isdigit() and other[0].isdigit() for one, other in pairwise(words)):
+                yield words
+
+
+def splits_of(word: str) -> list[tuple[str, str]]:
+    """Return every way to cut a word into two that could be words."""
+    return [(word[:at], word[at:]) for at in range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)]
+
+
+def most_edits(word: str, is_in_document: bool = False) -> int:
+    """Return how many slips a misspelling of this length may have. Numbers and model names have none.
+
+    A likeness is less often chance among a relevant document's few words than in the whole vocabulary.
+    """
+    if not re.fullmatch(rf"(?:[^\W\d]|[-'{_MARKS}])+", word) or UNSPACED.search(word):
+        return 0
+    return sum(len(word) >= length for length in ((3, 5, 9) if is_in_document else (4, 8)))
+
+
+def abbreviates(one: str, other: str) -> bool:
+    """Return whether either could be short for the other, as `gal` or `ft` or `ac` are."""
+    short, long = sorted([folded(one), folded(other)], key=len)
+    if " " in long:
+        return short == "".join(word[0] for word in long.split())
+    is_outline = len(short) == 2 and long[0] + long[-1] == short
+    return len(short) >= 2 and len(long) - len(short) >= 2 and (long.startswith(short) or is_outline)
