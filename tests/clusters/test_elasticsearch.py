@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 from elasticsearch import Elasticsearch
 from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal, write
+from support.diagnoses import assert_planted_faults_are_found, diagnosed
 from support.live_indexes import bulk_lines, existing
+from support.planted_faults import KINDS, STRICT, depot_titles, planted
 from support.tied_corpus import tied_dataset
 from support.vectors import vector_dataset
 
@@ -196,6 +198,18 @@ def test_the_documented_privileges_are_enough(es, cluster, monkeypatch, nested):
     field = "passages.vector" if nested else "vector"
     job(*cluster, *data, "search=dense", "index=existing", f"index.name={name}", f"index.vector_field={field}")
     assert ranking() == nearest
+
+
+def test_diagnose_finds_planted_faults_with_the_right_to_read(es, cluster, monkeypatch, shared):
+    docs, queries, labels, faults = planted(depot_titles(shared), KINDS, 20, seed=3)
+    words = dataset(docs, queries, labels)
+    name = job(*cluster, *words, folder="built")["index"]["name"]
+    log_in_with(es, monkeypatch, name, ["read"])
+    job(*cluster, *words, *existing(name), own_search(STRICT))
+    summary, rows = diagnosed()
+    assert_planted_faults_are_found(rows, faults)
+    assert summary["warnings"] == []
+    assert all(summary["causes"][kind]["won_back"] > 0 for kind in KINDS if kind != "not_indexed")
 
 
 @ONLY_9

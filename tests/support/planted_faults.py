@@ -19,7 +19,14 @@ STRICT = {
     }
 }
 # The english analyzer joins regular plurals to their singulars, and these stay apart.
-_IRREGULAR = {"knife": "knives", "shelf": "shelves", "leaf": "leaves", "foot": "feet", "half": "halves", "tooth": "teeth"}
+_IRREGULAR = {
+    "knife": "knives",
+    "shelf": "shelves",
+    "leaf": "leaves",
+    "foot": "feet",
+    "half": "halves",
+    "tooth": "teeth",
+}
 _OTHER_WORDS = {
     "faucet": "tap", "sofa": "settee", "refrigerator": "icebox", "flashlight": "torch", "wrench": "spanner",
     "rug": "tapis", "trash": "rubbish", "toilet": "loo", "curtain": "drape", "grill": "braai", "bulb": "globe",

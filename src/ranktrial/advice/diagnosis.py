@@ -60,8 +60,11 @@ def _losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict[st
     if own_measures and not options.names_measures:
         options = options.changed(measures=own_measures[:1])
     scored = ScoredRuns({role: job.path for role, job in jobs.items()}, qrels, options, keep_hits=False)
-    # A job's notes say which queries its means leave out, and most of those count here.
-    warn_of_runs({role: warnings_among(run.warnings) for role, run in scored.runs.items()})
+    # A job gave its warnings when it ran. Its notes say which queries its means leave out, and most count here.
+    given = {text for job in jobs.values() for text in job.record.warnings}
+    warn_of_runs(
+        {role: [w for w in warnings_among(run.warnings) if w not in given] for role, run in scored.runs.items()}
+    )
     by_role = {}
     for role, job in jobs.items():
         queries = [scored.loaded.queries.get(query.id, query) for query in job.queries]

@@ -250,7 +250,9 @@ def _warning_if_refused() -> Iterator[None]:
 
 def _respellings(word: str, beside: Sequence[str]) -> list[str]:
     """Return the word split in each way, joined to each of the others, and without its last letter."""
-    splits = [" ".join(parts) for parts in splits_of(word)] if word.isalpha() else [" ".join(atoms_of(word))]
+    splits = (
+        [" ".join(parts) for parts in splits_of(word, shortest=2)] if word.isalpha() else [" ".join(atoms_of(word))]
+    )
     return [*splits, *(word + other for other in beside), *(other + word for other in beside), word[:-1]]
 
 

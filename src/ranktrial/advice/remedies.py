@@ -12,7 +12,6 @@ from ranktrial.advice.inspection import Inspector
 from ranktrial.advice.losses import Losses, SpanLosses
 from ranktrial.advice.synonyms import expanding
 from ranktrial.advice.trials import Change, Trials, trial_of
-from ranktrial.advice.words import ENGLISH
 from ranktrial.backends.elastic.clauses import Filter, TextClause
 from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.core import diagnosis as causes
@@ -152,26 +151,28 @@ class Remedies:
         return self._best_of(clauses, Remedy(f"Copy what matters from {', '.join(searchable)} into a searched field."))
 
     def _word_form(self, total: CauseTotal) -> Remedy:
-        language = self._inspector.forms.language
-        # Unlike the Porter stemmer of the english analyzer, KStem knows irregular plurals.
-        stemmer = {"type": "stemmer", "language": "light_english" if language == ENGLISH else language}
-        analyzer = {"tokenizer": "standard", "filter": ["lowercase", "forms", "asciifolding"]}
-        analysis = {"filter": {"forms": stemmer}, "analyzer": {"forms": analyzer}}
-        advice = "For words not yet seen, search a field with this analyzer too, which takes a new index."
+        forms = self._inspector.forms
+        findings = (miss.finding for query in total.queries for miss in query.misses_by(total.cause))
+        pairs = (
+            sorted([one.term or "", one.suggestion or ""], key=lambda word: (-len(word), word)) for one in findings
+        )
+        irregular = {" => ".join(pair) for pair in pairs if "".join(pair).isalpha() and not forms.share_a_stem(*pair)}
+        filters: Json = {"irregular": {"type": "synonym", "synonyms": sorted(irregular)}} if irregular else {}
+        filters["stems"] = {"type": "stemmer", "language": forms.language}
+        analyzer = {"tokenizer": "standard", "filter": ["lowercase", *filters, "asciifolding"]}
+        analysis = {"filter": filters, "analyzer": {"forms": analyzer}}
+        advice = "Search a field with this analyzer too, which takes a new index."
         return self._by_synonyms(total, advice, _json({"analysis": analysis}))
 
     def _joined_or_split(self, total: CauseTotal) -> Remedy:
-        advice = (
-            "For words not yet seen, search a field with the analyzer parts and the search_analyzer query_parts too, "
-            "which takes a new index."
-        )
+        advice = "Search a field with the analyzer parts and the search_analyzer query_parts too, in a new index."
         return self._by_synonyms(total, advice, _json({"analysis": _WORD_PARTS}))
 
     def _spelling(self, total: CauseTotal) -> Remedy:
         return self._best_of([_FUZZY], self._by_synonyms(total, "Correct the spelling of queries before searching."))
 
     def _other_words(self, total: CauseTotal) -> Remedy:
-        otherwise = self._by_synonyms(total, "A vector search, or more text for each document, can bridge the rest.")
+        otherwise = self._by_synonyms(total, "Add a vector search, or index more text for each document.")
         is_strict = self._clause is not None and self._clause.demands
         return self._best_of([_MOST_WORDS, _ANY_WORD] if is_strict else [], otherwise)
 
@@ -227,9 +228,11 @@ class Remedies:
     def _by_synonyms(self, total: CauseTotal, otherwise: str, paste: str = "") -> Remedy:
         rules = [rule for rule in self._synonyms if rule.cause == total.cause and not rule.is_harmful]
         if not rules:
-            return Remedy(otherwise.replace("For words not yet seen, s", "S"), paste)
+            return Remedy(otherwise, paste)
         trial = self._trials.of(expanding(rules, self._inspector))
-        advice = f"Add the {counted(len(rules), 'rule')} for this in {SYNONYMS_FILE}. {otherwise}"
+        advice = (
+            f"Add the {counted(len(rules), 'rule')} for this in {SYNONYMS_FILE}. For other words, {_lower(otherwise)}"
+        )
         return Remedy(advice, paste, trial, is_fitted=True)
 
     @cached_property
@@ -251,7 +254,7 @@ class Remedies:
         trials = {clause: trial for clause in clauses if (trial := self._tried[clause])}
         best = max(trials, key=lambda clause: trials[clause].won_back, default=clauses[0])
         if trials and trials[best].won_back <= 0:
-            tried = dict.fromkeys(clause.advice[0].lower() + clause.advice[1:] for clause in trials)
+            tried = dict.fromkeys(_lower(clause.advice) for clause in trials)
             return replace(otherwise, text=f"{otherwise.text} It does not help to {', or to '.join(tried)}.")
         advice = f"{best.advice}: put this in place of the template's {own.kind} on {', '.join(own.fields)}."
         if self._losses.name == ZERO_RESULTS:
@@ -277,6 +280,10 @@ def _kind_of(one: Filter) -> str:
     """Name a filter without its values, which may differ from query to query."""
     fields = ", ".join(dict.fromkeys(fields_named(one.written)))
     return f"on {fields}" if fields else one.name
+
+
+def _lower(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
 
 
 def _json(value: object) -> str:

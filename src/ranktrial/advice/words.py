@@ -268,9 +268,9 @@ def _phrases_around(position: int, query: Sequence[str]) -> Iterator[Sequence[st
                 yield words
 
 
-def splits_of(word: str) -> list[tuple[str, str]]:
+def splits_of(word: str, shortest: int = _SHORTEST_PART) -> list[tuple[str, str]]:
     """Return every way to cut a word into two that could be words."""
-    return [(word[:at], word[at:]) for at in range(_SHORTEST_PART, len(word) - _SHORTEST_PART + 1)]
+    return [(word[:at], word[at:]) for at in range(shortest, len(word) - shortest + 1)]
 
 
 def most_edits(word: str, is_in_document: bool = False) -> int:

@@ -175,7 +175,7 @@ def _synonyms_sentence(diagnosis: Diagnosis) -> str:
             f", of which these fit several queries: {some_of(general, 2)}" if general else ", each for one query"
         )
     harmful = len(diagnosis.synonyms) - len(rules)
-    return f"{sentence}." + (f" It leaves out {harmful:,} that would lose more than they win." if harmful else "")
+    return f"{sentence}." + (f" It leaves out {harmful:,} that would do harm." if harmful else "")
 
 
 def _synonym_sections(diagnosis: Diagnosis) -> Iterator[Section]:

@@ -99,6 +99,8 @@ class Tile:
 class Headline:
     statement: Statement
     tiles: list[Tile]
+    is_figure: bool = False
+    """Whether it leads with a bare figure, which is set larger than a sentence."""
 
 
 def headline(findings: Findings) -> Headline:
@@ -203,9 +205,10 @@ def _single_run_headline(findings: Findings) -> Headline:
         if job.index:
             tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
     if not findings.is_labelled:
-        return Headline(Statement(f"{percent(empty)} with no results", run_facts(findings), badge="No labels"), tiles)
+        statement = Statement(f"{percent(empty)} with no results", run_facts(findings), badge="No labels")
+        return Headline(statement, tiles, is_figure=True)
     lead = f"{findings.label(findings.primary)} {figure(run.scores.mean(findings.primary))}"
-    return Headline(Statement(lead, run_facts(findings), badge="").adding(measure_note(findings)), tiles)
+    return Headline(Statement(lead, run_facts(findings), badge="").adding(measure_note(findings)), tiles, is_figure=True)
 
 
 def render_page(findings: Findings, folder: Path | None = None, charts: list[Chart] | None = None) -> str:
@@ -268,12 +271,12 @@ def render_diagnosis(diagnosis: Diagnosis) -> str:
     won = {cause: remedy.trial.won_back for cause, remedy in diagnosis.remedies.items() if remedy.trial}
     best = max(won, key=won.__getitem__, default=None)
     if best and won[best] > 0:
-        tiles.append(Tile("Best remedy wins back", amount(diagnosis, won[best]), f"that for {best}", "good"))
+        tiles.append(Tile("Best remedy wins back", amount(diagnosis, won[best]), f"the one for {best}", "good"))
     return page_template().render(
         title=diagnosis_title(diagnosis),
         headline=Headline(diagnosis_statement(diagnosis), tiles),
         sections=diagnosis_outline(diagnosis, on_page=True),
-        pair=(None, None),
+        pair=None,
         provisional=False,
         gates=[],
         failures={},
