@@ -43,7 +43,7 @@ def test_a_pasted_clause_wins_back_what_was_said():
     unfiltered = with_pasted(STRICT, json.loads(causes["filtered"]["paste"]), "[]")
     assert ndcg(*words, own_search(unfiltered)) - before == pytest.approx(causes["filtered"]["won_back"]) == 0.1
     assert causes["not_indexed"]["paste"] == "shovel"
-    assert "It does not help to lift" in causes["outranked"]["remedy"]
+    assert "Tried with no gain: lift" in causes["outranked"]["remedy"]
     ranktrial(*shlex.split(causes["unjudged"]["paste"].splitlines()[0])[1:])
     assert "holder" in Path("unjudged.csv").read_text()
 

@@ -255,7 +255,7 @@ class Remedies:
         best = max(trials, key=lambda clause: trials[clause].won_back, default=clauses[0])
         if trials and trials[best].won_back <= 0:
             tried = dict.fromkeys(_lower(clause.advice) for clause in trials)
-            return replace(otherwise, text=f"{otherwise.text} It does not help to {', or to '.join(tried)}.")
+            return replace(otherwise, text=f"{otherwise.text} Tried with no gain: {'; '.join(tried)}.")
         advice = f"{best.advice}: put this in place of the template's {own.kind} on {', '.join(own.fields)}."
         if self._losses.name == ZERO_RESULTS:
             advice += " Without labels, it is not known whether the new hits are good."

@@ -70,7 +70,7 @@ class Diagnosed(Report):
     def _show(self, caller: Caller, folder: Path, html: bool) -> None:
         caller.show(one_screen(self._diagnosis))
         caller.show_warnings(self.warnings)
-        caller.say(f"Every query, and the remedies to paste: {folder / PAGE_FILE}")
+        caller.say(f"Report: {folder / PAGE_FILE}")
 
     def __repr__(self) -> str:
         return printable(str(diagnosis_statement(self._diagnosis)))

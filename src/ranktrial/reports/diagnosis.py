@@ -29,6 +29,7 @@ from ranktrial.store.file_names import SYNONYMS_FILE
 
 EXAMPLES = 5
 _CAUSES_ON_SCREEN = 3
+_LINES_PASTED_ON_SCREEN = 3
 _MOST_QUERIES_ON_PAGE = 200
 _MOST_DOCUMENTS_ON_PAGE = 3
 _MOST_RULES = 100
@@ -137,16 +138,17 @@ def one_screen(diagnosis: Diagnosis) -> list[Section]:
     blocks += _baseline_blocks(diagnosis, with_examples=False)
     for total in [] if diagnosis.baseline else diagnosis.causes[:_CAUSES_ON_SCREEN]:
         remedy = diagnosis.remedies[total.cause]
-        points = [f"{total.cause}: {CAUSES[total.cause]}", _example(total.queries[0], total.cause)]
-        blocks.append(Points([*points, f"{remedy.text} {outcome(diagnosis, remedy)}"]))
+        example = f"{total.cause}, as in {_example(total.queries[0], total.cause)}"
+        blocks.append(Points([example, f"{remedy.text} {outcome(diagnosis, remedy)}"]))
+        blocks += [Commands(pasted_lines(remedy, _LINES_PASTED_ON_SCREEN))] if remedy.paste else []
     blocks += [Paragraph(_synonyms_sentence(diagnosis))] if diagnosis.synonyms else []
     return [Section("", blocks, brief=True)]
 
 
-def pasted_lines(remedy: Remedy) -> list[str]:
+def pasted_lines(remedy: Remedy, most: int = _MOST_LINES_PASTED) -> list[str]:
     lines = remedy.paste.splitlines()
-    more = len(lines) - _MOST_LINES_PASTED
-    return lines[:_MOST_LINES_PASTED] + ([f"… and {more:,} more, in diagnosis.json"] if more > 0 else [])
+    more = len(lines) - most
+    return lines[:most] + ([f"… and {more:,} more, in diagnosis.json"] if more > 0 else [])
 
 
 def _cause_section(diagnosis: Diagnosis, total: CauseTotal) -> Section:

@@ -208,7 +208,9 @@ def _single_run_headline(findings: Findings) -> Headline:
         statement = Statement(f"{percent(empty)} with no results", run_facts(findings), badge="No labels")
         return Headline(statement, tiles, is_figure=True)
     lead = f"{findings.label(findings.primary)} {figure(run.scores.mean(findings.primary))}"
-    return Headline(Statement(lead, run_facts(findings), badge="").adding(measure_note(findings)), tiles, is_figure=True)
+    return Headline(
+        Statement(lead, run_facts(findings), badge="").adding(measure_note(findings)), tiles, is_figure=True
+    )
 
 
 def render_page(findings: Findings, folder: Path | None = None, charts: list[Chart] | None = None) -> str:
