@@ -6,12 +6,14 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import permutations
 
 from ranktrial.advice.chunks import NEAR_THE_CUTOFF
 from ranktrial.advice.inspection import Inspector
 from ranktrial.advice.losses import Losses, SpanLosses
 from ranktrial.advice.synonyms import expanding
 from ranktrial.advice.trials import Change, Trials, trial_of
+from ranktrial.advice.words import is_irregular_plural
 from ranktrial.backends.elastic.clauses import Filter, TextClause
 from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.core import diagnosis as causes
@@ -151,14 +153,11 @@ class Remedies:
         return self._best_of(clauses, Remedy(f"Copy what matters from {', '.join(searchable)} into a searched field."))
 
     def _word_form(self, total: CauseTotal) -> Remedy:
-        forms = self._inspector.forms
         findings = (miss.finding for query in total.queries for miss in query.misses_by(total.cause))
-        pairs = (
-            sorted([one.term or "", one.suggestion or ""], key=lambda word: (-len(word), word)) for one in findings
-        )
-        irregular = {" => ".join(pair) for pair in pairs if "".join(pair).isalpha() and not forms.share_a_stem(*pair)}
+        pairs = (pair for one in findings for pair in permutations([one.term or "", one.suggestion or ""]))
+        irregular = {" => ".join(pair) for pair in pairs if "".join(pair).isalpha() and is_irregular_plural(*pair)}
         filters: Json = {"irregular": {"type": "synonym", "synonyms": sorted(irregular)}} if irregular else {}
-        filters["stems"] = {"type": "stemmer", "language": forms.language}
+        filters["stems"] = {"type": "stemmer", "language": self._inspector.forms.language}
         analyzer = {"tokenizer": "standard", "filter": ["lowercase", *filters, "asciifolding"]}
         analysis = {"filter": filters, "analyzer": {"forms": analyzer}}
         advice = "Search a field with this analyzer too, which takes a new index."

@@ -43,7 +43,8 @@ _MOST_WORDS_JOINED = 3
 _WIDEST_GAP = 3
 _SHORTEST_PART = 3
 _SHORTEST_STEM = 4
-_LONGEST_ENDING = 3
+_LONGEST_ENDING = 2
+_LONGER_ENDINGS = ("ing", "ers", "ern", "ens")
 _LONGEST_UNIT = 7
 
 
@@ -105,10 +106,10 @@ class Forms:
     def are_forms(self, one: str, other: str) -> bool:
         if folded(one)[:1] != folded(other)[:1]:
             return False
-        return self.share_a_stem(one, other) or _is_irregular_plural(one, other) or _is_irregular_plural(other, one)
+        return self.share_a_stem(one, other) or is_irregular_plural(one, other) or is_irregular_plural(other, one)
 
 
-def _is_irregular_plural(plural: str, singular: str) -> bool:
+def is_irregular_plural(plural: str, singular: str) -> bool:
     plural, singular = folded(plural), folded(singular)
     return any(
         plural.endswith(many) and plural.removesuffix(many) + one == singular for many, one in _IRREGULAR_ENDINGS
@@ -175,7 +176,8 @@ class Text:
             short, long = sorted([plain, folded(piece)], key=len)
             if len(short) < _SHORTEST_STEM or short == long or not long.isalpha():
                 continue
-            if long.startswith(short) and len(long) - len(short) <= _LONGEST_ENDING:
+            ending = long.removeprefix(short)
+            if len(ending) <= _LONGEST_ENDING or ending in _LONGER_ENDINGS:
                 return StandIn(WORD_FORM, word, piece.lower())
             is_compound = long.startswith(plain) or long.endswith(plain)
             if is_compound and len(long) - len(plain) >= _SHORTEST_PART:
