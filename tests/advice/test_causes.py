@@ -1,5 +1,7 @@
 """The causes that diagnose finds on a real engine, and the losses that it shares among them."""
 
+import json
+
 import pytest
 from support.commands import dataset, job, own_search, ranktrial, read_lines, refusal, write, write_lines
 from support.diagnoses import CAUSES, DOCS, LABELS, QUERIES, assert_planted_faults_are_found, causes_of, diagnosed
@@ -30,7 +32,7 @@ def test_each_cause_has_its_evidence_and_the_shares_add_up_to_what_the_job_loses
         "other_words": ("couch", "sofa"),
     }
     assert rows["spelling"]["evidence"] == "`spliter` is in no document; 2 have `splitter`."
-    assert rows["other_words"]["evidence"] == "All 2 missed documents that lack `couch` say `sofa`."
+    assert rows["other_words"]["evidence"] == "Every one of the 2 missed documents that lack `couch` says `sofa`."
     assert rows["filtered"]["evidence"] == "The document fails term in_stock true. Its in_stock is false."
     assert not any(row["guess"] for row in rows.values())
     causes = list(summary["causes"].values())
@@ -161,6 +163,46 @@ def test_other_languages(analyzer, docs, queries):
     assert causes_of(diagnosed()[1]) == {qid: qid for qid in queries}
 
 
+def test_a_field_that_is_copied_or_is_a_keyword_is_searched():
+    title = {"type": "text", "copy_to": "all"}
+    mappings = {"properties": {"title": title, "all": {"type": "text"}, "brand": {"type": "keyword"}}}
+    definition = write("index.json", json.dumps({"mappings": mappings}))
+    template = {"query": {"multi_match": ALL_WORDS | {"fields": ["all", "brand"]}}}
+    queries, labels = {"a": "patio heaters", "b": "makita"}, {"a": {"heater": 1}, "b": {"drill": 1}}
+    strict_job(DOCS, queries, labels, f"index.definition={definition}", template=template)
+    rows = diagnosed()[1]
+    assert [(row["cause"], row["suggestion"]) for row in rows.values()] == [
+        ("word_form", "heater"),
+        ("word_form", "Makita"),
+    ]
+
+
+def test_what_any_fused_search_reads_is_searched():
+    searches = {name: {"template": {"query": {"match": {name: ALL_WORDS}}}} for name in ("brand", "title")}
+    write("conf/search/both.yaml", json.dumps({"searches": searches}))
+    job(*dataset(DOCS, QUERIES, LABELS), "search=both")
+    row = diagnosed()[1]["word_form"]
+    assert (row["cause"], row["guess"]) == ("word_form", True)
+
+
+def test_a_word_that_frames_a_question_or_lies_within_another_is_not_blamed():
+    docs = {"wanted": "adjustable cron schedule", "worse": "cron cron"}
+    queries = {"a": "why should I cron at night", "b": "cron table"}
+    strict_job(
+        docs, queries, {qid: {"wanted": 1} for qid in queries}, template={"query": {"match": {"text": ALL_WORDS}}}
+    )
+    assert [(row["cause"], row["term"]) for row in diagnosed()[1].values()] == [
+        ("other_words", "night"),
+        ("other_words", "table"),
+    ]
+
+
+def test_a_size_that_cuts_off_relevant_documents_is_named():
+    labels = {"q": dict.fromkeys(["sofa", "sofa-2", "sofa-3"], 1)}
+    job(*dataset(DOCS, {"q": "sofa"}, labels), own_search(STRICT | {"size": 2}, verbatim=True))
+    assert diagnosed()[1]["q"]["evidence"] == "The search gives no more than 2 hits, and none is worse."
+
+
 def test_traffic_weighs_the_causes():
     traffic = {qid: 100 if qid == "unjudged" else 1 for qid in QUERIES}
     metrics = strict_job(DOCS, {qid: {"text": text, "traffic": traffic[qid]} for qid, text in QUERIES.items()})
@@ -169,6 +211,8 @@ def test_traffic_weighs_the_causes():
     assert summary["lost"] == pytest.approx(sum((1 - scores[qid]) * traffic[qid] for qid in scores) / 109)
     assert summary["lost"] != pytest.approx(1 - metrics["metrics"]["ndcg@10"])
     assert (next(iter(summary["causes"])), summary["weight_field"]) == ("unjudged", "traffic")
+    job(*dataset(DOCS, QUERIES, LABELS), folder="unweighted")
+    assert diagnosed("--baseline", "unweighted")[0]["lost"] == summary["lost"]
 
 
 def test_queries_that_the_means_leave_out_are_included():

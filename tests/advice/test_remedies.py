@@ -48,6 +48,15 @@ def test_a_pasted_clause_wins_back_what_was_said():
     assert "holder" in Path("unjudged.csv").read_text()
 
 
+def test_the_clause_for_a_mustache_template_has_its_parameter():
+    words = [*dataset(DOCS, QUERIES, LABELS), "search.template=t.mustache", "search.question_param=q"]
+    write("t.mustache", json.dumps({"query": CLAUSE}).replace("{{ question }}", "{{q}}"))
+    before = ndcg(*words, folder="job")
+    remedy = diagnosed()[0]["causes"]["spelling"]
+    write("t.mustache", f'{{"query": {remedy["paste"]} }}')
+    assert ndcg(*words) - before == pytest.approx(remedy["won_back"])
+
+
 def test_a_field_that_tells_the_relevant_documents_apart_is_boosted():
     docs = {
         "hook": {"title": "Ladder hook", "kind": "hooks"},
@@ -78,8 +87,10 @@ def test_a_pasted_analyzer_removes_its_cause(cause, analyzers):
 
 def test_the_synonyms_load_in_the_engine_and_do_there_what_was_said():
     docs = DOCS | {"fence": {"title": "1,000 ft fence wire", "in_stock": True}}
-    queries = QUERIES | {"corner": "corner couch", "couch": "couch", "wire": "1,000ft wire"}
-    labels = LABELS | {"corner": {"sofa-3": 1}, "couch": {"cover": 1}, "wire": {"fence": 1}}
+    docs["cover"] = {"title": "Soft washable couch cover", "in_stock": True}
+    docs["post"] = {"title": "4 in. x 6 in. post", "in_stock": True}
+    queries = QUERIES | {"corner": "corner couch", "couch": "couch", "wire": "1,000ft wire", "post": "4x6 post"}
+    labels = LABELS | {"corner": {"sofa-3": 1}, "couch": {"cover": 1}, "wire": {"fence": 1}, "post": {"post": 1}}
     words = [*dataset(docs, queries, labels), own_search(STRICT)]
     before = ndcg(*words, "index=standard", folder="job")
     rules = {rule["term"]: rule for rule in diagnosed()[0]["synonyms"]}
@@ -90,6 +101,7 @@ def test_the_synonyms_load_in_the_engine_and_do_there_what_was_said():
     assert "Fits only one query.\nspliter => spliter, splitter\n" in text
     assert "hurts 1 ('couch').\ncouch => couch, sofa\n" in text
     assert r"1\,000ft => " in text
+    assert "\n4x6 => 4x6, 4 in x 6\n" in text
     assert ndcg(*words, with_synonyms()) - before == pytest.approx(sum(rule["won_back"] for rule in rules.values()))
 
 

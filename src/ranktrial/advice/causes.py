@@ -13,7 +13,7 @@ from ranktrial.advice.excerpts import marked_excerpt
 from ranktrial.advice.inspection import Inspector, Seen
 from ranktrial.advice.lacking import Lack, QueryWords
 from ranktrial.advice.losses import Losses, Shortfall, SpanLosses
-from ranktrial.advice.words import folded, replaced
+from ranktrial.advice.words import FUNCTION_WORDS, folded, replaced
 from ranktrial.backends.elastic.clauses import Filter, SavedRequest, TextClause, in_brief, short_json
 from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.core import diagnosis as causes
@@ -68,7 +68,7 @@ class _Case:
         if chunked and finding.cause == causes.OUTRANKED:
             finding = chunked.in_the_right_file() or finding
         miss = Miss(shortfall.lost, finding, self._excerpt(shortfall.doc, shortfall.label, finding))
-        if seen and finding.cause in (causes.OTHER_WORDS, causes.UNSEARCHED_FIELD):
+        if seen and finding.cause == causes.OTHER_WORDS:
             lack = next(lack for lack in self._lacks[shortfall.doc] if lack.term.lower() == finding.term)
             own, in_place = self._words.own_words(lack, seen)
             return replace(miss, own_words=own, words_in_place=in_place)
@@ -104,6 +104,9 @@ class _Case:
             return Finding(causes.TOO_STRICT, f"The document has every word, and fails the {clause}.")
         if not is_hit and len(self._hits) < self._losses.fullest:
             return Finding(causes.UNEXPLAINED, "The hits end without the document, and none of its words shows why.")
+        if not is_hit and not self._in_the_way(shortfall):
+            evidence = f"The search gives no more than {counted(len(self._hits), 'hit')}, and none is worse."
+            return Finding(causes.FILTERED if self._request else causes.UNEXPLAINED, evidence, "size")
         return self._by_the_hits_above(shortfall)
 
     def _by_the_hits_above(self, shortfall: Shortfall) -> Finding:
@@ -138,8 +141,10 @@ class _Case:
             return self._words.finding(correctable[0], is_guess=False)
         if not is_confirmed_by_removal:
             return None
+        blamed = min([*telling, *others], key=lambda lack: folded(lack.word) in FUNCTION_WORDS)
         # Where every word is demanded, a misspelling keeps out even the documents that lack nothing else.
-        blamed = lacks[0] if not self._hits and lacks[0].word in self._words.unknown else [*telling, *others][0]
+        if not self._hits and lacks[0].word in self._words.unknown:
+            blamed = lacks[0]
         return self._words.finding(blamed, is_guess=False)
 
     def _guessed_word(self, shortfall: Shortfall, seen: Seen) -> Finding | None:
@@ -149,7 +154,8 @@ class _Case:
             return None
         if not rank and (seen.matches is False or len(self._hits) < self._losses.fullest):
             blamed = next((lack for lack in lacks if lack.suggestion and lack.is_in_document), lacks[0])
-            return self._words.finding(blamed, is_guess=seen.matches is not False or bool(seen.words))
+            is_sure = seen.matches is False and not seen.words and not self._inspector.why_no_trials
+            return self._words.finding(blamed, is_guess=not is_sure)
         is_near = rank is not None and rank <= self._losses.cutoff(self._query.id)
         above = self._seen_above(shortfall)
         for lack in lacks:
@@ -159,7 +165,7 @@ class _Case:
                 is_suspect = not is_outranked and not self._is_found_anyway(lack, above)
             else:
                 is_suspect = _most(lack.word in hit.words for hit in above)
-            if is_suspect and not was_cleared:
+            if is_suspect and not was_cleared and folded(lack.word) not in FUNCTION_WORDS:
                 return self._words.finding(lack, is_guess=True)
         return None
 
@@ -214,7 +220,7 @@ class _Case:
         if not counts and self._inspector.sees_words:
             return Finding(causes.OTHER_WORDS, "The analyzer leaves no word of the query.")
         if request and request.matching and len(counts) > 1:
-            rarest = sorted(counts, key=counts.__getitem__)[:_MOST_WORDS_DROPPED]
+            rarest = self._words.by_weight[:_MOST_WORDS_DROPPED]
             bodies = [self._put_right(request, [Lack(word, causes.OTHER_WORDS, word)]) for word in rarest]
             dropped = next((w for w, finds in zip(rarest, self._finds_something(bodies), strict=False) if finds), None)
             evidence = f"Each word is in some document, but none passes the {_name_of(request.matching[0].clause)}."

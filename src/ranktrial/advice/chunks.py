@@ -20,7 +20,8 @@ class ChunkedSpan:
         self._cutoff = losses.cutoff(qid)
         self._hits = spans_of(losses.rankings[qid])
         self._seen = losses.matcher.seen_by(losses.measure, self._hits)
-        self._chunks = inspector.chunks_of(self._span.path) if found.truth.locations else []
+        self._is_unlocated = any((qid, found.truth.given) == one[:2] for one in losses.labels.unlocated)
+        self._chunks = inspector.chunks_of(self._span.path)
         self._is_most_of_the_index = 2 * len(self._chunks or ()) > inspector.size
         known = [*(hit for hit in self._hits if hit.path == self._span.path), *(self._chunks or ())]
         self._pieces = [chunk for chunk in known if found.truth.is_whole_file or shared(chunk, self._span)]
@@ -35,8 +36,8 @@ class ChunkedSpan:
     def finding(self) -> Finding | None:
         """Return the cause, or None if it lies in the question's words."""
         truth, span, rank = self._found.truth, self._span, self._found.rank
-        if not truth.locations:
-            return Finding(NOT_INDEXED, f"No file has {shorten(str(truth.given))}.", str(truth.given))
+        if self._is_unlocated:
+            return Finding(NOT_INDEXED, f"{shorten(str(truth.given))} is not among the files.", str(truth.given))
         if self._chunks is not None and not self._pieces:
             return Finding(NOT_INDEXED, f"No chunk of the index has any of {span.id}.", span.id)
         retrieved = [hit for hit in self._hits[: self._cutoff] if shared(hit, span)]
@@ -49,7 +50,7 @@ class ChunkedSpan:
         if is_cut_short:
             return Finding(BELOW_CUTOFF, f"{span.id} is in the hit at rank {rank:,}, which the budget cuts short.")
         is_file_first = bool(self._hits) and self._hits[0].path == span.path and not self._is_most_of_the_index
-        if self._cutoff < rank <= NEAR_THE_CUTOFF * self._cutoff and not is_file_first:
+        if self._cutoff < rank <= NEAR_THE_CUTOFF * self._cutoff and (retrieved or not is_file_first):
             return Finding(BELOW_CUTOFF, f"{span.id} is found at rank {rank:,}, and the cutoff is {self._cutoff:,}.")
         # Where nearly every chunk is of one file, a hit in it shows nothing.
         return None if self._is_most_of_the_index else self.in_the_right_file()
@@ -60,5 +61,7 @@ class ChunkedSpan:
         for above, hit in enumerate(self._hits[: min(self._cutoff, rank - 1 if rank else self._cutoff)], 1):
             if hit.path == span.path:
                 place = f"found at rank {rank:,}" if rank else "not among the hits"
-                return Finding(WRONG_CHUNK, f"{hit.id} is at rank {above:,}, and {span.id} is {place}.", span.path)
+                part = f" with {shared(hit, span):,} of its characters" if shared(hit, span) else ""
+                evidence = f"The whole of {span.id} is {place}, and {hit.id} is at rank {above:,}{part}."
+                return Finding(WRONG_CHUNK, evidence, span.path)
         return None

@@ -12,6 +12,7 @@ from ranktrial.advice.synonyms import proposed_synonyms, with_synonyms
 from ranktrial.advice.trials import Trials
 from ranktrial.analysis.compare import ScoredRuns
 from ranktrial.analysis.options import Options
+from ranktrial.comparison.segments import Slicing
 from ranktrial.core.diagnosis import CAUSES, BaselineChanges, CauseChange, Diagnosis, QueryDiagnosis, totals_of
 from ranktrial.core.records import Span
 from ranktrial.core.warnings import collecting, messages_so_far, warn, warn_of_runs, warnings_among
@@ -23,6 +24,8 @@ from ranktrial.store.job_folder import JobFolder
 
 def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options, progress: Progress) -> Diagnosis:
     jobs = {"job": JobFolder(path)} | ({} if baseline is None else {"baseline": JobFolder(baseline)})
+    if baseline and {query.id for query in jobs["job"].queries}.isdisjoint(q.id for q in jobs["baseline"].queries):
+        raise InputError(f"The baseline, {baseline}, shares no query with the job. Give jobs of one dataset.")
     by_role = _losses(jobs, qrels, options)
     losses, name = by_role["job"], shortened(path)
     with open_inspector(jobs["job"], _wanted(losses), progress) as inspector:
@@ -56,23 +59,24 @@ def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options
 
 def _losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict[str, Losses]:
     """Score the jobs with the same labels, in the first one's primary measure unless another was chosen."""
-    own_measures = jobs["job"].record.settings["measures"]
-    if own_measures and not options.names_measures:
-        options = options.changed(measures=own_measures[:1])
-    scored = ScoredRuns({role: job.path for role, job in jobs.items()}, qrels, options, keep_hits=False)
+    job = jobs["job"]
+    if job.record.settings["measures"] and not options.names_measures:
+        options = options.changed(measures=job.record.settings["measures"][:1])
+    slicing = Slicing(weight_field=options.filled_from([job.record.settings], ["weight_field"]).chosen["weight_field"])
+    sources = {role: one.path for role, one in jobs.items()}
+    scored = ScoredRuns(sources, qrels, options.changed(weight_field=None), keep_hits=False)
     # A job gave its warnings when it ran. Its notes say which queries its means leave out, and most count here.
-    given = {text for job in jobs.values() for text in job.record.warnings}
+    given = {text for one in jobs.values() for text in one.record.warnings}
     warn_of_runs(
         {role: [w for w in warnings_among(run.warnings) if w not in given] for role, run in scored.runs.items()}
     )
-    by_role = {}
-    for role, job in jobs.items():
-        queries = [scored.loaded.queries.get(query.id, query) for query in job.queries]
-        traffic = scored.options.slicing.traffic(queries)
-        by_role[role] = losses_of(job, scored.runs[role], scored.loaded.labels, traffic)
-        if role == "job":
-            scored.options.slicing.warn_of_weights(queries)
-    return by_role
+    # The traffic is the job's, whatever the baseline's queries say.
+    has_other_queries = options.chosen["query_file"] is not None or options.query_texts is not None
+    queries = [scored.loaded.queries.get(query.id, query) if has_other_queries else query for query in job.queries]
+    slicing.check(queries)
+    slicing.warn_of_weights(queries)
+    traffic = slicing.traffic(queries)
+    return {role: losses_of(one, scored.runs[role], scored.loaded.labels, traffic) for role, one in jobs.items()}
 
 
 def _wanted(losses: Losses) -> set[str]:
@@ -99,9 +103,7 @@ def _changes(name: str, before: Sequence[QueryDiagnosis], after: Sequence[QueryD
     earlier = {query.qid: query for query in before}
     pairs = [(earlier[query.qid], query) for query in after if query.qid in earlier]
     weights = {new.qid: max(old.weight, new.weight) for old, new in pairs}
-    total = sum(weights.values())
-    if not total:
-        raise InputError(f"The baseline, {name}, shares no query with the job. Give jobs of one dataset.")
+    total = sum(weights.values()) or 1
     changes = []
     for cause in CAUSES:
         lost = {new.qid: (old.lost_by_cause.get(cause, 0), new.lost_by_cause.get(cause, 0)) for old, new in pairs}

@@ -11,7 +11,18 @@ from typing import Any
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from ranktrial.advice.words import UNSPACED, WORD, Forms, Text, atoms_of, folded, most_edits, splits_of, words_of
+from ranktrial.advice.words import (
+    STOP_WORDS,
+    UNSPACED,
+    WORD,
+    Forms,
+    Text,
+    atoms_of,
+    folded,
+    most_edits,
+    splits_of,
+    words_of,
+)
 from ranktrial.backends.elastic.clauses import Filter, SavedRequest, constant_clauses
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
@@ -36,11 +47,6 @@ from ranktrial.store.job_folder import JobFolder
 _LONGEST_TEXT = 100_000
 _OF_THE_REQUEST = (causes.FILTERED, causes.UNSEARCHED_FIELD, causes.TOO_STRICT)
 _OF_WORDS = (*_OF_THE_REQUEST[1:], causes.WORD_FORM, causes.JOINED_OR_SPLIT, causes.SPELLING, causes.OTHER_WORDS)
-_STOP_WORDS = {
-    "a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is", "it", "no", "not", "of",
-    "on", "or", "such", "that", "the", "their", "then", "there", "these", "they", "this", "to", "was", "will", "with",
-}  # fmt: skip
-"""The words that Lucene's English analyzer drops, as a search that cannot be looked into may well do."""
 _OF_THE_DOCUMENTS = (causes.NOT_INDEXED, causes.WORD_FORM, causes.JOINED_OR_SPLIT, causes.SPELLING, causes.OTHER_WORDS)
 
 
@@ -98,6 +104,9 @@ class Inspector:
     size = 0
     """The number of documents."""
     concurrency = 1
+    is_reranked = False
+    question_tag = ""
+    """What stands for the query's text in the job's template."""
 
     def __init__(self, job: JobFolder) -> None:
         self._details = job.details
@@ -165,12 +174,12 @@ class IndexInspector(Inspector):
         super().__init__(job)
         self.size, self.concurrency = cluster.count(target.name) or 0, cluster.client.concurrency
         self._excludes_self = config.dataset.exclude_self
-        requests, first = job.details.requests, job.queries[0]
-        # Of fused searches, it is the first one for words that can show why a word is not found.
-        by_name = {name: SavedRequest(requests[first.id][name], self.question(first)) for name in config.on_engine}
-        name = next((name for name, request in by_name.items() if request.matching), next(iter(by_name)))
-        self._probe = IndexProbe(cluster, target, config.on_engine[name])
-        bodies = {query.id: requests[query.id][name] for query in job.queries}
+        self._probe = IndexProbe(cluster, target, all(config.on_engine.values()))
+        sent = {query.id: [job.details.requests[query.id][name] for name in config.on_engine] for query in job.queries}
+        bodies = {query.id: _as_one(sent[query.id], self.question(query)) for query in job.queries}
+        if target.indexes and target.name not in target.indexes:
+            self.place = f"alias {target.name}, or is hidden by its filter"
+        self.is_reranked, self.question_tag = config.is_reranked, config.question_tag
         constants = constant_clauses(bodies.values())
         self._saved = {
             query.id: SavedRequest(bodies[query.id], self.question(query), constants) for query in job.queries
@@ -239,6 +248,14 @@ class IndexInspector(Inspector):
         return Seen(searched, unsearched, sources[0])
 
 
+def _as_one(bodies: Sequence[Json], question: str) -> Json:
+    """Return a request that finds by its words what any of some fused requests does."""
+    for_words = [body for body in bodies if SavedRequest(body, question).matching]
+    if len(for_words) > 1:
+        return {"query": {"dis_max": {"queries": [body["query"] for body in for_words]}}}
+    return (for_words or bodies)[0]
+
+
 @contextmanager
 def _warning_if_refused() -> Iterator[None]:
     """Go on without a search of our own making that the engine will not run."""
@@ -257,7 +274,7 @@ def _respellings(word: str, beside: Sequence[str]) -> list[str]:
 
 
 class CorpusInspector(Inspector):
-    """A view through the corpus of an API or a function. A document has a word if any field has it as it is written."""
+    """A view through the corpus of an API or a function. A document has a word if a field has it as written."""
 
     sees_documents = sees_words = True
     place = "corpus"
@@ -278,7 +295,7 @@ class CorpusInspector(Inspector):
         self._by_frequency = [word for word, _ in self._vocabulary.most_common()]
 
     def counts(self, query: Query, words: Iterable[str]) -> dict[str, int | None]:
-        parts = {word: set(WORD.findall(folded(word))) - _STOP_WORDS for word in words}
+        parts = {word: set(WORD.findall(folded(word))) - STOP_WORDS for word in words}
         return {word: min((self._vocabulary[part] for part in some), default=None) for word, some in parts.items()}
 
     def look_at(self, query: Query, words: Sequence[str], docs: Sequence[str]) -> dict[str, Seen]:

@@ -8,10 +8,10 @@ from functools import cached_property
 from rapidfuzz.distance import OSA
 
 from ranktrial.advice.inspection import Inspector, Seen
-from ranktrial.advice.words import StandIn, Text, folded, most_edits, splits_of
+from ranktrial.advice.words import FUNCTION_WORDS, StandIn, Text, folded, most_edits, splits_of
 from ranktrial.core.diagnosis import JOINED_OR_SPLIT, OTHER_WORDS, SPELLING, UNSEARCHED_FIELD, Finding
 from ranktrial.core.records import Query
-from ranktrial.errors import counted
+from ranktrial.errors import counted, shorten
 
 _MOST_WORDS = 50
 _SHORT_WORD = 3
@@ -30,6 +30,8 @@ class Lack:
     suggestion: str | None = None
     is_in_document: bool = True
     """Whether it is this document that has the suggestion, and not only others."""
+    in_field: str | None = None
+    """The word as the unsearched field has it."""
 
 
 class QueryWords:
@@ -41,12 +43,14 @@ class QueryWords:
         counts = inspector.counts(query, self.written)
         self.counts = {word: count for word, count in counts.items() if count is not None}
         """The words that the search does not ignore."""
-        self.unknown = [word for word, count in self.counts.items() if not count]
+        self.by_weight = sorted(self.counts, key=lambda word: (folded(word) in FUNCTION_WORDS, self.counts[word]))
+        """Those words, from the one that tells the most."""
+        self.unknown = [word for word in self.by_weight if not self.counts[word]]
 
     def lacked_by(self, seen: Seen) -> list[Lack]:
         """Return what the search does not find in a document, the rarest word first."""
         lacks: dict[str, Lack] = {}
-        for word in sorted(self.counts, key=self.counts.__getitem__):
+        for word in self.by_weight:
             if word not in seen.words and not any(word in term.split() for term in lacks):
                 lack = self._lack_of(word, seen)
                 lacks[lack.term] = lack
@@ -63,36 +67,40 @@ class QueryWords:
         count = self.counts[lack.word]
         extent = f"`{lack.word}` is in {counted(count, 'document') if count else 'no document'}"
         if lack.cause == OTHER_WORDS:
-            evidence = f"The document lacks `{lack.word}`, which {count:,} have." if count else f"{extent}."
+            evidence = f"The document lacks `{lack.word}`, which {_have(count)}." if count else f"{extent}."
         elif lack.cause == UNSEARCHED_FIELD:
-            evidence = f"`{lack.word}` is in the field {lack.suggestion}, which is not searched."
+            evidence = f"`{lack.in_field or lack.word}` is in the field {lack.suggestion}, which is not searched."
         elif lack.cause == SPELLING or not lack.is_in_document:
-            having = self._count_of(lack.suggestion or "")
-            others = f"{having:,} {'has' if having == 1 else 'have'}" if having else "it may stand for"
-            evidence = f"{extent}; {others} `{lack.suggestion}`."
+            having = self._count_of(lack.suggestion) if lack.suggestion and lack.suggestion.isalnum() else 0
+            evidence = f"{extent}; {_have(having) if having else 'it may stand for'} `{lack.suggestion}`."
         else:
             evidence = f"The query has `{lack.term}`, and the document `{lack.suggestion}`."
+        if lack.word not in self._query.text:
+            evidence += f" The query was rewritten as {shorten(self._inspector.question(self._query))!r}."
         return Finding(lack.cause, evidence, lack.term.lower(), lack.suggestion, is_guess)
 
     def own_words(self, lack: Lack, seen: Seen) -> tuple[list[str], list[str]]:
         """Return the document's words that the query lacks, and those that stand where the lacking one would."""
         words = [word.lower() for word in seen.text.words]
         in_query = [[at for at, asked in enumerate(self.written) if self._forms.are_forms(asked, w)] for w in words]
+        if lack.word not in self._query.text:  # It is the rewriter's word, which needs no synonym.
+            return [], []
         own = [word for word, places in zip(words, in_query, strict=True) if not places and word.isalpha()]
         place = self.written.index(lack.word)
         beside = (
             at + place - other for at, places in enumerate(in_query) for other in places if abs(other - place) == 1
         )
         in_place = {words[at] for at in beside if 0 <= at < len(words)}
-        own = list(dict.fromkeys(own))
+        own = [word for word in dict.fromkeys(own) if word not in FUNCTION_WORDS]
         return own, [word for word in own if word in in_place]
 
     def _lack_of(self, word: str, seen: Seen) -> Lack:
         text = seen.text
         same = text.same_word(self.written.index(word), self.written, self._forms)
-        field = None if same and seen.searched else self._field_with(word, seen)
-        if field:
-            return Lack(word, UNSEARCHED_FIELD, word, field)
+        elsewhere = self._in_another_field(word, seen)
+        # With nothing searched in its source, that field may be copied into the searched one.
+        if elsewhere and not (same and (seen.searched or elsewhere.in_field != word.lower())):
+            return elsewhere
         if same:
             return Lack(word, *same)
         near = self._misspelt_as(word, text.near_words(word, most_edits(word, is_in_document=True)))
@@ -119,12 +127,14 @@ class QueryWords:
                 return Lack(word, JOINED_OR_SPLIT, word, " ".join(parts), is_in_document=False)
         return None
 
-    def _field_with(self, word: str, seen: Seen) -> str | None:
-        """Return the shortest field that has the word and is not searched. One that can be searched is preferred."""
-        start = folded(word)[:3]
-        texts = {name: text for name, text in seen.unsearched.items() if start in folded(text)}
-        having = [name for name, text in texts.items() if Text(text).form_of(word, self._forms)]
-        return min(having, key=lambda name: (not self._inspector.can_search(name), len(texts[name])), default=None)
+    def _in_another_field(self, word: str, seen: Seen) -> Lack | None:
+        """Find the shortest field that has the word and is not searched. One that can be searched is preferred."""
+        texts = {name: text for name, text in seen.unsearched.items() if folded(word)[:3] in folded(text)}
+        for name in sorted(texts, key=lambda name: (not self._inspector.can_search(name), len(texts[name]))):
+            form = Text(texts[name]).form_of(word, self._forms)
+            if form:
+                return Lack(word, UNSEARCHED_FIELD, word, name, in_field=form.lower())
+        return None
 
     def _misspelt_as(self, word: str, near: Sequence[str]) -> str | None:
         count, asked = self.counts[word], set(map(folded, self.written))
@@ -140,8 +150,8 @@ class QueryWords:
         return self._inspector.counts(self._query, [words])[words] or 0
 
     def _elsewhere(self, word: str) -> Lack | None:
-        fields = (self._field_with(word, seen) for seen in self._inspector.with_word_elsewhere(self._query, word))
-        return next((Lack(word, UNSEARCHED_FIELD, word, field) for field in fields if field), None)
+        found = (self._in_another_field(word, seen) for seen in self._inspector.with_word_elsewhere(self._query, word))
+        return next(filter(None, found), None)
 
     @cached_property
     def _meant(self) -> dict[str, Lack]:
@@ -167,3 +177,7 @@ class QueryWords:
 
 def _is_one_slip(word: str, other: str) -> bool:
     return OSA.distance(folded(word), folded(other)) == 1
+
+
+def _have(documents: int) -> str:
+    return f"{documents:,} {'has' if documents == 1 else 'have'}"

@@ -23,7 +23,6 @@ from ranktrial.errors import counted
 from ranktrial.scoring.measures import ZERO_RESULTS
 from ranktrial.store.file_names import CONFIG_FILE, SYNONYMS_FILE
 
-_PLACEHOLDER = "{{ question }}"
 _MOST_FIELDS = 3
 _WORD_PARTS = {
     "filter": {
@@ -90,6 +89,10 @@ def _more_fields(names: Sequence[str]) -> Iterator[_Clause]:
     advice = f"Search {', '.join(names)} too"
     yield _also(advice, lambda c: _multi_match(c, names, type="cross_fields", **c.demands))
     yield _also(advice, lambda c: {"multi_match": {"query": c.text, "fields": names, "boost": 0.5, **c.demands}})
+    # cross_fields keeps fields apart whose analyzers differ.
+    yield _also(
+        advice, lambda c: {"bool": {"must": [_multi_match(c), {"multi_match": {"query": c.text, "fields": names}}]}}
+    )
 
 
 class Remedies:
@@ -125,7 +128,7 @@ class Remedies:
     def _not_indexed(self, total: CauseTotal) -> Remedy:
         ids = _costliest(total, lambda miss: [miss.finding.term or ""])
         return Remedy(
-            f"Index the {len(ids):,} that are missing, or drop their labels if they are gone.", "\n".join(ids)
+            f"Index what is missing ({len(ids):,} in all), or drop the labels of what is gone.", "\n".join(ids)
         )
 
     def _filtered(self, total: CauseTotal) -> Remedy:
@@ -133,14 +136,18 @@ class Remedies:
         by_name = {one.name: one for request in requests.values() for one in request.filters}
         kinds = _costliest(total, lambda m: [_kind_of(by_name[m.finding.term])] if m.finding.term in by_name else [])
         if not kinds:
-            return Remedy("Loosen the filter, or correct the documents that fail it.")
+            return Remedy("Loosen the filter or the size that keeps these documents out.")
         blamed = _costliest(total, lambda miss: [miss.finding.term or ""])
         example = next(by_name[name] for name in blamed if name in by_name and _kind_of(by_name[name]) == kinds[0])
         trial = self._trials.of(
             lambda _, sent: sent.without(*(one for one in sent.filters if _kind_of(one) == kinds[0]))
         )
-        advice = f"Correct the documents that fail the filter {kinds[0]} or, if they should be found, remove it."
-        return Remedy(advice, _json(example.written), trial)
+        if example.passing is None:
+            return Remedy(f"Loosen {kinds[0]}, or remove this from the template.", _json(example.written), trial)
+        advice = f"Correct the documents that fail the filter {kinds[0]}. Or, if they should be found, remove"
+        if len({name for name, one in by_name.items() if _kind_of(one) == kinds[0]}) > 1:
+            return Remedy(f"{advice} it from the template.", trial=trial)
+        return Remedy(f"{advice} this from the template.", _json(example.written), trial)
 
     def _unsearched_field(self, total: CauseTotal) -> Remedy:
         names = _costliest(total, lambda miss: [miss.finding.suggestion or ""])
@@ -179,6 +186,8 @@ class Remedies:
         return self._best_of([_ACROSS_FIELDS, _MOST_WORDS], Remedy("Demand less of a document than this clause does."))
 
     def _outranked(self, total: CauseTotal) -> Remedy:
+        if self._inspector.is_reranked:
+            return Remedy("The reranker orders the first hits. Compare the job with another, and with none.")
         fields = _costliest(total, lambda miss: miss.telling_fields)[:_MOST_FIELDS]
         otherwise = Remedy("Rerank the first hits, or rank by more than words, such as by popularity or category.")
         return self._best_of([_ALL_WORDS, _PHRASE, *map(_field_boost, fields)], otherwise)
@@ -195,7 +204,7 @@ class Remedies:
 
     def _split_across_chunks(self, total: CauseTotal) -> Remedy:
         advice = "Let the chunks overlap, or make them longer."
-        if self._clause is None:
+        if self._inspector.request(self._losses.queries[0]) is None:
             return Remedy(advice)
         command = ["ranktrial", "-m", "--config", f"{self._job}/{CONFIG_FILE}", "chunking.overlap=0,0.2,0.4"]
         return Remedy(f"{advice} That takes a new index, and this sweep measures it.", shlex.join(command))
@@ -237,8 +246,12 @@ class Remedies:
     @cached_property
     def _clause(self) -> TextClause | None:
         """The clause by which most requests look for the query's words, with the template's placeholder as its text."""
+        tag = self._inspector.question_tag
         sent = (request.matching[0].clause for request in self._trials.requests.values() if request.matching)
-        clauses = [c._replace(text=_PLACEHOLDER, options=c.options | {"query": _PLACEHOLDER}) for c in sent]
+        # Another kind of clause would take a query string's operators for words.
+        clauses = [c._replace(text=tag, options=c.options | {"query": tag}) for c in sent if not c.has_syntax]
+        if 2 * len(clauses) <= len(self._trials.requests):
+            return None
         counts = Counter(map(repr, clauses))
         return max(clauses, key=lambda clause: counts[repr(clause)], default=None)
 
@@ -256,6 +269,9 @@ class Remedies:
             tried = dict.fromkeys(_lower(clause.advice) for clause in trials)
             return replace(otherwise, text=f"{otherwise.text} Tried with no gain: {'; '.join(tried)}.")
         advice = f"{best.advice}: put this in place of the template's {own.kind} on {', '.join(own.fields)}."
+        requests = self._trials.requests.values()
+        if any(one.matching and one.matching[0].clause.text != one.question for one in requests):
+            advice += f" Where it has {own.text}, keep what your clause has."
         if self._losses.name == ZERO_RESULTS:
             advice += " Without labels, it is not known whether the new hits are good."
         return Remedy(advice, _json(best.make(own)), trials.get(best))
@@ -277,6 +293,8 @@ def _costliest(total: CauseTotal, names_in: Callable[[Miss], Sequence[str]]) -> 
 
 def _kind_of(one: Filter) -> str:
     """Name a filter without its values, which may differ from query to query."""
+    if one.passing is None:
+        return str(next(iter(one.written)))
     fields = ", ".join(dict.fromkeys(fields_named(one.written)))
     return f"on {fields}" if fields else one.name
 

@@ -26,6 +26,7 @@ _Misses = Sequence[tuple[QueryDiagnosis, Miss]]
 _CORRECTED = (SPELLING, WORD_FORM, JOINED_OR_SPLIT)
 _MOST_TERMS = 200
 _MOST_COUNTED = 12
+_FEW_WORDS = 2
 
 
 def proposed_synonyms(diagnoses: Sequence[QueryDiagnosis], trials: Trials, inspector: Inspector) -> list[SynonymRule]:
@@ -56,10 +57,12 @@ def expanding(rules: Iterable[SynonymRule], inspector: Inspector) -> Change:
     """Return a change that scores as these rules would in a search analyzer, which takes a write to set up.
 
     The engine weighs a word and its synonym alike, as the commoner of the two. So the wording that has the rarer one
-    is scaled down, by the share of its words' weight that it would lose.
+    is scaled down, by the share of its words' weight that it would lose. A synonym of several words is a phrase,
+    and keeps its weight.
     """
     synonyms = {rule.term: rule.synonym for rule in rules}
-    blending = {term: synonym for term, synonym in synonyms.items() if synonym.isalnum()}  # A phrase keeps its weight.
+    blending = {term: synonym for term, synonym in synonyms.items() if synonym.isalnum()}
+    phrases = {term: synonym for term, synonym in synonyms.items() if term not in blending}
 
     def change(query: Query, request: SavedRequest) -> Json:
         if replaced(request.question, synonyms) == request.question:
@@ -70,7 +73,8 @@ def expanding(rules: Iterable[SynonymRule], inspector: Inspector) -> Change:
         own, new = ([counts[word] or 0 for word in some] for some in (words, others))
         blended = _weight(map(max, own, new), inspector.size)
         boosts = [blended / max(blended, _weight(some, inspector.size)) if blended > 0 else 1 for some in (own, new)]
-        return request.also_worded(lambda text: replaced(text, synonyms), boosts)
+        applying = (term for term in phrases if replaced(request.question, {term: ""}) != request.question)
+        return request.also_worded(lambda text: replaced(text, synonyms), boosts, [phrases[term] for term in applying])
 
     return change
 
@@ -110,7 +114,8 @@ def _support(term: str, lacking: _Misses) -> Counter[str]:
         doc = miss.document.doc if miss.document else ""
         for word in miss.own_words:
             having[word].add(doc)
-        for word in miss.words_in_place:
+        # In one long document, any word may stand there.
+        for word in miss.words_in_place if len(lacking) > 1 or len(miss.own_words) <= _FEW_WORDS else ():
             in_place[word].add(doc)
     documents = len(set().union(*having.values()))
     is_alone = any(len(query.query.split()) == 1 for query, _ in lacking)
@@ -132,7 +137,7 @@ def with_synonyms(query: QueryDiagnosis, synonyms: dict[str | None, str]) -> Que
     misses = []
     for miss in query.misses:
         term, synonym = miss.finding.term, synonyms.get(miss.finding.term)
-        if synonym not in miss.own_words or miss.document is None or miss.finding.cause != OTHER_WORDS:
+        if synonym not in miss.own_words or miss.document is None:
             misses.append(miss)
             continue
         lacking = [other for other in query.misses_by(OTHER_WORDS) if other.finding.term == term]
@@ -140,8 +145,9 @@ def with_synonyms(query: QueryDiagnosis, synonyms: dict[str | None, str]) -> Que
         if len(lacking) == 1:
             evidence = f"The document lacks `{term}`, and says `{synonym}`."
         else:
-            how_many = "All" if saying == len(lacking) else f"{saying:,} of the"
-            evidence = f"{how_many} {len(lacking):,} missed documents that lack `{term}` say `{synonym}`."
+            how_many = "Every one" if saying == len(lacking) else f"{saying:,}"
+            verb = "says" if saying in (1, len(lacking)) else "say"
+            evidence = f"{how_many} of the {len(lacking):,} missed documents that lack `{term}` {verb} `{synonym}`."
         document = replace(miss.document, pieces=marking_too(miss.document.pieces, synonym or ""))
         finding = replace(miss.finding, suggestion=synonym, evidence=evidence)
         misses.append(replace(miss, finding=finding, document=document))

@@ -26,6 +26,17 @@ _LANGUAGES = {
     "pt": "portuguese", "ro": "romanian", "ru": "russian", "sv": "swedish", "tr": "turkish",
 }  # fmt: skip
 """The languages that have a Snowball stemmer, and an analyzer of the same name in the engines."""
+STOP_WORDS = {
+    "a", "an", "and", "are", "as", "at", "be", "but", "by", "for", "if", "in", "into", "is", "it", "no", "not", "of",
+    "on", "or", "such", "that", "the", "their", "then", "there", "these", "they", "this", "to", "was", "will", "with",
+}  # fmt: skip
+"""The words that Lucene's English analyzer drops."""
+FUNCTION_WORDS = STOP_WORDS | {
+    "how", "what", "when", "where", "which", "who", "why", "i", "me", "my", "we", "our", "you", "your", "its", "do",
+    "does", "did", "can", "could", "should", "would", "must", "have", "has", "get", "many", "much", "some", "any",
+    "every", "something", "from", "about", "over", "under", "after", "before", "without",
+}  # fmt: skip
+"""The words that frame a question, and say nothing of its subject."""
 _IRREGULAR_ENDINGS = (
     ("ves", "f"), ("ves", "fe"), ("men", "man"), ("feet", "foot"), ("teeth", "tooth"), ("mice", "mouse"),
     ("children", "child"),
@@ -161,10 +172,10 @@ class Text:
             if own != word and own.lower() == word.lower():  # The analyzer keeps the case.
                 return StandIn(WORD_FORM, word, own)
         for words in _phrases_around(position, query):
-            term = " ".join(words)
             found = self._spelt_together(words, forms) or self._as_a_size(words)
-            if found and found != term.lower():
-                return StandIn(JOINED_OR_SPLIT, term, found)
+            if found and found != " ".join(words).lower():
+                asked, written = _without_shared_ends(words, found.split(), word, forms)
+                return StandIn(JOINED_OR_SPLIT, " ".join(asked), " ".join(written))
         return None
 
     def related_word(self, word: str, forms: Forms) -> StandIn | None:
@@ -179,7 +190,8 @@ class Text:
             ending = long.removeprefix(short)
             if len(ending) <= _LONGEST_ENDING or ending in _LONGER_ENDINGS:
                 return StandIn(WORD_FORM, word, piece.lower())
-            is_compound = long.startswith(plain) or long.endswith(plain)
+            # In English that would mostly be chance, as with `table` and `adjustable`.
+            is_compound = forms.language != ENGLISH and (long.startswith(plain) or long.endswith(plain))
             if is_compound and len(long) - len(plain) >= _SHORTEST_PART:
                 return StandIn(JOINED_OR_SPLIT, word, piece.lower())
         return None
@@ -229,7 +241,7 @@ class Text:
             found = self._size_from(start, wanted) if atom == wanted[0] else None
             # Several words that stay as many are not joined or split, but abbreviated.
             if found and (len(words) == 1 or len(set(found)) < len(words)):
-                return self._words_at(found)
+                return self._words_at(range(found[0], found[-1] + 1))
         return None
 
     def _size_from(self, at: int, wanted: Sequence[str]) -> list[int] | None:
@@ -249,6 +261,17 @@ class Text:
 
     def _words_at(self, positions: Iterable[int]) -> str:
         return " ".join(self.words[position] for position in dict.fromkeys(positions)).lower()
+
+
+def _without_shared_ends(
+    asked: Sequence[str], written: Sequence[str], kept: str, forms: Forms
+) -> tuple[Sequence[str], Sequence[str]]:
+    """Drop the neighbours that both phrases start or end with, so that `wifi router` becomes `wifi`."""
+    while min(len(asked), len(written)) > 1 and asked[0] != kept and forms.are_forms(asked[0], written[0]):
+        asked, written = asked[1:], written[1:]
+    while min(len(asked), len(written)) > 1 and asked[-1] != kept and forms.are_forms(asked[-1], written[-1]):
+        asked, written = asked[:-1], written[:-1]
+    return asked, written
 
 
 def _is_one_unit(asked: str, written: str) -> bool:

@@ -154,6 +154,11 @@ class OneSearch(Group):
         return self.stored is not None or self.syntax == "mustache"
 
 
+def question_tag(mustache_param: str | None) -> str:
+    """Return what stands for the query's text in a Jinja template, or in a Mustache one that has this parameter."""
+    return "{{ question }}" if mustache_param is None else f"{{{{{mustache_param}}}}}"
+
+
 class FusionConfig(Group):
     method: Literal["rrf", "minmax", "zscore"] = "rrf"
     k: float = 60

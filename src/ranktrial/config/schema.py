@@ -30,6 +30,7 @@ from ranktrial.config.groups import (
     Seconds,
     Texts,
     Tree,
+    question_tag,
 )
 from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scale import Scale
@@ -473,6 +474,8 @@ class SavedConfig:
     """Whether it was sent verbatim, for each search that ran on the engine."""
     searches: list[str]
     is_reranked: bool
+    question_tag: str
+    """What stands for the query's text in its template."""
 
 
 def read_saved_config(path: Path) -> SavedConfig:
@@ -486,6 +489,7 @@ def read_saved_config(path: Path) -> SavedConfig:
             for name, search in named.items()
             if search.get("kind", "engine") == "engine"
         }
+        is_mustache = top.get("stored") or top.get("syntax") == "mustache"
         return SavedConfig(
             ClusterConfig.model_validate(tree["cluster"]),
             DatasetConfig.model_validate(with_old_defaults(tree)["dataset"]),
@@ -493,6 +497,7 @@ def read_saved_config(path: Path) -> SavedConfig:
             on_engine,
             searches=list(named),
             is_reranked=any(rerank.get(key) for key in ("model", "function", "url")),
+            question_tag=question_tag(top.get("question_param", "query") if is_mustache else None),
         )
     except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError):
         raise InputError(f"{path} is missing or damaged. Restore it, or run the job again.") from None

@@ -152,7 +152,7 @@ class SynonymRule:
 
     @property
     def fits_one_query(self) -> bool:
-        return len({*self.suggested_by, *(self.trial.helps if self.trial else ())}) < 2
+        return len(self.trial.helps if self.trial and self.won_back > 0 else self.suggested_by) < 2
 
     @property
     def is_harmful(self) -> bool:

@@ -174,7 +174,9 @@ def _synonyms_sentence(diagnosis: Diagnosis) -> str:
     sentence = f"{SYNONYMS_FILE} has {counted(len(rules), 'rule')}"
     if rules:
         sentence += (
-            f", of which these fit several queries: {some_of(general, 2)}" if general else ", each for one query"
+            f", of which these fit several queries: {some_of(general, 2)}"
+            if general
+            else ", and none fits more than one query"
         )
     harmful = len(diagnosis.synonyms) - len(rules)
     return f"{sentence}." + (f" It leaves out {harmful:,} that would do harm." if harmful else "")

@@ -180,12 +180,18 @@ class SavedRequest:
         # A template that has a clause for each word would have none for a word that is left out.
         return self._with_texts(reword, lambda clause, text: clause.with_text(text) if text.strip() else _MATCH_ALL)
 
-    def also_worded(self, reword: Callable[[str], str], boosts: Sequence[float]) -> Json:
-        """Return the request in which each clause scores by its own words or the others, whichever gives more."""
+    def also_worded(self, reword: Callable[[str], str], boosts: Sequence[float], phrases: Sequence[str]) -> Json:
+        """Return the request in which each clause scores by its own words or by others, whichever gives more.
+
+        The others count only in a document that has the `phrases`.
+        """
 
         def either(clause: TextClause, text: str) -> Json:
-            both = zip((clause.text, text), boosts, strict=True)
-            return {"dis_max": {"queries": [{"bool": {"must": clause.with_text(one), "boost": b}} for one, b in both]}}
+            in_fields = {"fields": clause.fields, "type": "phrase", "lenient": True}
+            having = [{"multi_match": {"query": phrase} | in_fields} for phrase in phrases]
+            own = {"bool": {"must": clause.with_text(clause.text), "boost": boosts[0]}}
+            other = {"bool": {"must": clause.with_text(text), "filter": having, "boost": boosts[1]}}
+            return {"dis_max": {"queries": [own, other]}}
 
         return self._with_texts(reword, either)
 

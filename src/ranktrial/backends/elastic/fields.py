@@ -46,6 +46,13 @@ def fields_named(node: Any) -> Iterator[str]:
             yield from fields_named(value)
 
 
+def mapped_fields(mappings: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
+    """Yield the dotted name and the mapping of every field, object and subfield."""
+    for name, mapping in (*mappings.get("properties", {}).items(), *mappings.get("fields", {}).items()):
+        yield prefix + name, mapping
+        yield from mapped_fields(mapping, f"{prefix}{name}.")
+
+
 def field_patterns(types: dict[str, Json]) -> list[str]:
     """Return the index's field names, and a wildcard for each field whose subfields may have any name."""
     return [*types, *(f"{name}.*" for name, kinds in types.items() if not _TYPES_WITH_ANY_SUBFIELD.isdisjoint(kinds))]

@@ -11,12 +11,12 @@ from functools import cached_property
 
 from ranktrial.backends.elastic.clauses import Filter, Matching, SavedRequest, TextClause, within
 from ranktrial.backends.elastic.cluster import Cluster, path_of
-from ranktrial.backends.elastic.fields import TEXT_TYPES, text_fields
+from ranktrial.backends.elastic.fields import TEXT_TYPES, mapped_fields, text_fields
 from ranktrial.backends.elastic.msearch import MultiSearch, Response, is_hybrid
 from ranktrial.backends.elastic.searcher import completed, sender_for
 from ranktrial.backends.elastic.target import IndexDocuments, Target
 from ranktrial.backends.elastic.ties import PendingSearch, VerbatimSearch, sizing_of
-from ranktrial.core.records import Json, Query
+from ranktrial.core.records import Json, Query, as_list
 from ranktrial.retrieval.searcher import is_abridged
 from ranktrial.runtime.work import batched
 
@@ -46,6 +46,8 @@ class _SearchedFields:
 
     names: list[str]
     """The text fields, with wildcards expanded."""
+    in_source: list[str]
+    """The fields of a document's source whose words they hold."""
     counts: dict[str, int | None] = field(default_factory=dict)
 
     @cached_property
@@ -59,7 +61,10 @@ class IndexProbe:
         self.documents = IndexDocuments(cluster, target)
         self._client, self._target, self._verbatim = cluster.client, target, verbatim
         self._types = cluster.field_caps(target.name).fields
-        self._texts = [name for name, kinds in self._types.items() if TEXT_TYPES & kinds.keys() and name[0] != "_"]
+        self._texts = {name for name, kinds in self._types.items() if TEXT_TYPES & kinds.keys() and name[0] != "_"}
+        indexes = [target.built] if target.built else cluster.describe(target.name, needed=False)
+        mapped = (pair for index in indexes for pair in mapped_fields(index.mappings))
+        self._copies = {name: as_list(mapping["copy_to"]) for name, mapping in mapped if "copy_to" in mapping}
         self._ranker = sender_for(cluster.client, target, verbatim)
         self._sender = MultiSearch(cluster.client, target.name, False, ["_source", "_index", "matched_queries"])
         self._searched: dict[str, _SearchedFields] = {}
@@ -79,8 +84,12 @@ class IndexProbe:
 
     def searched_fields(self, request: SavedRequest) -> list[str]:
         """Return the fields of a document's source in which the request looks for words."""
-        parents = {name: name.rpartition(".")[0] for name in self._fields_of(request).own}
-        return [parent if self._holds_values(parent) else name for name, parent in parents.items()]
+        return self._fields_of(request).in_source
+
+    def _in_source(self, name: str) -> list[str]:
+        parent = name.rpartition(".")[0]
+        own = parent if self._holds_values(parent) else name
+        return [own, *(source for source, targets in self._copies.items() if own in targets)]
 
     def _holds_values(self, name: str) -> bool:
         return name in self._types and not {"object", "nested"} & self._types[name].keys()
@@ -175,8 +184,11 @@ class IndexProbe:
         key = json.dumps([self._word_query(one, "") for one in self._matching(request)])
         if key not in self._searched:
             patterns = dict.fromkeys(name for one in self._matching(request) for name in one.clause.fields)
-            names = (name for pattern in patterns for name in self._texts if fnmatchcase(name, pattern))
-            self._searched[key] = _SearchedFields(list(dict.fromkeys(names)))
+            names = dict.fromkeys(name for pattern in patterns for name in self._types if fnmatchcase(name, pattern))
+            texts = [name for name in names if name in self._texts]
+            keywords = [name for name in names if "keyword" in self._types[name] and name[0] != "_"]
+            in_source = dict.fromkeys(source for name in (*texts, *keywords) for source in self._in_source(name))
+            self._searched[key] = _SearchedFields(texts, list(in_source))
         return self._searched[key]
 
     def _word_query(self, matching: Matching, word: str) -> Json:
@@ -195,7 +207,9 @@ class IndexProbe:
 
     def _if_no_token(self, request: SavedRequest, word: str) -> Json:
         analyzer = {key: value for key, value in self._matching(request)[0].clause.options.items() if key == "analyzer"}
-        return self._in_own_fields(request, word, {"operator": "and", "zero_terms_query": "all"} | analyzer)
+        options = {"query": word, "operator": "and", "zero_terms_query": "all"} | analyzer
+        in_each = [{"match": {name: options}} for name in self._fields_of(request).own[:_MOST_FIELD_CLAUSES]]
+        return within(self._matching(request)[0].paths, {"bool": {"filter": in_each or {"match_none": {}}}})
 
     def _in_own_fields(self, request: SavedRequest, text: str, options: Json) -> Json:
         names = self._fields_of(request).own[:_MOST_FIELD_CLAUSES]
