@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ranktrial.commands.diagnose import Diagnosed, diagnose
     from ranktrial.commands.explain import Explained, explain
     from ranktrial.commands.export import export
+    from ranktrial.commands.improve import Improved, improve
     from ranktrial.commands.jobs import JobResult, run, sweep
     from ranktrial.commands.judge import JudgedRows, judge
     from ranktrial.commands.logs import clicks, queries
@@ -26,20 +27,24 @@ if TYPE_CHECKING:
     from ranktrial.commands.scores import compare, evaluate, matrix
     from ranktrial.commands.setup import engine, init, local_engine_url
     from ranktrial.commands.sheets import audit, label, pool
+    from ranktrial.commands.ship import Shipped, ship
     from ranktrial.evaluator.evaluator import ElasticsearchIrEvaluator
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
 
 __all__ = [
     "Charted", "Compared", "Diagnosed", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained",
-    "Fused", "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError",
-    "RanktrialWarning", "Result", "Rows", "Swept", "Tabulated", "audit", "check", "clicks", "compare", "diagnose",
-    "engine", "evaluate", "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history", "init", "judge",
-    "label", "local_engine_url", "matrix", "pool", "queries", "questions", "run", "sweep", "table",
+    "Fused", "Improved", "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError",
+    "RanktrialWarning", "Result", "Rows", "Shipped", "Swept", "Tabulated", "audit", "check", "clicks", "compare",
+    "diagnose", "engine", "evaluate", "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history",
+    "improve", "init", "judge", "label", "local_engine_url", "matrix", "pool", "queries", "questions", "run", "ship",
+    "sweep", "table",
 ]  # fmt: skip
 
 _OTHER_NAMES = {
     "ranktrial.commands.diagnose": ["Diagnosed"],
     "ranktrial.commands.explain": ["Explained"],
+    "ranktrial.commands.improve": ["Improved"],
+    "ranktrial.commands.ship": ["Shipped"],
     "ranktrial.commands.jobs": ["JobResult", "run", "sweep"],
     "ranktrial.commands.judge": ["JudgedRows"],
     "ranktrial.commands.results": ["Compared", "Evaluated", "LogRows", "Rows", "Swept"],

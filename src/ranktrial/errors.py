@@ -59,6 +59,11 @@ def shorten(text: str, width: int = 80) -> str:
     return text if len(text) <= width else text[: width - 1] + "…"
 
 
+def rounded(value: str) -> str:
+    """Round a long number. A tuner's 17 digits say no more in a label than four."""
+    return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
+
+
 def counted(number: int, singular: str, plural: str | None = None) -> str:
     return f"{number:,} {singular if number == 1 else plural or singular + 's'}"
 

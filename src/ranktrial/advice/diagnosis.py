@@ -6,16 +6,14 @@ from typing import Any
 
 from ranktrial.advice.causes import diagnose_query
 from ranktrial.advice.inspection import Inspector, open_inspector
-from ranktrial.advice.losses import NEGLIGIBLE, Losses, losses_of
+from ranktrial.advice.losses import NEGLIGIBLE, Losses, job_losses
 from ranktrial.advice.remedies import Remedies
 from ranktrial.advice.synonyms import proposed_synonyms, with_synonyms
 from ranktrial.advice.trials import Trials
-from ranktrial.analysis.compare import ScoredRuns
 from ranktrial.analysis.options import Options
-from ranktrial.comparison.segments import Slicing
 from ranktrial.core.diagnosis import CAUSES, BaselineChanges, CauseChange, Diagnosis, QueryDiagnosis, totals_of
 from ranktrial.core.records import Span
-from ranktrial.core.warnings import collecting, messages_so_far, warn, warn_of_runs, warnings_among
+from ranktrial.core.warnings import collecting, messages_so_far, warn
 from ranktrial.errors import InputError
 from ranktrial.runtime.files import shortened
 from ranktrial.runtime.work import Progress, in_threads
@@ -26,7 +24,7 @@ def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options
     jobs = {"job": JobFolder(path)} | ({} if baseline is None else {"baseline": JobFolder(baseline)})
     if baseline and {query.id for query in jobs["job"].queries}.isdisjoint(q.id for q in jobs["baseline"].queries):
         raise InputError(f"The baseline, {baseline}, shares no query with the job. Give jobs of one dataset.")
-    by_role = _losses(jobs, qrels, options)
+    by_role = job_losses(jobs, qrels, options)
     losses, name = by_role["job"], shortened(path)
     with open_inspector(jobs["job"], _wanted(losses), progress) as inspector:
         queries = _diagnosed(losses, inspector, progress)
@@ -55,28 +53,6 @@ def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options
         baseline=changes,
         messages=messages_so_far(),
     )
-
-
-def _losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict[str, Losses]:
-    """Score the jobs with the same labels, in the first one's primary measure unless another was chosen."""
-    job = jobs["job"]
-    if job.record.settings["measures"] and not options.names_measures:
-        options = options.changed(measures=job.record.settings["measures"][:1])
-    slicing = Slicing(weight_field=options.filled_from([job.record.settings], ["weight_field"]).chosen["weight_field"])
-    sources = {role: one.path for role, one in jobs.items()}
-    scored = ScoredRuns(sources, qrels, options.changed(weight_field=None), keep_hits=False)
-    # A job gave its warnings when it ran. Its notes say which queries its means leave out, and most count here.
-    given = {text for one in jobs.values() for text in one.record.warnings}
-    warn_of_runs(
-        {role: [w for w in warnings_among(run.warnings) if w not in given] for role, run in scored.runs.items()}
-    )
-    # The traffic is the job's, whatever the baseline's queries say.
-    has_other_queries = options.chosen["query_file"] is not None or options.query_texts is not None
-    queries = [scored.loaded.queries.get(query.id, query) if has_other_queries else query for query in job.queries]
-    slicing.check(queries)
-    slicing.warn_of_weights(queries)
-    traffic = slicing.traffic(queries)
-    return {role: losses_of(one, scored.runs[role], scored.loaded.labels, traffic) for role, one in jobs.items()}
 
 
 def _wanted(losses: Losses) -> set[str]:

@@ -42,7 +42,7 @@ from ranktrial.retrieval.searcher import is_abridged
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress
 from ranktrial.store.file_names import CONFIG_FILE
-from ranktrial.store.job_folder import JobFolder
+from ranktrial.store.job_folder import JobFolder, refuse_held_out
 
 _LONGEST_TEXT = 100_000
 _OF_THE_REQUEST = (causes.FILTERED, causes.UNSEARCHED_FIELD, causes.TOO_STRICT)
@@ -327,6 +327,7 @@ def _written_in(text: Text, unspaced: Collection[str]) -> set[str]:
 @contextmanager
 def open_inspector(job: JobFolder, wanted: Collection[str], progress: Progress) -> Iterator[Inspector]:
     """Yield the best view of a job's search. `wanted` are the documents, or the files, that will be looked at."""
+    refuse_held_out(job)
     config = read_saved_config(job.path / CONFIG_FILE)
     if not config.on_engine:
         corpus = searched_corpus(job, config, wanted)

@@ -1,7 +1,7 @@
 """The words of one query that a document lacks, or that the whole index lacks, and what stands in their place."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -37,10 +37,10 @@ class Lack:
 class QueryWords:
     """One query's words, and how many documents have each."""
 
-    def __init__(self, query: Query, inspector: Inspector) -> None:
+    def __init__(self, query: Query, inspector: Inspector, matters: Callable[[str], bool] | None = None) -> None:
         self._query, self._inspector, self._forms = query, inspector, inspector.forms
         self.written = inspector.words(query)[:_MOST_WORDS]
-        counts = inspector.counts(query, self.written)
+        counts = inspector.counts(query, filter(matters, self.written))
         self.counts = {word: count for word, count in counts.items() if count is not None}
         """The words that the search does not ignore."""
         self.by_weight = sorted(self.counts, key=lambda word: (folded(word) in FUNCTION_WORDS, self.counts[word]))

@@ -9,12 +9,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from statistics import fmean
+from typing import Any
 
+from ranktrial.analysis.compare import ScoredRuns
 from ranktrial.analysis.findings import ScoredRun
-from ranktrial.comparison.segments import Traffic
+from ranktrial.analysis.options import Options
+from ranktrial.comparison.segments import Slicing, Traffic
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import TrueSpan, composed
 from ranktrial.core.scores import JudgedList
+from ranktrial.core.warnings import warn_of_runs, warnings_among
 from ranktrial.errors import InputError
 from ranktrial.runtime.work import spread
 from ranktrial.scoring.measures import ZERO_RESULTS, Measure, parse_measure, per_query_values
@@ -85,6 +89,10 @@ class Losses(ABC):
         """Return a hit's label, or None if nobody judged it."""
         return None
 
+    def gain(self, qid: str, doc: str) -> float:
+        """Return what a hit is worth to the measure, on any scale."""
+        return self.label(qid, doc) or 0
+
     @cached_property
     def weights(self) -> dict[str, float]:
         """Each query's part in the mean, which is 0 for one that has hits and no labels.
@@ -152,6 +160,10 @@ class DocumentLosses(_Measured):
 
     def label(self, qid: str, doc: str) -> float | None:
         return self._grades[qid].get(composed(doc))
+
+    def gain(self, qid: str, doc: str) -> float:
+        label = self.label(qid, doc)
+        return self._worth(label) if label else 0
 
     def shortfalls(self, qid: str) -> list[Shortfall]:
         """Put the relevant documents in their places one after another, best first. Each loses what its move gains.
@@ -269,7 +281,29 @@ class SpanLosses(_Measured):
         return self.matcher.truths.get(qid) or ([TrueSpan(approved)] if approved else [])
 
 
-def losses_of(job: JobFolder, run: ScoredRun, labels: Labels, traffic: Traffic | None) -> Losses:
+def job_losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict[str, Losses]:
+    """Score the jobs with the same labels, in the primary measure of the one named `job` unless another was chosen."""
+    job = jobs["job"]
+    if job.record.settings["measures"] and not options.names_measures:
+        options = options.changed(measures=job.record.settings["measures"][:1])
+    slicing = Slicing(weight_field=options.filled_from([job.record.settings], ["weight_field"]).chosen["weight_field"])
+    sources = {role: one.path for role, one in jobs.items()}
+    scored = ScoredRuns(sources, qrels, options.changed(weight_field=None), keep_hits=False)
+    # A job gave its warnings when it ran. Its notes say which queries its means leave out, and most count here.
+    given = {text for one in jobs.values() for text in one.record.warnings}
+    warn_of_runs(
+        {role: [w for w in warnings_among(run.warnings) if w not in given] for role, run in scored.runs.items()}
+    )
+    # The traffic is the job's, whatever the baseline's queries say.
+    has_other_queries = options.chosen["query_file"] is not None or options.query_texts is not None
+    queries = [scored.loaded.queries.get(query.id, query) if has_other_queries else query for query in job.queries]
+    slicing.check(queries)
+    slicing.warn_of_weights(queries)
+    traffic = slicing.traffic(queries)
+    return {role: _losses_of(one, scored.runs[role], scored.loaded.labels, traffic) for role, one in jobs.items()}
+
+
+def _losses_of(job: JobFolder, run: ScoredRun, labels: Labels, traffic: Traffic | None) -> Losses:
     """Return the losses in the run's primary measure, or refuse one in which no missed document is to blame."""
     if not run.scores.values:
         return EmptyResults(job, run, labels, traffic)

@@ -2,25 +2,30 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 
 from ranktrial.advice.excerpts import marking_too
 from ranktrial.advice.inspection import Inspector
+from ranktrial.advice.lacking import QueryWords
+from ranktrial.advice.losses import Losses
 from ranktrial.advice.trials import Change, Trials
-from ranktrial.advice.words import abbreviates, replaced
+from ranktrial.advice.words import abbreviates, folded, replaced, words_of
 from ranktrial.backends.elastic.clauses import SavedRequest
 from ranktrial.core.diagnosis import (
     JOINED_OR_SPLIT,
     OTHER_WORDS,
     SPELLING,
     WORD_FORM,
+    Excerpt,
+    Finding,
     Miss,
     QueryDiagnosis,
     SynonymRule,
 )
 from ranktrial.core.records import Json, Query
+from ranktrial.runtime.work import Progress, in_threads
 
 _Misses = Sequence[tuple[QueryDiagnosis, Miss]]
 _CORRECTED = (SPELLING, WORD_FORM, JOINED_OR_SPLIT)
@@ -35,14 +40,9 @@ def proposed_synonyms(diagnoses: Sequence[QueryDiagnosis], trials: Trials, inspe
     It is the best supported rule, and not the one that gains the most, which would often be a product's name. One that
     gains nothing is kept only if several queries suggest it.
     """
-    misses = defaultdict[str, list[tuple[QueryDiagnosis, Miss]]](list)
-    for query in diagnoses:
-        for miss in query.misses:
-            if miss.finding.term and (miss.own_words or miss.finding.cause in _CORRECTED):
-                misses[miss.finding.term].append((query, miss))
-    costliest = sorted(misses, key=lambda term: -sum(query.weight * miss.lost for query, miss in misses[term]))
+    misses = _misses_by_term(diagnoses)
     queries = {query.id: query for query in trials.queries}
-    likeliest = (_likeliest_rule(term, misses[term], queries, inspector) for term in costliest)
+    likeliest = (_likeliest_rule(term, misses[term], queries, inspector) for term in misses)
     rules = list(islice(filter(None, likeliest), _MOST_TERMS))
     texts = [(query, inspector.question(query).lower()) for query in trials.queries]
     tried = trials.of_each(
@@ -51,6 +51,54 @@ def proposed_synonyms(diagnoses: Sequence[QueryDiagnosis], trials: Trials, inspe
     rules = [replace(rule, trial=trial) for rule, trial in zip(rules, tried, strict=True)]
     kept = [rule for rule in rules if rule.trial is None or rule.won_back > 0 or len(rule.suggested_by) > 1]
     return sorted(kept, key=lambda rule: (rule.is_harmful, rule.fits_one_query, -rule.won_back))
+
+
+def _misses_by_term(diagnoses: Iterable[QueryDiagnosis]) -> dict[str, _Misses]:
+    """Return the misses for which a synonym may be found, by their word. The costliest word comes first."""
+    misses = defaultdict[str, list[tuple[QueryDiagnosis, Miss]]](list)
+    for query in diagnoses:
+        for miss in query.misses:
+            if miss.finding.term and (miss.own_words or miss.finding.cause in _CORRECTED):
+                misses[miss.finding.term].append((query, miss))
+    return dict(sorted(misses.items(), key=lambda entry: -sum(query.weight * miss.lost for query, miss in entry[1])))
+
+
+class SynonymLearner:
+    """A source of the rules that two queries or more suggest, among any of a job's queries.
+
+    It tries nothing, and looks only at the words that recur, so it takes a fraction of a diagnosis's time.
+    """
+
+    def __init__(self, losses: Losses, inspector: Inspector, progress: Progress) -> None:
+        self._losses, self._inspector = losses, inspector
+        self._queries = {query.id: query for query in losses.queries if losses.can_be_scored(query.id)}
+        words = (set(map(folded, words_of(inspector.question(query)))) for query in self._queries.values())
+        self._uses = Counter(word for some in words for word in some)
+        self._lacking = []
+        with progress.task("Looking for synonyms", len(self._queries)) as advance:
+            for query in in_threads(self._lacking_words, self._queries.values(), 2 * inspector.concurrency):
+                self._lacking.append(query)
+                advance(1)
+
+    def rules_from(self, qids: Collection[str]) -> list[tuple[str, str]]:
+        """Return each word with its synonym. Only the labels of these queries have a part in them."""
+        by_term = _misses_by_term(query for query in self._lacking if query.qid in qids)
+        recurring = ((term, misses) for term, misses in by_term.items() if len(_qids(one for one, _ in misses)) > 1)
+        rules = (_likeliest_rule(term, misses, self._queries, self._inspector) for term, misses in recurring)
+        return [(rule.term, rule.synonym) for rule in rules if rule and len(rule.suggested_by) > 1][:_MOST_TERMS]
+
+    def _lacking_words(self, query: Query) -> QueryDiagnosis:
+        losses, misses = self._losses, []
+        shortfalls = {one.doc: one for one in losses.shortfalls(query.id) if one.span is None}
+        if shortfalls:
+            words = QueryWords(query, self._inspector, lambda word: self._uses[folded(word)] > 1)
+            documents = self._inspector.look_at(query, list(words.counts), list(shortfalls)) if words.counts else {}
+            for doc, seen in documents.items():
+                for lack in words.lacked_by(seen):
+                    own = words.own_words(lack, seen) if lack.cause == OTHER_WORDS else ([], [])
+                    finding = Finding(lack.cause, "", lack.term.lower(), lack.suggestion)
+                    misses.append(Miss(shortfalls[doc].lost, finding, Excerpt(doc, None, None, []), *own))
+        return QueryDiagnosis(query.id, query.text, losses.weights[query.id], misses)
 
 
 def expanding(rules: Iterable[SynonymRule], inspector: Inspector) -> Change:

@@ -18,11 +18,11 @@ from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Query
 from ranktrial.core.warnings import collecting, note, quietly, warn, warn_of_runs
 from ranktrial.datasets.labels import LoadedLabels
-from ranktrial.errors import InputError, did_you_mean
+from ranktrial.errors import InputError, did_you_mean, some_of
 from ranktrial.options import JobSettings
 from ranktrial.retrieval.documents import CorpusDocuments
 from ranktrial.store.file_names import OUTCOME_FILE, SWEEP_FILE, UNTUNED_FOLDER
-from ranktrial.store.job_folder import JobFolder, is_sweep
+from ranktrial.store.job_folder import JobFolder, held_out_twin, is_sweep
 from ranktrial.store.schemas import SweepRecord, TrialOutcome, read_stored
 
 
@@ -117,6 +117,10 @@ def compare_runs(
     baseline = next(iter(sources)) if baseline is None else baseline
     if baseline not in sources:
         raise InputError(f"The baseline '{baseline}' is not among the runs. {did_you_mean(baseline, sources)}")
+    twins = {name: twin for name, source in sources.items() if (twin := held_out_twin(source))}
+    if twins:
+        note(f"{some_of(twins)} was fitted to all its queries, so its rankings on held-out queries stand in for it.")
+        sources = {**sources, **twins}
     sheet = None if options.chosen["audit"] is None else read_audit_sheet(options.chosen["audit"], options.encoding)
     scoring = ScoredRuns(
         sources, qrels, options, keep_hits=True, each_as_it_ran=sweep is not None, all_were_asked=all_were_asked

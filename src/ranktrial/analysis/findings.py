@@ -12,7 +12,7 @@ from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison, Doubt
 from ranktrial.comparison.segments import Breakdown, QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, PairedTest
-from ranktrial.core.job_facts import JobFacts
+from ranktrial.core.job_facts import Improvement, JobFacts
 from ranktrial.core.labels import ANSWERS, Labels
 from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
@@ -134,6 +134,8 @@ class Findings:
     """If there is an audit, it gives the verdict. It does not correct the other figures."""
     spellings: dict[str, str] = field(default_factory=dict)
     """The key of each measure, by the spelling that was asked for. It is empty if all are spelt as their keys."""
+    improvement: Improvement | None = None
+    """What was tried and kept, if the runs are those of `improve`."""
 
     def with_warnings(self) -> "Findings":
         """Return the findings with the warnings that have been collected so far, ready to be reported."""

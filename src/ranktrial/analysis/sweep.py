@@ -15,7 +15,7 @@ from ranktrial.comparison.gates import GateResult, Requirement, needs_no_labels
 from ranktrial.core.records import as_list
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, quietly, warn, warn_of_runs
-from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.errors import InputError, did_you_mean, rounded, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import DropGateOptions, declared
 from ranktrial.scoring.measures import ZERO_RESULTS, named_cutoffs
@@ -46,12 +46,7 @@ def by_row_name(
 
 
 def _label(job: TrialRecord, keys: list[str]) -> str:
-    return " ".join(f"{key}={_short(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
-
-
-def _short(value: str) -> str:
-    """Round a long number. A tuner's 17 digits say no more in a label than four."""
-    return f"{float(value):.4g}" if re.fullmatch(r"-?\d+\.\d{9,}", value) else value
+    return " ".join(f"{key}={rounded(job.overrides[key])}" for key in keys if key in job.overrides) or "defaults"
 
 
 def baseline_among(jobs: dict[str, TrialRecord], wanted: str | None) -> TrialRecord:
@@ -212,7 +207,7 @@ def _findings(
         )
     if same_labels:
         warn_of_runs({name: job.record.warnings for name, job in jobs.items()})
-    return replace(findings, runs=runs, gates=own + gates)
+    return replace(findings, runs=runs, gates=own + gates, improvement=sweep.improvement)
 
 
 def _has_a_baseline(job: JobFolder) -> bool:

@@ -17,6 +17,7 @@ GROUPS = {
         "fuse": "runs",
     },
     "Look into results": {"diagnose": "diagnose", "explain": "explain", "history": "runs", "table": "runs"},
+    "Find a better search": {"improve": "improve", "ship": "ship"},
     "Get queries and relevance labels": {
         "queries": "logs",
         "clicks": "logs",
@@ -32,7 +33,7 @@ COMMANDS = {name: module for group in GROUPS.values() for name, module in group.
 ALIASES = {"evaluate_student_search_results": "evaluate-spans", "evaluate_student_answers": "evaluate-answers"}
 PRINT_SCORES = ("evaluate", "compare", "matrix", "history", "table", "evaluate-spans", "evaluate-answers")
 """On the command line, these also have --format and --per-query."""
-TAKE_OVERRIDES = ("check", "export")
+TAKE_OVERRIDES = ("check", "export", "improve")
 """These take Hydra's key=value words, as a job does."""
 
 

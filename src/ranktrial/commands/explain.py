@@ -29,7 +29,7 @@ from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress
 from ranktrial.scoring.spans import SpanMatcher, overlap, span_conventions, spans_of
 from ranktrial.store.file_names import CONFIG_FILE
-from ranktrial.store.job_folder import JobFolder
+from ranktrial.store.job_folder import JobFolder, refuse_held_out
 
 _MOST_MISSED = 5
 
@@ -161,6 +161,7 @@ class _Side:
     """The job or its baseline, for one query."""
 
     def __init__(self, job: JobFolder, query: Query, resources: ExitStack, progress: Progress) -> None:
+        refuse_held_out(job)
         requests = job.details.requests.get(query.id)
         if requests is None:
             raise InputError(f"{job.path} did not ask the query '{query.id}'. Give jobs of one dataset.")

@@ -60,7 +60,7 @@ def run(
         rerank: The function that rerank.function would name.
         judge: The function that judge.function would name.
     """
-    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
+    words, functions = with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
     if _MULTIRUN.intersection(words):
         raise InputError("ranktrial.run does one experiment. For several, call ranktrial.sweep.")
     with planning(words, config_dir) as composer:
@@ -83,7 +83,7 @@ def sweep(
 
     >>> ranktrial.sweep(["index=standard,english"]).verdict
     """
-    words, functions = _with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
+    words, functions = with_functions(overrides, search=search, rewrite=rewrite, rerank=rerank, judge=judge)
     words = [word for word in words if word not in _MULTIRUN]
     with planning(words, config_dir) as composer:
         planned = Sweep(composer, words)
@@ -149,12 +149,12 @@ def _run_sweep(
     return result
 
 
-def _with_functions(overrides: Words | Function, **given: Function | None) -> tuple[list[str], dict[str, Function]]:
+def with_functions(overrides: Words | Function, **given: Function | None) -> tuple[list[str], dict[str, Function]]:
     """Return the overrides, and the functions by their config keys. A config can hold only a function's name."""
     if callable(overrides):
         if given.get("search") is not None:
             raise InputError("The search function is given twice: as the first argument, and as search. Keep one.")
-        return _with_functions((), **given | {"search": overrides})
+        return with_functions((), **given | {"search": overrides})
     words = word_list(overrides)
     functions = {f"{group}.function": function for group, function in given.items() if function is not None}
     for key, function in functions.items():

@@ -239,10 +239,16 @@ class Comparison:
 
     def worsened(self, name: str) -> list[tuple[str, float, float]]:
         """Return the queries whose primary measure got worse, each with its value before and after, worst first."""
+        return self._moved(name, -direction(self.primary))
+
+    def bettered(self, name: str) -> list[tuple[str, float, float]]:
+        """Return the queries whose primary measure got better, in the same form, with the largest gain first."""
+        return self._moved(name, direction(self.primary))
+
+    def _moved(self, name: str, sign: int) -> list[tuple[str, float, float]]:
         before, after = (self.runs[run].values[self.primary].tolist() for run in (self.baseline, name))
-        sign = direction(self.primary)
-        fallen = [row for row in zip(self.qids, before, after, strict=True) if sign * (row[2] - row[1]) < -NOISE]
-        return sorted(fallen, key=lambda row: sign * (row[2] - row[1]))
+        moved = [row for row in zip(self.qids, before, after, strict=True) if sign * (row[2] - row[1]) > NOISE]
+        return sorted(moved, key=lambda row: -sign * (row[2] - row[1]))
 
 
 def best_by_measure(runs: Mapping[str, Scores]) -> dict[str, tuple[str | None, float | None]]:

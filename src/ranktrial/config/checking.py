@@ -257,7 +257,7 @@ def _inline_definition(index: IndexConfig, encoding: str | None) -> None:
             "Choose index=custom."
         )
     file = open_input(index.definition, encoding)
-    body = _read_definition(file)
+    body = read_definition(file)
     settings = flat_settings(body.get("settings", {}))
     is_from_live_index = any(name in settings for name in ("uuid", "provided_name", "creation_date"))
     if is_from_live_index:
@@ -267,7 +267,7 @@ def _inline_definition(index: IndexConfig, encoding: str | None) -> None:
     index.definition, index.resolved_definition = None, index.definition
 
 
-def _read_definition(file: TextFile) -> Json:
+def read_definition(file: TextFile) -> Json:
     """Return the file's settings and mappings. A reply to GET index has them under the index's name."""
     values = [value for _, value in read_values(file)]
     body = values[0] if len(values) == 1 and isinstance(values[0], dict) else {}

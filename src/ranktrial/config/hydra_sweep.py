@@ -225,6 +225,20 @@ class Sweep:
         return recipe(self.composer, composed or self.composer.compose(overrides, RunMode.MULTIRUN), overrides)
 
 
+def varied_job(
+    composer: Composer, words: Sequence[str], added: Json, replaced: Json
+) -> tuple[PlannedJob, Callable[[], str]]:
+    """Return a job with a tree merged into its config and some dotted keys replaced, and a writer of its recipe."""
+    overrides = composer.prepare(words)
+    composed = deepcopy(composer.compose(overrides))
+    OmegaConf.set_struct(composed, False)
+    composed.merge_with(literal(added))
+    for key, value in replaced.items():
+        OmegaConf.update(composed, key, literal(value), merge=False, force_add=True)
+    job = checked_job(composed, overrides, composer.folders, composer.cwd)
+    return job, partial(recipe, composer, composed, overrides)
+
+
 _NOT_IN_RECIPES = ("output_dir", "baseline", "holdout", "name", "resume")
 
 

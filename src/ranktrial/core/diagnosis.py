@@ -1,5 +1,6 @@
 """Why a job's queries fall short of their best score, and what would win the loss back."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -240,3 +241,9 @@ class Diagnosis:
     @cached_property
     def _texts(self) -> dict[str, str]:
         return {query.qid: query.query for query in self.queries}
+
+
+def solr_rule(term: str, synonym: str) -> str:
+    """Return a line of a synonym filter, by which the term finds the synonym as well."""
+    term, synonym = (re.sub(r"[\\,=#]", r"\\\g<0>", text) for text in (term, synonym))
+    return f"{term} => {term}, {synonym}"

@@ -5,6 +5,8 @@ The fields of these classes are keys of metrics.json and of `Explained.to_dict`,
 
 from dataclasses import dataclass, field
 
+from ranktrial.core.records import Json
+
 
 @dataclass(frozen=True)
 class EngineInfo:
@@ -192,3 +194,64 @@ class Explanation:
     in_detail: bool
     notes: list[str]
     warnings: list[str]
+
+
+@dataclass(frozen=True)
+class KeptSignal:
+    """A clause of an improved search."""
+
+    name: str
+    meaning: str
+    weight: float
+    gain: float
+    """What it adds to those before it, or else to the present search, on the queries that it was fitted to."""
+
+
+@dataclass(frozen=True)
+class Improvement:
+    """What `improve` tried and kept."""
+
+    signals: list[KeptSignal]
+    tried: list[str]
+    synonyms: list[str]
+    notes: list[str]
+
+
+ON_REINDEX, ON_UPDATE, NO_EFFECT = "reindex", "update", "none"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """A setting or a field in which a new index differs from production's, and what it takes to apply that."""
+
+    name: str
+    old: str
+    new: str
+    effect: str
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """A job's search, as production takes it."""
+
+    job: str
+    index: Json | None
+    pipeline: str | Json | None
+    template: str
+    """Its Mustache source."""
+    parameters: list[str]
+    """The template's parameters beside query, size and from."""
+    searched: list[str]
+    against: str | None
+    differences: list[Difference] | None
+    live_index: str | None
+    chunking: Json | None
+    evidence: list[str]
+    improvement: Improvement | None
+    n_checked: int | None
+    """The number of queries on which the files were checked."""
+
+
+def script_body(source: str) -> Json:
+    """Return the body of the request that stores a Mustache template."""
+    return {"script": {"lang": "mustache", "source": source}}

@@ -238,7 +238,7 @@ class ElasticBackend:
         plan, types = self.plan, self._field_types() if built else {}
         known = plan.expected_fields() if plan and not built else field_patterns(types)
         if built:  # The usual fields are often mapped and never filled.
-            empty = [name for name in USUAL_FIELDS if name in known and not self._is_filled(name)]
+            empty = [name for name in USUAL_FIELDS if name in known and not self.is_filled(name)]
             known = [name for name in known if name.partition(".")[0] not in empty]
         texts = [name for name in text_fields(types) if name in known]
         if plan and not built:  # Only the engine can tell which of them are text.
@@ -260,7 +260,7 @@ class ElasticBackend:
             if not search.is_default or ("text" not in known and not all(one.endswith("title") for one in texts)):
                 warn_of_absent_fields(body, known, search.place)
 
-    def _is_filled(self, field: str) -> bool:
+    def is_filled(self, field: str) -> bool:
         """Return whether any document has this field. The engine is asked only if the corpus cannot tell."""
         expected = self.plan.expected_fields() if self.plan else []
         return field in expected if expected else self.target.has_values(self.cluster.client, field)

@@ -129,8 +129,13 @@ def _warn_if_deeper_than_judged(config: Config) -> None:
         )
 
 
-def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress: Progress) -> PoolLabels:
-    """Judge the pool of jobs that have one `pool_key`. They may be read from disk, so they are iterated once."""
+def judged_together(
+    jobs: Iterable[SearchedJob], functions: Functions, progress: Progress, after: PoolLabels | None = None
+) -> PoolLabels:
+    """Judge the pool of jobs that have one `pool_key`. They may be read from disk, so they are iterated once.
+
+    `after` are labels that the jobs have been given already, which count towards judge.max_pairs.
+    """
     runs, widest = [], None
     queries: dict[str, Query] = {}
     documents: Documents = {}
@@ -142,6 +147,9 @@ def judged_together(jobs: Iterable[SearchedJob], functions: Functions, progress:
             widest = job.inputs
     assert widest is not None
     config = widest.config.judge
+    if after:
+        left = config.max_pairs and max(0, config.max_pairs - len(after.judged.grades))
+        config = config.model_copy(update={"max_pairs": left, "shared_pairs": 0})
     pairs = pairs_to_judge(runs, widest.dataset.labels, widest.options.conventions(), config.depth, config.shared_pairs)
     with (
         collecting() as warnings,

@@ -4,7 +4,8 @@ import importlib
 import pickle
 import secrets
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from pathlib import Path
@@ -36,7 +37,7 @@ from ranktrial.runtime.cache import bounded_caches
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.files import FileSet
 from ranktrial.runtime.second_process import SecondProcess
-from ranktrial.runtime.work import Background, Progress, SharedWork
+from ranktrial.runtime.work import Advance, Background, Progress, SharedWork
 from ranktrial.scoring.measures import direction
 from ranktrial.store.file_names import OUTCOME_FILE, RECORD_FILE, SWEEP_FILE, SWEEP_OUTPUTS, UNTUNED_FOLDER, WINNER_FILE
 from ranktrial.store.job_folder import JobFolder, read_outcomes
@@ -84,6 +85,22 @@ class _WaitingJobs:
         return searched
 
 
+class _WithoutNotes(Progress):
+    """The progress of one of a tuner's many trials: its bars and its warnings."""
+
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+
+    def note(self, message: str) -> None:
+        if message.startswith("warning:"):
+            self._progress.note(message)
+
+    @contextmanager
+    def task(self, label: str, total: int | None = None, done: int = 0) -> Iterator[Advance]:
+        with self._progress.task(label, total, done) as advance:
+            yield advance
+
+
 _FAILED_TRIAL = -1e9
 """A failed job's value is worse than any measure, so a tuner moves away from it and goes on."""
 
@@ -107,6 +124,7 @@ class TrialRunner:
     shared: SharedWork = field(default_factory=SharedWork)
     scores: dict[str, Scores] = field(default_factory=dict)
     """The scores of the jobs that ran in this process, by folder."""
+    objectives: list[float] = field(default_factory=list)
 
     def __call__(self, trial: Trial) -> float:
         """Run one job, and return what a tuner is to maximise."""
@@ -116,12 +134,13 @@ class TrialRunner:
             if self.writer and not _is_timed_by_the_engine(job.config):
                 self.writer.wait()
             shown = " ".join(f"{key}={value}" for key, value in swept.overrides.items() if key != "output_dir")
-            self.progress.note(f"Job {swept.folder}: {shown}")
+            if not self.tunes:
+                self.progress.note(f"Job {swept.folder}: {shown}")
             named = replace(swept, name=job.config.name)
             if job.config.judge.is_chosen:
                 _WaitingJobs(self.token, self.progress).search(job, trial.folder)
                 return self._recorded(trial, named, 0.0)
-            started = start_job(job, self.progress, trial.folder)
+            started = start_job(job, _WithoutNotes(self.progress) if self.tunes else self.progress, trial.folder)
             if self.writer is None:
                 done = started.finish()
                 self.scores[swept.folder] = done.bare_scores
@@ -166,7 +185,11 @@ class TrialRunner:
             swept = replace(swept, held_out=sorted(held_out))
             scores = scores.on([qid for qid in scores.qids if qid not in held_out])
         mean = scores.mean(findings.primary)
-        return swept, _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
+        objective = _FAILED_TRIAL if mean is None else mean * direction(findings.primary)
+        if self.tunes and objective > max(self.objectives, default=_FAILED_TRIAL):
+            self.progress.note(f"Job {swept.folder}: {findings.primary} {mean:.4f}, the best so far")
+        self.objectives.append(objective)
+        return swept, objective
 
     def _recorded(self, trial: Trial, swept: TrialRecord, objective: float) -> float:
         write_stored(trial.folder / OUTCOME_FILE, TrialOutcome(self.token, trial.overrides, swept))

@@ -1,10 +1,9 @@
 """The files of a diagnosis: its JSON, a row for each query, and the synonyms in Solr's format."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ranktrial.core.diagnosis import CauseTotal, Diagnosis, Finding, QueryDiagnosis, SynonymRule, Trial
+from ranktrial.core.diagnosis import CauseTotal, Diagnosis, Finding, QueryDiagnosis, SynonymRule, Trial, solr_rule
 from ranktrial.core.records import Json
 from ranktrial.core.warnings import notes_among, warnings_among
 from ranktrial.errors import printable
@@ -130,7 +129,6 @@ def _solr_lines(diagnosis: Diagnosis) -> Iterator[str]:
                 f"{len(qids):,} ({queries(qids)})" if qids else "none" for qids in (trial.helps, trial.hurts)
             )
             effect = f"{change(diagnosis, trial.won_back)}. Of the queries, it helps {helps} and hurts {hurts}."
-        term, synonym = (re.sub(r"[\\,=#]", r"\\\g<0>", text) for text in (rule.term, rule.synonym))
         yield ""
         yield f"# {rule.cause}: {effect}{' Fits only one query.' if rule.fits_one_query else ''}"
-        yield f"{'# Left out, since it loses: ' if rule.is_harmful else ''}{term} => {term}, {synonym}"
+        yield ("# Left out, since it loses: " if rule.is_harmful else "") + solr_rule(rule.term, rule.synonym)

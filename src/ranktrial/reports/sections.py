@@ -26,6 +26,7 @@ from ranktrial.reports.blocks import (
     relevant_labels,
     size_text,
 )
+from ranktrial.reports.improvement import improvement_notes, improvement_sections, is_tuned, trial_sections
 from ranktrial.reports.rag import answer_sections, span_sections
 from ranktrial.reports.runs import (
     best_first,
@@ -76,7 +77,7 @@ def _opening(findings: Findings, on_page: bool) -> Iterator[Section]:
     if on_page:  # The page opens with its headline instead.
         return
     blocks: list[Block] = []
-    if statement := explained_verdict(findings):
+    if statement := explained_verdict(findings, short_names(findings).__getitem__ if is_tuned(findings) else str):
         blocks += statement_blocks(statement.adding(_names_of_roles(findings)))
     else:
         if findings.is_labelled:
@@ -88,6 +89,9 @@ def _opening(findings: Findings, on_page: bool) -> Iterator[Section]:
             table = (
                 table.unmarked().transposed("measure").beside(tests_by_measure(findings, comparison).without(*COUNTS))
             )
+        if is_tuned(findings):
+            yield from (Section("", blocks, brief=True), Section("", [table]))
+            return
         blocks.append(table)
     yield Section("", blocks, brief=True)
 
@@ -128,7 +132,8 @@ def _changes(findings: Findings, on_page: bool) -> Iterator[Section]:
         yield Section("Changes", [Paragraph(note), table.without(TALLY)], key="changes", charts=charts)
     elif findings.kind != "compare":
         heading = f"{comparison.label(comparison.primary)} against {comparison.baseline}"
-        yield Section(heading, [tests_by_run(comparison).without(*COUNTS)], brief=True)
+        is_brief = not (is_tuned(findings) or findings.improvement)
+        yield Section(heading, [tests_by_run(comparison).without(*COUNTS)], brief=is_brief)
 
 
 def _movement(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -146,7 +151,7 @@ def _queries(findings: Findings, on_page: bool) -> Iterator[Section]:
 
 
 def _parameters(findings: Findings, on_page: bool) -> Iterator[Section]:
-    if on_page and findings.comparison:
+    if on_page and findings.comparison and not findings.improvement:
         from ranktrial.reports.html.charts import sweep_charts  # matplotlib is slow to import.
 
         if charts := sweep_charts(findings):
@@ -174,7 +179,8 @@ def _all_queries(findings: Findings, on_page: bool) -> Iterator[Section]:
         blocks: list[Block] = [behaviour_table(findings)]
         if findings.pair and on_page:
             blocks.insert(0, Paragraph("Overlap shows how much changed, and not whether it is better."))
-        yield Section("All queries, judged or not", blocks, brief=findings.pair is not None, key="behaviour")
+        is_brief = findings.pair is not None and not (is_tuned(findings) or findings.improvement)
+        yield Section("All queries, judged or not", blocks, brief=is_brief, key="behaviour")
     if by_segment:
         yield Section("All queries, by segment", [by_segment], brief=not findings.is_labelled, key="behaviour-segments")
 
@@ -230,6 +236,8 @@ def _method(findings: Findings, on_page: bool) -> Iterator[Section]:
 
 _SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
     _opening,
+    trial_sections,
+    improvement_sections,
     _runs,
     _changes,
     _movement,
@@ -347,7 +355,7 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
 
 def method_notes(findings: Findings) -> list[str]:
     """Return the conventions behind the figures, and say where the inputs came from."""
-    notes = [*_scoring_notes(findings), *_comparison_notes(findings), *findings.notes]
+    notes = [*_scoring_notes(findings), *_comparison_notes(findings), *improvement_notes(findings), *findings.notes]
     for run in findings.runs.values():
         if run.job:
             notes += _search_notes(run.job)

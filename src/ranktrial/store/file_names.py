@@ -19,6 +19,8 @@ OUTCOME_FILE = "outcome.json"
 WINNER = "winner"
 WINNER_FILE = f"experiment/{WINNER}.yaml"
 UNTUNED_FOLDER = "untuned"
+IMPROVEMENT_FILE = "improvement.json"
+PRESENT_FOLDER, IMPROVED_FOLDER, HELD_OUT_FOLDER = "0", "1", "held_out"
 DATASETS_FOLDER = "datasets"
 HYDRA_FILE = "multirun.yaml"
 TUNER_FILE = "optimization_results.yaml"
@@ -40,6 +42,8 @@ PAIRWISE_FILE = "pairwise_deltas.jsonl"
 HISTORY_FILE = "history.json"
 DIAGNOSIS_FILE = "diagnosis.json"
 SYNONYMS_FILE = "synonyms.txt"
+CHANGES_FILE, INDEX_FILE, TEMPLATE_FILE, PIPELINE_FILE = "changes.md", "index.json", "template.json", "pipeline.json"
+CHANGES_MARK = "<!-- Written by ranktrial ship. -->"
 OVERVIEW_FILE = "across_datasets.json"
 OVERVIEW_CSV_FILE = "across_datasets.csv"
 
@@ -61,6 +65,6 @@ def job_outputs(spans: bool, gated: bool, compared: bool) -> list[str]:
 
 SWEEP_OUTPUTS = (
     SWEEP_FILE, HYDRA_FILE, TUNER_FILE, WINNER_FILE, MARKDOWN_FILE, PAGE_FILE, JUNIT_FILE, MATRIX_FILE,
-    MATRIX_CSV_FILE, PAIRWISE_FILE, OVERVIEW_FILE, OVERVIEW_CSV_FILE,
+    MATRIX_CSV_FILE, PAIRWISE_FILE, OVERVIEW_FILE, OVERVIEW_CSV_FILE, IMPROVEMENT_FILE,
 )  # fmt: skip
 """The names of all the files that a sweep may write beside its jobs."""

@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
+from ranktrial.core.job_facts import Improvement
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input, Json, Query
 from ranktrial.core.run import Run
@@ -35,6 +36,9 @@ from ranktrial.store.file_names import (
     CONFIG_FILE,
     DETAILS_FILE,
     DOCUMENTS_FILE,
+    HELD_OUT_FOLDER,
+    IMPROVED_FOLDER,
+    IMPROVEMENT_FILE,
     METRICS_FILE,
     OUTCOME_FILE,
     QRELS_FILE,
@@ -279,6 +283,23 @@ def is_sweep(path: Any) -> bool:
     return isinstance(path, str | os.PathLike) and (Path(path).expanduser() / SWEEP_FILE).is_file()
 
 
+def held_out_twin(job: Any) -> Path | None:
+    """Return the job that has this one's rankings on held-out queries, if `improve` fitted it to all of its own."""
+    path = Path(job).expanduser().resolve() if isinstance(job, str | os.PathLike) else None
+    return path.with_name(HELD_OUT_FOLDER) if path and _is_of_improve(path, IMPROVED_FOLDER) else None
+
+
+def refuse_held_out(job: JobFolder) -> None:
+    """Refuse the job of `improve` whose rankings come from several searches, where one is to be asked again."""
+    if _is_of_improve(job.path.resolve(), HELD_OUT_FOLDER):
+        improved = job.path.parent / IMPROVED_FOLDER
+        raise InputError(f"{job.path} was searched in another way for each fold of the queries. Give {improved}.")
+
+
+def _is_of_improve(job: Path, name: str) -> bool:
+    return job.name == name and (job / OUTCOME_FILE).is_file() and (job.parent / IMPROVEMENT_FILE).is_file()
+
+
 def read_outcomes(folder: Path, token: str) -> list[TrialOutcome]:
     """Read, in order, the outcomes of the sweep with this token. A job that was kept as an input has another."""
     paths = (path for path in folder.glob(f"*/{OUTCOME_FILE}") if token.encode() in path.read_bytes())
@@ -297,6 +318,8 @@ def read_outcomes(folder: Path, token: str) -> list[TrialOutcome]:
 class SweepFolder:
     def __init__(self, path: Path) -> None:
         self.record = read_stored(path / SWEEP_FILE, SweepRecord)
+        is_improved = (path / IMPROVEMENT_FILE).is_file()
+        self.improvement = read_stored(path / IMPROVEMENT_FILE, Improvement) if is_improved else None
         shared = SharedWork()
         self.finished = {job.folder: JobFolder(path / job.folder, shared) for job in self.record.jobs if not job.error}
         for job in self.finished.values():

@@ -214,6 +214,9 @@ _REPORT_MARKERS = {
         companions=[names.MARKDOWN_FILE, names.OVERVIEW_CSV_FILE],
         title="Sweep",
     ),
+    names.CHANGES_FILE: _Marker(
+        text=names.CHANGES_MARK, companions=[names.INDEX_FILE, names.TEMPLATE_FILE, names.PIPELINE_FILE]
+    ),
     names.JUNIT_FILE: _Marker(text='<testsuites name="ranktrial">', companions=[names.MARKDOWN_FILE]),
     names.PAGE_FILE: _Marker(text=" · ranktrial</title>"),
     names.FAULTS_FILE: _Marker(text=names.FAULTS_HEADING),
@@ -224,6 +227,7 @@ _JOB_MARKERS = {
 }
 _SWEEP_MARKERS = {
     names.SWEEP_FILE: _Marker(keys=["format_version", "baseline", "jobs"]),
+    names.IMPROVEMENT_FILE: _Marker(keys=["format_version", "signals", "tried"]),
     names.HYDRA_FILE: _Marker(text="provider: ranktrial:"),
     names.OUTCOME_FILE: _Marker(keys=["token", "arguments", "job"]),
 }
@@ -256,7 +260,8 @@ class OwnFiles:
         return [
             path
             for path in _subfolders(self.folder)
-            if (path.name.isdecimal() or path.name == names.UNTUNED_FOLDER) and _is_marker(path / names.OUTCOME_FILE)
+            if (path.name.isdecimal() or path.name in (names.UNTUNED_FOLDER, names.HELD_OUT_FOLDER))
+            and _is_marker(path / names.OUTCOME_FILE)
         ]
 
     def report(self) -> list[Path]:
@@ -377,7 +382,7 @@ _MOVING_FILE = ".moving"
 """This file is in the destination during a move, so that an interrupted move is resumed and displaces nothing."""
 _RESULT_FILES = {
     names.RUN_FILE, names.METRICS_FILE, names.COMPARISON_FILE, names.MATRIX_FILE, names.OVERVIEW_FILE,
-    names.HISTORY_FILE, names.DIAGNOSIS_FILE,
+    names.HISTORY_FILE, names.DIAGNOSIS_FILE, names.CHANGES_FILE,
 }  # fmt: skip
 
 

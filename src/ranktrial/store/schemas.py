@@ -61,6 +61,27 @@ class StoredRunName:
 
 
 @dataclass(frozen=True)
+class StoredMeans:
+    """The figures in a job's metrics.json."""
+
+    metrics: dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class _Selection:
+    best: str | None
+    verdict: str | None
+    sentence: str
+
+
+@dataclass(frozen=True)
+class StoredVerdict:
+    """The verdict in a matrix.json or a comparison.json."""
+
+    selection: _Selection | None
+
+
+@dataclass(frozen=True)
 class JobDetails:
     """What is large, and needed only by some commands."""
 

@@ -111,7 +111,7 @@ def definition_of(index: IndexState) -> Json:
     """Return a body that creates a copy of the index, without the ingest pipelines, which its documents have passed."""
     mappings = portable_mappings(index.mappings)
     properties = {name: field for name, field in mappings.get("properties", {}).items() if name not in OWN_ID_FIELDS}
-    return {"settings": _as_tree(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
+    return {"settings": as_tree(portable_settings(index.settings)), "mappings": mappings | {"properties": properties}}
 
 
 def definition_from_types(types: dict[str, Json]) -> Json:
@@ -136,7 +136,7 @@ def _children(field: Json) -> Json:
     return children
 
 
-def _as_tree(flat: Json) -> Json:
+def as_tree(flat: Json) -> Json:
     """Return dotted settings as a tree. A name that is both a setting and the start of others stays dotted."""
     tree: Json = {}
     for name, value in sorted(flat.items()):
@@ -219,7 +219,7 @@ def unplanned_settings(index: IndexState, definition: IndexDefinition) -> Json:
         name: index.settings.get(name)
         for name in sorted(names)
         if name.startswith(_RANKING_SETTINGS)
-        and _as_stored(index.settings.get(name)) != _as_stored(definition.settings.get(name))
+        and as_stored(index.settings.get(name)) != as_stored(definition.settings.get(name))
     }
 
 
@@ -234,7 +234,7 @@ def _was_updated(planned: Json, actual: Json) -> bool:
 
     def updatable(field: Json) -> list[Any]:
         analyzer = field.get("search_analyzer", field.get("analyzer"))
-        norms = field.get("type") == "text" and _as_stored(field.get("norms", True))
+        norms = field.get("type") == "text" and as_stored(field.get("norms", True))
         return [analyzer, field.get("search_quote_analyzer", analyzer), norms]
 
     return updatable(planned) != updatable(actual) or any(
@@ -248,10 +248,10 @@ def mappings_fingerprint(index: IndexState) -> str:
     return fingerprint({key: value for key, value in index.mappings.items() if key != "_meta"})
 
 
-def _as_stored(value: Any) -> Any:
+def as_stored(value: Any) -> Any:
     """Return a setting's value as text, which is how the engine stores it."""
     if isinstance(value, list):
-        return [_as_stored(item) for item in value]
+        return [as_stored(item) for item in value]
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()
 
 

@@ -1,0 +1,173 @@
+"""Choosing the signals and their weights, from some queries' pools and labels.
+
+The weights minimise a listwise softmax loss, which overfits small sets far less than a search for the best nDCG does.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+
+from ranktrial.advice.pools import Pools, Rule, Scores
+from ranktrial.advice.signals import SYNONYMS, Signal
+from ranktrial.core.run import Floats
+
+MOST_CLAUSES = 6
+_PRESENT, _REST = 0, -1
+_L2 = 1e-3
+_CLEAR = 2.0
+"""A difference is beyond noise if it is so many standard errors."""
+_AS_GOOD = 0.002
+"""Fewer signals do as well if they lose no more nDCG than this."""
+_ABSENT = np.float32(-1e9)
+_LEAST_WEIGHT = 1e-3
+
+
+@dataclass(frozen=True)
+class Model:
+    weights: dict[int, float]
+    """The boost of each signal that is kept, by its number."""
+    rules: Sequence[Rule] = ()
+
+
+@dataclass(frozen=True)
+class _Fit:
+    columns: list[int]
+    weights: Floats
+    losses: Floats
+    """The loss on each query."""
+    ndcg: float
+
+
+class Fitter:
+    """A fit to some of the queries. `gains` has the worth of each document of each pool."""
+
+    def __init__(
+        self,
+        pools: Pools,
+        gains: Scores,
+        rows: NDArray[np.bool_],
+        signals: Sequence[Signal],
+        rules: Sequence[Rule],
+        cutoff: int,
+    ) -> None:
+        """`rules` are those that the chosen queries suggest."""
+        self._rows = np.flatnonzero(rows & (gains.sum(axis=1) > 0))
+        self._signals, self._gains, self._is_filled = signals, gains[self._rows], pools.is_filled[self._rows]
+        self._discounts = 1 / np.log2(np.arange(min(cutoff, gains.shape[1])) + 2)
+        self._ideal = -np.sort(-self._gains, axis=1)[:, : len(self._discounts)] @ self._discounts
+        self._wanted = self._gains / self._gains.sum(axis=1, keepdims=True)
+        self._scores = pools.scores[self._rows]
+        self._rules = self._add_synonyms(pools, rules)
+        means = self._scores.sum(axis=1, keepdims=True) / self._is_filled.sum(axis=1)[:, None, None]
+        deviations = (self._scores - means)[self._is_filled]
+        self._spreads = np.sqrt((deviations**2).sum(axis=0) / max(1, len(deviations)))
+        self._scores /= np.maximum(self._spreads, 1e-9)
+
+    def model(self) -> Model:
+        """Drop the least useful signal in turn, for as long as the others do as well."""
+        usable = [column for column in range(len(self._signals)) if self._spreads[column] > 1e-6]
+        usable = [column for column in usable if self._rules or self._signals[column].name != SYNONYMS]
+        if not any(self._signals[column].finds for column in usable):
+            return Model({_PRESENT: 1})
+        rest = [_REST] if self._spreads[_REST] > 1e-6 else []
+        best = current = self._fit([*usable, *rest])
+        while (fewer := self._without_the_weakest(current)) is not None:
+            does_as_well = fewer.ndcg >= best.ndcg - _AS_GOOD or not _is_clearly_lower(current.losses, fewer.losses)
+            if not does_as_well and len(set(current.columns) - {_REST}) <= MOST_CLAUSES:
+                break
+            current, best = fewer, max(best, fewer, key=lambda fit: fit.ndcg)
+        present = self._fit([_PRESENT, *rest])
+        if current.ndcg <= present.ndcg or not _is_clearly_lower(current.losses, present.losses):
+            return Model({_PRESENT: 1})
+        has_synonyms = any(column != _REST and self._signals[column].name == SYNONYMS for column in current.columns)
+        return Model(self._boosts(current), self._rules if has_synonyms else ())
+
+    def _add_synonyms(self, pools: Pools, rules: Sequence[Rule]) -> list[Rule]:
+        """Put the rules that help into the scores of the synonyms signal, and return them."""
+        column = next((number for number, signal in enumerate(self._signals) if signal.name == SYNONYMS), None)
+        if column is None:
+            return []
+        plain = self._scores[:, :, column].copy()
+        before, reworded = self._ndcgs(plain), dict[Rule, dict[int, Scores]]()
+        for at, row in enumerate(self._rows):
+            for rule in pools.by_rule[row]:
+                scores = pools.by_rule[row][rule]
+                reworded.setdefault(rule, {})[at] = np.maximum(
+                    plain[at], np.pad(scores, (0, len(plain[at]) - len(scores)))
+                )
+        kept = []
+        for rule in (rule for rule in rules if rule in reworded):
+            places, scores = list(reworded[rule]), np.array(list(reworded[rule].values()))
+            if self._ndcgs(scores, places).sum() > before[places].sum():
+                kept.append(rule)
+                self._scores[places, :, column] = np.maximum(self._scores[places, :, column], scores)
+        return kept
+
+    def _ndcgs(self, scores: Scores, places: list[int] | slice = slice(None)) -> Floats:
+        """Return each query's nDCG within its pool. A document with no score is no hit."""
+        order = np.argsort(-scores, axis=1, kind="stable")[:, : len(self._discounts)]
+        gains = np.take_along_axis(self._gains[places] * (scores > 0), order, axis=1)
+        return np.asarray(gains @ self._discounts / self._ideal[places], float)
+
+    def _log_shares(self, scores: Scores) -> Scores:
+        shifted = np.where(self._is_filled, scores, _ABSENT)
+        shifted -= shifted.max(axis=1, keepdims=True)
+        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
+
+    def _fit(self, columns: list[int], start: Floats | None = None) -> _Fit:
+        """Fit weights of 0 or more, and leave out the signals that get none."""
+        scores = self._scores[:, :, columns].reshape(-1, len(columns))
+        shape, queries = self._gains.shape, len(self._gains)
+
+        def loss(weights: Floats) -> tuple[float, Floats]:
+            shares = self._log_shares((scores @ weights.astype(np.float32)).reshape(shape))
+            gradient = (np.exp(shares) - self._wanted).ravel() @ scores / queries + 2 * _L2 * weights
+            return -(self._wanted * shares).sum(dtype=float) / queries + _L2 * weights @ weights, gradient
+
+        start = np.full(len(columns), 0.2) if start is None else start
+        bounds = [(0, None)] * len(columns)
+        weights = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"ftol": 1e-6}).x
+        finding = [at for at, column in enumerate(columns) if column != _REST and self._signals[column].finds]
+        strongest = max(finding, key=weights.__getitem__)  # Without one, nothing would be found.
+        weights[strongest] = max(weights[strongest], 2 * _LEAST_WEIGHT)
+        kept = [at for at, column in enumerate(columns) if weights[at] > _LEAST_WEIGHT or column == _REST]
+        total = (scores[:, kept] @ weights[kept].astype(np.float32)).reshape(shape)
+        is_hit = scores[:, [at for at in finding if at in kept]].any(axis=1).reshape(shape)
+        losses = -(self._wanted * self._log_shares(total)).sum(axis=1, dtype=float)
+        return _Fit([columns[at] for at in kept], weights[kept], losses, float(self._ndcgs(total * is_hit).mean()))
+
+    def _without_the_weakest(self, fit: _Fit) -> _Fit | None:
+        """Fit again without the signal that the others best make up for, by Wald's test."""
+        scores = self._scores[:, :, fit.columns]
+        shares = np.exp(self._log_shares(scores @ fit.weights.astype(np.float32)))
+        weighted = scores * shares[:, :, None]
+        means, width = weighted.sum(axis=1, dtype=float), len(fit.columns)
+        curvature = weighted.reshape(-1, width).T @ scores.reshape(-1, width) - means.T @ means
+        worths = fit.weights**2 / np.diag(np.linalg.pinv(curvature / len(scores) + 2 * _L2 * np.eye(width)))
+        signals = [at for at, column in enumerate(fit.columns) if column != _REST]
+        finding = [at for at in signals if self._signals[fit.columns[at]].finds]
+        weakest = min((at for at in signals if [at] != finding), key=worths.__getitem__, default=None)
+        if weakest is None:
+            return None
+        return self._fit(
+            [column for at, column in enumerate(fit.columns) if at != weakest], np.delete(fit.weights, weakest)
+        )
+
+    def _boosts(self, fit: _Fit) -> dict[int, float]:
+        """Round the weights, on a scale on which the rest of the template keeps its say."""
+        weights = dict(zip(fit.columns, (fit.weights / self._spreads[fit.columns]).tolist(), strict=True))
+        rest = weights.pop(_REST, None)
+        # With this unit, the clauses together spread the scores about as widely as the present one did.
+        alike = sum(weight * self._spreads[column] for column, weight in weights.items()) / (
+            self._spreads[_PRESENT] or 1
+        )
+        unit = weights.get(_PRESENT, alike) if rest is None else max(rest, alike / 10)
+        return {column: float(f"{weight / unit:.2g}") for column, weight in sorted(weights.items())}
+
+
+def _is_clearly_lower(losses: Floats, others: Floats) -> bool:
+    differences = others - losses
+    return bool(differences.mean() * np.sqrt(len(differences)) > _CLEAR * differences.std())

@@ -1,0 +1,227 @@
+"""Finding a better search, and judging the whole method on queries that it has not seen.
+
+The folder is a sweep's. Job 0 is the present search and job 1 the one that was fitted to all the queries. The verdict
+compares job 0 with the job held_out, in which each query was searched as fitted without its fold of the queries.
+"""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from ranktrial.advice.fitting import Fitter, Model
+from ranktrial.advice.inspection import open_inspector
+from ranktrial.advice.losses import Losses, job_losses
+from ranktrial.advice.pools import Pools, PoolSearch, Rule
+from ranktrial.advice.signals import SYNONYMS
+from ranktrial.advice.synonyms import SynonymLearner
+from ranktrial.advice.variants import Variant, Variants, opened_engine
+from ranktrial.analysis.options import Options
+from ranktrial.analysis.sweep import assess_sweep
+from ranktrial.comparison.statistics import FOLDS, folds_of
+from ranktrial.config.composer import Composer, Functions, PlannedJob
+from ranktrial.core.diagnosis import solr_rule
+from ranktrial.core.job_facts import Improvement, KeptSignal
+from ranktrial.core.warnings import collecting, notes_among, quietly
+from ranktrial.errors import InputError, counted
+from ranktrial.job import backends
+from ranktrial.job.inputs import read_inputs
+from ranktrial.job.running import judged_together, search_job
+from ranktrial.job.saving import SearchedJob, finish_job
+from ranktrial.job.searches import OpenBackend
+from ranktrial.job.sweep import FinishedSweep, Winner
+from ranktrial.reports.output import add_sweep_report
+from ranktrial.runtime.cache import bounded_caches
+from ranktrial.runtime.cached_work import Journal
+from ranktrial.runtime.files import FileSet
+from ranktrial.runtime.work import Progress
+from ranktrial.store import file_names as names
+from ranktrial.store.job_folder import JobFolder
+from ranktrial.store.output_folder import OutputFolder
+from ranktrial.store.schemas import SweepRecord, TrialOutcome, TrialRecord, write_stored
+
+_FEWEST_QUERIES = 2 * FOLDS
+_SMALLEST_POOL, _LARGEST_POOL = 50, 200
+_NAMES = {names.PRESENT_FOLDER: "present", names.IMPROVED_FOLDER: "improved", names.HELD_OUT_FOLDER: "improved"}
+
+
+def improve_search(
+    composer: Composer, words: Sequence[str], present: PlannedJob, functions: Functions, progress: Progress
+) -> FinishedSweep:
+    with OutputFolder(present.config.output_dir, present.inputs) as output:
+        output.clear(names.SWEEP_OUTPUTS)
+        present = replace(present, functions=functions, shares_vectors=True)
+        _refuse_what_cannot_be_improved(present)
+        with bounded_caches(progress), present.shared.holding():
+            return _Improver(Variants(composer, words, present), output.path.resolve(), progress).run()
+
+
+def _refuse_what_cannot_be_improved(job: PlannedJob) -> None:
+    if not job.config.search.uses_engine:
+        raise InputError(
+            "improve changes a search template and an index, and this search runs outside the engine. "
+            "'ranktrial diagnose' works on its job."
+        )
+    with quietly():  # The job gives these warnings.
+        dataset = read_inputs(job).dataset
+    labelled = set(dataset.labels.positive_qids()).intersection(query.id for query in dataset.queries)
+    if len(dataset.queries if job.config.judge.is_chosen else labelled) < _FEWEST_QUERIES:
+        raise InputError(
+            f"improve learns from labels, and has {counted(len(labelled), 'query', 'queries')} with something "
+            f"relevant. Give dataset.qrels or a judge, for {_FEWEST_QUERIES} at least and better hundreds."
+        )
+
+
+@dataclass
+class _Improver:
+    variants: Variants
+    folder: Path
+    progress: Progress
+    token: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def run(self) -> FinishedSweep:
+        variants, progress = self.variants, self.progress
+        progress.note("Running the present search.")
+        present = self._searched(variants.present)
+        present.inputs.check_ids(present.retrieved.run, present.titles)
+        variants.look_at(present, progress)
+        exploring = variants.exploring()
+        signals = variants.catalogue.signals
+        progress.note(
+            f"Trying {counted(len(signals), 'signal')}, on {', '.join(variants.catalogue.sample.text_fields)}."
+        )
+        first_labels = None
+        if present.inputs.config.judge.is_chosen:
+            first_labels = judged_together([present, self._searched(exploring.job)], exploring.job.functions, progress)
+            present = first_labels.given_to(present)
+        self._save(present, names.PRESENT_FOLDER)
+        with collecting() as messages:
+            models, fold_of, kept = self._fit(exploring)
+        progress.note("Searching each fifth of the queries as fitted to the others.")
+        held_out = self._searched(*variants.by_fold(models[:FOLDS], fold_of))
+        progress.note("Running the search that was fitted to all of them.")
+        final = variants.of(models[FOLDS])
+        improved = self._searched(final.job)
+        jobs = {
+            names.PRESENT_FOLDER: present,
+            names.IMPROVED_FOLDER: improved,
+            names.HELD_OUT_FOLDER: _with_hits_of(held_out, improved),
+        }
+        if first_labels:
+            jobs |= {name: first_labels.given_to(job) for name, job in jobs.items() if job is not present}
+            more = judged_together(jobs.values(), final.job.functions, progress, after=first_labels)
+            jobs = {name: more.given_to(job) for name, job in jobs.items()}
+        for name, job in jobs.items():
+            if job is not present:
+                self._save(job, name)
+        rules = [solr_rule(*rule) for rule in models[FOLDS].rules]
+        tried = [signal.name for signal in signals]
+        notes = [*notes_among(messages), *variants.notes()]
+        write_stored(self.folder / names.IMPROVEMENT_FILE, Improvement(kept, tried, rules, notes))
+        return self._report(final)
+
+    def _searched(self, job: PlannedJob, open_backend: OpenBackend = backends.open_backend) -> SearchedJob:
+        with Journal(self.progress, job.config.reuses_results, job.config.resume) as journal:
+            return search_job(job, self.progress, journal, open_backend)
+
+    def _save(self, job: SearchedJob, name: str) -> None:
+        with OutputFolder(self.folder / name) as output:
+            finish_job(replace(job, name=_NAMES[name]), output)
+        write_stored(self.folder / name / names.OUTCOME_FILE, TrialOutcome(self.token, [], _record(name)))
+
+    def _fit(self, exploring: Variant) -> tuple[list[Model], dict[str, int], list[KeptSignal]]:
+        """Return a model for each fold and last one for all queries, each query's fold, and the last one's signals."""
+        job, signals = JobFolder(self.folder / names.PRESENT_FOLDER), self.variants.catalogue.signals
+        with quietly():
+            losses = job_losses({"job": job}, None, Options())["job"]
+        texts = {query.id: " ".join(query.text.casefold().split()) for query in job.queries}
+        by_text = folds_of(set(texts.values()))  # Two queries with one text would teach each other.
+        fold_of = {qid: by_text[text] for qid, text in texts.items()}
+        learning = [
+            {qid for qid in texts if fold_of[qid] != fold and losses.can_be_scored(qid)} for fold in range(FOLDS + 1)
+        ]
+        rules: list[list[Rule]] = [[]] * len(learning)
+        if any(signal.name == SYNONYMS for signal in signals):
+            with open_inspector(job, (), self.progress) as inspector:
+                learner = SynonymLearner(losses, inspector, self.progress)
+                rules = [learner.rules_from(qids) for qids in learning]
+        pools = self._pools(exploring, losses, list(dict.fromkeys(rule for some in rules for rule in some)))
+        gains = np.zeros(pools.scores.shape[:2], np.float32)
+        for row, (qid, docs) in enumerate(zip(pools.qids, pools.docs, strict=True)):
+            gains[row, : len(docs)] = [losses.gain(qid, doc) for doc in docs]
+        models = []
+        with self.progress.task("Fitting the weights", len(learning)) as advance:
+            for qids, suggested in zip(learning, rules, strict=True):
+                rows = np.array([qid in qids for qid in pools.qids], bool)
+                can_learn = gains[rows].any()
+                fitter = Fitter(pools, gains, rows, signals, suggested, losses.scored_depth) if can_learn else None
+                models.append(fitter.model() if fitter else Model({0: 1}))
+                advance(1)
+        return models, fold_of, self._kept(models[FOLDS], pools, losses)
+
+    def _pools(self, exploring: Variant, losses: Losses, rules: list[Rule]) -> Pools:
+        size = min(max(_SMALLEST_POOL, 2 * losses.scored_depth), _LARGEST_POOL)
+        with opened_engine(exploring.job, self.progress) as engine:
+            marked, depth = self.variants.marked(), exploring.job.config.depth
+            queries = [query for query in engine.queries if losses.can_be_scored(query.id)]
+            bodies = [(query, marked.body(engine.cluster.client, query, engine.target, depth)) for query in queries]
+            search = PoolSearch(engine.cluster, engine.target, self.variants.catalogue.signals, rules, size)
+            return search.pools(bodies, losses.rankings, self.progress)
+
+    def _kept(self, model: Model, pools: Pools, losses: Losses) -> list[KeptSignal]:
+        """Add the model's signals one at a time, the most useful first, and return what each gains in the pools."""
+        signals, scores = self.variants.catalogue.signals, pools.scores.copy()
+        for column in (column for column in model.weights if signals[column].name == SYNONYMS):
+            for row, by_rule in enumerate(pools.by_rule):
+                for rule in by_rule.keys() & set(model.rules):
+                    own = scores[row, : len(by_rule[rule]), column]
+                    np.maximum(own, by_rule[rule], out=own)
+        scored = sum(map(losses.can_be_scored, losses.rankings))
+
+        def mean_with(weights: Mapping[int, float]) -> float:
+            totals = scores[:, :, [*weights, -1]] @ np.array([*weights.values(), 1], np.float32)
+            is_hit = scores[:, :, [column for column in weights if signals[column].finds]].sum(axis=2) > 0
+            orders = np.argsort(-totals, axis=1, kind="stable")
+            hits = (
+                [docs[at] for at in order[found[order]]]
+                for docs, order, found in zip(pools.docs, orders, is_hit, strict=True)
+            )
+            return sum(losses.values(list(zip(pools.qids, hits, strict=True)))) / scored
+
+        kept, so_far, reached = [], dict[int, float](), mean_with({0: 1})
+        while left := [column for column in model.weights if column not in so_far]:
+            means = {
+                column: mean_with(so_far | {column: model.weights[column]}) for column in ([0] if 0 in left else left)
+            }
+            best = max(means, key=means.__getitem__)
+            so_far[best] = model.weights[best]
+            name = self.variants.param_of(signals[best])
+            kept.append(KeptSignal(name, signals[best].meaning, model.weights[best], means[best] - reached))
+            reached = means[best]
+        return kept
+
+    def _report(self, final: Variant) -> FinishedSweep:
+        compared = [_record(names.PRESENT_FOLDER), _record(names.HELD_OUT_FOLDER)]
+        write_stored(self.folder / names.SWEEP_FILE, SweepRecord(None, compared))
+        findings = assess_sweep(self.folder, None, None, Options())
+        [found] = findings.by_dataset.values()
+        winners = []
+        with FileSet(self.folder) as files:
+            if not found.doubts:
+                is_better = found.verdict == "better"
+                files.add(names.WINNER_FILE, (final if is_better else self.variants.unchanged()).recipe())
+                winners.append(Winner(self.folder, is_better, found.is_provisional))
+            add_sweep_report(files, findings)
+        return FinishedSweep(self.folder, findings, winners)
+
+
+def _record(folder: str) -> TrialRecord:
+    return TrialRecord(folder, {"search": _NAMES[folder]}, name=_NAMES[folder])
+
+
+def _with_hits_of(held_out: SearchedJob, improved: SearchedJob) -> SearchedJob:
+    """Return the improved job with the held-out rankings. Its config, latency and index are those to be shipped."""
+    hits = {name: getattr(held_out, name) for name in ("retrieved", "titles", "documents", "fields")}
+    return replace(improved, **hits, warnings=list(dict.fromkeys([*improved.warnings, *held_out.warnings])))
