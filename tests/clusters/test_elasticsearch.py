@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 from elasticsearch import Elasticsearch
-from support.commands import dataset, job, own_search, ranking, ranktrial, read_lines, refusal, write
+from support.commands import dataset, job, own_search, ranking, ranktrial, read_json, read_lines, refusal, write
 from support.diagnoses import assert_planted_faults_are_found, diagnosed
+from support.hardware import hardware
 from support.live_indexes import bulk_lines, existing
 from support.planted_faults import KINDS, STRICT, depot_titles, planted
 from support.tied_corpus import tied_dataset
@@ -210,6 +211,22 @@ def test_diagnose_finds_planted_faults_with_the_right_to_read(es, cluster, monke
     assert_planted_faults_are_found(rows, faults)
     assert summary["warnings"] == []
     assert all(summary["causes"][kind]["won_back"] > 0 for kind in KINDS if kind != "not_indexed")
+
+
+def test_a_live_index_is_improved_with_the_right_to_read_and_shipped_files_load(es, cluster, monkeypatch):
+    docs, queries, labels = hardware()
+    words = [*dataset(docs, queries, labels), own_search(STRICT)]
+    job(*words)
+    ranktrial("ship", "job", "--output-dir", "release")
+    assert es.request("PUT", "/shipped", read_json("release/index.json"))[0] == 200
+    assert not es.request("POST", "/shipped/_bulk?refresh", bulk_lines(docs))[1]["errors"]
+    log_in_with(es, monkeypatch, "shipped", ["read"])
+    ranktrial("improve", *cluster, *words, *existing("shipped"), "output_dir=better")
+    assert (
+        read_json("better/0/metrics.json")["metrics"]["recall@100"]
+        == read_json("job/metrics.json")["metrics"]["recall@100"]
+    )
+    assert read_json("better/matrix.json")["selection"]["verdict"] == "better"
 
 
 @ONLY_9

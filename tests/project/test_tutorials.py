@@ -90,3 +90,8 @@ def test_a_researcher_goes_from_train_to_a_table(shared):
 
 def test_a_folder_gives_a_chunk_size():
     follow("tutorial-rag.md")
+
+
+def test_a_rated_table_gives_a_better_search_and_its_files():
+    follow("tutorial-improve.md")
+    assert "title.trigrams" in Path("release/template.json").read_text()

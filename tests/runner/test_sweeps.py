@@ -2,7 +2,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from support.commands import COMMAND, dataset, job, own_search, ranktrial, read_json, read_lines, write
+from support.commands import COMMAND, dataset, job, own_search, ranktrial, read_json, read_lines, start, write
 from support.needs import need_module
 from support.servers import proxy
 from support.tied_corpus import tied_dataset
@@ -112,6 +112,19 @@ def test_a_tuner_holds_queries_out_and_survives_failed_trials():
         "holdout",
         17,
     )
+
+
+def test_a_tuner_prints_its_best_trials_and_what_mattered():
+    need_module("optuna", "tune")
+    space = ["search.params.title_boost=interval(0,2)", "search.params.tie_breaker=interval(0.49,0.51)"]
+    process = start("-m", "hydra/sweeper=optuna", "hydra.sweeper.n_trials=15", *space, "output_dir=tuned")
+    out, err = process.communicate()
+    assert len((out + err).splitlines()) < 50
+    table = out[out.index("The best 5 of 15 trials") :].splitlines()
+    assert table[1].split() == ["job", "title_boost", "tie_breaker", "ndcg@10", "held", "out"]
+    assert [line.split()[0] for line in table[3:9]][-1] == "untuned"
+    assert "each parameter explains: title_boost" in out
+    assert Path("tuned/report.md").read_text().count("search.params.title_boost=") > 15
 
 
 def trial(folder, *overrides):

@@ -6,7 +6,7 @@ import random
 import re
 import zipfile
 from collections import Counter, defaultdict
-from itertools import combinations
+from itertools import combinations, islice
 
 KINDS = ("not_indexed", "filtered", "unsearched_field", "word_form", "joined_or_split", "spelling", "other_words")
 NO_FAULT = "none"
@@ -34,10 +34,24 @@ _OTHER_WORDS = {
 }  # fmt: skip
 
 
-def depot_titles(shared):
+def _depot_rows(shared):
     with zipfile.ZipFile(shared / "depot/train.csv.zip") as archive:
-        text = archive.read(archive.namelist()[0]).decode("latin-1")
-    return {row["product_uid"]: row["product_title"] for row in csv.DictReader(io.StringIO(text))}
+        return list(csv.DictReader(io.StringIO(archive.read(archive.namelist()[0]).decode("latin-1"))))
+
+
+def depot_titles(shared):
+    return {row["product_uid"]: row["product_title"] for row in _depot_rows(shared)}
+
+
+def depot_ratings(shared, *sizes):
+    """Returns every product, and the ratings of random sets of queries that have these sizes and share none."""
+    by_query = defaultdict(list)
+    for row in _depot_rows(shared):
+        query = row["search_term"].strip()
+        by_query[query].append({"query": query, "doc_id": row["product_uid"], "rating": float(row["relevance"])})
+    drawn = iter(random.Random(0).sample(sorted(by_query), sum(sizes)))
+    sets = [[rating for query in islice(drawn, size) for rating in by_query[query]] for size in sizes]
+    return [{"id": doc, "title": title} for doc, title in depot_titles(shared).items()], sets
 
 
 def planted(titles, kinds, each, seed, stems=True):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from ranktrial.advice.pools import Pools, Rule, Scores
 from ranktrial.advice.signals import SYNONYMS, Signal
@@ -60,6 +59,7 @@ class Fitter:
         self._ideal = -np.sort(-self._gains, axis=1)[:, : len(self._discounts)] @ self._discounts
         self._wanted = self._gains / self._gains.sum(axis=1, keepdims=True)
         self._scores = pools.scores[self._rows]
+        self._synonyms = next((number for number, signal in enumerate(signals) if signal.name == SYNONYMS), None)
         self._rules = self._add_synonyms(pools, rules)
         means = self._scores.sum(axis=1, keepdims=True) / self._is_filled.sum(axis=1)[:, None, None]
         deviations = (self._scores - means)[self._is_filled]
@@ -67,27 +67,35 @@ class Fitter:
         self._scores /= np.maximum(self._spreads, 1e-9)
 
     def model(self) -> Model:
-        """Drop the least useful signal in turn, for as long as the others do as well."""
+        """Return the fewest signals that do as well as all, or the present clause if they are not clearly better."""
         usable = [column for column in range(len(self._signals)) if self._spreads[column] > 1e-6]
-        usable = [column for column in usable if self._rules or self._signals[column].name != SYNONYMS]
-        if not any(self._signals[column].finds for column in usable):
+        plain = [column for column in usable if column != self._synonyms]
+        if not any(self._signals[column].finds for column in plain):
             return Model({_PRESENT: 1})
         rest = [_REST] if self._spreads[_REST] > 1e-6 else []
-        best = current = self._fit([*usable, *rest])
+        chosen = self._fit([_PRESENT, *rest])
+        # Synonyms fit the queries that suggested them, so they must earn their place against the best without them.
+        for columns in (plain, usable) if self._rules else (plain,):
+            fewest = self._fewest([*columns, *rest])
+            if fewest.ndcg > chosen.ndcg + _AS_GOOD and _is_clearly_lower(fewest.losses, chosen.losses):
+                chosen = fewest
+        if set(chosen.columns) <= {_PRESENT, _REST}:
+            return Model({_PRESENT: 1})
+        return Model(self._boosts(chosen), self._rules if self._synonyms in chosen.columns else ())
+
+    def _fewest(self, columns: list[int]) -> _Fit:
+        """Drop the least useful signal in turn, for as long as the others do as well."""
+        best = current = self._fit(columns)
         while (fewer := self._without_the_weakest(current)) is not None:
             does_as_well = fewer.ndcg >= best.ndcg - _AS_GOOD or not _is_clearly_lower(current.losses, fewer.losses)
             if not does_as_well and len(set(current.columns) - {_REST}) <= MOST_CLAUSES:
                 break
             current, best = fewer, max(best, fewer, key=lambda fit: fit.ndcg)
-        present = self._fit([_PRESENT, *rest])
-        if current.ndcg <= present.ndcg or not _is_clearly_lower(current.losses, present.losses):
-            return Model({_PRESENT: 1})
-        has_synonyms = any(column != _REST and self._signals[column].name == SYNONYMS for column in current.columns)
-        return Model(self._boosts(current), self._rules if has_synonyms else ())
+        return current
 
     def _add_synonyms(self, pools: Pools, rules: Sequence[Rule]) -> list[Rule]:
-        """Put the rules that help into the scores of the synonyms signal, and return them."""
-        column = next((number for number, signal in enumerate(self._signals) if signal.name == SYNONYMS), None)
+        """Put the rules that help several queries into the scores of the synonyms signal, and return them."""
+        column = self._synonyms
         if column is None:
             return []
         plain = self._scores[:, :, column].copy()
@@ -101,7 +109,8 @@ class Fitter:
         kept = []
         for rule in (rule for rule in rules if rule in reworded):
             places, scores = list(reworded[rule]), np.array(list(reworded[rule].values()))
-            if self._ndcgs(scores, places).sum() > before[places].sum():
+            changes = self._ndcgs(scores, places) - before[places]
+            if changes.sum() > 0 and (changes > 0).sum() > max(1, (changes < 0).sum()):
                 kept.append(rule)
                 self._scores[places, :, column] = np.maximum(self._scores[places, :, column], scores)
         return kept
@@ -119,6 +128,8 @@ class Fitter:
 
     def _fit(self, columns: list[int], start: Floats | None = None) -> _Fit:
         """Fit weights of 0 or more, and leave out the signals that get none."""
+        from scipy.optimize import minimize  # It is slow to import, and --help loads this module.
+
         scores = self._scores[:, :, columns].reshape(-1, len(columns))
         shape, queries = self._gains.shape, len(self._gains)
 

@@ -24,6 +24,7 @@ from ranktrial.comparison.statistics import FOLDS, folds_of
 from ranktrial.config.composer import Composer, Functions, PlannedJob
 from ranktrial.core.diagnosis import solr_rule
 from ranktrial.core.job_facts import Improvement, KeptSignal
+from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, notes_among, quietly
 from ranktrial.errors import InputError, counted
 from ranktrial.job import backends
@@ -80,6 +81,8 @@ class _Improver:
     folder: Path
     progress: Progress
     token: str = field(default_factory=lambda: secrets.token_hex(8))
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """The saved jobs' scores by folder, which need not be read back."""
 
     def run(self) -> FinishedSweep:
         variants, progress = self.variants, self.progress
@@ -128,7 +131,7 @@ class _Improver:
 
     def _save(self, job: SearchedJob, name: str) -> None:
         with OutputFolder(self.folder / name) as output:
-            finish_job(replace(job, name=_NAMES[name]), output)
+            self.scores[name] = finish_job(replace(job, name=_NAMES[name]), output).bare_scores
         write_stored(self.folder / name / names.OUTCOME_FILE, TrialOutcome(self.token, [], _record(name)))
 
     def _fit(self, exploring: Variant) -> tuple[list[Model], dict[str, int], list[KeptSignal]]:
@@ -171,7 +174,7 @@ class _Improver:
             return search.pools(bodies, losses.rankings, self.progress)
 
     def _kept(self, model: Model, pools: Pools, losses: Losses) -> list[KeptSignal]:
-        """Add the model's signals one at a time, the most useful first, and return what each gains in the pools."""
+        """Return the model's signals, each with what the measure loses without it in the pools, largest first."""
         signals, scores = self.variants.catalogue.signals, pools.scores.copy()
         for column in (column for column in model.weights if signals[column].name == SYNONYMS):
             for row, by_rule in enumerate(pools.by_rule):
@@ -190,22 +193,19 @@ class _Improver:
             )
             return sum(losses.values(list(zip(pools.qids, hits, strict=True)))) / scored
 
-        kept, so_far, reached = [], dict[int, float](), mean_with({0: 1})
-        while left := [column for column in model.weights if column not in so_far]:
-            means = {
-                column: mean_with(so_far | {column: model.weights[column]}) for column in ([0] if 0 in left else left)
-            }
-            best = max(means, key=means.__getitem__)
-            so_far[best] = model.weights[best]
-            name = self.variants.param_of(signals[best])
-            kept.append(KeptSignal(name, signals[best].meaning, model.weights[best], means[best] - reached))
-            reached = means[best]
-        return kept
+        kept, with_all = [], mean_with(model.weights)
+        for column, weight in model.weights.items():
+            others = {other: boost for other, boost in model.weights.items() if other != column}
+            without = mean_with(others if any(signals[other].finds for other in others) else {0: 1} | others)
+            kept.append(
+                KeptSignal(self.variants.param_of(signals[column]), signals[column].meaning, weight, with_all - without)
+            )
+        return sorted(kept, key=lambda signal: -signal.gain)
 
     def _report(self, final: Variant) -> FinishedSweep:
         compared = [_record(names.PRESENT_FOLDER), _record(names.HELD_OUT_FOLDER)]
         write_stored(self.folder / names.SWEEP_FILE, SweepRecord(None, compared))
-        findings = assess_sweep(self.folder, None, None, Options())
+        findings = assess_sweep(self.folder, None, None, Options(), self.scores)
         [found] = findings.by_dataset.values()
         winners = []
         with FileSet(self.folder) as files:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 from rapidfuzz.distance import OSA
 
@@ -81,18 +82,17 @@ class QueryWords:
 
     def own_words(self, lack: Lack, seen: Seen) -> tuple[list[str], list[str]]:
         """Return the document's words that the query lacks, and those that stand where the lacking one would."""
-        words = [word.lower() for word in seen.text.words]
-        in_query = [[at for at, asked in enumerate(self.written) if self._forms.are_forms(asked, w)] for w in words]
         if lack.word not in self._query.text:  # It is the rewriter's word, which needs no synonym.
             return [], []
-        own = [word for word, places in zip(words, in_query, strict=True) if not places and word.isalpha()]
-        place = self.written.index(lack.word)
-        beside = (
-            at + place - other for at, places in enumerate(in_query) for other in places if abs(other - place) == 1
-        )
-        in_place = {words[at] for at in beside if 0 <= at < len(words)}
-        own = [word for word in dict.fromkeys(own) if word not in FUNCTION_WORDS]
-        return own, [word for word in own if word in in_place]
+        text, place = seen.text, self.written.index(lack.word)
+        forms = [set(text.forms_of(word, self._forms)) for word in self.written]
+        asked = set().union(*forms)
+        own = dict.fromkeys(word.lower() for word in text.words if word.isalpha() and word not in asked)
+        before, after = (forms[at] if 0 <= at < len(forms) else set() for at in (place - 1, place + 1))
+        in_place = {second.lower() for first, second in pairwise(text.words) if first in before}
+        in_place |= {first.lower() for first, second in pairwise(text.words) if second in after}
+        telling = [word for word in own if word not in FUNCTION_WORDS]
+        return telling, [word for word in telling if word in in_place]
 
     def _lack_of(self, word: str, seen: Seen) -> Lack:
         text = seen.text

@@ -45,7 +45,10 @@ def stored_template(render: Callable[[Query], Json], text: str, queries: Sequenc
         raise InputError(
             f"{place} reads the query's fields {some_of(fields)}, which cannot be a template's parameters."
         )
-    return StoredTemplate(_choosing(sources, deciding), fields, int(str(size)) if str(size).isdecimal() else None)
+    # A section is repeated for each item of a list, so it asks only for the first.
+    lists = {name for query in queries for name in deciding if isinstance(query.fields.get(name), list)}
+    sections = [(name, f"{name}.0" if name in lists else name) for name in deciding]
+    return StoredTemplate(_choosing(sources, sections), fields, int(str(size)) if str(size).isdecimal() else None)
 
 
 def _marked_body(render: Callable[[Query], Json], given: Sequence[str], queries: Sequence[Query], place: str) -> Json:
@@ -95,15 +98,15 @@ def _source_of(body: Json, example: Query) -> str:
     return "{\n" + "".join(lines) + text.removeprefix("{\n")
 
 
-def _choosing(sources: dict[tuple[str, ...], str], names: Sequence[str]) -> str:
-    """Return sections that choose among the sources by which of these parameters are given."""
+def _choosing(sources: dict[tuple[str, ...], str], names: Sequence[tuple[str, str]]) -> str:
+    """Return sections that choose among the sources by which parameters are given. Each name comes with a tag."""
     if not names or len(set(sources.values())) == 1:
         return next(iter(sources.values()))
-    name, *others = names
+    (name, tag), *others = names
     given, lacking = (
         {key: one for key, one in sources.items() if (name in key) == is_given} for is_given in (True, False)
     )
     if not (given and lacking):
         return _choosing(sources, others)
     sections = zip("#^", (_choosing(some, others) for some in (given, lacking)), strict=True)
-    return "".join(f"{{{{{sign}{name}}}}}{source}{{{{/{name}}}}}" for sign, source in sections)
+    return "".join(f"{{{{{sign}{tag}}}}}{source}{{{{/{tag}}}}}" for sign, source in sections)

@@ -120,6 +120,8 @@ class PoolSearch:
         for doc, hit in zip(self._target.ids_of(query.id, list(hits)), hits, strict=True):
             if doc not in query.excluded and isinstance(hit.matched_queries, dict):
                 by_doc.setdefault(doc, hit.matched_queries)  # A document counts as its best passage.
+        # A tie must not be settled by the order in which all the signals together put the documents.
+        by_doc = dict(sorted(by_doc.items(), reverse=True))
         names = [*map(str, range(len(clauses))), _REST]
         scores = np.array([[one.get(name, 0) for name in names] for one in by_doc.values()], np.float32)
         scores = np.nan_to_num(scores.reshape(-1, len(names)))

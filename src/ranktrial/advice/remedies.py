@@ -13,7 +13,7 @@ from ranktrial.advice.inspection import Inspector
 from ranktrial.advice.losses import Losses, SpanLosses
 from ranktrial.advice.synonyms import expanding
 from ranktrial.advice.trials import Change, Trials, trial_of
-from ranktrial.advice.words import is_irregular_plural
+from ranktrial.advice.words import irregular_singulars
 from ranktrial.backends.elastic.clauses import Filter, TextClause
 from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.core import diagnosis as causes
@@ -162,7 +162,9 @@ class Remedies:
     def _word_form(self, total: CauseTotal) -> Remedy:
         findings = (miss.finding for query in total.queries for miss in query.misses_by(total.cause))
         pairs = (pair for one in findings for pair in permutations([one.term or "", one.suggestion or ""]))
-        irregular = {" => ".join(pair) for pair in pairs if "".join(pair).isalpha() and is_irregular_plural(*pair)}
+        irregular = {
+            " => ".join(pair) for pair in pairs if "".join(pair).isalpha() and pair[1] in irregular_singulars(pair[0])
+        }
         filters: Json = {"irregular": {"type": "synonym", "synonyms": sorted(irregular)}} if irregular else {}
         filters["stems"] = {"type": "stemmer", "language": self._inspector.forms.language}
         analyzer = {"tokenizer": "standard", "filter": ["lowercase", *filters, "asciifolding"]}

@@ -73,9 +73,13 @@ _SUBFIELDS = {
 }
 _TYPOS = {"fuzziness": "AUTO", "prefix_length": 1, "max_expansions": 10}
 _NUMBER_TYPES = {"long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float", "unsigned_long"}
+_FLAGS = {"true": 1, "false": 0}
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
+"""The engine takes a number in quotes too, and keeps it so in the source."""
 _NAMES_AN_ID = {"id", "ids", "uid", "uuid", "sku", "ean", "gtin", "upc", "isbn", "code", "key", "number", "no", "row"}
 _FIELDS_IN_FULL = 2
 _MOST_TEXT_FIELDS = 5
+_MOST_KEYWORD_FIELDS = 2
 _MOST_NUMBER_FIELDS = 4
 _MOST_OWN_SUBFIELDS = 4
 _LEAST_COVERAGE = 0.2
@@ -136,25 +140,34 @@ class IndexSample:
 
     @cached_property
     def texts(self) -> dict[str, list[str]]:
-        """Each text field's value in each document of the sample that has one."""
+        """Each text or keyword field's value in each document of the sample that has one."""
         by_field: dict[str, list[str]] = {}
         for source in self.sources:
             for name, text in texts_of([source]).items():
                 by_field.setdefault(name, []).append(text)
-        return {name: texts for name, texts in by_field.items() if self.is_a(name, ["text"])}
+        return {name: texts for name, texts in by_field.items() if self.is_a(name, ["text", "keyword"])}
 
     @cached_property
-    def text_fields(self) -> list[str]:
-        """The searched fields, and then those that many documents have and that use the most of the queries' words."""
+    def _with_query_words(self) -> list[str]:
+        """The fields that many documents have, starting with the one that uses the most of the queries' words."""
         asked = {folded(word) for question in self.questions for word in WORD.findall(question)} - FUNCTION_WORDS
         asked = {word for word in asked if word.isalpha()}
         common = {name: texts for name, texts in self.texts.items() if self._is_common(len(texts))}
         shared = {name: len(asked & set(WORD.findall(folded(" ".join(texts))))) for name, texts in common.items()}
+        return sorted(filter(shared.get, shared), key=lambda name: -shared[name])
+
+    @property
+    def keyword_fields(self) -> list[str]:
+        return [name for name in self._with_query_words if self.is_a(name, ["keyword"])][:_MOST_KEYWORD_FIELDS]
+
+    @cached_property
+    def text_fields(self) -> list[str]:
+        """The searched fields, and then the likeliest others."""
         own = [name for name in self.searched if self.is_a(name, ["text"])]
         if len(own) > _MOST_TEXT_FIELDS:  # A wildcard says nothing of which matter.
             own = []
         chosen: list[str] = []
-        for name in dict.fromkeys([*own, *sorted(filter(shared.get, shared), key=lambda name: -shared[name])]):
+        for name in dict.fromkeys([*own, *(name for name in self._with_query_words if self.is_a(name, ["text"]))]):
             is_a_copy = name in self.texts and any(self.texts[name] == self.texts.get(other) for other in chosen)
             chosen += [] if is_a_copy else [name]
         return chosen[:_MOST_TEXT_FIELDS]
@@ -172,8 +185,8 @@ class IndexSample:
         names = (name for name in self.types if self.is_a(name, [*_NUMBER_TYPES, "boolean"]))
         found = {}
         for name in (name for name in names if _NAMES_AN_ID.isdisjoint(words_in(name)[-1:])):
-            given = (field_value(source, name) for source in self.sources)
-            values = [float(value) for value in given if isinstance(value, int | float)]
+            given = (str(field_value(source, name)).lower() for source in self.sources)
+            values = [float(_FLAGS.get(text, text)) for text in given if text in _FLAGS or _NUMBER.fullmatch(text)]
             if self._is_common(len(values)) and len(set(values)) > 1:
                 found[name] = values
         return dict(sorted(found.items(), key=lambda entry: -len(entry[1]))[:_MOST_NUMBER_FIELDS])
@@ -193,7 +206,7 @@ class Catalogue:
     mappings: Json | None
     """The index's mappings, or None if it is live and can be given no subfields."""
     taken: Collection[str] = ()
-    """The names that the user's analysis, fields and params have."""
+    """The names that the user's analysis, fields and params have. Those of params start with `params.`."""
     vector: Json | str | None = None
     """A clause for the vector search, if there is a model."""
     only_lifts: bool = False
@@ -203,8 +216,10 @@ class Catalogue:
     def suffix(self) -> str:
         """An ending that makes every name here differ from the user's, as after an earlier `improve`."""
         ours = [*(name for part in _ANALYSIS.values() for name in part), "with_synonyms~", "synonym_rules~"]
-        ours += [f"{name}.{kind}~" for name in self.sample.text_fields for kind in _SUBFIELDS]
-        ours += [f"{signal.name}~" for signal in self._signals("")]
+        ours += [
+            f"{name}.{kind}~" for name in (*self.sample.text_fields, *self.sample.keyword_fields) for kind in _SUBFIELDS
+        ]
+        ours += [f"params.{signal.name}~" for signal in self._signals("")]
         suffixes = ("" if number == 1 else f"_{number}" for number in range(1, len(self.taken) + 2))
         return next(end for end in suffixes if not any(name.replace("~", end) in self.taken for name in ours))
 
@@ -222,14 +237,19 @@ class Catalogue:
                 yield self._match(name, name, "words", f"words in {name}")
         for name in fields[:_FIELDS_IN_FULL]:
             yield from self._signals_of(name, suffix)
+        for name in sample.keyword_fields if self.mappings is not None else ():
+            yield self._match(name, f"{name}.stems{suffix}", "stems", f"stems, in {name}", needs=[(name, "stems")])
         if len(fields) > 1:
             across = {"query": self.question, "fields": fields, "type": "cross_fields"}
             yield Signal("cross_fields", f"words across {', '.join(fields)}", "multi_match", None, across)
         if self.mappings is not None and fields:
             stems = [(name, "stems") for name in fields[:_FIELDS_IN_FULL]]
             options: Json = {"query": self.question, "fields": [f"{name}.stems{suffix}" for name, _ in stems]}
-            options["auto_generate_synonyms_phrase_query"] = False
-            yield Signal(SYNONYMS, "stems, with synonyms learnt from the labels", "multi_match", None, options, stems)
+            in_fields = " or ".join(fields[:_FIELDS_IN_FULL])
+            if len(stems) > 1:
+                yield Signal("stems", f"stems, in {in_fields}", "multi_match", None, options, stems)
+            options = options | {"auto_generate_synonyms_phrase_query": False}
+            yield Signal(SYNONYMS, f"stems and learnt synonyms, in {in_fields}", "multi_match", None, options, stems)
         if self.vector:
             yield Signal("vector", "the vector search", "bool", None, {"must": self.vector}, prior=50)
         for name, values in sample.numbers().items():

@@ -4,14 +4,14 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import combinations, islice
 
 from ranktrial.advice.excerpts import marking_too
 from ranktrial.advice.inspection import Inspector
 from ranktrial.advice.lacking import QueryWords
 from ranktrial.advice.losses import Losses
 from ranktrial.advice.trials import Change, Trials
-from ranktrial.advice.words import abbreviates, folded, replaced, words_of
+from ranktrial.advice.words import FUNCTION_WORDS, abbreviates, folded, replaced, words_of
 from ranktrial.backends.elastic.clauses import SavedRequest
 from ranktrial.core.diagnosis import (
     JOINED_OR_SPLIT,
@@ -32,6 +32,7 @@ _CORRECTED = (SPELLING, WORD_FORM, JOINED_OR_SPLIT)
 _MOST_TERMS = 200
 _MOST_COUNTED = 12
 _FEW_WORDS = 2
+_MANY_QUERIES = 4
 
 
 def proposed_synonyms(diagnoses: Sequence[QueryDiagnosis], trials: Trials, inspector: Inspector) -> list[SynonymRule]:
@@ -85,13 +86,17 @@ class SynonymLearner:
         by_term = _misses_by_term(query for query in self._lacking if query.qid in qids)
         recurring = ((term, misses) for term, misses in by_term.items() if len(_qids(one for one, _ in misses)) > 1)
         rules = (_likeliest_rule(term, misses, self._queries, self._inspector) for term, misses in recurring)
-        return [(rule.term, rule.synonym) for rule in rules if rule and len(rule.suggested_by) > 1][:_MOST_TERMS]
+        general = (rule for rule in rules if rule and _is_general(rule, by_term[rule.term]))
+        return [(rule.term, rule.synonym) for rule in islice(general, _MOST_TERMS)]
+
+    def _recurs(self, word: str) -> bool:
+        return self._uses[folded(word)] > 1 and folded(word) not in FUNCTION_WORDS
 
     def _lacking_words(self, query: Query) -> QueryDiagnosis:
         losses, misses = self._losses, []
         shortfalls = {one.doc: one for one in losses.shortfalls(query.id) if one.span is None}
         if shortfalls:
-            words = QueryWords(query, self._inspector, lambda word: self._uses[folded(word)] > 1)
+            words = QueryWords(query, self._inspector, self._recurs)
             documents = self._inspector.look_at(query, list(words.counts), list(shortfalls)) if words.counts else {}
             for doc, seen in documents.items():
                 for lack in words.lacked_by(seen):
@@ -99,6 +104,17 @@ class SynonymLearner:
                     finding = Finding(lack.cause, "", lack.term.lower(), lack.suggestion)
                     misses.append(Miss(shortfalls[doc].lost, finding, Excerpt(doc, None, None, []), *own))
         return QueryDiagnosis(query.id, query.text, losses.weights[query.id], misses)
+
+
+def _is_general(rule: SynonymRule, misses: _Misses) -> bool:
+    """Return whether several queries suggest a rule. For another word, they must not just share their documents."""
+    if rule.cause != OTHER_WORDS or len(rule.suggested_by) >= _MANY_QUERIES:
+        return len(rule.suggested_by) > 1
+    documents = defaultdict[str, set[str]](set)
+    for query, miss in misses:
+        if miss.document and rule.synonym in miss.own_words:
+            documents[query.qid].add(miss.document.doc)
+    return any(one.isdisjoint(other) for one, other in combinations(documents.values(), 2))
 
 
 def expanding(rules: Iterable[SynonymRule], inspector: Inspector) -> Change:

@@ -92,12 +92,8 @@ class Variants:
             can_embed = self._config.embedding.is_chosen or all(query.vector for query in engine.queries)
             vector = _vector_clause(target) if request and can_embed and not (search.is_mustache or paths) else None
         settings = (name.split(".") for name in flat_settings(self._config.index.settings))
-        taken = {
-            *(parts[2] for parts in settings if len(parts) > 2),
-            *types,
-            *search.params,
-            *self._config.search.params,
-        }
+        params = (f"params.{name}" for name in search.params | self._config.search.params)
+        taken = {*(parts[2] for parts in settings if len(parts) > 2), *types, *params}
         demands_more = request is not None and _has_own_words(request)
         language = Forms(" ".join([*searched.titles.values(), *questions])).language
         tag = question_tag(search.question_param if search.is_mustache else None)

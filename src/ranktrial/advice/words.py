@@ -47,6 +47,7 @@ _CHARACTER = rf"(?:[^\W_]|[{_MARKS}])"
 _JOINER = r"[-_./,'\u2019]"
 UNSPACED = re.compile(f"[{WITHOUT_SPACES}]+")
 WORD = re.compile(rf"{_CHARACTER}+(?:{_JOINER}{_CHARACTER}+)*")
+_BETWEEN_PARTS = re.compile(rf"(?<!\d){_JOINER}|{_JOINER}(?!\d)")
 _ATOM = re.compile(rf"\d+(?:[./,]\d+)*|(?:[^\W\d_]|[{_MARKS}])+")
 _AROUND_A_WORD = ".,;:!?()[]{}<>\"'`*\u2018\u2019\u201c\u201d\u00bf\u00a1\u3001\u3002\uff01\uff0c\uff1f"
 _MOST_ATOMS = 6
@@ -107,24 +108,20 @@ class Forms:
         self.stems_of = lru_cache(1 << 16)(self._stems_of)
 
     def _stems_of(self, word: str) -> frozenset[tuple[int, str]]:
-        """Return the word's stem in each language."""
+        """Return the word's stem in each language, and that of its singular if it may be an irregular plural."""
+        words = [word.casefold(), *irregular_singulars(word)]
         with self._stemming:
-            return frozenset(enumerate(folded(stemmer.stemWord(word.casefold())) for stemmer in self._stemmers))
-
-    def share_a_stem(self, one: str, other: str) -> bool:
-        return not self.stems_of(one).isdisjoint(self.stems_of(other))
+            stems = (enumerate(stemmer.stemWord(one) for stemmer in self._stemmers) for one in words)
+            return frozenset((language, folded(stem)) for some in stems for language, stem in some)
 
     def are_forms(self, one: str, other: str) -> bool:
-        if folded(one)[:1] != folded(other)[:1]:
-            return False
-        return self.share_a_stem(one, other) or is_irregular_plural(one, other) or is_irregular_plural(other, one)
+        return not self.stems_of(one).isdisjoint(self.stems_of(other))
 
 
-def is_irregular_plural(plural: str, singular: str) -> bool:
-    plural, singular = folded(plural), folded(singular)
-    return any(
-        plural.endswith(many) and plural.removesuffix(many) + one == singular for many, one in _IRREGULAR_ENDINGS
-    )
+def irregular_singulars(word: str) -> list[str]:
+    """Return what an English word may be the plural of, where no stemmer knows it."""
+    word = word.casefold()
+    return [word.removesuffix(many) + one for many, one in _IRREGULAR_ENDINGS if word.endswith(many)]
 
 
 class StandIn(NamedTuple):
@@ -140,6 +137,7 @@ class Text:
 
     def __init__(self, text: str) -> None:
         self.text = text
+        self._by_stem: dict[tuple[int, str], list[str]] = {}
 
     @cached_property
     def words(self) -> list[str]:
@@ -148,7 +146,7 @@ class Text:
     @cached_property
     def pieces(self) -> list[str]:
         """Each distinct word, and each part of one that has a hyphen or the like."""
-        parts = (part for word in self.words for part in re.split(rf"(?<!\d){_JOINER}|{_JOINER}(?!\d)", word))
+        parts = (part for word in self.words if not word.isalnum() for part in _BETWEEN_PARTS.split(word))
         return list(dict.fromkeys([*self.words, *parts]))
 
     @cached_property
@@ -156,19 +154,33 @@ class Text:
         """Each number and run of letters, with the position of its word."""
         return [(atom, position) for position, word in enumerate(self.words) for atom in atoms_of(word)]
 
+    @cached_property
+    def _atoms_by_initial(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, (atom, _) in enumerate(self._atoms):
+            places.setdefault(atom[:1], []).append(place)
+        return places
+
     def form_of(self, word: str, forms: Forms) -> str | None:
         """Return the word itself or another form of it, as the text has it."""
         if UNSPACED.search(word):
             return word if word in self.text else None
-        return next((piece for piece in self.pieces if forms.are_forms(word, piece)), None)
+        return next(iter(self.forms_of(word, forms)), None)
+
+    def forms_of(self, word: str, forms: Forms) -> list[str]:
+        if not self._by_stem:
+            for piece in self.pieces:
+                for stem in forms.stems_of(piece):
+                    self._by_stem.setdefault(stem, []).append(piece)
+        return [piece for stem in sorted(forms.stems_of(word)) for piece in self._by_stem.get(stem, ())]
 
     def same_word(self, position: int, query: Sequence[str], forms: Forms) -> StandIn | None:
         """Find the query's word at this position in another form, or joined or split otherwise."""
         word = query[position]
-        for piece in self.pieces:
-            if piece.lower() != word.lower() and forms.are_forms(word, piece):
+        for piece in self.forms_of(word, forms):
+            if piece.lower() != word.lower():
                 return StandIn(WORD_FORM, word, piece.lower())
-        for own in self.words:
+        for own in self.forms_of(word, forms):
             if own != word and own.lower() == word.lower():  # The analyzer keeps the case.
                 return StandIn(WORD_FORM, word, own)
         for words in _phrases_around(position, query):
@@ -183,7 +195,7 @@ class Text:
         plain = folded(word)
         if not plain.isalpha():
             return None
-        for piece in self.pieces:
+        for piece in (piece for piece in self.pieces if plain[:_SHORTEST_STEM] in folded(piece)):
             short, long = sorted([plain, folded(piece)], key=len)
             if len(short) < _SHORTEST_STEM or short == long or not long.isalpha():
                 continue
@@ -218,9 +230,7 @@ class Text:
     def _spelt_together(self, words: Sequence[str], forms: Forms) -> str | None:
         """Find the same letters and digits in a row, whatever stands between them."""
         wanted = "".join(atom for word in words for atom in atoms_of(word))
-        for start, (atom, _) in enumerate(self._atoms):
-            if atom[0] != wanted[:1]:
-                continue
+        for start in self._atoms_by_initial.get(wanted[:1], ()):
             run = self._atoms[start : start + _MOST_ATOMS]
             for length in range(1, len(run) + 1):
                 if length > 1 and _joins_two_numbers(*run[length - 2 : length]):

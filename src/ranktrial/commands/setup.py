@@ -36,7 +36,7 @@ def init(caller: Caller, *, examples: bool = False) -> list[Path]:
     """
     copies = {SAMPLES / "starter": Path("conf")}
     if examples:
-        copies |= {SAMPLES / name: Path("examples") / name for name in ("shop", "rag")}
+        copies |= {SAMPLES / name: Path("examples") / name for name in ("shop", "rag", "hardware")}
     written = []
     for source, destination in copies.items():
         for path in sorted(path for path in source.rglob("*") if path.is_file()):

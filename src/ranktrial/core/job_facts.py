@@ -204,7 +204,7 @@ class KeptSignal:
     meaning: str
     weight: float
     gain: float
-    """What it adds to those before it, or else to the present search, on the queries that it was fitted to."""
+    """What it adds to the others, or else to the present search, on the queries that it was fitted to."""
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,7 @@ def improvement_sections(findings: Findings, on_page: bool) -> Iterator[Section]
     tried = counted(len(improvement.tried), "signal")
     blocks: list[Block] = []
     if findings.doubts or findings.verdict == "better":
-        lead = f"Of {tried}, it keeps these. What each adds is estimated on the queries that they were fitted to."
+        lead = f"Of {tried}, it keeps these. What each adds to the others is estimated on all the queries."
         blocks += [Paragraph(lead), clauses_table(improvement), Paragraph(_cost(findings))]
     else:
         blocks.append(Paragraph(f"Keep the present search. No mix of {tried} is shown to be better.", strong=True))
@@ -70,14 +70,12 @@ def _cost(findings: Findings) -> str:
     assert before is not None
     assert after is not None
     cost = (
-        f"A search takes {after.latency.p50_ms:.0f} ms in place of {before.latency.p50_ms:.0f} ms, "
-        f"and at p95 {after.latency.p95_ms:.0f} ms in place of {before.latency.p95_ms:.0f} ms."
+        f"A search takes {after.latency.p50_ms:.0f} ms at p50 and {after.latency.p95_ms:.0f} ms at p95, "
+        f"against {before.latency.p50_ms:.0f} ms and {before.latency.p95_ms:.0f} ms."
     )
     if not (before.index and after.index) or before.index.name == after.index.name:
         return f"{cost} The index stays as it is."
-    return (
-        f"{cost} The index takes {size_text(after.index.size_bytes)} in place of {size_text(before.index.size_bytes)}."
-    )
+    return f"{cost} The index takes {size_text(after.index.size_bytes)}, against {size_text(before.index.size_bytes)}."
 
 
 def is_tuned(findings: Findings) -> bool:
