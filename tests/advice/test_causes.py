@@ -32,7 +32,9 @@ def test_each_cause_has_its_evidence_and_the_shares_add_up_to_what_the_job_loses
         "other_words": ("couch", "sofa"),
     }
     assert rows["spelling"]["evidence"] == "`spliter` is in no document; 2 have `splitter`."
-    assert rows["other_words"]["evidence"] == "Every one of the 2 missed documents that lack `couch` says `sofa`."
+    assert rows["other_words"]["evidence"] == (
+        "The document lacks `couch`, which 1 has. Every one of the 2 missed documents that lack it says `sofa`."
+    )
     assert rows["filtered"]["evidence"] == "The document fails term in_stock true. Its in_stock is false."
     assert not any(row["guess"] for row in rows.values())
     causes = list(summary["causes"].values())
@@ -99,6 +101,13 @@ def test_a_missing_word_that_does_not_cost_the_rank_is_not_blamed():
     docs = {"wanted": "a long steel garden spade with a handle", "worse": "spade", "other": "big box"}
     job(*dataset(docs, {"q": "big spade"}, {"q": {"wanted": 2, "worse": 0, "other": 2}}))
     assert {miss["cause"] for miss in diagnosed()[1]["q"]["misses"]} == {"outranked"}
+
+
+def test_a_typo_is_blamed_even_if_its_correction_leaves_the_document_far_down():
+    docs = {f"fan{n}": "ceiling fan" for n in range(120)} | {"wanted": "brushed nickel ceiling fan with a light"}
+    job(*dataset(docs, {"q": "cieling fan"}, {"q": {"wanted": 1}}))
+    row = diagnosed()[1]["q"]
+    assert (row["cause"], row["guess"]) == ("spelling", True)
 
 
 def test_what_the_analyzer_or_the_clause_already_handles_is_not_blamed():

@@ -164,7 +164,10 @@ class _Case:
                 is_outranked = is_near and self._by_the_hits_above(shortfall).cause == causes.OUTRANKED
                 is_suspect = not is_outranked and not self._is_found_anyway(lack, above)
             else:
-                is_suspect = _most(lack.word in hit.words for hit in above)
+                # A correction that lifts a document far down the list does not show among the hits.
+                is_suspect = (rank is None and lack.cause == causes.SPELLING) or _most(
+                    lack.word in hit.words for hit in above
+                )
             if is_suspect and not was_cleared and folded(lack.word) not in FUNCTION_WORDS:
                 return self._words.finding(lack, is_guess=True)
         return None
@@ -177,7 +180,9 @@ class _Case:
         return bool(self._tried) and (has_correction or lack.word not in self._words.unknown)
 
     def _is_found_anyway(self, lack: Lack, above: Sequence[Seen]) -> bool:
-        """Return whether the hits have the suggested word, as they would if the search made the correction itself."""
+        """Return whether the hits have the suggested word, as they would if an API made the correction itself."""
+        if self._request:  # The engine has said that it does not.
+            return False
         suggested = (lack.suggestion or "").split() if lack.cause != causes.UNSEARCHED_FIELD else []
         forms = self._inspector.forms
         return bool(suggested) and _most(all(hit.text.form_of(word, forms) for word in suggested) for hit in above)

@@ -116,13 +116,13 @@ class _Improver:
             jobs |= {name: first_labels.given_to(job) for name, job in jobs.items() if job is not present}
             more = judged_together(jobs.values(), final.job.functions, progress, after=first_labels)
             jobs = {name: more.given_to(job) for name, job in jobs.items()}
+        rules = [solr_rule(*rule) for rule in models[FOLDS].rules]
+        notes = [*notes_among(messages), *variants.notes()]
+        # This comes first, since it is what marks the improved job as fitted to its queries.
+        write_stored(self.folder / names.IMPROVEMENT_FILE, Improvement(kept, [s.name for s in signals], rules, notes))
         for name, job in jobs.items():
             if job is not present:
                 self._save(job, name)
-        rules = [solr_rule(*rule) for rule in models[FOLDS].rules]
-        tried = [signal.name for signal in signals]
-        notes = [*notes_among(messages), *variants.notes()]
-        write_stored(self.folder / names.IMPROVEMENT_FILE, Improvement(kept, tried, rules, notes))
         return self._report(final)
 
     def _searched(self, job: PlannedJob, open_backend: OpenBackend = backends.open_backend) -> SearchedJob:

@@ -1,4 +1,4 @@
-"""Each query's candidate documents, with every signal's score for each. No label has a part in them."""
+"""Each query's candidate documents, with every signal's score for each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -207,12 +207,12 @@ def with_synonyms(query: QueryDiagnosis, synonyms: dict[str | None, str]) -> Que
         lacking = [other for other in query.misses_by(OTHER_WORDS) if other.finding.term == term]
         saying = sum(synonym in other.own_words for other in lacking)
         if len(lacking) == 1:
-            evidence = f"The document lacks `{term}`, and says `{synonym}`."
+            evidence = f"The document says `{synonym}`."
         else:
             how_many = "Every one" if saying == len(lacking) else f"{saying:,}"
             verb = "says" if saying in (1, len(lacking)) else "say"
-            evidence = f"{how_many} of the {len(lacking):,} missed documents that lack `{term}` {verb} `{synonym}`."
+            evidence = f"{how_many} of the {len(lacking):,} missed documents that lack it {verb} `{synonym}`."
         document = replace(miss.document, pieces=marking_too(miss.document.pieces, synonym or ""))
-        finding = replace(miss.finding, suggestion=synonym, evidence=evidence)
+        finding = replace(miss.finding, suggestion=synonym, evidence=f"{miss.finding.evidence} {evidence}")
         misses.append(replace(miss, finding=finding, document=document))
     return replace(query, misses=misses)

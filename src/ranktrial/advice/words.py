@@ -8,7 +8,7 @@ import threading
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import chardet
@@ -183,8 +183,9 @@ class Text:
         for own in self.forms_of(word, forms):
             if own != word and own.lower() == word.lower():  # The analyzer keeps the case.
                 return StandIn(WORD_FORM, word, own)
-        for words in _phrases_around(position, query):
-            found = self._spelt_together(words, forms) or self._as_a_size(words)
+        phrases = list(_phrases_around(position, query))
+        spelt_together = ((words, self._spelt_together(words, forms)) for words in phrases)
+        for words, found in chain(spelt_together, ((words, self._as_a_size(words)) for words in phrases)):
             if found and found != " ".join(words).lower():
                 asked, written = _without_shared_ends(words, found.split(), word, forms)
                 return StandIn(JOINED_OR_SPLIT, " ".join(asked), " ".join(written))
