@@ -119,6 +119,31 @@ def test_the_users_filters_always_hold(file, text):
         assert all(docs[doc]["in_stock"] for hits in ranking(folder).values() for doc in hits)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "({{ question | lucene }}){% if query.get('brand') %} AND brand:{{ query.brand }}{% endif %}",
+        "({{ question | lucene }}) AND brand:halden",
+    ],
+)
+def test_a_filter_within_the_clause_holds_though_the_first_query_does_not_show_it(text):
+    docs, queries, labels = hardware()
+    asked = {qid: {"text": question, "brand": "halden"} for qid, question in queries.items()}
+    first = {"first": {"text": "halden brand and drill"}}
+    template = {"query": {"query_string": {"query": text, "fields": ["title"]}}}
+    improved(*dataset(docs, first | asked, labels), own_search(template))
+    hits = {doc for qid, hits in ranking("better/1").items() if qid != "first" for doc in hits}
+    assert {docs[doc]["brand"] for doc in hits} == {"Halden"}
+
+
+def test_a_template_that_highlights_keeps_its_clause():
+    _, signals = improved(
+        *dataset(*hardware()), own_search({"query": json.loads(MATCH), "highlight": {"fields": {"title": {}}}})
+    )
+    assert "present" in signals
+    assert 1 < len(signals) <= 6
+
+
 def test_synonyms_are_learnt_where_only_they_can_help():
     rng, pairs = random.Random(0), {"couch": "sofa", "torch": "flashlight", "cupboard": "cabinet"}
     colours = ["red", "green", "blue", "black", "white", "brown", "grey", "pink", "gold", "teal"]
@@ -150,7 +175,8 @@ def test_the_vector_search_is_a_signal():
     assert selection["verdict"] == "better"
     assert "vector" in signals
     assert "embedding" in refusal("ship", "better")
-    assert improved(*with_vectors(), "search=hybrid")[0]["held_out_delta"] > 0
+    assert improved(*with_vectors(), "search=hybrid")[0]["verdict"] == "no_detectable_difference"
+    assert "vector" not in read_json("better/improvement.json")["tried"]
 
 
 def test_a_gain_that_unjudged_hits_may_explain_is_undecided_and_has_no_winner():
@@ -209,6 +235,7 @@ def test_what_cannot_be_improved_is_refused():
     words = dataset(*hardware())
     assert "dataset.qrels or a judge" in refusal("improve", *words[:-1])
     assert "outside the engine" in refusal("improve", *words, "search.url=http://127.0.0.1:9/?q={{question}}")
+    assert "sorts by a field" in refusal("improve", *words, own_search(STRICT | {"sort": [{"units_sold": "desc"}]}))
     assert "has no match" in refusal("improve", *words, own_search({"query": {"prefix": {"title": "{{ question }}"}}}))
 
 

@@ -77,6 +77,61 @@ def test_a_querys_fields_become_parameters_and_an_optional_filter_a_section(engi
     assert list(map(list, in_production(engine, DOCS, index, template, searches))) == [["c"], ["c"], ["a", "b", "c"]]
 
 
+@pytest.mark.parametrize(
+    ("file", "optional"),
+    [
+        ("t.j2", """{% if query.get('kind') %}, "filter": {"match": {"kind": "{{ query.kind }}"}}{% endif %}"""),
+        ("t.mustache", """{{#kind}}, "filter": {"match": {"kind": "{{kind}}"}}{{/kind}}"""),
+    ],
+)
+def test_an_optional_filter_is_kept_though_no_query_uses_it(engine, file, optional):
+    tag = "{{ question }}" if file == "t.j2" else "{{query}}"
+    write(file, '{"query": {"bool": {"must": {"match": {"title": "' + tag + '"}} ' + optional + " }}}")
+    job(*dataset(DOCS, {"q": "red"}, LABELS), f"search.template={file}")
+    index, template, _ = shipped()
+    found = in_production(engine, DOCS, index, template, [{"query": "red"}, {"query": "red", "kind": "socks"}])
+    assert list(map(list, found)) == [["a", "b", "c"], ["c"]]
+
+
+@pytest.mark.parametrize(
+    "text", ["{{ question | replace('/', ' ') }}", "{% if question | length > 60 %}x{% endif %}{{ question }}"]
+)
+def test_logic_that_no_query_sets_off_is_refused_too(text):
+    job(*dataset(DOCS, {"q": "red"}, LABELS), own_search({"query": {"match": {"title": text}}}))
+    assert "computes with the query" in refusal("ship", "job")
+
+
+@pytest.mark.parametrize(
+    ("production", "overrides"),
+    [
+        ({"settings": {"analysis": {"analyzer": {"default": {"type": "english"}}}}}, []),
+        ({"mappings": {"dynamic": False}}, []),
+        ({}, ["+index.pipeline={processors:[{lowercase:{field:kind}}]}"]),
+    ],
+    ids=["a default analyzer", "no dynamic mapping", "a pipeline"],
+)
+def test_what_changes_a_field_without_naming_it_takes_a_reindex(production, overrides):
+    write("mine.json", '{"mappings": {}}')
+    search = own_search({"query": {"match": {"kind": "{{ question }}"}}})
+    job(*dataset(DOCS, {"q": "shoes"}, LABELS), "index.definition=mine.json", search, *overrides)
+    assert api.ship("job", against=write("production.json", json.dumps({"mappings": {}} | production))).needs_reindex
+
+
+def test_productions_guards_stay_and_a_failed_gate_is_told():
+    mappings = {"dynamic": "strict", "_routing": {"required": True}, "properties": {"title": {"type": "text"}}}
+    write("mine.json", json.dumps({"mappings": mappings}))
+    words = [
+        *dataset(DOCS, {"q": "red"}, {"q": {"c": 1}}),
+        "index.definition=mine.json",
+        "gates.require=['mrr@10>=0.9']",
+    ]
+    ranktrial("-m", *words, "search.params.title_boost=1,2", "output_dir=sweep", status=1)
+    index, _, note = shipped("--against", "mine.json", folder="sweep")
+    assert index["mappings"] == mappings
+    assert "only the template is new" in note
+    assert "It failed the gate mrr@10" in note
+
+
 def test_a_mustache_job_and_a_sweeps_winner(engine):
     write("t.mustache", '{"size": 2, "query": {"match": {"{{field}}": "{{q}}"}}}')
     words = ["search.template=t.mustache", "search.question_param=q", "search.verbatim=true", "index=standard"]
@@ -124,7 +179,7 @@ def test_a_field_that_was_left_to_a_dynamic_template_counts_if_it_is_searched():
         (["rewrite.function=mine.py:rewrite"], "rewrite.function"),
         (["search.function=mine.py:search"], "outside the engine"),
         (["chunking=fixed", "chunking.size=20", "chunking.overlap=0"], "passages"),
-        (["search.template=lower.json"], "a Jinja filter"),
+        (["search.template=lower.json"], "{{ question | lower }}"),
     ],
 )
 def test_what_the_engine_alone_cannot_do_is_refused_by_name(overrides, named):

@@ -22,6 +22,7 @@ _AS_GOOD = 0.002
 """Fewer signals do as well if they lose no more nDCG than this."""
 _ABSENT = np.float32(-1e9)
 _LEAST_WEIGHT = 1e-3
+_TOKEN_BOOST = 0.01
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,11 @@ class Fitter:
         self._spreads = np.sqrt((deviations**2).sum(axis=0) / max(1, len(deviations)))
         self._scores /= np.maximum(self._spreads, 1e-9)
 
-    def model(self) -> Model:
-        """Return the fewest signals that do as well as all, or the present clause if they are not clearly better."""
+    def model(self, needs_present: bool) -> Model:
+        """Return the fewest signals that do as well as all, or the present clause if they are not clearly better.
+
+        With `needs_present`, that clause stays even if it adds nothing, at a weight too low to matter.
+        """
         usable = [column for column in range(len(self._signals)) if self._spreads[column] > 1e-6]
         plain = [column for column in usable if column != self._synonyms]
         if not any(self._signals[column].finds for column in plain):
@@ -76,21 +80,27 @@ class Fitter:
         chosen = self._fit([_PRESENT, *rest])
         # Synonyms fit the queries that suggested them, so they must earn their place against the best without them.
         for columns in (plain, usable) if self._rules else (plain,):
-            fewest = self._fewest([*columns, *rest])
+            fewest = self._fewest([*columns, *rest], {_PRESENT} if needs_present else set())
             if fewest.ndcg > chosen.ndcg + _AS_GOOD and _is_clearly_lower(fewest.losses, chosen.losses):
                 chosen = fewest
         if set(chosen.columns) <= {_PRESENT, _REST}:
             return Model({_PRESENT: 1})
-        return Model(self._boosts(chosen), self._rules if self._synonyms in chosen.columns else ())
+        boosts = ({_PRESENT: _TOKEN_BOOST} if needs_present else {}) | self._boosts(chosen)
+        return Model(boosts, self._rules if self._synonyms in chosen.columns else ())
 
-    def _fewest(self, columns: list[int]) -> _Fit:
+    def _fewest(self, columns: list[int], staying: set[int]) -> _Fit:
         """Drop the least useful signal in turn, for as long as the others do as well."""
         best = current = self._fit(columns)
         while (fewer := self._without_the_weakest(current)) is not None:
             does_as_well = fewer.ndcg >= best.ndcg - _AS_GOOD or not _is_clearly_lower(current.losses, fewer.losses)
-            if not does_as_well and len(set(current.columns) - {_REST}) <= MOST_CLAUSES:
+            if not does_as_well and len({*current.columns, *staying} - {_REST}) <= MOST_CLAUSES:
                 break
             current, best = fewer, max(best, fewer, key=lambda fit: fit.ndcg)
+        # The loss also rewards what happens below the cutoff, so a signal may lower it and yet do harm.
+        for column in list(current.columns):
+            others = [other for other in current.columns if other != column]
+            if column != _REST and any(other != _REST and self._signals[other].finds for other in others):
+                current = max(current, self._fit(others), key=lambda fit: fit.ndcg)
         return current
 
     def _add_synonyms(self, pools: Pools, rules: Sequence[Rule]) -> list[Rule]:

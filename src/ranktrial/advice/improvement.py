@@ -108,18 +108,23 @@ class _Improver:
         final = variants.of(models[FOLDS])
         improved = self._searched(final.job)
         jobs = {
-            names.PRESENT_FOLDER: present,
+            names.PRESENT_FOLDER: self._timed_again(present),
             names.IMPROVED_FOLDER: improved,
             names.HELD_OUT_FOLDER: _with_hits_of(held_out, improved),
         }
         if first_labels:
-            jobs |= {name: first_labels.given_to(job) for name, job in jobs.items() if job is not present}
+            jobs |= {name: first_labels.given_to(jobs[name]) for name in (names.IMPROVED_FOLDER, names.HELD_OUT_FOLDER)}
             more = judged_together(jobs.values(), final.job.functions, progress, after=first_labels)
             jobs = {name: more.given_to(job) for name, job in jobs.items()}
         rules = [solr_rule(*rule) for rule in models[FOLDS].rules]
         notes = [*notes_among(messages), *variants.notes()]
+        if any(number and signals[number].finds for number in models[FOLDS].weights):
+            notes.append("The new clauses match more documents, which changes counts, facets and any other sort order.")
         # This comes first, since it is what marks the improved job as fitted to its queries.
-        write_stored(self.folder / names.IMPROVEMENT_FILE, Improvement(kept, [s.name for s in signals], rules, notes))
+        write_stored(
+            self.folder / names.IMPROVEMENT_FILE,
+            Improvement(kept, [s.name for s in signals], rules, notes, variants.untried()),
+        )
         for name, job in jobs.items():
             if job is not present:
                 self._save(job, name)
@@ -128,6 +133,14 @@ class _Improver:
     def _searched(self, job: PlannedJob, open_backend: OpenBackend = backends.open_backend) -> SearchedJob:
         with Journal(self.progress, job.config.reuses_results, job.config.resume) as journal:
             return search_job(job, self.progress, journal, open_backend)
+
+    def _timed_again(self, present: SearchedJob) -> SearchedJob:
+        """Time the present search on the engine as warm as it now is, unless other stages may charge for that."""
+        job = self.variants.present
+        if job.config.search.searches or job.config.rewrite.function or job.config.rerank.is_chosen:
+            return present
+        again = self._searched(replace(job, config=job.config.model_copy(update={"cache": False})))
+        return replace(present, facts=replace(present.facts, latency=again.facts.latency, index=again.facts.index))
 
     def _save(self, job: SearchedJob, name: str) -> None:
         with OutputFolder(self.folder / name) as output:
@@ -160,7 +173,7 @@ class _Improver:
                 rows = np.array([qid in qids for qid in pools.qids], bool)
                 can_learn = gains[rows].any()
                 fitter = Fitter(pools, gains, rows, signals, suggested, losses.scored_depth) if can_learn else None
-                models.append(fitter.model() if fitter else Model({0: 1}))
+                models.append(fitter.model(self.variants.highlights) if fitter else Model({0: 1}))
                 advance(1)
         return models, fold_of, self._kept(models[FOLDS], pools, losses)
 

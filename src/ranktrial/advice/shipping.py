@@ -1,5 +1,6 @@
 """From a job to the files that production takes, which are checked by searching with them."""
 
+import json
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,15 +8,17 @@ from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
-from ranktrial.advice.mustache import SIZE, TEXT, StoredTemplate, stored_template
+from ranktrial.advice.mustache import FROM, SIZE, TEXT, StoredTemplate, stored_template
 from ranktrial.advice.variants import opened_engine
 from ranktrial.analysis.findings import config_tree
 from ranktrial.analysis.sweep import by_row_name
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.fields import USUAL_FIELDS, fields_named
-from ranktrial.backends.elastic.indexing.definition import as_tree, definition_of, flat_settings
-from ranktrial.backends.elastic.indexing.differences import differences
+from ranktrial.backends.elastic.indexing.definition import as_tree, definition_of, flat_settings, portable_mappings
+from ranktrial.backends.elastic.indexing.differences import differences, pipeline_differences
 from ranktrial.backends.elastic.indexing.plan import INDEX_PREFIX
+from ranktrial.backends.elastic.templates import TemplateSearch, names_in
+from ranktrial.comparison.gates import GateResult
 from ranktrial.config.checking import read_definition
 from ranktrial.config.composer import Composer, PlannedJob
 from ranktrial.config.hydra_sweep import varied_job
@@ -28,6 +31,7 @@ from ranktrial.formats.inputs import open_input
 from ranktrial.job.backends import ElasticBackend, open_backend
 from ranktrial.job.inputs import read_inputs
 from ranktrial.job.running import search_job
+from ranktrial.retrieval.templates import Template
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.files import shortened
 from ranktrial.runtime.work import Progress
@@ -57,18 +61,23 @@ def ship_job(path: Path, against: Path | None, is_checked: bool, progress: Progr
         changes = _NOT_SHIPPED | local | {"search": _search_by(template, own)}
         changes |= _index_keys(index) if index and local else {}
         built = _check(job, varied_job(composer, [], {}, changes)[0], index, template, progress) or built
+    found = differences(index, built, production, searched, unused) if index and production else None
+    pipeline = own.config.index.pipeline
+    if found is not None and production and pipeline:
+        found += pipeline_differences(pipeline, production)
+    failed = [f"It failed the gate {gate.gate}: {gate.detail}." for gate in _gates_of(job) if not gate.passed]
     return Shipment(
         job=shortened(job.path),
         index=index,
-        pipeline=own.config.index.pipeline,
+        pipeline=pipeline,
         template=template.source,
         parameters=template.fields,
         searched=searched,
-        differences=differences(index, built, production, searched, unused) if index and production else None,
+        differences=found,
         against=None if against is None else against.name,
         live_index=saved.index.name if saved.index.existing else None,
         chunking=own.config.chunking.model_dump() if own.config.chunking.size else None,
-        evidence=evidence,
+        evidence=[*evidence, *failed],
         improvement=improvement,
         n_checked=len(job.queries) if is_checked else None,
     )
@@ -115,8 +124,12 @@ def _evidence_of(job: JobFolder) -> list[str]:
     return [
         f"The job asked {queries}, and scored {figures}." if figures else f"The job asked {queries}, with no labels.",
         selection.sentence if selection else "It was compared with no other search, so no gain is shown.",
-        *(f"It failed the gate {gate.gate}: {gate.detail}." for gate in job.record.gates if not gate.passed),
     ]
+
+
+def _gates_of(job: JobFolder) -> list[GateResult]:
+    twin = held_out_twin(job.path)
+    return (JobFolder(twin) if twin else job).record.gates
 
 
 def _refuse_what_is_not_the_engines(job: JobFolder) -> None:
@@ -161,6 +174,9 @@ def _template_of(job: JobFolder, own: PlannedJob, engine: ElasticBackend) -> tup
             search if fields[0].startswith("title^") else replace(search, fields=[f.partition("^")[0] for f in fields])
         )
 
+    if search.mustache:
+        search = _with_optional_parameters(search, search.mustache.visible_source(engine.cluster.client))
+
     def render(query: Query) -> Json:
         return search.body(engine.cluster.client, query, engine.target, own.config.depth)
 
@@ -168,19 +184,36 @@ def _template_of(job: JobFolder, own: PlannedJob, engine: ElasticBackend) -> tup
     return template, list(dict.fromkeys(name for query in job.queries for name in fields_named(render(query))))
 
 
+def _with_optional_parameters(search: TemplateSearch, source: str | None) -> TemplateSearch:
+    """Have a Mustache template take from the query the parameters that the job left unset, so that they are kept."""
+    if source is None:
+        raise InputError(f"{search.place}: the login may not read it. Run the job with its source as search.template.")
+    given = json.loads(search.template.text)
+    unset = {name: _from_the_query(name) for name in names_in(source) - {*given, SIZE, FROM} if name.isidentifier()}
+    return replace(search, template=Template(given | unset, search.place))
+
+
+def _from_the_query(name: str) -> str:
+    return f"{{{{ query.get('{name}') }}}}"
+
+
 def _index_of(own: PlannedJob, engine: ElasticBackend) -> tuple[Json | None, list[str]]:
     """Return the create-index body, unless the login may not see a live one, and its fields that no document has."""
     if engine.plan is None:
         indexes = engine.cluster.describe(engine.target.name, needed=False)
-        body = definition_of(indexes[-1]) if indexes else None
+        body, original = (definition_of(indexes[-1]), indexes[-1].mappings) if indexes else (None, {})
         unused = []
     else:
         mappings, planned = deepcopy(own.config.index.mappings), engine.plan.definition.mappings["properties"]
         if "passages" in planned:
             mappings.setdefault("properties", {}).setdefault("passages", {}).setdefault("type", "nested")
+        file = Path(own.config.index.resolved_definition or "")
+        original = read_definition(open_input(file, None)).get("mappings", {}) if file.is_file() else {}
         body = {"settings": own.config.index.settings, "mappings": mappings}
         unused = [name for name in USUAL_FIELDS if name not in (engine.plan.expected_fields() or USUAL_FIELDS)]
     if body:
+        # A trial index goes without these, and production must not.
+        body["mappings"] |= {key: original[key] for key in ("dynamic", "_routing") if key in original}
         settings = flat_settings(body["settings"])
         # No replica is right for a trial, and for no production cluster.
         body["settings"] = as_tree({key: value for key, value in settings.items() if (key, str(value)) != _NO_REPLICAS})
@@ -189,14 +222,17 @@ def _index_of(own: PlannedJob, engine: ElasticBackend) -> tuple[Json | None, lis
 
 def _index_keys(index: Json) -> Json:
     """Return the keys of a config that builds the shipped index."""
-    return {"index.settings": index["settings"] | {"number_of_replicas": 0}, "index.mappings": index["mappings"]}
+    return {
+        "index.settings": index["settings"] | {"number_of_replicas": 0},
+        "index.mappings": portable_mappings(index["mappings"]),
+    }
 
 
 def _search_by(template: StoredTemplate, own: PlannedJob) -> Json:
     """Return the config of a search by the shipped template."""
     search = own.config.search
-    params: Json = {name: f"{{{{ query.get('{name}') }}}}" for name in template.fields}
-    params |= {SIZE: search.depth} if search.depth and template.size is None else {}
+    params: Json = {name: _from_the_query(name) for name in template.fields}
+    params |= {SIZE: search.depth} if search.depth and not template.has_size else {}
     keys = {"kind": "engine", "syntax": "mustache", "question_param": TEXT, "template": template.source}
     return keys | {"params": params, "depth": search.depth, "verbatim": search.verbatim}
 

@@ -345,8 +345,4 @@ def _number_signals(name: str, values: Sequence[float], is_boolean: bool) -> Ite
 
 def _identifier(name: str) -> str:
     """Return a name that a template can use as a param's."""
-    return (
-        re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_")
-        if name.isascii() and name[0].isalpha()
-        else "f" + name.encode().hex()
-    )
+    return re.sub(r"^(?=\d)", "field_", re.sub(r"\W+", "_", name))

@@ -18,12 +18,12 @@ from ranktrial.backends.elastic.indexing.definition import flat_settings
 from ranktrial.backends.elastic.msearch import MultiSearch
 from ranktrial.backends.elastic.probes import IndexProbe
 from ranktrial.backends.elastic.target import Target
-from ranktrial.backends.elastic.templates import TemplateSearch
+from ranktrial.backends.elastic.templates import TemplateSearch, names_in
 from ranktrial.config.composer import Composer, PlannedJob
 from ranktrial.config.groups import question_tag
 from ranktrial.config.hydra_sweep import varied_job
 from ranktrial.core.diagnosis import solr_rule
-from ranktrial.core.records import Json, Query
+from ranktrial.core.records import Json, Query, as_list
 from ranktrial.core.warnings import quietly
 from ranktrial.errors import InputError
 from ranktrial.job.backends import ElasticBackend, open_backend
@@ -35,6 +35,9 @@ from ranktrial.runtime.work import Progress, spread
 
 _QUERIES_SAMPLED = 100
 _OTHER_DOCUMENTS = 200
+_ANY_WORD = "anyword"
+_DEPENDS_ON_MORE = re.compile(r"\{%|\{\{[#^](?!toJson)|\{\{[^}]*\bquery(\.(?!text\b)|\[)")
+"""A Jinja statement, a Mustache section, or a field of the query."""
 _ONLY_VECTORS = re.compile(r"\{\{\s*nearest\(vector(, \w+=params\.\w+)*\)\s*\}\}")
 
 
@@ -74,6 +77,7 @@ class Variants:
     catalogue: Catalogue
     _name: str
     _slot: Slot
+    _sent: list[Json]
 
     def __init__(self, composer: Composer, words: Sequence[str], present: PlannedJob) -> None:
         self._composer, self._words, self.present = composer, words, present
@@ -82,6 +86,10 @@ class Variants:
     def look_at(self, searched: SearchedJob, progress: Progress) -> None:
         with opened_engine(self.present, progress) as engine:
             self._name, self._slot, request = self._find_slot(engine)
+            self._sent = [sent[self._name] for sent in searched.retrieved.requests.values()]
+            if all(map(_is_sorted_by_a_field, self._sent)):
+                place = engine.searches[self._name].place
+                raise InputError(f"{place} sorts by a field, so no score can improve its order. Leave the sort out.")
             search, target = self._config.search.named()[self._name], engine.target
             types = engine.cluster.field_caps(target.name).fields
             probe = IndexProbe(engine.cluster, target, search.verbatim)
@@ -89,12 +97,14 @@ class Variants:
             questions = [query.text for query in engine.queries]
             sample = IndexSample(types, _some_documents(engine, searched), own, paths, questions)
             mappings = engine.cluster.describe(target.name)[0].mappings if target.built else None
+            demands_more = request is not None and self._may_filter(engine, request)
             can_embed = self._config.embedding.is_chosen or all(query.vector for query in engine.queries)
-            vector = _vector_clause(target) if request and can_embed and not (search.is_mustache or paths) else None
+            # A fusion would count a second vector search twice.
+            has_room = request and not (search.is_mustache or paths or engine.dense_searches)
+            vector = _vector_clause(target) if can_embed and has_room else None
         settings = (name.split(".") for name in flat_settings(self._config.index.settings))
         params = (f"params.{name}" for name in search.params | self._config.search.params)
         taken = {*(parts[2] for parts in settings if len(parts) > 2), *types, *params}
-        demands_more = request is not None and _has_own_words(request)
         language = Forms(" ".join([*searched.titles.values(), *questions])).language
         tag = question_tag(search.question_param if search.is_mustache else None)
         self.catalogue = Catalogue(sample, tag, language, mappings, taken, vector, demands_more)
@@ -119,6 +129,21 @@ class Variants:
             "would add its clauses. Give it one, or start from search=bm25."
         )
 
+    def _may_filter(self, engine: ElasticBackend, request: SavedRequest) -> bool:
+        """Return whether the slot's clause may demand more than the query's words, as `(...) AND stock:>0` does."""
+        search, own = self._config.search.named()[self._name], self._slot.own
+        by_query = [name for name, value in search.params.items() if "{{" in str(value) and name in names_in(own)]
+        if _DEPENDS_ON_MORE.search(own) or (search.is_mustache and by_query):
+            return True
+        clause = request.matching[0].clause
+        typed = [clause._replace(text=query.text).has_syntax for query in engine.queries]
+        if "lucene" not in own and 10 * sum(typed) > len(typed):  # Its users write filters of their own.
+            return True
+        one_word = replace(next(query for query in engine.queries if query.text == request.question), text=_ANY_WORD)
+        marked = self._search(self._name, self._slot.marked([OWN_CLAUSE]), {})
+        sent = _own_request(one_word, marked.body(engine.cluster.client, one_word, engine.target, self._config.depth))
+        return sent is None or re.findall(r"\w+", sent.matching[0].clause.text.lower()) != [_ANY_WORD]
+
     def _template_of(self, name: str, engine: ElasticBackend) -> Json | str:
         """Return a search's template. The default one gets the fields that it really searches."""
         search, template = engine.searches[name], self._config.search.named()[name].template
@@ -138,7 +163,20 @@ class Variants:
     def param_of(self, signal: Signal) -> str:
         return signal.name + self.catalogue.suffix
 
+    @property
+    def highlights(self) -> bool:
+        """Whether the template marks the words that match, which it does only in the fields that are searched."""
+        return any("highlight" in body for body in self._sent)
+
     def notes(self) -> list[str]:
+        notes = []
+        if any("min_score" in body for body in self._sent):
+            notes.append("The template's min_score was chosen for the present scores. Sweep it again for the new ones.")
+        if self.catalogue.only_lifts:
+            notes.append("The present clause may filter, so every hit must still match it, and the others only lift.")
+        return notes
+
+    def untried(self) -> list[str]:
         if self.catalogue.mappings is not None:
             return []
         return [
@@ -244,11 +282,9 @@ def _own_request(query: Query, body: Json) -> SavedRequest | None:
     return None
 
 
-def _has_own_words(request: SavedRequest) -> bool:
-    """Return whether a query string has more than the query, and so may filter, as in `(...) AND stock:>0`."""
-    clause = request.matching[0].clause
-    sent, asked = (set(re.findall(r"\w+", text.casefold())) for text in (clause.text, request.question))
-    return clause.kind.endswith("query_string") and not sent <= asked
+def _is_sorted_by_a_field(body: Json) -> bool:
+    first = next(iter(as_list(body.get("sort"))), "_score")
+    return "_score" not in first and "_script" not in first
 
 
 def _vector_clause(target: Target) -> Json | str | None:

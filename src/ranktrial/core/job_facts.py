@@ -215,6 +215,9 @@ class Improvement:
     tried: list[str]
     synonyms: list[str]
     notes: list[str]
+    """What to know of the improved search."""
+    untried: list[str]
+    """What could not be tried, and why."""
 
 
 ON_REINDEX, ON_UPDATE, NO_EFFECT = "reindex", "update", "none"

@@ -11,7 +11,7 @@ from ranktrial.comparison.statistics import FOLDS
 from ranktrial.core.job_facts import Improvement
 from ranktrial.core.scores import mean_of
 from ranktrial.errors import counted, rounded
-from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Section, Table, signed, size_text
+from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Points, Section, Table, signed, size_text
 from ranktrial.reports.runs import short_keys
 from ranktrial.reports.tables import figure_cell, worst_table
 from ranktrial.scoring.measures import direction
@@ -44,10 +44,15 @@ def improvement_sections(findings: Findings, on_page: bool) -> Iterator[Section]
     blocks: list[Block] = []
     if findings.doubts or findings.verdict == "better":
         lead = f"Of {tried}, it keeps these. What each adds to the others is estimated on all the queries."
-        blocks += [Paragraph(lead), clauses_table(improvement), Paragraph(_cost(findings))]
+        blocks += [
+            Paragraph(lead),
+            clauses_table(improvement),
+            Points([_cost(findings), *improvement.notes, *improvement.untried]),
+        ]
     else:
         blocks.append(Paragraph(f"Keep the present search. No mix of {tried} is shown to be better.", strong=True))
-    yield Section("Clauses", [*blocks, *map(Paragraph, improvement.notes)], brief=True, key="clauses")
+        blocks += [Points(improvement.untried)] if improvement.untried else []
+    yield Section("Clauses", blocks, brief=True, key="clauses")
     gained = comparison.bettered(comparison.challenger)
     if gained:
         most = _QUERIES_ON_PAGE if on_page else _QUERIES_IN_TEXT

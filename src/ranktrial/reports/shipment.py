@@ -44,7 +44,7 @@ def _check_sentence(shipment: Shipment) -> str:
 def _outline(shipment: Shipment) -> list[Section]:
     evidence: list[Block] = [Bullets([*shipment.evidence, _check_sentence(shipment)])]
     if shipment.improvement:
-        evidence.append(clauses_table(shipment.improvement))
+        evidence += [clauses_table(shipment.improvement), *map(Paragraph, shipment.improvement.notes)]
     return [
         Section("", [Paragraph(reindex_sentence(shipment), strong=True)]),
         *([Section(f"What differs from {shipment.against}", _differences(shipment))] if shipment.differences else []),

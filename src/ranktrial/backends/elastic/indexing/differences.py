@@ -8,6 +8,7 @@ from typing import Any
 from ranktrial.backends.elastic.fields import mapped_fields
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
 from ranktrial.backends.elastic.indexing.definition import (
+    PIPELINES,
     as_stored,
     flat_settings,
     portable_settings,
@@ -47,14 +48,26 @@ def differences(
     for name in sorted(old_fields.keys() - new_fields.keys() - left_to_the_engine.keys()):
         if name.rpartition(".")[0] not in old_fields or name.rpartition(".")[0] in new_fields:
             found.append(Difference(f"field {name}", _brief(old_fields[name]), "not declared", NO_EFFECT))
+    # Production has these only if it maps new fields by itself, and in the same way.
+    undeclared = {*left_to_the_engine, *(name for name in searched if "*" not in name and name[0] != "_")}
+    undeclared -= {*new_fields, *old_fields, *unused}
     for key in _OF_THE_MAPPINGS:
         old, ours = (body.get("mappings", {}).get(key) for body in (production, new))
         if _stored(old) != _stored(ours):
-            types_a_searched_field = key == "dynamic_templates" and left_to_the_engine.keys() - old_fields.keys()
-            found.append(
-                Difference(key, _brief(old), _brief(ours), ON_REINDEX if types_a_searched_field else NO_EFFECT)
-            )
+            effect = ON_REINDEX if undeclared and key.startswith("dynamic") else NO_EFFECT
+            found.append(Difference(key, _brief(old), _brief(ours), effect))
     return found
+
+
+def pipeline_differences(pipeline: str | Json, production: Json) -> list[Difference]:
+    """Return the job's ingest pipeline as a difference, unless production's documents are known to have passed it."""
+    settings = flat_settings(production.get("settings", {}))
+    theirs = [settings[name] for name in ("default_pipeline", "final_pipeline") if name in settings]
+    return (
+        []
+        if pipeline in theirs
+        else [Difference("ingest pipeline", _brief(theirs or None), _brief(pipeline), ON_REINDEX)]
+    )
 
 
 def _settings(new: Json, production: Json) -> Iterator[Difference]:
@@ -63,6 +76,8 @@ def _settings(new: Json, production: Json) -> Iterator[Difference]:
         ours | {key: None for key in theirs if key not in ours}, new.get("mappings", {})
     )
     ours, theirs = (_DEFAULT_SETTINGS | _stored(portable_settings(flat)) for flat in (ours, theirs))
+    for stored, body in ((ours, new), (theirs, production)):
+        stored |= {name: value for name, value in flat_settings(body.get("settings", {})).items() if name in PIPELINES}
     by_component: dict[str, list[str]] = {}
     for name in sorted(ours.keys() | theirs.keys()):
         if ours.get(name) != theirs.get(name):
@@ -72,8 +87,9 @@ def _settings(new: Json, production: Json) -> Iterator[Difference]:
     for component, names in by_component.items():
         old, now = ({n.removeprefix(component + "."): flat[n] for n in names if n in flat} for flat in (theirs, ours))
         effect = ON_UPDATE if at_search_time.keys() >= set(names) else ON_REINDEX
-        is_dropped = not any(name.startswith(component) for name in ours)
-        if is_dropped or not component.startswith(("analysis", "similarity", "query", "knn", "sort")):
+        # Whatever used a part that is dropped differs too. But a default is used without being named.
+        is_dropped = not any(name.startswith(component) for name in ours) and ".default" not in component
+        if is_dropped or not component.startswith(("analysis", "similarity", "query", "knn", "sort", *PIPELINES)):
             effect = NO_EFFECT
         yield Difference(component, _brief(old.get(component, old)), _brief(now.get(component, now)), effect)
 
