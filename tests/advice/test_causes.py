@@ -196,13 +196,14 @@ def test_what_any_fused_search_reads_is_searched():
 
 def test_a_word_that_frames_a_question_or_lies_within_another_is_not_blamed():
     docs = {"wanted": "adjustable cron schedule", "worse": "cron cron"}
-    queries = {"a": "why should I cron at night", "b": "cron table"}
+    queries = {"a": "why should I cron at night", "b": "cron table", "c": "to be"}
     strict_job(
         docs, queries, {qid: {"wanted": 1} for qid in queries}, template={"query": {"match": {"text": ALL_WORDS}}}
     )
     assert [(row["cause"], row["term"]) for row in diagnosed()[1].values()] == [
         ("other_words", "night"),
         ("other_words", "table"),
+        ("other_words", None),
     ]
 
 

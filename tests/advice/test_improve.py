@@ -52,6 +52,8 @@ def test_the_fitted_job_is_never_compared_on_the_queries_that_it_was_fitted_to()
     selection, _ = improved(*TABLE)
     assert ranking("better/held_out") != ranking("better/1")
     assert api.compare("better/0", "better/1").selection["held_out_delta"] == selection["held_out_delta"]
+    plain = api.compare("better/0/run.tsv", "better/held_out/run.tsv", "better/0/qrels.txt").selection
+    assert selection["ci_high"] - selection["ci_low"] > 1.1 * (plain["ci_high"] - plain["ci_low"])
     assert "better/1" in refusal("diagnose", "better/held_out")
     assert "better/1" in refusal("ship", "better/held_out")
     ranktrial("diagnose", "better/1")

@@ -68,7 +68,7 @@ class _Case:
         if chunked and finding.cause == causes.OUTRANKED:
             finding = chunked.in_the_right_file() or finding
         miss = Miss(shortfall.lost, finding, self._excerpt(shortfall.doc, shortfall.label, finding))
-        if seen and finding.cause == causes.OTHER_WORDS:
+        if seen and finding.cause == causes.OTHER_WORDS and finding.term:
             lack = next(lack for lack in self._lacks[shortfall.doc] if lack.term.lower() == finding.term)
             own, in_place = self._words.own_words(lack, seen)
             return replace(miss, own_words=own, words_in_place=in_place)
@@ -100,6 +100,8 @@ class _Case:
         if by_a_word:
             return by_a_word
         if not is_hit and seen.matches is False and self._request and self._request.matching:
+            if not self._words.counts:
+                return self._emptying_clause()
             clause = _name_of(self._request.matching[0].clause)
             return Finding(causes.TOO_STRICT, f"The document has every word, and fails the {clause}.")
         if not is_hit and len(self._hits) < self._losses.fullest:

@@ -18,6 +18,8 @@ _PRESENT, _REST = 0, -1
 _L2 = 1e-3
 _CLEAR = 2.0
 """A difference is beyond noise if it is so many standard errors."""
+_CLEAR_OF_LUCK = 2.5
+"""The same for the best of many signals, which leads by some luck."""
 _AS_GOOD = 0.002
 """Fewer signals do as well if they lose no more nDCG than this."""
 _ABSENT = np.float32(-1e9)
@@ -81,7 +83,7 @@ class Fitter:
         # Synonyms fit the queries that suggested them, so they must earn their place against the best without them.
         for columns in (plain, usable) if self._rules else (plain,):
             fewest = self._fewest([*columns, *rest], {_PRESENT} if needs_present else set())
-            if fewest.ndcg > chosen.ndcg + _AS_GOOD and _is_clearly_lower(fewest.losses, chosen.losses):
+            if fewest.ndcg > chosen.ndcg + _AS_GOOD and _is_clearly_lower(fewest.losses, chosen.losses, _CLEAR_OF_LUCK):
                 chosen = fewest
         if set(chosen.columns) <= {_PRESENT, _REST}:
             return Model({_PRESENT: 1})
@@ -189,6 +191,6 @@ class Fitter:
         return {column: float(f"{weight / unit:.2g}") for column, weight in sorted(weights.items())}
 
 
-def _is_clearly_lower(losses: Floats, others: Floats) -> bool:
+def _is_clearly_lower(losses: Floats, others: Floats, errors: float = _CLEAR) -> bool:
     differences = others - losses
-    return bool(differences.mean() * np.sqrt(len(differences)) > _CLEAR * differences.std())
+    return bool(differences.mean() * np.sqrt(len(differences)) > errors * differences.std())

@@ -7,6 +7,7 @@ compares job 0 with the job held_out, in which each query was searched as fitted
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,7 +38,7 @@ from ranktrial.reports.output import add_sweep_report
 from ranktrial.runtime.cache import bounded_caches
 from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.files import FileSet
-from ranktrial.runtime.work import Progress
+from ranktrial.runtime.work import Progress, awaited, started
 from ranktrial.store import file_names as names
 from ranktrial.store.job_folder import JobFolder
 from ranktrial.store.output_folder import OutputFolder
@@ -150,20 +151,20 @@ class _Improver:
     def _fit(self, exploring: Variant) -> tuple[list[Model], dict[str, int], list[KeptSignal]]:
         """Return a model for each fold and last one for all queries, each query's fold, and the last one's signals."""
         job, signals = JobFolder(self.folder / names.PRESENT_FOLDER), self.variants.catalogue.signals
+        job.own_scores = self.scores[names.PRESENT_FOLDER]
         with quietly():
             losses = job_losses({"job": job}, None, Options())["job"]
         texts = {query.id: " ".join(query.text.casefold().split()) for query in job.queries}
         by_text = folds_of(set(texts.values()))  # Two queries with one text would teach each other.
         fold_of = {qid: by_text[text] for qid, text in texts.items()}
-        learning = [
-            {qid for qid in texts if fold_of[qid] != fold and losses.can_be_scored(qid)} for fold in range(FOLDS + 1)
-        ]
-        rules: list[list[Rule]] = [[]] * len(learning)
-        if any(signal.name == SYNONYMS for signal in signals):
-            with open_inspector(job, (), self.progress) as inspector:
-                learner = SynonymLearner(losses, inspector, self.progress)
-                rules = [learner.rules_from(qids) for qids in learning]
-        pools = self._pools(exploring, losses, list(dict.fromkeys(rule for some in rules for rule in some)))
+        scored = list(filter(losses.can_be_scored, texts))
+        learning = [{qid for qid in scored if fold_of[qid] != fold} for fold in range(FOLDS + 1)]
+        # This process has little to do while the engine builds the index, and that saves a tenth of the time.
+        learnt = started(partial(self._synonyms, job, losses, learning))
+        with opened_engine(exploring.job, self.progress) as engine:
+            with self.progress.task("Looking for synonyms"):
+                rules = awaited(learnt)
+            pools = self._pools(engine, losses, list(dict.fromkeys(rule for some in rules for rule in some)))
         gains = np.zeros(pools.scores.shape[:2], np.float32)
         for row, (qid, docs) in enumerate(zip(pools.qids, pools.docs, strict=True)):
             gains[row, : len(docs)] = [losses.gain(qid, doc) for doc in docs]
@@ -177,14 +178,20 @@ class _Improver:
                 advance(1)
         return models, fold_of, self._kept(models[FOLDS], pools, losses)
 
-    def _pools(self, exploring: Variant, losses: Losses, rules: list[Rule]) -> Pools:
+    def _synonyms(self, job: JobFolder, losses: Losses, learning: Sequence[set[str]]) -> list[list[Rule]]:
+        """Return the rules that each set of queries suggests."""
+        if not any(signal.name == SYNONYMS for signal in self.variants.catalogue.signals):
+            return [[] for _ in learning]
+        with open_inspector(job, (), Progress()) as inspector:
+            return list(map(SynonymLearner(losses, inspector).rules_from, learning))
+
+    def _pools(self, engine: backends.ElasticBackend, losses: Losses, rules: list[Rule]) -> Pools:
         size = min(max(_SMALLEST_POOL, 2 * losses.scored_depth), _LARGEST_POOL)
-        with opened_engine(exploring.job, self.progress) as engine:
-            marked, depth = self.variants.marked(), exploring.job.config.depth
-            queries = [query for query in engine.queries if losses.can_be_scored(query.id)]
-            bodies = [(query, marked.body(engine.cluster.client, query, engine.target, depth)) for query in queries]
-            search = PoolSearch(engine.cluster, engine.target, self.variants.catalogue.signals, rules, size)
-            return search.pools(bodies, losses.rankings, self.progress)
+        marked, client = self.variants.marked(), engine.cluster.client
+        queries = [query for query in engine.queries if losses.can_be_scored(query.id)]
+        bodies = [(query, marked.body(client, query, engine.target, losses.depth)) for query in queries]
+        search = PoolSearch(engine.cluster, engine.target, self.variants.catalogue.signals, rules, size)
+        return search.pools(bodies, losses.rankings, self.progress)
 
     def _kept(self, model: Model, pools: Pools, losses: Losses) -> list[KeptSignal]:
         """Return the model's signals, each with what the measure loses without it in the pools, largest first."""

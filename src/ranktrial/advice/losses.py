@@ -287,7 +287,7 @@ def job_losses(jobs: dict[str, JobFolder], qrels: Any, options: Options) -> dict
     if job.record.settings["measures"] and not options.names_measures:
         options = options.changed(measures=job.record.settings["measures"][:1])
     slicing = Slicing(weight_field=options.filled_from([job.record.settings], ["weight_field"]).chosen["weight_field"])
-    sources = {role: one.path for role, one in jobs.items()}
+    sources = dict(jobs)
     scored = ScoredRuns(sources, qrels, options.changed(weight_field=None), keep_hits=False)
     # A job gave its warnings when it ran. Its notes say which queries its means leave out, and most count here.
     given = {text for one in jobs.values() for text in one.record.warnings}

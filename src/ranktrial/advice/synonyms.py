@@ -25,7 +25,7 @@ from ranktrial.core.diagnosis import (
     SynonymRule,
 )
 from ranktrial.core.records import Json, Query
-from ranktrial.runtime.work import Progress, in_threads
+from ranktrial.runtime.work import in_threads
 
 _Misses = Sequence[tuple[QueryDiagnosis, Miss]]
 _CORRECTED = (SPELLING, WORD_FORM, JOINED_OR_SPLIT)
@@ -70,16 +70,12 @@ class SynonymLearner:
     It tries nothing, and looks only at the words that recur, so it takes a fraction of a diagnosis's time.
     """
 
-    def __init__(self, losses: Losses, inspector: Inspector, progress: Progress) -> None:
+    def __init__(self, losses: Losses, inspector: Inspector) -> None:
         self._losses, self._inspector = losses, inspector
         self._queries = {query.id: query for query in losses.queries if losses.can_be_scored(query.id)}
         words = (set(map(folded, words_of(inspector.question(query)))) for query in self._queries.values())
         self._uses = Counter(word for some in words for word in some)
-        self._lacking = []
-        with progress.task("Looking for synonyms", len(self._queries)) as advance:
-            for query in in_threads(self._lacking_words, self._queries.values(), 2 * inspector.concurrency):
-                self._lacking.append(query)
-                advance(1)
+        self._lacking = list(in_threads(self._lacking_words, self._queries.values(), inspector.concurrency))
 
     def rules_from(self, qids: Collection[str]) -> list[tuple[str, str]]:
         """Return each word with its synonym. Only the labels of these queries have a part in them."""

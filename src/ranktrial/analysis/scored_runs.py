@@ -63,7 +63,7 @@ def score_run(
         tell = warn if options.names_measures else note
         tell(f"The job kept {depth} hits a query, too few for {', '.join(map(str, deep))}.")
     return ScoredRun(
-        replace(scores, depth=depth),
+        replace(scores, depth=depth, is_cross_validated=job.is_cross_validated),
         origin,
         job.record.facts,
         job.details.requests if keep_hits else {},

@@ -12,6 +12,7 @@ import numpy as np
 
 from ranktrial.comparison.statistics import (
     DEFAULT_TEST,
+    FOLD_WIDENING,
     MOST_FOR_EXACT_TEST,
     NOISE,
     UNDECIDED,
@@ -283,8 +284,12 @@ def compare_scores(
     matched = _without_missing_verdicts({name: scores.on(qids) for name, scores in runs.items()})
     candidates = [name for name in matched if name != baseline]
     tests: dict[str, dict[str, PairedTest]] = {name: {} for name in candidates}
+    widening = FOLD_WIDENING if any(scores.is_cross_validated for scores in runs.values()) else 1
     for measure, before in matched[baseline].values.items():
-        raw = [paired_test(matched[name].values[measure] - before, direction(measure), test) for name in candidates]
+        raw = [
+            paired_test(matched[name].values[measure] - before, direction(measure), test, widening)
+            for name in candidates
+        ]
         for name, result, adjusted in zip(candidates, raw, holm([r.p_value for r in raw]), strict=True):
             tests[name][measure] = replace(result, p_adjusted=adjusted)
     primary = next(iter(matched[baseline].values))

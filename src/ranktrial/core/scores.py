@@ -143,6 +143,8 @@ class Scores:
     can_list_empty: bool = False
     """Whether the run's format can list a query with no hits, as a mapping can and a TREC file cannot."""
     totals: dict[str, Total] = field(default_factory=dict)
+    is_cross_validated: bool = False
+    """Whether each query was searched as fitted to other queries, which makes their values depend on each other."""
 
     def mean(self, measure: str) -> float | None:
         return mean_of(self.values[measure])

@@ -1,5 +1,6 @@
 """Long work: reporting its progress, timing it, running it on threads, and sharing it among the jobs of a command."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -68,6 +69,20 @@ def in_threads(work: Callable[[T], U], items: Iterable[T], workers: int, ahead: 
     finally:
         # After an error or Ctrl-C, nobody should wait for a request that is backing off.
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def started(work: Callable[[], U]) -> Future[U]:
+    """Start some work on a thread of its own, which the command does not wait for if it fails meanwhile."""
+    future, context = Future[U](), copy_context()
+
+    def run() -> None:
+        try:
+            future.set_result(context.run(work))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
 
 
 def awaited(future: Future[U]) -> U:

@@ -172,6 +172,11 @@ class JobFolder:
     def run_name(self) -> str:
         return read_stored(self.path / METRICS_FILE, StoredRunName).run_name
 
+    @property
+    def is_cross_validated(self) -> bool:
+        """Whether it is the job in which `improve` searched each fold of the queries in another way."""
+        return _is_of_improve(self.path.resolve(), HELD_OUT_FOLDER)
+
     def config_yaml(self) -> str:
         """Return the text of config.yaml, or an empty string if it is gone, since no figure depends on it."""
         path = self.path / CONFIG_FILE
@@ -291,7 +296,7 @@ def held_out_twin(job: Any) -> Path | None:
 
 def refuse_held_out(job: JobFolder) -> None:
     """Refuse the job of `improve` whose rankings come from several searches, where one is to be asked again."""
-    if _is_of_improve(job.path.resolve(), HELD_OUT_FOLDER):
+    if job.is_cross_validated:
         improved = job.path.parent / IMPROVED_FOLDER
         raise InputError(f"{job.path} was searched in another way for each fold of the queries. Give {improved}.")
 
