@@ -138,6 +138,18 @@ def test_a_filter_within_the_clause_holds_though_the_first_query_does_not_show_i
     assert {docs[doc]["brand"] for doc in hits} == {"Halden"}
 
 
+@pytest.mark.parametrize("role", ["must", "should"])
+def test_a_filter_on_the_querys_words_holds(role):
+    docs, queries, labels = null_dataset(0, queries=30)
+    for qid, rated in labels.items():
+        for number, (doc, label) in enumerate(rated.items()):
+            docs[doc] |= {"sales": 10**label, "tags": queries[qid] if number % 4 else "none"}
+    clauses = {"filter": {"match": {"tags": "{{ question }}"}}, role: {"match": {"title": "{{ question }}"}}}
+    selection, signals = improved(*dataset(docs, queries, labels), own_search({"query": {"bool": clauses}}))
+    assert (selection["verdict"], "sales_high" in signals) == ("better", True)
+    assert all(docs[doc]["tags"] != "none" for hits in ranking("better/1").values() for doc in hits)
+
+
 def test_a_template_that_highlights_keeps_its_clause():
     _, signals = improved(
         *dataset(*hardware()), own_search({"query": json.loads(MATCH), "highlight": {"fields": {"title": {}}}})

@@ -89,14 +89,20 @@ class Marked:
         return self.query.get("dis_max") is self.slot
 
     def around(self, clause: Json) -> Json:
-        """Return the query with this clause in the slot."""
-        return dict(_copied(self.query, lambda node: clause if node.get("dis_max") is self.slot else None))
+        """Return the query with this clause in the slot, and without inner hits, which a request may not name twice."""
+        filled = _copied(self.query, "inner_hits", lambda node: clause if node.get("dis_max") is self.slot else None)
+        return dict(filled)
 
 
-def _copied(node: Any, replacement: Callable[[Json], Json | None]) -> Any:
-    """Copy a query, without the inner hits that one request may not name twice."""
+def without_filters(body: Json) -> Json:
+    """Return the part of a request that gives scores. A slot in a filter gives none, and must not be widened."""
+    return dict(_copied(body, "filter", lambda _: None))
+
+
+def _copied(node: Any, left_out: str, replacement: Callable[[Json], Json | None]) -> Any:
     if isinstance(node, list):
-        return [_copied(item, replacement) for item in node]
+        return [_copied(item, left_out, replacement) for item in node]
     if not isinstance(node, dict):
         return node
-    return replacement(node) or {key: _copied(value, replacement) for key, value in node.items() if key != "inner_hits"}
+    kept = ((key, value) for key, value in node.items() if key != left_out)
+    return replacement(node) or {key: _copied(value, left_out, replacement) for key, value in kept}

@@ -9,7 +9,7 @@ from typing import Any
 
 from ranktrial.advice.fitting import Model
 from ranktrial.advice.signals import OWN_CLAUSE, PRESENT, SYNONYMS, Catalogue, IndexSample, Signal, combined
-from ranktrial.advice.slots import Marked, Slot, slots_in
+from ranktrial.advice.slots import Marked, Slot, slots_in, without_filters
 from ranktrial.advice.words import Forms
 from ranktrial.backends.elastic.clauses import SavedRequest, within
 from ranktrial.backends.elastic.client import Client
@@ -125,8 +125,8 @@ class Variants:
         if _ONLY_VECTORS.fullmatch(search.template.text):
             return name, Slot('{"query": ', json.dumps(_vector_clause(engine.target)), "}"), None
         raise InputError(
-            f"{search.place} has no match, multi_match or query_string for the query's text, beside which improve "
-            "would add its clauses. Give it one, or start from search=bm25."
+            f"{search.place} has no match, multi_match or query_string that scores the query's text, beside which "
+            "improve would add its clauses. Give it one, or start from search=bm25."
         )
 
     def _may_filter(self, engine: ElasticBackend, request: SavedRequest) -> bool:
@@ -270,8 +270,8 @@ class Variants:
 
 
 def _own_request(query: Query, body: Json) -> SavedRequest | None:
-    """Return a request with only the slot's clause, if that is one by which this request finds its hits."""
-    marked = Marked.of(body)
+    """Return a request with only the slot's clause, if that is one by which this request finds and scores its hits."""
+    marked = Marked.of(without_filters(body))
     if marked is None:
         return None
     [own] = marked.clauses
