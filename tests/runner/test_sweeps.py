@@ -114,6 +114,7 @@ def test_a_tuner_holds_queries_out_and_survives_failed_trials():
     )
 
 
+@pytest.mark.slow
 def test_a_tuner_prints_its_best_trials_and_what_mattered():
     need_module("optuna", "tune")
     space = ["search.params.title_boost=interval(0,2)", "search.params.tie_breaker=interval(0.49,0.51)"]
