@@ -302,6 +302,29 @@ def test_a_live_index_is_only_read_and_a_change_to_it_is_told(engine):
         assert "another score than when the job ran" in summary["warnings"][0]
 
 
+def test_no_cause_is_drawn_from_an_index_that_has_changed_for_the_query(engine):
+    words = [word for word in dataset(DOCS, QUERIES, LABELS) if "corpus" not in word]
+    with live_index(engine, DOCS) as name:
+        job(*words, *existing(name), own_search(STRICT), folder="before")
+        engine.request("DELETE", f"/{name}/_doc/ladder?refresh")
+        job(*words, *existing(name), own_search(STRICT))
+        assert causes_of(diagnosed(folder="before")[1]) == CAUSES | {"outranked": "unexplained"}
+        summary, rows = diagnosed("--baseline", "before")
+    assert (rows["outranked"]["baseline_cause"], rows["outranked"]["cause"]) == ("unexplained", "not_indexed")
+    assert "before" in summary["warnings"][0]
+
+
+def test_an_unknown_word_is_a_guess_where_the_engine_will_not_look_for_its_spelling(engine):
+    job(*dataset(DOCS, {"typo": "cable spliter", "other": "garden hoze"}, {})[:-1], own_search(STRICT))
+    engine.request("PUT", "/_cluster/settings", {"transient": {"search.allow_expensive_queries": False}})
+    try:
+        summary, rows = diagnosed()
+    finally:
+        engine.request("PUT", "/_cluster/settings", {"transient": {"search.allow_expensive_queries": None}})
+    assert [(row["cause"], row["guess"]) for row in rows.values()] == [("other_words", True)] * 2
+    assert len(summary["warnings"]) == 1
+
+
 def test_a_cluster_that_forbids_fuzzy_queries_still_gets_a_diagnosis(engine):
     strict_job()
     engine.request("PUT", "/_cluster/settings", {"transient": {"search.allow_expensive_queries": False}})

@@ -29,6 +29,13 @@ def test_a_function_gets_the_causes_that_the_corpus_shows_and_is_told_the_others
     assert "Not seen: filtered" in " ".join(ranktrial("diagnose", "job").out.split())
 
 
+def test_a_corpus_that_has_changed_since_the_job_is_refused():
+    write("mine.py", FINDS_ALL_WORDS)
+    job(*dataset(DOCS, QUERIES, LABELS), *FUNCTION)
+    dataset({doc: fields for doc, fields in DOCS.items() if doc != "ladder"}, QUERIES, LABELS)
+    assert "corpus.jsonl has changed" in refusal("diagnose", "job")
+
+
 def test_with_no_corpus_only_the_hits_speak():
     write("mine.py", FINDS_ALL_WORDS)
     words = [word for word in dataset(DOCS, QUERIES, LABELS) if "corpus" not in word]

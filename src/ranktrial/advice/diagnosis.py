@@ -1,6 +1,7 @@
 """From a job's folder to its diagnosis, and how that differs from a baseline's."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,20 @@ from ranktrial.advice.remedies import Remedies
 from ranktrial.advice.synonyms import proposed_synonyms, with_synonyms
 from ranktrial.advice.trials import Trials
 from ranktrial.analysis.options import Options
-from ranktrial.core.diagnosis import CAUSES, BaselineChanges, CauseChange, Diagnosis, QueryDiagnosis, totals_of
+from ranktrial.core.diagnosis import (
+    CAUSES,
+    UNEXPLAINED,
+    BaselineChanges,
+    CauseChange,
+    Diagnosis,
+    Finding,
+    Miss,
+    QueryDiagnosis,
+    totals_of,
+)
 from ranktrial.core.records import Span
-from ranktrial.core.warnings import collecting, messages_so_far, warn
-from ranktrial.errors import InputError
+from ranktrial.core.warnings import messages_so_far, warn
+from ranktrial.errors import InputError, counted, some_of
 from ranktrial.runtime.files import shortened
 from ranktrial.runtime.work import Progress, in_threads
 from ranktrial.store.job_folder import JobFolder
@@ -27,9 +38,8 @@ def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options
     by_role = job_losses(jobs, qrels, options)
     losses, name = by_role["job"], shortened(path)
     with open_inspector(jobs["job"], _wanted(losses), progress) as inspector:
-        queries = _diagnosed(losses, inspector, progress)
+        queries, trials = _diagnosed(name, losses, inspector, progress)
         with progress.task("Trying remedies"):
-            trials = Trials(losses, inspector)
             synonyms = proposed_synonyms(queries, trials, inspector)
             by_term: dict[str | None, str] = {rule.term: rule.synonym for rule in synonyms}
             queries = [with_synonyms(query, by_term) for query in queries]
@@ -38,7 +48,7 @@ def diagnose_job(path: Path, baseline: Path | None, qrels: Any, options: Options
     changes = None
     if baseline is not None:
         with open_inspector(jobs["baseline"], _wanted(by_role["baseline"]), progress) as earlier:
-            before = _diagnosed(by_role["baseline"], earlier, progress)
+            before, _ = _diagnosed(shortened(baseline), by_role["baseline"], earlier, progress)
         changes = _changes(shortened(baseline), before, queries)
     return Diagnosis(
         name,
@@ -64,14 +74,27 @@ def _wanted(losses: Losses) -> set[str]:
     return {span.path for span in (*filter(None, map(Span.from_id, docs)), *true)}
 
 
-def _diagnosed(losses: Losses, inspector: Inspector, progress: Progress) -> list[QueryDiagnosis]:
+def _diagnosed(
+    name: str, losses: Losses, inspector: Inspector, progress: Progress
+) -> tuple[list[QueryDiagnosis], Trials]:
     queries, workers = [], inspector.concurrency
-    with progress.task("Diagnosing", len(losses.queries)) as advance, collecting() as warnings:
+    with progress.task("Diagnosing", len(losses.queries)) as advance:
+        trials = Trials(losses, inspector)
         for query in in_threads(lambda one: diagnose_query(one, losses, inspector), losses.queries, workers, workers):
             queries.append(query)
             advance(1)
-    warn(*warnings[:3])  # The engine may refuse each query's trials in other words.
-    return queries
+    changed = dict.fromkeys(trials.changed_since_the_job())
+    if changed:
+        warn(
+            f"The index of {name} gives {counted(len(changed), 'query', 'queries')} ({some_of(changed, 3)}) another "
+            "score than when the job ran, so what they lost then is left unexplained. Run the job again."
+        )
+    return [_unexplained(query) if query.qid in changed else query for query in queries], trials
+
+
+def _unexplained(query: QueryDiagnosis) -> QueryDiagnosis:
+    finding = Finding(UNEXPLAINED, "The index has changed for this query since the job ran.")
+    return replace(query, misses=[Miss(miss.lost, finding, miss.document) for miss in query.misses])
 
 
 def _changes(name: str, before: Sequence[QueryDiagnosis], after: Sequence[QueryDiagnosis]) -> BaselineChanges:

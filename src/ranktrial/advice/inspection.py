@@ -36,7 +36,7 @@ from ranktrial.core.records import Json, Query, Span, field_value
 from ranktrial.core.warnings import warn
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, shorten
-from ranktrial.job.connection import connect, searched_corpus, searched_target
+from ranktrial.job.connection import connect, has_changed_since, searched_corpus, searched_target
 from ranktrial.retrieval.query_stages import REWRITE
 from ranktrial.retrieval.searcher import is_abridged
 from ranktrial.runtime.home import ranktrial_home
@@ -45,9 +45,11 @@ from ranktrial.store.file_names import CONFIG_FILE
 from ranktrial.store.job_folder import JobFolder, refuse_held_out
 
 _LONGEST_TEXT = 100_000
-_OF_THE_REQUEST = (causes.FILTERED, causes.UNSEARCHED_FIELD, causes.TOO_STRICT)
-_OF_WORDS = (*_OF_THE_REQUEST[1:], causes.WORD_FORM, causes.JOINED_OR_SPLIT, causes.SPELLING, causes.OTHER_WORDS)
-_OF_THE_DOCUMENTS = (causes.NOT_INDEXED, causes.WORD_FORM, causes.JOINED_OR_SPLIT, causes.SPELLING, causes.OTHER_WORDS)
+_OF_WRITING = (causes.WORD_FORM, causes.JOINED_OR_SPLIT, causes.SPELLING, causes.OTHER_WORDS)
+_OF_THE_CLAUSE = (causes.UNSEARCHED_FIELD, causes.TOO_STRICT)
+_OF_THE_REQUEST = (causes.FILTERED, *_OF_THE_CLAUSE)
+_OF_WORDS = (*_OF_THE_CLAUSE, *_OF_WRITING)
+_OF_THE_DOCUMENTS = (causes.NOT_INDEXED, *_OF_WRITING)
 
 
 @dataclass(frozen=True)
@@ -144,8 +146,11 @@ class Inspector:
         """Return the documents that exist, as the query's search sees them."""
         return {}
 
-    def lookalikes(self, query: Query, word: str, beside: Sequence[str]) -> list[Seen]:
-        """Return a few texts that may have what an unknown word means, best first. `beside` are the known words."""
+    def lookalikes(self, query: Query, word: str, beside: Sequence[str]) -> list[Seen] | None:
+        """Return a few texts that may have what an unknown word means, best first, or None if the engine refuses.
+
+        `beside` are the known words.
+        """
         return []
 
     def with_word_elsewhere(self, query: Query, word: str) -> list[Seen]:
@@ -173,6 +178,7 @@ class IndexInspector(Inspector):
     def __init__(self, job: JobFolder, config: SavedConfig, cluster: Cluster, target: Target) -> None:
         super().__init__(job)
         self.size, self.concurrency = cluster.count(target.name) or 0, cluster.client.concurrency
+        self._first_refusal = ""
         self._excludes_self = config.dataset.exclude_self
         self._probe = IndexProbe(cluster, target, all(config.on_engine.values()))
         sent = {query.id: [job.details.requests[query.id][name] for name in config.on_engine] for query in job.queries}
@@ -204,7 +210,7 @@ class IndexInspector(Inspector):
             return []
         if self._excludes_self:
             searches = [(replace(query, excluded=query.excluded | {query.id}), body) for query, body in searches]
-        with _warning_if_refused():
+        with self._warning_if_refused():
             return self._probe.rankings(searches, depth)
         return []
 
@@ -227,19 +233,29 @@ class IndexInspector(Inspector):
             for doc, one in self._probe.probe(self.request(query), words, docs).items()
         }
 
-    def lookalikes(self, query: Query, word: str, beside: Sequence[str]) -> list[Seen]:
+    def lookalikes(self, query: Query, word: str, beside: Sequence[str]) -> list[Seen] | None:
         # A slip in its ending keeps a word from being stemmed, which takes it far from the stem in the index.
         near = [word, *(word[:-cut] for cut in (2, 3) if len(word) - cut > 4)] if most_edits(word) else []
-        with _warning_if_refused():  # A cluster may forbid fuzzy queries.
+        with self._warning_if_refused():  # A cluster may forbid fuzzy queries.
             sources = self._probe.lookalikes(self.request(query), near, _respellings(word, beside), " ".join(beside))
             return [self._seen(query, [source]) for source in sources]
-        return []
+        return None
 
     def with_word_elsewhere(self, query: Query, word: str) -> list[Seen]:
         return [self._seen(query, [source]) for source in self._probe.with_word_elsewhere(self.request(query), word)]
 
     def chunks_of(self, path: str) -> list[Span]:
         return self._probe.documents.chunks_of(path)
+
+    @contextmanager
+    def _warning_if_refused(self) -> Iterator[None]:
+        """Go on without a search of our own making that the engine will not run."""
+        try:
+            yield
+        except FailedSearch as error:
+            # The engine may word each refusal differently, and one warning is enough.
+            reason = self._first_refusal = self._first_refusal or error.reason
+            warn(f"The engine refused a trial search, so some causes are guesses or remedies untried: {reason}.")
 
     def _seen(self, query: Query, sources: Sequence[Json]) -> Seen:
         texts, names = texts_of(sources), self._probe.searched_fields(self.request(query))
@@ -254,15 +270,6 @@ def _as_one(bodies: Sequence[Json], question: str) -> Json:
     if len(for_words) > 1:
         return {"query": {"dis_max": {"queries": [body["query"] for body in for_words]}}}
     return (for_words or bodies)[0]
-
-
-@contextmanager
-def _warning_if_refused() -> Iterator[None]:
-    """Go on without a search of our own making that the engine will not run."""
-    try:
-        yield
-    except FailedSearch as error:
-        warn(f"The engine refused a trial search, so some causes are guesses or remedies untried: {error.reason}.")
 
 
 def _respellings(word: str, beside: Sequence[str]) -> list[str]:
@@ -331,6 +338,11 @@ def open_inspector(job: JobFolder, wanted: Collection[str], progress: Progress) 
     config = read_saved_config(job.path / CONFIG_FILE)
     if not config.on_engine:
         corpus = searched_corpus(job, config, wanted)
+        if corpus and has_changed_since(job, corpus):
+            raise InputError(
+                f"{corpus.name} has changed since {job.path} ran, so it cannot show what that search missed. "
+                "Run the job again."
+            )
         with progress.task("Reading the corpus"):
             inspector = Inspector(job) if corpus is None else CorpusInspector(job, corpus, wanted)
         yield inspector

@@ -68,6 +68,7 @@ class QueryWords:
         count = self.counts[lack.word]
         extent = f"`{lack.word}` is in {counted(count, 'document') if count else 'no document'}"
         if lack.cause == OTHER_WORDS:
+            is_guess |= not count and self._lookalikes[lack.word] is None  # It may be misspelt.
             evidence = f"The document lacks `{lack.word}`, which {_have(count)}." if count else f"{extent}."
         elif lack.cause == UNSEARCHED_FIELD:
             evidence = f"`{lack.in_field or lack.word}` is in the field {lack.suggestion}, which is not searched."
@@ -159,10 +160,14 @@ class QueryWords:
         found = {word: self._from_vocabulary(word) for word in self.unknown}
         return {word: Lack(word, *stand_in, is_in_document=False) for word, stand_in in found.items() if stand_in}
 
+    @cached_property
+    def _lookalikes(self) -> dict[str, list[Seen] | None]:
+        """Those of each unknown word. They have another of the query's words too, since one alone may be chance."""
+        known = [word for word, count in self.counts.items() if count]
+        return {word: self._inspector.lookalikes(self._query, word, known) for word in self.unknown}
+
     def _from_vocabulary(self, word: str) -> StandIn | None:
-        """Look in documents that have another of the query's words too, since a lookalike alone may be chance."""
-        known = [other for other, count in self.counts.items() if count]
-        texts = [seen.text for seen in self._inspector.lookalikes(self._query, word, known)]
+        texts = [seen.text for seen in self._lookalikes[word] or ()]
         same = Counter(
             filter(None, (text.same_word(self.written.index(word), self.written, self._forms) for text in texts))
         )

@@ -7,8 +7,6 @@ from ranktrial.advice.losses import NEGLIGIBLE, Losses
 from ranktrial.backends.elastic.clauses import SavedRequest
 from ranktrial.core.diagnosis import Trial
 from ranktrial.core.records import Json, Query
-from ranktrial.core.warnings import warn
-from ranktrial.errors import counted, some_of
 from ranktrial.runtime.work import batched, in_threads
 
 Change = Callable[[Query, SavedRequest], Json]
@@ -23,7 +21,6 @@ class Trials:
         requests = {query.id: inspector.request(query) for query in self.queries}
         self.requests = {qid: request for qid, request in requests.items() if request}
         self._unchanged = self._values([(query, request.body) for query, request in self._of(self.queries)])
-        self._warn_of_changed_index()
 
     def of(self, change: Change) -> Trial | None:
         """Return what a change does to all the queries, or None if it cannot be tried."""
@@ -64,16 +61,11 @@ class Trials:
         values = {one[1].id: value for batch, some in scored for one, value in zip(batch, some, strict=False)}
         return values if values and len(values) == len(searches) else None
 
-    def _warn_of_changed_index(self) -> None:
+    def changed_since_the_job(self) -> list[str]:
+        """Return the queries to which the index now gives another score than the job has."""
         now = self._unchanged or {}
         then = self._losses.values([(qid, self._losses.rankings[qid]) for qid in now])
-        changed = [qid for qid, value in zip(now, then, strict=True) if abs(value - now[qid]) > NEGLIGIBLE]
-        if changed:
-            warn(
-                f"The index gives {counted(len(changed), 'query', 'queries')} ({some_of(changed, 3)}) another score "
-                "than when the job ran. The losses are the job's, and the causes are those of the index as it is now. "
-                "Run the job again to make them agree."
-            )
+        return [qid for qid, value in zip(now, then, strict=True) if abs(value - now[qid]) > NEGLIGIBLE]
 
 
 def trial_of(gains: Mapping[str, float], weights: Mapping[str, float]) -> Trial:
