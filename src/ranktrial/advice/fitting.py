@@ -34,6 +34,9 @@ class Model:
     rules: Sequence[Rule] = ()
 
 
+PRESENT_ALONE = Model({_PRESENT: 1})
+
+
 @dataclass(frozen=True)
 class _Fit:
     columns: list[int]
@@ -77,7 +80,7 @@ class Fitter:
         usable = [column for column in range(len(self._signals)) if self._spreads[column] > 1e-6]
         plain = [column for column in usable if column != self._synonyms]
         if not any(self._signals[column].finds for column in plain):
-            return Model({_PRESENT: 1})
+            return PRESENT_ALONE
         rest = [_REST] if self._spreads[_REST] > 1e-6 else []
         chosen = self._fit([_PRESENT, *rest])
         # Synonyms fit the queries that suggested them, so they must earn their place against the best without them.
@@ -86,7 +89,7 @@ class Fitter:
             if fewest.ndcg > chosen.ndcg + _AS_GOOD and _is_clearly_lower(fewest.losses, chosen.losses, _CLEAR_OF_LUCK):
                 chosen = fewest
         if set(chosen.columns) <= {_PRESENT, _REST}:
-            return Model({_PRESENT: 1})
+            return PRESENT_ALONE
         boosts = ({_PRESENT: _TOKEN_BOOST} if needs_present else {}) | self._boosts(chosen)
         return Model(boosts, self._rules if self._synonyms in chosen.columns else ())
 

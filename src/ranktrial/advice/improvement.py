@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ranktrial.advice.fitting import Fitter, Model
+from ranktrial.advice.fitting import PRESENT_ALONE, Fitter, Model
 from ranktrial.advice.inspection import open_inspector
 from ranktrial.advice.losses import Losses, job_losses
 from ranktrial.advice.pools import Pools, PoolSearch, Rule
@@ -174,7 +174,7 @@ class _Improver:
                 rows = np.array([qid in qids for qid in pools.qids], bool)
                 can_learn = gains[rows].any()
                 fitter = Fitter(pools, gains, rows, signals, suggested, losses.scored_depth) if can_learn else None
-                models.append(fitter.model(self.variants.highlights) if fitter else Model({0: 1}))
+                models.append(fitter.model(self.variants.highlights) if fitter else PRESENT_ALONE)
                 advance(1)
         return models, fold_of, self._kept(models[FOLDS], pools, losses)
 
@@ -216,7 +216,9 @@ class _Improver:
         kept, with_all = [], mean_with(model.weights)
         for column, weight in model.weights.items():
             others = {other: boost for other, boost in model.weights.items() if other != column}
-            without = mean_with(others if any(signals[other].finds for other in others) else {0: 1} | others)
+            without = mean_with(
+                others if any(signals[other].finds for other in others) else PRESENT_ALONE.weights | others
+            )
             kept.append(
                 KeptSignal(self.variants.param_of(signals[column]), signals[column].meaning, weight, with_all - without)
             )

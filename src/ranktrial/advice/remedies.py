@@ -14,7 +14,7 @@ from ranktrial.advice.losses import Losses, SpanLosses
 from ranktrial.advice.synonyms import expanding
 from ranktrial.advice.trials import Change, Trials, trial_of
 from ranktrial.advice.words import irregular_singulars
-from ranktrial.backends.elastic.clauses import Filter, TextClause
+from ranktrial.backends.elastic.clauses import WITH_TYPOS, Filter, TextClause
 from ranktrial.backends.elastic.fields import fields_named
 from ranktrial.core import diagnosis as causes
 from ranktrial.core.diagnosis import CauseTotal, Miss, Remedy, SynonymRule, Trial
@@ -67,7 +67,7 @@ def _boosting(advice: str, other: Callable[[TextClause], Json]) -> _Clause:
 
 _FUZZY = _also(
     "Allow typos, at half the weight",
-    lambda c: _multi_match(c, fuzziness="AUTO", prefix_length=1, max_expansions=10, boost=0.5, **c.demands),
+    lambda c: _multi_match(c, **WITH_TYPOS, boost=0.5, **c.demands),
 )
 _MOST_WORDS = _also("Let most of the words do", lambda c: _multi_match(c, minimum_should_match="2<75%"))
 _ANY_WORD = _also("Let any of the words do", _multi_match)

@@ -10,6 +10,7 @@ from typing import Any
 
 from ranktrial.advice.inspection import texts_of
 from ranktrial.advice.words import FUNCTION_WORDS, WORD, folded
+from ranktrial.backends.elastic.clauses import WITH_TYPOS
 from ranktrial.backends.elastic.fields import mapped_fields
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
 from ranktrial.core.records import Json, field_value
@@ -71,7 +72,6 @@ _SUBFIELDS = {
     "trigrams": _Subfield("trigrams", {"analyzer": "trigrams~", **_WITHOUT_LENGTHS}, of_long=False, prior=0.2),
     "pairs": _Subfield("pairs of words", {"analyzer": "pairs~"}, of_short=False, prior=0.5),
 }
-_TYPOS = {"fuzziness": "AUTO", "prefix_length": 1, "max_expansions": 10}
 _NUMBER_TYPES = {"long", "integer", "short", "byte", "double", "float", "half_float", "scaled_float", "unsigned_long"}
 _FLAGS = {"true": 1, "false": 0}
 _NUMBER = re.compile(r"-?\d+(\.\d+)?(e[-+]?\d+)?")
@@ -272,7 +272,7 @@ class Catalogue:
         phrase = {"query": self.question, "slop": 2}
         yield Signal(_identifier(f"{name}_phrase"), f"the words together, in {name}", "match_phrase", name, phrase)
         exact, needs = (name, []) if self.mappings is None else (f"{name}.exact{suffix}", [(name, "exact")])
-        yield self._match(name, exact, "typos", f"words with typos, in {name}", _TYPOS, needs)
+        yield self._match(name, exact, "typos", f"words with typos, in {name}", WITH_TYPOS, needs)
 
     def _match(
         self,

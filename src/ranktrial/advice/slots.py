@@ -5,11 +5,12 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from ranktrial.advice.signals import OWN_CLAUSE
+from ranktrial.backends.elastic.clauses import rewritten
 from ranktrial.backends.elastic.fields import MULTI_FIELD_QUERIES, ONE_FIELD_QUERIES
 from ranktrial.core.records import Json, as_list, entries
 
@@ -90,19 +91,6 @@ class Marked:
 
     def around(self, clause: Json) -> Json:
         """Return the query with this clause in the slot, and without inner hits, which a request may not name twice."""
-        filled = _copied(self.query, "inner_hits", lambda node: clause if node.get("dis_max") is self.slot else None)
-        return dict(filled)
-
-
-def without_filters(body: Json) -> Json:
-    """Return the part of a request that gives scores. A slot in a filter gives none, and must not be widened."""
-    return dict(_copied(body, "filter", lambda _: None))
-
-
-def _copied(node: Any, left_out: str, replacement: Callable[[Json], Json | None]) -> Any:
-    if isinstance(node, list):
-        return [_copied(item, left_out, replacement) for item in node]
-    if not isinstance(node, dict):
-        return node
-    kept = ((key, value) for key, value in node.items() if key != left_out)
-    return replacement(node) or {key: _copied(value, left_out, replacement) for key, value in kept}
+        in_slot = {"dis_max": self.slot}
+        body = rewritten({"query": self.query}, lambda node: clause if node == in_slot else None, without="inner_hits")
+        return dict(body["query"])

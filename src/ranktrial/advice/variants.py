@@ -9,9 +9,9 @@ from typing import Any
 
 from ranktrial.advice.fitting import Model
 from ranktrial.advice.signals import OWN_CLAUSE, PRESENT, SYNONYMS, Catalogue, IndexSample, Signal, combined
-from ranktrial.advice.slots import Marked, Slot, slots_in, without_filters
+from ranktrial.advice.slots import Marked, Slot, slots_in
 from ranktrial.advice.words import Forms
-from ranktrial.backends.elastic.clauses import SavedRequest, within
+from ranktrial.backends.elastic.clauses import SavedRequest, rewritten, within
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.fields import with_fields
 from ranktrial.backends.elastic.indexing.definition import flat_settings
@@ -271,7 +271,7 @@ class Variants:
 
 def _own_request(query: Query, body: Json) -> SavedRequest | None:
     """Return a request with only the slot's clause, if that is one by which this request finds and scores its hits."""
-    marked = Marked.of(without_filters(body))
+    marked = Marked.of(rewritten(body, without="filter"))  # A filter gives no scores, and must not be widened.
     if marked is None:
         return None
     [own] = marked.clauses

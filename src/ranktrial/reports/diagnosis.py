@@ -203,9 +203,12 @@ def _synonym_sections(diagnosis: Diagnosis) -> Iterator[Section]:
 
 
 def _method(diagnosis: Diagnosis) -> list[str]:
-    notes = [
+    of_labels = (
         "A query loses the difference between its score and the best that its labels allow. That is shared among its "
-        "relevant documents, and each share has one cause, so a query may be listed under several.",
+        "relevant documents, and each share has one cause, so a query may be listed under several."
+    )
+    notes = [] if diagnosis.measure == ZERO_RESULTS else [of_labels]
+    notes += [
         "A word is blamed if correcting it lifts the document, or if leaving it out clearly does. "
         "Where no search can show that, the cause is marked as a guess.",
         "A remedy is tried on all the queries, by searches alone. Remedies overlap, so their gains do not add up. "
@@ -213,7 +216,7 @@ def _method(diagnosis: Diagnosis) -> list[str]:
     ]
     if any(total.cause == UNJUDGED for total in diagnosis.causes):
         notes.append("Unjudged hits count as not relevant, in the losses and in the trials.")
-    return [*notes[diagnosis.measure == ZERO_RESULTS :], *notes_among(diagnosis.messages)]
+    return [*notes, *notes_among(diagnosis.messages)]
 
 
 def _widget(diagnosis: Diagnosis) -> Widget:

@@ -17,6 +17,7 @@ WRAPPED_QUERY_KEY = {
     "constant_score": "filter",
     "boosting": "positive",
 }
+WITH_TYPOS: Json = {"fuzziness": "AUTO", "prefix_length": 1, "max_expansions": 10}
 _OPERATOR = re.compile(r'(^|\s)[-+!]|[:"()~*^|\\]|\b(AND|OR|NOT)\b')
 _MATCHING_OPTIONS = ("type", "operator", "default_operator", "minimum_should_match", "slop")
 _LIMITS = ("min_score", "collapse")
@@ -173,7 +174,7 @@ class SavedRequest:
     def without(self, *filters: Filter) -> Json:
         limits = {key for one in filters if one.passing is None for key in one.written}
         body = {key: value for key, value in self.body.items() if key not in limits}
-        return _changed(body, lambda node: next((one.lifted for one in filters if node == one.written), None))
+        return rewritten(body, lambda node: next((one.lifted for one in filters if node == one.written), None))
 
     def reworded(self, reword: Callable[[str], str]) -> Json:
         """Return the request with other words in every clause that has the query's."""
@@ -203,7 +204,7 @@ class SavedRequest:
             text = reword(clause.text)
             return None if text == clause.text else make(clause, text)
 
-        return _changed(self.body, change)
+        return rewritten(self.body, change)
 
     def with_clause(self, make: Callable[[TextClause], Json]) -> Json:
         """Return the request with another clause in place of its first matching one, and of those just like it."""
@@ -214,7 +215,7 @@ class SavedRequest:
             is_alike = clause and self._is_of_question(clause) and clause.with_text("") == first
             return make(clause) if clause and is_alike else None
 
-        return _changed(self.body, change)
+        return rewritten(self.body, change)
 
     def _is_of_question(self, clause: TextClause, whole: bool = False) -> bool:
         """Return whether a clause has some of the query's words, or with `whole` all of them."""
@@ -254,8 +255,11 @@ class SavedRequest:
             yield from self._matching_in(inner, paths, filters)
 
 
-def _changed(body: Json, change: Callable[[Any], Any]) -> Json:
-    """Return a copy of the body in which each part stands replaced for which `change` gives a replacement."""
+def rewritten(body: Json, change: Callable[[Any], Any] = lambda _: None, without: str | None = None) -> Json:
+    """Return a copy of the body in which each part stands replaced for which `change` gives a replacement.
+
+    The key `without` is left out of the other parts.
+    """
 
     def copy(node: Any) -> Any:
         if not isinstance(node, dict | list):
@@ -263,6 +267,8 @@ def _changed(body: Json, change: Callable[[Any], Any]) -> Json:
         replacement = change(node)
         if replacement is not None:
             return replacement
-        return list(map(copy, node)) if isinstance(node, list) else {key: copy(value) for key, value in node.items()}
+        if isinstance(node, list):
+            return list(map(copy, node))
+        return {key: copy(value) for key, value in node.items() if key != without}
 
     return {key: copy(value) for key, value in body.items()}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 
-from ranktrial.backends.elastic.clauses import Filter, Matching, SavedRequest, TextClause, within
+from ranktrial.backends.elastic.clauses import WITH_TYPOS, Filter, Matching, SavedRequest, TextClause, within
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.fields import TEXT_TYPES, mapped_fields, text_fields
 from ranktrial.backends.elastic.msearch import MultiSearch, Response, is_hybrid
@@ -145,8 +145,7 @@ class IndexProbe:
 
         They also have a word of `beside`, unless that is empty.
         """
-        fuzzy = {"fuzziness": "AUTO", "prefix_length": 1, "max_expansions": 10}
-        choices = [*(self._in_own_fields(request, text, fuzzy) for text in near)]
+        choices = [self._in_own_fields(request, text, WITH_TYPOS) for text in near]
         choices += [self._in_own_fields(request, text, {"operator": "and"}) for text in exact]
         context = [self._in_own_fields(request, beside, {})] if beside else []
         room = max(1, _MOST_FIELD_CLAUSES // (4 * max(1, len(self._fields_of(request).own))))

@@ -249,7 +249,9 @@ def mappings_fingerprint(index: IndexState) -> str:
 
 
 def as_stored(value: Any) -> Any:
-    """Return a setting's value as text, which is how the engine stores it."""
+    """Return a setting's values as text, which is how the engine stores them."""
+    if isinstance(value, dict):
+        return {key: as_stored(inner) for key, inner in value.items()}
     if isinstance(value, list):
         return [as_stored(item) for item in value]
     return value if value is None or isinstance(value, str) else msgspec.json.encode(value).decode()

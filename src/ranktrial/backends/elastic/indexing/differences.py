@@ -3,7 +3,6 @@
 import json
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatchcase
-from typing import Any
 
 from ranktrial.backends.elastic.fields import mapped_fields
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
@@ -15,7 +14,7 @@ from ranktrial.backends.elastic.indexing.definition import (
     search_time_settings,
 )
 from ranktrial.core.job_facts import NO_EFFECT, ON_REINDEX, ON_UPDATE, Difference
-from ranktrial.core.records import Json
+from ranktrial.core.records import Json, as_list
 from ranktrial.errors import shorten
 
 _DEFAULT_SETTINGS = {
@@ -53,7 +52,7 @@ def differences(
     undeclared -= {*new_fields, *old_fields, *unused}
     for key in _OF_THE_MAPPINGS:
         old, ours = (body.get("mappings", {}).get(key) for body in (production, new))
-        if _stored(old) != _stored(ours):
+        if as_stored(old) != as_stored(ours):
             effect = ON_REINDEX if undeclared and key.startswith("dynamic") else NO_EFFECT
             found.append(Difference(key, _brief(old), _brief(ours), effect))
     return found
@@ -75,7 +74,7 @@ def _settings(new: Json, production: Json) -> Iterator[Difference]:
     at_search_time = search_time_settings(
         ours | {key: None for key in theirs if key not in ours}, new.get("mappings", {})
     )
-    ours, theirs = (_DEFAULT_SETTINGS | _stored(portable_settings(flat)) for flat in (ours, theirs))
+    ours, theirs = (_DEFAULT_SETTINGS | as_stored(portable_settings(flat)) for flat in (ours, theirs))
     for stored, body in ((ours, new), (theirs, production)):
         stored |= {name: value for name, value in flat_settings(body.get("settings", {})).items() if name in PIPELINES}
     by_component: dict[str, list[str]] = {}
@@ -99,7 +98,7 @@ def _fields_of(body: Json) -> dict[str, Json]:
     has_default = any(name.startswith("analysis.analyzer.default.") for name in flat_settings(body.get("settings", {})))
     fields = {}
     for name, mapping in mapped_fields(body.get("mappings", {})):
-        field = _stored({key: value for key, value in mapping.items() if key not in ("properties", "fields")})
+        field = as_stored({key: value for key, value in mapping.items() if key not in ("properties", "fields")})
         defaults = _DEFAULT_PARAMETERS | {"analyzer": "default" if has_default else "standard"}
         defaults["search_analyzer"] = field.get("analyzer", defaults["analyzer"])
         fields[name] = {key: value for key, value in field.items() if defaults.get(key) != value}
@@ -113,23 +112,13 @@ def _field(name: str, ours: Json, theirs: Json | None) -> Iterator[Difference]:
                 f"field {name}", "none", _brief(ours), ON_UPDATE if ours.get("type") == "alias" else ON_REINDEX
             )
         return
-    keys = [key for key in ours | theirs if _listed(ours.get(key)) != _listed(theirs.get(key))]
+    # The engine gives a copy_to back as a list.
+    keys = [key for key in ours | theirs if as_list(ours.get(key)) != as_list(theirs.get(key))]
     if keys:
         old, now = ({key: field.get(key, "the default") for key in keys} for field in (theirs, ours))
         yield Difference(
             f"field {name}", _brief(old), _brief(now), ON_UPDATE if set(keys) <= _UPDATABLE_PARAMETERS else ON_REINDEX
         )
-
-
-def _listed(value: object) -> object:
-    """Return a value as a list, which is how the engine gives back a copy_to."""
-    return value if isinstance(value, list) else [value]
-
-
-def _stored(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _stored(inner) for key, inner in value.items()}
-    return list(map(_stored, value)) if isinstance(value, list) else as_stored(value)
 
 
 def _brief(value: object) -> str:
