@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from support.commands import job, own_search, ranking, ranktrial, read_json, refusal, write
+from support.commands import dataset, job, own_search, ranking, ranktrial, read_json, refusal, write
 from support.needs import need_module
 from support.search_api import labelled_queries, search_api
 
@@ -218,6 +218,18 @@ def test_reading_a_job_folder_imports_nothing():
     assert not Path("imported").exists()
     ranktrial("--config-dir", "s", "experiment=winner", "output_dir=job")
     assert (read_json("job/metrics.json")["metrics"], Path("imported").exists()) == ({"mrr@10": 1}, True)
+
+
+def test_nobody_rates_a_text_that_the_job_did_not_search():
+    write("finder.py", "def search(question, depth):\n    return ['1', '2']\n")
+    searched = dataset({"1": "red kettle", "2": "blue kettle"}, {"q": "kettle"}, {"q": {"1": 1}})
+    job(*searched, "search.function=finder.py:search")
+    assert "blue kettle" in ranktrial("pool", "--run", "job").out
+    dataset({"1": "red kettle", "2": "garden hose"}, {"q": "kettle"}, {"q": {"1": 1}})
+    pooled = ranktrial("pool", "--run", "job")
+    assert "garden hose" not in pooled.out
+    assert "corpus.jsonl has changed" in pooled.err
+    assert "garden hose" in ranktrial("pool", "--run", "job", "--corpus", "corpus.jsonl").out
 
 
 def test_run_and_sweep_take_callables():

@@ -13,7 +13,7 @@ from ranktrial.config.schema import ClusterConfig, SavedConfig, read_saved_confi
 from ranktrial.config.secrets import read_secret
 from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.labels import Pair
-from ranktrial.core.warnings import quietly, warn
+from ranktrial.core.warnings import quietly
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, some_of
 from ranktrial.job.inputs import source_of
@@ -109,7 +109,9 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
     if corpus is None:
         return {}
     if has_changed_since(job, corpus):
-        warn(f"{corpus.name} has changed since {job.path} searched it.")
+        raise InputError(
+            f"{corpus.name} has changed since it ran. Run it again, or give --corpus if the ids still mean the same."
+        )
     if not job.record.spans:
         return documents_in(CorpusDocuments(corpus.read_quietly), pairs)
     chunks, kept = SpanDocuments(CorpusDocuments(corpus.read_quietly)), job.details.span_texts
