@@ -77,7 +77,7 @@ class Fitter:
 
         With `needs_present`, that clause stays even if it adds nothing, at a weight too low to matter.
         """
-        usable = [column for column in range(len(self._signals)) if self._spreads[column] > 1e-6]
+        usable = self._distinct_signals()
         plain = [column for column in usable if column != self._synonyms]
         if not any(self._signals[column].finds for column in plain):
             return PRESENT_ALONE
@@ -92,6 +92,18 @@ class Fitter:
             return PRESENT_ALONE
         boosts = ({_PRESENT: _TOKEN_BOOST} if needs_present else {}) | self._boosts(chosen)
         return Model(boosts, self._rules if self._synonyms in chosen.columns else ())
+
+    def _distinct_signals(self) -> list[int]:
+        """Return the signals that tell documents apart. Of those that score alike, the first is the plainest.
+
+        A fit would choose among them by its rounding errors, which differ between processors.
+        """
+        kept: list[int] = []
+        for column in (column for column in range(len(self._signals)) if self._spreads[column] > 1e-6):
+            scores = self._scores[:, :, column]
+            if not any(np.allclose(scores, self._scores[:, :, other], rtol=1e-3) for other in kept):
+                kept.append(column)
+        return kept
 
     def _fewest(self, columns: list[int], staying: set[int]) -> _Fit:
         """Drop the least useful signal in turn, for as long as the others do as well."""
