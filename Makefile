@@ -11,9 +11,11 @@ demo: install
 test: install
 	$(BIN)/pytest -m "not slow" --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
-# In one process, since the fault tests time their servers.
+# These tests time their servers, so nothing runs beside them.
+TIMED := $(addprefix tests/,clusters engine outside runner runtime services)
 test-slow: install
-	$(BIN)/pytest -m slow $(PYTEST_ARGS)
+	$(BIN)/pytest -m slow $(TIMED) $(PYTEST_ARGS)
+	$(BIN)/pytest -m slow $(addprefix --ignore=,$(TIMED)) --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
 
 lint: EXTRAS = lint
 lint: install
