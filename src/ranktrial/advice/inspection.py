@@ -36,7 +36,7 @@ from ranktrial.core.records import Json, Query, Span, field_value
 from ranktrial.core.warnings import warn
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.errors import InputError, shorten
-from ranktrial.job.connection import connect, has_changed_since, searched_corpus, searched_target
+from ranktrial.job.connection import connect, searched_corpus, searched_target
 from ranktrial.retrieval.query_stages import REWRITE
 from ranktrial.retrieval.searcher import is_abridged
 from ranktrial.runtime.home import ranktrial_home
@@ -338,11 +338,6 @@ def open_inspector(job: JobFolder, wanted: Collection[str], progress: Progress) 
     config = read_saved_config(job.path / CONFIG_FILE)
     if not config.on_engine:
         corpus = searched_corpus(job, config, wanted)
-        if corpus and has_changed_since(job, corpus):
-            raise InputError(
-                f"{corpus.name} has changed since {job.path} ran, so it cannot show what that search missed. "
-                "Run the job again."
-            )
         with progress.task("Reading the corpus"):
             inspector = Inspector(job) if corpus is None else CorpusInspector(job, corpus, wanted)
         yield inspector

@@ -93,11 +93,11 @@ def searched_corpus(job: JobFolder, config: SavedConfig, ids: Collection[str]) -
         return None
     with quietly():  # The job gave the warnings about its dataset when it ran.
         corpus = source_of(config.dataset, config.index, config.dataset.reading).corpus(lambda: ids)
-    return None if not config.on_engine and corpus.is_large() else corpus
-
-
-def has_changed_since(job: JobFolder, corpus: Corpus) -> bool:
-    return job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256)
+    if not config.on_engine and corpus.is_large():
+        return None
+    if job.record.facts.provenance.fingerprints.corpus_file not in (None, corpus.sha256):
+        raise InputError(f"{corpus.name} has changed since {job.path} searched it. Run the job again.")
+    return corpus
 
 
 def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress) -> Documents:
@@ -108,10 +108,6 @@ def searched_documents(job: JobFolder, pairs: Sequence[Pair], progress: Progress
     corpus = searched_corpus(job, config, {doc for _, doc in pairs})
     if corpus is None:
         return {}
-    if has_changed_since(job, corpus):
-        raise InputError(
-            f"{corpus.name} has changed since it ran. Run it again, or give --corpus if the ids still mean the same."
-        )
     if not job.record.spans:
         return documents_in(CorpusDocuments(corpus.read_quietly), pairs)
     chunks, kept = SpanDocuments(CorpusDocuments(corpus.read_quietly)), job.details.span_texts

@@ -47,7 +47,7 @@ def hit_documents(
             try:
                 found |= searched_documents(job, missing, progress)
             except RanktrialError as error:
-                warn(f"The documents of {job.path} cannot be read: {error}")
+                warn(f"The documents of {job.path} cannot be read, unless you give them as --corpus: {error}")
     return found
 
 
