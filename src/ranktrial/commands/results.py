@@ -74,6 +74,29 @@ class Report(HasInputs, ABC):
         """Print it in the terminal, with its warnings and the place of its report."""
 
 
+class GatedReport(Report):
+    """A result that gates can pass or fail."""
+
+    @property
+    @abstractmethod
+    def _gate_outcomes(self) -> list[tuple[bool, str]]:
+        """Whether each gate passed, and its line in the report."""
+
+    def check(self) -> None:
+        """Raise an AssertionError that names each failed gate, for use in a test suite."""
+        __tracebackhide__ = True  # pytest then points at the caller's line.
+        outcomes = self._gate_outcomes
+        if not outcomes:
+            raise InputError("There is no gate, so check() cannot fail. Set one, such as require='ndcg@10>=0.5'.")
+        failed = [line for passed, line in outcomes if not passed]
+        if failed:
+            raise AssertionError("\n".join(map(printable, failed)))
+
+
+def outcomes_of(gates: Iterable[GateResult], several_runs: bool) -> list[tuple[bool, str]]:
+    return [(gate.passed, gate_outcome(gate, several_runs)) for gate in gates]
+
+
 SomeReport = TypeVar("SomeReport", bound=Report)
 
 
@@ -161,7 +184,7 @@ class ByMeasure(dict[str, Any]):
         return self[spelling] if spelling in self else default  # noqa: SIM401
 
 
-class _Scored(Report):
+class _Scored(GatedReport):
     """The findings on one run or several."""
 
     def __init__(self, by_dataset: ByDataset, inputs: Iterable[PathLike], names_measures: bool = False) -> None:
@@ -182,6 +205,19 @@ class _Scored(Report):
     @property
     def passed(self) -> bool:
         return self._findings.passed
+
+    @property
+    def _gate_outcomes(self) -> list[tuple[bool, str]]:
+        outcomes = [(False, f"FAIL {name} did not finish: {error}") for name, error in self._failures.items()]
+        for dataset, findings in self._by_dataset.items():
+            where = f" on {dataset}" if len(self._by_dataset) > 1 else ""
+            several_runs = findings.kind == "matrix"
+            outcomes += [(passed, line + where) for passed, line in outcomes_of(findings.gates, several_runs)]
+        return outcomes
+
+    @property
+    def _failures(self) -> dict[str, str]:
+        return self._findings.failures
 
     @property
     def coverage(self) -> Json:
@@ -339,6 +375,10 @@ class Swept(Compared):
     def passed(self) -> bool:
         """Whether every gate passed. A failed job fails `sweep`, and fails `matrix` if there are gates."""
         return not self._has_failed and all(gate.passed for gate in self._sweep.gates)
+
+    @property
+    def _failures(self) -> dict[str, str]:
+        return self.failures
 
     @property
     def exit_status(self) -> int:

@@ -24,7 +24,16 @@ from ranktrial.commands.parameters import (
     options_from,
     path_list,
 )
-from ranktrial.commands.results import Compared, Report, Reporting, as_pandas, as_section, print_for_pipe, tell_gates
+from ranktrial.commands.results import (
+    Compared,
+    GatedReport,
+    Reporting,
+    as_pandas,
+    as_section,
+    outcomes_of,
+    print_for_pipe,
+    tell_gates,
+)
 from ranktrial.core.records import Json
 from ranktrial.core.run import Run
 from ranktrial.core.warnings import warnings_so_far
@@ -159,7 +168,7 @@ class HistoryOptions(LabelOptions, SegmentOptions, ScoringOptions, ComparingOpti
     """The options of `history`."""
 
 
-class Charted(Report):
+class Charted(GatedReport):
     """A history of jobs."""
 
     def __init__(self, history: History, inputs: Iterable[PathLike]) -> None:
@@ -177,6 +186,10 @@ class Charted(Report):
     @property
     def passed(self) -> bool:
         return all(gate.passed for gate in self._history.gates)
+
+    @property
+    def _gate_outcomes(self) -> list[tuple[bool, str]]:
+        return outcomes_of(self._history.gates, several_runs=False)
 
     def to_dict(self) -> Json:
         """Return what the command writes as history.json."""
