@@ -207,9 +207,8 @@ def test_a_quote_in_a_file_that_is_kept_from_the_index_is_a_miss():
 
 def test_repeated_faults_are_summed_up_and_kept_in_a_file():
     results = write_results(**{f"q{n}": [around(RETRY, 0, 2000 + n)] * 12 for n in range(30)})
-    outcome = ranktrial(
-        "evaluate-spans", results, write_quotes(q0=RETRY), "--corpus", "files", "--output-dir", "out", status=2
-    )
+    flags = "--corpus", "files", "--criteria", "code", "--output-dir", "out"
+    outcome = ranktrial("evaluate-spans", results, write_quotes(q0=RETRY), *flags, status=2)
     assert len(outcome.err.splitlines()) == 4
     longest = 2029 + len(RETRY)
     for part in ("390 faults", "--k 12 allows", f"--max-context-length {longest} allows", "out/faults.txt"):
@@ -217,6 +216,24 @@ def test_repeated_faults_are_summed_up_and_kept_in_a_file():
     assert len(Path("out/faults.txt").read_text().splitlines()) == 1 + 390
     evaluated(results, "quotes.jsonl", "--k", 12, "--max-context-length", longest)
     assert not Path("out/faults.txt").exists()
+
+
+@pytest.mark.parametrize(
+    ("command", "flags", "refused"),
+    [
+        ("evaluate-spans", [], []),
+        ("evaluate-spans", ["--k", 10], ["--k 10"]),
+        ("evaluate-spans", ["--max-context-length", 2000], ["--max-context-length 2000"]),
+        ("evaluate-spans", ["--criteria", "docs"], ["--k 10", "--max-context-length 2000"]),
+        ("evaluate-spans", ["--criteria", "docs", "--k", 20], ["--max-context-length 2000"]),
+        ("evaluate_student_search_results", [], ["--k 10", "--max-context-length 2000"]),
+    ],
+)
+def test_moulinettes_limits_hold_only_where_they_are_asked_for(command, flags, refused):
+    files = write_results(q=[around(RETRY, 0, 2232)] * 20), write_quotes(q=RETRY), "--corpus", "files"
+    outcome = ranktrial(command, *files, *flags, status=2 if refused else 0)
+    assert [limit for limit in ("--k 10", "--max-context-length 2000") if f"over {limit}" in outcome.err] == refused
+    assert outcome.out.splitlines()[-1] == str(not refused)
 
 
 def test_a_table_whose_questions_have_another_name_is_not_taken_for_bare_ones():

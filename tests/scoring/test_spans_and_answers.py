@@ -50,7 +50,7 @@ def test_the_overlap_must_be_above_five_percent(end, status):
 def test_every_fault_is_listed():
     found = results(k=11, a=[("f", 5, 2), ("f", -1, 4), ("f", 0, 2001)], b=[("f", 0, 1)] * 11)
     found.write_text(found.read_text().replace('"b"', '"a"'))
-    outcome = ranktrial("evaluate-spans", found, questions(a=[("f", 0, 1)]), status=2)
+    outcome = ranktrial("evaluate-spans", found, questions(a=[("f", 0, 1)]), "--criteria", "code", status=2)
     for fault in ("k is 11", "reversed", "negative", "2001 characters", "repeats", "11 sources"):
         assert fault in outcome.err
     assert outcome.out == "False\n"

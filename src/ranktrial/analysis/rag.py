@@ -158,15 +158,19 @@ def _case(qid: str, results: SpanResults, loaded: LoadedLabels, texts: SpanTexts
 
 THRESHOLDS = {"code": 0.5, "docs": 0.8}
 GRADED_CUTOFFS = (1, 3, 5, 10)
+_MOULINETTE = Limits(k=10, longest=2000)
 
 
 def evaluate_span_results(
     results: Any, dataset: Any, limits: Limits, threshold: float | None, criteria: str | None, options: Options
 ) -> Findings:
-    if min(limits.k or 0, limits.longest or 0) < 1:
-        raise InputError(f"--k is {limits.k} and --max-context-length {limits.longest}. Both must be 1 or more.")
+    for flag, limit in (("--k", limits.k), ("--max-context-length", limits.longest)):
+        if limit is not None and limit < 1:
+            raise InputError(f"{flag} is {limit}. Give 1 or more, or leave it out.")
     if criteria not in (None, *THRESHOLDS):
         raise InputError(f"--criteria is '{criteria}'. Choose code or docs.")
+    if criteria:
+        limits = Limits(limits.k or _MOULINETTE.k, limits.longest or _MOULINETTE.longest)
     if threshold is None:
         threshold = THRESHOLDS[criteria or "code"]
     if not 0 <= threshold <= 1:

@@ -13,7 +13,7 @@ from contextlib import nullcontext, suppress
 from types import FrameType
 from typing import Any, NoReturn, TextIO
 
-from ranktrial.commands import ALIASES, COMMANDS, TAKE_OVERRIDES, function_of
+from ranktrial.commands import ALIASES, COMMANDS, DEFAULTS_OF_ALIAS, TAKE_OVERRIDES, function_of
 from ranktrial.errors import InputError, RanktrialError, describe, did_you_mean, exit_status_of, notes_on
 from ranktrial.runtime.second_process import SecondProcess, collect_rarely, second_process
 
@@ -126,7 +126,7 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
     except InputError as error:
         _move_earlier_report(command, words, error)
         raise
-    return _call(command, given)
+    return _call(command, DEFAULTS_OF_ALIAS.get(arguments[0].replace("-", "_"), {}) | given)
 
 
 def _call(command: str, given: dict[str, Any]) -> int:

@@ -31,6 +31,8 @@ GROUPS = {
 """Each command's module, under the heading that `ranktrial --help` lists it by."""
 COMMANDS = {name: module for group in GROUPS.values() for name, module in group.items()}
 ALIASES = {"evaluate_student_search_results": "evaluate-spans", "evaluate_student_answers": "evaluate-answers"}
+DEFAULTS_OF_ALIAS = {"evaluate_student_search_results": {"criteria": "code"}}
+"""Under Moulinette's name for it, the command keeps Moulinette's limits."""
 PRINT_SCORES = ("evaluate", "compare", "matrix", "history", "table", "evaluate-spans", "evaluate-answers")
 """On the command line, these also have --format and --per-query."""
 TAKE_OVERRIDES = ("check", "export", "improve")

@@ -25,8 +25,8 @@ def evaluate_spans(
     dataset: Annotated[QrelsLike, Flag(positional=True)],
     measures: Annotated[Words | None, Flag(metavar="M")] = None,
     *,
-    k: int = 10,
-    max_context_length: int = 2000,
+    k: int | None = None,
+    max_context_length: int | None = None,
     threshold: float | None = None,
     criteria: Annotated[str | None, Flag(metavar="code|docs")] = None,
     output_dir: OutputDir = None,
@@ -44,10 +44,10 @@ def evaluate_spans(
         results: Your chunks, as JSON with search_results or as rows with retrieved_contexts.
         dataset: The truth, as JSON with rag_questions or as rows of a question and a quote.
         measures: Such as recall@5 recall@4000chars. The first is the primary one.
-        k: Refuse a question with more chunks than this.
-        max_context_length: Refuse a chunk with more characters than this.
+        k: Refuse a question with more chunks than this (default: no limit, but 10 with --criteria).
+        max_context_length: Refuse a chunk with more characters than this (default: no limit, but 2000 with --criteria).
         threshold: The Recall@5 needed to pass. It wins over --criteria (default: 0.5).
-        criteria: A ready threshold, which is 0.5 for code and 0.8 for docs.
+        criteria: Grade as Moulinette does, with its limits and its threshold: 0.5 for code and 0.8 for docs.
     """
     # With no --format, the last line is True or False whatever happens, because graders' scripts read it.
     tell = caller.print if caller.format == "table" else caller.say
