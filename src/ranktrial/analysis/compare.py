@@ -12,6 +12,7 @@ from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import check_ids, score_function, score_run, shown_ids, with_query_texts
+from ranktrial.backends.outside.libraries import as_search
 from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.comparison.matched import compare_scores, without_queries
 from ranktrial.comparison.statistics import test_named
@@ -164,6 +165,7 @@ class ScoredRuns:
         all_were_asked: bool = False,
     ) -> None:
         """With `all_were_asked`, a run scores 0 on each labelled query that it lacks."""
+        sources = {name: as_search(source) for name, source in sources.items()}
         self.stored = stored = dict[str, RunSource]()
         opening_warnings: dict[str, list[str]] = {}
         for name, source in sources.items():

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
+from ranktrial.backends.outside.libraries import as_search
 from ranktrial.commands.calling import Caller, command
-from ranktrial.commands.parameters import Function, Words, word_list
+from ranktrial.commands.parameters import Function, SearchLike, Words, word_list
 from ranktrial.commands.results import Evaluated, Report, Swept, show_findings
 from ranktrial.config.composer import Composer, Functions, PlannedJob
 from ranktrial.config.hydra_sweep import Sweep
@@ -40,10 +41,10 @@ class JobResult(Evaluated):
 @command
 def run(
     caller: Caller,
-    overrides: Words | Function = (),
+    overrides: Words | SearchLike = (),
     *,
     config_dir: PathLike | None = None,
-    search: Function | None = None,
+    search: SearchLike = None,
     rewrite: Function | None = None,
     rerank: Function | None = None,
     judge: Function | None = None,
@@ -55,7 +56,7 @@ def run(
     Args:
         overrides: The config's key=value words, or else a search function.
         config_dir: A conf folder to look in before ./conf.
-        search: The function that search.function would name.
+        search: The function or retriever that search.function would name.
         rewrite: The function that rewrite.function would name.
         rerank: The function that rerank.function would name.
         judge: The function that judge.function would name.
@@ -74,7 +75,7 @@ def sweep(
     overrides: Words = (),
     *,
     config_dir: PathLike | None = None,
-    search: Function | None = None,
+    search: SearchLike = None,
     rewrite: Function | None = None,
     rerank: Function | None = None,
     judge: Function | None = None,
@@ -151,6 +152,7 @@ def _run_sweep(
 
 def with_functions(overrides: Words | Function, **given: Function | None) -> tuple[list[str], dict[str, Function]]:
     """Return the overrides, and the functions by their config keys. A config can hold only a function's name."""
+    overrides, given["search"] = as_search(overrides), as_search(given.get("search"))
     if callable(overrides):
         if given.get("search") is not None:
             raise InputError("The search function is given twice: as the first argument, and as search. Keep one.")

@@ -13,11 +13,13 @@ from ranktrial.options import Flag, declared
 RunLike: TypeAlias = Any
 """A path to a run file or job folder, {qid: {doc: score}}, a pandas or Polars frame, or a result of `run` or `fuse`.
 
-Where it is scored, it may also be a search function, called as function(question, depth).
+Where it is scored, it may also be a search function, called as function(question, depth), or a retriever.
 """
 QrelsLike: TypeAlias = Any
 """A path, a list of paths to merge, an ir_datasets id, {qid: {doc: label}}, or a pandas or Polars frame."""
 Function: TypeAlias = Callable[..., Any]
+SearchLike: TypeAlias = Any
+"""A search function, a LangChain or LlamaIndex retriever, or a PyTerrier transformer."""
 Words: TypeAlias = Sequence[str] | str
 Paths: TypeAlias = Sequence[PathLike] | PathLike
 

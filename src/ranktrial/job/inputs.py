@@ -1,11 +1,11 @@
 """All that a job reads before it searches, checked so that a mistake costs no work."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ranktrial.analysis.findings import ScoredRun
 from ranktrial.analysis.gates import Owed, check_gates
@@ -150,9 +150,11 @@ class JobInputs:
 
         refuse_unrelated_ids((block.docs.as_list() for block in run.in_blocks()), self.dataset.labels, in_corpus)
 
-    def function(self, key: str, name: str) -> UserFunction:
+    def function(self, key: str, name: str, adapt: Callable[[Any], Any] | None = None) -> UserFunction:
         """Return the function that was passed from Python for this config key, or else the one that `name` imports."""
-        return UserFunction(key, name, self.functions[key]) if key in self.functions else load_function(key, name)
+        if key in self.functions:
+            return UserFunction(key, name, self.functions[key])
+        return load_function(key, name, adapt)
 
 
 def read_inputs(job: "PlannedJob") -> JobInputs:

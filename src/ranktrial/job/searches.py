@@ -15,6 +15,7 @@ from ranktrial.backends.elastic.vectors import EXACT, VectorField
 from ranktrial.backends.outside.functions import FunctionSearcher
 from ranktrial.backends.outside.hits import HitShape, KeptFields
 from ranktrial.backends.outside.http import ApiSearcher, ApiTemplate
+from ranktrial.backends.outside.libraries import as_search
 from ranktrial.config.groups import OneSearch, SearchConfig
 from ranktrial.config.schema import Config, ModelConfig
 from ranktrial.config.secrets import read_header, read_secret
@@ -192,7 +193,7 @@ class OutsideSearches:
         self.templates = api_templates(config)
         self.needing_vectors = [name for name, template in self.templates.items() if "vector" in template.variables]
         functions = {
-            name: inputs.function(f"{top.config_key(name)}.function", one.function)
+            name: inputs.function(f"{top.config_key(name)}.function", one.function, as_search)
             for name, one in top.named().items()
             if one.function
         }

@@ -180,10 +180,12 @@ class FunctionJudge(Judge):
         self._function, self._params = function, params
 
     def identity(self, task: Task) -> Any:
-        return ["function", self._function.identity, self._params, task.query.text, task.document.key]
+        query, function = task.query, self._function
+        asked = function.query_identity(query, self.cached)
+        return ["function", function.identity, self._params, query.text, task.document.key, *asked]
 
     def grade(self, tasks: Sequence[Task]) -> list[Outcome]:
-        return [_outcome_of(self._function.timed(q, q.text, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
+        return [_outcome_of(self._function.timed(q, doc, **deepcopy(self._params))[0]) for q, doc in tasks]
 
 
 def _outcome_of(result: Any) -> Outcome:

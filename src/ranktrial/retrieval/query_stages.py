@@ -48,13 +48,13 @@ class Rewriter:
             lambda earlier, fresh: earlier.text == fresh.text,
             self.concurrency,
             cached=self.cached,
-            item_identity=lambda query: [query.id, query.text],
+            item_identity=lambda query: [query.id, query.text, *self.function.query_identity(query, self.cached)],
         )
         results = journal.results(stage, queries, "Rewriting")
         return {query.id: rewrite._replace(is_from_earlier_run=is_earlier) for query, rewrite, is_earlier in results}
 
     def _rewrite(self, query: Query) -> Rewrite:
-        text, milliseconds = self.function.timed(query, query.text, **deepcopy(self.params))
+        text, milliseconds = self.function.timed(query, **deepcopy(self.params))
         if not isinstance(text, str):
             raise EngineError(
                 f"{REWRITE} gave {shorten(ascii(text), 100)} for query '{query.id}'. Return the text to search for."

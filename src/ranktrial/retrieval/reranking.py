@@ -56,6 +56,10 @@ class Reranker(ABC):
     reads_fields = False
     """Whether it gets every field of a hit, and also the hits that have no text."""
 
+    def task_identity(self, query: Query, texts: Sequence[HitText]) -> list[Any]:
+        """Return all that it reads to score these hits."""
+        return [query.text, [text.key for text in texts]]
+
     @abstractmethod
     def score(self, query: Query, texts: Sequence[HitText]) -> Scored: ...
 
@@ -87,9 +91,12 @@ class FunctionReranker(Reranker):
         self._function, self._params = function, params
         self.identity, self.concurrency, self.cached = ["rerank", function.identity, params], concurrency, cached
 
+    def task_identity(self, query: Query, texts: Sequence[HitText]) -> list[Any]:
+        return [*super().task_identity(query, texts), *self._function.query_identity(query, self.cached)]
+
     def score(self, query: Query, texts: Sequence[HitText]) -> Scored:
         given = list(texts)
-        result, milliseconds = self._function.timed(query, query.text, given, **deepcopy(self._params))
+        result, milliseconds = self._function.timed(query, given, **deepcopy(self._params))
         scores = _as_scores(result)
         if list(map(id, given)) != list(map(id, texts)):
             fault = "changed the list of documents"
@@ -144,7 +151,7 @@ class RerankedSearcher:
             _are_close,
             reranker.concurrency,
             cached=reranker.cached,
-            item_identity=_task_identity,
+            item_identity=lambda task: reranker.task_identity(*task),
         )
         parts, took = [], {}
         textless: dict[str, None] = {}
@@ -223,11 +230,6 @@ class RerankedSearcher:
             effect = "they rank last within the top_n"
         named = f"{counted(len(docs), 'document')} ({some_of(docs, 3)})"
         warn(f"rerank.fields: there is no {some_of(self.fields)} for {named}, so {effect}.")
-
-
-def _task_identity(task: _RerankTask) -> list[object]:
-    query, texts = task
-    return [query.text, [text.key for text in texts]]
 
 
 def _are_close(one: Scored, other: Scored) -> bool:

@@ -18,19 +18,33 @@ import time
 import traceback
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Self
 
-from ranktrial.core.records import Query
+from ranktrial.core.records import Json, Query
 from ranktrial.errors import EngineError, InputError, RanktrialError, did_you_mean, shorten
 
 _PACKAGE = Path(__file__).parents[1]
 _LOOP_LOCK = threading.Lock()
 NO_NAME = "<object>"
 """This stands for the module of a function that was passed from Python and cannot be imported."""
+
+
+class Question(str):
+    """A query's text, as a user's function gets it. It also has the query's `id` and its other `fields`."""
+
+    id: str
+    fields: Json
+
+    @classmethod
+    def of(cls, query: Query) -> Self:
+        question = cls(query.text)
+        question.id, question.fields = query.id, deepcopy(dict(query.fields))
+        return question
 
 
 @dataclass(frozen=True)
@@ -40,14 +54,33 @@ class UserFunction:
     key: str
     name: str
     function: Callable[..., Any]
+    named_file: str | None = None
+    """The file that a search's name points into. A retriever is set up there, though its code is a library's."""
 
     @cached_property
     def identity(self) -> list[str | None]:
-        """The function's name and a hash of its file, which is as much of its code as we can see."""
+        """The function's name and a hash of its files, which is as much of its code as we can see."""
+        return [self.name, hashlib.sha256(self._code).hexdigest() if self._code else None]
+
+    @cached_property
+    def _code(self) -> bytes:
+        files = [self.named_file]
         with suppress(TypeError, OSError):
-            code = Path(inspect.getfile(_unwrapped(self.function))).read_bytes()
-            return [self.name, hashlib.sha256(code).hexdigest()]
-        return [self.name, None]
+            files.append(inspect.getfile(_unwrapped(self.function)))
+        paths = dict.fromkeys(Path(file).resolve() for file in files if file)
+        return b"".join(path.read_bytes() for path in paths if path.is_file())
+
+    def query_identity(self, query: Query, is_cached: bool) -> list[Any]:
+        """Return what its result may depend on in a query, apart from the text.
+
+        A cached result may have been paid for, so it outlasts a change in an id or a field that the code never names.
+        """
+        return [query.id, query.fields] if self._reads_query or not is_cached else []
+
+    @cached_property
+    def _reads_query(self) -> bool:
+        first = next(iter(self.signature.parameters), "question") if self.signature else "question"
+        return re.search(rf"\b({first}|question)\.(id|fields)\b".encode(), self._code) is not None
 
     @cached_property
     def signature(self) -> inspect.Signature | None:
@@ -68,11 +101,15 @@ class UserFunction:
         return InputError(f"{self.key}: {self.name} cannot be called as {call}: {mismatch}. Make the two agree.")
 
     def timed(self, query: Query, /, *arguments: Any, **keywords: Any) -> tuple[Any, float]:
-        """Call the function, and return its result and the milliseconds taken, including any awaiting and iterating."""
+        """Call the function with the question first, and return its result and the milliseconds taken.
+
+        The time includes any awaiting and iterating.
+        """
+        question = Question.of(query)
         lead = f"{self.key} failed on query '{query.id}' ({shorten(query.text, 60)!r})"
         with _explaining_user_errors(EngineError, lead):
             started = time.perf_counter()
-            result = self.function(*arguments, **keywords)
+            result = self.function(question, *arguments, **keywords)
             if inspect.isasyncgen(result):
                 result = _async_list(result)
             if inspect.isawaitable(result):
@@ -96,24 +133,26 @@ def _unwrapped(function: Any) -> Any:
     return inspect.unwrap(function) if inspect.isroutine(function) else type(function)
 
 
-def load_function(key: str, name: str) -> UserFunction:
-    """Import the function that is named as package.module:name or file.py:name."""
+def load_function(key: str, name: str, adapt: Callable[[Any], Any] | None = None) -> UserFunction:
+    """Import the function that is named as package.module:name or file.py:name. `adapt` makes one of another object."""
     source, _, path = name.rpartition(":")
     if source == NO_NAME:
         raise InputError(f"{key}: '{path}' was passed from Python, and cannot be found by name. Give file.py:{path}.")
     if source.endswith(".py") and not Path(source).is_file():
         raise InputError(f"{key}: there is no file {source}. Check the path.")
     with _explaining_user_errors(InputError, f"{key}: cannot import {source}"):
-        found: Any = _file_module(Path(source)) if source.endswith(".py") else _named_module(source)
+        module = _file_module(Path(source)) if source.endswith(".py") else _named_module(source)
+    found: Any = module
     for part in path.split("."):
         if not hasattr(found, part):
             members = getattr(found, "__dict__", {})
             known = [member for member, value in members.items() if callable(value) and not member.startswith("_")]
             raise InputError(f"{key}: {source} has no '{part}'. {did_you_mean(part, known or ['a function'])}")
         found = getattr(found, part)
+    found = adapt(found) if adapt else found
     if not callable(found):
         raise InputError(f"{key}: {name} is a {type(found).__name__}, not a function. Name one, or one of its methods.")
-    return UserFunction(key, name, found)
+    return UserFunction(key, name, found, getattr(module, "__file__", None) if adapt else None)
 
 
 def _named_module(name: str) -> ModuleType:

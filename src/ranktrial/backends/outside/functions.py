@@ -8,12 +8,11 @@ from inspect import Parameter, Signature
 from itertools import pairwise
 from numbers import Number
 from operator import itemgetter
-from pathlib import PurePath
 from typing import Any
-from uuid import UUID
 
 from ranktrial.backends.outside.hits import HitReader, HitShape, Mismatch, lists_in, suggestion
 from ranktrial.backends.outside.labelled_ids import IdCheck, search_by_labelled_id
+from ranktrial.backends.outside.libraries import hits_in_reply, plain_hit
 from ranktrial.backends.outside.partial import sign_of_partial_results
 from ranktrial.core.labels import Qrels
 from ranktrial.core.records import Json, Query
@@ -49,14 +48,15 @@ class FunctionSearcher:
     def __post_init__(self) -> None:
         self._reader = HitReader(self.shape, finds_scores=True)
         self._depth_as = _depth_parameter(self.function.signature, self.params)
-        arguments, keywords = self._arguments("", 1)
-        if mismatch := self.function.mismatch(*arguments, **keywords):
+        arguments, keywords = self._arguments(1)
+        if mismatch := self.function.mismatch("", *arguments, **keywords):
             raise self.function.signature_error("function(question, depth, **params)", mismatch)
 
-    def _arguments(self, question: str, depth: int) -> tuple[list[Any], Json]:
+    def _arguments(self, depth: int) -> tuple[list[Any], Json]:
+        """Return the arguments that follow the question."""
         if self._depth_as == _POSITIONAL:
-            return [question, depth], deepcopy(self.params)
-        return [question], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
+            return [depth], deepcopy(self.params)
+        return [], deepcopy(self.params) | ({self._depth_as: depth} if self._depth_as else {})
 
     def search(self, queries: Sequence[Query], depth: int) -> Retrieved:
         return search_by_labelled_id(lambda shape: replace(self, shape=shape)._search(queries, depth), self.shape)
@@ -75,16 +75,18 @@ class FunctionSearcher:
         results = self.journal.results(stage, queries, f"Searching ({self.name})")
         retrieved = gather(self.name, self.function.key, timed, IdCheck(self.shape, self.qrels).checked(results))
         longest = int(retrieved.run.lengths.max(initial=0))
-        if self._depth_as is None and 0 < longest < depth:
+        is_chosen = not self.params.keys().isdisjoint(_DEPTH_NAMES)  # As in a sweep of top_k.
+        if self._depth_as is None and not is_chosen and 0 < longest < depth:
             warn(
                 f"{self.function.key} has no parameter for the depth of {depth:,}, and gave at most "
-                f"{counted(longest, 'hit')}, so no measure sees more. Give it one named depth."
+                f"{counted(longest, 'hit')}, so no measure sees more. Give it one named depth, "
+                "or raise a retriever's own limit."
             )
         return retrieved
 
     def _hit_list(self, query: Query, depth: int) -> HitList:
         asked = depth + len(query.excluded)
-        arguments, keywords = self._arguments(query.text, asked)
+        arguments, keywords = self._arguments(asked)
         result, milliseconds = self.function.timed(query, *arguments, **keywords)
         try:
             hits = self._hits(result)
@@ -106,12 +108,12 @@ class FunctionSearcher:
 
     def _hits(self, result: Any) -> list[Any]:
         """Return whatever the function gave as a list of plain hits, best first."""
-        given = result
+        given = hits_in_reply(result)
         if self._reader.hits:  # The function passes on a service's whole reply.
             part = sign_of_partial_results(result, self._reader.hits)
             if part:
                 raise Mismatch(f"it gave partial results ({part}). Give the service more time, or less load.")
-            given = self._reader.hits.of(result)
+            given = self._reader.hits.of(result if isinstance(result, dict | list) else plain_hit(result))
         if hasattr(given, "to_frame") and hasattr(given, "index") and given.dtype.kind == "f":  # A Series of scores.
             given = given.to_dict()
         elif hasattr(given, "columns") and getattr(getattr(given, "index", None), "name", None):
@@ -125,7 +127,7 @@ class FunctionSearcher:
             paths = lists_in(result) if isinstance(result, dict) else []
             advice = suggestion(f"{self.shape.place}.hits", paths, "Return a list of hits, best first, or [] for none.")
             raise Mismatch(f"it gave {shorten(ascii(result), 100)}. {advice}")
-        hits = self._by_rank([hit if isinstance(hit, _PLAIN_TYPES) else _plain(hit) for hit in given], is_frame)
+        hits = self._by_rank([hit if isinstance(hit, _PLAIN_TYPES) else plain_hit(hit) for hit in given], is_frame)
         if is_frame and not _is_sorted(self._reader.scores(hits)):
             raise Mismatch(
                 "the frame's scores follow neither its rows nor a column of ranks, so its order is not known. "
@@ -190,27 +192,3 @@ def _depth_parameter(signature: Signature | None, params: Json) -> str | None:
         return None
     chosen = named[0]
     return _POSITIONAL if chosen is listed[1] and chosen.kind != Parameter.KEYWORD_ONLY else chosen.name
-
-
-def _plain(hit: Any) -> Any:
-    """Return a hit as JSON data. LangChain's and LlamaIndex's are known by their shape, so neither is imported."""
-    if isinstance(hit, Mapping):
-        return dict(hit)
-    if hasattr(hit, "_asdict"):
-        return hit._asdict()
-    if isinstance(hit, tuple | list):
-        first = _plain(hit[0]) if len(hit) == 2 else None
-        return first | {"score": hit[1]} if isinstance(first, dict) else list(hit)
-    node = _plain(hit.node) if hasattr(hit, "node") else None
-    if isinstance(node, dict):
-        return node | {"score": getattr(hit, "score", None)}
-    if hasattr(hit, "page_content"):
-        return {"id": getattr(hit, "id", None), "text": hit.page_content, "metadata": dict(hit.metadata or {})}
-    if hasattr(hit, "node_id") or hasattr(hit, "ref_doc_id"):
-        text = hit.get_content() if hasattr(hit, "get_content") else getattr(hit, "text", "")
-        own_id, metadata = getattr(hit, "node_id", None), dict(getattr(hit, "metadata", None) or {})
-        return {"node_id": own_id, "id": getattr(hit, "ref_doc_id", None) or own_id, "text": text, "metadata": metadata}
-    if isinstance(hit, UUID | PurePath):
-        return str(hit)
-    names = [*getattr(hit, "__dict__", ()), *getattr(hit, "__slots__", ())]
-    return {name: getattr(hit, name, None) for name in names if not name.startswith("__")} or hit
