@@ -98,6 +98,16 @@ class LabelOptions(ReadingOptions, CorpusOption, total=False):
     queries: Annotated[Any, Flag("The queries, in place of a file: a dict by id, or texts.", python_only=True)]
 
 
+class TruthOptions(TypedDict, total=False):
+    """A run that stands for the labels."""
+
+    truth: Annotated[
+        Any,
+        Flag("A run, such as an exact search, whose top hits are the labels. Recall is the primary measure.", "RUN"),
+    ]
+    truth_depth: Annotated[int | None, Flag("How many of its hits are true (default: 10).", "K")]
+
+
 class RelevanceOptions(TypedDict, total=False):
     """What a label is worth."""
 
@@ -236,7 +246,7 @@ class JobSettings(RelevanceOptions, SpanOptions, SignificanceOption, SegmentOpti
 
 
 HELP_SECTIONS: dict[str, tuple[type, ...]] = {
-    "Labels, queries and documents": (LabelOptions, SegmentOptions),
+    "Labels, queries and documents": (LabelOptions, TruthOptions, SegmentOptions),
     "Scoring": (ScoringOptions,),
     "Comparing": (ComparingOptions, AuditOption),
     "Gates, which end with status 1 if they fail": (DropGateOptions,),

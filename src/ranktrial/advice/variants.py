@@ -38,7 +38,7 @@ _OTHER_DOCUMENTS = 200
 _ANY_WORD = "anyword"
 _DEPENDS_ON_MORE = re.compile(r"\{%|\{\{[#^](?!toJson)|\{\{[^}]*\bquery(\.(?!text\b)|\[)")
 """A Jinja statement, a Mustache section, or a field of the query."""
-_ONLY_VECTORS = re.compile(r"\{\{\s*nearest\(vector(, \w+=params\.\w+)*\)\s*\}\}")
+_ONLY_VECTORS = re.compile(r"\{\{\s*(nearest\(vector(, \w+=params\.\w+)*\))\s*\}\}")
 
 
 @contextmanager
@@ -122,8 +122,8 @@ class Variants:
         if requests:
             return name, slot, requests[0]
         name, search = next(iter(engine.searches.items()))
-        if _ONLY_VECTORS.fullmatch(search.template.text):
-            return name, Slot('{"query": ', json.dumps(_vector_clause(engine.target)), "}"), None
+        if call := _ONLY_VECTORS.fullmatch(search.template.text):
+            return name, Slot('{"query": ', json.dumps(_vector_clause(engine.target, call[1])), "}"), None
         raise InputError(
             f"{search.place} has no match, multi_match or query_string that scores the query's text, beside which "
             "improve would add its clauses. Give it one, or start from search=bm25."
@@ -287,12 +287,12 @@ def _is_sorted_by_a_field(body: Json) -> bool:
     return "_score" not in first and "_script" not in first
 
 
-def _vector_clause(target: Target) -> Json | str | None:
+def _vector_clause(target: Target, call: str = "nearest(vector)") -> Json | str | None:
     """Return the vector search as a clause of a Jinja template, or None if the index has no vectors."""
     if target.vectors is None:
         return None
     is_beside_the_query = target.vectors.storage == "dense_vector"
-    return {"knn": "{{ nearest(vector).knn }}"} if is_beside_the_query else "{{ nearest(vector).query }}"
+    return {"knn": f"{{{{ {call}.knn }}}}"} if is_beside_the_query else f"{{{{ {call}.query }}}}"
 
 
 def _some_documents(engine: ElasticBackend, searched: SearchedJob) -> list[Json]:

@@ -12,11 +12,13 @@ from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import check_ids, score_function, score_run, shown_ids, with_query_texts
+from ranktrial.analysis.truth import approximation_of, name_of_truth, refuse_short_truth
 from ranktrial.backends.outside.libraries import as_search
 from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.comparison.matched import compare_scores, without_queries
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Query
+from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, note, quietly, warn, warn_of_runs
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, did_you_mean, some_of
@@ -95,7 +97,8 @@ def evaluate_run(
     source: Any, name: str, qrels: Any, options: Options, keep_hits: bool, all_were_asked: bool = False
 ) -> Findings:
     scoring = ScoredRuns({name: source}, qrels, options, keep_hits, all_were_asked=all_were_asked)
-    return scoring.with_titles(evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options))
+    findings = evaluation_findings(name, scoring.runs[name], scoring.loaded, scoring.options)
+    return scoring.with_titles(_with_given_truth(findings, scoring, qrels, options))
 
 
 def compare_runs(
@@ -138,8 +141,32 @@ def compare_runs(
                 with quietly():
                     again = comparison_findings(kind, rated, baseline, merged, scoring.options, held_out, tuned_on)
                 findings = with_doubts_about_gates(findings, again)
-    findings = with_next_steps(findings, sweep or Invocation(qrels, options))
+    findings = with_next_steps(
+        _with_given_truth(findings, scoring, qrels, options), sweep or Invocation(qrels, options)
+    )
     return scoring.with_titles(with_gates(findings, scoring.options, for_drops=rated))
+
+
+def _with_given_truth(findings: Findings, scoring: "ScoredRuns", qrels: Any, options: Options) -> Findings:
+    """Add what each run loses against --truth: the true hits, and by the labels too if there are any."""
+    if not options.has_truth:
+        return findings
+    truth, depth = RunSource(options.chosen["truth"], options.chosen["order"], options.reading), options.truth_depth
+    refuse_short_truth(findings, depth)
+    name = name_of_truth(truth, scoring.stored, taken=findings.runs)
+    has_labels = any(run.job and run.job.record.is_labelled for run in scoring.stored.values())
+    by_labels: dict[str, Scores] = {}
+    if qrels is not None or options.adds_labels or (has_labels and not options.chosen["no_qrels"]):
+        if len(scoring.stored) < len(findings.runs):
+            raise InputError("A search function is scored by --truth or by labels. Leave one out, or run it as a job.")
+        plain = options.without_gates().changed(
+            truth=None, truth_depth=None, measures=None, ks_mrr=None, ks_ndcg=None, ks_recall=None
+        )
+        with quietly():
+            labelled = ScoredRuns({**scoring.stored, name: truth}, qrels, plain, keep_hits=False)
+        by_labels = {run: scored.scores for run, scored in labelled.runs.items()}
+    truths = dict.fromkeys(findings.runs, name)
+    return replace(findings, approximation=approximation_of(truths, findings.scores, depth, by_labels))
 
 
 def held_out_of(job: JobFolder) -> list[str] | None:
@@ -170,7 +197,9 @@ class ScoredRuns:
         opening_warnings: dict[str, list[str]] = {}
         for name, source in sources.items():
             with collecting() as opening_warnings[name]:
-                if not callable(source):
+                if isinstance(source, RunSource):
+                    stored[name] = source
+                elif not callable(source):
                     stored[name] = RunSource(source, options.chosen["order"], options.reading)
         if stored:  # The first run's checksum is taken while the labels are read.
             next(iter(stored.values())).start_checksum()
@@ -179,7 +208,7 @@ class ScoredRuns:
         self._keep_hits = keep_hits
         settings = [job.record.settings for job in self._jobs]
         options = options.filled_from(settings, ["test", "conflicts"])
-        if qrels is None and not options.names_measures:
+        if qrels is None and not options.names_measures and not options.has_truth:
             options = options.filled_from(settings[:1], ["measures"])
         labels = RunLabels(self._jobs, qrels, options, sources.values())
         if len(stored) < len(sources):
@@ -191,7 +220,9 @@ class ScoredRuns:
         self.runs: dict[str, ScoredRun] = {}
         self._own_options: dict[str, Options] = {}
         for number, (name, source) in enumerate(sources.items()):
-            own = options.filled_from([settings[number]] if each_as_it_ran else settings[:1], JOB_CONVENTIONS)
+            own_settings = [settings[number]] if each_as_it_ran else settings[:1]
+            # A job's conventions are about its own labels' grades.
+            own = options.filled_from([] if options.has_truth else own_settings, JOB_CONVENTIONS)
             self._own_options[name] = own
             with collecting(opening_warnings[name]) as warnings:
                 if name in stored:

@@ -104,6 +104,8 @@ def _all_scores(findings: Findings) -> dict[str, Scores]:
 
 def bias_towards(findings: Findings, favoured: str, other: str) -> PoolBias | None:
     """Return how far the labels favour one compared run over another, if they do."""
+    if findings.labels.are_truth:
+        return None
     scores = findings.scores[favoured]
     all_positive = all(label > 0 for qid in scores.qids for label in scores.lists[qid].labels)
     # Clicks label whatever was shown, however high its grade.

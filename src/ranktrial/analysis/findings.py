@@ -107,6 +107,28 @@ class Audit:
 
 
 @dataclass(frozen=True)
+class AgainstTruth:
+    """What one run loses against the run that is its truth."""
+
+    truth: str
+    recall: float | None
+    by_labels: float | None = None
+    """Its figure by the labels, where there are any."""
+    change: PairedTest | None = None
+    """How that figure differs from the truth's."""
+
+
+@dataclass(frozen=True)
+class Approximation:
+    """How near the runs come to exact search, or to another truth."""
+
+    depth: int
+    measure: str | None
+    """The primary measure of the labels, where there are any."""
+    runs: dict[str, AgainstTruth]
+
+
+@dataclass(frozen=True)
 class Findings:
     """Everything that is known about one evaluation or comparison, from which each form of report is made."""
 
@@ -136,6 +158,7 @@ class Findings:
     """The key of each measure, by the spelling that was asked for. It is empty if all are spelt as their keys."""
     improvement: Improvement | None = None
     """What was tried and kept, if the runs are those of `improve`."""
+    approximation: Approximation | None = None
 
     def with_warnings(self) -> "Findings":
         """Return the findings with the warnings that have been collected so far, ready to be reported."""
@@ -234,8 +257,8 @@ class Findings:
 
     @property
     def judged_measure(self) -> str | None:
-        """The measure `judged`, as deep as the primary one. Span labels have no unjudged hits."""
-        if self.labels.spans is not None or not self.is_labelled:
+        """The measure `judged`, as deep as the primary one. Spans and a truth leave no hit unjudged."""
+        if self.labels.spans is not None or self.labels.are_truth or not self.is_labelled:
             return None
         return str(Measure("judged", parse_measure(self.primary).k))
 
@@ -343,6 +366,11 @@ def corpus_differs(one: JobFacts, other: JobFacts) -> bool:
     return next(
         (old != new for old, new in zip(signs(one), signs(other), strict=True) if None not in (old, new)), False
     )
+
+
+def config_values(config_yaml: str) -> Json:
+    """Return a job's stored config by dotted key, without the keys that change no figure."""
+    return dict(_leaves(config_tree(config_yaml)))
 
 
 @lru_cache(maxsize=64)

@@ -218,7 +218,11 @@ class RunLabels:
 
     def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
         """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
-        check_query_ids(jobs)
+        self._truth = (
+            RunSource(options.chosen["truth"], options.chosen["order"], options.reading) if options.has_truth else None
+        )
+        asking = [*jobs, self._truth.job] if self._truth and self._truth.job else jobs
+        check_query_ids(asking)
         self._jobs = jobs
         self._given = _sources(qrels)
         self._options = options
@@ -232,12 +236,14 @@ class RunLabels:
         if options.query_texts is not None:
             self._asked += queries_in(options.query_texts)
         options.slicing.refuse_ambiguous_weights(self._asked)
-        of_jobs = [query for job in jobs for query in job.queries]
+        of_jobs = [query for job in asking for query in job.queries]
         self._queries = list({query.id: query for query in (*of_jobs, *self._asked)}.values())
 
     def shared(self, default: Sequence[str] = (DEFAULT_QRELS,), runs: Collection[RunSource] = ()) -> LoadedLabels:
         """Load one set of labels for all the runs. `default` is for `runs` that have no job folder."""
         chosen = self._options.chosen
+        if self._truth:
+            return self._of_truth(self._truth)
         if chosen["no_qrels"]:
             return self._loaded([])
         if self._given:
@@ -254,11 +260,22 @@ class RunLabels:
 
     def of_each(self) -> list[LoadedLabels]:
         """Load the labels of each of a sweep's jobs on one dataset, which may have set different queries aside."""
-        if self._given or self._options.chosen["no_qrels"] or had_different_labels(self._jobs):
+        if self._given or self._truth or self._options.chosen["no_qrels"] or had_different_labels(self._jobs):
             return [self.shared()] * len(self._jobs)
         for job in self._jobs:
             job.warn_if_labels_changed()
         return [self._loaded(_labels_of(job)) for job in self._jobs]
+
+    def _of_truth(self, truth: RunSource) -> LoadedLabels:
+        """Return the top hits of a run as labels."""
+        depth = self._options.truth_depth
+        blocks = truth.map(lambda block: block.hits(depth))
+        qrels = {qid: {doc: 1.0 for doc, _ in hits} for block in blocks for qid, hits in block.items() if hits}
+        if not qrels:
+            raise InputError(f"--truth: {truth.name or 'the run'} has no hits, so there is nothing to find.")
+        loaded = load_labels([], self._queries, self._options.reading)
+        labels, asked = Labels(qrels, are_truth=True), [query.id for query in self._asked]
+        return replace(loaded, labels=labels, inputs=[truth.as_input()], asked=asked)
 
     def _of_jobs(self) -> LoadedLabels:
         first = next((job for job in self._jobs if job.record.is_labelled), self._jobs[0])

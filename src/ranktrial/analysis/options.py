@@ -27,6 +27,7 @@ from ranktrial.options import (
     ScoringOptions,
     SegmentOptions,
     SpanOptions,
+    TruthOptions,
     declared,
     flag_of,
 )
@@ -40,11 +41,13 @@ DEFAULT_SPAN_MEASURES = (
     "char_recall@5",
 )  # fmt: skip
 JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap", "match", "tokenizer")
+TRUTH_DEPTH = 10
 CHAT_KEYS = tuple(declared(ChatOptions))
 
 
 class Chosen(
     LabelOptions,
+    TruthOptions,
     SegmentOptions,
     ScoringOptions,
     SpanOptions,
@@ -93,6 +96,10 @@ class Options:
             test_named(chosen["test"])
         if chosen["conflicts"] is not None:
             check_conflict_rule(chosen["conflicts"])
+        if chosen["truth_depth"] is not None and (not self.has_truth or chosen["truth_depth"] < 1):
+            raise InputError("--truth-depth counts the hits of --truth. Give that run, and a depth of 1 or more.")
+        if self.has_truth and chosen["audit"] is not None:
+            raise InputError("--truth and --audit each give the verdict. Keep one of the two.")
         check_encoding(self.encoding)
         self.conventions()
         self.chosen_measures(spans=False)
@@ -132,6 +139,14 @@ class Options:
     @property
     def adds_labels(self) -> bool:
         return self.chosen["add_qrels"] is not None or self.chosen["model_qrels"] is not None
+
+    @property
+    def has_truth(self) -> bool:
+        return self.chosen["truth"] is not None
+
+    @property
+    def truth_depth(self) -> int:
+        return self.chosen["truth_depth"] or TRUTH_DEPTH
 
     @property
     def names_measures(self) -> bool:
@@ -184,6 +199,9 @@ class Options:
         ndcg, mrr, recall = self.chosen["ks_ndcg"], self.chosen["ks_mrr"], self.chosen["ks_recall"]
         if self.chosen["measures"] is not None:
             names = self.chosen["measures"]
+        elif self.has_truth:
+            usual = [self.truth_depth, max(self.truth_depth, TRUTH_DEPTH)]
+            names = _at_cutoffs(recall=recall or usual, ndcg=ndcg or [], mrr=mrr or [])
         elif not spans:
             names = _at_cutoffs(ndcg=ndcg or [10], mrr=mrr or [10], recall=recall or [100, 1000])
         elif recall or mrr:

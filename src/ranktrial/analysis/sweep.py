@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ranktrial.analysis.compare import compare_runs, evaluate_run
+from ranktrial.analysis.compare import ScoredRuns, compare_runs, evaluate_run
 from ranktrial.analysis.findings import Findings, ScoredRun, config_tree
 from ranktrial.analysis.next_steps import Invocation, sweep_flags
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
+from ranktrial.analysis.truth import approximation_of, exact_twins, is_exact, truth_depth_of
 from ranktrial.comparison.gates import GateResult, Requirement, needs_no_labels
 from ranktrial.core.records import as_list
 from ranktrial.core.scores import Scores
@@ -135,10 +136,41 @@ def assess_sweep(
         finished[dataset] = {name: job for name, job in rows.items() if not job.error}
         with collecting():
             chosen = baseline_row(base, rows, dataset_keys)
+            own_options, truth = options, _only_truth(sweep, finished[dataset], qrels, options)
+            if truth:
+                job = sweep.finished[rows[truth].folder]
+                own_options = options.changed(truth=job.path, truth_depth=truth_depth_of(job))
+                chosen = truth if baseline is None and sweep.record.baseline is None else chosen
             words = sweep_flags(folder, baseline) if len(groups) == 1 else None
-            findings = _findings(sweep, finished[dataset], chosen, qrels, options, words).with_warnings()
+            findings = _findings(sweep, finished[dataset], chosen, qrels, own_options, words).with_warnings()
         by_dataset[dataset] = replace(findings, failures=failures if len(groups) == 1 else {})
     return SweepFindings(by_dataset, failures, finished)
+
+
+def _only_truth(sweep: SweepFolder, rows: dict[str, TrialRecord], qrels: Any, options: Options) -> str | None:
+    """Return the exact job whose hits serve as labels, if there are no others and all the jobs are its kind."""
+    jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
+    is_chosen = qrels is not None or options.has_truth or options.adds_labels or options.chosen["audit"]
+    if is_chosen or options.chosen["no_qrels"] or any(job.record.is_labelled for job in jobs.values()):
+        return None
+    truths = exact_twins(jobs)
+    return next(iter(truths.values())) if len(truths) == len(jobs) and len(set(truths.values())) == 1 else None
+
+
+def _with_exact_twins(findings: Findings, jobs: dict[str, JobFolder]) -> Findings:
+    """Add what each approximate job loses against the sweep's exact search of the same vectors."""
+    truths = {name: truth for name, truth in exact_twins(jobs).items() if name == truth or not is_exact(jobs[name])}
+    if findings.approximation or not truths:
+        return findings
+    depth = min(truth_depth_of(jobs[truth]) for truth in truths.values())
+    by_truth: dict[str, Scores] = {}
+    for truth in dict.fromkeys(truths.values()):
+        members = {name: jobs[name] for name in truths if truths[name] == truth}
+        with quietly():
+            scoring = ScoredRuns(members, None, Options(truth=jobs[truth], truth_depth=depth), keep_hits=False)
+        by_truth |= {name: run.scores for name, run in scoring.runs.items()}
+    by_labels = findings.scores if findings.is_labelled else {}
+    return replace(findings, approximation=approximation_of(truths, by_truth, depth, by_labels))
 
 
 def _by_dataset(sweep: SweepFolder) -> list[list[TrialRecord]]:
@@ -168,7 +200,7 @@ def _findings(
 ) -> Findings:
     given = options
     jobs = {name: sweep.finished[row.folder] for name, row in rows.items()}
-    if not options.names_measures:
+    if not options.names_measures and not options.has_truth:
         depth = min(job.record.facts.search.depth for job in jobs.values())
         wanted = jobs[baseline].record.settings["measures"]
         options = options.changed(measures=[m for m in wanted if (named_cutoffs(m)[0].k or 0) <= depth] or wanted)
@@ -182,6 +214,7 @@ def _findings(
         held_out = next(iter(rows.values())).held_out
         again = Invocation(qrels, given, words, jobs_have_gates=any(map(_has_a_baseline, jobs.values())))
         findings = compare_runs("matrix", jobs, baseline, qrels, options, sweep=again, held_out=held_out)
+    findings = _with_exact_twins(findings, jobs)
     keys = varying_keys(list(rows.values()))
     runs = {
         name: replace(run, parameters={key: rows[name].overrides.get(key, "default") for key in keys})
@@ -192,8 +225,11 @@ def _findings(
     same_labels = qrels is None and not options.adds_labels and not options.chosen["no_qrels"]
     own = []
     for name, job in jobs.items():
-        as_it_ran = same_labels and _is_scored_as_it_ran(job, runs[name])
-        results = job.record.gates if as_it_ran else _applied_again(job, qrels, given)
+        as_it_ran = same_labels and (options.has_truth or _is_scored_as_it_ran(job, runs[name]))
+        # A job's own gates are about labels, and never about a truth.
+        results = (
+            job.record.gates if as_it_ran else _applied_again(job, qrels, given.changed(truth=None, truth_depth=None))
+        )
         own += [replace(gate, run_name=name) for gate in results]
     if (
         options.chosen["weighted"]

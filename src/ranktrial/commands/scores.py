@@ -39,11 +39,14 @@ from ranktrial.options import (
     ScoringOptions,
     SegmentOptions,
     SpanOptions,
+    TruthOptions,
 )
 from ranktrial.store.job_folder import is_sweep
 
 
-class EvaluateOptions(LabelOptions, SegmentOptions, ScoringOptions, GateOptions, SpanOptions, ChatOptions):
+class EvaluateOptions(
+    LabelOptions, TruthOptions, SegmentOptions, ScoringOptions, GateOptions, SpanOptions, ChatOptions
+):
     """The options of `evaluate`."""
 
 

@@ -30,6 +30,9 @@ class IndexFacts:
 class SearchFacts:
     depth: int
     dense: str | None = None
+    exact: bool | None = None
+    """Whether its vector searches scored every vector. None if it has none, or wrote its own."""
+    similarity: str | None = None
 
 
 @dataclass(frozen=True)

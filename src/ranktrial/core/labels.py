@@ -122,6 +122,8 @@ class Labels:
     """The model that wrote each question, as `model:NAME`."""
     unlocated: list[Unlocated] = field(default_factory=list)
     scale: Scale = UNKNOWN
+    are_truth: bool = False
+    """Whether they are a reference run's top hits. No other hit is then unjudged: it is wrong."""
 
     @property
     def is_empty(self) -> bool:

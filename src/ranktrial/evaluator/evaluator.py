@@ -18,12 +18,14 @@ from ranktrial.backends.elastic.cluster import Cluster, path_of, stamped
 from ranktrial.backends.elastic.fields import field_patterns, refuse_absent_fields
 from ranktrial.backends.elastic.indexing.bulk import BulkWriter, Checkpoint, feed, with_vectors
 from ranktrial.backends.elastic.indexing.corpus import Unit
-from ranktrial.backends.elastic.indexing.definition import IndexDefinition, similarity_in
+from ranktrial.backends.elastic.indexing.definition import IndexDefinition
 from ranktrial.backends.elastic.indexing.plan import Embedding
+from ranktrial.backends.elastic.indexing.vector_mapping import VectorSupport, asks_for_graph
 from ranktrial.backends.elastic.searcher import EngineSearcher
 from ranktrial.backends.elastic.target import IndexDocuments, Target
 from ranktrial.backends.elastic.templates import TemplateSearch
-from ranktrial.backends.elastic.vectors import EXACT, VectorField, storage_of
+from ranktrial.backends.elastic.vectors import EXACT, VectorField, similarity_in
+from ranktrial.config.schema import ClusterConfig
 from ranktrial.core.records import Json, Query
 from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions
@@ -32,6 +34,7 @@ from ranktrial.datasets.labels import load_labels
 from ranktrial.errors import EngineError, InputError, counted, some_of
 from ranktrial.evaluator.types import Document, QandA, Result
 from ranktrial.formats.text_file import PathLike
+from ranktrial.job.connection import add_knn_plugin
 from ranktrial.retrieval.fusion import Fusion
 from ranktrial.retrieval.query_stages import with_query_vectors
 from ranktrial.retrieval.templates import Template
@@ -67,20 +70,25 @@ class _IndexShape:
         passages: Json = {"type": "nested", "properties": {"text": text}}
         fields = {_ID_FIELD: {"type": "keyword"}, "title": text, "text": text, "passages": passages}
         mappings: Json = {"properties": fields | {_CONTENT: {"type": "keyword", "index": False, "doc_values": False}}}
-        # elasticsearch-ir-evaluator ignores these two keys, and takes them from the vectors.
-        declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
         if dimensions:
             for owner in (mappings, passages):
-                owner["properties"]["vector"] = {"type": "dense_vector", **declared}
+                owner["properties"] |= self.vector_mappings["properties"]
         settings = {"number_of_shards": 1, "number_of_replicas": 0, **(self.settings or {})}
-        definition, storage = IndexDefinition.on(cluster, settings, mappings), storage_of(cluster)
+        definition = IndexDefinition.on(cluster, settings, mappings)
+        support = VectorSupport.of(cluster, self.vector_mappings, "usual")
         if not dimensions:
-            return definition.ready_for(storage)  # Vectors may come with a later call.
-        return definition.with_vectors(VectorField(storage, dimensions, self.similarity), nested=True)
+            return definition.ready_for(support.storage)  # Vectors may come with a later call.
+        return definition.with_vectors(support, dimensions, self.similarity, nested=True)
+
+    @property
+    def vector_mappings(self) -> Json:
+        # elasticsearch-ir-evaluator ignores these two keys, and takes them from the vectors.
+        declared = {k: v for k, v in (self.vector_field or {}).items() if k not in ("type", "dims")}
+        return {"properties": {"vector": {"type": "dense_vector", **declared}}}
 
     @property
     def similarity(self) -> str:
-        return similarity_in(self.vector_field or {})
+        return similarity_in(self.vector_field or {}, "cosine")
 
 
 def _units_of(documents: Sequence[Document]) -> list[Unit]:
@@ -110,6 +118,8 @@ def _add_documents(
     name = checkpoint.index_name
     if pipeline:
         cluster.pipeline_definitions([pipeline])
+    if asks_for_graph(shape.vector_mappings, "usual"):
+        add_knn_plugin(ClusterConfig(url=cluster.client.url.split(", ")), progress)
     vectors = _ensure_index(cluster, name, shape, _dimensions(units))
     checkpoint.write(log)
     before = cluster.refreshed_count(name) or 0

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import partial
+from typing import get_args
 
 from ranktrial.backends.elastic.cluster import IndexState, outside_settings
 from ranktrial.backends.elastic.fields import (
@@ -26,6 +27,12 @@ from ranktrial.backends.elastic.indexing.corpus import (
 from ranktrial.backends.elastic.indexing.foreign_types import StandIns
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
 from ranktrial.backends.elastic.indexing.sharing import index_in_use
+from ranktrial.backends.elastic.indexing.vector_mapping import (
+    VectorSupport,
+    VectorUse,
+    asks_for_graph,
+    declared_vectors,
+)
 from ranktrial.backends.elastic.searcher import EngineSearcher, ResultCache
 from ranktrial.backends.elastic.target import (
     IndexDocuments,
@@ -36,7 +43,6 @@ from ranktrial.backends.elastic.target import (
     warn_of_other_indexes,
 )
 from ranktrial.backends.elastic.templates import TemplateSearch, names_in, vectors_of
-from ranktrial.backends.elastic.vectors import EXACT, storage_of
 from ranktrial.config.schema import Config
 from ranktrial.core.job_facts import IndexFacts
 from ranktrial.core.labels import Labels
@@ -46,7 +52,7 @@ from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus
 from ranktrial.datasets.dataset import check_reachable
 from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
-from ranktrial.job.connection import connect
+from ranktrial.job.connection import add_knn_plugin, connect
 from ranktrial.job.inputs import JobInputs
 from ranktrial.job.searches import (
     Backend,
@@ -137,6 +143,8 @@ class ElasticBackend:
         check_rendering(list(self.searches.values()), self.queries)
         self._embedder = embedder_of(inputs, resources, progress)
         surveyed = dataset.corpus and self._survey_corpus(dataset.corpus, dataset.labels)
+        if surveyed and asks_for_graph(config.index.mappings, self._vector_use()):
+            add_knn_plugin(config.cluster, progress)
         self.cluster = resources.enter_context(
             self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
         )
@@ -158,6 +166,11 @@ class ElasticBackend:
             for search in self.searches.values():
                 bodies = (search.body(self.cluster.client, query, self.target, config.depth) for query in self.queries)
                 self._stand_ins.refuse_searches(bodies, default_fields, search.place)
+
+    def _vector_use(self) -> VectorUse:
+        """Return the most that any of the searches asks of the vectors."""
+        uses = [search.vector_use(self.queries[0]) for search in self.searches.values()]
+        return max(uses, key=get_args(VectorUse).index)
 
     def _read_by_mustache(self) -> dict[str, Read]:
         """Check each Mustache template, and return the params that it reads. A stored one needs the cluster."""
@@ -183,6 +196,10 @@ class ElasticBackend:
             self._built = builder.ensure()
             self.use(self._built.state)
         self.check_templates(built=True)
+        if self.plan and self.plan.measures_graph:
+            with self._progress.task("Warming the index"):
+                for search in self.dense_searches:
+                    self.engine_searcher(search.name).warm_up(self.queries, self._config.depth_of(search.name))
 
     def use(self, index: IndexState) -> None:
         """Point the searches at the planned index, now that it exists."""
@@ -224,11 +241,15 @@ class ElasticBackend:
             checkpoint=str(built.checkpoint) if built else None,
             size_bytes=stats.size_bytes if stats else None,
         )
-        dense = "the template's own vector query" if self.dense_searches else None
-        if target.vectors and any("nearest" in search.template.variables for search in self.dense_searches):
-            dense = target.vectors.description
         index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
-        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, dense)
+        facts = BackendFacts(cluster.info, index, index_fingerprint, corpus_digest)
+        calls = [call for search in self.dense_searches for call in search.rehearse(self.queries[0])]
+        if not (target.vectors and calls):
+            return replace(facts, dense="the template's own vector query" if self.dense_searches else None)
+        vectors, asked = target.vectors, all(call.exact for call in calls)
+        return replace(
+            facts, dense=vectors.description(asked), exact=vectors.is_exact(asked), similarity=vectors.similarity
+        )
 
     def check_templates(self, built: bool) -> None:
         """Fit the default search to the index's fields, and check each template against them.
@@ -286,20 +307,27 @@ class ElasticBackend:
     def _plan_index(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
         index, embedding = self._config.index, self._config.embedding
         settings, mappings = index.settings, index.mappings
+        support = VectorSupport.of(self.cluster, mappings, self._vector_use())
+        similarity: str = embedding.similarity
         if index.resolved_definition:
-            settings, mappings = self._stand_ins.replace_in(settings, mappings, storage_of(self.cluster))
+            settings, mappings = self._stand_ins.replace_in(settings, mappings, support.storage)
             if self._stand_ins.types:
                 note(f"This engine lacks the type of {some_of(self._stand_ins.types, 3)}, by which no search ranks.")
-        return plan_index(
+            if declared_vectors(mappings)[-1].get("type") == "knn_vector":
+                similarity = "l2_norm"  # That is what production does where the mapping names no space.
+        plan = plan_index(
             self.cluster,
             units,
             survey,
-            Embedding(self._embedder, embedding.fields, embedding.similarity),
+            Embedding(self._embedder, embedding.fields, similarity),
+            support,
             settings=settings,
             mappings=mappings,
             pipeline=index.pipeline,
             name=index.name,
         )
+        support.check(plan.definition.settings, plan.definition.mappings, is_copy=bool(index.resolved_definition))
+        return plan
 
     def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:
         """Return the target for an existing index, or for the planned one as it will be."""
@@ -319,8 +347,6 @@ class ElasticBackend:
         self.queries, self.embedding_times = with_query_vectors(
             self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
         )
-        if vectors and vectors.storage == EXACT and any(s.params.get("num_candidates") for s in self.dense_searches):
-            warn("This engine scores every vector exactly, so num_candidates has no effect.")
 
 
 def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:

@@ -63,6 +63,12 @@ def connect(config: ClusterConfig, progress: Progress) -> Iterator[Cluster]:
         yield Cluster(stack.enter_context(closing(client)), is_local, info)
 
 
+def add_knn_plugin(config: ClusterConfig, progress: Progress) -> None:
+    """Have the local engine run with the k-NN plugin, if it is the config's cluster."""
+    if not (config.cloud_id or config.url) or _names_the_local_engine(config, progress):
+        LocalEngine(ranktrial_home(), progress).start(with_knn=True)
+
+
 def _names_the_local_engine(config: ClusterConfig, progress: Progress) -> bool:
     """Return whether cluster.url is the address of this home's engine, whose login is then taken from the home."""
     if sys.platform == "win32" or len(config.url) != 1 or config.username or config.api_key_env:

@@ -267,7 +267,8 @@ def _searched_job(
         {file.path: file.sha256 for file in files if file and file.sha256},
         clock.seconds,
     )
-    facts = JobFacts(system.index, SearchFacts(inputs.config.depth, system.dense), retrieved.latency(), provenance)
+    search = SearchFacts(inputs.config.depth, system.dense, system.exact, system.similarity)
+    facts = JobFacts(system.index, search, retrieved.latency(), provenance)
     documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
     fields = _shown_fields(inputs, backend, retrieved, listed) if inputs.config.show_fields else {}
     retrieved, rerankers = replace(retrieved, passages={}), reranker_names(inputs.config)

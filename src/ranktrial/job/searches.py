@@ -9,9 +9,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from inspect import Parameter
 
-from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.templates import Mustache, TemplateSearch
-from ranktrial.backends.elastic.vectors import EXACT, VectorField
 from ranktrial.backends.outside.functions import FunctionSearcher
 from ranktrial.backends.outside.hits import HitShape, KeptFields
 from ranktrial.backends.outside.http import ApiSearcher, ApiTemplate
@@ -39,7 +37,6 @@ from ranktrial.runtime.cached_work import Journal
 from ranktrial.runtime.http_client import HttpClient, HttpSettings
 from ranktrial.runtime.user_code import UserFunction
 from ranktrial.runtime.work import Progress
-from ranktrial.scoring.measures import DEFAULT_DEPTH
 
 
 @dataclass(frozen=True)
@@ -51,6 +48,8 @@ class BackendFacts:
     index_fingerprint: str | None = None
     corpus_fingerprint: str | None = None
     dense: str | None = None
+    exact: bool | None = None
+    similarity: str | None = None
 
 
 class Backend(ABC):
@@ -167,13 +166,9 @@ def _mustache_template(search: OneSearch, place: str, params: Json) -> tuple[Tem
 
 def check_rendering(searches: list[TemplateSearch], queries: list[Query]) -> None:
     """Render each template now, so that a field which only the last query lacks does not fail after indexing."""
-    stand_in = Target("", vectors=VectorField(EXACT, 1))
     for search in searches:
-        variables = search.template.variables
-        to_render = queries if "query" in variables else queries[:1]
-        for query in to_render:
-            if query.vector or "vector" not in variables or "nearest" in variables:
-                search.rendered(replace(query, vector=query.vector or [1.0]), stand_in, DEFAULT_DEPTH)
+        for query in queries if "query" in search.template.variables else queries[:1]:
+            search.rehearse(query)
 
 
 def api_templates(config: Config) -> dict[str, ApiTemplate]:

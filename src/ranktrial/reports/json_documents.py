@@ -12,6 +12,7 @@ from ranktrial.comparison.statistics import PairedTest, Selection
 from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.json_files import FORMAT_VERSION
+from ranktrial.reports.approximation import approximation_json
 from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
 from ranktrial.reports.runs import has_other_sources, labels_json
 from ranktrial.reports.tables import accepted_losses
@@ -131,6 +132,8 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
     differences = config_differences(findings)
     if differences is not None:
         result["config_differences"] = differences
+    if findings.approximation:
+        result["approximation"] = approximation_json(findings.approximation)
     if findings.audit:
         result["audit"] = _audit_json(findings.audit)
     if findings.accepted:

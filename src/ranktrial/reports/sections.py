@@ -15,6 +15,7 @@ from ranktrial.comparison.statistics import MOST_FOR_EXACT_TEST
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.scores import CONTAINS, Conventions
 from ranktrial.errors import counted
+from ranktrial.reports.approximation import approximation_sections
 from ranktrial.reports.blocks import (
     Block,
     Bullets,
@@ -240,6 +241,7 @@ _SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
     improvement_sections,
     _runs,
     _changes,
+    approximation_sections,
     _movement,
     compared_jobs,
     _queries,
@@ -365,6 +367,8 @@ def method_notes(findings: Findings) -> list[str]:
 
 def _scoring_notes(findings: Findings) -> Iterator[str]:
     measures = [parse_measure(name) for name in findings.measures]
+    if findings.labels.are_truth and findings.approximation:
+        yield f"The labels are the top {findings.approximation.depth} hits of another run. Any other hit is wrong."
     if findings.is_labelled:
         yield from (_conventions_note(scores.conventions) for scores in findings.scores.values())
     if any(measure.rel or measure.gain for measure in measures):

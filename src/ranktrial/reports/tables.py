@@ -66,6 +66,10 @@ def run_cell(name: str) -> Cell:
     return Cell(name, run=name)
 
 
+def interval_cell(test: PairedTest) -> Cell:
+    return Cell("n/a" if test.ci_low is None else f"[{signed(test.ci_low)}, {signed(test.ci_high)}]", test.ci_low)
+
+
 def _change_cell(test: PairedTest, measure: str, is_significant: bool) -> Cell:
     return Cell(signed(test.delta), test.delta, tone=tone_of(test.delta, measure) if is_significant else "")
 
@@ -171,8 +175,7 @@ def _tests_table(corner: str, p_title: str, rows: Iterable[list[Cell]]) -> Table
 
 def _test_cells(comparison: Comparison, name: str, measure: str) -> list[Cell]:
     test, is_primary = comparison.tests[name][measure], measure == comparison.primary
-    interval = Cell("n/a" if test.ci_low is None else f"[{signed(test.ci_low)}, {signed(test.ci_high)}]", test.ci_low)
-    p_value = Cell(format_p(test.p_adjusted), test.p_adjusted)
+    interval, p_value = interval_cell(test), Cell(format_p(test.p_adjusted), test.p_adjusted)
     if is_primary and name == comparison.picked:  # The verdict has this gain's interval, and a second would confuse.
         interval, p_value = Cell("see the verdict"), Cell()
     return [

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import msgspec
 
-from ranktrial.backends.elastic.client import Client, Reply
+from ranktrial.backends.elastic.client import Client, Reply, TooMuchAtOnce
 from ranktrial.backends.elastic.plugins import plugin_advice
 from ranktrial.core.job_facts import EngineInfo
 from ranktrial.core.records import Json, entries
@@ -171,10 +172,10 @@ class Cluster:
         reply = self.client.call("GET", path, doing=doing, allowed=(400, 403, 404, 405, 410))
         return reply.parsed(shape) if reply.ok else None
 
-    def has_plugin(self, name: str) -> bool:
+    def plugins(self) -> set[str]:
         reply = self._get_if_allowed("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins")
         nodes = reply.nodes.values() if reply else []
-        return any(plugin["name"] == name for node in nodes for plugin in node["plugins"])
+        return {plugin["name"] for node in nodes for plugin in node["plugins"]}
 
     def describe(self, name: str, *, needed: bool = True) -> list[IndexState]:
         """Return the indexes behind a name, alias or pattern. A refusal is an error only if they are `needed`."""
@@ -297,6 +298,17 @@ class Cluster:
 
         retried(refresh, self.client.patience)
         return self.count(name)
+
+    def merge_segments(self, name: str) -> None:
+        """Merge each shard into one segment. The merge outlives a request that times out, and the next waits for it."""
+        while True:
+            with suppress(TooMuchAtOnce):
+                reply = self.client.request("POST", f"{path_of(name)}/_forcemerge?max_num_segments=1", divisible=True)
+                break
+            self.count(name)  # A cluster that still answers is not given up on.
+        if not reply.ok:
+            raise self.client.refusal(reply, f"merge the segments of '{name}'")
+        self.refreshed_count(name)
 
     def create(self, name: str, definition: Json) -> None:
         """Create an index. It is not an error if another job has just created it."""

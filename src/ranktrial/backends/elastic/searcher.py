@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -27,10 +28,11 @@ from ranktrial.retrieval.searcher import HitList, Retrieved, abridged, are_alike
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork, Journal, Stage
 from ranktrial.runtime.files import fingerprint
-from ranktrial.runtime.work import Progress
+from ranktrial.runtime.work import Progress, batched
 
 _MOST_IN_BATCH = 25
 _HITS_IN_BATCH = 10_000
+_WARMING_SEARCHES = 300
 _RESULTS_VERSION = 2
 _CLONING_SETTINGS = ("blocks.", "resize.", "routing.allocation.initial_recovery.")
 """Settings that cloning adds and removes. They do not affect the results."""
@@ -164,6 +166,8 @@ def _has_pure_scripts(node: Any) -> bool:
 
 def _is_pure_script(script: Any) -> bool:
     """Return whether a script is inline, and uses nothing but arithmetic and the document's values."""
+    if isinstance(script, dict) and script.get("lang") == "knn":
+        return True
     if isinstance(script, dict):
         script = script.get("source") if script.get("lang", "painless") in ("painless", "expression") else None
     if not isinstance(script, str):
@@ -251,6 +255,14 @@ class EngineSearcher:
         if isinstance(sample, PendingSearch) and (overridden := sample.overridden()):
             note(f"{search.place} sets {some_of(overridden)}, which ranktrial overrides to get ids down to the depth.")
         return gather(search.name, search.place, timed, results)
+
+    def warm_up(self, queries: Sequence[Query], depth: int) -> None:
+        """Send some searches untimed, unless their results are cached. A new index and a new JVM are slow at first."""
+        key = self._cache and self._cache.key(self.pending(queries[0], depth))
+        if self._cache and key and self._cache.store.get([key], _CachedHits):
+            return
+        for batch in batched(islice(cycle(queries), _WARMING_SEARCHES), _MOST_IN_BATCH):
+            self._sender.search([(f"query '{query.id}'", self.pending(query, depth).request()) for query in batch])
 
     def _identity(self, sample: PendingSearch | VerbatimSearch) -> list[Any]:
         """Return what identifies this search in the journal. The sample's body stands for a stored template."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -10,9 +10,10 @@ import msgspec
 from ranktrial.backends.elastic.client import Client
 from ranktrial.backends.elastic.cluster import path_of
 from ranktrial.backends.elastic.fields import with_fields
+from ranktrial.backends.elastic.indexing.vector_mapping import VectorUse
 from ranktrial.backends.elastic.target import Target
 from ranktrial.backends.elastic.ties import PASSAGES_PER_PARENT, first_size
-from ranktrial.backends.elastic.vectors import MOST_CANDIDATES, VectorField
+from ranktrial.backends.elastic.vectors import EXACT, MOST_CANDIDATES, VectorField
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, shorten, some_of
@@ -22,6 +23,7 @@ _TAG = re.compile(r"\{\{([#^/&{]?)\s*([\w-]+)")
 _FUNCTION = re.compile(r"\{\{#(?:toJson|join)[^}]*\}\}\s*([\w-]+)", re.IGNORECASE)
 _DOTTED_TAG = re.compile(r"\{\{([#^&{]?)\s*([\w-][\w.-]*)")
 _SECTION = re.compile(r"\{\{([#^])\s*(?!url\b)([\w.-]+)[^}]*\}\}(.*?)\{\{/\s*\2[^}]*\}\}", re.DOTALL)
+_KNN_QUERY = re.compile(r'"knn"\s*:\s*\{\s*"[^"]+"\s*:\s*\{(?=.*"vector"\s*:)', re.DOTALL)
 _BUILT_IN = {"toJson", "join", "url"}
 
 
@@ -144,23 +146,70 @@ class TemplateSearch:
     def rendered(self, query: Query, target: Target, depth: int) -> Json:
         """Render the Jinja, which needs no engine, and return the body or a Mustache template's parameters."""
 
-        def nearest(vector: Any, k: int | None = None, num_candidates: int | None = None, filter: Any = None) -> Json:
-            vectors = vectors_of(target, self.template)
-            return vectors.nearest(vector, *_k_and_candidates(k, num_candidates, depth, target.has_passages), filter)
+        def nearest(vector: Any, *arguments: Any, **keywords: Any) -> Json:
+            vectors, asked = vectors_of(target, self.template), Nearest(*arguments, **keywords)
+            return vectors.nearest(
+                vector, *asked.k_and_candidates(depth, target.has_passages), asked.filter, asked.exact
+            )
 
         return self.template.render(context_of(query, self.params) | {"nearest": nearest})
 
+    def rehearse(self, query: Query) -> list["Nearest"]:
+        """Render the template before there is an index or a vector, and return what it asks of nearest()."""
+        calls: list[Nearest] = []
 
-def _k_and_candidates(k: int | None, candidates: int | None, depth: int, has_passages: bool) -> tuple[int, int]:
-    """Check the numbers in a template's call of nearest(), and return them with their defaults filled in."""
-    if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
-        raise InputError(f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}.")
-    if k and candidates and candidates < k:
-        raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
-    # k counts passages, but the depth counts their parents.
-    enough = first_size(depth) * (PASSAGES_PER_PARENT if has_passages else 1)
-    k = k or min(enough, candidates or MOST_CANDIDATES)
-    return k, candidates or min(MOST_CANDIDATES, max(100, 2 * k))
+        def nearest(vector: Any, *arguments: Any, **keywords: Any) -> Json:
+            calls.append(Nearest(*arguments, **keywords))
+            return VectorField("dense_vector", 1).nearest(vector, 1, 1) | VectorField(EXACT, 1).nearest(vector, 1, 1)
+
+        variables = self.template.variables
+        if query.vector or "vector" not in variables or "nearest" in variables:
+            asked = replace(query, vector=query.vector or [1.0])
+            self.template.render(context_of(asked, self.params) | {"nearest": nearest})
+        return calls
+
+    def vector_use(self, query: Query) -> VectorUse:
+        """Return how it searches vectors. OpenSearch's own knn query is approximate, and takes the field as a key."""
+        calls = self.rehearse(query)
+        if calls and all(call.exact for call in calls):
+            return "exact"
+        has_knn_query = _KNN_QUERY.search(self.mustache.source or "" if self.mustache else self.template.text)
+        if has_knn_query or any(call.asks_for_graph for call in calls):
+            return "approximate"
+        return "usual" if self.template.needs_vector else "none"
+
+
+@dataclass(frozen=True)
+class Nearest:
+    """The arguments of a template's call of nearest(), after the vector."""
+
+    k: int | None = None
+    num_candidates: int | None = None
+    filter: Json | None = None
+    exact: bool | None = None
+
+    def __post_init__(self) -> None:
+        k, candidates = self.k, self.num_candidates
+        if any(n is not None and (type(n) is not int or not 1 <= n <= MOST_CANDIDATES) for n in (k, candidates)):
+            raise InputError(
+                f"k is {k} and num_candidates {candidates}. Give whole numbers from 1 to {MOST_CANDIDATES}."
+            )
+        if k and candidates and candidates < k:
+            raise InputError(f"num_candidates ({candidates}) is below k ({k}). Raise it.")
+        if self.exact is not None and type(self.exact) is not bool:
+            raise InputError(f"exact is {self.exact!r}. Give true or false.")
+
+    @property
+    def asks_for_graph(self) -> bool:
+        return not self.exact and (self.exact is False or self.num_candidates is not None)
+
+    def k_and_candidates(self, depth: int, has_passages: bool) -> tuple[int, int]:
+        """Return the two numbers with their defaults filled in."""
+        # k counts passages, but the depth counts their parents.
+        enough = first_size(depth) * (PASSAGES_PER_PARENT if has_passages else 1)
+        candidates = None if self.exact else self.num_candidates
+        k = self.k or min(enough, candidates or MOST_CANDIDATES)
+        return k, candidates or min(MOST_CANDIDATES, max(100, 2 * k))
 
 
 def vectors_of(target: Target, template: Template) -> VectorField:

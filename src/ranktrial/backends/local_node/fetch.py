@@ -1,4 +1,4 @@
-"""The installer's process: `python -m ... PREFIX CACHE CHANNEL`.
+"""The installer's process: `python -m ... engine|maven PREFIX CACHE CHANNEL`.
 
 It prints "missing MEGABYTES" once, then "fetched MEGABYTES" as the download advances. Any other line is an error.
 """
@@ -17,7 +17,8 @@ from rattler.exceptions import GatewayError
 
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation
 
-_PACKAGES = (f"opensearch =={OPENSEARCH_VERSION}", "openjdk 25.*")
+_ENGINE = (f"opensearch =={OPENSEARCH_VERSION}", "openjdk 25.*")
+_MAVEN = ("maven 3.9.*",)
 # Each of these slows the start, and none affects indexing or ranking.
 _UNUSED_MODULES = (
     "ingest-geoip",
@@ -54,11 +55,11 @@ class _DownloadReporter(rattler.InstallerReporter):
                 _report(f"fetched {unreported}")
 
 
-async def _solve(cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
+async def _solve(packages: Sequence[str], cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
     async def solve_with(source: rattler.SourceConfig) -> Sequence[rattler.RepoDataRecord]:
         gateway = rattler.Gateway(cache_dir=cache, default_config=source)
         system = rattler.VirtualPackage.detect()
-        return await rattler.solve([channel], _PACKAGES, gateway=gateway, virtual_packages=system)
+        return await rattler.solve([channel], packages, gateway=gateway, virtual_packages=system)
 
     try:
         return await solve_with(rattler.SourceConfig())
@@ -69,20 +70,32 @@ async def _solve(cache: Path, channel: str) -> Sequence[rattler.RepoDataRecord]:
             raise unreachable from None
 
 
-async def _install(installation: Installation, cache: Path, channel: str) -> None:
-    records = list(await _solve(cache, channel))
+async def _install(records: list[rattler.RepoDataRecord], prefix: Path, cache: Path) -> None:
     packages = rattler.PackageCache(cache / "pkgs")
     cached = await packages.index()
     missing = sum(record.size or 0 for record in records if not cached.contains_record(record))
     _report(f"missing {missing // _MEGABYTE}")
-    shutil.rmtree(installation.prefix, ignore_errors=True)  # An interrupted install may have left files.
+    shutil.rmtree(prefix, ignore_errors=True)  # An interrupted install may have left files.
     reporter = _DownloadReporter()  # type: ignore[abstract]  # The other callbacks do nothing by default.
-    await rattler.install(records, installation.prefix, package_cache=packages, reporter=reporter)
+    await rattler.install(records, prefix, package_cache=packages, reporter=reporter)
+
+
+async def _install_maven(prefix: Path, cache: Path, channel: str) -> None:
+    """Install Maven without what it depends on, since the engine's JDK runs it."""
+    records = await _solve(_MAVEN, cache, channel)
+    await _install([record for record in records if record.name.normalized == "maven"], prefix, cache)
+
+
+async def _install_engine(prefix: Path, cache: Path, channel: str) -> None:
+    installation = Installation(prefix)
+    if installation.is_complete():
+        return
+    await _install(list(await _solve(_ENGINE, cache, channel)), prefix, cache)
     installation.unused_modules.mkdir()
     for module in list(installation.modules.iterdir()):
         if module.name in _UNUSED_MODULES:
             module.rename(installation.unused_modules / module.name)
-    (installation.opensearch / "plugins").mkdir(exist_ok=True)
+    installation.plugins.mkdir(exist_ok=True)
     installation.finished_marker.touch()
 
 
@@ -93,12 +106,11 @@ def _report(line: str) -> None:
         os._exit(1)
 
 
-def main(prefix: str, cache: str, channel: str) -> None:
-    installation = Installation(Path(prefix))
+def main(what: str, prefix: str, cache: str, channel: str) -> None:
+    install = {"engine": _install_engine, "maven": _install_maven}[what]
     try:
         with FileLock(f"{prefix}.lock"):  # A killed command's installer may still be running.
-            if not installation.is_complete():
-                asyncio.run(_install(installation, Path(cache), channel))
+            asyncio.run(install(Path(prefix), Path(cache), channel))
     except Exception as error:
         _report(" ".join(str(error).split()) or type(error).__name__)
         os._exit(1)

@@ -30,6 +30,7 @@ class Installation:
         self.prefix = prefix
         self.java = prefix / "bin" / "java"
         self.opensearch = prefix / "libexec" / "opensearch"
+        self.plugins = self.opensearch / "plugins"
         self.modules = self.opensearch / "modules"
         self.unused_modules = self.opensearch / "unused-modules"
         """The modules that are not loaded are kept here, in case a plugin needs one."""

@@ -14,6 +14,7 @@ import psutil
 from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
+from ranktrial.backends.local_node.knn_plugin import KNN_PLUGIN, fetch_error, install_knn_plugin
 from ranktrial.backends.local_node.layout import OPENSEARCH_VERSION, Installation, Layout, make_engine_folder
 from ranktrial.backends.local_node.node import (
     EngineLogin,
@@ -87,13 +88,13 @@ def _run_module(name: str, *arguments: object, environment: Mapping[str, str]) -
 
 def install(installation: Installation, progress: Progress) -> None:
     """Install OpenSearch and a JDK in another process, which has its own umask and event loop and stops at once."""
-    channel = os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
+    channel = _channel()
     shown_channel = channel.rpartition("@")[2]  # A mirror's URL may hold a login.
     what = f"OpenSearch {OPENSEARCH_VERSION} and a JDK"
     cache = _package_cache(fallback=installation.prefix.with_name("packages"))
     cause = "the installer was killed"
     with (
-        _run_module("fetch", installation.prefix, cache, channel, environment=os.environ) as fetch,
+        _run_module("fetch", "engine", installation.prefix, cache, channel, environment=os.environ) as fetch,
         ExitStack() as stage,
     ):
         assert fetch.stdout
@@ -124,6 +125,31 @@ def install(installation: Installation, progress: Progress) -> None:
             f"Could not install {what} in {installation.prefix}: {shorten(cause, 400)}\n"
             "Check the network and the free disk space, or use a cluster of your own: cluster=opensearch."
         )
+
+
+def install_knn(installation: Installation, progress: Progress) -> None:
+    """Install the k-NN plugin, unless it is there. Maven is installed only for as long as that takes."""
+
+    def install_maven(prefix: Path) -> None:
+        cache = _package_cache(fallback=installation.prefix.with_name("packages"))
+        with _run_module("fetch", "maven", prefix, cache, _channel(), environment=os.environ) as fetch:
+            try:
+                output = fetch.communicate()[0].strip()
+            except BaseException:
+                fetch.kill()
+                raise
+        if fetch.returncode:
+            cause = output.rpartition("\n")[2] or "its installer was killed"
+            raise fetch_error(f"Maven could not be installed: {shorten(cause, 300)}")
+
+    if not (installation.plugins / KNN_PLUGIN).exists():
+        progress.note("First use of approximate search: fetching OpenSearch's k-NN plugin with Maven (about 35 MB).")
+        with progress.task("Fetching the k-NN plugin"):
+            install_knn_plugin(installation, install_maven)
+
+
+def _channel() -> str:
+    return os.environ.get("RANKTRIAL_CHANNEL") or "conda-forge"
 
 
 def _package_cache(fallback: Path) -> Path:
@@ -158,13 +184,22 @@ class LocalEngine:
         self._layout = Layout(home.resolve())
         self._progress = progress
 
-    def start(self) -> str:
-        """Return the URL, with its login, of a node that is ready. The node is installed and launched if necessary."""
+    def start(self, with_knn: bool = False) -> str:
+        """Return the URL, with its login, of a node that is ready. The node is installed and launched if necessary.
+
+        A node that lacks the k-NN plugin is restarted for it. Other commands wait, and send their requests again.
+        """
         heap, idle_minutes = _heap_size(), _chosen_idle_minutes()
         with self.in_use(), self._explaining_file_errors(), self._in_control():
             node = running_node(self._layout)
             if node and not node.requires(EngineLogin.read(self._layout)):
                 self._end(node)  # An earlier release launched it, or its secret was deleted.
+                node = None
+            if with_knn and not (node and Probes(self._layout, node).has_loaded(KNN_PLUGIN)):
+                self._install()
+                install_knn(self._layout.installation, self._progress)
+                if node:
+                    self._end(node)
                 node = None
             if not (node and node.recovered and self._is_supervised() and Probes(self._layout, node).responds()):
                 node = self._bring_up(heap, idle_minutes or _DEFAULT_IDLE_MINUTES)
@@ -230,11 +265,14 @@ class LocalEngine:
     def _is_supervised(self) -> bool:
         return is_locked(self._layout.supervisor_lock, exclusively=True)
 
+    def _install(self) -> None:
+        make_engine_folder(self._layout, self._progress)
+        if not self._layout.installation.is_complete():
+            install(self._layout.installation, self._progress)
+
     def _bring_up(self, heap: str, idle_minutes: float) -> NodeRecord:
         layout = self._layout
-        make_engine_folder(layout, self._progress)
-        if not layout.installation.is_complete():
-            install(layout.installation, self._progress)
+        self._install()
         with self._progress.task("Starting the local engine"):
             install_plugin(layout.installation)
             for _ in range(_LAUNCH_ATTEMPTS):

@@ -84,22 +84,24 @@ def install_plugin(installation: Installation) -> None:
 
     OpenSearch's build on conda-forge has no security plugin, so ours is compiled by the engine's own JDK.
     """
-    folder = installation.opensearch / "plugins" / PLUGIN_NAME
+    folder = installation.plugins / PLUGIN_NAME
     descriptor = folder / "plugin-descriptor.properties"
     description = _DESCRIPTOR.format(version=hashlib.sha256(_SOURCE.read_bytes()).hexdigest()[:16])
     if descriptor.is_file() and descriptor.read_text() == description:
         return
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
+    doing = "build the local engine's login plugin"
     with tempfile.TemporaryDirectory(dir=installation.prefix) as classes:
-        _run_tool(installation, "javac", "-proc:none", "-cp", "lib/*", "-d", classes, _SOURCE)
-        _run_tool(installation, "jar", "--create", "--file", folder / "login.jar", "-C", classes, ".")
+        run_tool(installation, doing, "javac", "-proc:none", "-cp", "lib/*", "-d", classes, _SOURCE)
+        run_tool(installation, doing, "jar", "--create", "--file", folder / "login.jar", "-C", classes, ".")
     descriptor.write_text(description)  # It comes last, since it marks the plugin as complete.
     for path in (folder, *folder.iterdir()):
         path.chmod(0o755)
 
 
-def _run_tool(installation: Installation, name: str, *arguments: str | Path) -> None:
+def run_tool(installation: Installation, doing: str, name: str, *arguments: str | Path) -> None:
+    """Run one of the JDK's programs. `doing` follows "Could not" in an error."""
     done = subprocess.run(
         [installation.java.with_name(name), *arguments],
         cwd=installation.opensearch,
@@ -110,7 +112,7 @@ def _run_tool(installation: Installation, name: str, *arguments: str | Path) -> 
     )
     if done.returncode:
         raise EngineError(
-            f"Could not build the local engine's login plugin: {shorten(' '.join(done.stderr.split()), 300)}\n"
+            f"Could not {doing}: {shorten(' '.join(done.stderr.split()), 300)}\n"
             f"Check the free disk space, or delete {installation.prefix} to install the engine again."
         )
 
@@ -228,6 +230,10 @@ class Probes:
 
     def responds(self) -> bool:
         return bool(self._get("/").get("cluster_name") == self._node.cluster_name)
+
+    def has_loaded(self, plugin: str) -> bool:
+        nodes = self._get("/_nodes/_local/plugins?filter_path=nodes.*.plugins.name").get("nodes", {})
+        return any({"name": plugin} in node["plugins"] for node in nodes.values())
 
     def recovery(self) -> Recovery:
         """Return how far the node is in recovering its indexes from disk. A damaged index leaves it at "stalled"."""

@@ -246,6 +246,10 @@ class IndexBuilder:
             # A rejected document can leave a deleted copy. Any other such copy means that someone else wrote here.
             if stats and stats.deleted and not checkpoint.rejected:
                 raise _MustRebuild("holds deleted copies, which change scores")
+            if plan.measures_graph:
+                with self._progress.task("Merging the segments"):
+                    cluster.merge_segments(index.name)
+                stats = cluster.stats(index.name)
             interval = {"refresh_interval": plan.definition.settings.get("refresh_interval")}
             cluster.client.call("PUT", f"{path_of(index.name)}/_settings", interval, doing="turn refresh back on")
             if not cluster.info.serverless:
@@ -285,10 +289,11 @@ class IndexBuilder:
         if plan.definition.vectors:
             units = bulk.with_vectors(units, plan.definition.vectors, plan.embedding)
         writer = bulk.BulkWriter(client, write_alias(index.name), plan.pipeline, through_alias=True)
+        concurrency = 1 if plan.measures_graph else client.concurrency
         label = "Embedding and indexing" if plan.embedding.embedder else "Indexing"
         with self._progress.task(label, plan.survey.units, checkpoint.processed_count) as advance:
             log = checkpoint_path(self._home, index)
-            bulk.feed(units, writer, checkpoint, log, advance, concurrency=client.concurrency, max_rejected=allowed)
+            bulk.feed(units, writer, checkpoint, log, advance, concurrency=concurrency, max_rejected=allowed)
             count = self._cluster.refreshed_count(index.name)
         if count is None:
             raise IndexGone(index.name)

@@ -8,7 +8,7 @@ from ranktrial.backends.elastic.cluster import NO_PIPELINE, Cluster, IndexState,
 from ranktrial.backends.elastic.fields import USUAL_FIELDS
 from ranktrial.backends.elastic.indexing.corpus import CorpusUnits, Survey
 from ranktrial.backends.elastic.indexing.definition import PIPELINES, IndexDefinition, search_time_settings
-from ranktrial.backends.elastic.vectors import VectorField, storage_of
+from ranktrial.backends.elastic.indexing.vector_mapping import VectorSupport
 from ranktrial.core.records import TERMS_FIELD, Json, as_list, entries
 from ranktrial.models.embedding import Embedder
 from ranktrial.runtime.files import fingerprint
@@ -42,6 +42,9 @@ class IndexPlan:
     embedding: Embedding
     cluster_files: Sequence[str]
     """The settings that name a file on the cluster which is read while indexing. No fingerprint covers its content."""
+    measures_graph: bool
+    """Whether the config asks for an HNSW graph. Its recall depends on the order of the documents, and on how many
+    segments they fall into, so it is built in order and merged."""
 
     def expected_fields(self) -> list[str]:
         """Return patterns for the fields that the index will have, or an empty list if a pipeline may add any."""
@@ -66,6 +69,7 @@ def plan_index(
     corpus_units: CorpusUnits,
     survey: Survey,
     embedding: Embedding,
+    support: VectorSupport,
     *,
     settings: Json,
     mappings: Json,
@@ -84,10 +88,11 @@ def plan_index(
     definition = IndexDefinition.on(cluster, settings, mappings)
     dimensions = embedding.embedder.dimensions() if embedding.embedder else survey.dimensions
     if dimensions:
-        vectors = VectorField(storage_of(cluster), dimensions, embedding.similarity)
-        if nested and (embedding.embedder or survey.passage_vectors):
-            vectors = replace(vectors, name="passages.vector", nested_path="passages")
-        definition = definition.with_vectors(vectors, nested)
+        units = None if nested else survey.units
+        definition = definition.with_vectors(support, dimensions, embedding.similarity, nested, units)
+        if definition.vectors and nested and (embedding.embedder or survey.passage_vectors):
+            vectors = replace(definition.vectors, name="passages.vector", nested_path="passages")
+            definition = replace(definition, vectors=vectors)
     settings, mappings = definition.settings, definition.mappings
     inline = pipeline if isinstance(pipeline, dict) else None
     named = [pipeline, settings.get("default_pipeline"), settings.get("final_pipeline"), *called_pipelines(inline)]
@@ -115,4 +120,5 @@ def plan_index(
         embedding=embedding,
         # A Hunspell dictionary is installed as a plugin is, and nobody edits it from one trial to the next.
         cluster_files=[name for name in outside if settings[name] != "hunspell"],
+        measures_graph=support.is_asked_for and not cluster.info.serverless,
     )
