@@ -1,5 +1,5 @@
 # By each file's extension: Markdown at its headings, code at its definitions, other text at paragraphs.
 method: structure
-size: 1000 # at most
+size: null # at most; by default 1000, or less if the embedding model reads less
 overlap: 0
 unit: characters # or tokens

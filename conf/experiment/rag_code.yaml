@@ -11,5 +11,5 @@ dataset:
     ["*.py", "*.js", "*.jsx", "*.ts", "*.tsx", "*.java", "*.kt", "*.go", "*.rs", "*.c", "*.h", "*.cc", "*.cpp",
      "*.hpp", "*.cu", "*.cs", "*.rb", "*.php", "*.swift", "*.scala", "*.sh", "*.sql"]
 chunking:
-  size: 2000
+  default_size: 2000
   overlap: 0

@@ -13,4 +13,4 @@ dataset:
      # These are not read, and are here so that a warning names them.
      "*.doc", "*.odt", "*.rtf", "*.pages", "*.ppt", "*.pps", "*.odp", "*.xls", "*.xlsx", "*.xlsm", "*.ods", "*.epub"]
 chunking:
-  size: 2000
+  default_size: 2000

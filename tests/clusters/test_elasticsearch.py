@@ -10,7 +10,7 @@ from support.hardware import hardware
 from support.live_indexes import bulk_lines, existing
 from support.planted_faults import KINDS, STRICT, depot_titles, planted
 from support.tied_corpus import tied_dataset
-from support.vectors import vector_dataset
+from support.vectors import hard_dataset, recall_of, vector_dataset
 
 from ranktrial import Document, ElasticsearchIrEvaluator, Passage, QandA
 
@@ -250,3 +250,25 @@ def test_a_compound_retriever_is_asked_for_no_more_than_its_window(es, cluster):
     summary = job(*cluster, own_search(template))
     assert max(map(len, ranking().values())) == 15
     assert "ends at 15 hits" in "".join(summary["warnings"])
+
+
+@pytest.mark.parametrize("similarity", ["cosine", "dot_product", "l2_norm"])
+def test_exact_search_is_exact_whatever_the_graph(cluster, similarity):
+    data, nearest = hard_dataset(similarity)
+    words = [*cluster, *data, "index=hnsw", "index.params.m=2", f"embedding.similarity={similarity}"]
+    ranktrial("-m", *words, "search.params.num_candidates=10", "search.params.exact=true,false", "output_dir=s")
+    assert ranking("s/0") == nearest
+    exact, approximate = read_json("s/matrix.json")["approximation"]["runs"].values()
+    assert exact["recall@10"] == 1
+    assert approximate["recall@10"] == pytest.approx(recall_of("s/1", nearest))
+    assert approximate["recall@10"] < 0.9
+
+
+@ONLY_9
+def test_opensearchs_options_are_translated_or_refused(es, cluster):
+    data, _ = hard_dataset(size=50)
+    field = "+index.mappings.properties.vector={type:knn_vector,method:{name:hnsw,%s}}"
+    name = job(*cluster, *data, field % "parameters:{m:4,encoder:{name:sq}}")["index"]["name"]
+    options = es.request("GET", f"/{name}/_mapping")[1][name]["mappings"]["properties"]["vector"]["index_options"]
+    assert (options["type"], options["m"]) == ("int8_hnsw", 4)
+    assert "the engine faiss" in refusal(*cluster, *data, field % "engine:faiss")

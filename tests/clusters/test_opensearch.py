@@ -10,7 +10,7 @@ from support.commands import job, ranking
 from support.servers import proxy
 from support.three_nodes import three_nodes
 from support.tied_corpus import tied_dataset
-from support.vectors import vector_dataset
+from support.vectors import hard_dataset, recall_of, vector_dataset
 
 from ranktrial.backends.elastic.client import cloud_url
 from ranktrial.backends.elastic.indexing import bulk as feeder
@@ -69,3 +69,16 @@ def test_serverless_is_asked_only_what_it_has(engine):
         first, second = job(*cluster), job(*cluster)
     assert (first["index"]["size_bytes"], second["index"]["reused"]) == (None, True)
     assert second["metrics"] == job()["metrics"]
+
+
+@pytest.mark.slow
+def test_exact_search_on_a_cluster_and_on_its_live_index(knn_node):
+    data, nearest = hard_dataset("l2_norm")
+    cluster = ["cluster=opensearch", f"cluster.url={knn_node.url}"]
+    small = "+index.mappings.properties.vector={similarity:l2_norm,index_options:{m:2}}"
+    name = job(*cluster, *data, small, "search.params.num_candidates=10")["index"]["name"]
+    assert recall_of("job", nearest) < 0.9
+    live = ["index=existing", f"index.name={name}", "index.id_field=ranktrial_id"]
+    for index in ([small], live):
+        assert job(*cluster, *data, *index, "search.params.exact=true")["search"]["exact"]
+        assert ranking() == nearest

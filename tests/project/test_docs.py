@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support.commands import ranktrial, read_json, write
+from support.commands import dataset, job, ranking, ranktrial, read_json, write
 from support.conda_servers import installed
 from support.maven import Refused
 from support.needs import PROJECT
@@ -29,7 +29,7 @@ WITH_EXAMPLES = [
 ]
 # These need the reader's own cluster, files or ratings, a download or an extra, so they are only composed or parsed.
 NEEDS_MORE = re.compile(
-    r"cluster=|(quepid|ratings)\.csv|cranfield|scifact|docs\.jsonl|old\.trec|searches\.log|dataset\.root=docs|dl19/"
+    r"cluster=|(quepid|ratings)\.csv|cranfield|scifact|docs\.jsonl|old\.trec|flat\.trec|searches\.log|dataset\.root=docs|dl19/"
     r"|^ranktrial (label|audit sweep) | --audit | --url "
 )
 
@@ -113,6 +113,18 @@ def test_the_workflow_fails_a_bad_change_and_finds_its_reports(workflow):
             ranktrial(*shlex.split(steps[name]["run"])[1:], status=status)
     assert "FAIL ndcg@10 worsens by at most 0.5 on any query" in Path(definition["env"]["REPORT"]).read_text()
     assert "<failure" in Path(steps["JUnit"]["with"]["report_paths"]).read_text()
+
+
+@pytest.mark.slow
+def test_the_tenant_filters_keep_each_query_to_its_own_documents():
+    for page in ("dense.md", "templates.md"):
+        for file, text in re.findall(r"```\w+ (\S+)\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL):
+            write(file, text)
+    rows = {tenant: {"text": "refund", "tenant": tenant, "vector": [1, n]} for n, tenant in enumerate(["acme", "Bolt"])}
+    data = dataset(rows, rows, {tenant: {tenant: 1} for tenant in rows})
+    for search in ("tenant", "own_tenant"):
+        job(*data, f"search={search}")
+        assert ranking() == {tenant: [tenant] for tenant in rows}
 
 
 def test_the_reference_names_every_key_and_option():

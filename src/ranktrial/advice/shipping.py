@@ -76,7 +76,9 @@ def ship_job(path: Path, against: Path | None, is_checked: bool, progress: Progr
         differences=found,
         against=None if against is None else against.name,
         live_index=saved.index.name if saved.index.existing else None,
-        chunking=own.config.chunking.model_dump() if own.config.chunking.size else None,
+        chunking=own.config.chunking.model_dump(exclude={"default_size"})
+        if own.config.chunking.method != "none"
+        else None,
         evidence=[*evidence, *failed],
         improvement=improvement,
         n_checked=len(job.queries) if is_checked else None,

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from ranktrial.analysis.context_size import on_all_hits, recall_by_k
 from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit, with_doubts_about_gates
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.gates import audit_decides_gates, check_gates, with_gates
@@ -33,7 +34,8 @@ def evaluation_findings(name: str, run: ScoredRun, loaded: LoadedLabels, options
     findings = _findings_without_scores("evaluate", {name: run}, None, loaded, options)
     warn(*run.warnings)
     breakdown = options.slicing.apply({name: run.scores}, loaded.queries)
-    return with_gates(replace(findings, breakdown=breakdown), options)
+    curves = recall_by_k(findings.runs, findings.scores)
+    return with_gates(replace(findings, breakdown=breakdown, recall_by_k=curves), options)
 
 
 def comparison_findings(
@@ -50,7 +52,9 @@ def comparison_findings(
     The best run is picked without the `held_out` queries. Those that a run was `tuned_on` are not compared at all.
     """
     if runs[baseline].scores.values:
+        runs = on_all_hits(runs)
         findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out, tuned_on)
+        findings = replace(findings, recall_by_k=recall_by_k(runs, findings.scores))
     else:
         findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     warn_of_runs({name: run.warnings for name, run in runs.items()})

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ranktrial.comparison.audit import Agreement
 from ranktrial.comparison.behaviour import RBO, Behaviour
@@ -21,6 +21,9 @@ from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
 
+if TYPE_CHECKING:
+    from ranktrial.models.tokenizer import Tokenizer
+
 SHOWN_HITS = 10
 ROLES = ("run", "baseline", "candidate")
 UNLABELLED = "unlabelled"
@@ -35,6 +38,8 @@ class RunSpans:
     matcher: SpanMatcher
     texts: dict[str, str]
     """The texts of the first hits and of the true spans, by id, where they could be read."""
+    tokenizer: "Tokenizer | None" = None
+    """The tokenizer that the user named, or that a measure needed."""
 
     def text_of(self, found: SpanMatch) -> str | None:
         return self.texts.get(found.location.id) or found.truth.text or (found.truth.given and found.truth.given.text)
@@ -129,6 +134,22 @@ class Approximation:
 
 
 @dataclass(frozen=True)
+class RecallByK:
+    """What a run of spans finds with its first chunk, its first two and so on, and their tokens for a mean question."""
+
+    measure: str
+    recall: list[float]
+    tokens: list[float]
+    tokens_are_estimated: bool
+    smallest_k: int
+    """The smallest k whose recall is within noise of the best."""
+
+    @property
+    def best_k(self) -> int:
+        return self.recall.index(max(self.recall)) + 1
+
+
+@dataclass(frozen=True)
 class Findings:
     """Everything that is known about one evaluation or comparison, from which each form of report is made."""
 
@@ -159,6 +180,7 @@ class Findings:
     improvement: Improvement | None = None
     """What was tried and kept, if the runs are those of `improve`."""
     approximation: Approximation | None = None
+    recall_by_k: dict[str, RecallByK] = field(default_factory=dict)
 
     def with_warnings(self) -> "Findings":
         """Return the findings with the warnings that have been collected so far, ready to be reported."""

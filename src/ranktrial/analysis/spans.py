@@ -140,7 +140,8 @@ def span_scores(
 def run_spans(matcher: SpanMatcher, scores: Scores, texts: SpanTexts) -> RunSpans:
     truths = (truth for listed in matcher.truths.values() for truth in listed if truth.locations)
     quoted = {t.locations[0].id: text for t in truths if (text := t.text or (t.given and t.given.text))}
-    return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted)
+    tokenizer = texts.loaded_tokenizer() if texts.tokenizer or any("tokens" in name for name in scores.values) else None
+    return RunSpans(matcher, texts.shown(_worth_showing(matcher, scores)) | quoted, tokenizer)
 
 
 def shown_depth(matcher: SpanMatcher, scores: Scores, retrieved: list[Span]) -> int:

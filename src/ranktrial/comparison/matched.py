@@ -28,7 +28,7 @@ from ranktrial.core.run import Run
 from ranktrial.core.scores import Conventions, JudgedList, Scores, mean_of, name_with_depth
 from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, direction, parse_measure
+from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, direction, parse_measure
 
 BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")
 
@@ -343,7 +343,10 @@ def _warn_of_different_depths(runs: Mapping[str, Scores]) -> None:
     # If most queries reach the run's greatest depth, it was cut there. Otherwise it just ran out of matches.
     at_full_depth = sum(judged.returned == depths[shallow] for judged in runs[shallow].lists.values())
     was_cut = 2 * at_full_depth > len(runs[shallow].lists)
-    unfair = [m for m in runs[deep].values if (parse_measure(m).k or depths[deep]) > depths[shallow]]
+    measures = list(map(parse_measure, runs[deep].values))
+    if measures[0] == Measure("char_recall", depths[deep]):  # The runs are compared on how many chunks they send.
+        return
+    unfair = [str(m) for m in measures if not m.budget and (m.k or depths[deep]) > depths[shallow]]
     if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
         say = warn if next(iter(runs[deep].values)) in unfair else note
         say(

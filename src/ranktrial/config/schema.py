@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ranktrial.analysis.options import Options
+from ranktrial.analysis.options import DEFAULT_SPAN_MEASURES, Options
 from ranktrial.comparison.gates import Requirement
 from ranktrial.config.groups import (
     Address,
@@ -287,6 +287,8 @@ class RewriteConfig(Group):
 class ChunkingConfig(Group):
     method: Literal["none", "fixed", "structure", "markdown"] = "none"
     size: Positive | None = None
+    default_size: Positive = 1000
+    """The size if none is chosen. It gives way to an embedding model that reads less."""
     overlap: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 0
     unit: Literal["characters", "tokens"] = "characters"
     tokenizer: str | None = None
@@ -297,13 +299,13 @@ class ChunkingConfig(Group):
             raise ValueError("size and overlap have no effect with chunking=none; choose chunking=fixed")
         if self.tokenizer and self.unit != "tokens":
             raise ValueError("tokenizer has no effect on a size in characters; set chunking.unit=tokens")
-        if self.method != "none" and self.overlap_units >= (self.size or 0):
-            raise ValueError(f"the size ({self.size}) must be above the overlap ({self.overlap_units})")
+        if self.method != "none" and self.overlap_units >= (size := self.size or self.default_size):
+            raise ValueError(f"the size ({size}) must be above the overlap ({self.overlap_units})")
         return self
 
     @property
     def overlap_units(self) -> int:
-        return int(self.overlap * (self.size or 0) if self.overlap < 1 else self.overlap)
+        return int(self.overlap * (self.size or self.default_size) if self.overlap < 1 else self.overlap)
 
 
 class MetricsConfig(Group):
@@ -394,11 +396,16 @@ class Config(Group):
             raise ValueError("metrics.match is about spans; choose dataset=spans, or leave it out")
         if self.builds_index and not self.dataset.has_corpus:
             raise ValueError("dataset.corpus is not set; give it, or evaluate a live index with index=existing")
+        embeds_text = self.embedding.is_chosen and "text" in self.embedding.fields
+        if self.chunking.method != "none" and not embeds_text:
+            self.chunking.size = self.chunking.size or self.chunking.default_size
         return self
 
     def check_cutoffs(self) -> None:
         gated = (Requirement.parse(gate).measure for gate in self.gates.require)
-        for measure in [*named_cutoffs(self.metrics.measures), *filter(None, gated)]:
+        # In RAG the depth is the number of chunks that are sent, and the default measures hold at any.
+        named = [] if tuple(self.metrics.measures) == DEFAULT_SPAN_MEASURES else self.metrics.measures
+        for measure in [*named_cutoffs(named), *filter(None, gated)]:
             if (measure.k or 0) > self.depth:
                 raise InputError(
                     f"The cutoff of {measure} is past search.depth, {self.depth}. "

@@ -27,12 +27,30 @@ class IndexFacts:
 
 
 @dataclass(frozen=True)
+class EmbeddedText:
+    """How much of the corpus an embedding model read."""
+
+    share: float
+    """The share of all the tokens."""
+    n_texts: int
+    n_cut: int
+    """How many of the texts were longer than it reads."""
+    limit: int | None
+    """How many tokens of a text it reads. None if that is unknown, and the other figures are then estimates."""
+
+    @property
+    def is_estimate(self) -> bool:
+        return self.limit is None and self.n_cut > 0
+
+
+@dataclass(frozen=True)
 class SearchFacts:
     depth: int
     dense: str | None = None
     exact: bool | None = None
     """Whether its vector searches scored every vector. None if it has none, or wrote its own."""
     similarity: str | None = None
+    embedded: EmbeddedText | None = None
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,9 @@ from ranktrial.backends.elastic.fields import (
 )
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.corpus import (
-    HIDDEN_ID_FIELD,
-    ID_FIELD,
     OWN_ID_FIELDS,
     CorpusUnits,
     Survey,
-    UnitLayout,
 )
 from ranktrial.backends.elastic.indexing.foreign_types import StandIns
 from ranktrial.backends.elastic.indexing.plan import Embedding, IndexPlan, has_passages, plan_index
@@ -42,16 +39,11 @@ from ranktrial.backends.elastic.target import (
     numbering_pays,
     warn_of_other_indexes,
 )
-from ranktrial.backends.elastic.templates import TemplateSearch, names_in, vectors_of
-from ranktrial.config.schema import Config
-from ranktrial.core.job_facts import IndexFacts
-from ranktrial.core.labels import Labels
+from ranktrial.backends.elastic.templates import names_in, vectors_of
+from ranktrial.core.job_facts import IndexFacts, SearchFacts
 from ranktrial.core.records import Json, as_list
-from ranktrial.core.warnings import note, warn
-from ranktrial.datasets.chunks import Chunker
-from ranktrial.datasets.corpus import Corpus
-from ranktrial.datasets.dataset import check_reachable
-from ranktrial.errors import EngineError, InputError, counted, did_you_mean, some_of
+from ranktrial.core.warnings import note
+from ranktrial.errors import EngineError, InputError, some_of
 from ranktrial.job.connection import add_knn_plugin, connect
 from ranktrial.job.inputs import JobInputs
 from ranktrial.job.searches import (
@@ -61,11 +53,10 @@ from ranktrial.job.searches import (
     Read,
     check_rendering,
     embedder_of,
-    needs_vectors,
     refuse_unread_params,
     searches_of,
 )
-from ranktrial.models.tokenizer import DEFAULT_TOKENIZER
+from ranktrial.job.units import SurveyedCorpus
 from ranktrial.retrieval.documents import CorpusDocuments, DocumentSource
 from ranktrial.retrieval.query_stages import VectorSearcher, with_query_vectors
 from ranktrial.retrieval.searcher import Searcher, StageTime
@@ -75,39 +66,7 @@ from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress, spread
 
 _RENDERED_QUERIES = 20
-
-
-def _check_corpus(config: Config, labels: Labels, corpus_units: CorpusUnits, survey: Survey) -> None:
-    """Raise if a model would have nothing to read in a surveyed corpus, and warn of what no search can find."""
-    if config.embedding.is_chosen:
-        _check_model_fields("embedding", config.embedding.fields, survey)
-    if config.rerank.is_chosen and not config.rerank.function:
-        _check_model_fields("rerank", config.rerank.fields, survey)
-    warn(*survey.warnings)
-    if survey.repeated:
-        note(
-            f"Kept only the first document of {counted(len(survey.repeated), 'repeated id')}: "
-            f"{some_of(survey.repeated)}."
-        )
-    if config.embedding.model is None and needs_vectors(config) and 0 < survey.with_vector < survey.documents:
-        warn(
-            f"Dense search cannot find the {counted(survey.documents - survey.with_vector, 'document')} with no vector."
-        )
-    if labels.spans:
-        check_reachable(labels, config.options().conventions(), corpus_units.corpus, corpus_units.layout.cuts)
-
-
-def _check_model_fields(group: str, fields: list[str], survey: Survey) -> None:
-    """Raise if no document has a field that a model reads. A corpus may lack one of the two default fields."""
-    if survey.has_passages:
-        return
-    if not fields:
-        raise InputError(f"{group}.fields is empty, so the model would read nothing. Name a field, or leave it out.")
-    lacking = [name for name in fields if name.partition(".")[0] not in survey.fields]
-    unusual = [name for name in lacking if name not in ("title", "text")]
-    if unusual or lacking == fields:
-        name = (unusual or lacking)[0]
-        raise InputError(f"{group}.fields: no document has '{name}'. {did_you_mean(name, survey.fields)}")
+_EF_SEARCH = "knn.algo_param.ef_search"
 
 
 class ElasticBackend:
@@ -142,13 +101,15 @@ class ElasticBackend:
         refuse_unread_params(config.search, {**others_read, **read})
         check_rendering(list(self.searches.values()), self.queries)
         self._embedder = embedder_of(inputs, resources, progress)
-        surveyed = dataset.corpus and self._survey_corpus(dataset.corpus, dataset.labels)
+        searches = list(self.searches.values())
+        surveyed = dataset.corpus and SurveyedCorpus(inputs, dataset.corpus, searches, self._embedder, progress)
+        self._surveyed = surveyed
         if surveyed and asks_for_graph(config.index.mappings, self._vector_use()):
             add_knn_plugin(config.cluster, progress)
         self.cluster = resources.enter_context(
             self._shared.opened(config.cluster.model_dump_json(), partial(connect, config.cluster, progress))
         )
-        self.plan = self._plan_index(*surveyed) if surveyed else None
+        self.plan = self._plan_index(surveyed.units, surveyed.survey) if surveyed else None
         index_name = self.plan.name if self.plan else config.index.name or ""
         resources.enter_context(index_in_use(ranktrial_home(), index_name))
         self.target = self._target_before_building(dataset.rated_indexes)
@@ -242,11 +203,17 @@ class ElasticBackend:
             size_bytes=stats.size_bytes if stats else None,
         )
         index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
-        facts = BackendFacts(cluster.info, index, index_fingerprint, corpus_digest)
+        return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, self._dense_facts())
+
+    def _dense_facts(self) -> SearchFacts | None:
+        if not self.dense_searches:
+            return None
+        embedded = self._surveyed.embedded_text() if self._surveyed else None
+        facts = SearchFacts(self._config.depth, "the template's own vector query", embedded=embedded)
         calls = [call for search in self.dense_searches for call in search.rehearse(self.queries[0])]
-        if not (target.vectors and calls):
-            return replace(facts, dense="the template's own vector query" if self.dense_searches else None)
-        vectors, asked = target.vectors, all(call.exact for call in calls)
+        vectors, asked = self.target.vectors, all(call.exact for call in calls)
+        if not (vectors and calls):
+            return facts
         return replace(
             facts, dense=vectors.description(asked), exact=vectors.is_exact(asked), similarity=vectors.similarity
         )
@@ -291,19 +258,6 @@ class ElasticBackend:
         fetch, index = partial(self.cluster.field_caps, self.target.name), self.target.built
         return (self._shared.once("fields", index.identity, fetch) if index else fetch()).fields
 
-    def _survey_corpus(self, corpus: Corpus, labels: Labels) -> tuple[CorpusUnits, Survey]:
-        config = self._config
-        layout = _layout_of(config, list(self.searches.values()))
-        units = CorpusUnits(corpus, layout, keep_first=config.dataset.repeated_ids == "keep_first")
-
-        def surveyed() -> Survey:
-            with open_cache("corpora", self._progress, config.cache) as cache:
-                return units.survey(cache, self._progress)
-
-        survey = self._shared.once("survey", (corpus.read, layout, units.keep_first), surveyed)
-        _check_corpus(config, labels, units, survey)
-        return units, survey
-
     def _plan_index(self, units: CorpusUnits, survey: Survey) -> IndexPlan:
         index, embedding = self._config.index, self._config.embedding
         settings, mappings = index.settings, index.mappings
@@ -326,7 +280,13 @@ class ElasticBackend:
             pipeline=index.pipeline,
             name=index.name,
         )
-        support.check(plan.definition.settings, plan.definition.mappings, is_copy=bool(index.resolved_definition))
+        support.refuse_missing_engines(plan.definition.mappings)
+        calls_nearest = any("nearest" in search.template.variables for search in self.searches.values())
+        if calls_nearest and _EF_SEARCH in plan.definition.settings and not index.resolved_definition:
+            raise InputError(
+                f"nearest() sets its own number of candidates, which overrides index.settings.{_EF_SEARCH}. "
+                "Set search.params.num_candidates instead."
+            )
         return plan
 
     def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:
@@ -347,17 +307,6 @@ class ElasticBackend:
         self.queries, self.embedding_times = with_query_vectors(
             self.queries, self._embedder, vectors.dimensions if vectors else None, self._progress
         )
-
-
-def _layout_of(config: Config, searches: list[TemplateSearch]) -> UnitLayout:
-    """Return how the config's chunking, mappings and templates need the corpus to be split into units."""
-    chunking = config.chunking
-    tokenizer = (chunking.tokenizer or DEFAULT_TOKENIZER) if chunking.unit == "tokens" else None
-    chunker = Chunker(chunking.method, chunking.size, chunking.overlap_units, tokenizer) if chunking.size else None
-    declared = config.index.mappings.get("properties", {}).get("passages", {}).get("type") == "nested"
-    queried = any('"passages.' in f"{search.template.text}{search.mustache}" for search in searches)
-    id_field = HIDDEN_ID_FIELD if config.index.resolved_definition else ID_FIELD
-    return UnitLayout(chunker, spans=config.dataset.kind == "spans", nested=declared or queried, id_field=id_field)
 
 
 @contextmanager

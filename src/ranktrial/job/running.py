@@ -267,7 +267,7 @@ def _searched_job(
         {file.path: file.sha256 for file in files if file and file.sha256},
         clock.seconds,
     )
-    search = SearchFacts(inputs.config.depth, system.dense, system.exact, system.similarity)
+    search = system.dense or SearchFacts(inputs.config.depth)
     facts = JobFacts(system.index, search, retrieved.latency(), provenance)
     documents = _documents(inputs, backend, retrieved) if inputs.keeps_documents else {}
     fields = _shown_fields(inputs, backend, retrieved, listed) if inputs.config.show_fields else {}

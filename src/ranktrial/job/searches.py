@@ -17,7 +17,7 @@ from ranktrial.backends.outside.libraries import as_search
 from ranktrial.config.groups import OneSearch, SearchConfig
 from ranktrial.config.schema import Config, ModelConfig
 from ranktrial.config.secrets import read_header, read_secret
-from ranktrial.core.job_facts import EngineInfo, IndexFacts
+from ranktrial.core.job_facts import EngineInfo, IndexFacts, SearchFacts
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
 from ranktrial.errors import InputError, did_you_mean
@@ -47,9 +47,8 @@ class BackendFacts:
     index: IndexFacts | None = None
     index_fingerprint: str | None = None
     corpus_fingerprint: str | None = None
-    dense: str | None = None
-    exact: bool | None = None
-    similarity: str | None = None
+    dense: SearchFacts | None = None
+    """How it searched vectors, if it did."""
 
 
 class Backend(ABC):

@@ -4,21 +4,23 @@ An endpoint's URL and name stay the same when somebody replaces its model, so a 
 """
 
 import time
-import unicodedata
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import asdict
 from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.core.job_facts import EmbeddedText
 from ranktrial.core.warnings import warn
 from ranktrial.errors import EngineError, shorten
 from ranktrial.models.hosted import Misunderstood, ModelEndpoint, SizeLimits, TooLarge
 from ranktrial.models.local import ModelSource, distinct_by_length
+from ranktrial.models.text_limits import ALWAYS_READ, TokenLimit, counted_share, main_script, probed_share
+from ranktrial.models.tokenizer import tokenizer_from
 from ranktrial.runtime.cache import Cache
 from ranktrial.runtime.cached_work import CachedWork
 from ranktrial.runtime.files import fingerprint
@@ -33,9 +35,7 @@ PROBE = "Which of these 12 blue jackets packs best for a rainy, freezing week? Q
 _MOST_DRIFT = 0.03
 """The share of its length by which one model's vector may vary, with the hardware and the batch."""
 _MOST_DRIFT_IN_A_BATCH = 0.001
-_ALWAYS_READ = 128
-"""A text of up to this many bytes fits any model."""
-_SAMPLED_CHARACTERS = 50
+_BISECTIONS = 6
 
 
 class _ServedModels:
@@ -103,6 +103,31 @@ class Encoder(ABC):
     def check_for_truncation(self, texts: list[str]) -> None:  # noqa: B027
         """Find out whether it ignored the end of any text that it has just embedded."""
 
+    def token_limit(self, prefix: str | None) -> tuple[str, int] | None:
+        """Return its tokenizer.json and how many tokens it reads after a document's prefix, if those are known."""
+        return None
+
+    def characters_read(self, text: str) -> int:
+        """Find out how much of a text it reads. Past that, more text does not move the vector."""
+        if not self._ignores_what_follows(text):
+            return len(text)
+        whole, too_few, enough = self._probe([text])[0].tobytes(), 0, len(text)
+        while enough - too_few > max(1, enough >> _BISECTIONS):
+            middle = (too_few + enough) // 2
+            if _are_alike(self._probe([text[:middle]])[0], whole, _MOST_DRIFT_IN_A_BATCH):
+                enough = middle
+            else:
+                too_few = middle
+        return enough
+
+    def _ignores_what_follows(self, text: str) -> bool:
+        plain, extended = self._probe([text, f"{text} {PROBE * 4}"])
+        return _are_alike(plain, extended.tobytes(), _MOST_DRIFT_IN_A_BATCH)
+
+    def _probe(self, texts: list[str]) -> list[Vector]:
+        self.prepare()
+        return [np.asarray(vector, np.float32) for vector in self.encode(texts, "document", prompted=False)]
+
     def close(self) -> None:  # noqa: B027
         """Close its connections, if it has any."""
 
@@ -135,11 +160,23 @@ class LocalEncoder(Encoder):
     def encode(self, texts: list[str], role: Role | None, prompted: bool = True) -> Sequence[Any]:
         encode, prompt = self._model.encode, None
         if role:
-            # The library would pick its own empty document prompt over one of another name, or the default.
-            names = [*_PROMPT_NAMES[role], self._model.default_prompt_name] if prompted else []
-            prompt = next(filter(None, map(self._model.prompts.get, names)), "")
+            prompt = self._own_prompt(role) if prompted else ""
             encode = getattr(self._model, f"encode_{role}")
         return list(encode(texts, prompt=prompt, batch_size=len(texts), show_progress_bar=False))
+
+    def _own_prompt(self, role: Role) -> str:
+        # The library would pick its own empty document prompt over one of another name, or the default.
+        names = [*_PROMPT_NAMES[role], self._model.default_prompt_name]
+        return next(filter(None, map(self._model.prompts.get, names)), "")
+
+    def token_limit(self, prefix: str | None) -> tuple[str, int] | None:
+        self.prepare()
+        tokenizer: Any = getattr(self._model, "tokenizer", None)
+        limit = self._model.max_seq_length
+        if not (hasattr(tokenizer, "backend_tokenizer") and isinstance(limit, int)):
+            return None
+        before = self._own_prompt("document") if prefix is None else prefix
+        return tokenizer.backend_tokenizer.to_str(), max(1, limit - len(tokenizer(before)["input_ids"]))
 
 
 class Embedded(NamedTuple):
@@ -204,6 +241,30 @@ class Embedder:
     def documents(self, texts: Sequence[str]) -> list[Vector]:
         prefixed = [self._prefixes["document"] + text for text in texts]
         return [embedded.vector for embedded in self._embed(prefixed, "document")]
+
+    def token_limit(self) -> TokenLimit | None:
+        """Return how many tokens of a document it reads, if that is known. It is cached, to spare loading the model."""
+        key = fingerprint(self.document_key, self._prompted["document"], "token limit")
+        known = self._cache.get([key], tuple[str, int]).get(key)
+        if known is None:
+            prefix = None if self._prompted["document"] else self._prefixes["document"]
+            known = self._encoder.token_limit(prefix) or ("", 0)
+            self._cache.put({key: known})
+        return TokenLimit(tokenizer_from(known[0]), known[1]) if known[0] else None
+
+    def embedded_text(self, identity: Any, texts: Iterable[str]) -> EmbeddedText | None:
+        """Return how much it reads of some documents, or None if that needs an endpoint which does not answer."""
+        key = fingerprint(self.document_key, identity, "embedded text")
+        known = self._cache.get([key], EmbeddedText).get(key)
+        if known or self._unreachable:
+            return known
+        limit, prefix = self.token_limit(), self._prefixes["document"]
+        if limit:
+            found = counted_share(texts, limit)
+        else:
+            found = probed_share(texts, lambda text: self._encoder.characters_read(prefix + text) - len(prefix))
+        self._cache.put({key: asdict(found)})
+        return found
 
     def _key_for(self, role: Role) -> str:
         """Return the model's cache key, or one for this role if the role changes the vectors."""
@@ -290,17 +351,25 @@ class EndpointEncoder(Encoder):
         for size, text in sorted(((len(text.encode(errors="replace")), text) for text in texts), reverse=True):
             if self._silently_truncated or self._limits.truncated:
                 return
-            script = _main_script(text)
-            if size > self._longest_checked.get(script, _ALWAYS_READ):
+            script = main_script(text)
+            if size > self._longest_checked.get(script, ALWAYS_READ):
                 self._longest_checked[script] = size
                 self._check(text)
 
     def _check(self, text: str) -> None:
-        """Embed the text with more words after it. A server that truncates gives the same vector."""
         with suppress(TooLarge):  # A server that refuses what does not fit has cut nothing.
-            plain, extended = (np.asarray(row, np.float32) for row in self._request([text, f"{text} {PROBE * 4}"]))
-            if _are_alike(plain, extended.tobytes(), _MOST_DRIFT_IN_A_BATCH):
+            if self._ignores_what_follows(text):
                 self._silently_truncated = shorten(text, 40)
+
+    def characters_read(self, text: str) -> int:
+        with suppress(TooLarge):
+            return super().characters_read(text)
+        trial = SizeLimits()  # A text that is only tried is no cause for a warning.
+        trial.results(self._request, [text])
+        return trial.truncated.get(hash(text), ("", len(text)))[1]
+
+    def _probe(self, texts: list[str]) -> list[Vector]:
+        return [np.asarray(row, np.float32) for row in self._request(texts)]
 
     def warn_of_truncation(self) -> None:
         if self._limits.truncated:
@@ -338,10 +407,3 @@ class EndpointEncoder(Encoder):
                 raise EngineError(f"{refusal} Leave embedding.dimensions out to get the model's own.") from None
         self._dimensions_field = "output_dimension"
         return self._post(body)
-
-
-def _main_script(text: str) -> str:
-    """Return the script of most of a text's letters and digits, such as LATIN, HIRAGANA or DIGIT."""
-    sample = filter(str.isalnum, text[:: len(text) // _SAMPLED_CHARACTERS + 1])
-    scripts = Counter(unicodedata.name(char, "").partition(" ")[0] for char in sample)
-    return max(scripts, key=scripts.__getitem__, default="")

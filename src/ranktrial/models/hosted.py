@@ -153,8 +153,8 @@ class SizeLimits:
 
     def __init__(self) -> None:
         self._largest_batch: int | None = None
-        self.truncated: dict[int, str] = {}
-        """The first words of each text that had to be truncated, by the text's hash."""
+        self.truncated: dict[int, tuple[str, int]] = {}
+        """The first words of each text that had to be truncated, and the length that was sent, by the text's hash."""
 
     def results(self, request: Callable[[list[str]], list[T]], texts: Sequence[str]) -> list[T]:
         """Return each text's result, halving a batch or truncating a text that the endpoint finds too large."""
@@ -179,13 +179,13 @@ class SizeLimits:
         while length >= _SHORTEST_TEXT:
             with suppress(TooLarge):
                 results = request([text[:length]])
-                self.truncated[hash(text)] = shorten(text, 40)
+                self.truncated[hash(text)] = shorten(text, 40), length
                 return results
             length = int(length * _TRUNCATION_FACTOR)
         raise refusal
 
     def describe_truncated(self) -> str:
-        starts = self.truncated.values()
+        starts = [start for start, _ in self.truncated.values()]
         return f"only the start of {counted(len(starts), 'text')} past its limit of tokens ({some_of(starts, 2)})"
 
 

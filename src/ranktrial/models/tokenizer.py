@@ -1,6 +1,7 @@
-"""A tokenizer from the Hugging Face hub, a folder or a tokenizer.json."""
+"""A tokenizer from the Hugging Face hub, a folder or a tokenizer.json, and an estimate that needs none."""
 
 import hashlib
+import re
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -8,21 +9,17 @@ from ranktrial.errors import InputError, shorten
 
 DEFAULT_TOKENIZER = "openai-community/gpt2"
 _FILE = "tokenizer.json"
+_USUAL_TOKEN = re.compile(r"[A-Za-z]{1,8}|[0-9]{1,3}|[^\W\d_\u0800-\U0010ffff]{1,3}|\n\s*|[!-/:-@\[-`{-~]{1,2}|\S")
 
 
 class Tokenizer:
     """Counts and locates the tokens of a text, with no truncation and no special tokens."""
 
-    def __init__(self, key: str, name: str) -> None:
+    def __init__(self, definition: str) -> None:
+        """Load the content of a tokenizer.json."""
         import tokenizers
 
-        try:
-            self._library = tokenizers.Tokenizer.from_file(_file_of(name))
-        except Exception as error:  # The hub and the parser each raise their own errors.
-            cause = shorten(" ".join(str(error).split()), 200)
-            raise InputError(
-                f"{key}: cannot load '{name}' ({cause}). Give a model's name on the Hugging Face hub, or a {_FILE}."
-            ) from error
+        self._library = tokenizers.Tokenizer.from_str(definition)
         self._library.no_truncation()
         self._library.no_padding()
 
@@ -36,6 +33,9 @@ class Tokenizer:
     def count(self, text: str) -> int:
         return len(self._library.encode(text, add_special_tokens=False))
 
+    def counts(self, texts: list[str]) -> list[int]:
+        return list(map(len, self._library.encode_batch(texts, add_special_tokens=False)))
+
     def starts(self, text: str) -> list[int]:
         """Return the offset of each token. The tokens of one character share an offset."""
         return [start for start, _ in self._library.encode(text, add_special_tokens=False).offsets]
@@ -44,7 +44,23 @@ class Tokenizer:
 @cache
 def tokenizer_named(key: str, name: str) -> Tokenizer:
     """Load a tokenizer once for the process. `key` is the setting that chose it, for errors."""
-    return Tokenizer(key, name)
+    try:
+        return tokenizer_from(Path(_file_of(name)).read_text(encoding="utf-8"))
+    except Exception as error:  # The hub and the parser each raise their own errors.
+        cause = shorten(" ".join(str(error).split()), 200)
+        raise InputError(
+            f"{key}: cannot load '{name}' ({cause}). Give a model's name on the Hugging Face hub, or a {_FILE}."
+        ) from error
+
+
+@cache
+def tokenizer_from(definition: str) -> Tokenizer:
+    return Tokenizer(definition)
+
+
+def estimated_tokens(text: str) -> int:
+    """Estimate a text's tokens with no tokenizer, by cutting it into pieces of the sizes that tokens usually have."""
+    return len(_USUAL_TOKEN.findall(text))
 
 
 def _file_of(name: str) -> str:

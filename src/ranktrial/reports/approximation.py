@@ -6,6 +6,7 @@ from ranktrial.analysis.findings import AgainstTruth, Approximation, Findings
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.records import Json
 from ranktrial.reports.blocks import Block, Cell, Paragraph, Section, Table, signed, size_text
+from ranktrial.reports.runs import short_names
 from ranktrial.reports.tables import CHANGE, count_cell, figure_cell, interval_cell, run_cell, table_of
 
 _POINT = "point"
@@ -19,7 +20,8 @@ def approximation_sections(findings: Findings, on_page: bool) -> Iterator[Sectio
         _table(findings, approximation),
         list(dict.fromkeys(run.truth for run in approximation.runs.values())),
     )
-    truth = truths[0] if len(truths) == 1 else "the exact search with the same vectors"
+    names = short_names(findings) if on_page else {}
+    truth = names.get(truths[0], truths[0]) if len(truths) == 1 else "the exact search with the same vectors"
     note = (
         f"How many of the top {approximation.depth} hits of {truth} each run has in its own top {approximation.depth}"
     )

@@ -206,6 +206,7 @@ _COLUMNS = {
     "p95 ms": "the time within which 95% of the queries finish",
     "mean ms": "the mean time of a query, in milliseconds",
     "true hits found": "the share of the truth's top hits that are among as many of this run's",
+    "text embedded": "the share of the corpus's tokens that the embedding model read; it cut off the rest",
     "index": "the size of the index on disk",
     "top ten changed": "the queries whose first ten hits, or their order, differ from the baseline's",
     JACCARD: "the share of documents that are in both top tens, in any order; 1 is the same documents",

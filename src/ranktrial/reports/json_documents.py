@@ -13,6 +13,7 @@ from ranktrial.core.records import Json
 from ranktrial.core.scores import Scores
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.approximation import approximation_json
+from ranktrial.reports.context_size import context_json
 from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
 from ranktrial.reports.runs import has_other_sources, labels_json
 from ranktrial.reports.tables import accepted_losses
@@ -132,6 +133,8 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
     differences = config_differences(findings)
     if differences is not None:
         result["config_differences"] = differences
+    if findings.recall_by_k:
+        result["recall_by_k"] = context_json(findings.recall_by_k)
     if findings.approximation:
         result["approximation"] = approximation_json(findings.approximation)
     if findings.audit:

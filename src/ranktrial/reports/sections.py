@@ -27,6 +27,7 @@ from ranktrial.reports.blocks import (
     relevant_labels,
     size_text,
 )
+from ranktrial.reports.context_size import context_sections
 from ranktrial.reports.improvement import improvement_notes, improvement_sections, is_tuned, trial_sections
 from ranktrial.reports.rag import answer_sections, span_sections
 from ranktrial.reports.runs import (
@@ -242,6 +243,7 @@ _SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
     _runs,
     _changes,
     approximation_sections,
+    context_sections,
     _movement,
     compared_jobs,
     _queries,
@@ -353,6 +355,10 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
     yield f"Latency p50 {job.latency.p50_ms:.0f} ms, p95 {job.latency.p95_ms:.0f} ms{job.latency.cached_note}."
     if job.search.dense:
         yield f"Dense search: {job.search.dense}."
+    embedded = job.search.embedded
+    if embedded and embedded.n_cut:
+        limit = f"the first {embedded.limit:,} tokens of" if embedded.limit else "the start of about"
+        yield f"The model read only {limit} {embedded.n_cut:,} of the {counted(embedded.n_texts, 'text')}."
 
 
 def method_notes(findings: Findings) -> list[str]:

@@ -32,6 +32,7 @@ from ranktrial.scoring.documents import deeper_than_pool
 from ranktrial.scoring.measures import ZERO_RESULTS, direction, parse_measure
 
 CHANGE = "change"
+EMBEDDED = "text embedded"
 TALLY = "win/tie/loss"
 COUNTS = ("better", "same", "worse")
 """The same numbers as the tally, in columns that the page can sort."""
@@ -111,6 +112,8 @@ def means_table(findings: Findings) -> Table:
         if weight_field:
             row.append(figure_cell(findings.breakdown.weighted[name].get(measure)))
         rows.append(row)
+    for title, cell in _embedded_cells(findings, name).items():
+        rows.append([Cell(title), cell, *([Cell()] if weight_field else [])])
     return table_of("measure", ["value", _weighted_by(weight_field)] if weight_field else ["value"], rows)
 
 
@@ -144,12 +147,23 @@ def _untested_cells(findings: Findings, name: str) -> dict[str, Cell]:
     judged = findings.judged_measure
     if judged and judged not in findings.measures:
         cells[findings.label(judged)] = figure_cell(findings.judged(name, judged))
+    cells |= _embedded_cells(findings, name)
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
             cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
         if job.index:
             cells["index"] = Cell(size_text(job.index.size_bytes), job.index.size_bytes)
     return cells
+
+
+def _embedded_cells(findings: Findings, name: str) -> dict[str, Cell]:
+    """Return the share of the corpus's text that a run's embedding model read, if that is known."""
+    job = findings.runs[name].job
+    embedded = job.search.embedded if job else None
+    if embedded is None:
+        return {}
+    text = f"about {min(embedded.share, 0.99):.0%}" if embedded.is_estimate else percent(embedded.share)
+    return {EMBEDDED: Cell(text, embedded.share)}
 
 
 def tests_by_measure(findings: Findings, comparison: Comparison) -> Table:
@@ -266,6 +280,10 @@ def behaviour_table(findings: Findings) -> Table:
             for run, row in rows.items():
                 figures = behaviour.runs[run].figures if name == ZERO_RESULTS else behaviour.overlaps.get(run)
                 row.append(_behaviour_cell(figures, name, weights))
+    if not findings.is_labelled and any(_embedded_cells(findings, run) for run in rows):  # No other table has it.
+        titles.append(EMBEDDED)
+        for run, row in rows.items():
+            row.append(_embedded_cells(findings, run).get(EMBEDDED, Cell("n/a")))
     return table_of("run", titles, rows.values())
 
 

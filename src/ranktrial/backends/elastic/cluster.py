@@ -172,6 +172,11 @@ class Cluster:
         reply = self.client.call("GET", path, doing=doing, allowed=(400, 403, 404, 405, 410))
         return reply.parsed(shape) if reply.ok else None
 
+    def is_older_than(self, release: tuple[int, int]) -> bool:
+        """Return whether its version is known to come before this one. Serverless gives one that means nothing."""
+        version = tuple(map(int, re.findall(r"\d+", self.info.version)))
+        return not self.info.serverless and () < version < release
+
     def plugins(self) -> set[str]:
         reply = self._get_if_allowed("/_nodes/plugins?filter_path=nodes.*.plugins.name", _Nodes, "list its plugins")
         nodes = reply.nodes.values() if reply else []

@@ -30,6 +30,6 @@ def plugin_advice(reason: str) -> str | None:
                 built_in = "a built-in analyzer" if plugin in _NOT_FOR_CJK else "the analyzer cjk, as index=cjk does"
                 return (
                     f"'{name}' needs the plugin {plugin}, which this engine lacks. Use {built_in}; or install the "
-                    "plugin on every node of your own cluster, since the local engine takes none."
+                    "plugin on every node of your own cluster, since the local engine takes none of these."
                 )
     return None

@@ -4,7 +4,7 @@ import re
 import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -13,7 +13,7 @@ from ranktrial.backends.elastic.client import Client, reason_of
 from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, WITHOUT_PIPELINE, Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, engine_id, lost_id
 from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
-from ranktrial.backends.elastic.vectors import VectorField, vector_field_in
+from ranktrial.backends.elastic.vectors import FIRST_WITH_EF_SEARCH, VectorField, vector_field_in
 from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, Span, as_list, field_value, title_of
 from ranktrial.core.warnings import warn
@@ -196,13 +196,14 @@ class Target:
             raise InputError(f"index.id_field: '{name}' has no field '{id_field}'. {did_you_mean(id_field, types)}")
         kinds = types.get(id_field, {})
         hidden_pipeline = None if not states and cluster.has_search_pipelines(name) else False
+        vectors = vector_field_in(types, states[0].mappings if states else {}, vector_field)
         return cls(
             name,
             id_field,
             sortable=list(kinds) == ["keyword"] and kinds["keyword"].get("aggregatable", False),
             one_shard=len(states) == 1 and states[0].one_shard,
             window=min(state.window for state in states) if states else cluster.probed_window(name),
-            vectors=vector_field_in(types, states[0].mappings if states else {}, vector_field),
+            vectors=vectors and replace(vectors, takes_ef_search=not cluster.is_older_than(FIRST_WITH_EF_SEARCH)),
             has_pipeline=any(state.has_search_pipeline for state in states) or hidden_pipeline,
             indexes=caps.indices,
             is_live=True,

@@ -203,13 +203,12 @@ class Nearest:
     def asks_for_graph(self) -> bool:
         return not self.exact and (self.exact is False or self.num_candidates is not None)
 
-    def k_and_candidates(self, depth: int, has_passages: bool) -> tuple[int, int]:
-        """Return the two numbers with their defaults filled in."""
+    def k_and_candidates(self, depth: int, has_passages: bool) -> tuple[int, int | None]:
+        """Return k with its default filled in, and the number of candidates if the search has a use for it."""
         # k counts passages, but the depth counts their parents.
         enough = first_size(depth) * (PASSAGES_PER_PARENT if has_passages else 1)
         candidates = None if self.exact else self.num_candidates
-        k = self.k or min(enough, candidates or MOST_CANDIDATES)
-        return k, candidates or min(MOST_CANDIDATES, max(100, 2 * k))
+        return self.k or min(enough, candidates or MOST_CANDIDATES), candidates
 
 
 def vectors_of(target: Target, template: Template) -> VectorField:

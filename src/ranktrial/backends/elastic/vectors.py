@@ -1,5 +1,6 @@
 """How each engine stores vectors and finds the nearest."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -16,6 +17,7 @@ EXACT = "exact"
 HIT_LIMIT = "_ranktrial_limit"
 """A key in a body that limits how many hits are kept. It is removed before the body is sent."""
 MOST_CANDIDATES = 10_000
+FIRST_WITH_EF_SEARCH = (2, 16)
 
 # Doc values sort a field's numbers, so each float's bits are stored under its position.
 _EXACT_LOOP = (
@@ -30,9 +32,9 @@ _EXACT_SCRIPTS = {
     "l2_norm": _EXACT_LOOP % ("(x - q) * (x - q)", "1 / (1 + sum)"),
 }
 _ELASTIC_SCRIPTS = {
-    "cosine": "Math.max(0, (1 + cosineSimilarity(params.query_vector, params.field)) / 2)",
-    "dot_product": "double s = dotProduct(params.query_vector, params.field); return s < 0 ? 1 / (1 - s) : s + 1;",
-    "l2_norm": "double d = l2norm(params.query_vector, params.field); return 1 / (1 + d * d);",
+    "cosine": "Math.max(0, (1 + cosineSimilarity(params.query_vector, FIELD)) / 2)",
+    "dot_product": "double s = dotProduct(params.query_vector, FIELD); return s < 0 ? 1 / (1 - s) : s + 1;",
+    "l2_norm": "double d = l2norm(params.query_vector, FIELD); return 1 / (1 + d * d);",
 }
 _ELASTIC_SIMILARITY = {"cosine": "cosine", "dot_product": "max_inner_product", "l2_norm": "l2_norm"}
 _OPENSEARCH_SPACE = {"cosine": "cosinesimil", "dot_product": "innerproduct", "l2_norm": "l2"}
@@ -59,6 +61,8 @@ class VectorField:
     """Whether the mapping asks that every search be exact."""
     candidates_for_all: int | None = None
     """The number of candidates with which Elasticsearch's knn scores every vector, if any. That needs no script."""
+    takes_ef_search: bool = True
+    """Whether OpenSearch's knn query has that parameter."""
 
     def is_exact(self, asked: bool | None) -> bool:
         """Return whether a search scores every vector, given what it asks for."""
@@ -92,7 +96,12 @@ class VectorField:
         return list(((np.arange(len(bits)) << 32) + bits).tolist())
 
     def nearest(
-        self, vector: Sequence[float], k: int, candidates: int, only: Json | None = None, exact: bool | None = None
+        self,
+        vector: Sequence[float],
+        k: int,
+        candidates: int | None,
+        only: Json | None = None,
+        exact: bool | None = None,
     ) -> Json:
         """Return a whole search body that finds the k nearest vectors, among those that pass the filter `only`."""
         if self.is_exact(exact):
@@ -100,12 +109,16 @@ class VectorField:
                 return self._scoring_all(vector, k, only)
             # Lucene leaves the graph alone when a filter passes no more vectors than there are candidates.
             candidates, only = max(k, self.candidates_for_all), only or {"match_all": {}}
+        explored = candidates or min(MOST_CANDIDATES, max(100, 2 * k))
         filtered = {"filter": only} if only else {}
         if self.storage == "dense_vector":
-            knn = {"field": self.name, "query_vector": list(vector), "k": k, "num_candidates": candidates}
+            knn = {"field": self.name, "query_vector": list(vector), "k": k, "num_candidates": explored}
             return {"knn": knn | filtered}
-        # The Lucene engine explores k candidates, so the list is cut afterwards.
-        clause: Json = {"knn": {self.name: {"vector": list(vector), "k": candidates, **filtered}}}
+        # OpenSearch explores k candidates or ef_search, whichever is more, and that is 100 unless it is given.
+        sizes: Json = {"k": explored}
+        if candidates and self.takes_ef_search:
+            sizes = {"k": k, "method_parameters": {"ef_search": candidates}}
+        clause: Json = {"knn": {self.name: {"vector": list(vector), **sizes, **filtered}}}
         return {"query": self._on_parent(clause), HIT_LIMIT: k}
 
     def _scoring_all(self, vector: Sequence[float], k: int, only: Json | None) -> Json:
@@ -122,9 +135,10 @@ class VectorField:
         if self.storage == "knn_vector":
             params = {"field": self.name, "query_value": list(vector), "space_type": self._space}
             return {"lang": "knn", "source": "knn_score", "params": params}
-        scripts = _EXACT_SCRIPTS if self.storage == EXACT else _ELASTIC_SCRIPTS
-        params = {"field": self.name, "query_vector": self._scaled(vector).tolist()}
-        return {"source": scripts[self.similarity], "params": params}
+        params = {"query_vector": self._scaled(vector).tolist()}
+        if self.storage == EXACT:
+            return {"source": _EXACT_SCRIPTS[self.similarity], "params": {"field": self.name, **params}}
+        return {"source": _ELASTIC_SCRIPTS[self.similarity].replace("FIELD", json.dumps(self.name)), "params": params}
 
     @property
     def _space(self) -> str:

@@ -21,7 +21,6 @@ _SHA256 = "99fdf3ac9ef95974e276298b83a58532bf21ba13bd5fd96a4b59465b7e613309"
 _COPY_GOAL = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy"
 _EXTENDED_MODULE = "transport-grpc"
 _LONGEST_FETCH_SECONDS = 900
-_PROXY_KEYS = ("host", "port", "username", "password", "nonProxyHosts")
 
 
 def install_knn_plugin(installation: Installation, install_maven: Callable[[Path], None]) -> None:
@@ -45,8 +44,8 @@ def install_knn_plugin(installation: Installation, install_maven: Callable[[Path
 
 def _fetched(installation: Installation, draft: Path) -> Path:
     """Have Maven copy the plugin's archive into the draft folder, and return it once its checksum is right."""
-    proxy = _proxy_variables()
-    (draft / "settings.xml").write_text(_settings_with(proxy))
+    settings, proxy = _proxy_settings()
+    (draft / "settings.xml").write_text(settings)
     # The names are relative, since Maven's script splits its options at spaces.
     java_options = [*_trust_options(installation, draft), os.environ.get("MAVEN_OPTS", "")]
     environment = {"JAVA_HOME": str(installation.java.resolve().parents[1]), "MAVEN_OPTS": " ".join(java_options)}
@@ -101,22 +100,23 @@ def _trust_options(installation: Installation, draft: Path) -> list[str]:
     return ["-Djavax.net.ssl.trustStore=ca"]
 
 
-def _proxy_variables() -> dict[str, str]:
-    """Return HTTPS_PROXY and NO_PROXY, which Maven ignores, as variables for its settings to name."""
+def _proxy_settings() -> tuple[str, dict[str, str]]:
+    """Return Maven's global settings for HTTPS_PROXY and NO_PROXY, which it ignores, and the variables that they name.
+
+    The values go in variables so that the proxy's password reaches no file.
+    """
     proxies = getproxies()
     if not proxies.get("https"):
-        return {}
+        return "<settings/>", {}
     address = urlsplit(proxies["https"] if "://" in proxies["https"] else f"//{proxies['https']}")
     direct = "|".join(f"*{host.strip()}" for host in proxies.get("no", "").split(",") if host.strip())
-    values = (address.hostname, address.port or 80, address.username, address.password, direct)
-    return {
-        f"PROXY_{key.upper()}": unquote(str(value)) for key, value in zip(_PROXY_KEYS, values, strict=True) if value
+    given = {
+        "host": address.hostname,
+        "username": address.username,
+        "password": address.password,
+        "nonProxyHosts": direct,
     }
-
-
-def _settings_with(proxy: dict[str, str]) -> str:
-    """Return Maven's global settings. They name the variables, so that a proxy's password reaches no file."""
-    keys = "".join(
-        f"<{key}>${{env.PROXY_{key.upper()}}}</{key}>" for key in _PROXY_KEYS if f"PROXY_{key.upper()}" in proxy
-    )
-    return f"<settings><proxies><proxy>{keys}</proxy></proxies></settings>" if keys else "<settings/>"
+    values = {key: unquote(value) for key, value in given.items() if value}
+    keys = "".join(f"<{key}>${{env.PROXY_{key.upper()}}}</{key}>" for key in values)
+    settings = f"<settings><proxies><proxy><port>{address.port or 80}</port>{keys}</proxy></proxies></settings>"
+    return settings, {f"PROXY_{key.upper()}": value for key, value in values.items()}

@@ -193,8 +193,9 @@ def _single_run_headline(findings: Findings) -> Headline:
     [(name, run)] = findings.runs.items()
     hit_lists = findings.behaviour.runs[name]
     tiles = []
-    for measure, (label, mean, *weighted) in zip(shown_measures(findings), means_table(findings).rows, strict=True):
-        notes = ["lower is better"] if direction(measure) < 0 else []
+    lower = [findings.label(measure) for measure in shown_measures(findings) if direction(measure) < 0]
+    for label, mean, *weighted in means_table(findings).rows:
+        notes = ["lower is better"] if label.text in lower else []
         notes += [f"{cell.text} by traffic" for cell in weighted if cell.value is not None]
         tiles.append(Tile(label.text, mean.text, "; ".join(notes)))
     empty = hit_lists.figures.mean(ZERO_RESULTS)

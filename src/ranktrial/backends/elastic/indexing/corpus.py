@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from ranktrial.core.records import Json, Record, Span
+from ranktrial.core.records import Json, Record, Span, text_of
 from ranktrial.core.warnings import collecting_from
 from ranktrial.datasets.chunks import Chunker
 from ranktrial.datasets.corpus import Corpus, Place
@@ -67,22 +67,26 @@ class UnitLayout:
     nested: bool = False
     """Whether passages stay inside their document, for templates that query them there."""
     id_field: str = ID_FIELD
+    embedded_beside: tuple[str, ...] = ()
+    """The fields that a model reads with each chunk, if the chunks must leave room for them."""
 
     def identity(self) -> list[Any]:
         """Return what the layout adds to an index's fingerprint."""
-        return [self.chunker and self.chunker.identity(), self.spans, self.nested]
+        return [self.chunker and self.chunker.identity(), self.spans, self.nested, *self.embedded_beside]
 
     def units(self, record: Record) -> list[Unit]:
         doc_id, fields = record
         if self.spans:
             text = fields["text"]
-            pieces = [(Span(doc_id, *cut).id, text[cut[0] : cut[1]]) for cut in self.cuts(text, doc_id)]
+            cuts = self.cuts(text, doc_id, fields)
+            pieces = [(Span(doc_id, start, end).id, text[start:end]) for start, end in cuts]
             return [Unit(name, {**fields, "text": piece, self.id_field: name}) for name, piece in pieces]
         if self.chunker is None and (self.nested or "passages" not in fields):
             return [Unit(doc_id, {**fields, self.id_field: doc_id})]
         shared = {name: value for name, value in fields.items() if name not in ("text", "vector", "passages")}
         own: Json = {name: fields[name] for name in ("text", "vector") if name in fields}
-        parts = [chunk for part in (own, *fields.get("passages", ())) if part for chunk in self._chunked(part, doc_id)]
+        whole_parts = filter(None, (own, *fields.get("passages", ())))
+        parts = [chunk for part in whole_parts for chunk in self._chunked(part, doc_id, shared)]
         if self.nested:
             return [Unit(doc_id, {**shared, **own, "passages": parts, self.id_field: doc_id})]
         # The first part keeps the document's id, so that it can be fetched by it.
@@ -90,16 +94,16 @@ class UnitLayout:
         sources = [{**shared, **part, self.id_field: doc_id} for part in parts or [{}]]
         return list(map(Unit, names, sources))
 
-    def cuts(self, text: str, name: str) -> list[tuple[int, int]]:
-        """Return the start and end of each chunk of a text."""
+    def cuts(self, text: str, name: str, fields: Json | None = None) -> list[tuple[int, int]]:
+        """Return the start and end of each chunk of a text, whose document has these fields."""
         if self.chunker is None:
             return [(0, len(text))] if text.strip() else []
-        return self.chunker.spans(text, name)
+        return self.chunker.spans(text, name, text_of(fields or {}, self.embedded_beside))
 
-    def _chunked(self, part: Json, name: str) -> list[Json]:
+    def _chunked(self, part: Json, name: str, shared: Json) -> list[Json]:
         """Return a document's or a passage's fields once for each chunk of its text."""
         text = part.get("text")
-        cuts = self.chunker.spans(text, name) if self.chunker and isinstance(text, str) else []
+        cuts = self.cuts(text, name, shared | part) if self.chunker and isinstance(text, str) else []
         if not cuts:
             return [part]
         rest = {key: value for key, value in part.items() if key != "vector"}

@@ -4,14 +4,13 @@ Both engines build Lucene's HNSW graph and quantise with Lucene, so those option
 other option reaches only its own engine, and is refused elsewhere.
 """
 
-import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NoReturn
+from typing import Literal, NoReturn
 
 from ranktrial.backends.elastic.cluster import Cluster
 from ranktrial.backends.elastic.vectors import (
     EXACT,
+    FIRST_WITH_EF_SEARCH,
     MOST_CANDIDATES,
     NATIVE_TYPES,
     SIMILARITIES,
@@ -63,34 +62,37 @@ class VectorSupport:
     use: VectorUse
     is_asked_for: bool
     """Whether the config asks for a graph, and so may measure one."""
-    only_lucene: bool
+    only_lucene: bool = False
     """Whether the engine lacks the native libraries of FAISS and NMSLIB, and dies when an index needs them."""
-    has_flat: bool
+    has_flat: bool = False
+    takes_ef_search: bool = True
 
     @classmethod
     def of(cls, cluster: Cluster, mappings: Json, use: VectorUse) -> "VectorSupport":
-        is_asked_for, info = asks_for_graph(mappings, use), cluster.info
-        if info.product == "elasticsearch":
-            version = tuple(map(int, re.findall(r"\d+", info.version)))
-            return cls("dense_vector", use, is_asked_for, False, info.serverless or not () < version < _FIRST_WITH_FLAT)
+        is_asked_for = asks_for_graph(mappings, use)
+        if cluster.info.product == "elasticsearch":
+            return cls("dense_vector", use, is_asked_for, has_flat=not cluster.is_older_than(_FIRST_WITH_FLAT))
         plugins = cluster.plugins()
         is_ours = _LOGIN_PLUGIN in plugins
         # The local engine keeps its plugin once it has it, which must not change the figures of other configs.
         if "opensearch-knn" in plugins and (is_asked_for or not is_ours):
-            return cls("knn_vector", use, is_asked_for, is_ours, False)
+            takes_ef_search = not cluster.is_older_than(FIRST_WITH_EF_SEARCH)
+            return cls("knn_vector", use, is_asked_for, only_lucene=is_ours, takes_ef_search=takes_ef_search)
         if is_asked_for and use != "exact":
             raise InputError(
                 f"The config asks for approximate vector search, and {cluster.client.url} shows no k-NN plugin. "
                 "Install that, or let the login list the plugins, or score every vector with search.params.exact=true."
             )
-        return cls(EXACT, use, False, is_ours, False)
+        return cls(EXACT, use, False, only_lucene=is_ours)
 
     def field(self, declared: Json, dimensions: int, similarity: str, units: int | None = None) -> VectorField:
         """Return the field for a declared mapping. `units` is the number of vectors, if that is known."""
         similarity = similarity_in(declared, similarity)
         if similarity not in SIMILARITIES and declared.get("type") != self.storage:
             self._refuse(f"the similarity {similarity}")
-        field = VectorField(self.storage, dimensions, similarity, is_flat=_is_flat(declared))
+        field = VectorField(
+            self.storage, dimensions, similarity, is_flat=_is_flat(declared), takes_ef_search=self.takes_ef_search
+        )
         if self.storage != "dense_vector" or declared.get("index") is False:
             return field
         if self.has_flat:
@@ -162,21 +164,16 @@ class VectorSupport:
             f"index.mappings asks for {what} in 'vector', which {engine} lacks. {fix}, or use a cluster that has it."
         )
 
-    def check(self, settings: Json, mappings: Json, is_copy: bool) -> None:
-        """Refuse what the engine would accept, and then die of or ignore. A copy's cluster ignored the same."""
-        fields = dict(_knn_fields(mappings))
-        engines = {name: field.get("method", {}).get("engine", "faiss") for name, field in fields.items()}
-        for name, engine in engines.items():
-            if self.only_lucene and engine != "lucene":
-                raise InputError(
-                    f"index.mappings gives '{name}' the engine {engine}, whose libraries the local engine lacks. "
-                    "Set its method.engine to lucene, or use a cluster of your own: cluster=opensearch."
-                )
-        idle = [name for name in settings if name.startswith(("knn.algo_param", "knn.advanced.approximate"))]
-        if idle and not is_copy and set(engines.values()) == {"lucene"}:
-            raise InputError(
-                f"index.settings.{idle[0]} has no effect on Lucene's HNSW. Set search.params.num_candidates instead."
-            )
+    def refuse_missing_engines(self, mappings: Json) -> None:
+        """Refuse a field that the engine would accept, and die of when it indexed the first vector."""
+        for name, field in entries(mappings) if self.only_lucene else ():
+            if isinstance(field, dict) and field.get("type") == "knn_vector":
+                engine = field.get("method", {}).get("engine", "faiss")
+                if engine != "lucene":
+                    raise InputError(
+                        f"index.mappings gives '{name}' the engine {engine}, whose libraries the local engine lacks. "
+                        "Set its method.engine to lucene, or use a cluster of your own: cluster=opensearch."
+                    )
 
 
 def _dialect_of(declared: Json, storage: str) -> str:
@@ -199,11 +196,3 @@ def _for_elasticsearch(mapping: Json, declared: Json) -> Json:
 def _taken(options: Json, *names: str) -> Json:
     """Remove these keys from the options, and return those that were there."""
     return {name: options.pop(name) for name in names if name in options}
-
-
-def _knn_fields(mappings: Json) -> Iterator[tuple[str, Any]]:
-    return ((name, field) for name, field in entries(mappings) if _is_knn_field(field))
-
-
-def _is_knn_field(field: Any) -> bool:
-    return isinstance(field, dict) and field.get("type") == "knn_vector"
