@@ -77,3 +77,11 @@ def test_what_would_give_a_wrong_recall_is_refused():
     assert "'x0'" in refusal("evaluate", "--run", other, "--truth", run_file("exact.trec", hits(20)))
     assert "--truth" in refusal("evaluate", "--run", run, "--truth-depth", 5)
     assert "1 or more" in refusal("evaluate", "--run", run, "--truth", run, "--truth-depth", 0)
+
+
+def test_its_charts_go_with_the_report_that_they_belong_to():
+    runs, qrels = {"sq": hits(9), "pq": hits(6)}, {qid: {"t7": 1} for qid in QIDS}
+    api.matrix(runs, qrels, truth=hits(20), output_dir="out", charts=["svg"])
+    assert Path("out/charts/truth-labels.svg").exists()
+    api.matrix(runs, truth=hits(20), output_dir="out")
+    assert not list(Path("out").glob("charts/*"))
