@@ -52,7 +52,14 @@ class EncodingOption(TypedDict, total=False):
 
 
 class OrderOption(TypedDict, total=False):
-    order: Annotated[str | None, Flag("The column of a run file that orders its hits (default: score).", "score|rank")]
+    order: Annotated[
+        str | None,
+        Flag(
+            "The column of a run file that orders its hits (default: score). float32 compares the scores as "
+            "trec_eval 9 does, so that the nearly equal tie.",
+            "score|rank|float32",
+        ),
+    ]
 
 
 class ConflictsOption(TypedDict, total=False):
@@ -187,6 +194,23 @@ class ComparingOptions(SignificanceOption, total=False):
     k_recall: Annotated[int, Flag("The cutoff of each query's recall.", "K", default=100)]
 
 
+class PairsOptions(TypedDict, total=False):
+    """Which pairs of runs are tested."""
+
+    against: Annotated[
+        str | None,
+        Flag("With all, test every pair, and mark each figure with the letters of the runs it beats.", "baseline|all"),
+    ]
+    correction: Annotated[
+        str | None,
+        Flag("For testing every pair: Holm's (the default), or the randomised Tukey HSD test.", "holm|tukey"),
+    ]
+
+
+class DigitsOption(TypedDict, total=False):
+    digits: Annotated[int | None, Flag("How many decimals the tables give a run's mean (default: 4).", "N")]
+
+
 class AuditOption(TypedDict, total=False):
     audit: Annotated[_Path | None, Flag("Take the verdict from this rated sheet of 'ranktrial audit'.", "SHEET")]
 
@@ -247,8 +271,8 @@ class JobSettings(RelevanceOptions, SpanOptions, SignificanceOption, SegmentOpti
 
 HELP_SECTIONS: dict[str, tuple[type, ...]] = {
     "Labels, queries and documents": (LabelOptions, TruthOptions, SegmentOptions),
-    "Scoring": (ScoringOptions,),
-    "Comparing": (ComparingOptions, AuditOption),
+    "Scoring": (ScoringOptions, DigitsOption),
+    "Comparing": (ComparingOptions, PairsOptions, AuditOption),
     "Gates, which end with status 1 if they fail": (DropGateOptions,),
     "For RAG, where labels are quotes or spans": (SpanOptions,),
     "The model": (ChatOptions,),

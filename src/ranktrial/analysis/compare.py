@@ -6,17 +6,23 @@ from dataclasses import replace
 from typing import Any
 
 from ranktrial.analysis.context_size import on_all_hits, recall_by_k
-from ranktrial.analysis.doubts import with_doubts, with_doubts_about_audit, with_doubts_about_gates
+from ranktrial.analysis.doubts import (
+    with_doubts,
+    with_doubts_about_audit,
+    with_doubts_about_gates,
+    with_doubts_about_pairs,
+)
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.gates import audit_decides_gates, check_gates, with_gates
 from ranktrial.analysis.inputs import RunLabels, RunSource, named_corpus
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
-from ranktrial.analysis.options import JOB_CONVENTIONS, Options
+from ranktrial.analysis.options import DIGITS, JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import check_ids, score_function, score_run, shown_ids, with_query_texts
 from ranktrial.analysis.truth import approximation_of, name_of_truth, refuse_short_truth
 from ranktrial.backends.outside.libraries import as_search
 from ranktrial.comparison.behaviour import behaviour_of
 from ranktrial.comparison.matched import compare_scores, without_queries
+from ranktrial.comparison.pairs import HOLM, all_pairs
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.records import Query
 from ranktrial.core.scores import Scores
@@ -55,6 +61,8 @@ def comparison_findings(
         runs = on_all_hits(runs)
         findings = _labelled_comparison(kind, runs, baseline, loaded, options, held_out, tuned_on)
         findings = replace(findings, recall_by_k=recall_by_k(runs, findings.scores))
+    elif options.tests_all_pairs:
+        raise InputError("--against all tests the runs' measures, and there are no labels. Give them as --qrels.")
     else:
         findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     warn_of_runs({name: run.warnings for name, run in runs.items()})
@@ -83,7 +91,11 @@ def _labelled_comparison(
         comparison = comparison.as_held_out()
     findings = _findings_without_scores(kind, runs, baseline, loaded, options)
     breakdown = options.slicing.apply(comparison.runs, loaded.queries)
-    return with_doubts(replace(findings, comparison=comparison, breakdown=breakdown), options.chosen["weighted"])
+    findings = with_doubts(replace(findings, comparison=comparison, breakdown=breakdown), options.chosen["weighted"])
+    if not options.tests_all_pairs:
+        return findings
+    pairs = all_pairs(comparison.runs, comparison.test, options.chosen["correction"] or HOLM)
+    return replace(findings, pairs=with_doubts_about_pairs(findings, pairs))
 
 
 def _findings_without_scores(
@@ -94,7 +106,8 @@ def _findings_without_scores(
     check_gates(options, list(loaded.queries.values()), labelled, compares=baseline is not None)
     scores = {name: run.scores for name, run in runs.items()}
     behaviour = behaviour_of(scores, baseline, loaded.queries, loaded.listed, options.slicing)
-    return Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries, spellings=options.spellings)
+    findings = Findings(kind, runs, loaded.labels, loaded.inputs, behaviour, loaded.queries)
+    return replace(findings, spellings=options.spellings, digits=options.chosen["digits"] or DIGITS)
 
 
 def evaluate_run(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import permutations
+from itertools import chain, permutations
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,14 @@ from ranktrial.comparison.matched import (
     Doubt,
     common_qids,
 )
+from ranktrial.comparison.pairs import AllPairs
 from ranktrial.comparison.segments import Traffic, weighted_mean
-from ranktrial.comparison.statistics import NO_DIFFERENCE, paired_test
+from ranktrial.comparison.statistics import NO_DIFFERENCE, Selection, paired_test
 from ranktrial.core.labels import CLICKS
 from ranktrial.core.scores import Scores
-from ranktrial.core.warnings import note
+from ranktrial.core.warnings import note, quietly
 from ranktrial.errors import counted, some_of
-from ranktrial.scoring.measures import parse_measure
+from ranktrial.scoring.measures import direction, parse_measure
 
 
 def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
@@ -46,11 +47,7 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
     assert comparison is not None
     doubts = [*_about_conventions(comparison), *_about_missing_queries(findings, comparison)]
     for name in comparison.tests:
-        doubts += list(_about_unjudged_hits(findings, comparison, name)) or _about_gaps(findings, comparison, name)
-        doubts += _about_clicks(findings, comparison, name)
-        doubts += span_doubts(findings, comparison, name)
-        doubts += _about_the_judge(findings, comparison, name)
-        doubts += _about_traffic(findings, comparison, name)
+        doubts += _about_candidate(findings, comparison, name)
     comparison = replace(comparison, doubts=doubts)
     if is_weighted and traffic:
         is_contradicted = any(doubt.kind == TRAFFIC for doubt in comparison.deciding_doubts)
@@ -59,6 +56,37 @@ def with_doubts(findings: Findings, is_weighted: bool) -> Findings:
             others = [doubt for doubt in doubts if doubt.kind != TRAFFIC]
             comparison = replace(comparison, doubts=others, by_traffic=weighted)
     return replace(findings, comparison=comparison)
+
+
+def _about_candidate(findings: Findings, comparison: Comparison, name: str) -> Iterator[Doubt]:
+    yield from list(_about_unjudged_hits(findings, comparison, name)) or _about_gaps(findings, comparison, name)
+    yield from _about_clicks(findings, comparison, name)
+    yield from span_doubts(findings, comparison, name)
+    yield from _about_the_judge(findings, comparison, name)
+    yield from _about_traffic(findings, comparison, name)
+
+
+def with_doubts_about_pairs(findings: Findings, pairs: AllPairs) -> AllPairs:
+    """Add what would leave a verdict undecided if the two runs of a significant pair were compared alone."""
+    comparison = findings.comparison
+    assert comparison is not None
+    primary, runs = comparison.primary, comparison.runs
+    of_all = [doubt for doubt in comparison.doubts if doubt.kind == MISSING_QUERIES]
+    doubts = {}
+    for winner, loser in pairs.leads():
+        test = paired_test(runs[winner].values[primary] - runs[loser].values[primary], direction(primary))
+        alone = replace(
+            comparison,
+            baseline=loser,
+            runs={name: runs[name] for name in (loser, winner)},
+            tests={winner: {primary: test}},
+            selection=Selection(winner, test.delta, test, "better", "direct"),
+        )
+        found = chain(of_all, _about_conventions(alone), _about_candidate(findings, alone, winner))
+        with quietly():  # The comparison with the baseline gave the same warnings.
+            if doubt := next(found, None):
+                doubts[winner, loser] = doubt.text
+    return replace(pairs, doubts=doubts)
 
 
 def with_doubts_about_audit(findings: Findings) -> Findings:

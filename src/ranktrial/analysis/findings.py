@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
+from ranktrial.analysis.options import DIGITS, USUAL_MEASURES
 from ranktrial.comparison.audit import Agreement
 from ranktrial.comparison.behaviour import RBO, Behaviour
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison, Doubt
+from ranktrial.comparison.pairs import AllPairs
 from ranktrial.comparison.segments import Breakdown, QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, PairedTest
 from ranktrial.core.job_facts import Improvement, JobFacts
@@ -180,6 +182,10 @@ class Findings:
     improvement: Improvement | None = None
     """What was tried and kept, if the runs are those of `improve`."""
     approximation: Approximation | None = None
+    pairs: AllPairs | None = None
+    """The tests of every pair of runs, if those were asked for."""
+    digits: int = DIGITS
+    """How many decimals a table gives a run's mean."""
     recall_by_k: dict[str, RecallByK] = field(default_factory=dict)
 
     def with_warnings(self) -> "Findings":
@@ -299,7 +305,18 @@ class Findings:
         return self.queries[qid].text if qid in self.queries else qid
 
     def label(self, measure: str) -> str:
+        """Return a measure's name in a table. A default one that looks deeper than a run goes has the runs' depths."""
+        depths = sorted({scores.cut_at for scores in self.scores.values() if scores.cut_at})
+        is_default = any(measure in usual and set(usual) <= set(self.measures) for usual in USUAL_MEASURES)
+        if is_default and depths and (parse_measure(measure).k or 0) > depths[0]:
+            return f"{measure} (depth {', '.join(map(str, depths))})"
         return name_with_depth(measure, self.scores.values())
+
+    def as_typed(self, measure: str) -> str:
+        return next((spelling for spelling, key in self.spellings.items() if key == measure), measure)
+
+    def label_as_typed(self, measure: str) -> str:
+        return self.as_typed(measure) + self.label(measure).removeprefix(measure)
 
     def judged(self, name: str, measure: str) -> float | None:
         if (name, measure) not in self._judged:

@@ -98,12 +98,20 @@ class RunSource:
 
     def map(self, consume: Callable[[Run], T]) -> list[T]:
         """Call `consume` on blocks of whole queries, maybe from several threads, and return the results."""
+
+        def consume_rounded(block: Run) -> T:
+            return consume(self._rounded(block))
+
         if isinstance(self._source, JobFolder):
-            return self._source.map_run(consume, self._order)
-        return self._source.map(consume)
+            return self._source.map_run(consume_rounded, self._order)
+        return self._source.map(consume_rounded)
 
     def whole(self) -> Run:
-        return self._source.whole_run(self._order) if isinstance(self._source, JobFolder) else self._source.whole()
+        source = self._source
+        return self._rounded(source.whole_run(self._order) if isinstance(source, JobFolder) else source.whole())
+
+    def _rounded(self, run: Run) -> Run:
+        return run.in_float32() if self._order == "float32" else run
 
     @quietly()
     def sample(self) -> Run:

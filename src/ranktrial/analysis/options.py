@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from ranktrial.comparison.gates import LATENCIES, DropGate, Requirement, check_allowed_drop
+from ranktrial.comparison.pairs import CORRECTIONS, TUKEY
 from ranktrial.comparison.segments import Slicing
 from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import check_conflict_rule
 from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, did_you_mean
 from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.columns import Columns
 from ranktrial.formats.inputs import Reading
@@ -21,9 +22,11 @@ from ranktrial.options import (
     AuditOption,
     ChatOptions,
     ComparingOptions,
+    DigitsOption,
     DropGateOptions,
     JobSettings,
     LabelOptions,
+    PairsOptions,
     ScoringOptions,
     SegmentOptions,
     SpanOptions,
@@ -31,6 +34,7 @@ from ranktrial.options import (
     declared,
     flag_of,
 )
+from ranktrial.scoring.documents import JOB_MEASURES
 from ranktrial.scoring.measures import OFFICIAL, Measure, other_spellings, parse_measures, words_of
 
 if TYPE_CHECKING:
@@ -40,6 +44,9 @@ DEFAULT_SPAN_MEASURES = (
     "char_recall@4000chars", "recall@5", "recall@1", "recall@3", "recall@10", "mrr@10", "char_precision@5",
     "char_recall@5",
 )  # fmt: skip
+USUAL_MEASURES = (("ndcg@10", "mrr@10", "recall@100", "recall@1000"), JOB_MEASURES, DEFAULT_SPAN_MEASURES)
+"""The measures of run files, of jobs and of spans, where the user chose none."""
+DIGITS, _MOST_DIGITS = 4, 12
 JOB_CONVENTIONS = ("min_relevance", "gain", "min_overlap", "match", "tokenizer")
 TRUTH_DEPTH = 10
 CHAT_KEYS = tuple(declared(ChatOptions))
@@ -52,6 +59,8 @@ class Chosen(
     ScoringOptions,
     SpanOptions,
     ComparingOptions,
+    PairsOptions,
+    DigitsOption,
     AuditOption,
     DropGateOptions,
     total=False,
@@ -100,6 +109,13 @@ class Options:
             raise InputError("--truth-depth counts the hits of --truth. Give that run, and a depth of 1 or more.")
         if self.has_truth and chosen["audit"] is not None:
             raise InputError("--truth and --audit each give the verdict. Keep one of the two.")
+        for name, choices in (("against", ("baseline", "all")), ("correction", CORRECTIONS)):
+            if (value := self.values([name])[name]) not in (None, *choices):
+                raise InputError(f"Unknown --{name} '{value}'. {did_you_mean(str(value), choices)}")
+        if chosen["correction"] == TUKEY and not self.tests_all_pairs:
+            raise InputError("Tukey's test is of every pair of runs. Give --against all too.")
+        if chosen["digits"] not in (None, *range(1, _MOST_DIGITS + 1)):
+            raise InputError(f"--digits is {chosen['digits']}. Give a whole number from 1 to {_MOST_DIGITS}.")
         check_encoding(self.encoding)
         self.conventions()
         self.chosen_measures(spans=False)
@@ -139,6 +155,10 @@ class Options:
     @property
     def adds_labels(self) -> bool:
         return self.chosen["add_qrels"] is not None or self.chosen["model_qrels"] is not None
+
+    @property
+    def tests_all_pairs(self) -> bool:
+        return self.chosen["against"] == "all"
 
     @property
     def has_truth(self) -> bool:

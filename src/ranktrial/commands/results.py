@@ -18,8 +18,8 @@ from ranktrial.formats.text_file import PathLike
 from ranktrial.reports.blocks import Section
 from ranktrial.reports.json_documents import document
 from ranktrial.reports.output import Printout, add_report, add_sweep_report, blocks_of, dataset_folder
+from ranktrial.reports.paper import ByDataset
 from ranktrial.reports.sections import gate_outcome, outline, sweep_outline, title
-from ranktrial.reports.tables import ByDataset
 from ranktrial.reports.terminal import plain_text
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.reports.writers import to_markdown, to_notebook_html

@@ -45,11 +45,13 @@ from ranktrial.formats.runs import trec_lines
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
     ComparingOptions,
+    DigitsOption,
     DropGateOptions,
     FileOptions,
     Flag,
     LabelOptions,
     OrderOption,
+    PairsOptions,
     ReadingOptions,
     ScoringOptions,
     SegmentOptions,
@@ -247,7 +249,7 @@ def history(
         return report.deliver(Charted(found, caller.inputs))
 
 
-class TableOptions(ReadingOptions, ScoringOptions, SignificanceOption):
+class TableOptions(ReadingOptions, ScoringOptions, SignificanceOption, PairsOptions, DigitsOption):
     """The options of `table`."""
 
 

@@ -32,10 +32,12 @@ from ranktrial.options import (
     AuditOption,
     ChatOptions,
     ComparingOptions,
+    DigitsOption,
     DropGateOptions,
     Flag,
     GateOptions,
     LabelOptions,
+    PairsOptions,
     ScoringOptions,
     SegmentOptions,
     SpanOptions,
@@ -45,13 +47,17 @@ from ranktrial.store.job_folder import is_sweep
 
 
 class EvaluateOptions(
-    LabelOptions, TruthOptions, SegmentOptions, ScoringOptions, GateOptions, SpanOptions, ChatOptions
+    LabelOptions, TruthOptions, SegmentOptions, ScoringOptions, DigitsOption, GateOptions, SpanOptions, ChatOptions
 ):
     """The options of `evaluate`."""
 
 
 class CompareOptions(EvaluateOptions, ComparingOptions, AuditOption, DropGateOptions):
-    """The options of `compare` and `matrix`."""
+    """The options of `compare`."""
+
+
+class MatrixOptions(CompareOptions, PairsOptions):
+    """The options of `matrix`."""
 
 
 @command
@@ -133,7 +139,7 @@ def matrix(
     show_fields: ShowFields = (),
     output_dir: OutputDir = None,
     charts: Charts = None,
-    **options: Unpack[CompareOptions],
+    **options: Unpack[MatrixOptions],
 ) -> Compared:
     """Compare several runs, or the jobs of a sweep.
 

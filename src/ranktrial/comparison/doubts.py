@@ -80,6 +80,8 @@ def _rated_depth(run: Scores, cutoff: int) -> int:
 def _bias_at(
     depth: int, favoured: Scores, other: Scores, measure: Measure, only_relevant_are_listed: bool
 ) -> PoolBias | None:
+    if all(_is_judged_to(other.lists[qid], depth) for qid in other.qids):  # It is so for every run of a pool.
+        return None
     holds_the_labels = _holds_the_labels(favoured, max(depth, _USUAL_DEPTH))
     ours, theirs = ([_first_labels(run.lists[qid], depth) for qid in run.qids] for run in (favoured, other))
     only_ours, only_theirs = _exclusive(ours, theirs), _exclusive(theirs, ours)
@@ -99,6 +101,11 @@ def _bias_at(
     our_dcg, their_dcg = _filled_dcg(ours, gain, 1), _filled_dcg(theirs, gain, 1 - _DISCOUNT * their_share)
     lead = None if our_dcg is None or their_dcg is None else paired_test(our_dcg - their_dcg)
     return PoolBias(depth, our_share, their_share, lead)
+
+
+def _is_judged_to(judged: JudgedList, depth: int) -> bool:
+    last = min(depth, judged.returned)
+    return last == 0 or (len(judged.hits) >= last and judged.hits[last - 1][0] == last)
 
 
 def _first_labels(judged: JudgedList, depth: int) -> dict[str, float]:

@@ -194,6 +194,11 @@ class Run:
         """Return the run with its ids in a Polars column, however few they are."""
         return Run(self.qids, self.offsets, Ids(self.docs.column()), self.scores)
 
+    def in_float32(self) -> "Run":
+        """Return the run with its scores rounded to 32 bits. That makes some of them tie, and reverses none."""
+        with np.errstate(over="ignore"):
+            return Run(self.qids, self.offsets, self.docs, self.scores.astype(np.float32).astype(float))
+
     def renamed(self, qids: Mapping[str, str]) -> "Run":
         return Run([qids.get(qid, qid) for qid in self.qids], self.offsets, self.docs, self.scores)
 

@@ -6,6 +6,7 @@ Every scorer returns `Scores`, so statistics, gates and reports are written once
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,9 +17,10 @@ from ranktrial.errors import InputError, did_you_mean
 
 LabelKind = Literal["documents", "spans", "answers"]
 IOU, CONTAINS = _MATCH_RULES = ("iou", "contains")
+_FEWEST_AT_A_CUT = 10
 _CONVENTION_CHOICES = {
     "gain": ("linear", "binary", "exponential"),
-    "order": ("score", "rank"),
+    "order": ("score", "rank", "float32"),
     "queries": ("run", "judged", "all"),
 }
 
@@ -148,6 +150,14 @@ class Scores:
 
     def mean(self, measure: str) -> float | None:
         return mean_of(self.values[measure])
+
+    @cached_property
+    def cut_at(self) -> int | None:
+        """The depth at which the run was cut, if most of many queries reach it. Others may have run out of matches."""
+        lengths = [judged.returned for judged in self.lists.values()]
+        deepest = max(lengths, default=0)
+        is_cut = lengths.count(deepest) >= max(_FEWEST_AT_A_CUT, len(lengths) // 2 + 1)
+        return deepest if is_cut and deepest else self.depth
 
     def means(self) -> dict[str, float | None]:
         totals = {measure: total.of(self.qids) for measure, total in self.totals.items()}

@@ -54,7 +54,7 @@ class RunBuilder:
         offsets = hits.offsets()
         if "score" in hits.numbers:
             hits = self._by_score(hits, offsets)
-        if "score" in hits.numbers and self._order == "score":
+        if "score" in hits.numbers and self._order != "rank":
             scores = hits.numbers["score"]
         elif "rank" in hits.numbers:
             hits = self._by_rank(hits, offsets)

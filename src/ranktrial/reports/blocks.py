@@ -51,6 +51,8 @@ class Cell:
     """The length of a bar beside the figure, from 0 to 1."""
     mark: str = ""
     """`good` or `bad` if the figure differs significantly from the baseline's."""
+    beats: str = ""
+    """The letters of the runs whose figure it significantly beats."""
     highlight: tuple[int, int] = (0, 0)
     """The start and end of the text that two spans share."""
 
@@ -83,6 +85,11 @@ class Table:
 
     columns: list[Column]
     rows: list[list[Cell]]
+
+    @property
+    def lettered(self) -> set[int]:
+        """The columns in which some figure has letters. They align left, so that their digits still line up."""
+        return {index for row in self.rows for index, cell in enumerate(row) if cell.beats}
 
     def keeping(self, wanted: Callable[[Column], bool]) -> "Table":
         """Return the table with only the wanted columns."""
@@ -153,8 +160,8 @@ class Section:
     """Only the page draws the charts and the widget."""
 
 
-def figure(value: float | None) -> str:
-    return "n/a" if value is None else f"{value:.4f}"
+def figure(value: float | None, digits: int = 4) -> str:
+    return "n/a" if value is None else f"{value:.{digits}f}"
 
 
 def signed(value: float | None) -> str:

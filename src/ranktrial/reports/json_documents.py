@@ -7,6 +7,7 @@ from dataclasses import asdict
 from ranktrial.analysis.findings import SHOWN_HITS, Audit, Findings, config_differences
 from ranktrial.comparison.behaviour import JACCARD, RBO
 from ranktrial.comparison.matched import Comparison, best_by_measure
+from ranktrial.comparison.pairs import AllPairs
 from ranktrial.comparison.segments import QueryFigures, Traffic
 from ranktrial.comparison.statistics import PairedTest, Selection
 from ranktrial.core.records import Json
@@ -307,7 +308,7 @@ def _matrix_json(findings: Findings) -> Json:
     scores = findings.scores[baseline]
     tests, movements = (comparison.tests, comparison.movements) if comparison else ({}, {})
     not_shared = _unshared_qids(findings)
-    body = {
+    body: Json = {
         "baseline": baseline,
         "run_order": list(findings.runs),
         "metric_keys": findings.measures,
@@ -332,7 +333,18 @@ def _matrix_json(findings: Findings) -> Json:
         "coverage_ids": {"not_shared_by_run": not_shared},
         "failed": findings.failures,
     }
+    if findings.pairs:
+        body["pairs"] = list(_pair_rows(findings.pairs))
+        body["settings"]["correction"] = findings.pairs.correction
     return _with_common_keys(findings, body, {"runs": {name: run.source.path for name, run in findings.runs.items()}})
+
+
+def _pair_rows(pairs: AllPairs) -> Iterator[Json]:
+    for pair in pairs.tests:
+        figures = {key: getattr(pair.test, key) for key in ("delta", "ci_low", "ci_high", "p_value", "p_adjusted")}
+        doubt = pairs.doubts.get(pair.lead) if pair.lead else None
+        better = pair.lead[0] if pair.lead and not doubt else None
+        yield {"a": pair.a, "b": pair.b, "measure": pair.measure, **figures, "better": better, "doubt": doubt}
 
 
 def pairwise_rows(comparison: Comparison) -> Iterator[Json]:

@@ -20,8 +20,9 @@ from ranktrial.formats.labels import spreadsheet_csv
 from ranktrial.reports.blocks import Block, Cell, Chart, Column, Paragraph, Table
 from ranktrial.reports.history import history_json, history_outline, history_summary, history_table, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
+from ranktrial.reports.paper import ByDataset, systems_caption, systems_table
 from ranktrial.reports.sections import outline, sweep_outline, title
-from ranktrial.reports.tables import ByDataset, figure_cell, run_cell, systems_caption, systems_table
+from ranktrial.reports.tables import figure_cell, run_cell
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.reports.writers import (
     csv_text,
@@ -138,11 +139,15 @@ def _query_rows(findings: Findings) -> Iterator[Json]:
 
 def _query_table(findings: Findings) -> Table:
     measures = list(next(iter(findings.per_query.values())).columns())
-    columns = [Column("qid", is_text=True), Column("run", is_text=True), *map(Column, measures)]
+    columns = [
+        Column("qid", is_text=True),
+        Column("run", is_text=True),
+        *(Column(findings.as_typed(measure)) for measure in measures),
+    ]
     rows = []
     for row in _query_rows(findings):
         run = run_cell(findings.shown_name(row["run_name"]))
-        rows.append([Cell(row["qid"]), run, *(figure_cell(row[measure]) for measure in measures)])
+        rows.append([Cell(row["qid"]), run, *(figure_cell(row[measure], findings.digits) for measure in measures)])
     table = Table(columns, rows)
     return table if len(findings.runs) > 1 else table.without("run")
 

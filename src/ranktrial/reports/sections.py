@@ -29,6 +29,7 @@ from ranktrial.reports.blocks import (
 )
 from ranktrial.reports.context_size import context_sections
 from ranktrial.reports.improvement import improvement_notes, improvement_sections, is_tuned, trial_sections
+from ranktrial.reports.paper import pairs_section, systems_caption, systems_table
 from ranktrial.reports.rag import answer_sections, span_sections
 from ranktrial.reports.runs import (
     best_first,
@@ -50,8 +51,6 @@ from ranktrial.reports.tables import (
     query_lists,
     runs_table,
     segments_table,
-    systems_caption,
-    systems_table,
     tests_by_measure,
     tests_by_run,
 )
@@ -242,6 +241,7 @@ _SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
     improvement_sections,
     _runs,
     _changes,
+    pairs_section,
     approximation_sections,
     context_sections,
     _movement,
@@ -393,7 +393,8 @@ def _scoring_notes(findings: Findings) -> Iterator[str]:
 
 def _conventions_note(conventions: Conventions) -> str:
     if conventions.labels == "documents":
-        order = "score, then id descending" if conventions.order == "score" else "the rank column"
+        scores = "score as a 32-bit float" if conventions.order == "float32" else "score"
+        order = "the rank column" if conventions.order == "rank" else f"{scores}, then id descending"
         asked = "each query that was asked and has a label"
         queries = {"all": "every judged query", "judged": asked, "run": f"{asked} above 0"}[conventions.queries]
         relevant = relevant_labels(conventions)

@@ -1,18 +1,16 @@
-"""The tables of scores, tests and overlap, the lists of queries worth a look, and a paper's results table.
+"""The tables of scores, tests and overlap, and the lists of queries worth a look.
 
 Each table is built once, and a format may drop columns or reorder the rows.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-
-import numpy as np
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import CHANGED, JACCARD, RBO, ZERO_AFTER, ZERO_BEFORE
 from ranktrial.comparison.matched import Comparison, best_by_measure
-from ranktrial.comparison.segments import Means, QueryFigures, Traffic
-from ranktrial.comparison.statistics import ALPHA, MOST_FOR_EXACT_TEST, PairedTest
+from ranktrial.comparison.segments import QueryFigures, Traffic
+from ranktrial.comparison.statistics import PairedTest
 from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import (
     Cell,
@@ -27,9 +25,8 @@ from ranktrial.reports.blocks import (
     size_text,
     tone_of,
 )
-from ranktrial.reports.verdicts import provisional_note
 from ranktrial.scoring.documents import deeper_than_pool
-from ranktrial.scoring.measures import ZERO_RESULTS, direction, parse_measure
+from ranktrial.scoring.measures import ZERO_RESULTS, direction
 
 CHANGE = "change"
 EMBEDDED = "text embedded"
@@ -55,8 +52,8 @@ _COVERAGE = {
 }
 
 
-def figure_cell(value: float | None) -> Cell:
-    return count_cell(value) if isinstance(value, int) else Cell(figure(value), value)
+def figure_cell(value: float | None, digits: int = 4) -> Cell:
+    return count_cell(value) if isinstance(value, int) else Cell(figure(value, digits), value)
 
 
 def count_cell(number: int) -> Cell:
@@ -108,9 +105,9 @@ def means_table(findings: Findings) -> Table:
     rows = []
     for measure in shown_measures(findings):
         mean = means[measure] if measure in means else findings.judged(name, measure)
-        row = [Cell(findings.label(measure)), figure_cell(mean)]
+        row = [Cell(findings.label(measure)), figure_cell(mean, findings.digits)]
         if weight_field:
-            row.append(figure_cell(findings.breakdown.weighted[name].get(measure)))
+            row.append(figure_cell(findings.breakdown.weighted[name].get(measure), findings.digits))
         rows.append(row)
     for title, cell in _embedded_cells(findings, name).items():
         rows.append([Cell(title), cell, *([Cell()] if weight_field else [])])
@@ -124,10 +121,12 @@ def runs_table(findings: Findings, comparison: Comparison) -> Table:
     for measure, (_, best) in best_by_measure(comparison.runs).items():
         if measure in hidden:
             continue
-        cells = {name: figure_cell(scores.mean(measure)) for name, scores in comparison.runs.items()}
+        cells = {name: figure_cell(scores.mean(measure), findings.digits) for name, scores in comparison.runs.items()}
         has_a_best = len({cell.text for cell in cells.values()}) > 1 and not comparison.deciding_doubts
         for name, cell in cells.items():
-            by_run[name][findings.label(measure)] = replace(cell, best=cell.text == figure(best) and has_a_best)
+            by_run[name][findings.label(measure)] = replace(
+                cell, best=cell.text == figure(best, findings.digits) and has_a_best
+            )
         if measure == comparison.primary:
             by_run[comparison.baseline][CHANGE] = Cell()
             for name, tests in comparison.tests.items():
@@ -146,7 +145,7 @@ def _untested_cells(findings: Findings, name: str) -> dict[str, Cell]:
     cells = {measure: figure_cell(total.of(scores.qids)) for measure, total in scores.totals.items()}
     judged = findings.judged_measure
     if judged and judged not in findings.measures:
-        cells[findings.label(judged)] = figure_cell(findings.judged(name, judged))
+        cells[findings.label(judged)] = figure_cell(findings.judged(name, judged), findings.digits)
     cells |= _embedded_cells(findings, name)
     if job := findings.runs[name].job:
         for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
@@ -170,7 +169,7 @@ def tests_by_measure(findings: Findings, comparison: Comparison) -> Table:
     """Return the challenger's test against the baseline on each measure."""
     name = comparison.challenger
     rows = (
-        [Cell(comparison.label(measure)), *_test_cells(comparison, name, measure)]
+        [Cell(findings.label(measure)), *_test_cells(comparison, name, measure)]
         for measure in shown_measures(findings)
         if measure in comparison.tests[name]
     )
@@ -388,89 +387,3 @@ def query_lists(findings: Findings, on_page: bool) -> Iterator[Section]:
         table = empty_table(findings, empty[:most])
         brief = not findings.is_labelled and not pair
         yield Section("No results", [note(len(empty), order), table], brief=brief, key="empty")
-
-
-ByDataset = Mapping[str, Findings]
-
-
-def systems_table(by_dataset: ByDataset, all_measures: bool) -> Table:
-    """Return a row for each run, and a column for each dataset's primary measure, or for all its measures."""
-    columns: dict[Column, dict[str, Cell]] = {}
-    by_measure: dict[str, list[dict[str, Cell]]] = {}
-    for dataset, findings in by_dataset.items():
-        group = dataset if len(by_dataset) > 1 else ""
-        by_run = {name: figures.means() for name, figures in findings.per_query.items()}
-        measures = list(next(iter(by_run.values()))) if findings.is_labelled else [ZERO_RESULTS]
-        for measure in measures if all_measures else measures[:1]:
-            cells = _with_best(_system_cells(findings, by_run, measure), measure)
-            label = findings.label(measure) if findings.is_labelled else measure
-            columns[Column(f"{group} {label}".strip(), group=group)] = cells
-            by_measure.setdefault(measure, []).append(cells)
-    names = list(dict.fromkeys(name for cells in columns.values() for name in cells))
-    for measure, per_dataset in by_measure.items():
-        if len(per_dataset) == len(by_dataset) > 1 and not _is_total(measure):
-            means = {
-                name: figure_cell(_mean_across_datasets([cells.get(name, Cell()).value for cells in per_dataset]))
-                for name in names
-            }
-            title = f"mean {measure}" if len(by_measure) > 1 else "mean"
-            columns[Column(title, group="mean")] = _with_best(means, measure)
-    rows = [[run_cell(name), *(cells.get(name, Cell("n/a")) for cells in columns.values())] for name in names]
-    return Table([Column("run", is_text=True), *columns], rows)
-
-
-def _system_cells(findings: Findings, by_run: Means, measure: str) -> dict[str, Cell]:
-    """Return each run's mean, marked if it differs significantly from the baseline's."""
-    cells = {}
-    for name, means in by_run.items():
-        comparison = findings.comparison
-        test = comparison.tests.get(name, {}).get(measure) if comparison and not comparison.is_in_doubt(name) else None
-        mark = tone_of(test.delta, measure) if test and test.significant else ""
-        cells[findings.shown_name(name)] = replace(figure_cell(means[measure]), mark=mark)
-    return cells
-
-
-def _is_total(measure: str) -> bool:
-    return measure != ZERO_RESULTS and parse_measure(measure).definition.total is not None
-
-
-def _mean_across_datasets(values: list[float | None]) -> float | None:
-    return None if None in values else sum(filter(None, values)) / len(values)
-
-
-def _with_best(cells: dict[str, Cell], measure: str) -> dict[str, Cell]:
-    """Mark the best cells, unless all show the same figure or the measure has no best."""
-    known = [cell.value for cell in cells.values() if cell.value is not None]
-    if measure == ZERO_RESULTS or _is_total(measure) or len(set(map(figure, known))) < 2:
-        return cells
-    best = figure(max(known, key=lambda value: value * direction(measure)))
-    return {name: replace(cell, best=cell.text == best) for name, cell in cells.items()}
-
-
-def systems_caption(by_dataset: ByDataset) -> str:
-    """Return the table's caption: how many queries it covers, what its marks mean, and any caveats."""
-    sizes, baselines, tests, undefined = [], [], [], []
-    for dataset, findings in by_dataset.items():
-        queries = counted(len(next(iter(findings.per_query.values())).qids), "query", "queries")
-        sizes.append(f"{queries} of {dataset}" if len(by_dataset) > 1 else queries)
-        if findings.is_labelled and any(np.isnan(s.values[findings.primary]).any() for s in findings.scores.values()):
-            undefined.append(f"{findings.primary} leaves out the queries on which it is undefined.")
-        if comparison := findings.comparison:
-            baselines.append(findings.shown_name(comparison.baseline))
-            tests.append("randomisation test" if comparison.is_randomised else "t-test")
-    sentences = [f"On {', '.join(sizes)}.", *undefined]
-    if baselines:
-        baseline, test = " or ".join(dict.fromkeys(baselines)), " or ".join(dict.fromkeys(tests))
-        sentences.append(
-            f"Bold is best. ↑ is better than {baseline} and ↓ is worse, by a paired {test} with Holm's correction "
-            f"in each column, at p < {ALPHA:g}."
-        )
-    if any(findings.comparison and findings.comparison.has_exact_tests for findings in by_dataset.values()):
-        sentences.append(f"The test is exact where {MOST_FOR_EXACT_TEST} or fewer queries differ.")
-    for dataset, findings in by_dataset.items():
-        where = f" on {dataset}" if len(by_dataset) > 1 else ""
-        sentences += [f"Undecided{where}, and so not marked. {doubt.text}" for doubt in findings.doubts[:1]]
-    sentences += [provisional_note(findings) for findings in by_dataset.values()]
-    if any(findings.audit for findings in by_dataset.values()):
-        sentences.append("The audit does not correct these figures.")
-    return " ".join(dict.fromkeys(filter(None, sentences)))

@@ -11,7 +11,7 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from ranktrial.errors import printable
-from ranktrial.reports.blocks import Bullets, Commands, Points, Section, Table
+from ranktrial.reports.blocks import Bullets, Cell, Commands, Points, Section, Table
 
 UNLIMITED_WIDTH = 10_000
 _NARROWEST_LABEL = 24
@@ -59,12 +59,17 @@ def print_sections(console: Console, sections: Iterable[Section]) -> None:
             console.print()
 
 
+def _marked(cell: Cell) -> str:
+    return f"{cell.text} {cell.beats}" if cell.beats else cell.text + cell.arrow
+
+
 def _fitted(table: Table, width: int) -> Iterator[RichTable]:
     """Fit a table to a width. A figure is never cut: labels fold, and spare columns go to another table."""
     titles = [column.title for column in table.columns]
-    texts = ([cell.text + cell.arrow for cell in row] for row in table.rows)
+    texts = (list(map(_marked, row)) for row in table.rows)
     widths = [max(map(cell_len, column)) + 3 for column in zip(titles, *texts, strict=True)]
     room = width - min(widths[0], max(_NARROWEST_LABEL, width - sum(widths[1:]), width // 2 - 4))
+    lettered = table.lettered
     groups: list[list[int]] = [[]]
     for column in range(1, len(widths)):
         if groups[-1] and sum(widths[c] for c in groups[-1]) + widths[column] > room:
@@ -77,9 +82,9 @@ def _fitted(table: Table, width: int) -> Iterator[RichTable]:
             if table.columns[column].is_text:
                 part.add_column(safe_text(titles[column]), overflow="fold")
             else:
-                part.add_column(safe_text(titles[column]), justify="right", no_wrap=True)
+                part.add_column(
+                    safe_text(titles[column]), justify="left" if column in lettered else "right", no_wrap=True
+                )
         for row in table.rows:
-            part.add_row(
-                *(safe_text(row[c].text + row[c].arrow, "bold green" if row[c].best else "") for c in (0, *group))
-            )
+            part.add_row(*(safe_text(_marked(row[c]), "bold green" if row[c].best else "") for c in (0, *group)))
         yield part

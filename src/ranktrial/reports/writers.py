@@ -48,15 +48,21 @@ def markdown_block(block: Block) -> str:
         return "\n".join(f"    {printable(part)}" for line in block.lines for part in line.splitlines())
     lines = [
         [markdown_text(column.title) for column in block.columns],
-        ["---" if column.is_text else "---:" for column in block.columns],
+        ["---:" if is_right else "---" for is_right in _align_right(block)],
         *(list(map(_markdown_cell, row)) for row in block.rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
+def _align_right(table: Table) -> list[bool]:
+    lettered = table.lettered
+    return [not column.is_text and index not in lettered for index, column in enumerate(table.columns)]
+
+
 def _markdown_cell(cell: Cell) -> str:
     if not cell.pieces[1].strip():
-        return (f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + cell.arrow
+        marks = f"<sup>{cell.beats}</sup>" if cell.beats else cell.arrow
+        return (f"**{cell.text}**" if cell.best else markdown_text(cell.text)) + marks
     before, shared, after = map(_keeping_outer_spaces, cell.pieces)
     return f"{before}<b>{shared}</b>{after}"  # Asterisks do not work within a word.
 
@@ -71,7 +77,8 @@ def _keeping_outer_spaces(text: str) -> str:
 def to_notebook_html(title: str, sections: Iterable[Section]) -> str:
     from markdown_it import MarkdownIt
 
-    return str(MarkdownIt("commonmark", {"html": False}).enable("table").render(to_markdown(title, sections)))
+    # The only tags in the Markdown are ours, since `markdown_text` escapes any other.
+    return str(MarkdownIt("commonmark", {"html": True}).enable("table").render(to_markdown(title, sections)))
 
 
 _LATEX_ESCAPES = str.maketrans(
@@ -98,7 +105,7 @@ def latex_text(text: str) -> str:
 
 def to_latex(table: Table, caption: str) -> str:
     """Write a table for LaTeX. It needs no package, and uses the rules of booktabs if that is loaded."""
-    shape = "".join("l" if column.is_text else "r" for column in table.columns)
+    shape = "".join("r" if is_right else "l" for is_right in _align_right(table))
     rules = "".join(rf"\providecommand{{\{rule}}}{{\hline}}" for rule in ("toprule", "midrule", "bottomrule"))
     heading = rf"\caption{{{latex_text(caption)}}}"
     rows = [_latex_row(map(_latex_cell, row)) for row in table.rows]
@@ -117,7 +124,8 @@ def _latex_header(table: Table) -> list[str]:
 
 def _latex_cell(cell: Cell) -> str:
     text = latex_text(cell.text)
-    return (rf"\textbf{{{text}}}" if cell.best else text) + _LATEX_MARKS.get(cell.mark, "")
+    marks = rf"\textsuperscript{{{cell.beats}}}" if cell.beats else _LATEX_MARKS.get(cell.mark, "")
+    return (rf"\textbf{{{text}}}" if cell.best else text) + marks
 
 
 def _latex_row(cells: Iterable[str]) -> str:
