@@ -12,10 +12,12 @@ from ranktrial.commands import COMMANDS
 from ranktrial.errors import EngineError, InputError, RanktrialError, RanktrialWarning
 
 if TYPE_CHECKING:
+    from ranktrial.commands.agree import Agreed, agree
     from ranktrial.commands.check import check
     from ranktrial.commands.diagnose import Diagnosed, diagnose
     from ranktrial.commands.explain import Explained, explain
     from ranktrial.commands.export import export
+    from ranktrial.commands.fuse import Fused, fuse
     from ranktrial.commands.improve import Improved, improve
     from ranktrial.commands.jobs import JobResult, run, sweep
     from ranktrial.commands.judge import JudgedRows, judge
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
     from ranktrial.commands.questions import questions
     from ranktrial.commands.rag import evaluate_answers, evaluate_spans
     from ranktrial.commands.results import Compared, Evaluated, LogRows, Rows, Swept
-    from ranktrial.commands.runs import Charted, Fused, Tabulated, fuse, history, table
+    from ranktrial.commands.runs import Charted, Tabulated, history, table
     from ranktrial.commands.scores import compare, evaluate, matrix
     from ranktrial.commands.setup import engine, init, local_engine_url
     from ranktrial.commands.sheets import audit, label, pool
@@ -32,23 +34,25 @@ if TYPE_CHECKING:
     from ranktrial.evaluator.types import Document, Passage, QandA, Result
 
 __all__ = [
-    "Charted", "Compared", "Diagnosed", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated", "Explained",
-    "Fused", "Improved", "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA", "RanktrialError",
-    "RanktrialWarning", "Result", "Rows", "Shipped", "Swept", "Tabulated", "audit", "check", "clicks", "compare",
-    "diagnose", "engine", "evaluate", "evaluate_answers", "evaluate_spans", "explain", "export", "fuse", "history",
-    "improve", "init", "judge", "label", "local_engine_url", "matrix", "pool", "queries", "questions", "run", "ship",
-    "sweep", "table",
+    "Agreed", "Charted", "Compared", "Diagnosed", "Document", "ElasticsearchIrEvaluator", "EngineError", "Evaluated",
+    "Explained", "Fused", "Improved", "InputError", "JobResult", "JudgedRows", "LogRows", "Passage", "QandA",
+    "RanktrialError", "RanktrialWarning", "Result", "Rows", "Shipped", "Swept", "Tabulated", "agree", "audit", "check",
+    "clicks", "compare", "diagnose", "engine", "evaluate", "evaluate_answers", "evaluate_spans", "explain", "export",
+    "fuse", "history", "improve", "init", "judge", "label", "local_engine_url", "matrix", "pool", "queries",
+    "questions", "run", "ship", "sweep", "table",
 ]  # fmt: skip
 
 _OTHER_NAMES = {
+    "ranktrial.commands.agree": ["Agreed"],
     "ranktrial.commands.diagnose": ["Diagnosed"],
     "ranktrial.commands.explain": ["Explained"],
+    "ranktrial.commands.fuse": ["Fused"],
     "ranktrial.commands.improve": ["Improved"],
     "ranktrial.commands.ship": ["Shipped"],
     "ranktrial.commands.jobs": ["JobResult", "run", "sweep"],
     "ranktrial.commands.judge": ["JudgedRows"],
     "ranktrial.commands.results": ["Compared", "Evaluated", "LogRows", "Rows", "Swept"],
-    "ranktrial.commands.runs": ["Charted", "Fused", "Tabulated"],
+    "ranktrial.commands.runs": ["Charted", "Tabulated"],
     "ranktrial.commands.setup": ["local_engine_url"],
     "ranktrial.evaluator.evaluator": ["ElasticsearchIrEvaluator"],
     "ranktrial.evaluator.types": ["Document", "Passage", "QandA", "Result"],

@@ -30,6 +30,7 @@ WITH_EXAMPLES = [
 # These need the reader's own cluster, files or ratings, a download or an extra, so they are only composed or parsed.
 NEEDS_MORE = re.compile(
     r"cluster=|(quepid|ratings)\.csv|cranfield|scifact|docs\.jsonl|old\.trec|flat\.trec|searches\.log|dataset\.root=docs|dl19/"
+    r"|dl21/|trec_eval/|cacm/|spans/results"
     r"|^ranktrial (label|audit sweep) | --audit | --url "
 )
 

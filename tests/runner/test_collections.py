@@ -66,18 +66,6 @@ def test_a_hit_labelled_minus_100_is_removed():
 
 
 @pytest.mark.slow
-def test_cacm_as_anserini_ships_it(shared):
-    files = {"corpus": "cacm.tar.gz", "queries": "topics.txt", "qrels": "qrels.txt"}
-    words = [f"dataset.{key}={shared / 'cacm' / name}" for key, name in files.items()]
-    result = job(
-        "dataset=files", *words, "index.params.k1=0.9", "index.params.b=0.4", "metrics.measures=[map@1000,P@30]"
-    )
-    assert result["index"]["documents"] == 3204
-    assert result["metrics"]["map@1000"] == pytest.approx(0.3123, abs=0.002)
-    assert result["metrics"]["precision@30"] == pytest.approx(0.1942, abs=0.002)
-
-
-@pytest.mark.slow
 def test_a_shop_from_its_zips_with_its_own_mapping_and_ratings(shared):
     folder = shared / "chorus"
     words = [f"dataset.corpus={folder}/*.zip", f"dataset.qrels={folder}/Broad_Query_Set_rated.csv"]

@@ -47,3 +47,20 @@ def test_cut_measures_score_as_in_ir_measures(ranked, labels):
     expected = ir_measures.calc_aggregate(theirs, {"q": labels}, run)
     found = evaluate(run, {"q": labels}, "Judged@5 RR@3 nDCG@5", gain="exponential").metrics
     assert list(found.values()) == pytest.approx([expected[measure] for measure in theirs])
+
+
+@given(st.dictionaries(DOCS, st.integers(0, 12).map(lambda n: 20 + n * 4e-7), min_size=2), LABELS, st.booleans())
+def test_float32_ties_the_scores_that_trec_eval_9_does(hits, labels, from_a_file):
+    expected = pytrec_eval.RelevanceEvaluator({"q": labels}, SHARED).evaluate({"q": hits})["q"]
+    run = (
+        write("run", "".join(f"q Q0 {doc} 0 {score} tag\n" for doc, score in hits.items()))
+        if from_a_file
+        else {"q": hits}
+    )
+    found = evaluate(run, {"q": labels}, SHARED, order="float32").metrics
+    assert list(found.values()) == pytest.approx([expected[name] for name in SHARED])
+
+
+def test_by_default_scores_keep_all_their_digits():
+    run, qrels = {"q": {"a": 20.0000004, "b": 20.0}}, {"q": {"a": 1}}
+    assert [evaluate(run, qrels, "mrr", order=order).metrics["mrr"] for order in (None, "float32")] == [1, 0.5]

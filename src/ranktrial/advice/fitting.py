@@ -1,7 +1,4 @@
-"""Choosing the signals and their weights, from some queries' pools and labels.
-
-The weights minimise a listwise softmax loss, which overfits small sets far less than a search for the best nDCG does.
-"""
+"""Choosing the signals and their weights, from some queries' pools and labels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,20 +6,19 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from ranktrial.advice.pools import Pools, Rule, Scores
+from ranktrial.advice.listwise import L2, ListwiseLoss, Scores
+from ranktrial.advice.pools import Pools, Rule
 from ranktrial.advice.signals import SYNONYMS, Signal
 from ranktrial.core.run import Floats
 
 MOST_CLAUSES = 6
 _PRESENT, _REST = 0, -1
-_L2 = 1e-3
 _CLEAR = 2.0
 """A difference is beyond noise if it is so many standard errors."""
 _CLEAR_OF_LUCK = 2.5
 """The same for the best of many signals, which leads by some luck."""
 _AS_GOOD = 0.002
 """Fewer signals do as well if they lose no more nDCG than this."""
-_ABSENT = np.float32(-1e9)
 _LEAST_WEIGHT = 1e-3
 _TOKEN_BOOST = 0.01
 
@@ -60,16 +56,14 @@ class Fitter:
     ) -> None:
         """`rules` are those that the chosen queries suggest."""
         self._rows = np.flatnonzero(rows & (gains.sum(axis=1) > 0))
-        self._signals, self._gains, self._is_filled = signals, gains[self._rows], pools.is_filled[self._rows]
+        self._signals, self._gains = signals, gains[self._rows]
         self._discounts = 1 / np.log2(np.arange(min(cutoff, gains.shape[1])) + 2)
         self._ideal = -np.sort(-self._gains, axis=1)[:, : len(self._discounts)] @ self._discounts
-        self._wanted = self._gains / self._gains.sum(axis=1, keepdims=True)
+        self._loss = ListwiseLoss(self._gains, pools.is_filled[self._rows])
         self._scores = pools.scores[self._rows]
         self._synonyms = next((number for number, signal in enumerate(signals) if signal.name == SYNONYMS), None)
         self._rules = self._add_synonyms(pools, rules)
-        means = self._scores.sum(axis=1, keepdims=True) / self._is_filled.sum(axis=1)[:, None, None]
-        deviations = (self._scores - means)[self._is_filled]
-        self._spreads = np.sqrt((deviations**2).sum(axis=0) / max(1, len(deviations)))
+        self._spreads = self._loss.spreads(self._scores)
         self._scores /= np.maximum(self._spreads, 1e-9)
 
     def model(self, needs_present: bool) -> Model:
@@ -148,43 +142,27 @@ class Fitter:
         gains = np.take_along_axis(self._gains[places] * (scores > 0), order, axis=1)
         return np.asarray(gains @ self._discounts / self._ideal[places], float)
 
-    def _log_shares(self, scores: Scores) -> Scores:
-        shifted = np.where(self._is_filled, scores, _ABSENT)
-        shifted -= shifted.max(axis=1, keepdims=True)
-        return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True)))
-
     def _fit(self, columns: list[int], start: Floats | None = None) -> _Fit:
         """Fit weights of 0 or more, and leave out the signals that get none."""
-        from scipy.optimize import minimize  # It is slow to import, and --help loads this module.
-
-        scores = self._scores[:, :, columns].reshape(-1, len(columns))
-        shape, queries = self._gains.shape, len(self._gains)
-
-        def loss(weights: Floats) -> tuple[float, Floats]:
-            shares = self._log_shares((scores @ weights.astype(np.float32)).reshape(shape))
-            gradient = (np.exp(shares) - self._wanted).ravel() @ scores / queries + 2 * _L2 * weights
-            return -(self._wanted * shares).sum(dtype=float) / queries + _L2 * weights @ weights, gradient
-
-        start = np.full(len(columns), 0.2) if start is None else start
-        bounds = [(0, None)] * len(columns)
-        weights = minimize(loss, start, jac=True, bounds=bounds, method="L-BFGS-B", options={"ftol": 1e-6}).x
+        signals, shape = self._scores[:, :, columns], self._gains.shape
+        weights, scores = self._loss.best_weights(signals, start), signals.reshape(-1, len(columns))
         finding = [at for at, column in enumerate(columns) if column != _REST and self._signals[column].finds]
         strongest = max(finding, key=weights.__getitem__)  # Without one, nothing would be found.
         weights[strongest] = max(weights[strongest], 2 * _LEAST_WEIGHT)
         kept = [at for at, column in enumerate(columns) if weights[at] > _LEAST_WEIGHT or column == _REST]
         total = (scores[:, kept] @ weights[kept].astype(np.float32)).reshape(shape)
         is_hit = scores[:, [at for at in finding if at in kept]].any(axis=1).reshape(shape)
-        losses = -(self._wanted * self._log_shares(total)).sum(axis=1, dtype=float)
+        losses = self._loss.by_query(total)
         return _Fit([columns[at] for at in kept], weights[kept], losses, float(self._ndcgs(total * is_hit).mean()))
 
     def _without_the_weakest(self, fit: _Fit) -> _Fit | None:
         """Fit again without the signal that the others best make up for, by Wald's test."""
         scores = self._scores[:, :, fit.columns]
-        shares = np.exp(self._log_shares(scores @ fit.weights.astype(np.float32)))
+        shares = np.exp(self._loss.log_shares(scores @ fit.weights.astype(np.float32)))
         weighted = scores * shares[:, :, None]
         means, width = weighted.sum(axis=1, dtype=float), len(fit.columns)
         curvature = weighted.reshape(-1, width).T @ scores.reshape(-1, width) - means.T @ means
-        worths = fit.weights**2 / np.diag(np.linalg.pinv(curvature / len(scores) + 2 * _L2 * np.eye(width)))
+        worths = fit.weights**2 / np.diag(np.linalg.pinv(curvature / len(scores) + 2 * L2 * np.eye(width)))
         signals = [at for at, column in enumerate(fit.columns) if column != _REST]
         finding = [at for at in signals if self._signals[fit.columns[at]].finds]
         weakest = min((at for at in signals if [at] != finding), key=worths.__getitem__, default=None)

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from ranktrial.advice.listwise import Scores
 from ranktrial.advice.signals import SYNONYMS, Signal
 from ranktrial.advice.slots import Marked
 from ranktrial.advice.words import replaced
@@ -19,7 +20,6 @@ from ranktrial.core.warnings import note
 from ranktrial.errors import EngineError, counted, shorten
 from ranktrial.runtime.work import Progress, in_threads
 
-Scores = NDArray[np.float32]
 Rule = tuple[str, str]
 """A word and its synonym."""
 _PRESENT_HITS = 15

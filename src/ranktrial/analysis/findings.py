@@ -1,7 +1,7 @@
 """Everything that a report may say, gathered in one place, with the spans that runs missed and how two jobs differ."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
@@ -305,18 +305,13 @@ class Findings:
         return self.queries[qid].text if qid in self.queries else qid
 
     def label(self, measure: str) -> str:
-        """Return a measure's name in a table. A default one that looks deeper than a run goes has the runs' depths."""
-        depths = sorted({scores.cut_at for scores in self.scores.values() if scores.cut_at})
-        is_default = any(measure in usual and set(usual) <= set(self.measures) for usual in USUAL_MEASURES)
-        if is_default and depths and (parse_measure(measure).k or 0) > depths[0]:
-            return f"{measure} (depth {', '.join(map(str, depths))})"
-        return name_with_depth(measure, self.scores.values())
+        return label_of(measure, self.scores.values())
 
     def as_typed(self, measure: str) -> str:
-        return next((spelling for spelling, key in self.spellings.items() if key == measure), measure)
+        return as_typed(measure, self.spellings)
 
     def label_as_typed(self, measure: str) -> str:
-        return self.as_typed(measure) + self.label(measure).removeprefix(measure)
+        return label_of(measure, self.scores.values(), self.spellings)
 
     def judged(self, name: str, measure: str) -> float | None:
         if (name, measure) not in self._judged:
@@ -331,6 +326,19 @@ class Findings:
     def _judged(self) -> dict[tuple[str, str], float | None]:
         """The judged shares computed so far, since each form of a report asks for them again."""
         return {}
+
+
+def as_typed(measure: str, spellings: Mapping[str, str]) -> str:
+    return next((spelling for spelling, key in spellings.items() if key == measure), measure)
+
+
+def label_of(measure: str, runs: Collection[Scores], spellings: Mapping[str, str] | None = None) -> str:
+    """Return a measure's name in a table. A default one that looks deeper than a run goes has the runs' depths."""
+    name, depths = as_typed(measure, spellings or {}), sorted({scores.cut_at for scores in runs if scores.cut_at})
+    is_default = any(measure in usual and set(usual) <= set(next(iter(runs)).values) for usual in USUAL_MEASURES)
+    if is_default and depths and (parse_measure(measure).k or 0) > depths[0]:
+        return f"{name} (depth {', '.join(map(str, depths))})"
+    return name + name_with_depth(measure, runs).removeprefix(measure)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ GROUPS = {
         "evaluate": "scores",
         "compare": "scores",
         "matrix": "scores",
-        "fuse": "runs",
+        "fuse": "fuse",
+        "agree": "agree",
     },
     "Look into results": {"diagnose": "diagnose", "explain": "explain", "history": "runs", "table": "runs"},
     "Find a better search": {"improve": "improve", "ship": "ship"},
@@ -33,7 +34,7 @@ COMMANDS = {name: module for group in GROUPS.values() for name, module in group.
 ALIASES = {"evaluate_student_search_results": "evaluate-spans", "evaluate_student_answers": "evaluate-answers"}
 DEFAULTS_OF_ALIAS = {"evaluate_student_search_results": {"criteria": "code"}}
 """Under Moulinette's name for it, the command keeps Moulinette's limits."""
-PRINT_SCORES = ("evaluate", "compare", "matrix", "history", "table", "evaluate-spans", "evaluate-answers")
+PRINT_SCORES = ("evaluate", "compare", "matrix", "agree", "history", "table", "evaluate-spans", "evaluate-answers")
 """On the command line, these also have --format and --per-query."""
 TAKE_OVERRIDES = ("check", "export", "improve")
 """These take Hydra's key=value words, as a job does."""

@@ -1,21 +1,18 @@
-"""The commands that bring stored runs together: into one run, a history or a table."""
+"""The commands that bring stored runs together: into a history or a table."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Unpack
+from typing import TYPE_CHECKING, Annotated, Unpack
 
-from ranktrial.analysis.combined_runs import fuse_runs
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History, assess_history
-from ranktrial.analysis.inputs import named_runs, unnamed_runs
+from ranktrial.analysis.inputs import named_runs
 from ranktrial.analysis.sweep import RunsOn, tabled_runs
-from ranktrial.commands.calling import Caller, HasInputs, command
+from ranktrial.commands.calling import Caller, command
 from ranktrial.commands.parameters import (
     Charts,
     Measures,
-    Output,
     OutputDir,
     Paths,
     Qrels,
@@ -28,29 +25,21 @@ from ranktrial.commands.results import (
     Compared,
     GatedReport,
     Reporting,
-    as_pandas,
     as_section,
     outcomes_of,
     print_for_pipe,
     tell_gates,
 )
 from ranktrial.core.records import Json
-from ranktrial.core.run import Run
 from ranktrial.core.warnings import warnings_so_far
-from ranktrial.errors import InputError, counted, printable
-from ranktrial.formats.cells import BadValue, number
-from ranktrial.formats.inputs import Reading
-from ranktrial.formats.labels import refuse_ratings
-from ranktrial.formats.runs import trec_lines
+from ranktrial.errors import InputError, printable
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import (
     ComparingOptions,
     DigitsOption,
     DropGateOptions,
-    FileOptions,
     Flag,
     LabelOptions,
-    OrderOption,
     PairsOptions,
     ReadingOptions,
     ScoringOptions,
@@ -62,108 +51,11 @@ from ranktrial.reports.history import history_json, history_outline, history_sen
 from ranktrial.reports.output import Printout, add_history_report, history_text
 from ranktrial.reports.terminal import plain_text
 from ranktrial.reports.writers import to_markdown, to_notebook_html
-from ranktrial.retrieval.fusion import Fusion, method_named
-from ranktrial.runtime.files import FileSet, write_text
-from ranktrial.runtime.work import in_threads
+from ranktrial.runtime.files import FileSet
 from ranktrial.store.file_names import PAGE_FILE
-from ranktrial.store.output_files import refuse_job_file
 
 if TYPE_CHECKING:
-    import pandas
-    import polars
-
-
-class FuseOptions(OrderOption, FileOptions):
-    """The options of `fuse`."""
-
-
-class Fused(Run, HasInputs):
-    """A fused run, which can be passed wherever a run can."""
-
-    run_name = "fused"
-
-    def to_dict(self) -> dict[str, dict[str, float]]:
-        return {qid: dict(hits) for qid, hits in self.hits().items()}
-
-    def to_polars(self) -> "polars.DataFrame":
-        import polars as pl
-
-        rows = [(qid, doc, rank, s) for qid, hits in self.hits().items() for rank, (doc, s) in enumerate(hits, 1)]
-        return pl.DataFrame(rows, schema=["qid", "doc_id", "rank", "score"], orient="row")
-
-    def to_pandas(self) -> "pandas.DataFrame":
-        return as_pandas(self.to_polars())
-
-    def save(self, path: PathLike) -> Path:
-        """Write it as a TREC run."""
-        file = _run_file(path, self.inputs)
-        write_text(file, trec_lines(self, self.run_name))
-        return file
-
-    def __repr__(self) -> str:
-        return f"Fused({len(self.qids):,} queries, {len(self.scores):,} hits)"
-
-    def _repr_html_(self) -> Any:
-        return self.to_polars()._repr_html_()
-
-
-def _parse_weights(given: list[list[str]]) -> list[float]:
-    try:
-        return [number(part, "weight") for words in given for part in ",".join(words).split(",")]
-    except BadValue as fault:
-        raise InputError(f"--weights: {fault}") from None
-
-
-@command
-def fuse(
-    caller: Caller,
-    runs: Annotated[Sequence[RunLike] | Mapping[str, RunLike], Flag(name="--run")],
-    method: Annotated[str, Flag(metavar="rrf|minmax|zscore")] = "rrf",
-    weights: Annotated[Sequence[float] | None, Flag(metavar="W", parse=_parse_weights)] = None,
-    *,
-    rrf_k: Annotated[float, Flag(metavar="K")] = 60,
-    depth: int | None = None,
-    run_name: str = "fused",
-    output: Output = None,
-    **options: Unpack[FuseOptions],
-) -> Fused:
-    """Merge runs by RRF or a weighted sum.
-
-        $ ranktrial fuse --run bm25.trec dense.trec --output hybrid.trec
-        >>> ranktrial.fuse(["bm25.trec", "dense.trec"], "minmax", [0.3, 0.7]).save("hybrid.trec")
-
-    Args:
-        runs: Two or more run files or job folders.
-        method: Reciprocal rank fusion, or a sum of scores that are normalised in either way.
-        weights: A weight for each run (default: equal).
-        rrf_k: The constant that RRF adds to a rank.
-        depth: How many hits to keep for each query (default: all).
-        run_name: The tag in the last column of the output.
-        output: The TREC run to write (default: standard output).
-    """
-    if isinstance(runs, str | os.PathLike):
-        raise InputError("fuse takes a list of two runs or more.")
-    sources = list(runs.values()) if isinstance(runs, Mapping) else unnamed_runs(list(runs))
-    path = None if output is None else _run_file(output, caller.inputs)
-    fusion = Fusion(method_named(method), weights, rrf_k)
-    fused = fuse_runs(sources, fusion, options.get("order"), depth, Reading.of_files(options))
-    kept = [] if caller.is_terminal else list(fused.blocks)  # The command line holds only one block at a time.
-    caller.write(in_threads(lambda block: "".join(trec_lines(block, run_name)), kept or fused.blocks, workers=1), path)
-    caller.say(f"Fused {len(sources)} runs over {counted(fused.n_queries, 'query', 'queries')} by {fusion.method}.")
-    run = Run.joined(kept) if kept else Run.from_hits({})
-    result = Fused(run.qids, run.offsets, run.docs, run.scores)
-    result.inputs, result.run_name = caller.inputs, run_name
-    return result
-
-
-def _run_file(output: PathLike, inputs: Iterable[Path]) -> Path:
-    """Return where a run may be written, and refuse a file that would be lost."""
-    path = Path(output).expanduser()
-    if path.resolve() in inputs:
-        raise InputError(f"{output} is one of the inputs, and would be overwritten. Choose another name.")
-    refuse_job_file(path)
-    refuse_ratings(path)
-    return path
+    pass
 
 
 class HistoryOptions(LabelOptions, SegmentOptions, ScoringOptions, ComparingOptions, DropGateOptions, SpanOptions):

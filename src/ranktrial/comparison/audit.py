@@ -56,10 +56,15 @@ class ModelScale:
         return lambda grade: own.converted(grade, Scale(0, self.human_top, self.relevant_from))
 
 
+def whole_grades(grades: Sequence[float] | Floats) -> Floats:
+    """Round grades, with a half going up. A grade below 0 is as irrelevant as 0."""
+    return np.asarray(np.floor(np.maximum(grades, 0) + 0.5))
+
+
 def agreement_of(model: Sequence[float], human: Sequence[float], model_top: float, human_top: float) -> Agreement:
     """Measure the agreement, after rounding each of the model's grades to the nearest on people's scale."""
     ratio = human_top / model_top if min(human_top, model_top) > 0 else 1
-    by_model, by_people = np.floor(np.array(model) * ratio + 0.5), np.floor(np.maximum(human, 0) + 0.5)
+    by_model, by_people = whole_grades(np.array(model) * ratio), whole_grades(human)
     same = float((by_model == by_people).mean())
     by_chance = sum(float((by_model == grade).mean() * (by_people == grade).mean()) for grade in np.unique(by_model))
     return Agreement(len(by_model), same, (same - by_chance) / (1 - by_chance) if by_chance < 1 else None)

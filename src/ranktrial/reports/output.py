@@ -10,6 +10,7 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
+from ranktrial.analysis.agreement import LabelAgreement
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep import SweepFindings
@@ -17,6 +18,13 @@ from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, printable
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.formats.labels import spreadsheet_csv
+from ranktrial.reports.agreement import (
+    agreement_json,
+    agreement_outline,
+    agreement_statement,
+    agreement_title,
+    tau_table,
+)
 from ranktrial.reports.blocks import Block, Cell, Chart, Column, Paragraph, Table
 from ranktrial.reports.history import history_json, history_outline, history_summary, history_table, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
@@ -118,6 +126,15 @@ def history_text(history: History, form: str) -> str:
         return _tsv([{key: value for key, value in job.items() if key != "metrics"} | job["metrics"] for job in jobs])
     caption = " ".join(map(str, history_summary(history)))
     return _tables_as(form, [(history_table(history), caption)])
+
+
+def agreement_text(found: LabelAgreement, form: str) -> str:
+    if form == "json":
+        return json_text(agreement_json(found))
+    if form == "tsv":
+        rows = [(measure, tau.value, *(tau.interval or (None, None))) for measure, tau in found.taus.items()]
+        return _tsv([dict(zip(("measure", "kendall_tau", "ci_low", "ci_high"), row, strict=True)) for row in rows])
+    return _tables_as(form, [(tau_table(found), str(agreement_statement(found)))])
 
 
 def blocks_of(tables: _CaptionedTables) -> list[Block]:
@@ -247,6 +264,14 @@ def add_history_report(files: FileSet, history: History, charts: Sequence[str] =
     if history.gates:
         files.add(names.JUNIT_FILE, junit(history.gates, {}, _undecided(history.against_first, history.with_the_best)))
     files.add(names.HISTORY_FILE, json_text(history_json(history)))
+
+
+def add_agreement_report(files: FileSet, found: LabelAgreement, charts: Sequence[str] = ()) -> None:
+    from ranktrial.reports.html.page import render_agreement  # Jinja is slow to import.
+
+    files.add(names.MARKDOWN_FILE, to_markdown(agreement_title(found), agreement_outline(found)))
+    _add_page(files, Path(), partial(render_agreement, found), charts)
+    files.add(names.AGREEMENT_FILE, json_text(agreement_json(found)))
 
 
 def _add_page(

@@ -66,7 +66,7 @@ class Fusion:
                 {
                     "query": np.repeat(np.array([number_of[qid] for qid in run.qids], int), run.lengths),
                     "doc": run.docs.column(),
-                    "score": weight * self._normalised(run),
+                    "score": weight * self.normalised(run),
                 }
             )
             for run, weight in zip(runs, self.weights or [1.0] * len(runs), strict=True)
@@ -78,7 +78,7 @@ class Fusion:
         offsets = np.searchsorted(fused["query"].to_numpy(), np.arange(len(qids) + 1))
         return Run(qids, offsets, Ids(fused["doc"]), fused["score"].to_numpy())
 
-    def _normalised(self, run: Run) -> Floats:
+    def normalised(self, run: Run) -> Floats:
         """Return what each hit adds to its document's fused score, before weighting."""
         import polars as pl
 

@@ -29,7 +29,9 @@ MARKDOWN_FILE = "report.md"
 PAGE_FILE = "report.html"
 CHARTS_FOLDER = "charts"
 CHART_KINDS = ("svg", "pdf", "png")
-_CHARTS = r"intervals|gains|latency|heat-map|parameter-\d+|history|truth-(latency|size|labels)|context-(k|tokens)"
+_CHARTS = (
+    r"intervals|gains|latency|heat-map|(parameter|agreement)-\d+|history|truth-(latency|size|labels)|context-(k|tokens)"
+)
 CHART_FILE = rf"({_CHARTS})\.({'|'.join(CHART_KINDS)})"
 FAULTS_FILE = "faults.txt"
 FAULTS_HEADING = "The faults that ranktrial found:"
@@ -41,6 +43,7 @@ MATRIX_FILE = "matrix.json"
 MATRIX_CSV_FILE = "matrix.csv"
 PAIRWISE_FILE = "pairwise_deltas.jsonl"
 HISTORY_FILE = "history.json"
+AGREEMENT_FILE = "agreement.json"
 DIAGNOSIS_FILE = "diagnosis.json"
 SYNONYMS_FILE = "synonyms.txt"
 CHANGES_FILE, INDEX_FILE, TEMPLATE_FILE, PIPELINE_FILE = "changes.md", "index.json", "template.json", "pipeline.json"

@@ -204,6 +204,11 @@ _REPORT_MARKERS = {
     names.HISTORY_FILE: _Marker(
         keys=["format_version", "jobs", "against_first"], companions=[names.MARKDOWN_FILE], title="History of "
     ),
+    names.AGREEMENT_FILE: _Marker(
+        keys=["format_version", "kendall_tau", "changed_verdicts"],
+        companions=[names.MARKDOWN_FILE],
+        title="Agreement of ",
+    ),
     names.DIAGNOSIS_FILE: _Marker(
         keys=["format_version", "causes", "checksums"],
         companions=[names.MARKDOWN_FILE, names.PER_QUERY_FILE, names.SYNONYMS_FILE],
@@ -382,7 +387,7 @@ _MOVING_FILE = ".moving"
 """This file is in the destination during a move, so that an interrupted move is resumed and displaces nothing."""
 _RESULT_FILES = {
     names.RUN_FILE, names.METRICS_FILE, names.COMPARISON_FILE, names.MATRIX_FILE, names.OVERVIEW_FILE,
-    names.HISTORY_FILE, names.DIAGNOSIS_FILE, names.CHANGES_FILE,
+    names.HISTORY_FILE, names.AGREEMENT_FILE, names.DIAGNOSIS_FILE, names.CHANGES_FILE,
 }  # fmt: skip
 
 

@@ -14,6 +14,7 @@ from urllib.parse import quote, urlencode
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
 
+from ranktrial.analysis.agreement import LabelAgreement
 from ranktrial.analysis.findings import ROLES, Audit, Findings
 from ranktrial.analysis.history import History
 from ranktrial.comparison.behaviour import CHANGED, JACCARD, ZERO_AFTER, ZERO_BEFORE
@@ -21,11 +22,13 @@ from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import UNDECIDED
 from ranktrial.core.diagnosis import Diagnosis
 from ranktrial.errors import counted
+from ranktrial.reports.agreement import agreement_outline, agreement_statement, agreement_title, interval_text
 from ranktrial.reports.blocks import (
     Bullets,
     Chart,
     Commands,
     Paragraph,
+    Section,
     Table,
     figure,
     meaning_of,
@@ -275,16 +278,36 @@ def render_diagnosis(diagnosis: Diagnosis) -> str:
     best = max(won, key=won.__getitem__, default=None)
     if best and won[best] > 0:
         tiles.append(Tile("Best remedy wins back", amount(diagnosis, won[best]), f"the one for {best}", "good"))
+    top = Headline(diagnosis_statement(diagnosis), tiles)
+    return _plain_page(diagnosis_title(diagnosis), top, diagnosis_outline(diagnosis, on_page=True), "causes.css")
+
+
+def render_agreement(found: LabelAgreement, charts: list[Chart] | None) -> str:
+    """Return the page of two sets of labels. Add its charts to `charts`."""
+    sections, tau = agreement_outline(found, on_page=True), found.taus[found.primary]
+    if charts is not None:
+        charts += [chart for section in sections for chart in section.charts]
+    tiles = [
+        Tile("Kendall's tau", figure(tau.value), f"95% interval {interval_text(tau)}"),
+        Tile("Verdicts that change", f"{len(found.changes):,}", f"of {counted(found.n_pairs, 'pair')} of runs"),
+    ]
+    if found.grades and (grades := found.grades.on_grades):
+        tiles.append(Tile("Cohen's kappa", figure(grades.kappa), f"on {counted(grades.n_pairs, 'document')}"))
+    return _plain_page(agreement_title(found), Headline(agreement_statement(found), tiles), sections)
+
+
+def _plain_page(title: str, top: Headline, sections: list[Section], *styles: str) -> str:
+    """Return a page that has no gates and links to no job."""
     return page_template().render(
-        title=diagnosis_title(diagnosis),
-        headline=Headline(diagnosis_statement(diagnosis), tiles),
-        sections=diagnosis_outline(diagnosis, on_page=True),
+        title=title,
+        headline=top,
+        sections=sections,
         pair=None,
         provisional=False,
         gates=[],
         failures={},
         names={},
         job_links={},
-        style=assets("page.css", "causes.css"),
+        style=assets("page.css", *styles),
         script=assets("tables.js"),
     )
