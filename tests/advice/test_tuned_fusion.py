@@ -78,6 +78,14 @@ def test_rrfs_constant_is_small_where_only_the_first_hits_are_good():
     assert fuse(runs, weights=[1, 1], tune=True, qrels=qrels).rrf_k <= 5
 
 
+def test_a_longer_list_is_no_gain():
+    qrels = {f"q{n}": {"a0": 1, "b19": 1} for n in range(20)}
+    runs = [{qid: [f"{letter}{n}" for n in range(20)] for qid in qrels} for letter in "ab"]
+    tuned = fuse(runs, tune=True, qrels=qrels, measures="map")
+    assert evaluate(tuned, qrels, "map").metrics["map"] > 0.5
+    assert (tuned.comparison.verdict, tuned.comparison.deltas["map"]) == ("no_detectable_difference", 0)
+
+
 def test_a_run_that_lacks_hard_queries_is_not_flattered():
     runs, qrels = world([1, 1.2])
     runs["run0"] = dict(list(runs["run0"].items())[:50])
@@ -92,9 +100,9 @@ def test_the_command_keeps_its_words_out_of_the_run():
     labels = ["--qrels", write("qrels.json", json.dumps(qrels))]
     outcome = ranktrial("fuse", *files, *labels, "--tune", "--measures", "map")
     assert "fused is better than run" in outcome.err
-    assert "held-out queries, map goes from" in outcome.err
+    assert "held-out queries, map (depth 30) goes from" in outcome.err
     assert len(outcome.out.splitlines()) == 100 * 30
-    ranktrial("fuse", *files, *outcome.err.split("For new queries, use")[1].split(), "--output", "new.trec")
+    ranktrial("fuse", *files, *outcome.err.split("The fit to all of them is")[1].split(), "--output", "new.trec")
     assert "Give --tune too" in refusal("fuse", *files, *labels)
     assert "Give them as --qrels" in refusal("fuse", *files, "--tune")
     assert "nothing left to fit" in refusal("fuse", *files, *labels, "--tune", "--method", "minmax", "--weights", 1, 2)

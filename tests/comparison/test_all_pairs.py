@@ -9,7 +9,7 @@ from scipy.stats import ttest_rel
 from statsmodels.stats.multitest import multipletests
 from support.commands import ranktrial, read_json, refusal
 
-from ranktrial import InputError, evaluate, matrix
+from ranktrial import InputError, evaluate, fuse, matrix
 from ranktrial.comparison.pairs import all_pairs, tukey_p_values
 from ranktrial.core.scores import Conventions, Scores
 
@@ -100,6 +100,16 @@ def test_a_lead_that_the_labels_may_explain_gets_no_letter():
     assert "<sup>" not in result.to_text("markdown")
 
 
+@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+@pytest.mark.parametrize("order", [("low", "middle", "part"), ("middle", "low", "part")])
+def test_a_file_that_lacks_queries_costs_only_its_own_doubtful_letters(order):
+    runs = {"low": with_the_hit_at(9, 10), "middle": with_the_hit_at(2, 2, 3, 2), "part": with_the_hit_at(1, 1, 1, 2)}
+    runs["part"] = dict(list(runs["part"].items())[:18])
+    pairs = matrix({name: runs[name] for name in order}, QRELS, "mrr", against="all").to_dict()["pairs"]
+    assert all(pair["p_adjusted"] < 0.05 for pair in pairs)
+    assert [{pair["a"], pair["b"]} for pair in pairs if pair["doubt"]] == [{"middle", "part"}]
+
+
 def test_table_takes_the_same_flags(shared):
     runs = [shared / f"dl19/runs/{name}.trec" for name in ("bm25", "bm25_rm3", "tasb")]
     words = ["--against", "all", "--digits", 3, "--measures", "nDCG@10", "--format", "markdown"]
@@ -121,3 +131,10 @@ def test_a_default_measure_that_is_deeper_than_the_run_is_marked():
     assert "ndcg@10 (depth" not in result.to_text()
     assert "recall@1000" in result.to_dict()["metrics"]
     assert "(depth" not in evaluate(with_the_hit_at(4, 7, 10), QRELS).to_text()
+
+
+def test_a_fused_run_has_its_own_depth_in_the_mark():
+    one = {qid: ["hit", *(f"a{n}" for n in range(99))] for qid in QRELS}
+    other = {qid: [*(f"a{n}" for n in range(at)), *(f"b{n}" for n in range(100 - at))] for at, qid in enumerate(QRELS)}
+    assert "recall@1000 (depth 200)" in evaluate(fuse([one, other]), QRELS).to_text()
+    assert "recall@1000 (depth 100, 200)" in matrix([one, fuse([one, other])], QRELS).to_latex()

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from scipy.stats import kendalltau
-from support.commands import ranktrial, read_json, refusal, write
+from support.commands import ranktrial, read_json, refusal, write, write_lines
 
 from ranktrial import InputError, RanktrialWarning, agree, compare
 from ranktrial.comparison.rank_agreement import kendall_tau
@@ -88,8 +88,37 @@ def test_a_model_that_never_gives_the_top_grade_is_not_stretched_to_it():
     assert found.kappa == pytest.approx((2 / 3 - 1 / 3) / (1 - 1 / 3))
 
 
+def test_a_judges_grades_are_converted_in_the_table_too():
+    rows = [
+        {"qid": q, "doc_id": doc, "label": n, "source": "model:m", "top_grade": 3}
+        for q in QIDS
+        for doc, n in zip("abc", (3, 2, 1), strict=True)
+    ]
+    result = agree(RUNS, graded(1, 1, 0), write_lines("judge.jsonl", rows), "mrr")
+    assert result.kappa == 1
+    assert [(cell["qrels"], cell["against"]) for cell in result.to_dict()["grades"]] == [(0, 0), (1, 1)]
+    assert "0 to 3, are rounded" in repr(result)
+    assert "a label of 2 or more in --against" in repr(result)
+
+
+@pytest.mark.parametrize(
+    "other", [graded(3, 1, 0), {qid: {"a": 3, "b": 1} for qid in QIDS}], ids=["all", "relevant only"]
+)
+@pytest.mark.filterwarnings("ignore:--qrels label")
+def test_a_scale_is_only_for_the_set_that_is_on_it(other):
+    stars = write("stars.csv", "qid,doc_id,rating\n" + "".join(f"{q},a,4\n{q},b,2\n{q},c,1\n" for q in QIDS))
+    assert agree(RUNS, stars, other, "mrr", scale=[1, 4]).kappa == 1
+
+
+@pytest.mark.filterwarnings("ignore:The grades of --qrels reach")
+def test_a_threshold_is_not_for_labels_of_no_and_yes():
+    found = agree(RUNS, graded(3, 1, 0), graded(1, 0, 0), "mrr", min_relevance=2).to_dict()
+    assert (found["kappa_binary"], found["kendall_tau"]["mrr"]) == (1, 1)
+
+
 def test_labels_that_tie_all_runs_give_no_tau():
-    result = agree(RUNS, graded(1, 0, 0), graded(1, 1, 1), "ndcg@10", output_dir="out")
+    with pytest.warns(RanktrialWarning, match="By --against, every document"):
+        result = agree(RUNS, graded(1, 0, 0), graded(1, 1, 1), "ndcg@10", output_dir="out")
     assert result.kendall_tau == {"ndcg@10": None}
     assert "no order to compare" in Path("out/report.html").read_text()
 

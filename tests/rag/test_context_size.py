@@ -85,3 +85,12 @@ def test_sending_fewer_fails_a_drop_gate_unless_a_budget_was_chosen():
     runs = results(40, 10), results(40, 5), questions([1] * 20 + [8] * 20)
     assert not api.compare(*runs, corpus="files", max_drop=0.01).passed
     assert api.compare(*runs, "char_recall@4000chars", corpus="files", max_drop=0.01).passed
+
+
+def test_fewer_hits_in_another_order_are_another_search():
+    reranked = results(40, 9)
+    for row in reranked["search_results"]:
+        row["retrieved_sources"].reverse()
+    result = api.compare(results(40, 10), reranked, questions([1] * 40), corpus="files", max_drop=0.05)
+    assert (result.verdict, result.passed) == ("worse", False)
+    assert result.to_dict()["recall_by_k"]["candidate"]["smallest_k"] == 9

@@ -111,6 +111,8 @@ def test_a_hit_is_never_quietly_widened_to_its_file():
     assert job(*function_job(repr([{"source": "docs/client.md", "chunk_text": TIMEOUT}])))["metrics"]["recall@5"] == 0
     by_other_offsets = function_job(repr([{"path": "docs/client.md", "start": 0, "end": 9}]))
     assert "'start', 'end' may mark a chunk" in refusal(*by_other_offsets, status=3)
+    as_in_qdrant = function_job(repr([{"payload": {"source": "docs/client.md", "document": TIMEOUT}}]))
+    assert "'document' may mark a chunk" in refusal(*as_in_qdrant, status=3)
     assert "stands for the whole file" in job(*function_job(repr([{"id": "docs/client.md"}])))["warnings"][0]
 
 

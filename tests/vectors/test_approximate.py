@@ -1,6 +1,8 @@
 """Approximate vector search on the local engine, and what a sweep says that it loses."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -112,11 +114,44 @@ def test_a_template_with_its_own_knn_query_gets_the_plugin():
         (VECTOR + "{method:{parameters:{encoder:{name:pq}}}}", "refused the index"),
         (VECTOR + "{compression_level:32x}", "refused the index"),
         ("+index.mappings.properties.other={type:knn_vector,dimension:2}", "'other' the engine faiss"),
-        ("+index.settings.knn.algo_param.ef_search=20", "search.params.num_candidates"),
     ],
 )
 def test_what_the_engine_cannot_honour_is_refused(override, cause):
     assert cause in refusal(*hard_dataset(size=20)[0], "search.params.exact=false", override)
+
+
+def test_an_indexs_own_number_of_candidates_is_used():
+    data, _ = hard_dataset()
+    job(*data, *SMALL, "search.params.num_candidates=20", "search.params.k=10", folder="asked")
+    job(*data, *SMALL, "+index.settings.knn.algo_param.ef_search=20", "search.params.k=10")
+    assert ranking() == ranking("asked")
+
+
+def test_the_size_is_right_while_something_else_reads_the_engines_statistics(engine):
+    data, _ = hard_dataset()
+    built = threading.Event()
+
+    def watch():
+        while not built.wait(0.05):
+            engine.request("GET", "/_stats/store")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(watch)
+        try:
+            watched = job(*data, "index=hnsw", "index.params.m=9")["index"]["size_bytes"]
+        finally:
+            built.set()
+    assert watched == pytest.approx(job(*data, "index=hnsw", "index.params.m=10")["index"]["size_bytes"], rel=0.05)
+
+
+def test_a_fusion_is_held_to_the_exact_search_of_its_own_depth():
+    data, _ = hard_dataset(labelled=False)
+    searches = "search.params={exact:true},{num_candidates:5000}"
+    words = [word for word in data if not word.startswith(("search=", "search.depth"))]
+    ranktrial("-m", *words, "index=hnsw", "search=hybrid", searches, "search.depth=10,100", "output_dir=s")
+    runs = read_json("s/matrix.json")["approximation"]["runs"]
+    assert [run["truth"].split()[-1] for run in runs.values()] == [name.split()[-1] for name in runs]
+    assert len(runs) == 4
 
 
 def test_a_copy_of_a_faiss_index_is_searched_exactly_in_its_own_space():

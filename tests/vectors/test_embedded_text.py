@@ -1,7 +1,9 @@
 """How much of the text an embedding model reads, and default chunks that fit it."""
 
+import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from support.commands import dataset, job, ranktrial, read_json
@@ -79,3 +81,19 @@ def test_an_endpoints_share_is_estimated_and_its_default_chunks_shrink_to_fit(an
     assert "text embedded about" in " ".join(outcome.out.split())
     assert (chunked["search"]["embedded"]["share"], chunked["warnings"]) == (1, [])
     assert "562 characters" in "".join(chunked["notes"])
+
+
+@pytest.mark.parametrize(("limit", "share"), [(600, 1200 / 8400), (None, 1)])
+def test_noise_in_an_endpoints_vectors_is_not_taken_for_text_that_it_read(limit, share):
+    generator = np.random.default_rng(0)
+
+    def noisy(request, texts):
+        counts = [np.bincount([ord(char) % 64 for char in text[:limit]], minlength=64) for text in texts]
+        vectors = [one + generator.normal(0, 2e-4 * np.linalg.norm(one), 64) for one in counts]
+        return 200, json.dumps(
+            {"data": [{"index": n, "embedding": v.tolist()} for n, v in enumerate(vectors)]}
+        ).encode()
+
+    with embedding_endpoint(noisy) as endpoint:
+        summary = job(*tiny_dataset(long="a baba " * 400, longer="b abab " * 800), *endpoint, "search=dense")
+    assert summary["search"]["embedded"]["share"] == pytest.approx(share, abs=0.03)

@@ -74,6 +74,9 @@ def test_a_jobs_own_measures_and_grades_do_not_apply():
 def test_what_would_give_a_wrong_recall_is_refused():
     run, other = run_file("run.trec", hits(6)), run_file("other.trec", hits(0))
     assert "--truth-depth 5" in refusal("evaluate", "--run", run, "--truth", run_file("short.trec", hits(5, 5)))
+    cut = run_file("cut.trec", hits(5, 5))
+    write("two.trec", Path(cut).read_text() + "".join(f"other Q0 y{n} 0 {9 - n} t\n" for n in range(5)))
+    assert "--truth-depth 5" in refusal("evaluate", "--run", "two.trec", "--truth", "two.trec")
     assert "'x0'" in refusal("evaluate", "--run", other, "--truth", run_file("exact.trec", hits(20)))
     assert "--truth" in refusal("evaluate", "--run", run, "--truth-depth", 5)
     assert "1 or more" in refusal("evaluate", "--run", run, "--truth", run, "--truth-depth", 0)

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from ranktrial.advice.listwise import ListwiseLoss, Scores
 from ranktrial.analysis.combined_runs import asked_of_any, document_labels, options_of_jobs, runs_to_fuse
 from ranktrial.analysis.compare import comparison_findings
-from ranktrial.analysis.findings import Findings
+from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.scored_runs import check_ids, score_run
 from ranktrial.comparison.matched import best_by_measure, common_qids
 from ranktrial.comparison.statistics import FOLDS, folds_of
+from ranktrial.core.records import IN_MEMORY
 from ranktrial.core.run import Ints, Run
 from ranktrial.core.scores import Conventions
 from ranktrial.core.warnings import collecting, quietly
@@ -52,7 +53,7 @@ def tune_fusion(
     options = options_of_jobs(options, jobs)
     loaded = asked_of_any(document_labels("--tune", jobs, qrels, options), stored.values())
     runs = runs_to_fuse(list(stored.values()), given)
-    with quietly():  # The fused run gives the warnings about the labels, and reading gave those about the files.
+    with quietly():  # Reading gave the warnings about the files, and the comparison gives the others.
         parts = {part: score_run(run, loaded, options, keep_hits=True) for part, run in stored.items()}
     check_ids(parts, stored, loaded.labels, options)
     qids = common_qids(part.scores for part in parts.values())
@@ -66,12 +67,15 @@ def tune_fusion(
     *of_folds, on_all = pools.best_fits(tried, [folds != fold for fold in range(FOLDS + 1)])
     fused = _fused_by_fold(runs, [*of_folds, on_all], fold_of).cut(depth)
 
-    with collecting() as warnings:
-        scored = score_run(RunSource(fused), loaded, options.changed(order="score"), keep_hits=True)
-    scores = replace(scored.scores, is_cross_validated=True, conventions=parts[best].scores.conventions)
-    rerankers = [model for part in parts.values() for model in part.rerankers]
-    both = {best: parts[best], name: replace(scored, scores=scores, rerankers=rerankers)}
-    both = {role: replace(run, warnings=warnings) for role, run in both.items()}
+    # A fusion is longer than its parts, which alone would raise a measure with no cutoff.
+    fair_depth = min(filter(None, [depth, parts[best].scores.cut_at]), default=None)
+    both, as_ordered = {}, options.changed(order="score")
+    for role, run in ((best, runs[list(parts).index(best)]), (name, fused)):
+        with collecting() as warnings:
+            scores = score_run(RunSource(run.cut(fair_depth)), loaded, as_ordered, keep_hits=True).scores
+        scores = replace(scores, depth=fair_depth, is_cross_validated=role == name)
+        rerankers = [model for part in parts for model in parts[part].rerankers if role in (name, part)]
+        both[role] = ScoredRun(scores, IN_MEMORY, rerankers=rerankers, warnings=warnings)
     findings = comparison_findings("compare", both, best, loaded, options)
     assert findings.comparison is not None
     return TunedFusion(on_all, fused, replace(findings, comparison=findings.comparison.as_held_out()).with_warnings())

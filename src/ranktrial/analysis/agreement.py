@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +21,14 @@ from ranktrial.comparison.statistics import test_named
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input
 from ranktrial.core.scores import Conventions, Scores
-from ranktrial.core.warnings import collecting, messages_so_far, note, warn, warn_of_runs
+from ranktrial.core.warnings import collecting, messages_so_far, note, quietly, warn, warn_of_runs
 from ranktrial.datasets.labels import LoadedLabels
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import parse_measure
+from ranktrial.store.job_folder import JobFolder
 
 _USUAL_DEPTH = 10
+_FLAGS = ("--qrels", "--against")
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ class GradeAgreement:
     on_relevance: Agreement
     counts: dict[tuple[int, int], int]
     """The number of documents, by their grade in the first set and in the second."""
+    converted: tuple[float, float] | None = None
+    """The second set's top grade and the first's, if its grades were converted from the one to the other."""
 
 
 @dataclass(frozen=True)
@@ -89,11 +94,11 @@ def assess_agreement(runs: Mapping[str, Any], qrels: Any, against: Any, options:
     stored = {name: RunSource(run, options.chosen["order"], options.reading) for name, run in runs.items()}
     jobs = [run.job for run in stored.values() if run.job]
     options = options_of_jobs(options, jobs).changed(queries="judged")
-    both = [document_labels("agree", jobs, qrels, options), document_labels("agree", [], against, options)]
+    both = _on_their_scales([qrels, against], jobs, options)
     one, other = (loaded.labels for loaded in both)
-    options = _with_one_threshold(options, one, other)
     scored = [
-        _scored(flag, stored, loaded, options) for flag, loaded in zip(("--qrels", "--against"), both, strict=True)
+        _scored(flag, stored, loaded, options.changed(min_relevance=lowest))
+        for flag, loaded, lowest in zip(_FLAGS, both, _thresholds(one, other, options), strict=True)
     ]
     qids = _shared_queries(scored, one, other)
     measures = list(next(iter(scored[0].values())).values)
@@ -114,12 +119,32 @@ def _top_grade(labels: Labels) -> float:
     return labels.scale.top or max(labels.grades())
 
 
-def _with_one_threshold(options: Options, one: Labels, other: Labels) -> Options:
-    """Begin relevance at one grade where both sets have one scale, or equal labels would seem to disagree."""
-    has_clicks = one.scale.is_of_clicks or other.scale.is_of_clicks
-    if options.chosen["min_relevance"] is not None or has_clicks or _top_grade(one) != _top_grade(other):
-        return options
-    return options.changed(min_relevance=one.scale.relevant_from or other.scale.relevant_from)
+def _on_their_scales(sources: Sequence[Any], jobs: Sequence[JobFolder], options: Options) -> list[LoadedLabels]:
+    """Load each set. The user's scale is for a set that cannot be read without it, or whose labels reach its top."""
+    scale, both = options.reading.scale, []
+    if scale is None:
+        return [document_labels("agree", jobs, source, options) for source in sources]
+    for source in sources:
+        plain = None
+        with suppress(InputError), quietly():
+            plain = document_labels("agree", jobs, source, options.changed(scale=None)).labels
+        is_meant = plain is None or (
+            not plain.scale.is_known and max(plain.grades()) == scale.high and min(plain.grades()) >= scale.low
+        )
+        both.append(document_labels("agree", jobs, source, options if is_meant else options.changed(scale=None)))
+    if not any((loaded.labels.scale.low, loaded.labels.scale.high) == (scale.low, scale.high) for loaded in both):
+        raise InputError(f"--scale {scale} fits neither set of labels. A table may state it in a column rating_scale.")
+    return both
+
+
+def _thresholds(one: Labels, other: Labels, options: Options) -> list[float | None]:
+    """Return where relevance begins in each set, or None to leave that to its scale."""
+    chosen, tops = options.chosen["min_relevance"], [_top_grade(one), _top_grade(other)]
+    if chosen is not None:  # It cannot be meant for labels of no and yes beside graded ones.
+        return [None if top < chosen <= max(tops) else chosen for top in tops]
+    has_one_scale = tops[0] == tops[1] and not (one.scale.is_of_clicks or other.scale.is_of_clicks)
+    # On one scale it begins at one grade, or equal labels would seem to disagree.
+    return [one.scale.relevant_from or other.scale.relevant_from if has_one_scale else None] * 2
 
 
 def _scored(flag: str, stored: Mapping[str, RunSource], loaded: LoadedLabels, options: Options) -> dict[str, Scores]:
@@ -162,22 +187,24 @@ def _side(loaded: LoadedLabels, scores: Mapping[str, Scores], qids: list[str], d
 def _grade_agreement(one: Labels, other: Labels, rules: Conventions, other_rules: Conventions) -> GradeAgreement | None:
     pairs = []
     for qid in filter(other.qrels.__contains__, one.qrels):
-        theirs = other.qrels[qid]
-        pairs += [(grade, theirs[doc]) for doc, grade in one.qrels[qid].items() if doc in theirs]
+        grades = other.qrels[qid]
+        pairs += [(grade, grades[doc]) for doc, grade in one.qrels[qid].items() if doc in grades]
     if not pairs:
         warn("No document has a label in both sets, so there is no kappa.")
         return None
     first, second = np.maximum(np.array(pairs, float).T, 0).tolist()
-    on_relevance = agreement_of(list(map(other_rules.is_relevant, second)), list(map(rules.is_relevant, first)), 1, 1)
+    relevant = [list(map(rules.is_relevant, first)), list(map(other_rules.is_relevant, second))]
+    on_relevance = agreement_of(relevant[1], relevant[0], 1, 1)
+    for flag, own, others in zip(_FLAGS, relevant, reversed(relevant), strict=True):
+        if all(own) and not all(others):
+            warn(f"By {flag}, every document that both sets label is relevant. --min-relevance says where that begins.")
     if one.scale.is_of_clicks or other.scale.is_of_clicks:
         return GradeAgreement(None, on_relevance, {})
     top, other_top = _top_grade(one), _top_grade(other)
-    if top != other_top and (one.scale.is_known or other.scale.is_known):
-        note(f"For kappa, the grades of --against, 0 to {other_top:g}, are rounded to those of --qrels, 0 to {top:g}.")
-    elif top != other_top:  # A set that states no scale may just never have given its top grade.
+    if top != other_top and not (one.scale.is_known or other.scale.is_known):  # It may never have given its top grade.
         warn(f"The grades of --qrels reach {top:g} and those of --against {other_top:g}. Kappa takes them as they are.")
         other_top = top
-    counts = Counter(
-        zip(whole_grades(first).astype(int).tolist(), whole_grades(second).astype(int).tolist(), strict=True)
-    )
-    return GradeAgreement(agreement_of(second, first, other_top, top), on_relevance, dict(sorted(counts.items())))
+    ours, theirs = whole_grades(first), whole_grades(np.array(second) * (top / other_top if top and other_top else 1))
+    counts = dict(sorted(Counter(zip(ours.astype(int).tolist(), theirs.astype(int).tolist(), strict=True)).items()))
+    converted = None if top == other_top else (other_top, top)
+    return GradeAgreement(agreement_of(second, first, other_top, top), on_relevance, counts, converted)

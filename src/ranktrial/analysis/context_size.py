@@ -21,6 +21,7 @@ from ranktrial.scoring.spans import SpanMatcher, shared, spans_of
 _LARGEST_NOISE = 0.1
 """A test on few questions finds no loss significant, so a larger one than this is never put down to noise."""
 _SHARED_BY_ONE_SEARCH = 0.9
+_REORDERED_BY_TIES = 0.01
 _SAMPLED_CHUNKS = 2000
 _TOKENS_IN_A_CHARACTER = 0.25
 
@@ -99,12 +100,16 @@ def _is_start_of(short: Scores, long: Scores) -> bool:
 
 
 def _begins_like(one: Scores, deeper: Scores) -> bool:
-    """Return whether a run has the first hits of a deeper one. An approximate search may swap a few."""
+    """Return whether a run has the first hits of a deeper one, in their order. An approximate search may miss a few."""
     pairs = [(one.lists[qid].top, deeper.lists[qid].top) for qid in one.qids if qid in deeper.lists]
-    if _depth_of(one) == _depth_of(deeper):  # Another order of the same hits is another search.
+    if _depth_of(one) == _depth_of(deeper):
         return all(own == other for own, other in pairs)
     alike = sum(len(set(own).intersection(other[: len(own)])) for own, other in pairs)
-    return alike >= _SHARED_BY_ONE_SEARCH * sum(len(own) for own, _ in pairs) > 0
+    reordered = sum(
+        [hit for hit in own if hit in other] != [hit for hit in other if hit in own] for own, other in pairs
+    )
+    is_same_order = reordered <= _REORDERED_BY_TIES * len(pairs)
+    return is_same_order and alike >= _SHARED_BY_ONE_SEARCH * sum(len(own) for own, _ in pairs) > 0
 
 
 def _has_default_measures(scores: Scores) -> bool:

@@ -71,9 +71,9 @@ def with_doubts_about_pairs(findings: Findings, pairs: AllPairs) -> AllPairs:
     comparison = findings.comparison
     assert comparison is not None
     primary, runs = comparison.primary, comparison.runs
-    of_all = [doubt for doubt in comparison.doubts if doubt.kind == MISSING_QUERIES]
+    some_are_left_out = bool(missing_queries(_all_scores(findings)))
     doubts = {}
-    for winner, loser in pairs.leads():
+    for (winner, loser), measures in pairs.leads().items():
         test = paired_test(runs[winner].values[primary] - runs[loser].values[primary], direction(primary))
         alone = replace(
             comparison,
@@ -82,11 +82,27 @@ def with_doubts_about_pairs(findings: Findings, pairs: AllPairs) -> AllPairs:
             tests={winner: {primary: test}},
             selection=Selection(winner, test.delta, test, "better", "direct"),
         )
-        found = chain(of_all, _about_conventions(alone), _about_candidate(findings, alone, winner))
+        left_out = _about_queries_left_out(findings, measures, winner, loser) if some_are_left_out else ()
+        found = chain(left_out, _about_conventions(alone), _about_candidate(findings, alone, winner))
         with quietly():  # The comparison with the baseline gave the same warnings.
             if doubt := next(found, None):
                 doubts[winner, loser] = doubt.text
     return replace(pairs, doubts=doubts)
+
+
+def _about_queries_left_out(findings: Findings, measures: list[str], winner: str, loser: str) -> Iterator[Doubt]:
+    """Doubt a lead on the matched queries that is gone on all those of the two runs, with 0 for those a file lacks."""
+    assert findings.comparison is not None
+    runs = {name: findings.runs[name].scores for name in (winner, loser)}
+    missing = missing_queries(runs)
+    filled = [scores.with_zeros_for(missing.get(name, ())) for name, scores in runs.items()]
+    ahead, behind = (scores.on(common_qids(filled)) for scores in filled)
+    for measure in measures:
+        test = paired_test(ahead.values[measure] - behind.values[measure], direction(measure), findings.comparison.test)
+        if not (test.significant and (test.delta or 0) * direction(measure) > 0):
+            lacking = max(missing, key=lambda name: len(missing[name]), default=None)
+            on_all = f"{winner} does not beat {loser} once the queries that another run lacks are counted."
+            yield Doubt(MISSING_QUERIES, winner, _lacks_text(lacking, missing[lacking]) if lacking else on_all)
 
 
 def with_doubts_about_audit(findings: Findings) -> Findings:

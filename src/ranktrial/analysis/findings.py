@@ -20,7 +20,7 @@ from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
 from ranktrial.core.warnings import messages_so_far, notes_among, warnings_among
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
-from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
+from ranktrial.scoring.measures import DEFAULT_DEPTH, JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
 
 if TYPE_CHECKING:
@@ -334,7 +334,12 @@ def as_typed(measure: str, spellings: Mapping[str, str]) -> str:
 
 def label_of(measure: str, runs: Collection[Scores], spellings: Mapping[str, str] | None = None) -> str:
     """Return a measure's name in a table. A default one that looks deeper than a run goes has the runs' depths."""
-    name, depths = as_typed(measure, spellings or {}), sorted({scores.cut_at for scores in runs if scores.cut_at})
+    # Short lists of all lengths ran out of matches. Long ones, as a fusion has, come from runs that were cut.
+    is_cut = any(scores.cut_at or scores.longest > DEFAULT_DEPTH for scores in runs)
+    name, depths = (
+        as_typed(measure, spellings or {}),
+        sorted({s.cut_at or s.longest for s in runs} - {0}) if is_cut else [],
+    )
     is_default = any(measure in usual and set(usual) <= set(next(iter(runs)).values) for usual in USUAL_MEASURES)
     if is_default and depths and (parse_measure(measure).k or 0) > depths[0]:
         return f"{name} (depth {', '.join(map(str, depths))})"

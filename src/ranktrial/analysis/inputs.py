@@ -20,6 +20,7 @@ from ranktrial.analysis.job_labels import (
 )
 from ranktrial.analysis.label_fit import DEFAULT_QRELS, is_mostly_labelled, refuse_other_split, refuse_unlike_ms_marco
 from ranktrial.analysis.options import Options
+from ranktrial.backends.outside.libraries import as_search
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import IN_MEMORY, Input, Query
 from ranktrial.core.run import Run
@@ -226,6 +227,8 @@ class RunLabels:
 
     def __init__(self, jobs: Sequence[JobFolder], qrels: Any, options: Options, runs: Iterable[Any] = ()) -> None:
         """Read the queries. `runs` name the runs' files, which are no part of the corpus."""
+        if callable(as_search(options.chosen["truth"])):
+            raise InputError("truth is a search function or a retriever. Give its hits as a run, or run it as a job.")
         self._truth = (
             RunSource(options.chosen["truth"], options.chosen["order"], options.reading) if options.has_truth else None
         )

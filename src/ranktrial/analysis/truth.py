@@ -55,7 +55,11 @@ def _kind_of(job: JobFolder) -> tuple[Json, Json]:
     """Return the settings that decide a job's nearest neighbours, and those that limit how many it keeps."""
     values = config_values(job.config_yaml())
     settings = {key: value for key, value in values.items() if not _NO_EFFECT_ON_EXACT_SEARCH.fullmatch(key)}
-    return settings and settings | {"similarity": job.record.facts.search.similarity}, _limits_in(values)
+    search, limits = job.record.facts.search, _limits_in(values)
+    # A fusion or a reranker may lift a deep hit to the top, so there the depth changes the first hits too.
+    if job.record.rerankers or any(key.startswith("search.searches.") for key in values):
+        settings |= limits | {"depth": search.depth}
+    return settings and settings | {"similarity": search.similarity}, limits
 
 
 def _limits_in(values: Json) -> Json:
@@ -74,10 +78,12 @@ def name_of_truth(truth: RunSource, runs: Mapping[str, RunSource], taken: Collec
 
 
 def refuse_short_truth(findings: Findings, depth: int) -> None:
-    """Refuse a truth that was cut before its depth, since a longer list would find its few hits too easily."""
+    """Refuse a truth that was cut before its depth, as opposed to one that ran out of documents."""
     longest = max(map(len, findings.labels.qrels.values()))
     runs_are_longer = any(hits.returned > longest for run in findings.scores.values() for hits in run.lists.values())
-    if longest < depth and runs_are_longer:
+    qrels = findings.labels.qrels
+    has_more = len(findings.labels.judged_ids()) > longest and all(len(hits) == longest for hits in qrels.values())
+    if longest < depth and (runs_are_longer or has_more):
         raise InputError(
             f"--truth has at most {counted(longest, 'hit')} for a query, so its top {depth} are not known. "
             f"Give a deeper run, or --truth-depth {longest}."

@@ -17,7 +17,7 @@ from ranktrial.errors import InputError, printable
 from ranktrial.formats.text_file import PathLike
 from ranktrial.options import Flag, OrderOption, ReadingOptions, RelevanceOptions, SignificanceOption
 from ranktrial.reports.agreement import agreement_json, agreement_outline, agreement_statement, agreement_title
-from ranktrial.reports.output import add_agreement_report, agreement_text
+from ranktrial.reports.agreement_files import add_agreement_report, agreement_text
 from ranktrial.reports.writers import to_markdown, to_notebook_html
 from ranktrial.runtime.files import FileSet
 from ranktrial.store.file_names import PAGE_FILE

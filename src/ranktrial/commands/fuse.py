@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from ranktrial.advice.tuned_fusion import tune_fusion
-from ranktrial.analysis.combined_runs import fuse_runs
+from ranktrial.analysis.combined_runs import fuse_runs, with_sweeps_opened
 from ranktrial.analysis.inputs import named_runs, unnamed_runs
 from ranktrial.commands.calling import Caller, HasInputs, command
 from ranktrial.commands.parameters import Measures, Output, QrelsLike, RunLike, options_from
@@ -110,6 +110,8 @@ def fuse(
     """
     if isinstance(runs, str | os.PathLike):
         raise InputError("fuse takes a list of two runs or more.")
+    if not isinstance(runs, Mapping):
+        runs = with_sweeps_opened(runs)
     path = None if output is None else _run_file(output, caller.inputs)
     fusion = Fusion(method_named(method), weights, Fusion.k if rrf_k is None else rrf_k)
     fusion.check(len(runs))
@@ -123,7 +125,9 @@ def fuse(
         tuned = tune_fusion(parts, name, fusion, fits_k, depth, qrels, chosen)
         caller.write(trec_lines(tuned.run, run_name), path)
         caller.say(verdict_text(tuned.findings) or "")
-        caller.say(f"Each labelled query is ranked by a fit to others. For new queries, use {_flags(tuned.fusion)}")
+        caller.say(
+            f"Each labelled query is ranked by a fit to others. The fit to all of them is {_flags(tuned.fusion)}"
+        )
         return _result(caller, tuned.run, run_name, tuned.fusion, Compared({"": tuned.findings}, caller.inputs))
     if qrels is not None or measures is not None:
         raise InputError("--qrels and --measures are for fitting the fusion. Give --tune too, or leave them out.")

@@ -347,7 +347,7 @@ def _warn_of_different_depths(runs: Mapping[str, Scores]) -> None:
     if measures[0] == Measure("char_recall", depths[deep]):  # The runs are compared on how many chunks they send.
         return
     unfair = [str(m) for m in measures if not m.budget and (m.k or depths[deep]) > depths[shallow]]
-    if unfair and was_cut and depths[deep] >= 2 * depths[shallow] >= 20:
+    if unfair and was_cut and depths[shallow] >= 10 and depths[deep] >= 1.25 * depths[shallow]:
         say = warn if next(iter(runs[deep].values)) in unfair else note
         say(
             f"{deep} has {depths[deep]:,} hits a query and {shallow} {depths[shallow]:,}, which tilts "

@@ -51,9 +51,13 @@ class AllPairs:
     doubts: Mapping[Lead, str] = field(default_factory=dict)
     """Why a significant lead is undecided all the same."""
 
-    def leads(self) -> list[Lead]:
-        """Return each lead that is significant in any measure."""
-        return list(dict.fromkeys(pair.lead for pair in self.tests if pair.lead))
+    def leads(self) -> dict[Lead, list[str]]:
+        """Return each significant lead, with the measures in which it is."""
+        leads: dict[Lead, list[str]] = {}
+        for pair in self.tests:
+            if pair.lead:
+                leads.setdefault(pair.lead, []).append(pair.measure)
+        return leads
 
     def beaten(self, measure: str) -> dict[str, list[str]]:
         """Return the runs that each run beats in a measure, beyond doubt."""

@@ -154,10 +154,13 @@ class Scores:
     @cached_property
     def cut_at(self) -> int | None:
         """The depth at which the run was cut, if most of many queries reach it. Others may have run out of matches."""
-        lengths = [judged.returned for judged in self.lists.values()]
-        deepest = max(lengths, default=0)
+        lengths, deepest = [judged.returned for judged in self.lists.values()], self.longest
         is_cut = lengths.count(deepest) >= max(_FEWEST_AT_A_CUT, len(lengths) // 2 + 1)
         return deepest if is_cut and deepest else self.depth
+
+    @cached_property
+    def longest(self) -> int:
+        return max((judged.returned for judged in self.lists.values()), default=0)
 
     def means(self) -> dict[str, float | None]:
         totals = {measure: total.of(self.qids) for measure, total in self.totals.items()}
@@ -185,10 +188,11 @@ class Scores:
         present = set(self.qids)
         unasked = () if self.coverage.asked_is_known else self.coverage.qrels_only
         missing = tuple(qid for qid in (*unasked, *self.coverage.model_found_nothing) if qid not in present)
-        if not missing:
-            return self
-        values = {m: np.append(v, np.zeros(len(missing))) for m, v in self.values.items()}
-        return replace(self, qids=self.qids + missing, values=values)
+        return self.with_zeros_for(missing) if missing else self
+
+    def with_zeros_for(self, qids: Sequence[str]) -> "Scores":
+        values = {m: np.append(v, np.zeros(len(qids))) for m, v in self.values.items()}
+        return replace(self, qids=(*self.qids, *qids), values=values)
 
 
 def name_with_depth(measure: str, runs: Iterable[Scores]) -> str:

@@ -66,7 +66,6 @@ from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress, spread
 
 _RENDERED_QUERIES = 20
-_EF_SEARCH = "knn.algo_param.ef_search"
 
 
 class ElasticBackend:
@@ -193,14 +192,15 @@ class ElasticBackend:
                 f"The index {target.name} was deleted or rebuilt while it was searched, so nothing was scored. "
                 "Run again; jobs that run at once must not share an index.name."
             )
-        stats = cluster.stats(target.name)
+        size = cluster.size_of_segments(target.name) if plan else None
+        stats = None if size else cluster.stats(target.name)
         index = IndexFacts(
             target.name,
             documents=plan.survey.documents if plan else cluster.count(target.name) or 0,
             passages=plan.survey.units if plan and plan.survey.units != plan.survey.documents else None,
             reused=built is None or built.reused,
             checkpoint=str(built.checkpoint) if built else None,
-            size_bytes=stats.size_bytes if stats else None,
+            size_bytes=stats.size_bytes if stats else size,
         )
         index_fingerprint, corpus_digest = (plan.fingerprint, plan.survey.digest) if plan else (None, None)
         return BackendFacts(cluster.info, index, index_fingerprint, corpus_digest, self._dense_facts())
@@ -281,12 +281,6 @@ class ElasticBackend:
             name=index.name,
         )
         support.refuse_missing_engines(plan.definition.mappings)
-        calls_nearest = any("nearest" in search.template.variables for search in self.searches.values())
-        if calls_nearest and _EF_SEARCH in plan.definition.settings and not index.resolved_definition:
-            raise InputError(
-                f"nearest() sets its own number of candidates, which overrides index.settings.{_EF_SEARCH}. "
-                "Set search.params.num_candidates instead."
-            )
         return plan
 
     def _target_before_building(self, rated_indexes: dict[str, dict[str, str]]) -> Target:

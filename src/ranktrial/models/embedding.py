@@ -109,20 +109,26 @@ class Encoder(ABC):
 
     def characters_read(self, text: str) -> int:
         """Find out how much of a text it reads. Past that, more text does not move the vector."""
-        if not self._ignores_what_follows(text):
+        drift = self._drift_if_cut(text)
+        if drift is None:
             return len(text)
         whole, too_few, enough = self._probe([text])[0].tobytes(), 0, len(text)
         while enough - too_few > max(1, enough >> _BISECTIONS):
             middle = (too_few + enough) // 2
-            if _are_alike(self._probe([text[:middle]])[0], whole, _MOST_DRIFT_IN_A_BATCH):
+            if _are_alike(self._probe([text[:middle]])[0], whole, drift):
                 enough = middle
             else:
                 too_few = middle
         return enough
 
-    def _ignores_what_follows(self, text: str) -> bool:
+    def _drift_if_cut(self, text: str) -> float | None:
+        """Return how far a text's vector varies by itself, or None if more text moves it further than that."""
         plain, extended = self._probe([text, f"{text} {PROBE * 4}"])
-        return _are_alike(plain, extended.tobytes(), _MOST_DRIFT_IN_A_BATCH)
+        drift = _MOST_DRIFT_IN_A_BATCH
+        if _are_alike(plain, extended.tobytes()) and not _are_alike(plain, extended.tobytes(), drift):
+            noise = float(np.linalg.norm(plain - self._probe([text])[0]) / np.linalg.norm(plain))
+            drift = max(drift, 2 * noise)
+        return drift if _are_alike(plain, extended.tobytes(), drift) else None
 
     def _probe(self, texts: list[str]) -> list[Vector]:
         self.prepare()
@@ -358,7 +364,7 @@ class EndpointEncoder(Encoder):
 
     def _check(self, text: str) -> None:
         with suppress(TooLarge):  # A server that refuses what does not fit has cut nothing.
-            if self._ignores_what_follows(text):
+            if self._drift_if_cut(text) is not None:
                 self._silently_truncated = shorten(text, 40)
 
     def characters_read(self, text: str) -> int:
@@ -378,7 +384,7 @@ class EndpointEncoder(Encoder):
             embedded = f"only the start of each text past its limit of tokens, such as {self._silently_truncated!r}"
         else:
             return
-        warn(f"The endpoint embedded {embedded}. To embed all of a document, choose a chunking.")
+        warn(f"The endpoint embedded {embedded}. To embed all of a document, choose a chunking, or smaller chunks.")
 
     def close(self) -> None:
         self._endpoint.close()

@@ -74,7 +74,7 @@ def agreement_statement(found: LabelAgreement) -> Statement:
             f": {kinds[REVERSED]:,} reversed, {kinds[ONLY_AGAINST]:,} significant only by {other}, "
             f"and {kinds[ONLY_QRELS]:,} only by {one}"
         )
-    return Statement(lead, [*points, f"{changes}.", *_kappa_points(found.grades)], badge="")
+    return Statement(lead, [*points, f"{changes}.", *_kappa_points(found.grades), *_scale_points(found)], badge="")
 
 
 def _kappa_points(grades: GradeAgreement | None) -> Iterator[str]:
@@ -84,6 +84,17 @@ def _kappa_points(grades: GradeAgreement | None) -> Iterator[str]:
     if grades.on_grades:
         kappas = f"{figure(grades.on_grades.kappa)} on the grades, and {kappas}"
     yield f"On the {counted(grades.on_relevance.n_pairs, 'document')} that both label, Cohen's kappa is {kappas}."
+
+
+def _scale_points(found: LabelAgreement) -> Iterator[str]:
+    """Say how the two sets were read, where that differs."""
+    one, other = side_names(found)
+    if found.grades and found.grades.converted:
+        own, common = found.grades.converted
+        yield f"To compare grades, those of {other}, 0 to {own:g}, are rounded to the scale of {one}, 0 to {common:g}."
+    ours, theirs = (relevant_labels(side.conventions) for side in (found.qrels, found.against))
+    if ours != theirs:
+        yield f"Relevant means {ours} in {one}, and {theirs} in {other}."
 
 
 def tau_table(found: LabelAgreement) -> Table:

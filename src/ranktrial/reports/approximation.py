@@ -59,7 +59,7 @@ def _labelled_cells(run: AgainstTruth, measure: str | None, is_truth: bool) -> d
     if measure is None or run.change is None:
         return {}
     return {
-        measure: figure_cell(run.by_labels),
+        f"{measure} by the labels": figure_cell(run.by_labels),
         CHANGE: Cell() if is_truth else Cell(signed(run.change.delta), run.change.delta),
         "95% interval": Cell() if is_truth else interval_cell(run.change),
     }

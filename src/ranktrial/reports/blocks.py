@@ -214,6 +214,7 @@ _COLUMNS = {
     "mean ms": "the mean time of a query, in milliseconds",
     "true hits found": "the share of the truth's top hits that are among as many of this run's",
     "text embedded": "the share of the corpus's tokens that the embedding model read; it cut off the rest",
+    "Kendall's tau": "how alike the two orders of the runs are: 1 is the same order, and -1 its reverse",
     "index": "the size of the index on disk",
     "top ten changed": "the queries whose first ten hits, or their order, differ from the baseline's",
     JACCARD: "the share of documents that are in both top tens, in any order; 1 is the same documents",

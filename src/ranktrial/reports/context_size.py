@@ -33,6 +33,8 @@ def context_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
 
 def _advice(curve: RecallByK) -> str:
     k, depth = curve.smallest_k, len(curve.recall)
+    if not curve.recall[-1]:
+        return f"None of the first {depth} chunks finds anything."
     found = f"{curve.measure} {figure(curve.recall[k - 1])}, from {_tokens_text(curve, k)} tokens"
     if k == depth:
         return f"All {depth} chunks are needed for {found}. Retrieve more to see whether they add to it."

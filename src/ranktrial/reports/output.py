@@ -10,7 +10,6 @@ from functools import partial
 from itertools import product
 from pathlib import Path
 
-from ranktrial.analysis.agreement import LabelAgreement
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.history import History
 from ranktrial.analysis.sweep import SweepFindings
@@ -18,13 +17,6 @@ from ranktrial.core.records import Json
 from ranktrial.errors import InputError, did_you_mean, printable
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.formats.labels import spreadsheet_csv
-from ranktrial.reports.agreement import (
-    agreement_json,
-    agreement_outline,
-    agreement_statement,
-    agreement_title,
-    tau_table,
-)
 from ranktrial.reports.blocks import Block, Cell, Chart, Column, Paragraph, Table
 from ranktrial.reports.history import history_json, history_outline, history_summary, history_table, history_title
 from ranktrial.reports.json_documents import document, pairwise_rows, per_query_rows
@@ -67,10 +59,10 @@ class Printout:
         if form == "json":
             return json_text(self.document())
         if form == "tsv":
-            return _tsv(list(self._tsv_rows()))
+            return tsv_text(list(self._tsv_rows()))
         if form == "trec":
             return "".join(self._trec_lines())
-        return _tables_as(form, self.tables())
+        return tables_as(form, self.tables())
 
     def tables(self) -> _CaptionedTables:
         table = systems_table(self.by_dataset, self.names_measures or len(self.by_dataset) == 1)
@@ -123,18 +115,11 @@ def history_text(history: History, form: str) -> str:
         return json_text(history_json(history))
     if form == "tsv":
         jobs = history_json(history)["jobs"]
-        return _tsv([{key: value for key, value in job.items() if key != "metrics"} | job["metrics"] for job in jobs])
+        return tsv_text(
+            [{key: value for key, value in job.items() if key != "metrics"} | job["metrics"] for job in jobs]
+        )
     caption = " ".join(map(str, history_summary(history)))
-    return _tables_as(form, [(history_table(history), caption)])
-
-
-def agreement_text(found: LabelAgreement, form: str) -> str:
-    if form == "json":
-        return json_text(agreement_json(found))
-    if form == "tsv":
-        rows = [(measure, tau.value, *(tau.interval or (None, None))) for measure, tau in found.taus.items()]
-        return _tsv([dict(zip(("measure", "kendall_tau", "ci_low", "ci_high"), row, strict=True)) for row in rows])
-    return _tables_as(form, [(tau_table(found), str(agreement_statement(found)))])
+    return tables_as(form, [(history_table(history), caption)])
 
 
 def blocks_of(tables: _CaptionedTables) -> list[Block]:
@@ -142,7 +127,7 @@ def blocks_of(tables: _CaptionedTables) -> list[Block]:
     return [block for table, caption in tables for block in (table, Paragraph(caption))]
 
 
-def _tables_as(form: str, tables: _CaptionedTables) -> str:
+def tables_as(form: str, tables: _CaptionedTables) -> str:
     if form == "latex":
         return "\n".join(to_latex(table, caption) for table, caption in tables)
     return "\n\n".join(map(markdown_block, blocks_of(tables))) + "\n"
@@ -169,7 +154,7 @@ def _query_table(findings: Findings) -> Table:
     return table if len(findings.runs) > 1 else table.without("run")
 
 
-def _tsv(rows: list[Json]) -> str:
+def tsv_text(rows: list[Json]) -> str:
     """Write rows as TSV, each on a single line so that cut and awk can read it."""
     header = list(dict.fromkeys(key for row in rows for key in row))
     cells = ([_one_line(row.get(key)) for key in header] for row in rows)
@@ -187,7 +172,7 @@ def add_report(
     if html:
         from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
 
-        _add_page(files, subfolder, partial(render_page, findings, files.folder / subfolder), charts)
+        add_page(files, subfolder, partial(render_page, findings, files.folder / subfolder), charts)
     for name, text in _text_files(findings):
         files.add(subfolder / name, text)
 
@@ -260,21 +245,13 @@ def add_history_report(files: FileSet, history: History, charts: Sequence[str] =
     from ranktrial.reports.html.page import render_history  # Jinja is slow to import.
 
     files.add(names.MARKDOWN_FILE, to_markdown(history_title(history), history_outline(history)))
-    _add_page(files, Path(), partial(render_history, history, files.folder), charts)
+    add_page(files, Path(), partial(render_history, history, files.folder), charts)
     if history.gates:
         files.add(names.JUNIT_FILE, junit(history.gates, {}, _undecided(history.against_first, history.with_the_best)))
     files.add(names.HISTORY_FILE, json_text(history_json(history)))
 
 
-def add_agreement_report(files: FileSet, found: LabelAgreement, charts: Sequence[str] = ()) -> None:
-    from ranktrial.reports.html.page import render_agreement  # Jinja is slow to import.
-
-    files.add(names.MARKDOWN_FILE, to_markdown(agreement_title(found), agreement_outline(found)))
-    _add_page(files, Path(), partial(render_agreement, found), charts)
-    files.add(names.AGREEMENT_FILE, json_text(agreement_json(found)))
-
-
-def _add_page(
+def add_page(
     files: FileSet, subfolder: Path, render: Callable[[list[Chart] | None], str], kinds: Sequence[str]
 ) -> None:
     """Add the page, and each of its charts as a file of each of these kinds."""

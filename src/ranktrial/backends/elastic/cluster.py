@@ -251,6 +251,14 @@ class Cluster:
         docs = primaries["docs"]
         return IndexStats(docs["count"], docs["deleted"], primaries["store"]["size_in_bytes"], sum(latest) or None)
 
+    def size_of_segments(self, name: str) -> int | None:
+        """Return the bytes that searches read. The size in `stats` is cached, and so is wrong just after a build."""
+        reply = self._get_if_allowed(f"{path_of(name)}/_segments", _Sizes, f"give the size of '{name}'")
+        shards = (copies for index in reply.indices.values() for copies in index["shards"].values()) if reply else ()
+        primaries = (copy for copies in shards for copy in copies if copy["routing"]["primary"])
+        segments = (segment for copy in primaries for segment in copy["segments"].values() if segment["search"])
+        return sum(segment["size_in_bytes"] for segment in segments) or None
+
     def revision(self, name: str) -> float | None:
         """Return a number that changes whenever an index's documents do, or None if the cluster gives none."""
         stats = self.stats(name)

@@ -13,7 +13,7 @@ from ranktrial.backends.elastic.client import Client, reason_of
 from ranktrial.backends.elastic.cluster import DEFAULT_WINDOW, WITHOUT_PIPELINE, Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import HIDDEN_ID_FIELD, ID_FIELD, OWN_ID_FIELDS, engine_id, lost_id
 from ranktrial.backends.elastic.msearch import WITH_NUMBERS, MultiSearch, RawHit
-from ranktrial.backends.elastic.vectors import FIRST_WITH_EF_SEARCH, VectorField, vector_field_in
+from ranktrial.backends.elastic.vectors import EF_SEARCH_SETTING, FIRST_WITH_EF_SEARCH, VectorField, vector_field_in
 from ranktrial.core.labels import id_within
 from ranktrial.core.records import Json, Span, as_list, field_value, title_of
 from ranktrial.core.warnings import warn
@@ -197,6 +197,8 @@ class Target:
         kinds = types.get(id_field, {})
         hidden_pipeline = None if not states and cluster.has_search_pipelines(name) else False
         vectors = vector_field_in(types, states[0].mappings if states else {}, vector_field)
+        if vectors and any(EF_SEARCH_SETTING in state.settings for state in states):
+            vectors = replace(vectors, has_own_ef_search=True)
         return cls(
             name,
             id_field,

@@ -18,6 +18,7 @@ HIT_LIMIT = "_ranktrial_limit"
 """A key in a body that limits how many hits are kept. It is removed before the body is sent."""
 MOST_CANDIDATES = 10_000
 FIRST_WITH_EF_SEARCH = (2, 16)
+EF_SEARCH_SETTING = "knn.algo_param.ef_search"
 
 # Doc values sort a field's numbers, so each float's bits are stored under its position.
 _EXACT_LOOP = (
@@ -63,6 +64,8 @@ class VectorField:
     """The number of candidates with which Elasticsearch's knn scores every vector, if any. That needs no script."""
     takes_ef_search: bool = True
     """Whether OpenSearch's knn query has that parameter."""
+    has_own_ef_search: bool = False
+    """Whether the index's settings give the number of candidates."""
 
     def is_exact(self, asked: bool | None) -> bool:
         """Return whether a search scores every vector, given what it asks for."""
@@ -115,7 +118,7 @@ class VectorField:
             knn = {"field": self.name, "query_vector": list(vector), "k": k, "num_candidates": explored}
             return {"knn": knn | filtered}
         # OpenSearch explores k candidates or ef_search, whichever is more, and that is 100 unless it is given.
-        sizes: Json = {"k": explored}
+        sizes: Json = {"k": k if self.has_own_ef_search and not candidates else explored}
         if candidates and self.takes_ef_search:
             sizes = {"k": k, "method_parameters": {"ef_search": candidates}}
         clause: Json = {"knn": {self.name: {"vector": list(vector), **sizes, **filtered}}}

@@ -304,8 +304,10 @@ class HitReader:
                 return parse_span(fields).id
             file = next((str(fields[name]) for name in _FILE_FIELDS if fields.get(name)), named)
             text = next(filter(None, (text_in(fields.get(name)) for name in _CHUNK_TEXTS)), None)
-            unread = (name for name in fields if _LIKE_A_CHUNK_FIELD.search(str(name)) and name not in _CHUNK_TEXTS)
-            if text is None and (names := list(unread)):
+            names = [name for name in fields if _LIKE_A_CHUNK_FIELD.search(str(name)) and name not in _CHUNK_TEXTS]
+            if isinstance(fields.get("document"), str) and " " in fields["document"]:  # Qdrant's name for the text.
+                names.append("document")
+            if text is None and names:
                 raise BadValue(
                     f"{some_of(names, 3)} may mark a chunk, but is not read. Name its text in "
                     f"{self.shape.place}.fields.text, or give file_path, {' and '.join(OFFSETS)}."

@@ -15,7 +15,7 @@ import msgspec
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, stamped, without_stamp
 from ranktrial.backends.elastic.indexing.corpus import OWN_ID_FIELDS
 from ranktrial.backends.elastic.indexing.vector_mapping import VectorSupport, declared_vectors
-from ranktrial.backends.elastic.vectors import EXACT, VectorField
+from ranktrial.backends.elastic.vectors import EF_SEARCH_SETTING, EXACT, VectorField
 from ranktrial.core.records import Json, as_list, entries
 from ranktrial.errors import counted
 from ranktrial.runtime.files import fingerprint
@@ -47,7 +47,8 @@ class IndexDefinition:
             owner.setdefault("properties", {})["vector"] = support.mapping(fields[-1], declared)
         if support.storage == EXACT:
             mappings.setdefault("_source", {}).setdefault("excludes", []).extend(["vector", "passages.vector"])
-        return replace(self.ready_for(support.storage), mappings=mappings, vectors=fields[-1])
+        field = replace(fields[-1], has_own_ef_search=EF_SEARCH_SETTING in self.settings)
+        return replace(self.ready_for(support.storage), mappings=mappings, vectors=field)
 
     def ready_for(self, storage: str) -> "IndexDefinition":
         """Return the definition with OpenSearch's k-NN on if it is needed, since it cannot be turned on later."""

@@ -113,6 +113,8 @@ class VectorSupport:
             )
         mapping = field.mapping()
         is_own_dialect = _dialect_of(declared, self.storage) == self.storage
+        if self.storage == EXACT and self.use == "usual" and "element_type" in _options_in(declared):
+            self._refuse("element_type")
         if self.storage == EXACT or (self.use == "none" and not is_own_dialect):
             return mapping
         if self.use == "exact":
