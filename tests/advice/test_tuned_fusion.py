@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support.commands import ranktrial, refusal, write
+from support.commands import job, ranktrial, refusal, write
 
 from ranktrial import InputError, compare, evaluate, fuse
 from ranktrial.comparison.statistics import FOLD_WIDENING, folds_of
@@ -92,6 +92,15 @@ def test_a_run_that_lacks_hard_queries_is_not_flattered():
     tuned = fuse(runs, tune=True, qrels=qrels)
     assert list(tuned.comparison.metrics) == ["run1", "fused"]
     assert all(len(hits) == 30 for hits in tuned.to_dict().values())
+
+
+@pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
+def test_a_job_loses_nothing_on_queries_that_it_was_not_asked():
+    asked = job("dataset.max_queries=20", folder="few")["coverage"]["n_evaluable_qids"]
+    job("index=standard", folder="all")
+    comparison = fuse(["few", "all"], tune=True, qrels="all/qrels.txt").comparison
+    assert comparison.per_query.height == 2 * asked
+    assert comparison.metrics["few"]["ndcg@10"] == pytest.approx(evaluate("few").metrics["ndcg@10"])
 
 
 def test_the_command_keeps_its_words_out_of_the_run():

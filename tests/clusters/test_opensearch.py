@@ -59,7 +59,7 @@ def test_serverless_is_asked_only_what_it_has(engine):
         if path == "/":
             return 200, json.dumps({"version": {"number": "8.11.0", "build_flavor": "serverless"}}).encode()
         if (
-            any(api in path.partition("?")[0] for api in ("_stats", "_nodes", "_cluster", "_flush"))
+            any(api in path.partition("?")[0] for api in ("_stats", "_segments", "_nodes", "_cluster", "_flush"))
             or b"number_of_" in body
         ):
             return 410, b'{"error": "not available in serverless mode"}'

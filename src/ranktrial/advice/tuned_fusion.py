@@ -73,7 +73,7 @@ def tune_fusion(
     for role, run in ((best, runs[list(parts).index(best)]), (name, fused)):
         with collecting() as warnings:
             scores = score_run(RunSource(run.cut(fair_depth)), loaded, as_ordered, keep_hits=True).scores
-        scores = replace(scores, depth=fair_depth, is_cross_validated=role == name)
+        scores = replace(scores.on(qids), depth=fair_depth, is_cross_validated=role == name)
         rerankers = [model for part in parts for model in parts[part].rerankers if role in (name, part)]
         both[role] = ScoredRun(scores, IN_MEMORY, rerankers=rerankers, warnings=warnings)
     findings = comparison_findings("compare", both, best, loaded, options)
