@@ -62,7 +62,9 @@ def only_read(words):
     write("my-search.json", "{}")
     write("copy/index.json", '{"mappings": {}}')
     first_values = [
-        re.sub(r"interval\((.*?),.*|,.*", r"\1", word) for word in words if "=" in word and not word.startswith("hydra")
+        re.sub(r"interval\((.*?),.*|,(?![^[]*\]).*", r"\1", word)
+        for word in words
+        if "=" in word and not word.startswith("hydra")
     ]
     Composer().job(first_values)
 
