@@ -88,6 +88,14 @@ def test_a_model_that_never_gives_the_top_grade_is_not_stretched_to_it():
     assert found.kappa == pytest.approx((2 / 3 - 1 / 3) / (1 - 1 / 3))
 
 
+@pytest.mark.parametrize("other", [graded(1, 1, 0), graded(90, 60, 0)], ids=["no and yes", "percent"])
+def test_two_scales_that_nobody_states_give_no_kappa_on_the_grades(other):
+    with pytest.warns(RanktrialWarning, match="no kappa on the grades"):
+        found = agree(RUNS, graded(3, 2, 0), other, "ndcg@10", output_dir="out").to_dict()
+    assert (found["kappa"], found["kappa_binary"]) == (None, 1)
+    assert agree(RUNS, graded(3, 2, 0), graded(90, 60, 0), "ndcg@10", scale=[0, 90]).kappa == 1
+
+
 def test_a_judges_grades_are_converted_in_the_table_too():
     rows = [
         {"qid": q, "doc_id": doc, "label": n, "source": "model:m", "top_grade": 3}
@@ -120,6 +128,7 @@ def test_labels_that_tie_all_runs_give_no_tau():
     with pytest.warns(RanktrialWarning, match="By --against, every document"):
         result = agree(RUNS, graded(1, 0, 0), graded(1, 1, 1), "ndcg@10", output_dir="out")
     assert result.kendall_tau == {"ndcg@10": None}
+    assert result.to_dict()["kappa_binary"] is None
     assert "no order to compare" in Path("out/report.html").read_text()
 
 

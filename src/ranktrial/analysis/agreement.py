@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from ranktrial.analysis.findings import label_of
 from ranktrial.analysis.inputs import RunSource
 from ranktrial.analysis.options import Options
 from ranktrial.analysis.scored_runs import check_ids, score_run
-from ranktrial.comparison.audit import Agreement, agreement_of, whole_grades
+from ranktrial.comparison.audit import Agreement, agreement_of, rescaled, whole_grades
 from ranktrial.comparison.doubts import WIDEST_FAIR_GAP
 from ranktrial.comparison.matched import common_qids
 from ranktrial.comparison.rank_agreement import ChangedVerdict, Tau, changed_verdicts, kendall_tau
@@ -50,7 +50,7 @@ class GradeAgreement:
     """How far two sets of labels agree on the documents that both grade."""
 
     on_grades: Agreement | None
-    """None where either set comes from clicks, which have no grades."""
+    """None where the sets have no scale in common, as when one comes from clicks."""
     on_relevance: Agreement
     counts: dict[tuple[int, int], int]
     """The number of documents, by their grade in the first set and in the second."""
@@ -197,14 +197,22 @@ def _grade_agreement(one: Labels, other: Labels, rules: Conventions, other_rules
     on_relevance = agreement_of(relevant[1], relevant[0], 1, 1)
     for flag, own, others in zip(_FLAGS, relevant, reversed(relevant), strict=True):
         if all(own) and not all(others):
-            warn(f"By {flag}, every document that both sets label is relevant. --min-relevance says where that begins.")
+            warn(
+                f"By {flag}, every document that both sets label is relevant, so there is no kappa on relevant or not. "
+                "--min-relevance says where relevance begins."
+            )
+            on_relevance = replace(on_relevance, kappa=None)
     if one.scale.is_of_clicks or other.scale.is_of_clicks:
         return GradeAgreement(None, on_relevance, {})
     top, other_top = _top_grade(one), _top_grade(other)
-    if top != other_top and not (one.scale.is_known or other.scale.is_known):  # It may never have given its top grade.
-        warn(f"The grades of --qrels reach {top:g} and those of --against {other_top:g}. Kappa takes them as they are.")
+    if top != other_top and not (one.scale.is_known or other.scale.is_known):
+        tops = f"The grades of --qrels reach {top:g} and those of --against {other_top:g}"
+        if min(top, other_top) <= 1 or abs(top - other_top) > 1:
+            warn(f"{tops}, so there is no kappa on the grades. --scale states a set's scale, and then there is.")
+            return GradeAgreement(None, on_relevance, {})
+        warn(f"{tops}. Kappa takes them as one scale, whose top grade one set never gave.")
         other_top = top
-    ours, theirs = whole_grades(first), whole_grades(np.array(second) * (top / other_top if top and other_top else 1))
+    ours, theirs = whole_grades(first), rescaled(second, other_top, top)
     counts = dict(sorted(Counter(zip(ours.astype(int).tolist(), theirs.astype(int).tolist(), strict=True)).items()))
     converted = None if top == other_top else (other_top, top)
     return GradeAgreement(agreement_of(second, first, other_top, top), on_relevance, counts, converted)

@@ -22,6 +22,7 @@ _LARGEST_NOISE = 0.1
 """A test on few questions finds no loss significant, so a larger one than this is never put down to noise."""
 _SHARED_BY_ONE_SEARCH = 0.9
 _REORDERED_BY_TIES = 0.01
+"""The share of the queries whose hits may change order in one search, as ties fall differently at another depth."""
 _SAMPLED_CHUNKS = 2000
 _TOKENS_IN_A_CHARACTER = 0.25
 

@@ -61,10 +61,14 @@ def whole_grades(grades: Sequence[float] | Floats) -> Floats:
     return np.asarray(np.floor(np.maximum(grades, 0) + 0.5))
 
 
+def rescaled(grades: Sequence[float], own_top: float, other_top: float) -> Floats:
+    """Round each grade to the nearest whole one on another scale."""
+    return whole_grades(np.array(grades) * (other_top / own_top if min(own_top, other_top) > 0 else 1))
+
+
 def agreement_of(model: Sequence[float], human: Sequence[float], model_top: float, human_top: float) -> Agreement:
     """Measure the agreement, after rounding each of the model's grades to the nearest on people's scale."""
-    ratio = human_top / model_top if min(human_top, model_top) > 0 else 1
-    by_model, by_people = whole_grades(np.array(model) * ratio), whole_grades(human)
+    by_model, by_people = rescaled(model, model_top, human_top), whole_grades(human)
     same = float((by_model == by_people).mean())
     by_chance = sum(float((by_model == grade).mean() * (by_people == grade).mean()) for grade in np.unique(by_model))
     return Agreement(len(by_model), same, (same - by_chance) / (1 - by_chance) if by_chance < 1 else None)

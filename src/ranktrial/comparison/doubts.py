@@ -199,12 +199,8 @@ def with_zeros(comparison: Comparison, runs: Mapping[str, Scores], missing: Mapp
     filled, primary = {}, comparison.primary
     for name, scores in runs.items():
         qids = missing.get(name, [])
-        filled[name] = replace(
-            scores,
-            qids=(*scores.qids, *qids),
-            values={primary: np.append(scores.values[primary], np.zeros(len(qids)))},
-            lists=scores.lists | dict.fromkeys(qids, JudgedList(0, [], [], [])),
-        )
+        lists = scores.lists | dict.fromkeys(qids, JudgedList(0, [], [], []))
+        filled[name] = replace(scores, values={primary: scores.values[primary]}, lists=lists).with_zeros_for(qids)
     with quietly():
         held_out = comparison.selection.unseen or None
         return compare_scores(filled, comparison.baseline, test=comparison.test, held_out=held_out)

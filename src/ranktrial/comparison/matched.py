@@ -338,7 +338,7 @@ def _note_unmatched_queries(runs: Mapping[str, Scores], matched: list[str]) -> N
 
 def _warn_of_different_depths(runs: Mapping[str, Scores]) -> None:
     """Warn if one run was cut much shorter than another, within the primary measure's cutoff."""
-    depths = {name: max(judged.returned for judged in scores.lists.values()) for name, scores in runs.items()}
+    depths = {name: scores.longest for name, scores in runs.items()}
     shallow, deep = min(depths, key=depths.__getitem__), max(depths, key=depths.__getitem__)
     # If most queries reach the run's greatest depth, it was cut there. Otherwise it just ran out of matches.
     at_full_depth = sum(judged.returned == depths[shallow] for judged in runs[shallow].lists.values())

@@ -160,6 +160,7 @@ class Scores:
 
     @cached_property
     def longest(self) -> int:
+        """The most hits that any query has."""
         return max((judged.returned for judged in self.lists.values()), default=0)
 
     def means(self) -> dict[str, float | None]:
