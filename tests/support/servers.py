@@ -18,6 +18,19 @@ class Dripping(bytes):
             time.sleep(0.1)
 
 
+_PORTS_USED = set()
+
+
+def _on_a_new_port(handler):
+    """The tests share a cache that goes by the address, so no server may get an earlier one's port."""
+    while True:
+        server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+        if server.server_port not in _PORTS_USED:
+            _PORTS_USED.add(server.server_port)
+            return server
+        server.server_close()
+
+
 @contextmanager
 def serving(answer, tls=None, port=0):
     """`answer(request, body)` gives (status, bytes) and perhaps headers, or None to drop the connection.
@@ -49,7 +62,7 @@ def serving(answer, tls=None, port=0):
         def log_message(self, *_):
             pass
 
-    server = ThreadingHTTPServer(("127.0.0.1", port), Handler)
+    server = ThreadingHTTPServer(("127.0.0.1", port), Handler) if port else _on_a_new_port(Handler)
     server.handle_error = lambda *_: None  # Killed clients leave broken pipes.
     if tls:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
