@@ -212,7 +212,10 @@ class DigitsOption(TypedDict, total=False):
 
 
 class AuditOption(TypedDict, total=False):
-    audit: Annotated[_Path | None, Flag("Take the verdict from this rated sheet of 'ranktrial audit'.", "SHEET")]
+    audit: Annotated[
+        Sequence[_Path] | _Path | None,
+        Flag("Take the verdict from this rated sheet of 'ranktrial audit', or from several raters' copies.", "SHEET"),
+    ]
 
 
 class RequireOption(TypedDict, total=False):

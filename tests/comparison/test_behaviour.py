@@ -84,7 +84,7 @@ def test_a_rise_in_empty_results_is_warned_of_though_the_measures_hold():
     write("qrels.txt", "tent 0 a 1\n")
     data = [*shop(QUERIES, before=BEFORE, after=AFTER), "dataset.qrels=qrels.txt"]
     job(*data, folder="main")
-    outcome = ranktrial(*data, ranked_by("after"), "gates.baseline=main", "output_dir=job")
+    outcome = ranktrial(*data, ranked_by("after"), "gates.baseline=main", "output_dir=job", "--verbose")
     assert "PASS" in outcome.out
     assert "4 queries asked, 2 with no results (50.0%; 5.0% of traffic)" in outcome.out
     assert "no results go from 1 to 2 of 4" in outcome.err

@@ -84,7 +84,7 @@ def test_with_no_cache_it_cannot_go_on_and_labels_from_elsewhere_are_kept():
         write_lines("labels.jsonl", [{"qid": "q0", "doc_id": "d0", "label": 1, "source": "model:theirs"}])
         assert "would be lost" in refusal(*asking(chat))
     assert len(chat.pairs) == 2
-    assert "'ranktrial audit' checks" in ranktrial("pool", *BOTH, "--model-qrels", write_qrels("gpt.txt")).err
+    assert "--unconfirmed lists" in ranktrial("pool", *BOTH, "--model-qrels", write_qrels("gpt.txt")).err
 
 
 def test_requests_run_at_once():

@@ -8,6 +8,7 @@ from support.browser import chromium, serious_findings, watched_page
 from support.commands import job, ranktrial, write, write_lines
 from support.handbook import (
     FILES,
+    FILLER,
     LICENCE,
     RETRY,
     TIMEOUT,
@@ -133,3 +134,36 @@ def test_answers_scored_by_their_words_carry_their_caveat():
         "out",
     )
     assert "These measures count shared words." in Path("out/report.html").read_text()
+
+
+def test_the_cards_count_within_the_chosen_budget_or_cutoff(browser):
+    padding = around(FILLER * 30)
+    evaluated(
+        write_results(a=[padding, around(RETRY)]),
+        write_quotes(a=RETRY),
+        "--html",
+        "--measures",
+        "char_recall@500chars",
+        "recall@5",
+    )
+    with watched_page(browser, Path("out/report.html").resolve()) as page:
+        for measure, bucket in (("char_recall@500chars", "absent"), ("recall@5", "near_top")):
+            page.select_option("#query-measure", measure)
+            assert page.locator("[data-bucket]:enabled").get_attribute("data-bucket") == bucket
+            assert f"within the cutoff of {measure}." in page.inner_text("#movement")
+        page.click("[data-bucket=near_top]")
+        assert page.inner_text("#query-count") == "1 of 1 query"
+
+
+def test_all_of_a_long_text_can_be_read_or_the_page_says_how_much(browser):
+    sizes = {"long.md": 20_000, "huge.md": 250_000}
+    for name, size in sizes.items():
+        write(f"files/{name}", ("word " * size)[: size - 4] + "END.")
+    hits = [{"file_path": name, "first_character_index": 0, "last_character_index": n} for name, n in sizes.items()]
+    evaluated(write_results(a=hits), write_quotes(a=RETRY), "--html")
+    with watched_page(browser, Path("out/report.html").resolve()) as page:
+        long, huge = opened(page).locator(".hit").all()
+        long.locator(".unfold").click()
+        assert long.locator(".passage").inner_text().endswith("END.")
+        assert long.locator(".reason:has-text('holds')").count() == 0
+        assert "The page holds the first 200,000 of its 250,000 characters." in huge.inner_text()

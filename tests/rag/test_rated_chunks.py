@@ -1,5 +1,7 @@
 """The judge and the pool, on chunks."""
 
+import shlex
+
 import pytest
 from support.commands import job, ranking, ranktrial, read_json, read_lines, refusal, write
 from support.handbook import FILES, LICENCE, RETRY, TIMEOUT, function_job, material, write_quotes
@@ -50,6 +52,11 @@ def test_a_sweep_of_chunk_sizes_with_a_judge_and_no_labels():
     assert [run["metrics"]["recall@5"] for run in matrix["runs"].values()] == [1, 1]
     assert matrix["selection"]["provisional"]
     assert [run["metrics"]["char_recall@4000chars"] for run in matrix["runs"].values()] == [1, 1]
+    pooling, (_, sheet), comparing = (shlex.split(line)[1:] for line in matrix["selection"]["next_commands"])
+    ranktrial(*pooling)
+    save_sheet([row | {"rating": 3 if "timeout is" in row["text"] else 0} for row in read_sheet(sheet)], sheet)
+    ranktrial(*comparing, "--output-dir", "settled")
+    assert not read_json("settled/matrix.json")["selection"]["provisional"]
 
 
 def test_a_rated_chunk_that_a_budget_cuts_counts_from_its_half_on():

@@ -40,7 +40,7 @@ def test_a_comparison_opens_with_its_verdict(show, pair):
     assert "mrr@10 is one over the rank of the first relevant" in page.inner_text(".sentence")
     assert page.locator(".tiles .big").all_text_contents() == ["0.7778", "0.8333", "+0.0556", "1 / 1"]
     assert page.locator("#runs-table tbody tr").first.locator("th, td").all_text_contents() == [
-        "new", "0.8333", "+0.0556", "0.5000", "0.8889", "8.0", "18.0", "2.0 MB",
+        "new", "0.8333", "+0.0556", "0.5000", "0.8889", "80.0", "180.0", "2.0 MB",
     ]  # fmt: skip
     assert page.inner_text("#chart-gains .summary").endswith("Of 3 queries, 1 better, 1 worse.")
     page.click("#runs .terms summary")

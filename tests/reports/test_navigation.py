@@ -81,8 +81,8 @@ def test_a_table_links_to_its_query_with_the_candidate_that_it_is_about(show, sw
     page = show(sweep, address="#candidate=k%3D2&show=better")
     link = page.locator("#worst-table a").first
     link.click()
-    [worst, *_] = sweep.comparison.worsened("k=3")[0]
-    assert (page.input_value("#query-run"), focused(page)) == ("k=3", worst)
+    [worst, *_] = sweep.comparison.worsened("k=2")[0]
+    assert (page.input_value("#query-run"), focused(page)) == ("k=2", worst)
     assert is_on_screen(page.locator(".query[open]"))
     page.go_back()
     assert (page.input_value("#query-run"), page.locator(".query[open]").count()) == ("k=2", 0)

@@ -108,6 +108,8 @@ def test_two_jobs_are_shown_with_their_names_dates_and_differences():
     before = job("name=Live", folder="old")
     job("search.params.title_boost=2", "search.params.tie_breaker=0.50", folder="new")
     pair = ["compare", "--baseline-run", "old", "--candidate-run", "new", "--output-dir", "out"]
+    assert "They differ in search.params.title_boost.\n" in ranktrial(*pair).out
+    pair.append("--verbose")
     lines = [line.split() for line in ranktrial(*pair).out.splitlines()]
     assert ["name", "Live", "search.params.title_boost=2", "search.params.tie_breaker=0.50"] in lines
     assert ["search.params.title_boost", "1", "2"] in lines

@@ -39,7 +39,7 @@ def as_jobs(findings, parameters=None):
         job = JobFacts(
             IndexFacts("shop", documents=9, passages=None, reused=True, checkpoint="log", size_bytes=number * 10**6),
             SearchFacts(depth=100),
-            Latency(4.0 * number, 9.0 * number, 5.0 * number, "timed at the client", queries=3, cached=0),
+            Latency(40.0 * number, 90.0 * number, 50.0 * number, "timed at the client", queries=3, cached=0),
             Provenance(EngineInfo("OpenSearch", "2"), {}, Fingerprints(None, None, "labels"), {}, {}),
         )
         requests = {qid: {"main": request_for(query.text, number)} for qid, query in findings.queries.items()}

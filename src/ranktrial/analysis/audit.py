@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,17 +22,19 @@ from ranktrial.comparison.audit import (
     Weights,
     agreement_of,
     audited_measure,
+    can_audit,
     corrected_difference,
     draw_sample,
     fold_picks,
     larger_weights,
     pair_weights,
     picked_rankings,
-    usable_rows,
     verdict_of,
 )
+from ranktrial.comparison.raters import raters_agreement, reached_rows, share_of
 from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
 from ranktrial.core.labels import Labels, Pair
+from ranktrial.core.records import Input
 from ranktrial.core.run import Run
 from ranktrial.core.scale import FOUR_GRADES, SCALE_OPTION, TOP_GRADE, UNKNOWN, Scale
 from ranktrial.core.scores import Conventions, Scores
@@ -133,6 +136,11 @@ def draw_audit(
             "An audit is of graded documents, and these labels are spans. To rate chunks, use 'ranktrial pool'."
         )
     primary = options.chosen_measures(spans=False)[0]
+    if not can_audit(primary):
+        raise InputError(
+            f"A sample of ratings cannot settle {primary}, which is no sum over the hits. Audit with "
+            "--measures ndcg@10 or precision@10, or rate all the hits that 'ranktrial pool --unconfirmed' lists."
+        )
     measure = audited_measure(primary)
     runs = AuditedRuns(stored, measure, loaded.labels)
     qids = _audited_queries(runs, loaded, held_out)
@@ -205,38 +213,69 @@ def _on_common_queries(rivals: Mapping[str, RunSource], loaded: LoadedLabels, op
     return {name: scored.on(common) for name, scored in scores.items()}
 
 
-def with_ratings(loaded: LoadedLabels, sheet: RatedSheet, options: Options) -> LoadedLabels:
-    """Return the labels with a sheet's ratings merged in, on one scale. A rating wins over an earlier label."""
-    merged = _with_ratings(loaded.labels, sheet, options)
-    return replace(loaded, labels=merged, inputs=[*loaded.inputs, sheet.file.as_input()])
+def with_ratings(loaded: LoadedLabels, sheets: Sequence[RatedSheet], options: Options) -> LoadedLabels:
+    """Return the labels with an audit's ratings merged in, on one scale. A rating wins over an earlier label."""
+    merged, _ = _with_ratings(loaded.labels, sheets, options)
+    return replace(loaded, labels=merged, inputs=[*loaded.inputs, *_inputs(sheets)])
 
 
-def _with_ratings(labels: Labels, sheet: RatedSheet, options: Options) -> Labels:
-    declared = options.reading.scale
-    is_overruled = declared and declared.overrules_sheet([row.rating for row in sheet.rows if row.rating is not None])
+def _inputs(sheets: Sequence[RatedSheet]) -> list[Input]:
+    return list(dict.fromkeys(sheet.file.as_input() for sheet in sheets))
+
+
+def _with_ratings(
+    labels: Labels, sheets: Sequence[RatedSheet], options: Options
+) -> tuple[Labels, dict[Pair, list[float]]]:
+    """Return the labels with the raters' mean for each pair, and each rater's own grade on the same scale."""
+    declared, sheet = options.reading.scale, sheets[0]
+    ratings = [row.rating for one in sheets for row in one.rows if row.rating is not None]
+    is_overruled = declared and declared.overrules_sheet(ratings)
     if sheet.scale.is_known and not is_overruled and (labels.has_human_grades or labels.scale == declared):
         declared = None  # It was given for the earlier labels.
     scale = declared or (sheet.scale if sheet.scale.is_known else _raters_scale(labels))
     is_bare = not declared and not sheet.scale.is_known and scale != labels.scale
-    qrels: dict[str, dict[str, float]] = {}
-    for line, (qid, doc), rating in sheet.rows:
+    given: dict[Pair, list[float]] = {}
+    for one in sheets:
+        for pair, grade in _grades_of(one, scale).items():
+            given.setdefault(pair, []).append(grade)
+
+    def merged(turn: int) -> Labels:
+        """Merge each pair's first grade, or its second and so on, since a change of scale need not keep a mean."""
+        qrels: dict[str, dict[str, float]] = {}
+        for (qid, doc), grades in given.items():
+            qrels.setdefault(qid, {})[doc] = grades[turn % len(grades)]
+        own = LabelFile(
+            Labels(qrels, scale=sheet.scale if is_bare else scale), origin=sheet.file.as_input(), is_rating_table=True
+        )
+        return load_labels([LabelFile(labels), own], reading=Reading(conflicts="last")).labels
+
+    turns = [merged(turn) for turn in range(max(map(len, given.values()), default=1))]
+    on_scale = {(qid, doc): [one.qrels[qid][doc] for one in turns[: len(own)]] for (qid, doc), own in given.items()}
+    qrels = {qid: dict(grades) for qid, grades in turns[0].qrels.items()}
+    for (qid, doc), grades in on_scale.items():
+        qrels[qid][doc] = fmean(grades)
+    return replace(turns[0], qrels=qrels), on_scale
+
+
+def _grades_of(sheet: RatedSheet, scale: Scale) -> dict[Pair, float]:
+    grades: dict[Pair, float] = {}
+    for line, pair, rating, _ in sheet.rows:
         if rating is None:
             continue
         if not scale.holds(rating):
-            fix = (
-                f"give {SCALE_OPTION}"
-                if sheet.scale in (FOUR_GRADES, UNKNOWN)
-                else "write that in the column rating_scale"
-            )
+            is_usual = sheet.scale in (FOUR_GRADES, UNKNOWN)
+            fix = f"give {SCALE_OPTION}" if is_usual else "write that in the column rating_scale"
             raise sheet.file.error(
                 line,
                 f"the rating {rating:g} is off the scale of {scale.low:g} to {scale.high:g}. Fix it, or leave it empty "
                 f"to skip. If the raters used another scale, {fix}.",
             )
-        qrels.setdefault(qid, {})[doc] = scale.grade(rating)
-    own = Labels(qrels, scale=sheet.scale if is_bare else scale)
-    files = [LabelFile(labels), LabelFile(own, origin=sheet.file.as_input(), is_rating_table=True)]
-    return load_labels(files, reading=Reading(conflicts="last")).labels
+        if grades.setdefault(pair, scale.grade(rating)) != scale.grade(rating):
+            raise sheet.file.error(
+                line,
+                "this pair has another rating further up. Keep one, or give each rater's copy as a file of its own.",
+            )
+    return grades
 
 
 def _raters_scale(labels: Labels) -> Scale:
@@ -248,9 +287,10 @@ def _raters_scale(labels: Labels) -> Scale:
 
 
 def with_audit(
-    findings: Findings, sheet: RatedSheet, stored: Mapping[str, RunSource], baseline: str, options: Options
+    findings: Findings, sheets: Sequence[RatedSheet], stored: Mapping[str, RunSource], baseline: str, options: Options
 ) -> Findings:
-    draw, labels = sheet.draw, findings.labels
+    sheet, labels = sheets[0], findings.labels
+    draw = sheet.draw
     if stored.keys() != findings.runs.keys():
         raise InputError("An audit needs stored runs, and a function was given. Save its run with ranktrial.run.")
     with quietly():  # The runs gave their warnings when they were scored.
@@ -265,19 +305,19 @@ def with_audit(
     compared = runs.compared(draw)
     design, known_pairs = compared.design(draw)
     _check_known_labels(known_pairs, labels, sheet)
-    ratings = _ratings(sheet, design)
-    merged = _with_ratings(labels, sheet, options)
-    used = _usable(ratings, sheet, is_census=len(design.sample) + len(known_pairs) == len(design.weights))
-    sampled = [drawn.pair for drawn, rating in zip(design.sample, used, strict=False) if rating is not None]
+    is_rated = _rated_rows(sheets, design)
+    merged, by_rater = _with_ratings(labels, sheets, options)
+    reached = _usable(is_rated, sheets, is_census=len(design.sample) + len(known_pairs) == len(design.weights))
+    design = design.starting_with(reached)
+    sampled = [drawn.pair for drawn in design.sample[: len(reached)] if drawn.pair in by_rater]
     rated, known = ({(qid, doc): merged.qrels[qid][doc] for qid, doc in pairs} for pairs in (sampled, known_pairs))
     grades = _model_grades(design, labels)
     model_top, human_top = _top_grades(merged)
-    gains = _Gains(
-        draw.measure, _conventions_on(merged.scale, findings.runs[baseline].scores.conventions, labels.scale)
-    )
+    conventions = _conventions_on(merged.scale, findings.runs[baseline].scores.conventions, labels.scale)
+    gains = _Gains(draw.measure, conventions)
     scaled = {pair: grade * human_top / model_top for pair, grade in grades.items()}
-    rated_gains, top = gains.of(rated), gains.of({("", ""): human_top})["", ""]
-    in_order = [rated_gains.get(drawn.pair) for drawn in design.sample[: len(used)]]
+    top = gains.mean_of([human_top])
+    in_order = [gains.mean_of(by_rater[pair]) if pair in rated else None for pair, _ in design.sample[: len(reached)]]
 
     def estimated(weights: Weights, widening: float = 1) -> Estimate:
         signed = design.weighted({pair: -w if is_swapped else w for pair, w in weights.items()}, widening)
@@ -298,14 +338,17 @@ def with_audit(
         as_measured=tests[1],
         other_picks=[runs.name_of(pick) for pick in dict.fromkeys(draw.picks) if pick != draw.candidate],
         n_labels=len(rated),
-        n_rows=len(ratings),
-        n_skipped=len(used) - len(rated),
+        n_rows=len(is_rated),
+        n_skipped=len(reached) - len(rated),
         n_known=len(known),
         agreement=_agreement(grades, rated, model_top, human_top),
-        sheet=sheet.file.as_input(),
+        sheets=_inputs(sheets),
+        ratings={pair: merged.qrels[pair[0]][pair[1]] for pair in by_rater},
+        relevant_from=conventions.min_relevance,
+        raters=raters_agreement(by_rater.values()),
         differences=estimates[1].differences,
     )
-    _tell_of_unrated_rows(audit, estimates, ratings)
+    _tell_of_unrated_rows(audit, estimates)
     _tell_what_is_unsettled(audit, options)
     return replace(findings, audit=audit)
 
@@ -324,6 +367,10 @@ class _Gains:
         gains = self._formula(np.array(list(labels.values()), float)).astype(float)
         return dict(zip(labels, gains.tolist(), strict=True))
 
+    def mean_of(self, grades: Sequence[float]) -> float:
+        """Return the mean of several raters' gains. The gain of their mean grade would lose a split vote."""
+        return float(self._formula(np.array(grades, float)).mean())
+
 
 def _check_known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet) -> None:
     """Refuse labels that lack any of those that were known at the draw, since the sample leaves those out."""
@@ -337,40 +384,43 @@ def _check_known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet
         )
 
 
-def _ratings(sheet: RatedSheet, design: AuditDesign) -> list[float | None]:
-    """Return the ratings in the order of the draw. A row that was deleted is unrated."""
-    ratings: dict[Pair, float | None] = dict.fromkeys(drawn.pair for drawn in design.sample)
-    for line, pair, rating in sheet.rows:
-        if pair not in ratings:
-            raise sheet.file.error(line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels.")
-        if rating is not None and ratings[pair] not in (None, rating):
-            raise sheet.file.error(line, "this pair has another rating further up. Keep one.")
-        ratings[pair] = ratings[pair] if rating is None else rating
-    return list(ratings.values())
+def _rated_rows(sheets: Sequence[RatedSheet], design: AuditDesign) -> list[bool]:
+    """Return whether anybody rated each row, in the order of the draw. A row that was deleted is unrated."""
+    is_rated = dict.fromkeys((drawn.pair for drawn in design.sample), False)
+    for sheet in sheets:
+        for line, pair, rating, _ in sheet.rows:
+            if pair not in is_rated:
+                raise sheet.file.error(
+                    line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels."
+                )
+            is_rated[pair] |= rating is not None
+    return list(is_rated.values())
 
 
-def _usable(ratings: list[float | None], sheet: RatedSheet, is_census: bool) -> list[float | None]:
-    """Return the ratings that are a random sample, and refuse those from which no interval can be had.
+def _usable(is_rated: list[bool], sheets: Sequence[RatedSheet], is_census: bool) -> list[int]:
+    """Return the rows that are a random sample, and refuse those from which no interval can be had.
 
     A census holds every pair that matters, so nothing is estimated from it once it is all rated.
     """
-    if is_census and None not in ratings:
-        return ratings
-    if len(ratings) < FEWEST_RATINGS and not is_census:
-        raise sheet.file.error(
+    rows, file = len(is_rated), sheets[0].file
+    if is_census and all(is_rated):
+        return list(range(rows))
+    if rows < FEWEST_RATINGS and not is_census:
+        raise file.error(
             None,
-            f"it has {counted(len(ratings), 'row')}, and a verdict needs {FEWEST_RATINGS}. "
+            f"it has {counted(rows, 'row')}, and a verdict needs {FEWEST_RATINGS}. "
             "Draw one with a larger --budget, or give this sheet as --add-qrels or a further --qrels.",
         )
-    used, needed = ratings[: usable_rows([rating is not None for rating in ratings])], min(FEWEST_RATINGS, len(ratings))
-    if len(used) < needed:
-        raise sheet.file.error(
+    raters = {row.rater for sheet in sheets for row in sheet.rows if row.rater}
+    reached, needed = reached_rows(is_rated, (share_of(*rater, rows) for rater in raters)), min(FEWEST_RATINGS, rows)
+    if len(reached) < needed:
+        raise file.error(
             None,
-            f"{ratings.count(None):,} of {counted(len(ratings), 'row')} remain to be rated. Only the first rows by the "
+            f"{is_rated.count(False):,} of {counted(rows, 'row')} remain to be rated. Only the first rows by the "
             f"column 'row' are a random sample, and a verdict needs at least the first {needed}. "
             "'ranktrial label' shows them in order.",
         )
-    return used
+    return reached
 
 
 def _model_grades(design: AuditDesign, labels: Labels) -> dict[Pair, float]:
@@ -390,12 +440,12 @@ def _agreement(grades: dict[Pair, float], rated: dict[Pair, float], *tops: float
     return agreement_of([grades[pair] for pair in both], [rated[pair] for pair in both], *tops) if both else None
 
 
-def _tell_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate], ratings: Sequence[float | None]) -> None:
-    unused = len(ratings) - ratings.count(None) - audit.n_labels
-    remaining = len(ratings) - audit.n_labels - audit.n_skipped - unused
+def _tell_of_unrated_rows(audit: Audit, estimates: Sequence[Estimate]) -> None:
+    unused = len(audit.ratings) - audit.n_labels
+    remaining = audit.n_rows - audit.n_labels - audit.n_skipped - unused
     if remaining:
         note(
-            f"{remaining:,} of the sheet's {len(ratings):,} rows remain to be rated, so the interval is wider. "
+            f"{remaining:,} of the sheet's {audit.n_rows:,} rows remain to be rated, so the interval is wider. "
             "Do not stop just because it looks decided: that favours luck."
         )
     if unused:

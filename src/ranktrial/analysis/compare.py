@@ -131,7 +131,7 @@ def compare_runs(
 ) -> Findings:
     """Score runs and compare them. The jobs of a sweep are each scored as they ran, which may differ on purpose."""
     from ranktrial.analysis.audit import with_audit, with_ratings  # evaluate starts sooner without these.
-    from ranktrial.judging.sheets import read_audit_sheet
+    from ranktrial.judging.sheets import read_audit_sheets
 
     if len(sources) < 2:
         raise InputError("A comparison needs two runs or more, each with a name of its own.")
@@ -142,17 +142,17 @@ def compare_runs(
     if twins:
         note(f"{some_of(twins)} was fitted to all its queries, so its rankings on held-out queries stand in for it.")
         sources = {**sources, **twins}
-    sheet = None if options.chosen["audit"] is None else read_audit_sheet(options.chosen["audit"], options.encoding)
+    sheets = read_audit_sheets(options.audit_sheets, options.encoding) if options.audit_sheets else []
     scoring = ScoredRuns(
         sources, qrels, options, keep_hits=True, each_as_it_ran=sweep is not None, all_were_asked=all_were_asked
     )
     tuned_on = () if sweep else scoring.tuned_on()
     findings = comparison_findings(kind, scoring.runs, baseline, scoring.loaded, scoring.options, held_out, tuned_on)
     rated = None
-    if sheet is not None:
-        findings = with_doubts_about_audit(with_audit(findings, sheet, scoring.stored, baseline, options))
+    if sheets:
+        findings = with_doubts_about_audit(with_audit(findings, sheets, scoring.stored, baseline, options))
         if options.chosen["max_drop"] is not None or options.chosen["max_query_drop"] is not None:
-            merged = with_ratings(scoring.loaded, sheet, scoring.options)
+            merged = with_ratings(scoring.loaded, sheets, scoring.options)
             rated = scoring.scored_again(merged)
             if not audit_decides_gates(findings, rated, scoring.options):
                 with quietly():

@@ -7,19 +7,21 @@ from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any
 
 from ranktrial.analysis.options import DIGITS, USUAL_MEASURES
-from ranktrial.comparison.audit import Agreement
+from ranktrial.comparison.audit import Agreement, can_audit
 from ranktrial.comparison.behaviour import RBO, Behaviour
 from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison, Doubt
 from ranktrial.comparison.pairs import AllPairs
+from ranktrial.comparison.raters import raters_agreement
 from ranktrial.comparison.segments import Breakdown, QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, PairedTest
 from ranktrial.core.job_facts import Improvement, JobFacts
-from ranktrial.core.labels import ANSWERS, Labels
+from ranktrial.core.labels import ANSWERS, QUESTIONS, Labels, Pair
 from ranktrial.core.records import Input, Json, Query, Span
 from ranktrial.core.scores import Answers, Conventions, Scores, mean_of, name_with_depth
 from ranktrial.core.warnings import messages_so_far, notes_among, warnings_among
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
+from ranktrial.runtime.files import shortened
 from ranktrial.scoring.measures import DEFAULT_DEPTH, JUDGED_ANSWER_MEASURES, Measure, parse_measure, per_query_values
 from ranktrial.scoring.spans import SpanMatch, SpanMatcher, spans_of
 
@@ -100,7 +102,13 @@ class Audit:
     n_skipped: int
     n_known: int
     agreement: Agreement | None
-    sheet: Input
+    sheets: list[Input]
+    ratings: dict[Pair, float]
+    """People's grade for each pair of the sheets."""
+    relevant_from: float | None
+    """The lowest of those grades that is relevant, or None for any above 0."""
+    raters: Agreement | None
+    """How far two raters agree, on the pairs that several rated."""
     differences: dict[str, float]
     """The candidate's estimated gain on each audited query."""
     doubts: Sequence[Doubt] = ()
@@ -244,7 +252,28 @@ class Findings:
     def unconfirmed_sources(self) -> set[str]:
         """The kinds of label behind the figures that no person gave."""
         judged = {ANSWERS} if self.is_labelled and self.primary in JUDGED_ANSWER_MEASURES else set()
-        return self.labels.kinds_of_source(next(iter(self.scores.values())).qids) | judged
+        kinds = self.labels.kinds_of_source(next(iter(self.scores.values())).qids)
+        return (kinds & {QUESTIONS} if kinds and self._rests_on_people else kinds) | judged
+
+    @cached_property
+    def _rests_on_people(self) -> bool:
+        """Whether every measure looks only at first hits, and no label of those is a model's or from clicks."""
+        measures = list(map(parse_measure, self.measures))
+        are_of_hits = all(one.k and one.definition.needs_only_hits and not one.judged_only for one in measures)
+        if self.labels.spans is not None or not are_of_hits:
+            return False
+        depth = max((one.k or 0 for one in measures), default=0)
+        lists = ((qid, hits) for run in self.runs.values() for qid, hits in run.scores.asked.items())
+        return all(
+            len(hits.top) >= min(depth, hits.returned)
+            and self.labels.sources.get(qid, {}).keys().isdisjoint(hits.top[:depth])
+            for qid, hits in lists
+        )
+
+    @property
+    def raters(self) -> Agreement | None:
+        """How far the raters behind the verdict agree, if several rated the same pairs."""
+        return self.audit.raters if self.audit else raters_agreement(self.labels.rated_twice)
 
     @property
     def is_provisional(self) -> bool:
@@ -257,7 +286,8 @@ class Findings:
 
     @property
     def can_be_audited(self) -> bool:
-        return self.is_provisional and not any(run.spans for run in self.runs.values())
+        has_spans = any(run.spans for run in self.runs.values())
+        return self.is_provisional and not has_spans and can_audit(parse_measure(self.primary))
 
     @property
     def scores(self) -> dict[str, Scores]:
@@ -276,8 +306,12 @@ class Findings:
         return [
             *(run.source for run in self.runs.values()),
             *self.label_inputs,
-            *([self.audit.sheet] if self.audit else []),
+            *(self.audit.sheets if self.audit else []),
         ]
+
+    @property
+    def configs(self) -> dict[str, str]:
+        return {name: run.config_yaml for name, run in self.runs.items()}
 
     @property
     def measures(self) -> list[str]:
@@ -389,9 +423,15 @@ _LEFT_OUT = (
 """None of these changes a figure."""
 
 
-def config_differences(findings: Findings) -> dict[str, Json] | None:
-    """Return the values that differ, by key (shallowest first) and by run. It takes two jobs with readable configs."""
-    trees = {name: config_tree(run.config_yaml) for name, run in findings.runs.items() if config_tree(run.config_yaml)}
+def gated_against(run: ScoredRun) -> str | None:
+    """Return the gates.baseline of a run's job, if it has one."""
+    baseline = (config_tree(run.config_yaml).get("gates") or {}).get("baseline")
+    return shortened(str(baseline)) if baseline else None
+
+
+def config_differences(configs: Mapping[str, str]) -> dict[str, Json] | None:
+    """Return the values that differ, by key (shallowest first) and by run. It takes two readable configs."""
+    trees = {name: config_tree(config_yaml) for name, config_yaml in configs.items() if config_tree(config_yaml)}
     if len(trees) < 2:
         return None
     settings = {name: dict(_leaves(_known_to_all(tree, list(trees.values())))) for name, tree in trees.items()}

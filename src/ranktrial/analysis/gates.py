@@ -11,7 +11,7 @@ import numpy as np
 from ranktrial.analysis.findings import Findings, ScoredRun
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.audit import audited_measure, can_audit, verdict_of
-from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requirement
+from ranktrial.comparison.gates import DropGate, Evidence, GateResult, Requirement, needs_a_baseline
 from ranktrial.comparison.statistics import NO_DIFFERENCE, paired_test
 from ranktrial.core.labels import ANSWERS
 from ranktrial.core.records import Query
@@ -20,6 +20,7 @@ from ranktrial.core.warnings import collecting
 from ranktrial.errors import InputError, counted, did_you_mean
 from ranktrial.formats.cells import folded
 from ranktrial.formats.text_file import TextFile
+from ranktrial.runtime.files import shortened
 from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, parse_measure
 
 
@@ -122,6 +123,9 @@ def with_gates(
                 check = partial(_check_drop, drop, replace(evidence, audited=audited), counting)
                 result = _check_worst_case(check, pair, drop.measure)
                 results.append(result if audited else marked(result, drop.measure))
+    place = behaviour.baseline and findings.runs[behaviour.baseline].place
+    if place:
+        results = [replace(one, baseline=shortened(place)) if needs_a_baseline(one.gate) else one for one in results]
     return replace(findings, gates=results, accepted=accepted)
 
 

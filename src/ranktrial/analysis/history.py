@@ -1,18 +1,17 @@
 """Jobs in the order that they ran, so that many small losses show as one large one."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 from ranktrial.analysis.compare import ScoredRuns, comparison_findings
-from ranktrial.analysis.findings import Findings, config_tree, corpus_differs
+from ranktrial.analysis.findings import Findings, config_differences, config_tree, corpus_differs
 from ranktrial.analysis.gates import with_gates
 from ranktrial.analysis.next_steps import Invocation, with_next_steps
 from ranktrial.analysis.options import Options
 from ranktrial.comparison.gates import GateResult
-from ranktrial.comparison.matched import Change, without_queries
+from ranktrial.comparison.matched import Change, moved_queries, without_queries
 from ranktrial.comparison.segments import QueryFigures
 from ranktrial.comparison.statistics import UNDECIDED, Selection, against_the_best, paired_test, test_named
 from ranktrial.core.scores import Scores
@@ -33,7 +32,11 @@ class Step:
     """Its scores on the queries that count in every job, by one set of labels."""
     zero_results: float
     changed: list[str]
-    """Which of `labels`, `corpus` and `queries` differ from those of the job before."""
+    """Which of `labels`, `corpus`, `queries`, `index` and `engine` differ from those of the job before."""
+    settings: dict[str, tuple[Any, Any]]
+    """The keys of the config that differ from the job before, each with its two values."""
+    lost: list[tuple[str, float, float]]
+    """The queries that it does worse on than the job before, with their two values, the worst first."""
 
 
 @dataclass(frozen=True)
@@ -99,11 +102,9 @@ def assess_history(folders: Sequence[PathLike], qrels: Any, options: Options) ->
         leaders = {best.best, *_leaders({name: scored[name].scores for name in names[:-1]}, first)} - {names[0]}
         drops = options.changed(require=())
         rivals |= {name: against(name, drops) for name in names if name in leaders}
-    changes = [[], *(_changes(before.job, after.job) for before, after in pairwise(jobs))]
-    steps = [
-        Step(dated, scores[dated.name], _zero_results(scores[dated.name]), changed)
-        for dated, changed in zip(jobs, changes, strict=True)
-    ]
+    steps: list[Step] = []
+    for dated in jobs:
+        steps.append(_step(dated, scores[dated.name], steps[-1] if steps else None))
     with_the_best = rivals[best.best] if best else None
     return History(steps, first.with_warnings(), best, with_the_best, _gates(rivals, options), warnings_so_far())
 
@@ -167,13 +168,28 @@ def _leaders(earlier: dict[str, Scores], findings: Findings) -> Iterator[str]:
             yield max(merits, key=merits.__getitem__)
 
 
-def _changes(before: JobFolder, after: JobFolder) -> list[str]:
-    old, new = before.record.facts, after.record.facts
+def _step(dated: DatedJob, scores: Scores, earlier: Step | None) -> Step:
+    if earlier is None:
+        return Step(dated, scores, _zero_results(scores), [], {}, [])
+    before, after = earlier.dated.job, dated.job
+    differences = config_differences({"before": before.config_yaml(), "after": after.config_yaml()}) or {}
+    settings = {key: (values["before"], values["after"]) for key, values in differences.items()}
+    measure = next(iter(scores.values), None)
+    lost = moved_queries(earlier.scores, scores, measure, -direction(measure)) if measure else []
+    return Step(dated, scores, _zero_results(scores), _changes(before, after, settings), settings, lost)
+
+
+def _changes(before: JobFolder, after: JobFolder, keys: Collection[str]) -> list[str]:
+    old, new = before.record.facts.provenance, after.record.facts.provenance
     differs = {
-        "labels": old.provenance.fingerprints.labels != new.provenance.fingerprints.labels,
-        "corpus": corpus_differs(old, new),
+        "labels": old.fingerprints.labels != new.fingerprints.labels,
+        "corpus": corpus_differs(before.record.facts, after.record.facts),
         "queries": {(q.id, q.text) for q in before.queries} != {(q.id, q.text) for q in after.queries},
+        "engine": old.engine != new.engine,
     }
+    # A file of synonyms or a mapping can be edited without a change to the config.
+    is_explained = differs["corpus"] or differs["engine"] or any(key.startswith("index.") for key in keys)
+    differs["index"] = old.fingerprints.index != new.fingerprints.index and not is_explained
     return [name for name, changed in differs.items() if changed]
 
 

@@ -19,6 +19,7 @@ from ranktrial.comparison.matched import (
     Doubt,
     deciding_pairs,
 )
+from ranktrial.core.labels import CLICKS, MODEL
 from ranktrial.core.records import as_list
 from ranktrial.options import (
     LabelOptions,
@@ -58,12 +59,12 @@ class Invocation:
     def changed(self, **changes: Unpack[Chosen]) -> "Invocation":
         return replace(self, options=self.options.changed(**changes))
 
-    def with_sheet(self, sheet: Any, findings: Findings) -> "Invocation":
-        """Add a rated sheet to the labels, which are the jobs' own unless others were given."""
+    def with_sheets(self, sheets: list[Any], findings: Findings) -> "Invocation":
+        """Add rated sheets to the labels, which are the jobs' own unless others were given."""
         chosen = self.options.chosen
         if self.qrels is None and not chosen["no_qrels"] and any(run.job for run in findings.runs.values()):
-            return self.changed(add_qrels=[*_listed(chosen["add_qrels"]), sheet])
-        return replace(self, qrels=[*_listed(self.qrels), sheet]).changed(no_qrels=False)
+            return self.changed(add_qrels=[*_listed(chosen["add_qrels"]), *sheets])
+        return replace(self, qrels=[*_listed(self.qrels), *sheets]).changed(no_qrels=False)
 
     def flags(self, *groups: type) -> list[str] | None:
         """Return the flags that repeat the options of these groups, or None if any was given only in memory."""
@@ -107,7 +108,7 @@ def with_next_steps(findings: Findings, asked: Invocation) -> Findings:
     doubts = findings.all_doubts if asked.has_drop_gates else findings.doubts
     kinds = {doubt.kind for doubt in doubts}
     if doubts and findings.audit:  # A second audit would leave the same open, so its ratings become labels.
-        asked = asked.with_sheet(asked.options.chosen["audit"], findings).changed(audit=None)
+        asked = asked.with_sheets(asked.options.audit_sheets, findings).changed(audit=None)
     asked = _with_settling_options(asked, doubts, findings)
     runs, pairs = asked.sweep or run_flags(places), pairs_to_rate(findings, doubts)
     has_several_gated = asked.jobs_have_gates or (asked.has_drop_gates and len(places) > 2)
@@ -115,21 +116,37 @@ def with_next_steps(findings: Findings, asked: Invocation) -> Findings:
     audit_may_settle = not (
         findings.audit
         or findings.labels.spans is not None
+        or not (findings.is_labelled and can_audit(parse_measure(findings.primary)))
         or kinds & {MISSING_QUERIES, TRAFFIC}
         or (doubts and has_several_gated and OWN_JUDGE not in kinds)
     )
-    has_many_to_sample = pairs > _MOST_POOLED and can_audit(parse_measure(findings.primary))
     if not findings.is_labelled and findings.audit is None:
         commands = _pooling(findings, asked, runs, ["--limit", str(_USUAL_RATINGS)])
-    elif audit_may_settle and (OWN_JUDGE in kinds or has_many_to_sample or (findings.can_be_audited and not doubts)):
+    elif audit_may_settle and (OWN_JUDGE in kinds or pairs > _MOST_POOLED or (findings.is_provisional and not doubts)):
         commands = _auditing(findings, asked, runs)
+    elif (OWN_JUDGE in kinds or not doubts) and not findings.audit and (depth := _depth_to_confirm(findings)):
+        commands = _pooling(findings, asked, runs, ["--unconfirmed", *_depth_flag(depth)])
     elif pairs:
         depth = max(doubt.depth or 0 for doubt in doubts)
-        deeper = [] if depth == SHOWN_HITS else ["--depth", str(depth)]
-        commands = _pooling(findings, asked, runs, [*deeper, "--limit", str(pairs)])
+        commands = _pooling(findings, asked, runs, [*_depth_flag(depth), "--limit", str(pairs)])
     else:
         commands = [_comparing(runs, asked)] if doubts and OWN_JUDGE not in kinds else []
     return replace(findings, next_commands=commands)
+
+
+def _depth_flag(depth: int) -> list[str]:
+    return [] if depth == SHOWN_HITS else ["--depth", str(depth)]
+
+
+def _depth_to_confirm(findings: Findings) -> int:
+    """Return how far down people must rate the hits to replace the labels of a model or clicks, or 0 for none."""
+    if not findings.unconfirmed_sources & {MODEL, CLICKS}:
+        return 0
+    judges = (run.job.judge.depth for run in findings.runs.values() if run.job and run.job.judge)
+    depth = max(filter(None, judges), default=0) or parse_measure(findings.primary).k or SHOWN_HITS
+    sources = findings.labels.sources
+    lists = ((qid, hits) for run in findings.runs.values() for qid, hits in run.scores.asked.items())
+    return depth if any(doc in sources.get(qid, ()) for qid, hits in lists for doc in hits.first(depth)) else 0
 
 
 def _with_settling_options(asked: Invocation, doubts: list[Doubt], findings: Findings) -> Invocation:
@@ -168,7 +185,7 @@ def _pooling(findings: Findings, asked: Invocation, runs: list[str], choice: lis
     sheet = _free_name(f"sheet-job-{job}" if job.isdecimal() and not asked.sweep else "sheet", findings)
     flags = asked.flags(LabelOptions, OrderOption, MatchOptions) or []
     pool = _command("pool", "--run", *_places(findings), *flags, *choice, "--output", sheet)
-    return [pool, _command("label", sheet), _comparing(runs, asked.with_sheet(sheet, findings))]
+    return [pool, _command("label", sheet), _comparing(runs, asked.with_sheets([sheet], findings))]
 
 
 def _auditing(findings: Findings, asked: Invocation, runs: list[str]) -> list[str]:
@@ -176,12 +193,12 @@ def _auditing(findings: Findings, asked: Invocation, runs: list[str]) -> list[st
     flags = asked.flags(LabelOptions, RelevanceOptions, OrderOption) or []
     if options.names_measures:
         flags += ["--measures", str(options.chosen_measures(spans=False)[0])]
-    return [_command("audit", *runs, *flags, "--output", sheet), *after_audit(runs, asked, sheet)]
+    return [_command("audit", *runs, *flags, "--output", sheet), *after_audit(runs, asked, [sheet])]
 
 
-def after_audit(runs: list[str], asked: Invocation, sheet: str) -> list[str]:
-    """Return the commands that rate an audit's sheet, and compare the runs with it."""
-    return [_command("label", sheet), _comparing(runs, asked.changed(audit=sheet))]
+def after_audit(runs: list[str], asked: Invocation, sheets: list[str]) -> list[str]:
+    """Return the commands that rate an audit's sheets, and compare the runs with them."""
+    return [*(_command("label", sheet) for sheet in sheets), _comparing(runs, asked.changed(audit=sheets))]
 
 
 def _comparing(runs: list[str], asked: Invocation) -> str:

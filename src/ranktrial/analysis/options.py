@@ -214,6 +214,11 @@ class Options:
     def spellings(self) -> dict[str, str]:
         return other_spellings(self.chosen["measures"] or ())
 
+    @property
+    def audit_sheets(self) -> list[Any]:
+        given = self.chosen["audit"]
+        return list(given) if isinstance(given, list | tuple) else [given] if given else []
+
     def chosen_measures(self, spans: bool) -> list[Measure]:
         """Return the measures to compute: the primary one first, and those that only the gates need last."""
         ndcg, mrr, recall = self.chosen["ks_ndcg"], self.chosen["ks_mrr"], self.chosen["ks_recall"]

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ranktrial.analysis.compare import ScoredRuns, compare_runs, evaluate_run
-from ranktrial.analysis.findings import Findings, ScoredRun, config_tree
+from ranktrial.analysis.findings import Findings, ScoredRun, config_tree, gated_against
 from ranktrial.analysis.next_steps import Invocation, sweep_flags
 from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.truth import approximation_of, exact_twins, is_exact, truth_depth_of
-from ranktrial.comparison.gates import GateResult, Requirement, needs_no_labels
+from ranktrial.comparison.gates import GateResult, Requirement, needs_a_baseline, needs_no_labels
 from ranktrial.core.records import as_list
 from ranktrial.core.scores import Scores
 from ranktrial.core.warnings import collecting, quietly, warn, warn_of_runs
@@ -230,7 +230,10 @@ def _findings(
         results = (
             job.record.gates if as_it_ran else _applied_again(job, qrels, given.changed(truth=None, truth_depth=None))
         )
-        own += [replace(gate, run_name=name) for gate in results]
+        own += [
+            replace(gate, run_name=name, baseline=gated_against(runs[name]) if needs_a_baseline(gate.gate) else None)
+            for gate in results
+        ]
     if (
         options.chosen["weighted"]
         and own

@@ -25,6 +25,9 @@ Run and compare searches (a job indexes, searches, scores and reports):
   ranktrial cluster=opensearch cluster.url=http://localhost:9200 \\
       index=existing index.name=products dataset=files dataset.qrels=quepid.csv"""
 
+_BEFORE_PARSING = {"--verbose": "Print the whole report.", "--debug": "Show the traceback of an error."}
+"""Every command has these flags. They are acted on before parsing, and are here for the help."""
+
 
 class PrintingOptions(TypedDict, total=False):
     """The flags that only the terminal has. In Python they are the arguments of a result's `to_text`."""
@@ -58,10 +61,8 @@ class _Parser(argparse.ArgumentParser):
         self.options = self.add_argument_group("Options" if command else "Options of a job or a sweep")
 
     def read(self, words: Sequence[str]) -> dict[str, Any]:
-        # --debug is acted on before parsing, and is here for the help.
-        self.options.add_argument(
-            "--debug", action="store_true", default=argparse.SUPPRESS, help="Show the traceback of an error."
-        )
+        for flag, help in _BEFORE_PARSING.items():
+            self.options.add_argument(flag, action="store_true", default=argparse.SUPPRESS, help=help)
         self.options.add_argument("-h", "--help", action="help", help="Print this help.")
         end = words.index("--") if "--" in words else len(words)
         flags = [re.sub(r"^--[\w-]+", lambda flag: flag[0].replace("_", "-"), word) for word in words[:end]]

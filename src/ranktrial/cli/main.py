@@ -98,7 +98,8 @@ def _after_interruption(interruption: KeyboardInterrupt, arguments: list[str]) -
 
 def run(arguments: list[str], helper: SecondProcess | None = None) -> int:
     try:
-        return _dispatch([word for word in arguments if word != "--debug"], "--debug" in arguments, helper)
+        words = [word for word in arguments if word not in ("--debug", "--verbose")]
+        return _dispatch(words, "--debug" in arguments, "--verbose" in arguments, helper)
     except Exception as error:
         if "--debug" in arguments:
             sys.excepthook(type(error), error, error.__traceback__)
@@ -107,7 +108,7 @@ def run(arguments: list[str], helper: SecondProcess | None = None) -> int:
         return exit_status_of(error)
 
 
-def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -> int:
+def _dispatch(arguments: list[str], debug: bool, verbose: bool, helper: SecondProcess | None) -> int:
     command = _command_in(arguments)
     if command in (None, *TAKE_OVERRIDES) and "--version" in arguments:
         from importlib.metadata import version
@@ -117,27 +118,27 @@ def _dispatch(arguments: list[str], debug: bool, helper: SecondProcess | None) -
     from ranktrial.cli import flags  # A sweep's second process starts sooner than this loads.
 
     if command is None:
-        return _run_job_or_sweep(flags.read_overrides(None, arguments), debug, helper)
+        return _run_job_or_sweep(flags.read_overrides(None, arguments), debug, verbose, helper)
     words = arguments[1:]
     if command in TAKE_OVERRIDES:
-        return _call(command, flags.read_overrides(command, words))
+        return _call(command, flags.read_overrides(command, words), verbose)
     try:
         given = flags.read_flags(command, words)
     except InputError as error:
         _move_earlier_report(command, words, error)
         raise
-    return _call(command, DEFAULTS_OF_ALIAS.get(arguments[0].replace("-", "_"), {}) | given)
+    return _call(command, DEFAULTS_OF_ALIAS.get(arguments[0].replace("-", "_"), {}) | given, verbose)
 
 
-def _call(command: str, given: dict[str, Any]) -> int:
+def _call(command: str, given: dict[str, Any], verbose: bool) -> int:
     from ranktrial.cli.terminal import Terminal
 
     printing = {name: given.pop(name) for name in ("format", "per_query") if name in given}
-    result = Terminal(given, **printing).call(inspect.unwrap(function_of(command)), **given)
+    result = Terminal(given, verbose, **printing).call(inspect.unwrap(function_of(command)), **given)
     return int(getattr(result, "exit_status", 0))
 
 
-def _run_job_or_sweep(flags: dict[str, Any], debug: bool, helper: SecondProcess | None) -> int:
+def _run_job_or_sweep(flags: dict[str, Any], debug: bool, verbose: bool, helper: SecondProcess | None) -> int:
     from ranktrial.cli.terminal import Terminal
     from ranktrial.commands import jobs
 
@@ -145,7 +146,7 @@ def _run_job_or_sweep(flags: dict[str, Any], debug: bool, helper: SecondProcess 
     if flags["cfg"]:
         print(jobs.config_text(*config), end="")
         return 0
-    return Terminal({}).call(jobs.run_or_sweep, *config, flags["multirun"], debug, helper).exit_status
+    return Terminal({}, verbose).call(jobs.run_or_sweep, *config, flags["multirun"], debug, helper).exit_status
 
 
 def _command_in(arguments: list[str]) -> str | None:

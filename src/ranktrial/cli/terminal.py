@@ -30,9 +30,12 @@ class Terminal(Caller):
 
     is_terminal = True
 
-    def __init__(self, arguments: Mapping[str, Any], format: str = "table", per_query: bool = False) -> None:
+    def __init__(
+        self, arguments: Mapping[str, Any], verbose: bool, format: str = "table", per_query: bool = False
+    ) -> None:
         super().__init__(arguments)
         self.progress = TerminalProgress()
+        self.verbose = verbose
         self.format = format
         self.per_query = per_query
         self._shown: set[str] = set()
@@ -56,7 +59,7 @@ class Terminal(Caller):
         print(printable(text), flush=True)
 
     def show(self, sections: Iterable[Section]) -> None:
-        print_sections(Console() if sys.stdout.isatty() else Console(width=UNLIMITED_WIDTH), sections)
+        print_sections(Console() if sys.stdout.isatty() else Console(width=UNLIMITED_WIDTH), sections, self.verbose)
 
     def write(self, lines: Iterable[str], path: Path | None) -> None:
         """Write or print a file's content. It is printed as UTF-8, and made safe only where a person reads it."""

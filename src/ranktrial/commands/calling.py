@@ -27,6 +27,7 @@ class Caller:
     format = "table"
     """How scores are printed."""
     per_query = False
+    verbose = False
 
     def __init__(self, arguments: Mapping[str, Any]) -> None:
         given = [value for name, value in arguments.items() if name not in ("output", "output_dir")]

@@ -121,7 +121,8 @@ def _run_job(caller: Caller, planned: PlannedJob) -> JobResult:
     elif job.against_baseline is None:
         show_findings(caller, job.findings, job.folder)
     else:
-        caller.show(outline(job.findings)[:1])
+        if caller.verbose:
+            caller.show(outline(job.findings)[:1])
         show_findings(caller, job.against_baseline, job.folder / BASELINE_FOLDER)
     caller.say(f"Why queries fail: ranktrial diagnose {shlex.quote(shortened(job.folder))}")
     return JobResult(job.findings, job.folder.resolve())

@@ -16,10 +16,11 @@ from ranktrial.core.warnings import warn, warnings_so_far
 from ranktrial.errors import InputError, RanktrialError, printable, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.reports.blocks import Section
+from ranktrial.reports.gates import gate_outcome
 from ranktrial.reports.json_documents import document
 from ranktrial.reports.output import Printout, add_report, add_sweep_report, blocks_of, dataset_folder
 from ranktrial.reports.paper import ByDataset
-from ranktrial.reports.sections import gate_outcome, outline, sweep_outline, title
+from ranktrial.reports.sections import outline, sweep_outline, title
 from ranktrial.reports.terminal import plain_text
 from ranktrial.reports.verdicts import verdict_text
 from ranktrial.reports.writers import to_markdown, to_notebook_html
@@ -93,8 +94,8 @@ class GatedReport(Report):
             raise AssertionError("\n".join(map(printable, failed)))
 
 
-def outcomes_of(gates: Iterable[GateResult], several_runs: bool) -> list[tuple[bool, str]]:
-    return [(gate.passed, gate_outcome(gate, several_runs)) for gate in gates]
+def outcomes_of(gates: Iterable[GateResult], findings: Findings | None = None) -> list[tuple[bool, str]]:
+    return [(gate.passed, gate_outcome(gate, findings)) for gate in gates]
 
 
 SomeReport = TypeVar("SomeReport", bound=Report)
@@ -149,12 +150,12 @@ def print_for_pipe(caller: Caller, printout: Printout) -> None:
         verdict = verdict_text(findings)
         if verdict:
             caller.say(f"{dataset}: {verdict}" if len(printout.by_dataset) > 1 else verdict)
-        tell_gates(caller, findings.gates, several_runs=len(findings.runs) > 1)
+        tell_gates(caller, findings.gates, findings)
 
 
-def tell_gates(caller: Caller, gates: Iterable[GateResult], several_runs: bool) -> None:
+def tell_gates(caller: Caller, gates: Iterable[GateResult], findings: Findings | None = None) -> None:
     for gate in gates:
-        caller.say(gate_outcome(gate, several_runs), "" if gate.passed else "red")
+        caller.say(gate_outcome(gate, findings), "" if gate.passed else "red")
 
 
 def as_section(tables: Any) -> list[Section]:
@@ -211,8 +212,7 @@ class _Scored(GatedReport):
         outcomes = [(False, f"FAIL {name} did not finish: {error}") for name, error in self._failures.items()]
         for dataset, findings in self._by_dataset.items():
             where = f" on {dataset}" if len(self._by_dataset) > 1 else ""
-            several_runs = findings.kind == "matrix"
-            outcomes += [(passed, line + where) for passed, line in outcomes_of(findings.gates, several_runs)]
+            outcomes += [(passed, line + where) for passed, line in outcomes_of(findings.gates, findings)]
         return outcomes
 
     @property
@@ -247,12 +247,12 @@ class _Scored(GatedReport):
     def to_markdown(self) -> str:
         return to_markdown(title(self._findings), outline(self._findings))
 
-    def to_text(self, format: str = "table", per_query: bool = False) -> str:
-        """Return what the command prints with this --format."""
+    def to_text(self, format: str = "table", per_query: bool = False, verbose: bool = False) -> str:
+        """Return what the command prints with these flags."""
         printout = self._printout(per_query)
         if format != "table":
             return printout.text(format)
-        return plain_text([*as_section(printout.query_tables()), *self._sections()])
+        return plain_text([*as_section(printout.query_tables()), *self._sections()], verbose)
 
     def to_latex(self) -> str:
         return self.to_text("latex")

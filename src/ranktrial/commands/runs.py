@@ -83,7 +83,7 @@ class Charted(GatedReport):
 
     @property
     def _gate_outcomes(self) -> list[tuple[bool, str]]:
-        return outcomes_of(self._history.gates, several_runs=False)
+        return outcomes_of(self._history.gates)
 
     def to_dict(self) -> Json:
         """Return what the command writes as history.json."""
@@ -100,7 +100,7 @@ class Charted(GatedReport):
             caller.show(history_outline(self._history))
         else:
             caller.write([history_text(self._history, caller.format)], None)
-            tell_gates(caller, self._history.gates, several_runs=False)
+            tell_gates(caller, self._history.gates)
         caller.show_warnings(self.warnings)
         caller.say(f"Report: {folder / PAGE_FILE}")
 

@@ -20,6 +20,7 @@ from ranktrial.commands.parameters import Output, Qrels, RunLike, Seed, Words, o
 from ranktrial.commands.results import Rows, frame_of
 from ranktrial.commands.scores import sweep_among
 from ranktrial.comparison.matched import unjudged_pairs
+from ranktrial.comparison.raters import MOST_RATERS
 from ranktrial.core.labels import Pair
 from ranktrial.core.warnings import warnings_so_far
 from ranktrial.datasets.scales import scale_to_ask
@@ -30,7 +31,7 @@ from ranktrial.job.documents import hit_documents
 from ranktrial.judging.sheets import Sheet, Shown, audit_sheet, pair_rows, pool_sheet
 from ranktrial.options import EncodingOption, Flag, LabelOptions, MatchOptions, OrderOption, RelevanceOptions
 from ranktrial.retrieval.documents import Documents
-from ranktrial.runtime.files import json_text
+from ranktrial.runtime.files import json_text, shortened
 from ranktrial.runtime.work import Progress
 from ranktrial.scoring.spans import without_matches
 from ranktrial.store.job_folder import JobFolder
@@ -41,6 +42,9 @@ if TYPE_CHECKING:
 
 Fields: TypeAlias = Annotated[Words, Flag("Document fields to show beside the title and text.", "FIELD")]
 Picture: TypeAlias = Annotated[str | None, Flag("The document field that holds the URL of a picture.", "FIELD")]
+Raters: TypeAlias = Annotated[
+    int, Flag("Split the sheet among this many people, as NAME-rater-1.csv and so on. Two get a fifth of the rows.")
+]
 
 
 class PoolOptions(LabelOptions, OrderOption, MatchOptions):
@@ -55,6 +59,8 @@ def pool(
     *,
     depth: int = 10,
     limit: int | None = None,
+    unconfirmed: bool = False,
+    raters: Raters = 1,
     fields: Fields = (),
     picture: Picture = None,
     output: Output = None,
@@ -69,30 +75,33 @@ def pool(
         run: Run files, job folders or a sweep's folder.
         depth: How far down each ranking to look.
         limit: List only this many, those most worth rating (default: all).
+        unconfirmed: List the hits that only a model has labelled, too.
         output: A CSV sheet or, if named .json, a book for Quepid (default: standard output).
     """
-    path = None if output is None else _sheet_file(output)
+    paths = _sheet_files(output, raters)
     chosen = options_from(caller, None, options)
     check_positive("limit", limit)
     pooled = pool_runs(unnamed_runs(run), qrels, chosen, depth)
     labels = pooled.loaded.labels
-    unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pooled.runs, labels.rated(), depth)]
+    known = labels.by_people() if unconfirmed else labels.rated()
+    unjudged = [(qid, doc) for qid, doc, _ in unjudged_pairs(pooled.runs, known, depth)]
     unjudged = without_matches(unjudged, labels, pooled.conventions)
     documents = _documents(unjudged[:limit], chosen, pooled.jobs, caller.progress, pooled.span_texts)
     shown, scale = Shown(word_list(fields), picture), scale_to_ask(labels)
     sheet = pool_sheet(unjudged[:limit], pooled.loaded.queries, documents, shown, scale)
-    summary = f"Listed {len(sheet.rows):,} of {counted(len(unjudged), 'unjudged pair')}"
+    listed = counted(len(unjudged), "unconfirmed pair" if unconfirmed else "unjudged pair")
+    summary = f"Listed {len(sheet.rows):,} of {listed}"
     if unjudged:
         how = "--add-qrels" if pooled.jobs and qrels is None else "a further --qrels"
         summary += (
             f", most worth judging first. Rate them from {scale.low:g} to {scale.high:g}, as with 'ranktrial label', "
-            f"and give the file as {how}."
+            f"and give {'each' if raters > 1 else 'the'} file as {how}."
         )
     else:
         summary += f": the first {depth} hits all have labels."
-        if labels.sources and labels.spans is None:
-            summary += " 'ranktrial audit' checks those that no person gave."
-    return _hand_over(caller, sheet, path, summary)
+        if labels.sources and not unconfirmed:
+            summary += " --unconfirmed lists those that no person gave, and 'ranktrial audit' a sample of them."
+    return _hand_over(caller, sheet, paths, summary)
 
 
 class AuditOptions(LabelOptions, RelevanceOptions, OrderOption):
@@ -113,6 +122,7 @@ def audit(
     ] = None,
     baseline_name: str | None = None,
     budget: int = 200,
+    raters: Raters = 1,
     seed: Seed = 0,
     fields: Fields = (),
     picture: Picture = None,
@@ -137,17 +147,17 @@ def audit(
     """
     if output is not None and Path(output).suffix.lower() in (".json", ".jsonl", ".xlsx", ".gz"):
         raise InputError(f"An audit's sheet is a CSV file. Name it {Path(output).with_suffix('.csv')}.")
-    path = None if output is None else _sheet_file(output)
+    paths = _sheet_files(output, raters)
     audited = _audited(baseline_run, candidate_run, run, baseline_name)
     chosen = options_from(caller, measures, options)
     drawn = draw_audit(audited.runs, audited.baseline, qrels, chosen, budget, seed, audited.held_out)
     documents = _documents(drawn.pairs, chosen, drawn.jobs, caller.progress, {})
     rows = pair_rows(drawn.pairs, drawn.loaded.queries, documents, Shown(word_list(fields), picture))
     scale = scale_to_ask(drawn.loaded.labels)
-    result = _hand_over(caller, audit_sheet(rows, drawn.draw, scale), path, drawn.summary)
+    result = _hand_over(caller, audit_sheet(rows, drawn.draw, scale), paths, drawn.summary)
     if output is not None and caller.is_terminal:
         caller.say(f"Rate them from {scale.low:g} to {scale.high:g}, in the order of the rows, and compare again:")
-        for line in after_audit(audited.words, Invocation(qrels, chosen), str(output)):
+        for line in after_audit(audited.words, Invocation(qrels, chosen), list(map(shortened, paths))):
             caller.say(f"  {line}")
     return result
 
@@ -198,12 +208,19 @@ def _audited_sweep(folder: Path, baseline_name: str | None) -> _Audited:
     return _Audited(runs, findings.behaviour.baseline or "", sweep_flags(folder, baseline_name), held_out)
 
 
-def _sheet_file(output: PathLike) -> Path:
-    """Return where a sheet may be written, and refuse a file that would be lost."""
-    path = Path(output).expanduser()
-    refuse_job_file(path)
-    refuse_unless_unrated(path)
-    return path
+def _sheet_files(output: PathLike | None, raters: int) -> list[Path]:
+    """Return where each rater's sheet is to be written, and refuse a file that would be lost."""
+    if not 1 <= raters <= MOST_RATERS:
+        raise InputError(f"--raters is {raters}. Give a number from 1 to {MOST_RATERS}.")
+    paths = [] if output is None else [Path(output).expanduser()]
+    if raters > 1:
+        if not paths or paths[0].suffix.lower() != ".csv":
+            raise InputError("--raters writes a CSV file for each. Name them with --output, such as sheet.csv.")
+        paths = [paths[0].with_stem(f"{paths[0].stem}-rater-{number}") for number in range(1, raters + 1)]
+    for path in paths:
+        refuse_job_file(path)
+        refuse_unless_unrated(path)
+    return paths
 
 
 def _documents(
@@ -219,11 +236,19 @@ def _documents(
     return {(qid, doc): {"title": titles[doc]} for qid, doc in pairs if doc in titles} | documents
 
 
-def _hand_over(caller: Caller, sheet: Sheet, path: Path | None, summary: str) -> Rows:
+def _hand_over(caller: Caller, sheet: Sheet, paths: Sequence[Path], summary: str) -> Rows:
+    """Write the sheet, or each rater's share of it. With no path, the terminal prints it."""
+    if len(paths) > max(1, len(sheet.rows)):
+        raise InputError(f"There are {counted(len(sheet.rows), 'pair')} for {len(paths)} raters. Give fewer --raters.")
     caller.show_warnings(warnings_so_far())
-    is_book = path is not None and path.suffix.lower() == ".json"
-    text = json_text(quepid_book(sheet.rows, sheet.scale)) if is_book else sheet_csv(sheet.columns, sheet.rows)
-    caller.write([text], path)
+    for rater, path in enumerate(paths or [None]):
+        own = sheet.share(rater, len(paths)) if len(paths) > 1 else sheet
+        is_book = path is not None and path.suffix.lower() == ".json"
+        caller.write(
+            [json_text(quepid_book(own.rows, own.scale)) if is_book else sheet_csv(own.columns, own.rows)], path
+        )
+        if path is not None and len(paths) > 1:
+            summary += f"\n  {shortened(path)}: {counted(len(own.rows), 'pair')}"
     caller.say(summary)
     columns = {name: [row[name] for row in sheet.rows] for name in sheet.columns}
     return Rows(partial(frame_of, columns), summary)

@@ -28,7 +28,7 @@ _MOST_GRADES = 11
 
 @dataclass(frozen=True)
 class Agreement:
-    """How far a model and people agree on the pairs that both graded."""
+    """How far a model and people, or two raters, agree on the pairs that both graded."""
 
     n_pairs: int
     same: float
@@ -154,9 +154,7 @@ def audited_measure(primary: Measure) -> Measure:
 
     It must be a sum over pairs. nDCG is not, since its ideal list needs labels that were not drawn.
     """
-    if can_audit(primary):
-        return Measure(primary.name.removeprefix("n"), primary.k, primary.rel, primary.gain)
-    return Measure("dcg", _USUAL_DEPTH)
+    return Measure(primary.name.removeprefix("n"), primary.k, primary.rel, primary.gain)
 
 
 def fold_picks(candidates: Mapping[str, Scores], measure: str, qids: Collection[str]) -> list[str]:
@@ -245,6 +243,11 @@ class AuditDesign:
     sample: Sequence[SampledPair]
     widening: float = 1
     """The factor on the standard error, which is above 1 if the candidate was picked by cross-validation."""
+
+    def starting_with(self, rows: Sequence[int]) -> "AuditDesign":
+        """Return the same sample with these rows first, as if they had been rated in that order."""
+        others = sorted(set(range(len(self.sample))).difference(rows))
+        return replace(self, sample=[self.sample[row] for row in (*rows, *others)])
 
     def weighted(self, weights: Weights, widening: float = 1) -> "AuditDesign":
         """Return the same sample with other weights, for a comparison that depends on only some of its pairs."""

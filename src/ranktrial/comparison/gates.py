@@ -5,6 +5,7 @@ import operator
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,6 +29,19 @@ class GateResult:
     value: float | None
     passed: bool
     detail: str
+    measure: str | None = None
+    """The figure that it is about. Jobs of older releases have none of these last three."""
+    failing: dict[str, float] = field(default_factory=dict)
+    """The value or the change of each query that fails a gate on every query, the worst first."""
+    baseline: str | None = None
+    """The file or folder of the run that it compares with."""
+
+
+class _Outcome(NamedTuple):
+    value: float
+    passed: bool
+    detail: str
+    failing: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -181,10 +195,10 @@ class Requirement:
             if chosen is not None:
                 figures = figures.among(chosen)
             check = self._check_each_query if self.each else self._check_overall
-            value, passed, detail = check(run, figures, chosen)
+            value, passed, detail, failing = check(run, figures, chosen)
         except _CannotCheck as failure:
-            return GateResult(run.name, str(self), failure.value, False, failure.detail)
-        return GateResult(run.name, str(self), value, passed, detail)
+            return GateResult(run.name, str(self), failure.value, False, failure.detail, self.name)
+        return GateResult(run.name, str(self), value, passed, detail, self.name, failing)
 
     def _figures(self, run: Evidence) -> QueryFigures:
         """Return each query's value of the figure that the gate is about."""
@@ -213,7 +227,7 @@ class Requirement:
             raise _CannotCheck("it found nothing for any query")
         return behaviour.overlaps[run.name]
 
-    def _check_overall(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> tuple[float, bool, str]:
+    def _check_overall(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> _Outcome:
         value = self._latency(run, figures) if self.name in LATENCIES else figures.mean(self.name, run.traffic)
         if value is None:
             cause = "the labels give no" if self.measure else "none of its queries has a"
@@ -229,7 +243,7 @@ class Requirement:
             detail += f", on {len(figures.qids):,} of its {counted(len(chosen), 'query', 'queries')}"
         elif left_out:
             detail += f", on {len(figures.qids):,} of the {len(figures.qids) + left_out:,} labelled queries"
-        return value, self._holds(value), detail
+        return _Outcome(value, self._holds(value), detail, {})
 
     def _latency(self, run: Evidence, figures: QueryFigures) -> float | None:
         if self.where is None and run.traffic is None:
@@ -244,9 +258,7 @@ class Requirement:
             return float(np.percentile(times, rank))
         return float(np.percentile(times, rank, weights=run.traffic.of(figures.qids), method="inverted_cdf"))
 
-    def _check_each_query(
-        self, run: Evidence, figures: QueryFigures, chosen: list[str] | None
-    ) -> tuple[float, bool, str]:
+    def _check_each_query(self, run: Evidence, figures: QueryFigures, chosen: list[str] | None) -> _Outcome:
         values = figures.by_query(self.name)
         unknown = [qid for qid in chosen or () if qid not in values]
         if unknown:
@@ -263,7 +275,7 @@ class Requirement:
             detail += run.zeros_note(values)
         if failing:
             detail += f"; it fails for {run.named(failing)}"
-        return worst, not failing, detail
+        return _Outcome(worst, not failing, detail, {qid: values[qid] for qid in failing})
 
     def _holds(self, value: float) -> bool:
         if abs(value - self.bound) < NOISE:  # Rounding must not decide a gate.
@@ -275,6 +287,12 @@ def needs_no_labels(gate: str) -> bool:
     """Return whether a gate of any kind, named as in its result, can be checked without labels."""
     match = _REQUIREMENT.fullmatch(gate)
     return match is not None and match["name"] in _WITHOUT_LABELS
+
+
+def needs_a_baseline(gate: str) -> bool:
+    """Return whether a gate of any kind, named as in its result, compares with a baseline."""
+    match = _REQUIREMENT.fullmatch(gate)
+    return match is None or match["name"] in OVERLAPS
 
 
 def _figure_named(spelling: str) -> str:
@@ -323,18 +341,18 @@ class DropGate:
         try:
             changes, on = self._changes(run, baseline, required)
         except _CannotCheck as failure:
-            return GateResult(run.name, str(self), failure.value, False, failure.detail)
+            return GateResult(run.name, str(self), failure.value, False, failure.detail, self.measure)
         losses = [qid for qid, change in changes.items() if change * direction(self.measure) < -NOISE]
         accepted = [qid for qid in losses if qid in run.accepted]
         check = self._check_each_query if self.of_each_query else self._check_mean
-        value, passed, detail = check(run, changes | dict.fromkeys(accepted, 0.0), on)
+        value, passed, detail, failing = check(run, changes | dict.fromkeys(accepted, 0.0), on)
         if accepted:
             detail += f"; a loss is accepted for {run.named(accepted)}"
         if run.audited:
             passed, detail = run.audited == "better", f"the audit says {run.audited}, which decides; {detail}"
         elif run.doubt:
             passed, detail = False, f"{detail}, but that is undecided. {run.doubt}"
-        return GateResult(run.name, str(self), value, passed, detail)
+        return GateResult(run.name, str(self), value, passed, detail, self.measure, failing)
 
     def _changes(self, run: Evidence, baseline: Scores, required: Sequence[str]) -> tuple[dict[str, float], str]:
         """Return each query's change, and the words that say which queries those are."""
@@ -360,26 +378,26 @@ class DropGate:
             on += f" of the baseline's {len(baseline.qids):,}"
         return changes, on + run.zeros_note(after.qids)
 
-    def _check_mean(self, run: Evidence, changes: dict[str, float], on: str) -> tuple[float, bool, str]:
+    def _check_mean(self, run: Evidence, changes: dict[str, float], on: str) -> _Outcome:
         """Check the mean that was asked for. If that is the plain one and all traffic is known, check both."""
         figures = QueryFigures(tuple(changes), {self.measure: np.array(list(changes.values()))})
         delta, traffic = figures.mean(self.measure, run.traffic) or 0.0, run.behaviour.traffic
         detail = f"{self.measure} changed by {delta:+.4f} on {on}{run.weighting_note(changes)}"
         if run.traffic or traffic is None or run.without_a_weight(changes, traffic):
-            return delta, self._allows(delta), detail
+            return _Outcome(delta, self._allows(delta), detail, {})
         weighted = figures.mean(self.measure, traffic) or 0.0
         if self._allows(delta) and not self._allows(weighted):
-            return weighted, False, f"{detail}, but by {weighted:+.4f} weighted by {traffic.field}"
-        return delta, self._allows(delta), detail
+            return _Outcome(weighted, False, f"{detail}, but by {weighted:+.4f} weighted by {traffic.field}", {})
+        return _Outcome(delta, self._allows(delta), detail, {})
 
-    def _check_each_query(self, run: Evidence, changes: dict[str, float], on: str) -> tuple[float, bool, str]:
+    def _check_each_query(self, run: Evidence, changes: dict[str, float], on: str) -> _Outcome:
         worst_first = sorted(changes, key=lambda qid: changes[qid] * direction(self.measure))
         worst = changes[worst_first[0]]
         beyond = [qid for qid in worst_first if not self._allows(changes[qid])]
         detail = f"the worst change is {worst:+.4f} on {on}"
         if beyond:
             detail += f"; past the limit: {run.named(beyond)}"
-        return worst, not beyond, detail
+        return _Outcome(worst, not beyond, detail, {qid: changes[qid] for qid in beyond})
 
     def _allows(self, change: float) -> bool:
         return -change * direction(self.measure) <= self.limit + NOISE

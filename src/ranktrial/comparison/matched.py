@@ -59,7 +59,7 @@ def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) ->
         rows.append(
             {
                 "qid": qid,
-                "bucket": _bucket(before, after),
+                "bucket": bucket_of(before, after),
                 "n_relevant": relevant,
                 "before_first_relevant_rank": before,
                 "after_first_relevant_rank": after,
@@ -85,7 +85,8 @@ def _rank_and_recall(
     return (ranks[0] if ranks and ranks[0] <= k_rank else None), recall, relevant
 
 
-def _bucket(before: int | None, after: int | None) -> str:
+def bucket_of(before: int | None, after: int | None) -> str:
+    """Name the move of a first relevant hit from one rank to another. None is no such hit."""
     if before is None:
         return "unchanged_miss" if after is None else "new_hit"
     if after is None:
@@ -238,18 +239,27 @@ class Comparison:
         sign, leads = direction(self.primary), self.selection.leads
         return [name for name, lead in leads.items() if not (lead.significant and sign * (lead.delta or 0) > 0)]
 
-    def worsened(self, name: str) -> list[tuple[str, float, float]]:
-        """Return the queries whose primary measure got worse, each with its value before and after, worst first."""
-        return self._moved(name, -direction(self.primary))
+    def worsened(self, name: str, measure: str | None = None) -> list[tuple[str, float, float]]:
+        """Return the queries that got worse, by default in the primary measure, with their values, worst first."""
+        measure = measure or self.primary
+        return self._moved(name, measure, -direction(measure))
 
     def bettered(self, name: str) -> list[tuple[str, float, float]]:
         """Return the queries whose primary measure got better, in the same form, with the largest gain first."""
-        return self._moved(name, direction(self.primary))
+        return self._moved(name, self.primary, direction(self.primary))
 
-    def _moved(self, name: str, sign: int) -> list[tuple[str, float, float]]:
-        before, after = (self.runs[run].values[self.primary].tolist() for run in (self.baseline, name))
-        moved = [row for row in zip(self.qids, before, after, strict=True) if sign * (row[2] - row[1]) > NOISE]
-        return sorted(moved, key=lambda row: -sign * (row[2] - row[1]))
+    def _moved(self, name: str, measure: str, sign: int) -> list[tuple[str, float, float]]:
+        return moved_queries(self.runs[self.baseline], self.runs[name], measure, sign)
+
+
+def moved_queries(earlier: Scores, later: Scores, measure: str, sign: int) -> list[tuple[str, float, float]]:
+    """Return the queries whose value moved in this direction, with their values, the largest move first."""
+    before, after = earlier.values[measure], later.values[measure]
+    moves = sign * (after - before)
+    rows = np.argsort(-moves, kind="stable")[: np.count_nonzero(moves > NOISE)]
+    return list(
+        zip(map(earlier.qids.__getitem__, rows.tolist()), before[rows].tolist(), after[rows].tolist(), strict=True)
+    )
 
 
 def best_by_measure(runs: Mapping[str, Scores]) -> dict[str, tuple[str | None, float | None]]:

@@ -1,6 +1,6 @@
 """Relevance labels, their sources, and how they are merged."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Literal, NamedTuple, get_args
@@ -124,6 +124,8 @@ class Labels:
     scale: Scale = UNKNOWN
     are_truth: bool = False
     """Whether they are a reference run's top hits. No other hit is then unjudged: it is wrong."""
+    rated_twice: Sequence[Sequence[float]] = ()
+    """The grades of each pair that several copies of a sheet rate. `qrels` has their mean."""
 
     @property
     def is_empty(self) -> bool:
@@ -184,6 +186,13 @@ class Labels:
             return self.qrels
         return {
             qid: {doc: grade for doc, grade in grades.items() if doc not in by_clicks.get(qid, ())}
+            for qid, grades in self.qrels.items()
+        }
+
+    def by_people(self) -> Qrels:
+        """Return the grades that a person gave."""
+        return {
+            qid: {doc: grade for doc, grade in grades.items() if doc not in self.sources.get(qid, ())}
             for qid, grades in self.qrels.items()
         }
 

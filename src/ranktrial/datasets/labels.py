@@ -8,10 +8,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from ranktrial.comparison.audit import model_scales, on_human_scale
-from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, id_within
+from ranktrial.core.labels import MODEL, LabelConflict, LabelMerger, Labels, ModelGrade, Pair, id_within
 from ranktrial.core.records import Input, Query, Span
 from ranktrial.core.scale import FOUR_GRADES
 from ranktrial.core.warnings import note, warn
@@ -168,6 +169,26 @@ def _merged_labels(files: Sequence[tuple[LabelFile, Mapping[str, list[str]]]], c
     return _with_spans(merger.labels, *with_spans[0]) if with_spans else merger.labels
 
 
+def _ratings_of_copies(files: Sequence[tuple[LabelFile, Mapping[str, list[str]]]]) -> dict[Pair, list[float]]:
+    """Return the grades of each pair that several sheets rate. A file that is given twice counts once."""
+    ratings: dict[Pair, list[float]] = {}
+    for file, renamed in {file.origin.path: (file, ids) for file, ids in files if file.is_copy}.values():
+        for (old, doc), grade in file.labels.human_grades().items():
+            ratings.setdefault((renamed.get(old, [old])[0], doc), []).append(grade)
+    return {pair: grades for pair, grades in ratings.items() if len(grades) > 1}
+
+
+def _with_means(file: LabelFile, renamed: Mapping[str, list[str]], copies: Mapping[Pair, list[float]]) -> LabelFile:
+    """Give a sheet the raters' mean wherever they disagree, which is no conflict: they were asked to rate alike."""
+    if not file.is_copy:
+        return file
+    qrels = {qid: dict(grades) for qid, grades in file.labels.qrels.items()}
+    for old, doc in file.labels.human_grades():
+        if grades := copies.get((renamed.get(old, [old])[0], doc)):
+            qrels[old][doc] = fmean(grades)
+    return replace(file, labels=replace(file.labels, qrels=qrels))
+
+
 def _with_spans(ratings: Labels, of_spans: Labels, new_ids: Mapping[str, list[str]]) -> Labels:
     """Add the true spans and their answers to the merged ratings, which must all be of chunks."""
 
@@ -267,12 +288,18 @@ def load_labels(
     files, scale = on_one_scale(files, reading)
     matcher = _QueryMatcher(queries, files)
     with_new_ids = [(file, matcher.ids_for(file)) for file in files]
+    copies = _ratings_of_copies(with_new_ids) if reading.conflicts != "last" else {}
+    if copies and reading.conflicts == "error":
+        with_new_ids = [(_with_means(file, new_ids, copies), new_ids) for file, new_ids in with_new_ids]
     needs_merging = len(files) != 1 or any(new_ids for _, new_ids in with_new_ids)
     labels = _merged_labels(with_new_ids, reading.conflicts) if needs_merging else files[0].labels
     if labels.scale != scale:
         labels = replace(labels, scale=scale)
     if len(files) != 1 or not files[0].is_scaled:
         labels = on_human_scale(labels, model_scales(labels))
+    rated_twice = [*(grades for file in files for grades in file.labels.rated_twice), *copies.values()]
+    if rated_twice:
+        labels = replace(labels, rated_twice=rated_twice)
     indexes: dict[str, dict[str, str]] = {}
     for file, renamed in with_new_ids:
         for old, named in file.indexes.items():

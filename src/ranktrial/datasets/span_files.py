@@ -195,7 +195,9 @@ def _as_files(corpus: Corpus) -> Corpus:
     return Corpus(corpus.name, read)
 
 
-_LONGEST_SHOWN = 6000
+_LONGEST_SHOWN = 200_000
+CUTS_OF_SHOWN_TEXTS = (6000, _LONGEST_SHOWN)
+"""The lengths at which a job's folder has cut a span's text. The first is that of older jobs."""
 
 
 @dataclass

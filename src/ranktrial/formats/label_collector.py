@@ -74,6 +74,8 @@ class LabelFile:
     """Whether the file has the shape {query: [document, ...]}, which a run may have too."""
     is_rating_table: bool = False
     """Whether its format leaves the scale to the raters, where that of TREC qrels has 0 for what is not relevant."""
+    is_copy: bool = False
+    """Whether it is a sheet from `pool` or `audit`, of which other people may have rated other copies."""
 
 
 def conflict_message(qid: str, doc: str, now: str, earlier: str) -> str:
@@ -89,7 +91,7 @@ class LabelCollector:
     def __init__(self, origin: Origin, reading: Reading, source: str = HUMAN) -> None:
         """Start with no labels. `source` is given to those that name none."""
         self.origin, self.reading = origin, reading
-        self.is_id_lists = self.is_rating_table = False
+        self.is_id_lists = self.is_rating_table = self.is_copy = False
         self.is_sheet = False
         """Whether the file began as ranktrial's own sheet, and so asked for `GRADES`."""
         self.scale = UNKNOWN
@@ -252,6 +254,7 @@ class LabelCollector:
             is_scaled=self.holds_grades,
             is_id_lists=self.is_id_lists,
             is_rating_table=self.is_rating_table and not self._label_map,
+            is_copy=self.is_copy,
         )
 
     def _on_scale(self, labels: Labels) -> Labels:

@@ -210,7 +210,7 @@ def spreadsheet_csv(rows: Iterable[Iterable[object]], separator: str = ",") -> s
     return "".join(lines)
 
 
-PICTURE, ROW, DRAW, SKIPPED = "picture", "row", "draw", "skipped"
+PICTURE, ROW, RATER, DRAW, SKIPPED = "picture", "row", "rater", "draw", "skipped"
 FIELD_PREFIX = "field:"
 """It goes before the name of a document's own field, since a product may well have one called rating."""
 
@@ -240,7 +240,7 @@ def quepid_book(rows: Iterable[Mapping[str, object]], scale: Scale = FOUR_GRADES
     return {"name": "ranktrial pool", **asking, "query_doc_pairs": pairs}
 
 
-_PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, KEY, DRAW, RATING_SCALE)
+_PREFILLED_COLUMNS = ("title", "text", PICTURE, ROW, RATER, KEY, DRAW, RATING_SCALE)
 
 
 @quietly()

@@ -14,7 +14,7 @@ from ranktrial.formats.cells import is_number, unescape_id
 from ranktrial.formats.columns import names_by_role, plain_name
 from ranktrial.formats.id_lists import IRRELEVANT, RELEVANT, list_column, listed_ids
 from ranktrial.formats.inputs import Reading
-from ranktrial.formats.label_collector import LABEL_DETAILS, LabelCollector
+from ranktrial.formats.label_collector import LABEL_DETAILS, RATING_SCALE, LabelCollector
 from ranktrial.formats.label_roles import LABEL_ROLES, SHEET_START, label_roles
 from ranktrial.formats.paths import Rows, Table, is_empty
 from ranktrial.formats.queries import parse_queries
@@ -132,6 +132,7 @@ class RatedRows:
     def add_to(self, collector: LabelCollector, rows: Iterable[RatedRow] | None = None) -> None:
         """Add the labels and queries of the rows, which are the table's own unless others are given."""
         collector.is_rating_table, collector.is_sheet = self.is_rating_table, is_own_sheet(self.table.names)
+        collector.is_copy = collector.is_sheet or list(self.table.names[:4]) == [*SHEET_START, RATING_SCALE]
         ratings = ((line, cell) for line, cells in self.table.flat_rows(self.raters) for cell in cells)
         collector.survey(((line, cell) for line, cell in ratings if "|" not in str(cell)), self.decimal_comma_is_usual)
         # Quepid and the labelling tools list unrated pairs too. In bare qrels, an empty label is a fault.

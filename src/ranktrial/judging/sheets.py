@@ -4,15 +4,18 @@ An audit's sheet also records how its sample was drawn, so it may be renamed, ma
 """
 
 import base64
+import re
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
+from ranktrial.comparison.raters import share_of
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.core.records import Json, Query, as_list, field_value
 from ranktrial.core.scale import FOUR_GRADES, UNKNOWN, Scale, show_four_grades
@@ -23,7 +26,7 @@ from ranktrial.formats.cells import BadValue, number
 from ranktrial.formats.inputs import open_input
 from ranktrial.formats.label_collector import RATING_SCALE
 from ranktrial.formats.label_tables import QRELS_TABLE
-from ranktrial.formats.labels import DRAW, FIELD_PREFIX, PICTURE, ROW
+from ranktrial.formats.labels import DRAW, FIELD_PREFIX, PICTURE, RATER, ROW
 from ranktrial.formats.rated_rows import KEY, is_fragile, pair_key, restored
 from ranktrial.formats.tables import sniff_table
 from ranktrial.formats.text_file import PathLike, TextFile
@@ -35,6 +38,14 @@ class Sheet:
     columns: list[str]
     rows: list[Json]
     scale: Scale = FOUR_GRADES
+
+    def share(self, rater: int, raters: int) -> "Sheet":
+        """Return one rater's rows, counting raters from 0. An audit's say whose they are, and how they were drawn."""
+        rows = [self.rows[row] for row in share_of(rater, raters, len(self.rows))]
+        if DRAW not in self.columns:
+            return replace(self, rows=rows)
+        rows = _with_record([row | {RATER: f"{rater + 1} of {raters}"} for row in rows], self.rows[0][DRAW])
+        return replace(self, columns=[*self.columns, RATER], rows=rows)
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,15 @@ class Shown:
         values = {column: field_value(document, column.removeprefix(FIELD_PREFIX)) for column in self.columns}
         if self.picture:
             values[PICTURE] = as_list(field_value(document, self.picture))[:1]
-        return {name: shorten(" ".join(as_text(value).split()), MOST_CHARACTERS) for name, value in values.items()}
+        cells = {name: " ".join(as_text(value).split()) for name, value in values.items()}
+        cells["text"] = _with_its_lines(as_text(values["text"]))
+        return {name: shorten(cell, MOST_CHARACTERS) for name, cell in cells.items()}
+
+
+def _with_its_lines(text: str) -> str:
+    """Tidy a text, and keep the lines and the indentation without which code and lists cannot be read."""
+    lines = "\n".join(line.expandtabs(4).rstrip() for line in text.splitlines())
+    return re.sub(r"\n{3,}", "\n\n", lines).strip()
 
 
 def pair_rows(pairs: Sequence[Pair], queries: Mapping[str, Query], documents: Documents, shown: Shown) -> Sheet:
@@ -146,19 +165,22 @@ def audit_sheet(sheet: Sheet, draw: Draw, scale: Scale) -> Sheet:
             "The runs differ in too many labelled pairs for a sheet to record them, about 150,000 at most. "
             "Audit fewer queries, with --query-file."
         )
-    # Several rows carry the record, so that it survives if some are deleted.
+    rows = [row | {ROW: place, KEY: pair_key(row["qid"], row["docid"])} for place, row in enumerate(sheet.rows, 1)]
+    return _stating_its_scale([*sheet.columns, ROW, KEY, DRAW], _with_record(rows, cell), scale)
+
+
+def _with_record(rows: list[Json], cell: str) -> list[Json]:
+    """Write the record of the draw in several rows, so that it survives if some are deleted."""
     copies = max(_FEWEST_COPIES, _CHARACTERS_FOR_COPIES // len(cell))
-    rows = [
-        row | {ROW: position, KEY: pair_key(row["qid"], row["docid"]), DRAW: cell if position <= copies else ""}
-        for position, row in enumerate(sheet.rows, 1)
-    ]
-    return _stating_its_scale([*sheet.columns, ROW, KEY, DRAW], rows, scale)
+    return [row | {DRAW: cell if place < copies else ""} for place, row in enumerate(rows)]
 
 
 class RatedRow(NamedTuple):
     line: int
     pair: Pair
     rating: float | None
+    rater: tuple[int, int] | None = None
+    """The rater whose share it was, counted from 0, and the number of raters."""
 
 
 @dataclass(frozen=True)
@@ -172,7 +194,30 @@ class RatedSheet:
     """The scale that it states or, failing that, the one that it asked for, if its ratings show that."""
 
 
-def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
+def read_audit_sheets(paths: Sequence[PathLike], encoding: str | None = None) -> list[RatedSheet]:
+    """Read the copies of one audit's sheet, as one for each rater. A file that is given twice counts once."""
+    read = (_read_audit_sheet(path, encoding) for path in paths)
+    first, *others = sheets = list({Path(sheet.file.as_input().path).resolve(): sheet for sheet in read}.values())
+    scale = next((sheet.scale for sheet in sheets if sheet.scale.is_known), UNKNOWN)
+    for other in others:
+        if other.draw != first.draw:
+            raise other.file.error(
+                None,
+                f"it is of another audit than {first.file.as_input().path}, and two samples cannot be joined. "
+                "Give one as --audit, and the other as --add-qrels or a further --qrels.",
+            )
+        if other.scale not in (scale, UNKNOWN):
+            raise other.file.error(
+                None, f"its {RATING_SCALE} is {other.scale}, and another copy's is {scale}. Fix one."
+            )
+    return [
+        replace(sheet, rows=[row for row in sheet.rows if row.rater == rater], scale=scale)
+        for sheet in sheets
+        for rater in dict.fromkeys(row.rater for row in sheet.rows)
+    ]
+
+
+def _read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
     """Read the ratings of an audit's sheet, and refuse a sheet that is no longer the sample that was drawn."""
     file = open_input(path, encoding)
     table = sniff_table(file, QRELS_TABLE)
@@ -199,8 +244,9 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
         source = source_named(cells[at["source"]]) if "source" in at and rating else HUMAN
         if source != HUMAN:
             raise file.error(line, f"this rating is from {source}, and an audit needs a person's. Have one rate it.")
+        rater = _rater_in(cells[at[RATER]]) if RATER in at else None
         try:
-            rows.append(RatedRow(line, pair, number(rating, "rating") if rating else None))
+            rows.append(RatedRow(line, pair, number(rating, "rating") if rating else None, rater))
         except BadValue:
             raise file.error(
                 line, "the rating is no number. Give a grade, or leave it empty to skip the row."
@@ -214,6 +260,12 @@ def read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet:
         raise file.error(None, f"its column '{DRAW}' has {cause}. Restore it: the same audit command writes the same.")
     shows_four_grades = not stated.is_known and show_four_grades([row.rating for row in rows if row.rating is not None])
     return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, FOUR_GRADES if shows_four_grades else stated)
+
+
+def _rater_in(cell: str) -> tuple[int, int] | None:
+    """Read "2 of 3". Anything else, such as a name that the rater put there, leaves the row in the whole sheet."""
+    found = re.fullmatch(r"([1-9]\d{0,2}) of ([1-9]\d{0,2})", cell)
+    return (int(found[1]) - 1, int(found[2])) if found else None
 
 
 def _decode_draw(cell: str, file: TextFile) -> Draw:

@@ -6,10 +6,11 @@ from ranktrial.analysis.findings import AgainstTruth, Approximation, Findings
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.records import Json
 from ranktrial.reports.blocks import Block, Cell, Paragraph, Section, Table, signed, size_text
+from ranktrial.reports.latency import latency_cell, shows_latency
 from ranktrial.reports.runs import short_names
 from ranktrial.reports.tables import CHANGE, count_cell, figure_cell, interval_cell, run_cell, table_of
 
-_POINT = "point"
+_POINT, _FOUND = "point", "true hits found"
 
 
 def approximation_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -31,7 +32,8 @@ def approximation_sections(findings: Findings, on_page: bool) -> Iterator[Sectio
     if not on_page:
         # Where the truth is the labels, the opening has the same recall.
         is_brief = approximation.measure is not None or not findings.labels.are_truth
-        yield Section("Against the truth", [Paragraph(note), table.without(_POINT)], brief=is_brief)
+        table = table.without(_POINT)
+        yield Section("Against the truth", [Paragraph(note), table], is_brief, [table.needing_only(_FOUND, CHANGE)])
         return
     from ranktrial.reports.html.tradeoffs import approximation_charts  # matplotlib is slow to import.
 
@@ -44,9 +46,9 @@ def _table(findings: Findings, approximation: Approximation) -> Table:
     rows = {
         name: {
             _POINT: count_cell(number),
-            "true hits found": figure_cell(run.recall),
+            _FOUND: figure_cell(run.recall),
             **_labelled_cells(run, approximation.measure, is_truth=name == run.truth),
-            **_cost_cells(findings.runs[name].job),
+            **_cost_cells(findings.runs[name].job, shows_latency(findings)),
         }
         for number, (name, run) in enumerate(approximation.runs.items(), 1)
     }
@@ -65,10 +67,10 @@ def _labelled_cells(run: AgainstTruth, measure: str | None, is_truth: bool) -> d
     }
 
 
-def _cost_cells(job: JobFacts | None) -> dict[str, Cell]:
+def _cost_cells(job: JobFacts | None, with_latency: bool) -> dict[str, Cell]:
     if job is None:
         return {}
-    cells = {"mean ms": Cell(f"{job.latency.mean_ms:.1f}", job.latency.mean_ms)}
+    cells = {"mean ms": latency_cell(job.latency, job.latency.mean_ms)} if with_latency else {}
     if job.index:
         cells["index"] = Cell(size_text(job.index.size_bytes), job.index.size_bytes)
     return cells

@@ -3,9 +3,10 @@
 Every format draws these parts, and none parses a figure from its text.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from pathlib import Path
 
 from ranktrial.comparison.behaviour import JACCARD, RBO
 from ranktrial.core.scores import Conventions
@@ -14,9 +15,21 @@ from ranktrial.scoring.measures import direction, parse_measure
 
 
 @dataclass(frozen=True)
+class View:
+    """What a reader looks at: a report, and the candidate and the measure that are chosen in it."""
+
+    folder: Path | None = None
+    """The folder of the report, if it is another than this one."""
+    candidate: str | None = None
+    measure: str | None = None
+
+
+@dataclass(frozen=True)
 class Paragraph:
     text: str
     strong: bool = False
+    view: View | None = None
+    """Where the page links it to."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +60,8 @@ class Cell:
     """The run that the cell names."""
     qid: str | None = None
     """The query that the cell names."""
+    view: View | None = None
+    """Where the cell's link leads, if not to the report as it opens."""
     share: float | None = None
     """The length of a bar beside the figure, from 0 to 1."""
     mark: str = ""
@@ -77,6 +92,8 @@ class Column:
     group: str = ""
     """The start of the title, which neighbouring columns share."""
     is_prose: bool = False
+    is_optional: bool = False
+    """Whether a terminal that is too narrow for it leaves it out."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +116,15 @@ class Table:
     def without(self, *titles: str) -> "Table":
         """Return the table without these columns. A run that happens to have such a name keeps its column."""
         return self.keeping(lambda column: column.run is not None or column.title not in titles)
+
+    def needing_only(self, *titles: str) -> "Table":
+        """Return the table with every column optional but the first, these, and those of the runs."""
+        first, *others = self.columns
+        optional = (replace(one, is_optional=one.run is None and one.title not in titles) for one in others)
+        return replace(self, columns=[first, *optional])
+
+    def first(self, rows: int) -> "Table":
+        return replace(self, rows=self.rows[:rows])
 
     def unmarked(self) -> "Table":
         """Return the table with no cell marked as the best."""
@@ -150,7 +176,9 @@ class Section:
     title: str
     blocks: list[Block]
     brief: bool = False
-    """Whether the terminal shows it too."""
+    """Whether the terminal shows it without --verbose."""
+    in_short: list[Block] | None = None
+    """What the terminal then shows, if not all the blocks."""
     key: str = ""
     """Its id in the page, which links name."""
     notice: str = ""
@@ -158,6 +186,19 @@ class Section:
     charts: Sequence[Chart] = ()
     widget: Widget | None = None
     """Only the page draws the charts and the widget."""
+    caveat: str = ""
+    """A few words beside the title, if the section rests on other labels than the verdict does."""
+    is_folded: bool = False
+    """Whether the page shows only its title until it is opened."""
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.caveat})" if self.title and self.caveat else self.title
+
+
+def in_brief(sections: Iterable[Section]) -> list[Section]:
+    """Return what the terminal shows of these sections without --verbose."""
+    return [one if one.in_short is None else replace(one, blocks=one.in_short) for one in sections if one.brief]
 
 
 def figure(value: float | None, digits: int = 4) -> str:
@@ -220,7 +261,7 @@ _COLUMNS = {
     JACCARD: "the share of documents that are in both top tens, in any order; 1 is the same documents",
     RBO: "rank-biased overlap: how alike the two top tens are, where the first ranks count most; 1 is equal",
     "step": "the change since the job before",
-    "changed": "which of the labels, the corpus and the queries differ from those of the job before",
+    "changed": "what differs from the job before: the labels, the corpus, the queries or keys of the config",
     "not in the run": "queries that have labels and no line in the run",
     "never judged": "queries with no label, which cannot be scored",
     "nothing relevant": "queries whose labels are all 0",

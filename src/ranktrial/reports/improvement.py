@@ -11,9 +11,10 @@ from ranktrial.comparison.statistics import FOLDS
 from ranktrial.core.job_facts import Improvement
 from ranktrial.core.scores import mean_of
 from ranktrial.errors import counted, rounded
-from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Points, Section, Table, signed, size_text
+from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Points, Section, Table, View, signed, size_text
+from ranktrial.reports.query_lists import moved_table
 from ranktrial.reports.runs import short_keys
-from ranktrial.reports.tables import figure_cell, worst_table
+from ranktrial.reports.tables import figure_cell
 from ranktrial.scoring.measures import direction
 from ranktrial.store.file_names import UNTUNED_FOLDER
 
@@ -57,8 +58,9 @@ def improvement_sections(findings: Findings, on_page: bool) -> Iterator[Section]
     if gained:
         most = _QUERIES_ON_PAGE if on_page else _QUERIES_IN_TEXT
         shown = f"{most} of " if len(gained) > most else ""
-        note = Paragraph(f"{shown}{counted(len(gained), 'query', 'queries')}, the largest gain first.")
-        yield Section("Got better", [note, worst_table(findings, comparison, gained[:most])], brief=True, key="best")
+        note = f"{shown}{counted(len(gained), 'query', 'queries')}, the largest gain in {comparison.primary} first."
+        table = moved_table(findings, comparison.primary, gained[:most])
+        yield Section("Got better", [Paragraph(note), table], key="best")
 
 
 def improvement_notes(findings: Findings) -> Iterator[str]:
@@ -105,7 +107,7 @@ def trial_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
     keys = short_keys(findings.runs[untuned].parameters)
     rows = [
         [
-            Cell(folders[name]),
+            Cell(folders[name], view=View(Path(findings.runs[name].place or ""))),
             *(Cell(rounded(findings.runs[name].parameters[key])) for key in keys),
             figure_cell(means[name]),
             *([figure_cell(mean_of(values[name][is_unseen]))] if is_unseen.any() else []),

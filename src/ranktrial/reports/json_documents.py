@@ -15,9 +15,9 @@ from ranktrial.core.scores import Scores
 from ranktrial.formats.json_files import FORMAT_VERSION
 from ranktrial.reports.approximation import approximation_json
 from ranktrial.reports.context_size import context_json
+from ranktrial.reports.query_lists import Moved, accepted_losses
 from ranktrial.reports.rag import answer_judge_json, moved_answers_json, spans_json
 from ranktrial.reports.runs import has_other_sources, labels_json
-from ranktrial.reports.tables import accepted_losses
 from ranktrial.reports.verdicts import verdict_statement, verdict_text
 from ranktrial.scoring.measures import Measure, parse_measure
 
@@ -64,7 +64,7 @@ def worst_json(findings: Findings, name: str) -> list[Json]:
     return _losses_json(findings, worsened)
 
 
-def _losses_json(findings: Findings, losses: list[tuple[str, float, float]]) -> list[Json]:
+def _losses_json(findings: Findings, losses: Moved) -> list[Json]:
     return [{**_query_json(findings, qid), "before": old, "after": new, "delta": new - old} for qid, old, new in losses]
 
 
@@ -131,7 +131,7 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
     """Complete a document with the keys that an evaluation, a comparison and a matrix share."""
     result = {"format_version": FORMAT_VERSION, **body}
     result |= _headline_json(findings) | spans_json(findings) | moved_answers_json(findings)
-    differences = config_differences(findings)
+    differences = config_differences(findings.configs)
     if differences is not None:
         result["config_differences"] = differences
     if findings.recall_by_k:
@@ -140,6 +140,8 @@ def _with_common_keys(findings: Findings, body: Json, run_inputs: Json) -> Json:
         result["approximation"] = approximation_json(findings.approximation)
     if findings.audit:
         result["audit"] = _audit_json(findings.audit)
+    if findings.raters:
+        result["raters"] = asdict(findings.raters)
     if findings.accepted:
         result["accepted_losses"] = _losses_json(findings, accepted_losses(findings))
     if has_other_sources(findings):

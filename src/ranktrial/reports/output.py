@@ -116,7 +116,10 @@ def history_text(history: History, form: str) -> str:
     if form == "tsv":
         jobs = history_json(history)["jobs"]
         return tsv_text(
-            [{key: value for key, value in job.items() if key != "metrics"} | job["metrics"] for job in jobs]
+            [
+                {key: value for key, value in job.items() if not isinstance(value, dict | list)} | job["metrics"]
+                for job in jobs
+            ]
         )
     caption = " ".join(map(str, history_summary(history)))
     return tables_as(form, [(history_table(history), caption)])

@@ -13,7 +13,7 @@ from ranktrial.formats.cells import id_from_text
 from ranktrial.formats.questions import given_json
 from ranktrial.formats.spans import source_json
 from ranktrial.reports.blocks import Cell, Column, Paragraph, Section, Table
-from ranktrial.reports.tables import figure_cell
+from ranktrial.reports.tables import figure_cell, query_cell, run_cell
 from ranktrial.scoring.spans import overlap, shared
 
 _MOST_ANSWERS = 30
@@ -30,7 +30,7 @@ def answer_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
     rows = []
     for name, generated in answers.items():
         for failure in generated.verdicts.failed if generated.verdicts else ():
-            rows.append([Cell(findings.text_of(failure.qid)), Cell(name), Cell(failure.measure), Cell(failure.cause)])
+            rows.append([query_cell(findings, failure.qid), run_cell(name), Cell(failure.measure), Cell(failure.cause)])
     if rows:
         table = Table([_prose_column(title) for title in ("question", "run", "measure", "cause")], rows)
         note = "These are left out of the means. Run the same command again to retry them."
@@ -143,10 +143,11 @@ def span_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
         note += " Overlap is intersection over union."
         yield Section("Missed", [Paragraph(note), _missed_table(missed[:_MOST_MISSES])], key="missed")
     if unlocated := findings.labels.unlocated:
-        rows = []
+        rows, asked = [], next(iter(findings.behaviour.runs.values())).tops
         for qid, given, cause in unlocated:
-            texts = (findings.text_of(qid), given.text or "", given.file or "", cause)
-            rows.append([Cell(shorten(text, _LONGEST_EXCERPT)) for text in texts])
+            question = Cell(shorten(findings.text_of(qid), _LONGEST_EXCERPT), qid=qid if qid in asked else None)
+            texts = (given.text or "", given.file or "", cause)
+            rows.append([question, *(Cell(shorten(text, _LONGEST_EXCERPT)) for text in texts)])
         columns = [Column(title, is_text=True, is_prose=True) for title in ("question", "quote", "file", "cause")]
         note = f"{counted(len(unlocated), 'label')} cannot be located. Fix each in the dataset, or add its file."
         yield Section("Not located", [Paragraph(note), Table(columns, rows)], key="unplaced")

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict
 from itertools import takewhile
 from typing import Any
@@ -18,7 +18,15 @@ from ranktrial.reports.blocks import Cell, Column, Paragraph, Section, Table, pe
 from ranktrial.runtime.files import shortened
 from ranktrial.scoring.measures import direction
 
+Namer = Callable[[str], str]
+"""A function that returns the name under which a format shows a run."""
+LINKED_NAME = re.compile("\x02(.*?)\x03", re.DOTALL)
 _KEY_PREFIX = re.compile(r"(?<!\S)(?:\w+\.)+(?=\w+=)")
+
+
+def linked_name(name: str) -> str:
+    """Mark a run's name in a sentence, so that the page can shorten it and link it to its job."""
+    return f"\x02{name}\x03"
 
 
 def short_names(findings: Findings) -> dict[str, str]:
@@ -60,16 +68,16 @@ def compared_jobs(findings: Findings, on_page: bool) -> Iterator[Section]:
         "commit": [commit_text(run.job.provenance) if run.job else "" for run in runs],
     }
     texts_by_title = {title: texts for title, texts in facts.items() if any(texts)}
-    differences = config_differences(findings)
+    differences = config_differences(findings.configs)
     for key, values in list((differences or {}).items())[:most_keys]:
-        texts = _differing_parts([_setting_text(value) for value in values.values()], width)
+        texts = setting_texts(values.values(), width)
         by_run = dict(zip(values, texts, strict=True))
         texts_by_title[key] = [by_run.get(name, "") for name in findings.runs]
     columns = [Column("setting", is_text=True), *(Column(name, is_text=True, run=name) for name in findings.runs)]
     rows = [[Cell("name"), *(Cell(run.job_name, run=name) for name, run in findings.runs.items())]]
     rows += [[Cell(title), *map(Cell, texts)] for title, texts in texts_by_title.items()]
     note = _differences_note(findings, differences, most_keys)
-    yield Section("What was compared", [Paragraph(note), Table(columns, rows)], brief=True, key="compared")
+    yield Section("What was compared", [Paragraph(note), Table(columns, rows)], key="compared")
 
 
 def commit_text(provenance: Provenance) -> str:
@@ -79,6 +87,20 @@ def commit_text(provenance: Provenance) -> str:
 
 def _time_text(provenance: Provenance) -> str:
     return f"{provenance.time[:16].replace('T', ' ')} UTC" if provenance.time else "not recorded"
+
+
+def differences_point(findings: Findings) -> str:
+    """Name in a few words what differs between compared jobs, unless their names say so."""
+    jobs = [run.job for run in findings.runs.values() if run.job and run.job_name]
+    if len(jobs) < 2 or any(run.parameters for run in findings.runs.values()):
+        return ""
+    corpus = ["the corpus"] if any(corpus_differs(jobs[0], other) for other in jobs[1:]) else []
+    differing = [*corpus, *(config_differences(findings.configs) or ())]
+    return f"They differ in {first_few(differing)}." if differing else ""
+
+
+def first_few(names: Sequence[str], most: int = 2) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def _differences_note(findings: Findings, differences: dict[str, Any] | None, most_keys: int) -> str:
@@ -104,8 +126,9 @@ def _setting_text(value: Any) -> str:
     return " ".join(value.split()) if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _differing_parts(texts: Sequence[str], width: int) -> list[str]:
-    """Shorten each text. Long templates may begin alike, so they are shown from just before their first difference."""
+def setting_texts(values: Iterable[Any], width: int) -> list[str]:
+    """Write a key's values. Long templates may begin alike, so they start just before their first difference."""
+    texts = list(map(_setting_text, values))
     common_prefix = list(takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False)))
     start = len(common_prefix) - _CHARACTERS_BEFORE_A_DIFFERENCE
     if start > 0 and max(map(len, texts)) > width:
@@ -147,8 +170,10 @@ def sources_table(findings: Findings) -> Table:
     of_hits = []
     if findings.labels.spans is None:  # With span labels, most hits have no label of their own.
         of_hits = [_hit_shares(findings, name) for name in findings.pair or findings.runs]
-        owners = ["the baseline's", "the candidate's"] if findings.pair else ["the"]
-        columns += [Column(f"of {owner} top ten") for owner in owners]
+        titles = ["of the baseline's top ten", "of the candidate's top ten"] if findings.pair else ["of the top ten"]
+        if findings.pair and len(findings.runs) > 2:
+            titles[1] = f"of the top ten of {short_names(findings)[findings.pair[1]]}"
+        columns += map(Column, titles)
     rows = [
         [Cell(source), Cell(f"{count:,}", count), _share_cell(count / counts.total())]
         + [_share_cell(shares.get(source, 0)) for shares in of_hits]

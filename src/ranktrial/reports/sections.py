@@ -9,13 +9,13 @@ from pathlib import Path
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.analysis.sweep import SweepFindings
-from ranktrial.comparison.gates import GateResult
 from ranktrial.comparison.matched import Comparison
 from ranktrial.comparison.statistics import MOST_FOR_EXACT_TEST
 from ranktrial.core.job_facts import JobFacts
 from ranktrial.core.scores import CONTAINS, Conventions
 from ranktrial.errors import counted
 from ranktrial.reports.approximation import approximation_sections
+from ranktrial.reports.audit import marked_as_unaudited, ratings_section
 from ranktrial.reports.blocks import (
     Block,
     Bullets,
@@ -28,13 +28,18 @@ from ranktrial.reports.blocks import (
     size_text,
 )
 from ranktrial.reports.context_size import context_sections
+from ranktrial.reports.gates import baseline_section, gate_sections
 from ranktrial.reports.improvement import improvement_notes, improvement_sections, is_tuned, trial_sections
+from ranktrial.reports.latency import NOISE_MS, latency_text, shows_latency
 from ranktrial.reports.paper import pairs_section, systems_caption, systems_table
+from ranktrial.reports.query_lists import Candidate
 from ranktrial.reports.rag import answer_sections, span_sections
 from ranktrial.reports.runs import (
     best_first,
     compared_jobs,
+    differences_point,
     has_other_sources,
+    linked_name,
     short_names,
     source_notes,
     sources_table,
@@ -42,21 +47,29 @@ from ranktrial.reports.runs import (
 from ranktrial.reports.tables import (
     CHANGE,
     COUNTS,
+    EMBEDDED,
     TALLY,
-    behaviour_by_segment,
     behaviour_table,
     coverage_table,
     means_table,
     movement_table,
-    query_lists,
     runs_table,
-    segments_table,
     tests_by_measure,
     tests_by_run,
 )
-from ranktrial.reports.verdicts import Statement, empty_results, explained_verdict, provisional_note, verdict_text
+from ranktrial.reports.verdicts import (
+    Statement,
+    empty_results,
+    explained_verdict,
+    provisional_note,
+    raters_note,
+    verdict_text,
+)
 from ranktrial.scoring.answers import CAVEAT
 from ranktrial.scoring.measures import parse_measure
+
+_Sections = Callable[[Findings, bool], Iterable[Section]]
+_MOST_RUNS_IN_SHORT = 6
 
 
 def title(findings: Findings) -> str:
@@ -73,28 +86,48 @@ def outline(findings: Findings, on_page: bool = False) -> list[Section]:
     return [section for sections in _SECTIONS for section in sections(findings, on_page)]
 
 
+def _on_labels(sections: _Sections) -> _Sections:
+    """Wrap sections whose figures rest on the labels, which an audit may have overruled."""
+    return lambda findings, on_page: (marked_as_unaudited(one, findings) for one in sections(findings, on_page))
+
+
 def _opening(findings: Findings, on_page: bool) -> Iterator[Section]:
-    """Yield the verdict, or one run's figures, with the main table."""
-    if on_page:  # The page opens with its headline instead.
+    """Yield the verdict, or one run's figures. The page opens with its headline instead."""
+    if on_page:
         return
-    blocks: list[Block] = []
-    if statement := explained_verdict(findings, short_names(findings).__getitem__ if is_tuned(findings) else str):
-        blocks += statement_blocks(statement.adding(_names_of_roles(findings)))
+    name = short_names(findings).__getitem__ if is_tuned(findings) else str
+    whole, short = explained_verdict(findings, name), explained_verdict(findings, name, is_short=True)
+    if whole and short:
+        roles = _names_of_roles(findings)
+        in_short = statement_blocks(short.adding(f"{roles} {differences_point(findings)}".strip()))
+        yield Section("", statement_blocks(whole.adding(roles)), brief=True, in_short=in_short)
     else:
-        if findings.is_labelled:
-            blocks.append(means_table(findings))
-        blocks += map(Paragraph, run_facts(findings))
-    if comparison := findings.comparison:
-        table = runs_table(findings, comparison).without(CHANGE)
-        if findings.kind == "compare":
-            table = (
-                table.unmarked().transposed("measure").beside(tests_by_measure(findings, comparison).without(*COUNTS))
+        table = [means_table(findings)] if findings.is_labelled else []
+        yield Section("", [*table, *map(Paragraph, run_facts(findings))], brief=True)
+
+
+def _main_table(findings: Findings, on_page: bool) -> Iterator[Section]:
+    """Yield the table that follows the verdict in text."""
+    comparison = findings.comparison
+    if comparison is None or on_page:
+        return
+    table, primary = runs_table(findings, comparison), findings.label(comparison.primary)
+    in_short: list[Block]
+    if findings.kind == "compare":
+        tests = tests_by_measure(findings, comparison).without(*COUNTS)
+        table = table.without(CHANGE).unmarked().transposed("measure").beside(tests)
+        in_short = [table.needing_only(CHANGE, "p")]
+    else:
+        best = list(dict.fromkeys([*(findings.pair or ()), *best_first(findings)]))[:_MOST_RUNS_IN_SHORT]
+        of_best = replace(table, rows=[row for row in table.rows if row[0].run in best])
+        in_short = [of_best.needing_only(primary, CHANGE, EMBEDDED)]
+        if len(best) < len(table.rows):
+            in_short.insert(
+                0, Paragraph(f"The baseline, and the best {len(best) - 1} of {len(table.rows) - 1:,} others.")
             )
-        if is_tuned(findings):
-            yield from (Section("", blocks, brief=True), Section("", [table]))
-            return
-        blocks.append(table)
-    yield Section("", blocks, brief=True)
+        table = table.without(CHANGE)
+    is_brief = not (is_tuned(findings) or findings.pairs)  # Those have a table of their own.
+    yield Section("Runs" if findings.audit else "", [table], is_brief, in_short)
 
 
 def _runs(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -119,7 +152,9 @@ def _changes(findings: Findings, on_page: bool) -> Iterator[Section]:
     if on_page:
         from ranktrial.reports.html.charts import change_charts  # matplotlib is slow to import.
 
-        note = f"Against {short_names(findings)[comparison.baseline]}."
+        note = f"Against {linked_name(comparison.baseline)}."
+        if len(comparison.tests) > 1:
+            note = f"In {comparison.label(comparison.primary)}, against {linked_name(comparison.baseline)}."
         if comparison.picked:
             note += (
                 " Each candidate is tested on its own, on all queries."
@@ -133,15 +168,14 @@ def _changes(findings: Findings, on_page: bool) -> Iterator[Section]:
         yield Section("Changes", [Paragraph(note), table.without(TALLY)], key="changes", charts=charts)
     elif findings.kind != "compare":
         heading = f"{comparison.label(comparison.primary)} against {comparison.baseline}"
-        is_brief = not (is_tuned(findings) or findings.improvement)
-        yield Section(heading, [tests_by_run(comparison).without(*COUNTS)], brief=is_brief)
+        yield Section(heading, [tests_by_run(comparison).without(*COUNTS)])
 
 
 def _movement(findings: Findings, on_page: bool) -> Iterator[Section]:
     comparison = findings.comparison
     if comparison and findings.labels_hits and not on_page:  # The page has these counts above its list of queries.
         heading = f"First relevant hit in the top {comparison.movements[comparison.challenger].k_rank}"
-        yield Section(heading, [movement_table(comparison)], brief=findings.kind == "compare")
+        yield Section(heading, [movement_table(comparison)])
 
 
 def _queries(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -160,30 +194,31 @@ def _parameters(findings: Findings, on_page: bool) -> Iterator[Section]:
 
 
 def _segments(findings: Findings, on_page: bool) -> Iterator[Section]:
-    table, pair = segments_table(findings), findings.pair
-    if table is None:
-        return
-    note = f"{findings.primary} by kind of query."
-    if pair:
-        note += " The differences are not tested for significance."
-    if not on_page:
-        table = table.without(CHANGE)
-    elif pair:  # Each figure has a bar there, which leaves room for only two runs.
-        table = table.keeping(lambda column: column.run in (None, *pair))
-    yield Section("Segments", [Paragraph(note), table], key="segments")
+    if findings.is_labelled:
+        yield from Candidate.of_the_verdict(findings, on_page).segments(findings.primary)
+
+
+def _losses(findings: Findings, on_page: bool) -> Iterator[Section]:
+    if findings.is_labelled:
+        yield from Candidate.of_the_verdict(findings, on_page).losses(findings.primary)
+
+
+def _most_changed(findings: Findings, on_page: bool) -> Iterator[Section]:
+    return Candidate.of_the_verdict(findings, on_page).changes()
 
 
 def _all_queries(findings: Findings, on_page: bool) -> Iterator[Section]:
     """Yield the figures that need no labels: empty results, and the overlap with the baseline."""
-    by_segment = behaviour_by_segment(findings)
+    by_segment = list(Candidate.of_the_verdict(findings, on_page).behaviour_segments())
     if findings.pair or by_segment or not findings.is_labelled:
-        blocks: list[Block] = [behaviour_table(findings)]
+        table = behaviour_table(findings)
+        blocks: list[Block] = [table]
         if findings.pair and on_page:
             blocks.insert(0, Paragraph("Overlap shows how much changed, and not whether it is better."))
-        is_brief = findings.pair is not None and not (is_tuned(findings) or findings.improvement)
-        yield Section("All queries, judged or not", blocks, brief=is_brief, key="behaviour")
-    if by_segment:
-        yield Section("All queries, by segment", [by_segment], brief=not findings.is_labelled, key="behaviour-segments")
+        is_brief = findings.pair is not None and not findings.is_labelled
+        in_short: list[Block] = [table.without("queries").needing_only("no results", "top ten changed", EMBEDDED)]
+        yield Section("All queries, judged or not", blocks, is_brief, in_short, "behaviour")
+    yield from by_segment
 
 
 def _labels(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -192,7 +227,7 @@ def _labels(findings: Findings, on_page: bool) -> Iterator[Section]:
     blocks: list[Block] = [Paragraph("Who gave them. A person's label overrides a model's."), sources_table(findings)]
     if notes := source_notes(findings):
         blocks.append(Bullets(notes))
-    yield Section("Labels", blocks, brief=True, key="labels")
+    yield Section("Labels", blocks, key="labels")
 
 
 def _failures(findings: Findings, on_page: bool) -> Iterator[Section]:
@@ -200,7 +235,7 @@ def _failures(findings: Findings, on_page: bool) -> Iterator[Section]:
 
 
 def _gates(findings: Findings, on_page: bool) -> Iterator[Section]:
-    return gate_sections(findings.gates, several_runs=len(findings.runs) > 1, on_page=on_page)
+    return gate_sections(findings.gates, findings, on_page)
 
 
 def next_steps(findings: Findings, on_page: bool = False) -> Iterator[Section]:
@@ -210,6 +245,8 @@ def next_steps(findings: Findings, on_page: bool = False) -> Iterator[Section]:
     heading = "To settle it" if findings.is_labelled else "To find out which is better"
     if commands[0].startswith("ranktrial audit"):
         steps = "Sample about 200 pairs, have a person rate them, and compare again:"
+    elif "--unconfirmed" in commands[0]:
+        steps = "List the hits that no person has rated, rate them, and compare again:"
     elif commands[0].startswith("ranktrial pool"):
         steps = "List the unjudged hits, rate them in the browser or a spreadsheet, and compare again:"
     else:
@@ -235,25 +272,29 @@ def _method(findings: Findings, on_page: bool) -> Iterator[Section]:
     yield Section("Method", [Bullets(method_notes(findings))], key="method")
 
 
-_SECTIONS: list[Callable[[Findings, bool], Iterable[Section]]] = [
+_SECTIONS: list[_Sections] = [
     _opening,
-    trial_sections,
-    improvement_sections,
-    _runs,
-    _changes,
-    pairs_section,
+    ratings_section,
+    _on_labels(_main_table),
+    _on_labels(trial_sections),
+    _on_labels(improvement_sections),
+    _on_labels(_runs),
+    _on_labels(_changes),
+    _on_labels(pairs_section),
     approximation_sections,
     context_sections,
-    _movement,
+    _on_labels(_movement),
     compared_jobs,
-    _queries,
-    _parameters,
-    _segments,
+    _on_labels(_queries),
+    _on_labels(_parameters),
+    _on_labels(_segments),
     _all_queries,
-    query_lists,
+    _on_labels(_losses),
+    _most_changed,
     _labels,
     _failures,
     _gates,
+    baseline_section,
     next_steps,
     _warnings,
     answer_sections,
@@ -304,26 +345,6 @@ def warning_sections(warnings: list[str]) -> Iterator[Section]:
         yield Section("Warnings", [Bullets(warnings)], key="warnings", notice="warn")
 
 
-def gate_sections(gates: list[GateResult], several_runs: bool, on_page: bool) -> Iterator[Section]:
-    """Yield the gates' outcomes. Text marks each line PASS or FAIL, and the page has a box for each outcome."""
-    if on_page:
-        if failed := [_gate_line(gate, several_runs) for gate in gates if not gate.passed]:
-            yield Section("Failed gates", [Bullets(failed)], key="failed-gates", notice="bad")
-        if passed := [_gate_line(gate, several_runs) for gate in gates if gate.passed]:
-            yield Section("Passed gates", [Bullets(passed)], key="passed-gates", notice="good")
-    elif gates:
-        yield Section("Gates", [Bullets([gate_outcome(gate, several_runs) for gate in gates])], brief=True)
-
-
-def gate_outcome(gate: GateResult, several_runs: bool) -> str:
-    return f"{'PASS' if gate.passed else 'FAIL'} {_gate_line(gate, several_runs)}"
-
-
-def _gate_line(gate: GateResult, several_runs: bool) -> str:
-    line = f"{gate.gate}: {gate.detail}"
-    return f"{line} ({gate.run_name})" if several_runs else line
-
-
 def run_facts(findings: Findings) -> list[str]:
     """Return the paragraphs that go under a single run's figures."""
     [(name, run)] = findings.runs.items()
@@ -335,7 +356,7 @@ def run_facts(findings: Findings) -> list[str]:
     has_more_to_count = len(hit_lists.tops) > scored or findings.behaviour.without_results(name)
     if has_more_to_count and hit_lists.is_complete and run.scores.conventions.labels != "answers":
         facts.append(empty_results(findings, name))
-    facts.append(provisional_note(findings))
+    facts += [provisional_note(findings), raters_note(findings)]
     if run.job:
         facts += _job_facts(run.job)
     paragraphs = [" ".join(filter(None, facts))]
@@ -352,7 +373,8 @@ def _job_facts(job: JobFacts) -> Iterator[str]:
         if index.checkpoint is None:
             state = "read only"
         yield f"Index {index.name}: {counted(index.documents, 'document')}{passages}{size}, {state}."
-    yield f"Latency p50 {job.latency.p50_ms:.0f} ms, p95 {job.latency.p95_ms:.0f} ms{job.latency.cached_note}."
+    latency = job.latency
+    yield f"Latency p50 {latency_text(latency.p50_ms)}, p95 {latency_text(latency.p95_ms)}{latency.cached_note}."
     if job.search.dense:
         yield f"Dense search: {job.search.dense}."
     embedded = job.search.embedded
@@ -367,6 +389,11 @@ def method_notes(findings: Findings) -> list[str]:
     for run in findings.runs.values():
         if run.job:
             notes += _search_notes(run.job)
+    if findings.pair and any(run.job for run in findings.runs.values()) and not shows_latency(findings):
+        notes.append(
+            f"The tables leave out latency. Every median is under {NOISE_MS} ms, where rounding and warming up "
+            "outweigh the search. The JSON file has the figures."
+        )
     notes += [f"Labels: {Path(source.path).name if source.sha256 else source.path}" for source in findings.label_inputs]
     return list(dict.fromkeys(notes))
 
@@ -418,9 +445,10 @@ def _comparison_notes(findings: Findings) -> Iterator[str]:
     if findings.comparison:
         yield from _test_notes(findings.comparison)
     if findings.audit:
+        names = ", ".join(Path(sheet.path).name for sheet in findings.audit.sheets)
         yield (
-            f"The audit, {Path(findings.audit.sheet.path).name}, is a random sample of the pairs that the runs rank "
-            "differently. Its ratings correct a prediction of the rest, and the differences get a paired t-test."
+            f"The audit, {names}, is a random sample of the pairs that the runs rank differently. "
+            "Its ratings correct a prediction of the rest, and the differences get a paired t-test."
         )
 
 

@@ -1,9 +1,9 @@
-"""The tables of scores, tests and overlap, and the lists of queries worth a look.
+"""The tables of scores, tests and overlap.
 
 Each table is built once, and a format may drop columns or reorder the rows.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 
 from ranktrial.analysis.findings import Findings
@@ -11,13 +11,12 @@ from ranktrial.comparison.behaviour import CHANGED, JACCARD, RBO, ZERO_AFTER, ZE
 from ranktrial.comparison.matched import Comparison, best_by_measure
 from ranktrial.comparison.segments import QueryFigures, Traffic
 from ranktrial.comparison.statistics import PairedTest
-from ranktrial.errors import counted, shorten
+from ranktrial.errors import shorten
 from ranktrial.reports.blocks import (
     Cell,
     Column,
-    Paragraph,
-    Section,
     Table,
+    View,
     figure,
     format_p,
     percent,
@@ -25,6 +24,7 @@ from ranktrial.reports.blocks import (
     size_text,
     tone_of,
 )
+from ranktrial.reports.latency import latency_cell, shows_latency
 from ranktrial.scoring.documents import deeper_than_pool
 from ranktrial.scoring.measures import ZERO_RESULTS, direction
 
@@ -62,6 +62,10 @@ def count_cell(number: int) -> Cell:
 
 def run_cell(name: str) -> Cell:
     return Cell(name, run=name)
+
+
+def query_cell(findings: Findings, qid: str, view: View | None = None) -> Cell:
+    return Cell(shorten(" ".join(findings.text_of(qid).split())), qid=qid, view=view)
 
 
 def interval_cell(test: PairedTest) -> Cell:
@@ -148,8 +152,9 @@ def _untested_cells(findings: Findings, name: str) -> dict[str, Cell]:
         cells[findings.label(judged)] = figure_cell(findings.judged(name, judged), findings.digits)
     cells |= _embedded_cells(findings, name)
     if job := findings.runs[name].job:
-        for title, milliseconds in (("p50 ms", job.latency.p50_ms), ("p95 ms", job.latency.p95_ms)):
-            cells[title] = Cell(f"{milliseconds:.1f}", milliseconds)
+        if shows_latency(findings):
+            cells["p50 ms"] = latency_cell(job.latency, job.latency.p50_ms)
+            cells["p95 ms"] = latency_cell(job.latency, job.latency.p95_ms)
         if job.index:
             cells["index"] = Cell(size_text(job.index.size_bytes), job.index.size_bytes)
     return cells
@@ -207,8 +212,8 @@ def movement_table(comparison: Comparison) -> Table:
     return table_of("run", (title for title, _ in MOVES.values()), rows)
 
 
-def segments_table(findings: Findings) -> Table | None:
-    """Return the primary measure by segment, with a column for each run and one for the challenger's change."""
+def segments_table(findings: Findings, candidate: str, measure: str) -> Table | None:
+    """Return a measure by segment, with a column for each run and one for the candidate's change."""
     breakdown, comparison = findings.breakdown, findings.comparison
     groups = [
         (f"{name}: {value}", len(segment.qids), segment.means)
@@ -219,21 +224,20 @@ def segments_table(findings: Findings) -> Table | None:
         groups.append((f"all, {_weighted_by(breakdown.weight_field)}", breakdown.weighted_queries, breakdown.weighted))
     if not groups:
         return None
-    primary = findings.primary
     names = list(findings.runs)
     if comparison:
         names.sort(key=lambda name: name != comparison.baseline)
-    longest_bar = max([1.0, *(means[name][primary] or 0 for _, _, means in groups for name in names)])
+    longest_bar = max([1.0, *(means[name].get(measure) or 0 for _, _, means in groups for name in names)])
     rows = []
     for label, queries, means in groups:
-        values = {name: means[name][primary] for name in names}
+        values = {name: means[name].get(measure) for name in names}
         cells = [Cell(figure(mean), mean, share=mean and mean / longest_bar) for mean in values.values()]
         if comparison:
-            before, after = values[comparison.baseline], values[comparison.challenger]
+            before, after = values[comparison.baseline], values[candidate]
             delta = None if before is None or after is None else round(after - before, 12)
-            cells.append(Cell(signed(delta), delta, tone=tone_of(delta, primary)))
+            cells.append(Cell(signed(delta), delta, tone=tone_of(delta, measure)))
         rows.append([Cell(label), count_cell(queries), *cells])
-    columns = [Column(findings.label(primary), is_text=True), Column("queries")]
+    columns = [Column(findings.label(measure), is_text=True), Column("queries")]
     columns += [Column(name, run=name) for name in names]
     if comparison:
         columns.append(Column(CHANGE))
@@ -286,11 +290,11 @@ def behaviour_table(findings: Findings) -> Table:
     return table_of("run", titles, rows.values())
 
 
-def behaviour_by_segment(findings: Findings) -> Table | None:
-    """Return each segment's empty results and overlap, for a single run or for the baseline and its challenger."""
+def behaviour_by_segment(findings: Findings, candidate: str) -> Table | None:
+    """Return each segment's empty results and overlap, for a single run or for the baseline and a candidate."""
     behaviour = findings.behaviour
     if findings.pair:
-        figures, names = behaviour.overlaps[findings.pair[1]], [ZERO_BEFORE, ZERO_AFTER, CHANGED, RBO]
+        figures, names = behaviour.overlaps[candidate], [ZERO_BEFORE, ZERO_AFTER, CHANGED, RBO]
     else:
         figures, names = next(iter(behaviour.runs.values())).figures, [ZERO_RESULTS]
     rows = []
@@ -301,89 +305,3 @@ def behaviour_by_segment(findings: Findings) -> Table | None:
                 cells = [_behaviour_cell(within, name) for name in names]
                 rows.append([Cell(f"{field}: {value}"), count_cell(len(within.qids)), *cells])
     return table_of("segment", ["queries", *(_SHARE_TITLES.get(name, name) for name in names)], rows) if rows else None
-
-
-def changed_table(findings: Findings, baseline: str, name: str, qids: Sequence[str]) -> Table:
-    behaviour = findings.behaviour
-    overlaps = [behaviour.overlaps[name].by_query(figure) for figure in (JACCARD, RBO)]
-    tops = [behaviour.runs[run].tops for run in (baseline, name)]
-    rows = {
-        qid: [*(count_cell(len(top[qid])) for top in tops), *(figure_cell(values[qid]) for values in overlaps)]
-        for qid in qids
-    }
-    return _queries_table(findings, ["hits before", "hits after", JACCARD, RBO], rows)
-
-
-def worst_table(findings: Findings, comparison: Comparison, worsened: Sequence[tuple[str, float, float]]) -> Table:
-    rows = {
-        qid: [figure_cell(before), figure_cell(after), Cell(signed(after - before), after - before, tone="bad")]
-        for qid, before, after in worsened
-    }
-    return _queries_table(findings, [f"{comparison.primary} before", "after", "change"], rows)
-
-
-def empty_table(findings: Findings, qids: Sequence[str]) -> Table:
-    if findings.pair is None:
-        return _queries_table(findings, [], {qid: [] for qid in qids})
-    before = findings.behaviour.runs[findings.pair[0]].tops
-    rows = {qid: [count_cell(len(before[qid])) if qid in before else Cell("n/a")] for qid in qids}
-    return _queries_table(findings, ["hits before"], rows)
-
-
-def _queries_table(findings: Findings, titles: list[str], rows: dict[str, list[Cell]]) -> Table:
-    """Build a table whose rows are queries, named by their text and followed by their traffic."""
-    if traffic := findings.behaviour.traffic:
-        titles = [*titles, traffic.field]
-        rows = {qid: [*cells, _traffic_cell(traffic.by_query.get(qid, 0))] for qid, cells in rows.items()}
-    texts = (Cell(shorten(" ".join(findings.text_of(qid).split())), qid=qid) for qid in rows)
-    columns = [Column("query", is_text=True), *map(Column, titles)]
-    return Table(columns, [[text, *cells] for text, cells in zip(texts, rows.values(), strict=True)])
-
-
-def _traffic_cell(traffic: float) -> Cell:
-    return Cell(f"{traffic:,.0f}" if traffic >= 100 else f"{traffic:.3g}", traffic)
-
-
-def accepted_losses(findings: Findings) -> list[tuple[str, float, float]]:
-    """Return the challenger's losses that the gates accept, each with its value before and after."""
-    comparison = findings.comparison
-    if comparison is None or not findings.accepted:
-        return []
-    return [row for row in comparison.worsened(comparison.challenger) if row[0] in findings.accepted]
-
-
-def query_lists(findings: Findings, on_page: bool) -> Iterator[Section]:
-    """Yield a section for each list of queries. The terminal shows only the one that matters most."""
-    behaviour, comparison, pair = findings.behaviour, findings.comparison, findings.pair
-    name = pair[1] if pair else next(iter(findings.runs))
-    traffic = behaviour.traffic
-    most = 50 if on_page else 10
-
-    def note(queries: int, order: str) -> Paragraph:
-        shown = f"{most} of " if queries > most else ""
-        whose = f", with {name}" if len(findings.runs) > 2 else ""
-        return Paragraph(f"{shown}{counted(queries, 'query', 'queries')}{order}{whose}.")
-
-    if comparison and (worsened := comparison.worsened(name)):
-        table = worst_table(findings, comparison, worsened[:most])
-        yield Section("Got worse", [note(len(worsened), ", the largest drop first"), table], brief=True, key="worst")
-    if accepted := accepted_losses(findings):
-        assert comparison is not None
-        table = worst_table(findings, comparison, accepted)
-        intro = Paragraph(
-            "The drop gates count these as unchanged." + (f" With {name}." if len(findings.runs) > 2 else "")
-        )
-        yield Section("Accepted losses", [intro, table], brief=True, key="accepted")
-    if pair and (changed := behaviour.most_changed(name)):
-        order = f", sorted by change multiplied by {traffic.field}" if traffic else ""
-        table = changed_table(findings, *pair, changed[:most])
-        yield Section("Most changed", [note(len(changed), order), table], brief=not findings.is_labelled, key="changed")
-    if empty := behaviour.without_results(name):
-        order = f", sorted by {traffic.field}" if traffic else ""
-        if pair:
-            before = behaviour.runs[pair[0]].tops
-            empty.sort(key=lambda qid: not before.get(qid))
-            order = f", the newly empty first{order}"
-        table = empty_table(findings, empty[:most])
-        brief = not findings.is_labelled and not pair
-        yield Section("No results", [note(len(empty), order), table], brief=brief, key="empty")

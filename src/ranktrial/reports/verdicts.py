@@ -3,7 +3,7 @@
 The terminal, Markdown, the page and the JSON all use these words. A new verdict is a new row in `WORDINGS`.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ranktrial.analysis.doubts import bias_towards
@@ -32,11 +32,8 @@ from ranktrial.comparison.statistics import (
 from ranktrial.core.labels import ANSWERS, CLICKS, MODEL, QUESTIONS
 from ranktrial.errors import counted, some_of
 from ranktrial.reports.blocks import figure, format_p, meaning_of, percent, signed, tone_of
-from ranktrial.reports.runs import agreement_text
+from ranktrial.reports.runs import Namer, agreement_text
 from ranktrial.scoring.measures import ZERO_RESULTS
-
-Namer = Callable[[str], str]
-"""A function that returns the name under which a format shows a run."""
 
 
 @dataclass(frozen=True)
@@ -314,9 +311,7 @@ def verdict_statement(findings: Findings, name: Namer = str) -> Statement | None
     if findings.audit:
         return audit_statement(findings.audit, name)
     if comparison := findings.comparison:
-        caveat = provisional_note(findings)
-        if findings.can_be_audited:
-            caveat += " To settle it, rate the sheet that 'ranktrial audit' draws."
+        caveat = f"{provisional_note(findings)} {_how_to_confirm(findings)}".strip()
         if comparison.by_traffic:
             return _traffic_statement(findings, comparison.by_traffic, name).adding(caveat)
         open_points = _open_points(findings, comparison, name)
@@ -324,6 +319,18 @@ def verdict_statement(findings: Findings, name: Namer = str) -> Statement | None
     if findings.pair:
         return _unlabelled_statement(findings, *findings.pair, name)
     return None
+
+
+def _how_to_confirm(findings: Findings) -> str:
+    """Say what would settle a provisional verdict, or return an empty string for any other."""
+    kinds, steps = findings.unconfirmed_sources, []
+    if findings.can_be_audited:
+        steps.append("rate the sheet that 'ranktrial audit' draws")
+    elif kinds & {MODEL, CLICKS}:
+        steps.append("rate the hits that 'ranktrial pool --unconfirmed' lists")
+    if QUESTIONS in kinds:
+        steps.append("compare on questions that people asked")
+    return f"To settle it, {', and '.join(steps)}." if steps else ""
 
 
 def undecided_statement(findings: Findings, name: Namer = str) -> Statement:
@@ -356,6 +363,8 @@ def _remedy_point(findings: Findings, kinds: list[str]) -> str:
     if any(command.startswith("ranktrial audit") for command in findings.next_commands):
         hits = f"a sample of the {hits}"
     fairer = next((doubt.measure for doubt in findings.doubts if doubt.measure), "")
+    if any("--unconfirmed" in command for command in findings.next_commands):
+        return "To settle it, have people rate the hits, or use another judge."
     needed = dict.fromkeys([*([UNJUDGED] if pairs else []), *kinds])
     return f"To settle it, {'; and '.join(_REMEDIES[kind].format(hits=hits, measure=fairer) for kind in needed)}."
 
@@ -404,10 +413,16 @@ def verdict_text(findings: Findings) -> str | None:
     return None if statement is None else str(statement)
 
 
-def explained_verdict(findings: Findings, name: Namer = str) -> Statement | None:
+def explained_verdict(findings: Findings, name: Namer = str, is_short: bool = False) -> Statement | None:
     """Return the verdict as a report opens with it, followed by notes on its measure and on an audit."""
     statement = verdict_statement(findings, name)
-    return statement and statement.adding(measure_note(findings), *_audit_notes(findings, name))
+    notes = "" if is_short else measure_note(findings), raters_note(findings), *_audit_notes(findings, name)
+    return statement and statement.adding(*notes)
+
+
+def raters_note(findings: Findings) -> str:
+    raters = findings.raters
+    return f"Between raters: {agreement_text(raters)}. Where they differ, their mean counts." if raters else ""
 
 
 def measure_note(findings: Findings) -> str:
@@ -429,8 +444,13 @@ def _audit_notes(findings: Findings, name: Namer) -> list[str]:
         notes.append(f"The model and the raters: {agreement_text(audit.agreement)}.")
     if findings.comparison:
         unaudited = str((verdict_statement(replace(findings, audit=None), name) or Statement("")).lead)
-        notes.append(f"The tables are not corrected by the audit. On their labels alone: {unaudited}")
+        notes.append(f"Before the audit, on {unaudited_labels(findings)} alone: {unaudited}")
     return notes
+
+
+def unaudited_labels(findings: Findings) -> str:
+    """Name the labels on which all but an audit's own figures rest."""
+    return "the model's labels" if MODEL in findings.unconfirmed_sources else "the earlier labels"
 
 
 def provisional_note(findings: Findings) -> str:

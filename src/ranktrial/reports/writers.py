@@ -34,7 +34,7 @@ def to_markdown(title: str, sections: Iterable[Section]) -> str:
     parts = [f"# {markdown_text(title)}"]
     for section in sections:
         if section.title:
-            parts.append(f"## {markdown_text(section.title)}")
+            parts.append(f"## {markdown_text(section.heading)}")
         parts += map(markdown_block, section.blocks)
     return "\n\n".join(parts) + "\n"
 

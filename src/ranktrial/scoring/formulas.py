@@ -253,6 +253,8 @@ class Definition:
     can_exceed_one: bool = False
     graded: bool = False
     """Whether it ignores `min_relevance`, which a binary measure does not."""
+    needs_only_hits: bool = False
+    """Whether the labels of documents that were not retrieved play no part in it."""
     unjudged_can_reverse: bool = True
     """Whether labels that favour one run can leave a verdict on it undecided."""
     parameters: tuple[str, ...] = ("rel", "judged_only")
@@ -269,16 +271,17 @@ _GAIN_PARAMETERS = ("gain", "dcg", "judged_only")
 DEFINITIONS = {definition.name: definition for definition in (
     Definition("precision", "the share of {hits} that are relevant",
                documents=_precision, spans=lambda s: _share(s.matching_hits, s.hits),
-               trec_eval="set_P", trec_eval_cut="P", spellings=("SetP",)),
+               needs_only_hits=True, trec_eval="set_P", trec_eval_cut="P", spellings=("SetP",)),
     Definition("recall", "the share of the relevant documents, or of the true spans, found in {hits}",
                documents=_recall, spans_as_documents=True,
                trec_eval="set_recall", trec_eval_cut="recall", spellings=("R", "SetR")),
     Definition("map", "mean average precision: how early each relevant document comes in {hits}, from 0 to 1",
                documents=_map, trec_eval="map", trec_eval_cut="map_cut", spellings=("AP",)),
     Definition("mrr", "one over the rank of the first relevant one of {hits}: 1 if it is first, 0.5 if second",
-               documents=_mrr, spans_as_documents=True, trec_eval="recip_rank", spellings=("RR",)),
+               documents=_mrr, spans_as_documents=True, needs_only_hits=True,
+               trec_eval="recip_rank", spellings=("RR",)),
     Definition("success", "the share of queries with something relevant in {hits}",
-               documents=_success, spans_as_documents=True,
+               documents=_success, spans_as_documents=True, needs_only_hits=True,
                trec_eval="success", trec_eval_cut="success", spellings=("hit_rate",)),
     Definition("rprec", "precision at the rank that equals the number of relevant documents",
                documents=_rprec, trec_eval="Rprec", spellings=("r-precision",)),
@@ -290,9 +293,9 @@ DEFINITIONS = {definition.name: definition for definition in (
                documents=_rbp, graded=True, parameters=("p", "rel", "judged_only"),
                trec_eval="rbp", citation="Moffat and Zobel 2008"),
     Definition("cg", "the sum of the grades of {hits}",
-               documents=_cg, graded=True, can_exceed_one=True, parameters=_GAIN_PARAMETERS),
+               documents=_cg, graded=True, needs_only_hits=True, can_exceed_one=True, parameters=_GAIN_PARAMETERS),
     Definition("dcg", "the sum of the grades of {hits}, in which a lower rank counts less",
-               documents=_dcg, graded=True, can_exceed_one=True, parameters=_GAIN_PARAMETERS),
+               documents=_dcg, graded=True, needs_only_hits=True, can_exceed_one=True, parameters=_GAIN_PARAMETERS),
     Definition("ndcg", "how close {hits} come to the ideal ranking, from 0 to 1; higher ranks count more",
                documents=_ndcg, graded=True, parameters=_GAIN_PARAMETERS,
                trec_eval="ndcg", trec_eval_cut="ndcg_cut", citation="Järvelin and Kekäläinen 2002"),

@@ -29,6 +29,7 @@ from ranktrial.comparison.statistics import NOISE, PairedTest
 from ranktrial.core.run import Floats
 from ranktrial.errors import shorten
 from ranktrial.reports.blocks import Chart, figure, tone_of
+from ranktrial.reports.latency import differ_past_noise
 from ranktrial.reports.runs import best_first, short_keys, short_names
 from ranktrial.scoring.measures import direction
 
@@ -211,8 +212,9 @@ def _latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
         for name, run in findings.runs.items()
         if run.job and (mean := comparison.runs[name].mean(measure)) is not None
     }
-    if len(points) < 2:
+    if not differ_past_noise([latency for latency, _ in points.values()]):
         return None
+    cached = {name for name, run in findings.runs.items() if run.job and not run.job.latency.is_fresh}
     frontier: list[tuple[float, float]] = []
     for point in sorted(points.values(), key=lambda point: (point[0], -sign * point[1])):
         if not frontier or sign * (point[1] - frontier[-1][1]) > 0:
@@ -226,6 +228,7 @@ def _latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
         if name in points:
             axes.plot(*points[name], marker, color=colour, markersize=6.5, label=role)
     axes.margins(y=0.12)
+    remark = ring_cached(axes, [point for name, point in points.items() if name in cached])
     # The axis starts at zero, so that a millisecond of noise does not look like a cost.
     slowest = max(latency for latency, _ in points.values())
     axes.set(xlim=(0, slowest * 1.1 or 1), xlabel="median latency, ms", ylabel=measure)
@@ -234,7 +237,15 @@ def _latency_chart(findings: Findings, comparison: Comparison) -> Chart | None:
     caption = "Each point is a run."
     if len(frontier) > 1:
         caption += " The dotted line joins those that score better than every faster run."
-    return chart_of(axes, "latency", "Quality against latency", caption)
+    return chart_of(axes, "latency", "Quality against latency", caption + remark)
+
+
+def ring_cached(axes: Axes, points: list[tuple[float, float]]) -> str:
+    """Draw a ring around the points that were timed in an earlier run, and return the sentence that explains it."""
+    if not points:
+        return ""
+    axes.plot(*zip(*points, strict=True), "o", color=SERIES[1], markerfacecolor="none", markersize=12)
+    return " A ring marks a cached timing, from an earlier run."
 
 
 _MOST_CELLS_A_SIDE = 12

@@ -3,13 +3,10 @@
 This is the only module that imports Jinja, so import it only to write a page.
 """
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from urllib.parse import quote, urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from markupsafe import Markup
@@ -39,14 +36,16 @@ from ranktrial.reports.blocks import (
 )
 from ranktrial.reports.diagnosis import amount, diagnosis_outline, diagnosis_statement, diagnosis_title
 from ranktrial.reports.history import history_outline, history_summary, history_title
-from ranktrial.reports.runs import short_names
+from ranktrial.reports.html.links import Links
+from ranktrial.reports.latency import latency_text
+from ranktrial.reports.runs import linked_name, short_names
 from ranktrial.reports.sections import job_folders, outline, run_facts, title
 from ranktrial.reports.tables import means_table, shown_measures
 from ranktrial.reports.verdicts import WORDINGS, Statement, explained_verdict, measure_note
 from ranktrial.scoring.measures import ZERO_RESULTS, direction
-from ranktrial.store.file_names import PAGE_FILE
 
 _PACKAGE = "ranktrial.reports.html"
+_SCRIPTS = "tables.js", "data.js", "rankings.js", "passages.js", "overview.js", "chosen.js", "address.js", "queries.js"
 
 
 @cache
@@ -59,7 +58,7 @@ def page_template() -> Template:
         "bullets": lambda block: isinstance(block, Bullets),
         "commands": lambda block: isinstance(block, Commands),
     }
-    environment.globals |= {"counted": counted, "meanings": _meanings, "query_link": _query_link}
+    environment.globals |= {"counted": counted, "meanings": _meanings}
     return environment.get_template("page.html.j2")
 
 
@@ -70,24 +69,9 @@ def _meanings(table: Table) -> dict[str, str]:
     return {term: meaning for term in terms if (meaning := meaning_of(term))}
 
 
-def _query_link(qid: str) -> str:
-    return "#" + urlencode({"query": qid}, errors="replace")
-
-
 def assets(*names: str) -> Markup:
     """Return the named style sheets or scripts, joined for inclusion in the page."""
     return Markup("\n".join((files(_PACKAGE) / "assets" / name).read_text(encoding="utf-8") for name in names))
-
-
-def job_links(jobs: Mapping[str, Path], folder: Path) -> dict[str, str]:
-    """Return a link from a page in `folder` to each job's page. Relative links survive moving and publishing."""
-    start = folder.resolve()
-    resolved = {name: job.resolve() for name, job in jobs.items()}
-    return {
-        name: quote(os.fsencode(os.path.relpath(job / PAGE_FILE, start)))
-        for name, job in resolved.items()
-        if job != start and job.drive == start.drive
-    }
 
 
 @dataclass(frozen=True)
@@ -96,6 +80,8 @@ class Tile:
     value: str
     note: str = ""
     tone: str = ""
+    run: str | None = None
+    """The run that the note names."""
 
 
 @dataclass(frozen=True)
@@ -108,7 +94,7 @@ class Headline:
 
 def headline(findings: Findings) -> Headline:
     names = short_names(findings)
-    statement = explained_verdict(findings, names.__getitem__)
+    statement = explained_verdict(findings, linked_name)
     if statement is None or findings.pair is None:
         return _single_run_headline(findings)
     if findings.audit:
@@ -122,7 +108,7 @@ def headline(findings: Findings) -> Headline:
 
 
 def history_headline(history: History) -> Headline:
-    first, best, statements = history.against_first, history.against_best, history_summary(history)
+    first, best, statements = history.against_first, history.against_best, history_summary(history, linked_name)
     # A loss since the best job matters more than whatever was gained before it.
     if history.best_verdict in ("worse", UNDECIDED):
         statements.reverse()
@@ -130,16 +116,24 @@ def history_headline(history: History) -> Headline:
     statement = leading.adding(*(other.lead for other in others), measure_note(first))
     if first.comparison is None or best is None:
         ends = {"First": history.steps[0], "Newest": history.steps[-1]}
-        tiles = [Tile(f"{end}, no results", percent(step.zero_results), step.dated.name) for end, step in ends.items()]
+        tiles = [
+            Tile(f"{end}, no results", percent(step.zero_results), linked_name(step.dated.name))
+            for end, step in ends.items()
+        ]
         return Headline(statement, tiles)
     direct, first_name = first.comparison.selection, first.comparison.baseline
     tiles = [
-        Tile(f"Newest {first.label(history.figure)}", figure(history.values[-1]), history.newest),
-        Tile("Since the first", signed(direct.held_out.delta), first_name, WORDINGS[first.comparison.verdict].tone),
+        Tile(f"Newest {first.label(history.figure)}", figure(history.values[-1]), linked_name(history.newest)),
+        Tile(
+            "Since the first",
+            signed(direct.held_out.delta),
+            linked_name(first_name),
+            WORDINGS[first.comparison.verdict].tone,
+        ),
         Tile(
             "Since the best",
             signed(best.in_sample_delta),
-            best.best,
+            linked_name(best.best),
             WORDINGS[history.best_verdict or best.verdict].tone,
         ),
     ]
@@ -173,6 +167,10 @@ def _audit_tiles(audit: Audit, tone: str) -> list[Tile]:
         kappa = "n/a" if audit.agreement.kappa is None else f"{audit.agreement.kappa:.2f}"
         note = f"of the pairs get the same grade; kappa {kappa}, where 0 is chance and 1 is perfect"
         tiles.append(Tile("The model and people agree", percent(audit.agreement.same), note))
+    if audit.raters:
+        tiles.append(
+            Tile("The raters agree", percent(audit.raters.same), f"on {counted(audit.raters.n_pairs, 'pair')}")
+        )
     return tiles
 
 
@@ -185,8 +183,8 @@ def _comparison_tiles(comparison: Comparison, names: dict[str, str], tone: str) 
     share = "" if relative is None else f"{signed_percent(relative)} of the baseline"
     role = "Candidate" if len(names) == 2 else "Best candidate"
     return [
-        Tile(f"Baseline {measure}", figure(change.before), names[comparison.baseline]),
-        Tile(f"{role} {measure}", figure(change.after), names[comparison.challenger]),
+        Tile(f"Baseline {measure}", figure(change.before), names[comparison.baseline], run=comparison.baseline),
+        Tile(f"{role} {measure}", figure(change.after), names[comparison.challenger], run=comparison.challenger),
         Tile("Change", signed(test.delta), share, "flat" if comparison.by_traffic else tone),
         Tile("Queries better / worse", f"{test.wins:,} / {test.losses:,}", f"{test.ties:,} unchanged"),
     ]
@@ -205,7 +203,8 @@ def _single_run_headline(findings: Findings) -> Headline:
     if empty or not findings.is_labelled:
         tiles.append(Tile("No results", percent(empty), f"of all {counted(len(hit_lists.tops), 'query', 'queries')}"))
     if job := run.job:
-        tiles.append(Tile("Latency, p50", f"{job.latency.p50_ms:.1f} ms", f"p95 {job.latency.p95_ms:.1f} ms"))
+        note = f"p95 {latency_text(job.latency.p95_ms)}{job.latency.cached_note}"
+        tiles.append(Tile("Latency, p50", latency_text(job.latency.p50_ms), note))
         if job.index:
             tiles.append(Tile("Index", size_text(job.index.size_bytes), counted(job.index.documents, "document")))
     if not findings.is_labelled:
@@ -236,10 +235,9 @@ def render_page(findings: Findings, folder: Path | None = None, charts: list[Cha
         provisional=findings.is_provisional,
         gates=findings.gates,
         failures=findings.failures,
-        names=short_names(findings),
-        job_links=job_links(job_folders(findings), folder) if folder else {},
+        links=Links(folder, short_names(findings), job_folders(findings)),
         style=assets("page.css", "queries.css"),
-        script=assets("tables.js", "data.js", "rankings.js", "passages.js", "overview.js", "address.js", "queries.js"),
+        script=assets(*_SCRIPTS),
     )
 
 
@@ -257,8 +255,7 @@ def render_history(history: History, folder: Path, charts: list[Chart] | None) -
         provisional=bool(history.against_first.unconfirmed_sources),
         gates=history.gates,
         failures={},
-        names={name: name for name in folders},
-        job_links=job_links(folders, folder),
+        links=Links(folder, {}, folders),
         style=assets("page.css"),
         script=assets("tables.js"),
     )
@@ -306,8 +303,7 @@ def _plain_page(title: str, top: Headline, sections: list[Section], *styles: str
         provisional=False,
         gates=[],
         failures={},
-        names={},
-        job_links={},
+        links=Links(None, {}, {}),
         style=assets("page.css", *styles),
         script=assets("tables.js"),
     )

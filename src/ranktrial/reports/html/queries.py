@@ -7,7 +7,7 @@ import json
 import math
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from math import inf
@@ -15,18 +15,21 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ranktrial.analysis.findings import SHOWN_HITS, Findings, RunSpans
-from ranktrial.analysis.spans import MOST_SHOWN_HITS, shown_depth
-from ranktrial.comparison.behaviour import JACCARD
-from ranktrial.core.records import Json, Span
-from ranktrial.core.scores import JudgedList, Scores
+from ranktrial.analysis.findings import SHOWN_HITS, Findings
+from ranktrial.analysis.spans import MOST_SHOWN_HITS
+from ranktrial.comparison.behaviour import CHANGED, JACCARD, ZERO_AFTER, ZERO_BEFORE
+from ranktrial.comparison.matched import bucket_of
+from ranktrial.core.records import Json
+from ranktrial.core.scores import Conventions, JudgedList, Scores
 from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import Paragraph, Section, Widget, meaning_of, relevant_labels
+from ranktrial.reports.html.chosen import ChosenTables
+from ranktrial.reports.html.passages import PassagePacker, cutoff_of, packed_texts
+from ranktrial.reports.query_lists import MOST_ON_PAGE, Candidate
 from ranktrial.reports.runs import best_first, short_names
 from ranktrial.reports.tables import MOVES
 from ranktrial.runtime.files import compact_json
-from ranktrial.scoring.measures import Measure, direction, parse_measure
-from ranktrial.scoring.spans import SpanMatch, shared, spans_of
+from ranktrial.scoring.measures import direction, parse_measure
 
 _RANK_BUCKETS = {
     "first": ("At rank 1", "good"),
@@ -42,20 +45,28 @@ class Bucket:
     key: str
     label: str
     tone: str
-    queries: int
-    share: float
 
 
 def buckets(findings: Findings) -> list[Bucket]:
-    """Group the queries by their first relevant hit: its rank in a single run, or how it moved in the challenger."""
+    """Return the groups of queries by their first relevant hit: its rank in a single run, or how it moved."""
     if not findings.labels_hits:
         return []
-    comparison = findings.comparison
-    keys = bucket_keys(findings, comparison.challenger if comparison else next(iter(findings.runs)))
-    return [
-        Bucket(key, label.capitalize(), tone, keys.count(key), keys.count(key) / max(1, len(keys)))
-        for key, (label, tone) in (MOVES if comparison else _RANK_BUCKETS).items()
-    ]
+    groups = MOVES if findings.comparison else _RANK_BUCKETS
+    if findings.labels.spans is not None and not findings.comparison:
+        groups = groups | {"absent": ("Not within the cutoff", "bad")}
+    return [Bucket(key, label.capitalize(), tone) for key, (label, tone) in groups.items()]
+
+
+def _span_bucket_keys(questions: list[Json], of_baseline: list[Json] | None) -> dict[str, list[str]]:
+    """Return each scored question's bucket, for each cutoff or budget."""
+
+    def firsts(run: list[Json], cutoff: str) -> list[int | None]:
+        return [question["views"][cutoff]["first"] for question in run]
+
+    cutoffs = questions[0]["views"] if questions else ()
+    if of_baseline is None:
+        return {cutoff: list(map(_rank_bucket, firsts(questions, cutoff))) for cutoff in cutoffs}
+    return {cutoff: list(map(bucket_of, firsts(of_baseline, cutoff), firsts(questions, cutoff))) for cutoff in cutoffs}
 
 
 def bucket_keys(findings: Findings, name: str) -> list[str]:
@@ -78,98 +89,6 @@ def _rank_bucket(rank: int | None) -> str:
     if rank <= 3:
         return "near_top"
     return "shown" if rank <= SHOWN_HITS else "deep"
-
-
-CHARACTERS_FOR_TEXTS = 3_000_000
-_LONGEST_ANSWER = 3000
-_MOST_TRUTHS = 10
-
-
-def cutoff_of(measure: Measure) -> str:
-    """Return a measure's cutoff as text. Measures with the same cutoff share their data in the page."""
-    return str(measure.budget or measure.k or "")
-
-
-@dataclass(frozen=True)
-class PassagePacker:
-    """A packer of each RAG question's hits, true spans and answer."""
-
-    findings: Findings
-    number: Callable[[str], int]
-    """A function that returns the number of a span's id."""
-
-    def question(self, name: str, qid: str) -> Json:
-        """Pack a question's hits with their true parts, and for each cutoff the hits within it and the true spans."""
-        run, scores = self.findings.runs[name], self.findings.scores[name]
-        assert run.spans is not None
-        matcher, retrieved = run.spans.matcher, spans_of(scores.asked[qid].top if qid in scores.asked else ())
-        truths = [truth for truth in matcher.truths.get(qid, ()) if not truth.is_whole_file]
-        true_spans = [span for truth in truths for span in truth.locations]
-        measures, depth = {}, None
-        if qid in scores.lists:
-            measures = {cutoff_of(measure): measure for measure in map(parse_measure, scores.values)}
-            depth = shown_depth(matcher, scores, retrieved)
-        ranks = [found.rank for found in matcher.finds(qid, retrieved)]
-        views = {}
-        for cutoff, measure in measures.items():
-            seen, own = matcher.seen_by(measure, retrieved), matcher.for_measure(measure)
-            finds = zip(own.finds(qid, seen)[:_MOST_TRUTHS], ranks, strict=False)
-            views[cutoff] = {
-                "seen": len(seen),
-                "cut": seen[-1].length if seen and seen[-1] != retrieved[len(seen) - 1] else None,
-                "matching": sorted(own.matching_ranks(qid, seen)),
-                "truths": [self._truth(found, seen, rank) for found, rank in finds],
-            }
-        data: Json = {
-            "hits": [[self.number(hit.id), _marks(hit, true_spans)] for hit in retrieved[: depth or SHOWN_HITS]],
-            "matching": sorted(matcher.matching_ranks(qid, retrieved[: depth or 0])),
-            "truths": len(ranks),
-            "views": views,
-        }
-        if run.answers:
-            data["answer"] = shorten(run.answers.texts.get(qid, ""), _LONGEST_ANSWER)
-            data["claims"] = run.answers.claims_of(qid)
-        return data
-
-    def _truth(self, found: SpanMatch, seen: Sequence[Span], rank_at_any_depth: int) -> Json:
-        marks = [] if found.truth.is_whole_file else _marks(found.location, seen)
-        packed = {"doc": self.number(found.location.id), "marks": marks, "rank": found.rank, "later": rank_at_any_depth}
-        return packed | {"places": len(found.truth.locations), "file": found.truth.is_whole_file}
-
-    def references(self, qids: Iterable[str]) -> list[list[str]]:
-        answers = self.findings.labels.answers
-        return [[shorten(text, _LONGEST_ANSWER) for text in answers.get(qid, ())] for qid in qids]
-
-
-def _marks(span: Span, others: Iterable[Span]) -> list[tuple[int, int]]:
-    """Return the parts of a span that the others overlap, as offsets from its start."""
-    touching = (other for other in others if shared(span, other))
-    return sorted({(max(0, other.start - span.start), min(span.end, other.end) - span.start) for other in touching})
-
-
-def packed_texts(runs: Sequence[tuple[RunSpans, list[Json]]], ids: Sequence[str], rows: Sequence[int]) -> Json:
-    """Pack each text once, with each run's numbers for them. Questions are taken in the order of `rows`, until full."""
-    texts: dict[str, int] = {}
-    numbers: list[dict[int, int]] = [{} for _ in runs]
-    size = 0
-    for run, doc in _spans_by_priority([questions for _, questions in runs], rows):
-        text = runs[run][0].texts.get(ids[doc])
-        if text and text not in texts and size < CHARACTERS_FOR_TEXTS:
-            texts[text] = len(texts)
-            size += len(text)
-        if text in texts:
-            numbers[run][doc] = texts[text]
-    return {"texts": list(texts), "numbers": numbers, "isWhole": size < CHARACTERS_FOR_TEXTS}
-
-
-def _spans_by_priority(runs: Sequence[list[Json]], rows: Sequence[int]) -> Iterator[tuple[int, int]]:
-    """Yield a run's index and a span's number. The baseline and its challenger come before the other runs."""
-    for group in (range(len(runs))[:2], range(2, len(runs))):
-        for row in rows:
-            for run in group:
-                question = runs[run][row]
-                yield from ((run, truth["doc"]) for view in question["views"].values() for truth in view["truths"])
-                yield from ((run, doc) for doc, _ in question["hits"])
 
 
 BYTES_FOR_REASONS = 3_000_000
@@ -233,6 +152,21 @@ class RankingPacker:
             list(map(number, absent[:_MOST_ABSENT])),
             list(Counter(map(labels.__getitem__, absent)).items()) if absent else [],
         ]
+
+    def ratings(self) -> dict[int, dict[int, tuple[float, bool]]]:
+        """Return an audit's ratings and whether each is relevant, by the query's place and the document's number."""
+        audit, row_of = self._findings.audit, {qid: row for row, qid in enumerate(self._qids)}
+        ratings: dict[int, dict[int, tuple[float, bool]]] = {}
+        if audit is None:
+            return ratings
+        rules = Conventions(min_relevance=audit.relevant_from)
+        for (qid, doc), grade in audit.ratings.items():
+            if qid in row_of and doc in self.documents.numbers:
+                ratings.setdefault(row_of[qid], {})[self.documents.number(doc)] = (
+                    round(grade, 2),
+                    rules.is_relevant(grade),
+                )
+        return ratings
 
     def _other_titles(self, own: dict[str, str]) -> dict[int, str]:
         """Return the titles in which a run differs from those that all the runs share."""
@@ -298,6 +232,7 @@ def queries_section(findings: Findings) -> Section:
     variables = {
         "comparison": findings.comparison,
         "labelled": findings.is_labelled,
+        "of_spans": findings.labels.spans is not None,
         "has_unjudged": findings.judged_measure is not None,
         "buckets": buckets(findings),
         "relevant_means": f"Relevant means {relevant}",
@@ -319,6 +254,10 @@ def _query_data(findings: Findings) -> Json:
             if sum(sizes) + packer.request_bytes > BYTES_FOR_RUNS:
                 break
         runs.append(packer.run(name))
+    chosen = ChosenTables(findings, packer.qids)
+    for name, run in zip(_runs_by_priority(findings), runs, strict=False):
+        if name != findings.behaviour.baseline:
+            run |= {"tables": chosen.of(name), "totals": packer.totals(name)}
     rankings = packer.rankings
     documents = list(rankings.documents.numbers)
     return {
@@ -331,6 +270,7 @@ def _query_data(findings: Findings) -> Json:
         "texts": packer.texts,
         "labels": rankings.labels,
         "origins": rankings.origins if any(rankings.origins) else [],
+        "ratings": rankings.ratings(),
         "segments": _segment_data(findings, packer.qids),
         "documents": documents,
         "titles": {number: title for number, doc in enumerate(documents) if (title := findings.titles.get(doc))},
@@ -357,6 +297,10 @@ def _passage_data(findings: Findings, packer: "_RunPacker", runs: list[Json]) ->
         priorities[: packer.scored] = (-np.abs(values[1] - values[0]) if findings.pair else values[0]).tolist()
     questions = [(own, run["questions"]) for own, run in zip(spans, runs, strict=False) if own]
     rows = sorted(range(len(priorities)), key=priorities.__getitem__)
+    scored = [run["questions"][: packer.scored] for run in runs]
+    for run, own in zip(runs, scored, strict=True):
+        if findings.labels_hits and all(question["views"] for question in (*own, *scored[0])):
+            run["bucketsByCutoff"] = _span_bucket_keys(own, scored[0] if findings.pair else None)
     return {
         "passages": packed_texts(questions, list(packer.rankings.documents.numbers), rows),
         "references": packer.passages.references(packer.qids),
@@ -372,8 +316,15 @@ def _unscored_qids(findings: Findings, scored: Collection[str]) -> list[str]:
     """Return the queries that every run was asked and that have no score, the most notable first."""
     behaviour, name = findings.behaviour, _runs_by_priority(findings)[1 if findings.pair else 0]
     busiest = behaviour.by_traffic(dict.fromkeys(behaviour.runs[name].tops, 1))
-    ordered = dict.fromkeys([*_notable_qids(findings, name), *behaviour.without_results(name), *busiest])
+    audited = [qid for qid, _ in findings.audit.ratings] if findings.audit else []
+    ordered = dict.fromkeys([*audited, *_notable_qids(findings, name), *behaviour.without_results(name), *busiest])
     return [qid for qid in ordered if qid not in scored and all(qid in run.tops for run in behaviour.runs.values())]
+
+
+def _listed_qids(findings: Findings) -> Iterator[str]:
+    for name in findings.behaviour.overlaps:
+        yield from findings.behaviour.most_changed(name)[:MOST_ON_PAGE]
+        yield from Candidate(findings, name, on_page=True).empty_queries()[:MOST_ON_PAGE]
 
 
 def _notable_qids(findings: Findings, name: str) -> list[str]:
@@ -404,6 +355,8 @@ class _RunPacker:
         scored = next(iter(findings.scores.values())).qids
         others = _unscored_qids(findings, set(scored))
         kept = set(others[:MOST_UNSCORED])
+        if len(others) > MOST_UNSCORED:  # Each query in a candidate's tables must be there to open.
+            kept |= set(others).intersection(_listed_qids(findings))
         self.qids = (*scored, *(qid for qid in next(iter(findings.behaviour.runs.values())).tops if qid in kept))
         self.scored, self.left_out = len(scored), len(others) - len(kept)
         """The scored queries come first, and only they have values and buckets."""
@@ -437,6 +390,21 @@ class _RunPacker:
             "requests": [self._requests(sent.get(qid, {}), row) for row, qid in enumerate(self.qids)] if sent else [],
             "questions": [self.passages.question(name, qid) for qid in self.qids] if run.spans else [],
         }
+
+    def totals(self, name: str) -> dict[str, int]:
+        """Count the queries that pass each filter that needs no labels, with those that the page leaves out."""
+        if not self.left_out:
+            return {}
+        behaviour, everything = self.findings.behaviour, len(self.qids) + self.left_out
+        totals = {
+            "all": everything,
+            "unscored": everything - self.scored,
+            "empty": len(behaviour.without_results(name)),
+        }
+        if overlap := behaviour.overlaps.get(name):
+            emptied = overlap.values[ZERO_AFTER] > overlap.values[ZERO_BEFORE]
+            totals |= {"changed": int(overlap.values[CHANGED].sum()), "emptied": int(emptied.sum())}
+        return totals
 
     def _requests(self, bodies: Json, row: int) -> list[tuple[str, int]]:
         """Number a query's requests. Split at the query's text they are mostly alike, and the browser rejoins them."""

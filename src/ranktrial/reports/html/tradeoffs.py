@@ -3,7 +3,7 @@
 matplotlib is slow to import, so import this module only to draw a chart.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from matplotlib.axes import Axes
@@ -11,7 +11,18 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from ranktrial.analysis.findings import Approximation, Findings
 from ranktrial.reports.blocks import Chart
-from ranktrial.reports.html.charts import ACCENT, INK, RULE, SERIES, chart_of, chart_style, label_text, new_axes
+from ranktrial.reports.html.charts import (
+    ACCENT,
+    INK,
+    RULE,
+    SERIES,
+    chart_of,
+    chart_style,
+    label_text,
+    new_axes,
+    ring_cached,
+)
+from ranktrial.reports.latency import differ_past_noise, shows_latency
 from ranktrial.reports.runs import best_first, short_names
 
 _MEGABYTE = 1e6
@@ -25,7 +36,8 @@ class _Cost:
     name: str
     axis: str
     by_run: Mapping[str, float]
-    remark: str = ""
+    cached: Collection[str] = ()
+    """The runs whose cost was measured in an earlier run."""
     is_signed: bool = False
 
 
@@ -35,13 +47,15 @@ def approximation_charts(findings: Findings, approximation: Approximation) -> li
     jobs = {name: job for name in approximation.runs if (job := findings.runs[name].job)}
     sizes = {name: job.index.size_bytes for name, job in jobs.items() if job.index}
     changes = {name: run.change.delta for name, run in approximation.runs.items() if run.change}
-    timing = "" if all(job.latency.is_fresh for job in jobs.values()) else " Some times are from an earlier run."
+    cached = [name for name, job in jobs.items() if not job.latency.is_fresh]
     latencies = {name: job.latency.mean_ms for name, job in jobs.items()}
+    if not (shows_latency(findings) and differ_past_noise(latencies.values())):
+        latencies = {}
     megabytes = {name: size / _MEGABYTE for name, size in sizes.items() if size}
     deltas = {name: delta for name, delta in changes.items() if delta is not None}
     measure = approximation.measure
     costs = [
-        _Cost("truth-latency", "latency", "mean latency, ms", latencies, remark=timing),
+        _Cost("truth-latency", "latency", "mean latency, ms", latencies, cached),
         _Cost("truth-size", "index size", "size on disk, MB", megabytes),
         _Cost("truth-labels", f"the loss in {measure}", f"change in {measure}", deltas, is_signed=True),
     ]
@@ -65,7 +79,8 @@ def _recall_chart(approximation: Approximation, cost: _Cost) -> Chart:
     axes.grid()
     numbers = {name: number for number, name in enumerate(approximation.runs, 1)}
     _number_points(axes, {numbers[name]: point for name, point in points.items()})
-    caption = f"Each point is a row of the table, and a diamond is a truth.{cost.remark}"
+    remark = ring_cached(axes, [points[name] for name in cost.cached])
+    caption = f"Each point is a row of the table, and a diamond is a truth.{remark}"
     return chart_of(axes, cost.key, f"Recall against {cost.name}", caption)
 
 

@@ -35,6 +35,6 @@ function addressOf(choice, section) {
 
 // Each history entry that the page has seen gets a key, which distinguishes Back and a reload from a followed link.
 function remember(address, inPlace) {
-  if (inPlace) history.replaceState(history.state ?? Math.random(), "", address);
-  else history.pushState(Math.random(), "", address);
+  if (inPlace) history.replaceState(history.state ?? Math.random(), "", withSorts(address));
+  else history.pushState(Math.random(), "", withSorts(address));
 }

@@ -18,6 +18,7 @@ const signed = (value) => `${value > 0 ? "+" : ""}${figure(value)}`;
 const counted = (number, one, many = `${one}s`) => `${number.toLocaleString("en")} ${number === 1 ? one : many}`;
 const valueAt = (run, row, measure) => run.values[measure.name][row] ?? null;
 const unjudgedAt = (run, row, measure) => run.unjudged[measure?.cutoff]?.[row] ?? 0;
+const bucketsOf = (run, measure) => run.bucketsByCutoff?.[measure?.cutoff] ?? run.buckets;
 
 function rankingOf(run, row) {
   const [hits, scores, returned, deeper, absent, absentCount] = run.rankings[row];

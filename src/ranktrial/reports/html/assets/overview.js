@@ -2,11 +2,12 @@
 
 const cards = [...document.querySelectorAll("[data-bucket]")];
 
-function showCards(run, filter) {
+function showCards(run, measure, filter) {
+  const buckets = bucketsOf(run, measure);
   for (const card of cards) {
-    const queries = run.buckets.filter((key) => key === card.dataset.bucket).length;
+    const queries = buckets.filter((key) => key === card.dataset.bucket).length;
     card.querySelector(".big").textContent = queries.toLocaleString("en");
-    card.querySelector(".bar span").style.width = `${(100 * queries) / Math.max(1, run.buckets.length)}%`;
+    card.querySelector(".bar span").style.width = `${(100 * queries) / Math.max(1, buckets.length)}%`;
     card.disabled = !queries;
     card.setAttribute("aria-pressed", String(filter === card.dataset.bucket));
   }

@@ -30,7 +30,9 @@ function passageText(run, doc, marks) {
     shown.replaceChildren(...markedPart(characters, marks, whole ? 0 : from, whole ? Infinity : from + EXCERPT));
     button.textContent = whole ? "Show less" : "Show all";
   });
-  return [shown, button];
+  const length = data.passages.lengths[doc];
+  const cut = length && `The page holds the first ${characters.length.toLocaleString("en")} of its ${counted(length, "character")}.`;
+  return [shown, button, cut && element("span", "reason", cut)];
 }
 
 function passageBody(run, row, doc, marks, ...notes) {

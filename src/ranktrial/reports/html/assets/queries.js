@@ -16,6 +16,7 @@ const linksFollowed = new Map();
 const chosenRun = () => candidates.find((run) => run.name === choice.candidate);
 const chosenMeasure = () => data.measures.find((measure) => measure.name === choice.measure);
 const topTen = (run, row) => rankingOf(run, row).hits.slice(0, data.shownHits);
+const linkTo = (row) => addressOf({ ...DEFAULTS, candidate: choice.candidate, measure: choice.measure, open: [row] });
 const sides = () => (baseline ? [baseline, chosenRun()] : [chosenRun()]);
 
 function matchingRows(merit) {
@@ -31,7 +32,7 @@ function matchingRows(merit) {
       empty: (row) => !topTen(run, row).length,
       unscored: (row) => row >= data.scored,
       unjudged: (row) => unjudgedAt(run, row, measure) || (baseline && unjudgedAt(baseline, row, measure)),
-    }[choice.show] ?? ((row) => run.buckets[row] === choice.show);
+    }[choice.show] ?? ((row) => bucketsOf(run, measure)[row] === choice.show);
   const sortKey = {
     largest: (row) => -Math.abs(merit[row]),
     worst: (row) => merit[row],
@@ -89,7 +90,7 @@ function queryRow(row) {
   const fill = () => {
     if (view.children.length > 1) return;
     const link = element("a", "", "Link to this query");
-    link.href = addressOf({ ...DEFAULTS, candidate: choice.candidate, measure: choice.measure, open: [row] });
+    link.href = linkTo(row);
     view.append(rankingsView(row, chosenRun(), chosenMeasure()), element("p", "query-link", link));
   };
   if ((view.open = choice.open.includes(row))) fill();
@@ -109,9 +110,17 @@ function showRows(length) {
   list.replaceChildren(...rows.map((row) => listed.views.get(row)));
   listed.length = length;
   const [total, extra] = [listed.rows.length, choice.open.filter((row) => !listed.rows.includes(row)).length];
-  const matching = total ? `${(rows.length - extra).toLocaleString("en")} of ${counted(total, "query", "queries")}` : nothingMatches();
-  count.textContent = matching + (extra ? ` (and ${extra} that the link opens, outside the filter)` : "");
+  count.textContent = countText(rows.length - extra, total) + (extra ? ` (and ${extra} that the link opens, outside the filter)` : "");
   more.hidden = rows.length - extra === total;
+}
+
+// A page that leaves queries out must not pass off its own count as the whole.
+function countText(shown, held) {
+  const [whole, isNarrowed] = [chosenRun().totals[choice.show] ?? held, choice.search || choice.segment];
+  const of = (total) => `${shown.toLocaleString("en")} of ${counted(total, "query", "queries")}`;
+  if (whole > held && !isNarrowed) return `${of(whole)}; the page holds ${held.toLocaleString("en")} of them`;
+  const unseen = choice.show in chosenRun().totals && isNarrowed ? ` (the page leaves out ${data.leftOut.toLocaleString("en")} others)` : "";
+  return (held ? of(held) : nothingMatches()) + unseen;
 }
 
 function nothingMatches() {
@@ -126,7 +135,9 @@ function show(dropsUnmatched) {
   listed = { rows: matchingRows(merit), merit, length: 0, views: new Map() };
   if (dropsUnmatched) choice.open = choice.open.filter((row) => listed.rows.includes(row));
   document.getElementById("measure-meaning").textContent = measure?.meaning ? `${measure.name} is ${measure.meaning}.` : "";
-  showCards(run, choice.show);
+  for (const name of document.querySelectorAll(".measure-name")) name.textContent = measure.name;
+  showChosenTables(run, measure, linkTo);
+  showCards(run, measure, choice.show);
   showGains(run, measure);
   showRows(FIRST_PAGE);
 }

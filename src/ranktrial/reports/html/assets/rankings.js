@@ -69,7 +69,9 @@ function hitList(run, row, measure) {
     if (rank > reached + 1) items.push(gapItem(reached + 1, rank - 1));
     reached = rank;
     const [label, { source, reason }] = [data.labels[row][doc], originOf(row, doc)];
-    const kind = label === undefined ? "unjudged" : isRelevant(run, measure, label) ? "relevant" : "irrelevant";
+    const [rating, isApproved] = data.ratings[row]?.[doc] ?? [];
+    const byLabel = label === undefined ? "unjudged" : isRelevant(run, measure, label) ? "relevant" : "irrelevant";
+    const kind = rating === undefined ? byLabel : isApproved ? "relevant" : "irrelevant";
     const isPast = measure?.k && rank > measure.k;
     const item = element(
       "li",
@@ -78,7 +80,8 @@ function hitList(run, row, measure) {
       documentName(run, row, doc, reason),
       before && movementMark(doc, rank, before),
       scoreMark(score),
-      data.scored && element("span", `pill ${kind}`, label === undefined ? "unjudged" : `${source} ${label}`),
+      data.scored && element("span", `pill ${rating === undefined ? kind : "overruled"}`, label === undefined ? "unjudged" : `${source} ${label}`),
+      rating !== undefined && element("span", `pill rating ${kind}`, `people ${rating}`),
     );
     item.dataset.doc = doc;
     items.push(item);
@@ -117,6 +120,7 @@ function requestViews(run, row) {
 
 function rankingView(run, row, measure, role) {
   const heading = element("h3", "", role && role !== run.name && element("span", "pill", role), run.name);
+  if (row < data.scored) heading.append(element("span", "measured", `${measure.name} ${figure(valueAt(run, row, measure))}`));
   const lists = data.spans ? passageLists(run, row, measure) : [hitList(run, row, measure), missedList(run, row, measure)];
   return element("div", "ranking", heading, ...lists, ...requestViews(run, row));
 }

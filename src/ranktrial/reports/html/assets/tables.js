@@ -1,19 +1,33 @@
-// A column's heading sorts by it, and a long table starts with its first rows.
+// A column's heading sorts by it, the address keeps the sort, and a long table starts with its first rows.
 
 const FIRST_ROWS = 12; // page.css has the same number.
 const collator = new Intl.Collator(undefined, { numeric: true });
+const sorts = new Map(); // The column and the order, by the table's id.
 
-function sortTable(table, heading) {
-  const before = heading.getAttribute("aria-sort");
-  const flipped = before === "ascending" ? "descending" : "ascending";
-  const order = before ? flipped : (heading.dataset.first ?? "descending");
-  for (const other of heading.parentElement.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", order);
+for (const sort of new URLSearchParams(location.hash.slice(1)).getAll("sort")) {
+  const [id, column, order] = sort.split(".");
+  const isKnown = document.getElementById(id)?.tHead?.rows[0].cells[column]?.scope && ["ascending", "descending"].includes(order);
+  if (isKnown) sorts.set(id, [Number(column), order]);
+}
 
-  const sign = order === "ascending" ? 1 : -1;
-  const isText = heading.classList.contains("text");
-  const rows = [...table.tBodies[0].rows].sort((first, second) => {
-    const [a, b] = [first, second].map((row) => row.cells[heading.cellIndex]);
+// A sort holds wherever the reader goes on the page, so every address gets it.
+function withSorts(address) {
+  if (!sorts.size) return address;
+  const hash = new URL(address, location.href).hash.slice(1);
+  const others = hash.includes("=") ? hash.split("&").filter((part) => !part.startsWith("sort=")) : hash ? [`at=${hash}`] : [];
+  return `#${[...others, ...[...sorts].map(([id, how]) => `sort=${[id, ...how].join(".")}`)].join("&")}`;
+}
+
+const keepSorts = () => history.replaceState(history.state, "", withSorts(location.href));
+
+function sortRows(table, column, order) {
+  const headings = table.tHead.rows[0].cells;
+  for (const heading of headings) heading.removeAttribute("aria-sort");
+  headings[column].setAttribute("aria-sort", order);
+  const [rows, sign] = [[...table.tBodies[0].rows], order === "ascending" ? 1 : -1];
+  const isText = rows.every((row) => row.cells[column].dataset.value === undefined);
+  rows.sort((first, second) => {
+    const [a, b] = [first, second].map((row) => row.cells[column]);
     if (isText) return sign * collator.compare(a.textContent, b.textContent);
     // A cell without a figure goes last either way.
     const [lacksA, lacksB] = [a, b].map((cell) => cell.dataset.value === undefined);
@@ -22,29 +36,42 @@ function sortTable(table, heading) {
   table.tBodies[0].append(...rows);
 }
 
-for (const heading of document.querySelectorAll("table.sortable thead th")) {
+// Sorts and folds a table as the reader left it. It is called again when the rows have been replaced.
+function arrange(table) {
+  if (sorts.has(table.id)) sortRows(table, ...sorts.get(table.id));
+  const [button, rows] = [table.parentElement.nextElementSibling, table.tBodies[0].rows.length];
+  const isWhole = button.getAttribute("aria-expanded") === "true";
+  button.hidden = rows <= FIRST_ROWS + 2;
+  button.textContent = isWhole ? `Show the first ${FIRST_ROWS} rows` : `Show all ${rows.toLocaleString("en")} rows`;
+  table.classList.toggle("folded", !isWhole && !button.hidden);
+}
+
+function makeSortable(table, heading) {
   const button = document.createElement("button");
   button.type = "button";
   button.append(...heading.childNodes);
   heading.append(button);
-  heading.addEventListener("click", () => sortTable(heading.closest("table"), heading));
+  heading.addEventListener("click", () => {
+    const before = heading.getAttribute("aria-sort");
+    const flipped = before === "ascending" ? "descending" : "ascending";
+    sorts.set(table.id, [heading.cellIndex, before ? flipped : (heading.dataset.first ?? "descending")]);
+    arrange(table);
+    keepSorts();
+  });
 }
 
 for (const table of document.querySelectorAll("table")) {
-  const rows = table.tBodies[0].rows.length;
-  if (rows <= FIRST_ROWS + 2) continue;
+  for (const heading of table.tHead.rows[0].cells) makeSortable(table, heading);
   const button = document.createElement("button");
-  const fold = (isFolded) => {
-    table.classList.toggle("folded", isFolded);
-    button.setAttribute("aria-expanded", String(!isFolded));
-    button.textContent = isFolded ? `Show all ${rows.toLocaleString("en")} rows` : `Show the first ${FIRST_ROWS} rows`;
-  };
   button.className = "all-rows";
   button.setAttribute("aria-controls", table.id);
+  button.setAttribute("aria-expanded", "false");
   button.addEventListener("click", () => {
-    fold(!table.classList.contains("folded"));
+    button.setAttribute("aria-expanded", String(table.classList.contains("folded")));
+    arrange(table);
     if (table.classList.contains("folded")) button.scrollIntoView({ block: "nearest" });
   });
   table.parentElement.after(button);
-  fold(true);
+  arrange(table);
 }
+addEventListener("hashchange", keepSorts);
