@@ -57,6 +57,30 @@ def pools(folder: Path, queries: str, depth: str) -> None:
                 pl.DataFrame(columns).write_csv(file, separator=" ", include_header=False, float_precision=6)
 
 
+def pair(folder: Path, queries: str, depth: str) -> None:
+    """Two runs, the second a shuffle of the first, with each query's text and ten labels among its first 30 hits."""
+    generator, size = np.random.default_rng(0), int(depth)
+    with ExitStack() as stack:
+        names = ("qrels.txt", "a.trec", "b.trec", "queries.tsv")
+        qrels, *runs, texts = (stack.enter_context((folder / name).open("wb")) for name in names)
+        for qids in np.array_split(np.arange(int(queries)), 20):
+            docs = generator.integers(0, 8_800_000 // size, (len(qids), size)) * size + np.arange(size)
+            for file, noise in zip(runs, (0, 5), strict=True):
+                order = np.argsort(np.arange(size) + generator.normal(0, noise, docs.shape), axis=1)
+                hits = {"qid": np.repeat(qids, size), "q": "Q0", "doc": np.take_along_axis(docs, order, 1).ravel()}
+                scores = -np.sort(-generator.gamma(9, 1.2, docs.shape), axis=1).ravel()
+                frame = pl.DataFrame(hits | {"rank": np.tile(np.arange(1, size + 1), len(qids)), "s": scores, "t": "t"})
+                frame.write_csv(file, separator=" ", include_header=False, float_precision=6)
+            labels = {
+                "qid": np.repeat(qids, 10),
+                "i": 0,
+                "doc": generator.permuted(docs[:, :30], axis=1)[:, :10].ravel(),
+            }
+            frame = pl.DataFrame(labels | {"label": generator.integers(0, 4, 10 * len(qids))})
+            frame.write_csv(qrels, separator=" ", include_header=False)
+            texts.write("".join(f"{qid}\twhat is the answer to question {qid}\n" for qid in qids).encode())
+
+
 def _vocabulary(generator: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """Words, and their cumulated odds."""
     syllables = [consonant + vowel for consonant in "bdfgklmnprstvz" for vowel in "aeiou"]
@@ -149,5 +173,5 @@ def _as_ubi(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 if __name__ == "__main__":
-    kinds = {"run": run, "pools": pools, "corpus": corpus, "clicks": clicks, "quotes": quotes}
+    kinds = {"run": run, "pools": pools, "pair": pair, "corpus": corpus, "clicks": clicks, "quotes": quotes}
     kinds[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

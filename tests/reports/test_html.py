@@ -310,3 +310,16 @@ render_page(evaluate_run({"q": {"a": 1.0}}, "run", {"q": {"a": 1}}, Options(), k
 assert "matplotlib" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_documents_past_those_that_are_numbered_and_data_in_pieces_look_the_same(show, pair, monkeypatch):
+    def texts():
+        page = show(pair, address="#query=q1&query=q2&query=q3")
+        return page.inner_text("#queries")
+
+    numbered = texts()
+    assert "Dome Tent" in numbered
+    monkeypatch.setattr("ranktrial.reports.html.queries.MOST_NUMBERED", 1)
+    monkeypatch.setattr("ranktrial.runtime.files._ITEMS_AT_ONCE", 2)
+    assert '"=tent"' in render_page(pair)
+    assert texts() == numbered

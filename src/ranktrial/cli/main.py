@@ -1,6 +1,7 @@
 """The entry point: choose the command, and turn errors and signals into exit statuses."""
 
 import argparse
+import ctypes
 import gc
 import inspect
 import io
@@ -25,6 +26,7 @@ _FOR_REPORTS = (
     "matplotlib.backends.backend_svg",
 )
 """What a sweep's second process imports at once."""
+_M_ARENA_MAX = -8
 
 
 class Interrupted(KeyboardInterrupt):
@@ -41,6 +43,7 @@ def main() -> NoReturn:
     collect_rarely()
     # Polars otherwise holds freed memory for over a second, which adds up to a tenth to the peak of a large run.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:100,muzzy_decay_ms:0")
+    _share_freed_memory()
     sys.stdout, sys.stderr = _prepared(sys.stdout), _prepared(sys.stderr)
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, _interrupt)
@@ -57,6 +60,13 @@ def main() -> NoReturn:
     if "torch" not in sys.modules:  # Its libraries list as leaks whatever was not collected.
         gc.freeze()  # The last collection would add a quarter to the time of a small evaluation.
     sys.exit(status)
+
+
+def _share_freed_memory() -> None:
+    """Give all threads one pool of glibc's. With one each, a large comparison peaks a seventh higher."""
+    set_option = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if set_option:
+        set_option(_M_ARENA_MAX, 1)
 
 
 class _UntilClosed(io.FileIO):

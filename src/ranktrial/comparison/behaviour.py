@@ -56,7 +56,7 @@ ZERO_BEFORE, ZERO_AFTER = f"{ZERO_RESULTS}_before", f"{ZERO_RESULTS}_after"
 class FirstHits:
     """The first hits of one run, for every query that it was asked."""
 
-    tops: dict[str, list[str]]
+    tops: dict[str, Sequence[str]]
     figures: QueryFigures
     """Each query's `zero_results`, which is 0 or 1."""
     is_complete: bool
@@ -128,7 +128,8 @@ def behaviour_of(
 def _first_hits(scores: Scores, all_qids: Collection[str], others_list_queries: bool) -> FirstHits:
     found, is_job = scores.asked, scores.coverage.asked_is_known
     qids = tuple(found if is_job else all_qids)
-    tops = {qid: found[qid].top[:DEPTH] if qid in found else [] for qid in qids}
+    tops = {qid: found[qid].top if qid in found else [] for qid in qids}
+    tops |= {qid: top[:DEPTH] for qid, top in tops.items() if len(top) > DEPTH}
     empty = np.array([qid not in found or not found[qid].returned for qid in qids], float)
     return FirstHits(
         tops, QueryFigures(qids, {ZERO_RESULTS: empty}), is_job or others_list_queries or scores.can_list_empty
@@ -148,17 +149,13 @@ def _require_shared_queries(runs: Mapping[str, Scores], baseline: str, listed: s
             raise InputError(f"The runs share no query: {samples}. Compare runs on the same queries.")
 
 
-def _overlap(before: Mapping[str, list[str]], after: Mapping[str, list[str]]) -> QueryFigures:
+def _overlap(before: Mapping[str, Sequence[str]], after: Mapping[str, Sequence[str]]) -> QueryFigures:
     qids = tuple(qid for qid in before if qid in after)
-    pairs = [(before[qid], after[qid]) for qid in qids]
-    values = {
-        JACCARD: [jaccard(*pair) for pair in pairs],
-        RBO: [rank_biased_overlap(*pair) for pair in pairs],
-        CHANGED: [old != new for old, new in pairs],
-        ZERO_BEFORE: [not old for old, _ in pairs],
-        ZERO_AFTER: [not new for _, new in pairs],
-    }
-    return QueryFigures(qids, {figure: np.array(listed, float) for figure, listed in values.items()})
+    values = np.zeros((5, len(qids)))
+    for row, qid in enumerate(qids):
+        old, new = [*before[qid]], [*after[qid]]
+        values[:, row] = jaccard(old, new), rank_biased_overlap(old, new), old != new, not old, not new
+    return QueryFigures(qids, dict(zip((JACCARD, RBO, CHANGED, ZERO_BEFORE, ZERO_AFTER), values, strict=True)))
 
 
 def _warn_of_more_empty_results(behaviour: Behaviour, queries: Mapping[str, Query]) -> None:

@@ -83,10 +83,15 @@ def _bias_at(
     if all(_is_judged_to(other.lists[qid], depth) for qid in other.qids):  # It is so for every run of a pool.
         return None
     holds_the_labels = _holds_the_labels(favoured, max(depth, _USUAL_DEPTH))
-    ours, theirs = ([_first_labels(run.lists[qid], depth) for qid in run.qids] for run in (favoured, other))
-    only_ours, only_theirs = _exclusive(ours, theirs), _exclusive(theirs, ours)
+    ours, theirs, only_ours, only_theirs = list[list[float]](), list[list[float]](), list[float](), list[float]()
+    for qid in favoured.qids:  # The ids of all the queries at once would take much memory.
+        own, others = (_first_labels(run.lists[qid], depth) for run in (favoured, other))
+        ours.append(list(own.values()))
+        theirs.append(list(others.values()))
+        only_ours += [label for doc, label in own.items() if doc not in others]
+        only_theirs += [label for doc, label in others.items() if doc not in own]
     if not only_ours and holds_the_labels:  # The other run only adds hits to those that were rated.
-        only_ours = [label for hits in ours for label in hits.values()]
+        only_ours = [label for hits in ours for label in hits]
     if not only_ours or not only_theirs:
         return None
     our_share, their_share = (float(np.mean(~np.isnan(labels))) for labels in (only_ours, only_theirs))
@@ -114,10 +119,6 @@ def _first_labels(judged: JudgedList, depth: int) -> dict[str, float]:
     return {doc: by_rank.get(rank, np.nan) for rank, doc in enumerate(judged.first(depth), 1)}
 
 
-def _exclusive(ours: list[dict[str, float]], theirs: list[dict[str, float]]) -> list[float]:
-    return [label for own, other in zip(ours, theirs, strict=True) for doc, label in own.items() if doc not in other]
-
-
 def _holds_the_labels(run: Scores, depth: int) -> bool:
     """Return whether nearly every labelled document is among this run's first hits."""
     lists = [run.lists[qid] for qid in run.qids]
@@ -125,9 +126,9 @@ def _holds_the_labels(run: Scores, depth: int) -> bool:
     return retrieved > _NEARLY_ALL * sum(len(judged.labels) for judged in lists)
 
 
-def _filled_dcg(rankings: list[dict[str, float]], columns: Columns, factor: float) -> Floats | None:
+def _filled_dcg(rankings: list[list[float]], columns: Columns, factor: float) -> Floats | None:
     """Return each query's DCG with `factor` times the mean gain for each unjudged hit, or None if none is judged."""
-    labels = np.array([label for hits in rankings for label in hits.values()])
+    labels = np.array([label for hits in rankings for label in hits])
     is_judged = ~np.isnan(labels)
     if not is_judged.any():
         return None
@@ -167,7 +168,7 @@ def grading_gaps(baseline: Scores, candidate: Scores, measure: str, graded: Coll
         return None
     gain, tests = Columns([], parsed.under(baseline.conventions)), []
     for factor in (0, 1):
-        before, after = (_filled_dcg(run, gain, factor) for run in runs)
+        before, after = (_filled_dcg([list(hits.values()) for hits in run], gain, factor) for run in runs)
         if before is None or after is None:
             return None
         tests.append(paired_test(after - before))

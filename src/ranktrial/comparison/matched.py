@@ -4,7 +4,8 @@ It also shows how each query's first relevant hit moved, and which unjudged hits
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -33,56 +34,76 @@ from ranktrial.scoring.measures import JUDGED_ANSWER_MEASURES, Measure, directio
 BUCKETS = ("unchanged_miss", "new_hit", "lost_hit", "promoted", "demoted", "unchanged_hit")
 
 
+class _Found(NamedTuple):
+    """What one query's ranking found."""
+
+    rank: int | None
+    """The rank of the first relevant hit, if it is within k_rank."""
+    recall: float
+    relevant: int
+
+    @property
+    def reciprocal_rank(self) -> float:
+        return 1 / self.rank if self.rank else 0.0
+
+
 @dataclass(frozen=True)
 class Movement:
-    """How each query's first relevant hit moved between two runs, as one row for each query."""
+    """How each query's first relevant hit moved between two runs."""
 
     k_rank: int
     k_recall: int
-    rows: list[Json]
+    qids: Sequence[str]
+    before: list[_Found]
+    after: list[_Found]
+
+    @property
+    def buckets(self) -> list[str]:
+        return [bucket_of(old.rank, new.rank) for old, new in zip(self.before, self.after, strict=True)]
+
+    def rows(self) -> Iterator[Json]:
+        for qid, old, new in zip(self.qids, self.before, self.after, strict=True):
+            yield {
+                "qid": qid,
+                "bucket": bucket_of(old.rank, new.rank),
+                "n_relevant": old.relevant,
+                "before_first_relevant_rank": old.rank,
+                "after_first_relevant_rank": new.rank,
+                "rank_movement": old.rank - new.rank if old.rank and new.rank else None,
+                f"before_rr@{self.k_rank}": old.reciprocal_rank,
+                f"after_rr@{self.k_rank}": new.reciprocal_rank,
+                f"rr_delta@{self.k_rank}": new.reciprocal_rank - old.reciprocal_rank,
+                f"before_recall@{self.k_recall}": old.recall,
+                f"after_recall@{self.k_recall}": new.recall,
+                f"recall_delta@{self.k_recall}": new.recall - old.recall,
+            }
 
     def summary(self) -> Json:
-        means = {
-            f"mean_{key}": sum(row[key] for row in self.rows) / len(self.rows)
-            for key in (f"rr_delta@{self.k_rank}", f"recall_delta@{self.k_recall}")
+        both, counts = list(zip(self.before, self.after, strict=True)), Counter(self.buckets)
+        return {
+            "k_rank": self.k_rank,
+            "k_recall": self.k_recall,
+            "buckets": {bucket: counts[bucket] for bucket in BUCKETS},
+            f"mean_rr_delta@{self.k_rank}": sum(b.reciprocal_rank - a.reciprocal_rank for a, b in both) / len(both),
+            f"mean_recall_delta@{self.k_recall}": sum(b.recall - a.recall for a, b in both) / len(both),
         }
-        buckets = {bucket: sum(row["bucket"] == bucket for row in self.rows) for bucket in BUCKETS}
-        return {"k_rank": self.k_rank, "k_recall": self.k_recall, "buckets": buckets, **means}
 
 
 def movement(baseline: Scores, candidate: Scores, k_rank: int, k_recall: int) -> Movement:
-    rows = []
-    for qid in baseline.qids:
-        before, recall_before, relevant = _rank_and_recall(baseline.lists[qid], baseline.conventions, k_rank, k_recall)
-        after, recall_after, _ = _rank_and_recall(candidate.lists[qid], candidate.conventions, k_rank, k_recall)
-        rr_before, rr_after = 1 / before if before else 0.0, 1 / after if after else 0.0
-        rows.append(
-            {
-                "qid": qid,
-                "bucket": bucket_of(before, after),
-                "n_relevant": relevant,
-                "before_first_relevant_rank": before,
-                "after_first_relevant_rank": after,
-                "rank_movement": before - after if before and after else None,
-                f"before_rr@{k_rank}": rr_before,
-                f"after_rr@{k_rank}": rr_after,
-                f"rr_delta@{k_rank}": rr_after - rr_before,
-                f"before_recall@{k_recall}": recall_before,
-                f"after_recall@{k_recall}": recall_after,
-                f"recall_delta@{k_recall}": recall_after - recall_before,
-            }
-        )
-    return Movement(k_rank, k_recall, rows)
+    shared: dict[_Found, _Found] = {}  # Many queries find the same.
+
+    def found_by(scores: Scores) -> list[_Found]:
+        found = (_found(scores.lists[qid], scores.conventions, k_rank, k_recall) for qid in baseline.qids)
+        return [shared.setdefault(one, one) for one in found]
+
+    return Movement(k_rank, k_recall, baseline.qids, found_by(baseline), found_by(candidate))
 
 
-def _rank_and_recall(
-    judged: JudgedList, rules: Conventions, k_rank: int, k_recall: int
-) -> tuple[int | None, float, int]:
-    """Return the first relevant rank within k_rank, the recall at k_recall, and the number of relevant documents."""
+def _found(judged: JudgedList, rules: Conventions, k_rank: int, k_recall: int) -> _Found:
     ranks = [rank for rank, label in judged.hits if rules.is_relevant(label)]
     relevant = sum(map(rules.is_relevant, judged.labels))
     recall = sum(rank <= k_recall for rank in ranks) / relevant if relevant else 0.0
-    return (ranks[0] if ranks and ranks[0] <= k_rank else None), recall, relevant
+    return _Found(ranks[0] if ranks and ranks[0] <= k_rank else None, recall, relevant)
 
 
 def bucket_of(before: int | None, after: int | None) -> str:

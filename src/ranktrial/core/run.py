@@ -1,5 +1,6 @@
 """A run: the ranked documents of many queries, with their ids and scores held in columns."""
 
+from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain, filterfalse, pairwise
@@ -261,7 +262,7 @@ class Run:
 
 
 def ids_and_scores(hits: Sequence[Hit]) -> tuple[list[str], Sequence[float]]:
-    return [doc for doc, _ in hits], tuple(score for _, score in hits)
+    return [doc for doc, _ in hits], array("d", [score for _, score in hits])
 
 
 def queries_at_once(queries: int, hits: int) -> int:

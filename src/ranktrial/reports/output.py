@@ -173,9 +173,9 @@ def add_report(
 ) -> None:
     """Add a report's files to the set, under `subfolder`. `charts` names the formats in which to save its charts."""
     if html:
-        from ranktrial.reports.html.page import render_page  # Jinja is slow to import.
+        from ranktrial.reports.html.page import page_pieces  # Jinja is slow to import.
 
-        add_page(files, subfolder, partial(render_page, findings, files.folder / subfolder), charts)
+        add_page(files, subfolder, partial(page_pieces, findings, files.folder / subfolder), charts)
     for name, text in _text_files(findings):
         files.add(subfolder / name, text)
 
@@ -192,7 +192,7 @@ def _text_files(findings: Findings) -> Iterator[tuple[str, Text]]:
         name = names.MATRIX_FILE
     elif pair := findings.pair:
         rows = (
-            comparison.movements[pair[1]].rows if comparison else per_query_rows(findings.behaviour.overlaps[pair[1]])
+            comparison.movements[pair[1]].rows() if comparison else per_query_rows(findings.behaviour.overlaps[pair[1]])
         )
         yield names.PER_QUERY_FILE, json_lines(rows)
         name = names.COMPARISON_FILE
@@ -255,14 +255,15 @@ def add_history_report(files: FileSet, history: History, charts: Sequence[str] =
 
 
 def add_page(
-    files: FileSet, subfolder: Path, render: Callable[[list[Chart] | None], str], kinds: Sequence[str]
+    files: FileSet, subfolder: Path, render: Callable[[list[Chart] | None], Text], kinds: Sequence[str]
 ) -> None:
     """Add the page, and each of its charts as a file of each of these kinds."""
     for kind in kinds:
         if kind not in names.CHART_KINDS:
             raise InputError(f"A chart cannot be saved as '{kind}'. {did_you_mean(kind, names.CHART_KINDS)}")
     charts: list[Chart] = []
-    files.add(subfolder / names.PAGE_FILE, printable(render(charts if kinds else None)))
+    page = render(charts if kinds else None)
+    files.add(subfolder / names.PAGE_FILE, map(printable, [page] if isinstance(page, str) else page))
     for chart, kind in product(charts, set(kinds)):
         files.add(subfolder / names.CHARTS_FOLDER / f"{chart.key}.{kind}", chart.as_file(kind))
 

@@ -17,6 +17,7 @@ from ranktrial.errors import InputError, RanktrialError
 
 PARTIAL_NAME = re.compile(r"\..+\.[0-9a-f]{8}\.partial")
 Text = str | Iterable[str]
+_ITEMS_AT_ONCE, _FEW_ITEMS, _MOST_KEYS_APART = 1000, 3, 30
 
 
 class FileSet:
@@ -94,7 +95,28 @@ def compact_json(value: Any) -> str:
     try:
         return _escape_control_codes(msgspec.json.encode(value).decode())
     except UnicodeEncodeError:  # msgspec refuses a lone surrogate, which is replaced when the file is written.
-        return _escape_control_codes(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
+        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=msgspec.json.decode)
+        return _escape_control_codes(text)
+
+
+def json_pieces(value: Any) -> Iterator[str]:
+    """Yield compact JSON in pieces, so that the text of a large value is never in memory at once."""
+    if isinstance(value, dict) and 0 < len(value) <= _MOST_KEYS_APART and all(isinstance(key, str) for key in value):
+        for number, (key, item) in enumerate(value.items()):
+            yield f"{',' if number else '{'}{compact_json(key)}:"
+            yield from json_pieces(item)
+        yield "}"
+    elif isinstance(value, list | tuple) and len(value) > _ITEMS_AT_ONCE:
+        for start in range(0, len(value), _ITEMS_AT_ONCE):
+            yield ("," if start else "[") + compact_json(value[start : start + _ITEMS_AT_ONCE])[1:-1]
+        yield "]"
+    elif isinstance(value, list) and value and isinstance(value[0], dict) and len(value) <= _FEW_ITEMS:
+        for number, item in enumerate(value):
+            yield "," if number else "["
+            yield from json_pieces(item)
+        yield "]"
+    else:
+        yield compact_json(value)
 
 
 def _escape_control_codes(text: str) -> str:

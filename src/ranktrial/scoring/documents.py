@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ranktrial.core.labels import MODEL, GradeColumns, Labels, Qrels
 from ranktrial.core.records import composed
 from ranktrial.core.run import Floats, Hashes, Ids, Ints, Run, ids_and_scores
-from ranktrial.core.scores import Conventions, Coverage, JudgedList, Scores, Total, mean_of
+from ranktrial.core.scores import Conventions, Coverage, JudgedList, Packed, Scores, Total, mean_of
 from ranktrial.core.warnings import note, warn
 from ranktrial.errors import InputError, counted, some_of
 from ranktrial.scoring.measures import DOCUMENT_MEASURES, Measure, parse_measure, per_query_values, require_kind
@@ -210,16 +210,20 @@ class DocumentScorer:
         ranked = run.ranked_ids(self.measures[0].k) if primary_goes_deeper else {}
         bounds = pairwise(rows.searchsorted(run.offsets).tolist())
         lists = {}
+        shared: dict[tuple[int, float], tuple[int, float]] = {}  # Most queries have the same few ranks and labels.
         for qid, returned, (start, end) in zip(run.qids, run.lengths.tolist(), bounds, strict=True):
             grades = self.labels.qrels.get(qid, {})  # This is fetched once, since it may be built from columns.
             judged = [at for at in range(start, end) if docs[at] in grades]
-            hits = sorted((ranks[at], grades[docs[at]]) for at in judged)
+            hits = [shared.setdefault(hit, hit) for hit in sorted((ranks[at], grades[docs[at]]) for at in judged)]
             deeper = []
             if self.keep_top:
                 lower = [at for at in judged if ranks[at] > self.keep_top and grades[docs[at]] > 0]
                 deeper = sorted((ranks[at], docs[at], float(run.scores[rows[at]])) for at in lower)
             first, scores = ids_and_scores(top.get(qid, ()))
-            lists[qid] = JudgedList(returned, hits, list(grades.values()), first, ranked.get(qid), scores, deeper or ())
+            labels = list(grades.values())
+            lists[qid] = JudgedList(
+                returned, hits, labels, Packed(first), ranked.get(qid), scores, Packed(deeper) if deeper else ()
+            )
         return lists
 
     def finish(self, parts: Iterable[dict[str, JudgedList]], asked_is_known: bool) -> Scores:

@@ -3,6 +3,7 @@
 This is the only module that imports Jinja, so import it only to write a page.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -216,8 +217,12 @@ def _single_run_headline(findings: Findings) -> Headline:
     )
 
 
-def render_page(findings: Findings, folder: Path | None = None, charts: list[Chart] | None = None) -> str:
-    """Return the page of a run or a comparison, with links that start from `folder`. Add its charts to `charts`."""
+def render_page(findings: Findings, folder: Path | None = None) -> str:
+    return "".join(page_pieces(findings, folder, None))
+
+
+def page_pieces(findings: Findings, folder: Path | None, charts: list[Chart] | None) -> Iterator[str]:
+    """Return the page of a run or a comparison in pieces, with links from `folder`. Add its charts to `charts`."""
     sections = outline(findings, on_page=True)
     if charts is not None:
         charts += [chart for section in sections for chart in section.charts]
@@ -227,7 +232,7 @@ def render_page(findings: Findings, folder: Path | None = None, charts: list[Cha
         # No section has this chart, since the browser draws it for whichever candidate is chosen.
         if gains := gains_chart(findings, findings.comparison):
             charts.append(gains)
-    return page_template().render(
+    return page_template().generate(
         title=title(findings),
         headline=headline(findings),
         sections=sections,

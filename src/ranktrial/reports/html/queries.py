@@ -13,7 +13,9 @@ from itertools import pairwise
 from math import inf
 from typing import Generic, TypeVar
 
+import msgspec
 import numpy as np
+from msgspec import Raw
 
 from ranktrial.analysis.findings import SHOWN_HITS, Findings
 from ranktrial.analysis.spans import MOST_SHOWN_HITS
@@ -26,9 +28,9 @@ from ranktrial.reports.blocks import Paragraph, Section, Widget, meaning_of, rel
 from ranktrial.reports.html.chosen import ChosenTables
 from ranktrial.reports.html.passages import PassagePacker, cutoff_of, packed_texts
 from ranktrial.reports.query_lists import MOST_ON_PAGE, Candidate
-from ranktrial.reports.runs import best_first, short_names
+from ranktrial.reports.runs import best_first, has_other_sources, short_names
 from ranktrial.reports.tables import MOVES
-from ranktrial.runtime.files import compact_json
+from ranktrial.runtime.files import compact_json, json_pieces
 from ranktrial.scoring.measures import direction, parse_measure
 
 _RANK_BUCKETS = {
@@ -72,7 +74,7 @@ def _span_bucket_keys(questions: list[Json], of_baseline: list[Json] | None) -> 
 def bucket_keys(findings: Findings, name: str) -> list[str]:
     """Return each query's bucket in a run. A baseline has none, since movement is measured from it."""
     if comparison := findings.comparison:
-        return [row["bucket"] for row in comparison.movements[name].rows] if name in comparison.movements else []
+        return comparison.movements[name].buckets if name in comparison.movements else []
     scores = findings.scores[name]
     return [_rank_bucket(_first_relevant_rank(scores, qid)) for qid in scores.qids]
 
@@ -92,6 +94,7 @@ def _rank_bucket(rank: int | None) -> str:
 
 
 BYTES_FOR_REASONS = 3_000_000
+MOST_NUMBERED = 50_000
 _MOST_ABSENT = 5
 _UNASKED = JudgedList(0, [], [], [])
 _Item = TypeVar("_Item", bound=Hashable)
@@ -107,16 +110,33 @@ class Numbering(Generic[_Item]):
         return self.numbers.setdefault(item, len(self.numbers))
 
 
+class Documents(Numbering[str]):
+    """The documents of a page. Past the first many few repeat, so those are called by their id, after an =."""
+
+    def __init__(self, most: float) -> None:
+        super().__init__()
+        self._most = most
+
+    def name(self, doc: str) -> int | str:
+        return self.number(doc) if len(self.numbers) < self._most or doc in self.numbers else f"={doc}"
+
+
+def _as_text(value: object) -> Raw:
+    """Return a value as JSON already, in which form a query's data takes least memory."""
+    return Raw(compact_json(value).encode(errors="replace"))
+
+
 class RankingPacker:
     """A packer of rankings. Every list that it makes has one entry for each query, in the order of `qids`."""
 
     def __init__(self, findings: Findings, qids: Sequence[str]) -> None:
-        self._findings, self._qids = findings, qids
-        self.documents: Numbering[str] = Numbering()
+        self._findings, self._qids, has_sources = findings, qids, has_other_sources(findings)
+        self.documents = Documents(MOST_NUMBERED if findings.labels.spans is None else inf)  # Texts go by the number.
+        self.titles: dict[int | str, str] = {}
         self.fields: Numbering[tuple[tuple[str, str], ...]] = Numbering()
-        self.labels: list[dict[int, float]] = [{} for _ in qids]
-        """Each query's labels, by the document's number."""
-        self.origins: list[dict[int, tuple[str, str]]] = [{} for _ in qids]
+        self.labels = [_as_text({})] * len(qids)
+        """Each query's labels, by the document's name."""
+        self.origins: list[dict[int | str, tuple[str, str]]] = [{} for _ in qids if has_sources]
         """Each query's documents that clicks or a model labelled, with the kind of source and the model's reason."""
         self._reason_bytes = 0
 
@@ -133,48 +153,52 @@ class RankingPacker:
             "fields": [self._fields(fields.get(qid, {})) for qid in self._qids] if fields else [],
         }
 
-    def _ranking(self, row: int, judged: JudgedList) -> list[object]:
+    def _ranking(self, row: int, judged: JudgedList) -> Raw:
         """Pack one query's ranking, in the order that rankingOf in data.js unpacks."""
-        qid, known, number = self._qids[row], self._findings.labels, self.documents.number
+        qid, known, name = self._qids[row], self._findings.labels, self.documents.name
         labels, are_spans = known.qrels.get(qid, {}), known.spans is not None
-        hits = judged.top[:MOST_SHOWN_HITS] if are_spans else judged.top
-        found = [*hits, *(doc for _, doc, _ in judged.deeper)]
+        hits = judged.top[:MOST_SHOWN_HITS] if are_spans else list(judged.top)
+        deeper = list(judged.deeper)
+        found = [*hits, *(doc for _, doc, _ in deeper)]
         absent = [] if are_spans else _not_retrieved(labels, found)
         listed = [*found, *absent[:_MOST_ABSENT]]
-        self.labels[row].update((number(doc), labels[doc]) for doc in listed if doc in labels)
+        earlier = msgspec.json.decode(self.labels[row])
+        self.labels[row] = _as_text(earlier | {str(name(doc)): labels[doc] for doc in listed if doc in labels})
+        self.titles |= {name(doc): title for doc in listed if (title := self._findings.titles.get(doc))}
         self._record_origins(row, listed)
-        scores = () if _only_count_down(judged.scores) else judged.scores[: len(hits)]
-        return [
-            list(map(number, hits)),
+        scores = () if _only_count_down(judged.scores) else list(judged.scores[: len(hits)])
+        ranking = [
+            list(map(name, hits)),
             scores,
             judged.returned,
-            [(rank, number(doc), score if scores else None) for rank, doc, score in judged.deeper],
-            list(map(number, absent[:_MOST_ABSENT])),
+            [(rank, name(doc), score if scores else None) for rank, doc, score in deeper],
+            list(map(name, absent[:_MOST_ABSENT])),
             list(Counter(map(labels.__getitem__, absent)).items()) if absent else [],
         ]
+        return _as_text(ranking)
 
-    def ratings(self) -> dict[int, dict[int, tuple[float, bool]]]:
-        """Return an audit's ratings and whether each is relevant, by the query's place and the document's number."""
+    def ratings(self) -> dict[int, dict[int | str, tuple[float, bool]]]:
+        """Return an audit's ratings and whether each is relevant, by the query's place and the document's name."""
         audit, row_of = self._findings.audit, {qid: row for row, qid in enumerate(self._qids)}
-        ratings: dict[int, dict[int, tuple[float, bool]]] = {}
+        ratings: dict[int, dict[int | str, tuple[float, bool]]] = {}
         if audit is None:
             return ratings
         rules = Conventions(min_relevance=audit.relevant_from)
         for (qid, doc), grade in audit.ratings.items():
-            if qid in row_of and doc in self.documents.numbers:
-                ratings.setdefault(row_of[qid], {})[self.documents.number(doc)] = (
+            if qid in row_of:
+                ratings.setdefault(row_of[qid], {})[self.documents.name(doc)] = (
                     round(grade, 2),
                     rules.is_relevant(grade),
                 )
         return ratings
 
-    def _other_titles(self, own: dict[str, str]) -> dict[int, str]:
+    def _other_titles(self, own: dict[str, str]) -> dict[int | str, str]:
         """Return the titles in which a run differs from those that all the runs share."""
         shared = self._findings.titles
-        return {self.documents.number(doc): title for doc, title in own.items() if title and title != shared.get(doc)}
+        return {self.documents.name(doc): title for doc, title in own.items() if title and title != shared.get(doc)}
 
-    def _fields(self, by_document: dict[str, dict[str, str]]) -> dict[int, int]:
-        return {self.documents.number(doc): self.fields.number(tuple(own.items())) for doc, own in by_document.items()}
+    def _fields(self, by_document: dict[str, dict[str, str]]) -> dict[int | str, int]:
+        return {self.documents.name(doc): self.fields.number(tuple(own.items())) for doc, own in by_document.items()}
 
     def _record_origins(self, row: int, docs: list[str]) -> None:
         qid, labels = self._qids[row], self._findings.labels
@@ -182,11 +206,11 @@ class RankingPacker:
         for doc in docs:
             if doc not in sources and doc not in by_model:
                 continue
-            number = self.documents.number(doc)
-            if number not in self.origins[row]:
+            name = self.documents.name(doc)
+            if name not in self.origins[row]:
                 given = by_model.get(doc) if self._reason_bytes < BYTES_FOR_REASONS else None
                 reason = f"{given.source} graded it {given.grade:g}. {shorten(given.reason, 400)}" if given else ""
-                self.origins[row][number] = sources.get(doc, "").partition(":")[0], reason.strip()
+                self.origins[row][name] = sources.get(doc, "").partition(":")[0], reason.strip()
                 self._reason_bytes += len(reason)
 
 
@@ -238,7 +262,7 @@ def queries_section(findings: Findings) -> Section:
         "relevant_means": f"Relevant means {relevant}",
         "packed_runs": packed_runs,
         # With no "<" left, nothing in the data can end its script element or open a comment.
-        "json": compact_json(data).replace("<", "\\u003c"),
+        "json": (piece.replace("<", "\\u003c") for piece in json_pieces(data)),
     }
     return Section("Queries", [Paragraph(note)], key="queries", widget=Widget("queries.html.j2", variables))
 
@@ -273,7 +297,7 @@ def _query_data(findings: Findings) -> Json:
         "ratings": rankings.ratings(),
         "segments": _segment_data(findings, packer.qids),
         "documents": documents,
-        "titles": {number: title for number, doc in enumerate(documents) if (title := findings.titles.get(doc))},
+        "titles": rankings.titles,
         "fields": list(rankings.fields.numbers),
         "requests": list(packer.requests.numbers),
         "runs": runs,

@@ -34,7 +34,7 @@ function fieldList(run, row, doc) {
 }
 
 function documentName(run, row, doc, reason) {
-  const [id, title] = [data.documents[doc], run.titles[doc] ?? data.titles[doc]];
+  const [id, title] = [data.documents[doc] ?? doc.slice(1), run.titles[doc] ?? data.titles[doc]];
   const name = [element("span", "title", title ?? id), title && element("span", "id", id)];
   return element("span", "document", ...name, ...fieldList(run, row, doc), reason && element("span", "reason", reason));
 }
