@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from contextlib import chdir
 from pathlib import Path
@@ -29,9 +30,9 @@ WITH_EXAMPLES = [
 ]
 # These need the reader's own cluster, files or ratings, a download or an extra, so they are only composed or parsed.
 NEEDS_MORE = re.compile(
-    r"cluster=|(quepid|ratings)\.csv|cranfield|scifact|docs\.jsonl|old\.trec|flat\.trec|searches\.log|dataset\.root=docs|dl19/"
+    r"cluster=|quepid\.csv|cranfield|scifact|docs\.jsonl|old\.trec|flat\.trec|searches\.log|dataset\.root=docs|dl19/"
     r"|dl21/|trec_eval/|cacm/|spans/results"
-    r"|^ranktrial (label|audit sweep) | --audit | --url "
+    r"|^ranktrial label | --audit | --url "
 )
 
 
@@ -41,6 +42,8 @@ NEEDS_MORE = re.compile(
 def test_examples(page, monkeypatch):
     for name in ("ES_API_KEY", "OS_PASSWORD", "SHOP_TOKEN"):
         monkeypatch.setenv(name, "x")
+    # It stands for the reader's own table, so that the README's first commands really run.
+    shutil.copy(PROJECT / "src/ranktrial/samples/hardware/ratings.csv", "ratings.csv")
     for language, file, text in re.findall(r"```(\w+) ?(\S*)\n(.*?)```", page.read_text(), re.DOTALL):
         if file:
             write(file, text)
@@ -120,7 +123,7 @@ def test_the_workflow_fails_a_bad_change_and_finds_its_reports(workflow):
 
 @pytest.mark.slow
 def test_the_tenant_filters_keep_each_query_to_its_own_documents():
-    for page in ("dense.md", "templates.md"):
+    for page in ("dense.md", "clusters.md"):
         for file, text in re.findall(r"```\w+ (\S+)\n(.*?)```", (PROJECT / "docs" / page).read_text(), re.DOTALL):
             write(file, text)
     rows = {tenant: {"text": "refund", "tenant": tenant, "vector": [1, n]} for n, tenant in enumerate(["acme", "Bolt"])}

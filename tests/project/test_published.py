@@ -10,7 +10,7 @@ from support.commands import ranktrial
 from support.needs import PROJECT
 
 pytestmark = pytest.mark.slow
-SECTIONS = (PROJECT / "docs/published.md").read_text().split("\n## ")[1:]
+SECTIONS = (PROJECT / "docs/published.md").read_text().split("\n### ")[1:]
 RUN_BY_A_BENCHMARK = "MiniLM on MTEB"
 
 
