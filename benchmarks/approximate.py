@@ -18,8 +18,8 @@ from support.elasticsearch_server import elasticsearch_server
 
 
 def manuals_sweep() -> list[str]:
-    page = (HERE.parent / "docs" / "approximate.md").read_text().replace("\\\n", " ")
-    return shlex.split(re.findall(r"(?m)^ranktrial (-m dataset=scifact .*)", page)[0])
+    page = (HERE.parent / "docs" / "dense.md").read_text().replace("\\\n", " ")
+    return shlex.split(re.findall(r"(?m)^ranktrial (-m dataset=scifact .*index=hnsw.*)", page)[0])
 
 
 def nearest_by_numpy() -> dict[str, set[str]]:

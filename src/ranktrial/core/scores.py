@@ -95,6 +95,12 @@ class Packed(Sequence[_Item]):
     def __len__(self) -> int:
         return len(self._unpacked())
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self._unpacked() == list(other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
 
 class JudgedList(NamedTuple):
     """All that a measure needs to know of one query's ranking."""

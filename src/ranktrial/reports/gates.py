@@ -13,7 +13,7 @@ from ranktrial.runtime.files import shortened
 from ranktrial.store.file_names import BASELINE_FOLDER
 
 _MOST_QUERIES_OF_A_GATE = 200
-_MOST_PASSES_IN_SHORT = 3
+_MOST_PASSES_IN_SHORT = 5
 
 
 def gate_line(gate: GateResult, findings: Findings | None = None, name: Namer = str) -> str:

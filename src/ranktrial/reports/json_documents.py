@@ -51,8 +51,8 @@ def overlap_json(findings: Findings, baseline: str, name: str) -> Json:
         {
             **_query_json(findings, qid),
             **{figure: by_query[qid] for figure, by_query in values.items()},
-            "before": behaviour.runs[baseline].tops[qid],
-            "after": behaviour.runs[name].tops[qid],
+            "before": list(behaviour.runs[baseline].tops[qid]),
+            "after": list(behaviour.runs[name].tops[qid]),
         }
         for qid in behaviour.most_changed(name)[:_MOST_LISTED_QUERIES]
     ]
