@@ -57,7 +57,7 @@ class ScoredRun:
     """The scores on all the queries that count for this run, whether other runs have them or not."""
     source: Input
     job: JobFacts | None = None
-    requests: dict[str, Json] = field(default_factory=dict)
+    requests: Mapping[str, Json] = field(default_factory=dict)
     """The bodies that were sent, by query and then by the search's name."""
     parameters: dict[str, str] = field(default_factory=dict)
     """The overrides that vary across a sweep, by config key."""

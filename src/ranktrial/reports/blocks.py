@@ -123,9 +123,6 @@ class Table:
         optional = (replace(one, is_optional=one.run is None and one.title not in titles) for one in others)
         return replace(self, columns=[first, *optional])
 
-    def first(self, rows: int) -> "Table":
-        return replace(self, rows=self.rows[:rows])
-
     def unmarked(self) -> "Table":
         """Return the table with no cell marked as the best."""
         return replace(self, rows=[[replace(cell, best=False) for cell in row] for row in self.rows])

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 
 from ranktrial.analysis.findings import Findings
 from ranktrial.comparison.behaviour import JACCARD, RBO
-from ranktrial.errors import counted
+from ranktrial.errors import counted, shorten
 from ranktrial.reports.blocks import Block, Cell, Column, Paragraph, Section, Table, signed, tone_of
 from ranktrial.reports.runs import short_names
 from ranktrial.reports.tables import CHANGE, behaviour_by_segment, count_cell, figure_cell, query_cell, segments_table
 from ranktrial.scoring.measures import ZERO_RESULTS
 
 MOST_ON_PAGE, _MOST_IN_TEXT, MOST_IN_SHORT = 50, 10, 3
+_WIDEST_IN_SHORT = 50
 Moved = Sequence[tuple[str, float, float]]
 """Queries, each with its value before and after."""
 
@@ -34,6 +35,17 @@ def _queries_table(findings: Findings, titles: list[str], rows: dict[str, list[C
         rows = {qid: [*cells, _traffic_cell(traffic.by_query.get(qid, 0))] for qid, cells in rows.items()}
     columns = [Column("query", is_text=True), *map(Column, titles)]
     return Table(columns, [[query_cell(findings, qid), *cells] for qid, cells in rows.items()])
+
+
+def _in_short(table: Table) -> Table:
+    """Return the first few queries, narrow enough for a terminal. The verdict above them names the measure."""
+    first, *others = table.columns
+    titles = [column.title for column in others]
+    if CHANGE in titles:
+        titles[0] = "before"
+    columns = [first, *(Column(title, is_optional=place > 2) for place, title in enumerate(titles))]
+    rows = [[Cell(shorten(query.text, _WIDEST_IN_SHORT)), *cells] for query, *cells in table.rows[:MOST_IN_SHORT]]
+    return Table(columns, rows)
 
 
 def _traffic_cell(traffic: float) -> Cell:
@@ -146,7 +158,7 @@ class Candidate:
             return Paragraph(f"{shown}{counted(total, 'query', 'queries')}{order if total else ''}{self._whose}.")
 
         if total or self.on_page:
-            in_short: list[Block] = [note(MOST_IN_SHORT), table.first(MOST_IN_SHORT)]
+            in_short: list[Block] = [note(MOST_IN_SHORT), _in_short(table)]
             yield Section(title, [note(self._most), table], brief, in_short, key)
 
     @property

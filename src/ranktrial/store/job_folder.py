@@ -56,6 +56,7 @@ from ranktrial.store.schemas import (
     StoredRunName,
     SweepRecord,
     TrialOutcome,
+    read_details,
     read_stored,
     stored_form,
 )
@@ -189,7 +190,7 @@ class JobFolder:
     @cached_property
     def details(self) -> JobDetails:
         path = self.path / DETAILS_FILE
-        return read_stored(path, JobDetails) if path.is_file() else JobDetails()
+        return read_details(path) if path.is_file() else JobDetails()
 
     def documents(self, pairs: Iterable[Pair]) -> Documents:
         if DOCUMENTS_FILE not in self.record.checksums or not (self.path / DOCUMENTS_FILE).is_file():

@@ -3,9 +3,10 @@
 The record of a job that has no job_record.json is rebuilt from its other files.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -86,7 +87,7 @@ class JobDetails:
     """What is large, and needed only by some commands."""
 
     titles: dict[str, str] = field(default_factory=dict)
-    requests: dict[str, Json] = field(default_factory=dict)
+    requests: Mapping[str, Json] = field(default_factory=dict)
     scores: dict[str, list[float]] = field(default_factory=dict)
     """The true scores of each query whose scores count down in run.tsv."""
     milliseconds: dict[str, float] = field(default_factory=dict)
@@ -132,14 +133,41 @@ def write_stored(path: Path, record: object) -> None:
     write_text(path, json_text(stored_form(record)))
 
 
-def read_stored(path: Path, schema: type[T]) -> T:
+def read_stored(path: Path, schema: type[T], decode: Callable[[str], Any] = msgspec.json.decode) -> T:
     try:
-        stored = msgspec.json.decode(path.read_text(encoding="utf-8-sig"))
+        stored = decode(path.read_text(encoding="utf-8-sig"))
         if (version := msgspec.convert(stored, _Versioned).format_version) <= FORMAT_VERSION:
             return msgspec.convert(stored, schema)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({shorten(str(error))}). Restore it, or run it again.") from None
     raise InputError(f"{path} has format_version {version}; this release reads up to {FORMAT_VERSION}. Upgrade.")
+
+
+class _Requests(Mapping[str, Json]):
+    """Each query's requests, decoded when they are asked for. As objects they take six times the memory."""
+
+    def __init__(self) -> None:
+        self.texts: dict[str, msgspec.Raw] = {}
+
+    def __getitem__(self, qid: str) -> Json:
+        return msgspec.json.decode(self.texts[qid], type=dict)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.texts)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+
+def read_details(path: Path) -> JobDetails:
+    requests = _Requests()
+
+    def decode(text: str) -> Json:
+        parts = msgspec.json.decode(text, type=dict[str, msgspec.Raw])
+        requests.texts = msgspec.json.decode(parts.pop("requests", b"{}"), type=dict[str, msgspec.Raw])
+        return {name: msgspec.json.decode(part) for name, part in parts.items()}
+
+    return replace(read_stored(path, JobDetails, decode), requests=requests)
 
 
 @dataclass(frozen=True)
