@@ -156,6 +156,7 @@ def test_what_an_audit_overturns_is_marked_and_folded_and_people_stand_beside_th
             assert page.inner_text(f"#{key} .caveat") == "on the model's labels, not audited"
             assert page.locator(f"#{key}-table").is_hidden()
         assert page.locator("#queries .caveat").is_visible()
+        assert page.locator("#chart-gains").is_hidden()
         assert len(rows(page, "ratings")) == len(sheet)
         qid, doc, before, after, people, model = rows(page, "ratings")[0]
         assert abs(int(people) - int(model)) == 3

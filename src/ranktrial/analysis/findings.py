@@ -249,6 +249,11 @@ class Findings:
         return self.comparison.verdict if self.comparison else UNLABELLED if self.pair else None
 
     @property
+    def is_overturned(self) -> bool:
+        """Whether an audit gives another verdict than the labels alone do."""
+        return bool(self.audit and self.comparison and self.verdict != self.comparison.verdict)
+
+    @property
     def unconfirmed_sources(self) -> set[str]:
         """The kinds of label behind the figures that no person gave."""
         judged = {ANSWERS} if self.is_labelled and self.primary in JUDGED_ANSWER_MEASURES else set()

@@ -53,6 +53,5 @@ def marked_as_unaudited(section: Section, findings: Findings) -> Section:
     """Mark a section of figures that an audit did not correct, and fold it if they lead to another verdict."""
     if findings.audit is None or findings.comparison is None:
         return section
-    is_overturned = findings.verdict != findings.comparison.verdict
     caveat = f"on {unaudited_labels(findings)}, not audited"
-    return replace(section, caveat=caveat, brief=False, is_folded=is_overturned and section.widget is None)
+    return replace(section, caveat=caveat, brief=False, is_folded=findings.is_overturned and section.widget is None)

@@ -256,6 +256,7 @@ def queries_section(findings: Findings) -> Section:
     variables = {
         "comparison": findings.comparison,
         "labelled": findings.is_labelled,
+        "is_overturned": findings.is_overturned,
         "of_spans": findings.labels.spans is not None,
         "has_unjudged": findings.judged_measure is not None,
         "buckets": buckets(findings),
