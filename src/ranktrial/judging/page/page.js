@@ -6,115 +6,113 @@ const gradeButtons = [...document.querySelectorAll("[data-grade]")];
 const article = document.querySelector("article");
 const STOPPED = "Not saved: ranktrial label has stopped. Your earlier ratings are safe. Start it again, and open the address that it prints.";
 
-let pairs = [];
-let current = -1;
+// A double click's second half comes within this time, and nobody reads a pair so quickly.
+const DOUBLE_CLICK_MS = 500;
+
+let tab = "";
+let pair = null;
 let busy = false;
-let revisiting = false;
-// The rating that each answer replaced is kept for undo, and survives a reload.
-const replaced = JSON.parse(sessionStorage.getItem(token) ?? "[]");
+let clickableFrom = 0;
 
-const isOpen = (pair) => !pair.rating && !pair.skipped;
-const isSkipped = (pair) => !pair.rating && pair.skipped;
-const hasPicture = (pair) => /^(https?:\/\/|data:image\/)/i.test(pair.picture);
+const isPicture = (address) => /^(https?:\/\/|data:image\/)/i.test(address);
 
-async function call(path, body) {
-  const options = { method: body ? "POST" : "GET", headers: { "X-Token": token }, body: JSON.stringify(body) };
-  const reply = await fetch(path, options).catch(() => null);
-  if (!reply || reply.status === 403) throw new Error(STOPPED);
-  const content = await reply.json().catch(() => ({}));
-  if (reply.status === 409) await load();
-  if (!reply.ok) throw new Error(content.error ?? `Not saved: the server failed (${reply.status}).`);
-  return content;
+function post(path, more) {
+  const body = JSON.stringify({ tab, ...more });
+  return fetch(path, { method: "POST", headers: { "X-Token": token }, body, keepalive: true }).catch(() => null);
 }
 
-// A key that is pressed while a rating is being saved would rate a pair that nobody has seen.
-async function oneAtATime(work) {
+// A key that is pressed while a rating is being saved would rate a pair that nobody has seen, so it is dropped.
+async function act(path, more, messageFor = () => "") {
   if (busy) return;
   busy = true;
-  try {
-    await work();
-    byId("trouble").hidden = true;
-  } catch (error) {
-    Object.assign(byId("trouble"), { textContent: error.message, hidden: false });
-  }
+  const reply = await post(path, more);
+  const view = (await reply?.json().catch(() => null)) ?? {};
+  if (!reply || reply.status === 403) view.trouble = STOPPED;
+  else if (!view.total && !reply.ok) view.trouble = view.error ?? `Not saved: the server failed (${reply.status}).`;
+  else show(view, view.trouble ? "" : messageFor(view));
+  Object.assign(byId("trouble"), { textContent: view.trouble, hidden: !view.trouble });
   busy = false;
 }
 
-async function load() {
-  ({ pairs } = await call("/pairs"));
-  show(pairs.findIndex(isOpen));
+function answer(rating, message) {
+  if (pair) return act("/rating", { id: pair.id, rating, was: pair.rating }, () => message);
 }
 
-async function save(pair, rating, skipped) {
-  await call("/rating", { id: pair.id, rating, skipped, was: pair.rating });
-  Object.assign(pair, { rating, skipped });
+function messageOfUndo(view) {
+  if (view.is_undone) return "Undone";
+  return view.pair?.rating ? "Rated earlier. A grade replaces that" : "";
 }
 
-function remember(change) {
-  change(replaced);
-  sessionStorage.setItem(token, JSON.stringify(replaced));
+function ignoreClicksBriefly() {
+  clickableFrom = performance.now() + DOUBLE_CLICK_MS;
 }
 
-async function answer(rating, message) {
-  const pair = pairs[current];
-  if (!pair) return;
-  const before = { id: pair.id, rating: pair.rating, skipped: pair.skipped };
-  if (rating || !pair.rating) {
-    await save(pair, rating, !rating);
-    remember((list) => list.push(before));
-    byId("saved").textContent = message;
-  }
-  const nextSkipped = revisiting ? pairs.findIndex((other, at) => at > current && isSkipped(other)) : -1;
-  show(nextSkipped < 0 ? pairs.findIndex(isOpen) : nextSkipped);
+// A key's click has a detail of 0, and never waits. A double tap may come as two single clicks, so time counts too.
+function onPress(button, work) {
+  button.onclick = async (event) => {
+    if (event.detail === 0) return work();
+    if (event.detail > 1 || performance.now() < clickableFrom) return;
+    await work();
+    ignoreClicksBriefly();
+  };
 }
 
-async function undo() {
-  const last = replaced.at(-1);
-  const at = pairs.findIndex((pair) => pair.id === last?.id);
-  if (at < 0) return stepBack();
-  await save(pairs[at], last.rating, last.skipped);
-  remember((list) => list.pop());
-  byId("saved").textContent = "Undone";
-  show(at);
+// The tab's name is stored only while the page is away, so a reload finds it and a duplicated tab does not.
+function openTab() {
+  tab = sessionStorage.getItem(token) ?? "";
+  sessionStorage.removeItem(token);
+  act("/open");
 }
 
-// A rating from before this page was opened stays until another is given.
-function stepBack() {
-  const at = (current < 0 ? pairs.length : current) - 1;
-  if (at < 0) return;
-  byId("saved").textContent = "Rated earlier. A grade replaces that";
-  show(at);
+function leave() {
+  sessionStorage.setItem(token, tab);
+  post("/leave");
 }
 
-function show(at) {
-  current = at;
-  revisiting &&= at >= 0;
-  const pair = pairs[at];
-  const [rated, skipped] = [pairs.filter((one) => one.rating).length, pairs.filter(isSkipped).length];
-  byId("count").textContent = `${rated} of ${pairs.length} rated${skipped ? `, ${skipped} skipped` : ""}`;
-  Object.assign(byId("progress"), { max: pairs.length, value: rated + skipped });
-  Object.assign(byId("again"), { hidden: !skipped, textContent: `Look again at the ${skipped} skipped` });
+async function comeBack() {
+  if (document.hidden || !byId("trouble").hidden) return;
+  const before = pair?.id;
+  await act("/come_back");
+  if (pair?.id !== before) ignoreClicksBriefly();
+}
+
+function show(view, message) {
+  const { rated, skipped, total, shortfall } = view;
+  const isSamePair = view.pair?.id === pair?.id;
+  tab = view.tab ?? tab;
+  pair = view.pair;
+  byId("count").textContent = `${rated} of ${total} rated${skipped ? `, ${skipped} skipped` : ""}`;
+  Object.assign(byId("progress"), { max: total, value: rated + skipped });
+  const needed = view.still_needed ? `${view.still_needed} more to rate` : "";
+  byId("saved").textContent = [message, needed].filter(Boolean).join(". ");
   byId("pair").hidden = byId("grades").hidden = byId("skip").hidden = !pair;
-  byId("done").hidden = Boolean(pair);
-  byId("undo").disabled = at === 0 && !replaced.length;
-  if (pair) showPair(pair);
-  const next = pairs.find((other) => other !== pair && isOpen(other));
-  if (next && hasPicture(next)) Object.assign(new Image(), { referrerPolicy: "no-referrer", src: next.picture });
+  byId("undo").disabled = !view.can_undo;
+  byId("done").hidden = Boolean(pair) || Boolean(shortfall);
+  byId("unfinished").hidden = Boolean(pair) || !shortfall;
+  byId("shortfall").textContent = shortfall;
+  Object.assign(byId("again"), { hidden: !skipped, textContent: `Look again at the ${skipped} skipped` });
+  for (const button of gradeButtons) button.setAttribute("aria-pressed", button.dataset.grade === pair?.rating);
+  if (pair && !isSamePair) showPair();
+  if (!pair && shortfall) byId("rate-skipped").focus();
+  if (isPicture(view.next_picture)) Object.assign(new Image(), { referrerPolicy: "no-referrer", src: view.next_picture });
 }
 
-function showPair(pair) {
+function showPair() {
   const text = (tag, textContent) => Object.assign(document.createElement(tag), { textContent, dir: "auto" });
   byId("query").textContent = pair.query;
-  byId("title").textContent = pair.title || (pair.text ? "" : pair.doc);
-  byId("text").textContent = pair.text === pair.title ? "" : pair.text;
+  const { span } = pair;
+  const source = span ? `${span.path}, characters ${span.start}–${span.end}` : "";
+  byId("source").textContent = source || (pair.is_code ? pair.doc : "");
+  byId("title").textContent = pair.title === span?.path ? "" : pair.title || (pair.text || span ? "" : pair.doc);
+  byId("text").textContent = pair.text.trim() === pair.title ? "" : pair.text;
+  Object.assign(byId("text"), { className: pair.is_code ? "code" : "", dir: pair.is_code ? "ltr" : "auto" });
   byId("fields").replaceChildren(...pair.fields.flatMap(([name, value]) => [text("dt", name), text("dd", value)]));
   // A browser goes on showing the last picture until the next has come.
   const picture = byId("picture");
   picture.removeAttribute("src");
   picture.hidden = true;
-  if (hasPicture(pair)) picture.src = pair.picture;
-  for (const button of gradeButtons) button.setAttribute("aria-pressed", button.dataset.grade === pair.rating);
-  article.scrollTop = 0;
+  if (isPicture(pair.picture)) picture.src = pair.picture;
+  article.scrollTo(0, 0);
   article.focus();
 }
 
@@ -122,14 +120,11 @@ article.tabIndex = 0; // This lets the arrow keys scroll the document.
 byId("picture").onload = (event) => (event.target.hidden = false);
 for (const button of gradeButtons) {
   const message = `Saved: ${button.querySelector("b").textContent}`;
-  button.onclick = () => oneAtATime(() => answer(button.dataset.grade, message));
+  onPress(button, () => answer(button.dataset.grade, message));
 }
-byId("skip").onclick = () => oneAtATime(() => answer("", "Skipped"));
-byId("undo").onclick = () => oneAtATime(undo);
-byId("again").onclick = () => {
-  revisiting = true;
-  show(pairs.findIndex(isSkipped));
-};
+onPress(byId("skip"), () => answer("", "Skipped"));
+onPress(byId("undo"), () => act("/undo", {}, messageOfUndo));
+for (const id of ["again", "rate-skipped"]) onPress(byId(id), () => act("/revisit"));
 
 const buttonOfKey = { s: byId("skip"), u: byId("undo"), z: byId("undo"), backspace: byId("undo") };
 for (const button of gradeButtons) buttonOfKey[button.dataset.grade] = button;
@@ -141,4 +136,7 @@ addEventListener("keydown", (event) => {
   buttonOfKey[key].click();
 });
 
-oneAtATime(load);
+addEventListener("pagehide", leave);
+addEventListener("pageshow", (event) => event.persisted && openTab());
+document.addEventListener("visibilitychange", comeBack);
+openTab();
