@@ -1,10 +1,16 @@
 """What can go wrong, by exit status. A message gives the cause, the place and the fix."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from typing import TypeVar
 
-_MOST_CHOICES = 40
+T = TypeVar("T")
+R = TypeVar("R")
+
+_LONGEST_LIST = 120
+"""A list of names that is wider than this is cut to a few."""
+_FEW = 5
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -23,6 +29,41 @@ class InputError(RanktrialError, ValueError):
     exit_status = 2
 
 
+class SeveralFaults(InputError):
+    """Several things are wrong, and none follows from another. `faults` has the message of each."""
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        super().__init__(faults)
+        self.faults = list(faults)
+
+    def __str__(self) -> str:
+        listed = (f"  {number}. {fault}" for number, fault in enumerate(self.faults, 1))
+        return printable("\n".join([f"The config has {len(self.faults)} faults.", *listed]))
+
+
+def faults_in(error: Exception) -> list[str]:
+    return error.faults if isinstance(error, SeveralFaults) else [str(error)]
+
+
+def refuse_all(faults: Iterable[str]) -> None:
+    """Raise one error with these messages, if there are any."""
+    distinct = list(dict.fromkeys(faults))
+    if distinct:
+        raise SeveralFaults(distinct) if len(distinct) > 1 else InputError(distinct[0])
+
+
+def check_each(items: Iterable[T], check: Callable[[T], R]) -> list[R]:
+    """Return what `check` makes of each item, or raise one error for all the items that it refuses."""
+    results, faults = [], []
+    for item in items:
+        try:
+            results.append(check(item))
+        except InputError as error:
+            faults += faults_in(error)
+    refuse_all(faults)
+    return results
+
+
 class EngineError(RanktrialError):
     """The engine, a model endpoint or a job failed."""
 
@@ -39,20 +80,38 @@ def printable(text: str) -> str:
     return _CONTROL.sub("\ufffd", text)
 
 
+def closest(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that the word is most probably a misspelling of, if any is close."""
+    return next(iter(get_close_matches(word, list(choices), n=1)), None)
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
-    """Return a sentence that names the closest choice, or all of them when none is close."""
-    options = sorted(choices)
-    if close := get_close_matches(word, options, n=1):
-        return f"Did you mean '{close[0]}'?"
-    more = " and more" if len(options) > _MOST_CHOICES else ""
-    return f"Choose from: {', '.join(options[:_MOST_CHOICES])}{more}." if options else "Remove it."
+    """Return a sentence that names the closest choice. If none is close, it names all of a few, or the nearest."""
+    options = sorted(set(choices))
+    if close := closest(word, options):
+        return f"Did you mean '{close}'?"
+    if not options:
+        return "Remove it."
+    if len(", ".join(options)) <= _LONGEST_LIST or len(options) <= _FEW:
+        return f"Choose from: {', '.join(map(shorten, options))}."
+    return f"The nearest of {len(options):,} are {some_of(_nearest(word, options))}."
 
 
-def some_of(names: Iterable[object], most: int = 5) -> str:
-    """Return the first few names, quoted, for a one-line message."""
+def _nearest(word: str, options: list[str]) -> list[str]:
+    """Return the few options that are most like the word, in any case. Those that contain it come first."""
+    by_folded = {option.casefold(): option for option in options}
+    ranked = get_close_matches(word.casefold(), by_folded, n=len(options), cutoff=0)
+    ranked.sort(key=lambda option: word.casefold() not in option)
+    return [by_folded[option] for option in ranked[:3]]
+
+
+def some_of(names: Iterable[object], most: int = _FEW) -> str:
+    """Return the first few names, quoted, for a one-line message. Long names leave room for fewer than `most`."""
     listed = list(names)
-    shown = ", ".join(repr(shorten(str(name))) for name in listed[:most])
-    return shown + (f" and {len(listed) - most:,} more" if len(listed) > most else "")
+    shown = [repr(shorten(str(name))) for name in listed[:most]]
+    while len(shown) > _FEW and len(", ".join(shown)) > _LONGEST_LIST:
+        shown.pop()
+    return ", ".join(shown) + (f" and {len(listed) - len(shown):,} more" if len(listed) > len(shown) else "")
 
 
 def shorten(text: str, width: int = 80) -> str:

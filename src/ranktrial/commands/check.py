@@ -17,6 +17,7 @@ from ranktrial.datasets.dataset import Dataset, warn_of_absent_documents
 from ranktrial.errors import InputError, RanktrialError, counted, shorten, some_of
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job.backends import CombinedBackend, ElasticBackend, open_backend
+from ranktrial.job.faults import reporting_all_config_faults, reporting_all_input_faults
 from ranktrial.job.inputs import JobInputs, read_inputs
 from ranktrial.job.judges import check_judge
 from ranktrial.job.searches import open_reranker, searcher_of, warn_of_idle_models, with_rewrites
@@ -57,7 +58,11 @@ def check(
         config_dir: A conf folder to look in before ./conf.
         config_name: Another root config, such as a job's config.yaml.
     """
-    checkup = _check_job(Composer(config_dir, config_name).job(word_list(overrides)), caller.progress)
+    composer, words = Composer(config_dir, config_name), word_list(overrides)
+    with reporting_all_config_faults(composer, words):
+        job = composer.job(words)
+    with reporting_all_input_faults(job.config):
+        checkup = _check_job(job, caller.progress)
     caller.print("\n".join(checkup.facts))
     for caption, request in checkup.shown.items():
         caller.print(f"\n{caption}:\n{json_text(request).rstrip()}")

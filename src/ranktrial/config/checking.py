@@ -6,10 +6,11 @@ Those files are search templates, judges' prompts, index definitions and word li
 import json
 import os
 import re
-from collections.abc import Collection, Mapping, Sequence
-from itertools import product
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl
 
 from omegaconf import DictConfig
@@ -21,13 +22,21 @@ from ranktrial.backends.elastic.indexing.definition import (
     portable_mappings,
     portable_settings,
 )
-from ranktrial.config.groups import JudgeConfig, OneSearch
+from ranktrial.config.groups import Group, JudgeConfig, OneSearch
 from ranktrial.config.overrides import unknown_key
-from ranktrial.config.schema import Config, IndexConfig, ModelConfig, RerankConfig, RewriteConfig, with_old_defaults
+from ranktrial.config.schema import (
+    Config,
+    IndexConfig,
+    ModelConfig,
+    RerankConfig,
+    RewriteConfig,
+    keys_under,
+    with_old_defaults,
+)
 from ranktrial.config.secrets import read_secret, refuse_interpolated_secrets, refuse_secret, without_engine_login
 from ranktrial.config.trees import chosen_holdout, plain
 from ranktrial.core.records import Json
-from ranktrial.errors import InputError, did_you_mean, some_of
+from ranktrial.errors import InputError, SeveralFaults, did_you_mean, refuse_all, some_of
 from ranktrial.formats.inputs import open_input, pasted_request
 from ranktrial.formats.json_files import read_values
 from ranktrial.formats.text_file import TextFile
@@ -45,50 +54,84 @@ def checked_config(composed: DictConfig, typed_keys: Collection[str], folders: S
     try:
         config = Config.model_validate(tree)
     except ValidationError as error:
-        raise _validation_error(error) from None
-    _check_index_params(config, unresolved)
-    for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
-        read_secret(f"{group}.{key}", getattr(getattr(config, group), key))
-    _refuse_caching_unnamed_functions(config)
-    _make_paths_absolute(config, cwd)
-    encoding = config.dataset.encoding
-    beside = [Path(config.index.definition).parent] if config.index.definition else []
-    _inline_definition(config.index, encoding)
-    word_list_folders = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
-    _inline_word_lists(config.index, word_list_folders, encoding)
-    config.judge.prompt = _prompt_text(config.judge.prompt, [*(folder / "judge" for folder in folders), *folders, cwd])
-    for search in (config.search, *config.search.searches.values()):
-        _inline_template(search, folders, cwd, encoding)
+        raise InputError(key_faults(error)[0].message) from None
+    for _, step in completing_steps(config, unresolved, folders, cwd):
+        step()
     return config
 
 
-def _validation_error(error: ValidationError, within: Sequence[str] = ()) -> InputError:
-    """Turn pydantic's error into one line about one mistake.
+def completing_steps(
+    config: Config, unresolved: Json, folders: Sequence[Path], cwd: Path
+) -> Iterator[tuple[str, Callable[[], object]]]:
+    """Yield the steps that check a valid config further and read its files into it, each with its group.
 
-    An unknown key is reported first, since a typo also leaves the intended key unset.
+    They must be taken in this order, but one that fails does not hinder the next.
     """
-    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-    # Pydantic's location also names the members of a union, such as str or list[str], which are not keys.
-    path = [str(part) for part in (*within, *first["loc"]) if not re.search(r"[\[\]]|^(str|int|float)$", str(part))]
-    if first["type"] == "extra_forbidden":
-        return unknown_key(path[:-1], path[-1])
-    message = first["msg"].removeprefix("Value error, ")
-    if first["type"] == "literal_error":
-        choices = re.findall(r"'(\w+)'", first["ctx"]["expected"])
-        message = f"'{first['input']}' is not known. {did_you_mean(str(first['input']), choices)}"
-    if not message.endswith((".", "?")):
-        message += "."
-    return InputError(f"{'.'.join(path) or 'Config'}: {message}")
+    yield "index", partial(_check_index_params, config, unresolved)
+    for group, key in (("cluster", "password_env"), ("cluster", "api_key_env"), ("embedding", "api_key_env")):
+        yield group, partial(read_secret, f"{group}.{key}", getattr(getattr(config, group), key))
+    yield "rerank", partial(_refuse_caching_unnamed_functions, config)
+    _make_paths_absolute(config, cwd)
+    searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
+    for prefix, keys in {"cluster": config.cluster, **searches}.items():
+        for key in _CERTIFICATE_KEYS:
+            yield prefix.partition(".")[0], partial(_locate_certificate, keys, prefix, key, cwd)
+    encoding = config.dataset.encoding
+    beside = [Path(config.index.definition).parent] if config.index.definition else []
+    yield "index", partial(_inline_definition, config.index, encoding)
+    word_list_folders = [*beside, cwd, *(folder / "index" for folder in folders), *folders]
+    yield "index", partial(_inline_word_lists, config.index, word_list_folders, encoding)
+    yield "judge", partial(_inline_prompt, config.judge, [*(folder / "judge" for folder in folders), *folders, cwd])
+    for search in (config.search, *config.search.searches.values()):
+        yield "search", partial(_inline_template, search, folders, cwd, encoding)
+
+
+class KeyFault(NamedTuple):
+    path: list[str]
+    message: str
+    is_of_one_key: bool
+    """Whether the key is wrong in itself. Otherwise it is a group that is missing, or whose keys do not agree."""
+
+
+def key_faults(error: ValidationError, within: Sequence[str] = ()) -> list[KeyFault]:
+    """Turn pydantic's error into one line for each mistake.
+
+    Unknown keys come first, since a typo also leaves the intended key unset.
+    """
+    faults: list[KeyFault] = []
+    unions: list[list[str]] = []
+    for found in sorted(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden"):
+        # Pydantic's location also names the members of a union, such as str or list[str], which are not keys.
+        located = [str(part) for part in (*within, *found["loc"])]
+        path = [part for part in located if not re.search(r"[\[\]]|^(str|int|float)$", part)]
+        if found["type"] == "extra_forbidden":
+            faults.append(KeyFault(located, str(unknown_key(located[:-1], located[-1])), True))
+            continue
+        if any(path[: len(union)] == union for union in unions):
+            continue  # A value that fits no member of a union is refused once by each.
+        if path != located:
+            unions.append(list(takewhile(path.__contains__, located)))
+        cause = found.get("ctx", {}).get("error")
+        messages = cause.faults if isinstance(cause, SeveralFaults) else [found["msg"].removeprefix("Value error, ")]
+        if found["type"] == "literal_error":
+            choices = re.findall(r"'(\w+)'", found["ctx"]["expected"])
+            messages = [f"'{found['input']}' is not known. {did_you_mean(str(found['input']), choices)}"]
+        is_of_a_group = found["type"] in ("value_error", "missing") and keys_under(path) is not None
+        for message in messages:
+            sentence = message if message.endswith((".", "?")) else f"{message}."
+            faults.append(KeyFault(path, f"{'.'.join(path) or 'Config'}: {sentence}", not is_of_a_group))
+    return faults
 
 
 def _check_index_params(config: Config, unresolved: Json) -> None:
     """Refuse an index param that no ${...} reads, since it is probably a typo."""
     read = set(re.findall(r"\$\{(?:index|\.*)\.params\.(\w+)", json.dumps(unresolved, default=str)))
+    unread = []
     for name in sorted(config.index.params.keys() - read):
-        if config.index.resolved_params.get(name) == config.index.params[name]:
-            continue
-        hint = did_you_mean(name, read) if read else f"Use it as ${{index.params.{name}}}, or remove it."
-        raise InputError(f"index.params.{name} is read by no setting or mapping. {hint}")
+        if config.index.resolved_params.get(name) != config.index.params[name]:
+            hint = did_you_mean(name, read) if read else f"Use it as ${{index.params.{name}}}, or remove it."
+            unread.append(f"index.params.{name} is read by no setting or mapping. {hint}")
+    refuse_all(unread)
 
 
 def _stages(config: Config) -> list[OneSearch | RewriteConfig | RerankConfig]:
@@ -121,8 +164,8 @@ def judge_config(flags: Mapping[str, Any], dry_run: bool) -> JudgeConfig:
     try:
         config = JudgeConfig.model_validate(given)
     except ValidationError as error:
-        raise _validation_error(error, ["judge"]) from None
-    config.prompt = _prompt_text(config.prompt, [Path.cwd(), Path("conf/judge")])
+        raise InputError(key_faults(error, ["judge"])[0].message) from None
+    _inline_prompt(config, [Path.cwd(), Path("conf/judge")])
     return config
 
 
@@ -138,6 +181,8 @@ _PATH_KEYS = {
     "gates": ("baseline",),
 }
 _CERTIFICATE_KEYS = ("ca_certs", "client_cert", "client_key")
+FILE_KEYS = {*chain(*_PATH_KEYS.values()), *_CERTIFICATE_KEYS, "qrels", "template", "prompt", "function"}
+"""In any group, a key of one of these names may name a file."""
 
 
 def _make_paths_absolute(config: Config, cwd: Path) -> None:
@@ -171,13 +216,13 @@ def _make_paths_absolute(config: Config, cwd: Path) -> None:
         if file.endswith(".py"):
             group.function = f"{absolute(file)}:{name}"
 
-    searches = {config.search.config_key(name): search for name, search in config.search.named().items()}
-    for (prefix, group), key in product({"cluster": config.cluster, **searches}.items(), _CERTIFICATE_KEYS):
-        if getattr(group, key) is not None:
-            path = absolute(getattr(group, key))
-            if not Path(path).exists():
-                raise InputError(f"{prefix}.{key}: there is no file {path}. Check the path.")
-            setattr(group, key, path)
+
+def _locate_certificate(group: Group, prefix: str, key: str, cwd: Path) -> None:
+    if getattr(group, key) is not None:
+        path = cwd / Path(getattr(group, key)).expanduser()
+        if not path.exists():
+            raise InputError(f"{prefix}.{key}: there is no file {path}. Check the path.")
+        setattr(group, key, str(path))
 
 
 def _first_file(name: str, folders: Sequence[Path]) -> Path | None:
@@ -228,17 +273,18 @@ def _search_body(text: str, source: str) -> str:
     return request.body
 
 
-def _prompt_text(prompt: str | None, folders: Sequence[Path]) -> str | None:
-    """Return a judge's prompt, which the config gives as a file's name or, once a job has saved it, as text."""
+def _inline_prompt(judge: JudgeConfig, folders: Sequence[Path]) -> None:
+    """Replace the name of a prompt's file with its text. A config that a job has saved holds the text already."""
+    prompt = judge.prompt
     if prompt is None or "{{" in prompt:
-        return prompt
+        return
     path = _first_file(prompt, folders)
     if path is None:
         raise InputError(f"judge.prompt: there is no file '{prompt}', here or in conf/judge. Check the path.")
     text = "".join(TextFile(path).lines()).replace("\r\n", "\n")
     if "{{" not in text:
         raise InputError(f"judge.prompt: {path} has no variable. Put {{{{ query }}}} and {{{{ document }}}} in it.")
-    return text
+    judge.prompt = text
 
 
 _DEFINITION_PARTS = {"settings", "mappings", "aliases"}

@@ -13,6 +13,7 @@ from typing import Any
 from warnings import catch_warnings, filterwarnings
 
 import yaml
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig
@@ -127,10 +128,15 @@ class Composer:
         self.folders = [folder for folder in dict.fromkeys([*chosen, self.cwd / "conf", BUILT_IN]) if folder.is_dir()]
         self.loader: Loader = Loader(self.folders, beside.loader if beside else None)
         self._composed: dict[tuple[object, ...], DictConfig] = {}
+        self.is_for_sweep = False
+        """Whether a sweep was asked of it, so that a key with several values is no fault."""
+
+    def prepare_word(self, word: str) -> str:
+        return prepared(word, lambda key: key.startswith("hydra/") or bool(self.options(key)))
 
     def prepare(self, words: Sequence[str]) -> list[str]:
         """Turn the words as they were typed into overrides that Hydra accepts."""
-        overrides = [prepared(word, lambda key: key.startswith("hydra/") or bool(self.options(key))) for word in words]
+        overrides = list(map(self.prepare_word, words))
         overrides = [*self._implied_options(overrides), *overrides]
         if any(word.startswith("search.template.") for word in overrides) and self._chooses_an_api(overrides):
             # An API takes whatever parameters it likes, so a new one is not a typo.
@@ -169,6 +175,15 @@ class Composer:
             with self.explaining(overrides):
                 self._composed[key] = self.loader.load_configuration(self.root, overrides, mode, from_shell=False)
         return self._composed[key]
+
+    def values_of(self, word: str) -> list[str]:
+        """Return one override for each value that the word sweeps. A tuner's interval gives none."""
+        with suppress(HydraException):
+            parsed = OverridesParser.create(self.loader).parse_override(word)
+            if parsed.is_discrete_sweep():
+                return [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
+            return [] if parsed.is_sweep_override() else [word]
+        return []
 
     def job(self, words: Sequence[str]) -> PlannedJob:
         overrides = self.prepare(words)

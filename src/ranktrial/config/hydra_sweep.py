@@ -6,7 +6,6 @@ import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
@@ -14,8 +13,6 @@ from itertools import product
 from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
@@ -46,6 +43,10 @@ _TO_MAXIMISE = {"direction": "maximize", "maximize": "true", "minimize": "false"
 """The settings that make Optuna, Nevergrad and Ax maximise. The last two minimise by default."""
 
 
+class UnfitSweep(InputError):
+    """The sweep as a whole cannot run, though each of its jobs might."""
+
+
 @dataclass(frozen=True)
 class Trial:
     """One job of a sweep, before its config is checked."""
@@ -72,7 +73,7 @@ class _Task:
 
     def run(self, folder: Path, composed: DictConfig, overrides: list[str]) -> float:
         if self.mixes_searches:
-            overrides = _without_foreign_keys(composed, overrides)
+            overrides = without_foreign_keys(composed, overrides)
         return self.work(Trial(folder, overrides, partial(self.load, composed, overrides)))
 
     def load(self, composed: DictConfig, overrides: list[str]) -> PlannedJob:
@@ -80,7 +81,11 @@ class _Task:
         return job if self.mixes_searches else with_unused_key_warning(job)
 
 
-def _without_foreign_keys(composed: DictConfig, overrides: list[str]) -> list[str]:
+def mixes_searches(composer: Composer, overrides: list[str]) -> bool:
+    return any(len(composer.values_of(word)) > 1 for word in overrides if re.match("(search|experiment)=", word))
+
+
+def without_foreign_keys(composed: DictConfig, overrides: list[str]) -> list[str]:
     """Drop the typed keys that this job's kind of search lacks, from both the overrides and the composed config."""
     typed = {word: match[1] for word in overrides if (match := re.match(r"\+*search\.(\w+)", word))}
     search = plain(composed, resolve=False).get("search") or {}
@@ -107,18 +112,19 @@ class Sweep:
 
     def __init__(self, composer: Composer, words: Sequence[str]) -> None:
         self.composer = composer
-        self._words = words
+        self.words = words
+        composer.is_for_sweep = True
         self._overrides = composer.prepare(words)
         composed = composer.compose(self._overrides, RunMode.MULTIRUN)
         tree = plain(composed, resolve=False)
-        swept = [self._values_of(word) for word in self._overrides if word.partition("=")[0] in _MAY_HOLD_SECRETS]
+        swept = [
+            self.composer.values_of(word) for word in self._overrides if word.partition("=")[0] in _MAY_HOLD_SECRETS
+        ]
         options = [composer.unresolved([option]) for values in swept if len(values) > 1 for option in values]
         for written in (tree, *options):
             refuse_secret("", written)
             refuse_interpolated_secrets(written)
-        self._mixes_searches = any(
-            len(self._values_of(word)) > 1 for word in self._overrides if re.match("(search|experiment)=", word)
-        )
+        self._mixes_searches = mixes_searches(composer, self._overrides)
         with composer.explaining(self._overrides):
             output_dir = by_key(self._overrides).get("hydra.sweep.dir") or composed.get("output_dir")
             baseline = composed.get("baseline")
@@ -139,13 +145,13 @@ class Sweep:
         self._maximising = _maximising(self._sweeper)
         self._sweeper_name = choices["hydra/sweeper"]
         if self.tunes and any((tree.get("judge") or {}).get(key) for key in ("url", "model", "function")):
-            raise InputError(
+            raise UnfitSweep(
                 "A tuner needs the same labels in every trial, and a judge would add to them. Label a few varied "
                 "jobs with 'ranktrial judge', and tune with its file as dataset.model_qrels."
             )
         intervals = [word for word in self._overrides if "interval(" in word]
         if intervals and not self.tunes:
-            raise InputError(f"{intervals[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
+            raise UnfitSweep(f"{intervals[0].lstrip('+')} needs a tuner. Add hydra/sweeper=optuna, or use range().")
 
     def warn_if_it_may_minimise(self) -> None:
         if self.tunes and not self._maximising:
@@ -157,12 +163,14 @@ class Sweep:
     def inputs(self) -> list[Path]:
         """Return the paths that the jobs read and an earlier run may have written."""
         used = self.output_dir is not None and any(Path(self.output_dir).expanduser().glob("*"))
-        return named_inputs(self._words, self.composer) if used else []  # Finding them takes a while.
+        return named_inputs(self.words, self.composer) if used else []  # Finding them takes a while.
 
     def searches_with_a_model(self) -> Iterator[Callable[[], PlannedJob]]:
         """Yield a job's loader for each search that the sweep tries, if there are several and a model may be used."""
         in_config = (f"{key}={values}" for key, values in (self._sweeper.get("params") or {}).items())
-        values = {key: self._values_of(word) for word in (*in_config, *self._overrides) for key in by_key([word])}
+        values = {
+            key: self.composer.values_of(word) for word in (*in_config, *self._overrides) for key in by_key([word])
+        }
         values = {key: words if _CHOOSES_A_SEARCH.match(key) else words[:1] for key, words in values.items() if words}
         may_have_model = self._has_model or any(key.startswith(("embedding", "experiment")) for key in values)
         if may_have_model and any(len(words) > 1 for words in values.values()):
@@ -171,15 +179,6 @@ class Sweep:
 
     def _job(self, words: list[str]) -> PlannedJob:
         return checked_job(self.composer.compose(words), words, self.composer.folders, self.composer.cwd)
-
-    def _values_of(self, word: str) -> list[str]:
-        """Return one override for each value that the word sweeps. A tuner's interval gives none."""
-        with suppress(HydraException):
-            parsed = OverridesParser.create(self.composer.loader).parse_override(word)
-            if parsed.is_discrete_sweep():
-                return [f"{parsed.get_key_element()}={value}" for value in parsed.sweep_string_iterator()]
-            return [] if parsed.is_sweep_override() else [word]
-        return []
 
     def run(self, work: Callable[[Trial], float], folder: Path) -> None:
         """Call `work` for each job. It must not raise, and it returns the value that a tuner is to maximise."""

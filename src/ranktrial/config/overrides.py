@@ -14,7 +14,7 @@ from hydra.errors import HydraException, MissingConfigException
 
 from ranktrial.config.schema import keys_under
 from ranktrial.config.secrets import refuse_secret, without_engine_login
-from ranktrial.errors import InputError, did_you_mean, shorten
+from ranktrial.errors import InputError, closest, did_you_mean, shorten
 
 _OVERRIDE = re.compile(r"(\+\+|\+|~)?([\w./@-]+)(?:=(.*))?", re.DOTALL)
 _SWEEP_FUNCTIONS = re.compile(r"(range|interval|choice|glob|sort|shuffle|tag|int|float|str|bool)\(")
@@ -84,14 +84,23 @@ def unknown_key(path: list[str], name: str) -> InputError:
     """Return the error for an unknown key, suggesting a similar one or the same name in another group."""
     if not path and name == "experiment":  # Hydra put the file's keys under its folder's name.
         return InputError(_UNPACKAGED_EXPERIMENT)
-    allowed = list(keys_under(path) or ())
-    if not path:
-        allowed.append("experiment")
-    elsewhere = [f"{group}.{name}" for group in keys_under([]) or () if name in (keys_under([group]) or ())]
-    hint = f"Did you mean '{elsewhere[0]}'?" if elsewhere else did_you_mean(name, allowed)
-    if path and not elsewhere:
-        hint = hint.replace("mean '", f"mean '{'.'.join(path)}.")
+    intended = intended_key(path, name)
+    hint = f"Did you mean '{intended}'?" if intended else did_you_mean(name, _allowed_under(path))
     return InputError(f"Unknown config key '{'.'.join([*path, name])}'. {hint}")
+
+
+def intended_key(path: list[str], name: str) -> str | None:
+    """Return the dotted key that an unknown one was probably meant to be, if there is one."""
+    elsewhere = [f"{group}.{name}" for group in keys_under([]) or () if name in (keys_under([group]) or ())]
+    if elsewhere:
+        return elsewhere[0]
+    similar = closest(name, _allowed_under(path))
+    return similar and ".".join([*path, similar])
+
+
+def _allowed_under(path: list[str]) -> list[str]:
+    allowed = keys_under(path) or []
+    return allowed if path else [*allowed, "experiment"]
 
 
 def parse(override: str) -> Override | None:
@@ -159,8 +168,8 @@ def composition_error(error: Exception, keys_without: Callable[[str], list[str]]
         return InputError("A range of values needs a sweep. Add -m.")
     if unknown := re.match(r"Could not override '(?!hydra)([\w.-]+\.[\w-]+)'", text):
         key = unknown[1]
-        hint = did_you_mean(key, keys_without(key))
-        hint = f"{hint} " if hint.startswith("Did") else ""
+        similar = closest(key, keys_without(key))
+        hint = f"Did you mean '{similar}'? " if similar else ""
         return InputError(f"Unknown config key '{key}'. {hint}To add it, write +{key}=...")
     if re.match(r"In 'experiment/[^']+': Could not override '\w+@experiment\.", text):
         return InputError(_UNPACKAGED_EXPERIMENT)

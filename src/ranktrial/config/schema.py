@@ -35,7 +35,7 @@ from ranktrial.config.groups import (
 from ranktrial.core.labels import ConflictRule
 from ranktrial.core.scale import Scale
 from ranktrial.core.scores import Conventions
-from ranktrial.errors import InputError
+from ranktrial.errors import InputError, check_each
 from ranktrial.formats.columns import Columns
 from ranktrial.formats.folders import FORMAT_1_EXCLUSIONS
 from ranktrial.formats.inputs import Reading
@@ -320,7 +320,7 @@ class MetricsConfig(Group):
     @field_validator("measures")
     @classmethod
     def _spelt_right(cls, measures: list[str]) -> list[str]:
-        parse_measures(measures)
+        check_each(words_of(measures) or [""], parse_measures)
         return words_of(measures)
 
     @model_validator(mode="after")
@@ -345,7 +345,7 @@ class GatesConfig(Group):
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        relative = [f"'{gate}'" for gate in map(Requirement.parse, self.require) if gate.needs_baseline]
+        relative = [f"'{gate}'" for gate in check_each(self.require, Requirement.parse) if gate.needs_baseline]
         relative += [key for key in ("max_drop", "max_query_drop") if getattr(self, key) is not None]
         relative += ["accept"] if self.accept else []
         if relative and self.baseline is None:
@@ -355,6 +355,10 @@ class GatesConfig(Group):
     @property
     def are_set(self) -> bool:
         return bool(self.require) or self.baseline is not None
+
+
+GROUPS_THAT_MUST_AGREE = ("dataset", "index", "search", "chunking", "metrics", "gates")
+"""`Config` checks these against each other."""
 
 
 class Config(Group):

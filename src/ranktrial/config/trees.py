@@ -1,14 +1,14 @@
 """Converting a config to plain dicts and to YAML."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import yaml
 from omegaconf import DictConfig, OmegaConf
-from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+from omegaconf.errors import InterpolationToMissingValueError, MissingMandatoryValue, OmegaConfBaseException
 
 from ranktrial.config.schema import Config
 from ranktrial.core.records import Json
@@ -24,11 +24,40 @@ def plain(composed: DictConfig, resolve: bool) -> Json:
     as_plain = partial(OmegaConf.to_container, resolve=resolve, throw_on_missing=resolve)
     try:
         return {str(k): as_plain(v) if OmegaConf.is_config(v) else v for k, v in composed.items_ex(resolve, keys)}
-    except MissingMandatoryValue as error:
-        raise InputError(f"{error.full_key} is not set. Give it, as in {error.full_key}=...") from None
     except OmegaConfBaseException as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(f"{error.full_key}: {cause}. For a literal ${{, write \\${{.") from None
+        raise _resolving_error(error) from None
+
+
+def _resolving_error(error: OmegaConfBaseException) -> InputError:
+    if isinstance(error, MissingMandatoryValue):
+        return InputError(f"{error.full_key} is not set. Give it, as in {error.full_key}=...")
+    cause = str(error).partition("\n")[0]
+    return InputError(f"{error.full_key}: {cause}. For a literal ${{, write \\${{.")
+
+
+def resolved_by_key(composed: DictConfig) -> tuple[Json, dict[str, InputError | None]]:
+    """Return the config as plain dicts without the keys that cannot be resolved, and the error of each of those.
+
+    A key that only refers to one that is not set has no error of its own.
+    """
+    errors: dict[str, InputError | None] = {}
+
+    def resolved(node: DictConfig, names: Iterable[Any], prefix: str) -> Json:
+        tree: Json = {}
+        for name in names:
+            try:
+                value = node[name]
+                if isinstance(value, DictConfig):
+                    value = resolved(value, value, f"{prefix}{name}.")
+                elif OmegaConf.is_config(value):
+                    value = OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+                tree[name] = value
+            except OmegaConfBaseException as error:
+                follows = isinstance(error, InterpolationToMissingValueError)
+                errors[f"{prefix}{name}"] = None if follows else _resolving_error(error)
+        return tree
+
+    return resolved(composed, plain(composed, resolve=False), ""), errors
 
 
 def chosen_holdout(composed: DictConfig, typed_keys: Collection[str]) -> Any:

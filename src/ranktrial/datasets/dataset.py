@@ -150,9 +150,13 @@ def beir_files(folder: Path, part: str, split: str) -> list[Path]:
     return next(filter(None, (sorted(folder.glob(stem + ending)) for stem in stems for ending in endings)), [])
 
 
-def _required(folder: Path, part: str, split: str) -> list[Path]:
+def check_beir_folder(folder: Path) -> None:
     if not folder.is_dir():
         raise InputError(f"dataset.path: {folder} is no folder. Give the one that holds corpus.jsonl.")
+
+
+def _required(folder: Path, part: str, split: str) -> list[Path]:
+    check_beir_folder(folder)
     if files := beir_files(folder, part, split):
         return files
     others = [*folder.glob("qrels/*"), *folder.glob("data/*")] if part == "qrels" else []

@@ -8,7 +8,7 @@ from typing import Any
 from ranktrial.core.labels import Labels
 from ranktrial.core.records import Input, Json, Query, Record
 from ranktrial.datasets.corpus import Corpus
-from ranktrial.errors import InputError, RanktrialError, did_you_mean, shorten, some_of
+from ranktrial.errors import InputError, RanktrialError, closest, did_you_mean, shorten, some_of
 from ranktrial.formats.corpora import FieldMap
 from ranktrial.formats.label_collector import LabelFile
 
@@ -30,8 +30,8 @@ class IrCollection:
         try:
             self._dataset = ir_datasets.load(dataset_id)
         except KeyError:
-            hint = did_you_mean(dataset_id, ir_datasets.registry)
-            hint = hint if hint.startswith("Did") else "Check the spelling."
+            similar = closest(dataset_id, ir_datasets.registry)
+            hint = f"Did you mean '{similar}'?" if similar else "Check the spelling."
             kind = "neither a file nor" if or_file else "not"
             raise InputError(f"'{dataset_id}' is {kind} an ir_datasets id. {hint}") from None
         self._splits = [name for name in ir_datasets.registry if name.startswith(dataset_id + "/")]

@@ -26,6 +26,7 @@ from ranktrial.formats.label_collector import LabelFile
 from ranktrial.formats.text_file import PathLike
 from ranktrial.job import backends
 from ranktrial.job.documents import fields_of, listed_pairs, warn_of_unknown_fields
+from ranktrial.job.faults import reporting_all_config_faults, reporting_all_input_faults
 from ranktrial.job.inputs import JobInputs, read_inputs
 from ranktrial.job.judges import FUNCTION_KEY, check_judge, open_judge
 from ranktrial.job.saving import FinishedJob, SearchedJob, bare_scores_of, finish_job, first_hits
@@ -57,7 +58,8 @@ def planning(words: Sequence[str], config_dir: PathLike | None, config_name: str
     composer = None
     try:
         composer = Composer(config_dir, config_name)
-        yield composer
+        with reporting_all_config_faults(composer, words):
+            yield composer
     except Exception as error:
         _withdraw_earlier_run(words, composer, error)
         raise
@@ -219,7 +221,7 @@ def search_job(job: PlannedJob, progress: Progress, journal: Journal, open_backe
     """Run a job's searches, and keep their warnings apart from those of any other job."""
     config, clock = job.config, Stopwatch()
     started = datetime.now(UTC).isoformat(timespec="milliseconds")
-    with collecting(job.warnings) as warnings:
+    with collecting(job.warnings) as warnings, reporting_all_input_faults(config):
         commit, dirty = job.shared.once("commit", Path.cwd(), working_commit)
         inputs = read_inputs(job)
         if not job.shares_vectors:

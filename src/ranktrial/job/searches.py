@@ -20,7 +20,7 @@ from ranktrial.config.secrets import read_header, read_secret
 from ranktrial.core.job_facts import EngineInfo, IndexFacts, SearchFacts
 from ranktrial.core.records import Json, Query
 from ranktrial.core.warnings import warn
-from ranktrial.errors import InputError, did_you_mean
+from ranktrial.errors import InputError, did_you_mean, refuse_all
 from ranktrial.job.inputs import JobInputs
 from ranktrial.job.judges import short_name
 from ranktrial.models.embedding import Embedder, Encoder, EndpointEncoder, LocalEncoder
@@ -96,15 +96,15 @@ def refuse_unread_params(top: SearchConfig, by_search: Mapping[str, Read]) -> No
     """
     groups = [(top.config_key(name), one, by_search.get(name)) for name, one in top.searches.items()]
     groups.append(("search", top, _read_by_any(map(by_search.get, top.named()))))
+    unread = []
     for place, search, read in groups:
-        if read is None:
-            continue
         for name, value in search.params.items():
             # search.template=my.json leaves the default search's params behind, through no fault of the user's.
             is_left_over = name in _BM25_DEFAULTS and _BM25_DEFAULTS[name] == value
-            if name not in read and not is_left_over:
+            if read is not None and name not in read and not is_left_over:
                 reader = "function" if search.kind == "python" else "template"
-                raise InputError(f"{place}.params.{name} is read by no {reader}. {did_you_mean(name, read)}")
+                unread.append(f"{place}.params.{name} is read by no {reader}. {did_you_mean(name, read)}")
+    refuse_all(unread)
 
 
 def searches_of(config: Config) -> list[TemplateSearch]:

@@ -21,6 +21,7 @@ from ranktrial.config.schema import Config
 from ranktrial.core.scores import Scores
 from ranktrial.errors import EngineError, InputError, describe, exit_status_of
 from ranktrial.job import backends
+from ranktrial.job.faults import refuse_several_faults
 from ranktrial.job.running import (
     JobFinisher,
     PoolLabels,
@@ -262,9 +263,21 @@ def run_sweep(
             sweep.warn_if_it_may_minimise()
         shares_vectors = any(map(_searches_vectors, sweep.searches_with_a_model()))
         runner = TrialRunner(secrets.token_hex(8), sweep.tunes, progress, debug, shares_vectors, warnings, functions)
-        with bounded_caches(progress):
-            _run_jobs(sweep, runner, folder, helper)
+        try:
+            with bounded_caches(progress):
+                _run_jobs(sweep, runner, folder, helper)
+        except InputError:
+            _explain_if_no_job_ran(sweep, folder, runner.token)
+            raise
+        _explain_if_no_job_ran(sweep, folder, runner.token)
         return _report(sweep, runner, folder, helper)
+
+
+def _explain_if_no_job_ran(sweep: Sweep, folder: Path, token: str) -> None:
+    """Raise one error for the several faults that stopped every job. If some job ran, the report lists the others."""
+    outcomes = read_outcomes(folder, token) if any(folder.glob(f"*/{OUTCOME_FILE}")) else []
+    if all(outcome.job.status == InputError.exit_status for outcome in outcomes):
+        refuse_several_faults(sweep.composer, sweep.words)
 
 
 def _with_held_out(outcome: TrialOutcome, folder: Path, share: float) -> TrialOutcome:

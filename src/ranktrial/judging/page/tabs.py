@@ -50,7 +50,7 @@ class Tabs:
         """Name a page that has just loaded. It continues the tab of the earlier name, which only one page can do."""
         with self._lock:
             table, name = self._sheet.read(), secrets.token_urlsafe(12)
-            tab = self._tabs[name] = self._tabs.pop(earlier_name, None) or _Tab()
+            tab = self._tabs[name] = self._tabs.pop(earlier_name, _Tab())
             self._keep_place(tab, table)
             return self._view(tab, table) | {"tab": name}
 
