@@ -236,6 +236,10 @@ class TextFile(Origin):
         return compression_of(self._magic) is not None
 
     @property
+    def is_utf8_so_far(self) -> bool:
+        return self._read_as in (None, _UTF8)
+
+    @property
     def is_zip(self) -> bool:
         return self._magic.startswith(b"PK\x03\x04")
 

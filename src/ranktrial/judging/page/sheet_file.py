@@ -56,7 +56,7 @@ class Table:
             if count > _MOST_ROWS:
                 raise file.error(None, f"the page takes at most {_MOST_ROWS:,} rows. Split it, or use pool --limit.")
         lines = list(file.lines())
-        self._mark = _mark_for_excel(path.read_bytes())
+        self._mark = _mark_for_excel(file)
         self._above = "".join(lines[: table.first_line - 2])
         try:
             self._rows = _cells_as_written(lines[table.first_line - 1 :], table.separator)
@@ -133,19 +133,13 @@ class Table:
         return self._mark + text.encode(_MARKS.get(self._mark, "utf-8"))
 
 
-def _mark_for_excel(stored: bytes) -> bytes:
+def _mark_for_excel(file: TextFile) -> bytes:
     """Return the byte order mark to save a sheet with. Excel reads a file that has none in the system's code page.
 
     UTF-16 stays UTF-16, since only then does Excel split a .csv file at its tabs.
     """
-    for mark in _MARKS:
-        if stored.startswith(mark):
-            return mark
-    try:
-        stored.decode()
-    except UnicodeDecodeError:
-        return codecs.BOM_UTF8
-    return b""
+    own = next(filter(file.path.read_bytes().startswith, _MARKS), b"")
+    return own if own or file.is_utf8_so_far else codecs.BOM_UTF8
 
 
 def _cells_as_written(lines: list[str], separator: str) -> list[list[str]]:
