@@ -71,7 +71,7 @@ DEFAULTS |= dict.fromkeys(["embedding", "rewrite", "rerank", "judge", "chunking"
         ("search.depth=many", "search.depth"),
         ("index=english,standard", "Add -m"),
         ("index=existing", "index.name is not set"),
-        ("dataset.corpus=x.jsonl", "choose dataset=files"),
+        ("dataset.corpus=.", "choose dataset=files"),
         ("dataset=ir_datasets dataset.id=beir/scifact/tset", "Did you mean 'beir/scifact/test'?"),
         ("chunking.size=500", "choose chunking=fixed"),
         ("search.fusion.method=minmax", "choose search=hybrid"),

@@ -4,6 +4,7 @@ import pytest
 from support.needs import SHARED, need_collections
 from support.pool_simulation import POOLS, Pools
 
+pytestmark = pytest.mark.slow
 MORE_TRIALS = {"Three other runs": 200, "Twenty other runs": 100}
 """These rows lie nearest their limits."""
 

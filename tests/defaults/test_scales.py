@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 import pytrec_eval
 from support.commands import job, ranktrial, read_json, read_lines, refusal, write, write_lines
+from support.rating_page import Client
 
 import ranktrial as api
 
@@ -145,15 +146,9 @@ def test_a_sheets_grade_of_one_is_not_relevant():
 def test_the_rating_page_states_its_scale_where_the_ratings_do_not_show_it():
     binary = qrels("binary.txt", c=1)
     with api.label(pool("--qrels", binary), no_browser=True) as page:
-        address, token = page.url.split("/?token=")
-
-        def ask(path, body=None):
-            request = urllib.request.Request(address + path, body and json.dumps(body).encode(), {"X-Token": token})
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as reply:
-                return json.load(reply)
-
-        for pair in ask("/pairs")["pairs"]:
-            ask("/rating", {"id": pair["id"], "rating": "1"})
+        client = Client(page)
+        while pair := client.open_tab():
+            assert client.rate(pair, "1") == 200
     assert figures(*scoring(binary, "sheet.csv"))["mrr@10"] == pytest.approx(1 / 3)
 
 

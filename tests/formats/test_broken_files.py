@@ -156,6 +156,7 @@ def damaged(draw):
     return data
 
 
+@pytest.mark.slow
 @given(damaged() | st.binary(max_size=40) | JSON_VALUES.map(json.dumps))
 @settings(max_examples=int(os.environ.get("RANKTRIAL_FUZZ_EXAMPLES", 600)))
 def test_fuzzing_gives_a_result_or_an_input_error(both_parsers, data):

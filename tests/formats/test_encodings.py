@@ -5,12 +5,12 @@ import sys
 
 import pytest
 from support.commands import ranktrial, read_json, read_lines, write
+from support.rating_page import Client
 from support.readers import corpus_of, documents_of, texts_of
 
 from ranktrial import InputError, RanktrialWarning, label
 from ranktrial.core.warnings import collecting
 from ranktrial.formats.text_file import TextFile
-from ranktrial.judging.page.server import SheetFile
 
 pytestmark = pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")
 
@@ -180,7 +180,8 @@ def test_a_sheet_to_rate():
     sheet = write("sheet.csv", "query,docid,rating\nłoś,a,\n".encode("cp1250"))
     with pytest.warns(RanktrialWarning, match="Windows-1250"):
         label(sheet, no_browser=True).close()
-    assert SheetFile(sheet, None, None, "cp1250").pairs()[0]["query"] == "łoś"
+    with label(sheet, no_browser=True, encoding="cp1250") as page:
+        assert Client(page).open_tab()["query"] == "łoś"
 
 
 @pytest.mark.parametrize(

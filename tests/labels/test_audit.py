@@ -28,7 +28,7 @@ from support.shops import trec
 from ranktrial import InputError, audit, compare, evaluate, matrix, pool
 from ranktrial.comparison.audit import draw_sample, pair_weights
 from ranktrial.comparison.statistics import folds_of
-from ranktrial.judging.page.server import SheetFile
+from ranktrial.judging.page.sheet_file import SheetFile
 from ranktrial.scoring.measures import Measure
 
 pytestmark = [pytest.mark.usefixtures("world"), pytest.mark.filterwarnings("ignore::ranktrial.RanktrialWarning")]
@@ -147,7 +147,8 @@ def test_an_added_column_takes_the_place_of_none(added):
     as_rows = [{added: 3 - row["rating"]} | row for row in rows]
     scored = [evaluate("new.trec", labels).metrics for labels in ("more.csv", as_rows, "audit.csv")]
     assert scored[0] == scored[1] == scored[2]
-    assert SheetFile(Path("more.csv"), None, None).pairs()[0]["rating"] == str(rows[0]["rating"])
+    first, *_ = SheetFile(Path("more.csv"), None, None).read().answers().values()
+    assert first.rating == str(rows[0]["rating"])
 
 
 def test_a_measure_that_the_audit_does_not_speak_for_is_warned_of():

@@ -59,6 +59,7 @@ def test_the_first_rows_of_a_sheet_are_a_sample_too(dl21):
     )
 
 
+@pytest.mark.slow
 def test_a_lucky_winner_among_equal_runs_is_seldom_called_better(dl21):
     picked, plain_winner = dl21.picks_called_better(200, "gpt-4o")
     assert picked <= 0.05 < plain_winner

@@ -15,6 +15,7 @@ import requests
 from support.browser import chromium, serious_findings
 from support.commands import ranktrial, refusal, start, write, write_lines
 from support.rated_world import PAIR, TEXTS, read_sheet, save_sheet, truth
+from support.rating_page import Client
 from support.servers import serving
 
 from ranktrial import InputError, compare, evaluate, label
@@ -25,26 +26,12 @@ SHEET = 'query,docid,rating,title,text\nred,a,,Hat,"Warm, red"\nred,b,,Shoe,\n'
 PICTURE = b'<svg xmlns="http://www.w3.org/2000/svg" width="300" height="200"><rect width="300" height="200"/></svg>'
 
 
-class Client:
-    def __init__(self, page):
-        self.origin, _, self.token = page.url.partition("/?token=")
-
-    def pairs(self):
-        return requests.get(f"{self.origin}/pairs", headers={"X-Token": self.token}).json()["pairs"]
-
-    def rate(self, pair, rating, headers=None, **more):
-        body = {"id": pair["id"], "rating": rating, "was": pair["rating"], **more}
-        return requests.post(
-            f"{self.origin}/rating", json=body, headers={"X-Token": self.token} | (headers or {})
-        ).status_code
-
-
 def test_only_whoever_has_the_address_gets_in(capfd):
     with label(write("s.csv", SHEET), no_browser=True) as page:
         client, port = Client(page), urlsplit(page.url).port
-        [pair, _] = client.pairs()
-        for path in ("/", "/?token=é", "/?once=x", "/pairs", f"/pairs?token={client.token}", "/s.csv"):
-            assert requests.get(client.origin + path).status_code == 403
+        pair = client.open_tab()
+        for path in ("/", "/?token=é", "/?once=x", "/open", f"/open?token={client.token}", "/s.csv"):
+            assert {send(client.origin + path).status_code for send in (requests.get, requests.post)} == {403}
         for headers in (
             {"X-Token": ""},
             {"Origin": "https://example.com"},
@@ -67,7 +54,7 @@ def test_a_rating_changes_one_cell_of_the_sheet_as_it_now_is():
     path.chmod(0o600)
     with label(path, no_browser=True) as page:
         client = Client(page)
-        first, second = client.pairs()
+        first, second = client.open_tab(), client.open_tab()
         write(path, "\ufeffRated in May\nquery;docid;rating;note\né;b;1;\né;a;;=1\n")
         assert [client.rate(first, "2"), client.rate(second, "3"), client.rate(first, "=2")] == [200, 409, 422]
     assert path.read_text() == "\ufeffRated in May\nquery;docid;rating;note;also_given\né;b;1;;3\né;a;2; =1;\n"

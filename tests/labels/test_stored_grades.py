@@ -66,6 +66,7 @@ def paid():
         yield judged_again
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", ["x'c1'", "x'01'", "NULL", "CAST(x'ff' AS TEXT)"])
 def test_a_damaged_row_costs_one_grade(paid, value):
     with closing(sqlite3.connect(GRADES)) as database, database:
@@ -73,6 +74,7 @@ def test_a_damaged_row_costs_one_grade(paid, value):
     assert (paid(), paid()) == (1, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", [0, 100, 2 * PAGE], ids=["the header", "the schema", "the root page"])
 def test_damage_to_the_files_structure_costs_no_grade(paid, start):
     content = bytearray(GRADES.read_bytes())
@@ -81,6 +83,7 @@ def test_damage_to_the_files_structure_costs_no_grade(paid, start):
     assert paid() == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("damage", ["a page", "the end"])
 def test_a_damaged_file_costs_the_grades_that_were_hit_and_is_kept(paid, damage):
     content = bytearray(GRADES.read_bytes())

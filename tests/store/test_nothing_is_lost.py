@@ -33,7 +33,8 @@ def contents(folder):
 def test_a_mistake_moves_a_sweep_aside_and_no_later_mistake_displaces_it(mistake):
     before = contents("sweep")
     assert "sweep/.previous" in refusal(*DATA, *mistake.split(), "output_dir=sweep")
-    for again, status in [("-m dataset.qrels=none.txt,nor.txt", 3), (mistake, 2), ("search.depth=many", 2)]:
+    failing = [("-m search.function=no_such_module:f,nor_this:f", 3), ("-m dataset.qrels=none.txt,nor.txt", 2)]
+    for again, status in [*failing, (mistake, 2), ("search.depth=many", 2)]:
         ranktrial(*DATA, *again.split(), "output_dir=sweep", status=status)
     assert contents("sweep/.previous") == before
     assert not Path("sweep/matrix.json").exists()

@@ -131,10 +131,6 @@ class LabellingPage:
                 _asset("page.html"), **parts, nonce=nonce, grades=self._sheet.grades, name=self._sheet.path.name
             )
 
-        @app.get("/pairs")
-        def pairs() -> ResponseReturnValue:
-            return {"pairs": self._sheet.pairs()}
-
         @app.post("/rating")
         def rating() -> ResponseReturnValue:
             given = _action()

@@ -185,10 +185,6 @@ class SheetFile:
         with FileSet(self.path.parent) as files:
             files.add(self.path.name, table.content(), like=self.path)
 
-    def pairs(self) -> list[Json]:
-        table = self.read()
-        return [self.shown(table, pair) for pair in table.rows_of]
-
     def shown(self, table: Table, pair: str) -> Json:
         """Return what the page shows of a pair."""
         at, row = table.at, table.rows_of[pair][0]
