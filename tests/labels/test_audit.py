@@ -172,7 +172,7 @@ def test_a_part_filled_sheet_gives_a_wider_interval_or_says_what_remains():
     assert audited(sheet="cut.csv") == part
     for wanted in (lambda row: False, lambda row: row["qid"] < "q2", lambda row: row["docid"] in NEW[row["qid"]]):
         left = sum(row["rating"] == "" for row in rate(wanted=wanted))
-        assert f"{left} of {len(rows)} rows remain" in refusal("compare", *PAIR, "--audit", "audit.csv")
+        assert f"{left} of the audit's {len(rows)} rows remain" in refusal("compare", *PAIR, "--audit", "audit.csv")
 
 
 def test_the_interval_allows_for_skipped_rows():

@@ -86,13 +86,14 @@ def test_copies_that_each_hold_a_part_are_the_whole_sheet():
     assert read_json("out/comparison.json")["audit"] == audited("whole.csv")["audit"]
 
 
-def test_a_rater_who_is_behind_or_absent_leaves_no_gap():
+@pytest.mark.parametrize("last_row", [0, 20, 40, 70, 110])
+def test_a_rater_who_is_behind_or_absent_leaves_no_gap(last_row):
     audit("old.trec", "new.trec", raters=2, output="audit.csv")
     quick = rate(SHARES[0])
-    slow = rate(SHARES[1], lambda row: int(row["row"]) <= 40)
+    slow = rate(SHARES[1], lambda row: int(row["row"]) <= last_row)
     rated = {row["row"] for row in (*quick, *slow) if row["rating"] != ""}
     result = audited(*SHARES)
-    assert result["audit"]["n_labels"] == len(rated)
+    assert (result["audit"]["n_labels"], result["audit"]["n_skipped"]) == (len(rated), 0)
     assert "went unused" not in str(result["warnings"])
     assert audited(SHARES[0])["audit"]["n_labels"] == len(quick)
 

@@ -15,6 +15,7 @@ from ranktrial.analysis.options import JOB_CONVENTIONS, Options
 from ranktrial.analysis.scored_runs import score_run
 from ranktrial.comparison.audit import (
     FEWEST_RATINGS,
+    MOST_SKIPPED,
     Agreement,
     AuditDesign,
     Estimate,
@@ -31,7 +32,7 @@ from ranktrial.comparison.audit import (
     picked_rankings,
     verdict_of,
 )
-from ranktrial.comparison.raters import raters_agreement, reached_rows, share_of
+from ranktrial.comparison.raters import Rater, raters_agreement, reached_rows
 from ranktrial.comparison.statistics import FOLD_WIDENING, best_without
 from ranktrial.core.labels import Labels, Pair
 from ranktrial.core.records import Input
@@ -305,9 +306,9 @@ def with_audit(
     compared = runs.compared(draw)
     design, known_pairs = compared.design(draw)
     _check_known_labels(known_pairs, labels, sheet)
-    is_rated = _rated_rows(sheets, design)
+    rated_by, rows = _rated_rows(sheets, design), len(design.sample)
     merged, by_rater = _with_ratings(labels, sheets, options)
-    reached = _usable(is_rated, sheets, is_census=len(design.sample) + len(known_pairs) == len(design.weights))
+    reached = _usable(rated_by, rows, sheet, is_census=rows + len(known_pairs) == len(design.weights))
     design = design.starting_with(reached)
     sampled = [drawn.pair for drawn in design.sample[: len(reached)] if drawn.pair in by_rater]
     rated, known = ({(qid, doc): merged.qrels[qid][doc] for qid, doc in pairs} for pairs in (sampled, known_pairs))
@@ -338,7 +339,7 @@ def with_audit(
         as_measured=tests[1],
         other_picks=[runs.name_of(pick) for pick in dict.fromkeys(draw.picks) if pick != draw.candidate],
         n_labels=len(rated),
-        n_rows=len(is_rated),
+        n_rows=rows,
         n_skipped=len(reached) - len(rated),
         n_known=len(known),
         agreement=_agreement(grades, rated, model_top, human_top),
@@ -384,26 +385,28 @@ def _check_known_labels(pairs: Sequence[Pair], labels: Labels, sheet: RatedSheet
         )
 
 
-def _rated_rows(sheets: Sequence[RatedSheet], design: AuditDesign) -> list[bool]:
-    """Return whether anybody rated each row, in the order of the draw. A row that was deleted is unrated."""
-    is_rated = dict.fromkeys((drawn.pair for drawn in design.sample), False)
+def _rated_rows(sheets: Sequence[RatedSheet], design: AuditDesign) -> dict[Rater | None, set[int]]:
+    """Return the rows that each rater has rated, by their place in the draw. A row that was deleted is unrated."""
+    row_of = {drawn.pair: row for row, drawn in enumerate(design.sample)}
+    rated_by: dict[Rater | None, set[int]] = {}
     for sheet in sheets:
-        for line, pair, rating, _ in sheet.rows:
-            if pair not in is_rated:
+        for line, pair, rating, rater in sheet.rows:
+            if pair not in row_of:
                 raise sheet.file.error(
                     line, "this pair was not drawn. Move the row to a file of its own, for --add-qrels."
                 )
-            is_rated[pair] |= rating is not None
-    return list(is_rated.values())
+            if rating is not None:
+                rated_by.setdefault(rater, set()).add(row_of[pair])
+    return rated_by
 
 
-def _usable(is_rated: list[bool], sheets: Sequence[RatedSheet], is_census: bool) -> list[int]:
+def _usable(rated_by: Mapping[Rater | None, set[int]], rows: int, sheet: RatedSheet, is_census: bool) -> list[int]:
     """Return the rows that are a random sample, and refuse those from which no interval can be had.
 
     A census holds every pair that matters, so nothing is estimated from it once it is all rated.
     """
-    rows, file = len(is_rated), sheets[0].file
-    if is_census and all(is_rated):
+    unrated, file = rows - len(set[int]().union(*rated_by.values())), sheet.file
+    if is_census and not unrated:
         return list(range(rows))
     if rows < FEWEST_RATINGS and not is_census:
         raise file.error(
@@ -411,14 +414,13 @@ def _usable(is_rated: list[bool], sheets: Sequence[RatedSheet], is_census: bool)
             f"it has {counted(rows, 'row')}, and a verdict needs {FEWEST_RATINGS}. "
             "Draw one with a larger --budget, or give this sheet as --add-qrels or a further --qrels.",
         )
-    raters = {row.rater for sheet in sheets for row in sheet.rows if row.rater}
-    reached, needed = reached_rows(is_rated, (share_of(*rater, rows) for rater in raters)), min(FEWEST_RATINGS, rows)
+    reached, needed = reached_rows(rated_by, rows), min(FEWEST_RATINGS, rows)
     if len(reached) < needed:
         raise file.error(
             None,
-            f"{is_rated.count(False):,} of {counted(rows, 'row')} remain to be rated. Only the first rows by the "
-            f"column 'row' are a random sample, and a verdict needs at least the first {needed}. "
-            "'ranktrial label' shows them in order.",
+            f"{unrated:,} of the audit's {counted(rows, 'row')} remain to be rated. Only the first rows by the column "
+            f"'row' are a random sample, and a verdict needs at least the first {needed}, with no more than "
+            f"{MOST_SKIPPED:.0%} skipped. 'ranktrial label' shows them in order.",
         )
     return reached
 

@@ -1,12 +1,15 @@
 """Rating as a team: how a sheet's rows are dealt out, which of them make a sample, and how far the raters agree."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import combinations
 
 from ranktrial.comparison.audit import Agreement, agreement_of, usable_rows
 
 MOST_RATERS = 100
 _ROUNDS_FOR_ONE_SHARED = 5
+
+Rater = tuple[int, int]
+"""A rater's number, counted from 0, and the number of raters."""
 
 
 def share_of(rater: int, raters: int, rows: int) -> list[int]:
@@ -25,11 +28,18 @@ def share_of(rater: int, raters: int, rows: int) -> list[int]:
     return list(filter(is_dealt, range(rows)))
 
 
-def reached_rows(rated: Sequence[bool], shares: Iterable[Sequence[int]]) -> list[int]:
-    """Return the rows that are a random sample: the usable start of the whole sheet, and that of each rater's share."""
+def reached_rows(rated_by: Mapping[Rater | None, Collection[int]], rows: int) -> list[int]:
+    """Return the rows that are a random sample: the usable start of each rater's share.
+
+    None stands for a sheet that was not split. A share ends with its own rater's last rating, since a colleague's
+    rating of a later row would turn rows that nobody has seen into skipped ones.
+    """
+    rated = set[int]().union(*rated_by.values())
     reached: set[int] = set()
-    for share in (range(len(rated)), *shares):
-        reached.update(share[: usable_rows([rated[row] for row in share])])
+    for rater, own in rated_by.items():
+        last = max(own, default=-1)
+        seen = [row for row in (share_of(*rater, rows) if rater else range(rows)) if row <= last]
+        reached.update(seen[: usable_rows([row in rated for row in seen])])
     return sorted(reached)
 
 

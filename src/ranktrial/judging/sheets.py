@@ -15,7 +15,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from ranktrial.comparison.raters import share_of
+from ranktrial.comparison.raters import Rater, share_of
 from ranktrial.core.labels import HUMAN, Pair, source_named
 from ranktrial.core.records import Json, Query, as_list, field_value
 from ranktrial.core.scale import FOUR_GRADES, UNKNOWN, Scale, show_four_grades
@@ -179,8 +179,8 @@ class RatedRow(NamedTuple):
     line: int
     pair: Pair
     rating: float | None
-    rater: tuple[int, int] | None = None
-    """The rater whose share it was, counted from 0, and the number of raters."""
+    rater: Rater | None = None
+    """The rater whose share it was."""
 
 
 @dataclass(frozen=True)
@@ -262,7 +262,7 @@ def _read_audit_sheet(path: PathLike, encoding: str | None = None) -> RatedSheet
     return RatedSheet(file, _decode_draw(draw_cells.pop(), file), rows, FOUR_GRADES if shows_four_grades else stated)
 
 
-def _rater_in(cell: str) -> tuple[int, int] | None:
+def _rater_in(cell: str) -> Rater | None:
     """Read "2 of 3". Anything else, such as a name that the rater put there, leaves the row in the whole sheet."""
     found = re.fullmatch(r"([1-9]\d{0,2}) of ([1-9]\d{0,2})", cell)
     return (int(found[1]) - 1, int(found[2])) if found else None
