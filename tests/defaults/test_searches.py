@@ -207,3 +207,22 @@ def test_an_index_is_built_again_if_it_reads_a_file_on_the_cluster(engine):
     assert ranktrial("-m", *words, "search.params.title_boost=1,2,3").err.count("Building it again") == 1
     for one in (second, third):
         engine.request("DELETE", f"/{one['index']['name']}")
+
+
+@pytest.mark.parametrize(("word", "cause"), [("index.params.b=7", "illegal b"), ("index.params.analyzer=en", "[en]")])
+def test_check_refuses_an_index_that_the_engine_would(engine, products, word, cause):
+    templates = engine.request("GET", "/_index_template")
+    told = refusal("check", *products, word)
+    assert (cause in told, "Fix index.params" in told) == (True, True), told
+    assert engine.request("GET", "/_index_template") == templates
+
+
+@pytest.mark.slow
+def test_a_shop_with_hundreds_of_attributes_is_indexed_whole_and_shipped_so():
+    docs = {"a": {"text": "boots", **{f"attribute_{number}": "yes" for number in range(600)}}, "b": "tent"}
+    data = dataset(docs, {"q": "boots"}, {"q": {"a": 1}})
+    assert job(*data)["metrics"]["mrr@10"] == 1
+    ranktrial("ship", "job", "--output-dir", "release", "--no-check")
+    assert read_json("release/index.json")["settings"]["mapping"]["total_fields"]["limit"] > 1200
+    told = refusal(*data, "+index.settings.mapping.total_fields.limit=50", status=3)
+    job(*data, told.split("as with ")[1].strip().rstrip("."))

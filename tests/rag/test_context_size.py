@@ -94,3 +94,13 @@ def test_fewer_hits_in_another_order_are_another_search():
     result = api.compare(results(40, 10), reranked, questions([1] * 40), corpus="files", max_drop=0.05)
     assert (result.verdict, result.passed) == ("worse", False)
     assert result.to_dict()["recall_by_k"]["candidate"]["smallest_k"] == 9
+
+
+def test_the_terminal_says_how_many_to_send_for_the_best_run():
+    worse = results(40, 9)
+    for row in worse["search_results"]:
+        row["retrieved_sources"].reverse()
+    runs = {"good": results(40, 9), "bad": worse}
+    assert "With good: The smallest k within noise of the best is 1" in " ".join(
+        api.matrix(runs, questions([1] * 40), corpus="files").to_text().split()
+    )

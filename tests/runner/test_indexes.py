@@ -196,4 +196,4 @@ def test_check_writes_nothing(engine):
 
 def test_unsearched_text_is_warned_of():
     data = dataset({"a": {"title": "apple", "overview": "pie", "price": "20"}}, {"q": "apple"}, {"q": {"a": 1}})
-    assert "'text', which the index lacks" in job(*data)["warnings"][0]
+    assert "reads only the titles, since the index has no field 'text'" in job(*data)["warnings"][0]

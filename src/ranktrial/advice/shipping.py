@@ -14,7 +14,13 @@ from ranktrial.analysis.findings import config_tree
 from ranktrial.analysis.sweep import by_row_name
 from ranktrial.backends.elastic.cluster import Cluster, path_of
 from ranktrial.backends.elastic.fields import USUAL_FIELDS, fields_named
-from ranktrial.backends.elastic.indexing.definition import as_tree, definition_of, flat_settings, portable_mappings
+from ranktrial.backends.elastic.indexing.definition import (
+    as_tree,
+    definition_of,
+    flat_settings,
+    portable_mappings,
+    with_room_for,
+)
 from ranktrial.backends.elastic.indexing.differences import differences, pipeline_differences
 from ranktrial.backends.elastic.indexing.plan import INDEX_PREFIX
 from ranktrial.backends.elastic.templates import TemplateSearch, names_in
@@ -211,7 +217,8 @@ def _index_of(own: PlannedJob, engine: ElasticBackend) -> tuple[Json | None, lis
             mappings.setdefault("properties", {}).setdefault("passages", {}).setdefault("type", "nested")
         file = Path(own.config.index.resolved_definition or "")
         original = read_definition(open_input(file, None)).get("mappings", {}) if file.is_file() else {}
-        body = {"settings": own.config.index.settings, "mappings": mappings}
+        roomy = with_room_for(engine.plan.survey.fields, own.config.index.settings, mappings)
+        body = {"settings": roomy, "mappings": mappings}
         unused = [name for name in USUAL_FIELDS if name not in (engine.plan.expected_fields() or USUAL_FIELDS)]
     if body:
         # A trial index goes without these, and production must not.

@@ -193,6 +193,7 @@ def _find_index(backend: ElasticBackend) -> tuple[str, bool]:
     stamp, documents = (index and index.stamp) or {}, counted(plan.survey.documents, "document")
     is_planned = index and stamp["fingerprint"] == plan.fingerprint and not changed_settings(index, plan.definition)
     if index is None or not (is_planned and stamp.get("complete")):
+        backend.cluster.check_definition(plan.definition.settings, plan.definition.mappings)
         return f"{documents}, to be built", False
     backend.use(index)
     return f"{documents}, already built", True

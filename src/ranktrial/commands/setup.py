@@ -39,7 +39,7 @@ def init(caller: Caller, *, examples: bool = False) -> list[Path]:
         copies |= {SAMPLES / name: Path("examples") / name for name in ("shop", "rag", "hardware")}
     written = []
     for source, destination in copies.items():
-        for path in sorted(path for path in source.rglob("*") if path.is_file()):
+        for path in sorted(path for path in source.rglob("*") if path.is_file() and path.suffix != ".pyc"):
             copy = destination / path.relative_to(source)
             if copy.exists():
                 caller.print(f"kept   {copy}")

@@ -14,6 +14,7 @@ from ranktrial.backends.elastic.fields import (
     refuse_absent_fields,
     text_fields,
     warn_of_absent_fields,
+    warn_of_unread_text,
 )
 from ranktrial.backends.elastic.indexing.builder import BuiltIndex, IndexBuilder
 from ranktrial.backends.elastic.indexing.corpus import (
@@ -244,9 +245,10 @@ class ElasticBackend:
             refuse_absent_fields(((query.text, render(query)) for query in sample), known, search.place)
             body = render(sample[0])
             check_ranges(body, types, untyped, search.place)
-            # The default search may lack one of its two fields, unless the documents' text is then left unread.
-            if not search.is_default or ("text" not in known and not all(one.endswith("title") for one in texts)):
+            if not search.is_default:
                 warn_of_absent_fields(body, known, search.place)
+            elif not search.fields and "text" not in known:
+                warn_of_unread_text(texts, "dataset.fields.text" if plan else "a search.template of your own")
 
     def is_filled(self, field: str) -> bool:
         """Return whether any document has this field. The engine is asked only if the corpus cannot tell."""

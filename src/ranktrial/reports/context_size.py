@@ -28,7 +28,8 @@ def context_sections(findings: Findings, on_page: bool) -> Iterator[Section]:
         from ranktrial.reports.html.tradeoffs import context_charts  # matplotlib is slow to import.
 
         charts = context_charts(findings)
-    name = findings.pair[1] if findings.pair and findings.pair[1] in curves else next(iter(curves))
+    best = findings.comparison.selection.best if findings.comparison else None
+    name = best if best in curves else next(iter(curves))
     in_short: list[Block] = [Paragraph((f"With {name}: " if len(findings.runs) > 1 else "") + _advice(curves[name]))]
     yield Section("How many chunks to send", blocks, not is_tuned(findings), in_short, "context", charts=charts)
 

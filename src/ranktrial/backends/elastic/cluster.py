@@ -334,10 +334,16 @@ class Cluster:
                 f"The cluster has no room for another shard: {reason}. Delete the indexes that you no "
                 "longer need, such as those named ranktrial-*; on the local engine, 'ranktrial engine clean' does."
             )
-        fix = plugin_advice(reason) or "Fix index.settings or index.mappings."
-        if "_path" in reason:
-            fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
-        raise InputError(f"The engine refused the index: {reason}. {fix}")
+        raise _refused_definition(reason)
+
+    def check_definition(self, settings: Json, mappings: Json) -> None:
+        """Raise if the engine would refuse to create such an index. A login that may not ask learns nothing."""
+        # This only simulates a template. Its priority is high since two that overlap must not have the same.
+        template = {"settings": settings, "mappings": mappings}
+        body = {"index_patterns": ["ranktrial-check"], "priority": 2**31 - 2, "template": template}
+        reply = self.client.request("POST", "/_index_template/_simulate", body, retry=False)
+        if reply.status == 400 and "no handler found" not in reply.reason():
+            raise _refused_definition(re.sub(r"composable template .*? is invalid; ", "", reply.reason()))
 
     def delete(self, index: IndexState) -> None:
         if index.stamp is None:
@@ -384,3 +390,10 @@ def called_pipelines(definition: Any) -> list[str]:
     calls = (value for key, value in entries(definition) if key == "pipeline" and isinstance(value, dict))
     # A name that is a template depends on the document, so it cannot be looked up.
     return [call["name"] for call in calls if "name" in call and "{{" not in str(call["name"])]
+
+
+def _refused_definition(reason: str) -> InputError:
+    fix = plugin_advice(reason) or "Fix index.params, index.settings or index.mappings."
+    if "_path" in reason:
+        fix = "The file that the settings name is neither here nor on the cluster. Copy it to that path here."
+    return InputError(f"The engine refused the index: {reason}. {fix}")

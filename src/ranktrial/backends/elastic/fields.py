@@ -22,6 +22,7 @@ _TYPES_WITH_ANY_SUBFIELD = {"rank_features", "sparse_vector", "flattened", "flat
 _NOT_FIELDS = {"boost", "_name", "multi_value_mode"}
 _KEYS_NOT_CHECKED = {"script", "params", "aggs", "aggregations", "runtime_mappings", "highlight", "ext"}
 _LIKE_A_TITLE = re.compile(r"(?i)title|headline|name$")
+_LIKE_A_TEXT = re.compile(r"(?i)description|abstract|summary|^(body|content)$")
 
 
 def fields_named(node: Any) -> Iterator[str]:
@@ -104,7 +105,7 @@ def _is_absent(name: str, body: Json, known: Collection[str]) -> bool:
 
 
 def _visible(known: Collection[str]) -> list[str]:
-    return [name for name in known if not name.startswith("_") and "*" not in name]
+    return [name for name in known if not name.startswith(("_", "ranktrial_")) and "*" not in name]
 
 
 def warn_of_absent_fields(body: Json, known: Collection[str], place: str) -> None:
@@ -112,6 +113,17 @@ def warn_of_absent_fields(body: Json, known: Collection[str], place: str) -> Non
         if _is_absent(name, body, known):
             hint = did_you_mean(name, _visible(known))
             warn(f"{place} names the field '{name}', which the index lacks, so it matches nothing. {hint}")
+
+
+def warn_of_unread_text(texts: Iterable[str], fix: str) -> None:
+    """Warn that the default search reads only the titles of an index that has other text fields, but no `text`."""
+    unread = [name for name in texts if not name.endswith("title")]
+    unread.sort(key=lambda name: (not _LIKE_A_TEXT.search(name), len(name)))
+    if unread:
+        warn(
+            "The default search reads only the titles, since the index has no field 'text'. "
+            f"Its other text is in {some_of(unread, 3)}. Name what should be searched in {fix}."
+        )
 
 
 def check_ranges(body: Json, types: dict[str, Json], untyped: Collection[str], place: str) -> None:

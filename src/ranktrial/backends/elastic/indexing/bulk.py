@@ -12,6 +12,7 @@ import msgspec
 from ranktrial.backends.elastic.client import Client, TooMuchAtOnce, is_blocked, reason_of
 from ranktrial.backends.elastic.cluster import Cluster, IndexState, path_of
 from ranktrial.backends.elastic.indexing.corpus import Unit, encode, engine_id
+from ranktrial.backends.elastic.indexing.definition import FIELD_LIMIT
 from ranktrial.backends.elastic.indexing.plan import Embedding
 from ranktrial.backends.elastic.plugins import plugin_advice
 from ranktrial.backends.elastic.vectors import VectorField
@@ -240,6 +241,8 @@ def check_rejected(rejected: dict[str, str], allowed: int, total: int | None = N
     if count > allowed:
         first = next(iter(rejected.values()))
         fix = plugin_advice(first) or "Fix them or the mapping, or allow it with index.max_rejected."
+        if "Limit of total fields" in first:
+            fix = f"Raise the limit, as with ++index.settings.{FIELD_LIMIT}=20000."
         raise EngineError(
             f"The engine rejected {counted(count, 'document')} ({some_of(rejected, 10)}). The first: {first}.\n{fix}"
         )

@@ -5,7 +5,7 @@ only searches, and detects changes to them since the index was built.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +21,10 @@ from ranktrial.errors import counted
 from ranktrial.runtime.files import fingerprint
 
 _NOT_ON_SERVERLESS = ("number_of_shards", "number_of_replicas", "auto_expand_replicas")
+FIELD_LIMIT = "mapping.total_fields.limit"
+_USUAL_FIELD_LIMIT = 1000
+_SPARE_FIELDS = 200
+"""Room for the fields of objects, and for further subfields."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +65,17 @@ class IndexDefinition:
 
 def flat_settings(settings: Json) -> Json:
     return {name.removeprefix("index."): value for name, value in _with_dotted_names(settings, "").items()}
+
+
+def with_room_for(fields: Collection[str], settings: Json, mappings: Json) -> Json:
+    """Return dotted settings that let the engine map so many fields, as a shop's attributes can be.
+
+    A string takes two, with its keyword. A limit that the settings give is kept.
+    """
+    is_dynamic = str(mappings.get("dynamic", True)).lower() == "true"
+    needed = 2 * len(fields) + _SPARE_FIELDS
+    room = {FIELD_LIMIT: needed} if is_dynamic and needed > _USUAL_FIELD_LIMIT else {}
+    return room | flat_settings(settings)
 
 
 def _with_dotted_names(tree: Json, prefix: str) -> Json:
@@ -107,7 +122,7 @@ def definition_from_types(types: dict[str, Json]) -> Json:
         _children(parent_node)[last] = {} if kind == "object" else {"type": kind}
         if kind == "keyword" and parent_node.get("type") == "text":  # This is the default for a new string.
             _children(parent_node)[last]["ignore_above"] = 256
-    limit = {"mapping": {"total_fields": {"limit": max(1000, 2 * len(types))}}}
+    limit = as_tree({FIELD_LIMIT: max(_USUAL_FIELD_LIMIT, 2 * len(types))})
     return {"settings": {"number_of_replicas": 0, **limit}, "mappings": mappings}
 
 

@@ -7,7 +7,12 @@ from dataclasses import dataclass, replace
 from ranktrial.backends.elastic.cluster import NO_PIPELINE, Cluster, IndexState, called_pipelines, outside_settings
 from ranktrial.backends.elastic.fields import USUAL_FIELDS
 from ranktrial.backends.elastic.indexing.corpus import CorpusUnits, Survey
-from ranktrial.backends.elastic.indexing.definition import PIPELINES, IndexDefinition, search_time_settings
+from ranktrial.backends.elastic.indexing.definition import (
+    PIPELINES,
+    IndexDefinition,
+    search_time_settings,
+    with_room_for,
+)
 from ranktrial.backends.elastic.indexing.vector_mapping import VectorSupport
 from ranktrial.core.records import TERMS_FIELD, Json, as_list, entries
 from ranktrial.models.embedding import Embedder
@@ -85,7 +90,7 @@ def plan_index(
         properties.setdefault("passages", {}).setdefault("type", "nested")
     if TERMS_FIELD in survey.fields:
         properties.setdefault(TERMS_FIELD, {"type": "rank_features"})
-    definition = IndexDefinition.on(cluster, settings, mappings)
+    definition = IndexDefinition.on(cluster, with_room_for(survey.fields, settings, mappings), mappings)
     dimensions = embedding.embedder.dimensions() if embedding.embedder else survey.dimensions
     if dimensions:
         units = None if nested else survey.units
