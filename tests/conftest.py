@@ -2,6 +2,7 @@ import gc
 import os
 import shutil
 import tempfile
+from contextlib import chdir
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -11,6 +12,8 @@ from support.json_http import json_request
 from support.needs import SHARED, need_collections
 
 from ranktrial.backends.local_node import LocalEngine
+from ranktrial.config.composer import BUILT_IN, Composer
+from ranktrial.config.hydra_internals import Loader
 from ranktrial.runtime.home import ranktrial_home
 from ranktrial.runtime.work import Progress
 
@@ -49,6 +52,24 @@ def own_homes(tmp_path_factory):
         yield
         local.stop()
         shutil.rmtree(local.status().folder, ignore_errors=True)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def built_in_configs_read_once(tmp_path_factory):
+    """Each command would parse and merge them again, which is much of a small job's time."""
+    with chdir(tmp_path_factory.mktemp("no-conf")):
+        first, start = Composer(), Loader.__init__
+    first.compose([])
+
+    def start_with_them(loader, folders, beside=None):
+        start(loader, folders, beside)
+        loader._loaded.update(first.loader._loaded)
+        if list(folders) == [BUILT_IN]:
+            loader._merged = first.loader._merged
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Loader, "__init__", start_with_them)
+        yield
 
 
 @pytest.fixture(autouse=True)

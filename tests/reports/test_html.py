@@ -191,7 +191,7 @@ def test_users_text_stays_text(show):
 def test_tables_sort_by_value_with_blanks_last(show):
     page = show(generated(grid()))
     page.click("#runs-table th:has-text('p50 ms')")
-    assert column(page, "runs-table", 8) == ["4.0", "8.0", "12.0", "16.0", "20.0", "24.0"]
+    assert column(page, "runs-table", 8) == ["40.0", "80.0", "120.0", "160.0", "200.0", "240.0"]
     for descending in (True, False):
         page.click("#runs-table th:has-text('change')")
         *changes, of_baseline = column(page, "runs-table", 3)

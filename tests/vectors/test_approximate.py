@@ -42,7 +42,14 @@ def test_a_sweep_takes_its_exact_job_as_the_truth(similarity):
     by_labels = [run["metrics"]["ndcg@10"] for run in matrix["runs"].values()]
     assert [run["delta"] for run in runs] == pytest.approx([value - 1 for value in by_labels])
     page = Path("s/report.html").read_text()
-    assert all(f"Recall against {cost}" in page for cost in ("latency", "index size", "the loss in ndcg@10"))
+    assert all(f"Recall against {cost}" in page for cost in ("index size", "the loss in ndcg@10"))
+    for times, is_charted in (([1, 2, 3, 4], False), ([10, 20, 30, 40], True)):
+        for number, milliseconds in enumerate(times):
+            record = read_json(f"s/{number}/job_record.json")
+            record["facts"]["latency"] |= {"mean_ms": milliseconds, "p50_ms": milliseconds}
+            write(f"s/{number}/job_record.json", json.dumps(record))
+        ranktrial("matrix", "s", "--output-dir", "timed")
+        assert ("Recall against latency" in Path("timed/report.html").read_text()) == is_charted
 
 
 def test_with_no_labels_the_truth_gives_the_verdict():
