@@ -16,7 +16,7 @@ if __name__ == "__main__":
     loop_seconds = statistics.median(json.loads(measure(loop).output)["seconds"] for _ in range(ROUNDS))
     summary, seconds = read_json(report / "metrics.json"), statistics.median(one.seconds for one in rounds)
     located = QUOTES - len(summary["unplaced"])
-    right = round(summary["metrics"]["recall@1"] * located)
+    right = round(summary["metrics"]["recall@1"] * QUOTES)  # A quote that is not located is a miss.
     rates = QUOTES / seconds, IN_THE_LOOP / loop_seconds
     print_table(
         ["located", "at the true location", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
@@ -25,7 +25,7 @@ if __name__ == "__main__":
                 f"{located:,}",
                 f"{right:,}",
                 f"{seconds:.1f}",
-                f"{rounds[0].megabytes:.0f}",
+                f"{max(one.megabytes for one in rounds):.0f}",
                 f"{rates[0]:.0f}",
                 f"{rates[1]:.1f}",
                 f"{rates[0] / rates[1]:,.0f}",
