@@ -4,28 +4,28 @@ import json
 import statistics
 import sys
 
-from measuring import HERE, RANKTRIAL, WORK, generated, measure, print_table, read_json
+from measuring import HERE, RANKTRIAL, WORK, generated, measure, print_table, read_json, summed_up
 
 QUOTES, IN_THE_LOOP, ROUNDS = 10_000, 40, 3
 
 if __name__ == "__main__":
     folder, report = generated("quotes", QUOTES), WORK / "quotes-report"
     files = [folder / "results.json", folder / "quotes.jsonl", "--corpus", folder / "files"]
-    rounds = [measure([*RANKTRIAL, "evaluate-spans", *files, "--output-dir", report]) for _ in range(ROUNDS)]
+    ours = summed_up([measure([*RANKTRIAL, "evaluate-spans", *files, "--output-dir", report]) for _ in range(ROUNDS)])
     loop = [sys.executable, HERE / "peers/quote_loop.py", folder, IN_THE_LOOP]
     loop_seconds = statistics.median(json.loads(measure(loop).output)["seconds"] for _ in range(ROUNDS))
-    summary, seconds = read_json(report / "metrics.json"), statistics.median(one.seconds for one in rounds)
+    summary = read_json(report / "metrics.json")
     located = QUOTES - len(summary["unplaced"])
     right = round(summary["metrics"]["recall@1"] * QUOTES)  # A quote that is not located is a miss.
-    rates = QUOTES / seconds, IN_THE_LOOP / loop_seconds
+    rates = QUOTES / ours.seconds, IN_THE_LOOP / loop_seconds
     print_table(
         ["located", "at the true location", "seconds", "peak MB", "quotes a second", "the loop", "ratio"],
         [
             [
                 f"{located:,}",
                 f"{right:,}",
-                f"{seconds:.1f}",
-                f"{max(one.megabytes for one in rounds):.0f}",
+                f"{ours.seconds:.1f}",
+                f"{ours.megabytes:.0f}",
                 f"{rates[0]:.0f}",
                 f"{rates[1]:.1f}",
                 f"{rates[0] / rates[1]:,.0f}",
